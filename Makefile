@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+LOCK := requirements-dev.lock
+
+.PHONY: demo test lint schemas lock
+
+demo: .venv/.product
+	$(BIN)/reconcile demo
+
+test: .venv/.development
+	$(BIN)/pytest -q -n 3 --dist worksteal
+
+lint: .venv/.development
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/pyright
+	$(BIN)/lint-imports
+	$(BIN)/reconcile schema --check schemas
+	$(BIN)/reconcile validate --strict
+
+schemas: .venv/.product
+	$(BIN)/reconcile schema schemas
+
+# Needs uv.
+lock:
+	uv pip compile -q pyproject.toml --all-extras --group dev --universal --python-version 3.11 \
+		--no-header --no-annotate -o $(LOCK)
+
+.venv/.product: pyproject.toml $(LOCK)
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or newer is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -c $(LOCK) -e .
+	@touch $@
+
+.venv/.development: .venv/.product
+	$(BIN)/pip install -q -r $(LOCK)
+	@touch $@

@@ -1,0 +1,3 @@
+from reconciler.cli.entry import main
+
+main()

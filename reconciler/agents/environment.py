@@ -1,0 +1,28 @@
+"""The variables that other people's programs get from us."""
+
+from collections.abc import Iterable
+
+from reconciler.jobs.site import Site
+
+_ALLOWED = (
+    *("PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LANGUAGE", "TZ", "TERM", "TMPDIR"),
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE"),
+    *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"),
+    *("XDG_CONFIG_HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME", "LC_*"),
+)
+
+
+def without_our_secrets(site: Site) -> dict[str, str]:
+    """For the operator's own commands, such as a gate's check."""
+    settings = site.settings
+    ours = {"TELEGRAM_BOT_TOKEN", "RECONCILE_WEB_TOKEN", settings.temporal.api_key_env}
+    ours |= {settings.notify.telegram.token_env} if settings.notify.telegram else set()
+    ours |= {settings.notify.apprise.urls_env} if settings.notify.apprise else set()
+    return {name: value for name, value in site.environment.items() if name not in ours}
+
+
+def allowed_environment(site: Site, also: Iterable[str] = ()) -> dict[str, str]:
+    """For agents and the code that they write. A name that ends in * is a prefix."""
+    names = {*_ALLOWED, *also}
+    prefixes = tuple(name[:-1] for name in names if name.endswith("*"))
+    return {key: value for key, value in without_our_secrets(site).items() if key in names or key.startswith(prefixes)}

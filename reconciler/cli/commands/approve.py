@@ -1,0 +1,17 @@
+"""Approve a gate (<run>.<gate>) or a task's change."""
+
+import argparse
+
+from reconciler.cli.session import decide, open_workspace
+from reconciler.jobs.approvers import current_approver
+from reconciler.plan.decisions import Decide
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("ids", nargs="+", metavar="ID")
+
+
+def run(args: argparse.Namespace) -> None:
+    with open_workspace(args) as reconciler:
+        by = current_approver(reconciler.site)
+        decide(args, reconciler, *(Decide(name, by, approved=True) for name in dict.fromkeys(args.ids)))

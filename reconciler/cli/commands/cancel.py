@@ -1,0 +1,16 @@
+"""Stop a run, step or task, and everything that it started."""
+
+import argparse
+
+from reconciler.cli.session import decide, open_workspace
+from reconciler.jobs.approvers import user_name
+from reconciler.plan.decisions import Cancel
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("id", metavar="ID")
+
+
+def run(args: argparse.Namespace) -> None:
+    with open_workspace(args) as reconciler:
+        decide(args, reconciler, Cancel(args.id, user_name()), tick=True)

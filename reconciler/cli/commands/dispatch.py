@@ -1,0 +1,69 @@
+"""Give a team one task for each Markdown file, then tick once."""
+
+import argparse
+from pathlib import Path
+
+from reconciler.cli.diff import is_news, show_actions
+from reconciler.cli.output import complain, print_json, say
+from reconciler.cli.progress import follow
+from reconciler.cli.session import open_workspace, tick_once, warn_if_left_alone
+from reconciler.errors import Refused
+from reconciler.jobs.approvers import user_name
+from reconciler.loop.reconciler import Reconciler
+from reconciler.plan.starting import Dispatch
+from reconciler.spec.findings import Finding, Invalid
+from reconciler.spec.work import Assignment
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", nargs="+", metavar="FILE")
+    parser.add_argument("--team", required=True)
+    parser.add_argument("--id", help="the task's id; default: the file's task_id, or else its name")
+    parser.add_argument("--wait", action="store_true", help="follow the tasks to their end; exit 1 unless all are done")
+    parser.add_argument("--queue", action="store_true", help="wait for a free slot, where the team has none")
+    parser.add_argument("--after", action="append", default=[], metavar="TASK", help="start when TASK is done")
+    parser.add_argument("--followup", action="append", default=[], metavar="TEXT", help="a promise to keep afterwards")
+    parser.add_argument("--allow-no-scope", action="store_true", help="work in the workspace, with no scope guard")
+
+
+def _load(args: argparse.Namespace, reconciler: Reconciler) -> tuple[Assignment, ...]:
+    from reconciler.spec.task_file import load_task_file
+
+    if args.id and len(args.files) > 1:
+        raise Refused("--id names one task, and there are several files")
+    assignments: list[Assignment] = []
+    findings: list[Finding] = []
+    for name in args.files:
+        path = Path(name) if Path(name).exists() else Path(args.directory, name)
+        try:
+            assignment, warnings = load_task_file(
+                path, args.team, reconciler.spec.settings, task_id=args.id, allow_no_scope=args.allow_no_scope
+            )
+            assignments.append(assignment)
+            findings += warnings
+        except Invalid as invalid:
+            findings += invalid.findings
+    if len(assignments) < len(args.files):
+        raise Invalid(findings)
+    for warning in findings:
+        complain(str(warning))
+    return tuple(assignments)
+
+
+def run(args: argparse.Namespace) -> int:
+    with open_workspace(args) as reconciler:
+        request = Dispatch(
+            _load(args, reconciler), args.team, user_name(), args.queue, tuple(args.after), tuple(args.followup)
+        )
+        ids = reconciler.submit(request)
+        if args.json:
+            print_json({"ids": ids})
+        else:
+            say("Dispatched ", (", ".join(ids), "bold"))
+        if args.wait:
+            return 0 if follow(reconciler, ids, quiet=args.json) else 1
+        actions = tick_once(reconciler)
+        if not args.json:
+            show_actions(list(filter(is_news, actions)))
+        warn_if_left_alone(reconciler)
+    return 0

@@ -1,0 +1,29 @@
+"""The latest notices, oldest first."""
+
+import argparse
+from itertools import islice
+
+from reconciler.cli.output import columns, print_json, say
+from reconciler.cli.session import open_workspace
+from reconciler.loop.views import Views
+from reconciler.store import history
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-n", "--limit", type=int, default=50, metavar="N", help="how many (default: 50)")
+
+
+def run(args: argparse.Namespace) -> None:
+    with open_workspace(args) as reconciler:
+        views = Views(reconciler)
+        latest = list(islice(history.notices(reconciler.site.layout), max(0, args.limit)))
+    notices = [
+        {"id": n.id, "at": views.time(n.created_at) or "", "topic": n.topic, "subject": n.subject, "text": n.text}
+        for n in reversed(latest)
+    ]
+    if args.json:
+        print_json({"notices": notices})
+    elif notices:
+        columns(((n["at"][5:16].replace("T", " "), "dim"), (n["topic"], "bold"), n["text"]) for n in notices)
+    else:
+        say("There are no notices.")

@@ -1,0 +1,17 @@
+"""Reject a gate or a task's change, or dismiss an escalation."""
+
+import argparse
+
+from reconciler.cli.session import decide, open_workspace
+from reconciler.jobs.approvers import current_approver
+from reconciler.plan.decisions import Decide
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("id", metavar="ID")
+    parser.add_argument("--note", default="", metavar="TEXT", help="why, for the record")
+
+
+def run(args: argparse.Namespace) -> None:
+    with open_workspace(args) as reconciler:
+        decide(args, reconciler, Decide(args.id, current_approver(reconciler.site), approved=False, note=args.note))

@@ -1,0 +1,24 @@
+"""Give a run or task that ended badly another go. Steps that succeeded are not run again."""
+
+import argparse
+
+from reconciler.cli.session import decide, open_workspace
+from reconciler.jobs.approvers import user_name
+from reconciler.plan.decisions import Retry
+
+
+def tokens(text: str) -> int:
+    if not 0 < (number := int(text.replace(",", ""))) <= 10**15:
+        raise ValueError(text)
+    return number
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("id", metavar="ID")
+    parser.add_argument("--note", default="", metavar="TEXT", help="added to the agent's prompt")
+    parser.add_argument("--budget", type=tokens, metavar="N", help="a new limit for the task's or its run's tokens")
+
+
+def run(args: argparse.Namespace) -> None:
+    with open_workspace(args) as reconciler:
+        decide(args, reconciler, Retry(args.id, user_name(), args.note, args.budget))

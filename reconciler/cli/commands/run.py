@@ -1,0 +1,59 @@
+"""Request a run of a pipeline, then tick once."""
+
+import argparse
+
+from reconciler.cli.diff import is_news, show_actions
+from reconciler.cli.output import print_json, say, styled_state
+from reconciler.cli.progress import follow
+from reconciler.cli.session import open_workspace, tick_once, warn_if_left_alone
+from reconciler.jobs.approvers import user_name
+from reconciler.loop.reconciler import Reconciler
+from reconciler.loop.views import Views
+from reconciler.plan.starting import StartRun
+
+
+def _param(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name and equals):
+        raise argparse.ArgumentTypeError(f"write NAME=VALUE, not {text!r}")
+    return name, value
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("pipeline", help="its id, or its file")
+    parser.add_argument("--param", type=_param, action="append", default=[], metavar="NAME=VALUE")
+    parser.add_argument("--wait", action="store_true", help="follow the run to its end; exit 1 unless it succeeds")
+    parser.add_argument("--dry-run", action="store_true", help="simulate the whole flow, and write nothing")
+
+
+def run(args: argparse.Namespace) -> int:
+    request = StartRun(args.pipeline, user_name(), dict(args.param))
+    with open_workspace(args) as reconciler:
+        if args.dry_run:
+            return _rehearse(reconciler, request, args.json)
+        run_id = reconciler.submit(request)
+        if not args.json:
+            say("Run ", (run_id, "bold"))
+        if args.wait:
+            succeeded = follow(reconciler, [run_id], quiet=args.json)
+        else:
+            succeeded, actions = True, tick_once(reconciler)
+            if not args.json:
+                show_actions(list(filter(is_news, actions)))
+            warn_if_left_alone(reconciler)
+        if args.json:
+            print_json(Views(reconciler).show(run_id))
+    return 0 if succeeded else 1
+
+
+def _rehearse(reconciler: Reconciler, request: StartRun, as_json: bool) -> int:
+    from reconciler.loop.rehearsal import rehearse
+
+    ended, actions = rehearse(reconciler, request)
+    if as_json:
+        print_json({"id": ended.id, "state": ended.state, "actions": actions})
+    else:
+        show_actions(actions)
+        say("\nIf every command succeeds and every approval is given, ", (ended.id, "bold"), " ends up ", end="")
+        say(styled_state(ended.state), ". Nothing was run or written.")
+    return 0 if ended.state == "succeeded" else 1

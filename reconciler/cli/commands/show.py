@@ -1,0 +1,52 @@
+"""Everything about one run, task or gate."""
+
+import argparse
+
+from reconciler.cli.output import Span, columns, print_json, say, section, styled_state
+from reconciler.cli.session import open_workspace
+from reconciler.guards.text import one_line
+from reconciler.loop.views import Json, Views
+from reconciler.plan.clock import local_time
+from reconciler.plan.subjects import subject
+from reconciler.store.history import timeline
+
+_HEADLINE = ("id", "kind", "state", "reason")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("id", metavar="ID")
+
+
+def run(args: argparse.Namespace) -> None:
+    with open_workspace(args) as reconciler:
+        views = Views(reconciler)
+        shown = views.show(args.id)
+        if args.json:
+            print_json(shown)
+            return
+        moves = timeline(reconciler.site.layout, subject(views.world, args.id))
+    say(f"{shown['kind']} ", (shown["id"], "bold"), "  ", styled_state(shown["state"]), "  ", shown["reason"])
+    facts = {
+        key: value for key, value in shown.items() if key not in _HEADLINE and isinstance(value, str | int | float)
+    }
+    columns(
+        (((key.replace("_", " "), "dim"), one_line(str(value), 500)) for key, value in facts.items() if value), "  "
+    )
+    say()
+    section("Gates", [_part(name, gate) for name, gate in shown.get("gates", {}).items()])
+    section("Steps", [_part(name, step, step["team"]) for name, step in shown.get("steps", {}).items()])
+    section(
+        "History",
+        [
+            [
+                (f"{local_time(views.world, at):%m-%d %H:%M:%S}", "dim"),
+                styled_state(move.target),
+                one_line(move.reason, 400),
+            ]
+            for at, move in moves
+        ],
+    )
+
+
+def _part(name: str, part: Json, *more: Span) -> list[Span]:
+    return [(name, "bold"), *more, styled_state(part.get("task_state") or part["state"]), one_line(part["reason"], 300)]

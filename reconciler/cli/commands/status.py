@@ -1,0 +1,59 @@
+"""What needs you, what is live and what each thing waits for."""
+
+import argparse
+
+from reconciler.cli.output import Span, print_json, say, section, styled_state
+from reconciler.cli.session import open_workspace
+from reconciler.guards.text import one_line
+from reconciler.loop.views import Json, Views
+
+_QUEUED_SHOWN = 20
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--all", action="store_true", help="also list finished work")
+
+
+def run(args: argparse.Namespace) -> None:
+    with open_workspace(args) as reconciler:
+        status = Views(reconciler).status(everything=args.all)
+    if args.json:
+        print_json(status)
+        return
+    needing = [*status["approvals"], *(task for task in status["tasks"] if task["state"] == "escalated")]
+    hidden = [] if args.all else [task["id"] for task in status["tasks"] if task["state"] == "queued"][_QUEUED_SHOWN:]
+    left_out = {*hidden, *(item["id"] for item in needing)}
+    tasks = [_row(task, task["team"]) for task in status["tasks"] if task["id"] not in left_out]
+    section("Needs you", [_row(item) for item in needing])
+    section("Problems", [[(problem, "red")] for problem in status["problems"]])
+    section("Runs", [_row(item) for item in status["runs"]])
+    section("Tasks", tasks + ([["", "", "", f"and {len(hidden):,} more queued"]] if hidden else []))
+    section("Ended lately", [] if args.all else [_row(item) for item in status["recent"]])
+    if not (status["runs"] or status["tasks"]):
+        say("Nothing is running.")
+    _show_tokens(status["tokens"])
+    if status["paused"]:
+        say(("Paused: nothing new starts until `reconcile resume`.", "yellow"))
+    last = f"The last tick was at {status['last_tick']}." if status["last_tick"] else "There has been no tick yet."
+    say(
+        last, ("" if status["ticking"] else " Nothing is ticking: run `reconcile watch`, or start the timer.", "yellow")
+    )
+
+
+def _row(item: Json, *more: Span) -> list[Span]:
+    return [(item["id"], "bold"), *more, styled_state(item["state"]), one_line(item["reason"], 300)]
+
+
+def _spending(used: int, usage: Json) -> str:
+    estimate = f" ({usage['estimated']:,} estimated)" if usage["estimated"] else ""
+    cost = f", ${usage['cost_usd']:.2f}" if usage["cost_usd"] else ""
+    return f"{used:,} used{estimate}, {usage['reserved']:,} reserved{cost}"
+
+
+def _show_tokens(tokens: Json) -> None:
+    say(
+        ("Tokens today: ", "bold"), _spending(tokens["used_today"], tokens), f"; the limit is {tokens['daily_limit']:,}"
+    )
+    for kind in ("pipeline", "team"):
+        for name, usage in tokens[f"by_{kind}"].items():
+            say(f"  {kind} {name}: {_spending(usage['used'], usage)}")

@@ -1,0 +1,27 @@
+"""One tick: move everything that can move. It is what `reconcile` alone does."""
+
+import argparse
+
+from reconciler.cli.diff import show_actions, show_plan
+from reconciler.cli.output import print_json
+from reconciler.cli.session import complainer, open_workspace, tick_once
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--dry-run", action="store_true", help="print what the next pass would do, and write nothing")
+    parser.add_argument("--check", action="store_true", help="a dry run that exits 3 if there is something to do")
+
+
+def run(args: argparse.Namespace) -> int:
+    previewing = args.dry_run or args.check
+    with open_workspace(args) as reconciler:
+        if previewing:
+            actions = reconciler.preview().actions
+            complainer(reconciler)()
+        else:
+            actions = tick_once(reconciler, by="tick")
+    if args.json:
+        print_json({"actions": actions})
+    else:
+        (show_plan if previewing else show_actions)(actions)
+    return 3 if args.check and actions else 0

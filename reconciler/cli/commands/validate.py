@@ -1,0 +1,65 @@
+"""Check reconciler.yaml and pipelines. It writes nothing and needs no credentials."""
+
+import argparse
+import os
+from pathlib import Path
+
+from reconciler.cli.output import complain, print_json, say
+from reconciler.errors import Refused
+from reconciler.guards.text import count
+from reconciler.spec.catalog import SETTINGS_FILE, pipeline_paths, refuse_shared_ids
+from reconciler.spec.findings import Finding, Invalid, errors_in
+from reconciler.store.layout import find_root
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", nargs="*", metavar="FILE", help="default: every file of the workspace")
+    parser.add_argument("--strict", action="store_true", help="fail on warnings too")
+
+
+def _root_of(path: Path, directory: str) -> Path | None:
+    for start in (path.parent, directory):
+        try:
+            return find_root(start)
+        except Refused:
+            continue
+    return None
+
+
+def _check(root: Path | None, paths: list[Path]) -> list[Finding]:
+    from reconciler.spec.validate import load_pipeline, load_settings
+
+    findings: list[Finding] = []
+    settings = None
+    try:
+        settings = root and load_settings(root / SETTINGS_FILE)
+    except Invalid as invalid:
+        findings += invalid.findings
+    # Outside a workspace, a pipeline's files must stay within the folder above its own.
+    files = [load_pipeline(root or path.parent.parent, path, settings) for path in paths if path.name != SETTINGS_FILE]
+    return findings + [finding for file in refuse_shared_ids(files) for finding in file.findings]
+
+
+def run(args: argparse.Namespace) -> int:
+    groups: dict[Path | None, list[Path]] = {}
+    names: list[str] = args.files
+    for name in names:
+        given = Path(name if os.path.lexists(name) else os.path.join(args.directory, name))
+        path = given.parent.resolve() / given.name
+        if path not in (group := groups.setdefault(_root_of(path, args.directory), [])):
+            group.append(path)
+    if not groups:
+        root = find_root(args.directory)
+        groups[root] = [root / SETTINGS_FILE, *pipeline_paths(root)]
+    findings = [finding for root, paths in groups.items() for finding in _check(root, paths)]
+
+    errors = len(errors_in(findings))
+    for finding in findings:
+        complain((str(finding), "red" if finding.severity == "error" else "yellow"))
+    if args.json:
+        print_json({"findings": findings})
+    else:
+        checked = count(sum(map(len, groups.values())), "file")
+        totals = f"{count(errors, 'error')}, {count(len(findings) - errors, 'warning')}" if findings else "all valid"
+        say(f"Checked {checked}: {totals}.")
+    return 1 if errors or (args.strict and findings) else 0

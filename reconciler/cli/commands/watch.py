@@ -1,0 +1,32 @@
+"""Tick on every change and deadline, until interrupted."""
+
+import argparse
+import contextlib
+
+from reconciler.cli.output import print_json
+from reconciler.cli.progress import narrating
+from reconciler.cli.session import complainer, open_workspace
+from reconciler.loop import driving
+from reconciler.plan.planner import Plan
+from reconciler.records.change import Action
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--until-idle", action="store_true", help="end when only people or distant deadlines are left")
+
+
+def run(args: argparse.Namespace) -> None:
+    actions: list[Action] = []
+    with open_workspace(args) as reconciler:
+        tell = complainer(reconciler)
+
+        def note(plan: Plan) -> None:
+            if args.json:
+                actions.extend(plan.actions)
+            tell()
+
+        reconciler.look()
+        with contextlib.suppress(KeyboardInterrupt), narrating(reconciler, lambda _: True, quiet=args.json):
+            driving.watch(reconciler, note, until_idle=args.until_idle)
+    if args.json:
+        print_json({"actions": actions})

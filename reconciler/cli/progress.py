@@ -1,0 +1,112 @@
+"""Follows work as it happens, whichever process moves it."""
+
+import contextlib
+import signal
+import sys
+import time
+from collections.abc import Callable, Generator, Sequence
+
+from reconciler.cli.diff import is_news
+from reconciler.cli.output import complain, say, styled_state
+from reconciler.cli.session import complainer
+from reconciler.guards.text import count, one_line
+from reconciler.loop import driving
+from reconciler.loop.reconciler import Reconciler
+from reconciler.plan.admission import Load
+from reconciler.plan.subjects import explain, subject
+from reconciler.records.change import Action
+from reconciler.records.pipeline import Run, Step
+from reconciler.records.task import Task
+from reconciler.store.entries import Entry
+
+_EXPLAIN_AFTER_S = 2
+
+
+@contextlib.contextmanager
+def narrating(reconciler: Reconciler, wanted: Callable[[Action], bool], *, quiet: bool = False) -> Generator[None]:
+    store = reconciler.site.store
+    told = store.last_commit
+
+    def narrate(entry: Entry) -> None:
+        nonlocal told
+        for action in entry.actions if entry.commit > told and not quiet else ():
+            if is_news(action) and wanted(action):
+                at, state = time.strftime("%H:%M:%S", time.localtime(entry.at)), styled_state(action.target)
+                say((at, "dim"), "  ", (action.subject, "bold"), "  ", state, "  ", one_line(action.reason, 400))
+        told = max(told, entry.commit)
+
+    store.listeners.append(narrate)
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+        store.listeners.remove(narrate)
+
+
+@contextlib.contextmanager
+def _status_line(quiet: bool) -> Generator[Callable[[str], None]]:
+    """A line that stays at the bottom of a terminal."""
+    if quiet or not sys.stdout.isatty():
+        yield lambda _: None
+        return
+    from rich.status import Status
+    from rich.text import Text
+
+    with Status("", refresh_per_second=8) as status:
+        yield lambda text: status.update(Text(text))
+
+
+class _Follower:
+    def __init__(self, reconciler: Reconciler, ids: Sequence[str]) -> None:
+        self._reconciler, self._ids = reconciler, ids
+        self._still_since, self._commit, self._explained = time.monotonic(), 0, False
+
+    def finished(self) -> bool:
+        records = self._reconciler.site.store.records
+        return all(live.final for name in self._ids if (live := records.get(Run, name) or records.get(Task, name)))
+
+    def summary(self) -> str:
+        records = self._reconciler.site.store.records
+        runs = [run for name in self._ids if (run := records.get(Run, name))]
+        done = [f"{records.count(Step, *Step.table.final, run=run.id)}/{len(run.steps)} steps" for run in runs]
+        return ", ".join([*done, f"{count(records.count(Task, 'running'), 'task')} running"])
+
+    def explain_a_standstill(self) -> None:
+        store = self._reconciler.site.store
+        if store.last_commit != self._commit:
+            self._still_since, self._commit, self._explained = time.monotonic(), store.last_commit, False
+        if self._explained or time.monotonic() - self._still_since < _EXPLAIN_AFTER_S:
+            return
+        self._explained = True
+        world = self._reconciler.look()
+        waiting = [*world.records.of(Run, "pending"), *world.records.of(Task, "queued")]
+        for record in [r for r in waiting if r.id in self._ids or getattr(r, "run", None) in self._ids][:3]:
+            complain((f"{record.id}: {explain(world, record, Load(world))}", "dim"))
+
+
+def follow(reconciler: Reconciler, ids: Sequence[str], *, quiet: bool) -> bool:
+    """Keep the loop going until these runs or tasks have ended. Returns whether they all ended well."""
+    follower, tell = _Follower(reconciler, ids), complainer(reconciler)
+    parts = tuple(f"{name}." for name in ids)
+    try:
+        with (
+            narrating(reconciler, lambda action: f"{action.subject}.".startswith(parts), quiet=quiet),
+            _status_line(quiet) as show,
+        ):
+
+            def between_passes() -> bool:
+                tell()
+                show(follower.summary())
+                follower.explain_a_standstill()
+                return follower.finished()
+
+            driving.watch(reconciler, until=between_passes)
+    except KeyboardInterrupt:
+        complain(f"No longer waiting. What is running goes on; `reconcile cancel {ids[0]}` stops it.")
+        raise
+    world = reconciler.look()
+    badly = [found for name in ids if (found := subject(world, name)).state not in ("succeeded", "done")]
+    for found in badly:
+        complain(f"{found.id} {found.state}: {found.reason}")
+    return not badly

@@ -1,0 +1,9 @@
+"""The errors that reach a person as a message, with no traceback."""
+
+
+class Refused(Exception):
+    """The request cannot be carried out. The message names the cause and what to do."""
+
+
+class Busy(Refused):
+    """Another process has held the writer lock for too long."""

@@ -1,0 +1,50 @@
+"""Signs of life: output, a touched heartbeat, or changing files."""
+
+import contextlib
+import os
+from pathlib import Path
+
+from reconciler.jobs.site import Site
+from reconciler.records.questions import FilesChanged
+from reconciler.records.task import Task
+
+
+def workdir_of(site: Site, task: Task) -> Path:
+    return site.layout.root / ((task.patch and task.patch.workdir) or "")
+
+
+def _changed_at(path: str | Path) -> float:
+    try:
+        return os.lstat(path).st_mtime
+    except OSError:
+        return 0
+
+
+def latest_life(site: Site, task: Task) -> float:
+    layout, key = site.layout, task.attempt_key
+    shared = f"{layout.heartbeats}/{task.id}"  # Where older scripts have their agents touch.
+    paths = (layout.log(key), layout.error_log(key), layout.heartbeat(key), shared, f"{shared}.heartbeat")
+    return max(map(_changed_at, paths))
+
+
+def files_changed(site: Site, question: FilesChanged) -> float | None:
+    known: dict[str, float] = site.memo.setdefault(files_changed, {})
+    for key in [key for key, at in known.items() if at <= question.since]:
+        del known[key]
+    if question.key not in known and (found := _first_change(site, question)):
+        known[question.key] = found
+    return known.get(question.key)
+
+
+def _first_change(site: Site, question: FilesChanged) -> float | None:
+    layout, latest = site.layout, site.clock.now() + 5
+    ours = {str(path) for path in (layout.state, layout.memory, layout.events, layout.root / ".git")}
+    folders = [str(workdir_of(site, question.task))]
+    while folders:
+        with contextlib.suppress(OSError), os.scandir(folders.pop()) as entries:
+            for entry in (entry for entry in entries if entry.path not in ours):
+                if question.since < (at := _changed_at(entry.path)) <= latest:
+                    return at
+                if entry.is_dir(follow_symlinks=False):
+                    folders.append(entry.path)
+    return None

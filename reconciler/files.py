@@ -1,0 +1,63 @@
+"""Reading files that other people and programs wrote."""
+
+import errno
+import os
+import stat
+
+from reconciler.errors import Refused
+
+StrPath = str | os.PathLike[str]
+
+
+class Unreadable(Refused):
+    """A file exists, but is not something we can take. The message leaves out its path."""
+
+
+def open_regular(path: StrPath, *, follow_links: bool = False) -> int:
+    """Open a regular file for reading, without blocking on a FIFO."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | (0 if follow_links else os.O_NOFOLLOW))
+    except (FileNotFoundError, NotADirectoryError):
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), os.fspath(path)) from None
+    except OSError as error:
+        problem = "is a symbolic link" if error.errno == errno.ELOOP else f"cannot be read: {error.strerror}"
+        raise Unreadable(problem) from None
+    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+        os.close(descriptor)
+        raise Unreadable("is not a regular file")
+    return descriptor
+
+
+def read_regular(path: StrPath, limit_bytes: int, *, follow_links: bool = False) -> bytes:
+    with open(open_regular(path, follow_links=follow_links), "rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        if size > limit_bytes:
+            raise Unreadable(f"is larger than the limit of {limit_bytes // 1024:,} KiB")
+        return file.read(size)
+
+
+def read_text(path: StrPath, limit_bytes: int) -> str:
+    """Read a file that a person saved."""
+    try:
+        return read_regular(path, limit_bytes, follow_links=True).decode("utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError:
+        raise Unreadable("is not UTF-8 text; save it as UTF-8") from None
+
+
+def read_tail(path: StrPath, size_bytes: int) -> str:
+    """The end of a log, or nothing if there is none."""
+    try:
+        with open(open_regular(path), "rb") as file:
+            file.seek(max(0, os.fstat(file.fileno()).st_size - size_bytes))
+            return file.read(size_bytes).decode(errors="replace")
+    except (FileNotFoundError, Unreadable):
+        return ""
+
+
+def signature(path: StrPath) -> str:
+    """A value that changes whenever the file or folder does."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return ""
+    return f"{status.st_ino}:{status.st_size}:{status.st_ctime_ns}"

@@ -1,0 +1,1 @@
+"""Checks on text and paths that come from people and agents."""

@@ -1,0 +1,81 @@
+"""Runs our own slow effects as jobs, and reads their answers."""
+
+import sys
+from pathlib import Path
+
+import msgspec
+
+from reconciler.files import read_tail
+from reconciler.guards.text import one_line
+from reconciler.jobs import claims
+from reconciler.jobs.launcher import Launch
+from reconciler.jobs.site import Site
+from reconciler.records.effects import EndJob
+from reconciler.records.exchange import Job, Receipt
+from reconciler.records.questions import ReceiptOf
+from reconciler.spec.plain import dump_settings
+
+_ANSWER_BYTES_MAX = 32 * 1024 * 1024
+# The package may be importable only through a path that this process was given.
+_RUNNER = "import sys; sys.path.append(sys.argv[1]); from reconciler.jobs.runner import main; main()"
+
+
+class Order(msgspec.Struct):
+    """What a job's process is told on stdin."""
+
+    root: bytes
+    settings: str
+    kind: str
+    job: msgspec.Raw
+
+
+def answer_path(site: Site, key: str) -> Path:
+    return site.layout.logs / f"{key}.answer"
+
+
+def advance_job(site: Site, job: Job) -> str:
+    """Start the job if nobody has, or clear up after it if it died. Returns the phase that it was in.
+
+    Unlike other effects, the same job may be ordered from outside the writer lock.
+    """
+    path = site.job(job.key)
+    phase = claims.probe(path).phase
+    if phase == "lost":
+        claims.kill(path)
+    elif phase == "absent" and site.launcher.wanted(path):
+        kind = f"{type(job).__module__.removeprefix('reconciler.')}:{type(job).__name__}"
+        order = Order(
+            bytes(site.layout.root), dump_settings(site.settings), kind, msgspec.Raw(msgspec.json.encode(job))
+        )
+        launch = Launch(
+            argv=[sys.executable, "-P", "-X", "utf8", "-c", _RUNNER, str(Path(__file__).parents[2])],
+            cwd=str(site.layout.root),
+            env=site.environment,
+            timeout_s=job.timeout_s,
+            stdout=str(site.layout.log(job.key)),
+            input=msgspec.json.encode(order),
+            result=str(answer_path(site, job.key)),
+            result_bytes_max=_ANSWER_BYTES_MAX,
+        )
+        site.launcher.launch(path, launch)
+    return phase
+
+
+def receipt_of(site: Site, question: ReceiptOf) -> Receipt | None:
+    if receipt := site.receipts.get(question.key):
+        return receipt
+    ending = claims.probe(site.job(question.key)).ending
+    if ending is None:
+        return None
+    if ending.code == 0 and ending.result_bytes:
+        return msgspec.json.decode(ending.result_bytes, type=Receipt)
+    if ending.limit in ("timeout", "log"):
+        return Receipt(error="took too long" if ending.limit == "timeout" else "printed too much")
+    if ending.lost or (ending.code or 0) < 0:
+        return Receipt(error="was interrupted", lost=True)
+    return Receipt(error=ending.error or one_line(read_tail(site.layout.log(question.key), 300), 300) or "crashed")
+
+
+def end_job(site: Site, effect: EndJob) -> bool:
+    claims.kill(site.job(effect.job))
+    return claims.probe(site.job(effect.job)).phase == "ended"

@@ -1,0 +1,246 @@
+"""Runs one job to its end, whatever becomes of the reconciler.
+
+This file is started as `python -S -I supervisor.py` and imports only the standard library. It reads launches from
+stdin and forks a supervisor for each, which is several times cheaper than starting a Python for each.
+
+A job's file is its claim. The first line says who holds it, and the second, once there is one, how the job ended.
+The supervisor holds a lock on the file for as long as it lives.
+"""
+
+import fcntl
+import json
+import marshal
+import os
+import resource
+import signal
+import stat
+import sys
+import time
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+CLAIMED, ENDED = b"c", b"e"
+"""Written to stdout: once for each launch when its claim is settled, and again when its job has ended."""
+
+_RLIMIT_LOCKS = 10  # Linux no longer enforces it, and every descendant inherits it, so it serves as a tag.
+_SIGNALS = {signal.SIGCHLD, signal.SIGTERM}
+_LOG_CHECK_S = 1
+
+
+def boot_id() -> str:
+    with open("/proc/sys/kernel/random/boot_id") as file:
+        return file.read().strip()
+
+
+def _process_fields(pid: int) -> list[bytes]:
+    """The fields of /proc/PID/stat from the state on."""
+    with open(f"/proc/{pid}/stat", "rb") as file:
+        return file.read().rpartition(b")")[2].split()
+
+
+def start_time(pid: int) -> int:
+    return int(_process_fields(pid)[19])
+
+
+def signal_descendants(tag: int, number: int, *, supervisor: int) -> int:
+    """Signal each process that carries the tag, other than its supervisor. Returns how many there were."""
+    found, own, needle = 0, supervisor == os.getpid(), b" %d " % tag
+    for pid in (int(name) for name in os.listdir("/proc") if name.isdecimal() and int(name) != supervisor):
+        try:
+            handle = os.pidfd_open(pid)  # Taken first, so that the signal cannot reach a later owner of the pid.
+        except OSError:
+            continue
+        try:
+            with open(f"/proc/{pid}/limits", "rb") as file:
+                tagged = needle in file.read()
+            fields = _process_fields(pid) if tagged or own else [b"Z"]
+            if fields[0] != b"Z" and (tagged or int(fields[1]) == supervisor):
+                signal.pidfd_send_signal(handle, number)
+                found += 1
+        except OSError:
+            continue
+        finally:
+            os.close(handle)
+    return found
+
+
+def claim(path: str, holder: "dict[str, Any]", ending: "dict[str, Any] | None" = None) -> int | None:
+    """Publish a job's file, already locked, unless somebody else has. Returns its descriptor."""
+    folder = os.path.dirname(path)
+    draft = f"{folder}/.{os.getpid()}.draft"
+    if os.path.lexists(draft):
+        os.unlink(draft)  # Its maker died, and it may be another name of that one's claim.
+    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o666)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        os.write(descriptor, json.dumps(holder).encode())
+        if ending is not None:
+            record_ending(descriptor, ending)
+        os.link(draft, path)
+    except FileExistsError:
+        os.close(descriptor)
+        return None
+    finally:
+        os.unlink(draft)
+    folder_descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(folder_descriptor)
+    finally:
+        os.close(folder_descriptor)
+    return descriptor
+
+
+def record_ending(descriptor: int, ending: "dict[str, Any]") -> None:
+    line = b"\n%b\n" % json.dumps(ending).encode()
+    while line:
+        line = line[os.write(descriptor, line) :]
+    os.fdatasync(descriptor)
+
+
+def _new_tag() -> int:
+    """A hard limit can only go down, so a job within a job takes a tag below its parent's."""
+    ceiling = resource.getrlimit(_RLIMIT_LOCKS)[1]
+    return (ceiling if ceiling > 2**50 else 2**62) - 1 - int.from_bytes(os.urandom(6))
+
+
+def _spawn(launch: "dict[str, Any]") -> int:
+    for folder in launch["folders"]:
+        os.makedirs(folder, exist_ok=True)
+    os.chdir(launch["cwd"])
+    output = os.open(launch["stdout"], os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+    errors = os.open(launch["stderr"], os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666) if launch["stderr"] else output
+    if launch["input"] is None:
+        source = os.open(launch["stdin"] or os.devnull, os.O_RDONLY)
+    else:
+        source = os.memfd_create("input")
+        os.pwrite(source, launch["input"], 0)
+    os.putenv("PATH", launch["env"].get("PATH", os.defpath))
+    return os.posix_spawnp(
+        launch["argv"][0],
+        launch["argv"],
+        launch["env"],
+        file_actions=[
+            (os.POSIX_SPAWN_DUP2, source, 0),
+            (os.POSIX_SPAWN_DUP2, output, 1),
+            (os.POSIX_SPAWN_DUP2, errors, 2),
+        ],
+        setsid=True,
+        setsigmask=(),
+        setsigdef=(signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP),
+    )
+
+
+def _reap(child: int, ending: "dict[str, Any]") -> bool:
+    """Collect every child that has exited. Returns whether any is left."""
+    try:
+        while (exited := os.waitpid(-1, os.WNOHANG))[0]:
+            if exited[0] == child:
+                ending["code"] = os.waitstatus_to_exitcode(exited[1])
+    except ChildProcessError:
+        return False
+    return True
+
+
+def _log_bytes(launch: "dict[str, Any]") -> int:
+    return sum(os.path.getsize(path) for path in (launch["stdout"], launch["stderr"]) if path and os.path.exists(path))
+
+
+def _await(child: int, tag: int, launch: "dict[str, Any]", ending: "dict[str, Any]") -> None:
+    # The monotonic clock stands still while the machine sleeps, and ignores a jump in the time of day.
+    deadline, asked = time.monotonic() + launch["timeout_s"], False
+    while _reap(child, ending) and "code" not in ending:
+        left = deadline - time.monotonic()
+        if _log_bytes(launch) > launch["log_bytes_max"]:
+            ending["limit"] = "log"
+            break
+        if left <= 0 and asked:
+            break
+        received = signal.sigtimedwait(_SIGNALS, min(left, _LOG_CHECK_S)) if left > 0 else None
+        if not asked and (left <= 0 or (received and received.si_signo == signal.SIGTERM)):
+            ending["limit"] = "timeout" if left <= 0 else "stopped"
+            deadline, asked = time.monotonic() + launch["grace_s"], True
+            signal_descendants(tag, signal.SIGTERM, supervisor=os.getpid())
+    while _reap(child, ending):
+        # A shell often goes first, while the program under it is still saving its work.
+        if not asked or time.monotonic() >= deadline:
+            killed = signal_descendants(tag, signal.SIGKILL, supervisor=os.getpid())
+            if not killed and _reap(child, ending) and "code" in ending:
+                return  # What is left belongs to another user.
+        signal.sigtimedwait(_SIGNALS, 0.02)
+
+
+def _read_result(path: str, limit: int) -> str | None:
+    """Copied into the exit record, so that one sync makes both durable. Latin-1 carries any bytes."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    except FileNotFoundError:
+        return None
+    except OSError:
+        return "(not a regular file)"
+    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+        return "(not a regular file)"
+    return os.read(descriptor, limit + 1).decode("latin-1")
+
+
+def _ring(note: bytes) -> None:
+    try:  # noqa: SIM105 - contextlib is slow to import
+        os.write(1, note)
+    except OSError:
+        pass  # Nobody listens any more.
+
+
+def _supervise(launch: "dict[str, Any]", boot: str, become_subreaper: "Any") -> None:
+    os.setsid()
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
+    tag, pid, began = _new_tag(), os.getpid(), time.monotonic()
+    try:
+        resource.setrlimit(_RLIMIT_LOCKS, (tag, tag))
+        holder = {"pid": pid, "start": start_time(pid), "boot": boot, "tag": tag, "uptime": began}
+        descriptor = claim(launch["path"], holder)
+    finally:
+        _ring(CLAIMED)
+    if descriptor is None:
+        return
+    ending: dict[str, Any] = {}
+    become_subreaper()
+    try:
+        child = _spawn(launch)
+    except (OSError, ValueError) as error:
+        ending["error"] = str(error)
+    else:
+        _await(child, tag, launch, ending)
+    ending["ran_s"] = time.monotonic() - began
+    ending["result"] = _read_result(launch["result"], launch["result_bytes_max"]) if launch["result"] else None
+    while True:
+        try:
+            record_ending(descriptor, ending)
+            break
+        except OSError:
+            # On a full disk, giving up would make finished work look dead.
+            time.sleep(1)
+            os.stat(launch["path"])
+    os.close(descriptor)
+    _ring(ENDED)
+
+
+def _serve() -> None:
+    import ctypes
+
+    prctl, boot = ctypes.CDLL(None).prctl, boot_id()
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    os.set_blocking(1, False)
+    while size := sys.stdin.buffer.read(4):
+        launch = marshal.loads(sys.stdin.buffer.read(int.from_bytes(size)))
+        if os.fork() == 0:
+            try:
+                os.dup2(2, 0)
+                _supervise(launch, boot, lambda: prctl(36, 1, 0, 0, 0))  # PR_SET_CHILD_SUBREAPER
+            finally:
+                os._exit(0)
+
+
+if __name__ == "__main__":
+    _serve()

@@ -1,0 +1,97 @@
+"""Repeats passes: for the length of a tick, or for as long as somebody watches."""
+
+import contextlib
+import time
+from collections.abc import Callable
+
+from reconciler.errors import Busy
+from reconciler.files import signature
+from reconciler.loop.health import write_health
+from reconciler.loop.reconciler import Pass, Reconciler
+from reconciler.plan.planner import Plan
+from reconciler.spec.catalog import SETTINGS_FILE
+
+TICK_S = 20
+_JOB_POLL_S = 0.1  # For jobs that another process launched, whose end does not wake us.
+_FILE_POLL_S = 0.1
+_IDLE_PASS_S = 2
+_HEALTH_EVERY_S = 10
+
+OnPlan = Callable[[Plan], object]
+
+
+def tick(reconciler: Reconciler, on_plan: OnPlan = lambda _: None, *, by: str = "tick") -> None:
+    """Pass until only attempts, long checks, people and distant deadlines are left. Raises Busy."""
+    ends = time.monotonic() + TICK_S
+    first_seen: dict[str, float] = {}
+    while True:
+        late = time.monotonic() >= ends
+        done = reconciler.run_pass(checkpoint=late)
+        on_plan(done.plan)
+        now = time.monotonic()
+        waits = [_JOB_POLL_S for job in done.work.jobs if now - first_seen.setdefault(job.key, now) < job.patience_s]
+        if "hold" in done.plan.wakes and (left := done.plan.wakes["hold"] - reconciler.site.clock.now()) < ends - now:
+            waits.append(left)
+        if late or not (done.moved or waits):
+            break
+        if not done.moved:
+            _sleep(reconciler, min(*waits, _next_wake_s(reconciler, done)))
+    write_health(reconciler, by)
+
+
+def watch(
+    reconciler: Reconciler,
+    on_plan: OnPlan = lambda _: None,
+    *,
+    until_idle: bool = False,
+    until: Callable[[], bool] = lambda: False,
+) -> None:
+    """Pass on every exit, file change and deadline. `until` is asked whenever nothing more can be done at once."""
+    healthy_at = 0.0
+    try:
+        while True:
+            began, files = time.monotonic(), _signatures(reconciler)
+            try:
+                done = reconciler.run_pass()
+            except Busy:
+                continue
+            on_plan(done.plan)
+            if done.moved:
+                continue
+            if began - healthy_at > _HEALTH_EVERY_S:
+                write_health(reconciler, "watch")
+                healthy_at = began
+            if (until() and not any(job.patience_s > 2 and not job.background for job in done.work.jobs)) or (
+                until_idle and _is_idle(done)
+            ):
+                return
+            # However many tasks are live, looking at them takes a fraction of the time.
+            _sleep(reconciler, max(_next_wake_s(reconciler, done), 2 * (time.monotonic() - began)), files)
+    finally:
+        with contextlib.suppress(OSError):
+            write_health(reconciler, "command")
+
+
+def _is_idle(done: Pass) -> bool:
+    return not ({"work", "hold"} & done.plan.wakes.keys()) and all(job.background for job in done.work.jobs)
+
+
+def _next_wake_s(reconciler: Reconciler, done: Pass) -> float:
+    now = reconciler.site.clock.now()
+    polls = [_JOB_POLL_S * (1 if not job.background else 5) for job in done.work.jobs]
+    return min([_IDLE_PASS_S, *polls, *(at - now for at in done.plan.wakes.values())])
+
+
+def _signatures(reconciler: Reconciler) -> list[str]:
+    """A few stat calls ten times a second cost less than a file watcher's thread, and work on any file system."""
+    layout = reconciler.site.layout
+    watched = (layout.ledger, layout.events, layout.gates, layout.incoming, f"{layout.root}/{SETTINGS_FILE}")
+    return [signature(path) for path in watched]
+
+
+def _sleep(reconciler: Reconciler, seconds: float, files: list[str] | None = None) -> None:
+    launcher, ends = reconciler.site.launcher, time.monotonic() + seconds
+    files = files or _signatures(reconciler)
+    while (left := ends - time.monotonic()) > 0:
+        if launcher.wait(min(left, _FILE_POLL_S)) or _signatures(reconciler) != files:
+            return

@@ -1,0 +1,113 @@
+"""One pass: observe, plan, commit, and perform what is owed."""
+
+from collections.abc import Generator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self, TypeVar
+
+from reconciler.jobs.site import Clock, Site
+from reconciler.loop.performer import Performer, Work
+from reconciler.plan.planner import Plan, owed, plan
+from reconciler.plan.requests import Request
+from reconciler.plan.world import World
+from reconciler.spec.findings import Invalid, errors_in
+from reconciler.store.spec_cache import SpecCache
+
+T = TypeVar("T")
+
+_PASS_PATIENCE_S = 3
+_REQUEST_PATIENCE_S = 30
+
+
+@dataclass(frozen=True)
+class Pass:
+    plan: Plan
+    work: Work
+
+    @property
+    def moved(self) -> bool:
+        """Whether another pass may have something to do at once."""
+        return bool(self.plan.changes) or self.work.answered
+
+
+class Reconciler:
+    """One process's hold on a workspace. It is for one thread."""
+
+    def __init__(self, root: Path, clock: Clock | None = None) -> None:
+        self._specs = SpecCache(root)
+        self.spec = self._specs.load()
+        self.settings_error: Invalid | None = None
+        """Set while reconciler.yaml is broken, and we go on with what it said when we started."""
+        self.site = Site(root, self.spec.settings, clock)
+        self._performer = Performer(self.site)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.site.close()
+
+    @property
+    def complaints(self) -> list[str]:
+        """What is wrong just now, for whoever runs this process."""
+        lines = [str(error) for file in self.spec.files for error in errors_in(file.findings)]
+        lines += [f"{record.kind} {record.id}: {error}" for record, error in self._performer.troubles]
+        return lines + [str(error) for error in (self.settings_error, self._performer.checkpoint_error) if error]
+
+    def reload(self) -> None:
+        try:
+            spec, self.settings_error = self._specs.load(), None
+        except Invalid as error:
+            spec, self.settings_error = self.spec, error
+        if spec is not self.spec:
+            self.spec = spec
+            self.site.reconfigure(spec.settings)
+
+    def look(self) -> World:
+        """The world as it is now, for reading. It takes no lock and writes nothing."""
+        self.reload()
+        self.site.store.refresh()
+        return self._world()
+
+    def _world(self) -> World:
+        site = self.site
+        return World(
+            self.spec,
+            site.store.records,
+            site.handle,
+            now=site.clock.now(),
+            uptime=site.clock.uptime(),
+            commit=site.store.last_commit + 1,
+            troubles=self._performer.troubles,
+        )
+
+    def preview(self) -> Plan:
+        """What the next pass would commit."""
+        return plan(self.look())
+
+    @contextmanager
+    def _writing(self, patience_s: float) -> Generator[World]:
+        self.reload()
+        with self.site.store.writing(patience_s):
+            self._specs.save()
+            yield self._world()
+
+    def submit(self, request: Request[T]) -> T:
+        """Commit a request and give its answer, or raise Refused. What follows from it is the next pass's work."""
+        with self._writing(_REQUEST_PATIENCE_S) as world:
+            decided = plan(world, [request], controllers=())
+            self.site.store.commit(decided.changes, decided.texts, world.now)
+            self._performer.checkpoint()
+        return decided.replies[0]
+
+    def run_pass(self, *, checkpoint: bool = False) -> Pass:
+        """Raises Busy if another process keeps the lock."""
+        with self._writing(_PASS_PATIENCE_S) as world:
+            decided = plan(world)
+            self.site.store.commit(decided.changes, decided.texts, world.now)
+            done = Pass(decided, self._performer.perform(owed(world)))
+            # Checkpoints wait for a quiet moment, when each record needs writing only once.
+            if checkpoint or not done.moved or self.site.store.segment_full:
+                self._performer.checkpoint()
+        return done

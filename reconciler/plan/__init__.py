@@ -1,0 +1,1 @@
+"""Pure controllers: they decide, and touch nothing."""

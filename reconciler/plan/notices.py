@@ -1,0 +1,17 @@
+"""Raising a notice, in the same commit as its cause."""
+
+from reconciler.guards.secrets import redact
+from reconciler.guards.text import printable
+from reconciler.plan.world import World
+from reconciler.records.notice import Notice
+
+_TEXT_MAX = 3000
+
+
+def notify(world: World, topic: str, subject: str, text: str) -> Notice:
+    key = f"{topic}:{subject}:{world.commit}.{len(world.changes)}"
+    return world.create(Notice(id=key, topic=topic, subject=subject, text=clean(text)))
+
+
+def clean(text: str) -> str:
+    return printable(redact(text[: 2 * _TEXT_MAX]))[:_TEXT_MAX]

@@ -1,0 +1,110 @@
+"""Runs the controllers in their fixed order, and gives the plan as a value."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from reconciler.plan import (
+    admission,
+    attempts,
+    budgets,
+    clock,
+    closeout,
+    delivery,
+    gates,
+    landing,
+    outside,
+    problems,
+    promises,
+    retirement,
+    runs,
+    sources,
+    steps,
+    stopping,
+    triggers,
+)
+from reconciler.plan.controller import Controller
+from reconciler.plan.requests import Request
+from reconciler.plan.world import Urge, World
+from reconciler.records.base import Record
+from reconciler.records.change import Action, Change
+from reconciler.records.exchange import Effect
+from reconciler.records.workspace import Workspace
+
+# Work flows down this list, so that one pass carries it as far as it can go without the outside.
+CONTROLLERS: tuple[Controller[Any], ...] = (
+    *clock.CONTROLLERS,
+    *sources.CONTROLLERS,
+    *budgets.CONTROLLERS,
+    *attempts.RUNNING,
+    *stopping.CONTROLLERS,
+    *landing.CONTROLLERS,
+    *closeout.CONTROLLERS,
+    *outside.CONTROLLERS,
+    *promises.CONTROLLERS,
+    *triggers.CONTROLLERS,
+    *closeout.ANNOUNCE,
+    *admission.RUNS,
+    *gates.CONTROLLERS,
+    *steps.CONTROLLERS,
+    *runs.CONTROLLERS,
+    *admission.TASKS,
+    *landing.TURNS,
+    *attempts.STARTING,
+    *problems.CONTROLLERS,
+    *delivery.CONTROLLERS,
+    *retirement.CONTROLLERS,
+)
+
+
+@dataclass(frozen=True)
+class Plan:
+    changes: tuple[Change, ...]
+    texts: dict[str, str]
+    wakes: dict[Urge, float]
+    replies: tuple[Any, ...]
+
+    @property
+    def actions(self) -> list[Action]:
+        return [action for change in self.changes if (action := change.action)]
+
+
+def plan(
+    world: World, requests: Sequence[Request[Any]] = (), controllers: Sequence[Controller[Any]] = CONTROLLERS
+) -> Plan:
+    """Decide, leaving the records as they were. A request that is refused raises, and nothing is planned."""
+    try:
+        if not world.records.get(Workspace, "workspace"):
+            world.create(Workspace(id="workspace", clock_offset=world.now - world.uptime))
+        replies = tuple(request.apply(world) for request in requests)
+        for controller in controllers:
+            if controller.decide and world.records.count(controller.kind, *controller.states):
+                _run(controller, world)
+        return Plan(tuple(world.changes), world.texts, world.wakes, replies)
+    finally:
+        world.undo()
+
+
+def _run(controller: Controller[Any], world: World) -> None:
+    for listed in world.records.of(controller.kind, *controller.states):
+        record = world.records.get(controller.kind, listed.id)
+        if controller.decide and record and record.state in controller.states:
+            kept = len(world.changes)
+            try:
+                controller.decide(world, record)
+            except Exception as error:  # One bad record must not stop the rest.
+                world.undo(kept)
+                problems.report(world, record, f"{type(error).__name__}: {error}")
+
+
+def owed(world: World) -> Iterator[tuple[Record, Effect | Exception]]:
+    """What the committed states still need from the outside, or why that could not be worked out."""
+    for controller in CONTROLLERS:
+        if controller.owes and world.records.count(controller.kind, *controller.states):
+            for record in world.records.of(controller.kind, *controller.states):
+                try:
+                    effects = list(controller.owes(world, record))
+                except Exception as error:
+                    effects = [error]
+                for effect in effects:
+                    yield record, effect

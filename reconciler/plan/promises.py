@@ -1,0 +1,3 @@
+"""Keeps follow-ups from being forgotten."""
+
+CONTROLLERS = ()

@@ -1,0 +1,3 @@
+"""Starts runs on schedules and events."""
+
+CONTROLLERS = ()

@@ -1,0 +1,1 @@
+"""Actual state: what the ledger holds."""

@@ -1,0 +1,124 @@
+"""The live records, indexed so that a pass costs what can move, and not what merely waits."""
+
+from bisect import bisect_left, insort
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import TypeVar, cast
+
+from reconciler.records.base import Record
+from reconciler.records.pipeline import Gate, Step
+from reconciler.records.task import Task
+
+R = TypeVar("R", bound=Record)
+_Place = tuple[int, int, str]
+
+
+def _place(record: Record) -> _Place:
+    """Oldest first. The order never depends on how the records were loaded, so every process plans alike."""
+    return record.born, getattr(record, "position", 0), record.id
+
+
+class Records:
+    def __init__(self) -> None:
+        self._by_id: dict[type[Record], dict[str, Record]] = defaultdict(dict)
+        self._groups: dict[tuple[object, ...], dict[str, Record]] = {}
+        self._queues: dict[str, list[_Place]] = defaultdict(list)
+        self._dependents: dict[str, set[str]] = {}
+        self._unfinished_needs: dict[str, int] = {}
+        self._ready: dict[str, set[str]] = {}
+
+    def __iter__(self) -> Iterator[Record]:
+        for records in self._by_id.values():
+            yield from records.values()
+
+    def get(self, kind: type[R], record_id: str) -> R | None:
+        return cast(R | None, self._by_id[kind].get(record_id))
+
+    def need(self, kind: type[R], record_id: str) -> R:
+        return cast(R, self._by_id[kind][record_id])
+
+    def of(self, kind: type[R], *states: str, run: str | None = None) -> list[R]:
+        """The records in these states, or in any. `run` narrows gates and steps to one run."""
+        groups = self._groups
+        found = [r for state in states or kind.table.rows for r in groups.get((kind, state, run), {}).values()]
+        return cast(list[R], sorted(found, key=_place) if len(found) > 1 else found)
+
+    def count(self, kind: type[Record], *states: str, run: str | None = None) -> int:
+        return sum(len(self._groups.get((kind, state, run), ())) for state in states)
+
+    def queued_teams(self) -> list[str]:
+        return sorted(team for team, queue in self._queues.items() if queue)
+
+    def queue(self, team: str) -> Iterator[Task]:
+        """A team's queued tasks, oldest first. They may leave the queue meanwhile."""
+        queue, index = self._queues[team], 0
+        while index < len(queue):
+            place = queue[index]
+            yield self.need(Task, place[2])
+            index += queue[index : index + 1] == [place]
+
+    def ready_steps(self, run: str) -> list[Step]:
+        """Pending steps whose dependencies have all ended, well or not."""
+        return sorted((self.need(Step, step_id) for step_id in self._ready.get(run, ())), key=_place)
+
+    def swap(self, before: Record | None, after: Record | None) -> None:
+        """Add, replace or remove one record."""
+        if before is not None:
+            self._leave(before)
+        if after is not None:
+            self._enter(after)
+        if isinstance(step := after or before, Step):
+            was_open, is_open = bool(before and not before.final), bool(after and not after.final)
+            if was_open != is_open:
+                for dependent in self._dependents.get(step.id, ()):
+                    self._count_needs(step.run, dependent, self._unfinished_needs[dependent] + is_open - was_open)
+
+    def put(self, record: Record) -> None:
+        self.swap(self.get(type(record), record.id), record)
+
+    def _group_keys(self, record: Record) -> list[tuple[object, ...]]:
+        keys: list[tuple[object, ...]] = [(type(record), record.state, None)]
+        return [*keys, (type(record), record.state, record.run)] if isinstance(record, Step | Gate) else keys
+
+    def _enter(self, record: Record) -> None:
+        self._by_id[type(record)][record.id] = record
+        for key in self._group_keys(record):
+            self._groups.setdefault(key, {})[record.id] = record
+        if isinstance(record, Task) and record.state == "queued":
+            insort(self._queues[record.team], _place(record))
+        elif isinstance(record, Step) and record.state == "pending":
+            unfinished = 0
+            for need in record.needs:
+                self._dependents.setdefault(need, set()).add(record.id)
+                upstream = self.get(Step, need)
+                unfinished += upstream is not None and not upstream.final
+            self._count_needs(record.run, record.id, unfinished)
+
+    def _leave(self, record: Record) -> None:
+        del self._by_id[type(record)][record.id]
+        for key in self._group_keys(record):
+            del self._groups[key][record.id]
+            if not self._groups[key]:
+                del self._groups[key]
+        if isinstance(record, Task) and record.state == "queued":
+            queue = self._queues[record.team]
+            del queue[bisect_left(queue, _place(record))]
+        elif isinstance(record, Step) and record.state == "pending":
+            for need in record.needs:
+                _discard(self._dependents, need, record.id)
+            del self._unfinished_needs[record.id]
+            _discard(self._ready, record.run, record.id)
+
+    def _count_needs(self, run: str, step_id: str, unfinished: int) -> None:
+        self._unfinished_needs[step_id] = unfinished
+        if unfinished:
+            _discard(self._ready, run, step_id)
+        else:
+            self._ready.setdefault(run, set()).add(step_id)
+
+
+def _discard(sets: dict[str, set[str]], key: str, member: str) -> None:
+    if key in sets:
+        sets[key].discard(member)
+        if not sets[key]:
+            del sets[key]

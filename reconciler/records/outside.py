@@ -1,0 +1,3 @@
+"""Records of work that other programs do."""
+
+KINDS = ()

@@ -1,0 +1,3 @@
+"""Records of follow-ups."""
+
+KINDS = ()

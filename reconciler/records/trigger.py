@@ -1,0 +1,3 @@
+"""Records of what has fired."""
+
+KINDS = ()

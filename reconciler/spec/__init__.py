@@ -1,0 +1,1 @@
+"""Desired state: the settings, pipelines and task files that people write."""

@@ -1,0 +1,77 @@
+"""Everything that a workspace's YAML asks for, once validated."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from reconciler.errors import Refused
+from reconciler.spec.findings import Finding, Invalid, errors_in
+from reconciler.spec.work import Blueprint, Trigger
+
+if TYPE_CHECKING:
+    from reconciler.spec.settings import Settings
+
+SETTINGS_FILE = "reconciler.yaml"
+
+
+class PipelineFile(msgspec.Struct, frozen=True, kw_only=True):
+    file: str
+    id: str
+    version: str
+    """The digest of the file's text."""
+    findings: tuple[Finding, ...]
+    holds_secret: bool = False
+    triggers: tuple[Trigger, ...] = ()
+    inputs: dict[str, str] = {}
+    """The signature of every file that was read, by path."""
+    frozen: msgspec.Raw = msgspec.Raw(b"null")
+    """The blueprint, left encoded until a run needs it."""
+
+    @property
+    def valid(self) -> bool:
+        return not errors_in(self.findings)
+
+    def blueprint(self) -> Blueprint:
+        if not self.valid:
+            raise Invalid(errors_in(self.findings))
+        return msgspec.json.decode(self.frozen, type=Blueprint)
+
+
+@dataclass
+class Spec:
+    settings: Settings
+    files: list[PipelineFile] = field(default_factory=list[PipelineFile])
+
+    def pipeline(self, name: str) -> PipelineFile:
+        """Find a pipeline by its id, or else by its file."""
+        by_id = sorted((file for file in self.files if file.id == name), key=lambda file: not file.valid)
+        by_file = (file for file in self.files if name in (file.file, Path(file.file).name, Path(file.file).stem))
+        if found := next(iter(by_id), None) or next(by_file, None):
+            return found
+        known = ", ".join(file.id for file in self.files) or "none yet; add one under pipelines/"
+        raise Refused(f"there is no pipeline '{name}'. Pipelines here: {known}")
+
+
+def pipeline_paths(root: Path) -> list[Path]:
+    folder = root / "pipelines"
+    names = os.listdir(folder) if folder.is_dir() else []
+    return [folder / name for name in sorted(names) if name.lower().endswith((".yaml", ".yml")) and name[0] != "."]
+
+
+def refuse_shared_ids(files: list[PipelineFile]) -> list[PipelineFile]:
+    """Of files that claim one id, the one that is named after it keeps it, or else the first."""
+    owners: dict[str, PipelineFile] = {}
+    for file in sorted(files, key=lambda file: Path(file.file).stem != file.id):
+        owners.setdefault(file.id, file)
+
+    def refuse(file: PipelineFile) -> PipelineFile:
+        message = f"the id '{file.id}' belongs to {owners[file.id].file}; give this pipeline another"
+        finding = Finding(file.file, 1, None, "duplicate_id", "error", message)
+        return msgspec.structs.replace(file, findings=(*file.findings, finding))
+
+    return [file if owners[file.id] is file else refuse(file) for file in files]

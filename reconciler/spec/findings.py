@@ -1,0 +1,33 @@
+"""What the validator has to say."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from msgspec import Struct
+
+from reconciler.errors import Refused
+
+Severity = Literal["error", "warning"]
+
+
+class Finding(Struct, frozen=True):
+    file: str
+    line: int
+    step: str | None
+    rule: str
+    severity: Severity
+    message: str
+
+    def __str__(self) -> str:
+        step = f"step {self.step}: " if self.step else ""
+        return f"{self.file}:{self.line}: {self.severity}: {step}{self.message} [{self.rule}]"
+
+
+def errors_in(findings: Iterable[Finding]) -> list[Finding]:
+    return [finding for finding in findings if finding.severity == "error"]
+
+
+class Invalid(Refused):
+    def __init__(self, findings: Iterable[Finding]) -> None:
+        self.findings = list(findings)
+        super().__init__("\n".join(map(str, self.findings)))

@@ -1,0 +1,75 @@
+"""pipelines/*.yaml."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
+
+from reconciler.spec.fields import Choice, Command, Many, Name, Positive, Seconds, Span, StepId, Text
+from reconciler.spec.limits import STEPS_MAX
+from reconciler.spec.model import Model
+from reconciler.spec.terms import Terms
+from reconciler.spec.triggers import TriggerTerms
+
+
+def _supported(version: str) -> str:
+    if version not in ("1", "1.0"):
+        raise ValueError(f"'{version}' is not supported; this release reads version 1")
+    return version
+
+
+def _empty_if_null(value: Any) -> Any:
+    return "" if value is None else value
+
+
+class Gate(Model):
+    id: StepId
+    description: Text = ""
+    check: Command | None = None
+    """Passes when this command exits 0."""
+    on_fail: Choice[Literal["fail", "wait"]] = "fail"
+    recheck_seconds: Seconds = 2
+    """With `on_fail: wait`, the least time between two checks."""
+    timeout_minutes: Span = 10
+    approval: Choice[Literal["each_run", "each_version"]] | None = None
+    """Passes when a person approves: for each run, or until the pipeline changes."""
+    before: Many[StepId] = []
+    """The steps that wait for this gate. Default: the whole run."""
+
+
+class Context(Model):
+    source: Many[Text]
+    """Files in the workspace to add to the prompt."""
+
+
+class Step(Terms):
+    id: StepId
+    description: Text = ""
+    target_team: Name
+    depends_on: Many[StepId] = []
+    run: Command | None = None
+    """A command, in place of a prompt."""
+    task_desc: Text | None = None
+    """The prompt."""
+    task_file: Text | None = None
+    """A file that holds the prompt, relative to pipelines/ or else to the workspace."""
+    inject_context: Context | None = None
+    token_estimate: Annotated[int, Field(ge=0, le=10**15)] | None = None
+    """Reserved at the start. Default: an equal share of the budget."""
+    allow_no_scope: bool = False
+    """Let a prompt step work in the workspace, with no scope."""
+
+
+class Pipeline(Model):
+    schema_version: Annotated[str, AfterValidator(_supported), WithJsonSchema({"enum": [1, "1", "1.0"]})]
+    id: Name | None = None
+    """Default: the file's name."""
+    description: Text = ""
+    triggers: Many[TriggerTerms] = []
+    token_budget: Positive
+    blast_radius: Choice[Literal["step", "team", "pipeline"]]
+    """Which unstarted steps a failure skips: its dependents, also those of its team, or all."""
+    allowed_teams: Annotated[Many[Name], Field(min_length=1)]
+    params: dict[str, Annotated[Text, BeforeValidator(_empty_if_null)]] = {}
+    """Defaults for {{ params.NAME }}."""
+    gates: Annotated[Many[Gate], Field(min_length=1)]
+    steps: Annotated[Many[Step], Field(min_length=1, max_length=STEPS_MAX)]

@@ -1,0 +1,24 @@
+"""`{{ params.version }}` and its kin. Any other `{{ ... }}` is text."""
+
+import re
+from collections.abc import Mapping
+
+PLACEHOLDER = re.compile(
+    r"\{\{ {0,8}(params\.[\w.-]{1,128}|run\.id|event\.task|task\.(?:id|branch)"
+    r"|steps\.[\w.-]{1,128}\.(?:summary|branch|commit)) {0,8}\}\}"
+)
+
+
+def names_in(text: str) -> list[str]:
+    return PLACEHOLDER.findall(text)
+
+
+def step_and_field(name: str) -> tuple[str, str]:
+    """The parts of `steps.X.summary`; a step's id may hold dots."""
+    step, _, field = name.removeprefix("steps.").rpartition(".")
+    return step, field
+
+
+def fill(text: str, values: Mapping[str, str]) -> str:
+    """Substitute in one pass, so that a value is never expanded again."""
+    return PLACEHOLDER.sub(lambda match: values.get(match[1], match[0]), text)

@@ -1,0 +1,87 @@
+"""Rules on a pipeline's single gates, steps and triggers."""
+
+from collections.abc import Iterable
+
+from reconciler.spec.document import Document, Location
+from reconciler.spec.fields import did_you_mean
+from reconciler.spec.model import Model
+from reconciler.spec.pipeline import Pipeline, Step
+from reconciler.spec.placeholders import names_in, step_and_field
+from reconciler.spec.settings import Settings
+from reconciler.spec.team_rules import SCOPE_EXAMPLE, check_terms, team_problems, unknown_team
+
+
+def check_members(pipeline: Pipeline, prompts: list[str | None], settings: Settings | None, document: Document) -> None:
+    for index, team in enumerate(pipeline.allowed_teams or []):
+        if settings and team not in settings.teams:
+            document.report(("allowed_teams", index), "allowed_teams", unknown_team(team, settings), "warning")
+    for index, trigger in enumerate(pipeline.triggers):
+        _exactly_one(trigger, ("schedule", "event"), document, ("triggers", index))
+    for index, gate in enumerate(pipeline.gates or []):
+        _exactly_one(gate, ("check", "approval"), document, ("gates", index))
+        _check_placeholders(gate.check or [], None, pipeline, {}, document, ("gates", index, "check"))
+    steps = {step.id: step for step in pipeline.steps or []}
+    for index, (step, prompt) in enumerate(zip(pipeline.steps or [], prompts, strict=True)):
+        at = ("steps", index)
+        _check_step(step, pipeline, settings, document, at)
+        _check_placeholders(texts_of(step, prompt), step, pipeline, steps, document, at)
+
+
+def texts_of(step: Step, prompt: str | None) -> list[str]:
+    """Everything in a step that may hold a placeholder."""
+    return [prompt or "", *(step.run or []), *(word for command in step.verify or [] for word in command)]
+
+
+def _exactly_one(model: Model, keys: tuple[str, ...], document: Document, at: Location) -> None:
+    given = [key for key in keys if key in model.model_fields_set]
+    if len(given) != 1:
+        found = f"it has {' and '.join(given)}" if given else "it has none"
+        document.report(at, str(at[0]), f"a {str(at[0])[:-1]} needs exactly one of {', '.join(keys)}; {found}")
+
+
+def _check_step(step: Step, pipeline: Pipeline, settings: Settings | None, document: Document, at: Location) -> None:
+    _exactly_one(step, ("run", "task_desc", "task_file"), document, at)
+    given = step.model_fields_set
+    prompted = "run" not in given and bool({"task_desc", "task_file"} & given)
+    if step.task_desc is not None and not step.task_desc.strip():
+        document.report((*at, "task_desc"), "task_desc", "task_desc is empty")
+    if prompted and "allowed_resources" not in given and not step.allow_no_scope:
+        message = f"a prompt step needs a scope: add `{SCOPE_EXAMPLE}`, or `allow_no_scope: true`"
+        document.report(at, "allowed_resources", message)
+    for key, team in (("target_team", step.target_team), ("review", step.review and step.review.team)):
+        if team and pipeline.allowed_teams and team not in pipeline.allowed_teams:
+            message = f"team '{team}' is not in allowed_teams ({', '.join(pipeline.allowed_teams)})"
+            document.report((*at, key), key, message)
+    if settings and step.target_team:
+        for problem in team_problems(step.target_team, settings, prompt=prompted):
+            document.report((*at, "target_team"), "target_team", problem)
+    check_terms(step, step.target_team, settings, document, at)
+
+
+def _check_placeholders(
+    texts: Iterable[str],
+    step: Step | None,
+    pipeline: Pipeline,
+    steps: dict[str, Step],
+    document: Document,
+    at: Location,
+) -> None:
+    for name in dict.fromkeys(name for text in texts for name in names_in(text)):
+        problem = None
+        if name.startswith("params.") and (param := name.removeprefix("params.")) not in pipeline.params:
+            problem = f"is not declared{did_you_mean(param, pipeline.params) or '; give it a default under params'}"
+        elif name.startswith("steps.") and not (step and _depends(step, step_and_field(name)[0], steps)):
+            problem = "names a step that this one does not depend on"
+        if problem:
+            document.report(at, "placeholder", f"{{{{ {name} }}}} {problem}")
+
+
+def _depends(step: Step, upstream: str, steps: dict[str, Step]) -> bool:
+    todo, seen = [step], set[str]()
+    while todo:
+        needs = set(todo.pop().depends_on) - seen
+        if upstream in needs:
+            return True
+        seen |= needs
+        todo += [steps[need] for need in needs if need in steps]
+    return False

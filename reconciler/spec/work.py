@@ -1,0 +1,102 @@
+"""Validated work in the form that is frozen into records."""
+
+import hashlib
+from typing import Literal
+
+from msgspec import Struct
+
+Argv = tuple[str, ...]
+MergePolicy = Literal["auto", "tiered", "manual", "pr", "none"]
+BlastRadius = Literal["step", "team", "pipeline"]
+Approval = Literal["each_run", "each_version"]
+
+
+class Value(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Plain immutable data. Defaults are left out when stored, so changing one is a change of format."""
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+class Scope(Value, frozen=True, kw_only=True):
+    paths: tuple[str, ...]
+    merge_policy: MergePolicy
+    forbidden_paths: tuple[str, ...] = ()
+    commands: tuple[str, ...] | None = None
+    ttl_hours: float | None = None
+
+
+class Review(Value, frozen=True, kw_only=True):
+    team: str
+    rounds: int
+
+
+class Work(Value, frozen=True, kw_only=True):
+    """What one task is to do: a command or a prompt."""
+
+    timeout_s: float
+    title: str = ""
+    command: Argv = ()
+    prompt: str | None = None
+    """The digest of a stored text."""
+    placeholders: tuple[str, ...] = ()
+    context: tuple[str, ...] = ()
+    """Workspace files that are added to the prompt."""
+    scope: Scope | None = None
+    verify: tuple[Argv, ...] | None = None
+    review: Review | None = None
+    pins: dict[str, str] = {}
+    waivers: dict[str, str] = {}
+    """Guard rules that a person has waived, each with their reason."""
+    token_estimate: int = 0
+    allow_empty: bool = False
+
+
+class GateRule(Value, frozen=True, kw_only=True):
+    id: str
+    check: Argv = ()
+    approval: Approval | None = None
+    wait: bool = False
+    timeout_s: float = 600
+    recheck_s: float = 0
+
+
+class StepRule(Value, frozen=True, kw_only=True):
+    id: str
+    team: str
+    work: Work
+    needs: tuple[str, ...] = ()
+    gates: tuple[str, ...] = ()
+
+
+class Trigger(Value, frozen=True, kw_only=True):
+    schedule: str | None = None
+    event: str | None = None
+    timezone: str | None = None
+    catch_up: Literal["latest", "none"] = "latest"
+    overlap: Literal["skip", "queue"] | None = None
+
+
+class Blueprint(Value, frozen=True, kw_only=True):
+    """A valid pipeline, ready to be run."""
+
+    id: str
+    version: str
+    token_budget: int
+    blast_radius: BlastRadius
+    allowed_teams: tuple[str, ...]
+    params: dict[str, str]
+    gates: tuple[GateRule, ...]
+    steps: tuple[StepRule, ...]
+    texts: dict[str, str]
+    """Prompts, by digest."""
+
+
+class Assignment(Value, frozen=True, kw_only=True):
+    """A valid task file, ready to be dispatched."""
+
+    id: str
+    work: Work
+    text: str
+    token_budget: int | None = None

@@ -1,0 +1,54 @@
+"""Each record's own JSON file. It follows the ledger, and is never synced by itself."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from reconciler.errors import Refused
+from reconciler.files import Unreadable, read_regular
+from reconciler.records.base import Record
+from reconciler.store import durable, history
+from reconciler.store.entries import decode_record, encode_record
+from reconciler.store.layout import Layout
+
+_RECORD_BYTES_MAX = 64 * 1024 * 1024
+
+
+def path_of(layout: Layout, kind: type[Record], record_id: str, *, live: bool) -> Path:
+    return (layout.state if live else layout.archive) / f"{kind.folder}/{record_id}.json"
+
+
+def _read(path: Path) -> bytes | None:
+    try:
+        return read_regular(path, _RECORD_BYTES_MAX)
+    except FileNotFoundError:
+        return None
+    except Unreadable:
+        return b""
+
+
+def write(layout: Layout, record: Record, *, live: bool) -> None:
+    path, data = path_of(layout, type(record), record.id, live=live), encode_record(record)
+    if _read(path) != data:
+        durable.replace(path, data)
+    path_of(layout, type(record), record.id, live=not live).unlink(missing_ok=True)
+
+
+def read_archived(layout: Layout, kind: type[Record], record_id: str) -> Record | None:
+    path = path_of(layout, kind, record_id, live=False)
+    data = _read(path)
+    try:
+        return None if data is None else decode_record(data, kind)
+    except msgspec.DecodeError:
+        if record := history.last_version(layout, kind, record_id):
+            return record
+        raise Refused(f"{path} is damaged, and the ledger no longer holds it") from None
+
+
+def archived_ids(layout: Layout, kind: type[Record]) -> Iterator[str]:
+    folder = layout.archive / str(kind.folder)
+    for name in os.listdir(folder) if folder.is_dir() else ():
+        if name.endswith(".json"):
+            yield name.removesuffix(".json")

@@ -1,0 +1,72 @@
+"""The format of one line of the ledger, and of a record's own file."""
+
+import zlib
+from functools import cache
+from typing import Any, Union
+
+import msgspec
+
+from reconciler.errors import Refused
+from reconciler.records.base import FORMAT, Record
+from reconciler.records.change import Action
+from reconciler.records.kinds import KINDS
+
+_CHECKSUM_BYTES = len(b',"crc":"00000000"}')
+
+
+class Entry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    format: int
+    commit: int
+    at: float
+    opening: bool = False
+    """It opens a segment: it holds all live records, and changes nothing."""
+    actions: tuple[Action, ...] = ()
+    records: tuple[Any, ...] = ()
+    """Each changed record, whole."""
+    retired: tuple[tuple[str, str], ...] = ()
+    """The kind and id of those among them that are no longer live."""
+
+
+class _Version(msgspec.Struct):
+    format: int
+
+
+@cache
+def _decoder() -> msgspec.json.Decoder[Any]:
+    any_record: Any = Union[tuple(KINDS.values())]  # noqa: UP007 - the members are known only at run time
+    typed = msgspec.defstruct("TypedEntry", [("records", tuple[any_record, ...], ())], bases=(Entry,), kw_only=True)
+    return msgspec.json.Decoder(typed)
+
+
+def encode_entry(entry: Entry) -> bytes:
+    body = msgspec.json.encode(entry)[:-1]
+    return b'%b,"crc":"%08x"}\n' % (body, zlib.crc32(body))
+
+
+def is_whole(line: bytes) -> bool:
+    """For a line without its newline."""
+    return line[-_CHECKSUM_BYTES:] == b',"crc":"%08x"}' % zlib.crc32(line[:-_CHECKSUM_BYTES])
+
+
+def decode_entry(line: bytes) -> Entry:
+    _refuse_newer(line)
+    try:
+        return _decoder().decode(line)
+    except msgspec.DecodeError as error:
+        raise Refused(f"the ledger holds a record that this release cannot read ({error}); upgrade it") from None
+
+
+def encode_record(record: Record) -> bytes:
+    return msgspec.json.format(b'{"format":%d,%b' % (FORMAT, msgspec.json.encode(record)[1:])) + b"\n"
+
+
+def decode_record(data: bytes, kind: type[Record]) -> Record:
+    _refuse_newer(data)
+    return msgspec.json.decode(data, type=kind)
+
+
+def _refuse_newer(data: bytes) -> None:
+    if data.startswith(b'{"format":%d,' % FORMAT):
+        return
+    if (version := msgspec.json.decode(data, type=_Version).format) > FORMAT:
+        raise Refused(f"state/ is in format {version}, and this release reads up to {FORMAT}; upgrade agent-reconciler")

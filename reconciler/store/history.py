@@ -1,0 +1,63 @@
+"""Reads the past from all segments of the ledger."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from reconciler.errors import Refused
+from reconciler.records.base import Record
+from reconciler.records.change import Action
+from reconciler.records.notice import Notice
+from reconciler.store.entries import Entry, decode_entry, is_whole
+from reconciler.store.layout import Layout
+
+
+def segments(layout: Layout) -> list[tuple[int, Path]]:
+    """Each closed segment with the number of its first commit, oldest first."""
+    names = os.listdir(layout.segments) if layout.segments.is_dir() else []
+    return [(int(name[:-6]), layout.segments / name) for name in sorted(names) if name[:-6].isdecimal()]
+
+
+def entries(
+    layout: Layout, *, holding: bytes = b"", first: int = 0, last: int | None = None, newest_first: bool = False
+) -> Iterator[Entry]:
+    """The commits from `first` to `last` whose line holds some bytes. Only their segments are read."""
+    closed = segments(layout)
+    start = max((index for index, (number, _) in enumerate(closed) if number < first), default=0)
+    paths = [path for number, path in closed[start:] if last is None or number <= last] + [layout.ledger]
+    seen: set[int] = set()  # A crash while closing a segment leaves it under both names.
+    for path in reversed(paths) if newest_first else paths:
+        lines = list(enumerate(path.read_bytes().split(b"\n")[:-1], 1)) if path.exists() else []
+        for number, line in reversed(lines) if newest_first else lines:
+            if holding not in line:
+                continue
+            if not is_whole(line):
+                if path == layout.ledger and number == len(lines):
+                    continue
+                raise Refused(f"{path}:{number}: the ledger is damaged here. Restore the file from a backup")
+            entry = decode_entry(line)
+            if not entry.opening and entry.commit not in seen and first <= entry.commit <= (last or entry.commit):
+                seen.add(entry.commit)
+                yield entry
+
+
+def timeline(layout: Layout, record: Record) -> list[tuple[float, Action]]:
+    found = entries(layout, holding=b'"%b"' % record.id.encode(), first=record.born, last=record.entered)
+    wanted = record.kind, record.id
+    return [
+        (entry.at, action) for entry in found for action in entry.actions if (action.kind, action.subject) == wanted
+    ]
+
+
+def last_version(layout: Layout, kind: type[Record], record_id: str) -> Record | None:
+    for entry in entries(layout, holding=b'"%b"' % record_id.encode(), newest_first=True):
+        for record in entry.records:
+            if isinstance(record, kind) and record.id == record_id:
+                return record
+    return None
+
+
+def notices(layout: Layout) -> Iterator[Notice]:
+    """Newest first, each as it was raised."""
+    for entry in entries(layout, holding=b'"kind":"notice"', newest_first=True):
+        yield from (r for r in reversed(entry.records) if isinstance(r, Notice) and r.born == entry.commit)

@@ -1,0 +1,80 @@
+"""Where everything is in a workspace."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from reconciler.errors import Refused
+from reconciler.spec.catalog import SETTINGS_FILE
+
+if TYPE_CHECKING:
+    from reconciler.spec.settings import Settings
+
+
+def find_root(start: str | Path) -> Path:
+    here = Path(start).resolve()
+    if not here.is_dir():
+        raise Refused(f"{start} is not a folder")
+    for folder in (here, *here.parents):
+        if os.path.lexists(folder / SETTINGS_FILE):
+            return folder
+        if (folder / "reconciler.yml").exists():
+            raise Refused(f"rename {folder / 'reconciler.yml'} to {SETTINGS_FILE}")
+    raise Refused(f"there is no {SETTINGS_FILE} in {here} or above it. Run `reconcile init`, or pass -C DIR")
+
+
+class Layout:
+    def __init__(self, root: Path, settings: Settings) -> None:
+        self.root = root
+        self.state = root / "state"
+        self.ledger = self.state / "ledger.jsonl"
+        self.segments = self.state / "ledger"
+        self.archive = self.state / "archive"
+        self.texts = self.state / "texts"
+        self.jobs = self.state / "jobs"
+        self.logs = self.state / "logs"
+        self.prompts = self.state / "prompts"
+        self.exchange = self.state / "exchange"
+        self.clones = self.state / "clones"
+        self.cache = self.state / "cache"
+        self.quarantine = self.state / "quarantine"
+        self.health = self.state / "health.json"
+        self.writer_lock = self.state / "writer.lock"
+        self.memory = root / "memory"
+        self.reports = self.memory / "reports"
+        self.capabilities = self.memory / "capabilities"
+        self.deaths = self.memory / "logs" / "watchdog-deaths.jsonl"
+        self.pending_actions = self.memory / "pending-actions.json"
+        self.task_timers = self.memory / "task-timers.json"
+
+        paths = settings.paths
+        self.events = self.resolve(paths.events)
+        self.heartbeats = self.resolve(paths.heartbeats)
+        self.gates = self.resolve(paths.gates)
+        self.locks = self.resolve(paths.locks)
+        self.incoming = self.resolve(paths.incoming)
+        self.global_lock = self.resolve(paths.global_lock) if paths.global_lock else None
+        self.repository = self.resolve(settings.repository.path)
+
+    def resolve(self, configured: str) -> Path:
+        """A path from reconciler.yaml."""
+        return Path(os.path.normpath(self.root / os.path.expanduser(configured)))
+
+    def log(self, key: str) -> Path:
+        """The output of an attempt or job."""
+        return self.logs / f"{key}.log"
+
+    def error_log(self, key: str) -> Path:
+        """An agent's stderr, kept apart so that it cannot break up the event stream."""
+        return self.logs / f"{key}.err"
+
+    def prompt(self, key: str) -> Path:
+        return self.prompts / f"{key}.md"
+
+    def result(self, key: str) -> Path:
+        return self.exchange / key / "result.json"
+
+    def heartbeat(self, key: str) -> Path:
+        return self.exchange / key / "heartbeat"

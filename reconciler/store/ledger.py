@@ -1,0 +1,139 @@
+"""The newest segment of the ledger: the commit point."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+
+from reconciler.errors import Refused
+from reconciler.store import durable
+from reconciler.store.entries import Entry, decode_entry, encode_entry, is_whole
+from reconciler.store.layout import Layout
+
+SEGMENT_BYTES = 1024 * 1024
+"""A segment is closed when it has grown this much, beyond three times its opening line."""
+
+
+class Ledger:
+    """Follows the file from where it last read. Only the holder of the writer lock may call what writes."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._descriptor: int | None = None
+        self._writable = False
+        self._forget()
+
+    def _forget(self) -> None:
+        self.last_commit = 0
+        self._first_commit = 0
+        self._read_to = 0
+        self._synced_to = 0
+        self._lines = 0
+        self._opening_bytes = 0
+
+    def close(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+        self._descriptor, self._writable = None, False
+        self._forget()
+
+    def reopen_if_replaced(self) -> bool:
+        """Whether reading starts again from the top, because this is another file, or a shorter one."""
+        try:
+            status = os.stat(self._layout.ledger)
+        except FileNotFoundError:
+            if any(map(os.path.isdir, (self._layout.segments, self._layout.state / "workspace"))):
+                raise Refused(
+                    f"{self._layout.ledger} is missing, although there is other state. "
+                    "Restore it from a backup, or move state/ away to start afresh"
+                ) from None
+            self.close()
+            return True
+        same = self._descriptor is not None and os.path.samestat(status, os.fstat(self._descriptor))
+        if same and status.st_size >= self._read_to:
+            return False
+        self.close()
+        self._descriptor = os.open(self._layout.ledger, os.O_RDONLY)
+        return True
+
+    def _unread(self) -> bytes:
+        if self._descriptor is None:
+            return b""
+        return os.pread(self._descriptor, max(0, os.fstat(self._descriptor).st_size - self._read_to), self._read_to)
+
+    def read_new(self) -> Iterator[Entry]:
+        """The entries since the last read. A torn last line is left; damage anywhere else is an error."""
+        *lines, unfinished = self._unread().split(b"\n")
+        for index, line in enumerate(lines):
+            whole = is_whole(line)
+            if not whole and index == len(lines) - 1 and not unfinished and not self._holds_more_than_one(line):
+                return
+            entry = decode_entry(line) if whole else None
+            if entry is None or not (entry.commit == self.last_commit + 1 or (entry.opening and not self._lines)):
+                raise Refused(
+                    f"{self._layout.ledger}:{self._lines + 1}: the ledger is damaged here, so nothing was done. "
+                    "Restore the file from a backup"
+                )
+            self._advance(entry, len(line) + 1)
+            yield entry
+
+    def _holds_more_than_one(self, line: bytes) -> bool:
+        """A crash tears only the line being appended: never an opening line, and never two lines."""
+        return b'"opening":true' in line[:100] or line.count(b',"crc":"') > 1
+
+    def _advance(self, entry: Entry, size: int) -> None:
+        if not self._lines:
+            self._first_commit, self._opening_bytes = entry.commit, size
+        self.last_commit = entry.commit
+        self._read_to += size
+        self._lines += 1
+
+    def _for_writing(self) -> int:
+        if self._descriptor is None or not self._writable:
+            descriptor = os.open(self._layout.ledger, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o666)
+            if self._descriptor is not None:
+                os.close(self._descriptor)
+            self._descriptor, self._writable = descriptor, True
+            # Whoever made or replaced the file may have died before syncing its name.
+            durable.sync_folder(self._layout.state)
+            durable.sync_folder(self._layout.root)
+        return self._descriptor
+
+    def mend(self) -> None:
+        """Cut off a torn last line, and make what was read durable before anything is done because of it."""
+        descriptor = self._for_writing()
+        if torn := self._unread():
+            durable.create(self._layout.quarantine / f"torn-commit-{self.last_commit + 1}", torn)
+            os.ftruncate(descriptor, self._read_to)
+        if torn or self._synced_to < self._read_to:
+            os.fdatasync(descriptor)
+            self._synced_to = self._read_to
+
+    def append(self, entry: Entry) -> None:
+        descriptor, line = self._for_writing(), encode_entry(entry)
+        try:
+            durable.write_all(descriptor, line)
+            os.fdatasync(descriptor)
+        except OSError as error:
+            # After a failed sync the line may look fine and yet never reach the disk.
+            with contextlib.suppress(OSError):
+                os.ftruncate(descriptor, self._read_to)
+            raise Refused(f"cannot write {self._layout.ledger}: {error.strerror}. Nothing was changed") from None
+        self._advance(entry, len(line))
+        self._synced_to = self._read_to
+
+    @property
+    def full(self) -> bool:
+        return self._read_to > SEGMENT_BYTES + 3 * self._opening_bytes
+
+    def open_segment(self, opening: Entry) -> None:
+        layout, line = self._layout, encode_entry(opening)
+        durable.make_folder(layout.segments)
+        with contextlib.suppress(FileExistsError):  # An earlier try got this far.
+            os.link(layout.ledger, layout.segments / f"{self._first_commit:012}.jsonl")
+        # From here on, the archive is the only copy of finished records that is looked for by name.
+        durable.sync_filesystem(layout.state)
+        durable.replace(layout.ledger, line, sync=True)
+        self.close()
+        self._for_writing()
+        self._advance(opening, len(line))
+        self._synced_to = self._read_to

@@ -1,0 +1,76 @@
+"""Reads the JSON in which a worker reports, the way workers write it."""
+
+import hashlib
+from typing import Any, cast
+
+import msgspec
+
+from reconciler.guards.secrets import redact
+from reconciler.guards.text import one_line, printable
+from reconciler.records.attempt import Report
+
+RESULT_BYTES_MAX = 1024 * 1024
+_SUMMARY_MAX = 4000
+_ENTRIES_MAX = 100
+_OK = ("ok", "success", "succeeded", "done", "completed", "pass", "passed")
+_FAILED = ("failed", "fail", "failure", "error", "rejected")
+
+
+class _Written(msgspec.Struct):
+    status: str | None = None
+    summary: str | list[str] | None = None
+    tokens: int | None = None
+    followups: str | list[str | dict[str, Any]] | None = None
+    relay_hints: dict[str, Any] | list[str] | str | None = None
+    callback_schedule_created: bool | None = None
+    self_key_used: bool | None = None
+    attempt: int | None = None
+    schedule_id: str | int | None = None
+
+
+def parse_report(data: bytes) -> Report:
+    """A report that cannot be understood comes back with `malformed` set."""
+    sha256 = hashlib.sha256(data).hexdigest()
+    if len(data) > RESULT_BYTES_MAX:
+        return Report(sha256=sha256, malformed=f"is larger than the limit of {RESULT_BYTES_MAX // 1024:,} KiB")
+    try:
+        written = msgspec.json.decode(data.decode("utf-8-sig"), type=_Written, strict=False)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        return Report(sha256=sha256, malformed=f"is not the JSON object that we expect: {one_line(str(error))}")
+    word = (written.status or "").strip().lower()
+    status = "ok" if word in _OK else "failed" if word in _FAILED else None
+    if word and not status:
+        return Report(sha256=sha256, malformed=f"has status '{_short(written.status, 40)}'; it must be ok or failed")
+    if written.tokens is not None and not 0 <= written.tokens <= 10**15:
+        return Report(sha256=sha256, malformed="has a number of tokens that cannot be right")
+    summary = "\n".join(_as_list(written.summary))
+    return Report(
+        status=status,
+        summary=printable(redact(summary[: 2 * _SUMMARY_MAX]))[:_SUMMARY_MAX].strip(),
+        tokens=written.tokens,
+        followups=tuple(filter(None, map(_followup, _as_list(written.followups)[:_ENTRIES_MAX]))),
+        relay_hints=tuple(_short(name, 64) for name in _true_hints(written.relay_hints)[:_ENTRIES_MAX]),
+        callback_schedule_created=bool(written.callback_schedule_created),
+        self_key_used=bool(written.self_key_used),
+        attempt=written.attempt,
+        schedule_id=None if written.schedule_id is None else _short(written.schedule_id, 64),
+        sha256=sha256,
+    )
+
+
+def _short(value: object, limit: int) -> str:
+    return one_line(redact(str(value)[: 4 * limit]), limit)
+
+
+def _as_list(value: Any) -> list[Any]:
+    return cast(list[Any], value) if isinstance(value, list) else [value] if value else []
+
+
+def _followup(entry: str | dict[str, Any]) -> str:
+    return _short(entry if isinstance(entry, str) else entry.get("description") or entry.get("text") or entry, 1000)
+
+
+def _true_hints(hints: dict[str, Any] | list[str] | str | None) -> list[str]:
+    if not isinstance(hints, dict):
+        return _as_list(hints)
+    return [name for name, value in hints.items() if value and str(value).strip().lower() not in ("false", "no", "0")]

@@ -1,0 +1,67 @@
+"""Keeps the validated YAML, so that a tick reads no YAML that has not changed."""
+
+import contextlib
+import os
+from pathlib import Path
+
+import msgspec
+
+from reconciler import __version__
+from reconciler.files import signature
+from reconciler.spec.catalog import SETTINGS_FILE, PipelineFile, Spec, pipeline_paths, refuse_shared_ids
+from reconciler.spec.plain import dump_settings, restore_settings
+from reconciler.store import durable
+
+_PACKAGE = Path(__file__).parent.parent
+
+
+class _Cached(msgspec.Struct, frozen=True):
+    stamp: str
+    settings: str
+    files: dict[str, PipelineFile]
+
+
+def _validator_stamp() -> str:
+    """Two installs from git can share a version, and differ in their rules."""
+    sources = [entry for name in ("spec", "guards") for entry in os.scandir(_PACKAGE / name) if entry.is_file()]
+    return f"{__version__} {max(entry.stat().st_mtime_ns for entry in sources)}"
+
+
+class SpecCache:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._path = root / "state" / "cache" / "spec.json"
+        self._validator = _validator_stamp()
+        self._spec: Spec | None = None
+        self._unsaved = False
+        self._cached = _Cached("", "", {})
+        with contextlib.suppress(OSError, msgspec.DecodeError):
+            self._cached = msgspec.json.decode(self._path.read_bytes(), type=_Cached)
+
+    def load(self) -> Spec:
+        """The same object for as long as no file has changed. Raises Invalid if reconciler.yaml is."""
+        stamp = f"{self._validator} {signature(self._root / SETTINGS_FILE)}"
+        paths = pipeline_paths(self._root)
+        known = self._cached.files if stamp == self._cached.stamp else {}
+        fresh = {
+            name: file
+            for name, file in known.items()
+            if all(signature(path) == seen for path, seen in file.inputs.items())
+        }
+        if stamp != self._cached.stamp or not list(fresh) == list(known) == [str(path) for path in paths]:
+            from reconciler.spec.validate import load_pipeline, load_settings
+
+            settings = load_settings(self._root / SETTINGS_FILE)
+            files = {str(path): fresh.get(str(path)) or load_pipeline(self._root, path, settings) for path in paths}
+            self._cached, self._spec, self._unsaved = _Cached(stamp, dump_settings(settings), files), None, True
+        if self._spec is None:
+            files = refuse_shared_ids(list(self._cached.files.values()))
+            self._spec = Spec(restore_settings(self._cached.settings), files)
+        return self._spec
+
+    def save(self) -> None:
+        if self._unsaved:
+            # A file's name need not be UTF-8. Then, as on a full disk, the next tick just validates again.
+            with contextlib.suppress(OSError, UnicodeEncodeError):
+                durable.replace(self._path, msgspec.json.encode(self._cached))
+            self._unsaved = False

@@ -1,0 +1,67 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from reconciler.jobs.site import Clock
+from tests.support.workspace import Workspace
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _own_environment(tmp_path_factory, monkeypatch):
+    """No test sees this machine's home folder, git settings or credentials."""
+    kept = ("PATH", "LANG", "TMPDIR", "CI")
+    for name in [name for name in os.environ if name not in kept and not name.startswith(("PYTEST_", "TEST_"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+
+
+@pytest.fixture
+def make_workspace(tmp_path):
+    made = []
+
+    def make(name="workspace"):
+        made.append(Workspace(tmp_path / name))
+        return made[-1]
+
+    yield make
+    for workspace in made:
+        workspace.end_processes()
+
+
+@pytest.fixture
+def ws(make_workspace):
+    return make_workspace()
+
+
+class ShiftedClock:
+    """Real time goes on underneath, so real processes still fit in."""
+
+    def __init__(self):
+        self.of_day = self.of_uptime = 0.0
+
+    def advance(self, seconds):
+        self.of_day += seconds
+        self.of_uptime += seconds
+
+    def jump(self, seconds):
+        """The time of day changes and the uptime does not, as after a suspend or a correction."""
+        self.of_day += seconds
+
+    def set(self, moment):
+        self.advance(moment.timestamp() - Clock().now())
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Shifts the clock of every command that runs in this process."""
+    shifted, now, uptime = ShiftedClock(), Clock.now, Clock.uptime
+    monkeypatch.setattr(Clock, "now", lambda self: now(self) + shifted.of_day)
+    monkeypatch.setattr(Clock, "uptime", lambda self: uptime(self) + shifted.of_uptime)
+    return shifted

@@ -1,0 +1,69 @@
+"""Kills the reconciler at each of its writes and effects in turn, and compares with a run that was left alone."""
+
+import multiprocessing
+import os
+import signal
+
+_POINTS = ("write", "fsync", "fdatasync", "replace", "rename", "link", "unlink", "ftruncate")
+
+
+def _die_at(point, work):
+    """In a forked child: SIGKILL just before the call with this number, counted from 0."""
+    left = point
+
+    def counting(call):
+        def counted(*args, **options):
+            nonlocal left
+            if left == 0:
+                os.kill(os.getpid(), signal.SIGKILL)
+            left -= 1
+            return call(*args, **options)
+
+        return counted
+
+    for name in _POINTS:
+        setattr(os, name, counting(getattr(os, name)))
+    work()
+
+
+def killed_at(point, work):
+    """Run `work` in a process that is killed at a point. Returns False if it finished first."""
+    child = multiprocessing.get_context("fork").Process(target=_die_at, args=(point, work))
+    child.start()
+    child.join()
+    assert child.exitcode in (0, -signal.SIGKILL), f"it failed by itself at point {point}"
+    return child.exitcode != 0
+
+
+def outcome(ws):
+    """What must be the same however a scenario was disturbed."""
+    status = ws.json("status", "--all")
+    return {
+        "runs": {run["id"]: run["state"] for run in status["runs"]},
+        "tasks": {task["id"]: (task["state"], task["attempt"], task["tokens"]) for task in status["tasks"]},
+        "tokens": status["tokens"]["used_today"],
+        "problems": status["problems"],
+        "starts": sorted(ws.lines()),
+        "events": ws.events(),
+        "deaths": len(ws.lines("memory/logs/watchdog-deaths.jsonl")),
+        "notices": sorted((notice["topic"], notice["subject"]) for notice in ws.notices()),
+        "checkpoints": sorted(path.name for path in (ws / "state/archive").glob("*/*.json")),
+    }
+
+
+def sweep(make_workspace, arrange, drive, *, measure=outcome, share=0, shares=1):
+    """`drive` must be safe to call again. A sweep can be split into shares, to run side by side."""
+    calm = make_workspace("calm")
+    arrange(calm)
+    drive(calm)
+    expected = measure(calm)
+    for point in range(share, 10_000, shares):
+        ws = make_workspace(f"killed-at-{point}")
+        arrange(ws)
+        killed = killed_at(point, lambda ws=ws: drive(ws))
+        drive(ws)
+        assert measure(ws) == expected, f"killed at point {point}"
+        assert ws.json("--dry-run")["actions"] == [], f"killed at point {point}, it does not stay settled"
+        if not killed:
+            return expected, point
+    raise AssertionError("the scenario never ends")
