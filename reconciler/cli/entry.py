@@ -2,8 +2,21 @@
 
 import sys
 
+HOOKS = ("pre-tool-use", "user-prompt-submit")
+
+
+def run_hook(name: str, argv: list[str]) -> int:
+    return __import__(f"reconciler.hooks.{name.replace('-', '_')}", fromlist=["main"]).main(argv)
+
 
 def main() -> None:
+    argv = sys.argv[1:]
+    place = argv[:2] if argv[:1] == ["-C"] else []
+    words = argv[len(place) :]
+    # A hook runs before every prompt or tool call, so it goes around the rest of the command line.
+    if words[:1] == ["hook"] and len(words) > 1 and words[1] in HOOKS:
+        sys.exit(run_hook(words[1], place + words[2:]))
+
     from reconciler.cli.main import run
 
-    sys.exit(run(sys.argv[1:]))
+    sys.exit(run(argv))

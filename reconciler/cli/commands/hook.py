@@ -1,0 +1,13 @@
+"""For Claude Code's hooks. Each reads the hook's JSON on stdin."""
+
+import argparse
+
+from reconciler.cli.entry import HOOKS, run_hook
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("name", choices=HOOKS)
+
+
+def run(args: argparse.Namespace) -> int:
+    return run_hook(args.name, ["-C", args.directory])

@@ -1,0 +1,1 @@
+"""Claude Code's hooks. Each module has `main(argv) -> int`, and imports little, since agents wait for it."""
