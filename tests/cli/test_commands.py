@@ -1,0 +1,96 @@
+import json
+import os
+import subprocess
+
+import pytest
+
+from reconciler.cli.main import run
+from tests.support.workspace import RECONCILE, eventually, step, until_exists
+
+
+def test_the_older_flags_work(ws):
+    path = ws.pipeline(step("a"))
+
+    ws.cli("--validate", path)
+    assert "p" in ws.cli("--list").out
+    ws.cli("--run", "p")
+    ws.settle()
+    ws.cli("--scan")
+    assert json.loads(ws.cli("--status").out)["tasks"] == []
+    assert ws.lines() == ["a"]
+
+
+@pytest.mark.parametrize("args", [["statsu"], ["run"], ["status", "--nope"], ["run", "p", "--param", "x"]])
+def test_bad_usage_exits_2(ws, args):
+    assert ws.cli(*args, code=2).err
+
+
+@pytest.mark.parametrize("command", ["show", "logs", "approve", "reject", "cancel", "retry", "run", "graph"])
+def test_an_unknown_name_exits_1_and_is_named(ws, command):
+    assert "nope" in ws.cli(command, "nope", code=1).err
+
+
+def test_a_new_workspace_runs_its_example_and_init_overwrites_nothing(tmp_path, capsys):
+    assert run(["init", str(tmp_path)]) == 0
+    assert run(["-C", str(tmp_path), "validate", "--strict"]) == 0
+    assert run(["-C", str(tmp_path), "run", "hello", "--wait"]) == 0
+    (tmp_path / "reconciler.yaml").write_text("teams: {mine: {}}\n")
+
+    assert run(["init", str(tmp_path)]) == 0
+    assert (tmp_path / "reconciler.yaml").read_text() == "teams: {mine: {}}\n"
+
+
+def test_the_workspace_is_found_from_below_and_its_absence_is_explained(ws, tmp_path):
+    ws.pipeline(step("a"))
+
+    below = subprocess.run([*RECONCILE, "list", "--json"], cwd=ws / "pipelines", capture_output=True, check=True)
+    outside = subprocess.run([*RECONCILE, "list"], cwd=tmp_path, capture_output=True, text=True)
+
+    assert [pipeline["id"] for pipeline in json.loads(below.stdout)["pipelines"]] == ["p"]
+    assert outside.returncode == 1
+    assert "reconcile init" in outside.stderr
+    assert "Traceback" not in outside.stderr
+
+
+def test_the_graph_is_drawn_as_text_and_as_mermaid(ws):
+    ws.pipeline(step("first"), step("end", depends_on="first"))
+
+    text, mermaid = ws.cli("graph", "p").out, ws.cli("graph", "p", "--mermaid").out
+
+    assert text.index("first") < text.index("end")
+    assert mermaid.startswith("flowchart")
+    assert "-->" in mermaid
+
+
+def test_logs_are_followed_to_the_end_of_the_task(ws):
+    ws.pipeline(step("a", f"echo early; {until_exists('go')}; echo late"))
+    ws.cli("run", "p")
+    following = ws.spawn("logs", "-f", "p-1.a")
+    eventually(lambda: following.stdout.readline() == "early\n")
+
+    ws.write("go", "")
+    ws.settle()
+
+    assert (following.stdout.read(), following.wait()) == ("late\n", 0)
+
+
+def test_work_left_with_nothing_ticking_is_pointed_out(ws):
+    ws.pipeline(step("a", until_exists("go")))
+
+    assert "Nothing is ticking" in ws.cli("run", "p").err
+
+
+def test_a_reader_that_goes_away_causes_no_traceback(ws):
+    reader, writer = os.pipe()
+    os.close(reader)
+
+    assert ws.spawn("status", stdout=writer).stderr.read() == ""
+    os.close(writer)
+
+
+def test_a_changed_schema_is_drift(ws):
+    ws.cli("schema", ws / "schemas")
+    ws.cli("schema", "--check", ws / "schemas")
+    ws.write("schemas/pipeline.schema.json", "{}")
+
+    assert "pipeline.schema.json" in ws.cli("schema", "--check", ws / "schemas", code=1).err
