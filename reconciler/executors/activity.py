@@ -28,6 +28,8 @@ def latest_life(site: Site, task: Task) -> float:
 
 
 def files_changed(site: Site, question: FilesChanged) -> float | None:
+    if question.task.attempts[-1].executor == "temporal":
+        return None  # Its files are on the worker, which has looked at them before it reported silence.
     known: dict[str, float] = site.memo.setdefault(files_changed, {})
     for key in [key for key, at in known.items() if at <= question.since]:
         del known[key]

@@ -39,6 +39,8 @@ class Launch(msgspec.Struct, frozen=True, kw_only=True):
     """A file whose content is kept in the exit record."""
     folders: list[str] = []
     """Made before the command starts."""
+    lease: str | None = None
+    """A file. The job is stopped when CLOCK_BOOTTIME passes its modification time, or when its launcher is gone."""
     grace_s: float = 3
     log_bytes_max: int = LOG_BYTES_MAX
     result_bytes_max: int = RESULT_BYTES_MAX

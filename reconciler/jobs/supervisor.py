@@ -147,6 +147,17 @@ def _log_bytes(launch: "dict[str, Any]") -> int:
     return sum(os.path.getsize(path) for path in (launch["stdout"], launch["stderr"]) if path and os.path.exists(path))
 
 
+def _lease_lapsed(launch: "dict[str, Any]") -> bool:
+    if not launch["lease"]:
+        return False
+    try:
+        lapses_at = os.stat(launch["lease"]).st_mtime
+    except OSError:
+        return True
+    # The process that forked us lives exactly as long as whoever asked for the launch.
+    return os.getppid() != launch["parent"] or time.clock_gettime(time.CLOCK_BOOTTIME) >= lapses_at
+
+
 def _await(child: int, tag: int, launch: "dict[str, Any]", ending: "dict[str, Any]") -> None:
     # The monotonic clock stands still while the machine sleeps, and ignores a jump in the time of day.
     deadline, asked = time.monotonic() + launch["timeout_s"], False
@@ -158,7 +169,7 @@ def _await(child: int, tag: int, launch: "dict[str, Any]", ending: "dict[str, An
         if left <= 0 and asked:
             break
         received = signal.sigtimedwait(_SIGNALS, min(left, _LOG_CHECK_S)) if left > 0 else None
-        if not asked and (left <= 0 or (received and received.si_signo == signal.SIGTERM)):
+        if not asked and (left <= 0 or (received and received.si_signo == signal.SIGTERM) or _lease_lapsed(launch)):
             ending["limit"] = "timeout" if left <= 0 else "stopped"
             deadline, asked = time.monotonic() + launch["grace_s"], True
             signal_descendants(tag, signal.SIGTERM, supervisor=os.getpid())
@@ -233,7 +244,7 @@ def _serve() -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     os.set_blocking(1, False)
     while size := sys.stdin.buffer.read(4):
-        launch = marshal.loads(sys.stdin.buffer.read(int.from_bytes(size)))
+        launch = marshal.loads(sys.stdin.buffer.read(int.from_bytes(size))) | {"parent": os.getpid()}
         if os.fork() == 0:
             try:
                 os.dup2(2, 0)

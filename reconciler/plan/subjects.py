@@ -35,7 +35,7 @@ def explain(world: World, found: Subject, load: Load) -> str:
         return problem.reason
     if isinstance(found, Task) and found.state == "queued":
         return hindrance(world, found, load) or "starts with the next tick"
-    if isinstance(found, Task) and found.state == "running":
+    if isinstance(found, Task) and found.state in ("running", "stopping", "killing"):
         return sighting(world, found).waiting or found.reason
     if isinstance(found, Step) and found.state == "pending":
         return _explain_step(world, found)

@@ -46,7 +46,7 @@ class Temporal(Model):
     api_key_env: Variable = "TEMPORAL_API_KEY"
     """The name of the variable that holds the API key, if there is one."""
     tls: Tls | None = None
-    heartbeat_timeout_seconds: Span = 60
-    """A worker that is silent for this long has lost its attempt."""
+    heartbeat_timeout_seconds: Span = 30
+    """A worker that cannot reach Temporal for this long ends its agent, and the attempt has failed."""
     verify_queue: Text | None = None
     """Run verification on the workers of this queue."""

@@ -38,6 +38,7 @@ class Layout:
         self.prompts = self.state / "prompts"
         self.exchange = self.state / "exchange"
         self.clones = self.state / "clones"
+        self.remote = self.state / "remote"
         self.cache = self.state / "cache"
         self.quarantine = self.state / "quarantine"
         self.health = self.state / "health.json"
