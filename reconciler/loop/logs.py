@@ -1,5 +1,6 @@
 """Reads the logs of a run, task or gate, a piece at a time."""
 
+import contextlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -53,6 +54,16 @@ class LogReader:
             for data in self._pieces(path, to_the_end):
                 if text := readable(agent, data.decode(errors="replace")):
                     yield title, printable(redact(text))
+
+    def tail(self, size_bytes: int) -> tuple[list[tuple[str, str]], bool]:
+        """Like `read_new`, for only the end of each log; and whether something before that was left out."""
+        cut = False
+        for _, path, _ in self._sources():
+            with contextlib.suppress(FileNotFoundError, Unreadable), open(open_regular(path), "rb") as file:
+                if (start := os.fstat(file.fileno()).st_size - size_bytes) > 0:
+                    next_line = os.pread(file.fileno(), size_bytes - 1, start).find(b"\n") + 1
+                    cut, self._read_to[path] = True, start + next_line
+        return list(self.read_new()), cut
 
     def _pieces(self, path: Path, to_the_end: bool) -> Iterator[bytes]:
         try:
