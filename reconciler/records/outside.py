@@ -1,3 +1,0 @@
-"""Records of work that other programs do."""
-
-KINDS = ()
