@@ -1,0 +1,126 @@
+"""Finds what is new in a folder that holds years of files, for the price of one `stat` when nothing is.
+
+Each reader has a sieve, which lets through the names that it has not yet called settled. What is kept on disk is only
+a cache: without it, the reader is asked about every name again.
+"""
+
+import contextlib
+import json
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from reconciler.store import durable
+
+_FINE_STAMP_S, _COARSE_STAMP_S = 0.02, 2.0
+"""Two changes this close may give a folder the same time: a kernel tick, or more where times are whole seconds."""
+_REST_FACTOR = 20
+"""A process that keeps changing the folder spends at most a twentieth of its time on reading it again."""
+
+
+class _Sieve:
+    """Its file is one line of JSON, which is all that an idle tick reads, and then the settled names."""
+
+    def __init__(self, path: Path, suffixes: tuple[str, ...], terms: str, is_settled: Callable[[str], bool]) -> None:
+        self.terms, self.is_settled = terms, is_settled
+        self._path, self._suffixes = path, suffixes
+        self.version = ""
+        """Of the folder, when every name in it was either settled or in `open`. Empty if that is not known."""
+        self.open: list[str] = []
+        self._settled: set[str] | None = None
+        self._unsaved = False
+        with contextlib.suppress(OSError, ValueError, TypeError), open(path, "rb") as file:
+            saved_terms, version, names = json.loads(file.readline())
+            if saved_terms == terms:
+                self.version, self.open = version, names
+
+    def _load_settled(self) -> set[str]:
+        if self._settled is None:
+            self._settled = set()
+            with contextlib.suppress(OSError, ValueError, TypeError, LookupError), open(self._path, "rb") as file:
+                if json.loads(file.readline())[0] == self.terms:
+                    self._settled = set(os.fsdecode(file.read()).split("/")[:-1])
+        return self._settled
+
+    def take(self, names: list[str], version: str) -> None:
+        present = {name for name in names if name.endswith(self._suffixes) and name[0] != "."}
+        self._settled = self._load_settled() & present
+        self.version, self.open, self._unsaved = version, sorted(present - self._settled), True
+
+    def sift(self) -> list[str]:
+        if settled := set(filter(self.is_settled, self.open)):
+            self._load_settled().update(settled)
+            self.open, self._unsaved = [name for name in self.open if name not in settled], True
+        return self.open
+
+    def save(self) -> None:
+        if self._unsaved:
+            heading = json.dumps([self.terms, self.version, self.open])
+            with contextlib.suppress(OSError):
+                durable.replace(self._path, os.fsencode(f"{heading}\n" + "/".join([*self._load_settled(), ""])))
+        self._settled, self._unsaved = None, False
+
+
+class Listing:
+    def __init__(self, folder: Path, cache: Path) -> None:
+        self._folder, self._cache = folder, cache
+        self._sieves: dict[str, _Sieve] = {}
+        self._last: tuple[str, list[str]] | None = None
+        self._cost_s = 0.0
+        self._rests_until: dict[str, float] = {}
+
+    def unsettled(
+        self, reader: str, suffixes: tuple[str, ...], is_settled: Callable[[str], bool], terms: str = ""
+    ) -> list[str]:
+        """The names with these suffixes that the reader still has to deal with. It writes nothing.
+
+        A name that `is_settled` is not offered again while it stays in the folder and `terms` stay the same, so the
+        answer must rest on what is committed. A name may have gone since it was listed.
+        """
+        sieve = self._sieves.get(reader)
+        if sieve is None or sieve.terms != terms:
+            sieve = self._sieves[reader] = _Sieve(self._cache / f"{reader}.names", suffixes, terms, is_settled)
+            self._rests_until[reader] = 0
+        sieve.is_settled = is_settled
+        if time.monotonic() >= self._rests_until[reader]:
+            self._update(reader)
+        return sieve.sift()
+
+    def lag_s(self, reader: str) -> float | None:
+        """How soon to ask again, if the last answer may have missed a change."""
+        if self._sieves[reader].version == self._version()[0]:
+            return None
+        return max(_FINE_STAMP_S, self._rests_until[reader] - time.monotonic())
+
+    def save(self) -> None:
+        """Catch up first, so that the next tick does not pay for this one's changes."""
+        for reader, sieve in self._sieves.items():
+            if self._cost_s > _FINE_STAMP_S and not self._version()[1]:
+                time.sleep(_FINE_STAMP_S)
+            self._update(reader)
+            sieve.sift()
+            sieve.save()
+        self._last = None
+
+    def _version(self) -> tuple[str, bool]:
+        """What the folder is now, and whether any later change is sure to alter that."""
+        try:
+            status = os.stat(self._folder)
+        except (FileNotFoundError, NotADirectoryError):
+            return "absent", True
+        blur_s = _FINE_STAMP_S if status.st_ctime_ns % 10**9 else _COARSE_STAMP_S
+        return f"{status.st_ino}:{status.st_ctime_ns}", abs(time.time() - status.st_ctime) > blur_s
+
+    def _update(self, reader: str) -> None:
+        version, reliable = self._version()
+        if version == self._sieves[reader].version:
+            return
+        began = time.thread_time()
+        shared = self._last and self._last[0] == version
+        if not (self._last and shared):
+            self._last = (version if reliable else ""), ([] if version == "absent" else os.listdir(self._folder))
+        self._sieves[reader].take(self._last[1], self._last[0])
+        if not shared:
+            self._cost_s = time.thread_time() - began
+        self._rests_until[reader] = time.monotonic() + _REST_FACTOR * self._cost_s
