@@ -2,13 +2,21 @@ PYTHON ?= python3
 BIN := .venv/bin
 LOCK := requirements-dev.lock
 
-.PHONY: demo test lint schemas lock
+.PHONY: demo test proof bench lint schemas lock
 
 demo: .venv/.product
 	$(BIN)/reconcile demo
 
 test: .venv/.development
 	$(BIN)/pytest -q -n 3 --dist worksteal
+
+# The fault tests at every point, where `test` takes a sample.
+proof: .venv/.development
+	TEST_THOROUGH=1 $(BIN)/pytest -q -n 3 --timeout 0 tests/faults tests/simulation
+
+# `make bench ONLY="idle hooks"` runs some of them.
+bench: .venv/.development .venv-peers/.installed
+	$(BIN)/python -m tests.benchmarks $(ONLY)
 
 lint: .venv/.development
 	$(BIN)/ruff check .
@@ -34,4 +42,9 @@ lock:
 
 .venv/.development: .venv/.product
 	$(BIN)/pip install -q -r $(LOCK)
+	@touch $@
+
+.venv-peers/.installed: tests/benchmarks/peers/requirements.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install -q -r $<
 	@touch $@

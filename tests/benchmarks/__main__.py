@@ -1,0 +1,40 @@
+"""Usage: python -m tests.benchmarks [NAME...]"""
+
+import os
+import platform
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.benchmarks import at_rest, beside_peers, step_cost
+
+BENCHMARKS = {
+    benchmark.__name__: benchmark
+    for benchmark in (
+        beside_peers.peers,
+        step_cost.syncs,
+        step_cost.handover,
+        step_cost.steps,
+        step_cost.scale,
+        at_rest.idle,
+        at_rest.history,
+        at_rest.live,
+        at_rest.watching,
+        at_rest.endurance,
+    )
+}
+
+
+def main(names):
+    if unknown := set(names) - set(BENCHMARKS):
+        sys.exit(f"No benchmark {', '.join(unknown)}. There are: {', '.join(BENCHMARKS)}")
+    print(
+        f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, load {os.getloadavg()[0]:.1f}"
+    )
+    for name in names or BENCHMARKS:
+        with tempfile.TemporaryDirectory() as folder:
+            for figure in BENCHMARKS[name](lambda folder=folder: Path(tempfile.mkdtemp(dir=folder))):
+                print(figure, flush=True)
+
+
+main(sys.argv[1:])

@@ -1,0 +1,59 @@
+"""What one step costs, and whether that grows with the pipeline."""
+
+import itertools
+import json
+import statistics
+
+from tests.benchmarks.measuring import Figure, chain, graph_workspace, interleaved, run_graph
+from tests.faults.interception import SYNCS, run_intercepted
+from tests.support.outside_data import SHARED
+
+
+def _syncs_in(folder, steps):
+    ws, calls = graph_workspace(folder, chain(steps)), []
+    run_intercepted(lambda: ws.cli("run", "p", "--wait"), SYNCS, calls.append)
+    return len(calls)
+
+
+def syncs(scratch):
+    yield Figure("syncs per step, in all processes", (_syncs_in(scratch(), 101) - _syncs_in(scratch(), 1)) / 100, "", 8)
+
+
+def handover(scratch):
+    """From one `date` to the next, so it includes the start of that command."""
+    ws = graph_workspace(scratch(), chain(200), command=("date", "+%s%N"))
+    ws.cli("run", "p")
+    ws.spawn("watch", "--until-idle").communicate()
+    times = [int(ws.lines(f"state/logs/p-1.s{n}@1.log")[0]) / 1e6 for n in range(5, 200)]
+    gap = statistics.median(later - earlier for earlier, later in itertools.pairwise(times))
+    yield Figure("a step's exit to its dependent's start, under watch", gap, "ms", 10)
+
+
+def _per_step_ms(scratch, rounds, graphs):
+    """The fixed cost of a run, as one step shows it, is taken off."""
+    graphs = {"one": chain(1), **graphs}
+    medians = interleaved(rounds, **{name: lambda g=g: run_graph(scratch(), g) for name, g in graphs.items()})
+    fixed = medians.pop("one").seconds
+    return {name: 1000 * (sample.seconds - fixed) / (len(graphs[name]) - 1) for name, sample in medians.items()}
+
+
+def _growth(work, costs, name, base, limit):
+    return Figure(work, costs[name] / costs[base], "x", limit, f"{costs[name]:.2f} ms / {costs[base]:.2f} ms")
+
+
+def steps(scratch):
+    costs = _per_step_ms(scratch, 3, {"200": chain(200), "2000": chain(2000)})
+    yield Figure("a step in a chain of 200, with its /bin/true", costs["200"], "ms", 10)
+    yield _growth("per step, chain of 2,000 / of 200", costs, "2000", "200", 1.1)
+
+
+def scale(scratch):
+    graphs = {"1000": chain(1000), "10000": chain(10_000)}
+    for path in (SHARED / "data/dags").glob("montage*"):
+        graphs["montage"] = max(graphs.get("montage", {}), json.loads(path.read_text())["edges"], key=len)
+    costs = _per_step_ms(scratch, 1, graphs)
+    yield _growth("per step, chain of 10,000 / of 1,000", costs, "10000", "1000", 1.5)
+    if "montage" in costs:
+        yield _growth(
+            f"per step, Montage ({len(graphs['montage']):,} steps) / chain of 1,000", costs, "montage", "1000", 1.5
+        )
