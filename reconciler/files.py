@@ -1,8 +1,11 @@
 """Reading files that other people and programs wrote."""
 
 import errno
+import io
 import os
 import stat
+import unicodedata
+from pathlib import Path
 
 from reconciler.errors import Refused
 
@@ -38,10 +41,24 @@ def read_regular(path: StrPath, limit_bytes: int, *, follow_links: bool = False)
 
 def read_text(path: StrPath, limit_bytes: int) -> str:
     """Read a file that a person saved."""
+    data = read_regular(path, limit_bytes, follow_links=True)
     try:
-        return read_regular(path, limit_bytes, follow_links=True).decode("utf-8-sig").replace("\r\n", "\n")
-    except UnicodeDecodeError:
-        raise Unreadable("is not UTF-8 text; save it as UTF-8") from None
+        return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise Unreadable(f"is not UTF-8 text (line {line}); save it as UTF-8") from None
+
+
+def _spellings(name: str) -> list[str]:
+    """A Korean or accented name that was saved on macOS is decomposed, on disk or where it is written down."""
+    return list(dict.fromkeys([name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name)]))
+
+
+def find_file(folder: Path, name: str) -> Path:
+    """The path that a person means by a name, each part spelled as it is on disk."""
+    for part in Path(name).parts:
+        folder = next(filter(os.path.lexists, (folder / spelling for spelling in _spellings(part))), folder / part)
+    return folder
 
 
 def read_tail(path: StrPath, size_bytes: int) -> str:

@@ -1,7 +1,6 @@
 """Finds credentials in text. A finding never carries the secret itself."""
 
 import re
-from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
@@ -9,6 +8,10 @@ from typing import NamedTuple
 class Secret(NamedTuple):
     kind: str
     line: int
+
+    @property
+    def rule(self) -> str:
+        return _rule_of(self.kind)
 
 
 _SHAPES = {
@@ -20,21 +23,37 @@ _SHAPES = {
     "Google API key": r"\bAIza[\w-]{35}",
     "Slack token": r"\bxox[abeprs]-[A-Za-z0-9-]{10,}",
     "Stripe key": r"\b[sr]k_live_[A-Za-z0-9]{16,}",
+    "Hugging Face token": r"\bhf_[A-Za-z0-9]{34}\b",
+    "PyPI token": r"\bpypi-AgE[\w-]{50,}",
+    "chat webhook": r"(?:slack\.com/services/T\w{6,12}/B\w{6,12}|discord\.com/api/webhooks/\d{17,20})/[\w-]{20,}",
     "npm token": r"\bnpm_[A-Za-z0-9]{36}",
     "Telegram bot token": r"(?<![0-9])[0-9]{8,12}:[\w-]{35}(?![\w-])",
     "JSON web token": r"(?<![\w-])eyJ[\w-]{10,}+\.eyJ[\w-]{10,}+\.[\w-]{10,}",
     "bearer token": r"\bBearer (?=[\w.~+/-]{0,200}[0-9])[\w.~+/-]{24,}",
 }
-_ASSIGNMENT = (
-    r"(?i)(?P<name>password|passwd|secret|(?:api|access|secret|account)[_-]?key|token)"
-    r"""["']?(?P<sign>[ \t]{0,4}[=:][ \t]{0,4})(?P<quote>["']?)(?P<value>[^\s"'`,;&\\]{4,400})"""
+_VALUE = r"""(?P<quote>["']?)(?P<value>[^\s"'`,;&\\]{4,400})"""
+_SIGN = r"""["']?(?P<sign>[ \t]{0,4}[=:][ \t]{0,4})"""
+_ASSIGNMENTS = (
+    ("password", rf"(?i)(?:password|passwd|passphrase|비밀번호|패스워드){_SIGN}{_VALUE}"),
+    ("password", rf"""--password["']?(?P<sign>,? ){_VALUE}"""),
+    ("token", rf"(?i)(?:secret|(?:api|access|secret|account)[_-]?key|token){_SIGN}{_VALUE}"),
+    ("password in a URL", r"://[^\s/:@]{0,100}:(?P<value>[^\s/@]{4,200})@"),
 )
-_URL_PASSWORD = r"://[^\s/:@]{1,100}:(?P<value>[^\s/@]{4,200})@"
-# A reference to a secret, a stand-in for one, or code.
+# A reference to a secret, a type or an algorithm, or code.
 _NOT_A_VALUE = (
-    r"(?i)^[$<{%\[(*.=:/~-]|[(\[]|^x+$|^(?:none|null|true|false|pass|password|secret|string)\W*$"
-    r"|your|example|changeme|placeholder|redacted|dummy|^[a-z_]+(?:\.[a-z_]\w*)+\W*$"
+    r"(?i)^[$<{%\[(*.=:/~-]|[(\[]|^[a-z_]+(?:\.[a-z_]\w*)+\W*$"
+    r"|^(?:x+|none|null|true|false|pass|password|secret|string|(?:argon2|sha-?\d|pbkdf2|base64|utf-?8)[\w-]*)\W*$"
 )
+_STAND_IN = r"(?i)your|example|changeme|placeholder|redacted|dummy"
+_VARIABLE = r"^(?:[A-Za-z_]+_(?i:pass)|[a-z]+Pass|(?i:pass(?:word)?_))[A-Za-z_]*$"
+_KEY_LENGTH = 32
+
+
+def _rule_of(kind: str) -> str:
+    return kind.lower().replace(" ", "-")
+
+
+SECRET_RULES = tuple(map(_rule_of, [*_SHAPES, *dict(_ASSIGNMENTS)]))
 
 
 @cache
@@ -42,45 +61,46 @@ def _compiled(pattern: str) -> re.Pattern[str]:
     return re.compile(pattern, re.ASCII)
 
 
-def _is_assigned_secret(match: re.Match[str]) -> bool:
+def _is_secret(kind: str, match: re.Match[str]) -> bool:
     value = match["value"].rstrip(")]}.")
     if not value.isascii() or _compiled(_NOT_A_VALUE).search(value):
         return False
     mixed = any(map(str.isdigit, value)) and any(map(str.isalpha, value))
-    if match["name"].lower() not in ("password", "passwd"):
-        return mixed and len(value) >= 16
+    if _compiled(_STAND_IN).search(value) and not (mixed and len(value) >= _KEY_LENGTH):
+        return False
+    if kind != "password":
+        return kind != "token" or (mixed and len(value) >= 16)
     if match["sign"] == "=" and not match["quote"]:
-        return "pass" not in value.lower() or mixed  # `password=db_password` is code.
+        return not _compiled(_VARIABLE).match(value)  # `password=db_password` is code.
     return len(value) >= 6 and (mixed or bool(match["quote"] and "=" in match["sign"]))
 
 
-def _spans(text: str) -> Iterator[tuple[int, int, str]]:
-    for kind, shape in _SHAPES.items():
-        for match in _compiled(shape).finditer(text):
-            yield *match.span(), kind
-    for match in _compiled(_ASSIGNMENT).finditer(text):
-        if _is_assigned_secret(match):
-            yield *match.span("value"), match["name"].lower()
-    for match in _compiled(_URL_PASSWORD).finditer(text):
-        if not _compiled(_NOT_A_VALUE).search(match["value"]):
-            yield *match.span("value"), "password in a URL"
+def _spans(text: str) -> list[tuple[int, int, str]]:
+    """In order; of two that start together, a known shape comes first."""
+    spans = [(*match.span(), kind) for kind, shape in _SHAPES.items() for match in _compiled(shape).finditer(text)]
+    for kind, pattern in _ASSIGNMENTS:
+        spans += [
+            (*match.span("value"), kind) for match in _compiled(pattern).finditer(text) if _is_secret(kind, match)
+        ]
+    return sorted(spans, key=lambda span: span[0])
 
 
 def find_secrets(text: str) -> list[Secret]:
-    """At most one finding to a line, in order."""
-    found: dict[int, Secret] = {}
-    line, position = 1, 0
-    for start, _, kind in sorted(_spans(text)):
-        line += text.count("\n", position, start)
-        position = start
-        found.setdefault(line, Secret(kind, line))
-    return list(found.values())
+    """In order, with one finding of a kind to a line."""
+    found: dict[Secret, None] = {}
+    line, position = 1, -1
+    for start, _, kind in _spans(text):
+        if start > position:
+            line += text.count("\n", max(position, 0), start)
+            position = start
+            found[Secret(kind, line)] = None
+    return list(found)
 
 
 def redact(text: str) -> str:
     parts: list[str] = []
     position = 0
-    for start, end, _ in sorted(_spans(text)):
+    for start, end, _ in _spans(text):
         if start >= position:
             parts += [text[position:start], "[redacted]"]
         position = max(position, end)

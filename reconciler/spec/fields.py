@@ -10,6 +10,8 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
 from reconciler.guards.ids import ID_PATTERN, NAME_MAX, STEP_MAX, id_problem
+from reconciler.guards.waivers import checked_waivers
+from reconciler.spec.limits import COMMAND_CHARACTERS_MAX
 from reconciler.spec.placeholders import PLACEHOLDER
 
 T = TypeVar("T")
@@ -34,18 +36,37 @@ def _listed(value: Any) -> Any:
     return cast(Any, value) if isinstance(value, list) else [value]
 
 
+def _split_at_commas(value: Any) -> Any:
+    """A comma inside braces belongs to a glob."""
+    if not isinstance(value, str):
+        return _listed(value)
+    return re.split(r",\s++(?![^{}]{0,256}\})", value)
+
+
+def _whole_number(value: Any) -> Any:
+    if isinstance(value, str) and re.fullmatch(r"[0-9]{1,3}(?:\.[0-9]{3})+", value):
+        raise ValueError(f"'{value}' can be read in two ways; write it without the dot, as in 200_000")
+    grouped = isinstance(value, str) and re.fullmatch(r"[0-9]{1,3}(?:[, \xa0\u202f][0-9]{3})+", value)
+    return re.sub(r"\D", "", grouped[0]) if grouped else value
+
+
 def _split_command(value: Any) -> Any:
     if not isinstance(value, str):
         return value
+    if len(value) > COMMAND_CHARACTERS_MAX:
+        raise ValueError(f"this is past the limit of {COMMAND_CHARACTERS_MAX:,} characters; call a script")
     # A placeholder is one word, however it is spaced.
     line = PLACEHOLDER.sub(r"{{\1}}", value).replace("\\\n", " ").strip()
-    unquoted = re.sub(r"""'[^']*'|"(?:[^"\\]|\\.)*"|\\.""", "_", line)
+    unquoted = re.sub(r"""'[^']*'|"(?:[^"\\]|\\.)*+"?|\\.""", "_", line)
     if operator := re.search(r"&&|\|\||[|&;<>`\n]|\$[({A-Za-z_]|^\w+=", unquoted):
         raise ValueError(
             f"{operator[0]!r} is a shell operator, and commands run without a shell; "
             "write [sh, -c, '...'] or call a script"
         )
-    return shlex.split(line)
+    try:
+        return shlex.split(line)
+    except ValueError:
+        raise ValueError("a quote is not closed; close it, or write the command as a list of words") from None
 
 
 def _no_null_bytes(argv: list[str]) -> list[str]:
@@ -73,6 +94,10 @@ def _zone(name: str) -> str:
     return name
 
 
+def _empty_if_null(value: Any) -> Any:
+    return "" if value is None else value
+
+
 def _lowered(value: Any) -> Any:
     return value.strip().lower().replace("-", "_") if isinstance(value, str) else value
 
@@ -86,7 +111,12 @@ StepId = Annotated[str, _id_of_at_most(STEP_MAX), _ID_SCHEMA]
 Zone = Annotated[str, AfterValidator(_zone)]
 Choice = Annotated[T, BeforeValidator(_lowered)]
 Many = Annotated[list[T], BeforeValidator(_listed)]
-Positive = Annotated[int, Field(gt=0, le=10**15)]
+Listed = Annotated[list[T], BeforeValidator(_split_at_commas)]
+"""For ids and globs, which people also write as `a, b` with no brackets."""
+Count = Annotated[int, Field(ge=0, le=10**15), BeforeValidator(_whole_number)]
+Positive = Annotated[int, Field(gt=0, le=10**15), BeforeValidator(_whole_number)]
+TextByName = dict[str, Annotated[Text, BeforeValidator(_empty_if_null)]]
+Waivers = Annotated[TextByName, AfterValidator(checked_waivers)]
 Seconds = Annotated[float, Field(ge=0, le=10**9)]
 Span = Annotated[float, Field(gt=0, le=10**7)]
 Command = Annotated[

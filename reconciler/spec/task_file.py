@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, cast
 
@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from reconciler.guards.ids import STEP_MAX, id_problem
 from reconciler.guards.text import printable
+from reconciler.guards.waivers import injection_objections, secret_objections
 from reconciler.spec.document import Document, read_source
 from reconciler.spec.fields import Positive, StepId
 from reconciler.spec.findings import Finding, Invalid, errors_in
@@ -19,7 +20,7 @@ from reconciler.spec.model import parse
 from reconciler.spec.settings import Settings
 from reconciler.spec.team_rules import SCOPE_EXAMPLE, check_terms, team_problems
 from reconciler.spec.terms import Terms, freeze_terms
-from reconciler.spec.text_rules import injection_findings, secret_findings
+from reconciler.spec.text_rules import ON_DISPATCH, as_findings
 from reconciler.spec.work import Assignment, digest
 
 
@@ -36,22 +37,35 @@ _SCOPE_KEY = re.compile(r"""^["']?allowed_resources["']? *:""", re.MULTILINE)
 
 
 def load_task_file(
-    path: Path, team: str, settings: Settings, *, task_id: str | None = None, allow_no_scope: bool = False
+    path: Path,
+    team: str,
+    settings: Settings,
+    *,
+    task_id: str | None = None,
+    allow_no_scope: bool = False,
+    waivers: Mapping[str, str] = {},
 ) -> tuple[Assignment, list[Finding]]:
     name = printable(str(path))
     text = read_source(path, name, PROMPT_BYTES_MAX)
-    return parse_task(text, name, team, settings, task_id=task_id, allow_no_scope=allow_no_scope)
+    return parse_task(text, name, team, settings, task_id=task_id, allow_no_scope=allow_no_scope, waivers=waivers)
 
 
 def parse_task(
-    text: str, name: str, team: str, settings: Settings, *, task_id: str | None = None, allow_no_scope: bool = False
+    text: str,
+    name: str,
+    team: str,
+    settings: Settings,
+    *,
+    task_id: str | None = None,
+    allow_no_scope: bool = False,
+    waivers: Mapping[str, str] = {},
 ) -> tuple[Assignment, list[Finding]]:
     """The assignment and its warnings. Raises Invalid with every finding if there is an error."""
     front = _FRONT_MATTER.match(text)
     body = text[front.end() :].strip() if front else text.strip()
     document = _terms_document(text, name, front)
     terms = parse(TaskTerms, document)
-    document.findings += secret_findings(text, name) + injection_findings(text, name)
+    document.findings += as_findings(secret_objections(text) + injection_objections(text), name, waivers, ON_DISPATCH)
     check_terms(terms, team, settings, document, ())
     for problem in team_problems(team, settings, prompt=True):
         document.report((), "team", problem)
@@ -73,7 +87,9 @@ def parse_task(
     if errors_in(document.findings):
         raise Invalid(document.findings)
     heading = re.search(r"^#+ .*", body, re.MULTILINE)
-    work = replace(freeze_terms(terms), prompt=digest(body), title=title_of(heading[0] if heading else body))
+    work = replace(
+        freeze_terms(terms), prompt=digest(body), waivers=dict(waivers), title=title_of(heading[0] if heading else body)
+    )
     return Assignment(id=chosen, work=work, text=body, token_budget=terms.token_budget), document.findings
 
 
