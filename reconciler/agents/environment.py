@@ -1,6 +1,7 @@
 """The variables that other people's programs get from us."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 
 from reconciler.jobs.site import Site
 
@@ -22,7 +23,16 @@ def without_our_secrets(site: Site) -> dict[str, str]:
 
 
 def allowed_environment(site: Site, also: Iterable[str] = ()) -> dict[str, str]:
-    """For agents and the code that they write. A name that ends in * is a prefix."""
+    """For the code that agents write, as when it is verified."""
+    return only_allowed(without_our_secrets(site), also)
+
+
+def only_allowed(environment: Mapping[str, str], also: Iterable[str] = ()) -> dict[str, str]:
+    """A name that ends in * is a prefix."""
     names = {*_ALLOWED, *also}
     prefixes = tuple(name[:-1] for name in names if name.endswith("*"))
-    return {key: value for key, value in without_our_secrets(site).items() if key in names or key.startswith(prefixes)}
+    return {name: value for name, value in environment.items() if name in names or name.startswith(prefixes)}
+
+
+def home_of(environment: Mapping[str, str]) -> Path:
+    return Path(environment.get("HOME") or Path.home())

@@ -1,0 +1,44 @@
+"""How each kind of agent is started and understood. A module is named as in `Team.agent`, and has a `DIALECT`."""
+
+import importlib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from reconciler.agents.brief import Brief, Places
+from reconciler.agents.stream import Stream
+
+CLIS = ("claude", "codex", "gemini")
+
+
+class Dialect:
+    """As it stands, that of a plain command: the prompt on stdin, and text on stdout."""
+
+    variables: tuple[str, ...] = ()
+    """What it needs from the environment. A name that ends in * is a prefix."""
+    package = ""
+    """Its name on npm."""
+
+    def argv(self, brief: Brief, places: Places, env: Mapping[str, str], *, sandboxed: bool) -> list[str]:
+        return [*brief.command, *brief.args]
+
+    def home(self, env: Mapping[str, str]) -> Path | None:
+        """The folder in which it keeps its login and sessions."""
+        return None
+
+    def settings(self, places: Places, env: Mapping[str, str]) -> Iterable[Path]:
+        """What it must read and may not change, since that would decide what a later session runs."""
+        return ()
+
+    def has_credentials(self, env: Mapping[str, str]) -> bool:
+        return True
+
+    def stream(self, log: Path) -> Stream | None:
+        return None
+
+    def narrate(self, lines: Iterable[str]) -> Iterable[str]:
+        """Its output for a person to read, in pieces that bring their own line ends."""
+        return lines
+
+
+def dialect_of(agent: str) -> Dialect:
+    return importlib.import_module(f"{__name__}.{agent}").DIALECT if agent in CLIS else Dialect()

@@ -1,0 +1,56 @@
+"""How an attempt is started, on this machine or on a worker's."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from reconciler.agents.brief import Brief, Places
+from reconciler.agents.dialects import dialect_of
+from reconciler.agents.environment import only_allowed
+from reconciler.jobs.launcher import Launch
+
+if TYPE_CHECKING:
+    from reconciler.agents.sandbox import Walls
+
+
+def build_launch(brief: Brief, places: Places, environment: Mapping[str, str], walls: Walls | None = None) -> Launch:
+    """The agent gets the allowed part of `environment`. With `walls` it runs in the sandbox: ask `is_on` first.
+
+    The workdir and the prompt must be in place. The folders of `walls.writable` are made.
+    """
+    dialect = dialect_of(brief.agent)
+    env = only_allowed(environment, (*dialect.variables, *brief.env))
+    env |= {
+        "RECONCILE_TASK": brief.task,
+        "RECONCILE_ATTEMPT": str(brief.attempt),
+        "RECONCILE_HEARTBEAT": str(places.heartbeat),
+        "RECONCILE_RESULT": str(places.result),
+    }
+    if brief.scope:
+        from reconciler.agents.tool_rules import tool_rules
+
+        env["RECONCILE_SCOPE"] = tool_rules(brief.scope, places.workdir, places.exchange)
+    argv = dialect.argv(brief, places, env, sandboxed=walls is not None)
+    if walls is not None:
+        from reconciler.agents.sandbox import confine
+
+        home = dialect.home(env)
+        walls = walls.opened(writable=[places.exchange, *filter(None, [home])], readable=dialect.settings(places, env))
+        for folder in walls.writable:
+            if not os.path.lexists(folder):
+                folder.mkdir(parents=True, exist_ok=True)
+        argv = confine(argv, places.workdir, env, walls)
+    return Launch(
+        argv=argv,
+        cwd=str(places.workdir),
+        env=env,
+        timeout_s=brief.timeout_s,
+        grace_s=brief.grace_s,
+        stdin=str(places.prompt) if brief.prompted else None,
+        stdout=str(places.log),
+        stderr=str(places.error_log) if brief.prompted else None,
+        result=str(places.result),
+        folders=[str(places.exchange)],
+    )
