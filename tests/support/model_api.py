@@ -1,0 +1,125 @@
+"""A scripted model API, speaking as much of Anthropic's, OpenAI's and Google's as their CLIs need.
+
+    python model_api.py SCRIPT.json REQUESTS.jsonl COMMAND...
+
+serves on loopback for as long as the command runs. It makes no outgoing connection and checks no key.
+A script is a list of replies, one for each request that offers tools; the last one repeats. A reply has any of
+
+    text          what the model says
+    tool          a [name, arguments] call
+    status, body  an HTTP error in place of the reply
+    headers       more response headers
+
+Every reply costs TOKENS, in the sense of a budget, and CACHE_READ.
+"""
+
+import json
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+PORT = 8765
+FRESH, OUTPUT, CACHE_READ = 900, 100, 5000
+TOKENS = FRESH + OUTPUT
+
+
+def _anthropic(request, reply, number):
+    usage = {"input_tokens": FRESH - 300, "cache_creation_input_tokens": 300, "cache_read_input_tokens": CACHE_READ}
+    message = {"id": f"msg_{number}", "type": "message", "role": "assistant", "model": request["model"], "content": []}
+    yield {"type": "message_start", "message": message | {"usage": usage | {"output_tokens": 1}}}
+    blocks = [({"type": "text", "text": ""}, {"type": "text_delta", "text": reply["text"]})] if "text" in reply else []
+    if "tool" in reply:
+        name, arguments = reply["tool"]
+        opening = {"type": "tool_use", "id": f"toolu_{number}", "name": name, "input": {}}
+        blocks.append((opening, {"type": "input_json_delta", "partial_json": json.dumps(arguments)}))
+    for index, (opening, delta) in enumerate(blocks):
+        yield {"type": "content_block_start", "index": index, "content_block": opening}
+        yield {"type": "content_block_delta", "index": index, "delta": delta}
+        yield {"type": "content_block_stop", "index": index}
+    stop = {"stop_reason": "tool_use" if "tool" in reply else "end_turn"}
+    yield {"type": "message_delta", "delta": stop, "usage": {"output_tokens": OUTPUT}}
+    yield {"type": "message_stop"}
+
+
+def _openai(request, reply, number):
+    yield {"type": "response.created", "response": {"id": f"resp_{number}"}}
+    if "text" in reply:
+        content = [{"type": "output_text", "text": reply["text"]}]
+        item = {"type": "message", "role": "assistant", "id": f"msg_{number}", "content": content}
+        yield {"type": "response.output_item.done", "item": item}
+    if "tool" in reply:
+        name, arguments = reply["tool"]
+        item = {"type": "function_call", "call_id": f"call_{number}", "name": name, "arguments": json.dumps(arguments)}
+        yield {"type": "response.output_item.done", "item": item}
+    usage = {
+        "input_tokens": FRESH + CACHE_READ,
+        "input_tokens_details": {"cached_tokens": CACHE_READ},
+        "output_tokens": OUTPUT,
+        "output_tokens_details": {"reasoning_tokens": 30},
+        "total_tokens": TOKENS + CACHE_READ,
+    }
+    yield {"type": "response.completed", "response": {"id": f"resp_{number}", "usage": usage}}
+
+
+def _google(request, reply, number):
+    parts = [{"text": reply["text"]}] if "text" in reply else []
+    parts += [{"functionCall": {"name": reply["tool"][0], "args": reply["tool"][1]}}] if "tool" in reply else []
+    usage = {
+        "promptTokenCount": FRESH + CACHE_READ,
+        "cachedContentTokenCount": CACHE_READ,
+        "candidatesTokenCount": OUTPUT - 30,
+        "thoughtsTokenCount": 30,
+        "totalTokenCount": TOKENS + CACHE_READ,
+    }
+    yield {
+        "candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}],
+        "usageMetadata": usage,
+    }
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def _answer(self, status, kind, text, headers=()):
+        self.send_response(status)
+        for name, value in {"content-type": kind, **dict(headers)}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(text.encode())
+
+    def do_POST(self):
+        request, path = json.loads(self.rfile.read(int(self.headers["content-length"]))), self.path.split("?")[0]
+        speakers = {"/messages": _anthropic, "/responses": _openai, ":streamGenerateContent": _google}
+        speak = next((speaker for ending, speaker in speakers.items() if path.endswith(ending)), None)
+        if speak is None:
+            return self._answer(404, "application/json", "{}")
+        number, reply = 0, {"text": "A side reply."}
+        if request.get("tools") or speak is _openai:
+            with self.server.lock, self.server.requests.open("a") as requests:
+                number = self.server.served = self.server.served + 1
+                print(json.dumps(request), file=requests)
+            reply = self.server.script[min(number, len(self.server.script)) - 1]
+        if "status" in reply:
+            return self._answer(
+                reply["status"], "application/json", json.dumps(reply["body"]), reply.get("headers", ())
+            )
+        text = "".join(
+            (f"event: {event['type']}\n" if "type" in event else "") + f"data: {json.dumps(event)}\n\n"
+            for event in speak(request, reply, number)
+        )
+        return self._answer(200, "text/event-stream", text, reply.get("headers", ()))
+
+
+def main(script, requests, *command):
+    server = ThreadingHTTPServer(("127.0.0.1", PORT), _Handler)
+    server.script, server.requests = json.loads(Path(script).read_text()), Path(requests)
+    server.lock, server.served = threading.Lock(), 0
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    return subprocess.call(command)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

@@ -1,0 +1,96 @@
+"""Runs the makers' own CLIs against a scripted model API, in a network namespace that has only loopback.
+
+    agent = RealAgent("claude", tmp_path, [{"tool": ["Bash", {"command": "ls"}]}, {"text": "Done."}])
+    agent.claude("Say hello.", "--settings", file, cwd=folder)    # the CLI by itself
+    agent.reconcile(ws, "dispatch", task, "--team", "dev", "--wait")    # or all of the product around it
+    agent.requests    # what the model was sent
+
+`model_api.py` describes the script. The CLI has a new HOME and a dummy key. Each run starts the script again.
+"""
+
+import json
+import os
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from tests.support import model_api
+from tests.support.outside_data import CHECKOUT
+from tests.support.workspace import RECONCILE
+
+PROGRAMS = CHECKOUT / ".tools/agent-clis/node_modules/.bin"
+_URL = f"http://127.0.0.1:{model_api.PORT}"
+_VARIABLES = {
+    "claude": {
+        "ANTHROPIC_BASE_URL": _URL,
+        "ANTHROPIC_API_KEY": "dummy",
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    },
+    "codex": {"OPENAI_API_KEY": "dummy"},
+    "gemini": {"GOOGLE_GEMINI_BASE_URL": _URL, "GEMINI_API_KEY": "dummy"},
+}
+_SETTINGS = {
+    "codex": (
+        ".codex/config.toml",
+        'model_provider = "scripted"\ncheck_for_update_on_startup = false\nanalytics.enabled = false\n'
+        f'[model_providers.scripted]\nname = "scripted"\nbase_url = "{_URL}/v1"\nenv_key = "OPENAI_API_KEY"\n',
+    ),
+    "gemini": (
+        ".gemini/settings.json",
+        '{"security": {"auth": {"selectedType": "gemini-api-key"}}, "privacy": {"usageStatisticsEnabled": false}}',
+    ),
+}
+
+
+@cache
+def _own_network():
+    """The words that run a command in a new network namespace, or None where that is not allowed."""
+    for user in ([], ["--map-root-user"]):
+        words = ["unshare", "--net", *user, "sh", "-c", 'PATH="$PATH:/usr/sbin" ip link set lo up && exec "$@"', "sh"]
+        if subprocess.run([*words, "true"], capture_output=True).returncode == 0:
+            return words
+    return None
+
+
+class RealAgent:
+    def __init__(self, name, folder, script):
+        if not (PROGRAMS / name).exists():
+            pytest.skip(f"{name} is not installed; source .ci/install/agent-clis.sh")
+        if _own_network() is None:
+            pytest.skip("a network namespace cannot be made here")
+        self.program = PROGRAMS / name
+        self._folder = Path(folder) / f"real-{name}"
+        self.home = self._folder / "home"
+        self.home.mkdir(parents=True)
+        self.script = script
+        path = f"{PROGRAMS}:{os.environ['PATH']}"
+        self.env = {"HOME": str(self.home), "PATH": path, "LANG": "C.UTF-8", **_VARIABLES[name]}
+        if name in _SETTINGS:
+            relative, text = _SETTINGS[name]
+            (self.home / relative).parent.mkdir()
+            (self.home / relative).write_text(text)
+
+    def run(self, *command, cwd, stdin=""):
+        """Any command, with the API beside it. It must not leave an agent running, since the API goes with it."""
+        script = self._folder / "script.json"
+        script.write_text(json.dumps(self.script))
+        served = [sys.executable, model_api.__file__, script, self._folder / "requests.jsonl"]
+        argv = list(map(str, [*_own_network(), *served, *command]))
+        return subprocess.run(argv, cwd=cwd, env=self.env, input=stdin, capture_output=True, text=True, timeout=240)
+
+    def claude(self, prompt, *args, cwd):
+        """The events of one headless run."""
+        done = self.run(self.program, "-p", "--output-format", "stream-json", "--verbose", *args, cwd=cwd, stdin=prompt)
+        assert done.stdout, done.stderr
+        return [json.loads(line) for line in done.stdout.splitlines()]
+
+    def reconcile(self, ws, *args):
+        return self.run(*RECONCILE, *args, cwd=ws.root)
+
+    @property
+    def requests(self):
+        path = self._folder / "requests.jsonl"
+        return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
