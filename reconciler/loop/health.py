@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 import msgspec
 
+from reconciler.guards.text import duration
 from reconciler.jobs.publish import as_json
 from reconciler.loop.reconciler import Reconciler
 from reconciler.plan.admission import Load
@@ -15,7 +16,7 @@ from reconciler.records.workspace import Problem
 from reconciler.store import durable
 from reconciler.store.layout import Layout
 
-_STOPPED_AFTER_S = 150  # Two missed minutes of a crontab line.
+STOPPED_AFTER_S = 150  # Two missed minutes of a crontab line.
 
 
 class Health(msgspec.Struct, frozen=True, kw_only=True):
@@ -40,6 +41,7 @@ def write_health(reconciler: Reconciler, by: str) -> None:
     now = datetime.fromtimestamp(int(world.now), UTC)
     before = read_health(layout) or Health(last_tick=now)
     others_watch = before.watcher_pid if before.watcher_pid != os.getpid() else None
+    broken_files = sum(not file.valid for file in world.spec.files)
     health = Health(
         last_tick=now,
         last_unattended_tick=now if by == "tick" else before.last_unattended_tick,
@@ -50,15 +52,26 @@ def write_health(reconciler: Reconciler, by: str) -> None:
             "reserved": Load(world).reserved_in_all,
             "daily_limit": world.settings.limits.daily_tokens,
         },
-        error_count=world.records.count(Problem, "open") + sum(not file.valid for file in world.spec.files),
+        error_count=world.records.count(Problem, "open") + broken_files + bool(reconciler.settings_error),
     )
     with contextlib.suppress(OSError):  # It is only a view.
         durable.replace(layout.health, as_json(health))
 
 
 def is_ticking(health: Health | None, now: float) -> bool:
-    if health is None:
+    if health is None or abs(now - health.last_tick.timestamp()) >= STOPPED_AFTER_S:
         return False
     if health.watcher_pid and os.path.exists(f"/proc/{health.watcher_pid}"):
-        return now - health.last_tick.timestamp() < _STOPPED_AFTER_S
-    return bool(health.last_unattended_tick and now - health.last_unattended_tick.timestamp() < _STOPPED_AFTER_S)
+        return True
+    return bool(health.last_unattended_tick and now - health.last_unattended_tick.timestamp() < STOPPED_AFTER_S)
+
+
+def why_not_ticking(health: Health | None, now: float) -> str | None:
+    if is_ticking(health, now):
+        return None
+    if health is None:
+        return "Nothing is ticking, and there has been no tick yet"
+    silent_s = now - health.last_tick.timestamp()
+    if silent_s >= STOPPED_AFTER_S:
+        return f"Ticks have stopped: nothing is ticking, and the last tick was {duration(silent_s)} ago"
+    return "Nothing is ticking: neither `watch` nor a timer is at work"

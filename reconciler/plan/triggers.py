@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from reconciler.plan import firings
 from reconciler.plan.controller import Controller, each_pass, on_closed
 from reconciler.plan.notices import notify
+from reconciler.plan.outside import timer_team
 from reconciler.plan.world import World
 from reconciler.records.task import Task
 from reconciler.records.trigger import Cursor, Event, Marker, NewMarkers, SavedAt
@@ -108,7 +109,8 @@ def _take_other_markers(world: World) -> None:
 
 def _announce(world: World, marker: Marker) -> None:
     if not marker.notified:
-        team, summary = marker.team and f" ({marker.team})", marker.summary and f": {marker.summary}"
+        name = timer_team(world, marker.id) or marker.team
+        team, summary = name and f" ({name})", marker.summary and f": {marker.summary}"
         notify(world, "completion", marker.id, f"{marker.id}{team} done{summary}")
 
 

@@ -18,6 +18,15 @@ def segments(layout: Layout) -> list[tuple[int, Path]]:
     return [(int(name[:-6]), layout.segments / name) for name in sorted(names) if name[:-6].isdecimal()]
 
 
+def newest_segment_began(layout: Layout) -> float | None:
+    """When the first commit in ledger.jsonl was made, if it holds more than one line."""
+    with open(layout.ledger, "rb") as file:
+        lines = [line.rstrip(b"\n") for line in (file.readline(), file.readline())]
+    if not all(map(is_whole, lines)):
+        return None
+    return next(entry.at for entry in map(decode_entry, lines) if not entry.opening)
+
+
 def entries(
     layout: Layout, *, holding: bytes = b"", first: int = 0, last: int | None = None, newest_first: bool = False
 ) -> Iterator[Entry]:

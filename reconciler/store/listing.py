@@ -17,6 +17,8 @@ _FINE_STAMP_S, _COARSE_STAMP_S = 0.02, 2.0
 """Two changes this close may give a folder the same time: a kernel tick, or more where times are whole seconds."""
 _REST_FACTOR = 20
 """A process that keeps changing the folder spends at most a twentieth of its time on reading it again."""
+_WORTH_SAVING = 200
+"""Fewer settled names are quickly judged again."""
 
 
 class _Sieve:
@@ -54,11 +56,14 @@ class _Sieve:
             self.open, self._unsaved = [name for name in self.open if name not in settled], True
         return self.open
 
+    @property
+    def worth_saving(self) -> bool:
+        return len(self._settled or ()) >= _WORTH_SAVING or self._path.exists()
+
     def save(self) -> None:
         if self._unsaved:
             heading = json.dumps([self.terms, self.version, self.open])
-            with contextlib.suppress(OSError):
-                durable.replace(self._path, os.fsencode(f"{heading}\n" + "/".join([*self._load_settled(), ""])))
+            durable.replace(self._path, os.fsencode(f"{heading}\n" + "/".join([*self._load_settled(), ""])))
         self._settled, self._unsaved = None, False
 
 
@@ -96,11 +101,12 @@ class Listing:
     def save(self) -> None:
         """Catch up first, so that the next tick does not pay for this one's changes."""
         for reader, sieve in self._sieves.items():
-            if self._cost_s > _FINE_STAMP_S and not self._version()[1]:
-                time.sleep(_FINE_STAMP_S)
-            self._update(reader)
-            sieve.sift()
-            sieve.save()
+            with contextlib.suppress(OSError):  # It is only a cache.
+                if sieve.worth_saving:
+                    time.sleep(0 if self._version()[1] else _FINE_STAMP_S)
+                    self._update(reader)
+                    sieve.sift()
+                    sieve.save()
         self._last = None
 
     def _version(self) -> tuple[str, bool]:

@@ -2,16 +2,27 @@
 
 import argparse
 from datetime import datetime
+from typing import Any
 
 from reconciler.cli.output import columns, print_json, say, styled_state
 from reconciler.cli.session import open_workspace
 from reconciler.loop.pipelines import list_pipelines
 
 
+def _time(text: str) -> datetime:
+    try:
+        return datetime.fromisoformat(text.strip().upper())
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"write a time such as 2027-03-14T09:00+09:00, not {text!r}") from None
+
+
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--at", type=datetime.fromisoformat, metavar="TIME", help="give the first run after this ISO 8601 time"
-    )
+    parser.add_argument("--at", type=_time, metavar="TIME", help="give the first run after this ISO 8601 time")
+
+
+def _triggers(entry: dict[str, Any]) -> str:
+    scheduled = [f"next run {entry['next_run'] or 'never'}"] if entry["schedules"] and entry["valid"] else []
+    return "; ".join([*scheduled, *(f"on {glob}" for glob in entry["events"])])
 
 
 def run(args: argparse.Namespace) -> None:
@@ -27,7 +38,7 @@ def run(args: argparse.Namespace) -> None:
                 (entry["id"], "bold"),
                 ("valid", "green") if entry["valid"] else styled_state("invalid"),
                 entry["file"],
-                f"next run {entry['next_run']}" if entry["next_run"] else "",
+                _triggers(entry),
             )
             for entry in pipelines
         )
