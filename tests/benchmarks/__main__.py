@@ -28,9 +28,8 @@ BENCHMARKS = {
 def main(names):
     if unknown := set(names) - set(BENCHMARKS):
         sys.exit(f"No benchmark {', '.join(unknown)}. There are: {', '.join(BENCHMARKS)}")
-    print(
-        f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, load {os.getloadavg()[0]:.1f}"
-    )
+    load = os.getloadavg()[0]
+    print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, load {load:.1f}")
     for name in names or BENCHMARKS:
         with tempfile.TemporaryDirectory() as folder:
             for figure in BENCHMARKS[name](lambda folder=folder: Path(tempfile.mkdtemp(dir=folder))):

@@ -103,7 +103,7 @@ class Cut:
             elif inode in made:
                 os.link(made[inode], path)
             else:
-                kept = len(os.path.commonprefix([safe, written.content]))
+                kept = len(safe) if written.content.startswith(safe) else 0
                 torn = written.content[: (kept + len(written.content)) // 2]
                 with open(made.setdefault(inode, path), "wb") as file:
                     file.write({"dropped": safe, "torn": torn, "kept": written.content}[fate])
