@@ -94,7 +94,7 @@ class Views:
             step = self.world.find(Step, name) if found.run and not found.attempts else None
             # A task that a failure elsewhere withdrew before it began is, to a person, a skipped step.
             skipped = {"state": "skipped"} if step and step.state == "skipped" else {}
-            return self.task(found) | {"attempts": attempts} | skipped
+            return self.task(found) | {"attempts": attempts, "waivers": found.work.waivers} | skipped
         if isinstance(found, Gate):
             return self._common(found) | {"run": found.run, "decided_by": found.decided_by}
         absent = {"attempt": 0, "tokens": 0, "workdir": None, "branch": None, "commit": None}

@@ -1,6 +1,6 @@
 """Requests in which a person decides about existing work. Each answers with a sentence."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
@@ -11,6 +11,7 @@ from reconciler.plan.notices import clean
 from reconciler.plan.reopening import reopen
 from reconciler.plan.requests import Request
 from reconciler.plan.subjects import Subject, approval_fingerprint, subject
+from reconciler.plan.waivers import announce_waivers
 from reconciler.plan.withdrawal import withdraw
 from reconciler.plan.world import World
 from reconciler.records.pipeline import Gate, Run, Step
@@ -92,6 +93,7 @@ class Retry(Request[str]):
     note: str = ""
     budget: int | None = None
     """A new limit for the task's or its run's tokens."""
+    waivers: dict[str, str] = field(default_factory=dict[str, str])
 
     def apply(self, world: World) -> str:
         found = subject(world, self.id)
@@ -116,6 +118,9 @@ class Retry(Request[str]):
 
     def _reopen(self, world: World, task_id: str) -> None:
         task = reopen(world, world.revive(Task, task_id), f"retried by {self.by}", self.note)
+        if self.waivers:
+            task = world.amend(task, work=replace(task.work, waivers=task.work.waivers | self.waivers))
+            announce_waivers(world, task.id, self.by, self.waivers)
         if self.budget and not task.run:
             world.amend(task, work=replace(task.work, token_estimate=self.budget))
 

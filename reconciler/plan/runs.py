@@ -9,6 +9,7 @@ from reconciler.plan.budgets import open_today, today
 from reconciler.plan.controller import Controller
 from reconciler.plan.gates import drop_gate
 from reconciler.plan.notices import notify
+from reconciler.plan.waivers import announce_waivers
 from reconciler.plan.world import World
 from reconciler.records.pipeline import Gate, Run, Step
 from reconciler.records.questions import IdInUse
@@ -49,6 +50,8 @@ def create_run(
         world.create(Gate(id=run.part(gate.id), run=run_id, rule=gate))
     for position, step in enumerate(blueprint.steps):
         world.create(Step(id=run.part(step.id), run=run_id, position=position, rule=step))
+    waivers = {f"{name} in {step.id}": why for step in blueprint.steps for name, why in step.work.waivers.items()}
+    announce_waivers(world, run_id, f"The pipeline {blueprint.id}", waivers)
     return run
 
 

@@ -11,7 +11,7 @@ from reconciler.spec.work import Blueprint, GateRule, StepRule, digest
 
 
 def freeze(pipeline: Pipeline, pipeline_id: str, source: str, prompts: list[str | None]) -> Blueprint:
-    digests = {prompt: digest(prompt) for prompt in prompts if prompt is not None}
+    digests = {prompt: digest(prompt) for prompt in dict.fromkeys(prompts) if prompt is not None}
     share = pipeline.token_budget // max(1, sum(prompt is not None for prompt in prompts))
     # Every step descends from one that has no dependencies, so a gate on those guards the whole run.
     roots = [step.id for step in pipeline.steps if not step.depends_on]
@@ -29,6 +29,7 @@ def freeze(pipeline: Pipeline, pipeline_id: str, source: str, prompts: list[str 
             prompt=None if prompt is None else digests[prompt],
             placeholders=tuple({name: None for text in texts_of(step, prompt) for name in names_in(text)}),
             context=tuple(step.inject_context.source) if step.inject_context else (),
+            waivers=step.waive,
             token_estimate=0 if prompt is None else estimate,
         )
         needs, gates = tuple(dict.fromkeys(step.depends_on)), tuple(gates_of.get(step.id, ()))
@@ -48,7 +49,7 @@ def freeze(pipeline: Pipeline, pipeline_id: str, source: str, prompts: list[str 
 
 
 def title_of(prompt: str) -> str:
-    return one_line(prompt.strip().partition("\n")[0].lstrip("# "), 100)
+    return one_line(prompt[:4000].strip().partition("\n")[0].lstrip("# "), 100)
 
 
 def _freeze_gate(gate: Gate) -> GateRule:

@@ -1,10 +1,24 @@
 """pipelines/*.yaml."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
+from pydantic import AfterValidator, Field, WithJsonSchema
 
-from reconciler.spec.fields import Choice, Command, Many, Name, Positive, Seconds, Span, StepId, Text
+from reconciler.spec.fields import (
+    Choice,
+    Command,
+    Count,
+    Listed,
+    Many,
+    Name,
+    Positive,
+    Seconds,
+    Span,
+    StepId,
+    Text,
+    TextByName,
+    Waivers,
+)
 from reconciler.spec.limits import STEPS_MAX
 from reconciler.spec.model import Model
 from reconciler.spec.terms import Terms
@@ -15,10 +29,6 @@ def _supported(version: str) -> str:
     if version not in ("1", "1.0"):
         raise ValueError(f"'{version}' is not supported; this release reads version 1")
     return version
-
-
-def _empty_if_null(value: Any) -> Any:
-    return "" if value is None else value
 
 
 class Gate(Model):
@@ -32,7 +42,7 @@ class Gate(Model):
     timeout_minutes: Span = 10
     approval: Choice[Literal["each_run", "each_version"]] | None = None
     """Passes when a person approves: for each run, or until the pipeline changes."""
-    before: Many[StepId] = []
+    before: Listed[StepId] = []
     """The steps that wait for this gate. Default: the whole run."""
 
 
@@ -45,7 +55,7 @@ class Step(Terms):
     id: StepId
     description: Text = ""
     target_team: Name
-    depends_on: Many[StepId] = []
+    depends_on: Listed[StepId] = []
     run: Command | None = None
     """A command, in place of a prompt."""
     task_desc: Text | None = None
@@ -53,10 +63,12 @@ class Step(Terms):
     task_file: Text | None = None
     """A file that holds the prompt, relative to pipelines/ or else to the workspace."""
     inject_context: Context | None = None
-    token_estimate: Annotated[int, Field(ge=0, le=10**15)] | None = None
+    token_estimate: Count | None = None
     """Reserved at the start. Default: an equal share of the budget."""
     allow_no_scope: bool = False
     """Let a prompt step work in the workspace, with no scope."""
+    waive: Waivers = {}
+    """Guard rules that do not apply to this step's own text, each with the reason."""
 
 
 class Pipeline(Model):
@@ -68,8 +80,8 @@ class Pipeline(Model):
     token_budget: Positive
     blast_radius: Choice[Literal["step", "team", "pipeline"]]
     """Which unstarted steps a failure skips: its dependents, also those of its team, or all."""
-    allowed_teams: Annotated[Many[Name], Field(min_length=1)]
-    params: dict[str, Annotated[Text, BeforeValidator(_empty_if_null)]] = {}
+    allowed_teams: Annotated[Listed[Name], Field(min_length=1)]
+    params: TextByName = {}
     """Defaults for {{ params.NAME }}."""
     gates: Annotated[Many[Gate], Field(min_length=1)]
     steps: Annotated[Many[Step], Field(min_length=1, max_length=STEPS_MAX)]

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from reconciler.spec.fields import Choice, Commands, Many, Name, Positive, Span, Text
+from reconciler.spec.fields import Choice, Commands, Listed, Many, Name, Positive, Span, Text
 from reconciler.spec.model import Model
 from reconciler.spec.work import Review, Scope, Work
 
@@ -19,9 +19,9 @@ RepositoryPath = Annotated[str, AfterValidator(_inside_repository)]
 
 
 class AllowedResources(Model):
-    paths: Many[RepositoryPath]
+    paths: Listed[RepositoryPath]
     """Globs of what may change. An empty list means read-only."""
-    forbidden_paths: Many[RepositoryPath] = []
+    forbidden_paths: Listed[RepositoryPath] = []
     """Globs of what may not change; these win."""
     commands: Many[Text] | None = None
     """The shell commands that the agent may run. Default: any."""

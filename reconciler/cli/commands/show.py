@@ -33,6 +33,7 @@ def run(args: argparse.Namespace) -> None:
         (((key.replace("_", " "), "dim"), one_line(str(value), 500)) for key, value in facts.items() if value), "  "
     )
     say()
+    section("Waivers", list(shown.get("waivers", {}).items()))
     section("Gates", [_part(name, gate) for name, gate in shown.get("gates", {}).items()])
     section("Steps", [_part(name, step, step["team"]) for name, step in shown.get("steps", {}).items()])
     section(
