@@ -1,0 +1,23 @@
+"""`<task>.done.notified`, by which we and older scripts tell each other that a completion has been announced."""
+
+import os
+from datetime import UTC, datetime
+
+from reconciler.jobs.publish import as_json
+from reconciler.jobs.site import Site
+from reconciler.records.calls import MarkNotified, Notified
+from reconciler.store import durable
+
+
+def is_notified(site: Site, task: str) -> bool:
+    return os.path.lexists(f"{site.layout.events}/{task}.done.notified")
+
+
+def ask_notified(site: Site, question: Notified) -> bool:
+    return is_notified(site, question.key)
+
+
+def mark_notified(site: Site, effect: MarkNotified) -> None:
+    content = {"task_id": effect.task, "notified_at": datetime.fromtimestamp(int(site.clock.now()), UTC)}
+    durable.create(site.layout.events / f"{effect.task}.done.notified", as_json(content))
+    durable.sync_folder(site.layout.events)

@@ -1,0 +1,109 @@
+"""The job that waits for presses and commands.
+
+Telegram forgets an update when a later offset is asked for. That is the next job's, which starts after the commit.
+"""
+
+import contextlib
+import time
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from reconciler.files import signature
+from reconciler.guards.secrets import redact
+from reconciler.guards.text import one_line
+from reconciler.jobs.site import Site
+from reconciler.notify.credentials import setup
+from reconciler.notify.telegram import Bot, CallFailed
+from reconciler.records.calls import LISTEN_S, Outcome, Poll, Update
+from reconciler.spec.catalog import SETTINGS_FILE
+
+_HELD_S = 25
+_PACE_S = 0.5  # For a server or proxy that does not hold the request.
+_QUEUED_MAX_S = 86400
+
+
+class _User(msgspec.Struct):
+    id: int
+    first_name: str = ""
+    username: str = ""
+
+
+class _Chat(msgspec.Struct):
+    id: int | str
+
+
+class _Message(msgspec.Struct):
+    message_id: int | None = None
+    chat: _Chat | None = None
+    sender: _User | None = msgspec.field(name="from", default=None)
+    date: float = 0
+    text: str = ""
+    forward_origin: Any = None
+
+
+class _Press(msgspec.Struct):
+    id: str | int
+    sender: _User = msgspec.field(name="from")
+    message: _Message | None = None
+    data: str = ""
+
+
+class _Update(msgspec.Struct):
+    message: _Message | None = None
+    callback_query: _Press | None = None
+
+
+class _Numbered(msgspec.Struct):
+    update_id: int
+
+
+def _read(bot: Bot, raw: Any, now: float) -> Update | None:
+    try:
+        update = msgspec.convert(raw, _Update)
+    except msgspec.ValidationError:
+        return None
+    press = update.callback_query
+    message = (press.message if press else update.message) or _Message()
+    sender, text = (press.sender, press.data) if press else (message.sender, message.text)
+    if sender is None or not (press or (text.startswith("/") and not message.forward_origin)):
+        return None
+    return Update(
+        user_id=sender.id,
+        user_name=one_line(sender.first_name + (f" @{sender.username}" if sender.username else ""), 80),
+        text=one_line(redact(bot.hide_token(text)), 1000),
+        # Telegram keeps a message for a day, so any other date comes from a wrong clock.
+        at=message.date if not press and 0 <= now - message.date <= _QUEUED_MAX_S else now,
+        press=press and str(press.id),
+        chat=message.chat and str(message.chat.id),
+        message_id=message.message_id,
+    )
+
+
+def _listen(site: Site, bot: Bot, job: Poll) -> Outcome:
+    held_s = _HELD_S if job.long else 0
+    body: dict[str, Any] = {"timeout": held_s, "allowed_updates": ["message", "callback_query"]}
+    if job.offset is not None and job.offset_setup == setup(site, "telegram"):
+        body["offset"] = job.offset
+    settings_file, ends = site.layout.root / SETTINGS_FILE, time.monotonic() + LISTEN_S
+    settings = signature(settings_file)
+    while not (raws := bot.call("getUpdates", body, held_s=held_s)):
+        if not job.long or time.monotonic() > ends or signature(settings_file) != settings:
+            return Outcome(done=True)
+        time.sleep(_PACE_S)
+    offset = 1 + max(update.update_id for update in msgspec.convert(raws, list[_Numbered]))
+    updates = (_read(bot, raw, site.clock.now()) for raw in raws)
+    return Outcome(done=True, updates=tuple(filter(None, updates)), offset=offset)
+
+
+def poll(site: Site, job: Poll) -> Outcome:
+    try:
+        with Bot(site) as bot:
+            for press, text in job.answers.items():
+                with contextlib.suppress(CallFailed):  # It may be too late, and the edit says the same.
+                    bot.call("answerCallbackQuery", {"callback_query_id": press, "text": text})
+            outcome = _listen(site, bot, job)
+    except CallFailed as failure:
+        outcome = failure.outcome
+    return replace(outcome, setup=setup(site, "telegram"))

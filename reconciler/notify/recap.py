@@ -1,0 +1,33 @@
+"""Reads from the ledger what ended in some time."""
+
+from itertools import takewhile
+
+from reconciler.jobs.site import Site
+from reconciler.records.calls import Ended, Recall, Recap
+from reconciler.records.pipeline import Run
+from reconciler.records.task import Task
+from reconciler.store import history
+
+
+def recall(site: Site, job: Recall) -> Recap:
+    """Work that was retried counts by how it ended last."""
+    endings: dict[str, Task | Run] = {}
+    for entry in takewhile(lambda entry: entry.at > job.since, history.entries(site.layout, newest_first=True)):
+        for record in reversed(entry.records) if entry.at <= job.until else ():
+            if isinstance(record, Task | Run) and record.final and record.entered == entry.commit:
+                endings.setdefault(record.id, record)
+    landed: list[Ended] = []
+    failed: list[Ended] = []
+    others_done = 0
+    for record in reversed(endings.values()):
+        task = record if isinstance(record, Task) else None
+        if task and task.parent:
+            continue
+        title, commit = (task.work.title, task.patch and task.patch.commit) if task else ("", None)
+        if record.state in ("failed", "escalated", "quarantined"):
+            failed.append(Ended(id=record.id, title=title, reason=f"{record.state}, {record.reason}"))
+        elif record.state == "done" and commit:
+            landed.append(Ended(id=record.id, title=title, reason=record.reason, commit=commit))
+        elif record.state == "done":
+            others_done += 1
+    return Recap(landed=tuple(landed), failed=tuple(failed), others_done=others_done)

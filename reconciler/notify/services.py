@@ -1,0 +1,45 @@
+"""Slack, mail and the rest, through Apprise. Its URLs hold credentials, so errors name only the service."""
+
+import logging
+from typing import Any
+
+from reconciler.errors import Refused
+from reconciler.jobs.site import Site
+from reconciler.notify.credentials import missing_secret, secret, variable
+from reconciler.records.calls import Message, Outcome
+
+
+def load_services(site: Site) -> list[Any]:
+    """An Apprise object for each URL, so that we learn which of them fail."""
+    try:
+        import apprise
+    except ImportError:
+        raise Refused("notify.apprise needs an extra: pip install 'agent-reconciler[apprise]'") from None
+    logging.getLogger("apprise").disabled = True
+    if not (urls := secret(site, "apprise")):
+        raise Refused(missing_secret(site, "apprise"))
+    everything: Any = apprise.Apprise()
+    if not everything.add(urls) or not len(everything):
+        raise Refused(f"{variable(site, 'apprise')} holds a URL that Apprise does not understand")
+    return [apprise.Apprise(service) for service in everything]
+
+
+def post(site: Site, message: Message) -> Outcome:
+    from concurrent.futures import ThreadPoolExecutor
+
+    try:
+        services = load_services(site)
+    except Refused as refusal:
+        return Outcome(error=str(refusal), permanent=True)
+
+    def reach(service: Any) -> bool:
+        return bool(service.notify(body=message.text, title="agent-reconciler", body_format="text"))
+
+    with ThreadPoolExecutor() as pool:
+        reached = list(pool.map(reach, services))
+    failed = [f"{services[index][0].service_name} (URL {index + 1})" for index, ok in enumerate(reached) if not ok]
+    if not failed:
+        return Outcome(done=True)
+    # Sending again would repeat the message wherever it has arrived.
+    error = f"Apprise could not deliver to {', '.join(failed)} of {variable(site, 'apprise')}"
+    return Outcome(done=any(reached), error=error, permanent=any(reached))

@@ -1,0 +1,110 @@
+"""A client for Telegram's Bot API. The token is part of every URL, so no error leaves here with it."""
+
+import re
+from typing import Any, Self
+
+import httpx
+import msgspec
+
+from reconciler.guards.text import one_line
+from reconciler.jobs.site import Site
+from reconciler.notify.credentials import missing_secret, secret, variable
+from reconciler.records.calls import CALL_TIMEOUT_S, Message, Outcome
+
+_RETRY_AFTER_MAX_S = 86400
+_ADVICE = {
+    400: "Check notify.telegram.chat_id, and that the bot is in that chat",
+    401: "Check the token in {variable}",
+    403: "Unblock the bot, or add it to the chat again",
+    404: "Check the token in {variable}, and notify.telegram.api_url",
+    409: "Another program or a webhook reads this bot's updates. Use a bot of our own, or remove approver_ids",
+}
+
+
+class CallFailed(Exception):
+    def __init__(self, outcome: Outcome) -> None:
+        super().__init__(outcome.error)
+        self.outcome = outcome
+
+
+class _Parameters(msgspec.Struct, frozen=True):
+    retry_after: float | None = None
+    migrate_to_chat_id: int | None = None
+
+
+class _Reply(msgspec.Struct):
+    ok: bool = False
+    result: Any = None
+    error_code: int | None = None
+    description: str = ""
+    parameters: _Parameters = _Parameters()
+
+
+class Bot:
+    """Everything here raises CallFailed."""
+
+    def __init__(self, site: Site) -> None:
+        telegram = site.settings.notify.telegram
+        self._token, self._variable = secret(site, "telegram"), variable(site, "telegram")
+        if not (telegram and self._token):
+            raise CallFailed(Outcome(error=missing_secret(site, "telegram"), permanent=True))
+        if not re.fullmatch(r"[\w:.-]+", self._token, re.ASCII):
+            raise CallFailed(Outcome(error=f"{self._variable} holds more than a bot's token", permanent=True))
+        self._url = f"{telegram.api_url.rstrip('/')}/bot{self._token}"
+        self._client = httpx.Client()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._client.close()
+
+    def hide_token(self, text: str) -> str:
+        # The part before the colon is the bot's public id, and the colon may have been escaped.
+        return text.replace(self._token, "[token]").replace(self._token.rpartition(":")[2] or self._token, "[token]")
+
+    def call(self, method: str, body: dict[str, Any], *, held_s: float = 0) -> Any:
+        """`held_s` is how long the server was asked to keep the request."""
+        try:
+            response = self._client.post(f"{self._url}/{method}", json=body, timeout=CALL_TIMEOUT_S + held_s)
+        except (httpx.InvalidURL, httpx.UnsupportedProtocol):
+            raise CallFailed(Outcome(error="notify.telegram.api_url is no http(s) URL", permanent=True)) from None
+        except httpx.HTTPError as error:
+            cause = one_line(self.hide_token(f"{type(error).__name__}: {error}"))
+            raise CallFailed(Outcome(error=f"Telegram cannot be reached ({cause})")) from None
+        try:
+            reply = msgspec.json.decode(response.content, type=_Reply)
+        except (msgspec.DecodeError, UnicodeError):
+            reply = _Reply(description="the answer is not the Bot API's")
+        if not reply.ok:
+            raise CallFailed(self._refusal(response, reply))
+        return reply.result
+
+    def _refusal(self, response: httpx.Response, reply: _Reply) -> Outcome:
+        code, moved_to = reply.error_code or response.status_code, reply.parameters.migrate_to_chat_id
+        header = response.headers.get("retry-after", "")
+        wait_s = reply.parameters.retry_after or (float(header) if header.isdecimal() else None)
+        advice = f". {_ADVICE[code].format(variable=self._variable)}" if code in _ADVICE else ""
+        return Outcome(
+            error=f"Telegram answered {code}: {one_line(self.hide_token(reply.description))}{advice}",
+            code=code,
+            permanent=300 <= code < 500 and code not in (408, 409, 429),
+            retry_after_s=min(max(wait_s, 1), _RETRY_AFTER_MAX_S) if wait_s else None,
+            moved_to=None if moved_to is None else str(moved_to),
+        )
+
+    def post(self, message: Message) -> int | None:
+        """Gives the id of a new message. There is no `parse_mode`, so text stays text."""
+        chat = int(message.chat) if re.fullmatch(r"-?\d{1,19}", message.chat) else message.chat
+        body: dict[str, Any] = {"chat_id": chat, "text": message.text, "link_preview_options": {"is_disabled": True}}
+        if message.replaces:
+            self.call("editMessageText", body | {"message_id": message.replaces})  # That removes its buttons too.
+            return None
+        if message.buttons:
+            row = [{"text": verb.title(), "callback_data": f"{verb}:{message.ask}"} for verb in ("approve", "reject")]
+            body["reply_markup"] = {"inline_keyboard": [row]}
+        match self.call("sendMessage", body):
+            case {"message_id": int(message_id)}:
+                return message_id
+            case _:
+                return None

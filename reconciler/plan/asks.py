@@ -1,0 +1,78 @@
+"""Follows each approval and escalation: repeats it while nobody answers, and edits its messages when somebody has."""
+
+from reconciler.guards.text import duration, one_line
+from reconciler.plan.bundles import MESSAGE_MAX, fit
+from reconciler.plan.channels import add_errand
+from reconciler.plan.controller import Controller, each_pass
+from reconciler.plan.links import configured_channels
+from reconciler.plan.notices import notify
+from reconciler.plan.subjects import approval_fingerprint
+from reconciler.plan.world import World
+from reconciler.records.calls import Message
+from reconciler.records.notice import Ask, Channel, Notice
+from reconciler.records.pipeline import Gate
+from reconciler.records.task import Task
+
+
+def _needs_person(record: Gate | Task) -> bool:
+    if isinstance(record, Task) and record.state == "escalated":
+        return not (record.dismissed or record.parent)
+    return record.state == "awaiting_approval"
+
+
+def waiting_for_person(world: World, name: str) -> Gate | Task | None:
+    found = world.records.get(Gate, name) or world.records.get(Task, name)
+    return found if found and _needs_person(found) else None
+
+
+def all_waiting(world: World) -> list[Gate | Task]:
+    records = (*world.records.of(Gate, "awaiting_approval"), *world.records.of(Task, "awaiting_approval", "escalated"))
+    return [record for record in records if _needs_person(record)]
+
+
+def _open_asks(world: World) -> None:
+    for record in all_waiting(world) if configured_channels(world) else ():
+        if not world.records.get(Ask, name := approval_fingerprint(record)):
+            world.create(Ask(id=name, subject=record.id, asked_at=record.since, approval=record.state != "escalated"))
+
+
+def _follow(world: World, ask: Ask) -> None:
+    asking = waiting_for_person(world, ask.subject)
+    if asking and approval_fingerprint(asking) == ask.id and configured_channels(world):
+        _remind(world, ask, asking)
+        return
+    channel = world.records.get(Channel, "telegram")
+    if channel and channel.call and channel.call.message.ask == ask.id:
+        return  # One more message is on its way, and will need its edit too.
+    answer = fit(ask.answer or _what_became_of(world, ask), 380)
+    for post in ask.posts:
+        text = f"{fit(ask.text, MESSAGE_MAX - 400)}\n\n{answer}"
+        add_errand(world, Message(text=text, chat=post.chat, replaces=post.message_id))
+    world.retire(ask)
+
+
+def _what_became_of(world: World, ask: Ask) -> str:
+    found = world.find(Gate, ask.subject) or world.find(Task, ask.subject)
+    if isinstance(found, Gate) and found.decided_by:
+        return f"{'Approved' if found.state == 'passed' else 'Rejected'} by {found.decided_by}."
+    return f"No longer asked: {one_line(found.reason or found.state, 300)}" if found else "No longer asked."
+
+
+def _remind(world: World, ask: Ask, asking: Gate | Task) -> None:
+    interval_s = world.settings.notify.remind_minutes * 60
+    if not interval_s or not world.due(ask.asked_at + interval_s):
+        return
+    world.amend(ask, asked_at=world.now)
+    # During an outage, one reminder in the queue is enough. A channel that works still gets the next.
+    unsent = {name for notice in world.records.of(Notice, "queued") if notice.ask == ask.id for name in notice.channels}
+    if not (names := tuple(name for name in configured_channels(world) if name not in unsent)):
+        return
+    waited = duration(world.now - asking.since)
+    if ask.approval:
+        text = f"{asking.id} has waited {waited} for approval"
+    else:
+        text = f"{asking.id} has been escalated for {waited}: {asking.reason}\nRetry it, or reject it to stop this."
+    world.amend(notify(world, "reminder", asking.id, f"Reminder: {text}"), ask=ask.id, channels=names)
+
+
+CONTROLLERS = (each_pass(_open_asks), Controller(Ask, ("open",), _follow))
