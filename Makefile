@@ -29,9 +29,9 @@ lint: .venv/.development
 schemas: .venv/.product
 	$(BIN)/reconcile schema schemas
 
-# Needs uv.
+# Needs uv. `make lock UPGRADE=--upgrade` takes the newest versions.
 lock:
-	uv pip compile -q pyproject.toml --all-extras --group dev --universal --python-version 3.11 \
+	uv pip compile -q $(UPGRADE) pyproject.toml --all-extras --group dev --universal --python-version 3.11 \
 		--no-header --no-annotate -o $(LOCK)
 
 .venv/.product: pyproject.toml $(LOCK)
