@@ -20,11 +20,14 @@ def _changed_at(path: str | Path) -> float:
         return 0
 
 
+def latest_change(*paths: str | Path) -> float:
+    return max(map(_changed_at, paths))
+
+
 def latest_life(site: Site, task: Task) -> float:
     layout, key = site.layout, task.attempt_key
     shared = f"{layout.heartbeats}/{task.id}"  # Where older scripts have their agents touch.
-    paths = (layout.log(key), layout.error_log(key), layout.heartbeat(key), shared, f"{shared}.heartbeat")
-    return max(map(_changed_at, paths))
+    return latest_change(layout.log(key), layout.error_log(key), layout.heartbeat(key), shared, f"{shared}.heartbeat")
 
 
 def files_changed(site: Site, question: FilesChanged) -> float | None:
@@ -33,19 +36,20 @@ def files_changed(site: Site, question: FilesChanged) -> float | None:
     known: dict[str, float] = site.memo.setdefault(files_changed, {})
     for key in [key for key, at in known.items() if at <= question.since]:
         del known[key]
-    if question.key not in known and (found := _first_change(site, question)):
+    workdir = workdir_of(site, question.task)
+    if question.key not in known and (found := first_change(site, workdir, question.since)):
         known[question.key] = found
     return known.get(question.key)
 
 
-def _first_change(site: Site, question: FilesChanged) -> float | None:
+def first_change(site: Site, workdir: Path, since: float) -> float | None:
     layout, latest = site.layout, site.clock.now() + 5
     ours = {str(path) for path in (layout.state, layout.memory, layout.events, layout.root / ".git")}
-    folders = [str(workdir_of(site, question.task))]
+    folders = [str(workdir)]
     while folders:
         with contextlib.suppress(OSError), os.scandir(folders.pop()) as entries:
             for entry in (entry for entry in entries if entry.path not in ours):
-                if question.since < (at := _changed_at(entry.path)) <= latest:
+                if since < (at := _changed_at(entry.path)) <= latest:
                     return at
                 if entry.is_dir(follow_symlinks=False):
                     folders.append(entry.path)
