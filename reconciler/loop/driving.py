@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from reconciler.errors import Busy
 from reconciler.files import signature
+from reconciler.jobs.events import listing
 from reconciler.loop.health import write_health
 from reconciler.loop.reconciler import Pass, Reconciler
 from reconciler.plan.planner import Plan
@@ -36,7 +37,7 @@ def tick(reconciler: Reconciler, on_plan: OnPlan = lambda _: None, *, by: str = 
             break
         if not done.moved:
             _sleep(reconciler, min(*waits, _next_wake_s(reconciler, done)))
-    write_health(reconciler, by)
+    _leave_word(reconciler, by)
 
 
 def watch(
@@ -56,11 +57,11 @@ def watch(
             except Busy:
                 continue
             on_plan(done.plan)
+            if began - healthy_at > _HEALTH_EVERY_S:
+                _leave_word(reconciler, "watch")
+                healthy_at = began
             if done.moved:
                 continue
-            if began - healthy_at > _HEALTH_EVERY_S:
-                write_health(reconciler, "watch")
-                healthy_at = began
             if (until() and not any(job.patience_s > 2 and not job.background for job in done.work.jobs)) or (
                 until_idle and _is_idle(done)
             ):
@@ -69,7 +70,13 @@ def watch(
             _sleep(reconciler, max(_next_wake_s(reconciler, done), 2 * (time.monotonic() - began)), files)
     finally:
         with contextlib.suppress(OSError):
-            write_health(reconciler, "command")
+            _leave_word(reconciler, "command")
+
+
+def _leave_word(reconciler: Reconciler, by: str) -> None:
+    """For monitors, and for the next tick."""
+    write_health(reconciler, by)
+    listing(reconciler.site).save()
 
 
 def _is_idle(done: Pass) -> bool:

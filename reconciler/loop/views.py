@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from reconciler.loop.health import is_ticking, read_health
+from reconciler.loop.health import is_ticking, read_health, why_not_ticking
 from reconciler.loop.reconciler import Reconciler
 from reconciler.plan.admission import Load, still_reserved
 from reconciler.plan.budgets import today
@@ -12,6 +12,7 @@ from reconciler.plan.clock import local_time
 from reconciler.plan.subjects import Subject, approval_fingerprint, explain, subject
 from reconciler.records.pipeline import Gate, Run, Step
 from reconciler.records.task import Task
+from reconciler.records.trigger import Firing
 from reconciler.records.usage import NOTHING, Budget, Usage
 from reconciler.records.workspace import Problem
 from reconciler.spec.findings import errors_in
@@ -30,12 +31,12 @@ class Views:
     def time(self, at: float | None) -> str | None:
         return local_time(self.world, at).isoformat(timespec="seconds") if at else None
 
-    def _common(self, record: Subject) -> Json:
+    def _common(self, record: Subject | Firing) -> Json:
         return {
             "id": record.id,
             "kind": record.kind,
             "state": record.state,
-            "reason": explain(self.world, record, self._load),
+            "reason": record.reason if isinstance(record, Firing) else explain(self.world, record, self._load),
             "since": self.time(record.since),
         }
 
@@ -140,12 +141,14 @@ class Views:
             "runs": [self.run(run) for run in runs],
             "tasks": [self.task(task) for task in tasks],
             "approvals": self.approvals(),
+            "triggered": [self._common(firing) for firing in world.records.of(Firing)],
             "tokens": self.tokens(),
             "recent": [self._common(record) for record in recent if record and record.final],
             "problems": self.problems(),
             "paused": world.paused,
             "last_tick": self.time(health and health.last_tick.timestamp()),
             "ticking": is_ticking(health, world.now),
+            "not_ticking": why_not_ticking(health, world.now),
         }
 
 

@@ -16,6 +16,7 @@ from reconciler.plan import (
     outside,
     problems,
     promises,
+    retention,
     retirement,
     runs,
     sources,
@@ -54,6 +55,7 @@ CONTROLLERS: tuple[Controller[Any], ...] = (
     *problems.CONTROLLERS,
     *delivery.CONTROLLERS,
     *retirement.CONTROLLERS,
+    *retention.CONTROLLERS,
 )
 
 

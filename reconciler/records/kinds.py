@@ -1,6 +1,6 @@
 """Every kind of record that the ledger can hold."""
 
-from reconciler.records import notice, outside, promise, trigger
+from reconciler.records import notice, outside, promise, retention, trigger
 from reconciler.records.base import Record
 from reconciler.records.pipeline import Gate, Run, Source, Step
 from reconciler.records.task import Task
@@ -13,6 +13,7 @@ KINDS: dict[str, type[Record]] = {
         *(Workspace, Problem, Source, Run, Gate, Step, Task, Budget, Day),
         *notice.KINDS,
         *trigger.KINDS,
+        *retention.KINDS,
         *promise.KINDS,
         *outside.KINDS,
     )

@@ -51,7 +51,7 @@ class Limits(Model):
     estimated_tokens_per_minute: Annotated[int, Field(ge=0)] = 2_000
     """What an agent that reports no usage is taken to spend."""
     retention_days: Span = 30
-    """How long `gc` keeps logs and history."""
+    """How long finished work, logs and history are kept. Older ones are pruned daily, and by `gc`."""
 
 
 class Watchdog(Model):

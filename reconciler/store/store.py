@@ -14,6 +14,7 @@ from reconciler.records.change import Change
 from reconciler.records.index import Records
 from reconciler.store import checkpoints, durable
 from reconciler.store.entries import Entry
+from reconciler.store.forgotten import is_forgotten
 from reconciler.store.layout import Layout
 from reconciler.store.ledger import Ledger
 from reconciler.store.texts import store_texts
@@ -137,13 +138,13 @@ class Store(MemoryStore):
     def segment_full(self) -> bool:
         return self._ledger.full
 
-    def checkpoint(self) -> None:
+    def checkpoint(self, *, close_segment: bool = False) -> None:
         """Bring the records' own files up to date, and close the segment if it is full. Needs the lock."""
         for name in list(self._unchecked):
             live = self.records.get(*name)
             checkpoints.write(self.layout, live or self.retired[name], live=live is not None)
             self._unchecked.remove(name)
-        if self.segment_full:
+        if close_segment or self.segment_full:
             self._ledger.open_segment(
                 Entry(format=FORMAT, commit=self.last_commit, at=0, opening=True, records=tuple(self.records))
             )
@@ -157,8 +158,11 @@ class Store(MemoryStore):
         )
 
     def was_archived(self, kind: type[Record], record_id: str) -> bool:
-        return (kind, record_id) in self.retired or os.path.lexists(
-            f"{self.layout.archive}/{kind.folder}/{record_id}.json"
+        """It stays true after the record has been pruned."""
+        return (
+            (kind, record_id) in self.retired
+            or os.path.lexists(f"{self.layout.archive}/{kind.folder}/{record_id}.json")
+            or is_forgotten(self.layout, kind, record_id)
         )
 
     def all_archived(self, kind: type[R]) -> list[R]:

@@ -27,6 +27,8 @@ def run(args: argparse.Namespace) -> None:
     section("Needs you", [_row(item) for item in needing])
     section("Problems", [[(problem, "red")] for problem in status["problems"]])
     section("Runs", [_row(item) for item in status["runs"]])
+    triggered = status["triggered"]
+    section(f"Triggered, not yet started ({len(triggered):,})", [_row(item) for item in triggered[:_QUEUED_SHOWN]])
     section("Tasks", tasks + ([["", "", "", f"and {len(hidden):,} more queued"]] if hidden else []))
     section("Ended lately", [] if args.all else [_row(item) for item in status["recent"]])
     if not (status["runs"] or status["tasks"]):
@@ -34,10 +36,10 @@ def run(args: argparse.Namespace) -> None:
     _show_tokens(status["tokens"])
     if status["paused"]:
         say(("Paused: nothing new starts until `reconcile resume`.", "yellow"))
-    last = f"The last tick was at {status['last_tick']}." if status["last_tick"] else "There has been no tick yet."
-    say(
-        last, ("" if status["ticking"] else " Nothing is ticking: run `reconcile watch`, or start the timer.", "yellow")
-    )
+    if status["last_tick"]:
+        say(f"The last tick was at {status['last_tick']}.")
+    if status["not_ticking"]:
+        say((f"{status['not_ticking']}. Run `reconcile watch`, or start the timer.", "yellow"))
 
 
 def _row(item: Json, *more: Span) -> list[Span]:
