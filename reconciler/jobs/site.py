@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from reconciler.errors import Refused
+from reconciler.files import signature
 from reconciler.jobs.launcher import Launcher
 from reconciler.records.exchange import Effect, Question, Receipt
 from reconciler.store.layout import Layout
@@ -46,11 +47,19 @@ class Site:
         """Of the quick effects that this process has done."""
         self.memo: dict[Any, Any] = {}
         """For handlers to keep what saves them work. Nothing may depend on it."""
+        self._env_file_seen: str | None = None
 
     def reconfigure(self, settings: Settings) -> None:
         self.settings = settings
         self.layout = self.store.layout = Layout(self.layout.root, settings)
         self.__dict__.pop("environment", None)
+
+    def notice_env_file(self) -> None:
+        """A secret that is put right takes effect without a restart."""
+        seen = self.settings.env_file and signature(self.layout.resolve(self.settings.env_file))
+        if seen != self._env_file_seen:
+            self._env_file_seen = seen
+            self.__dict__.pop("environment", None)
 
     def handle(self, value: Question[Any] | Effect) -> Any:
         return resolve(value.handler)(self, value)

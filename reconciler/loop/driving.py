@@ -3,6 +3,7 @@
 import contextlib
 import time
 from collections.abc import Callable
+from math import inf
 
 from reconciler.errors import Busy
 from reconciler.files import signature
@@ -17,6 +18,7 @@ _JOB_POLL_S = 0.1  # For jobs that another process launched, whose end does not 
 _FILE_POLL_S = 0.1
 _IDLE_PASS_S = 2
 _HEALTH_EVERY_S = 10
+_SOON_S = 1
 
 OnPlan = Callable[[Plan], object]
 
@@ -48,7 +50,7 @@ def watch(
     until: Callable[[], bool] = lambda: False,
 ) -> None:
     """Pass on every exit, file change and deadline. `until` is asked whenever nothing more can be done at once."""
-    healthy_at = 0.0
+    healthy_at, reached_at = 0.0, None
     try:
         while True:
             began, files = time.monotonic(), _signatures(reconciler)
@@ -62,7 +64,8 @@ def watch(
                 healthy_at = began
             if done.moved:
                 continue
-            if (until() and not any(job.patience_s > 2 and not job.background for job in done.work.jobs)) or (
+            reached_at = reached_at or (began if until() else None)
+            if (reached_at and not _has_loose_ends(reconciler, done, began - reached_at)) or (
                 until_idle and _is_idle(done)
             ):
                 return
@@ -77,6 +80,12 @@ def _leave_word(reconciler: Reconciler, by: str) -> None:
     """For monitors, and for the next tick."""
     write_health(reconciler, by)
     listing(reconciler.site).save()
+
+
+def _has_loose_ends(reconciler: Reconciler, done: Pass, stayed_s: float) -> bool:
+    """Whether a command whose work has ended stays for a short job, or a notice that is about to be sent."""
+    soon = done.plan.wakes.get("hold", inf) - reconciler.site.clock.now() <= _SOON_S and stayed_s < 3 * _SOON_S
+    return soon or any(job.patience_s > max(2, stayed_s) and not job.background for job in done.work.jobs)
 
 
 def _is_idle(done: Pass) -> bool:

@@ -63,6 +63,7 @@ class Reconciler:
         if spec is not self.spec:
             self.spec = spec
             self.site.reconfigure(spec.settings)
+        self.site.notice_env_file()
 
     def look(self) -> World:
         """The world as it is now, for reading. It takes no lock and writes nothing."""
