@@ -1,0 +1,77 @@
+"""Attempts that run on Temporal workers.
+
+A pass never talks to Temporal, nor imports its library. It leaves orders in files and reads what was last seen of them,
+and one background job, the relay, does the talking for all of them.
+"""
+
+import importlib.util
+import time
+
+import msgspec
+from msgspec.structs import replace
+
+from reconciler.errors import Refused
+from reconciler.executors.temporal.mailbox import Mailbox, Seen
+from reconciler.executors.temporal.messages import order_for
+from reconciler.jobs.receipts import advance_job, receipt_of
+from reconciler.jobs.site import Site
+from reconciler.records.attempt import Sighting
+from reconciler.records.effects import Want
+from reconciler.records.exchange import Job
+from reconciler.records.questions import ReceiptOf
+from reconciler.records.task import Task
+from reconciler.store import durable
+
+INSTALL_HINT = "pip install 'agent-reconciler[temporal]'"
+_CHECK_RELAY_EVERY_S = 0.2
+
+
+class Relay(Job, frozen=True, kw_only=True):
+    handler = "executors.temporal.relay:relay"
+    timeout_s: float = 3600
+
+
+def is_installed() -> bool:
+    return importlib.util.find_spec("temporalio") is not None
+
+
+def observe(site: Site, task: Task) -> Sighting:
+    seen = Mailbox(site.layout, task.attempt_key).read()
+    if seen is None:
+        waiting = f"waits for Temporal at {site.settings.temporal.address}"
+        return Sighting(phase="absent", waiting=waiting if is_installed() else f"Temporal needs `{INSTALL_HINT}`")
+    # Only silence that the worker has witnessed counts, so neither an outage nor the worker's clock makes a stall.
+    return seen.sighting if seen.silent_s is None else replace(seen.sighting, life_at=site.clock.now() - seen.silent_s)
+
+
+def drive(site: Site, task: Task, want: Want) -> bool:
+    mailbox = Mailbox(site.layout, task.attempt_key)
+    # The relay removes an order after it has written the ending, so the order is looked for first.
+    if not mailbox.has("order"):
+        if mailbox.read():
+            return True
+        if want != "run":
+            mailbox.close(Seen(sighting=Sighting(phase="ended")))
+            return True
+        if not is_installed():
+            return False
+        mailbox.mark("order", msgspec.json.encode(order_for(site, task)))
+    if want != "run":
+        mailbox.mark("stop")
+    _keep_relay_running(site)
+    return want == "stop"
+
+
+def _keep_relay_running(site: Site) -> None:
+    if time.monotonic() < site.memo.get(Relay, 0):
+        return
+    current = site.layout.remote / "relay"
+    key = current.read_text() if current.exists() else ""
+    if not key or advance_job(site, Relay(key=key)) == "ended":
+        receipt = receipt_of(site, ReceiptOf(key=key)) if key else None
+        key = f"temporal@relay-{time.time_ns()}"
+        durable.replace(current, key.encode())
+        if receipt and receipt.error and not receipt.lost:
+            raise Refused(f"the relay to Temporal failed: {receipt.error}")
+        advance_job(site, Relay(key=key))
+    site.memo[Relay] = time.monotonic() + _CHECK_RELAY_EVERY_S
