@@ -18,10 +18,11 @@ _LOOK_EVERY_S = 0.4  # Budgets stop an agent within a second.
 _CURES = {
     "usage_limit": "requeue",
     "authentication": "escalated",
+    "left_on_worker": "escalated",
     "malformed_claim": "quarantined",
     "not_owner": "quarantined",
 }
-_NOT_DEATHS = ("reported_failure", "bad_report", "malformed_claim", "not_owner")
+_NOT_DEATHS = ("reported_failure", "bad_report", "malformed_claim", "not_owner", "left_on_worker")
 
 
 def sighting(world: World, task: Task) -> Sighting:
