@@ -7,7 +7,7 @@ hide nothing. Every repeat in a rule is bounded, which keeps the search linear.
 import re
 import unicodedata
 from bisect import bisect_left
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -32,6 +32,7 @@ _NOT_A_SENTENCE_END = re.compile(r"\.(?:(?<!\w\w\.)|(?!\s))")
 _BETWEEN_JAMO = re.compile(" (?<! {2}) *+(?=[\u1161-\u11ff])")
 
 
+@lru_cache(maxsize=8192)
 def _fold_character(character: str) -> str:
     if ord(character) in _TAGS:
         character = chr(ord(character) - 0xE0000)

@@ -19,7 +19,7 @@ _SHAPES = {
     "private key": r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----(?:[\s\\]{1,80}[A-Za-z0-9+/=]{16,}){0,200}",
     "GitHub token": r"\b(?:gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{40,})",
     "GitLab token": r"\bglpat-[\w-]{20,}",
-    "model API key": r"\bsk-(?=[\w-]{0,200}[A-Z0-9])(?:(?:ant|proj|svcacct|or)-[\w-]{20,}|[A-Za-z0-9]{20,})",
+    "model API key": (r"\bsk-(?<!-sk-)(?=[\w-]{0,200}[A-Z0-9])(?:(?:ant|proj|svcacct|or)-[\w-]{20,}|[A-Za-z0-9]{20,})"),
     "Google API key": r"\bAIza[\w-]{35}",
     "Slack token": r"\bxox[abeprs]-[A-Za-z0-9-]{10,}",
     "Stripe key": r"\b[sr]k_live_[A-Za-z0-9]{16,}",

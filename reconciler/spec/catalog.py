@@ -6,6 +6,7 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
+from unicodedata import normalize
 
 import msgspec
 
@@ -50,11 +51,16 @@ class Spec:
     def pipeline(self, name: str) -> PipelineFile:
         """Find a pipeline by its id, or else by its file."""
         by_id = sorted((file for file in self.files if file.id == name), key=lambda file: not file.valid)
-        by_file = (file for file in self.files if name in (file.file, Path(file.file).name, Path(file.file).stem))
+        by_file = (file for file in self.files if normalize("NFC", name) in _names_of(file.file))
         if found := next(iter(by_id), None) or next(by_file, None):
             return found
         known = ", ".join(file.id for file in self.files) or "none yet; add one under pipelines/"
         raise Refused(f"there is no pipeline '{name}'. Pipelines here: {known}")
+
+
+def _names_of(file: str) -> tuple[str, ...]:
+    path = Path(normalize("NFC", file))
+    return str(path), path.name, path.stem
 
 
 def pipeline_paths(root: Path) -> list[Path]:
@@ -64,9 +70,9 @@ def pipeline_paths(root: Path) -> list[Path]:
 
 
 def refuse_shared_ids(files: list[PipelineFile]) -> list[PipelineFile]:
-    """Of files that claim one id, the one that is named after it keeps it, or else the first."""
+    """Of files that claim one id, the one that is named after it keeps it, or else the first valid one."""
     owners: dict[str, PipelineFile] = {}
-    for file in sorted(files, key=lambda file: Path(file.file).stem != file.id):
+    for file in sorted(files, key=lambda file: (Path(file.file).stem != file.id, not file.valid)):
         owners.setdefault(file.id, file)
 
     def refuse(file: PipelineFile) -> PipelineFile:

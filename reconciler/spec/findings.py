@@ -27,6 +27,10 @@ def errors_in(findings: Iterable[Finding]) -> list[Finding]:
     return [finding for finding in findings if finding.severity == "error"]
 
 
+def in_order(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    return tuple(sorted(dict.fromkeys(findings), key=lambda finding: (finding.file, finding.line)))
+
+
 class Invalid(Refused):
     def __init__(self, findings: Iterable[Finding]) -> None:
         self.findings = list(findings)

@@ -1,12 +1,49 @@
 """Rules on how a pipeline's gates and steps refer to each other."""
 
+import contextlib
+from collections.abc import Collection, Sequence
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
 from itertools import islice
 
 from reconciler.spec.document import Document
 from reconciler.spec.fields import did_you_mean
-from reconciler.spec.pipeline import Pipeline
+from reconciler.spec.limits import GATED_STARTS_MAX
+from reconciler.spec.pipeline import Pipeline, Step
 
-_HINTS_MAX = 50  # A hint compares with every step, so a file with thousands of mistakes gets few.
+_CYCLES_MAX = 50
+_CYCLE_CHARACTERS_MAX = 1800
+_COMPARISONS_MAX = 50_000
+
+
+def hint_for(name: str, choices: Collection[str], document: Document) -> str:
+    """A hint compares with every choice, so a long file with many mistakes gets few."""
+    return did_you_mean(name, choices) if len(document.findings) * len(choices) < _COMPARISONS_MAX else ""
+
+
+class Ancestry:
+    """Which steps depend on which, directly or not."""
+
+    def __init__(self, steps: Sequence[Step]) -> None:
+        self._needs = {step.id: step.depends_on for step in steps}
+        self._positions = {name: position for position, name in enumerate(self._needs)}
+
+    def depends(self, step: Step, upstream: str) -> bool:
+        if upstream in step.depends_on:
+            return True
+        # In a graph with a cycle, the cycle is what gets reported.
+        return upstream in self._positions and bool(self._ancestors.get(step.id, -1) >> self._positions[upstream] & 1)
+
+    @cached_property
+    def _ancestors(self) -> dict[str, int]:
+        """A bit for each step, so that a long chain costs no walk for each of its steps."""
+        masks: dict[str, int] = {}
+        with contextlib.suppress(CycleError):
+            for name in TopologicalSorter(self._needs).static_order():
+                masks[name] = 0
+                for need in filter(self._positions.__contains__, self._needs.get(name, ())):
+                    masks[name] |= masks[need] | 1 << self._positions[need]
+        return masks
 
 
 def check_graph(pipeline: Pipeline, document: Document) -> None:
@@ -25,17 +62,23 @@ def check_graph(pipeline: Pipeline, document: Document) -> None:
     for location, names in references:
         for index, name in enumerate(names):
             if name not in positions:
-                hint = did_you_mean(name, positions) if len(document.findings) < _HINTS_MAX else ""
+                hint = hint_for(name, positions, document)
                 if name in seen:
                     hint = "; it is a gate, so list this step under the gate's `before`"
                 message = f"{location[2]} names '{name}', which is not a step{hint}"
                 document.report((*location, index), location[2], message)
+
+    if sum(not gate.before for gate in gates) * sum(not step.depends_on for step in steps) > GATED_STARTS_MAX:
+        message = f"whole-run gates times first steps is past the limit of {GATED_STARTS_MAX:,}; give gates a `before`"
+        document.report(("gates",), "limit", message)
 
     edges = [(step.id, need) for step in steps if step.id for need in step.depends_on if need in positions]
     # Steps that only look back cannot form a cycle, and networkx is slow to import.
     if any(positions[need] >= positions[step] for step, need in edges):
         for cycle in _cycles(edges, positions):
             path = " -> ".join([*cycle, cycle[0]])
+            if len(path) > _CYCLE_CHARACTERS_MAX:
+                path = " -> ".join([*cycle[:4], f"({len(cycle) - 8:,} more)", *cycle[-4:], cycle[0]])
             message = f"dependency cycle: {path}; remove one of these dependencies"
             document.report(("steps", positions[cycle[0]], "depends_on"), "cycle", message)
 
@@ -48,7 +91,7 @@ def _cycles(edges: list[tuple[str, str]], positions: dict[str, int]) -> list[lis
     graph.add_edges_from(edge for edge in edges if edge[0] != edge[1])
     cycles = [[step] for step, need in edges if step == need]
     tangles = (tangle for tangle in networkx.strongly_connected_components(graph) if len(tangle) > 1)
-    for tangle in islice(tangles, _HINTS_MAX):
+    for tangle in islice(tangles, _CYCLES_MAX):
         first = min(tangle, key=positions.__getitem__)
         second = next(need for need in graph.successors(first) if need in tangle)
         way_back: list[str] = networkx.bidirectional_shortest_path(graph, second, first)  # pyright: ignore[reportUnknownMemberType, reportUnknownVariableType]

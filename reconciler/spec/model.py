@@ -1,15 +1,22 @@
 """The base of every model that people write, and the step from a document to a model and its findings."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, TypeVar, cast, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator, model_validator
 from pydantic_core import ErrorDetails
 
-from reconciler.spec.document import Document, Location
+from reconciler.spec.document import Document, Location, quotable
 from reconciler.spec.fields import did_you_mean
+from reconciler.spec.limits import FINDINGS_MAX
 
-_SALVAGE = "salvage"
+
+@dataclass
+class _Reading:
+    salvage: bool = False
+    errors_left: int = 10 * FINDINGS_MAX
+    """pydantic keeps every error, and a million fill the memory. One counts again at each level that it passes."""
 
 
 class Model(BaseModel):
@@ -21,28 +28,32 @@ class Model(BaseModel):
     @classmethod
     def _drop_empty_keys(cls, data: Any, info: ValidationInfo) -> Any:
         """A key with nothing after it means the default, and `x-` keys are there to hold anchors."""
-        salvage = info.context == _SALVAGE
-        if not isinstance(data, dict) and data is not None and not salvage:
+        reading: _Reading = info.context or _Reading()
+        if not isinstance(data, dict) and data is not None and not reading.salvage:
             return data
-        given = cast(dict[str, Any], data) if isinstance(data, dict) else {}
-        fields = cls.model_fields
-        kept = {
-            key: value
-            for key, value in given.items()
-            if (value is not None if key in fields else not (salvage or key.startswith("x-")))
-        }
-        return {key: None for key, field in fields.items() if field.is_required()} | kept if salvage else kept
+        fields, kept = cls.__pydantic_fields__, dict[str, Any]()
+        for key, value in cast(dict[str, Any], data).items() if isinstance(data, dict) else ():
+            if key in fields:
+                if value is not None:
+                    kept[key] = value
+            elif not (reading.salvage or key.startswith("x-")) and reading.errors_left > 0:
+                reading.errors_left -= 1
+                kept[key] = value
+        return {key: None for key, field in fields.items() if field.is_required()} | kept if reading.salvage else kept
 
     @field_validator("*", mode="wrap")
     @classmethod
     def _salvage(cls, value: Any, validate: Callable[[Any], Any], info: ValidationInfo) -> Any:
+        reading: _Reading = info.context or _Reading()
         try:
-            return validate(value)
-        except ValidationError:
-            if info.context != _SALVAGE:
+            if reading.errors_left > 0 and not (value is None and reading.salvage):
+                return validate(value)
+        except ValidationError as invalid:
+            if not reading.salvage:
+                reading.errors_left -= invalid.error_count()
                 raise
-            field = cls.model_fields[info.field_name or ""]
-            return None if field.is_required() else field.get_default(call_default_factory=True)
+        field = cls.__pydantic_fields__[info.field_name or ""]
+        return None if field.is_required() else field.get_default(call_default_factory=True)
 
 
 M = TypeVar("M", bound=Model)
@@ -55,12 +66,12 @@ def parse(model: type[M], document: Document) -> M:
     the field's default, or None if it has none.
     """
     try:
-        return model.model_validate(document.data)
+        return model.model_validate(document.data, context=_Reading())
     except ValidationError as invalid:
-        for error in invalid.errors(include_url=False):
+        for error in invalid.errors(include_url=False, include_context=False):
             location = [part for part in error["loc"] if part != "[key]"]
             document.report(location, *_explain(model, location, error))
-    return model.model_validate(document.data, context=_SALVAGE)
+    return model.model_validate(document.data, context=_Reading(salvage=True))
 
 
 _PLAINER = {
@@ -85,7 +96,7 @@ def _explain(model: type[Model], location: Location, error: ErrorDetails) -> tup
     if error["type"] == "value_error":
         return rule, f"{key}: {error['msg'].removeprefix('Value error, ')}"
     problem = _PLAINER.get(error["type"]) or error["msg"].removeprefix("Input ").removeprefix("List ")
-    given = f", not '{error['input'][:60]}'" if isinstance(error["input"], str) else ""
+    given = f", not '{quotable(error['input'], 60)}'" if isinstance(error["input"], str) else ""
     return rule, f"{key} {problem}{given}"
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 
 PLACEHOLDER = re.compile(
     r"\{\{ {0,8}(params\.[\w.-]{1,128}|run\.id|event\.task|task\.(?:id|branch)"
@@ -9,8 +10,9 @@ PLACEHOLDER = re.compile(
 )
 
 
-def names_in(text: str) -> list[str]:
-    return PLACEHOLDER.findall(text)
+@lru_cache(maxsize=256)  # Thousands of steps may share one long prompt.
+def names_in(text: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(PLACEHOLDER.findall(text)))
 
 
 def step_and_field(name: str) -> tuple[str, str]:

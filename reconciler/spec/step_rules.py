@@ -3,28 +3,30 @@
 from collections.abc import Iterable
 
 from reconciler.spec.document import Document, Location
-from reconciler.spec.fields import did_you_mean
+from reconciler.spec.graph_rules import Ancestry, hint_for
 from reconciler.spec.model import Model
 from reconciler.spec.pipeline import Pipeline, Step
 from reconciler.spec.placeholders import names_in, step_and_field
 from reconciler.spec.settings import Settings
 from reconciler.spec.team_rules import SCOPE_EXAMPLE, check_terms, team_problems, unknown_team
+from reconciler.spec.triggers import check_trigger
 
 
 def check_members(pipeline: Pipeline, prompts: list[str | None], settings: Settings | None, document: Document) -> None:
+    ancestry = Ancestry(pipeline.steps or [])
     for index, team in enumerate(pipeline.allowed_teams or []):
         if settings and team not in settings.teams:
             document.report(("allowed_teams", index), "allowed_teams", unknown_team(team, settings), "warning")
     for index, trigger in enumerate(pipeline.triggers):
         _exactly_one(trigger, ("schedule", "event"), document, ("triggers", index))
+        check_trigger(trigger, document, ("triggers", index))
     for index, gate in enumerate(pipeline.gates or []):
         _exactly_one(gate, ("check", "approval"), document, ("gates", index))
-        _check_placeholders(gate.check or [], None, pipeline, {}, document, ("gates", index, "check"))
-    steps = {step.id: step for step in pipeline.steps or []}
+        _check_placeholders(gate.check or [], None, pipeline, ancestry, document, ("gates", index, "check"))
     for index, (step, prompt) in enumerate(zip(pipeline.steps or [], prompts, strict=True)):
         at = ("steps", index)
         _check_step(step, pipeline, settings, document, at)
-        _check_placeholders(texts_of(step, prompt), step, pipeline, steps, document, at)
+        _check_placeholders(texts_of(step, prompt), step, pipeline, ancestry, document, at)
 
 
 def texts_of(step: Step, prompt: str | None) -> list[str]:
@@ -42,8 +44,10 @@ def _exactly_one(model: Model, keys: tuple[str, ...], document: Document, at: Lo
 def _check_step(step: Step, pipeline: Pipeline, settings: Settings | None, document: Document, at: Location) -> None:
     _exactly_one(step, ("run", "task_desc", "task_file"), document, at)
     given = step.model_fields_set
+    if "run" in given and step.inject_context:
+        document.report((*at, "inject_context"), "inject_context", "a `run` step has no prompt to add to", "warning")
     prompted = "run" not in given and bool({"task_desc", "task_file"} & given)
-    if step.task_desc is not None and not step.task_desc.strip():
+    if step.task_desc is not None and (not step.task_desc or step.task_desc.isspace()):
         document.report((*at, "task_desc"), "task_desc", "task_desc is empty")
     if prompted and "allowed_resources" not in given and not step.allow_no_scope:
         message = f"a prompt step needs a scope: add `{SCOPE_EXAMPLE}`, or `allow_no_scope: true`"
@@ -59,29 +63,14 @@ def _check_step(step: Step, pipeline: Pipeline, settings: Settings | None, docum
 
 
 def _check_placeholders(
-    texts: Iterable[str],
-    step: Step | None,
-    pipeline: Pipeline,
-    steps: dict[str, Step],
-    document: Document,
-    at: Location,
+    texts: Iterable[str], step: Step | None, pipeline: Pipeline, ancestry: Ancestry, document: Document, at: Location
 ) -> None:
     for name in dict.fromkeys(name for text in texts for name in names_in(text)):
         problem = None
         if name.startswith("params.") and (param := name.removeprefix("params.")) not in pipeline.params:
-            problem = f"is not declared{did_you_mean(param, pipeline.params) or '; give it a default under params'}"
-        elif name.startswith("steps.") and not (step and _depends(step, step_and_field(name)[0], steps)):
+            hint = hint_for(param, pipeline.params, document)
+            problem = f"is not declared{hint or '; give it a default under params'}"
+        elif name.startswith("steps.") and not (step and ancestry.depends(step, step_and_field(name)[0])):
             problem = "names a step that this one does not depend on"
         if problem:
             document.report(at, "placeholder", f"{{{{ {name} }}}} {problem}")
-
-
-def _depends(step: Step, upstream: str, steps: dict[str, Step]) -> bool:
-    todo, seen = [step], set[str]()
-    while todo:
-        needs = set(todo.pop().depends_on) - seen
-        if upstream in needs:
-            return True
-        seen |= needs
-        todo += [steps[need] for need in needs if need in steps]
-    return False

@@ -1,10 +1,10 @@
 """Markdown task files: a prompt, with its terms in front matter or in a fenced YAML block."""
 
+import difflib
 import re
 import textwrap
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, cast
 
 from msgspec.structs import replace
 
@@ -13,9 +13,9 @@ from reconciler.guards.text import printable
 from reconciler.guards.waivers import injection_objections, secret_objections
 from reconciler.spec.document import Document, read_source
 from reconciler.spec.fields import Positive, StepId
-from reconciler.spec.findings import Finding, Invalid, errors_in
+from reconciler.spec.findings import Finding, Invalid, errors_in, in_order
 from reconciler.spec.freeze import title_of
-from reconciler.spec.limits import PROMPT_BYTES_MAX
+from reconciler.spec.limits import PROMPT_BYTES_MAX, SCOPE_BLOCKS_MAX
 from reconciler.spec.model import parse
 from reconciler.spec.settings import Settings
 from reconciler.spec.team_rules import SCOPE_EXAMPLE, check_terms, team_problems
@@ -31,9 +31,14 @@ class TaskTerms(Terms):
     token_budget: Positive | None = None
 
 
-_FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
-_FENCE = re.compile(r"\s*(`{3,}|~{3,})\s*(\w*)")
-_SCOPE_KEY = re.compile(r"""^["']?allowed_resources["']? *:""", re.MULTILINE)
+_FRONT_MATTER = re.compile(
+    r"(?P<title>(?:[ \t]*+(?:#.*+|<!--.*+)?\n)*+)[ \t]*+---[ \t]*+\n(?P<yaml>(?s:.*?))^(?:---|\.\.\.)[ \t]*+$",
+    re.MULTILINE,
+)
+_FENCE = re.compile(r"\s*+(`{3,}+|~{3,}+)\s*+(\w*+)[^`]*+$")
+_SCOPE_KEY = re.compile(r"""^[{"']{0,2}allowed_resources["']? *:""", re.MULTILINE)
+_OUR_KEY = re.compile(rf"""(?:{"|".join(TaskTerms.model_fields)})["']? *:""")
+_NEAR_MISSES_MAX = 200
 
 
 def load_task_file(
@@ -60,12 +65,14 @@ def parse_task(
     allow_no_scope: bool = False,
     waivers: Mapping[str, str] = {},
 ) -> tuple[Assignment, list[Finding]]:
-    """The assignment and its warnings. Raises Invalid with every finding if there is an error."""
-    front = _FRONT_MATTER.match(text)
-    body = text[front.end() :].strip() if front else text.strip()
-    document = _terms_document(text, name, front)
+    """The assignment and its warnings. Raises Invalid with every finding if there is an error.
+
+    Waivers come from the caller alone: an agent may have written the text.
+    """
+    text = _as_read_from_a_file(text, name)
+    body, document = _split(text, name)
     terms = parse(TaskTerms, document)
-    document.findings += as_findings(secret_objections(text) + injection_objections(text), name, waivers, ON_DISPATCH)
+    document.add(as_findings(secret_objections(text) + injection_objections(text), name, waivers, ON_DISPATCH))
     check_terms(terms, team, settings, document, ())
     for problem in team_problems(team, settings, prompt=True):
         document.report((), "team", problem)
@@ -80,45 +87,78 @@ def parse_task(
                 "there is no allowed_resources. Put this at the top of the file, or pass --allow-no-scope:\n\n"
                 f"---\n{SCOPE_EXAMPLE}\n---\n"
             )
-            document.findings.append(Finding(name, 1, None, "allowed_resources", "error", message))
+            document.add([Finding(name, 1, None, "allowed_resources", "error", message)])
     chosen = task_id or terms.task_id or Path(name).stem
     if problem := id_problem(chosen, STEP_MAX):
         document.report((), "id", f"'{chosen}' cannot be the task's id, so pass --id or set task_id: {problem}")
-    if errors_in(document.findings):
-        raise Invalid(document.findings)
+    findings = list(in_order(document.findings))
+    if errors_in(findings):
+        raise Invalid(findings)
     heading = re.search(r"^#+ .*", body, re.MULTILINE)
-    work = replace(
-        freeze_terms(terms), prompt=digest(body), waivers=dict(waivers), title=title_of(heading[0] if heading else body)
-    )
-    return Assignment(id=chosen, work=work, text=body, token_budget=terms.token_budget), document.findings
+    title = title_of(heading[0] if heading else body)
+    work = replace(freeze_terms(terms), prompt=digest(body), title=title, waivers=dict(waivers))
+    return Assignment(id=chosen, work=work, text=body, token_budget=terms.token_budget), findings
 
 
-def _terms_document(text: str, name: str, front: re.Match[str] | None) -> Document:
-    """The one place that holds the scope, with what the front matter adds to it."""
-    documents = [Document(block, name, line) for line, block in _fenced_yaml(text) if _SCOPE_KEY.search(block)]
-    if front:
-        documents.insert(0, Document(front[1], name, text.count("\n", 0, front.start(1)) + 1))
-    terms: dict[str, Any] = {}
-    for document in documents:
-        data = document.data
-        given = cast(dict[str, Any], data) if isinstance(data, dict) else {}
-        for key in given.keys() & TaskTerms.model_fields.keys():
-            if terms.setdefault(key, given[key]) != given[key]:
-                document.report((key,), "duplicate_key", f"{key} is set twice in this file, differently; keep one")
-    main = documents[-1] if documents else Document("", name)
-    main.findings = [finding for document in documents for finding in document.findings]
-    main.data = terms
-    return main
+def _as_read_from_a_file(text: str, name: str) -> str:
+    """Text that came by another way gets a file's limit and line ends."""
+    data = text.encode(errors="replace")
+    if len(data) > PROMPT_BYTES_MAX:
+        problem = f"is larger than the limit of {PROMPT_BYTES_MAX // 1024:,} KiB"
+    elif "\0" in text:
+        problem = "holds NUL characters; save it as UTF-8 text"
+    else:
+        return data.decode("utf-8-sig").replace("\r\n", "\n")
+    raise Invalid([Finding(name, 1, None, "file", "error", f"the file {problem}")])
+
+
+def _split(text: str, name: str) -> tuple[str, Document]:
+    """The prompt, and the terms from wherever they stand."""
+    blocks = [(line, block) for line, block in _fenced_yaml(text) if _SCOPE_KEY.search(block)]
+    if len(blocks) > SCOPE_BLOCKS_MAX:
+        message = f"allowed_resources is in more than {SCOPE_BLOCKS_MAX} blocks; keep one"
+        raise Invalid([Finding(name, blocks[-1][0], None, "limit", "error", message)])
+    parts = [Document(block, name, line) for line, block in blocks]
+    body, front = text, _FRONT_MATTER.match(text)
+    # Under a title, two rules may as well be two lines across the page.
+    if front and (not front["title"].strip() or _SCOPE_KEY.search(front["yaml"])):
+        try:
+            parts.insert(0, Document(front["yaml"], name, text.count("\n", 0, front.start("yaml")) + 1))
+            if parts[0].top_keys or parts[0].data is None:
+                body = front["title"] + text[front.end() :]
+        except Invalid:
+            if _OUR_KEY.search(front["yaml"]):
+                raise
+    for part in parts:
+        _point_out_unread_keys(part)
+    document = Document("", name)
+    document.adopt(parts, TaskTerms.model_fields)
+    return body.strip(), document
+
+
+def _point_out_unread_keys(part: Document) -> None:
+    """The author's own keys are none of our business, unless they look meant for us."""
+    for key in [key for key in part.top_keys if key not in TaskTerms.model_fields][:_NEAR_MISSES_MAX]:
+        if key in ("waive", "waivers"):
+            why = "a task file cannot waive a guard; a person does that with `dispatch --waive`"
+        elif key in ("forbidden_paths", "merge_policy", "ttl_hours"):
+            why = "it belongs under allowed_resources, so indent it"
+        elif close := difflib.get_close_matches(key.lower()[:200], TaskTerms.model_fields, n=1, cutoff=0.9):
+            why = f"did you mean '{close[0]}'?"
+        else:
+            continue
+        part.report((key,), "unknown_key", f"'{key}' has no effect here: {why}", "warning")
 
 
 def _fenced_yaml(text: str) -> Iterator[tuple[int, str]]:
+    """Each block's first line and text. As in Markdown, the end of the file closes one."""
     lines = text.split("\n")
     opening, start = None, 0
-    for number, line in enumerate(lines):
+    for number, line in enumerate([*lines, ""]):
         fence = _FENCE.match(line)
         if fence and not opening:
             opening, start = fence, number + 1
-        elif fence and opening and fence[1].startswith(opening[1]) and not fence[2]:
+        elif opening and (number == len(lines) or (fence and fence[1].startswith(opening[1]) and not fence[2])):
             if opening[2].lower() in ("yaml", "yml", ""):
                 yield start + 1, textwrap.dedent("\n".join(lines[start:number]))
             opening = None

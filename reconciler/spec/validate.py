@@ -1,16 +1,19 @@
 """Reads and checks reconciler.yaml and pipeline files. It writes nothing."""
 
 import os
+import re
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from reconciler.files import signature
 from reconciler.guards.ids import NAME_MAX, id_problem
 from reconciler.guards.text import printable
+from reconciler.guards.waivers import Objection, secret_objections
 from reconciler.spec.catalog import SETTINGS_FILE, PipelineFile
 from reconciler.spec.document import Document, read_source
-from reconciler.spec.findings import Finding, Invalid, errors_in
+from reconciler.spec.findings import Finding, Invalid, errors_in, in_order
 from reconciler.spec.freeze import freeze
 from reconciler.spec.graph_rules import check_graph
 from reconciler.spec.model import parse
@@ -19,15 +22,18 @@ from reconciler.spec.prompt_rules import Prompts
 from reconciler.spec.settings import Settings
 from reconciler.spec.step_rules import check_members
 from reconciler.spec.team_rules import unknown_team
-from reconciler.spec.text_rules import secret_findings
+from reconciler.spec.text_rules import ON_STEP, as_findings
 from reconciler.spec.triggers import freeze_trigger
 from reconciler.spec.work import digest
+
+_WAIVE_KEY = re.compile(r"\bwaive:")
+_SECRETS_LISTED_MAX = 100
 
 
 def load_settings(path: Path) -> Settings:
     text = read_source(path, SETTINGS_FILE)
     document = Document(text, SETTINGS_FILE)
-    document.findings += secret_findings(text, SETTINGS_FILE)
+    document.add(as_findings(secret_objections(text), SETTINGS_FILE))
     settings = parse(Settings, document)
     for name, team in (settings.teams or {}).items():
         if team.fallback and team.fallback not in settings.teams:
@@ -38,46 +44,72 @@ def load_settings(path: Path) -> Settings:
             document.report(("teams", name, "task_queue"), "task_queue", f"a worker cannot run a {team.agent} agent")
     if (coordinator := settings.pickup.coordinator) and settings.teams and coordinator not in settings.teams:
         document.report(("pickup", "coordinator"), "coordinator", unknown_team(coordinator, settings))
-    if document.findings:
-        raise Invalid(_in_order(document.findings))
+    if errors_in(document.findings):
+        raise Invalid(in_order(document.findings))
     return settings
 
 
 def load_pipeline(root: Path, path: Path, settings: Settings | None) -> PipelineFile:
-    """Check one pipeline file. Without settings, the rules about teams are left out."""
+    """Check one pipeline file. It never raises. Without settings, the rules about teams are left out."""
     name = printable(os.path.relpath(path, root) if path.is_relative_to(root) else str(path))
-    result = PipelineFile(
+    file = PipelineFile(
         file=name, id=printable(path.stem), version="", findings=(), inputs={str(path): signature(path)}
     )
-    secrets: list[Finding] = []
+    secrets: list[Objection] = []
     try:
         text = read_source(path, name)
-        secrets = secret_findings(text, name)
-        result = msgspec.structs.replace(result, version=digest(text), holds_secret=bool(secrets))
-        document = Document(text, name)
-    except Invalid as unreadable:
-        return msgspec.structs.replace(result, findings=_in_order(secrets + unreadable.findings))
+        secrets = secret_objections(text)
+        # While a file cannot be read its waivers cannot either, and a typo should not send it to quarantine.
+        file = replace(file, version=digest(text), holds_secret=bool(secrets) and not _WAIVE_KEY.search(text))
+        return _check_pipeline(file, text, secrets, root, path.parent, settings)
+    except Invalid as invalid:
+        findings = [finding for finding in invalid.findings if finding.rule != "secret" or finding.file != name]
+    except Exception as error:  # A fault in a rule must not stop the other pipelines.
+        message = f"this file could not be checked ({type(error).__name__}); please report that, with the file"
+        findings = [Finding(name, 1, None, "internal", "error", message)]
+    return replace(file, findings=in_order(as_findings(secrets, name) + findings))
 
-    document.findings += secrets
+
+def _check_pipeline(
+    file: PipelineFile, text: str, secrets: list[Objection], root: Path, folder: Path, settings: Settings | None
+) -> PipelineFile:
+    document = Document(text, file.file)
     pipeline = parse(Pipeline, document)
-    if "id" not in pipeline.model_fields_set and (problem := id_problem(result.id, NAME_MAX)):
+    unwaived = _report_secrets(secrets, pipeline, document)
+    if "id" not in pipeline.model_fields_set and (problem := id_problem(file.id, NAME_MAX)):
         document.report((), "id", f"the file's name cannot be the pipeline's id, so add `id: NAME`: {problem}")
-    finder = Prompts(root, path.parent, document)
+    finder = Prompts(root, folder, document)
     prompts = [finder.of(step, ("steps", index)) for index, step in enumerate(pipeline.steps or [])]
     check_members(pipeline, prompts, settings, document)
     check_graph(pipeline, document)
 
-    result = msgspec.structs.replace(
-        result,
-        id=result.id if secrets else pipeline.id or result.id,
-        findings=_in_order(document.findings),
-        inputs=result.inputs | finder.inputs,
+    file = replace(
+        file,
+        id=pipeline.id if pipeline.id and not secret_objections(pipeline.id) else file.id,
+        holds_secret=unwaived,
+        findings=in_order(document.findings),
+        inputs=file.inputs | finder.inputs,
     )
-    if errors_in(document.findings):
-        return result
-    frozen = msgspec.Raw(msgspec.json.encode(freeze(pipeline, result.id, text, prompts)))
-    return msgspec.structs.replace(result, frozen=frozen, triggers=tuple(map(freeze_trigger, pipeline.triggers)))
+    if not file.valid:
+        return file
+    frozen = msgspec.Raw(msgspec.json.encode(freeze(pipeline, file.id, text, prompts)))
+    return replace(file, frozen=frozen, triggers=tuple(map(freeze_trigger, pipeline.triggers)))
 
 
-def _in_order(findings: list[Finding]) -> tuple[Finding, ...]:
-    return tuple(sorted(dict.fromkeys(findings), key=lambda finding: (finding.file, finding.line)))
+def _report_secrets(secrets: list[Objection], pipeline: Pipeline, document: Document) -> bool:
+    """Whether any is left once each step's waivers have been applied to its own lines."""
+    steps = pipeline.steps or []
+    owners = {
+        line: index for index in range(len(steps) if secrets else 0) for line in document.lines_of(("steps", index))
+    }
+    findings: list[Finding] = []
+    for secret in secrets:
+        if (index := owners.get(secret.line)) is None:
+            findings += as_findings([secret], document.file)
+        else:
+            step_id = document.step_at(("steps", index))
+            findings += as_findings([secret], document.file, steps[index].waive, ON_STEP, step_id)
+        if len(findings) == _SECRETS_LISTED_MAX:
+            break
+    document.add(findings)
+    return bool(findings)
