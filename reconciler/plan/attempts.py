@@ -73,6 +73,8 @@ def _follow(world: World, task: Task) -> None:
             _diagnose(world, world.amend(task, report=seen.report, proof=seen.proof), failure, seen)
         else:
             accept(world, task, seen)
+    elif seen.failure:  # Its events say that it has failed, and it has not gone yet.
+        _diagnose(world, task, seen.failure, seen)
     elif seen.phase == "lost" and seen.reported:
         stop(world, task, Failure(cause="process_gone", detail="after it had reported"), "accept")
     elif seen.phase == "lost":
