@@ -1,0 +1,107 @@
+import pytest
+
+from reconciler.jobs import claims
+from tests.support.bot_api import APPROVER, Refusal
+from tests.support.workspace import eventually, step
+
+GATES = [{"id": "clean", "check": ["true"]}, {"id": "ok", "approval": "each_run"}]
+
+
+@pytest.fixture
+def asked(ws, api, drain):
+    """The message that asks for the gate p-1.ok."""
+    api.connect(ws, approver_ids=[APPROVER])
+    ws.pipeline(step("deploy"), gates=GATES, params={"version": "1.4"})
+    ws.cli("run", "p")
+    drain(lambda: api.messages)
+    return api.messages[0]
+
+
+def test_only_an_approvers_first_press_counts_and_the_message_says_whose(ws, api, drain, asked):
+    for fact in ("p-1.ok", "Lets run: deploy", "version=1.4", "Checks: clean passed", "Rule: approval: each_run"):
+        assert fact in asked["text"]
+
+    stranger = api.press(asked, "Approve", user=999)
+    api.queue({"message": {"chat": "not what we expect"}})
+    drain(lambda: api.answers)
+    assert (api.answers[stranger], ws.state("p-1.ok")) == ("You are not among the approvers.", "awaiting_approval")
+
+    first, second = api.press(asked, "Approve"), api.press(asked, "Reject")
+    drain(lambda: len(api.answers) == 3 and ws.state("p-1") == "succeeded")
+
+    assert (api.answers[first], ws.lines()) == ("Approved p-1.ok.", ["deploy"])
+    assert "decided already" in api.answers[second]
+    assert api.texts[0].endswith(f"\n\nApproved by 운영자 (Telegram user {APPROVER}).")
+    assert "reply_markup" not in api.messages[0]
+
+
+def test_a_button_is_no_good_for_the_same_gate_asked_again(ws, api, drain, asked):
+    ws.cli("reject", "p-1.ok")
+    drain()
+    assert "\n\nRejected by " in api.texts[0]
+    ws.cli("retry", "p-1")
+
+    old = api.press(asked, "Approve")
+    drain(lambda: old in api.answers)
+
+    assert (ws.state("p-1.ok"), ws.lines()) == ("awaiting_approval", [])
+
+
+def test_typed_commands_work_for_approvers_and_for_what_was_asked_when_they_were_sent(ws, api, drain, asked):
+    api.type("/approve p-1.ok", user=999)
+    api.type("/status", user=999)
+    api.type("/approve p-1.ok", age_s=3600)
+    api.type("/status@our_bot")
+    drain(lambda: len(api.messages) == 3)
+
+    assert "You sent that before" in api.texts[1]
+    assert "Needs you (1):\n- p-1.ok" in api.texts[2]
+    assert ws.state("p-1.ok") == "awaiting_approval"
+
+
+def test_a_typed_rejection_keeps_its_reason(ws, api, drain):
+    api.connect(ws, approver_ids=[APPROVER])
+    ws.pipeline(step("deploy"), gates=GATES[1:])
+    ws.cli("run", "p")
+
+    api.type("/reject p-1.ok 아직 안 됨")
+    drain(lambda: "Rejected p-1.ok." in api.texts)
+
+    assert ws.show("p-1.ok")["reason"] == f"rejected by 운영자 (Telegram user {APPROVER}): 아직 안 됨"
+
+
+def test_without_approvers_nothing_is_polled_and_the_question_is_repeated_until_answered(ws, api, drain, clock):
+    api.connect(ws)
+    ws.configure(notify={"remind_minutes": 30, "digest_at": "off"})
+    ws.pipeline(step("deploy"), gates=GATES[1:])
+    ws.cli("run", "p")
+    for minutes, messages in ((25, 1), (6, 2), (25, 2)):
+        clock.advance(60 * minutes)
+        drain()
+        assert len(api.messages) == messages
+    assert api.texts[1].startswith("Reminder: p-1.ok has waited")
+    assert [("reply_markup" in message, "reconcile approve p-1.ok" in message["text"]) for message in api.messages] == [
+        (False, True)
+    ] * 2
+
+    ws.cli("cancel", "p-1")
+    clock.advance(86400)
+    drain()
+
+    assert ["No longer asked" in text for text in api.texts] == [True, True]
+    assert api.times("getUpdates") == []
+
+
+def test_a_second_poller_is_reported_and_polling_ends_with_approver_ids(ws, api, drain, clock):
+    api.connect(ws, approver_ids=[APPROVER])
+    api.faults["getUpdates"] = [Refusal(409, "Conflict")]
+    drain(lambda: len(api.times("getUpdates")) >= 1)
+    assert "Another program" in (ws / "state/ledger.jsonl").read_text()
+
+    clock.advance(2)
+    drain(lambda: len(api.times("getUpdates")) == 3)
+    assert ws.json("status")["problems"] == []
+
+    api.connect(ws)
+    ws.tick()
+    eventually(lambda: all(claims.probe(job).phase == "ended" for job in (ws / "state/jobs").glob("notify@*")))
