@@ -49,6 +49,10 @@ class Places(Struct, frozen=True, kw_only=True):
     def exchange(self) -> Path:
         return self.result.parent
 
+    @property
+    def tool_rules(self) -> Path:
+        return self.prompt.with_suffix(".scope.json")
+
 
 def brief_of(site: Site, task: Task) -> Brief:
     work, attempt = task.work, task.attempts[-1]

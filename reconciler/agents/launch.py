@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from reconciler.agents.brief import Brief, Places
 from reconciler.agents.dialects import dialect_of
 from reconciler.agents.environment import only_allowed
 from reconciler.jobs.launcher import Launch
+from reconciler.store import durable
 
 if TYPE_CHECKING:
     from reconciler.agents.sandbox import Walls
@@ -28,16 +30,23 @@ def build_launch(brief: Brief, places: Places, environment: Mapping[str, str], w
         "RECONCILE_HEARTBEAT": str(places.heartbeat),
         "RECONCILE_RESULT": str(places.result),
     }
-    if brief.scope:
+    if brief.scope and brief.prompted:
+        import json
+
         from reconciler.agents.tool_rules import tool_rules
 
-        env["RECONCILE_SCOPE"] = tool_rules(brief.scope, places.workdir, places.exchange)
+        scratch = [places.exchange, *(walls.writable if walls else map(Path, map(os.path.expanduser, brief.writable)))]
+        rules = tool_rules(brief.scope, places.workdir, scratch, sandboxed=walls is not None)
+        durable.replace(places.tool_rules, json.dumps(rules).encode())
+        env["RECONCILE_SCOPE"] = str(places.tool_rules)
     argv = dialect.argv(brief, places, env, sandboxed=walls is not None)
     if walls is not None:
         from reconciler.agents.sandbox import confine
 
-        home = dialect.home(env)
-        walls = walls.opened(writable=[places.exchange, *filter(None, [home])], readable=dialect.settings(places, env))
+        walls = walls.opened(
+            writable=filter(None, [places.exchange, dialect.home(env)]),
+            readable=[places.tool_rules, *dialect.settings(places, env)],
+        )
         for folder in walls.writable:
             if not os.path.lexists(folder):
                 folder.mkdir(parents=True, exist_ok=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from reconciler.spec.settings import Settings
 
 SCOPE_EXAMPLE = 'allowed_resources: {paths: ["src/**", "tests/**"]}'
+_WITHOUT_OUR_HOOK = ("--bare", "--safe-mode", "--settings")
 
 
 def unknown_team(name: str, settings: Settings) -> str:
@@ -28,19 +30,45 @@ def team_problems(name: str, settings: Settings, *, prompt: bool) -> Iterator[st
         yield f"team '{name}' cannot take a prompt; give it an `agent` or a `command` in reconciler.yaml"
 
 
+def _command_problem(command: str) -> str | None:
+    try:
+        words = shlex.split(command)
+    except ValueError:
+        return "has an unclosed quote, so it allows nothing"
+    if {"&&", "||", "|", ";"} & set(words):
+        return "chains commands, so it allows nothing; list each one by itself"
+    return None if words else "is empty, so it allows nothing"
+
+
+def _unenforced(name: str | None, settings: Settings) -> Iterator[str]:
+    """For the team, and for those that may stand in for it."""
+    seen: list[str] = []
+    while name and name not in seen and (team := settings.teams.get(name)):
+        who = f"team '{name}'" + (f", the fallback of '{seen[-1]}'" if seen else "")
+        if team.agent != "claude":
+            yield f"`commands` cannot be enforced for {who} (a {team.agent} agent); it is only stated in the prompt"
+        elif flags := [word for word in team.args if word.partition("=")[0] in _WITHOUT_OUR_HOOK]:
+            yield f"`commands` cannot be enforced for {who}: {flags[0]} in its args turns the hook off"
+        seen.append(name)
+        name = team.fallback
+
+
 def check_terms(terms: Terms, team_name: str, settings: Settings | None, document: Document, at: Location) -> None:
     if "allowed_resources" not in terms.model_fields_set:
         for key in sorted({"verify", "review", "pins"} & terms.model_fields_set):
             document.report((*at, key), key, f"{key} applies to a change, so it needs `{SCOPE_EXAMPLE}`")
+    allowed = terms.allowed_resources
+    for command in (allowed and allowed.commands) or ():
+        if problem := _command_problem(command):
+            document.report((*at, "allowed_resources", "commands"), "commands", f"'{command}' {problem}", "warning")
     if settings is None:
         return
     if terms.review and terms.review.team:
         for problem in team_problems(terms.review.team, settings, prompt=True):
             document.report((*at, "review"), "review", problem)
-    allowed, team = terms.allowed_resources, settings.teams.get(team_name)
-    if allowed and allowed.commands is not None and team and team.agent != "claude":
-        message = f"`commands` cannot be enforced for a {team.agent} agent; it is only stated in the prompt"
-        document.report((*at, "allowed_resources", "commands"), "commands", message, "warning")
+    if allowed and allowed.commands is not None:
+        for message in _unenforced(team_name, settings):
+            document.report((*at, "allowed_resources", "commands"), "commands", message, "warning")
     if allowed and allowed.merge_policy == "pr" and not (settings.repository.remote and settings.repository.pr_command):
         message = "merge_policy pr needs repository.remote and repository.pr_command in reconciler.yaml"
         document.report((*at, "allowed_resources", "merge_policy"), "merge_policy", message)

@@ -118,10 +118,10 @@ class _CodexStream(Stream):
         elif event.type == "item.completed" and event.item and event.item.type == "agent_message":
             self._message = event.item.text[-MESSAGE_MAX:]
         elif event.type == "turn.completed":
-            self._finished = True
+            self._finished, self._failure = True, None
             self._count(event.usage)
         elif event.type == "turn.failed":  # An `error` event is not the end: it may be followed by a retry.
-            message = (event.error.message if event.error else "")[:1000]
+            self._finished, message = False, (event.error.message if event.error else "")[:1000]
             cause = next((cause for cause, mark in _CAUSES.items() if re.search(mark, message, re.I)), "error_crash")
             self._failure = Failure(cause=cause, detail=message, resets_at=_reset_time(message, self._tail.changed_at))
 

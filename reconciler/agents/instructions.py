@@ -1,0 +1,95 @@
+"""What every prompt says about the task's scope, and about how to report."""
+
+import json
+import shlex
+from collections.abc import Iterable
+
+from reconciler.jobs.site import Site
+from reconciler.records.task import Task
+
+_HINTS = {
+    "needs_decision": "a person must choose between options",
+    "needs_review": "a person should look at the work",
+    "blocked": "something outside your control keeps you from finishing",
+    "critical_finding": "you found something urgent, such as a security hole or data loss",
+}
+
+
+def _listed(items: Iterable[str]) -> str:
+    return "\n".join(f"- `{item}`" for item in items)
+
+
+def _is_outside(task: Task) -> bool:
+    """Outside workers get no variables and no working directory from us."""
+    return task.attempts[-1].executor in ("external", "cokacdir")
+
+
+def scope_section(site: Site, task: Task) -> str:
+    scope = task.work.scope
+    folder = site.layout.root / ((task.patch and task.patch.workdir) or "")
+    if scope is None:
+        return f"## Where to work\n\nWork in {folder}." if _is_outside(task) else ""
+    place = f"Work only in {folder}, which" if _is_outside(task) else "Your working directory"
+    parts = ["## Scope", f"{place} is a private clone of the repository."]
+    if scope.paths:
+        parts.append(f"You may add, change or delete only the files that match:\n\n{_listed(scope.paths)}")
+        if scope.forbidden_paths:
+            parts.append(f"Even so, leave these alone:\n\n{_listed(scope.forbidden_paths)}")
+        parts.append(
+            "The files that you leave in the clone are your work, committed or not. Do not push. One change outside "
+            "this scope, a stray file included, and none of the work lands. If the task cannot be done within it, "
+            "say so and report `blocked`."
+        )
+    else:
+        parts.append("This task is read-only: do not add, change or delete any file in it.")
+    if scope.commands:
+        parts.append(f"Run only shell commands that begin with one of these:\n\n{_listed(scope.commands)}")
+    elif scope.commands is not None:
+        parts.append("Run no shell commands.")
+    verify = site.settings.repository.verify if task.work.verify is None else task.work.verify
+    if verify and scope.paths:
+        parts.append(f"Before the work lands, these must pass:\n\n{_listed(map(shlex.join, verify))}")
+    return "\n\n".join(parts)
+
+
+def reporting_section(site: Site, task: Task) -> str:
+    example = {
+        **({"attempt": task.attempt} if _is_outside(task) else {}),
+        "status": "ok",
+        "summary": "One or two sentences.",
+        "followups": list[str](),
+        "relay_hints": dict.fromkeys(_HINTS, False),
+        "callback_schedule_created": False,
+    }
+    fields = [
+        '- `status`: "ok", or "failed" if you could not do the task.',
+        "- `followups`: work that remains for later, one sentence each.",
+        *(f"- `{name}`: true if {meaning}." for name, meaning in _HINTS.items()),
+        "- `callback_schedule_created` stays false: create no schedule or callback, and write no `.done` file.",
+    ]
+    opening, more = _outside_reporting(site, task) if _is_outside(task) else (_own_reporting(), [])
+    parts = ["## How to report", opening, f"```json\n{json.dumps(example)}\n```", "\n".join([*fields, *more])]
+    return "\n\n".join([*parts, "Put no key, token or password in a report."])
+
+
+def _own_reporting() -> str:
+    return (
+        "Nobody is there to answer questions. Your final message is kept as the task's report, so say in it what you "
+        "did and what you could not do. When the work is finished, and not before, write this JSON to the file that "
+        "the environment variable RECONCILE_RESULT names:"
+    )
+
+
+def _outside_reporting(site: Site, task: Task) -> tuple[str, list[str]]:
+    layout = site.layout
+    opening = (
+        f"This is attempt {task.attempt} of task {task.id}. "
+        f"As your last act, write this JSON to {layout.events / f'{task.id}.result.json'}:"
+    )
+    more = [f"- `attempt` must be {task.attempt}.", "- `tokens`: add it if you know how many you used."]
+    if task.attempts[-1].executor == "cokacdir":
+        more.append(f"\nWhile you work, touch {layout.heartbeats / task.id} every few minutes, to show that you live.")
+    else:
+        finish = shlex.join(["reconcile", "-C", str(layout.root), "finish", task.id, "--attempt", str(task.attempt)])
+        more.append(f"\nOr write it to any FILE outside your work, and run `{finish} --result FILE`.")
+    return opening, more

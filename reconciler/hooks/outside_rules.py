@@ -1,0 +1,22 @@
+"""The PreToolUse hook's rules for a session that we did not start, such as an outside worker's."""
+
+from typing import Any
+
+from reconciler.agents.tool_rules import tool_rules
+from reconciler.errors import Refused
+from reconciler.executors.activity import workdir_of
+from reconciler.loop.reconciler import Reconciler
+from reconciler.records.task import Task
+from reconciler.store.layout import find_root
+
+
+def rules_from_ledger(directory: str, task_id: str) -> dict[str, Any] | None:
+    """None for a task that has no scope."""
+    with Reconciler(find_root(directory)) as reconciler:
+        task, layout = reconciler.look().find(Task, task_id), reconciler.site.layout
+        if task is None or task.final:
+            raise Refused(f"{layout.root} has no task {task_id} at work; name its workspace with -C")
+        if task.work.scope is None:
+            return None
+        scratch = (layout.result(task.attempt_key).parent, layout.events / f"{task.id}.result.json")
+        return tool_rules(task.work.scope, workdir_of(reconciler.site, task), scratch, sandboxed=False)
