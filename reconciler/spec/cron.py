@@ -36,7 +36,7 @@ def schedule_problem(schedule: str) -> str | None:
         try:
             CronSim(" ".join(field if other == index else "*" for other in range(len(fields))), _ANY_TIME)
         except (CronSimError, ValueError):
-            return f"'{field}' is not a {meaning}, nor a list, rising range or step of them"
+            return f"'{field}' is not a valid {meaning}; lists, rising ranges and steps are allowed"
     return None
 
 

@@ -1,0 +1,19 @@
+"""Whether the ledger and the pipelines can be read, and nothing is stuck."""
+
+from collections.abc import Iterator
+
+from reconciler.cli.checkups import Diagnosis
+from reconciler.guards.text import count
+from reconciler.loop.reconciler import Reconciler
+from reconciler.records.workspace import Problem
+
+
+def check(reconciler: Reconciler) -> Iterator[Diagnosis]:
+    files = reconciler.spec.files
+    if broken := [file.file for file in files if not file.valid]:
+        yield Diagnosis("pipelines", "error", f"cannot be used: {', '.join(broken)}", "`reconcile validate` says why")
+    else:
+        yield Diagnosis("pipelines", "ok", count(len(files), "valid pipeline"))
+    for problem in reconciler.look().records.of(Problem):
+        detail = f"{problem.subject_kind} {problem.subject} cannot go on: {problem.reason}"
+        yield Diagnosis("state", "warning", detail, "remove that cause; every tick tries again")

@@ -1,0 +1,56 @@
+"""Prune finished work, logs and history past limits.retention_days, and resolved promises.
+
+Unmerged work and other people's files stay, and no id becomes free again.
+"""
+
+import argparse
+import math
+
+import msgspec
+
+from reconciler.cli.output import print_json, say
+from reconciler.cli.session import open_workspace
+from reconciler.guards.text import count
+from reconciler.jobs.pruning import prune
+from reconciler.plan.promise_book import PrunePromises
+from reconciler.plan.retention import DAY_S
+from reconciler.records.promise import Promise
+from reconciler.records.retention import Prune
+
+
+def _days(text: str) -> float:
+    try:
+        days = float(text.removesuffix("d"))
+    except ValueError:
+        days = math.nan
+    if not 0 <= days < math.inf:
+        raise argparse.ArgumentTypeError(f"write a number of days, such as 7 or 0.5, not {text!r}")
+    return days
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--older-than", type=_days, metavar="DAYS", help="in place of limits.retention_days")
+    parser.add_argument("--dry-run", action="store_true", help="count what would go, and remove nothing")
+
+
+def run(args: argparse.Namespace) -> None:
+    with open_workspace(args) as reconciler:
+        world = reconciler.look()
+        days = world.settings.limits.retention_days if args.older_than is None else args.older_than
+        promises = world.records.count(Promise, "resolved")
+        if promises and not args.dry_run:
+            promises = reconciler.submit(PrunePromises())
+        pruned = prune(reconciler.site, Prune(key="gc", before=world.now - days * DAY_S, dry_run=args.dry_run))
+    if args.json:
+        print_json(msgspec.structs.asdict(pruned) | {"promises": promises})
+        return
+    if pruned.files or promises:
+        say(
+            "Would prune " if args.dry_run else "Pruned ",
+            f"{count(pruned.runs, 'run')}, {count(pruned.tasks, 'task')} and {count(promises, 'resolved promise')}: ",
+            f"{count(pruned.files, 'file')}, {pruned.bytes / 2**20:,.1f} MiB.",
+        )
+    else:
+        say(f"There is nothing to prune that is older than {days:g} {'day' if days == 1 else 'days'}.")
+    for reason in pruned.kept:
+        say(("Kept ", "yellow"), reason)
