@@ -3,11 +3,16 @@
 import importlib
 from typing import Protocol, cast
 
+from reconciler.executors.claimed import with_claim
+from reconciler.jobs.incoming import read_claim
 from reconciler.jobs.site import Site
 from reconciler.records.attempt import Sighting
 from reconciler.records.effects import Drive, Want
 from reconciler.records.questions import AttemptOf
 from reconciler.records.task import Task
+
+_WITHOUT_PROCESS = ("external", "cokacdir", "own_job")
+"""These run no process of the attempt's, and decide for themselves what a claim means."""
 
 
 class Executor(Protocol):
@@ -25,13 +30,19 @@ class Executor(Protocol):
         ...
 
 
+def _name_of(task: Task) -> str:
+    return "own_job" if task.stop and task.stop.job else task.attempts[-1].executor
+
+
 def _executor_of(task: Task) -> Executor:
-    name = "own_job" if task.stop and task.stop.job else task.attempts[-1].executor
-    return cast(Executor, importlib.import_module(f"reconciler.executors.{name}"))
+    return cast(Executor, importlib.import_module(f"reconciler.executors.{_name_of(task)}"))
 
 
 def observe(site: Site, question: AttemptOf) -> Sighting:
-    return _executor_of(question.task).observe(site, question.task)
+    task = question.task
+    seen = _executor_of(task).observe(site, task)
+    # The attempt comes first: a claim that is read after its end cannot have been missed.
+    return seen if _name_of(task) in _WITHOUT_PROCESS else with_claim(seen, read_claim(site, task))
 
 
 def drive(site: Site, effect: Drive) -> bool:

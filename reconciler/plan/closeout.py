@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from reconciler.plan.clock import local_time
-from reconciler.plan.collector import collector_result
+from reconciler.plan.collector import collector_result, marker
 from reconciler.plan.controller import Controller, on_closed
 from reconciler.plan.notices import notify
 from reconciler.plan.world import World
@@ -31,13 +30,7 @@ def _owes_marker(world: World, task: Task) -> Iterator[Effect]:
 
 
 def _markers(world: World, task: Task) -> dict[str, dict[str, Any]]:
-    content = {
-        "task_id": task.id,
-        "team_id": task.team,
-        "status": task.outcome,
-        "summary": task.verdict,
-        "end_time": local_time(world, task.closed_at).isoformat(timespec="seconds"),
-    }
+    content = marker(world, task)
     if task.outcome == "done":
         return {".done": content}
     if task.outcome != "escalated":

@@ -1,6 +1,8 @@
 """Reads the JSON in which a worker reports, the way workers write it."""
 
+import codecs
 import hashlib
+from collections.abc import Iterable
 from typing import Any, cast
 
 import msgspec
@@ -28,9 +30,22 @@ class _Written(msgspec.Struct):
     schedule_id: str | int | None = None
 
 
-def parse_report(data: bytes) -> Report:
-    """A report that cannot be understood comes back with `malformed` set."""
+def breaks_off(data: bytes) -> bool:
+    """Whether this could be the beginning of a JSON document."""
+    try:
+        msgspec.json.decode(codecs.getincrementaldecoder("utf-8-sig")().decode(data))
+    except msgspec.DecodeError as error:
+        return "truncated" in str(error)
+    except (UnicodeError, RecursionError):
+        pass
+    return False
+
+
+def parse_report(data: bytes, keys: Iterable[str] = ()) -> Report:
+    """A report that cannot be understood comes back with `malformed` set. It holds none of the keys."""
     sha256 = hashlib.sha256(data).hexdigest()
+    for key in keys:
+        data = data.replace(key.encode(), b"[key]")
     if len(data) > RESULT_BYTES_MAX:
         return Report(sha256=sha256, malformed=f"is larger than the limit of {RESULT_BYTES_MAX // 1024:,} KiB")
     try:

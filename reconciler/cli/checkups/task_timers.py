@@ -6,7 +6,7 @@ from reconciler.cli.checkups import Diagnosis
 from reconciler.guards.text import count, one_line
 from reconciler.loop.reconciler import Reconciler
 from reconciler.plan.budgets import today
-from reconciler.plan.outside.timers import is_overdue, known_timers, running_outside
+from reconciler.plan.timers import is_overdue, known_timers, running_outside
 from reconciler.records.outside.timers import ReadTimers
 
 _NAME = "task-timers"

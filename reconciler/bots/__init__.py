@@ -1,0 +1,1 @@
+"""Talking to cokacdir, the Telegram bot server, through its command line."""

@@ -1,0 +1,107 @@
+"""Report an outside worker's task as finished, and follow the report through the scope guard.
+
+Exits 1 if the report or its change is refused.
+"""
+
+import argparse
+from pathlib import Path
+
+from reconciler.cli.output import complain, print_json, say, styled_state
+from reconciler.cli.session import tick_once, warn_if_left_alone
+from reconciler.errors import Refused
+from reconciler.files import Unreadable, read_regular
+from reconciler.jobs.incoming import deposit
+from reconciler.loop import driving
+from reconciler.loop.reconciler import Reconciler
+from reconciler.loop.views import Views
+from reconciler.plan.subjects import subject
+from reconciler.records.task import Task
+from reconciler.store.layout import find_root
+from reconciler.store.reports import RESULT_BYTES_MAX, parse_report
+
+_WAITS_FOR_OTHERS = ("reviewing", "awaiting_approval", "blocked", "awaiting_merge")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("task", metavar="TASK")
+    parser.add_argument("--result", metavar="FILE", help="the report, as JSON; default: status ok")
+    parser.add_argument("--attempt", type=int, metavar="N", help="refuse the report unless attempt N is the live one")
+
+
+def _root(directory: str) -> Path:
+    """A worker stands in its clone, which may hold a copy of reconciler.yaml."""
+    root = find_root(directory)
+    owners = (folder for folder in root.parents if root.is_relative_to(folder / "state/clones"))
+    return next(owners, root)
+
+
+def _read_result(args: argparse.Namespace) -> bytes:
+    if args.result is None:
+        return b'{"status": "ok"}\n'
+    path = Path(args.result) if Path(args.result).exists() else Path(args.directory, args.result)
+    try:
+        return read_regular(path, RESULT_BYTES_MAX, follow_links=True)
+    except FileNotFoundError:
+        raise Refused(f"there is no file {args.result}. Nothing was reported") from None
+    except Unreadable as problem:
+        raise Refused(f"{args.result} {problem}. Nothing was reported") from None
+
+
+def _live_task(reconciler: Reconciler, name: str, attempt: int | None) -> Task:
+    task = subject(reconciler.look(), name)
+    if not isinstance(task, Task):
+        raise Refused(f"{name} is a {task.kind} ({task.state}), and only a running task takes a report")
+    if task.state != "running" or task.cancelled_by:
+        state = "being cancelled" if task.cancelled_by and not task.final else task.state
+        raise Refused(f"{name} is {state}, and only a running task takes a report. Nothing was changed")
+    if attempt not in (None, task.attempt):
+        raise Refused(f"{name} is at attempt {task.attempt}, so a report on attempt {attempt} changes nothing")
+    return task
+
+
+def _follow(reconciler: Reconciler, reported: Task) -> None:
+    def is_decided() -> bool:
+        world = reconciler.look()
+        task = world.records.get(Task, reported.id)
+        if task is None or task.final or task.attempt != reported.attempt or world.paused:
+            return True
+        # A worker that is still running is waiting for this very command.
+        return task.state in ("running", "queued", *_WAITS_FOR_OTHERS)
+
+    tick_once(reconciler)
+    if not is_decided():
+        driving.watch(reconciler, until=is_decided)
+
+
+def _refusal(task: Task, attempt: int) -> str | None:
+    failure = task.attempts[attempt - 1].failure
+    if failure and failure.cause == "reported_failure":
+        return None  # The worker said so itself, and was believed.
+    if task.outcome not in (None, "done"):
+        return f"{task.id} {task.outcome}: {task.verdict}"
+    if failure:
+        return f"attempt {attempt} of {task.id} was not accepted, {failure.cause}: {failure.detail}"
+    return None
+
+
+def run(args: argparse.Namespace) -> int:
+    data = _read_result(args)
+    with Reconciler(_root(args.directory)) as reconciler:
+        task, report = _live_task(reconciler, args.task, args.attempt), parse_report(data)
+        named = args.attempt or report.attempt or report.schedule_id or report.malformed
+        if task.attempts[-1].executor == "cokacdir" and not named:
+            raise Refused("a bot's report must name its attempt; pass --attempt N. Nothing was reported")
+        deposit(reconciler.site, task, data)
+        _follow(reconciler, task)
+        views = Views(reconciler)
+        after = views.world.find(Task, task.id) or task
+        shown, refusal = views.task(after), _refusal(after, task.attempt)
+        if args.json:
+            print_json(shown)
+        if refusal:
+            complain(refusal)
+        elif not args.json:
+            reason = "its report is in, and is checked when its run ends" if after == task else shown["reason"]
+            say((task.id, "bold"), " ", styled_state(after.state), f": {reason}")
+        warn_if_left_alone(reconciler)
+    return 1 if refusal else 0

@@ -1,0 +1,24 @@
+"""What the next pass would also do if `pickup.driver_enabled` were on."""
+
+from reconciler.cli.diff import show_actions
+from reconciler.cli.output import say
+from reconciler.loop.reconciler import Reconciler
+from reconciler.plan.planner import plan
+from reconciler.records.change import Action
+from reconciler.spec.plain import dump_settings, restore_settings
+
+
+def if_switched_on(reconciler: Reconciler) -> list[Action]:
+    world = reconciler.look()
+    pickup = world.settings.pickup
+    if pickup.driver_enabled or pickup.activation_epoch is None:
+        return []
+    world.settings = restore_settings(dump_settings(world.settings))
+    world.settings.pickup.driver_enabled = True
+    return [action for action in plan(world).actions if action.kind == "pickup"]
+
+
+def show_if_switched_on(actions: list[Action]) -> None:
+    if actions:
+        say("\n", ("If pickup.driver_enabled were on, it would also do this:", "bold"))
+        show_actions(actions)

@@ -1,0 +1,34 @@
+"""Attempts for which we start nothing. Somebody takes the clone and the prompt, and makes a claim."""
+
+from msgspec.structs import replace
+
+from reconciler.executors.activity import latest_life
+from reconciler.executors.claimed import refused, reported
+from reconciler.jobs.incoming import read_claim
+from reconciler.jobs.site import Site
+from reconciler.records.attempt import Sighting
+from reconciler.records.effects import Want
+from reconciler.records.task import Task
+
+
+def drive(site: Site, task: Task, want: Want) -> bool:
+    return want != "run"
+
+
+def observe(site: Site, task: Task) -> Sighting:
+    claim = read_claim(site, task)
+    seen = Sighting(phase="ended", supervised=False)
+    if claim and not claim.unfinished:
+        return refused(seen, claim, claim.objection) if claim.objection else reported(seen, claim)
+    if task.stop:
+        return seen
+    if claim:
+        return replace(seen, phase="running", reported=True, waiting=f"{claim.name} is half written")
+    # A person is silent for hours. Only a worker that has begun to touch its heartbeat is held to it.
+    life_at, prompt = latest_life(site, task), site.layout.prompt(task.attempt_key)
+    return replace(
+        seen,
+        phase="running",
+        life_at=life_at if life_at >= task.attempts[-1].started_at else None,
+        waiting=f"waits for `reconcile finish {task.id}` or a result; its prompt is {prompt}",
+    )
