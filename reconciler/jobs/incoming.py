@@ -140,7 +140,7 @@ def take(site: Site, effect: TakeClaims) -> bool:
     return True
 
 
-def take_claims(site: Site, task: Task, *, everything: bool) -> None:
+def clear_for_closeout(site: Site, task: Task) -> None:
     """Make way for our own files. The claims of a quarantined task are put away, with the cause."""
     for path in _loose(site, task.id):
         _move(site, task, path)

@@ -20,7 +20,7 @@ def as_json(content: Any) -> bytes:
 
 
 def collect(site: Site, effect: Collect) -> None:
-    incoming.take_claims(site, effect.task, everything=True)
+    incoming.clear_for_closeout(site, effect.task)
     _write_results(site, effect)
 
 
@@ -40,7 +40,7 @@ def mark(site: Site, effect: Mark) -> None:
     if read_tail(events / f"{task.id}.collector_result.json", 1 << 20) != as_json(effect.collect.result).decode():
         _write_results(site, effect.collect)
     if ".done" not in effect.markers:
-        incoming.take_claims(site, task, everything=True)
+        incoming.clear_for_closeout(site, task)
     for suffix in _ESCALATION_MARKERS if task.closeouts else ():
         (events / f"{task.id}{suffix}").unlink(missing_ok=True)
     for suffix, content in effect.markers.items():

@@ -52,6 +52,7 @@ class Views:
             "cost_usd": usage.cost_usd,
             "summary": task.report.summary if task.report else None,
             "workdir": self._workdir(task),
+            "prompt": str(self.site.layout.prompt(task.attempt_key)) if task.work.prompt and task.attempts else None,
             "branch": patch and patch.branch,
             "commit": patch and patch.commit,
         }

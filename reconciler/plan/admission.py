@@ -8,7 +8,7 @@ from reconciler.plan.budgets import spent_budget, today
 from reconciler.plan.clock import local_time, next_midnight
 from reconciler.plan.controller import Controller, each_pass
 from reconciler.plan.endings import finish
-from reconciler.plan.outside import busy_elsewhere
+from reconciler.plan.timers import busy_elsewhere
 from reconciler.plan.world import World
 from reconciler.records.attempt import Attempt
 from reconciler.records.pipeline import Run

@@ -11,6 +11,7 @@ from reconciler.plan.world import World
 from reconciler.records.attempt import Failure, Sighting, Stop
 from reconciler.records.effects import Drive, Prepare, Prepared
 from reconciler.records.exchange import Effect
+from reconciler.records.outside.claims import LooseClaims
 from reconciler.records.questions import AttemptOf, FilesChanged
 from reconciler.records.task import Task
 
@@ -52,7 +53,7 @@ def _start(world: World, task: Task) -> None:
         finish(world, task, "escalated", prepared.refusal)
     elif receipt and (prepared.failure or receipt.error):
         try_again(world, task, prepared.failure or Failure(cause="preparation", detail=receipt.error or ""))
-    else:
+    elif not world.ask(LooseClaims(key=task.id)):  # What was written before the attempt must not pass for its claim.
         world.move(task, "start", f"attempt {task.attempt} on team {task.team}")
         world.wake(world.now + _LOOK_EVERY_S, "work")
 

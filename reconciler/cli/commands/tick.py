@@ -5,6 +5,7 @@ import argparse
 from reconciler.cli.diff import show_actions, show_plan
 from reconciler.cli.output import print_json
 from reconciler.cli.session import complainer, open_workspace, tick_once
+from reconciler.cli.switches import if_switched_on, show_if_switched_on
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -17,11 +18,13 @@ def run(args: argparse.Namespace) -> int:
     with open_workspace(args) as reconciler:
         if previewing:
             actions = reconciler.preview().actions
+            held_back = if_switched_on(reconciler)
             complainer(reconciler)()
         else:
-            actions = tick_once(reconciler, by="tick")
+            actions, held_back = tick_once(reconciler, by="tick"), []
     if args.json:
-        print_json({"actions": actions})
+        print_json({"actions": actions} | ({"if_driver_enabled": held_back} if held_back else {}))
     else:
         (show_plan if previewing else show_actions)(actions)
+        show_if_switched_on(held_back)
     return 3 if args.check and actions else 0
