@@ -99,11 +99,11 @@ def _listen(site: Site, bot: Bot, job: Poll) -> Outcome:
 
 def poll(site: Site, job: Poll) -> Outcome:
     try:
-        with Bot(site) as bot:
-            for press, text in job.answers.items():
-                with contextlib.suppress(CallFailed):  # It may be too late, and the edit says the same.
-                    bot.call("answerCallbackQuery", {"callback_query_id": press, "text": text})
-            outcome = _listen(site, bot, job)
+        bot = Bot(site)
+        for press, text in job.answers.items():
+            with contextlib.suppress(CallFailed):  # It may be too late, and the edit says the same.
+                bot.call("answerCallbackQuery", {"callback_query_id": press, "text": text})
+        outcome = _listen(site, bot, job)
     except CallFailed as failure:
         outcome = failure.outcome
     return replace(outcome, setup=setup(site, "telegram"))

@@ -9,6 +9,11 @@ from reconciler.records.task import Task
 from reconciler.store import history
 
 
+def _landed_as(task: Task) -> str | None:
+    stays_on_branch = task.work.scope and task.work.scope.merge_policy == "none"
+    return task.patch.commit if task.patch and not stays_on_branch else None
+
+
 def recall(site: Site, job: Recall) -> Recap:
     """Work that was retried counts by how it ended last."""
     endings: dict[str, Task | Run] = {}
@@ -23,7 +28,7 @@ def recall(site: Site, job: Recall) -> Recap:
         task = record if isinstance(record, Task) else None
         if task and task.parent:
             continue
-        title, commit = (task.work.title, task.patch and task.patch.commit) if task else ("", None)
+        title, commit = (task.work.title, _landed_as(task)) if task else ("", None)
         if record.state in ("failed", "escalated", "quarantined"):
             failed.append(Ended(id=record.id, title=title, reason=f"{record.state}, {record.reason}"))
         elif record.state == "done" and commit:

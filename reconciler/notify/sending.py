@@ -3,7 +3,6 @@
 from msgspec.structs import replace
 
 from reconciler.jobs.site import Site
-from reconciler.notify import services
 from reconciler.notify.credentials import setup
 from reconciler.notify.markers import is_notified
 from reconciler.notify.telegram import Bot, CallFailed
@@ -12,14 +11,19 @@ from reconciler.records.calls import Message, Outcome, Send
 
 def _post_to_telegram(site: Site, message: Message) -> Outcome:
     try:
-        with Bot(site) as bot:
-            return Outcome(done=True, message_id=bot.post(message))
+        return Outcome(done=True, message_id=Bot(site).post(message))
     except CallFailed as failure:
         return failure.outcome
+
+
+def _post_to_apprise(site: Site, message: Message) -> Outcome:
+    from reconciler.notify import services
+
+    return services.post(site, message)
 
 
 def send(site: Site, job: Send) -> Outcome:
     if any(is_notified(site, task) for task in job.markers):
         return Outcome()
-    post = _post_to_telegram if job.channel == "telegram" else services.post
+    post = _post_to_telegram if job.channel == "telegram" else _post_to_apprise
     return replace(post(site, job.message), setup=setup(site, job.channel))

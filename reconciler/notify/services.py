@@ -1,6 +1,7 @@
 """Slack, mail and the rest, through Apprise. Its URLs hold credentials, so errors name only the service."""
 
 import logging
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from reconciler.errors import Refused
@@ -25,8 +26,6 @@ def load_services(site: Site) -> list[Any]:
 
 
 def post(site: Site, message: Message) -> Outcome:
-    from concurrent.futures import ThreadPoolExecutor
-
     try:
         services = load_services(site)
     except Refused as refusal:

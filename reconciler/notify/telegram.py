@@ -1,9 +1,14 @@
-"""A client for Telegram's Bot API. The token is part of every URL, so no error leaves here with it."""
+"""A client for Telegram's Bot API. The token is part of every URL, so no error leaves here with it.
+
+Each call is a process of its own, in which importing httpx would cost more than all the rest.
+"""
 
 import re
-from typing import Any, Self
+from http.client import HTTPException
+from typing import Any
+from urllib.error import HTTPError
+from urllib.request import Request, urlopen
 
-import httpx
 import msgspec
 
 from reconciler.guards.text import one_line
@@ -40,6 +45,17 @@ class _Reply(msgspec.Struct):
     parameters: _Parameters = _Parameters()
 
 
+def _post(url: str, body: dict[str, Any], timeout_s: float) -> tuple[int, str, bytes]:
+    """The status, the Retry-After header and the content."""
+    request = Request(url, msgspec.json.encode(body), {"Content-Type": "application/json"})
+    try:
+        with urlopen(request, timeout=timeout_s) as response:
+            return response.status, "", response.read()
+    except HTTPError as refusal:
+        with refusal:
+            return refusal.code, refusal.headers.get("Retry-After", ""), refusal.read()
+
+
 class Bot:
     """Everything here raises CallFailed."""
 
@@ -50,14 +66,9 @@ class Bot:
             raise CallFailed(Outcome(error=missing_secret(site, "telegram"), permanent=True))
         if not re.fullmatch(r"[\w:.-]+", self._token, re.ASCII):
             raise CallFailed(Outcome(error=f"{self._variable} holds more than a bot's token", permanent=True))
+        if not telegram.api_url.startswith(("http://", "https://")):
+            raise CallFailed(Outcome(error="notify.telegram.api_url must start with https://", permanent=True))
         self._url = f"{telegram.api_url.rstrip('/')}/bot{self._token}"
-        self._client = httpx.Client()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._client.close()
 
     def hide_token(self, text: str) -> str:
         # The part before the colon is the bot's public id, and the colon may have been escaped.
@@ -66,23 +77,20 @@ class Bot:
     def call(self, method: str, body: dict[str, Any], *, held_s: float = 0) -> Any:
         """`held_s` is how long the server was asked to keep the request."""
         try:
-            response = self._client.post(f"{self._url}/{method}", json=body, timeout=CALL_TIMEOUT_S + held_s)
-        except (httpx.InvalidURL, httpx.UnsupportedProtocol):
-            raise CallFailed(Outcome(error="notify.telegram.api_url is no http(s) URL", permanent=True)) from None
-        except httpx.HTTPError as error:
-            cause = one_line(self.hide_token(f"{type(error).__name__}: {error}"))
+            status, retry_after, content = _post(f"{self._url}/{method}", body, CALL_TIMEOUT_S + held_s)
+        except (OSError, HTTPException, ValueError) as error:
+            cause = one_line(self.hide_token(str(getattr(error, "reason", error))))
             raise CallFailed(Outcome(error=f"Telegram cannot be reached ({cause})")) from None
         try:
-            reply = msgspec.json.decode(response.content, type=_Reply)
+            reply = msgspec.json.decode(content, type=_Reply)
         except (msgspec.DecodeError, UnicodeError):
             reply = _Reply(description="the answer is not the Bot API's")
         if not reply.ok:
-            raise CallFailed(self._refusal(response, reply))
+            raise CallFailed(self._refusal(reply.error_code or status, retry_after, reply))
         return reply.result
 
-    def _refusal(self, response: httpx.Response, reply: _Reply) -> Outcome:
-        code, moved_to = reply.error_code or response.status_code, reply.parameters.migrate_to_chat_id
-        header = response.headers.get("retry-after", "")
+    def _refusal(self, code: int, header: str, reply: _Reply) -> Outcome:
+        moved_to = reply.parameters.migrate_to_chat_id
         wait_s = reply.parameters.retry_after or (float(header) if header.isdecimal() else None)
         advice = f". {_ADVICE[code].format(variable=self._variable)}" if code in _ADVICE else ""
         return Outcome(

@@ -75,6 +75,10 @@ class Poll(Job, frozen=True, kw_only=True):
     offset_setup: str = ""
     answers: dict[str, str] = {}
 
+    def rehearse(self) -> Outcome:
+        """A poll that went well would be followed by another, without end."""
+        return Outcome(error="nobody is in the chat of a rehearsal")
+
 
 class LongPoll(Poll, frozen=True, kw_only=True):
     patience_s = 0

@@ -105,3 +105,14 @@ def test_a_second_poller_is_reported_and_polling_ends_with_approver_ids(ws, api,
     api.connect(ws)
     ws.tick()
     eventually(lambda: all(claims.probe(job).phase == "ended" for job in (ws / "state/jobs").glob("notify@*")))
+
+
+def test_previews_send_nothing(ws, api):
+    api.connect(ws, approver_ids=[APPROVER])
+    ws.pipeline(step("deploy"), gates=GATES)
+    before = ws.snapshot()
+
+    assert "succeeded" in ws.cli("run", "p", "--dry-run").out
+    ws.cli("--dry-run")
+
+    assert (api.calls, ws.snapshot()) == ([], before)

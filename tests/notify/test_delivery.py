@@ -139,6 +139,12 @@ def test_a_bad_token_shows_in_status_and_doctor_until_it_is_put_right(ws, api, d
     assert [status for status, _ in diagnoses(ws)] == ["ok"]
 
 
+def test_an_api_that_is_gone_is_a_warning_in_doctor(ws, api):
+    api.connect(ws)
+    api.close()
+    assert [(status, "refused" in detail) for status, detail in diagnoses(ws)] == [("warning", True)]
+
+
 def test_a_process_without_the_token_leaves_the_notice_to_one_that_has_it(ws, api, drain, monkeypatch):
     api.connect(ws)
     ws.write("secrets.env", "")

@@ -19,8 +19,7 @@ _RETRIED = "Notices are kept and tried again; a changed token, chat_id or api_ur
 
 def _telegram(site: Site) -> Diagnosis:
     try:
-        with Bot(site) as bot:
-            bot.call("getMe", {})
+        Bot(site).call("getMe", {})
     except CallFailed as failure:
         detail, _, fix = str(failure).rpartition(". ")
         broken = failure.outcome.permanent and failure.outcome.code in (None, 401)

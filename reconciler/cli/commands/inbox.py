@@ -3,7 +3,7 @@
 import argparse
 from itertools import islice
 
-from reconciler.cli.output import columns, print_json, say
+from reconciler.cli.output import Span, columns, print_json, say
 from reconciler.cli.session import open_workspace
 from reconciler.loop.views import Views
 from reconciler.store import history
@@ -11,6 +11,12 @@ from reconciler.store import history
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-n", "--limit", type=int, default=50, metavar="N", help="how many (default: 50)")
+
+
+def _rows(notice: dict[str, str]) -> list[list[Span]]:
+    first, *rest = notice["text"].split("\n")
+    when = notice["at"][5:16].replace("T", " ")
+    return [[(when, "dim"), (notice["topic"], "bold"), first], *(["", "", line] for line in rest)]
 
 
 def run(args: argparse.Namespace) -> None:
@@ -24,6 +30,6 @@ def run(args: argparse.Namespace) -> None:
     if args.json:
         print_json({"notices": notices})
     elif notices:
-        columns(((n["at"][5:16].replace("T", " "), "dim"), (n["topic"], "bold"), n["text"]) for n in notices)
+        columns(row for notice in notices for row in _rows(notice))
     else:
         say("There are no notices.")
