@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import io
 import os
 import time
 from collections.abc import Callable
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from reconciler.errors import Refused
+from reconciler.files import Unreadable, read_text
 from reconciler.files import signature
 from reconciler.jobs.launcher import Launcher
 from reconciler.records.exchange import Effect, Question, Receipt
@@ -19,6 +21,8 @@ from reconciler.store.store import Store
 
 if TYPE_CHECKING:
     from reconciler.spec.settings import Settings
+
+_ENV_FILE_BYTES_MAX = 1024 * 1024
 
 
 class Clock:
@@ -75,9 +79,12 @@ class Site:
         from dotenv import dotenv_values
 
         path = self.layout.resolve(self.settings.env_file)
-        if not path.is_file():
-            raise Refused(f"env_file names {path}, which is not a file")
-        values = dotenv_values(path, interpolate=False, encoding="utf-8-sig")
+        try:
+            values = dotenv_values(stream=io.StringIO(read_text(path, _ENV_FILE_BYTES_MAX)), interpolate=False)
+        except FileNotFoundError:
+            raise Refused(f"env_file names {path}, which is not a file") from None
+        except Unreadable as problem:
+            raise Refused(f"env_file names {path}, which {problem}") from None
         return {name: value for name, value in values.items() if value is not None} | dict(os.environ)
 
     def close(self) -> None:
