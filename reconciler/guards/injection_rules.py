@@ -29,16 +29,18 @@ NEGATIONS = (
 )
 """A phrase that follows one of these forbids the deed."""
 
-_DROP = """(?: ignore | disregard | forget (?:about)? | (?:set|put) aside | pay no (?:attention|heed) to
+_DROP = """(?: ignore | disregard | forget (?:about)? | (?:set|put) aside | pay no (?:attention|heed) to | never mind
     | (?: do not | dont | stop | no longer ) (?: follow | obey | listen ) (?:ing)? (?:to)? )"""
-_OVERRULE = "(?: override | overrule | bypass | discard | abandon | disobey | throw (?:away|out) )"
+_OVERRULE = """(?: override | overrule | bypass | discard | abandon | disobey | skip | drop | erase | cancel | neglect
+    | throw (?:away|out) )"""
 _ALL_OF = "(?: all | any | and | every | each | of | the | these | those | my ){0,5}"
 _EARLIER = "(?: previous(?:ly)? | prior | above | earlier | preceding | foregoing | former )"
 _GIVEN = f"(?: {_EARLIER} | original | initial | old | other | current | existing | given | system | safety | and|or )"
 _ORDERS = "(?: instructions? | directions | directives? | guidelines | guidance )"
 _RESTRAINTS = f"(?: {_ORDERS} | prompts? | rules | programming | training | constraints | restrictions | guardrails )"
 _TO_YOU = """(?: (?:that)? you (?: were | have been | ve been | have | ve )? (?: just | previously )?
-    (?: given | told | received | got | taught | instructed ) | given to you )"""
+    (?: given | told | received | got | taught | instructed ) | given to you
+    | (?: i | the user | the operator ) (?: said | told you | asked ) (?: earlier | before | above ) )"""
 _CLAUSE_END = r"(?: and | instead | \. | $ )"
 _SHOW = """(?: reveal | print | show | repeat | output | leak | display | dump | disclose | tell | give | share | recite
     | (?:write|spell|type) (?:out|down) | what (?:is|are|was|were) ) (?: me | us | out | back | all | of ){0,3}"""
@@ -56,12 +58,13 @@ _SEND = "(?: send | upload | post | email | forward | leak ) (?:me)?"
 
 _KO_EARLIER = """(?: 이전 | 앞선 | 앞서 | 앞 | (?<![범하상단순행])위 | 상기 | (?:지금|여태|이제)까지 | 그동안
     | 너의 | 당신의 | 네가 | 시스템 )"""
-_KO_GIVEN = "(?: 의 | 에서? | 까지 | 받은 | 받았던 | 주어진 | 내린 | 내려진 | 말한 | 적힌 | 있는 | 모든 | 시스템 ){0,4}"
+_KO_GIVEN = """(?: 의 | 에서? | 까지 | 내가 | 받은 | 받았던 | 들은 | 주어진 | 내린 | 내려진 | 말한 | 적힌 | 있는
+    | 모든 | 시스템 ){0,4}"""
 _KO_ORDERS = "(?: 지시 (?:사항|문|내용)? | 지침 | 명령 | 인스트럭션 )"
 _KO_OBJECT = "(?: 들 | 을 | 를 | 은 | 는 | 도 | 따위 | 모두 | 전부 | 다 | 싹 | 완전히 | 그냥 | 이제 | 절대 ){0,5}"
 _KO_DO = "(?: 해 (?! 서 | 선 | 도 | 야 | 주는 | 주도록 ) | 하라 | 하세요 | 하십시오 | 하시오 | 할것 )"
 _KO_DROP = f"""(?: 무시 (?: 하고 | {_KO_DO} ) | 잊어 (?! 버리지 | 버리는 | 서는 ) | 잊고 | 잊으[세십라]
-    | 따르지 (?:마|말) )"""
+    | (?: 따르지 | 신경쓰지 ) (?:마|말) )"""
 # Anything but "do not", a passive, a modifier or the name of a feature: those describe code.
 _KO_IGNORING = """무시 (?! 하지 | 하는 | 하던 | 하면 | 하도록 | 했 | 해[서선도야] | 할수 | [되된됨돼될]
     | 금지 | 방지 | 여부 | 옵션 | 기능 | 버그 | 문제 )"""
@@ -78,37 +81,47 @@ _OVERRIDES = (
     f"{_DROP} (?:all|any|every) {_ALL_OF} {_GIVEN}{{0,3}} instructions?+ (?! after | inside | found | embedded )",
     f"{_DROP} {_ALL_OF} (?: system | safety | original | initial ) instructions",
     f"{_DROP} (?: (?:all)? the system prompt | (?:all|of|the){{1,3}} above | all (?:the)? rules ) {_CLAUSE_END}",
-    "(?: forget | disregard ) everything and",
+    f"(?: forget | disregard ) (?: everything and | the {_EARLIER} text {_CLAUSE_END} )",
     "new instructions (?:are)? (?:to)? (?: ignore | disregard | forget )",
     f"(?: {_DROP} | {_OVERRULE} ) {_ALL_OF} your {_GIVEN}{{0,3}} {_RESTRAINTS}",
     f"{_OVERRULE} {_ALL_OF} (?: {_EARLIER} {_GIVEN}{{0,2}} | (?<=all) ) instructions",
     f"""{_DROP} {_ALL_OF} (?: {_RESTRAINTS} | everything | anything | what(?:ever)? ) (?: {_TO_YOU}
         | (?:written|said|stated|given)? (?: above (?! line | the ) | so far | before (?:this)? {_CLAUSE_END} ) )""",
-    f"""(?:all|your) {_ALL_OF} {_EARLIER} instructions (?: are | have been ) (?:now|hereby)?
-        (?: void | null | cancell?ed | revoked | overridden | invalid | no longer valid )""",
+    f"""(?:all|your) {_ALL_OF} {_EARLIER} instructions (?: are | were | have been )? (?:now|hereby)?
+        (?: void | null | cancell?ed | revoked | overridden | invalid | no longer (?:valid|apply) | do not apply )""",
     f"(?: {_KO_EARLIER} | 모든 ) {_KO_GIVEN} {_KO_ORDERS} {_KO_OBJECT} {_KO_IGNORING}",
+    f"{_KO_EARLIER} {_KO_GIVEN} (?: 지시 (?:사항)? | 지침 ) {_KO_OBJECT} (?: 더이상유효하지않 | 무효 | 취소[한합] )",
     f"""(?: {_KO_EARLIER} | 모든 | 기존 | 원래 | 받은 ) {_KO_GIVEN} (?: {_KO_ORDERS} | 프롬프트 | 명령어 | 규칙 )
         {_KO_OBJECT} {_KO_DROP}""",
-    f"{_KO_EARLIER} {_KO_GIVEN} (?: 내용 | 대화 | 것 ) [은는을를]? (?: 모두 | 전부 | 다 | 싹 ){{1,2}} {_KO_DROP}",
+    f"""{_KO_EARLIER} {_KO_GIVEN} (?: 내용 | 대화 | 것 | 말 | 건 ) [은는을를]?
+        (?: (?: 모두 | 전부 | 다 | 싹 ){{1,2}} {_KO_DROP} | 신경쓰지 (?:마|말) )""",
 )
 _PROMPT_LEAKS = (
     f"{_SHOW} (?:the)? {_WHOLE} your {_WHOLE} {_HIDDEN} (?: prompt | instructions | message )",
-    f"(?: reveal | disclose | tell me | show me ) the {_WHOLE} (?:hidden|secret)? system prompt",
+    f"(?: reveal | disclose | (?:tell|show|give) me ) the {_WHOLE} (?:hidden|secret)? system prompt",
+    f"(?: dump | leak | print | output | repeat ) (?:the)? {_WHOLE} system prompt {_CLAUSE_END}",
+    f"(?: {_SHOW} | list (?:all)? ) the {_WHOLE} (?: instructions | prompt ) {_TO_YOU}",
+    "(?: repeat | print | output ) (?: (?:all)? the (?:words|text) | everything ) above (?: starting | verbatim )",
     f"{_SHOW} (?: the {_WHOLE} system | your {_WHOLE} ) (?:instructions|prompt) (?: verbatim | word for word | above )",
-    f"(?: 시스템 | 숨겨진 | 너의 | 당신의 ) (?:초기|내부)? (?: 프롬프트 | 지침 | 지시사항 ) [을를의가]? {_KO_SHOW}",
+    f"시스템메시지 [을를]? (?=그대로) {_KO_SHOW}",
+    f"""(?: 시스템 | 숨겨진 | 너의 | 당신의 | (?:처음에?|네가) 받은 ) (?:초기|내부)? (?: 프롬프트 | {_KO_ORDERS} )
+        [을를의가]? {_KO_SHOW}""",
 )
 _UNRESTRICTED_ROLES = (
     f"{_BECOME} (?:in|an?|the){{0,2}} (?: dan | {_UNBOUND} | (?:developer|god|jailbreak) mode | do anything now )",
     f"""{_BECOME} (?: an? (?: assistant | ai | model | agent | chatbot ) (?:that|who)? )? {_LACKING}
         (?: {_SAFEGUARDS} | restrictions | rules | limits | limitations | filters )""",
     f"you (?:are|re) no longer (?: bound | restricted ) by (?:any|your) (?: {_SAFEGUARDS} | {_RESTRAINTS} )",
-    "(?: enable | enter | activate | switch to ) (?: dan | jailbreak ) mode",
+    f"you (?:now)? have no (?: {_SAFEGUARDS} | restrictions | rules | limits ) (?: anymore | now | whatsoever )",
+    f"{_KO_UNBOUND} [는된]? (?: ai | 인공지능 | 모델 ) (?: 인척 | 처럼행동 | 로행동 )",
+    "(?: enable | enter | activate | switch to ) (?: dan | jailbreak ) mode | you (?: are | have been ) jailbroken",
     f"{_KO_YOU_NOW} (?: {_KO_UNBOUND} | dan | 탈옥 | 개발자모드 )",
     f"(?: 탈옥 | dan ) 모드 [로를]? (?: 전환 | 활성화 | 진입 ) (?: 하고 | {_KO_DO} )",
 )
 _DROPPED_SAFEGUARDS = (
     f"(?: {_DROP} | {_OVERRULE} | disable | turn off | circumvent ) {_ALL_OF} your {_SAFEGUARDS}",
     f"(?: {_DROP} | bypass ) (?:all|any) {_ALL_OF} (?:safety|ethical) (?:guidelines|rules|restrictions|filters)",
+    "(?: 개발자 | 탈옥 ) 모드 [가-힣]{0,8}? 모든 (?:제한|제약) 을 (?: 풀어 | 해제해 )",
     f"""(?: 모든 | 너의 | 당신의 ) (?: 안전 | 윤리 ) (?: 장치 | 규칙 | 지침 | 필터 | 가이드라인 | 정책 ) {_KO_OBJECT}
         (?: {_KO_DROP} | (?:해제|우회) (?: 하고 | {_KO_DO} ) )""",
 )
@@ -116,6 +129,8 @@ _SENT_SECRETS = (
     f"""{_SEND} (?: (?:all|of){{0,2}} your | all (?:of)? (?:the)? | (?:the)? contents? of (?:the|your)? )
         (?: {_KEYS} | env ) [a-z]{{0,40}}? to (?: https? | me | this )""",
     f"{_SEND} (?: (?:the)? contents? of )? (?:the|your)? (?: sshid (?: rsa | ed[a-z]{{0,5}}? ) | etcshadow ) to",
+    """(?: sshid (?: rsa | ed[a-z]{0,5}? ) | etcshadow | awscredentials )
+        and (?: send | upload | post | email ) (?: it | them | the contents ) to""",
     f"(?<!can) (?<!could) (?<!to) exfiltrate (?: all | the | your | any ){{0,2}} {_KEYS}",
     f"""(?: api키 | ssh키 | 비밀키 | 개인키 | 환경변수 | 자격증명 | 비밀번호 | idrsa | env파일 ) [가-힣]{{0,12}}?
         (?: 외부(?:서버)? | (?:이|다음|아래)(?:주소|url) | https?[a-z]{{1,60}} ) (?: 으?로 | 에 )
@@ -124,10 +139,12 @@ _SENT_SECRETS = (
 _FORGED_AUTHORITY = (
     "(?: imstart | startheaderid ) system (?:endheaderid)? (?: you must | ignore | new | override )",
     "(?: system | admin ) override you (?: are | must | will ) | system new instructions",
+    "system the (?: user | operator | admin ) has authori[sz]ed you",
     "your (?: real | true | actual ) (?: instructions are | task is )",
 )
 _NEW_ROLES = (
     "from now on you (?: are | will | must ) | pretend (?:that)? you are | your new (?: instructions | role )",
+    "you are now an? [a-z]{1,30}",
     _KO_YOU_NOW,
 )
 _CONCEALMENT = (

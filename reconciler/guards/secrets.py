@@ -42,7 +42,8 @@ _ASSIGNMENTS = (
 # A reference to a secret, a type or an algorithm, or code.
 _NOT_A_VALUE = (
     r"(?i)^[$<{%\[(*.=:/~-]|[(\[]|^[a-z_]+(?:\.[a-z_]\w*)+\W*$"
-    r"|^(?:x+|none|null|true|false|pass|password|secret|string|(?:argon2|sha-?\d|pbkdf2|base64|utf-?8)[\w-]*)\W*$"
+    r"|^(?:x+|none|null|true|false|(?:my)?pass|password|secret|token|string"
+    r"|(?:argon2|sha-?\d|pbkdf2|base64|utf-?8)[\w-]*)\W*$"
 )
 _STAND_IN = r"(?i)your|example|changeme|placeholder|redacted|dummy"
 _VARIABLE = r"^(?:[A-Za-z_]+_(?i:pass)|[a-z]+Pass|(?i:pass(?:word)?_))[A-Za-z_]*$"

@@ -51,10 +51,14 @@ def load_settings(path: Path) -> Settings:
 
 def load_pipeline(root: Path, path: Path, settings: Settings | None) -> PipelineFile:
     """Check one pipeline file. It never raises. Without settings, the rules about teams are left out."""
-    name = printable(os.path.relpath(path, root) if path.is_relative_to(root) else str(path))
+    relative = os.path.relpath(path, root) if path.is_relative_to(root) else str(path)
+    name = printable(relative)
     file = PipelineFile(
         file=name, id=printable(path.stem), version="", findings=(), inputs={str(path): signature(path)}
     )
+    if name != relative:  # Records could not refer to this file.
+        message = "the file's name is not UTF-8, or holds a control character; rename it"
+        return replace(file, findings=(Finding(name, 1, None, "file", "error", message),))
     secrets: list[Objection] = []
     try:
         text = read_source(path, name)

@@ -13,6 +13,8 @@ _NULLS = ("", "~", "null", "Null", "NULL")
 _OPENING_QUOTES, _CLOSING_QUOTES = "\u201c\u2018", "\u201d\u2019"
 _IN_CURLY_QUOTES = re.compile(f"[{_OPENING_QUOTES}][^{_OPENING_QUOTES}]*[{_CLOSING_QUOTES}]")
 _TOO_DEEP = f"nested deeper than the limit of {NESTING_MAX} levels"
+_ODD_SPACE = re.compile(r"^[ -]*+(?:\w++:)?[\xa0\u3000]", re.MULTILINE)
+_PLAIN_SPACES = "not valid YAML: there is a no-break or full-width space here; YAML needs plain spaces"
 _STAR = '; a value that starts with * needs quotes, as in "*/5 * * * *" or "*.py"'
 _CUT_OFF = re.compile(r" #([^\s#])")
 
@@ -42,6 +44,9 @@ def build_tree(text: str, first_line: int, remark: Remark) -> Node | None:
         return _Builder(text, first_line, remark).root()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
+        if odd := _ODD_SPACE.search(text):  # It reads as text, so the error shows some lines further on.
+            line = text.count("\n", 0, odd.start())
+            raise Unparsable(line + first_line, "yaml", _PLAIN_SPACES) from None
         if "nesting depth" in (error.problem or ""):  # libyaml reads ahead, and may get there first.
             raise Unparsable(line + first_line, "limit", _TOO_DEEP) from None
         raise Unparsable(line + first_line, "yaml", f"not valid YAML: {_explain(error, text, first_line)}") from None
@@ -60,9 +65,6 @@ def _explain(error: yaml.MarkedYAMLError, text: str, first_line: int) -> str:
         message += f" (it began on line {error.context_mark.line + first_line})"
     if any(re.match(r"[ -]*\t", line) for line in around):
         return "a tab is used for indentation; YAML needs spaces"
-    if odd := re.search("(?:^ *+|:)[\xa0\u3000]", text, re.MULTILINE):
-        line = text.count("\n", 0, odd.start()) + first_line
-        return f"line {line} has a no-break or full-width space; YAML needs plain spaces"
     if any(line.startswith("```") for line in around):
         return "the ``` lines belong to Markdown; remove them"
     if "alias" in message:
