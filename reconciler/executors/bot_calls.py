@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from reconciler.agents.environment import without_our_secrets
-from reconciler.bots.client import Bot, Declined, Unanswered, says_ok
+from reconciler.bots.client import Bot, Declined, says_ok
 from reconciler.bots.relay import relay
 from reconciler.errors import Refused
 from reconciler.guards.secrets import redact
@@ -64,12 +64,13 @@ def register(site: Site, job: Register) -> Settled:
     if len(prompt.encode()) > _ARGUMENT_BYTES_MAX:
         prompt = f"Your instructions are in {path}. Read all of that file, and do what it says."
     heading = f"Task {booking.task} (reference {_reference(site, booking)})"
+    intent = _intent(site, booking)
     try:
         bot = bot_of(site, booking.team, site.layout.root / job.workdir)
-        return Settled(schedule_id=bot.schedule_once(heading, prompt, _intent(site, booking)))
-    except Unanswered:
-        raise
+        return Settled(schedule_id=bot.schedule_once(heading, prompt, intent))
     except Refused as error:
+        if intent.exists() and not isinstance(error, Declined):
+            raise
         return Settled(text=str(error))
 
 

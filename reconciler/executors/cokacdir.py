@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from reconciler.executors.activity import latest_life
 from reconciler.executors.claimed import refused, reported
 from reconciler.guards.text import one_line
-from reconciler.jobs.incoming import read_claim
+from reconciler.jobs.incoming import make_way_in, read_claim
 from reconciler.jobs.site import Site
 from reconciler.records.attempt import Failure, Proof, Sighting
 from reconciler.records.effects import Want
@@ -15,7 +15,8 @@ from reconciler.records.task import Task
 
 
 def drive(site: Site, task: Task, want: Want) -> bool:
-    """The booking follows the task's state, so there is nothing to do but wait for it."""
+    """The booking follows the task's state, so it does whatever is wanted by itself."""
+    make_way_in(site)
     return False
 
 

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from reconciler.executors.activity import latest_life
 from reconciler.executors.claimed import refused, reported
-from reconciler.jobs.incoming import read_claim
+from reconciler.jobs.incoming import make_way_in, read_claim
 from reconciler.jobs.site import Site
 from reconciler.records.attempt import Sighting
 from reconciler.records.effects import Want
@@ -12,6 +12,7 @@ from reconciler.records.task import Task
 
 
 def drive(site: Site, task: Task, want: Want) -> bool:
+    make_way_in(site)
     return want != "run"
 
 

@@ -102,14 +102,21 @@ def loose_claims(site: Site, question: LooseClaims) -> str:
     return "+".join(versions)
 
 
+def make_way_in(site: Site) -> None:
+    """An outside worker is told to write into these folders, and may not think of making them."""
+    durable.make_folder(site.layout.events)
+    durable.make_folder(site.layout.heartbeats)
+
+
 def deposit(site: Site, task: Task, data: bytes) -> None:
-    """Make a claim on the current attempt, as `finish` does."""
+    """Make a claim on the current attempt, as `finish` does. The same one may be made again."""
     report = parse_report(data, _bot_keys(site))
     if report.malformed:
         raise Refused(f"the result {report.malformed}. Nothing was reported")
     if _is_of_another_attempt(site, task, report):
         raise Refused(f"the result is from another attempt; {task.id} is at attempt {task.attempt}")
-    if not durable.create(site.layout.incoming / (task.attempt_key + _FINISH), data, sync=True, mode=0o600):
+    path = site.layout.incoming / (task.attempt_key + _FINISH)
+    if not durable.create(path, data, sync=True, mode=0o600) and path.read_bytes() != data:
         raise Refused(f"attempt {task.attempt} of {task.id} has reported already")
     durable.sync_folder(site.layout.incoming)
 

@@ -1,9 +1,11 @@
 import hashlib
 import json
+import shutil
 
 import pytest
 
 from tests.support.claims import collected, dispatch, files_in, report
+from tests.support.crashing import outcome, sweep
 from tests.support.workspace import eventually, step, until_exists
 
 CLOSED = ["t.collector_result.json", "t.done"]
@@ -83,7 +85,6 @@ def test_a_bad_claim_is_quarantined_with_the_cause(ws, clock, text, cause):
 def test_a_linked_result_is_not_followed(ws):
     dispatch(ws, "people")
     target = ws.write("elsewhere.json", '{"status": "ok"}')
-    (ws / "memory/events").mkdir(parents=True, exist_ok=True)
     (ws / "memory/events/t.result.json").symlink_to(target)
 
     ws.tick()
@@ -190,3 +191,24 @@ def test_a_true_hint_is_one_notice_where_there_is_no_bot(ws, hint):
     result = collected(ws)
     assert (ws.state("t"), result["verdict"], result["agent_relay"]["reason"]) == ("done", "WAKE_BUILT", hint)
     assert [hint in notice["text"] for notice in ws.notices("relay")] == [True]
+
+
+def test_a_kill_at_any_write_ends_in_one_closeout_and_one_relay(make_workspace):
+    def arrange(ws):
+        shutil.copytree(running.root, ws.root, dirs_exist_ok=True)
+        for name in ("t", "theirs"):
+            report(ws, name, relay_hints={"blocked": True})
+        ws.write("memory/events/t.done", "")
+
+    def measure(ws):
+        return outcome(ws) | {"incoming": files_in(ws, "state/incoming"), "marker": ws.lines("memory/events/t.done")[1]}
+
+    running = make_workspace("running")
+    running.configure(teams={"people": {"agent": "external"}}, pickup={"driver_enabled": True, "activation_epoch": 1})
+    dispatch(running, "people")
+
+    expected, points = sweep(make_workspace, arrange, lambda ws: ws.settle(), measure=measure)
+
+    assert expected["notices"].count(("relay", "t")) == expected["notices"].count(("relay", "theirs")) == 1
+    assert expected["incoming"] == ["t@1.done", "t@1.result.json"]
+    assert points > 30

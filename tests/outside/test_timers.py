@@ -1,3 +1,4 @@
+import fcntl
 import json
 import os
 from datetime import UTC, datetime
@@ -104,3 +105,20 @@ def test_outside_work_counts_toward_the_day_as_an_estimate(ws, clock):
     tokens = ws.json("status")["tokens"]
     assert (tokens["used_today"], tokens["estimated"], tokens["by_team"]["script"]["used"]) == (1700, 1700, 1700)
     assert "1,700 are an estimate" in ws.cli("doctor", code=None).out
+
+
+def test_a_tick_gives_way_to_an_older_schedulers_lock(ws, monkeypatch):
+    monkeypatch.setattr("reconciler.loop.reconciler._PASS_PATIENCE_S", 0.05)
+    ws.configure(paths={"global_lock": "old/scheduler.lock"}, pickup={"driver_enabled": True, "activation_epoch": 1})
+    lock = ws.write("old/scheduler.lock", "4242\n")
+    ws.write("memory/events/theirs.result.json", "{}")
+
+    with lock.open() as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        assert ws.tick() == []
+        assert lock.read_text() == "4242\n"
+        fcntl.flock(held, fcntl.LOCK_UN)
+        assert ws.tick()
+
+        # A script that waits on the file it opened must still be waiting on the lock that we take.
+        assert os.path.samestat(os.fstat(held.fileno()), lock.stat())
