@@ -54,8 +54,8 @@ def _last_json(output: bytes, shape: type[T]) -> T | None:
 
 
 def says_ok(ran: subprocess.CompletedProcess[bytes]) -> bool | None:
-    """None if the program gave no status."""
-    found = _last_json(ran.stdout, _Status) or _last_json(ran.stderr, _Status)
+    """None if it gave no status. Only stdout counts: a complaint on stderr may quote a prompt that holds JSON."""
+    found = _last_json(ran.stdout, _Status)
     return found and found.status == "ok"
 
 
@@ -114,7 +114,7 @@ class Bot:
         if says_ok(ran):
             raise Unanswered(f"cokacdir {flag} answered ok, but not in the form that we know")
         error = _last_json(ran.stderr, _Status) or _last_json(ran.stdout, _Status)
-        said = error.message if error else (ran.stderr or ran.stdout).decode(errors="replace")
+        said = (error and error.message) or (ran.stderr or ran.stdout).decode(errors="replace")
         raise Declined(f"cokacdir {flag} failed: {one_line(self.without_key(said)) or 'it said nothing'}")
 
     def send_file(self, path: Path) -> None:
