@@ -12,8 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from reconciler.errors import Refused
-from reconciler.files import Unreadable, read_text
-from reconciler.files import signature
+from reconciler.files import Unreadable, read_text, signature
 from reconciler.jobs.launcher import Launcher
 from reconciler.records.exchange import Effect, Question, Receipt
 from reconciler.store.layout import Layout
