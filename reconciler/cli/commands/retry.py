@@ -3,7 +3,7 @@
 import argparse
 
 from reconciler.cli.session import decide, open_workspace
-from reconciler.guards.waivers import parse_waivers
+from reconciler.cli.waiving import add_waive_option, waivers_given
 from reconciler.jobs.approvers import user_name
 from reconciler.plan.decisions import Retry
 
@@ -18,9 +18,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("id", metavar="ID")
     parser.add_argument("--note", default="", metavar="TEXT", help="added to the agent's prompt")
     parser.add_argument("--budget", type=tokens, metavar="N", help="a new limit for the task's or its run's tokens")
-    parser.add_argument("--waive", action="append", default=[], metavar="RULE=REASON", help="overrule a guard")
+    add_waive_option(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     with open_workspace(args) as reconciler:
-        decide(args, reconciler, Retry(args.id, user_name(), args.note, args.budget, parse_waivers(args.waive)))
+        decide(
+            args, reconciler, Retry(args.id, user_name(), args.note, args.budget, waivers_given(args, reconciler.site))
+        )
