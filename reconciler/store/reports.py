@@ -2,6 +2,7 @@
 
 import codecs
 import hashlib
+import re
 from collections.abc import Iterable
 from typing import Any, cast
 
@@ -21,7 +22,7 @@ _FAILED = ("failed", "fail", "failure", "error", "rejected")
 class _Written(msgspec.Struct):
     status: str | None = None
     summary: str | list[str] | None = None
-    tokens: int | None = None
+    tokens: int | str | None = None
     followups: str | list[str | dict[str, Any]] | None = None
     relay_hints: dict[str, Any] | list[str] | str | None = None
     callback_schedule_created: bool | None = None
@@ -33,7 +34,8 @@ class _Written(msgspec.Struct):
 def breaks_off(data: bytes) -> bool:
     """Whether this could be the beginning of a JSON document."""
     try:
-        msgspec.json.decode(codecs.getincrementaldecoder("utf-8-sig")().decode(data))
+        # It may stop within a character, or within a number.
+        msgspec.json.decode(codecs.getincrementaldecoder("utf-8-sig")().decode(data).rstrip("+-.eE"))
     except msgspec.DecodeError as error:
         return "truncated" in str(error)
     except (UnicodeError, RecursionError):
@@ -49,20 +51,21 @@ def parse_report(data: bytes, keys: Iterable[str] = ()) -> Report:
     if len(data) > RESULT_BYTES_MAX:
         return Report(sha256=sha256, malformed=f"is larger than the limit of {RESULT_BYTES_MAX // 1024:,} KiB")
     try:
-        written = msgspec.json.decode(data.decode("utf-8-sig"), type=_Written, strict=False)
+        written = msgspec.json.decode(_unfenced(data.decode("utf-8-sig")), type=_Written, strict=False)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         return Report(sha256=sha256, malformed=f"is not the JSON object that we expect: {one_line(str(error))}")
-    word = (written.status or "").strip().lower()
+    word = (written.status or "").strip().lower().removesuffix(".")
     status = "ok" if word in _OK else "failed" if word in _FAILED else None
     if word and not status:
         return Report(sha256=sha256, malformed=f"has status '{_short(written.status, 40)}'; it must be ok or failed")
-    if written.tokens is not None and not 0 <= written.tokens <= 10**15:
+    tokens = _count(written.tokens)
+    if tokens is not None and not 0 <= tokens <= 10**15:
         return Report(sha256=sha256, malformed="has a number of tokens that cannot be right")
     summary = "\n".join(_as_list(written.summary))
     return Report(
         status=status,
         summary=printable(redact(summary[: 2 * _SUMMARY_MAX]))[:_SUMMARY_MAX].strip(),
-        tokens=written.tokens,
+        tokens=tokens,
         followups=tuple(filter(None, map(_followup, _as_list(written.followups)[:_ENTRIES_MAX]))),
         relay_hints=tuple(_short(name, 64) for name in _true_hints(written.relay_hints)[:_ENTRIES_MAX]),
         callback_schedule_created=bool(written.callback_schedule_created),
@@ -71,6 +74,21 @@ def parse_report(data: bytes, keys: Iterable[str] = ()) -> Report:
         schedule_id=None if written.schedule_id is None else _short(written.schedule_id, 64),
         sha256=sha256,
     )
+
+
+def _unfenced(text: str) -> str:
+    """Agents put JSON in a Markdown block out of habit."""
+    fenced = re.fullmatch(r"```\w*\s(.*)```", text.strip(), re.DOTALL)
+    return fenced[1] if fenced else text
+
+
+def _count(tokens: int | str | None) -> int | None:
+    """Text with no digit, such as "N/A", says that the worker does not know. Other odd text gives -1."""
+    if not isinstance(tokens, str):
+        return tokens
+    if re.fullmatch(r"[0-9]{1,16}|[0-9]{1,3}(?:[,_ ][0-9]{3}){1,5}", tokens.strip()):
+        return int(re.sub(r"\D", "", tokens))
+    return -1 if re.search(r"\d", tokens) else None
 
 
 def _short(value: object, limit: int) -> str:
