@@ -1,19 +1,42 @@
 """Makes what an attempt needs, wherever it will run."""
 
+from functools import partial
+
+from msgspec.structs import replace
+
+from reconciler.agents import sandbox
 from reconciler.agents.prompt import build_prompt
 from reconciler.errors import Refused
+from reconciler.executors.verify import CommandFailed, run_setup
+from reconciler.git.beginning import begin
+from reconciler.git.capabilities import write_capabilities
+from reconciler.git.command import GitFailed
+from reconciler.git.views import review_material
 from reconciler.jobs.site import Site
+from reconciler.records.attempt import Failure
 from reconciler.records.effects import Prepare, Prepared
 from reconciler.store import durable
 
 
 def prepare(site: Site, job: Prepare) -> Prepared:
     task = job.task
-    if task.work.prompt:
-        try:
-            prompt = build_prompt(site, task)
-        except Refused as refusal:
-            return Prepared(refusal=str(refusal))
+    try:
+        prompt = build_prompt(site, task) if task.work.prompt else None
+        if task.work.scope:
+            if task.attempts[-1].executor == "local":
+                sandbox.is_on(site.settings.teams[task.team].sandbox)
+            write_capabilities(site, task)
+            setup = partial(run_setup, site, task, site.layout.clones / task.id, site.layout.log(job.key))
+            task = replace(task, patch=begin(site, task, setup if site.settings.repository.setup else None))
+        if prompt and task.parent:
+            prompt += review_material(site, task)
+    except CommandFailed as failed:
+        return Prepared(failure=Failure(cause="setup", detail=str(failed)))
+    except GitFailed as failed:
+        return Prepared(failure=Failure(cause="preparation", detail=str(failed)))
+    except Refused as refusal:
+        return Prepared(refusal=str(refusal))
+    if prompt:
         durable.replace(site.layout.prompt(task.attempt_key), prompt.encode(), sync=True)
         durable.sync_folder(site.layout.prompts)
-    return Prepared()
+    return Prepared(patch=task.patch)

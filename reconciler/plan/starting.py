@@ -7,8 +7,10 @@ from msgspec.structs import replace
 from reconciler.errors import Refused
 from reconciler.plan.admission import Load, team_hindrance, unaffordable
 from reconciler.plan.notices import notify
+from reconciler.plan.promise_book import record_followups
 from reconciler.plan.requests import Request
 from reconciler.plan.runs import create_run, id_taken
+from reconciler.plan.waivers import announce_waivers
 from reconciler.plan.world import World
 from reconciler.records.task import Task
 from reconciler.records.usage import Budget
@@ -69,7 +71,9 @@ class Dispatch(Request[list[str]]):
             after=self.after,
             opened_at=world.now,
         )
+        record_followups(world, task.id, self.followups, self.by)
         world.create(task, f"dispatched to team {self.team} by {self.by}")
+        announce_waivers(world, task.id, self.by, task.work.waivers)
         if task.work.scope is None:
             notify(world, "warning", task.id, f"{self.by} dispatched {task.id} with no scope (--allow-no-scope)")
         return task.id

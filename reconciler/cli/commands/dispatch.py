@@ -8,9 +8,14 @@ from reconciler.cli.output import complain, print_json, say
 from reconciler.cli.progress import follow
 from reconciler.cli.session import open_workspace, tick_once, warn_if_left_alone
 from reconciler.errors import Refused
+from reconciler.git.capabilities import write_capabilities
+from reconciler.git.work import require_repository
+from reconciler.guards.waivers import parse_waivers
 from reconciler.jobs.approvers import user_name
 from reconciler.loop.reconciler import Reconciler
+from reconciler.plan.landing.clones import overlap_warning
 from reconciler.plan.starting import Dispatch
+from reconciler.records.task import Task
 from reconciler.spec.findings import Finding, Invalid
 from reconciler.spec.work import Assignment
 
@@ -24,6 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--after", action="append", default=[], metavar="TASK", help="start when TASK is done")
     parser.add_argument("--followup", action="append", default=[], metavar="TEXT", help="a promise to keep afterwards")
     parser.add_argument("--allow-no-scope", action="store_true", help="work in the workspace, with no scope guard")
+    parser.add_argument("--waive", action="append", default=[], metavar="RULE=REASON", help="overrule a guard")
 
 
 def _load(args: argparse.Namespace, reconciler: Reconciler) -> tuple[Assignment, ...]:
@@ -37,7 +43,12 @@ def _load(args: argparse.Namespace, reconciler: Reconciler) -> tuple[Assignment,
         path = Path(name) if Path(name).exists() else Path(args.directory, name)
         try:
             assignment, warnings = load_task_file(
-                path, args.team, reconciler.spec.settings, task_id=args.id, allow_no_scope=args.allow_no_scope
+                path,
+                args.team,
+                reconciler.spec.settings,
+                task_id=args.id,
+                allow_no_scope=args.allow_no_scope,
+                waivers=parse_waivers(args.waive),
             )
             assignments.append(assignment)
             findings += warnings
@@ -52,10 +63,16 @@ def _load(args: argparse.Namespace, reconciler: Reconciler) -> tuple[Assignment,
 
 def run(args: argparse.Namespace) -> int:
     with open_workspace(args) as reconciler:
-        request = Dispatch(
-            _load(args, reconciler), args.team, user_name(), args.queue, tuple(args.after), tuple(args.followup)
-        )
+        site, assignments = reconciler.site, _load(args, reconciler)
+        if any(assignment.work.scope for assignment in assignments):
+            require_repository(site)
+        request = Dispatch(assignments, args.team, user_name(), args.queue, tuple(args.after), tuple(args.followup))
         ids = reconciler.submit(request)
+        world = reconciler.look()
+        for task in filter(None, (world.records.get(Task, name) for name in ids)):
+            write_capabilities(site, task)
+            if warning := overlap_warning(world, task):
+                complain(f"warning: {task.id}: {warning}")
         if args.json:
             print_json({"ids": ids})
         else:

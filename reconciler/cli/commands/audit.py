@@ -1,0 +1,46 @@
+"""List the commits that tasks have landed, and who let them. Exits 1 if the ledger contradicts one."""
+
+import argparse
+
+from reconciler.cli.output import Span, columns, print_json, say
+from reconciler.cli.session import open_workspace
+from reconciler.git.audit import Landing, landings
+
+
+def positive(text: str) -> int:
+    if not 0 < (number := int(text)) < 2**31:
+        raise ValueError(text)
+    return number
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-n", type=positive, default=1000, metavar="N", help="look at the newest N; default: 1000")
+
+
+def _standing(landing: Landing) -> Span:
+    if landing.problem:
+        return landing.problem, "red"
+    return ("agrees with the ledger", "green") if landing.recorded else ("not in this ledger", "yellow")
+
+
+def run(args: argparse.Namespace) -> int:
+    with open_workspace(args) as reconciler:
+        found = list(landings(reconciler.site, args.n))
+    if args.json:
+        print_json({"landings": found})
+    elif found:
+        columns(
+            [
+                (each.commit[:12], "yellow"),
+                (each.at[:16].replace("T", " "), "dim"),
+                (each.task, "bold"),
+                f"scope {each.scope_hash[:12]}",
+                each.approver,
+                _standing(each),
+                each.subject,
+            ]
+            for each in found
+        )
+    else:
+        say("No task has landed a commit yet.")
+    return 1 if any(each.problem for each in found) else 0

@@ -1,0 +1,31 @@
+"""Show a task's change: what an approver is approving, what has landed, or its files so far."""
+
+import argparse
+
+from msgspec.structs import asdict
+
+from reconciler.cli.changes import scoped_task
+from reconciler.cli.output import complain, print_json, say
+from reconciler.cli.session import open_workspace
+from reconciler.git.views import task_diff
+from reconciler.records.landing import patch_of
+
+_STYLES = {"diff ": "bold", "+++": "bold", "---": "bold", "@@": "cyan", "+": "green", "-": "red"}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("task", metavar="TASK")
+
+
+def run(args: argparse.Namespace) -> None:
+    with open_workspace(args) as reconciler:
+        task = scoped_task(reconciler.look(), args.task)
+        text, patch = task_diff(reconciler.site, task), patch_of(task)
+    if args.json:
+        facts = {"diffstat": patch.diffstat and asdict(patch.diffstat), "rule": patch.rule, "checks": patch.checks}
+        print_json({"id": task.id, "tree": patch.tree, **facts, "diff": text})
+        return
+    if not text:
+        complain(f"{task.id} has changed nothing; it is {task.state}.")
+    for line in text.split("\n")[:-1]:
+        say((line, next((style for start, style in _STYLES.items() if line.startswith(start)), "")))

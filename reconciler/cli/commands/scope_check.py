@@ -1,0 +1,65 @@
+"""Check a task's changes, or a list of paths, against its frozen scope. Exits 1 if any is outside."""
+
+import argparse
+import codecs
+import posixpath
+import sys
+from pathlib import Path
+
+from reconciler.cli.changes import scoped_task
+from reconciler.cli.output import columns, print_json, say
+from reconciler.cli.session import open_workspace
+from reconciler.errors import Refused
+from reconciler.git import guard
+from reconciler.git.views import task_violations
+from reconciler.jobs.site import Site
+from reconciler.records.landing import scope_of
+from reconciler.records.patch import Violation
+from reconciler.records.task import Task
+from reconciler.spec.limits import FILE_BYTES_MAX
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("task", metavar="TASK")
+    parser.add_argument("file", nargs="?", metavar="FILE", help="paths in the repository, one a line; - for stdin")
+
+
+def _lines(args: argparse.Namespace) -> list[str]:
+    if args.file == "-":
+        data = sys.stdin.buffer.read(FILE_BYTES_MAX + 1)
+    else:
+        with open(args.file if Path(args.file).exists() else Path(args.directory, args.file), "rb") as file:
+            data = file.read(FILE_BYTES_MAX + 1)
+    if len(data) > FILE_BYTES_MAX:
+        raise Refused(f"{args.file} is larger than the limit of {FILE_BYTES_MAX // 1024:,} KiB")
+    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    text = data.decode(encoding, errors="replace").replace("\0", "\n").replace("\r", "\n")
+    return [line.strip() for line in text.split("\n") if line.strip()]
+
+
+def _unquoted(line: str) -> str:
+    """Git prints a name that is not plain ASCII in quotes, with octal escapes."""
+    if len(line) < 2 or line[0] != '"' or line[-1] != '"':
+        return line
+    return line[1:-1].encode().decode("unicode_escape").encode("latin-1").decode(errors="replace")
+
+
+def _listed_violations(site: Site, task: Task, lines: list[str]) -> list[Violation]:
+    inside = (f"{site.layout.clones / task.id}/", f"{site.layout.repository}/")
+    paths = [posixpath.normpath(_unquoted(line)) for line in lines]
+    paths = [path.removeprefix(inside[0]).removeprefix(inside[1]) for path in paths]
+    outside = {path: "paths" for path in paths if f"{path}/".startswith(("/", "../"))}
+    return guard.as_violations(guard.judge_paths(site, site.layout.repository, scope_of(task), paths) | outside)
+
+
+def run(args: argparse.Namespace) -> int:
+    with open_workspace(args) as reconciler:
+        site, task = reconciler.site, scoped_task(reconciler.look(), args.task)
+        violations = _listed_violations(site, task, _lines(args)) if args.file else task_violations(site, task)
+    if args.json:
+        print_json({"violations": violations})
+    elif violations:
+        columns([(found.rule, "red"), guard.meaning(found)] for found in violations)
+    else:
+        say((f"Within the scope of {task.id}.", "green"))
+    return 1 if violations else 0

@@ -1,0 +1,1 @@
+"""Everything that is done with git: clones, snapshots, the scope guard, merges and landings."""

@@ -1,0 +1,78 @@
+"""Reads the trailers of the target's commits, and holds each against the ledger."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from msgspec import Struct
+
+from reconciler.git import work
+from reconciler.git.repository import Repository
+from reconciler.guards.ids import id_problem
+from reconciler.guards.text import one_line
+from reconciler.jobs.site import Site
+from reconciler.records.landing import patch_of
+from reconciler.records.patch import scope_hash
+from reconciler.records.task import Task
+
+_FETCHES_AS = "+audit"  # No task can have this id.
+
+
+class Landing(Struct, frozen=True, kw_only=True):
+    commit: str
+    at: str
+    subject: str
+    task: str
+    scope_hash: str
+    approver: str
+    reverts: str | None = None
+    team: str | None = None
+    rule: str | None = None
+    checks: tuple[str, ...] = ()
+    recorded: bool = False
+    """The ledger knows the task. It does not once `gc` has pruned it, or if another workspace landed it."""
+    problem: str | None = None
+    """How the ledger contradicts the commit."""
+
+
+def landings(site: Site, limit: int) -> Iterator[Landing]:
+    """Newest first."""
+    site.store.refresh()
+    keys = (work.TASK, work.SCOPE, work.APPROVER, work.REVERTS)
+    shape = "%x00".join(("%H", "%ct", "%s", *(f"%(trailers:key={key},valueonly,separator=%x2C)" for key in keys)))
+    with Repository(site.layout.repository) as repository:
+        tip = repository.tip(site.settings.repository.branch, site.settings.repository.remote, _FETCHES_AS)
+        options = ("-z", f"--max-count={limit}", f"--grep=^{work.TASK}: ", f"--format={shape}")
+        fields = repository.objects.fields("log", *options, tip)
+        repository.unpin(_FETCHES_AS)
+    for start in range(0, len(fields), 7):
+        commit, at, subject, name, scope, approver, reverts = (one_line(f, 300) for f in fields[start : start + 7])
+        if not name:
+            continue
+        task = None if id_problem(name) else site.store.find(Task, name)
+        yield Landing(
+            commit=commit,
+            at=datetime.fromtimestamp(int(at), UTC).isoformat(),
+            subject=subject,
+            task=name,
+            scope_hash=scope,
+            approver=approver,
+            reverts=reverts or None,
+            team=task and task.team,
+            rule=task and patch_of(task).rule,
+            checks=patch_of(task).checks if task else (),
+            recorded=task is not None,
+            problem=task and _contradiction(task, commit, scope, approver, is_revert=bool(reverts)),
+        )
+
+
+def _contradiction(task: Task, commit: str, scope: str, approver: str, *, is_revert: bool) -> str | None:
+    if scope != scope_hash(task.work.scope):
+        return "its scope hash is not that of the scope in the ledger"
+    patch = patch_of(task)
+    if commit in patch.earlier or (is_revert and commit == patch.revert):
+        return None
+    if commit not in (patch.commit, None if task.outcome else patch.candidate):
+        return f"the ledger does not have this commit as what {task.id} landed"
+    if approver != work.approver_of(task, patch):
+        return f"the ledger has {work.approver_of(task, patch)} as its approver"
+    return None

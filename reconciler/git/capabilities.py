@@ -1,0 +1,32 @@
+"""A read-only copy of a task's frozen scope, for people and their scripts. Nothing reads it back."""
+
+from datetime import UTC, datetime
+
+from msgspec.structs import asdict
+
+from reconciler.jobs.publish import as_json
+from reconciler.jobs.site import Site
+from reconciler.records.patch import scope_hash
+from reconciler.records.task import Task
+from reconciler.store import durable
+
+
+def _time(at: float | None) -> str | None:
+    return datetime.fromtimestamp(at, UTC).isoformat(timespec="seconds") if at else None
+
+
+def write_capabilities(site: Site, task: Task) -> None:
+    if task.work.scope is None or task.parent:
+        return
+    content = {
+        "task_id": task.id,
+        "team": task.team,
+        "allowed_resources": asdict(task.work.scope),
+        "pins": task.work.pins,
+        "scope_hash": scope_hash(task.work.scope),
+        "captured_at": _time(task.created_at),
+        "expires_at": _time(task.scope_expires_at),
+    }
+    # The first time, a file that is there already is somebody else's.
+    write = durable.replace if task.closeouts else durable.create
+    write(site.layout.capabilities / f"{task.id}.json", as_json(content), mode=0o444)

@@ -1,0 +1,180 @@
+"""A private clone, and the snapshot of its files.
+
+Once an agent has been in a clone, its `.git` is never used again. What we need to know about it is kept in a folder
+beside it, which the sandbox does not let the agent write.
+"""
+
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from reconciler.git.command import Git, nul_separated
+from reconciler.git.repository import SUBMODULE, Repository
+from reconciler.guards.text import printable
+from reconciler.records.patch import Violation
+
+_CACHE_SIGNS = ("CACHEDIR.TAG", "pyvenv.cfg")
+
+
+class Snapshot(NamedTuple):
+    tree: str
+    left_out: list[Violation]
+    """Edits that no tree can hold."""
+
+
+def remove_folder(folder: Path) -> None:
+    if os.path.lexists(folder) and subprocess.run(["rm", "-rf", "--", folder], capture_output=True).returncode:
+        # Some tools, such as Go, leave folders that cannot be written.
+        subprocess.run(["chmod", "-R", "u+rwX", "--", folder], capture_output=True)
+        shutil.rmtree(folder)
+
+
+def check_out(repository: Repository, folder: Path, commit: str, branch: str, others: dict[str, str]) -> Git:
+    """A new repository that borrows the objects, and shares no config, hook or ref. `others` are more branches."""
+    remove_folder(folder)
+    repository.make_git_folder(folder / ".git", f"refs/heads/{branch}", bare=False)
+    tags = repository.git.text("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags").splitlines()
+    heads = [f"{at} refs/heads/{name}" for name, at in (others | {branch: commit}).items()]
+    (folder / ".git/packed-refs").write_bytes(os.fsencode("".join(f"{line}\n" for line in heads + tags)))
+    git = Git.unconfigured(folder)
+    for key, value in zip(("user.name", "user.email"), repository.identity, strict=True):
+        git.run("config", key, value)
+    git.run("-c", "checkout.workers=0", "read-tree", "--reset", "-u", commit)
+    return git
+
+
+class Clone:
+    def __init__(self, repository: Repository, folder: Path) -> None:
+        self.folder = folder
+        self._repository = repository
+        self._notes = folder.with_name(f"{folder.name}@notes")
+
+    @property
+    def base(self) -> str | None:
+        """The commit that it began from, or None unless it was made to the end."""
+        note = self._notes / "base"
+        return note.read_text() if note.exists() and self.folder.is_dir() else None
+
+    def create(
+        self, base: str, branch: str, target: str, tree: str | None = None, setup: Callable[[], object] | None = None
+    ) -> None:
+        """`tree` is earlier work, which appears as uncommitted changes. What `setup` leaves is nobody's work."""
+        self.remove()
+        git = check_out(self._repository, self.folder, base, branch, {target: base})
+        self._notes.mkdir()
+        # Git compares by content whatever is as new as the index, so the copy keeps its time.
+        shutil.copy2(self.folder / ".git/index", self._notes / "index")
+        if tree:
+            git.run("read-tree", "--reset", "-u", tree)
+            git.run("reset", "--quiet")
+        by_products: dict[str, str] = {}
+        if setup:
+            before = self._touched_now() if tree else set[str]()
+            setup()
+            by_products = {path: self._signature(path) for path in self._touched_now() - before}
+        (self._notes / "by-products").write_text(json.dumps(by_products))
+        (self._notes / "base").write_text(base)
+
+    def remove(self) -> None:
+        (self._notes / "base").unlink(missing_ok=True)
+        remove_folder(self.folder)
+        remove_folder(self._notes)
+
+    def snapshot(self) -> Snapshot:
+        """The files as they are, committed or not, under the ignore rules and attributes of the base."""
+        by_products: dict[str, str] = json.loads((self._notes / "by-products").read_text())
+        with self._own_index() as (git, scratch):
+            touched = {
+                path: kind
+                for path, kind in self._touched(git, scratch).items()
+                if path not in by_products or by_products[path] != self._signature(path)
+            }
+            # Files are read from a folder that holds nothing else, so git takes the attributes from the index.
+            staging = scratch / "files"
+            staging.mkdir()
+            git = git.on_files(staging)
+            present = [path for path, kind in touched.items() if kind == "present"]
+            gone = [path for path, kind in touched.items() if kind == "gone"]
+            for last in (False, True):
+                batch, removed = ([p for p in paths if _is_attributes(p) == last] for paths in (present, gone))
+                for path in batch:
+                    (staging / path).parent.mkdir(parents=True, exist_ok=True)
+                    os.link(self.folder / path, staging / path, follow_symlinks=False)
+                if batch:
+                    options = ("-c", "core.fsyncMethod=batch", "update-index", "--add", "--replace", "-z", "--stdin")
+                    git.run(*options, stdin=nul_separated(batch))
+                if removed:
+                    git.run("update-index", "--force-remove", "-z", "--stdin", stdin=nul_separated(removed))
+            strays = sorted((path, kind) for path, kind in touched.items() if kind not in ("present", "gone"))
+            left_out = [Violation(path=printable(path.rstrip("/")), rule=kind) for path, kind in strays]
+            return Snapshot(git.text("write-tree"), left_out)
+
+    @contextlib.contextmanager
+    def _own_index(self) -> Iterator[tuple[Git, Path]]:
+        with tempfile.TemporaryDirectory(dir=self._notes) as scratch:
+            index = Path(scratch, "index")
+            shutil.copy2(self._notes / "index", index)
+            yield self._repository.objects.using(GIT_INDEX_FILE=index).on_files(self.folder), Path(scratch)
+
+    def _touched_now(self) -> set[str]:
+        with self._own_index() as (git, scratch):
+            return set(self._touched(git, scratch))
+
+    def _touched(self, git: Git, scratch: Path) -> dict[str, str]:
+        """Each path that may differ from the base: present, gone, or in a submodule or nested_repository."""
+        fields = git.fields("diff-files", "-z", "--name-status", "--no-renames", "--ignore-submodules=all")
+        touched = {p: "gone" if how == "D" else "present" for how, p in zip(fields[::2], fields[1::2], strict=True)}
+        entries = git.fields("ls-files", "-z", "--stage")
+        rules = [entry.partition("\t")[2] for entry in entries if entry.endswith(("\t.gitignore", "/.gitignore"))]
+        new = _without_caches(git.fields("ls-files", "-z", "--others"))
+        for path in self._unignored(git, scratch, rules, new):
+            touched[path] = "nested_repository" if path.endswith("/") else "present"
+        for path in (entry.partition("\t")[2] for entry in entries if entry.startswith(SUBMODULE)):
+            if (self.folder / path).is_dir() and not (self.folder / path).is_symlink():
+                touched |= dict.fromkeys(self._files_under(path), "submodule")
+            else:
+                touched[path] = "submodule"
+        return touched
+
+    def _unignored(self, git: Git, scratch: Path, rules: list[str], paths: list[str]) -> list[str]:
+        if not paths:
+            return []
+        (scratch / "rules").mkdir()
+        git = git.on_files(scratch / "rules")
+        git.run("checkout-index", "-z", "--stdin", stdin=nul_separated(rules))
+        own = self._repository.git.text("config", "--type=path", "core.excludesFile", ok=(0, 1))
+        own = own or os.path.join(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), "git/ignore")
+        asked = nul_separated(f"./{path}" for path in paths)  # A leading colon would be taken for a pathspec's magic.
+        options = ("-c", f"core.excludesFile={own}", "check-ignore", "--no-index", "-z", "--stdin")
+        ignored = set(git.fields(*options, stdin=asked, ok=(0, 1)))
+        return [path for path in paths if f"./{path}" not in ignored]
+
+    def _files_under(self, path: str) -> Iterator[str]:
+        for folder, folders, names in os.walk(self.folder / path):
+            folders[:] = [name for name in folders if name != ".git"]
+            yield from (os.path.relpath(f"{folder}/{name}", self.folder) for name in names if name != ".git")
+
+    def _signature(self, path: str) -> str:
+        try:
+            status = os.lstat(self.folder / path)
+        except OSError:
+            return ""
+        return f"{status.st_ino}:{status.st_size}:{status.st_ctime_ns}"
+
+
+def _is_attributes(path: str) -> bool:
+    return path.rpartition("/")[2] == ".gitattributes"
+
+
+def _without_caches(new: list[str]) -> list[str]:
+    """Tools such as pytest, ruff and venv make folders that ignore themselves, so few projects list them."""
+    known = set(new)
+    folders = [path.removesuffix(".gitignore") for path in new if path.endswith("/.gitignore")]
+    caches = tuple(folder for folder in folders if any(folder + sign in known for sign in _CACHE_SIGNS))
+    return [path for path in new if not path.startswith(caches)]

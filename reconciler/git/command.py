@@ -1,0 +1,87 @@
+"""Runs git so that nothing which was planted in a repository or inherited from a shell can steer it."""
+
+import os
+import subprocess
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from reconciler.errors import Refused
+from reconciler.guards.secrets import redact
+from reconciler.guards.text import one_line
+
+_SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false")
+_KEPT = ("GIT_SSH", "GIT_SSL", "GIT_ASKPASS", "GIT_CONFIG_", "GIT_EXEC_PATH", "GIT_PROXY", "GIT_ALLOW_PROTOCOL")
+_FIXED = {"GIT_NO_REPLACE_OBJECTS": "1", "GIT_GRAFT_FILE": "", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+_UNCONFIGURED = {
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_ATTR_NOSYSTEM": "1",
+    "PATH": os.environ.get("PATH", os.defpath),
+}
+
+
+class GitFailed(Refused):
+    """Git said no. The message holds its words."""
+
+
+@dataclass(frozen=True)
+class Git:
+    folder: Path
+    environment: Mapping[str, str]
+
+    @classmethod
+    def configured(cls, folder: Path) -> Self:
+        """With the operator's settings and credentials, for their own repository."""
+        kept = {name: value for name, value in os.environ.items() if name[:4] != "GIT_" or name.startswith(_KEPT)}
+        return cls(folder, kept | _FIXED)
+
+    @classmethod
+    def unconfigured(cls, folder: Path) -> Self:
+        """With nobody's settings, so that no filter, driver or helper exists."""
+        return cls(folder, _UNCONFIGURED | _FIXED)
+
+    def using(self, **variables: str | Path) -> Self:
+        return replace(self, environment={**self.environment, **{k: str(v) for k, v in variables.items()}})
+
+    def on_files(self, folder: Path) -> Self:
+        return replace(self.using(GIT_WORK_TREE=folder), folder=folder)
+
+    def _argv(self, arguments: Iterable[str]) -> list[str]:
+        return ["git", *(word for setting in (*_SETTINGS, "core.fsync=all") for word in ("-c", setting)), *arguments]
+
+    def run(
+        self, *arguments: str, stdin: bytes = b"", ok: tuple[int, ...] = (0,)
+    ) -> subprocess.CompletedProcess[bytes]:
+        done = subprocess.run(
+            self._argv(arguments), cwd=self.folder, env=self.environment, input=stdin, capture_output=True
+        )
+        if done.returncode not in ok:
+            raise failure(next(word for word in arguments if word[0] != "-" and "=" not in word), done.stderr)
+        return done
+
+    def start(self, *arguments: str) -> subprocess.Popen[bytes]:
+        pipe = subprocess.PIPE
+        return subprocess.Popen(
+            self._argv(arguments), cwd=self.folder, env=self.environment, stdin=pipe, stdout=pipe, stderr=pipe
+        )
+
+    def text(self, *arguments: str, stdin: bytes = b"", ok: tuple[int, ...] = (0,)) -> str:
+        return os.fsdecode(self.run(*arguments, stdin=stdin, ok=ok).stdout).removesuffix("\n")
+
+    def fields(self, *arguments: str, stdin: bytes = b"", ok: tuple[int, ...] = (0,)) -> list[str]:
+        """The output of a command that was given -z."""
+        return os.fsdecode(self.run(*arguments, stdin=stdin, ok=ok).stdout).split("\0")[:-1]
+
+    def holds(self, *arguments: str) -> bool:
+        return self.run(*arguments, ok=(0, 1)).returncode == 0
+
+
+def failure(command: str, errors: bytes) -> GitFailed:
+    lines = [line for line in errors.decode(errors="replace").splitlines() if not line.startswith("hint:")]
+    return GitFailed(f"git {command} failed: {one_line(redact(' '.join(lines)), 400)}")
+
+
+def nul_separated(paths: Iterable[str]) -> bytes:
+    return b"".join(os.fsencode(path) + b"\0" for path in paths)

@@ -1,0 +1,128 @@
+"""The scope guard: what a change may not do."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+from reconciler.git.repository import ABSENT, SUBMODULE, SYMLINK, Difference, Repository
+from reconciler.guards.globs import broken_rule
+from reconciler.guards.secrets import find_secrets
+from reconciler.guards.text import count, printable
+from reconciler.jobs.site import Site
+from reconciler.records.landing import scope_of
+from reconciler.records.patch import Violation
+from reconciler.records.task import Task
+from reconciler.spec.work import Scope
+
+_HOPS_MAX = 40
+_MEANINGS = {
+    "paths": "is outside allowed_resources.paths",
+    "forbidden_paths": "is in forbidden_paths",
+    "workspace_state": "is the reconciler's own state",
+    "symlink": "is a link that leaves the repository's files",
+    "secret": "gains a secret",
+    "submodule": "is in a submodule",
+    "nested_repository": "is a repository of its own",
+    "pins": "does not have its pinned sha256",
+}
+
+
+def meaning(violation: Violation) -> str:
+    return f"{violation.path} {_MEANINGS[violation.rule]}"
+
+
+def describe(violations: list[Violation]) -> str:
+    more = f"; and {count(len(violations) - 3, 'other file')}" if len(violations) > 3 else ""
+    return f"scope violation: {'; '.join(map(meaning, violations[:3]))}{more}"
+
+
+def as_violations(rules: Mapping[str, str]) -> list[Violation]:
+    return [Violation(path=printable(path), rule=rule) for path, rule in sorted(rules.items())]
+
+
+def judge_paths(site: Site, top: Path | None, scope: Scope, paths: Iterable[str]) -> dict[str, str]:
+    """The rule that each path breaks by its name alone."""
+    layout = site.layout
+    # A landing writes into the checkout, where it could otherwise plant an approval or a marker.
+    ours = (layout.state, layout.events, layout.gates, layout.locks, layout.incoming, layout.capabilities)
+    kept = [f"{folder.relative_to(top)}/" for folder in ours if top and folder.is_relative_to(top)]
+    found: dict[str, str] = {}
+    for path in paths:
+        if rule := broken_rule(path, scope.paths, scope.forbidden_paths):
+            found[path] = rule
+        elif f"{path}/".startswith(tuple(kept)):
+            found[path] = "workspace_state"
+    return found
+
+
+def judge(site: Site, repository: Repository, task: Task, old: str, new: str) -> dict[str, str]:
+    """The first rule that each path breaks on the way from one tree to another."""
+    changes = repository.differences(old, new)
+    found = judge_paths(site, repository.top, scope_of(task), (change.path for change in changes))
+    for change in changes:
+        if SUBMODULE in (change.old_mode, change.new_mode):
+            found.setdefault(change.path, "submodule")
+    if any(SYMLINK in (change.old_mode, change.new_mode) for change in changes):
+        changed = {change.path for change in changes}
+        # A link that was left alone can be led outside by a change to another.
+        for path in _escaping_links(repository, new) - (_escaping_links(repository, old) - changed):
+            found.setdefault(path, "symlink")
+    for path in gaining_secrets(repository, [change for change in changes if change.path not in found], changes):
+        found[path] = "secret"
+    return found
+
+
+def _escaping_links(repository: Repository, tree: str) -> set[str]:
+    entries = repository.objects.fields("ls-tree", "-r", "-z", tree)
+    links = [entry.split("\t", 1) for entry in entries if entry.startswith(SYMLINK)]
+    contents = repository.blobs(head.split()[2] for head, _ in links)
+    targets = {path: os.fsdecode(content) for (_, path), content in zip(links, contents, strict=True)}
+    return {path for path in targets if escapes(path, targets)}
+
+
+def escapes(link: str, targets: Mapping[str, str]) -> bool:
+    """Follows a link as the kernel would, through the tree's other links."""
+    here: list[str] = []
+    ahead, hops = link.split("/")[::-1], 0
+    while ahead:
+        name = ahead.pop()
+        if name == ".git" or (name == ".." and not here):
+            return True
+        if name == "..":
+            here.pop()
+        elif (target := targets.get("/".join([*here, name]))) is not None:
+            if target.startswith("/") or (hops := hops + 1) > _HOPS_MAX:
+                return True
+            ahead += target.split("/")[::-1]
+        elif name not in ("", "."):
+            here.append(name)
+    return False
+
+
+def gaining_secrets(repository: Repository, suspects: list[Difference], changes: list[Difference]) -> Iterator[str]:
+    """Only new lines count, and a file that was merely moved has none."""
+    known = {change.old_blob for change in changes}
+    files = [change for change in suspects if change.new_mode != ABSENT and change.new_blob not in known]
+    contents = repository.blobs(blob for change in files for blob in (change.old_blob, change.new_blob))
+    for change in files:
+        old, new = set(next(contents).split(b"\n")), next(contents).split(b"\n")
+        # Without its NUL bytes, UTF-16 reads as text.
+        added = b"\n".join(line for line in new if line not in old).replace(b"\0", b"")
+        if find_secrets(added.decode(errors="replace")):
+            yield change.path
+    contents.close()
+
+
+def broken_pins(site: Site, repository: Repository, pins: Mapping[str, str], *trees: str) -> dict[str, str]:
+    """A pinned file must match in each tree. One that git does not track is read from the repository's folder."""
+    found: dict[str, str] = {}
+    for path, pinned in pins.items():
+        versions = [repository.objects.run("cat-file", "blob", f"{tree}:{path}", ok=(0, 128)) for tree in trees]
+        contents = [None if version.returncode else version.stdout for version in versions]
+        if all(content is None for content in contents):
+            file = (repository.top or site.layout.repository) / path
+            contents = [file.read_bytes() if file.is_file() else None]
+        if any(content is None or hashlib.sha256(content).hexdigest() != pinned for content in contents):
+            found[path] = "pins"
+    return found

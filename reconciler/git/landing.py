@@ -1,0 +1,83 @@
+"""The jobs that move the target. "Landed" means "an ancestor of the tip", so each is safe to run again."""
+
+import contextlib
+
+from msgspec.structs import replace
+
+from reconciler.git import work
+from reconciler.git.advancing import advance
+from reconciler.git.command import GitFailed
+from reconciler.git.repository import Repository
+from reconciler.jobs.site import Site
+from reconciler.records.landing import Land, Progress, Revert, patch_of
+from reconciler.records.patch import Obstacle, scope_hash
+from reconciler.records.task import Task
+
+_REVERT_TRIES = 5
+
+
+def _move_target(site: Site, repository: Repository, task: Task, old: str, new: str) -> bool | Obstacle:
+    """Whether `new` is on the target now. It is not if the tip had moved."""
+    branch, remote = site.settings.repository.branch, site.settings.repository.remote
+    refused: GitFailed | None = None
+    try:
+        if remote:
+            # `new` is a child of `old`, so the lease is a strict compare-and-swap that never rewrites history.
+            repository.push(remote, f"{new}:refs/heads/{branch}", lease=f"refs/heads/{branch}:{old}")
+            follow_remote(repository, branch, new)
+            return True
+        if obstacle := advance(repository, branch, old, new):
+            return obstacle
+    except GitFailed as error:
+        refused = error
+    tip = work.tip_for(site, repository, task)
+    if refused and tip == old:
+        raise refused
+    return repository.is_ancestor(new, tip)
+
+
+def follow_remote(repository: Repository, branch: str, commit: str) -> None:
+    """Bring the local branch along, so that later steps see the change. If that is not harmless, it stays behind."""
+    local = repository.resolve(f"refs/heads/{branch}")
+    if local and local != commit and repository.is_ancestor(local, commit):
+        with contextlib.suppress(GitFailed):
+            advance(repository, branch, local, commit)
+
+
+def land(site: Site, job: Land) -> Progress:
+    patch = patch_of(job.task)
+    with Repository(site.layout.repository) as repository:
+        moved = _move_target(site, repository, job.task, patch.tip or "", patch.candidate or "")
+    if isinstance(moved, Obstacle):
+        return Progress(patch=patch, obstacle=moved)
+    return Progress(patch=replace(patch, commit=patch.candidate) if moved else patch)
+
+
+def revert(site: Site, job: Revert) -> Progress:
+    task, patch = job.task, patch_of(job.task)
+    landed = patch.commit or ""
+    trailers = {
+        work.TASK: task.id,
+        work.SCOPE: scope_hash(task.work.scope),
+        work.APPROVER: "policy:health_probe",
+        work.REVERTS: landed,
+    }
+    text = work.message(f"Revert {task.id}", f"This reverts commit {landed}: {patch.unhealthy}", trailers)
+    with Repository(site.layout.repository) as repository:
+        undoing = repository.commit(f"{landed}^^{{tree}}", landed, text, task.since)
+        for _ in range(_REVERT_TRIES):
+            tip = work.tip_for(site, repository, task)
+            tree, conflicts = repository.merge(undoing, tip)
+            reverts = work.commits_with(repository, work.REVERTS, landed, f"{landed}..{tip}")
+            if reverts or (not conflicts and tree == repository.tree_of(tip)):
+                return Progress(patch=replace(patch, revert=reverts[0] if reverts else tip))
+            if conflicts:
+                refusal = f"newer commits conflict with the revert of {landed[:12]}, so revert it by hand"
+                return Progress(patch=patch, refusal=f"{refusal}: {patch.unhealthy}")
+            commit = repository.commit(tree, tip, text, task.since)
+            moved = _move_target(site, repository, task, tip, commit)
+            if isinstance(moved, Obstacle):
+                return Progress(patch=patch, obstacle=replace(moved, text=f"its revert waits: {moved.text}"))
+            if moved:
+                return Progress(patch=replace(patch, revert=commit))
+    return Progress(patch=patch, obstacle=Obstacle(text="its revert waits, since the target keeps moving"))

@@ -1,0 +1,34 @@
+"""Answers the planner's questions about changes. It runs within a pass, so it starts no git."""
+
+import re
+
+from reconciler.files import signature
+from reconciler.jobs.site import Site
+from reconciler.records.landing import Judgement, JudgementOf, ObstacleMoved
+from reconciler.store.texts import load_text
+
+_REVIEW_CHARACTERS_MAX = 20_000
+_VERDICT = re.compile(
+    r"^[\s*_#>`-]{0,12}(?:final )?verdict[\s*_`]{0,6}:[\s*_`]{0,6}"
+    r"(approve|reject|request[ _]changes|changes[ _]requested)",
+    re.IGNORECASE | re.MULTILINE,
+)
+
+
+def obstacle_moved(site: Site, question: ObstacleMoved) -> bool:
+    return any(signature(path) != was for path, was in question.obstacle.files.items())
+
+
+def judgement_of(site: Site, question: JudgementOf) -> Judgement:
+    review = question.review
+    message = load_text(site.layout, review.message) if review.message else ""
+    summary = review.report.summary if review.report else ""
+    text = (message if summary in message else f"{summary}\n\n{message}".strip())[-_REVIEW_CHARACTERS_MAX:]
+    said = [word.lower() == "approve" for word in _VERDICT.findall(text)]
+    if said and not any(said):
+        return Judgement(verdict="reject", text=text)
+    if said:
+        # Both lines at once are an echo of the prompt, or of something that the author planted.
+        return Judgement(verdict="approve" if all(said) else None, text=text)
+    plain = review.attempts[-1].agent in ("command", "external")
+    return Judgement(verdict="approve" if plain else None, text=text)

@@ -1,0 +1,103 @@
+"""Carries an attempt's files to a worker that shares no disk with us, and back, through refs on the remote.
+
+The reconciler calls `push_start`. The worker calls `fetch_start`, lets the agent work, and calls `push_result`. The
+reconciler then takes `fetch_result` as the task's tree, judges it like any other, and ends with `clear`.
+"""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from reconciler.errors import Refused
+from reconciler.git import guard
+from reconciler.git.clone import Clone
+from reconciler.git.command import Git
+from reconciler.git.repository import Repository, private_ref
+from reconciler.jobs.site import Site
+from reconciler.records.attempt import Attempt
+from reconciler.records.patch import branch_of
+from reconciler.records.task import Task
+
+
+class Withheld(Refused):
+    """The work holds something that must not, or cannot, be pushed."""
+
+
+def remote_of(site: Site, task: Task) -> str | None:
+    """The remote that the current attempt's files travel through, if they do."""
+    away = task.attempts and task.attempts[-1].executor == "temporal"
+    return site.settings.repository.remote if away else None
+
+
+def remote_url(site: Site) -> str:
+    """Where another machine finds the remote."""
+    with Repository(site.layout.repository) as repository:
+        url = repository.git.text("ls-remote", "--get-url", "--", site.settings.repository.remote or "")
+        folder = (repository.top or repository.git_folder) / url
+        return str(folder.resolve()) if folder.exists() else url
+
+
+def attempt_ref(task: Task, name: str, attempt: Attempt | None = None) -> str:
+    """Workspaces that share a remote can have tasks of one id, so the attempt's start is part of the name."""
+    attempt = attempt or task.attempts[-1]
+    return private_ref(task.id, f"attempt-{attempt.number}-{round(attempt.started_at * 1_000_000)}/{name}")
+
+
+def push_start(repository: Repository, remote: str, task: Task, base: str, tree: str | None) -> None:
+    """The start is a child of the base, and holds the earlier work if there is any."""
+    start = repository.commit(tree or repository.tree_of(base), base, f"Start attempt {task.attempt} of {task.id}\n", 0)
+    repository.push(remote, f"+{start}:{attempt_ref(task, 'start')}")
+
+
+def open_mirror(folder: Path) -> Repository:
+    """A worker's store of objects, which its clones borrow from. It is made when it is first needed."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if not (folder / "objects").is_dir():
+        Git.unconfigured(folder).run("init", "--quiet", "--bare", "--template=")
+    return Repository(folder)
+
+
+def fetch_start(
+    mirror: Repository,
+    remote: str,
+    task: Task,
+    folder: Path,
+    target: str,
+    setup: Callable[[], object] | None = None,
+) -> Clone:
+    """On the worker: make the attempt's clone in `folder`. `target` names the branch that the work is for."""
+    ref = attempt_ref(task, "start")
+    start = mirror.fetch(remote, ref, ref)
+    base = mirror.objects.text("rev-parse", f"{start}^")
+    # What was fetched once need not be sent again for the next task.
+    mirror.git.run("update-ref", "refs/heads/latest", base, ok=(0, 128))
+    clone = Clone(mirror, folder)
+    clone.create(base, branch_of(task.id), target, mirror.tree_of(start), setup)
+    return clone
+
+
+def push_result(mirror: Repository, remote: str, task: Task, clone: Clone) -> str:
+    """On the worker: snapshot the clone and push it. Raises Withheld, or GitFailed if another try may help."""
+    base, taken = clone.base or "", clone.snapshot()
+    changes = mirror.differences(base, taken.tree)
+    secrets = guard.as_violations(dict.fromkeys(guard.gaining_secrets(mirror, changes, changes), "secret"))
+    if violations := taken.left_out + secrets:
+        raise Withheld(guard.describe(violations))
+    result = mirror.commit(taken.tree, base, f"End attempt {task.attempt} of {task.id}\n", 0)
+    mirror.push(remote, f"+{result}:{attempt_ref(task, 'result')}")
+    return result
+
+
+def fetch_result(repository: Repository, remote: str, task: Task) -> str | None:
+    """The tree that the attempt left, or None if it pushed none."""
+    ref = attempt_ref(task, "result")
+    if not repository.git.text("ls-remote", "--", remote, ref):
+        return None
+    return repository.tree_of(repository.fetch(remote, ref, ref))
+
+
+def clear(repository: Repository, remote: str, task: Task) -> None:
+    """Remove the refs of all of the task's attempts from the remote."""
+    patterns = (attempt_ref(task, "*", attempt) for attempt in task.attempts)
+    listed = repository.git.text("ls-remote", "--", remote, *patterns).split()[1::2]
+    if listed:
+        repository.push(remote, *(f":{ref}" for ref in listed))

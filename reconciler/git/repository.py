@@ -1,0 +1,192 @@
+"""The operator's repository: its refs, and its objects as seen from an empty git directory of our own."""
+
+import contextlib
+import os
+import shutil
+import tempfile
+from collections.abc import Generator, Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from reconciler.errors import Refused
+from reconciler.git.command import Git, GitFailed, nul_separated
+from reconciler.records.patch import branch_of
+
+SYMLINK, SUBMODULE, ABSENT = "120000", "160000", "000000"
+_BLOB_BYTES_MAX = 16 * 1024 * 1024
+
+
+class Difference(NamedTuple):
+    path: str
+    old_mode: str
+    new_mode: str
+    old_blob: str
+    new_blob: str
+
+
+class Repository:
+    def __init__(self, path: Path) -> None:
+        if not shutil.which("git"):
+            raise Refused("git is not installed, and a task with allowed_resources needs it")
+        self.path = path
+        self.git = Git.configured(path)
+        try:
+            found = self.git.text("rev-parse", "--show-object-format", "--path-format=absolute", "--git-common-dir")
+        except (GitFailed, OSError) as error:
+            raise Refused(
+                f"a task with allowed_resources needs a git repository, and {path} is none ({error}). "
+                "Run `git init` and commit there, or set repository.path in reconciler.yaml"
+            ) from None
+        self.object_format, _, folder = found.partition("\n")
+        self.git_folder = Path(folder)
+        self._scratch = tempfile.TemporaryDirectory(prefix="reconcile-git-")
+        self.scratch = Path(self._scratch.name)
+        self.make_git_folder(self.scratch, "refs/heads/none", bare=True)
+        self.objects = Git.unconfigured(self.scratch).using(
+            GIT_DIR=self.scratch, GIT_OBJECT_DIRECTORY=self.git_folder / "objects"
+        )
+        """For all that needs no ref. It runs no driver or filter that the repository names."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._scratch.cleanup()
+
+    def make_git_folder(self, folder: Path, head: str, *, bare: bool) -> None:
+        """An empty git directory that can read this repository's objects."""
+        for name in ("refs", "info", "objects/info"):
+            (folder / name).mkdir(parents=True)
+        (folder / "HEAD").write_bytes(os.fsencode(f"ref: {head}\n"))
+        extension = "" if self.object_format == "sha1" else f"[extensions]\nobjectformat = {self.object_format}\n"
+        version = 1 if extension else 0
+        (folder / "config").write_text(f"[core]\nrepositoryformatversion = {version}\nbare = {bare}\n{extension}")
+        (folder / "objects/info/alternates").write_bytes(bytes(self.git_folder / "objects") + b"\n")
+        for name in ("shallow", "info/exclude"):
+            with contextlib.suppress(FileNotFoundError):
+                shutil.copyfile(self.git_folder / name, folder / name)
+
+    @cached_property
+    def top(self) -> Path | None:
+        """The top of its files; a bare repository has none."""
+        found = self.git.text("rev-parse", "--show-toplevel", ok=(0, 128))
+        return Path(found) if found else None
+
+    @cached_property
+    def identity(self) -> tuple[str, str]:
+        """The operator's name and address, or ours."""
+        name, email = (self.git.text("config", f"user.{key}", ok=(0, 1)) for key in ("name", "email"))
+        return name or "agent-reconciler", email or "agent-reconciler@localhost"
+
+    def resolve(self, ref: str) -> str | None:
+        """By its exact name, so that no tag can stand in for a branch."""
+        return self.git.text("show-ref", "--verify", "--hash", ref, ok=(0, 1, 128)) or None
+
+    def tip(self, branch: str, remote: str | None, task_id: str) -> str:
+        """The target's newest commit. Each task fetches to a ref of its own, so that fetches never collide."""
+        return (
+            self.fetch(remote, f"refs/heads/{branch}", private_ref(task_id, "tip"))
+            if remote
+            else self.local_tip(branch)
+        )
+
+    def local_tip(self, branch: str) -> str:
+        if found := self.resolve(f"refs/heads/{branch}"):
+            return found
+        names = self.git.text("for-each-ref", "--count=10", "--format=%(refname:lstrip=2)", "refs/heads").split()
+        cure = f"set repository.branch to one of: {', '.join(names)}" if names else "make a first commit there"
+        raise Refused(f"{self.path} has no branch {branch}; {cure}")
+
+    def fetch(self, remote: str, theirs: str, ours: str) -> str:
+        options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--refmap=")
+        self.git.run("fetch", *options, "--", remote, f"+{theirs}:{ours}")
+        return self.git.text("show-ref", "--verify", "--hash", ours)
+
+    def push(self, remote: str, *refspecs: str, lease: str | None = None) -> None:
+        options = ("--quiet", "--no-follow-tags", "--recurse-submodules=no")
+        self.git.run("push", *options, *([f"--force-with-lease={lease}"] if lease else []), "--", remote, *refspecs)
+
+    def pin(self, task_id: str, name: str, commit: str) -> None:
+        """Keep a commit from `git gc` for as long as the task lives."""
+        self.git.run("update-ref", private_ref(task_id, name), commit)
+
+    def unpin(self, task_id: str) -> None:
+        deletions = self.git.run("for-each-ref", "--format=delete %(refname)", private_ref(task_id, "")).stdout
+        self.git.run("update-ref", "--stdin", stdin=deletions)
+
+    def checkouts_of(self, branch: str) -> list[Path]:
+        found: list[Path] = []
+        folder = self.path
+        for field in self.git.fields("worktree", "list", "--porcelain", "-z"):
+            if field.startswith("worktree "):
+                folder = Path(field.removeprefix("worktree "))
+            elif field == f"branch refs/heads/{branch}" and folder.is_dir():
+                found.append(folder)
+        # With a git directory that is kept elsewhere, git names that directory in place of the files.
+        return [self.top or folder if folder == self.git_folder else folder for folder in found]
+
+    def is_ancestor(self, commit: str, of: str) -> bool:
+        return commit == of or self.objects.holds("merge-base", "--is-ancestor", commit, of)
+
+    def tree_of(self, commit: str) -> str:
+        return self.objects.text("rev-parse", "--verify", f"{commit}^{{tree}}")
+
+    def differences(self, old: str, new: str) -> list[Difference]:
+        """A rename is a deletion and an addition, so both of its names are seen."""
+        fields = self.objects.fields(
+            "diff-tree", "-r", "-z", "--raw", "--no-renames", "--ignore-submodules=none", old, new
+        )
+        return [Difference(path, *head[1:].split()[:4]) for head, path in zip(fields[::2], fields[1::2], strict=True)]
+
+    def commit(self, tree: str, parent: str, message: str, at: float, author: str | None = None) -> str:
+        name, email = self.identity
+        date = f"@{int(at)} +0000"
+        git = self.objects.using(GIT_COMMITTER_NAME=name, GIT_COMMITTER_EMAIL=email, GIT_COMMITTER_DATE=date)
+        git = git.using(GIT_AUTHOR_NAME=author or name, GIT_AUTHOR_EMAIL=email, GIT_AUTHOR_DATE=date)
+        return git.text("commit-tree", "-p", parent, tree, stdin=message.encode())
+
+    def merge(self, commit: str, onto: str) -> tuple[str, list[str]]:
+        """Apply what one commit changed to another. Gives the tree, and the paths that hold conflict markers."""
+        parent = self.objects.text("rev-parse", "--verify", f"{commit}^")
+        if parent == onto:
+            return self.tree_of(commit), []
+        # A stand-in makes the parent the only merge base, even where the target's history was rewritten.
+        target = self.commit(f"{onto}^{{tree}}", parent, "target\n", 0)
+        for name, value in (("target", target), ("task", commit)):  # These names label the conflict markers.
+            (self.scratch / "refs" / name).write_text(f"{value}\n")
+        options = ("--write-tree", "-z", "--name-only", "--no-messages")
+        done = self.objects.run("merge-tree", *options, "target", "task", ok=(0, 1))
+        tree, *conflicts = os.fsdecode(done.stdout).split("\0")
+        if not tree:
+            raise GitFailed(f"git merge-tree could not read {commit} or {onto}")
+        return tree, list(filter(None, conflicts)) or ["."] * done.returncode
+
+    def tree_with(self, start: str, entries: Mapping[str, tuple[str, str]]) -> str:
+        """A tree with some paths set to a mode and a blob."""
+        git = self.objects.using(GIT_INDEX_FILE=self.scratch / "edited")
+        git.run("read-tree", start)
+        lines = (f"{mode} {blob}\t{path}" for path, (mode, blob) in entries.items())
+        git.run("update-index", "-z", "--index-info", stdin=nul_separated(lines))
+        return git.text("write-tree")
+
+    def blobs(self, names: Iterable[str]) -> Generator[bytes]:
+        """The content of each blob in turn, cut off at a limit. One that does not exist is empty."""
+        with self.objects.start("cat-file", "--batch") as process:
+            assert process.stdin
+            assert process.stdout
+            for name in names:
+                process.stdin.write(f"{name}\n".encode())
+                process.stdin.flush()
+                header = process.stdout.readline().split()
+                if header[-1] == b"missing":
+                    yield b""
+                    continue
+                content = process.stdout.read(min(size := int(header[2]), _BLOB_BYTES_MAX))
+                for start in range(len(content), size + 1, _BLOB_BYTES_MAX):
+                    process.stdout.read(min(_BLOB_BYTES_MAX, size + 1 - start))
+                yield content
+
+
+def private_ref(task_id: str, name: str) -> str:
+    return f"refs/{branch_of(task_id)}/{name}"

@@ -1,0 +1,71 @@
+"""A task's change, for people to read."""
+
+import re
+import shlex
+
+from reconciler.errors import Refused
+from reconciler.git.checking import take, violations_in
+from reconciler.git.clone import Snapshot
+from reconciler.git.repository import Repository
+from reconciler.guards.secrets import redact
+from reconciler.guards.text import printable
+from reconciler.jobs.site import Site
+from reconciler.records.landing import patch_of
+from reconciler.records.patch import Violation
+from reconciler.records.task import Task
+from reconciler.spec.placeholders import fill
+from reconciler.store.texts import load_text
+
+DIFF_BYTES_MAX = 8 * 1024 * 1024
+_REVIEW_DIFF_BYTES_MAX = 128 * 1024
+
+
+def diff_text(repository: Repository, old: str, new: str, limit_bytes: int) -> str:
+    """With secrets and control characters taken out."""
+    options = ("-r", "--patch", "--stat", "--find-renames", "--ignore-submodules=none")
+    with repository.objects.start("-c", "core.quotePath=false", "diff-tree", *options, old, new) as process:
+        assert process.stdout
+        data = process.stdout.read(limit_bytes + 1)
+        if len(data) > limit_bytes:
+            process.kill()
+            data = data[:limit_bytes] + b"\n[The diff goes on; it is cut off here.]\n"
+        elif process.wait():
+            raise Refused(f"{new} is no longer in the repository, so its change cannot be shown")
+    # A carriage return must not start what looks like a line of the diff.
+    return printable(redact(data.decode(errors="replace")).replace("\r\n", "\n").replace("\r", "\ufffd"))
+
+
+def task_diff(site: Site, task: Task, limit_bytes: int = DIFF_BYTES_MAX) -> str:
+    """What landed, or would land; for a task at work, its files so far. It is empty where there is no change."""
+    patch = patch_of(task)
+    if not patch.base:
+        return ""
+    with Repository(site.layout.repository) as repository:
+        if task.parent:
+            return diff_text(repository, f"{patch.base}^", patch.base, limit_bytes)
+        if patch.workdir and not patch.tree and (taken := take(site, repository, task)):
+            return diff_text(repository, patch.base, taken.tree, limit_bytes)
+        landed = patch.commit if patch.candidate else None
+        commit = landed or (patch.workdir and patch.candidate) or patch.work
+        return diff_text(repository, f"{commit}^", commit, limit_bytes) if commit else ""
+
+
+def review_material(site: Site, review: Task) -> str:
+    """The end of a reviewer's prompt: what was asked for, and what was done."""
+    site.store.refresh()
+    task = site.store.records.need(Task, review.parent or "")
+    asked = load_text(site.layout, task.work.prompt) if task.work.prompt else f"Run: {shlex.join(task.work.command)}"
+    parts = {"The task": fill(asked, task.values), "The change": task_diff(site, review, _REVIEW_DIFF_BYTES_MAX)}
+    fence = "`" * max(3, *(len(run) + 1 for text in parts.values() for run in re.findall("`*", text)))
+    return "".join(f"\n## {title}\n\n{fence}\n{text.rstrip()}\n{fence}\n" for title, text in parts.items())
+
+
+def task_violations(site: Site, task: Task) -> list[Violation]:
+    """What the guard has found in the task's work, or would find in it now."""
+    patch = patch_of(task)
+    if patch.tree or not patch.base:
+        return list(patch.violations)
+    with Repository(site.layout.repository) as repository:
+        if patch.workdir and (taken := take(site, repository, task)):
+            return violations_in(site, repository, task, patch.base, taken)
+        return violations_in(site, repository, task, f"{patch.work}^", Snapshot(patch.work, [])) if patch.work else []

@@ -1,0 +1,60 @@
+"""A clone's beginning and end. It is on record before it exists, so that every ending removes it."""
+
+from itertools import islice, product
+
+from reconciler.guards.globs import may_overlap
+from reconciler.machines.landing import UNMERGED
+from reconciler.machines.task import IN_ATTEMPT
+from reconciler.plan.controller import Controller
+from reconciler.plan.landing.stages import amend_patch
+from reconciler.plan.notices import notify
+from reconciler.plan.world import World
+from reconciler.records.landing import Progress, Shelve, patch_of
+from reconciler.records.task import Task
+
+_OVERLAPS_NAMED = 3
+
+
+def overlap_warning(world: World, task: Task) -> str | None:
+    """Names some tasks at work that may change the same files."""
+    own = task.work.scope.paths if task.work.scope else ()
+    others = (
+        other.id
+        for other in (world.records.of(Task, *IN_ATTEMPT, *UNMERGED) if own else ())
+        if other.id != task.id
+        and other.work.scope
+        and any(may_overlap(*pair) for pair in product(own, other.work.scope.paths))
+    )
+    names = ", ".join(islice(others, _OVERLAPS_NAMED))
+    return f"its scope overlaps that of {names}, so their changes may conflict" if names else None
+
+
+def _name_clone(world: World, task: Task) -> None:
+    if task.work.scope and not patch_of(task).workdir:
+        task = amend_patch(world, task, workdir=f"state/clones/{task.id}")
+        if warning := overlap_warning(world, task):
+            world.move(task, "again", warning)
+
+
+def _owes_shelving(world: World, task: Task) -> list[Shelve]:
+    return [Shelve(key=task.key, task=task)]
+
+
+def _shelve(world: World, task: Task) -> None:
+    receipt = world.receipt(task.key)
+    if receipt is None:
+        return
+    if receipt.lost:
+        world.move(task, "again", "putting its clone away was interrupted")
+        return
+    progress = receipt.read(Progress) if receipt.value else Progress(patch=patch_of(task), refusal=receipt.error)
+    patch, verdict = progress.patch, task.verdict
+    if progress.refusal:
+        notify(world, "problem", task.id, f"The clone of {task.id} stays at {patch.workdir}: {progress.refusal}")
+    if task.outcome != "done" and patch.branch and not patch.commit:
+        verdict += f"; its work is on the branch {patch.branch}"
+    world.move(task, "end", verdict, patch=patch, verdict=verdict)
+
+
+NAMING = (Controller(Task, ("starting",), _name_clone),)
+SHELVING = (Controller(Task, ("shelving",), _shelve, _owes_shelving),)
