@@ -59,7 +59,7 @@ def test_a_waiver_covers_no_other_step_or_rule(ws):
 @pytest.mark.parametrize("waive", [{"override-instructions": None}, {"everything": "why not"}, "override-instructions"])
 def test_a_waiver_needs_a_rule_and_a_reason(ws, waive):
     ws.pipeline(prompted("a", INJECTION, waive=waive))
-    assert sorted(rule for _, rule in rules_broken(ws))[0] == "injection"
+    assert "injection" in [rule for _, rule in rules_broken(ws)]
     assert len(rules_broken(ws)) == 2
 
 

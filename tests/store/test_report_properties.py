@@ -42,16 +42,22 @@ def test_a_result_as_saved_gives_the_clean_report(status, text, tokens, data):
     written = {
         "status": one_of(status, status.upper(), f" {status.title()}"),
         "summary": one_of(text, [text]),
-        "tokens": one_of(tokens, str(tokens), float(tokens)),
+        "tokens": one_of(tokens, str(tokens), float(tokens), f"{tokens:,}", f"{tokens:_}"),
         "followups": one_of("later", ["later"], [{"description": "later"}]),
         "relay_hints": one_of("blocked", ["blocked"], {"blocked": True, "needs_review": "false"}),
     }
     saved = json.dumps(written, indent=one_of(None, "\t"), ensure_ascii=one_of(True, False))
+    saved = one_of(saved, f"```json\n{saved}\n```\n")
     report = parse_report(saved.replace("\n", one_of("\n", "\r\n")).encode(one_of("utf-8", "utf-8-sig")))
     clean = Report(
         status=status, summary=text, tokens=tokens, followups=("later",), relay_hints=("blocked",), sha256=""
     )
     assert replace(report, sha256="") == clean
+
+
+def test_an_unknown_number_of_tokens_fails_no_work():
+    report = parse_report(b'{"status": "ok", "tokens": "N/A"}')
+    assert (report.status, report.tokens, report.malformed) == ("ok", None, None)
 
 
 def test_past_the_limits_a_result_is_malformed():

@@ -1,0 +1,36 @@
+"""The reference names every key and rule, and its examples are valid."""
+
+import re
+
+import pytest
+
+from reconciler.guards.injection_rules import RULES
+from reconciler.guards.secrets import SECRET_RULES
+from reconciler.spec.pipeline import Gate, Pipeline, Step
+from reconciler.spec.task_file import TaskTerms, parse_task
+from reconciler.spec.terms import AllowedResources
+from reconciler.spec.validate import load_settings
+from tests.support.outside_data import CHECKOUT
+
+
+def page(name):
+    return (CHECKOUT / "docs" / name).read_text(encoding="utf-8")
+
+
+def example(language):
+    return re.search(f"```{language}\n(.*?)```", page("pipelines.md"), re.DOTALL)[1]
+
+
+def test_the_examples_are_valid(ws, load):
+    assert load(example("yaml")).findings == ()
+    task, warnings = parse_task(example("markdown"), "t.md", "dev", load_settings(ws / "reconciler.yaml"))
+    assert (task.id, warnings) == ("fix-login", [])
+
+
+@pytest.mark.parametrize("model", [Pipeline, Step, Gate, TaskTerms, AllowedResources])
+def test_every_key_is_described(model):
+    assert [key for key in model.model_fields if f"`{key}" not in page("pipelines.md")] == []
+
+
+def test_every_rule_of_a_guard_is_described():
+    assert [rule for rule in (*RULES, *SECRET_RULES) if f"`{rule}`" not in page("input.md")] == []
