@@ -1,5 +1,6 @@
 """Kills the reconciler at each of its writes and effects in turn, and compares with a run that was left alone."""
 
+import itertools
 import multiprocessing
 import os
 import signal
@@ -7,16 +8,13 @@ import signal
 _POINTS = ("write", "fsync", "fdatasync", "replace", "rename", "link", "unlink", "ftruncate")
 
 
-def _die_at(point, work):
-    """In a forked child: SIGKILL just before the call with this number, counted from 0."""
-    left = point
+def _at_each_point(work, on_point):
+    """For a forked child. `on_point` gets the number of each call, from 0, just before it is made."""
+    numbers = itertools.count()
 
     def counting(call):
         def counted(*args, **options):
-            nonlocal left
-            if left == 0:
-                os.kill(os.getpid(), signal.SIGKILL)
-            left -= 1
+            on_point(next(numbers))
             return call(*args, **options)
 
         return counted
@@ -26,13 +24,25 @@ def _die_at(point, work):
     work()
 
 
-def killed_at(point, work):
-    """Run `work` in a process that is killed at a point. Returns False if it finished first."""
-    child = multiprocessing.get_context("fork").Process(target=_die_at, args=(point, work))
+def _in_child(work, on_point):
+    child = multiprocessing.get_context("fork").Process(target=_at_each_point, args=(work, on_point))
     child.start()
     child.join()
-    assert child.exitcode in (0, -signal.SIGKILL), f"it failed by itself at point {point}"
-    return child.exitcode != 0
+    return child.exitcode
+
+
+def killed_at(point, work):
+    """Run `work` in a process that is killed at a point. Returns False if it finished first."""
+    code = _in_child(work, lambda number: number == point and os.kill(os.getpid(), signal.SIGKILL))
+    assert code in (0, -signal.SIGKILL), f"it failed by itself at point {point}"
+    return code != 0
+
+
+def count_points(work):
+    """Give or take the few that depend on timing."""
+    last = multiprocessing.get_context("fork").Value("i")
+    assert _in_child(work, lambda number: setattr(last, "value", number)) == 0
+    return last.value + 1
 
 
 def outcome(ws):

@@ -1,0 +1,8 @@
+repository:
+  branch: main
+  verify: [[sh, test.sh]]
+teams:
+  # A script stands in for the agents, so the demo needs no key. For a real one, write {agent: claude}.
+  dev1: {command: [sh, agents/scripted.sh]}
+  dev2: {command: [sh, agents/scripted.sh]}
+  script: {}
