@@ -14,13 +14,16 @@ class Table:
         self.initial = next(iter(rows))
         self.final = final
         self.open = tuple(state for state in rows if state not in final)
+        self._moves_made: dict[tuple[str, str], str] = {}
 
     def next(self, state: str, trigger: str) -> str:
         """Raises if the table has no such move."""
-        machine = self._machine
-        machine.set_state(state)
-        machine.trigger(trigger)
-        return machine.state
+        if (state, trigger) not in self._moves_made:
+            machine = self._machine
+            machine.set_state(state)
+            machine.trigger(trigger)
+            self._moves_made[state, trigger] = machine.state
+        return self._moves_made[state, trigger]
 
     @cached_property
     def _machine(self) -> Any:

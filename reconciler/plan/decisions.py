@@ -51,7 +51,7 @@ class Decide(Request[str]):
 
 
 def _dismiss(world: World, task: Task) -> str:
-    if not task.dismissed:
+    if world.records.get(Task, task.id):  # One that is in the archive needs nobody any more.
         world.amend(task, dismissed=True)
     return f"Dismissed the escalation of {task.id}."
 
@@ -126,6 +126,8 @@ class Retry(Request[str]):
 
     def _retry_in_run(self, world: World, run: Run, found: Subject) -> None:
         reason = f"retried by {self.by}"
+        if run.state == "succeeded":
+            raise Refused(f"{run.id} has succeeded, so there is nothing to retry")
         if run.cancelled_by and not run.final:
             raise Refused(f"{run.id} is still being cancelled; retry when it has ended")
         if run.final:

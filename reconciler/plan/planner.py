@@ -57,6 +57,7 @@ CONTROLLERS: tuple[Controller[Any], ...] = (
     *retirement.CONTROLLERS,
     *retention.CONTROLLERS,
 )
+_OWING = tuple(controller for controller in CONTROLLERS if controller.owes)
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ def plan(
             world.create(Workspace(id="workspace", clock_offset=world.now - world.uptime))
         replies = tuple(request.apply(world) for request in requests)
         for controller in controllers:
-            if controller.decide and world.records.count(controller.kind, *controller.states):
+            if controller.decide and world.records.has(controller.kind, controller.states):
                 _run(controller, world)
         return Plan(tuple(world.changes), world.texts, world.wakes, replies)
     finally:
@@ -101,8 +102,8 @@ def _run(controller: Controller[Any], world: World) -> None:
 
 def owed(world: World) -> Iterator[tuple[Record, Effect | Exception]]:
     """What the committed states still need from the outside, or why that could not be worked out."""
-    for controller in CONTROLLERS:
-        if controller.owes and world.records.count(controller.kind, *controller.states):
+    for controller in _OWING:
+        if controller.owes and world.records.has(controller.kind, controller.states):
             for record in world.records.of(controller.kind, *controller.states):
                 try:
                     effects = list(controller.owes(world, record))

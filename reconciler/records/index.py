@@ -3,7 +3,7 @@
 from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from reconciler.records.base import Record
 from reconciler.records.pipeline import Gate, Step
@@ -11,6 +11,7 @@ from reconciler.records.task import Task
 
 R = TypeVar("R", bound=Record)
 _Place = tuple[int, int, str]
+_NOTHING: dict[str, dict[str, Record]] = {}
 
 
 def _place(record: Record) -> _Place:
@@ -21,7 +22,8 @@ def _place(record: Record) -> _Place:
 class Records:
     def __init__(self) -> None:
         self._by_id: dict[type[Record], dict[str, Record]] = defaultdict(dict)
-        self._groups: dict[tuple[object, ...], dict[str, Record]] = {}
+        self._by_state: dict[object, dict[str, dict[str, Record]]] = {}
+        """For each kind, and for each kind within a run. No group is left empty."""
         self._queues: dict[str, list[_Place]] = defaultdict(list)
         self._dependents: dict[str, set[str]] = {}
         self._unfinished_needs: dict[str, int] = {}
@@ -32,19 +34,26 @@ class Records:
             yield from records.values()
 
     def get(self, kind: type[R], record_id: str) -> R | None:
-        return cast(R | None, self._by_id[kind].get(record_id))
+        return cast("R | None", self._by_id[kind].get(record_id))
 
     def need(self, kind: type[R], record_id: str) -> R:
         return cast(R, self._by_id[kind][record_id])
 
     def of(self, kind: type[R], *states: str, run: str | None = None) -> list[R]:
         """The records in these states, or in any. `run` narrows gates and steps to one run."""
-        groups = self._groups
-        found = [r for state in states or kind.table.rows for r in groups.get((kind, state, run), {}).values()]
-        return cast(list[R], sorted(found, key=_place) if len(found) > 1 else found)
+        found: list[Any] = []
+        for state, group in self._by_state.get((kind, run) if run else kind, _NOTHING).items():
+            if not states or state in states:
+                found += group.values()
+        return sorted(found, key=_place) if len(found) > 1 else found
 
     def count(self, kind: type[Record], *states: str, run: str | None = None) -> int:
-        return sum(len(self._groups.get((kind, state, run), ())) for state in states)
+        groups = self._by_state.get((kind, run) if run else kind)
+        return sum(len(group) for state, group in groups.items() if state in states) if groups else 0
+
+    def has(self, kind: type[Record], states: tuple[str, ...]) -> bool:
+        """Each pass asks this for each controller, so it is quicker than counting."""
+        return kind in self._by_state and not self._by_state[kind].keys().isdisjoint(states)
 
     def queued_teams(self) -> list[str]:
         return sorted(team for team, queue in self._queues.items() if queue)
@@ -76,14 +85,13 @@ class Records:
     def put(self, record: Record) -> None:
         self.swap(self.get(type(record), record.id), record)
 
-    def _group_keys(self, record: Record) -> list[tuple[object, ...]]:
-        keys: list[tuple[object, ...]] = [(type(record), record.state, None)]
-        return [*keys, (type(record), record.state, record.run)] if isinstance(record, Step | Gate) else keys
+    def _group_keys(self, record: Record) -> tuple[object, ...]:
+        return (type(record), (type(record), record.run)) if isinstance(record, (Step, Gate)) else (type(record),)
 
     def _enter(self, record: Record) -> None:
         self._by_id[type(record)][record.id] = record
         for key in self._group_keys(record):
-            self._groups.setdefault(key, {})[record.id] = record
+            self._by_state.setdefault(key, {}).setdefault(record.state, {})[record.id] = record
         if isinstance(record, Task) and record.state == "queued":
             insort(self._queues[record.team], _place(record))
         elif isinstance(record, Step) and record.state == "pending":
@@ -97,9 +105,12 @@ class Records:
     def _leave(self, record: Record) -> None:
         del self._by_id[type(record)][record.id]
         for key in self._group_keys(record):
-            del self._groups[key][record.id]
-            if not self._groups[key]:
-                del self._groups[key]
+            groups = self._by_state[key]
+            del groups[record.state][record.id]
+            if not groups[record.state]:
+                del groups[record.state]
+            if not groups:
+                del self._by_state[key]
         if isinstance(record, Task) and record.state == "queued":
             queue = self._queues[record.team]
             del queue[bisect_left(queue, _place(record))]

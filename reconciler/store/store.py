@@ -51,7 +51,7 @@ class MemoryStore:
 
     def apply(self, entry: Entry) -> None:
         retired = set(entry.retired)
-        for record in cast(tuple[Record, ...], entry.records):
+        for record in cast("tuple[Record, ...]", entry.records):
             name = type(record), record.id
             leaves = bool(retired) and (record.kind, record.id) in retired
             self.records.swap(self.records.get(*name), None if leaves else record)
@@ -66,7 +66,7 @@ class MemoryStore:
             self.apply(entry_for(changes, self.last_commit + 1, at))
 
     def archived(self, kind: type[R], record_id: str) -> R | None:
-        return cast(R | None, self.retired.get((kind, record_id)))
+        return cast("R | None", self.retired.get((kind, record_id)))
 
     def find(self, kind: type[R], record_id: str) -> R | None:
         return self.records.get(kind, record_id) or self.archived(kind, record_id)
@@ -104,7 +104,7 @@ class Store(MemoryStore):
 
     def apply(self, entry: Entry) -> None:
         super().apply(entry)
-        records = cast(tuple[Record, ...], entry.records)
+        records = cast("tuple[Record, ...]", entry.records)
         self._unchecked.update((type(record), record.id) for record in records if record.folder)
         for listener in self.listeners:
             listener(entry)
