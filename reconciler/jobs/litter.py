@@ -30,15 +30,19 @@ def published_files(layout: Layout, task: Task) -> Iterator[Path]:
     """Those that still say what we wrote. Under any of these names, somebody else may have put a file of their own."""
     marker = {"team_id": task.team, "status": task.outcome, "summary": task.verdict}
     violations = [{"path": found.path, "rule": found.rule} for found in (task.patch.violations if task.patch else ())]
-    expected: dict[str, dict[str, Any]] = {
-        ".done": marker,
-        ".done.notified": marker,
-        ".escalate": marker,
-        ".scope-violation.json": {"violations": violations},
-        ".collector_result.json": {"attempt": task.attempt, "reason": task.verdict},
-    }
-    for suffix, fields in expected.items():
-        if _says(path := layout.events / f"{task.id}{suffix}", fields | {"task_id": task.id}):
+    scope = task.work.scope and msgspec.json.decode(msgspec.json.encode(msgspec.structs.asdict(task.work.scope)))
+    events = layout.events
+    expected: list[tuple[Path, str, dict[str, Any]]] = [
+        (events, ".done", marker),
+        (events, ".done.notified", marker),  # An older script has renamed ours.
+        (events, ".done.notified", {"by": "agent-reconciler"}),
+        (events, ".escalate", marker),
+        (events, ".scope-violation.json", {"violations": violations}),
+        (events, ".collector_result.json", {"attempt": task.attempt, "reason": task.verdict}),
+        (layout.capabilities, ".json", {"allowed_resources": scope, "pins": task.work.pins}),
+    ]
+    for folder, suffix, fields in expected:
+        if _says(path := folder / f"{task.id}{suffix}", fields | {"task_id": task.id}):
             yield path
     report = layout.reports / f"{task.id}.md"
     with contextlib.suppress(FileNotFoundError, Refused):

@@ -110,10 +110,9 @@ class _Pruning:
             if (record := self._read(name)) is None:
                 continue
             families[family := _family_of(record)].append(name)
-            clone = record.patch and record.patch.workdir if isinstance(record, Task) else None
             if not older_than(self._path(name), self._before):
                 staying.add(family)
-            elif clone and (self._layout.root / clone).exists():
+            elif isinstance(record, Task) and (clone := self._layout.clones / record.id).exists():
                 staying.add(family)
                 self._bin.kept.append(f"{record.id}: its clone {clone} may hold work that is on no branch")
         return {family: names for family, names in families.items() if family not in staying}

@@ -1,6 +1,6 @@
 """Keeps a cursor for each trigger, and sets it off on its schedule or by an event."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 from msgspec.structs import replace
@@ -65,7 +65,9 @@ def _follow_schedule(world: World, cursor: Cursor) -> None:
 
         at = latest_firing(rule.schedule, zone_of(world, rule), cursor.next_at, world.now)
         when = datetime.fromtimestamp(at, ZoneInfo(zone_of(world, rule))).isoformat(timespec="minutes")
-        firings.fire(world, cursor, at, f"schedule '{rule.schedule}' at {when}", name=when)
+        firings.fire(
+            world, cursor, at, f"schedule '{rule.schedule}' at {when}", name=f"{datetime.fromtimestamp(at, UTC):%FT%RZ}"
+        )
     elif cursor.after <= world.now + _CORRECTION_S:
         return
     world.amend(cursor, after=world.now, next_at=next_firing_of(world, rule, world.now))

@@ -103,7 +103,8 @@ class Listing:
         for reader, sieve in self._sieves.items():
             with contextlib.suppress(OSError):  # It is only a cache.
                 if sieve.worth_saving:
-                    time.sleep(0 if self._version()[1] else _FINE_STAMP_S)
+                    if self._cost_s > _FINE_STAMP_S and not self._version()[1]:
+                        time.sleep(_FINE_STAMP_S)  # Cheaper than having the next tick read it all again.
                     self._update(reader)
                     sieve.sift()
                     sieve.save()

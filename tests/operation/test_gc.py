@@ -2,7 +2,6 @@ import os
 import shutil
 import time
 
-import msgspec
 import pytest
 
 from reconciler.jobs import claims
@@ -109,15 +108,8 @@ def test_a_run_that_was_retried_lately_stays_whole(ws, clock):
 def test_a_task_whose_clone_is_left_stays(ws):
     finish_some_work(ws)
     work = ws.write("state/clones/solo/work.txt", "unmerged")
-    for path in (ws / "state/archive").glob("*/*"):
-        os.utime(path, (time.time() + 99,) * 2)
-    ws.cli("gc", "--older-than", 0)  # Closes the segment, so that the archive is the only copy.
-    record = ws.read_json("state/archive/tasks/solo.json") | {"patch": {"workdir": "state/clones/solo"}}
-    ws.write("state/archive/tasks/solo.json", msgspec.json.encode(record))
-    for path in (ws / "state/archive").glob("*/*"):
-        os.utime(path, (1e9, 1e9))
 
-    said = ws.cli("gc").out
+    said = ws.cli("gc", "--older-than", 0).out
 
     assert "Pruned 1 run, 2 tasks" in said
     assert "Kept solo: its clone" in said

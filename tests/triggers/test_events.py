@@ -178,6 +178,8 @@ def test_history_is_not_read_again_and_its_cache_is_only_a_cache(ws, held, cause
     ws.tick()
     mark(ws, "a.done")
     ws.settle()
+    time.sleep(0.03)
+    ws.tick()
 
     listed, listdir = [], os.listdir
     monkeypatch.setattr(os, "listdir", lambda path: (listed.append(str(path)), listdir(path))[1])
