@@ -6,6 +6,7 @@ import pytest
 
 from reconciler.cli.checkups import ticks
 from reconciler.jobs.approvers import user_name
+from tests.support.project import Project, git
 from tests.support.workspace import eventually, step, until_exists
 
 
@@ -66,27 +67,21 @@ def test_lingering(ws, tmp_path, monkeypatch):
 
 
 def test_each_fix_for_the_repository_leads_to_the_next(ws):
-    def git(*words):
-        subprocess.run(["git", "-C", ws.root, "-c", "user.name=t", "-c", "user.email=t@t", *words], check=True)
-
     def fix():
         (found,) = diagnoses(ws, "repository")
         return found["fix"]
 
-    assert statuses(ws, "repository") == ["warning"]
-    ws.pipeline(step("a", allowed_resources={"paths": ["a"]}))
-    assert "git init" in ws.cli("doctor", code=1).out
-    git("init", "-qb", "trunk")
-    assert "commit" in fix()
-    git("commit", "-q", "--allow-empty", "-m", "first")
-    assert "trunk" in fix()
-    ws.configure(repository={"branch": "trunk", "remote": "origin"})
-    assert "remote add" in fix()
-    git("remote", "add", "origin", "../origin")
-    assert statuses(ws, "repository") == statuses(ws, "git") == ["ok"]
+    assert "git init" in fix()
+    Project(ws)
+    ws.configure(repository={"branch": "trunk"})
+    assert "repository.branch" in fix()
+    ws.configure(repository={"branch": "main", "remote": "origin"})
+    assert "no remote origin" in fix()
+    git(ws.root, "remote", "add", "origin", "../origin")
+    assert statuses(ws, "repository") == ["ok"]
 
 
-@pytest.mark.parametrize(("program", "words"), [("other", "not on the PATH"), ("git", "2.30.2 is too old")])
+@pytest.mark.parametrize(("program", "words"), [("other", "not installed"), ("git", "2.30.2")])
 def test_a_missing_or_old_git(ws, monkeypatch, program, words):
     ws.write(f"../bin/{program}", "#!/bin/sh\necho git version 2.30.2\n").chmod(0o755)
     monkeypatch.setenv("PATH", str(ws / "../bin"))
@@ -94,7 +89,7 @@ def test_a_missing_or_old_git(ws, monkeypatch, program, words):
     (found,) = diagnoses(ws, "git")
 
     assert words in found["detail"]
-    assert "install git" in found["fix"]
+    assert "Install git" in found["fix"]
 
 
 def test_the_fixes_for_permissions_work_as_typed(ws):

@@ -6,6 +6,7 @@ import pytest
 
 from reconciler.jobs import claims
 from tests.support.crashing import killed_at, sweep
+from tests.support.project import Project
 from tests.support.workspace import eventually, step, until_exists
 
 DAY = 86400
@@ -115,6 +116,20 @@ def test_a_task_whose_clone_is_left_stays(ws):
     assert "Kept solo: its clone" in said
     assert (work.read_text(), ws.state("solo")) == ("unmerged", "done")
     assert "Finished." in ws.cli("logs", "solo").out
+
+
+def test_unmerged_work_stays_on_its_branch_and_landed_work_still_passes_the_audit(ws):
+    project = Project(ws)
+    assert project.run("echo landed > src/b.txt", name="landed")["state"] == "done"
+    assert project.run("echo astray > ops/job.txt", name="astray")["state"] == "escalated"
+    assert project.run("echo unmerged > src/b.txt; false", name="broken")["state"] == "failed"
+
+    assert ws.json("gc", "--older-than", 0)["tasks"] == 2
+
+    assert names(ws, "landed") == names(ws, "broken") == []
+    assert project.read("src/b.txt", "reconcile/broken") == "unmerged"
+    assert "astray" in ws.cli("diff", "astray").out
+    ws.cli("audit")
 
 
 def test_resolved_promises_go_and_open_ones_stay(ws):
