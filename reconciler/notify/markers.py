@@ -18,6 +18,7 @@ def ask_notified(site: Site, question: Notified) -> bool:
 
 
 def mark_notified(site: Site, effect: MarkNotified) -> None:
-    content = {"task_id": effect.task, "notified_at": datetime.fromtimestamp(int(site.clock.now()), UTC)}
+    now = datetime.fromtimestamp(int(site.clock.now()), UTC)
+    content = {"task_id": effect.task, "notified_at": now, "by": "agent-reconciler"}  # `gc` prunes only our own.
     durable.create(site.layout.events / f"{effect.task}.done.notified", as_json(content))
     durable.sync_folder(site.layout.events)

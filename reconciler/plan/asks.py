@@ -33,7 +33,12 @@ def all_waiting(world: World) -> list[Gate | Task]:
 def _open_asks(world: World) -> None:
     for record in all_waiting(world) if configured_channels(world) else ():
         if not world.records.get(Ask, name := approval_fingerprint(record)):
-            world.create(Ask(id=name, subject=record.id, asked_at=record.since, approval=record.state != "escalated"))
+            approval = record.state == "awaiting_approval"
+            tree = record.patch.tree if isinstance(record, Task) and record.patch else None
+            text = f"{record.id} {'waits for approval' if approval else 'is escalated'}: {record.reason}"
+            world.create(
+                Ask(id=name, subject=record.id, text=text, asked_at=record.since, approval=approval, tree=tree)
+            )
 
 
 def _follow(world: World, ask: Ask) -> None:
@@ -55,6 +60,8 @@ def _what_became_of(world: World, ask: Ask) -> str:
     found = world.find(Gate, ask.subject) or world.find(Task, ask.subject)
     if isinstance(found, Gate) and found.decided_by:
         return f"{'Approved' if found.state == 'passed' else 'Rejected'} by {found.decided_by}."
+    if isinstance(found, Task) and found.patch and found.patch.approver and found.patch.approved == ask.tree:
+        return f"Approved by {found.patch.approver}."
     return f"No longer asked: {one_line(found.reason or found.state, 300)}" if found else "No longer asked."
 
 
@@ -67,12 +74,9 @@ def _remind(world: World, ask: Ask, asking: Gate | Task) -> None:
     unsent = {name for notice in world.records.of(Notice, "queued") if notice.ask == ask.id for name in notice.channels}
     if not (names := tuple(name for name in configured_channels(world) if name not in unsent)):
         return
-    waited = duration(world.now - asking.since)
-    if ask.approval:
-        text = f"{asking.id} has waited {waited} for approval"
-    else:
-        text = f"{asking.id} has been escalated for {waited}: {asking.reason}\nRetry it, or reject it to stop this."
-    world.amend(notify(world, "reminder", asking.id, f"Reminder: {text}"), ask=ask.id, channels=names)
+    advice = "" if ask.approval else "\nRetry it, or reject it to hear no more of it."
+    text = f"Reminder, after {duration(world.now - asking.since)}: {ask.text}{advice}"
+    world.amend(notify(world, "reminder", asking.id, text), ask=ask.id, channels=names)
 
 
 CONTROLLERS = (each_pass(_open_asks), Controller(Ask, ("open",), _follow))

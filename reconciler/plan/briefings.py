@@ -37,7 +37,9 @@ def promises_note(world: World, task_id: str) -> str:
 
 
 def approval_details(world: World, asking: Gate | Task) -> str:
-    facts = _gate_facts(world, asking) if isinstance(asking, Gate) else _change_facts(asking)
+    """What the notice does not say by itself."""
+    summary = asking.report.summary if isinstance(asking, Task) and asking.report else ""
+    facts = _gate_facts(world, asking) if isinstance(asking, Gate) else {"Summary": summary}
     return "\n".join(f"{name}: {one_line(value, 500)}" for name, value in facts.items() if value)
 
 
@@ -49,13 +51,9 @@ def _gate_facts(world: World, gate: Gate) -> dict[str, str]:
     return {
         "Lets run": "; ".join(f"{rule.id} ({rule.work.title})" if rule.work.title else rule.id for rule in guarded),
         "Params": ", ".join(f"{name}={value}" for name, value in params.items()),
-        "Checks": f"{', '.join(passed)} passed" if passed else "",
-        "Rule": f"approval: {gate.rule.approval}",
+        "Passed": ", ".join(passed),
+        "Asked because": f"the gate says approval: {gate.rule.approval}",
     }
-
-
-def _change_facts(task: Task) -> dict[str, str]:
-    return {"Task": task.work.title, "Summary": task.report.summary if task.report else ""}
 
 
 def waiting_line(world: World, record: Gate | Task) -> str:

@@ -25,8 +25,8 @@ def add_errand(world: World, message: Message) -> None:
         world.amend(channel, errands=(*channel.errands, message)[:_ERRANDS_MAX])
 
 
-def remember_post(world: World, ask: Ask, post: Posted, text: str) -> Ask:
-    return world.amend(ask, text=text, posts=tuple(dict.fromkeys((*ask.posts, post)))[-_POSTS_MAX:])
+def remember_post(world: World, ask: Ask, post: Posted) -> Ask:
+    return world.amend(ask, posts=tuple(dict.fromkeys((*ask.posts, post)))[-_POSTS_MAX:])
 
 
 def _open_channels(world: World) -> None:
@@ -111,8 +111,7 @@ def _end_call(world: World, channel: Channel, call: Send, outcome: Outcome) -> C
     for notice_id in call.notices:
         _strike(world, world.records.need(Notice, notice_id), channel, sent=True)
     if message.ask and outcome.message_id and (ask := world.records.get(Ask, message.ask)):
-        post = Posted(chat=message.chat, message_id=outcome.message_id)
-        remember_post(world, ask, post, message.text.rpartition("\n\n")[0])
+        remember_post(world, ask, Posted(chat=message.chat, message_id=outcome.message_id))
     errands = channel.errands if call.notices else channel.errands[1:]
     rest_s = _GAP_S if errands or _queue(world, channel) else _QUIET_GAP_S
     lately = world.now - channel.rested_at < 2 * _BURST_GAPS_S[-1]

@@ -54,9 +54,9 @@ def _press(world: World, update: Update) -> str:
     asking = ask and waiting_for_person(world, ask.subject)
     if not (verb in ("approve", "reject") and ask and asking and approval_fingerprint(asking) == fingerprint):
         return "That has been decided already, or has changed since. /status shows what waits."
-    if update.chat and update.message_id and ask.text:
+    if update.chat and update.message_id:
         # We do not know of this message if the answer to its sending was lost.
-        remember_post(world, ask, Posted(chat=update.chat, message_id=update.message_id), ask.text)
+        remember_post(world, ask, Posted(chat=update.chat, message_id=update.message_id))
     return _decide(world, update, ask.subject, approved=verb == "approve")
 
 

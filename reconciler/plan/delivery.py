@@ -6,25 +6,32 @@ from reconciler.plan import asks, channels, chat, digests
 from reconciler.plan.briefings import approval_details, promises_note
 from reconciler.plan.controller import Controller
 from reconciler.plan.links import configured_channels
-from reconciler.plan.notices import clean
+from reconciler.plan.notices import TEXT_MAX, clean
 from reconciler.plan.subjects import approval_fingerprint
 from reconciler.plan.world import World
 from reconciler.records.calls import MarkNotified
 from reconciler.records.exchange import Effect
-from reconciler.records.notice import Notice
+from reconciler.records.notice import Ask, Notice
 
-_HEAD_MAX = 1400  # Leaves room in a notice for what is added to it.
+_HEAD_MIN = 300
+
+
+def _add(world: World, notice: Notice, more: str) -> Notice:
+    """Where there is no room for both, the notice's own text gives way."""
+    if not more:
+        return notice
+    return world.amend(notice, text=clean(f"{notice.text[: max(_HEAD_MIN, TEXT_MAX - len(more) - 1)]}\n{more}"))
 
 
 def _complete(world: World, notice: Notice) -> Notice:
-    more, ask = "", notice.ask
     if notice.topic == "completion":
-        more = promises_note(world, notice.subject)
-    elif notice.topic in ("approval", "reminder"):
-        asking = asks.waiting_for_person(world, notice.subject)
-        if asking and asking.state == "awaiting_approval":
-            more, ask = approval_details(world, asking), approval_fingerprint(asking)
-    return world.amend(notice, text=clean(f"{notice.text[:_HEAD_MAX]}\n{more}") if more else notice.text, ask=ask)
+        return _add(world, notice, promises_note(world, notice.subject))
+    if notice.topic != "approval" or not (asking := asks.waiting_for_person(world, notice.subject)):
+        return notice
+    notice = _add(world, notice, approval_details(world, asking))
+    if ask := world.records.get(Ask, approval_fingerprint(asking)):
+        return world.amend(notice, ask=world.amend(ask, text=notice.text).id)
+    return notice
 
 
 def _route(world: World, notice: Notice) -> None:

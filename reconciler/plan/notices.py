@@ -5,7 +5,7 @@ from reconciler.guards.text import printable
 from reconciler.plan.world import World
 from reconciler.records.notice import Notice
 
-_TEXT_MAX = 3000
+TEXT_MAX = 3000
 
 
 def notify(world: World, topic: str, subject: str, text: str) -> Notice:
@@ -17,4 +17,4 @@ def notify(world: World, topic: str, subject: str, text: str) -> Notice:
 
 
 def clean(text: str) -> str:
-    return printable(redact(text[: 2 * _TEXT_MAX]))[:_TEXT_MAX]
+    return printable(redact(text[: 2 * TEXT_MAX]))[:TEXT_MAX]

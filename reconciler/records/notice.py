@@ -39,8 +39,9 @@ class Ask(Record, frozen=True, kw_only=True):
 
     subject: str
     asked_at: float
-    approval: bool = True
     text: str = ""
+    approval: bool = True
+    tree: str | None = None
     posts: tuple[Posted, ...] = ()
     """The chat messages that show it."""
     answer: str | None = None

@@ -2,6 +2,7 @@ import pytest
 
 from reconciler.jobs import claims
 from tests.support.bot_api import APPROVER, Refusal
+from tests.support.project import Project
 from tests.support.workspace import eventually, step
 
 GATES = [{"id": "clean", "check": ["true"]}, {"id": "ok", "approval": "each_run"}]
@@ -18,7 +19,7 @@ def asked(ws, api, drain):
 
 
 def test_only_an_approvers_first_press_counts_and_the_message_says_whose(ws, api, drain, asked):
-    for fact in ("p-1.ok", "Lets run: deploy", "version=1.4", "Checks: clean passed", "Rule: approval: each_run"):
+    for fact in ("p-1.ok", "Lets run: deploy", "version=1.4", "Passed: clean", "approval: each_run"):
         assert fact in asked["text"]
 
     stranger = api.press(asked, "Approve", user=999)
@@ -79,7 +80,7 @@ def test_without_approvers_nothing_is_polled_and_the_question_is_repeated_until_
         clock.advance(60 * minutes)
         drain()
         assert len(api.messages) == messages
-    assert api.texts[1].startswith("Reminder: p-1.ok has waited")
+    assert api.texts[1].partition("m: ")[::2] == ("Reminder, after 31", api.texts[0])
     assert [("reply_markup" in message, "reconcile approve p-1.ok" in message["text"]) for message in api.messages] == [
         (False, True)
     ] * 2
@@ -116,3 +117,44 @@ def test_previews_send_nothing(ws, api):
     ws.cli("--dry-run")
 
     assert (api.calls, ws.snapshot()) == ([], before)
+
+
+def test_a_change_is_shown_and_a_press_lands_that_tree_only(ws, api, drain):
+    project = Project(ws)
+    ws.configure(repository={"verify": [["test", "-e", "src/a.txt"]]})
+    api.connect(ws, approver_ids=[APPROVER])
+    report = """echo '{"summary": "로그인 수정"}' > $RECONCILE_RESULT"""
+    project.run(f"echo try-$RECONCILE_ATTEMPT > src/b.txt; {report}", "manual")
+    first = api.messages[0]
+    for fact in ("로그인 수정", "1 file (+1 -1)", "test -e src/a.txt", "manual"):
+        assert fact in first["text"]
+    ws.cli("reject", "t")
+    ws.settle()
+    assert "rejected by " in api.texts[0]
+    ws.cli("retry", "t")
+    ws.settle()
+
+    old = api.press(first, "Approve")
+    drain(lambda: old in api.answers)
+    assert (ws.state("t"), project.landings()) == ("awaiting_approval", [])
+
+    api.press(api.messages[-1], "Approve")
+    drain(lambda: "t.done.notified" in ws.events())
+    assert project.read("src/b.txt") == "try-2"
+    assert f"Telegram user {APPROVER}" in project.git("log", "-1", "main")
+    assert ws.json("digest")["landed"] == [{"id": "t", "title": "Work on t", "commit": project.tip}]
+
+
+def test_an_escalation_is_repeated_until_it_is_dismissed(ws, api, drain, clock):
+    project = Project(ws)
+    api.connect(ws)
+    ws.configure(notify={"digest_at": "off"})
+    assert project.run("echo hourly > ops/job.txt")["state"] == "escalated"
+
+    clock.advance(4 * 3600)
+    drain()
+    ws.cli("reject", "t")
+    clock.advance(4 * 3600)
+    drain()
+
+    assert [("ops/job.txt" in text, text.startswith("Reminder")) for text in api.texts] == [(True, False), (True, True)]
