@@ -8,7 +8,7 @@ A journal in the git directory says what is under way, so that a landing that wa
 import contextlib
 import fcntl
 import os
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -43,7 +43,7 @@ def advance(repository: Repository, branch: str, old: str, new: str) -> Obstacle
                         return obstacle
                     _note(journal, " writing")
                     git.run("read-tree", "--no-recurse-submodules", "-m", "-u", old, new)
-                commit.append(True)
+                commit()
         finally:
             journal.truncate(0)
             os.fsync(journal.fileno())
@@ -56,8 +56,8 @@ def _note(journal: BinaryIO, text: str) -> None:
 
 
 @contextlib.contextmanager
-def _transaction(git: Git, ref: str, old: str, new: str) -> Generator[list[bool]]:
-    """Holds the ref's lock. The update is committed if something is added to the list that this gives."""
+def _transaction(git: Git, ref: str, old: str, new: str) -> Generator[Callable[[], None]]:
+    """Holds the ref's lock. Git drops the update unless the function that this gives is called."""
     with git.start("update-ref", "-m", "reconcile: land", "--stdin") as process:
         assert process.stdin
         assert process.stdout
@@ -65,11 +65,13 @@ def _transaction(git: Git, ref: str, old: str, new: str) -> Generator[list[bool]
         process.stdin.flush()
         if [process.stdout.readline(), process.stdout.readline()][1] != b"prepare: ok\n":
             raise failure("update-ref", process.communicate()[1])
-        wanted: list[bool] = []
-        yield wanted
-        errors = process.communicate(b"commit\n" if wanted else b"abort\n")[1]
-        if process.returncode:
-            raise failure("update-ref", errors)
+
+        def commit() -> None:
+            errors = process.communicate(b"commit\n")[1]
+            if process.returncode:
+                raise failure("update-ref", errors)
+
+        yield commit
 
 
 def _busy(repository: Repository, branch: str, checkouts: list[Path]) -> Obstacle | None:

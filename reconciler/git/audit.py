@@ -10,7 +10,7 @@ from reconciler.git.repository import Repository
 from reconciler.guards.ids import id_problem
 from reconciler.guards.text import one_line
 from reconciler.jobs.site import Site
-from reconciler.records.landing import patch_of
+from reconciler.records.landing import patch_of, scope_of
 from reconciler.records.patch import scope_hash
 from reconciler.records.task import Task
 
@@ -71,7 +71,8 @@ def _contradiction(task: Task, commit: str, scope: str, approver: str, *, is_rev
     patch = patch_of(task)
     if commit in patch.earlier or (is_revert and commit == patch.revert):
         return None
-    if commit not in (patch.commit, None if task.outcome else patch.candidate):
+    by_others = scope_of(task).merge_policy in ("pr", "none")  # Whoever merges these may rebase them.
+    if not by_others and commit not in (patch.commit, None if task.outcome else patch.candidate):
         return f"the ledger does not have this commit as what {task.id} landed"
     if approver != work.approver_of(task, patch):
         return f"the ledger has {work.approver_of(task, patch)} as its approver"

@@ -37,6 +37,8 @@ def begin(site: Site, task: Task, setup: Callable[[], object] | None) -> Patch:
             remote_attempts.push_start(repository, remote, task, base, tree)
         else:
             clone.create(base, branch_of(task.id), site.settings.repository.branch, tree, setup)
+    if base != patch.base:  # On another base, the same tree is another change.
+        patch = replace(patch, reviewed=None, approved=None)
     marked = tuple(path for path in conflicts if path == printable(path) and "\n" not in path)
     return _unchecked(replace(patch, base=base, conflicts=tuple(sorted({*marked, *patch.conflicts}))))
 

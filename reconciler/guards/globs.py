@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from functools import cache, lru_cache
 from itertools import product
+from unicodedata import normalize
 
 _WILD = re.compile(r"[*?\[\]]")
 
@@ -17,7 +18,8 @@ def expressions(patterns: Iterable[str], *, forbidding: bool = False) -> list[st
     """Regular expressions for `re.fullmatch`. To forbid a folder is to forbid what it holds."""
     from wcmatch import glob
 
-    globs = [_whole(pattern) for pattern in patterns]
+    # A Korean or accented name from macOS is decomposed, and must not slip past a composed pattern, or the reverse.
+    globs = list(dict.fromkeys(normalize(form, _whole(pattern)) for pattern in patterns for form in ("NFC", "NFD")))
     globs += [f"{each}/**" for each in globs if forbidding and "*" not in each.rpartition("/")[2]]
     # Brackets also stand for themselves, since `app/[id]/page.tsx` is a usual name for a file.
     globs += [each.replace("[", "\\[") for each in globs if "[" in each]
@@ -31,7 +33,7 @@ def _compiled(pattern: str, forbidding: bool) -> list[re.Pattern[str]]:
 
 
 def matches(pattern: str, path: str, *, forbidding: bool = False) -> bool:
-    return any(expression.fullmatch(path) for expression in _compiled(pattern, forbidding))
+    return any(expression.fullmatch(normalize("NFC", path)) for expression in _compiled(pattern, forbidding))
 
 
 def first_match(patterns: Iterable[str], path: str) -> str | None:

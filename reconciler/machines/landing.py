@@ -16,7 +16,10 @@ LANDING: Rows = {
     "checking": {"again": "checking", "line_up": "in_line", **_BLOCK, **_BACK, **_END},
     "in_line": {"integrate": "integrating", "land": "landing", "revert": "reverting", **_END},
     "integrating": {
-        "again": "integrating", "verify": "verifying", "land": "landing", "probe": "probing",
+        "again": "integrating",
+        "verify": "verifying",
+        "land": "landing",
+        "probe": "probing",
         **_CLEAR,
         **_BLOCK,
         **_BACK,

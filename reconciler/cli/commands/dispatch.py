@@ -7,10 +7,10 @@ from reconciler.cli.diff import is_news, show_actions
 from reconciler.cli.output import complain, print_json, say
 from reconciler.cli.progress import follow
 from reconciler.cli.session import open_workspace, tick_once, warn_if_left_alone
+from reconciler.cli.waiving import add_waive_option, waivers_given
 from reconciler.errors import Refused
 from reconciler.git.capabilities import write_capabilities
 from reconciler.git.work import require_repository
-from reconciler.guards.waivers import parse_waivers
 from reconciler.jobs.approvers import user_name
 from reconciler.loop.reconciler import Reconciler
 from reconciler.plan.landing.clones import overlap_warning
@@ -29,7 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--after", action="append", default=[], metavar="TASK", help="start when TASK is done")
     parser.add_argument("--followup", action="append", default=[], metavar="TEXT", help="a promise to keep afterwards")
     parser.add_argument("--allow-no-scope", action="store_true", help="work in the workspace, with no scope guard")
-    parser.add_argument("--waive", action="append", default=[], metavar="RULE=REASON", help="overrule a guard")
+    add_waive_option(parser)
 
 
 def _load(args: argparse.Namespace, reconciler: Reconciler) -> tuple[Assignment, ...]:
@@ -48,7 +48,7 @@ def _load(args: argparse.Namespace, reconciler: Reconciler) -> tuple[Assignment,
                 reconciler.spec.settings,
                 task_id=args.id,
                 allow_no_scope=args.allow_no_scope,
-                waivers=parse_waivers(args.waive),
+                waivers=waivers_given(args, reconciler.site),
             )
             assignments.append(assignment)
             findings += warnings

@@ -28,7 +28,11 @@ def _lines(args: argparse.Namespace) -> list[str]:
     if args.file == "-":
         data = sys.stdin.buffer.read(FILE_BYTES_MAX + 1)
     else:
-        with open(args.file if Path(args.file).exists() else Path(args.directory, args.file), "rb") as file:
+        path = Path(args.file) if Path(args.file).exists() else Path(args.directory, args.file)
+        # A shell's <(...) has a writer. A named pipe may never get one.
+        if path.is_fifo() and not path.is_relative_to("/dev"):
+            raise Refused(f"{args.file} is a named pipe; pass - and redirect it to stdin")
+        with open(path, "rb") as file:
             data = file.read(FILE_BYTES_MAX + 1)
     if len(data) > FILE_BYTES_MAX:
         raise Refused(f"{args.file} is larger than the limit of {FILE_BYTES_MAX // 1024:,} KiB")
