@@ -50,7 +50,10 @@ def _assess(site: Site, repository: Repository, task: Task, patch: Patch, old: s
         rule=rule,
         checks=() if violations else passed + reviewed,
     )
-    return Progress(patch=patch, refusal=guard.describe(violations) if violations else None)
+    refusal = guard.describe(violations) if violations else None
+    if any(violation.rule == "secret" for violation in violations):
+        refusal = f"{refusal}. {guard.how_to_waive(repository, task, old, new.tree)}"
+    return Progress(patch=patch, refusal=refusal)
 
 
 def check(site: Site, job: Snapshot) -> Progress:

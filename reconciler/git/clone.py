@@ -10,7 +10,7 @@ import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -95,28 +95,36 @@ class Clone:
                 for path, kind in self._touched(git, scratch).items()
                 if path not in by_products or by_products[path] != self._signature(path)
             }
-            # Files are read from a folder that holds nothing else, so git takes the attributes from the index.
-            staging = scratch / "files"
-            staging.mkdir()
-            git = git.on_files(staging)
             present = [path for path, kind in touched.items() if kind == "present"]
-            gone = [path for path, kind in touched.items() if kind == "gone"]
-            for last in (False, True):
-                batch, removed = ([p for p in paths if _is_attributes(p) == last] for paths in (present, gone))
-                for path in batch:
-                    (staging / path).parent.mkdir(parents=True, exist_ok=True)
-                    os.link(self.folder / path, staging / path, follow_symlinks=False)
-                if batch:
-                    options = ("-c", "core.fsyncMethod=batch", "update-index", "--add", "--replace", "-z", "--stdin")
-                    git.run(*options, stdin=nul_separated(batch))
-                if removed:
-                    git.run("update-index", "--force-remove", "-z", "--stdin", stdin=nul_separated(removed))
+            self._stage(git, scratch / "files", present, [path for path, kind in touched.items() if kind == "gone"])
             strays = sorted((path, kind) for path, kind in touched.items() if kind not in ("present", "gone"))
             left_out = [Violation(path=printable(path.rstrip("/")), rule=kind) for path, kind in strays]
             return Snapshot(git.text("write-tree"), left_out)
 
+    def _stage(self, git: Git, staging: Path, present: list[str], gone: list[str]) -> None:
+        """Files are read from a folder without attributes, so git takes those of the index, which change last."""
+        staging.mkdir()
+        git = git.on_files(staging)
+        attributes = [path for path in present if Path(path).name == ".gitattributes"]
+
+        def add(paths: set[str]) -> None:
+            options = ("-c", "core.fsyncMethod=batch", "update-index", "--add", "--replace", "-z", "--stdin")
+            for path in paths:
+                (staging / path).parent.mkdir(parents=True, exist_ok=True)
+                os.link(self.folder / path, staging / path, follow_symlinks=False)
+            git.run(*options, stdin=nul_separated(sorted(paths)))
+
+        add(set(present) - set(attributes))
+        if attributes:
+            unconverted = self._repository.scratch / "info/attributes"  # It outranks what these say of themselves.
+            unconverted.write_text(".gitattributes !working-tree-encoding -ident\n")
+            add(set(attributes))
+            unconverted.unlink()
+        if gone:
+            git.run("update-index", "--force-remove", "-z", "--stdin", stdin=nul_separated(gone))
+
     @contextlib.contextmanager
-    def _own_index(self) -> Iterator[tuple[Git, Path]]:
+    def _own_index(self) -> Generator[tuple[Git, Path]]:
         with tempfile.TemporaryDirectory(dir=self._notes) as scratch:
             index = Path(scratch, "index")
             shutil.copy2(self._notes / "index", index)
@@ -166,10 +174,6 @@ class Clone:
         except OSError:
             return ""
         return f"{status.st_ino}:{status.st_size}:{status.st_ctime_ns}"
-
-
-def _is_attributes(path: str) -> bool:
-    return path.rpartition("/")[2] == ".gitattributes"
 
 
 def _without_caches(new: list[str]) -> list[str]:

@@ -2,7 +2,8 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import closing
 from pathlib import Path
 
 from reconciler.git.repository import ABSENT, SUBMODULE, SYMLINK, Difference, Repository
@@ -16,6 +17,7 @@ from reconciler.records.task import Task
 from reconciler.spec.work import Scope
 
 _HOPS_MAX = 40
+_WAIVERS_NAMED = 4
 _MEANINGS = {
     "paths": "is outside allowed_resources.paths",
     "forbidden_paths": "is in forbidden_paths",
@@ -68,8 +70,8 @@ def judge(site: Site, repository: Repository, task: Task, old: str, new: str) ->
         # A link that was left alone can be led outside by a change to another.
         for path in _escaping_links(repository, new) - (_escaping_links(repository, old) - changed):
             found.setdefault(path, "symlink")
-    for path in gaining_secrets(repository, [change for change in changes if change.path not in found], changes):
-        found[path] = "secret"
+    for path in gaining_secrets(repository, task, changes):
+        found.setdefault(path, "secret")
     return found
 
 
@@ -100,18 +102,26 @@ def escapes(link: str, targets: Mapping[str, str]) -> bool:
     return False
 
 
-def gaining_secrets(repository: Repository, suspects: list[Difference], changes: list[Difference]) -> Iterator[str]:
-    """Only new lines count, and a file that was merely moved has none."""
+def gaining_secrets(repository: Repository, task: Task, changes: list[Difference]) -> dict[str, set[str]]:
+    """Each path with the waivers that it would need. Only new lines count, and a file that was moved has none."""
     known = {change.old_blob for change in changes}
-    files = [change for change in suspects if change.new_mode != ABSENT and change.new_blob not in known]
-    contents = repository.blobs(blob for change in files for blob in (change.old_blob, change.new_blob))
-    for change in files:
-        old, new = set(next(contents).split(b"\n")), next(contents).split(b"\n")
-        # Without its NUL bytes, UTF-16 reads as text.
-        added = b"\n".join(line for line in new if line not in old).replace(b"\0", b"")
-        if find_secrets(added.decode(errors="replace")):
-            yield change.path
-    contents.close()
+    files = [change for change in changes if change.new_mode != ABSENT and change.new_blob not in known]
+    found: dict[str, set[str]] = {}
+    with closing(repository.blobs(blob for file in files for blob in (file.old_blob, file.new_blob))) as contents:
+        for file in files:
+            old, new = set(next(contents).split(b"\n")), next(contents).split(b"\n")
+            # Without its NUL bytes, UTF-16 reads as text.
+            added = b"\n".join(line for line in new if line not in old).replace(b"\0", b"")
+            rules = {secret.rule for secret in find_secrets(added.decode(errors="replace"))}
+            if needed := {f"{rule}@{hashlib.sha256(added).hexdigest()[:16]}" for rule in rules} - {*task.work.waivers}:
+                found[file.path] = needed
+    return found
+
+
+def how_to_waive(repository: Repository, task: Task, old: str, new: str) -> str:
+    needed = gaining_secrets(repository, task, repository.differences(old, new)).values()
+    options = " ".join(f"--waive {name}=REASON" for name in sorted(set[str]().union(*needed))[:_WAIVERS_NAMED])
+    return f"If it is harmless: reconcile retry {task.id} {options}"
 
 
 def broken_pins(site: Site, repository: Repository, pins: Mapping[str, str], *trees: str) -> dict[str, str]:

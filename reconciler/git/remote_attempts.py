@@ -79,7 +79,7 @@ def push_result(mirror: Repository, remote: str, task: Task, clone: Clone) -> st
     """On the worker: snapshot the clone and push it. Raises Withheld, or GitFailed if another try may help."""
     base, taken = clone.base or "", clone.snapshot()
     changes = mirror.differences(base, taken.tree)
-    secrets = guard.as_violations(dict.fromkeys(guard.gaining_secrets(mirror, changes, changes), "secret"))
+    secrets = guard.as_violations(dict.fromkeys(guard.gaining_secrets(mirror, task, changes), "secret"))
     if violations := taken.left_out + secrets:
         raise Withheld(guard.describe(violations))
     result = mirror.commit(taken.tree, base, f"End attempt {task.attempt} of {task.id}\n", 0)

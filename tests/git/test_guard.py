@@ -1,4 +1,5 @@
 import os
+import re
 
 import pytest
 
@@ -151,3 +152,13 @@ def test_korean_names_in_the_c_locale(project, ws):
     process = ws.spawn("dispatch", task, "--team", "dev", "--wait", env=os.environ | {"LC_ALL": "C"})
     assert process.wait() == 0, process.stderr.read()
     assert project.read("src/설정.txt") == "값"
+
+
+def test_a_person_can_waive_a_made_up_key(project, ws):
+    task = project.run(f"printf '%s%s' {KEY[:9]} {KEY[9:]} > src/fixture.txt")
+    assert task["state"] == "escalated"
+    assert KEY not in task["reason"] + ws.cli("diff", "t").out + (ws / "state/ledger.jsonl").read_text()
+
+    ws.cli("retry", "t", "--waive", re.search(r"--waive (\S+)=REASON", task["reason"])[1] + "=made up")
+
+    assert (project.settled()["state"], project.read("src/fixture.txt")) == ("done", KEY)
