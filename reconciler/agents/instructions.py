@@ -26,7 +26,7 @@ def _is_outside(task: Task) -> bool:
 
 def scope_section(site: Site, task: Task) -> str:
     scope = task.work.scope
-    folder = site.layout.root / ((task.patch and task.patch.workdir) or "")
+    folder = site.layout.clones / task.id if scope else site.layout.root
     if scope is None:
         return f"## Where to work\n\nWork in {folder}." if _is_outside(task) else ""
     place = f"Work only in {folder}, which" if _is_outside(task) else "Your working directory"

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 def build_launch(brief: Brief, places: Places, environment: Mapping[str, str], walls: Walls | None = None) -> Launch:
     """The agent gets the allowed part of `environment`. With `walls` it runs in the sandbox: ask `is_on` first.
 
-    The workdir and the prompt must be in place. The folders of `walls.writable` are made.
+    The workdir and the prompt must be in place.
     """
     dialect = dialect_of(brief.agent)
     env = only_allowed(environment, (*dialect.variables, *brief.env))
@@ -47,9 +47,6 @@ def build_launch(brief: Brief, places: Places, environment: Mapping[str, str], w
             writable=filter(None, [places.exchange, dialect.home(env)]),
             readable=[places.tool_rules, *dialect.settings(places, env)],
         )
-        for folder in walls.writable:
-            if not os.path.lexists(folder):
-                folder.mkdir(parents=True, exist_ok=True)
         argv = confine(argv, places.workdir, env, walls)
     return Launch(
         argv=argv,

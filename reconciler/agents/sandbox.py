@@ -26,13 +26,13 @@ _working: set[str] = set()
 
 
 class Walls(Struct, frozen=True, kw_only=True):
-    """Where two paths nest, the inner one decides. A path that does not exist is left out."""
+    """Where two paths nest, the inner one decides. What is writable is made; other missing paths are left out."""
 
     writable: tuple[Path, ...] = ()
     readable: tuple[Path, ...] = ()
     hidden: tuple[Path, ...] = ()
 
-    def opened(self, *, writable: Iterable[Path] = (), readable: Iterable[Path] = ()) -> "Walls":
+    def opened(self, *, writable: Iterable[Path], readable: Iterable[Path]) -> "Walls":
         return replace(self, writable=(*self.writable, *writable), readable=(*self.readable, *readable))
 
 
@@ -73,20 +73,18 @@ def is_on(mode: SandboxMode) -> bool:
     return mode != "off" and not problem
 
 
-def sandboxed(
-    site: Site, team: str, argv: Sequence[str], workdir: Path, env: Mapping[str, str], readable: Iterable[Path] = ()
-) -> list[str]:
-    """The argv that runs a command, such as `setup` or `verify`, as the team's `sandbox` says.
-
-    It may write `workdir` and the team's `writable`. Whatever else it needs from state/ must be named in `readable`.
-    """
+def sandboxed(site: Site, team: str, argv: Sequence[str], workdir: Path, env: Mapping[str, str]) -> list[str]:
+    """The argv that runs a command, such as `setup` or `verify`, as the team's `sandbox` says."""
     if not is_on(site.settings.teams[team].sandbox):
         return list(argv)
-    return confine(argv, workdir, env, workspace_walls(site, team).opened(readable=readable))
+    return confine(argv, workdir, env, workspace_walls(site, team))
 
 
 def confine(argv: Sequence[str], workdir: Path, env: Mapping[str, str], walls: Walls) -> list[str]:
     """The argv that runs this one within the walls, in `workdir`, which it may write."""
+    for folder in walls.writable:
+        if not os.path.lexists(folder):
+            folder.mkdir(parents=True, exist_ok=True)
     # Whoever can reach these sockets can have a program started outside the sandbox.
     sockets = (Path(f"/run/user/{os.getuid()}"), Path("/run/dbus"), Path("/run/systemd/private"))
     sockets += (Path("/run/docker.sock"), Path("/run/podman"), Path("/run/containerd"))
@@ -114,6 +112,8 @@ def confine(argv: Sequence[str], workdir: Path, env: Mapping[str, str], walls: W
 
 def _needed_from_tmp(argv: Sequence[str], workdir: Path, env: Mapping[str, str], walls: Walls) -> set[str]:
     """The private /tmp covers the real one. Its entries that the command is known to refer to are put back."""
+    if Path("/tmp") in walls.writable:
+        return set()
     program = shutil.which(argv[0], path=env.get("PATH")) or argv[0]
     paths = [program, workdir, sys.prefix, sys.executable, __file__, *walls.readable, *walls.writable]
     mentions = [*argv, *(value for name, value in env.items() if name != "TMPDIR")]

@@ -4,14 +4,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from wcmatch import glob
-
+from reconciler.guards.globs import expressions
 from reconciler.spec.work import Scope
-
-
-def _expressions(globs: Iterable[str]) -> list[str]:
-    globs = [f"{each}**" if each.endswith("/") else each for each in globs]
-    return glob.translate(globs, flags=glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE)[0]
 
 
 def tool_rules(scope: Scope, workdir: Path, scratch: Iterable[Path], *, sandboxed: bool) -> dict[str, Any]:
@@ -21,7 +15,7 @@ def tool_rules(scope: Scope, workdir: Path, scratch: Iterable[Path], *, sandboxe
         "scratch": list(map(str, scratch)),
         "sandboxed": sandboxed,
         "paths": scope.paths,
-        "allowed": _expressions(scope.paths),
-        "forbidden": _expressions(scope.forbidden_paths),
+        "allowed": expressions(scope.paths),
+        "forbidden": expressions(scope.forbidden_paths, forbidding=True),
         "commands": scope.commands,
     }

@@ -135,10 +135,6 @@ def _within(folder: str, real_path: str) -> str | None:
 
 
 def _matches(patterns: list[str], relative: str) -> bool:
-    if not relative.isascii():
-        import unicodedata
-
-        relative = unicodedata.normalize("NFC", relative)
     return any(re.fullmatch(pattern, relative) for pattern in patterns)
 
 

@@ -226,7 +226,9 @@ def _hook_settings(rules: str) -> bytes:
         "onFailure": "block",
     }
     hooks = {"PreToolUse": [{"matcher": _GUARDED_TOOLS, "hooks": [hook]}]}
-    return json.dumps({"disableAllHooks": False, "hooks": hooks}, indent=2).encode()
+    # With either of these, the repository's settings could keep the hook from running.
+    pinned = {"disableAllHooks": False, "env": {"CLAUDE_CODE_SHELL_PREFIX": ""}}
+    return json.dumps(pinned | {"hooks": hooks}, indent=2).encode()
 
 
 class _Claude(Dialect):
