@@ -1,0 +1,117 @@
+"""The dashboard's routes."""
+
+from collections.abc import AsyncGenerator, Callable, Sequence
+from contextlib import asynccontextmanager, closing
+from functools import partial
+from pathlib import Path
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.middleware.trustedhost import TrustedHostMiddleware
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, RedirectResponse, Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from reconciler.errors import Refused
+from reconciler.git.views import task_diff
+from reconciler.loop.desk import Desk
+from reconciler.loop.reconciler import Reconciler
+from reconciler.loop.views import Json, Views
+from reconciler.plan.subjects import Subject, subject
+from reconciler.records.pipeline import Run
+from reconciler.records.task import Task
+from reconciler.web import pages, subject_pages
+from reconciler.web.access import Access, read_form
+from reconciler.web.decisions import decide
+from reconciler.web.diffs import revealed
+from reconciler.web.incidents import IncidentLog
+from reconciler.web.rendering import render
+
+_Show = Callable[[Request, Reconciler, Views], Response]
+_Page = Callable[[Reconciler, Views], Json]
+
+
+def make_app(desk: Desk, token: str, more_hosts: Sequence[str] = ()) -> Starlette:
+    incident_log = IncidentLog()
+
+    @asynccontextmanager
+    async def lifespan(_: Starlette) -> AsyncGenerator[None]:
+        with closing(incident_log):
+            yield
+
+    def looking(path: str, show: _Show) -> Route:
+        async def endpoint(request: Request) -> Response:
+            return await desk.turn(lambda reconciler: show(request, reconciler, Views(reconciler)))
+
+        return Route(path, endpoint)
+
+    async def deciding(request: Request) -> Response:
+        form = await read_form(request)
+        try:
+            return PlainTextResponse(await desk.turn(partial(decide, request.path_params["verb"], form)))
+        except Refused as error:
+            return PlainTextResponse(str(error), 409)
+
+    hosts = ["127.0.0.1", "localhost", *(host.lower() for host in more_hosts)]
+    return Starlette(
+        routes=[
+            looking("/", _page("overview", pages.overview)),
+            looking("/permissions", _page("permissions", partial(pages.permissions, incident_log))),
+            looking("/tokens", _page("tokens", pages.tokens)),
+            looking("/plan", _page("plan", pages.plan)),
+            looking("/activity", _page("activity", pages.activity)),
+            looking("/find", _find),
+            looking("/runs/{id}", _show_subject),
+            looking("/tasks/{id}", _show_subject),
+            looking("/tasks/{id}/diff", _show_diff),
+            Route("/do/{verb}", deciding, methods=["POST"]),
+            Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
+        ],
+        middleware=[
+            Middleware(TrustedHostMiddleware, allowed_hosts=hosts, www_redirect=False),
+            Middleware(Access, token=token),
+        ],
+        exception_handlers=dict.fromkeys((HTTPException, Refused, OSError), _show_error),
+        lifespan=lifespan,
+    )
+
+
+def _page(template: str, values: _Page) -> _Show:
+    return lambda _, reconciler, views: render(template, pages.frame(views) | values(reconciler, views))
+
+
+def _subject(views: Views, name: str) -> Subject:
+    try:
+        return subject(views.world, name)
+    except Refused as error:
+        raise HTTPException(404, str(error)) from None
+
+
+def _find(request: Request, _: Reconciler, views: Views) -> Response:
+    found = _subject(views, request.query_params.get("id", "").strip())
+    return RedirectResponse(f"/{'runs' if isinstance(found, Run) else 'tasks'}/{found.id}", 303)
+
+
+def _show_subject(request: Request, reconciler: Reconciler, views: Views) -> Response:
+    found = _subject(views, request.path_params["id"])
+    if isinstance(found, Run):
+        template, values = "run", subject_pages.run_page(views, found)
+    elif isinstance(found, Task):
+        template, values = "task", subject_pages.task_page(reconciler, views, found)
+    else:
+        template, values = "part", subject_pages.part_page(reconciler, views, found)
+    return render(template, pages.frame(views) | values)
+
+
+def _show_diff(request: Request, _: Reconciler, views: Views) -> Response:
+    found = _subject(views, request.path_params["id"])
+    if not (isinstance(found, Task) and found.work.scope):
+        raise HTTPException(404, f"{found.id} has no diff, since it is not a task with a scope")
+    return PlainTextResponse(revealed(task_diff(views.site, found)) or "It has changed nothing.")
+
+
+def _show_error(_: Request, error: Exception) -> Response:
+    status, message = (error.status_code, error.detail) if isinstance(error, HTTPException) else (503, str(error))
+    return render("error", {"status": status, "message": message}, status=status)

@@ -1,0 +1,39 @@
+"""Turns a posted form into a request. Nothing else here changes the workspace."""
+
+from reconciler.errors import Refused
+from reconciler.jobs.approvers import current_approver, user_name
+from reconciler.loop.reconciler import Reconciler
+from reconciler.plan.decisions import Cancel, Decide, Pause, Retry
+from reconciler.plan.promise_book import ResolvePromise
+from reconciler.plan.requests import Request
+
+
+def decide(verb: str, form: dict[str, str], reconciler: Reconciler) -> str:
+    reconciler.reload()  # The approvers may have changed.
+    return reconciler.submit(_request(verb, form, reconciler))
+
+
+def _request(verb: str, form: dict[str, str], reconciler: Reconciler) -> Request[str]:
+    name, note, by = form.get("id", ""), form.get("note", "").replace("\r\n", "\n").strip(), user_name()
+    match verb:
+        case "approve" | "reject":
+            if "fingerprint" not in form:
+                raise Refused("a decision needs the fingerprint of what was shown")
+            return Decide(name, current_approver(reconciler.site), verb == "approve", note, form["fingerprint"])
+        case "retry":
+            return Retry(name, by, note, _budget(form.get("budget", "")))
+        case "cancel":
+            return Cancel(name, by)
+        case "resolve":
+            return ResolvePromise(name, by)
+        case "pause" | "resume":
+            return Pause(by, paused=verb == "pause")
+        case _:
+            raise Refused(f"'{verb}' is not something that the dashboard does")
+
+
+def _budget(text: str) -> int | None:
+    digits = text.replace(",", "").strip()
+    if digits and not (digits.isdecimal() and len(digits) <= 15 and int(digits)):
+        raise Refused("a budget is a whole number of tokens, above 0")
+    return int(digits) if digits else None

@@ -1,0 +1,76 @@
+"""Finds violations, deaths and reverts in the ledger, which keeps them after a retry has tidied their markers away."""
+
+import re
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from pathlib import Path
+
+from reconciler.plan.endings import describe
+from reconciler.records.task import Task
+from reconciler.store.entries import decode_entry, is_whole
+from reconciler.store.history import segments
+from reconciler.store.layout import Layout
+
+KINDS = ("violation", "death", "revert", "quarantine")
+
+_PATIENCE_S = 0.15
+# Few lines hold one of these moves, and searching for them is many times quicker than decoding every line.
+_TELLING = re.compile(rb'"to":"(?:closing|escalated|quarantined)"'), re.compile(rb'"from":"reverting"')
+
+
+@dataclass(frozen=True)
+class Incident:
+    at: float
+    kind: str
+    task: str
+    team: str
+    detail: str
+
+
+class IncidentLog:
+    """A closed segment never changes, so each is read once, in the background."""
+
+    def __init__(self) -> None:
+        self._reader = ThreadPoolExecutor(max_workers=1, thread_name_prefix="incidents")
+        self._closed: dict[Path, Future[list[Incident]]] = {}
+
+    def close(self) -> None:
+        self._reader.shutdown(cancel_futures=True)
+
+    def since(self, layout: Layout, start: float) -> tuple[list[Incident], bool]:
+        """Newest first; and whether that is all of them, or older segments are still being read."""
+        self._closed = {
+            path: self._closed.get(path) or self._reader.submit(_read, path, start)
+            for _, path in reversed(segments(layout))
+        }
+        done, unread = wait(self._closed.values(), _PATIENCE_S)
+        found = {*_read(layout.ledger, start), *(incident for future in done for incident in future.result())}
+        recent = (incident for incident in found if incident.at >= start)
+        return sorted(recent, key=lambda incident: (incident.at, incident.task), reverse=True), not unread
+
+
+def _read(path: Path, start: float) -> list[Incident]:
+    try:
+        data = path.read_bytes() if path.stat().st_mtime >= start else b""
+    except FileNotFoundError:  # There has been no tick yet, or `gc` has just removed it.
+        return []
+    starts = {data.rfind(b"\n", 0, match.start()) + 1 for pattern in _TELLING for match in pattern.finditer(data)}
+    lines = (data[begin : data.find(b"\n", begin)] for begin in starts)
+    return [incident for line in lines if is_whole(line) for incident in _incidents_in(line)]
+
+
+def _incidents_in(line: bytes) -> Iterator[Incident]:
+    entry = decode_entry(line)
+    tasks = {record.id: record for record in entry.records if isinstance(record, Task)}
+    for action in entry.actions:
+        if action.kind != "task" or not (task := tasks.get(action.subject)):
+            continue
+        if action.target == "closing" and task.stop and task.stop.death:
+            yield Incident(entry.at, "death", task.id, task.team, describe(task.stop.failure))
+        elif action.target == "escalated" and task.patch and task.patch.violations:
+            yield Incident(entry.at, "violation", task.id, task.team, action.reason)
+        elif action.source == "reverting" and task.patch and task.patch.revert:
+            yield Incident(entry.at, "revert", task.id, task.team, action.reason)
+        elif action.target == "quarantined":
+            yield Incident(entry.at, "quarantine", task.id, task.team, action.reason)

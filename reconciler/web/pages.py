@@ -1,0 +1,142 @@
+"""What the pages about the whole workspace show. Each function gives its template's values."""
+
+from collections import Counter
+from datetime import datetime, time
+from functools import partial
+from itertools import islice
+
+from reconciler.errors import Refused
+from reconciler.loop.health import is_ticking, read_health
+from reconciler.loop.reconciler import Reconciler
+from reconciler.loop.views import Json, Views
+from reconciler.machines.task import IN_ATTEMPT
+from reconciler.plan.admission import Load
+from reconciler.plan.clock import local_time, zone
+from reconciler.plan.promise_book import open_promises
+from reconciler.plan.subjects import approval_fingerprint, explain, subject
+from reconciler.plan.world import World
+from reconciler.records.pipeline import Gate, Run, Step
+from reconciler.records.task import Task
+from reconciler.records.usage import Day
+from reconciler.store import history
+from reconciler.web import chart
+from reconciler.web.incidents import KINDS, IncidentLog
+
+ROWS_MAX = 100
+_STANDING = ("queued", "awaiting_approval", "blocked")
+_QUEUED_SHOWN = 5
+
+
+def _waiting_for_a_person(world: World) -> Json:
+    records = world.records
+    return {
+        "merges": records.of(Task, "awaiting_approval"),
+        "gates": records.of(Gate, "awaiting_approval"),
+        "escalations": [task for task in records.of(Task, "escalated") if not (task.dismissed or task.parent)],
+        "blocked": records.of(Task, "blocked"),
+        "promises": open_promises(world),
+    }
+
+
+def frame(views: Views) -> Json:
+    """What every page has."""
+    world, health = views.world, read_health(views.site.layout)
+    load = Load(world)
+    return {
+        "workspace": views.site.layout.root.name,
+        "now": world.now,
+        "zone": zone(world),
+        "paused": world.paused,
+        "last_tick": health and health.last_tick.timestamp(),
+        "ticking": is_ticking(health, world.now),
+        "needing": sum(map(len, _waiting_for_a_person(world).values())),
+        "rows_max": ROWS_MAX,
+        "explain": partial(explain, world, load=load),
+        "fingerprint": approval_fingerprint,
+    }
+
+
+def speaker_of(world: World, step: Step) -> Step | Task:
+    """While a step runs, its task has more to say."""
+    task = world.records.get(Task, step.id) if step.state == "running" else None
+    return task or step
+
+
+def overview(reconciler: Reconciler, views: Views) -> Json:
+    world, records = views.world, views.world.records
+    moving = records.of(Task, *(state for state in Task.table.open if state not in _STANDING))
+    queued = records.of(Task, "queued")
+    tasks = [*moving[:ROWS_MAX], *queued[:_QUEUED_SHOWN]]
+    lately = (world.find(Run, name) or world.find(Task, name) for name in reversed(world.workspace.recent))
+    runs = records.of(Run, *Run.table.open)
+    return _waiting_for_a_person(world) | {
+        "problems": [*views.problems(), *([str(reconciler.settings_error)] if reconciler.settings_error else [])],
+        "runs": [
+            (run, Counter(speaker_of(world, step).state for step in records.of(Step, run=run.id)))
+            for run in runs[:ROWS_MAX]
+        ],
+        "runs_left_out": len(runs[ROWS_MAX:]),
+        "tasks": tasks,
+        "tasks_left_out": len(moving) + len(queued) - len(tasks),
+        "teams": world.settings.teams,
+        "busy": Counter(task.team for task in moving if task.state in IN_ATTEMPT),
+        "queued": Counter(task.team for task in queued),
+        "resting": {name: rest.until for name, rest in world.workspace.resting.items() if rest.until > world.now},
+        "tokens": views.tokens(),
+        "lately": [record for record in lately if record and record.final],
+    }
+
+
+def permissions(incident_log: IncidentLog, _: Reconciler, views: Views) -> Json:
+    world = views.world
+    holding: dict[str, list[Task]] = {name: [] for name in world.settings.teams}
+    for task in world.records.of(Task, *(state for state in Task.table.open if state != "queued")):
+        holding.setdefault(task.team, []).append(task)
+    days = {day: Counter[str]() for day in chart.last_days(local_time(world, world.now).date())}
+    start = datetime.combine(min(days), time(), zone(world)).timestamp()
+    incidents, complete = incident_log.since(views.site.layout, start)
+    for incident in incidents:
+        days.get(local_time(world, incident.at).date(), days[max(days)])[incident.kind] += 1
+    return {
+        "teams": world.settings.teams,
+        "holding": holding,
+        "incidents": incidents,
+        "complete": complete,
+        "totals": {kind: sum(incident.kind == kind for incident in incidents) for kind in KINDS},
+        "chart": chart.stack(days, list(KINDS)),
+    }
+
+
+def tokens(_: Reconciler, views: Views) -> Json:
+    world = views.world
+    dates = chart.last_days(local_time(world, world.now).date())
+    days = {date: world.find(Day, date.isoformat()) or Day(id=date.isoformat()) for date in dates}
+    by_day = {date: {team: usage.tokens for team, usage in day.by_team.items()} for date, day in days.items()}
+    totals = sum(map(Counter[str], by_day.values()), Counter[str]())
+    names = [name for name, _ in totals.most_common()]
+    return {
+        "tokens": views.tokens(),
+        "chart": chart.stack({date: +Counter(teams) for date, teams in by_day.items()}, names),
+        "totals": totals,
+        "days": [(date, day) for date, day in reversed(days.items()) if day.usage.tokens],
+    }
+
+
+def plan(reconciler: Reconciler, _: Views) -> Json:
+    return {"actions": reconciler.preview().actions}
+
+
+def activity(_: Reconciler, views: Views) -> Json:
+    notices = list(islice(history.notices(views.site.layout), ROWS_MAX))
+    return {
+        "notices": notices,
+        "linked": {notice.subject for notice in notices if _has_page(views.world, notice.subject)},
+    }
+
+
+def _has_page(world: World, name: str) -> bool:
+    """A notice may also be about a team, a day or a file."""
+    try:
+        return bool(subject(world, name))
+    except Refused:
+        return False

@@ -1,0 +1,41 @@
+"""Listens on loopback, and runs the dashboard there."""
+
+import secrets
+import socket
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import uvicorn
+
+from reconciler.errors import Refused
+from reconciler.loop.desk import Desk
+from reconciler.web.app import make_app
+
+_ADDRESS = "127.0.0.1"
+
+
+def serve(root: Path, port: int, more_hosts: Sequence[str], announce: Callable[[str], None]) -> None:
+    with Desk(root) as desk, _listen(port) as listener:
+        # A token that we make is in no file, where an agent could read it. A person's own is never printed.
+        given = desk.site.environment.get("RECONCILE_WEB_TOKEN", "").strip()
+        token = given or secrets.token_urlsafe(24)
+        app = make_app(desk, token, more_hosts)
+        announce(f"http://{_ADDRESS}:{listener.getsockname()[1]}/" + ("" if given else f"?token={token}"))
+        config = uvicorn.Config(
+            app,
+            log_level="warning",
+            access_log=False,  # It would hold the link with the token.
+            server_header=False,
+            ws="none",
+            timeout_graceful_shutdown=2,
+        )
+        uvicorn.Server(config).run([listener])
+
+
+def _listen(port: int) -> socket.socket:
+    try:
+        listener = socket.create_server((_ADDRESS, port))
+    except OSError as error:
+        raise Refused(f"cannot listen on port {port}: {error.strerror}. Choose another with --port") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

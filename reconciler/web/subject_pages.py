@@ -1,0 +1,103 @@
+"""What the pages of one run and of one task show."""
+
+from collections import Counter
+
+from reconciler.errors import Refused
+from reconciler.files import read_regular
+from reconciler.git.views import task_diff
+from reconciler.guards.secrets import redact
+from reconciler.loop.logs import LogReader
+from reconciler.loop.reconciler import Reconciler
+from reconciler.loop.views import Json, Views
+from reconciler.plan.subjects import Subject
+from reconciler.records.pipeline import Gate, Run, Step
+from reconciler.records.task import Task
+from reconciler.records.usage import Budget
+from reconciler.store.history import timeline
+from reconciler.store.texts import load_text
+from reconciler.web import graph
+from reconciler.web.diffs import File, parse_diff
+from reconciler.web.pages import speaker_of
+from reconciler.web.rendering import tone
+
+_LOG_BYTES = 256 * 1024
+_REPORT_BYTES_MAX = 1024 * 1024
+_DIFFS_KEPT = 8
+
+
+def run_page(views: Views, run: Run) -> Json:
+    world = views.world
+    steps = list(filter(None, (world.find(Step, run.part(name)) for name in run.steps)))
+    gates = list(filter(None, (world.find(Gate, run.part(name)) for name in run.gates)))
+    spoken_for = [speaker_of(world, step) for step in steps]
+    parts = {part.rule.id: part for part in (*gates, *steps)}
+    states = {gate.rule.id: gate.state for gate in gates} | {
+        step.rule.id: speaker.state for step, speaker in zip(steps, spoken_for, strict=True)
+    }
+    needs = [(gate.rule.id, ()) for gate in gates] + [
+        (step.rule.id, tuple(name for name in (*step.rule.needs, *step.rule.gates) if name in parts)) for step in steps
+    ]
+    return {
+        "run": run,
+        "budget": world.find(Budget, run.id),
+        "notable": [part for part in (*gates, *spoken_for) if tone(part.state) in ("ask", "bad")],
+        "steps": spoken_for,
+        "parts": parts,
+        "states": states,
+        "counts": Counter(states[step.rule.id] for step in steps),
+        "drawing": graph.draw(tuple(needs)) if 0 < len(parts) <= graph.PARTS_MAX else None,
+    }
+
+
+def part_page(reconciler: Reconciler, views: Views, part: Subject) -> Json:
+    """For a task, a gate, or a step that has no task yet."""
+    logs, logs_cut = LogReader(reconciler, part.id).tail(_LOG_BYTES)
+    by_source: dict[str, str] = {}
+    for title, text in logs:
+        by_source[title] = by_source.get(title, "") + text
+    return {"part": part, "timeline": timeline(views.site.layout, part), "logs": by_source, "logs_cut": logs_cut}
+
+
+def task_page(reconciler: Reconciler, views: Views, task: Task) -> Json:
+    try:
+        files, diff_problem = _files(views, task), None
+    except Refused as error:
+        files, diff_problem = [], str(error)
+    return part_page(reconciler, views, task) | {
+        "task": task,
+        "budget": views.world.find(Budget, task.budget),
+        "prompt": _stored(views, task.work.prompt),
+        "report": _report(views, task),
+        "files": files,
+        "diff_problem": diff_problem,
+    }
+
+
+def _files(views: Views, task: Task) -> list[File]:
+    """Only of work that is committed. Reading a clone is too much to do at every refresh."""
+    patch = task.patch
+    if not (patch and patch.work and (patch.tree or not patch.workdir)):
+        return []
+    version = task.id, patch.work, patch.candidate, patch.commit, patch.workdir
+    kept: dict[object, list[File]] = views.site.memo.setdefault(_files, {})
+    if version not in kept:
+        if len(kept) >= _DIFFS_KEPT:
+            del kept[next(iter(kept))]
+        kept[version] = parse_diff(task_diff(views.site, task))
+    return kept[version]
+
+
+def _stored(views: Views, digest: str | None) -> str:
+    try:
+        return load_text(views.site.layout, digest) if digest else ""
+    except Refused as error:
+        return f"({error})"
+
+
+def _report(views: Views, task: Task) -> str:
+    """The report that the worker wrote, or else its final message."""
+    try:
+        written = read_regular(views.site.layout.reports / f"{task.id}.md", _REPORT_BYTES_MAX) if task.final else b""
+    except (FileNotFoundError, Refused):
+        written = b""
+    return redact(written.decode("utf-8-sig", errors="replace")) or _stored(views, task.message)

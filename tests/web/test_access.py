@@ -1,0 +1,115 @@
+"""Who gets in."""
+
+import socket
+import sys
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import httpx
+import pytest
+
+from tests.support.dashboard import serve
+from tests.support.workspace import step
+
+
+def sign_in(visitor):
+    """The headers that the page's script would send."""
+    return {"X-Reconcile-Key": visitor.get("/?token=sesame").headers["location"].partition("#key=")[2]}
+
+
+@pytest.mark.parametrize("headers", [{}, {"Authorization": "Bearer"}, {"Authorization": "Bearer 열려라".encode()}])
+def test_every_route_wants_the_token(ws, visitor, headers):
+    ws.pipeline(step("a"))
+    ws.cli("run", "p", "--wait")
+    paths = [route.path.format(id="p-1", verb="pause") for route in visitor.app.routes]
+    for path in [*paths, "/static/theme.css", "/missing", "/?token=", "/?token=wrong"]:
+        for method in ("GET", "POST"):
+            response = visitor.request(method, path, headers=headers)
+            assert response.status_code == 401, (method, path)
+    assert not ws.json("status")["paused"]
+
+
+def test_the_link_signs_in_and_leaves_the_token_nowhere(visitor):
+    response = visitor.get("/plan?token=sesame")
+    assert response.headers["location"].startswith("/plan#")
+    assert "httponly" in response.headers["set-cookie"].lower()
+    assert "samesite=strict" in response.headers["set-cookie"].lower()
+    page = visitor.get("/plan")
+    assert page.status_code == 200
+    assert "sesame" not in f"{response.headers}{page.headers}{page.text}"
+
+
+@pytest.mark.parametrize("elsewhere", ["//other.test/", "/\\other.test", "https://other.test", "/\t/other.test"])
+def test_signing_in_leads_only_to_our_own_pages(visitor, elsewhere):
+    location = visitor.post("/sign-in", data={"token": "sesame", "next": elsewhere}).headers["location"]
+    assert location[0] == "/"
+    assert location[1] not in "/\\\t"
+
+
+def test_the_cookie_alone_cannot_decide(ws, visitor):
+    """Browsers hand it to every port on loopback, and so to an agent's server."""
+    key = sign_in(visitor)
+    assert key["X-Reconcile-Key"] not in visitor.get("/").text
+    assert visitor.post("/do/pause").status_code == 403
+    assert not ws.json("status")["paused"]
+    assert visitor.post("/do/pause", headers=key).status_code == 200
+    assert ws.json("status")["paused"]
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Origin": "https://other.test"},
+        {"Origin": "http://127.0.0.1:3000"},
+        {"Origin": "null"},
+        {"Sec-Fetch-Site": "cross-site"},
+        {"Sec-Fetch-Site": "same-site"},
+    ],
+)
+def test_other_origins_are_refused_even_with_the_token(ws, client, headers):
+    assert client.post("/do/pause", headers=headers).status_code == 403
+    assert client.get("/", headers=headers).status_code == 403
+    assert not ws.json("status")["paused"]
+
+
+def test_only_known_hosts_are_answered(client):
+    hosts = ("localhost:9000", "tunnel.test", "other.test", "127.0.0.1.other.test:8377")
+    assert [client.get("/", headers={"Host": host}).status_code for host in hosts] == [200, 200, 400, 400]
+
+
+def test_a_long_body_is_refused_unread(visitor):
+    assert visitor.post("/sign-in", data={"token": "x" * 100_000}).status_code == 413
+
+
+def test_serve_listens_on_loopback_with_a_token_that_is_in_no_file(ws):
+    link = urlsplit(serve(ws))
+    token = link.query.removeprefix("token=")
+    with httpx.Client(base_url=f"http://{link.netloc}", trust_env=False) as http:
+        assert http.get("/").status_code == 401
+        assert http.post("/do/pause", headers={"Authorization": f"Bearer {token}"}).status_code == 200
+    listening = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()]
+    assert [row[1] for row in listening if row[3] == "0A" and row[1].endswith(f":{link.port:04X}")] == [
+        f"0100007F:{link.port:04X}"
+    ]
+    assert not [path for path, (_, data) in ws.snapshot().items() if data and token.encode() in data]
+
+
+def test_a_persons_own_token_is_not_printed(ws):
+    link = serve(ws, RECONCILE_WEB_TOKEN="my-own")
+    assert "my-own" not in link
+    assert httpx.get(link, headers={"Authorization": "Bearer my-own"}, trust_env=False).status_code == 200
+
+
+def test_a_taken_port_is_explained(ws):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "Choose another with --port" in ws.cli("serve", "--port", taken.getsockname()[1], code=1).err
+
+
+@pytest.mark.parametrize(
+    ("command", "library", "ours", "extra"),
+    [("serve", "uvicorn", "web", "web"), ("mcp", "mcp.server.mcpserver", "mcp_server", "mcp")],
+)
+def test_a_missing_extra_is_named(ws, monkeypatch, command, library, ours, extra):
+    monkeypatch.delitem(sys.modules, f"reconciler.{ours}.server", raising=False)
+    monkeypatch.setitem(sys.modules, library, None)
+    assert f"pip install '.[{extra}]'" in ws.cli(command, code=1).err
