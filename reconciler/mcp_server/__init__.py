@@ -1,0 +1,1 @@
+"""The tools that a coordinating agent gets over MCP."""

@@ -1,0 +1,119 @@
+"""The server as a process, spoken to line by line, so that anything else on its stdout would fail the test."""
+
+import json
+import os
+import subprocess
+
+import pytest
+
+from tests.support.dashboard import git, make_repository, propose
+from tests.support.real_agents import RealAgent
+from tests.support.workspace import RECONCILE, eventually, step
+
+TASK = '---\nallowed_resources: {paths: ["src/**"], merge_policy: auto}\n---\n# 인사\n$ echo 안녕 | tee src/hello.txt\n'
+
+
+class Session:
+    def __init__(self, ws, **variables):
+        self.process = ws.spawn("mcp", stdin=subprocess.PIPE, env=os.environ | variables, encoding="utf-8")
+        client = {"name": "test", "version": "1"}
+        self.ask("initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo=client)
+        self._send(method="notifications/initialized")
+
+    def _send(self, **message):
+        print(json.dumps({"jsonrpc": "2.0", **message}), file=self.process.stdin, flush=True)
+
+    def ask(self, method, **params):
+        self._send(id=1, method=method, params=params)
+        return json.loads(self.process.stdout.readline())["result"]
+
+    def call(self, tool, **arguments):
+        result = self.ask("tools/call", name=tool, arguments=arguments)
+        assert not result.get("isError"), result
+        return result["structuredContent"]
+
+    def refusal(self, tool, **arguments):
+        result = self.ask("tools/call", name=tool, arguments=arguments)
+        assert result["isError"], result
+        return result["content"][0]["text"]
+
+
+@pytest.fixture
+def repository(ws):
+    make_repository(ws, {"src/app.txt": "one\n"})
+    return ws
+
+
+def test_a_coordinator_hands_out_work_and_keeps_its_word(repository):
+    ws, session = repository, Session(repository)
+    assert session.call("status")["teams"]["dev"] == {"agent": "command", "slots": 4}
+
+    started = session.call("dispatch", team="dev", id="greet", text=TASK, followups=["Tell the operator"])
+    assert started["id"] == "greet"
+    assert "is taken" in session.refusal("dispatch", team="dev", id="greet", text=TASK)
+    ws.spawn("watch", stdout=subprocess.DEVNULL)
+    eventually(lambda: session.call("status")["ticking"])
+    shown = session.call("show", id="greet", wait_seconds=120)
+    assert (shown["state"], shown["commit"]) == ("done", git(ws, "rev-parse", "main").strip())
+    assert session.call("logs", id="greet")["logs"] == [{"source": "greet, attempt 1", "text": "안녕\n"}]
+    assert session.call("logs", id="greet", characters=2)["truncated"]
+
+    added = session.call("promise_add", text="내일 보고")
+    first, second = session.call("promises")["promises"]
+    assert (first["description"], first["task_id"], second["id"]) == ("Tell the operator", "greet", added["id"])
+    session.call("promise_resolve", id=first["id"])
+    assert [promise["description"] for promise in ws.json("promise", "pending")["promises"]] == ["내일 보고"]
+
+    assert session.process.communicate()[0] == ""
+    assert session.process.returncode == 0
+
+
+def test_it_can_neither_approve_nor_go_without_a_scope(repository):
+    ws, session = repository, Session(repository)
+    tools = {tool["name"]: set(tool["inputSchema"]["properties"]) for tool in session.ask("tools/list")["tools"]}
+    assert tools.keys() == {
+        *("dispatch", "run", "status", "show", "logs", "plan", "promises", "promise_add", "promise_resolve")
+    }
+    assert tools["dispatch"] == {"team", "text", "file", "id", "queue", "after", "followups"}
+
+    for task in ({"text": "Do it.", "id": "t"}, {"file": str(ws.task_file("t", allow_no_scope=True))}):
+        refusal = session.refusal("dispatch", team="dev", allow_no_scope=True, **task)
+        assert "allowed_resources" in refusal
+        assert "--allow-no-scope" not in refusal
+    assert "either" in session.refusal("dispatch", team="dev")
+    assert "`id`" in session.refusal("dispatch", team="dev", text=TASK)
+    assert "no run, task or gate" in session.refusal("show", id="t")
+
+    ws.pipeline(step("a", "true"), gates=[{"id": "ok", "approval": "each_run"}], params={"v": "1"})
+    started = session.call("run", pipeline="p", params={"v": "2"})
+    assert started["gates"]["ok"]["state"] == "awaiting_approval"
+    assert "Nothing is ticking" in started["note"]
+    ws.cli("approve", "p-1.ok")
+    before = ws.snapshot()
+    assert session.call("plan")["actions"] == ws.json("--dry-run")["actions"] != []
+    assert ws.snapshot() == before
+
+
+def test_a_task_cannot_get_around_its_scope_by_handing_out_work(repository):
+    repository.pipeline(step("a"))
+    propose(repository, "narrow", "echo two > src/app.txt")
+    session = Session(repository, RECONCILE_TASK="narrow")
+    assert "within a scope" in session.refusal("dispatch", team="dev", id="wide", text=TASK)
+    assert "within a scope" in session.refusal("run", pipeline="p")
+
+
+def test_the_real_claude_code_dispatches_a_task(repository, tmp_path):
+    ws, tool = repository, "mcp__reconciler__dispatch"
+    server = {"command": RECONCILE[0], "args": [*RECONCILE[1:], "-C", str(ws.root), "mcp"]}
+    config = ws.write("../mcp.json", json.dumps({"mcpServers": {"reconciler": server}}))
+    script = [{"tool": [tool, {"team": "dev", "id": "greet", "text": TASK}]}, {"text": "Dispatched."}]
+    agent = RealAgent("claude", tmp_path, script)
+
+    options = ("--mcp-config", config, "--strict-mcp-config", "--allowedTools", tool)
+    events = agent.claude("Have dev write a greeting.", *options, cwd=tmp_path)
+
+    [answer] = [block for event in events if event["type"] == "user" for block in event["message"]["content"]]
+    assert not answer.get("is_error"), answer
+    assert "greet" in json.dumps(answer["content"])
+    ws.settle()
+    assert git(ws, "show", "main:src/hello.txt") == "안녕\n"
