@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from reconciler.agents.brief import SandboxMode
 from reconciler.errors import Refused
+from reconciler.files import Unreadable, read_regular
 from reconciler.guards.text import one_line
 from reconciler.jobs.site import Site
 
@@ -22,6 +23,7 @@ _BASE = (
     *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp"),
 )
 _TEMPORARY = re.compile(r"(?<![\w./-])/tmp/[^/\s:'\"]+")
+_SCRIPT_BYTES_MAX = 64 * 1024
 _working: set[str] = set()
 
 
@@ -117,7 +119,18 @@ def _needed_from_tmp(argv: Sequence[str], workdir: Path, env: Mapping[str, str],
     program = shutil.which(argv[0], path=env.get("PATH")) or argv[0]
     paths = [program, workdir, sys.prefix, sys.executable, __file__, *walls.readable, *walls.writable]
     mentions = [*argv, *(value for name, value in env.items() if name != "TMPDIR")]
+    # The operator's wrapper scripts, and never the agent's, which could name anything.
+    scripts = (word for word in (program, *argv) if os.path.isabs(word) and not Path(word).is_relative_to(workdir))
+    mentions += map(_script_text, scripts)
     found = {entry for text in mentions for entry in _TEMPORARY.findall(text)}
     parts = [Path(os.path.realpath(workdir / path)).parts for path in (*paths, *found)]
     found |= {f"/tmp/{each[2]}" for each in parts if len(each) > 2 and each[1] == "tmp"}
     return {entry for entry in found if os.path.basename(entry) not in (".", "..")}
+
+
+def _script_text(path: str) -> str:
+    try:
+        data = read_regular(path, _SCRIPT_BYTES_MAX, follow_links=True)
+    except (FileNotFoundError, Unreadable):
+        return ""
+    return "" if b"\0" in data else os.fsdecode(data)

@@ -20,6 +20,7 @@ from reconciler.store.reports import RESULT_BYTES_MAX, parse_report
 
 # How the sandbox, a shell or a CLI's own handler passes on that a process was killed.
 _KILLED = {128 + signal.SIGKILL: signal.SIGKILL, 128 + signal.SIGTERM: signal.SIGTERM}
+_LAST_WORDS_S = 30
 
 
 def sight(brief: Brief, places: Places, job: Path, environment: Mapping[str, str]) -> Sighting:
@@ -34,7 +35,8 @@ def sight(brief: Brief, places: Places, job: Path, environment: Mapping[str, str
         reading = stream.read(environment, over=not running, exit_code=ending and ending.code)
     else:
         reading = Reading(message=read_tail(places.log, MESSAGE_MAX) if brief.prompted and not running else "")
-    reported = not reading.failure and (reading.finished or bool(report and report.status))
+    filed = bool(report and report.status) and not (stream and _worked_on(places))
+    reported = not reading.failure and (reading.finished or filed)
     failure = reading.failure
     if ending and not failure:
         failure = _exit_failure(brief, places, ending, reported)
@@ -56,6 +58,14 @@ def sight(brief: Brief, places: Places, job: Path, environment: Mapping[str, str
 def _stream(agent: str, log: Path, holder: claims.Holder | None) -> Stream | None:
     """Kept so that each look reads only what is new. A new one reads from the start, to the same totals."""
     return dialect_of(agent).stream(log)
+
+
+def _worked_on(places: Places) -> bool:
+    """A model may write its result file early. That must not take it past its budget, or cut a long command short."""
+    try:
+        return places.log.lstat().st_mtime > places.result.lstat().st_mtime + _LAST_WORDS_S
+    except OSError:
+        return False
 
 
 def _clean(text: str) -> str:

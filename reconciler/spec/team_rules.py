@@ -28,6 +28,8 @@ def team_problems(name: str, settings: Settings, *, prompt: bool) -> Iterator[st
         yield unknown_team(name, settings)
     elif prompt and team.agent == "command" and not team.command:
         yield f"team '{name}' cannot take a prompt; give it an `agent` or a `command` in reconciler.yaml"
+    elif prompt and team.agent == "cokacdir" and (team.chat_id is None or not team.key_file):
+        yield f"team '{name}' is a cokacdir bot, so it needs `chat_id` and `key_file` in reconciler.yaml"
 
 
 def _command_problem(command: str) -> str | None:

@@ -33,6 +33,14 @@ def test_a_budget_stops_a_running_agent(ws):
     assert (shown["state"], shown["attempt"], shown["tokens"]) == ("failed", 1, 2010)
 
 
+def test_an_early_result_file_does_not_lift_the_budget(ws):
+    early = """echo '{"status": "ok"}' > r; touch -d '1 minute ago' r; mv r $RECONCILE_RESULT"""
+    ws.write("later", lines(reply(2, fresh=2000)))
+    replay(ws, "claude", lines(reply(1)), f"{early}; cat later; {HANG}", token_budget=1000)
+    ws.settle()
+    assert "the token budget is spent" in ws.show("t")["reason"]
+
+
 def test_a_kill_while_metering_counts_nothing_twice(ws):
     replay(ws, "claude", "", f"for n in 0 1 2 3 4 5; do {until_exists('$n.jsonl')}; cat $n.jsonl; done; {HANG}")
     for point in range(6):

@@ -6,7 +6,7 @@ import pytest
 
 from reconciler.agents import sandbox
 from tests.agents.replaying import deaths
-from tests.support.model_api import FRESH, TOKENS
+from tests.support.model_api import TOKENS
 from tests.support.project import FILES, Project
 from tests.support.real_agents import RealAgent
 
@@ -52,8 +52,8 @@ def test_a_task_becomes_a_landed_commit(ws, name):
     assert "echo hello > src/hello.txt" in ws.cli("logs", "t").out
 
 
-@pytest.mark.parametrize("name", AGENTS)
-def test_a_budget_stops_it_in_mid_turn(ws, name):
+@pytest.mark.parametrize("name", ["codex", "gemini"])
+def test_a_budget_stops_one_that_prints_no_usage_until_the_end(ws, name):
     dispatch(
         ws,
         name,
@@ -63,7 +63,7 @@ def test_a_budget_stops_it_in_mid_turn(ws, name):
     shown = ws.show("t")
     assert shown["state"] == "failed"
     assert "the token budget is spent" in shown["reason"]
-    assert TOKENS + FRESH <= shown["tokens"] < 10 * TOKENS  # An estimate would stop it sooner.
+    assert 2 * TOKENS <= shown["tokens"] < 10 * TOKENS  # An estimate would stop it sooner.
 
 
 @pytest.mark.parametrize("mode", ["required", "off"])
