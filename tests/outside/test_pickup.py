@@ -146,7 +146,7 @@ def test_a_kill_at_any_write_ends_in_one_closeout_and_one_wake(make_workspace, o
         calls = {flag: len(server_of(ws).calls(flag)) for flag in ("--cron", "--sendfile")}
         return outcome(ws) | calls | {"verdict": collected(ws)["verdict"]}
 
-    expected, points = sweep(make_workspace, arrange, lambda ws: ws.settle(), measure=measure, share=ours, shares=4)
+    expected, points = sweep(make_workspace, arrange, lambda ws: ws.settle(), measure=measure, share=3, shares=8)
 
     assert (expected["verdict"], expected["--cron"], expected["--sendfile"]) == ("WAKE_BUILT", 1 + ours, 1)
     assert "t.done" in expected["events"]

@@ -10,7 +10,10 @@ from reconciler.cli.output import complain, print_json, say, styled_state
 from reconciler.cli.session import tick_once, warn_if_left_alone
 from reconciler.errors import Refused
 from reconciler.files import Unreadable, read_regular
+from reconciler.git.views import task_violations
+from reconciler.guards.text import one_line
 from reconciler.jobs.incoming import deposit
+from reconciler.jobs.site import Site
 from reconciler.loop import driving
 from reconciler.loop.reconciler import Reconciler
 from reconciler.loop.views import Views
@@ -84,6 +87,14 @@ def _refusal(task: Task, attempt: int) -> str | None:
     return None
 
 
+def _foreseen_refusal(site: Site, task: Task) -> str | None:
+    """The guard comes only after the worker's run has ended, and by then it could put nothing right."""
+    if task.state != "running" or task.work.scope is None or not (violations := task_violations(site, task)):
+        return None
+    paths = one_line(", ".join(found.path for found in violations), 400)
+    return f"{task.id} is out of scope: {paths}. The report stands, so undo that before the run ends"
+
+
 def run(args: argparse.Namespace) -> int:
     data = _read_result(args)
     with Reconciler(_root(args.directory)) as reconciler:
@@ -95,7 +106,7 @@ def run(args: argparse.Namespace) -> int:
         _follow(reconciler, task)
         views = Views(reconciler)
         after = views.world.find(Task, task.id) or task
-        shown, refusal = views.task(after), _refusal(after, task.attempt)
+        shown, refusal = views.task(after), _refusal(after, task.attempt) or _foreseen_refusal(views.site, after)
         if args.json:
             print_json(shown)
         if refusal:
