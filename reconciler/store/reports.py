@@ -32,10 +32,12 @@ class _Written(msgspec.Struct):
 
 
 def breaks_off(data: bytes) -> bool:
-    """Whether this could be the beginning of a JSON document."""
+    """Whether this could be the beginning of a JSON object."""
     try:
         # It may stop within a character, or within a number.
-        msgspec.json.decode(codecs.getincrementaldecoder("utf-8-sig")().decode(data).rstrip("+-.eE"))
+        text = codecs.getincrementaldecoder("utf-8-sig")().decode(data).lstrip()
+        if text[:1] in ("", "{"):
+            msgspec.json.decode(text.rstrip("+-.eE"))
     except msgspec.DecodeError as error:
         return "truncated" in str(error)
     except (UnicodeError, RecursionError):

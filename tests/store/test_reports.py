@@ -13,7 +13,7 @@ def test_every_beginning_of_a_report_is_half_written():
     assert [length for length in range(len(data) + 1) if not breaks_off(data[:length])] == [len(data)]
 
 
-@pytest.mark.parametrize("data", [b"all done", b"{status: ok}", b'{"a": 1}}', b"\xff\xfe{"])
+@pytest.mark.parametrize("data", [b"all done", b"no", b"{status: ok}", b'{"a": 1}}', b"\xff\xfe{"])
 def test_what_can_never_become_json_is_not_half_written(data):
     assert not breaks_off(data)
 
