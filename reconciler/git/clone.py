@@ -10,7 +10,8 @@ import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Callable, Generator, Iterator
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from reconciler.git.repository import SUBMODULE, Repository
 from reconciler.guards.text import printable
 from reconciler.records.patch import Violation
 
+_SECOND_LEVEL = ("-mindepth", "2", "-maxdepth", "2", "-type", "d", "-print0")
 _CACHE_SIGNS = ("CACHEDIR.TAG", "pyvenv.cfg")
 
 
@@ -29,7 +31,12 @@ class Snapshot(NamedTuple):
 
 
 def remove_folder(folder: Path) -> None:
-    if os.path.lexists(folder) and subprocess.run(["rm", "-rf", "--", folder], capture_output=True).returncode:
+    if not os.path.lexists(folder):
+        return
+    # Removing a large checkout takes half as long as making it, so its folders go side by side.
+    inner = subprocess.run(["find", folder, *_SECOND_LEVEL], capture_output=True).stdout
+    subprocess.run(["xargs", "-0", "-r", "-P4", "-n32", "rm", "-rf", "--"], input=inner, capture_output=True)
+    if subprocess.run(["rm", "-rf", "--", folder], capture_output=True).returncode:
         # Some tools, such as Go, leave folders that cannot be written.
         subprocess.run(["chmod", "-R", "u+rwX", "--", folder], capture_output=True)
         shutil.rmtree(folder)
@@ -68,8 +75,7 @@ class Clone:
         self.remove()
         git = check_out(self._repository, self.folder, base, branch, {target: base})
         self._notes.mkdir()
-        # Git compares by content whatever is as new as the index, so the copy keeps its time.
-        shutil.copy2(self.folder / ".git/index", self._notes / "index")
+        shutil.copyfile(self.folder / ".git/index", self._notes / "index")
         if tree:
             git.run("read-tree", "--reset", "-u", tree)
             git.run("reset", "--quiet")
@@ -127,7 +133,10 @@ class Clone:
     def _own_index(self) -> Generator[tuple[Git, Path]]:
         with tempfile.TemporaryDirectory(dir=self._notes) as scratch:
             index = Path(scratch, "index")
-            shutil.copy2(self._notes / "index", index)
+            shutil.copyfile(self._notes / "index", index)
+            # Git keeps whole seconds, so it would read every file of the checkout's last second. With an index
+            # that seems newer it reads none, and `_changed_since_checkout` looks at that second instead.
+            os.utime(index, (time.time() + 2,) * 2)
             yield self._repository.objects.using(GIT_INDEX_FILE=index).on_files(self.folder), Path(scratch)
 
     def _touched_now(self) -> set[str]:
@@ -137,8 +146,10 @@ class Clone:
     def _touched(self, git: Git, scratch: Path) -> dict[str, str]:
         """Each path that may differ from the base: present, gone, or in a submodule or nested_repository."""
         fields = git.fields("diff-files", "-z", "--name-status", "--no-renames", "--ignore-submodules=all")
-        touched = {p: "gone" if how == "D" else "present" for how, p in zip(fields[::2], fields[1::2], strict=True)}
         entries = git.fields("ls-files", "-z", "--stage")
+        files = (entry.partition("\t")[2] for entry in entries if not entry.startswith(SUBMODULE))
+        touched = dict.fromkeys(self._changed_since_checkout(files), "present")
+        touched |= {p: "gone" if how == "D" else "present" for how, p in zip(fields[::2], fields[1::2], strict=True)}
         rules = [entry.partition("\t")[2] for entry in entries if entry.endswith(("\t.gitignore", "/.gitignore"))]
         new = _without_caches(git.fields("ls-files", "-z", "--others"))
         for path in self._unignored(git, scratch, rules, new):
@@ -149,6 +160,16 @@ class Clone:
             else:
                 touched[path] = "submodule"
         return touched
+
+    def _changed_since_checkout(self, paths: Iterable[str]) -> Iterator[str]:
+        """By the time of the last change to each file's inode, which no program can set."""
+        checked_out_ns, top = (self._notes / "index").stat().st_ctime_ns, f"{self.folder}/"
+        for path in paths:
+            try:
+                if os.lstat(top + path).st_ctime_ns >= checked_out_ns:
+                    yield path
+            except OSError:
+                continue  # Git names what is gone.
 
     def _unignored(self, git: Git, scratch: Path, rules: list[str], paths: list[str]) -> list[str]:
         if not paths:

@@ -26,7 +26,7 @@ LANDING: Rows = {
         **_STOP,
         **_END,
     },
-    "verifying": {"again": "verifying", "land": "landing", **_CLEAR, **_BACK, **_STOP, **_END},
+    "verifying": {"again": "verifying", "land": "landing", **_CLEAR, **_BLOCK, **_BACK, **_STOP, **_END},
     "reviewing": {"line_up": "in_line", "ask": "awaiting_approval", "publish": "publishing", **_BACK, **_END},
     "awaiting_approval": {"line_up": "in_line", **_END},
     "landing": {"again": "landing", "integrate": "integrating", "probe": "probing", **_BLOCK, **_END},

@@ -1,6 +1,9 @@
 import os
 import stat
 
+import pytest
+
+from reconciler.agents.sandbox import why_unavailable
 from tests.support.project import git
 
 
@@ -124,3 +127,14 @@ def test_a_failed_health_probe_reverts(project, ws):
     assert [landing["reverts"] for landing in ws.json("audit")["landings"]] == [task["commit"], None]
     assert "reverted" in ws.notices("failure")[0]["text"]
     assert "t.done" not in ws.events()
+
+
+def test_setup_and_verify_cannot_write_outside_their_checkout(project, ws):
+    if problem := why_unavailable():
+        pytest.skip(problem)
+    project.team("dev", "echo new > src/new.txt", sandbox="required")
+    attempt = ["sh", "-c", f"git cat-file -e HEAD && touch made.log && ! touch {ws.root}/outside"]
+    ws.configure(repository={"setup": [attempt], "verify": [attempt]})
+
+    assert project.run("true")["state"] == "done"
+    assert not (ws / "outside").exists()

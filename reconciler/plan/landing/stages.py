@@ -14,6 +14,8 @@ from reconciler.records.landing import PatchJob, Progress, patch_of
 from reconciler.records.patch import Obstacle
 from reconciler.records.task import Task
 
+_NO_USE_WAITING = ("checking", "verifying")  # An error here comes from the work itself, or from the set-up.
+
 
 def amend_patch(world: World, task: Task, **fields: Any) -> Task:
     return world.amend(task, patch=replace(patch_of(task), **fields))
@@ -51,7 +53,7 @@ def follow(world: World, task: Task, then: Callable[[World, Task], object]) -> N
             stop(world, task, cancellation(task), "cancelled", job=task.key)
     elif receipt.lost:
         world.move(task, "again", "its job was interrupted")
-    elif receipt.error and can(task, "block") and task.state != "checking":
+    elif receipt.error and can(task, "block") and task.state not in _NO_USE_WAITING:
         _block(world, task, Obstacle(text=f"{task.state}: {receipt.error}"))
     elif receipt.error:
         finish(world, task, "escalated", f"{task.state}: {receipt.error}")
