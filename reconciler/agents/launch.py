@@ -59,4 +59,5 @@ def build_launch(brief: Brief, places: Places, environment: Mapping[str, str], w
         stderr=str(places.error_log) if brief.prompted else None,
         result=str(places.result),
         folders=[str(places.exchange)],
+        syncs=bool(brief.scope or brief.prompted),
     )

@@ -91,7 +91,7 @@ def _exit_failure(brief: Brief, places: Places, ending: claims.Ending, reported:
     if ending.limit == "log":
         return Failure(cause="log_limit", detail=f"it printed more than {LOG_BYTES_MAX >> 20} MiB")
     if ending.error:
-        return Failure(cause="error_crash", detail=f"it could not be started: {ending.error}")
+        return Failure(cause="error_crash", detail=ending.error)
     if ending.code is None or ending.limit == "stopped":
         return Failure(cause="process_gone", detail="it was ended from outside")
     if number := -ending.code if ending.code < 0 else _KILLED.get(ending.code):

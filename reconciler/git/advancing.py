@@ -17,6 +17,7 @@ from reconciler.git.command import Git, failure
 from reconciler.git.repository import ABSENT, Difference, Repository
 from reconciler.guards.text import one_line, printable
 from reconciler.records.patch import Obstacle
+from reconciler.store import durable
 
 _WATCHED_MAX = 50
 
@@ -34,6 +35,7 @@ def advance(repository: Repository, branch: str, old: str, new: str) -> Obstacle
         if obstacle := _busy(repository, branch, checkouts):
             return obstacle
         _note(journal, f"{old} {new}")
+        durable.sync_folder(repository.git_folder)
         try:
             with _transaction(git, ref, old, new) as commit:
                 if repository.checkouts_of(branch) != checkouts:
@@ -43,6 +45,7 @@ def advance(repository: Repository, branch: str, old: str, new: str) -> Obstacle
                         return obstacle
                     _note(journal, " writing")
                     git.run("read-tree", "--no-recurse-submodules", "-m", "-u", old, new)
+                    durable.sync_filesystem(git.folder)  # Once the ref has moved, nothing would write them again.
                 commit()
         finally:
             journal.truncate(0)

@@ -19,6 +19,7 @@ from reconciler.git.command import Git, nul_separated
 from reconciler.git.repository import SUBMODULE, Repository
 from reconciler.guards.text import printable
 from reconciler.records.patch import Violation
+from reconciler.store import durable
 
 _SECOND_LEVEL = ("-mindepth", "2", "-maxdepth", "2", "-type", "d", "-print0")
 _CACHE_SIGNS = ("CACHEDIR.TAG", "pyvenv.cfg")
@@ -85,12 +86,19 @@ class Clone:
             setup()
             by_products = {path: self._signature(path) for path in self._touched_now() - before}
         (self._notes / "by-products").write_text(json.dumps(by_products))
-        (self._notes / "base").write_text(base)
+        # After a power cut, a file that never reached the disk would pass for an agent's edit.
+        durable.sync_filesystem(self.folder)
+        durable.replace(self._notes / "base", base.encode(), sync=True)
+        durable.sync_folder(self._notes)
 
     def remove(self) -> None:
-        (self._notes / "base").unlink(missing_ok=True)
+        with contextlib.suppress(FileNotFoundError):
+            (self._notes / "base").unlink()
+            durable.sync_folder(self._notes)
         remove_folder(self.folder)
         remove_folder(self._notes)
+        with contextlib.suppress(FileNotFoundError):
+            durable.sync_folder(self.folder.parent)
 
     def snapshot(self) -> Snapshot:
         """The files as they are, committed or not, under the ignore rules and attributes of the base."""
@@ -114,11 +122,10 @@ class Clone:
         attributes = [path for path in present if Path(path).name == ".gitattributes"]
 
         def add(paths: set[str]) -> None:
-            options = ("-c", "core.fsyncMethod=batch", "update-index", "--add", "--replace", "-z", "--stdin")
             for path in paths:
                 (staging / path).parent.mkdir(parents=True, exist_ok=True)
                 os.link(self.folder / path, staging / path, follow_symlinks=False)
-            git.run(*options, stdin=nul_separated(sorted(paths)))
+            git.run("update-index", "--add", "--replace", "-z", "--stdin", stdin=nul_separated(sorted(paths)))
 
         add(set(present) - set(attributes))
         if attributes:

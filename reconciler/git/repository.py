@@ -12,6 +12,7 @@ from typing import NamedTuple, Self
 from reconciler.errors import Refused
 from reconciler.git.command import Git, GitFailed, nul_separated
 from reconciler.records.patch import branch_of
+from reconciler.store import durable
 
 SYMLINK, SUBMODULE, ABSENT = "120000", "160000", "000000"
 _BLOB_BYTES_MAX = 16 * 1024 * 1024
@@ -109,11 +110,20 @@ class Repository:
 
     def pin(self, task_id: str, name: str, commit: str) -> None:
         """Keep a commit from `git gc` for as long as the task lives."""
-        self.git.run("update-ref", private_ref(task_id, name), commit)
+        self.change_own_refs({private_ref(task_id, name): commit})
 
     def unpin(self, task_id: str) -> None:
-        deletions = self.git.run("for-each-ref", "--format=delete %(refname)", private_ref(task_id, "")).stdout
-        self.git.run("update-ref", "--stdin", stdin=deletions)
+        refs = self.git.text("for-each-ref", "--format=%(refname)", private_ref(task_id, "")).split()
+        self.change_own_refs(dict.fromkeys(refs))
+
+    def change_own_refs(self, changes: Mapping[str, str | None], old: str | None = None) -> None:
+        """Set or delete refs that only this task's job writes, durably. An empty `old` is for a ref that is new."""
+        for ref in changes:
+            (self.git_folder / f"{ref}.lock").unlink(missing_ok=True)  # A git that was killed has left it.
+        was = "" if old is None else f" {old}"
+        lines = "".join(f"update {ref} {new}{was}\n" if new else f"delete {ref}{was}\n" for ref, new in changes.items())
+        self.git.run("update-ref", "--stdin", stdin=os.fsencode(lines))
+        durable.sync_filesystem(self.git_folder)  # Git syncs its files, and not their names.
 
     def checkouts_of(self, branch: str) -> list[Path]:
         found: list[Path] = []

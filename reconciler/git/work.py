@@ -83,7 +83,7 @@ def point_branch(repository: Repository, task: Task, commit: str) -> str:
         if found == commit:
             return name
         if found is None or _is_ours(repository, task, name, found):
-            repository.git.run("update-ref", "--create-reflog", f"refs/heads/{name}", commit, found or "")
+            repository.change_own_refs({f"refs/heads/{name}": commit}, found or "")
             return name
     raise AssertionError("the numbers never end")
 
@@ -91,7 +91,7 @@ def point_branch(repository: Repository, task: Task, commit: str) -> str:
 def drop_branch(repository: Repository, task: Task) -> None:
     name = branch_of(task.id)
     if (found := repository.resolve(f"refs/heads/{name}")) and _is_ours(repository, task, name, found):
-        repository.git.run("update-ref", "-d", f"refs/heads/{name}", found)
+        repository.change_own_refs({f"refs/heads/{name}": None}, found)
 
 
 def _is_ours(repository: Repository, task: Task, name: str, commit: str) -> bool:

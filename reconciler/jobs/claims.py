@@ -26,7 +26,7 @@ class Ending(msgspec.Struct, frozen=True):
     """The exit code, or minus the signal."""
     limit: Literal["timeout", "log", "stopped"] | None = None
     error: str | None = None
-    """Why the command could not be started."""
+    """Why the command could not be started, or its files could not be saved."""
     lost: bool = False
     """It was written for a job that had no supervisor."""
     result: str | None = None

@@ -39,6 +39,8 @@ class Launch(msgspec.Struct, frozen=True, kw_only=True):
     """A file whose content is kept in the exit record."""
     folders: list[str] = []
     """Made before the command starts."""
+    syncs: bool = False
+    """The file systems of `cwd` and `stdout` are synced before the exit is recorded, so it vouches for the files."""
     lease: str | None = None
     """A file. The job is stopped when CLOCK_BOOTTIME passes its modification time, or when its launcher is gone."""
     grace_s: float = 3

@@ -195,6 +195,12 @@ def _read_result(path: str, limit: int) -> str | None:
     return os.read(descriptor, limit + 1).decode("latin-1")
 
 
+def _sync_files(launch: "dict[str, Any]", libc: "Any", ending: "dict[str, Any]") -> None:
+    for folder in {os.stat(name).st_dev: name for name in (".", os.path.dirname(launch["stdout"]))}.values():
+        if libc.syncfs(os.open(folder, os.O_RDONLY)):
+            ending["error"] = "its files could not be written to the disk"
+
+
 def _ring(note: bytes) -> None:
     try:  # noqa: SIM105 - contextlib is slow to import
         os.write(1, note)
@@ -202,7 +208,7 @@ def _ring(note: bytes) -> None:
         pass  # Nobody listens any more.
 
 
-def _supervise(launch: "dict[str, Any]", boot: str, become_subreaper: "Any") -> None:
+def _supervise(launch: "dict[str, Any]", boot: str, libc: "Any") -> None:
     os.setsid()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
@@ -216,13 +222,15 @@ def _supervise(launch: "dict[str, Any]", boot: str, become_subreaper: "Any") -> 
     if descriptor is None:
         return
     ending: dict[str, Any] = {}
-    become_subreaper()
+    libc.prctl(36, 1, 0, 0, 0)  # PR_SET_CHILD_SUBREAPER
     try:
         child = _spawn(launch)
     except (OSError, ValueError) as error:
-        ending["error"] = str(error)
+        ending["error"] = f"it could not be started: {error}"
     else:
         _await(child, tag, launch, ending)
+        if launch["syncs"]:
+            _sync_files(launch, libc, ending)
     ending["ran_s"] = time.monotonic() - began
     ending["result"] = _read_result(launch["result"], launch["result_bytes_max"]) if launch["result"] else None
     while True:
@@ -240,7 +248,8 @@ def _supervise(launch: "dict[str, Any]", boot: str, become_subreaper: "Any") -> 
 def _serve() -> None:
     import ctypes
 
-    prctl, boot = ctypes.CDLL(None).prctl, boot_id()
+    libc, boot = ctypes.CDLL(None), boot_id()
+    _ = libc.prctl, libc.syncfs  # Looked up once, for every fork.
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     os.set_blocking(1, False)
     while size := sys.stdin.buffer.read(4):
@@ -248,7 +257,7 @@ def _serve() -> None:
         if os.fork() == 0:
             try:
                 os.dup2(2, 0)
-                _supervise(launch, boot, lambda: prctl(36, 1, 0, 0, 0))  # PR_SET_CHILD_SUBREAPER
+                _supervise(launch, boot, libc)
             finally:
                 os._exit(0)
 

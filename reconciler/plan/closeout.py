@@ -46,7 +46,7 @@ def _close(world: World, task: Task) -> None:
 
 
 def _announce(world: World, task: Task) -> None:
-    if task.parent or task.cancelled_by:
+    if task.parent or (task.cancelled_by and task.state == "cancelled"):
         return
     failure = task.attempts[-1].failure if task.attempts else None
     topic = {"done": "completion", "escalated": "escalation", "quarantined": "quarantine"}.get(task.state, "failure")

@@ -28,7 +28,8 @@ def end_attempt(world: World, task: Task, failure: Failure | None = None) -> Tas
 
 
 def describe(failure: Failure) -> str:
-    return one_line(f"{failure.cause}: {failure.detail}" if failure.detail else failure.cause, 400)
+    joint = " " if failure.cause == "cancelled" else ": "
+    return one_line(joint.join(filter(None, (failure.cause, failure.detail))), 400)
 
 
 def requeue(world: World, task: Task, failure: Failure, reason: str, feedback: str = "", **fields: Any) -> Task:

@@ -27,7 +27,8 @@ def _take_result(world: World, task: Task) -> None:
     elif task.cancelled_by == _BLAST:
         world.move(step, "skip", "it had not started when another step failed")
     else:
-        world.move(step, "cancel" if task.state == "cancelled" else "fail", f"{task.state}: {task.verdict}")
+        reason = task.verdict if task.verdict.startswith(task.state) else f"{task.state}: {task.verdict}"
+        world.move(step, "cancel" if task.state == "cancelled" else "fail", reason)
 
 
 def _advance(world: World, run: Run) -> None:
