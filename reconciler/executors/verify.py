@@ -117,6 +117,10 @@ def _checkout_of(site: Site, task: Task) -> Path:
 
 
 def verify(site: Site, job: Verify) -> Progress:
+    if site.settings.temporal.verify_queue:
+        from reconciler.executors.temporal.verification import verify_on_worker
+
+        return verify_on_worker(site, job)
     with Repository(site.layout.repository) as repository:
         folder, log = _checkout_of(site, job.task), site.layout.log(job.key)
         return verify_commit(site, repository, job.task, folder, job.commands, log)

@@ -31,7 +31,7 @@ class Server:
 
     def start(self, database="temporal.db"):
         argv = [PROGRAM, "server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", str(self.port)]
-        argv += ["--db-filename", self.folder / database]
+        argv += ["--db-filename", self.folder / database, "--sqlite-pragma", "journal_mode=WAL"]
         argv += ["--dynamic-config-value", "frontend.enableServerVersionCheck=false"]
         with open(self.folder / "server.log", "ab") as log:
             self.process = subprocess.Popen(argv, env=self._environment, stdout=log, stderr=log)

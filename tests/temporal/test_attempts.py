@@ -88,6 +88,29 @@ def test_an_agent_over_its_budget_is_stopped(farm, ws):
     assert not is_alive(pid_in(worker / "pid"))
 
 
+def test_a_dialect_is_read_on_the_worker_and_its_tokens_arrive_while_it_runs(farm, ws):
+    usage = {"input_tokens": 100, "output_tokens": 20}
+    said = {
+        "type": "assistant",
+        "message": {"id": "m", "content": [{"type": "text", "text": "On it."}], "usage": usage},
+    }
+    result = {"type": "result", "subtype": "success", "is_error": False, "result": "All done.", "usage": usage}
+    script = (
+        f"echo '{json.dumps(said)}'; echo $ANTHROPIC_API_KEY > key; {until_exists('go')}; echo '{json.dumps(result)}'"
+    )
+    farm.team(agent="claude", command=["sh", "-c", script])
+    worker = farm.worker(env={"ANTHROPIC_API_KEY": "the-workers-own"})
+    ws.cli("dispatch", ws.task_file("t"), "--team", "farm", "--allow-no-scope")
+
+    ws.tick_until(lambda: ws.show("t")["tokens"] >= 100)
+    assert "On it." in ws.cli("logs", "t").out
+    (worker / "go").touch()
+    ws.settle()
+
+    assert (ws.state("t"), ws.show("t")["reason"], ws.show("t")["tokens"]) == ("done", "All done.", 120)
+    assert (worker / "key").read_text() == "the-workers-own\n"
+
+
 def test_the_watchdog_goes_by_life_on_the_worker(farm, ws):
     ws.configure(watchdog={"stale_seconds": 2}, limits={"attempts_per_step": 1})
     worker = farm.worker()

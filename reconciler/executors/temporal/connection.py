@@ -21,6 +21,7 @@ TROUBLES = (RPCError, RuntimeError, TimeoutError)
 """What a call raises when Temporal does not serve it. RuntimeError is the library's for a failed connection."""
 
 _CONNECT_TIMEOUT_S = 10
+_CALLS_AT_ONCE = 4
 _COMPRESS_FROM_BYTES = 16 * 1024  # Smaller payloads stay readable in Temporal's own tools.
 _COMPRESSED = b"binary/zlib"
 
@@ -98,6 +99,8 @@ class Link:
         self._site = site
         self._connecting: asyncio.Task[Client] | None = None
         self._began = 0.0
+        self.turn = asyncio.Semaphore(_CALLS_AT_ONCE)
+        """Held around calls, so that a burst of ours cannot crowd out the workers' heartbeats."""
 
     async def client(self) -> Client:
         task = self._connecting

@@ -3,8 +3,9 @@
 import asyncio
 import time
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import timedelta
+from functools import cached_property
 
 import msgspec
 from msgspec.structs import replace
@@ -20,8 +21,9 @@ from reconciler.errors import Refused
 from reconciler.executors.temporal import workflow
 from reconciler.executors.temporal.connection import CONVERTER, TROUBLES, Link, describe_trouble
 from reconciler.executors.temporal.mailbox import Mailbox, Seen
-from reconciler.executors.temporal.messages import Order, Progress, ended
+from reconciler.executors.temporal.messages import Order, Progress, ended, without_credentials
 from reconciler.executors.temporal.mirror import copy_tail
+from reconciler.git.remote_attempts import remote_url
 from reconciler.jobs.site import Site
 from reconciler.records.attempt import Failure, Sighting
 
@@ -30,13 +32,19 @@ _CALL_TIMEOUT = timedelta(seconds=20)
 
 
 class Follower:
-    def __init__(self, site: Site, link: Link, key: str) -> None:
-        self._site, self._link = site, link
-        self._mailbox = Mailbox(site.layout, key)
-        self._order = self._mailbox.order()
+    def __init__(self, site: Site, link: Link, mailbox: Mailbox) -> None:
+        self._site, self._link, self._mailbox = site, link, mailbox
         self._seen = self._mailbox.read() or Seen(sighting=Sighting(phase="absent"))
         self._cancelled = False
         self._closed_at: float | None = None
+
+    @cached_property
+    def _order(self) -> Order:
+        return self._mailbox.order()
+
+    @property
+    def sighting(self) -> Sighting:
+        return self._seen.sighting
 
     @property
     def over(self) -> bool:
@@ -47,27 +55,19 @@ class Follower:
         """It has been asked to stop, and Temporal has yet to be told."""
         return not self._cancelled and self._mailbox.has("stop")
 
-    async def follow(self, pause_s: Callable[[], float]) -> None:
-        """Until the attempt is over. A request to stop cuts a pause short."""
-        while True:
-            await self._step()
-            if self.over:
-                return
-            resume_at, told = time.monotonic() + pause_s(), self.must_stop
-            while (left := resume_at - time.monotonic()) > 0 and self.must_stop == told:
-                await asyncio.sleep(min(left, 0.5))
-
-    async def _step(self) -> None:
+    async def step(self) -> None:
         before = self._seen
         if self.must_stop and not self.over and not self._mailbox.has("offered"):
             self._end(Sighting(phase="ended"))
         if not self.over:
             try:
-                await self._look(await self._link.client())
+                client = await self._link.client()
+                async with self._link.turn:
+                    await self._look(client)
             except (*TROUBLES, Refused) as error:
                 self._wait(f"waits: {describe_trouble(self._site, error)}")
-            except (msgspec.MsgspecError, zlib.error) as error:  # One unreadable answer must not stop the rest.
-                failure = Failure(cause="unknown", detail=f"its worker's answer cannot be read: {error}")
+            except (msgspec.MsgspecError, zlib.error) as error:  # One bad attempt must not stop the rest.
+                failure = Failure(cause="unknown", detail=f"its order or its worker's answer cannot be read: {error}")
                 self._end(Sighting(phase="unknown", failure=failure))
         if self.over:
             self._mailbox.close(self._seen)
@@ -101,7 +101,7 @@ class Follower:
         if self.over:
             return None
         if described.status != WorkflowExecutionStatus.RUNNING:
-            return self._outwait(taken)
+            return self._outwait(taken or self.sighting.phase != "absent")
         if not taken:
             self._wait(f"waits for a free Temporal worker on the queue {self._order.queue}")
         if self.must_stop:
@@ -145,7 +145,9 @@ class Follower:
         order, task = self._order, self._order.task
         if not order.queue:
             raise Refused(f"team {task.team} no longer has a task_queue")
-        if task.work.prompt:
+        if task.work.scope:
+            order = replace(order, remote=without_credentials(remote_url(self._site)))
+        if task.work.prompt and not order.verification:
             order = replace(order, prompt=self._site.layout.prompt(task.attempt_key).read_text())
         return order
 
@@ -176,7 +178,9 @@ class Follower:
                 (layout.log(key), layout.error_log(key)), self._seen.copied, progress.tails, strict=True
             )
         )
-        self._seen = Seen(sighting=progress.sighting, silent_s=progress.silent_s, copied=(log, error_log))
+        self._seen = Seen(
+            sighting=progress.sighting, silent_s=progress.silent_s, copied=(log, error_log), verdict=progress.verdict
+        )
         return progress.worker
 
     def _outwait(self, taken: bool) -> None:

@@ -17,8 +17,12 @@ from reconciler.executors.temporal.lease import Lease, boot_time
 from reconciler.executors.temporal.messages import Order, Progress, ended
 from reconciler.executors.temporal.outgoing import LogTail, Scrubber
 from reconciler.jobs import claims
+from reconciler.jobs.receipts import advance_job, receipt_of
 from reconciler.jobs.site import Site
 from reconciler.records.attempt import Sighting
+from reconciler.records.exchange import Job, Receipt
+from reconciler.records.landing import Progress as Verdict
+from reconciler.records.questions import ReceiptOf
 from reconciler.spec.work import digest
 
 MARK = "@worker-"
@@ -29,16 +33,20 @@ _RESULT_TAIL_BYTES = (1024 * 1024, 256 * 1024)
 _HEARTBEAT_TAIL_BYTES = 64 * 1024
 _LOOK_EVERY_S = 0.4
 _HEARTBEAT_EVERY_S = 2
+_HEARTBEATS_PER_S = 25  # Of one worker. Each is a write to Temporal's database.
+_PAUSE_PER_WAIT = 10  # A server that answers slowly is asked less often.
 
 
 class Hosting:
-    def __init__(self, site: Site, order: Order, worker: str) -> None:
-        self.site, self.order, self.worker = site, order, worker
+    def __init__(self, site: Site, order: Order, worker: str, crowd: Callable[[], int]) -> None:
+        """`crowd` says how many orders the worker has."""
+        self.site, self.order, self.worker, self._crowd = site, order, worker, crowd
         self.key = f"{order.task.attempt_key}{MARK}{digest(order.workflow_id)[:12]}"
         self.lease = Lease(site.layout, self.key)
         self.scrubber = Scrubber(site.environment, site.settings.teams[order.task.team].env)
         self.sighting = Sighting(phase="running", waiting=f"starts on worker {worker}")
         self.silent_s: float | None = None
+        self.verdict: Verdict | None = None
         self._stop_reason: str | None = None
         logs = site.layout.log(self.key), site.layout.error_log(self.key)
         self._logs = [LogTail(path, self.scrubber, size) for path, size in zip(logs, _RESULT_TAIL_BYTES, strict=True)]
@@ -87,15 +95,20 @@ class Hosting:
         return result
 
     async def _keep_beating(self) -> None:
-        every_s = min(_HEARTBEAT_EVERY_S, self.order.lease_s / 6, self.site.settings.watchdog.stale_seconds / 2)
+        """News goes out at once. Without any, a heartbeat still renews the lease and brings a cancellation."""
+        longest_s = self.order.lease_s / 3
+        every_s = min(_HEARTBEAT_EVERY_S, longest_s, self.site.settings.watchdog.stale_seconds / 2)
         told: object = None
-        due_at = 0.0
+        due_at = waited_s = 0.0
         while True:
-            await asyncio.sleep(min(_LOOK_EVERY_S, every_s))
+            pause_s = max(_LOOK_EVERY_S, self._crowd() / _HEARTBEATS_PER_S, _PAUSE_PER_WAIT * waited_s)
+            await asyncio.sleep(min(pause_s, max(0, longest_s - waited_s)))
             await self._read_logs()
-            news = replace(self.sighting, ran_s=0), [log.end for log in self._logs]
-            if (news != told or boot_time() >= due_at) and await self._heartbeat(await self._progress()):
-                told, due_at = news, boot_time() + every_s
+            news, began = (replace(self.sighting, ran_s=0), [log.end for log in self._logs]), boot_time()
+            answered = (news != told or began >= due_at) and await self._heartbeat(await self._progress())
+            waited_s = boot_time() - began if answered else 0
+            if answered:
+                told, due_at = news, began + every_s
 
     async def _read_logs(self) -> None:
         for log in self._logs:
@@ -108,7 +121,8 @@ class Hosting:
             await self._read_logs()
         log, error_log = (each.tail(None if over else _HEARTBEAT_TAIL_BYTES) for each in self._logs)
         return Progress(
-            sighting=self.scrubber.sighting(self.sighting),
+            sighting=self.scrubber.value(self.sighting),
+            verdict=self.verdict and self.scrubber.value(self.verdict),
             worker=self.worker,
             silent_s=None if over else self.silent_s,
             tails=(log, error_log),
@@ -121,7 +135,7 @@ class Hosting:
         activity.heartbeat(details)
         handle = activity.client().get_async_activity_handle(task_token=activity.info().task_token)
         try:
-            await handle.heartbeat(details, rpc_timeout=timedelta(seconds=max(1, self.order.lease_s / 3)))
+            await handle.heartbeat(details, rpc_timeout=timedelta(seconds=self.order.lease_s / 2))
         except AsyncActivityCancelledError:
             self._stop("it was cancelled in Temporal")
         except TROUBLES as error:
@@ -132,13 +146,20 @@ class Hosting:
         self.lease.extend(sent_at + self.order.lease_s)
         return True
 
-    async def see_out(self, job: Path, look: Callable[[], Awaitable[object]] | None = None) -> None:
+    async def run(self, job: Job, *, stoppable: bool = True) -> Receipt:
+        advance_job(self.site, job)
+        await self.see_out(self.site.job(job.key), stoppable=stoppable)
+        return receipt_of(self.site, ReceiptOf(key=job.key)) or Receipt(error="gave no answer")
+
+    async def see_out(
+        self, job: Path, look: Callable[[], Awaitable[object]] | None = None, *, stoppable: bool = True
+    ) -> None:
         """Wait until nothing of a job that has been launched is left, and end it if the order must stop."""
         pause_s = 0.02
         while (phase := claims.probe(job).phase) != "ended":
             if phase == "lost":
                 claims.kill(job)
-            elif self.stop_reason:
+            elif stoppable and self.stop_reason:
                 claims.ask_to_stop(job)  # Its supervisor gives it the grace period, and then kills it.
             elif phase == "absent" and self.site.launcher.wanted(job):
                 raise Refused("no supervisor could be started; is the disk full, or the process limit reached?")
@@ -150,4 +171,4 @@ class Hosting:
                     await self.see_out(job)
                     raise
             await asyncio.sleep(pause_s)
-            pause_s = min(1.5 * pause_s, _LOOK_EVERY_S)
+            pause_s = min(1.5 * pause_s, max(_LOOK_EVERY_S, self._crowd() / 100))

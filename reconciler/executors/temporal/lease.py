@@ -14,6 +14,8 @@ from reconciler.jobs.launcher import Launch, Launcher
 from reconciler.store import durable
 from reconciler.store.layout import Layout
 
+_RELEASED_S = 86400
+
 
 def boot_time() -> float:
     """Unlike the monotonic clock, it goes on while the machine sleeps, as Temporal's does."""
@@ -57,6 +59,11 @@ class Lease:
             durable.replace(self._path, b"")
         self._until = until
         os.utime(self._path, (until, until))
+
+    def release(self) -> None:
+        """For when the agent is gone. Pushing its files to its own ref does no harm, however late."""
+        self._until = boot_time() + _RELEASED_S
+        os.utime(self._path, (self._until, self._until))
 
     def revoke(self) -> None:
         self._revoked = True

@@ -9,6 +9,7 @@ import msgspec
 
 from reconciler.executors.temporal.messages import Order
 from reconciler.records.attempt import Sighting
+from reconciler.records.landing import Progress as Verdict
 from reconciler.spec.work import Value
 from reconciler.store import durable
 from reconciler.store.layout import Layout
@@ -28,6 +29,7 @@ class Seen(Value, frozen=True, kw_only=True):
     sighting: Sighting
     silent_s: float | None = None
     copied: tuple[Copied, Copied] = (Copied(), Copied())
+    verdict: Verdict | None = None
 
 
 _SEEN = msgspec.json.Decoder(Seen)
@@ -41,9 +43,10 @@ def open_mailboxes(layout: Layout) -> list[str]:
 
 
 class Mailbox:
-    def __init__(self, layout: Layout, key: str) -> None:
+    def __init__(self, layout: Layout, key: str, folder: Path | None = None) -> None:
+        """The relay serves the mailboxes that are in no `folder` of their own."""
         self.key = key
-        self._folder = layout.remote
+        self._folder = folder or layout.remote
         self._seen = f"{layout.logs}/{key}.seen"  # Kept, and pruned, with the attempt's logs.
 
     def _path(self, mark: Mark) -> str:

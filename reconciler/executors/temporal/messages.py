@@ -1,5 +1,6 @@
 """What travels through Temporal. It is all in Temporal's history, so no credential belongs here."""
 
+import re
 from types import SimpleNamespace
 from typing import Any, cast
 
@@ -7,16 +8,24 @@ from reconciler import __version__
 from reconciler.guards.text import printable
 from reconciler.jobs.site import Site
 from reconciler.records.attempt import Failure, Sighting
+from reconciler.records.landing import Progress as Verdict
 from reconciler.records.task import Task
 from reconciler.spec.plain import dump_settings
-from reconciler.spec.work import Value, digest
+from reconciler.spec.work import Argv, Value, digest
 
 GIT_TIMEOUT_S = 600
 _LAPSE_NOTICED_S = 3  # A supervisor looks at the lease once a second.
 
 
+class Verification(Value, frozen=True, kw_only=True):
+    key: str
+    ref: str
+    """Where the candidate is on the remote."""
+    commands: tuple[Argv, ...]
+
+
 class Order(Value, frozen=True, kw_only=True):
-    """An attempt, with all that a worker needs for it."""
+    """An attempt or a verification, with all that a worker needs for it."""
 
     version: str
     workflow_id: str
@@ -29,6 +38,7 @@ class Order(Value, frozen=True, kw_only=True):
     lost_after_s: float
     """Temporal's heartbeat timeout. By then the lease has lapsed and the agent has been killed."""
     longest_s: float
+    verification: Verification | None = None
     prompt: str = ""
     remote: str = ""
 
@@ -49,29 +59,39 @@ class Progress(Value, frozen=True, kw_only=True):
     silent_s: float | None = None
     tails: tuple[Tail, Tail] = (Tail(), Tail())
     """Of the log and of the error log."""
+    verdict: Verdict | None = None
 
 
 def ended(cause: str, detail: str) -> Sighting:
     return Sighting(phase="ended", failure=Failure(cause=cause, detail=detail))
 
 
-def order_for(site: Site, task: Task) -> Order:
+def without_credentials(url: str) -> str:
+    """Over HTTP the user's name is often a token. Over SSH it is needed, and no secret."""
+    url = re.sub(r"^(https?://)[^/]*@", r"\1", url, flags=re.IGNORECASE)
+    return re.sub(r"^(\w[\w+]*://[^/:@]*):[^/]*@", r"\1@", url)
+
+
+def order_for(site: Site, task: Task, verification: Verification | None = None) -> Order:
     settings, root = site.settings, site.layout.root
     team = settings.teams.get(task.team)
+    repository = SimpleNamespace(**vars(settings.repository) | {"path": ".", "remote": None, "pr_command": None})
     sections = SimpleNamespace(
-        teams={task.team: team} if team else {}, repository=settings.repository, watchdog=settings.watchdog
+        teams={task.team: team} if team else {}, repository=repository, watchdog=settings.watchdog
     )
     # Another workspace of the same name, or this one after its state was wiped, must not find our workflows.
     unique = digest(f"{root!r} {task.attempts[-1].started_at}")[:12]
     lease_s = settings.temporal.heartbeat_timeout_seconds
     lost_after_s = lease_s + settings.watchdog.stop_grace_seconds + _LAPSE_NOTICED_S
+    commands = len(settings.repository.setup) + (len(verification.commands) if verification else 1)
     return Order(
         version=__version__,
-        workflow_id=f"{printable(root.name)}/{task.attempt_key}/{unique}",
-        queue=(team and team.task_queue) or "",
+        workflow_id=f"{printable(root.name)}/{verification.key if verification else task.attempt_key}/{unique}",
+        queue=(settings.temporal.verify_queue if verification else team and team.task_queue) or "",
         task=task,
         settings=dump_settings(cast(Any, sections)),
         lease_s=lease_s,
         lost_after_s=lost_after_s,
-        longest_s=2 * (task.work.timeout_s + GIT_TIMEOUT_S) + 4 * lost_after_s,
+        longest_s=commands * task.work.timeout_s + 3 * GIT_TIMEOUT_S + 6 * lost_after_s,
+        verification=verification,
     )

@@ -6,17 +6,19 @@ import re
 import threading
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import msgspec
 
 from reconciler.executors.temporal.messages import Tail
 from reconciler.files import Unreadable, open_regular
 from reconciler.guards.secrets import redact
-from reconciler.records.attempt import Sighting
+from reconciler.spec.work import Value
 
-_SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH", re.IGNORECASE)
-_NAMES_NOT_WORDS = ("phase", "cause", "status", "sha256")
+V = TypeVar("V", bound=Value)
+
+_SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH(?!OR_)", re.IGNORECASE)
+_OUR_OWN_FIELDS = ("phase", "cause", "status", "sha256")
 
 
 class Scrubber:
@@ -38,15 +40,15 @@ class Scrubber:
             text = text.replace(secret, "[redacted]")
         return redact(text)
 
-    def sighting(self, sighting: Sighting) -> Sighting:
-        return msgspec.convert(self.within(msgspec.to_builtins(sighting)), Sighting)
+    def value(self, value: V) -> V:
+        return msgspec.convert(self._within(msgspec.to_builtins(value)), type(value))
 
-    def within(self, value: Any) -> Any:
+    def _within(self, value: Any) -> Any:
         if isinstance(value, dict):
             fields = cast(dict[str, Any], value).items()
-            return {name: each if name in _NAMES_NOT_WORDS else self.within(each) for name, each in fields}
+            return {name: each if name in _OUR_OWN_FIELDS else self._within(each) for name, each in fields}
         if isinstance(value, list | tuple):
-            return [self.within(each) for each in cast(Iterable[Any], value)]
+            return [self._within(each) for each in cast(Iterable[Any], value)]
         return self.text(value) if isinstance(value, str) else value
 
 

@@ -6,14 +6,14 @@ import time
 from reconciler.executors.temporal import Relay
 from reconciler.executors.temporal.connection import Link
 from reconciler.executors.temporal.following import Follower
-from reconciler.executors.temporal.mailbox import open_mailboxes
+from reconciler.executors.temporal.mailbox import Mailbox, open_mailboxes
 from reconciler.files import signature
 from reconciler.jobs.site import Site
 from reconciler.spec.catalog import SETTINGS_FILE
 
 _SCAN_EVERY_S = 0.05
 _LOOK_EVERY_S = 0.25
-_LOOKS_PER_S = 100  # For all attempts together, so that many of them are no more load on Temporal than a few.
+_LOOKS_PER_S = 50  # For all attempts together, so that many of them are no more load on Temporal than a few.
 _LINGER_S = 5
 
 
@@ -31,7 +31,14 @@ async def _relay(site: Site, ends_at: float) -> None:
     following: dict[str, asyncio.Task[None]] = {}
 
     async def follow(key: str) -> None:
-        await Follower(site, link, key).follow(lambda: max(_LOOK_EVERY_S, len(following) / _LOOKS_PER_S))
+        follower = Follower(site, link, Mailbox(site.layout, key))
+        await follower.step()
+        while not follower.over:
+            resume_at, known = time.monotonic() + max(_LOOK_EVERY_S, len(following) / _LOOKS_PER_S), follower.must_stop
+            # A new request to stop cuts the pause short.
+            while (left := resume_at - time.monotonic()) > 0 and follower.must_stop == known:
+                await asyncio.sleep(min(left, 1))
+            await follower.step()
 
     while time.monotonic() < min(ends_at, busy_at + _LINGER_S) and _settings_stamp(site) == stamp:
         for key in [key for key, task in following.items() if task.done()]:

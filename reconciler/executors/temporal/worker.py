@@ -20,7 +20,7 @@ from temporalio.worker import Worker
 from reconciler import __version__
 from reconciler.errors import Refused
 from reconciler.executors.temporal import workflow
-from reconciler.executors.temporal.attempt import run_attempt
+from reconciler.executors.temporal.carrying_out import carry_out
 from reconciler.executors.temporal.connection import TROUBLES, connect, describe_trouble
 from reconciler.executors.temporal.hosting import MARK, Hosting
 from reconciler.executors.temporal.lease import LeasedLauncher
@@ -36,16 +36,14 @@ class Serving:
     def __init__(self, site: Site, queue: str, *, slots: int, remote: str | None, tell: Callable[[str], None]) -> None:
         self._site, self._queue, self._slots, self._remote, self._tell = site, queue, slots, remote, tell
         self._name = f"{os.getpid()}@{socket.gethostname()}"  # As Temporal names it.
+        self._hosted = 0
         site.launcher = LeasedLauncher(site.layout)
 
     async def serve(self) -> None:
         """Until SIGINT or SIGTERM, which stop the attempts and report them."""
         site, temporal = self._site, self._site.settings.temporal
-        try:
-            client = await connect(site, persistent=True)
-            await client.workflow_service.describe_namespace(DescribeNamespaceRequest(namespace=temporal.namespace))
-        except TROUBLES as error:
-            raise Refused(f"{describe_trouble(site, error)}. Start it, or give its address with --address") from None
+        client = await connect(site, persistent=True)
+        await client.workflow_service.describe_namespace(DescribeNamespaceRequest(namespace=temporal.namespace))
         worker = Worker(
             client,
             task_queue=self._queue,
@@ -73,13 +71,15 @@ class Serving:
         order = msgspec.convert(given, Order)
         order = msgspec.structs.replace(order, remote=self._remote or order.remote)
         self._tell(f"{order.workflow_id}: started")
-        hosting = Hosting(self._site_for(order), order, self._name)
+        hosting = Hosting(self._site_for(order), order, self._name, lambda: self._hosted)
+        self._hosted += 1
         try:
-            result = await hosting.host(run_attempt)
+            result = await hosting.host(carry_out)
         except Exception as error:  # Its message and its causes would go into Temporal's history as they are.
             message = hosting.scrubber.text(f"{type(error).__name__}: {error}")
             raise ApplicationError(message) from None
         finally:
+            self._hosted -= 1
             self._site.launcher.wait(0)
         failure = result.sighting.failure
         self._tell(f"{order.workflow_id}: " + (f"{failure.cause}: {failure.detail}" if failure else "finished"))
@@ -109,5 +109,8 @@ class Serving:
 def serve(site: Site, queue: str, *, slots: int, remote: str | None, tell: Callable[[str], None]) -> None:
     try:
         asyncio.run(Serving(site, queue, slots=slots, remote=remote, tell=tell).serve())
+    except TROUBLES as error:
+        fix = "Start it, or correct --address, --namespace or `temporal` in reconciler.yaml"
+        raise Refused(f"{describe_trouble(site, error)}. {fix}") from None
     finally:
         site.close()
