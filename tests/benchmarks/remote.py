@@ -7,9 +7,9 @@ import subprocess
 import time
 from pathlib import Path
 
-from reconciler.executors.temporal.mailbox import Mailbox
 from reconciler.jobs import claims
 from reconciler.loop.reconciler import Reconciler
+from reconciler.records.task import Task
 from tests.benchmarks.measuring import RECONCILE, Figure, interleaved, timed
 from tests.support.temporal import MISSING, PROGRAM, Server, Worker
 from tests.support.workspace import Workspace, eventually
@@ -51,12 +51,12 @@ def _measure(ws, count):
     name, began = f"{count} remote attempts", time.monotonic()
     ws.cli("run", "p")
     with Reconciler(ws.root) as reconciler:
-        mailboxes = [Mailbox(reconciler.site.layout, f"p-1.s{n}@1") for n in range(count)]
 
         def all_at_work():
             time.sleep(0.5)
             reconciler.run_pass()
-            return all((seen := mailbox.read()) and seen.sighting.usage for mailbox in mailboxes)
+            running = reconciler.look().records.of(Task, "running")
+            return sum(task.attempts[-1].usage.tokens > 0 for task in running) == count
 
         eventually(all_at_work, timeout_s=900)
         yield Figure(f"{name}: until all are at work", time.monotonic() - began, "s")
@@ -80,14 +80,17 @@ def _measure(ws, count):
         share = 100 * (_cpu_s(pid) - before[role]) / _HOLD_S
         yield Figure(f"{name}: peak memory of {role}", _peak_mb(pid), "MB", detail=f"{share:.0f}% of a core")
 
-    tasks = ws.json("status")["tasks"]
-    held = sum((task["state"], task["attempt"]) == ("running", 1) for task in tasks)
     ws.write("../go", "")
     began = time.monotonic()
     watch.wait()
     ended_s = time.monotonic() - began
-    done = sum((task["state"], task["attempt"]) == ("done", 1) for task in ws.json("status", "--all")["tasks"])
-    yield Figure(f"{name}: until all are closed out", ended_s, "s", detail=f"{held} held, {done} done at first try")
+    attempts = [task["attempt"] for task in ws.json("status", "--all")["tasks"] if task["state"] == "done"]
+    yield Figure(
+        f"{name}: until all are closed out",
+        ended_s,
+        "s",
+        detail=f"{len(attempts)} done, {attempts.count(1)} at the first try",
+    )
 
 
 def _cpu_s(pid):

@@ -113,6 +113,7 @@ def test_while_temporal_is_down_local_work_goes_on_and_remote_work_waits(ws):
     assert b"temporalio" not in tick.stderr
     assert address in ws.cli("doctor", code=1).out
     assert address in ws.cli("worker", "--task-queue", "farm", code=1).err
+    assert "invalid port" in ws.cli("worker", "--task-queue", "farm", "--address", "127.0.0.1:x", code=1).err
     ws.cli("cancel", "p-1")
     ws.settle()
     assert ws.state("p-1.remote") == "cancelled"

@@ -80,7 +80,10 @@ async def connect(site: Site, *, persistent: bool = False) -> Client:
         data_converter=CONVERTER,
         retry_config=None if persistent else RetryConfig(max_retries=1),
     )
-    return await asyncio.wait_for(connecting, _CONNECT_TIMEOUT_S)
+    try:
+        return await asyncio.wait_for(connecting, _CONNECT_TIMEOUT_S)
+    except ValueError as error:
+        raise Refused(f"Temporal's address ({temporal.address}) or TLS files cannot be used: {error}") from None
 
 
 def describe_trouble(site: Site, error: Exception) -> str:

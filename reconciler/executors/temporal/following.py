@@ -159,7 +159,8 @@ class Follower:
             # The last heartbeat has the result too, in case the worker died between the two.
             worker = await self._take(failure.timeout_failure_info.last_heartbeat_details.payloads)
             if not self.over:
-                self._end(ended("process_gone", f"Temporal lost contact with its worker {worker}".rstrip()))
+                whom = f"its worker {worker}" if worker else "the worker that took it, before it began"
+                self._end(ended("process_gone", f"Temporal lost contact with {whom}"))
         elif event.HasField("activity_task_failed_event_attributes"):
             message = event.activity_task_failed_event_attributes.failure.message
             self._end(ended("error_crash", f"its worker failed: {message}"))
