@@ -66,7 +66,7 @@ def task_page(reconciler: Reconciler, views: Views, task: Task) -> Json:
     return part_page(reconciler, views, task) | {
         "task": task,
         "budget": views.world.find(Budget, task.budget),
-        "prompt": _stored(views, task.work.prompt),
+        "prompt": redact(_stored(views, task.work.prompt)),
         "report": _report(views, task),
         "files": files,
         "diff_problem": diff_problem,

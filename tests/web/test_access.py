@@ -113,3 +113,11 @@ def test_a_missing_extra_is_named(ws, monkeypatch, command, library, ours, extra
     monkeypatch.delitem(sys.modules, f"reconciler.{ours}.server", raising=False)
     monkeypatch.setitem(sys.modules, library, None)
     assert f"pip install '.[{extra}]'" in ws.cli(command, code=1).err
+
+
+@pytest.mark.parametrize(("token", "warned"), [("sesame", True), ("k3Jd9-xQ2mPz7Lw4Rt", False)])
+def test_doctor_warns_of_a_short_token(ws, monkeypatch, token, warned):
+    monkeypatch.setenv("RECONCILE_WEB_TOKEN", token)
+    said = ws.cli("doctor", code=None).out
+    assert ("short enough to guess" in said) == warned
+    assert token not in said

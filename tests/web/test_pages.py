@@ -1,6 +1,7 @@
 """What the pages say, and what their forms do."""
 
 import html
+import json
 import re
 
 import pytest
@@ -86,6 +87,20 @@ def test_a_running_task_shows_its_log_and_can_be_cancelled(ws, client):
     ws.settle()
     assert ws.state("p-1.a") == "cancelled"
     assert "cancelled" in words(client.get("/tasks/p-1.a"), "timeline")
+
+
+def test_an_agents_events_are_shown_as_a_transcript(ws, client):
+    blocks = [
+        {"type": "text", "text": "파일을 봅니다"},
+        {"type": "tool_use", "name": "Bash", "input": {"command": "ls"}},
+    ]
+    ws.write("events", json.dumps({"type": "assistant", "message": {"id": "m", "content": blocks}}) + "\n")
+    ws.configure(teams={"dev": {"agent": "claude", "command": ["sh", "-c", f"cat events; {until_exists('never')}"]}})
+    ws.cli("dispatch", ws.task_file("t"), "--team", "dev", "--allow-no-scope")
+    eventually(lambda: "파일을 봅니다" in words(client.get("/tasks/t"), "log"))
+    log = words(client.get("/tasks/t"), "log")
+    assert "Bash" in log
+    assert "tool_use" not in log
 
 
 def test_a_long_log_shows_its_end_without_secrets(ws, client):
