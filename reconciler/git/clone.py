@@ -152,11 +152,12 @@ class Clone:
 
     def _touched(self, git: Git, scratch: Path) -> dict[str, str]:
         """Each path that may differ from the base: present, gone, or in a submodule or nested_repository."""
-        fields = git.fields("diff-files", "-z", "--name-status", "--no-renames", "--ignore-submodules=all")
         entries = git.fields("ls-files", "-z", "--stage")
-        files = (entry.partition("\t")[2] for entry in entries if not entry.startswith(SUBMODULE))
-        touched = dict.fromkeys(self._changed_since_checkout(files), "present")
-        touched |= {p: "gone" if how == "D" else "present" for how, p in zip(fields[::2], fields[1::2], strict=True)}
+        if suspects := list(self._changed_since_checkout(entries)):
+            # Entered anew, they lose their times and sizes, so git no longer takes them for unchanged.
+            git.run("update-index", "-z", "--index-info", stdin=nul_separated(suspects))
+        fields = git.fields("diff-files", "-z", "--name-status", "--no-renames", "--ignore-submodules=all")
+        touched = {p: "gone" if how == "D" else "present" for how, p in zip(fields[::2], fields[1::2], strict=True)}
         rules = [entry.partition("\t")[2] for entry in entries if entry.endswith(("\t.gitignore", "/.gitignore"))]
         new = _without_caches(git.fields("ls-files", "-z", "--others"))
         for path in self._unignored(git, scratch, rules, new):
@@ -168,13 +169,13 @@ class Clone:
                 touched[path] = "submodule"
         return touched
 
-    def _changed_since_checkout(self, paths: Iterable[str]) -> Iterator[str]:
+    def _changed_since_checkout(self, entries: Iterable[str]) -> Iterator[str]:
         """By the time of the last change to each file's inode, which no program can set."""
         checked_out_ns, top = (self._notes / "index").stat().st_ctime_ns, f"{self.folder}/"
-        for path in paths:
+        for entry in entries:
             try:
-                if os.lstat(top + path).st_ctime_ns >= checked_out_ns:
-                    yield path
+                if os.lstat(top + entry.partition("\t")[2]).st_ctime_ns >= checked_out_ns:
+                    yield entry
             except OSError:
                 continue  # Git names what is gone.
 
