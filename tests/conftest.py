@@ -15,7 +15,7 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def _own_environment(tmp_path_factory, monkeypatch):
     """No test sees this machine's home folder, git settings or credentials."""
-    kept = ("PATH", "LANG", "TMPDIR", "CI")
+    kept = ("PATH", "PYTHONPATH", "LANG", "TMPDIR", "CI")
     for name in [name for name in os.environ if name not in kept and not name.startswith(("PYTEST_", "TEST_"))]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))

@@ -1,0 +1,83 @@
+"""Faults that strike whichever process is writing at that moment: the reconciler, a supervisor, a job or git."""
+
+import contextlib
+import errno
+import os
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.faults.interception import SYNCS, run_intercepted
+from tests.faults.scenario import EXPECTED, SHARES, Scenario, points
+
+
+def io_error(call):
+    return errno.EIO
+
+
+def killed(call):
+    os.kill(call.pid, signal.SIGKILL)
+
+
+def killed_with_its_supervisor(call):
+    """As when a whole job is ended in the middle of a git command."""
+    family, pid = [], call.pid
+    with contextlib.suppress(OSError):
+        while pid not in (1, os.getpid()):
+            family.append(pid)
+            if b"supervisor.py" in Path(f"/proc/{pid}/cmdline").read_bytes():
+                break
+            pid = int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[1])
+    for pid in reversed(family):
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+
+
+def full_disk(call):
+    return errno.ENOSPC
+
+
+def disturb(scenario, fault, point):
+    """The fault strikes at one sync. A full disk then refuses every write in the workspace for a while."""
+    syncs, full_until = 0, 0
+
+    def on_call(call):
+        nonlocal syncs, full_until
+        if call.name in SYNCS and (syncs := syncs + 1) == point + 1:
+            print(f"{fault.__name__} at point {point}, {call.name} of {call.path}")
+            full_until = time.monotonic() + 0.5 * (fault is full_disk)
+            return fault(call)
+        return errno.ENOSPC if time.monotonic() < full_until and call.path.startswith(f"{scenario.ws.root}/") else None
+
+    code = run_intercepted(scenario.drive, (*SYNCS, "write") if fault is full_disk else SYNCS, on_call)
+    assert code in (0, -signal.SIGKILL), "a command ended with a traceback"
+    return syncs
+
+
+def recover(scenario, clock):
+    """What gave up has said so, and a person retries it."""
+    ws = scenario.ws
+    for _ in range(3):
+        scenario.drive()
+        if ws.state("p-1") == "succeeded" and "p-1.after.done.notified" in ws.events():
+            return
+        if ws.state("p-1") == "failed":
+            assert any(notice["subject"] == "p-1" for notice in ws.notices("failure"))
+            ws.cli("retry", "p-1")
+        clock.advance(60)
+
+
+@pytest.mark.parametrize("share", SHARES)
+@pytest.mark.parametrize("fault", [io_error, full_disk, killed, killed_with_its_supervisor])
+def test_the_work_gets_done_once(make_workspace, clock, fault, share):
+    with Scenario(make_workspace("calm")) as calm:
+        count = disturb(calm, fault, point=-1)
+
+    for point in points(count, share, sample=2):
+        with Scenario(make_workspace(f"struck-at-{point}")) as scenario:
+            disturb(scenario, fault, point)
+            scenario.check_answered_commands()
+            recover(scenario, clock)
+            assert scenario.results() == EXPECTED

@@ -1,0 +1,65 @@
+"""Breaks a copy of the product on purpose, and sees that the tests notice."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.outside_data import CHECKOUT
+
+_SIMULATION = "tests/simulation/test_histories.py"
+_BREAKS = {
+    "closeout order": (
+        "plan/closeout.py",
+        "    if task.parent or world.receipt(task.key):\n",
+        "    if True:\n",
+        _SIMULATION,
+        "was marked before it was collected",
+    ),
+    "claim": (
+        "jobs/supervisor.py",
+        "        os.link(draft, path)\n",
+        "        os.link(draft, draft + '2')\n        os.replace(draft + '2', path)\n",
+        "tests/jobs/test_supervisor.py::test_a_job_that_was_ended_before_its_launch_never_runs",
+        "AssertionError",
+    ),
+    "scope check": (
+        "git/checking.py",
+        "guard.judge(site, repository, task, old, new.tree)",
+        "{}",
+        "tests/end_to_end/test_demo.py",
+        "tidy-docs should be escalated",
+    ),
+    "verification after a new merge": (
+        "plan/landing/route.py",
+        "patch.verified != patch.candidate",
+        "not patch.verified",
+        _SIMULATION,
+        "is unverified",
+    ),
+    "sync of the ledger": (
+        "store/ledger.py",
+        "            os.fdatasync(descriptor)\n        except",
+        "        except",
+        "tests/faults/test_power_cuts.py::test_an_answered_command_survives_a_power_cut",
+        "there is no run",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", _BREAKS)
+def test_a_break_is_caught(tmp_path, name):
+    file, sound, broken, tests, complaint = _BREAKS[name]
+    for folder in ("reconciler", "tests"):
+        shutil.copytree(CHECKOUT / folder, tmp_path / folder)
+    shutil.copy(CHECKOUT / "pyproject.toml", tmp_path)
+    source = tmp_path / "reconciler" / file
+    assert source.read_text().count(sound) == 1
+    source.write_text(source.read_text().replace(sound, broken))
+
+    pytest_there = ["env", f"PYTHONPATH={tmp_path}", sys.executable, "-m", "pytest", f"--basetemp={tmp_path}/scratch"]
+    done = subprocess.run([*pytest_there, "-x", "--tb=short", tests], cwd=tmp_path, capture_output=True, text=True)
+
+    assert done.returncode == pytest.ExitCode.TESTS_FAILED, done.stdout
+    assert complaint in done.stdout

@@ -1,0 +1,96 @@
+"""Random settings, pipelines and commands."""
+
+from functools import cache
+
+import msgspec
+
+from reconciler.plan.decisions import Cancel, Decide, Pause, Retry
+from reconciler.plan.starting import Dispatch, StartRun
+from reconciler.spec.catalog import PipelineFile, Spec
+from reconciler.spec.plain import dump_settings, restore_settings
+from reconciler.spec.settings import Settings
+from reconciler.spec.work import Assignment, Blueprint, GateRule, Review, Scope, StepRule, Work, digest
+
+TEAMS = ("a", "b")
+PROMPT = "Work."
+
+
+@cache
+def _settings(slots, pipelines, daily_tokens, attempts, probed):
+    written = {
+        "teams": {"a": {"command": ["agent"], "slots": slots, "fallback": "b"}, "b": {"command": ["agent"]}},
+        "limits": {
+            "daily_tokens": daily_tokens,
+            "concurrent_pipelines": pipelines,
+            "pipeline_starts_per_day": 3,
+            "attempts_per_step": attempts,
+            "task_tokens": 400,
+        },
+        "repository": {"pr_command": ["open-pr"]} | ({"health_probe": ["probe"]} if probed else {}),
+    }
+    return restore_settings(dump_settings(Settings.model_validate(written)))
+
+
+def _work(chance, kinds=("command", "prompt", "change", "change")):
+    kind = chance.choice(kinds)
+    if kind == "command":
+        return Work(timeout_s=3600, command=("run",))
+    scope = Scope(
+        paths=("src/**",),
+        merge_policy=chance.choice(("auto", "auto", "tiered", "manual", "pr", "none")),
+        ttl_hours=chance.choice((None, None, None, 0.5)),
+    )
+    change = {
+        "scope": scope,
+        "verify": chance.choice(((), (("test",),))),
+        "review": chance.choice((None, None, Review(team=chance.choice(TEAMS), rounds=2))),
+    }
+    estimate = chance.choice((50, 300))
+    return Work(timeout_s=3600, prompt=digest(PROMPT), token_estimate=estimate, **change if kind == "change" else {})
+
+
+def _pipeline(chance):
+    gates = (GateRule(id="check", check=("check",), wait=chance.random() < 0.5), GateRule(id="ok", approval="each_run"))
+    steps = []
+    for number in range(chance.randint(1, 5)):
+        needs = tuple(step.id for step in steps if chance.random() < 0.4)
+        guards = tuple(gate.id for gate in gates if chance.random() < 0.25)
+        steps.append(
+            StepRule(id=f"s{number}", team=chance.choice(TEAMS), work=_work(chance), needs=needs, gates=guards)
+        )
+    blueprint = Blueprint(
+        id="p",
+        version="1",
+        token_budget=chance.choice((500, 5000)),
+        blast_radius=chance.choice(("step", "team", "pipeline")),
+        allowed_teams=TEAMS,
+        params={},
+        gates=gates,
+        steps=tuple(steps),
+        texts={},
+    )
+    frozen = msgspec.Raw(msgspec.json.encode(blueprint))
+    return PipelineFile(file="p.yaml", id="p", version="1", findings=(), frozen=frozen)
+
+
+def random_spec(chance):
+    choices = ((1, 3), (1, 2), (700, 100_000), (1, 2, 3), (False, True))
+    return Spec(_settings(*map(chance.choice, choices)), [_pipeline(chance)])
+
+
+def random_command(chance, known):
+    """Many of these make no sense, and must be refused."""
+    subject, draw = chance.choice(known or ["nothing"]), chance.random()
+    if draw < 0.1 or not known:
+        return StartRun("p", "person")
+    if draw < 0.25:
+        assignment = Assignment(id=f"t{chance.randrange(3)}", work=_work(chance, ("prompt", "change")), text=PROMPT)
+        after = (subject,) if chance.random() < 0.3 else ()
+        return Dispatch((assignment,), chance.choice(TEAMS), "person", queue=True, after=after)
+    if draw < 0.5:
+        return Cancel(subject, "person")
+    if draw < 0.85:
+        return Retry(subject, "person", budget=chance.choice((None, None, 600)))
+    if draw < 0.92:
+        return Decide(subject, "person", approved=False)
+    return Pause("person", paused=chance.random() < 0.4)

@@ -1,0 +1,148 @@
+"""One seeded history: the real planner against the model, first with faults, then without."""
+
+import random
+from collections import Counter
+
+from reconciler.errors import Refused
+from reconciler.plan.decisions import Decide, Pause
+from reconciler.plan.planner import owed, plan
+from reconciler.plan.world import World
+from reconciler.records.kinds import KINDS
+from reconciler.records.pipeline import Gate, Run
+from reconciler.records.questions import Archived, IdInUse
+from reconciler.records.task import Task
+from reconciler.store.entries import decode_entry, encode_entry
+from reconciler.store.store import MemoryStore, entry_for
+from tests.simulation import promises
+from tests.simulation.desires import TEAMS, random_command, random_spec
+from tests.simulation.model_machine import ModelMachine
+
+_CALM_PASSES_MAX = 1500
+
+
+class History:
+    def __init__(self, seed, on_action=None):
+        self.chance = random.Random(seed)
+        self.spec = random_spec(self.chance)
+        self.machine = ModelMachine(self.chance, lambda task: promises.check_start(self, task))
+        self.store = MemoryStore()
+        self.ledger = []
+        self.known = []
+        """The ids that a person has heard of."""
+        self.notices = Counter()
+        self.moves = set()
+        self._on_action = on_action
+
+    def world(self, store=None):
+        store, machine = store or self.store, self.machine
+        commit = store.last_commit + 1
+        return World(self.spec, store.records, self._answer, now=machine.now, uptime=machine.uptime, commit=commit)
+
+    def _answer(self, question):
+        if type(question) is Archived:
+            return self.store.archived(KINDS[question.kind], question.id)
+        if type(question) is IdInUse:
+            return any(self.store.archived(kind, question.key) for kind in (Task, Run))
+        return self.machine.answer(question)
+
+    def _commit(self, decided):
+        if not decided.changes:
+            return
+        self.ledger.append(entry_for(decided.changes, self.store.last_commit + 1, self.machine.now))
+        self.store.apply(self.ledger[-1])
+        for change in decided.changes:
+            before, after = change.before, change.after
+            if change.trigger:
+                self.moves.add((after.kind, before.state, change.trigger))
+            elif before is None and after.kind in ("run", "task", "gate", "step"):
+                self.known.append(after.id)
+            elif before is None and after.kind == "notice":
+                self.notices[after.subject, after.topic] += 1
+            if self._on_action and change.action:
+                self._on_action(change.action)
+        promises.check_commit(self, decided.changes)
+
+    def submit(self, request):
+        try:
+            self._commit(plan(self.world(), [request], controllers=()))
+        except Refused:
+            return False
+        return True
+
+    def _restart(self):
+        """A new process knows only the ledger, and must plan exactly what the old one would have."""
+        restarted = MemoryStore()
+        for entry in self.ledger:
+            restarted.apply(decode_entry(encode_entry(entry).rstrip()))
+        self.machine.receipts.clear()
+        assert plan(self.world(restarted)) == plan(self.world()), "a restart changed the plan"
+        self.store = restarted
+
+    def run_pass(self):
+        world, machine = self.world(), self.machine
+        decided = plan(world)
+        self._commit(decided)
+        effects = [effect for _, effect in owed(world)]
+        if machine.goes_wrong(0.1):  # A crash, after some of the effects.
+            effects = self.chance.sample(effects, self.chance.randint(0, len(effects)))
+        for effect in effects:
+            assert not isinstance(effect, Exception), repr(effect)
+            machine.perform(effect)
+        if machine.goes_wrong(0.1):
+            machine.receipts.clear()
+        return decided, effects
+
+    def _approve(self):
+        asking = [record for kind in (Gate, Task) for record in self.store.records.of(kind, "awaiting_approval")]
+        for record in self.chance.sample(asking, len(asking)):
+            if not self.machine.goes_wrong(0.6) and self.submit(Decide(record.id, "person", True)):
+                tree = isinstance(record, Task) and record.patch.tree
+                self.machine.repository.granted |= {("approval", tree or record.id), ("person", tree)}
+        return bool(asking)
+
+    def _disturb(self):
+        machine, draw = self.machine, self.chance.random()
+        if draw < 0.15 or not self.known:
+            self.submit(random_command(self.chance, self.known))
+        elif draw < 0.20:
+            machine.repository.move_tip()
+        elif draw < 0.25:
+            machine.wait(self.chance.choice((15, 700, 700, 40_000)))
+        elif draw < 0.26:
+            machine.now += self.chance.choice((-3600, 3600))
+        elif draw < 0.28:
+            machine.locked_team = self.chance.choice((None, None, *TEAMS))
+        elif draw < 0.29:
+            machine.reboot()
+            machine.receipts.clear()
+        elif draw < 0.295:
+            self._restart()
+
+    def _settle(self):
+        machine = self.machine
+        machine.faulty, machine.locked_team = False, None
+        self.submit(Pause("person", paused=False))
+        for _ in range(_CALM_PASSES_MAX):
+            decided, effects = self.run_pass()
+            if self._approve() or decided.changes:
+                continue
+            if promises.is_at_rest(self):
+                return
+            # Time passes only as far as the plan asks, so work that nothing would wake is found.
+            at_work = any(not process.hung_at for process in machine.alive.values())
+            if not at_work and not any(effect.key in machine.receipts for effect in effects):
+                assert decided.wakes or effects, "work is left, and nothing will wake it"
+                machine.wait(max(100, min(decided.wakes.values(), default=0) - machine.now))
+            machine.go_on()
+        raise AssertionError("it never settles")
+
+    def play(self):
+        for _ in range(self.chance.randrange(10, 70)):
+            self._disturb()
+            self._approve()
+            self.run_pass()
+            self.machine.go_on()
+            self.machine.wait(2)
+        self._settle()
+        promises.check_end(self)
+        return self

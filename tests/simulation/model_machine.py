@@ -1,0 +1,166 @@
+"""A model of everything outside the planner: agents, jobs, and the files that closeout writes."""
+
+from dataclasses import dataclass
+
+from reconciler.records.attempt import Failure, Report, Sighting
+from reconciler.records.effects import Check, Collect, Drive, EndJob, Mark
+from reconciler.records.exchange import Job, Receipt
+from reconciler.records.landing import Judgement, JudgementOf
+from reconciler.records.questions import AttemptOf, ReceiptOf, TeamLocked
+from reconciler.records.task import Task
+from reconciler.records.usage import Usage
+from tests.simulation.model_repository import ModelRepository
+
+_FAILURES = ("error_crash", "timeout", "usage_limit", "context_limit", "authentication", "malformed_claim")
+
+
+@dataclass
+class Process:
+    task: Task | None = None
+    job: Job | None = None
+    phase: str = "running"
+    failure: Failure | None = None
+    receipt: Receipt | None = None
+    report: Report | None = None
+    tokens: int = 0
+    hung_at: float | None = None
+
+
+class ModelMachine:
+    def __init__(self, chance, on_start):
+        self._chance = chance
+        self._on_start = on_start
+        self.faulty = True
+        self.now = self.uptime = 1_800_000_000.0
+        self.repository = ModelRepository(self.goes_wrong)
+        self.processes = {}
+        self.alive = {}
+        self.receipts = {}
+        """Of quick effects. A crash forgets them."""
+        self.collected = {}
+        self.marked = {}
+        self.locked_team = None
+
+    def goes_wrong(self, share):
+        return self.faulty and self._chance.random() < share
+
+    def wait(self, seconds):
+        self.now += seconds
+        self.uptime += seconds
+
+    def answer(self, question):
+        kind = type(question)
+        if kind is ReceiptOf:
+            process = self.processes.get(question.key)
+            return self.receipts.get(question.key) or (process and process.receipt)
+        if kind is AttemptOf:
+            return self._sighting(self.processes.get(question.key))
+        if kind is TeamLocked:
+            return question.key == self.locked_team
+        if kind is JudgementOf:
+            return self._judgement(question.review)
+        return question.unremarkable
+
+    def _sighting(self, process):
+        if process is None:
+            return Sighting(phase="absent")
+        return Sighting(
+            phase=process.phase,
+            failure=process.failure,
+            report=process.report,
+            reported=process.report is not None,
+            usage=Usage(tokens=process.tokens),
+            life_at=process.hung_at or self.now,
+        )
+
+    def _judgement(self, review):
+        reviewed = self.processes[review.attempt_key]
+        return Judgement(verdict="reject" if reviewed.tokens % 3 == 1 else "approve")
+
+    def perform(self, effect):
+        if effect.key in self.receipts:
+            return
+        if isinstance(effect, Job):
+            process = self.processes.get(effect.key) or self._start(effect.key, Process(job=effect))
+            if process.phase == "lost":
+                self._end(effect.key)
+        elif self._quick(effect):
+            self.receipts[effect.key] = Receipt(value=effect.rehearse())
+
+    def _quick(self, effect):
+        if isinstance(effect, Drive):
+            return self._drive(effect.task, effect.want)
+        if isinstance(effect, EndJob):
+            self._end(effect.job)
+        elif isinstance(effect, Collect):
+            self.collected[effect.task.id, effect.task.closeouts] = effect.task.outcome
+        elif isinstance(effect, Mark):
+            task = effect.collect.task
+            assert (task.id, task.closeouts) in self.collected, f"{task.id} was marked before it was collected"
+            assert (".done" in effect.markers) == (task.outcome == "done")
+            assert self.marked.setdefault((task.id, task.closeouts), task.outcome) == task.outcome
+        return True
+
+    def _start(self, key, process):
+        self.processes[key] = self.alive[key] = process
+        return process
+
+    def _drive(self, task, want):
+        key = (task.stop and task.stop.job) or task.attempt_key
+        if want == "run" and key not in self.processes:
+            twins = [name for name, other in self.alive.items() if other.task and other.task.id == task.id]
+            assert not twins, f"{key} started beside {twins}"
+            self._on_start(task)
+            self._start(key, Process(task=task))
+        elif want in ("stop", "kill") and not self.goes_wrong(0.5):
+            self._end(key, Failure(cause="process_gone"))
+        return want in ("stop", "unschedule")
+
+    def _end(self, key, failure=None):
+        """Ending what has not started takes its claim."""
+        process = self.processes.get(key) or self._start(key, Process())
+        if self.alive.pop(key, None):
+            process.phase, process.failure = "ended", failure
+            process.receipt = process.receipt or Receipt(error="was interrupted", lost=True)
+
+    def go_on(self):
+        """Some of what runs gets further, in any order."""
+        for key, process in list(self.alive.items()):
+            if process.phase == "running" and not process.hung_at and not self.goes_wrong(0.3):
+                self._finish_job(key, process) if process.job else self._work(key, process)
+
+    def _finish_job(self, key, process):
+        job, killed = process.job, self.goes_wrong(0.08)
+        if isinstance(job, Check):
+            receipt = Receipt(error="exit 1") if self.goes_wrong(0.2) else Receipt()
+        elif killed and self.goes_wrong(0.5):
+            receipt = None  # It was killed before it did anything.
+        else:
+            known = type(job) in self.repository.handlers
+            receipt = Receipt(value=self.repository.perform(job) if known else job.rehearse())
+        if killed:
+            process.phase = "lost"
+        else:
+            process.receipt = Receipt(error="took too long") if self.goes_wrong(0.02) else receipt
+            self._end(key)
+
+    def _work(self, key, process):
+        process.tokens += self._chance.randrange(150 if self.faulty else 5) if process.task.work.prompt else 0
+        if self.goes_wrong(0.3):
+            return
+        if self.goes_wrong(0.2):
+            self._end(key, Failure(cause=self._chance.choice(_FAILURES)))
+            return
+        if not self.goes_wrong(0.1):
+            process.report = Report(status="failed" if self.goes_wrong(0.1) else "ok")
+        if self.goes_wrong(0.1):
+            process.hung_at = self.now
+        elif self.goes_wrong(0.1):
+            process.phase = "lost"
+        else:
+            self._end(key)
+
+    def reboot(self):
+        self.uptime = 1.0
+        for process in self.alive.values():
+            process.phase = "lost"
