@@ -4,6 +4,7 @@ from collections import Counter
 
 from reconciler.errors import Refused
 from reconciler.files import read_regular
+from reconciler.git.guard import meaning
 from reconciler.git.views import task_diff
 from reconciler.guards.secrets import redact
 from reconciler.loop.logs import LogReader
@@ -68,6 +69,7 @@ def task_page(reconciler: Reconciler, views: Views, task: Task) -> Json:
         "budget": views.world.find(Budget, task.budget),
         "prompt": redact(_stored(views, task.work.prompt)),
         "report": _report(views, task),
+        "meaning": meaning,
         "files": files,
         "diff_problem": diff_problem,
     }

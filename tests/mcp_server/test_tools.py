@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from tests.support.dashboard import git, make_repository, propose
+from tests.support.project import Project
 from tests.support.real_agents import RealAgent
 from tests.support.workspace import RECONCILE, eventually, step
 
@@ -39,14 +39,13 @@ class Session:
 
 
 @pytest.fixture
-def repository(ws):
-    make_repository(ws, {"src/app.txt": "one\n"})
-    return ws
+def project(ws):
+    return Project(ws, {"src/app.txt": "one\n"})
 
 
-def test_a_coordinator_hands_out_work_and_keeps_its_word(repository):
-    ws, session = repository, Session(repository)
-    assert session.call("status")["teams"]["dev"] == {"agent": "command", "slots": 4}
+def test_a_coordinator_hands_out_work_and_keeps_its_word(ws, project):
+    session = Session(ws)
+    assert session.call("status")["teams"]["dev"] == {"agent": "command", "slots": 12}
 
     started = session.call("dispatch", team="dev", id="greet", text=TASK, followups=["Tell the operator"])
     assert started["id"] == "greet"
@@ -54,7 +53,7 @@ def test_a_coordinator_hands_out_work_and_keeps_its_word(repository):
     ws.spawn("watch", stdout=subprocess.DEVNULL)
     eventually(lambda: session.call("status")["ticking"])
     shown = session.call("show", id="greet", wait_seconds=120)
-    assert (shown["state"], shown["commit"]) == ("done", git(ws, "rev-parse", "main").strip())
+    assert (shown["state"], shown["commit"]) == ("done", project.git("rev-parse", "main"))
     assert session.call("logs", id="greet")["logs"] == [{"source": "greet, attempt 1", "text": "안녕\n"}]
     assert session.call("logs", id="greet", characters=2)["truncated"]
 
@@ -68,8 +67,8 @@ def test_a_coordinator_hands_out_work_and_keeps_its_word(repository):
     assert session.process.returncode == 0
 
 
-def test_it_can_neither_approve_nor_go_without_a_scope(repository):
-    ws, session = repository, Session(repository)
+def test_it_can_neither_approve_nor_go_without_a_scope(ws, project):
+    session = Session(ws)
     tools = {tool["name"]: set(tool["inputSchema"]["properties"]) for tool in session.ask("tools/list")["tools"]}
     assert tools.keys() == {
         *("dispatch", "run", "status", "show", "logs", "plan", "promises", "promise_add", "promise_resolve")
@@ -94,16 +93,16 @@ def test_it_can_neither_approve_nor_go_without_a_scope(repository):
     assert ws.snapshot() == before
 
 
-def test_a_task_cannot_get_around_its_scope_by_handing_out_work(repository):
-    repository.pipeline(step("a"))
-    propose(repository, "narrow", "echo two > src/app.txt")
-    session = Session(repository, RECONCILE_TASK="narrow")
+def test_a_task_cannot_get_around_its_scope_by_handing_out_work(ws, project):
+    ws.pipeline(step("a"))
+    project.run("echo two > src/app.txt", "manual", "narrow")
+    session = Session(ws, RECONCILE_TASK="narrow")
     assert "within a scope" in session.refusal("dispatch", team="dev", id="wide", text=TASK)
     assert "within a scope" in session.refusal("run", pipeline="p")
 
 
-def test_the_real_claude_code_dispatches_a_task(repository, tmp_path):
-    ws, tool = repository, "mcp__reconciler__dispatch"
+def test_the_real_claude_code_dispatches_a_task(ws, project, tmp_path):
+    tool = "mcp__reconciler__dispatch"
     server = {"command": RECONCILE[0], "args": [*RECONCILE[1:], "-C", str(ws.root), "mcp"]}
     config = ws.write("../mcp.json", json.dumps({"mcpServers": {"reconciler": server}}))
     script = [{"tool": [tool, {"team": "dev", "id": "greet", "text": TASK}]}, {"text": "Dispatched."}]
@@ -116,4 +115,4 @@ def test_the_real_claude_code_dispatches_a_task(repository, tmp_path):
     assert not answer.get("is_error"), answer
     assert "greet" in json.dumps(answer["content"])
     ws.settle()
-    assert git(ws, "show", "main:src/hello.txt") == "안녕\n"
+    assert project.git("show", "main:src/hello.txt") == "안녕"

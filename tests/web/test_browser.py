@@ -5,7 +5,8 @@ import subprocess
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.dashboard import chromium, git, make_repository, propose, serve
+from tests.support.dashboard import chromium, serve
+from tests.support.project import Project
 from tests.support.workspace import step, until_exists
 
 expect.set_options(timeout=90_000)
@@ -19,9 +20,13 @@ def browser():
 
 
 @pytest.fixture
-def page(ws, browser):
+def project(ws):
+    return Project(ws, {"src/greeting.txt": "Hello\n"})
+
+
+@pytest.fixture
+def page(ws, project, browser):
     """Signed in, and failing the test if a script throws or the content policy objects."""
-    make_repository(ws, {"src/greeting.txt": "Hello\n"})
     complaints = []
     with browser.new_context() as context:
         context.set_default_timeout(90_000)
@@ -42,12 +47,12 @@ def tab_to(page, control):
     pytest.fail("the keyboard does not reach it")
 
 
-def test_from_a_waiting_approval_through_the_diff_to_a_landed_commit_by_keyboard(ws, page):
+def test_from_a_waiting_approval_through_the_diff_to_a_landed_commit_by_keyboard(ws, project, page):
     expect(page.get_by_role("heading", name="Nothing needs you")).to_be_visible()
     assert page.url.count("/") == 3
     assert page.url.endswith("/")
-    propose(ws, "greet", f"echo 안녕하세요 > src/greeting.txt; echo '{MARKUP}' > 'src/{MARKUP}'", "인사말 번역")
-    before = git(ws, "rev-parse", "main")
+    project.run(f"echo 안녕하세요 > src/greeting.txt; echo '{MARKUP}' > 'src/{MARKUP}'", "manual", "greet")
+    before = project.git("rev-parse", "main")
 
     expect(page.get_by_role("heading", name="1 thing needs you")).to_be_visible()
     tab_to(page, page.get_by_role("link", name="Review the change"))
@@ -55,20 +60,20 @@ def test_from_a_waiting_approval_through_the_diff_to_a_landed_commit_by_keyboard
     expect(page.locator(".diff .remove td")).to_have_text(["-Hello"])
     expect(page.locator(".diff .add td")).to_have_text([f"+{MARKUP}", "+안녕하세요"])
     expect(page.locator(".file .id")).to_have_text([f"src/{MARKUP}", "src/greeting.txt"])
-    assert git(ws, "rev-parse", "main") == before
+    assert project.git("rev-parse", "main") == before
 
     ws.spawn("watch", stdout=subprocess.DEVNULL)
     tab_to(page, page.get_by_role("button", name="Approve"))
     page.keyboard.press("Enter")
     expect(page.get_by_role("status")).to_have_text("Approved greet.")
     expect(page.locator("h1 .state")).to_contain_text("done")
-    expect(page.locator("#terms")).to_contain_text(git(ws, "rev-parse", "main")[:12])
-    assert git(ws, "rev-parse", "main^") == before
-    assert git(ws, "show", "main:src/greeting.txt") == "안녕하세요\n"
+    expect(page.locator("#terms")).to_contain_text(project.git("rev-parse", "main")[:12])
+    assert project.git("rev-parse", "main^") == before
+    assert project.git("show", "main:src/greeting.txt") == "안녕하세요"
 
 
-def test_another_change_never_slips_under_the_approve_button(ws, page):
-    propose(ws, "greet", "echo attempt $RECONCILE_ATTEMPT > src/greeting.txt")
+def test_another_change_never_slips_under_the_approve_button(ws, project, page):
+    project.run("echo attempt $RECONCILE_ATTEMPT > src/greeting.txt", "manual", "greet")
     page.goto(page.url + "tasks/greet")
     page.context.set_offline(True)
     expect(page.get_by_role("alert")).to_contain_text("does not answer")
@@ -84,7 +89,7 @@ def test_another_change_never_slips_under_the_approve_button(ws, page):
     assert ws.state("greet") == "awaiting_approval"
 
 
-def test_updates_leave_a_half_typed_note_alone_and_pages_fit_a_phone(ws, page):
+def test_updates_leave_a_half_typed_note_alone_and_pages_fit_a_phone(ws, project, page):
     page.set_viewport_size({"width": 360, "height": 740})
     ws.pipeline(
         step("a", f"{until_exists('go')}; echo {'w' * 300}"),
@@ -100,7 +105,7 @@ def test_updates_leave_a_half_typed_note_alone_and_pages_fit_a_phone(ws, page):
     page.keyboard.press("Tab")
     page.keyboard.type("아직")
     ws.write("go", "")
-    propose(ws, "greet", f"echo {'w' * 300} > src/greeting.txt")
+    project.run(f"echo {'w' * 300} > src/greeting.txt", "manual", "greet")
     expect(page.get_by_role("heading", name="2 things need you")).to_be_visible()
     page.keyboard.type(" 안 됨")
     page.get_by_role("button", name="Reject gate").click()

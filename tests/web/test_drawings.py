@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from reconciler.web import chart
 from reconciler.web.diffs import LINES_MAX, parse_diff
 from reconciler.web.graph import draw
-from tests.support.dashboard import git, make_repository
+from tests.support.project import Project
 
 
 @given(st.lists(st.sets(st.integers(0, 8), max_size=3), min_size=1, max_size=60))
@@ -55,14 +55,14 @@ def test_a_bar_holds_every_token_and_fits_the_axis(used):
 
 
 def test_a_real_diff_is_split_and_hides_nothing(ws):
-    make_repository(ws, {"a b.txt": "one\n-- two\nthree\n", "old": "same\n" * 9, "gone": "x\n"})
+    project = Project(ws, {"a b.txt": "one\n-- two\nthree\n", "old": "same\n" * 9, "gone": "x\n"})
     ws.write("a b.txt", "one\n++ 둘\rhidden\u202e\nthree\n")
     ws.write('한글 "q"\n.txt', "diff --git a/x b/x")
     ws.write("picture", b"\0\1")
-    git(ws, "mv", "old", "new")
-    git(ws, "rm", "gone")
-    git(ws, "add", ".")
-    files = {file.name: file for file in parse_diff(git(ws, "diff", "--cached"))}
+    project.git("mv", "old", "new")
+    project.git("rm", "gone")
+    project.git("add", ".")
+    files = {file.name: file for file in parse_diff(project.git("diff", "--cached"))}
 
     assert {name: (file.added, file.removed, file.notes) for name, file in files.items()} == {
         "a b.txt": (1, 1, []),

@@ -7,7 +7,7 @@ import re
 import pytest
 
 from reconciler.store import ledger
-from tests.support.dashboard import make_repository, propose
+from tests.support.project import Project
 from tests.support.workspace import eventually, step, until_exists
 
 PAGES = ("/", "/activity", "/permissions", "/tokens", "/plan")
@@ -173,16 +173,16 @@ def test_trouble_is_shown_and_the_server_goes_on(ws, client):
 
 
 def test_scopes_violations_and_reverts_are_on_the_permissions_page(ws, client):
-    make_repository(ws, {"src/app.txt": "one\n"})
+    project = Project(ws, {"src/app.txt": "one\n"})
     ws.configure(repository={"health_probe": ["test", "!", "-e", "src/broken"]})
-    propose(ws, "stray", "echo x > deploy.sh")
-    propose(ws, "harm", "echo x > src/broken", policy="auto")
-    propose(ws, "fine", "echo two > src/app.txt")
+    project.run("echo x > deploy.sh", "manual", "stray")
+    project.run("echo x > src/broken", "auto", "harm")
+    project.run("echo two > src/app.txt", "manual", "fine")
 
     page = client.get("/permissions")
     assert "fine ◆ awaiting approval src/**" in words(page, "permissions")
     assert re.search("harm dev .* revert .* stray dev .*deploy.sh.* violation", words(page, "incidents"))
-    assert "deploy.sh" in words(client.get("/tasks/stray"), "violations")
+    assert "deploy.sh is outside" in words(client.get("/tasks/stray"), "violations")
     assert "+two" in client.get("/tasks/fine/diff").text
 
     assert "Escalation" in words(client.get("/"), "needs")
