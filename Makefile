@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 LOCK := requirements-dev.lock
 
-.PHONY: demo test proof bench lint schemas lock
+.PHONY: demo test proof bench lint schemas diagrams lock
 
 demo: .venv/.product
 	$(BIN)/reconcile demo
@@ -28,6 +28,9 @@ lint: .venv/.development
 
 schemas: .venv/.product
 	$(BIN)/reconcile schema schemas
+
+diagrams: .venv/.development
+	$(BIN)/python -m tests.docs.diagrams
 
 # Needs uv. `make lock UPGRADE=--upgrade` takes the newest versions.
 lock:
