@@ -143,7 +143,7 @@ class Clone:
             shutil.copyfile(self._notes / "index", index)
             # Git keeps whole seconds, so it would read every file of the checkout's last second. With an index
             # that seems newer it reads none, and `_changed_since_checkout` looks at that second instead.
-            os.utime(index, (time.time() + 2,) * 2)
+            os.utime(index, (0, time.time() + 2))
             yield self._repository.objects.using(GIT_INDEX_FILE=index).on_files(self.folder), Path(scratch)
 
     def _touched_now(self) -> set[str]:

@@ -48,8 +48,15 @@ def broken_rule(path: str, paths: Iterable[str], forbidden_paths: Iterable[str])
 
 
 @lru_cache(maxsize=4096)
+def _spelled_out(pattern: str) -> str:
+    """What every path that it matches begins with."""
+    return re.split(r"[*?\[{\\]", pattern)[0]
+
+
 def may_overlap(one: str, other: str) -> bool:
     """Whether some path could match both. It errs toward yes."""
+    if not all(map(str.__eq__, _spelled_out(one), _spelled_out(other))):
+        return False
     from bracex import expand
 
     return any(_paths_meet(a.split("/"), b.split("/")) for a, b in product(expand(_whole(one)), expand(_whole(other))))

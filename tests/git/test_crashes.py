@@ -26,7 +26,13 @@ def _git_that_kills(project, monkeypatch, command):
 
 @pytest.mark.parametrize(
     "command",
-    ["read-tree --reset", "--create-reflog", "read-tree --no-recurse", "reconcile: land", "delete %(refname)"],
+    [
+        "read-tree --reset",
+        "refs/heads/reconcile/t",
+        "read-tree --no-recurse",
+        "reconcile: land",
+        "%(refname) refs/reconcile",
+    ],
 )
 def test_a_job_that_is_killed_lands_once(project, monkeypatch, command):
     killed = _git_that_kills(project, monkeypatch, command)

@@ -51,7 +51,7 @@ def test_what_lands_after_an_approval_is_what_was_checked(project, ws):
 def test_twelve_approvals_in_any_order(project, ws):
     names = [f"t{number}" for number in range(12)]
     files = [project.task_file(name, f"echo {name} > src/{name}.txt", "manual") for name in names]
-    ws.cli("dispatch", *files, "--team", "dev")
+    assert "t1: its scope overlaps that of t0" in ws.cli("dispatch", *files, "--team", "dev").err
     ws.settle()
     order = names[5::-1] + names[7::2] + names[6::2]
 

@@ -69,9 +69,10 @@ def run(args: argparse.Namespace) -> int:
         request = Dispatch(assignments, args.team, user_name(), args.queue, tuple(args.after), tuple(args.followup))
         ids = reconciler.submit(request)
         world = reconciler.look()
-        for task in filter(None, (world.records.get(Task, name) for name in ids)):
+        tasks = [task for name in ids if (task := world.records.get(Task, name))]
+        for index, task in enumerate(tasks):
             write_capabilities(site, task)
-            if warning := overlap_warning(world, task):
+            if warning := overlap_warning(world, task, tasks[:index]):
                 complain(f"warning: {task.id}: {warning}")
         if args.json:
             print_json({"ids": ids})

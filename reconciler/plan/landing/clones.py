@@ -1,5 +1,6 @@
 """A clone's beginning and end. It is on record before it exists, so that every ending removes it."""
 
+from collections.abc import Sequence
 from itertools import islice, product
 
 from reconciler.guards.globs import may_overlap
@@ -15,13 +16,14 @@ from reconciler.records.task import Task
 _OVERLAPS_NAMED = 3
 
 
-def overlap_warning(world: World, task: Task) -> str | None:
-    """Names some tasks at work that may change the same files."""
+def overlap_warning(world: World, task: Task, beside: Sequence[Task] = ()) -> str | None:
+    """Names some tasks, at work or beside it, that may change the same files."""
     own = task.work.scope.paths if task.work.scope else ()
+    tasks = {other.id: other for other in (*world.records.of(Task, *IN_ATTEMPT, *UNMERGED), *beside)} if own else {}
     others = (
         other.id
-        for other in (world.records.of(Task, *IN_ATTEMPT, *UNMERGED) if own else ())
-        if other.id != task.id
+        for other in tasks.values()
+        if other.id not in (task.id, *task.after)
         and other.work.scope
         and any(may_overlap(*pair) for pair in product(own, other.work.scope.paths))
     )
