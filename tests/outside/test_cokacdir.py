@@ -50,6 +50,19 @@ def test_denied_for_too_long_is_not_the_owner(ws, server, clock, version):
     assert ws.events() == ["t.collector_result.json"]
 
 
+def test_a_short_timeout_bounds_the_wait_for_proof(ws, server, clock):
+    server.install(ws, NEW)
+    dispatch(ws, "bot", timeout_minutes=5)
+    ws.tick_until(server.schedules)
+    report(ws, schedule_id=server.move("running"))
+    ws.tick_until(lambda: "NOOP_NOT_READY" in ws.show("t")["reason"])
+
+    clock.advance(301)
+
+    assert ending(ws) == ("quarantined", "not_owner")
+    assert "timeout_minutes" in ws.show("t")["reason"]
+
+
 @both_versions
 def test_a_failed_query_quarantines_whatever_the_exit_code(ws, server, version):
     book(ws, server, version)

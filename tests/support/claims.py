@@ -3,8 +3,8 @@
 import json
 
 
-def dispatch(ws, team, name="t"):
-    ws.cli("dispatch", ws.task_file(name), "--team", team, "--allow-no-scope")
+def dispatch(ws, team, name="t", **terms):
+    ws.cli("dispatch", ws.task_file(name, **terms), "--team", team, "--allow-no-scope")
     ws.tick_until(lambda: ws.state(name) != "starting")
 
 

@@ -74,8 +74,8 @@ def _take_answer(world: World, booking: Booking) -> None:
     history = history_in(receipt)
     started_at = booking.started_at or (world.now if history.answer == "denied" else None)
     proof, finding = None, ""
-    if booking.claimed_at:
-        proof, finding = judge(world, history, booking.schedule_id or "", booking.claimed_at)
+    if booking.claimed_at and (task := _task_of(world, booking)):
+        proof, finding = judge(world, history, booking.schedule_id or "", booking.claimed_at, task.work.timeout_s)
     news = "" if finding == booking.finding else clean(finding)
     history = booking.finished or history
     world.move(booking, "answer", news, history=history, started_at=started_at, proof=proof, finding=finding)

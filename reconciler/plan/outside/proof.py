@@ -1,5 +1,7 @@
 """The second level of owner proof: what a schedule's history says about a report that names it."""
 
+from math import inf
+
 from reconciler.guards.text import duration
 from reconciler.plan.world import World
 from reconciler.records.attempt import Proof
@@ -14,9 +16,11 @@ def history_in(receipt: Receipt) -> History:
     return History(answer="failed", text=receipt.error) if receipt.error else receipt.read(History)
 
 
-def judge(world: World, history: History, schedule_id: str, asking_since: float) -> tuple[Proof, str]:
-    """The proof, and the same in words."""
-    patience_s, schedule = world.settings.pickup.proof_wait_seconds, f"schedule {schedule_id}"
+def judge(
+    world: World, history: History, schedule_id: str, asking_since: float, timeout_s: float = inf
+) -> tuple[Proof, str]:
+    """The proof, and the same in words. The rest of a run cannot take longer than all of it may: `timeout_s`."""
+    patience_s, schedule = min(world.settings.pickup.proof_wait_seconds, timeout_s), f"schedule {schedule_id}"
     if history.answer == "finished":
         verdict, words = "owner", f"the history of {schedule} shows that it is ours"
     elif history.answer == "failed":
@@ -27,7 +31,8 @@ def judge(world: World, history: History, schedule_id: str, asking_since: float)
         verdict, words = "pending", f"NOOP_NOT_READY: {schedule} has no finished run yet"
     else:
         verdict = "not_owner"
-        words = f"{schedule} has no finished run of ours after {duration(patience_s)} (pickup.proof_wait_seconds)"
+        setting = "timeout_minutes" if patience_s == timeout_s else "pickup.proof_wait_seconds"
+        words = f"{schedule} has no finished run of ours after {duration(patience_s)} ({setting})"
     return Proof(
         l1_outcome="named", l2_verdict=verdict, schedule_id=schedule_id, query_ok=verdict != "query_failed"
     ), words
