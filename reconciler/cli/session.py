@@ -11,6 +11,7 @@ from reconciler.loop.health import is_ticking, read_health
 from reconciler.loop.reconciler import Reconciler
 from reconciler.plan.planner import Plan
 from reconciler.plan.requests import Request
+from reconciler.plan.world import World
 from reconciler.records.change import Action
 from reconciler.records.pipeline import Run
 from reconciler.records.task import Task
@@ -51,10 +52,13 @@ def tick_once(reconciler: Reconciler, *, by: str = "command") -> list[Action]:
     return actions
 
 
+def has_open_work(world: World) -> bool:
+    return bool(world.records.count(Run, *Run.table.open) or world.records.count(Task, *Task.table.open))
+
+
 def warn_if_left_alone(reconciler: Reconciler) -> None:
     world = reconciler.look()
-    left = world.records.count(Run, *Run.table.open) + world.records.count(Task, *Task.table.open)
-    if left and not is_ticking(read_health(reconciler.site.layout), world.now):
+    if has_open_work(world) and not is_ticking(read_health(reconciler.site.layout), world.now):
         complain(("Nothing is ticking, so this work goes no further by itself. Run `reconcile watch`.", "yellow"))
 
 

@@ -5,6 +5,7 @@ from reconciler.cli.output import say
 from reconciler.loop.reconciler import Reconciler
 from reconciler.plan.planner import plan
 from reconciler.records.change import Action
+from reconciler.records.outside.pickup import NewResults
 from reconciler.spec.plain import dump_settings, restore_settings
 
 
@@ -16,6 +17,15 @@ def if_switched_on(reconciler: Reconciler) -> list[Action]:
     world.settings = restore_settings(dump_settings(world.settings))
     world.settings.pickup.driver_enabled = True
     return [action for action in plan(world).actions if action.kind == "pickup"]
+
+
+def show_if_no_epoch(reconciler: Reconciler) -> None:
+    world = reconciler.look()
+    if world.settings.pickup.activation_epoch is None and world.ask(NewResults(since=0)).tasks:
+        say(
+            "\nThere are results of tasks that we did not dispatch. With no pickup.activation_epoch they all count as "
+            "old, and pickup.driver_enabled picks up none. Set it, and this preview lists the newer ones."
+        )
 
 
 def show_if_switched_on(actions: list[Action]) -> None:

@@ -94,3 +94,23 @@ def test_a_changed_schema_is_drift(ws):
     ws.write("schemas/pipeline.schema.json", "{}")
 
     assert "pipeline.schema.json" in ws.cli("schema", "--check", ws / "schemas", code=1).err
+
+
+def test_a_rejected_run_has_ended_and_can_be_retried_at_once(ws):
+    ws.pipeline(step("a"), gates=[{"id": "ok", "approval": "each_run"}])
+    ws.cli("run", "p")
+
+    ws.cli("reject", "p-1.ok")
+
+    assert ws.state("p-1") == "failed"
+    ws.cli("retry", "p-1")
+
+
+def test_run_and_watch_say_that_work_is_held(ws):
+    ws.pipeline(step("a"))
+    ws.cli("pause")
+
+    assert "has not started: the workspace is paused" in ws.cli("run", "p").out
+    assert "has not ended" in ws.cli("watch", "--until-idle").err
+    ws.cli("resume")
+    assert "has not ended" not in ws.cli("watch", "--until-idle").err

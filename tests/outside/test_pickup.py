@@ -151,3 +151,12 @@ def test_a_kill_at_any_write_ends_in_one_closeout_and_one_wake(make_workspace, o
     assert (expected["verdict"], expected["--cron"], expected["--sendfile"]) == ("WAKE_BUILT", 1 + ours, 1)
     assert "t.done" in expected["events"]
     assert points > 20
+
+
+def test_a_preview_says_why_nothing_is_picked_up_without_an_epoch(ws):
+    ws.configure(pickup={"driver_enabled": True})
+    assert "activation_epoch" not in ws.cli("--dry-run").out
+
+    ws.write("memory/events/theirs.result.json", '{"status": "ok"}')
+
+    assert "With no pickup.activation_epoch" in ws.cli("--dry-run").out

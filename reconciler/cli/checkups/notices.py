@@ -14,6 +14,8 @@ from reconciler.plan.links import configured_channels
 from reconciler.records.notice import Channel, Notice
 from reconciler.records.workspace import Problem
 
+LINK_KINDS = ("channel", "listener")
+"""The records whose problems are told here."""
 _RETRIED = "Notices are kept and tried again; a changed token, chat_id or api_url is tried by the next tick"
 
 
@@ -45,7 +47,7 @@ def check(reconciler: Reconciler) -> Iterator[Diagnosis]:
             detail = f"{variable(site, name)} comes from this shell, and a timer's ticks will not have it"
             yield Diagnosis(name, "warning", detail, "Put it in a file, and name that file as env_file")
     for problem in world.records.of(Problem):
-        if problem.subject_kind in ("channel", "listener"):
+        if problem.subject_kind in LINK_KINDS:
             unsent = sum(problem.subject in notice.channels for notice in world.records.of(Notice, "queued"))
             detail = problem.reason + (f" ({count(unsent, 'notice')} waiting)" if unsent else "")
             yield Diagnosis(problem.subject, "error", detail, _RETRIED)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from reconciler.cli.checkups import Diagnosis
+from reconciler.cli.checkups.notices import LINK_KINDS
 from reconciler.guards.text import count
 from reconciler.loop.reconciler import Reconciler
 from reconciler.records.workspace import Problem
@@ -15,5 +16,7 @@ def check(reconciler: Reconciler) -> Iterator[Diagnosis]:
     else:
         yield Diagnosis("pipelines", "ok", count(len(files), "valid pipeline"))
     for problem in reconciler.look().records.of(Problem):
+        if problem.subject_kind in LINK_KINDS:
+            continue
         detail = f"{problem.subject_kind} {problem.subject} cannot go on: {problem.reason}"
         yield Diagnosis("state", "warning", detail, "remove that cause; every tick tries again")

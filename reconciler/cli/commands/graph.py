@@ -41,7 +41,12 @@ def _draw_text(blueprint: Blueprint) -> None:
         for step in stage:
             after = ", ".join([*step.needs, *(f"<{name}>" for name in step.gates)])
             rows.append(
-                [(str(number) if step is stage[0] else "", "dim"), (step.id, "bold"), step.team, f"after {after}"]
+                [
+                    (str(number) if step is stage[0] else "", "dim"),
+                    (step.id, "bold"),
+                    step.team,
+                    after and f"after {after}",
+                ]
             )
     say((blueprint.id, "bold"))
     columns(rows, "  ")

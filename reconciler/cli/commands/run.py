@@ -9,7 +9,9 @@ from reconciler.cli.session import open_workspace, tick_once, warn_if_left_alone
 from reconciler.jobs.approvers import user_name
 from reconciler.loop.reconciler import Reconciler
 from reconciler.loop.views import Views
+from reconciler.plan.admission import run_hindrance
 from reconciler.plan.starting import StartRun
+from reconciler.records.pipeline import Run
 
 
 def _param(text: str) -> tuple[str, str]:
@@ -40,10 +42,18 @@ def run(args: argparse.Namespace) -> int:
             succeeded, actions = True, tick_once(reconciler)
             if not args.json:
                 show_actions(list(filter(is_news, actions)))
+                _say_if_held(reconciler, run_id)
             warn_if_left_alone(reconciler)
         if args.json:
             print_json(Views(reconciler).show(run_id))
     return 0 if succeeded else 1
+
+
+def _say_if_held(reconciler: Reconciler, run_id: str) -> None:
+    world = reconciler.look()
+    started = world.records.get(Run, run_id)
+    if started and started.state == "pending" and (reason := run_hindrance(world)):
+        say(f"It has not started: {reason}")
 
 
 def _rehearse(reconciler: Reconciler, request: StartRun, as_json: bool) -> int:

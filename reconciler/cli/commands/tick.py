@@ -5,7 +5,7 @@ import argparse
 from reconciler.cli.diff import show_actions, show_plan
 from reconciler.cli.output import print_json
 from reconciler.cli.session import complainer, open_workspace, tick_once
-from reconciler.cli.switches import if_switched_on, show_if_switched_on
+from reconciler.cli.switches import if_switched_on, show_if_no_epoch, show_if_switched_on
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -22,9 +22,12 @@ def run(args: argparse.Namespace) -> int:
             complainer(reconciler)()
         else:
             actions, held_back = tick_once(reconciler, by="tick"), []
-    if args.json:
-        print_json({"actions": actions} | ({"if_driver_enabled": held_back} if held_back else {}))
-    else:
-        (show_plan if previewing else show_actions)(actions)
-        show_if_switched_on(held_back)
+        if args.json:
+            print_json({"actions": actions} | ({"if_driver_enabled": held_back} if held_back else {}))
+        elif previewing:
+            show_plan(actions)
+            show_if_switched_on(held_back)
+            show_if_no_epoch(reconciler)
+        else:
+            show_actions(actions)
     return 3 if args.check and actions else 0

@@ -3,9 +3,9 @@
 import argparse
 import contextlib
 
-from reconciler.cli.output import print_json
+from reconciler.cli.output import complain, print_json
 from reconciler.cli.progress import narrating
-from reconciler.cli.session import complainer, open_workspace
+from reconciler.cli.session import complainer, has_open_work, open_workspace
 from reconciler.loop import driving
 from reconciler.plan.planner import Plan
 from reconciler.records.change import Action
@@ -28,5 +28,7 @@ def run(args: argparse.Namespace) -> None:
         reconciler.look()
         with contextlib.suppress(KeyboardInterrupt), narrating(reconciler, lambda _: True, quiet=args.json):
             driving.watch(reconciler, note, until_idle=args.until_idle)
+        if has_open_work(reconciler.look()):
+            complain(("Some work has not ended. `reconcile status` says what it waits for.", "yellow"))
     if args.json:
         print_json({"actions": actions})
