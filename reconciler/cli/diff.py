@@ -11,6 +11,10 @@ from reconciler.records.change import Action
 _PASSAGES = (
     "starting",
     "checking",
+    "in_line",
+    "integrating",
+    "publishing",
+    "proposing",
     "shelving",
     "ledgered",
     "collected",

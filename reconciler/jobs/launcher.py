@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
-import contextlib
 import marshal
 import os
 import select
 import sys
 import time
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import msgspec
 
 from reconciler.store.durable import make_folder, write_all
 from reconciler.store.reports import RESULT_BYTES_MAX
 
-if TYPE_CHECKING:
-    import subprocess
-
 LOG_BYTES_MAX = 256 * 1024 * 1024
 _CLAIM_WAIT_S = 10
 _OWN_SCOPE = ["systemd-run", "--user", "--scope", "--quiet", "--collect"]
+_FOR_COMMANDS = ("-S", "-I", str(Path(__file__).with_name("supervisor.py")))
+# The package may be importable only through a path that this process was given.
+_RUNNER = "import sys; sys.path.append(sys.argv[1]); from reconciler.jobs.runner import main; main()"
+_FOR_OWN_JOBS = ("-P", "-u", "-c", _RUNNER, str(Path(__file__).parents[2]))
 
 
 class Launch(msgspec.Struct, frozen=True, kw_only=True):
@@ -33,8 +33,8 @@ class Launch(msgspec.Struct, frozen=True, kw_only=True):
     stderr: str | None = None
     """Default: with stdout."""
     stdin: str | None = None
-    input: bytes | None = None
-    """Given on stdin, without touching the disk."""
+    order: bytes | None = None
+    """For one of our own jobs, in place of `argv`."""
     result: str | None = None
     """A file whose content is kept in the exit record."""
     folders: list[str] = []
@@ -48,11 +48,59 @@ class Launch(msgspec.Struct, frozen=True, kw_only=True):
     result_bytes_max: int = RESULT_BYTES_MAX
 
 
+class _Server:
+    """A Python that forks a supervisor for each launch."""
+
+    def __init__(self, program: tuple[str, ...]) -> None:
+        import subprocess
+
+        # Under a systemd unit, agents leave its cgroup so that they do not share its memory limit.
+        scope = _OWN_SCOPE if os.environ.get("RECONCILE_OWN_SCOPE") else []
+        self.process = subprocess.Popen(
+            [*scope, sys.executable, "-X", "utf8", *program],
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            cwd="/",
+            env={} if program == _FOR_COMMANDS and not scope else None,
+            start_new_session=True,
+        )
+        assert self.process.stdin
+        assert self.process.stdout
+        self._requests, self.bell = self.process.stdin, self.process.stdout
+        self._unclaimed = 0
+
+    def send(self, request: bytes) -> None:
+        write_all(self._requests.fileno(), len(request).to_bytes(4) + request)
+        self._unclaimed += 1
+
+    def hear(self) -> bytes:
+        notes = self.bell.read(65536)
+        self._unclaimed -= notes.count(b"c")
+        if not notes:
+            self.bell.close()
+        return notes
+
+    def close(self) -> None:
+        self._requests.close()
+        while self._unclaimed > 0 and not self.bell.closed and _ringing([self], _CLAIM_WAIT_S):
+            self.hear()
+        self.bell.close()
+        self.process.kill()
+        self.process.wait()
+
+
+def _ringing(servers: Iterable[_Server], timeout_s: float) -> list[_Server]:
+    by_bell, listening = {server.bell.fileno(): server for server in servers if not server.bell.closed}, select.poll()
+    for bell in by_bell:
+        listening.register(bell, select.POLLIN)
+    return [by_bell[bell] for bell, _ in listening.poll(timeout_s * 1000)]
+
+
 class Launcher:
     def __init__(self) -> None:
-        self._server: subprocess.Popen[bytes] | None = None
-        self._requests = self._bell = -1
-        self._unclaimed = 0
+        self._servers: dict[tuple[str, ...], _Server] = {}
         self._sent: dict[Path, float] = {}
 
     def launch(self, path: Path, launch: Launch) -> None:
@@ -65,12 +113,15 @@ class Launcher:
         make_folder(path.parent)
         fields = msgspec.structs.asdict(launch)
         fields |= {"path": str(path), "folders": [os.path.dirname(launch.stdout), *launch.folders]}
-        request = marshal.dumps(fields)
-        if self._server is None or self._server.poll() is not None:
-            self._start_server()
-        write_all(self._requests, len(request).to_bytes(4) + request)
-        self._unclaimed += 1
+        self._server_for(_FOR_OWN_JOBS if launch.order else _FOR_COMMANDS).send(marshal.dumps(fields))
         self._sent[path] = time.monotonic()
+
+    def _server_for(self, program: tuple[str, ...]) -> _Server:
+        if program in self._servers and self._servers[program].process.poll() is not None:
+            self._servers.pop(program).close()
+        if program not in self._servers:
+            self._servers[program] = _Server(program)
+        return self._servers[program]
 
     def wanted(self, path: Path) -> bool:
         """Whether the job is neither claimed nor on its way. Ask this before building a costly launch."""
@@ -79,58 +130,15 @@ class Launcher:
             return False
         return time.monotonic() - self._sent.get(path, -_CLAIM_WAIT_S) >= _CLAIM_WAIT_S
 
-    def _start_server(self) -> None:
-        import subprocess
-
-        self.close()
-        # Under a systemd unit, agents leave its cgroup so that they do not share its memory limit.
-        scope = _OWN_SCOPE if os.environ.get("RECONCILE_OWN_SCOPE") else []
-        (their_input, self._requests), (self._bell, their_output) = os.pipe(), os.pipe()
-        try:
-            self._server = subprocess.Popen(
-                [*scope, sys.executable, "-S", "-I", "-X", "utf8", str(Path(__file__).with_name("supervisor.py"))],
-                stdin=their_input,
-                stdout=their_output,
-                stderr=subprocess.DEVNULL,
-                cwd="/",
-                env=None if scope else {},
-                start_new_session=True,
-            )
-        finally:
-            os.close(their_input)
-            os.close(their_output)
-
     def wait(self, timeout_s: float) -> bool:
         """Sleep until one of our jobs ends, or the time is up. Returns whether one has ended."""
-        deadline = time.monotonic() + timeout_s
-        while (notes := self._listen(max(0, deadline - time.monotonic()))) and b"e" not in notes:
-            pass
+        deadline, ended = time.monotonic() + timeout_s, False
+        while not ended and (ringing := _ringing(self._servers.values(), max(0, deadline - time.monotonic()))):
+            ended = b"e" in b"".join(server.hear() for server in ringing)
         self._sent = {path: at for path, at in self._sent.items() if not os.path.exists(path)}
-        return bool(notes)
-
-    def _listen(self, timeout_s: float) -> bytes:
-        listening = select.poll()
-        if self._bell >= 0:
-            listening.register(self._bell, select.POLLIN)
-        if not listening.poll(timeout_s * 1000):
-            return b""
-        notes = os.read(self._bell, 65536)
-        self._unclaimed -= notes.count(b"c")
-        if not notes:
-            os.close(self._bell)
-            self._bell = -1
-        return notes
+        return ended
 
     def close(self) -> None:
         """Return when every launch has its claim. The jobs go on."""
-        if self._server is None:
-            return
-        os.close(self._requests)
-        while self._unclaimed > 0 and self._bell >= 0 and self._listen(_CLAIM_WAIT_S):
-            pass
-        if self._bell >= 0:
-            os.close(self._bell)
-        with contextlib.suppress(OSError):
-            self._server.kill()
-        self._server.wait()
-        self._server, self._bell, self._unclaimed = None, -1, 0
+        while self._servers:
+            self._servers.popitem()[1].close()

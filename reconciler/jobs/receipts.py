@@ -1,27 +1,27 @@
 """Runs our own slow effects as jobs, and reads their answers."""
 
-import sys
 from pathlib import Path
 
 import msgspec
 
 from reconciler.files import read_tail
+from reconciler.guards.secrets import redact
 from reconciler.guards.text import one_line
 from reconciler.jobs import claims
 from reconciler.jobs.launcher import Launch
 from reconciler.jobs.site import Site
-from reconciler.records.effects import EndJob
+from reconciler.records.effects import Check, EndJob
 from reconciler.records.exchange import Job, Receipt
 from reconciler.records.questions import ReceiptOf
 from reconciler.spec.plain import dump_settings
 
 _ANSWER_BYTES_MAX = 32 * 1024 * 1024
-# The package may be importable only through a path that this process was given.
-_RUNNER = "import sys; sys.path.append(sys.argv[1]); from reconciler.jobs.runner import main; main()"
+_KILLED = (-9, -15)
+"""From outside. After any other signal, such as a crash's, running it again would end in the same way."""
 
 
 class Order(msgspec.Struct):
-    """What a job's process is told on stdin."""
+    """What a job's process is told."""
 
     root: bytes
     settings: str
@@ -43,22 +43,23 @@ def advance_job(site: Site, job: Job) -> str:
     if phase == "lost":
         claims.kill(path)
     elif phase == "absent" and site.launcher.wanted(path):
-        kind = f"{type(job).__module__.removeprefix('reconciler.')}:{type(job).__name__}"
-        order = Order(
-            bytes(site.layout.root), dump_settings(site.settings), kind, msgspec.Raw(msgspec.json.encode(job))
-        )
-        launch = Launch(
-            argv=[sys.executable, "-P", "-X", "utf8", "-c", _RUNNER, str(Path(__file__).parents[2])],
-            cwd=str(site.layout.root),
-            env=site.environment,
-            timeout_s=job.timeout_s,
-            stdout=str(site.layout.log(job.key)),
-            input=msgspec.json.encode(order),
-            result=str(answer_path(site, job.key)),
-            result_bytes_max=_ANSWER_BYTES_MAX,
-        )
-        site.launcher.launch(path, launch)
+        site.launcher.launch(path, site.handle(job) if isinstance(job, Check) else _own_launch(site, job))
     return phase
+
+
+def _own_launch(site: Site, job: Job) -> Launch:
+    kind = f"{type(job).__module__.removeprefix('reconciler.')}:{type(job).__name__}"
+    order = Order(bytes(site.layout.root), dump_settings(site.settings), kind, msgspec.Raw(msgspec.json.encode(job)))
+    return Launch(
+        argv=[],
+        order=msgspec.json.encode(order),
+        cwd=str(site.layout.root),
+        env=site.environment,
+        timeout_s=job.timeout_s,
+        stdout=str(site.layout.log(job.key)),
+        result=str(answer_path(site, job.key)),
+        result_bytes_max=_ANSWER_BYTES_MAX,
+    )
 
 
 def receipt_of(site: Site, question: ReceiptOf) -> Receipt | None:
@@ -67,13 +68,14 @@ def receipt_of(site: Site, question: ReceiptOf) -> Receipt | None:
     ending = claims.probe(site.job(question.key)).ending
     if ending is None:
         return None
-    if ending.code == 0 and ending.result_bytes:
-        return msgspec.json.decode(ending.result_bytes, type=Receipt)
+    if ending.code == 0 and (ending.result_bytes or not ending.limit):
+        return msgspec.json.decode(ending.result_bytes, type=Receipt) if ending.result_bytes else Receipt()
     if ending.limit in ("timeout", "log"):
         return Receipt(error="took too long" if ending.limit == "timeout" else "printed too much")
-    if ending.lost or (ending.code or 0) < 0:
+    if ending.lost or ending.limit or (ending.code or 0) in _KILLED:
         return Receipt(error="was interrupted", lost=True)
-    return Receipt(error=ending.error or one_line(read_tail(site.layout.log(question.key), 300), 300) or "crashed")
+    last_line = one_line(redact(read_tail(site.layout.log(question.key), 1000)).strip().rpartition("\n")[2], 300)
+    return Receipt(error=ending.error or f"exited {ending.code}" + (f": {last_line}" if last_line else ""))
 
 
 def end_job(site: Site, effect: EndJob) -> bool:

@@ -1,8 +1,10 @@
-"""The process in which one of our own jobs runs."""
+"""Runs our own jobs. Each is a fork of one server, so that only the first pays for starting Python and importing."""
 
+import contextlib
 import os
 import sys
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,7 @@ import msgspec
 from reconciler.errors import Refused
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import printable
+from reconciler.jobs import supervisor
 from reconciler.jobs.receipts import Order, answer_path
 from reconciler.jobs.site import Site, resolve
 from reconciler.records.exchange import Job, Receipt
@@ -18,8 +21,19 @@ from reconciler.spec.plain import restore_settings
 
 
 def main() -> None:
-    order = msgspec.json.decode(sys.stdin.buffer.read(), type=Order)
+    supervisor.serve(_body_of)
+
+
+def _body_of(launch: dict[str, Any]) -> Callable[[], None]:
+    order = msgspec.json.decode(launch["order"], type=Order)
     kind: Any = resolve(order.kind)
+    if not kind.background:
+        with contextlib.suppress(ImportError):  # The job meets it again, and answers with it.
+            resolve(kind.handler)
+    return lambda: _run(order, kind)
+
+
+def _run(order: Order, kind: Any) -> None:
     job: Job = msgspec.json.decode(order.job, type=kind)
     site = Site(Path(os.fsdecode(order.root)), restore_settings(order.settings))
     try:

@@ -1,7 +1,8 @@
 """Runs one job to its end, whatever becomes of the reconciler.
 
 This file is started as `python -S -I supervisor.py` and imports only the standard library. It reads launches from
-stdin and forks a supervisor for each, which is several times cheaper than starting a Python for each.
+stdin and forks a supervisor for each, which is several times cheaper than starting a Python for each. `runner.py`
+serves our own jobs in the same way, with a function in place of the command.
 
 A job's file is its claim. The first line says who holds it, and the second, once there is one, how the job ended.
 The supervisor holds a lock on the file for as long as it lives.
@@ -19,7 +20,10 @@ import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
+
+    Body = Callable[[], object]
 
 CLAIMED, ENDED = b"c", b"e"
 """Written to stdout: once for each launch when its claim is settled, and again when its job has ended."""
@@ -105,31 +109,43 @@ def _new_tag() -> int:
     return (ceiling if ceiling > 2**50 else 2**62) - 1 - int.from_bytes(os.urandom(6))
 
 
-def _spawn(launch: "dict[str, Any]") -> int:
+def _spawn(launch: "dict[str, Any]", body: "Body | None", claim_descriptor: int) -> int:
     for folder in launch["folders"]:
         os.makedirs(folder, exist_ok=True)
     os.chdir(launch["cwd"])
     output = os.open(launch["stdout"], os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
     errors = os.open(launch["stderr"], os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666) if launch["stderr"] else output
-    if launch["input"] is None:
-        source = os.open(launch["stdin"] or os.devnull, os.O_RDONLY)
-    else:
-        source = os.memfd_create("input")
-        os.pwrite(source, launch["input"], 0)
+    streams = os.open(launch["stdin"] or os.devnull, os.O_RDONLY), output, errors
+    if body:
+        return os.fork() or _call(body, launch["env"], streams, claim_descriptor)
     os.putenv("PATH", launch["env"].get("PATH", os.defpath))
     return os.posix_spawnp(
         launch["argv"][0],
         launch["argv"],
         launch["env"],
-        file_actions=[
-            (os.POSIX_SPAWN_DUP2, source, 0),
-            (os.POSIX_SPAWN_DUP2, output, 1),
-            (os.POSIX_SPAWN_DUP2, errors, 2),
-        ],
+        file_actions=[(os.POSIX_SPAWN_DUP2, descriptor, number) for number, descriptor in enumerate(streams)],
         setsid=True,
         setsigmask=(),
         setsigdef=(signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP),
     )
+
+
+def _call(body: "Body", env: "dict[str, str]", streams: "tuple[int, ...]", claim_descriptor: int) -> int:
+    """In a fork, set up as a spawned command would be. It never returns."""
+    try:
+        os.close(claim_descriptor)  # The lock must tell of the supervisor alone.
+        os.setsid()
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())
+        for number, descriptor in enumerate(streams):
+            os.dup2(descriptor, number)
+        os.environ.clear()
+        os.environ.update(env)
+        body()
+        os._exit(0)
+    except BaseException as error:
+        print(f"{type(error).__name__}: {error}", file=sys.stderr)
+    finally:
+        os._exit(1)
 
 
 def _reap(child: int, ending: "dict[str, Any]") -> bool:
@@ -208,7 +224,7 @@ def _ring(note: bytes) -> None:
         pass  # Nobody listens any more.
 
 
-def _supervise(launch: "dict[str, Any]", boot: str, libc: "Any") -> None:
+def _supervise(launch: "dict[str, Any]", body: "Body | None", boot: str, libc: "Any") -> None:
     os.setsid()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
@@ -224,7 +240,7 @@ def _supervise(launch: "dict[str, Any]", boot: str, libc: "Any") -> None:
     ending: dict[str, Any] = {}
     libc.prctl(36, 1, 0, 0, 0)  # PR_SET_CHILD_SUBREAPER
     try:
-        child = _spawn(launch)
+        child = _spawn(launch, body, descriptor)
     except (OSError, ValueError) as error:
         ending["error"] = f"it could not be started: {error}"
     else:
@@ -245,7 +261,7 @@ def _supervise(launch: "dict[str, Any]", boot: str, libc: "Any") -> None:
     _ring(ENDED)
 
 
-def _serve() -> None:
+def serve(body_of: "Callable[[dict[str, Any]], Body] | None" = None) -> None:
     import ctypes
 
     libc, boot = ctypes.CDLL(None), boot_id()
@@ -254,13 +270,14 @@ def _serve() -> None:
     os.set_blocking(1, False)
     while size := sys.stdin.buffer.read(4):
         launch = marshal.loads(sys.stdin.buffer.read(int.from_bytes(size))) | {"parent": os.getpid()}
+        body = body_of(launch) if body_of else None
         if os.fork() == 0:
             try:
                 os.dup2(2, 0)
-                _supervise(launch, boot, libc)
+                _supervise(launch, body, boot, libc)
             finally:
                 os._exit(0)
 
 
 if __name__ == "__main__":
-    _serve()
+    serve()

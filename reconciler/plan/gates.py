@@ -15,6 +15,7 @@ from reconciler.records.workspace import Standing
 from reconciler.spec.placeholders import fill
 
 _RECHECK_MAX_S = 60
+_KILLS_MAX = 3
 
 
 def open_gates(world: World, run: Run, names: tuple[str, ...]) -> list[Gate]:
@@ -59,7 +60,7 @@ def _follow_check(world: World, gate: Gate) -> None:
     receipt = world.receipt(gate.job)
     if receipt is None:
         return
-    if receipt.lost:
+    if receipt.lost and gate.checks < _KILLS_MAX:
         _check(world, world.move(gate, "wait", "its check was interrupted"))
     elif receipt.error:
         reason = one_line(clean(f"`{' '.join(gate.rule.check)}` {receipt.error}"), 400)

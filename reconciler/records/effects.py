@@ -20,9 +20,9 @@ class Drive(Effect, frozen=True, kw_only=True):
 
 
 class Check(Job, frozen=True, kw_only=True):
-    """A gate's command. The receipt has an error unless it exits 0."""
+    """A gate's command, which is the job's own process. The receipt has an error unless it exits 0."""
 
-    handler = "executors.checks:check"
+    handler = "executors.checks:launch_of"
     patience_s = 2
     argv: Argv
 

@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import agent_costs, at_rest, beside_peers, dashboard, remote, step_cost
+from tests.benchmarks import agent_costs, at_rest, beside_peers, dashboard, landing, remote, step_cost
 
 BENCHMARKS = {
     benchmark.__name__: benchmark
@@ -21,6 +21,7 @@ BENCHMARKS = {
         at_rest.live,
         at_rest.watching,
         at_rest.endurance,
+        landing.landing,
         dashboard.dashboard,
         remote.remote,
         agent_costs.tool_hook,

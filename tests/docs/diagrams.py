@@ -25,7 +25,9 @@ def current_page():
     changing = {state: row for state, row in LANDING.items() if state != "shelving"}
     working = {state: row for state, row in TASK.rows.items() if state not in changing}
     ending = "Not drawn: a task ends by going to `shelving` if it has a clone, and else to `ledgered`."
-    leaving = "Not drawn: ending, going back to `queued` for another attempt, `stopping`, and running a killed job again."
+    leaving = (
+        "Not drawn: ending, going back to `queued` for another attempt, `stopping`, and running a killed job again."
+    )
     return "".join(
         [
             PAGE.read_text().partition(_MARK)[0] + _MARK,

@@ -27,7 +27,7 @@ def killed_with_its_supervisor(call):
     with contextlib.suppress(OSError):
         while pid not in (1, os.getpid()):
             family.append(pid)
-            if b"supervisor.py" in Path(f"/proc/{pid}/cmdline").read_bytes():
+            if any("/state/jobs/" in os.readlink(link) for link in Path(f"/proc/{pid}/fd").iterdir()):
                 break
             pid = int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[1])
     for pid in reversed(family):

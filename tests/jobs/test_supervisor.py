@@ -70,6 +70,6 @@ def test_a_fifo_in_place_of_the_result_blocks_nothing(ws, job):
 def test_it_imports_only_the_standard_library():
     nodes = list(ast.walk(ast.parse(Path(supervisor.__file__).read_text())))
     imported = {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
-    imported |= {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
+    imported |= {node.module.partition(".")[0] for node in nodes if isinstance(node, ast.ImportFrom)}
 
     assert imported <= sys.stdlib_module_names

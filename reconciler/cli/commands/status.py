@@ -20,7 +20,7 @@ def run(args: argparse.Namespace) -> None:
     if args.json:
         print_json(status)
         return
-    needing = [*status["approvals"], *(task for task in status["tasks"] if task["state"] == "escalated")]
+    needing = [*status["approvals"], *(task for task in status["tasks"] if task["state"] in ("escalated", "blocked"))]
     hidden = [] if args.all else [task["id"] for task in status["tasks"] if task["state"] == "queued"][_QUEUED_SHOWN:]
     left_out = {*hidden, *(item["id"] for item in needing)}
     tasks = [_row(task, task["team"]) for task in status["tasks"] if task["id"] not in left_out]
