@@ -111,8 +111,9 @@ def accept(world: World, task: Task, seen: Sighting) -> None:
 
 def _enforce_limits(world: World, task: Task, seen: Sighting) -> bool:
     expires_at = task.scope_expires_at
-    if not seen.reported and (reason := overspent(world, task)):
-        stop(world, task, Failure(cause="budget", detail=reason), "failed")
+    if (seen.supervised or not seen.reported) and (reason := overspent(world, task)):
+        # One that has reported keeps its report, and spends no more.
+        stop(world, task, Failure(cause="budget", detail=reason), "accept" if seen.reported else "failed")
     elif expires_at and world.due(expires_at):
         stop(world, task, Failure(cause="scope_expired", detail="its ttl_hours have passed"), "escalated")
     elif not (seen.supervised or seen.reported) and world.due(_steady_start(world, task) + task.work.timeout_s):

@@ -49,7 +49,9 @@ def _gate_facts(world: World, gate: Gate) -> dict[str, str]:
     params = {name.removeprefix("params."): value for name, value in run.values.items() if name.startswith("params.")}
     passed = [other.rule.id for other in world.records.of(Gate, "passed", run=run.id) if other.rule.check]
     return {
-        "Lets run": "; ".join(f"{rule.id} ({rule.work.title})" if rule.work.title else rule.id for rule in guarded),
+        "Steps behind it": "; ".join(
+            f"{rule.id} ({rule.work.title})" if rule.work.title else rule.id for rule in guarded
+        ),
         "Params": ", ".join(f"{name}={value}" for name, value in params.items()),
         "Passed": ", ".join(passed),
         "Asked because": f"the gate says approval: {gate.rule.approval}",

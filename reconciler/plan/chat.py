@@ -33,7 +33,7 @@ def _approver_ids(world: World) -> list[int]:
 
 
 def _decide(world: World, update: Update, name: str, *, approved: bool, note: str = "") -> str:
-    by = f"{update.user_name} (Telegram user {update.user_id})".lstrip()
+    by = f"{update.user_name or 'an approver'} (Telegram user {update.user_id})"
     asking, kept = waiting_for_person(world, name), len(world.changes)
     fingerprint = asking and approval_fingerprint(asking)
     try:

@@ -36,7 +36,7 @@ def _complete(world: World, notice: Notice) -> Notice:
 
 def _route(world: World, notice: Notice) -> None:
     notice = _complete(world, notice)
-    if names := notice.channels or configured_channels(world):
+    if notice.topic != "log" and (names := notice.channels or configured_channels(world)):
         world.move(notice, "queue", "", channels=names)
     else:
         world.retire(world.move(notice, "deliver", ""))

@@ -9,11 +9,13 @@ from reconciler.plan.notices import clean, notify
 from reconciler.plan.world import World
 from reconciler.records.effects import Check, EndJob
 from reconciler.records.exchange import Effect
+from reconciler.records.outside.bots import FirstCommitSeen
 from reconciler.records.pipeline import Gate, Run
 from reconciler.records.questions import ApprovalFile
 from reconciler.records.workspace import Standing
 from reconciler.spec.placeholders import fill
 
+_RECHECK_MIN_S = 2
 _RECHECK_MAX_S = 60
 _KILLS_MAX = 3
 
@@ -71,8 +73,10 @@ def _follow_check(world: World, gate: Gate) -> None:
 
 def _check_again(world: World, gate: Gate) -> None:
     waited_s = world.now - gate.created_at
-    delay_s = max(gate.rule.recheck_s, min(_RECHECK_MAX_S, waited_s / 20))
-    if not world.paused and gate.entered < world.commit and world.due(gate.since + delay_s):
+    delay_s = max(gate.rule.recheck_s or _RECHECK_MIN_S, min(_RECHECK_MAX_S, waited_s / 20))
+    # Whoever has just put the cause right, and ticks, expects that tick to look.
+    is_new_tick = not gate.rule.recheck_s and gate.entered <= world.ask(FirstCommitSeen())
+    if not world.paused and gate.entered < world.commit and (is_new_tick or world.due(gate.since + delay_s)):
         _check(world, gate)
 
 

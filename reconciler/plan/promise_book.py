@@ -89,7 +89,7 @@ def spare_foreign_view(world: World, registry: Registry) -> Registry:
         return registry
     backup = f"pending-actions.json.backup-{world.commit}"
     text = (
-        f"Another program wrote memory/pending-actions.json, so it is kept as memory/{backup}. "
+        f"Another program wrote or damaged memory/pending-actions.json, so it is kept as memory/{backup}. "
         "Its entries were not taken over; record those that are still open with `reconcile promise add`"
     )
     notify(world, "warning", "pending-actions.json", text)

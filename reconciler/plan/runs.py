@@ -93,7 +93,7 @@ def _end(world: World, run: Run) -> None:
         return
     elif failed:
         first = failed[0]
-        reason = f"{first.kind} {first.rule.id}: {first.reason}"
+        reason = f"{first.kind} {first.rule.id}: {first.reason.removeprefix('failed: ')}"
         reason += f" (and {len(failed) - 1} more)" if len(failed) > 1 else ""
         world.move(run, "fail", reason)
         notify(world, "failure", run.id, f"Run {run.id} failed at {reason}")

@@ -75,5 +75,6 @@ class Dispatch(Request[list[str]]):
         world.create(task, f"dispatched to team {self.team} by {self.by}")
         announce_waivers(world, task.id, self.by, task.work.waivers)
         if task.work.scope is None:
-            notify(world, "warning", task.id, f"{self.by} dispatched {task.id} with no scope (--allow-no-scope)")
+            text = f"Warning: {self.by} dispatched {task.id} with no scope (--allow-no-scope)"
+            notify(world, "log", task.id, text)
         return task.id

@@ -58,4 +58,9 @@ def _explain_step(world: World, step: Step) -> str:
         return f"waits for {', '.join(needs[:5])}" + (f" and {len(needs) - 5} more" if len(needs) > 5 else "")
     gates = [world.records.need(Gate, f"{step.run}.{name}") for name in step.rule.gates]
     waiting = [_explain_gate(gate) for gate in gates if gate.state not in ("pending", "passed")]
-    return "; ".join(waiting) or "waits for its run's next tick"
+    return "; ".join(waiting) or _explain_start(world, step)
+
+
+def _explain_start(world: World, step: Step) -> str:
+    pending = world.records.need(Run, step.run).state == "pending"
+    return (run_hindrance(world) if pending else None) or "starts with the next tick"

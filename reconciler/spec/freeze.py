@@ -59,5 +59,5 @@ def _freeze_gate(gate: Gate) -> GateRule:
         approval=gate.approval,
         wait=gate.on_fail == "wait",
         timeout_s=gate.timeout_minutes * 60,
-        recheck_s=gate.recheck_seconds,
+        recheck_s=gate.recheck_seconds or 0,
     )

@@ -37,7 +37,7 @@ class Gate(Model):
     check: Command | None = None
     """Passes when this command exits 0."""
     on_fail: Choice[Literal["fail", "wait"]] = "fail"
-    recheck_seconds: Seconds = 2
+    recheck_seconds: Seconds | None = None
     """With `on_fail: wait`, the least time between two checks."""
     timeout_minutes: Span = 10
     approval: Choice[Literal["each_run", "each_version"]] | None = None

@@ -71,6 +71,17 @@ def test_crossing_the_budget_stops_the_agent_for_good_until_it_is_raised(ws):
     assert (ws.state("p-1"), tokens(ws)["used_today"]) == ("succeeded", 3000)
 
 
+def test_an_agent_that_has_reported_does_not_run_on_past_the_budget(ws):
+    report = """echo '{"status": "ok", "tokens": 1500}' > $RECONCILE_RESULT"""
+    agent(ws, f"{report}; while echo more; do sleep 0.1; done")
+    ws.pipeline(asking("a"), token_budget=1000)
+
+    ws.cli("run", "p")
+    ws.tick_until(lambda: ws.state("p-1.a") == "done")
+
+    assert not is_alive(int(ws.lines("pid")[0]))
+
+
 def test_crossing_the_days_limit_stops_every_agent(ws):
     agent(ws, f"{until_exists('go')}; {spending(600)}; {until_exists('never')}")
     ws.configure(limits={"daily_tokens": 1000})

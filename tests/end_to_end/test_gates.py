@@ -17,14 +17,27 @@ def test_a_failed_check_fails_the_run_before_anybody_is_asked(ws):
     assert (ws.lines(), ws.notices("approval"), waiting(ws)) == ([], [], [])
 
 
-def test_a_waiting_check_is_run_again_until_it_passes(ws, clock):
+def test_a_waiting_check_is_run_again_until_it_passes(ws):
     ws.pipeline(step("a"), gates=[{"id": "ready", "check": ["test", "-e", "ready"], "on_fail": "wait"}])
     ws.cli("run", "p")
     ws.settle()
     assert "gate ready" in ws.show("p-1.a")["reason"]
 
     ws.write("ready", "")
-    clock.advance(60)
+    ws.settle()
+    assert ws.state("p-1") == "succeeded"
+
+
+def test_recheck_seconds_holds_for_a_new_tick_too(ws, clock):
+    gate = {"id": "ready", "check": ["test", "-e", "ready"], "on_fail": "wait", "recheck_seconds": 600}
+    ws.pipeline(step("a"), gates=[gate])
+    ws.cli("run", "p")
+    ws.settle()
+    ws.write("ready", "")
+    ws.settle()
+    assert ws.state("p-1") == "running"
+
+    clock.advance(600)
     ws.settle()
     assert ws.state("p-1") == "succeeded"
 

@@ -19,7 +19,7 @@ def asked(ws, api, drain):
 
 
 def test_only_an_approvers_first_press_counts_and_the_message_says_whose(ws, api, drain, asked):
-    for fact in ("p-1.ok", "Lets run: deploy", "version=1.4", "Passed: clean", "approval: each_run"):
+    for fact in ("p-1.ok", "Steps behind it: deploy", "version=1.4", "Passed: clean", "approval: each_run"):
         assert fact in asked["text"]
 
     stranger = api.press(asked, "Approve", user=999)

@@ -234,3 +234,14 @@ def test_a_kill_at_any_write_loses_and_repeats_no_message(make_workspace, api):
 
     assert (len(texts), events) == (1, ["task-1.done", "task-1.done.notified"])
     assert points > 10
+
+
+def test_a_task_with_no_scope_is_logged_and_only_its_end_is_sent(ws, api, drain):
+    api.connect(ws)
+    ws.configure(teams={"agent": {"command": ["true"]}})
+
+    ws.cli("dispatch", ws.task_file("t"), "--team", "agent", "--allow-no-scope", "--wait")
+    drain()
+
+    assert api.texts == ["t (agent) done: it exited 0"]
+    assert "no scope" in ws.notices("log")[0]["text"]
