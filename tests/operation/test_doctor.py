@@ -78,7 +78,7 @@ def test_each_fix_for_the_repository_leads_to_the_next(ws):
     ws.configure(repository={"branch": "main", "remote": "origin"})
     assert "no remote origin" in fix()
     git(ws.root, "remote", "add", "origin", "../origin")
-    assert statuses(ws, "repository") == ["ok"]
+    assert statuses(ws, "repository") == statuses(ws, "git") == ["ok"]
 
 
 @pytest.mark.parametrize(("program", "words"), [("other", "not installed"), ("git", "2.30.2")])

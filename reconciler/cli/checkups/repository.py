@@ -20,6 +20,7 @@ def check(reconciler: Reconciler) -> Iterator[Diagnosis]:
     if tuple(map(int, re.findall(r"\d+", version)[:2])) < _OLDEST:
         yield Diagnosis("git", "error", version, "Install git {}.{} or newer".format(*_OLDEST))
         return
+    yield Diagnosis("git", "ok", version)
     try:
         require_repository(site)
     except Refused as problem:
