@@ -7,3 +7,7 @@ class Refused(Exception):
 
 class Busy(Refused):
     """Another process has held the writer lock for too long."""
+
+
+class Unwritable(Refused):
+    """The disk would not take a commit, so nothing was changed."""

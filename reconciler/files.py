@@ -32,7 +32,7 @@ def open_regular(path: StrPath, *, follow_links: bool = False) -> int:
 
 
 def read_regular(path: StrPath, limit_bytes: int, *, follow_links: bool = False) -> bytes:
-    with open(open_regular(path, follow_links=follow_links), "rb") as file:
+    with open(open_regular(path, follow_links=follow_links), "rb", buffering=0) as file:
         size = os.fstat(file.fileno()).st_size
         if size > limit_bytes:
             raise Unreadable(f"is larger than the limit of {limit_bytes // 1024:,} KiB")

@@ -4,6 +4,7 @@ import contextlib
 import signal
 import sys
 import time
+from collections import deque
 from collections.abc import Callable, Generator, Sequence
 
 from reconciler.cli.diff import is_news
@@ -23,25 +24,30 @@ _EXPLAIN_AFTER_S = 2
 
 
 @contextlib.contextmanager
-def narrating(reconciler: Reconciler, wanted: Callable[[Action], bool], *, quiet: bool = False) -> Generator[None]:
-    store = reconciler.site.store
+def narrating(
+    reconciler: Reconciler, wanted: Callable[[Action], bool], *, quiet: bool = False
+) -> Generator[Callable[[], None]]:
+    """Gives a function that prints the news. A full pipe makes it wait, so it is called without the writer lock."""
+    store, unread = reconciler.site.store, deque[Entry]()
     told = store.last_commit
 
-    def narrate(entry: Entry) -> None:
+    def narrate() -> None:
         nonlocal told
-        for action in entry.actions if entry.commit > told and not quiet else ():
-            if is_news(action) and wanted(action):
-                at, state = time.strftime("%H:%M:%S", time.localtime(entry.at)), styled_state(action.target)
-                say((at, "dim"), "  ", (action.subject, "bold"), "  ", state, "  ", one_line(action.reason, 400))
-        told = max(told, entry.commit)
+        while unread:
+            entry = unread.popleft()
+            for action in entry.actions if entry.commit > told and not quiet else ():
+                if is_news(action) and wanted(action):
+                    at, state = time.strftime("%H:%M:%S", time.localtime(entry.at)), styled_state(action.target)
+                    say((at, "dim"), "  ", (action.subject, "bold"), "  ", state, "  ", one_line(action.reason, 400))
+            told = max(told, entry.commit)
 
-    store.listeners.append(narrate)
+    store.listeners.append(unread.append)
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        yield
+        yield narrate
     finally:
         signal.signal(signal.SIGTERM, previous)
-        store.listeners.remove(narrate)
+        store.listeners.remove(unread.append)
 
 
 @contextlib.contextmanager
@@ -91,7 +97,7 @@ def follow(reconciler: Reconciler, ids: Sequence[str], *, quiet: bool) -> bool:
     parts = tuple(f"{name}." for name in ids)
     try:
         with (
-            narrating(reconciler, lambda action: f"{action.subject}.".startswith(parts), quiet=quiet),
+            narrating(reconciler, lambda action: f"{action.subject}.".startswith(parts), quiet=quiet) as narrate,
             _status_line(quiet) as show,
         ):
 
@@ -101,7 +107,7 @@ def follow(reconciler: Reconciler, ids: Sequence[str], *, quiet: bool) -> bool:
                 follower.explain_a_standstill()
                 return follower.finished()
 
-            driving.watch(reconciler, until=between_passes)
+            driving.watch(reconciler, lambda _: narrate(), until=between_passes, on_trouble=tell)
     except KeyboardInterrupt:
         complain(f"No longer waiting. What is running goes on; `reconcile cancel {ids[0]}` stops it.")
         raise

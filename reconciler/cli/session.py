@@ -22,12 +22,12 @@ def open_workspace(args: argparse.Namespace) -> Reconciler:
     return Reconciler(find_root(args.directory))
 
 
-def complainer(reconciler: Reconciler) -> Callable[[], None]:
-    """A function that prints what has gone wrong since it was last called."""
+def complainer(reconciler: Reconciler) -> Callable[..., None]:
+    """A function that prints what has gone wrong since it was last called, besides any lines that it is given."""
     said: set[str] = set()
 
-    def tell() -> None:
-        now = reconciler.complaints
+    def tell(*more: str) -> None:
+        now = [*reconciler.complaints, *more]
         for line in now:
             if line not in said:
                 complain(line)

@@ -89,7 +89,7 @@ class _Pruning:
                 self._store.checkpoint(close_segment=began is not None and began < self._before)
 
     def _path(self, name: _Name) -> Path:
-        return checkpoints.path_of(self._layout, *name, live=False)
+        return Path(checkpoints.path_of(self._layout, *name, live=False))
 
     def _archive(self) -> Iterator[_Name]:
         for kind in KINDS.values():

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from math import inf
 
-from reconciler.errors import Busy
+from reconciler.errors import Busy, Unwritable
 from reconciler.files import signature
 from reconciler.jobs.events import listing
 from reconciler.loop.health import write_health
@@ -48,6 +48,7 @@ def watch(
     *,
     until_idle: bool = False,
     until: Callable[[], bool] = lambda: False,
+    on_trouble: Callable[[str], object],
 ) -> None:
     """Pass on every exit, file change and deadline. `until` is asked whenever nothing more can be done at once."""
     healthy_at, reached_at = 0.0, None
@@ -55,10 +56,18 @@ def watch(
         while True:
             began, files = time.monotonic(), _signatures(reconciler)
             try:
-                done = reconciler.run_pass()
+                passes = reconciler.run_passes()
             except Busy:
                 continue
-            on_plan(done.plan)
+            except Unwritable as error:  # A full disk may be cleared, and the night should then go on.
+                if until_idle:
+                    raise
+                on_trouble(str(error))
+                _sleep(reconciler, _IDLE_PASS_S)
+                continue
+            for done in passes:
+                on_plan(done.plan)
+            done = passes[-1]
             if began - healthy_at > _HEALTH_EVERY_S:
                 _leave_word(reconciler, "watch")
                 healthy_at = began
@@ -72,13 +81,13 @@ def watch(
             # However many tasks are live, looking at them takes a fraction of the time.
             _sleep(reconciler, max(_next_wake_s(reconciler, done), 2 * (time.monotonic() - began)), files)
     finally:
-        with contextlib.suppress(OSError):
-            _leave_word(reconciler, "command")
+        _leave_word(reconciler, "command")
 
 
 def _leave_word(reconciler: Reconciler, by: str) -> None:
     """For monitors, and for the next tick."""
-    write_health(reconciler, by)
+    with contextlib.suppress(OSError):  # A monitor sees that the file is old.
+        write_health(reconciler, by)
     listing(reconciler.site).save()
 
 

@@ -1,5 +1,6 @@
 """One pass: observe, plan, commit, and perform what is owed."""
 
+import time
 from collections.abc import Generator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ T = TypeVar("T")
 
 _PASS_PATIENCE_S = 3
 _REQUEST_PATIENCE_S = 30
+_LOCK_HELD_S = 0.02
 
 
 @dataclass(frozen=True)
@@ -105,10 +107,23 @@ class Reconciler:
     def run_pass(self, *, checkpoint: bool = False) -> Pass:
         """Raises Busy if another process keeps the lock."""
         with self._writing(_PASS_PATIENCE_S) as world:
-            decided = plan(world)
-            self.site.store.commit(decided.changes, decided.texts, world.now)
-            done = Pass(decided, self._performer.perform(owed(world)))
-            # Checkpoints wait for a quiet moment, when each record needs writing only once.
-            if checkpoint or not done.moved or self.site.store.segment_full:
-                self._performer.checkpoint()
+            return self._pass(world, checkpoint)
+
+    def run_passes(self) -> list[Pass]:
+        """A pass, and those that follow from it at once. Taking the lock costs nearly as much as one of them."""
+        with self._writing(_PASS_PATIENCE_S) as world:
+            ends = time.monotonic() + _LOCK_HELD_S
+            passes = [self._pass(world, checkpoint=False)]
+            while passes[-1].moved and time.monotonic() < ends:
+                self.reload()
+                passes.append(self._pass(self._world(), checkpoint=False))
+        return passes
+
+    def _pass(self, world: World, checkpoint: bool) -> Pass:
+        decided = plan(world)
+        self.site.store.commit(decided.changes, decided.texts, world.now)
+        done = Pass(decided, self._performer.perform(owed(world)))
+        # Checkpoints wait for a quiet moment, when each record needs writing only once.
+        if checkpoint or not done.moved or self.site.store.segment_full:
+            self._performer.checkpoint()
         return done

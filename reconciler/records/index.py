@@ -33,6 +33,9 @@ class Records:
         for records in self._by_id.values():
             yield from records.values()
 
+    def __len__(self) -> int:
+        return sum(map(len, self._by_id.values()))
+
     def get(self, kind: type[R], record_id: str) -> R | None:
         return cast("R | None", self._by_id[kind].get(record_id))
 

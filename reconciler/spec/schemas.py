@@ -1,14 +1,29 @@
 """JSON Schemas for editors and CI, generated from the models."""
 
+import ast
+import inspect
 import json
-from typing import Any
+from itertools import pairwise
+from typing import Any, cast
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
+from reconciler.spec.model import Model
 from reconciler.spec.pipeline import Pipeline
 from reconciler.spec.settings import Settings
 from reconciler.spec.task_file import TaskTerms
+
+
+def _descriptions(model: type) -> dict[str, str]:
+    """The text below each field. pydantic can find it too, but would do so at every start, for 60 ms."""
+    sources = (inspect.getsource(base) for base in reversed(model.__mro__) if issubclass(base, Model))
+    return {
+        ast.unparse(field.target): inspect.cleandoc(ast.literal_eval(below.value))
+        for source in sources
+        for field, below in pairwise(cast(ast.ClassDef, ast.parse(source).body[0]).body)
+        if isinstance(field, ast.AnnAssign) and isinstance(below, ast.Expr)
+    }
 
 
 class _AsPeopleWrite(GenerateJsonSchema):
@@ -19,7 +34,10 @@ class _AsPeopleWrite(GenerateJsonSchema):
         return {"anyOf": [many, many["items"]]}
 
     def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
-        return super().model_schema(schema) | {"patternProperties": {"^x-": {}}}
+        described, descriptions = super().model_schema(schema), _descriptions(schema["cls"])
+        for name in descriptions.keys() & described["properties"].keys():
+            described["properties"][name]["description"] = descriptions[name]
+        return described | {"patternProperties": {"^x-": {}}}
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False

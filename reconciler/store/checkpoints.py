@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from pathlib import Path
 
 import msgspec
 
@@ -16,11 +15,11 @@ from reconciler.store.layout import Layout
 _RECORD_BYTES_MAX = 64 * 1024 * 1024
 
 
-def path_of(layout: Layout, kind: type[Record], record_id: str, *, live: bool) -> Path:
-    return (layout.state if live else layout.archive) / f"{kind.folder}/{record_id}.json"
+def path_of(layout: Layout, kind: type[Record], record_id: str, *, live: bool) -> str:
+    return f"{layout.state if live else layout.archive}/{kind.folder}/{record_id}.json"
 
 
-def _read(path: Path) -> bytes | None:
+def _read(path: str) -> bytes | None:
     try:
         return read_regular(path, _RECORD_BYTES_MAX)
     except FileNotFoundError:
@@ -33,7 +32,8 @@ def write(layout: Layout, record: Record, *, live: bool) -> None:
     path, data = path_of(layout, type(record), record.id, live=live), encode_record(record)
     if _read(path) != data:
         durable.replace(path, data)
-    path_of(layout, type(record), record.id, live=not live).unlink(missing_ok=True)
+    if os.access(other := path_of(layout, type(record), record.id, live=not live), os.F_OK):
+        os.unlink(other)
 
 
 def read_archived(layout: Layout, kind: type[Record], record_id: str) -> Record | None:

@@ -31,14 +31,15 @@ def make_folder(folder: Path) -> None:
         sync_folder(folder.parent)
 
 
-def write_draft(path: Path, data: bytes, *, sync: bool, mode: int = 0o666) -> str:
+def write_draft(path: str | Path, data: bytes, *, sync: bool, mode: int = 0o666) -> str:
     """Write beside `path`, under a hidden name that no other process uses."""
-    draft = f"{path.parent}/.{os.getpid()}.{id(data):x}.draft"
+    folder = os.path.dirname(path) or "."
+    draft = f"{folder}/.{os.getpid()}.{id(data):x}.draft"
     flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW
     try:
         descriptor = os.open(draft, flags, mode)
     except FileNotFoundError:
-        make_folder(path.parent)
+        make_folder(Path(folder))
         descriptor = os.open(draft, flags, mode)
     try:
         write_all(descriptor, data)
@@ -58,7 +59,7 @@ def write_all(descriptor: int, data: bytes) -> None:
         rest = rest[os.write(descriptor, rest) :]
 
 
-def replace(path: Path, data: bytes, *, sync: bool = False, mode: int = 0o666) -> None:
+def replace(path: str | Path, data: bytes, *, sync: bool = False, mode: int = 0o666) -> None:
     """`sync` covers the content. The name is safe once its folder is synced."""
     draft = write_draft(path, data, sync=sync, mode=mode)
     try:

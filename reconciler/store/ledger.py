@@ -9,8 +9,8 @@ from reconciler.store import durable
 from reconciler.store.entries import Entry, decode_entry, encode_entry, is_whole
 from reconciler.store.layout import Layout
 
-SEGMENT_BYTES = 1024 * 1024
-"""A segment is closed when it has grown this much, beyond three times its opening line."""
+SEGMENT_BYTES = 256 * 1024
+"""Every tick reads the newest segment. It is closed at this size, beyond three times what a new one would open with."""
 
 
 class Ledger:
@@ -28,7 +28,7 @@ class Ledger:
         self._read_to = 0
         self._synced_to = 0
         self._lines = 0
-        self._opening_bytes = 0
+        self._bytes_per_record = 0
 
     def close(self) -> None:
         if self._descriptor is not None:
@@ -82,7 +82,7 @@ class Ledger:
 
     def _advance(self, entry: Entry, size: int) -> None:
         if not self._lines:
-            self._first_commit, self._opening_bytes = entry.commit, size
+            self._first_commit, self._bytes_per_record = entry.commit, size // max(1, len(entry.records))
         self.last_commit = entry.commit
         self._read_to += size
         self._lines += 1
@@ -113,17 +113,16 @@ class Ledger:
         try:
             durable.write_all(descriptor, line)
             os.fdatasync(descriptor)
-        except OSError as error:
+        except OSError:
             # After a failed sync the line may look fine and yet never reach the disk.
             with contextlib.suppress(OSError):
                 os.ftruncate(descriptor, self._read_to)
-            raise Refused(f"cannot write {self._layout.ledger}: {error.strerror}. Nothing was changed") from None
+            raise
         self._advance(entry, len(line))
         self._synced_to = self._read_to
 
-    @property
-    def full(self) -> bool:
-        return self._read_to > SEGMENT_BYTES + 3 * self._opening_bytes
+    def is_full(self, live_records: int) -> bool:
+        return self._read_to > SEGMENT_BYTES + 3 * live_records * self._bytes_per_record
 
     def open_segment(self, opening: Entry) -> None:
         layout, line = self._layout, encode_entry(opening)

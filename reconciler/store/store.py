@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar, cast
 
-from reconciler.errors import Busy, Refused
+from reconciler.errors import Busy, Refused, Unwritable
 from reconciler.records.base import FORMAT, Record
 from reconciler.records.change import Change
 from reconciler.records.index import Records
@@ -130,13 +130,16 @@ class Store(MemoryStore):
     def commit(self, changes: Sequence[Change], texts: Mapping[str, str], at: float) -> None:
         if changes:
             entry = entry_for(changes, self.last_commit + 1, at)
-            store_texts(self.layout, texts)
-            self._ledger.append(entry)
+            try:
+                store_texts(self.layout, texts)
+                self._ledger.append(entry)
+            except OSError as error:
+                raise Unwritable(f"cannot write {self.layout.ledger}: {error.strerror}. Nothing was changed") from None
             self.apply(entry)
 
     @property
     def segment_full(self) -> bool:
-        return self._ledger.full
+        return self._ledger.is_full(len(self.records))
 
     def checkpoint(self, *, close_segment: bool = False) -> None:
         """Bring the records' own files up to date, and close the segment if it is full. Needs the lock."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import itertools
 import os
 import signal
 import time
@@ -11,6 +12,7 @@ import pytest
 
 from tests.faults.interception import SYNCS, run_intercepted
 from tests.faults.scenario import EXPECTED, SHARES, Scenario, points
+from tests.support.workspace import step
 
 
 def io_error(call):
@@ -81,3 +83,17 @@ def test_the_work_gets_done_once(make_workspace, clock, fault, share):
             scenario.check_answered_commands()
             recover(scenario, clock)
             assert scenario.results() == EXPECTED
+
+
+def test_a_wait_outlasts_a_full_disk(ws):
+    ws.pipeline(step("a"))
+    ledger_syncs = itertools.count(1)
+
+    def refuse_the_third_commit(call):
+        return errno.ENOSPC if call.path.endswith("ledger.jsonl") and next(ledger_syncs) == 3 else None
+
+    def wait_for_a_run():
+        assert "No space left on device" in ws.cli("run", "p", "--wait").err
+
+    assert run_intercepted(wait_for_a_run, SYNCS, refuse_the_third_commit) == 0
+    assert ws.lines() == ["a"]

@@ -7,7 +7,7 @@ import argparse
 from pathlib import Path
 
 from reconciler.cli.output import complain, print_json, say, styled_state
-from reconciler.cli.session import tick_once, warn_if_left_alone
+from reconciler.cli.session import complainer, tick_once, warn_if_left_alone
 from reconciler.errors import Refused
 from reconciler.files import Unreadable, read_regular
 from reconciler.git.views import task_violations
@@ -73,7 +73,7 @@ def _follow(reconciler: Reconciler, reported: Task) -> None:
 
     tick_once(reconciler)
     if not is_decided():
-        driving.watch(reconciler, until=is_decided)
+        driving.watch(reconciler, until=is_decided, on_trouble=complainer(reconciler))
 
 
 def _refusal(task: Task, attempt: int) -> str | None:

@@ -19,15 +19,16 @@ def run(args: argparse.Namespace) -> None:
     actions: list[Action] = []
     with open_workspace(args) as reconciler:
         tell = complainer(reconciler)
-
-        def note(plan: Plan) -> None:
-            if args.json:
-                actions.extend(plan.actions)
-            tell()
-
         reconciler.look()
-        with contextlib.suppress(KeyboardInterrupt), narrating(reconciler, lambda _: True, quiet=args.json):
-            driving.watch(reconciler, note, until_idle=args.until_idle)
+        with contextlib.suppress(KeyboardInterrupt), narrating(reconciler, lambda _: True, quiet=args.json) as narrate:
+
+            def note(plan: Plan) -> None:
+                if args.json:
+                    actions.extend(plan.actions)
+                narrate()
+                tell()
+
+            driving.watch(reconciler, note, until_idle=args.until_idle, on_trouble=tell)
         if has_open_work(reconciler.look()):
             complain(("Some work has not ended. `reconcile status` says what it waits for.", "yellow"))
     if args.json:
