@@ -21,7 +21,7 @@ from reconciler.records.workspace import Rest
 _LOOK_EVERY_S = 0.05
 _HANDOVER = (
     "Attempt {attempt} ran out of context. What it had written is still in place: look at the files first "
-    "(in a repository, `git status` and `git diff`), and carry on from there. Its last words were:\n\n{message}"
+    "(in a repository, `git status` and `git diff`), and carry on from there."
 )
 
 
@@ -119,7 +119,8 @@ def _close(world: World, task: Task) -> None:
     if cure == "requeue":
         _rest_team(world, task, failure)
     elif cure == "retry":
-        handover = _HANDOVER.format(attempt=task.attempt, message=seen.message[-2000:])
+        handover = _HANDOVER.format(attempt=task.attempt)
+        handover += f" Its last words were:\n\n{seen.message[-2000:]}" if seen.message else ""
         task = try_again(world, task, failure, handover if failure.cause == "context_limit" else "")
         if stop.death and task.state == "queued":
             topic = "timeout" if failure.cause == "timeout" else "death"
