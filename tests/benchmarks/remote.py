@@ -9,6 +9,7 @@ from pathlib import Path
 
 from reconciler.jobs import claims
 from reconciler.loop.reconciler import Reconciler
+from reconciler.records.pipeline import Step
 from reconciler.records.task import Task
 from tests.benchmarks.measuring import RECONCILE, Figure, interleaved, timed
 from tests.support.temporal import MISSING, PROGRAM, Server, Worker
@@ -42,7 +43,9 @@ def remote(new_folder):
             worker.ready()
         ws = Workspace(folder / "workspace")
         started.callback(ws.end_processes)
-        ws.configure(teams={"farm": {"task_queue": "farm", "slots": count}}, temporal={"address": server.address})
+        # The server and all the steps compete for this machine's cores, which can hold heartbeats up for long.
+        temporal = {"address": server.address, "heartbeat_timeout_seconds": 90}
+        ws.configure(teams={"farm": {"task_queue": "farm", "slots": count}}, temporal=temporal)
         ws.pipeline(*({"id": f"s{n}", "target_team": "farm", "run": ["sh", "-c", _STEP]} for n in range(count)))
         yield from _measure(ws, count)
 
@@ -55,7 +58,10 @@ def _measure(ws, count):
         def all_at_work():
             time.sleep(0.5)
             reconciler.run_pass()
-            running = reconciler.look().records.of(Task, "running")
+            records = reconciler.look().records
+            if failed := records.of(Step, "failed"):
+                raise SystemExit(f"{failed[0].id} failed: {failed[0].reason}")
+            running = records.of(Task, "running")
             return sum(task.attempts[-1].usage.tokens > 0 for task in running) == count
 
         eventually(all_at_work, timeout_s=900)
