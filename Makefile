@@ -8,11 +8,11 @@ demo: .venv/.product
 	$(BIN)/reconcile demo
 
 test: .venv/.development
-	$(BIN)/pytest -q -n 3 --dist worksteal
+	$(BIN)/pytest -q -n 4 --dist worksteal
 
-# The fault tests at every point, where `test` takes a sample.
+# The same tests, with each fault at every point, where `test` takes a sample.
 proof: .venv/.development
-	TEST_THOROUGH=1 $(BIN)/pytest -q -n 3 --timeout 0 tests/faults tests/simulation
+	TEST_THOROUGH=1 $(BIN)/pytest -q -n 4 --dist worksteal --timeout 0
 
 # `make bench ONLY="idle hooks"` runs some of them.
 bench: .venv/.development .venv-peers/.installed

@@ -86,6 +86,7 @@ class Patch(Value, frozen=True, kw_only=True):
     unhealthy: str | None = None
     """How the health probe failed."""
     revert: str | None = None
+    failed_shelvings: int = 0
     earlier: tuple[str, ...] = ()
     """What it landed and reverted before it was retried."""
 

@@ -1,13 +1,10 @@
 """A night in small: gates, an agent, verification, an approval, a landing, a dependent step, a relay and notices."""
 
-import os
-
 from tests.support.bot_api import BotApi
 from tests.support.cokacdir import Server
-from tests.support.crashing import outcome
+from tests.support.crashing import THOROUGH, outcome
 from tests.support.project import Project
 
-THOROUGH = bool(os.environ.get("TEST_THOROUGH"))
 SHARES = range(3 if THOROUGH else 1)
 _NOTE_START = 'echo "$RECONCILE_TASK $RECONCILE_ATTEMPT" >> "$0/starts"'
 _REPORT = (

@@ -58,6 +58,13 @@ def disturb(scenario, fault, point):
     return syncs
 
 
+def sync_count(make_workspace, known=[]):  # noqa: B006 - it is counted once for all tests
+    if not known:
+        with Scenario(make_workspace("calm")) as calm:
+            known.append(disturb(calm, io_error, point=-1))
+    return known[0]
+
+
 def recover(scenario, clock):
     """What gave up has said so, and a person retries it."""
     ws = scenario.ws
@@ -74,10 +81,7 @@ def recover(scenario, clock):
 @pytest.mark.parametrize("share", SHARES)
 @pytest.mark.parametrize("fault", [io_error, full_disk, killed, killed_with_its_supervisor])
 def test_the_work_gets_done_once(make_workspace, clock, fault, share):
-    with Scenario(make_workspace("calm")) as calm:
-        count = disturb(calm, fault, point=-1)
-
-    for point in points(count, share, sample=2):
+    for point in points(sync_count(make_workspace), share, sample=2):
         with Scenario(make_workspace(f"struck-at-{point}")) as scenario:
             disturb(scenario, fault, point)
             scenario.check_answered_commands()

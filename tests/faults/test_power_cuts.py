@@ -8,7 +8,8 @@ import pytest
 from reconciler.jobs import claims
 from tests.faults.disk import LOSSES, Cut, Disk
 from tests.faults.interception import SYNCS, run_intercepted
-from tests.faults.scenario import EXPECTED, SHARES, THOROUGH, Scenario, points
+from tests.faults.scenario import EXPECTED, SHARES, Scenario, points
+from tests.support.crashing import THOROUGH
 from tests.support.workspace import step
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from tests.faults.scenario import THOROUGH
 from tests.simulation.history import History
+from tests.support.crashing import THOROUGH
 
 _SEEDS = 1500 if THOROUGH else 100
 

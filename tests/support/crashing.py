@@ -5,6 +5,9 @@ import multiprocessing
 import os
 import signal
 
+THOROUGH = bool(os.environ.get("TEST_THOROUGH"))
+"""Set by `make proof`. Without it, the long sweeps take a sample of their points."""
+
 _POINTS = ("write", "fsync", "fdatasync", "replace", "rename", "link", "unlink", "ftruncate")
 
 
@@ -67,7 +70,7 @@ def sweep(make_workspace, arrange, drive, *, measure=outcome, share=0, shares=1)
     arrange(calm)
     drive(calm)
     expected = measure(calm)
-    for point in range(share, 10_000, shares):
+    for point in range(share, 10_000, shares if THOROUGH else 3 * shares + 1):
         ws = make_workspace(f"killed-at-{point}")
         arrange(ws)
         killed = killed_at(point, lambda ws=ws: drive(ws))

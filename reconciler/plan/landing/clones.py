@@ -4,16 +4,18 @@ from collections.abc import Sequence
 from itertools import islice, product
 
 from reconciler.guards.globs import may_overlap
+from reconciler.guards.text import one_line
 from reconciler.machines.landing import UNMERGED
 from reconciler.machines.task import IN_ATTEMPT
 from reconciler.plan.controller import Controller
 from reconciler.plan.landing.stages import amend_patch
-from reconciler.plan.notices import notify
+from reconciler.plan.notices import clean, notify
 from reconciler.plan.world import World
 from reconciler.records.landing import Progress, Shelve, patch_of
 from reconciler.records.task import Task
 
 _OVERLAPS_NAMED = 3
+_SHELVINGS_REPEATED = 3
 
 
 def overlap_warning(world: World, task: Task, beside: Sequence[Task] = ()) -> str | None:
@@ -48,6 +50,12 @@ def _shelve(world: World, task: Task) -> None:
         return
     if receipt.lost:
         world.move(task, "again", "putting its clone away was interrupted")
+        return
+    failed = patch_of(task).failed_shelvings
+    if receipt.error and failed < _SHELVINGS_REPEATED:
+        if world.due(task.since + 2**failed, "hold"):
+            task = amend_patch(world, task, failed_shelvings=failed + 1)
+            world.move(task, "again", one_line(clean(f"putting its clone away failed: {receipt.error}")))
         return
     progress = receipt.read(Progress) if receipt.value else Progress(patch=patch_of(task), refusal=receipt.error)
     patch, verdict = progress.patch, task.verdict
