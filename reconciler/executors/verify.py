@@ -54,6 +54,7 @@ def run_commands(
                     stdout=output,
                     stderr=output,
                     timeout=limit_s,
+                    start_new_session=True,  # A script's `trap 'kill 0' EXIT` must not end this job.
                 )
                 ending = code and f"exited {code}"
             except subprocess.TimeoutExpired:

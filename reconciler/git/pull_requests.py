@@ -43,7 +43,11 @@ def propose(site: Site, job: Propose) -> Progress:
     argv = [fill(word, values) for word in command]
     try:
         code = subprocess.call(
-            argv, cwd=site.layout.repository, env=without_our_secrets(site), stdin=subprocess.DEVNULL
+            argv,
+            cwd=site.layout.repository,
+            env=without_our_secrets(site),
+            stdin=subprocess.DEVNULL,
+            start_new_session=True,
         )
     except OSError as error:
         raise Refused(f"pr_command could not be started: {error}") from None

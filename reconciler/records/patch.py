@@ -73,6 +73,8 @@ class Patch(Value, frozen=True, kw_only=True):
     approver: str | None = None
 
     obstacle: Obstacle | None = None
+    interruptions: int = 0
+    """How many of its jobs were killed since it was last checked, verified or landed."""
     published: str | None = None
     """The commit that was pushed for a pull request."""
     proposed: bool = False

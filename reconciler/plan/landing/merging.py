@@ -33,7 +33,7 @@ def _checked(world: World, task: Task) -> None:
     if is_called_off(world, task):
         call_off(world, task)
     elif diffstat and diffstat.files:
-        line_up(world, amend_patch(world, task, obstacle=None), f"{diffstat} within its scope")
+        line_up(world, amend_patch(world, task, obstacle=None, interruptions=0), f"{diffstat} within its scope")
     elif task.work.prompt and scope_of(task).paths and not task.work.allow_empty:
         try_again(world, task, Failure(cause="no_change", detail="it changed nothing, and allow_empty is not set"))
     else:
@@ -62,7 +62,7 @@ def _verification(world: World, task: Task) -> Verify:
 
 
 def _verified(world: World, task: Task) -> None:
-    advance(world, amend_patch(world, task, verified=patch_of(task).candidate))
+    advance(world, amend_patch(world, task, verified=patch_of(task).candidate, interruptions=0))
 
 
 def _landed(world: World, task: Task) -> None:
@@ -70,7 +70,7 @@ def _landed(world: World, task: Task) -> None:
     if not patch_of(task).commit:
         world.move(task, "integrate", f"{repository.branch} has moved, so it is merged and checked again")
         return
-    task = amend_patch(world, task, branch=repository.branch, obstacle=None)
+    task = amend_patch(world, task, branch=repository.branch, obstacle=None, interruptions=0)
     if repository.health_probe:
         world.move(task, "probe", "it has landed; run the health probe")
     else:

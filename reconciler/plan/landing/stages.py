@@ -15,6 +15,7 @@ from reconciler.records.patch import Obstacle
 from reconciler.records.task import Task
 
 _NO_USE_WAITING = ("checking", "verifying")  # An error here comes from the work itself, or from the set-up.
+_INTERRUPTIONS_MAX = 10
 
 
 def amend_patch(world: World, task: Task, **fields: Any) -> Task:
@@ -52,13 +53,26 @@ def follow(world: World, task: Task, then: Callable[[World, Task], object]) -> N
         if task.cancelled_by and can(task, "stop"):
             stop(world, task, cancellation(task), "cancelled", job=task.key)
     elif receipt.lost:
-        world.move(task, "again", "its job was interrupted")
+        _interrupted(world, task)
     elif receipt.error and can(task, "block") and task.state not in _NO_USE_WAITING:
         _block(world, task, Obstacle(text=f"{task.state}: {receipt.error}"))
     elif receipt.error:
         finish(world, task, "escalated", f"{task.state}: {receipt.error}")
     else:
         _take(world, task, receipt.read(Progress), then)
+
+
+def _interrupted(world: World, task: Task) -> None:
+    """A job that is killed every time must not keep the turn from the others, with nobody told."""
+    times = patch_of(task).interruptions + 1
+    task = amend_patch(world, task, interruptions=times)
+    problem = f"{task.state}: its job was killed {times} times; see whether it runs out of memory"
+    if times < _INTERRUPTIONS_MAX:
+        world.move(task, "again", "its job was interrupted")
+    elif can(task, "block"):
+        _block(world, task, Obstacle(text=problem))
+    else:
+        finish(world, task, "escalated", problem)
 
 
 def _take(world: World, task: Task, progress: Progress, then: Callable[[World, Task], object]) -> None:
