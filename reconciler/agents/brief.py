@@ -27,6 +27,8 @@ class Brief(Value, frozen=True, kw_only=True):
     model: str | None = None
     args: Argv = ()
     prompted: bool = False
+    reviews: bool = False
+    """It judges another task's change."""
     env: tuple[str, ...] = ()
     """The names of the team's variables."""
     scope: Scope | None = None
@@ -67,6 +69,7 @@ def brief_of(site: Site, task: Task) -> Brief:
         model=team.model,
         args=tuple(team.args) if work.prompt else (),
         prompted=bool(work.prompt),
+        reviews=bool(task.parent),
         env=tuple(team.env),
         scope=work.scope,
         sandbox=team.sandbox if work.scope else "off",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,10 +12,28 @@ from reconciler.agents.brief import Brief, Places
 from reconciler.agents.dialects import dialect_of
 from reconciler.agents.environment import only_allowed
 from reconciler.jobs.launcher import Launch
+from reconciler.spec.work import Argv
 from reconciler.store import durable
 
 if TYPE_CHECKING:
     from reconciler.agents.sandbox import Walls
+
+_INTERPRETER = r"(?:ba|da|z)?sh|python[\d.]*|node|ruby|perl"
+
+
+def located(command: Argv, root: Path) -> Argv:
+    """A team's program, or its interpreter's script, is the workspace's file where there is one.
+
+    A clone may lack it, or hold a version that the agent under review has written.
+    """
+    words = list(command)
+    places = [0] if words and "/" in words[0] else []
+    if words and re.fullmatch(_INTERPRETER, os.path.basename(words[0])):
+        places += [index for index, word in enumerate(words) if index and not word.startswith("-")][:1]
+    for index in places:
+        if os.path.isfile(root / words[index]):
+            words[index] = str(root / words[index])
+    return tuple(words)
 
 
 def build_launch(brief: Brief, places: Places, environment: Mapping[str, str], walls: Walls | None = None) -> Launch:

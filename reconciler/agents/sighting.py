@@ -21,6 +21,7 @@ from reconciler.store.reports import RESULT_BYTES_MAX, parse_report
 # How the sandbox, a shell or a CLI's own handler passes on that a process was killed.
 _KILLED = {128 + signal.SIGKILL: signal.SIGKILL, 128 + signal.SIGTERM: signal.SIGTERM}
 _LAST_WORDS_S = 30
+_REJECTION_CHARACTERS_MAX = 8000
 
 
 def sight(brief: Brief, places: Places, job: Path, environment: Mapping[str, str]) -> Sighting:
@@ -39,7 +40,8 @@ def sight(brief: Brief, places: Places, job: Path, environment: Mapping[str, str
     reported = not reading.failure and (reading.finished or filed)
     failure = reading.failure
     if ending and not failure:
-        failure = _exit_failure(brief, places, ending, reported)
+        rejection = _rejection(brief, ending, report, reading.message) if brief.reviews else None
+        failure = rejection or _exit_failure(brief, places, ending, reported)
         if stream and not (failure or reported):
             failure = Failure(cause="error_crash", detail=f"it exited 0 with no closing event of {brief.agent}'s")
     running_s = time.monotonic() - status.holder.uptime if status.holder and running else 0
@@ -80,6 +82,15 @@ def _report(places: Places, ending: claims.Ending | None) -> Report | None:
     except (FileNotFoundError, Unreadable):
         return None
     return None if report.malformed else report  # It may be half written.
+
+
+def _rejection(brief: Brief, ending: claims.Ending, report: Report | None, message: str) -> Failure | None:
+    """A reviewer's no, with all its words. A plain command may say it as a linter does: findings, and exit 1."""
+    found_fault = brief.agent == "command" and ending.code == 1 and message.strip()
+    if not (found_fault or (report and report.status == "failed")):
+        return None
+    words = (report.summary if report else "", redact(message)[-_REJECTION_CHARACTERS_MAX:].strip())
+    return Failure(cause="reported_failure", detail="\n\n".join(filter(None, words)))
 
 
 def _exit_failure(brief: Brief, places: Places, ending: claims.Ending, reported: bool) -> Failure | None:

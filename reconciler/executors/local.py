@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from reconciler.agents.brief import Brief, Places, brief_of
 from reconciler.agents.environment import without_our_secrets
-from reconciler.agents.launch import build_launch
+from reconciler.agents.launch import build_launch, located
 from reconciler.agents.sighting import sight
 from reconciler.executors.activity import latest_life, workdir_of
 from reconciler.executors.own_job import end_process
@@ -26,6 +26,8 @@ def drive(site: Site, task: Task, want: Want) -> bool:
 
 def _launch(site: Site, task: Task) -> Launch:
     brief, walls = brief_of(site, task), None
+    if not task.work.command:
+        brief = replace(brief, command=located(brief.command, site.layout.root))
     if brief.sandbox != "off":
         from reconciler.agents import sandbox
 
@@ -42,6 +44,7 @@ def observe(site: Site, task: Task) -> Sighting:
         grace_s=site.settings.watchdog.stop_grace_seconds,
         agent=task.attempts[-1].agent if task.work.prompt else "command",
         prompted=bool(task.work.prompt),
+        reviews=bool(task.parent),
     )
     environment = {} if brief.agent == "command" else site.environment
     seen = sight(brief, _places(site, task), site.job(task.attempt_key), environment)

@@ -9,10 +9,11 @@ from reconciler.store.texts import load_text
 
 _REVIEW_CHARACTERS_MAX = 20_000
 _VERDICT = re.compile(
-    r"^[\s*_#>`-]{0,12}(?:final )?verdict[\s*_`]{0,6}:[\s*_`]{0,6}"
+    r'^[\s*_#>`"{-]{0,12}(?:final )?verdict[\s*_`"]{0,6}:[\s*_`"]{0,6}'
     r"(approve|reject|request[ _]changes|changes[ _]requested)",
     re.IGNORECASE | re.MULTILINE,
 )
+_OPENS_WITH_NO = re.compile(r"\W{0,12}(?:reject(?:ed)?|request[ _]changes|changes[ _]requested)\b", re.IGNORECASE)
 
 
 def obstacle_moved(site: Site, question: ObstacleMoved) -> bool:
@@ -25,10 +26,10 @@ def judgement_of(site: Site, question: JudgementOf) -> Judgement:
     summary = review.report.summary if review.report else ""
     text = (message if summary in message else f"{summary}\n\n{message}".strip())[-_REVIEW_CHARACTERS_MAX:]
     said = [word.lower() == "approve" for word in _VERDICT.findall(text)]
-    if said and not any(said):
+    if not any(said) and (said or _OPENS_WITH_NO.match(summary) or _OPENS_WITH_NO.match(message)):
         return Judgement(verdict="reject", text=text)
     if said:
-        # Both lines at once are an echo of the prompt, or of something that the author planted.
+        # Both lines at once may be an echo of something that the author planted.
         return Judgement(verdict="approve" if all(said) else None, text=text)
     plain = review.attempts[-1].agent in ("command", "external")
     return Judgement(verdict="approve" if plain else None, text=text)
