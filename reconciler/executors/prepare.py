@@ -26,6 +26,8 @@ def prepare(site: Site, job: Prepare) -> Prepared:
             if task.attempts[-1].executor == "local":
                 sandbox.is_on(site.settings.teams[task.team].sandbox)
             write_capabilities(site, task)
+            # A person's `git add -A`, `git stash -u` or `git clean` must not take the ledger and the clones.
+            durable.create(site.layout.state / ".gitignore", b"*\n")
             setup = partial(run_setup, site, task, site.layout.clones / task.id, site.layout.log(job.key))
             task = replace(task, patch=begin(site, task, setup if site.settings.repository.setup else None))
         if prompt and task.parent:

@@ -12,7 +12,10 @@ from reconciler.store.layout import find_root
 
 def rules_from_ledger(directory: str, task_id: str) -> dict[str, Any] | None:
     """None for a task that has no scope."""
-    with Reconciler(find_root(directory)) as reconciler:
+    root = find_root(directory)
+    if root.parts[-3:] == ("state", "clones", task_id):  # The clone has the repository's copy of reconciler.yaml.
+        root = root.parents[2]
+    with Reconciler(root) as reconciler:
         task, layout = reconciler.look().find(Task, task_id), reconciler.site.layout
         if task is None or task.final:
             raise Refused(f"{layout.root} has no task {task_id} at work; name its workspace with -C")
