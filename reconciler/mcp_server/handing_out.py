@@ -5,6 +5,7 @@ import os
 from dataclasses import dataclass
 
 from reconciler.errors import Busy, Refused
+from reconciler.git.work import require_repository
 from reconciler.jobs.approvers import user_name
 from reconciler.loop import driving
 from reconciler.loop.health import is_ticking, read_health
@@ -44,6 +45,7 @@ def dispatch(order: Order, reconciler: Reconciler) -> Json:
     assignment, warnings = _load(order, reconciler)
     if assignment.work.scope is None:
         raise Refused(f"the task names no scope. Put this at its top:\n\n---\n{SCOPE_EXAMPLE}\n---")
+    require_repository(reconciler.site)
     reconciler.submit(Dispatch((assignment,), order.team, caller(), order.queue, order.after, order.followups))
     return _set_going(assignment.id, reconciler) | {"warnings": [str(warning) for warning in warnings]}
 
