@@ -16,7 +16,10 @@ steps:
     task_file: templates/choose-from-backlog.md
     inject_context: {source: pipelines/templates/backlog-rules.md}
     token_estimate: 50_000
-    allowed_resources: {paths: []}
+    allow_empty: true
+    # Only this step ticks items. Three changes to neighbouring lines would conflict.
+    allowed_resources: {paths: [BACKLOG.md], merge_policy: auto}
+    verify: []
 
   - &item
     id: first
@@ -28,8 +31,8 @@ steps:
     timeout_minutes: 90
     allow_empty: true
     allowed_resources:
-      paths: [reconciler/, tests/, docs/, BACKLOG.md]
-      ttl_hours: 24
+      paths: [reconciler/, tests/, docs/]
+      ttl_hours: 72 # Friday's work can still be approved on Monday.
     review: {team: dev2}
 
   - <<: *item
