@@ -16,7 +16,7 @@ def test_a_kill_at_any_write_changes_nothing(make_workspace, share):
             ws.cli("run", "p")
         ws.settle()
 
-    expected, points = sweep(make_workspace, arrange, drive, share=share, shares=4)
+    expected, points = sweep(make_workspace, arrange, drive, share=share, shares=4, thorough=True)
 
     assert expected["starts"] == ["a", "a", "b"]
     assert expected["runs"] == {"p-1": "succeeded"}

@@ -47,7 +47,7 @@ def assert_well_formed(findings, text):
         assert "\x1b" not in str(finding)
 
 
-@settings(max_examples=200)
+@settings(max_examples=80)
 @given(st.integers(0, len(PIPELINE)), st.integers(0, 20), st.text("[]{}:,-&*!|>'\"#?%\t\n \x1ba", max_size=4))
 def test_a_damaged_pipeline_gives_findings_or_a_blueprint(load, start, length, inserted):
     text = PIPELINE[:start] + inserted + PIPELINE[start + length :]

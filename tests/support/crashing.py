@@ -64,13 +64,13 @@ def outcome(ws):
     }
 
 
-def sweep(make_workspace, arrange, drive, *, measure=outcome, share=0, shares=1):
+def sweep(make_workspace, arrange, drive, *, measure=outcome, share=0, shares=1, thorough=THOROUGH):
     """`drive` must be safe to call again. A sweep can be split into shares, to run side by side."""
     calm = make_workspace("calm")
     arrange(calm)
     drive(calm)
     expected = measure(calm)
-    for point in range(share, 10_000, shares if THOROUGH else 3 * shares + 1):
+    for point in range(share, 10_000, shares if thorough else 3 * shares + 1):
         ws = make_workspace(f"killed-at-{point}")
         arrange(ws)
         killed = killed_at(point, lambda ws=ws: drive(ws))
