@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 LOCK := requirements-dev.lock
 
-.PHONY: demo test proof bench lint schemas diagrams lock
+.PHONY: demo test proof bench lint format schemas diagrams lock
 
 demo: .venv/.product
 	$(BIN)/reconcile demo
@@ -25,6 +25,9 @@ lint: .venv/.development
 	$(BIN)/lint-imports
 	$(BIN)/reconcile schema --check schemas
 	$(BIN)/reconcile validate --strict
+
+format: .venv/.development
+	$(BIN)/ruff format
 
 schemas: .venv/.product
 	$(BIN)/reconcile schema schemas

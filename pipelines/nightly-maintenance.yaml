@@ -13,12 +13,12 @@ gates:
 steps:
   - id: format
     target_team: script
-    run: [uvx, ruff, format]
+    run: [make, format]
     allowed_resources: {paths: ["**/*.py"], merge_policy: auto}
 
   - id: dependencies
     target_team: script
-    run: [make, lock, UPGRADE=--upgrade]
+    run: [make, lock, UPGRADE=--upgrade, UV_NO_CACHE=1] # In the sandbox, ~/.cache is read-only.
     allowed_resources: {paths: [requirements-dev.lock], merge_policy: manual}
 
   - id: docs
