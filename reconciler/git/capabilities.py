@@ -1,11 +1,13 @@
 """A read-only copy of a task's frozen scope, for people and their scripts. Nothing reads it back."""
 
+import os
 from datetime import UTC, datetime
 
 from msgspec.structs import asdict
 
 from reconciler.jobs.publish import as_json
 from reconciler.jobs.site import Site
+from reconciler.records.landing import CopyScope, Uncopied
 from reconciler.records.patch import scope_hash
 from reconciler.records.task import Task
 from reconciler.store import durable
@@ -13,6 +15,15 @@ from reconciler.store import durable
 
 def _time(at: float | None) -> str | None:
     return datetime.fromtimestamp(at, UTC).isoformat(timespec="seconds") if at else None
+
+
+def uncopied(site: Site, _: Uncopied) -> tuple[Task, ...]:
+    folder, queued = site.layout.capabilities, site.store.records.queued_with_scope.values()
+    return tuple(task for task in queued if not (task.parent or os.path.lexists(f"{folder}/{task.id}.json")))
+
+
+def copy_scope(site: Site, effect: CopyScope) -> None:
+    write_capabilities(site, effect.task)
 
 
 def write_capabilities(site: Site, task: Task) -> None:

@@ -25,6 +25,7 @@ class Records:
         self._by_state: dict[object, dict[str, dict[str, Record]]] = {}
         """For each kind, and for each kind within a run. No group is left empty."""
         self._queues: dict[str, list[_Place]] = defaultdict(list)
+        self.queued_with_scope: dict[str, Task] = {}
         self._dependents: dict[str, set[str]] = {}
         self._unfinished_needs: dict[str, int] = {}
         self._ready: dict[str, set[str]] = {}
@@ -97,6 +98,8 @@ class Records:
             self._by_state.setdefault(key, {}).setdefault(record.state, {})[record.id] = record
         if isinstance(record, Task) and record.state == "queued":
             insort(self._queues[record.team], _place(record))
+            if record.work.scope:
+                self.queued_with_scope[record.id] = record
         elif isinstance(record, Step) and record.state == "pending":
             unfinished = 0
             for need in record.needs:
@@ -117,6 +120,7 @@ class Records:
         if isinstance(record, Task) and record.state == "queued":
             queue = self._queues[record.team]
             del queue[bisect_left(queue, _place(record))]
+            self.queued_with_scope.pop(record.id, None)
         elif isinstance(record, Step) and record.state == "pending":
             for need in record.needs:
                 _discard(self._dependents, need, record.id)

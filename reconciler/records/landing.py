@@ -5,7 +5,7 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 from reconciler.records.attempt import Failure
-from reconciler.records.exchange import Job, Question
+from reconciler.records.exchange import Effect, Job, Question
 from reconciler.records.patch import Diffstat, Obstacle, Patch
 from reconciler.records.task import Task
 from reconciler.spec.work import Argv, Scope, Value
@@ -115,6 +115,18 @@ class Shelve(PatchJob, frozen=True, kw_only=True):
 
     def rehearse(self) -> Progress:
         return self._simulated(workdir=None)
+
+
+class Uncopied(Question[tuple[Task, ...]], frozen=True, kw_only=True):
+    """The queued tasks whose scope has no copy in `memory/capabilities/`."""
+
+    handler = "git.capabilities:uncopied"
+    unremarkable = ()
+
+
+class CopyScope(Effect, frozen=True, kw_only=True):
+    handler = "git.capabilities:copy_scope"
+    task: Task
 
 
 class ObstacleMoved(Question[bool], frozen=True, kw_only=True):

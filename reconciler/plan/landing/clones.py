@@ -11,8 +11,9 @@ from reconciler.plan.controller import Controller
 from reconciler.plan.landing.stages import amend_patch
 from reconciler.plan.notices import clean, notify
 from reconciler.plan.world import World
-from reconciler.records.landing import Progress, Shelve, patch_of
+from reconciler.records.landing import CopyScope, Progress, Shelve, Uncopied, patch_of
 from reconciler.records.task import Task
+from reconciler.records.workspace import Workspace
 
 _OVERLAPS_NAMED = 3
 _SHELVINGS_REPEATED = 3
@@ -38,6 +39,12 @@ def _name_clone(world: World, task: Task) -> None:
         task = amend_patch(world, task, workdir=f"state/clones/{task.id}")
         if warning := overlap_warning(world, task):
             world.move(task, "again", warning)
+
+
+def _owes_copies(world: World, _: Workspace) -> list[CopyScope]:
+    """A task that starts at once gets its copy with its clone."""
+    tasks = world.ask(Uncopied()) if world.records.queued_with_scope else ()
+    return [CopyScope(key=f"{task.key}/scope", task=task) for task in tasks]
 
 
 def _owes_shelving(world: World, task: Task) -> list[Shelve]:
@@ -66,5 +73,8 @@ def _shelve(world: World, task: Task) -> None:
     world.move(task, "end", verdict, patch=patch, verdict=verdict)
 
 
-NAMING = (Controller(Task, ("starting",), _name_clone),)
+NAMING = (
+    Controller(Task, ("starting",), _name_clone),
+    Controller(Workspace, Workspace.table.open, owes=_owes_copies),
+)
 SHELVING = (Controller(Task, ("shelving",), _shelve, _owes_shelving),)
