@@ -1,5 +1,6 @@
 """Where the `reconcile` command starts."""
 
+import gc
 import sys
 
 HOOKS = ("pre-tool-use", "user-prompt-submit")
@@ -19,4 +20,8 @@ def main() -> None:
 
     from reconciler.cli.main import run
 
-    sys.exit(run(argv))
+    # Most commands live for a tenth of a second, of which looking for garbage among the imports would take a fifth.
+    gc.set_threshold(50_000)
+    code = run(argv)
+    gc.freeze()
+    sys.exit(code)

@@ -22,6 +22,7 @@ from reconciler.records.patch import Violation
 from reconciler.store import durable
 
 _SECOND_LEVEL = ("-mindepth", "2", "-maxdepth", "2", "-type", "d", "-print0")
+_REMOVAL_PATIENCE_S = 0.1
 _CACHE_SIGNS = ("CACHEDIR.TAG", "pyvenv.cfg")
 
 
@@ -91,10 +92,16 @@ class Clone:
         durable.replace(self._notes / "base", base.encode(), sync=True)
         durable.sync_folder(self._notes)
 
-    def remove(self) -> None:
+    def remove(self, trash: Path | None = None) -> None:
+        """With a trash folder, what is not gone in a moment is moved there, so that nobody waits for it."""
         with contextlib.suppress(FileNotFoundError):
             (self._notes / "base").unlink()
             durable.sync_folder(self._notes)
+        if trash:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                subprocess.run(["rm", "-rf", "--", self.folder], capture_output=True, timeout=_REMOVAL_PATIENCE_S)
+            if os.path.lexists(self.folder):
+                durable.move_aside(self.folder, trash, os.urandom(8).hex())
         remove_folder(self.folder)
         remove_folder(self._notes)
         with contextlib.suppress(FileNotFoundError):

@@ -10,7 +10,7 @@ from reconciler.git.clone import remove_folder
 from reconciler.git.command import GitFailed
 from reconciler.git.repository import Repository
 from reconciler.jobs.site import Site
-from reconciler.records.landing import Progress, Shelve, patch_of, scope_of
+from reconciler.records.landing import EmptyTrash, Progress, Shelve, patch_of, scope_of
 from reconciler.records.patch import Patch
 from reconciler.records.task import Task
 
@@ -33,7 +33,7 @@ def shelve(site: Site, job: Shelve) -> Progress:
         remove_folder(site.layout.clones / f"{task.id}@verify")
         if unkept:
             return Progress(patch=patch, refusal=f"no branch can hold all of its work: {guard.meaning(unkept[0])}")
-        work.clone_of(site, repository, task).remove()
+        work.clone_of(site, repository, task).remove(site.layout.trash)
         if remote and any(attempt.executor == "temporal" for attempt in task.attempts):
             with contextlib.suppress(GitFailed):  # The work is safe here, and a ref that is left does no harm.
                 remote_attempts.clear(repository, remote, task)
@@ -50,3 +50,7 @@ def _settle_branch(repository: Repository, task: Task, patch: Patch) -> Patch:
         # Somebody may have moved or deleted the branch meanwhile.
         return replace(patch, branch=work.point_branch(repository, task, patch.work))
     return patch
+
+
+def empty_trash(site: Site, job: EmptyTrash) -> None:
+    remove_folder(site.layout.trash / job.name)

@@ -7,15 +7,12 @@ from reconciler.errors import Refused
 from reconciler.executors.activity import workdir_of
 from reconciler.loop.reconciler import Reconciler
 from reconciler.records.task import Task
-from reconciler.store.layout import find_root
+from reconciler.store.layout import find_owning_root
 
 
 def rules_from_ledger(directory: str, task_id: str) -> dict[str, Any] | None:
     """None for a task that has no scope."""
-    root = find_root(directory)
-    if root.parts[-3:] == ("state", "clones", task_id):  # The clone has the repository's copy of reconciler.yaml.
-        root = root.parents[2]
-    with Reconciler(root) as reconciler:
+    with Reconciler(find_owning_root(directory)) as reconciler:
         task, layout = reconciler.look().find(Task, task_id), reconciler.site.layout
         if task is None or task.final:
             raise Refused(f"{layout.root} has no task {task_id} at work; name its workspace with -C")

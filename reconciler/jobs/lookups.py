@@ -7,6 +7,7 @@ from reconciler.files import Unreadable, open_regular
 from reconciler.jobs.site import Site
 from reconciler.records.base import Record
 from reconciler.records.kinds import KINDS
+from reconciler.records.landing import InTrash
 from reconciler.records.pipeline import Run, Step
 from reconciler.records.questions import Archived, IdInUse, TeamLocked
 from reconciler.records.task import Task
@@ -37,3 +38,7 @@ def team_locked(site: Site, question: TeamLocked) -> bool:
     finally:
         os.close(descriptor)
     return False
+
+
+def in_trash(site: Site, _: InTrash) -> tuple[str, ...]:
+    return tuple(os.listdir(site.layout.trash)) if os.access(site.layout.trash, os.F_OK) else ()

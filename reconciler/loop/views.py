@@ -57,10 +57,9 @@ class Views:
             "commit": patch and patch.commit,
         }
 
-    def _workdir(self, task: Task) -> str | None:
-        if task.patch and task.patch.workdir:
-            return str(self.site.layout.root / task.patch.workdir)
-        return None if task.work.scope else str(self.site.layout.root)
+    def _workdir(self, task: Task) -> str:
+        """Where it works, worked or will work. A clone exists only in between."""
+        return str(self.site.layout.clones / task.id if task.work.scope else self.site.layout.root)
 
     def run(self, run: Run) -> Json:
         budget = self.world.find(Budget, run.id)

@@ -129,6 +129,20 @@ class CopyScope(Effect, frozen=True, kw_only=True):
     task: Task
 
 
+class InTrash(Question[tuple[str, ...]], frozen=True, kw_only=True):
+    """The names of large clones that are still to be removed."""
+
+    handler = "jobs.lookups:in_trash"
+    unremarkable = ()
+
+
+class EmptyTrash(Job, frozen=True, kw_only=True):
+    handler = "git.shelving:empty_trash"
+    patience_s = 0
+    background = True
+    name: str
+
+
 class ObstacleMoved(Question[bool], frozen=True, kw_only=True):
     handler = "git.lookups:obstacle_moved"
     obstacle: Obstacle

@@ -14,6 +14,11 @@ from reconciler.spec.repository import Repository
 from reconciler.spec.services import Notify, Temporal
 
 
+def _off_if_false(value: Any) -> Any:
+    """A YAML 1.1 library that reads `off` writes `false` back."""
+    return "off" if str(value).lower() == "false" else value
+
+
 class Team(Model):
     agent: Choice[Literal["command", "claude", "codex", "gemini", "cokacdir", "external"]] = "command"
     command: Command | None = None
@@ -27,7 +32,7 @@ class Team(Model):
     """The team that takes over while this one is at its usage limit."""
     env: Many[Text] = []
     """Names of the variables to pass on, besides the agent's own."""
-    sandbox: Choice[Literal["auto", "required", "off"]] = "auto"
+    sandbox: Annotated[Choice[Literal["auto", "required", "off"]], BeforeValidator(_off_if_false)] = "auto"
     writable: Many[Text] = []
     """Folders that a sandboxed agent may also write."""
     task_queue: Text | None = None

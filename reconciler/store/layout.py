@@ -25,6 +25,12 @@ def find_root(start: str | Path) -> Path:
     raise Refused(f"there is no {SETTINGS_FILE} in {here} or above it. Run `reconcile init`, or pass -C DIR")
 
 
+def find_owning_root(start: str | Path) -> Path:
+    """For what is run in a task's clone, which may hold a copy of reconciler.yaml."""
+    root = find_root(start)
+    return next((folder for folder in root.parents if root.is_relative_to(folder / "state/clones")), root)
+
+
 class Layout:
     def __init__(self, root: Path, settings: Settings) -> None:
         self.root = root
@@ -38,6 +44,7 @@ class Layout:
         self.prompts = self.state / "prompts"
         self.exchange = self.state / "exchange"
         self.clones = self.state / "clones"
+        self.trash = self.state / "trash"
         self.remote = self.state / "remote"
         self.cache = self.state / "cache"
         self.quarantine = self.state / "quarantine"

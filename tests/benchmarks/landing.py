@@ -5,7 +5,7 @@ from itertools import count
 
 from tests.benchmarks.measuring import RECONCILE, interleaved, ratio, timed
 from tests.support.project import Project
-from tests.support.workspace import Workspace
+from tests.support.workspace import Workspace, eventually
 
 FILES = 20_000
 
@@ -22,7 +22,9 @@ def landing(new_folder):
     def ours():
         name = f"t{next(numbers)}"
         file = project.task_file(name, f"echo new > src/{name}.txt")
-        return timed([RECONCILE, "dispatch", file, "--team", "dev", "--wait"], project.root)
+        sample = timed([RECONCILE, "dispatch", file, "--team", "dev", "--wait"], project.root)
+        eventually(lambda: not any(project.root.glob("state/trash/*")))  # Neither side's removal is timed.
+        return sample
 
     def worktree():
         sample = timed(["git", "worktree", "add", "-q", "--detach", project.out / "linked"], project.root)

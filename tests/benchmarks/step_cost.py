@@ -20,12 +20,12 @@ def syncs(scratch):
 
 
 def handover(scratch):
-    """From one `date` to the next, so it includes the start of that command."""
-    ws = graph_workspace(scratch(), chain(200), command=("date", "+%s%N"))
+    """From one step's last `date` to the next one's first, so it includes starting a shell and `date`."""
+    ws = graph_workspace(scratch(), chain(100), command=("sh", "-c", "date +%s%N; sleep 0.05; exec date +%s%N"))
     ws.cli("run", "p")
     ws.spawn("watch", "--until-idle").communicate()
-    times = [int(ws.lines(f"state/logs/p-1.s{n}@1.log")[0]) / 1e6 for n in range(5, 200)]
-    gap = statistics.median(later - earlier for earlier, later in itertools.pairwise(times))
+    spans = [[int(line) / 1e6 for line in ws.lines(f"state/logs/p-1.s{n}@1.log")] for n in range(20, 100)]
+    gap = statistics.median(later[0] - earlier[1] for earlier, later in itertools.pairwise(spans))
     yield Figure("a step's exit to its dependent's start, under watch", gap, "ms", 10)
 
 

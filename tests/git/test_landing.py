@@ -1,4 +1,5 @@
 import os
+import shutil
 import stat
 
 import pytest
@@ -11,7 +12,7 @@ def test_uncommitted_and_committed_work_lands_as_one_commit_with_trailers(projec
     before = project.tip
     task = project.run("echo one > src/one.txt; git add -A; git commit -qm mine; echo 둘 > src/한글.txt")
 
-    assert (task["state"], task["commit"], task["workdir"]) == ("done", project.tip, None)
+    assert (task["state"], task["commit"], os.path.exists(task["workdir"])) == ("done", project.tip, False)
     assert project.git("rev-parse", "main^") == before
     assert ((ws / "src/한글.txt").read_text(), project.read("src/one.txt")) == ("둘\n", "one")
     assert (project.git("status", "--porcelain"), project.git("branch"), project.leftovers()) == ("", "* main", [])
@@ -138,3 +139,16 @@ def test_setup_and_verify_cannot_write_outside_their_checkout(project, ws):
 
     assert project.run("true")["state"] == "done"
     assert not (ws / "outside").exists()
+
+
+def test_a_clone_that_is_slow_to_remove_goes_in_the_background(project, ws, tmp_path, monkeypatch):
+    slow_once = f'#!/bin/sh\ncase "$*" in */clones/t) exec sleep 60;; esac\nexec {shutil.which("rm")} "$@"\n'
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/rm").write_text(slow_once)
+    (tmp_path / "bin/rm").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
+
+    assert project.run("echo one > src/one.txt")["state"] == "done"
+
+    assert project.leftovers() == []
+    ws.tick_until(lambda: os.listdir(ws / "state/trash") == [])

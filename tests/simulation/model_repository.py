@@ -27,7 +27,7 @@ class ModelRepository:
         self._goes_wrong = goes_wrong
         self.history = ["start"]
         self.in_effect = Counter()
-        """For each task, its landings less its reverts."""
+        """For each task, its landings less its reverts. A `retry` asks for a new change, and counts anew."""
         self.granted = set()
         """Pairs of what was granted, and the commit or tree that it was granted to."""
         self.proposals = Counter()
@@ -96,8 +96,8 @@ class ModelRepository:
                 return Progress(patch=patch)
             self._require_checks(task, patch)
             self.history.append(patch.candidate)
-            self.in_effect[task.id] += 1
-            assert self.in_effect[task.id] == 1, f"{task.id} landed twice"
+            self.in_effect[task.id, task.closeouts] += 1
+            assert self.in_effect[task.id, task.closeouts] == 1, f"{task.id} landed twice"
         return Progress(patch=replace(patch, commit=patch.candidate))
 
     def _probe(self, task, patch):
@@ -107,7 +107,7 @@ class ModelRepository:
         revert = f"revert of {patch.commit}"
         if revert not in self.history:
             self.history.append(revert)
-            self.in_effect[task.id] -= 1
+            self.in_effect[task.id, task.closeouts] -= 1
         return Progress(patch=replace(patch, revert=revert))
 
     def _publish(self, task, patch):

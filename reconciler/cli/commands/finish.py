@@ -19,7 +19,7 @@ from reconciler.loop.reconciler import Reconciler
 from reconciler.loop.views import Views
 from reconciler.plan.subjects import subject
 from reconciler.records.task import Task
-from reconciler.store.layout import find_root
+from reconciler.store.layout import find_owning_root
 from reconciler.store.reports import RESULT_BYTES_MAX, parse_report
 
 _WAITS_FOR_OTHERS = ("reviewing", "awaiting_approval", "blocked", "awaiting_merge")
@@ -29,13 +29,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("task", metavar="TASK")
     parser.add_argument("--result", metavar="FILE", help="the report, as JSON; default: status ok")
     parser.add_argument("--attempt", type=int, metavar="N", help="refuse the report unless attempt N is the live one")
-
-
-def _root(directory: str) -> Path:
-    """A worker stands in its clone, which may hold a copy of reconciler.yaml."""
-    root = find_root(directory)
-    owners = (folder for folder in root.parents if root.is_relative_to(folder / "state/clones"))
-    return next(owners, root)
 
 
 def _read_result(args: argparse.Namespace) -> bytes:
@@ -97,7 +90,7 @@ def _foreseen_refusal(site: Site, task: Task) -> str | None:
 
 def run(args: argparse.Namespace) -> int:
     data = _read_result(args)
-    with Reconciler(_root(args.directory)) as reconciler:
+    with Reconciler(find_owning_root(args.directory)) as reconciler:
         task, report = _live_task(reconciler, args.task, args.attempt), parse_report(data)
         named = args.attempt or report.attempt or report.schedule_id or report.malformed
         if task.attempts[-1].executor == "cokacdir" and not named:

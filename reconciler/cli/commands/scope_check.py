@@ -8,15 +8,16 @@ from pathlib import Path
 
 from reconciler.cli.changes import scoped_task
 from reconciler.cli.output import columns, print_json, say
-from reconciler.cli.session import open_workspace
 from reconciler.errors import Refused
 from reconciler.git import guard
 from reconciler.git.views import task_violations
 from reconciler.jobs.site import Site
+from reconciler.loop.reconciler import Reconciler
 from reconciler.records.landing import scope_of
 from reconciler.records.patch import Violation
 from reconciler.records.task import Task
 from reconciler.spec.limits import FILE_BYTES_MAX
+from reconciler.store.layout import find_owning_root
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -57,7 +58,7 @@ def _listed_violations(site: Site, task: Task, lines: list[str]) -> list[Violati
 
 
 def run(args: argparse.Namespace) -> int:
-    with open_workspace(args) as reconciler:
+    with Reconciler(find_owning_root(args.directory)) as reconciler:
         site, task = reconciler.site, scoped_task(reconciler.look(), args.task)
         violations = _listed_violations(site, task, _lines(args)) if args.file else task_violations(site, task)
     if args.json:

@@ -11,7 +11,7 @@ from reconciler.plan.controller import Controller
 from reconciler.plan.landing.stages import amend_patch
 from reconciler.plan.notices import clean, notify
 from reconciler.plan.world import World
-from reconciler.records.landing import CopyScope, Progress, Shelve, Uncopied, patch_of
+from reconciler.records.landing import CopyScope, EmptyTrash, InTrash, Progress, Shelve, Uncopied, patch_of
 from reconciler.records.task import Task
 from reconciler.records.workspace import Workspace
 
@@ -73,8 +73,16 @@ def _shelve(world: World, task: Task) -> None:
     world.move(task, "end", verdict, patch=patch, verdict=verdict)
 
 
+def _owes_emptying(world: World, _: Workspace) -> list[EmptyTrash]:
+    hour = int(world.now // 3600)  # What a killed job has left is taken up by a later one.
+    return [EmptyTrash(key=f"trash@{name}-{hour}", name=name) for name in world.ask(InTrash())]
+
+
 NAMING = (
     Controller(Task, ("starting",), _name_clone),
     Controller(Workspace, Workspace.table.open, owes=_owes_copies),
 )
-SHELVING = (Controller(Task, ("shelving",), _shelve, _owes_shelving),)
+SHELVING = (
+    Controller(Task, ("shelving",), _shelve, _owes_shelving),
+    Controller(Workspace, Workspace.table.open, owes=_owes_emptying),
+)

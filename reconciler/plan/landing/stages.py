@@ -57,7 +57,8 @@ def follow(world: World, task: Task, then: Callable[[World, Task], object]) -> N
     elif receipt.error and can(task, "block") and task.state not in _NO_USE_WAITING:
         _block(world, task, Obstacle(text=f"{task.state}: {receipt.error}"))
     elif receipt.error:
-        finish(world, task, "escalated", f"{task.state}: {receipt.error}")
+        landed = f"it has landed as {commit[:12]}, and then " if (commit := patch_of(task).commit) else ""
+        finish(world, task, "escalated", f"{landed}{task.state}: {receipt.error}")
     else:
         _take(world, task, receipt.read(Progress), then)
 
