@@ -14,7 +14,7 @@ test: .venv/.development
 proof: .venv/.development
 	TEST_THOROUGH=1 $(BIN)/pytest -q -n 4 --dist worksteal --timeout 0
 
-# `make bench ONLY="idle hooks"` runs some of them.
+# `make bench ONLY="peers idle"` runs some of them.
 bench: .venv/.development .venv-peers/.installed
 	$(BIN)/python -m tests.benchmarks $(ONLY)
 

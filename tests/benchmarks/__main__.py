@@ -25,6 +25,7 @@ BENCHMARKS = {
         dashboard.dashboard,
         remote.remote,
         agent_costs.tool_hook,
+        agent_costs.prompt_hook,
         agent_costs.metering,
     )
 }

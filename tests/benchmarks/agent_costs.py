@@ -10,6 +10,7 @@ from reconciler.agents.tool_rules import tool_rules
 from reconciler.spec.work import Scope
 from tests.agents.replaying import lines, reply
 from tests.benchmarks.measuring import RECONCILE, Figure, interleaved, ratio, timed
+from tests.support.workspace import Workspace
 
 
 def tool_hook(scratch):
@@ -25,6 +26,18 @@ def tool_hook(scratch):
         hook=lambda: timed([RECONCILE, "hook", "pre-tool-use"], folder, env=env, input=call),
     )
     yield ratio("hook pre-tool-use, against a bare Python start", took["hook"], took["bare"], 5)
+
+
+def prompt_hook(scratch):
+    ws = Workspace(scratch())
+    for number in range(20):
+        ws.cli("promise", "add", f"Follow up on item {number}")
+    took = interleaved(
+        30,
+        bare=lambda: timed([sys.executable, "-c", "pass"], ws.root),
+        hook=lambda: timed([RECONCILE, "hook", "user-prompt-submit"], ws.root, input="{}"),
+    )
+    yield ratio("hook user-prompt-submit, against a bare Python start", took["hook"], took["bare"], 5)
 
 
 def metering(scratch):

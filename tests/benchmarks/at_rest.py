@@ -5,6 +5,8 @@ import sys
 import time
 from pathlib import Path
 
+from reconciler.loop.reconciler import Reconciler
+from reconciler.plan.starting import StartRun
 from tests.benchmarks.measuring import RECONCILE, Figure, chain, fan, graph_workspace, interleaved, ratio, timed
 from tests.support.workspace import eventually
 
@@ -89,9 +91,6 @@ def watching(scratch):
 
 
 def endurance(scratch):
-    from reconciler.loop.reconciler import Reconciler
-    from reconciler.plan.starting import StartRun
-
     ws, sizes = graph_workspace(scratch(), fan(1000)), []
     ws.configure(teams={"script": {"slots": 8}}, limits={"pipeline_starts_per_day": 100})
     with open(os.devnull, "w") as nowhere:

@@ -1,8 +1,8 @@
 """What one step costs, and whether that grows with the pipeline."""
 
-import itertools
 import json
 import statistics
+import subprocess
 
 from tests.benchmarks.measuring import Figure, chain, graph_workspace, interleaved, run_graph
 from tests.faults.interception import SYNCS, run_intercepted
@@ -19,14 +19,25 @@ def syncs(scratch):
     yield Figure("syncs per step, in all processes", (_syncs_in(scratch(), 101) - _syncs_in(scratch(), 1)) / 100, "", 8)
 
 
+_STAMPED = "date +%s%N; sleep 0.05; exec date +%s%N"
+
+
+def _median_gap_ms(stamps):
+    """Each command has printed two."""
+    return (
+        statistics.median(int(start) - int(end) for end, start in zip(stamps[1::2], stamps[2::2], strict=False)) / 1e6
+    )
+
+
 def handover(scratch):
-    """From one step's last `date` to the next one's first, so it includes starting a shell and `date`."""
-    ws = graph_workspace(scratch(), chain(100), command=("sh", "-c", "date +%s%N; sleep 0.05; exec date +%s%N"))
+    """From one step's last `date` to the next one's first, less that gap when a shell runs them back to back."""
+    ws = graph_workspace(scratch(), chain(100), command=("sh", "-c", _STAMPED))
     ws.cli("run", "p")
     ws.spawn("watch", "--until-idle").communicate()
-    spans = [[int(line) / 1e6 for line in ws.lines(f"state/logs/p-1.s{n}@1.log")] for n in range(20, 100)]
-    gap = statistics.median(later[0] - earlier[1] for earlier, later in itertools.pairwise(spans))
-    yield Figure("a step's exit to its dependent's start, under watch", gap, "ms", 10)
+    ours = _median_gap_ms([line for n in range(20, 100) for line in ws.lines(f"state/logs/p-1.s{n}@1.log")])
+    floor = _median_gap_ms(subprocess.check_output(["sh", "-c", f"sh -c '{_STAMPED}'\n" * 40]).split())
+    detail = f"{ours:.1f} ms less {floor:.1f} ms"
+    yield Figure("a step's exit to its dependent's start, under watch", ours - floor, "ms", 10, detail)
 
 
 def _per_step_ms(scratch, rounds, graphs):
