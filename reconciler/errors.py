@@ -11,3 +11,7 @@ class Busy(Refused):
 
 class Unwritable(Refused):
     """The disk would not take a commit, so nothing was changed."""
+
+
+def how_to_install(extra: str) -> str:
+    return f"in agent-reconciler's folder, run pip install '.[{extra}]'"

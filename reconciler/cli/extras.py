@@ -3,7 +3,7 @@
 from collections.abc import Generator
 from contextlib import contextmanager
 
-from reconciler.errors import Refused
+from reconciler.errors import Refused, how_to_install
 
 
 @contextmanager
@@ -13,6 +13,5 @@ def needing_extra(extra: str) -> Generator[None]:
         yield
     except ModuleNotFoundError as error:
         raise Refused(
-            f"this command needs the `{extra}` extra ({error.name} is missing). "
-            f"In agent-reconciler's folder, run: pip install '.[{extra}]'"
+            f"this command needs the `{extra}` extra ({error.name} is missing): {how_to_install(extra)}"
         ) from None

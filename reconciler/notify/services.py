@@ -4,7 +4,7 @@ import logging
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from reconciler.errors import Refused
+from reconciler.errors import Refused, how_to_install
 from reconciler.jobs.site import Site
 from reconciler.notify.credentials import missing_secret, secret, variable
 from reconciler.records.calls import Message, Outcome
@@ -15,7 +15,7 @@ def load_services(site: Site) -> list[Any]:
     try:
         import apprise
     except ImportError:
-        raise Refused("notify.apprise needs an extra: pip install 'agent-reconciler[apprise]'") from None
+        raise Refused(f"notify.apprise needs an extra: {how_to_install('apprise')}") from None
     logging.getLogger("apprise").disabled = True
     if not (urls := secret(site, "apprise")):
         raise Refused(missing_secret(site, "apprise"))

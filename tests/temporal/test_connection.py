@@ -57,7 +57,7 @@ def test_without_the_library_work_waits_and_says_what_to_install(ws, monkeypatch
 
     ws.cli("run", "p")
 
-    hint = "pip install 'agent-reconciler[temporal]'"
+    hint = "pip install '.[temporal]'"
     assert hint in ws.show("p-1.a")["reason"]
     assert hint in ws.cli("doctor", code=1).out
     assert hint in ws.cli("worker", "--task-queue", "farm", code=1).err

@@ -10,7 +10,7 @@ import time
 import msgspec
 from msgspec.structs import replace
 
-from reconciler.errors import Refused
+from reconciler.errors import Refused, how_to_install
 from reconciler.executors.temporal.mailbox import Mailbox, Seen
 from reconciler.executors.temporal.messages import order_for
 from reconciler.jobs.receipts import advance_job, receipt_of
@@ -22,7 +22,7 @@ from reconciler.records.questions import ReceiptOf
 from reconciler.records.task import Task
 from reconciler.store import durable
 
-INSTALL_HINT = "pip install 'agent-reconciler[temporal]'"
+INSTALL_HINT = how_to_install("temporal")
 _CHECK_RELAY_EVERY_S = 0.2
 
 
