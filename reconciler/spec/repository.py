@@ -74,4 +74,4 @@ class Repository(Model):
     """Fetch from it before, and push to it to land."""
     pr_command: Command | None = None
     """Opens the pull request of a task whose merge_policy is pr."""
-    tiered: Tiered = Field(default_factory=Tiered)
+    tiered: Tiered = Field(default_factory=Tiered.model_construct)

@@ -106,17 +106,18 @@ class Paths(Model):
 
 
 class Settings(Model):
+    # `model_construct` spares building a validator for each section that is left out.
     teams: Annotated[dict[Name, Team], Field(min_length=1)]
-    repository: Repository = Field(default_factory=Repository)
+    repository: Repository = Field(default_factory=Repository.model_construct)
     timezone: Zone = "UTC"
     """Of schedules and the budget day."""
-    limits: Limits = Field(default_factory=Limits)
-    watchdog: Watchdog = Field(default_factory=Watchdog)
+    limits: Limits = Field(default_factory=Limits.model_construct)
+    watchdog: Watchdog = Field(default_factory=Watchdog.model_construct)
     approvers: Many[Text] = []
     """User names that may approve. Default: the owner of reconciler.yaml."""
     env_file: Text | None = None
     """A file of NAME=value lines, for ticks that a timer starts."""
-    notify: Notify = Field(default_factory=Notify)
-    pickup: Pickup = Field(default_factory=Pickup)
-    temporal: Temporal = Field(default_factory=Temporal)
-    paths: Paths = Field(default_factory=Paths)
+    notify: Notify = Field(default_factory=Notify.model_construct)
+    pickup: Pickup = Field(default_factory=Pickup.model_construct)
+    temporal: Temporal = Field(default_factory=Temporal.model_construct)
+    paths: Paths = Field(default_factory=Paths.model_construct)

@@ -39,7 +39,9 @@ def observe(site: Site, task: Task) -> Sighting:
     seen = Mailbox(site.layout, task.attempt_key).read()
     if seen is None:
         waiting = f"waits for Temporal at {site.settings.temporal.address}"
-        return Sighting(phase="absent", waiting=waiting if is_installed() else f"Temporal needs `{INSTALL_HINT}`")
+        return Sighting(
+            phase="absent", waiting=waiting if is_installed() else f"Temporal needs an extra: {INSTALL_HINT}"
+        )
     # Only silence that the worker has witnessed counts, so neither an outage nor the worker's clock makes a stall.
     return seen.sighting if seen.silent_s is None else replace(seen.sighting, life_at=site.clock.now() - seen.silent_s)
 
