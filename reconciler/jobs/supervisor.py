@@ -13,6 +13,7 @@ import json
 import marshal
 import os
 import resource
+import select
 import signal
 import stat
 import sys
@@ -31,6 +32,7 @@ CLAIMED, ENDED = b"c", b"e"
 _RLIMIT_LOCKS = 10  # Linux no longer enforces it, and every descendant inherits it, so it serves as a tag.
 _SIGNALS = {signal.SIGCHLD, signal.SIGTERM}
 _LOG_CHECK_S = 1
+_SPARE_AFTER_S = 0.004
 
 
 def boot_id() -> str:
@@ -111,7 +113,8 @@ def _new_tag() -> int:
 
 def _spawn(launch: "dict[str, Any]", body: "Body | None", claim_descriptor: int) -> int:
     for folder in launch["folders"]:
-        os.makedirs(folder, exist_ok=True)
+        if not os.path.isdir(folder):
+            os.makedirs(folder, exist_ok=True)
     os.chdir(launch["cwd"])
     output = os.open(launch["stdout"], os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
     errors = os.open(launch["stderr"], os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666) if launch["stderr"] else output
@@ -224,21 +227,27 @@ def _ring(note: bytes) -> None:
         pass  # Nobody listens any more.
 
 
-def _supervise(launch: "dict[str, Any]", body: "Body | None", boot: str, libc: "Any") -> None:
+def _get_ready(boot: str, libc: "Any") -> "dict[str, Any]":
+    """All that needs no launch. Returns who this supervisor is."""
+    os.dup2(2, 0)
     os.setsid()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
-    tag, pid, began = _new_tag(), os.getpid(), time.monotonic()
+    libc.prctl(36, 1, 0, 0, 0)  # PR_SET_CHILD_SUBREAPER
+    tag, pid = _new_tag(), os.getpid()
+    resource.setrlimit(_RLIMIT_LOCKS, (tag, tag))
+    return {"pid": pid, "start": start_time(pid), "boot": boot, "tag": tag}
+
+
+def _supervise(launch: "dict[str, Any]", body: "Body | None", holder: "dict[str, Any]", libc: "Any") -> None:
+    tag, began = holder["tag"], time.monotonic()
     try:
-        resource.setrlimit(_RLIMIT_LOCKS, (tag, tag))
-        holder = {"pid": pid, "start": start_time(pid), "boot": boot, "tag": tag, "uptime": began}
-        descriptor = claim(launch["path"], holder)
+        descriptor = claim(launch["path"], holder | {"uptime": began})
     finally:
         _ring(CLAIMED)
     if descriptor is None:
         return
     ending: dict[str, Any] = {}
-    libc.prctl(36, 1, 0, 0, 0)  # PR_SET_CHILD_SUBREAPER
     try:
         child = _spawn(launch, body, descriptor)
     except (OSError, ValueError) as error:
@@ -261,6 +270,30 @@ def _supervise(launch: "dict[str, Any]", body: "Body | None", boot: str, libc: "
     _ring(ENDED)
 
 
+def _fork_supervisor(body: "Body | None", boot: str, libc: "Any") -> int:
+    """Returns the pipe on which it waits for its launch."""
+    server, (reader, writer) = os.getpid(), os.pipe()
+    if os.fork() == 0:
+        try:
+            os.close(writer)
+            holder = _get_ready(boot, libc)
+            with open(reader, "rb", buffering=0) as pipe:
+                launch = marshal.loads(pipe.readall())
+            _supervise(launch | {"parent": server}, body, holder, libc)
+        finally:
+            os._exit(0)
+    os.close(reader)
+    return writer
+
+
+def _read(size: int) -> bytes:
+    """From stdin, with no buffer that `select` could not see. Nothing, if it ends first."""
+    data = b""
+    while len(data) < size and (more := os.read(0, size - len(data))):
+        data += more
+    return data if len(data) == size else b""
+
+
 def serve(body_of: "Callable[[dict[str, Any]], Body] | None" = None) -> None:
     import ctypes
 
@@ -268,15 +301,15 @@ def serve(body_of: "Callable[[dict[str, Any]], Body] | None" = None) -> None:
     _ = libc.prctl, libc.syncfs  # Looked up once, for every fork.
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     os.set_blocking(1, False)
-    while size := sys.stdin.buffer.read(4):
-        launch = marshal.loads(sys.stdin.buffer.read(int.from_bytes(size))) | {"parent": os.getpid()}
-        body = body_of(launch) if body_of else None
-        if os.fork() == 0:
-            try:
-                os.dup2(2, 0)
-                _supervise(launch, body, boot, libc)
-            finally:
-                os._exit(0)
+    spare = None
+    while request := _read(int.from_bytes(_read(4))):
+        body = body_of(marshal.loads(request)) if body_of else None
+        with open(spare or _fork_supervisor(body, boot, libc), "wb") as pipe:
+            pipe.write(request)
+        # A command needs nothing from this process, so the next one's supervisor can be ready beforehand.
+        # Forking it at once would take the processor from the one that has just been set going.
+        quiet = not (body_of or select.select([0], [], [], _SPARE_AFTER_S)[0])
+        spare = _fork_supervisor(None, boot, libc) if quiet else None
 
 
 if __name__ == "__main__":

@@ -17,6 +17,8 @@ _FINE_STAMP_S, _COARSE_STAMP_S = 0.02, 2.0
 """Two changes this close may give a folder the same time: a kernel tick, or more where times are whole seconds."""
 _REST_FACTOR = 20
 """A process that keeps changing the folder spends at most a twentieth of its time on reading it again."""
+_SHORT_REST_FACTOR, _SHORT_REST_S = 200, 0.2
+"""It spends less, where that delays nothing noticeably."""
 _WORTH_SAVING = 200
 """Fewer settled names are quickly judged again."""
 
@@ -130,4 +132,5 @@ class Listing:
         self._sieves[reader].take(self._last[1], self._last[0])
         if not shared:
             self._cost_s = time.thread_time() - began
-        self._rests_until[reader] = time.monotonic() + _REST_FACTOR * self._cost_s
+        rest_s = max(_REST_FACTOR * self._cost_s, min(_SHORT_REST_FACTOR * self._cost_s, _SHORT_REST_S))
+        self._rests_until[reader] = time.monotonic() + rest_s

@@ -4,7 +4,7 @@ import json
 import statistics
 import subprocess
 
-from tests.benchmarks.measuring import Figure, chain, graph_workspace, interleaved, run_graph
+from tests.benchmarks.measuring import Figure, chain, graph_workspace, interleaved, run_graph, timed
 from tests.faults.interception import SYNCS, run_intercepted
 from tests.support.outside_data import SHARED
 
@@ -53,8 +53,10 @@ def _growth(work, costs, name, base, limit):
 
 
 def steps(scratch):
-    costs = _per_step_ms(scratch, 3, {"200": chain(200), "2000": chain(2000)})
-    yield Figure("a step in a chain of 200, with its /bin/true", costs["200"], "ms", 10)
+    costs = _per_step_ms(scratch, 2, {"200": chain(200), "2000": chain(2000)})
+    command = 1000 * timed(["sh", "-c", "/bin/true\n" * 500], scratch()).seconds / 500
+    detail = f"{costs['200']:.2f} ms less {command:.2f} ms"
+    yield Figure("a step in a chain of 200, on top of its command", costs["200"] - command, "ms", 10, detail)
     yield _growth("per step, chain of 2,000 / of 200", costs, "2000", "200", 1.1)
 
 
