@@ -115,6 +115,8 @@ def deposit(site: Site, task: Task, data: bytes) -> None:
         raise Refused(f"the result {report.malformed}. Nothing was reported")
     if _is_of_another_attempt(site, task, report):
         raise Refused(f"the result is from another attempt; {task.id} is at attempt {task.attempt}")
+    if task.patch and task.patch.workdir and os.path.isdir(workdir := site.layout.root / task.patch.workdir):
+        durable.sync_filesystem(workdir)  # The claim vouches for the worker's files.
     path = site.layout.incoming / (task.attempt_key + _FINISH)
     if not durable.create(path, data, sync=True, mode=0o600) and path.read_bytes() != data:
         raise Refused(f"attempt {task.attempt} of {task.id} has reported already")

@@ -163,7 +163,7 @@ class _Pruning:
         keys: dict[str, list[str]] = defaultdict(list)
         for key in (*(record.key for record in live), *mentioned, *running):
             keys[key.partition("@")[0]].append(key)
-        for folder in (layout.logs, layout.prompts, layout.exchange, layout.jobs):
+        for folder in (layout.logs, layout.prompts, layout.exchange, layout.remote, layout.jobs):
             for path in self._old_in(folder):
                 owner = path.name.partition("@")[0]
                 if owner not in tasks and not path.name.startswith(tuple(keys.get(owner, ()))):
