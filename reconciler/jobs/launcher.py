@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import marshal
 import os
 import select
@@ -115,6 +116,9 @@ class Launcher:
         fields |= {"path": str(path), "folders": [os.path.dirname(launch.stdout), *launch.folders]}
         self._server_for(_FOR_OWN_JOBS if launch.order else _FOR_COMMANDS).send(marshal.dumps(fields))
         self._sent[path] = time.monotonic()
+        for folder in launch.folders:
+            with contextlib.suppress(OSError):  # The supervisor would, but it is waiting for its claim's sync.
+                os.mkdir(folder)
 
     def _server_for(self, program: tuple[str, ...]) -> _Server:
         if program in self._servers and self._servers[program].process.poll() is not None:

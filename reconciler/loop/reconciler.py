@@ -114,8 +114,8 @@ class Reconciler:
         with self._writing(_PASS_PATIENCE_S) as world:
             ends = time.monotonic() + _LOCK_HELD_S
             passes = [self._pass(world, checkpoint=False)]
-            while passes[-1].moved and time.monotonic() < ends:
-                self.reload()
+            # An invalid file may just have been quarantined, and the next pass must see that it is gone.
+            while passes[-1].moved and time.monotonic() < ends and all(file.valid for file in self.spec.files):
                 passes.append(self._pass(self._world(), checkpoint=False))
         return passes
 

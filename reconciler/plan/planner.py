@@ -80,8 +80,9 @@ def plan(
         if not world.records.get(Workspace, "workspace"):
             world.create(Workspace(id="workspace", clock_offset=world.now - world.uptime))
         replies = tuple(request.apply(world) for request in requests)
+        has = world.records.has
         for controller in controllers:
-            if controller.decide and world.records.has(controller.kind, controller.states):
+            if has(controller.kind, controller.states) and controller.decide:
                 _run(controller, world)
         return Plan(tuple(world.changes), world.texts, world.wakes, replies)
     finally:

@@ -20,6 +20,8 @@ def path_of(layout: Layout, kind: type[Record], record_id: str, *, live: bool) -
 
 
 def _read(path: str) -> bytes | None:
+    if not os.access(path, os.F_OK, follow_symlinks=False):  # Half are not there, and an exception costs more.
+        return None
     try:
         return read_regular(path, _RECORD_BYTES_MAX)
     except FileNotFoundError:
@@ -30,9 +32,14 @@ def _read(path: str) -> bytes | None:
 
 def write(layout: Layout, record: Record, *, live: bool) -> None:
     path, data = path_of(layout, type(record), record.id, live=live), encode_record(record)
+    other = path_of(layout, type(record), record.id, live=not live)
+    stale = _read(other)
+    if stale == data and os.path.isdir(os.path.dirname(path)):
+        os.replace(other, path)
+        return
     if _read(path) != data:
         durable.replace(path, data)
-    if os.access(other := path_of(layout, type(record), record.id, live=not live), os.F_OK):
+    if stale is not None:
         os.unlink(other)
 
 

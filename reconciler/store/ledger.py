@@ -9,8 +9,10 @@ from reconciler.store import durable
 from reconciler.store.entries import Entry, decode_entry, encode_entry, is_whole
 from reconciler.store.layout import Layout
 
-SEGMENT_BYTES = 256 * 1024
+SEGMENT_BYTES = 1024 * 1024
 """Every tick reads the newest segment. It is closed at this size, beyond three times what a new one would open with."""
+_IDLE_SHARE = 0.25
+"""A process that has had nothing to commit has the time to close it sooner."""
 
 
 class Ledger:
@@ -19,7 +21,7 @@ class Ledger:
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
         self._descriptor: int | None = None
-        self._writable = False
+        self._writable = self._has_appended = False
         self._forget()
 
     def _forget(self) -> None:
@@ -118,11 +120,13 @@ class Ledger:
             with contextlib.suppress(OSError):
                 os.ftruncate(descriptor, self._read_to)
             raise
+        self._has_appended = True
         self._advance(entry, len(line))
         self._synced_to = self._read_to
 
     def is_full(self, live_records: int) -> bool:
-        return self._read_to > SEGMENT_BYTES + 3 * live_records * self._bytes_per_record
+        size = SEGMENT_BYTES if self._has_appended else SEGMENT_BYTES * _IDLE_SHARE
+        return self._read_to > size + 3 * live_records * self._bytes_per_record
 
     def open_segment(self, opening: Entry) -> None:
         layout, line = self._layout, encode_entry(opening)
