@@ -57,7 +57,7 @@ CONTROLLERS: tuple[Controller[Any], ...] = (
     *retirement.CONTROLLERS,
     *retention.CONTROLLERS,
 )
-_OWING = tuple(controller for controller in CONTROLLERS if controller.owes)
+_OWING: tuple[Controller[Any], ...] = tuple(controller for controller in CONTROLLERS if controller.owes)
 
 
 @dataclass(frozen=True)
