@@ -1,7 +1,9 @@
 """The files that a new workspace starts with."""
 
+import json
 from pathlib import Path
 
+from reconciler.git.command import Git, GitFailed
 from reconciler.store import durable
 
 _SETTINGS = """\
@@ -10,9 +12,9 @@ teams:
   script: {slots: 4}            # runs commands
   # dev1: {agent: claude}       # or codex, or gemini
 
-# repository:
-#   branch: main
-#   verify: [[make, test]]      # must pass before an agent's change lands
+repository:
+  branch: $branch
+  # verify: [[make, test]]      # must pass before an agent's change lands
 
 limits:
   daily_tokens: 1_000_000
@@ -40,12 +42,24 @@ steps:
 """
 
 
+def _current_branch(root: Path) -> str:
+    """`main` where there is no git, no repository yet, or a detached HEAD."""
+    existing = next(folder for folder in (root, *root.parents) if folder.is_dir())
+    try:
+        return Git.configured(existing).text("symbolic-ref", "HEAD").removeprefix("refs/heads/")
+    except (GitFailed, OSError):
+        return "main"
+
+
 def write_starter(root: Path) -> list[str]:
     """Returns the names of the files that it made."""
     from reconciler.spec.schemas import schema_files
 
     files = {f"schemas/{name}": text for name, text in schema_files().items()}
     files["state/.gitignore"] = "*\n"
+    if not (root / "memory").exists():  # One that is there may hold the project's own files.
+        files["memory/.gitignore"] = "*\n"
     if not (root / "reconciler.yaml").exists():
-        files |= {"reconciler.yaml": _SETTINGS, "pipelines/hello.yaml": _PIPELINE}
+        settings = _SETTINGS.replace("$branch", json.dumps(_current_branch(root), ensure_ascii=False))
+        files |= {"reconciler.yaml": settings, "pipelines/hello.yaml": _PIPELINE}
     return [name for name, text in sorted(files.items()) if durable.create(root / name, text.encode())]

@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from reconciler.cli.main import run
+from tests.support.project import git
 from tests.support.workspace import RECONCILE, eventually, step, until_exists
 
 
@@ -38,6 +39,29 @@ def test_a_new_workspace_runs_its_example_and_init_overwrites_nothing(tmp_path, 
 
     assert run(["init", str(tmp_path)]) == 0
     assert (tmp_path / "reconciler.yaml").read_text() == "teams: {mine: {}}\n"
+
+
+@pytest.mark.parametrize("branch", ["master", "#12/수정"])
+def test_after_init_a_task_lands_on_the_current_branch_and_leaves_no_litter(tmp_path, branch):
+    root, task = tmp_path / "project", tmp_path / "task.md"
+    task.write_text("---\nallowed_resources: {paths: [new.txt]}\n---\nMake new.txt.\n")
+    git(tmp_path, "init", "-b", branch, root)
+    assert run(["init", str(root)]) == 0
+    settings = root / "reconciler.yaml"
+    settings.write_text(settings.read_text().replace("# dev1: {agent: claude}", "dev1: {command: touch new.txt}"))
+    git(root, "add", ".")
+    git(root, "commit", "-m", "Start")
+
+    assert run(["-C", str(root), "dispatch", str(task), "--team", "dev1", "--wait"]) == 0
+    assert "new.txt" in git(root, "ls-tree", branch)
+    assert git(root, "status", "--porcelain") == ""
+
+
+def test_init_does_not_hide_a_memory_folder_of_the_project(tmp_path):
+    (tmp_path / "memory").mkdir()
+
+    assert run(["init", str(tmp_path)]) == 0
+    assert not (tmp_path / "memory/.gitignore").exists()
 
 
 def test_the_workspace_is_found_from_below_and_its_absence_is_explained(ws, tmp_path):
