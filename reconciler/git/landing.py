@@ -34,7 +34,7 @@ def _move_target(site: Site, repository: Repository, task: Task, old: str, new: 
     durable.sync_filesystem(repository.git_folder)
     tip = work.tip_for(site, repository, task)
     if refused and tip == old:
-        raise refused
+        return Obstacle(text=f"landing: {refused}")
     return repository.is_ancestor(new, tip)
 
 

@@ -13,7 +13,6 @@ from reconciler.jobs.site import Site
 from reconciler.records.landing import patch_of, scope_of
 from reconciler.records.patch import Patch, branch_of, scope_hash
 from reconciler.records.task import Task
-from reconciler.spec.placeholders import fill
 
 TASK, SCOPE, APPROVER, REVERTS = "Reconcile-Task", "Reconcile-Scope", "Reconcile-Approver", "Reconcile-Reverts"
 
@@ -54,7 +53,7 @@ def message(subject: str, body: str, trailers: dict[str, str]) -> str:
 
 def commit_for(repository: Repository, task: Task, patch: Patch, tree: str, parent: str, at: float) -> str:
     trailers = {TASK: task.id, SCOPE: scope_hash(task.work.scope), APPROVER: approver_of(task, patch)}
-    subject = fill(task.work.title, task.values) or f"Apply {task.id}"
+    subject = task.title or f"Apply {task.id}"
     text = message(subject, task.report.summary if task.report else "", trailers)
     return repository.commit(tree, parent, text, at, author=f"{task.team} (agent)")
 

@@ -44,7 +44,7 @@ class Views:
         patch, usage = task.patch, task.usage
         return self._common(task) | {
             "team": task.team,
-            "title": task.work.title,
+            "title": task.title,
             "run": task.run,
             "attempt": task.attempt,
             "tokens": usage.tokens,

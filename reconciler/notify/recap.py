@@ -28,7 +28,7 @@ def recall(site: Site, job: Recall) -> Recap:
         task = record if isinstance(record, Task) else None
         if task and task.parent:
             continue
-        title, commit = (task.work.title, _landed_as(task)) if task else ("", None)
+        title, commit = (task.title, _landed_as(task)) if task else ("", None)
         if record.state in ("failed", "escalated", "quarantined"):
             failed.append(Ended(id=record.id, title=title, reason=f"{record.state}, {record.reason}"))
         elif record.state == "done" and commit:

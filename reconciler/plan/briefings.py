@@ -11,6 +11,7 @@ from reconciler.plan.world import World
 from reconciler.records.pipeline import Gate, Run, Step
 from reconciler.records.task import Task
 from reconciler.records.workspace import Problem
+from reconciler.spec.placeholders import fill
 
 _PROMISES_ROOM = 1400
 _STATUS_ROOM = 700
@@ -50,7 +51,7 @@ def _gate_facts(world: World, gate: Gate) -> dict[str, str]:
     passed = [other.rule.id for other in world.records.of(Gate, "passed", run=run.id) if other.rule.check]
     return {
         "Steps behind it": "; ".join(
-            f"{rule.id} ({rule.work.title})" if rule.work.title else rule.id for rule in guarded
+            f"{rule.id} ({fill(rule.work.title, run.values)})" if rule.work.title else rule.id for rule in guarded
         ),
         "Params": ", ".join(f"{name}={value}" for name, value in params.items()),
         "Passed": ", ".join(passed),

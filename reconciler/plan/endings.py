@@ -14,6 +14,8 @@ from reconciler.records.task import Task
 def finish(world: World, task: Task, outcome: str, reason: str, **fields: Any) -> Task:
     """Set the outcome and begin closeout. A clone is put away first."""
     trigger = "shelve" if task.patch and task.patch.workdir else "end"
+    if task.patch and task.patch.in_doubt and outcome == "cancelled":
+        outcome, reason = "escalated", f"{reason}, after a landing that broke off; `reconcile audit` says if it arrived"
     reason = one_line(clean(reason), 600)
     fields |= {"outcome": outcome, "verdict": reason, "closed_at": world.now, "stop": None}
     return world.move(end_attempt(world, task), trigger, reason, **fields)

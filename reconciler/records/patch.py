@@ -85,6 +85,8 @@ class Patch(Value, frozen=True, kw_only=True):
 
     commit: str | None = None
     """The commit that landed. Under merge_policy none, the one that was left on the branch."""
+    in_doubt: bool = False
+    """A landing broke off, and nobody has looked at the branch since."""
     unhealthy: str | None = None
     """How the health probe failed."""
     revert: str | None = None

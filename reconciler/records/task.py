@@ -1,10 +1,12 @@
 """A task: one piece of work for one team, through all its attempts."""
 
+from reconciler.guards.text import one_line
 from reconciler.machines.task import TASK
 from reconciler.records.attempt import Attempt, Proof, Report, Stop
 from reconciler.records.base import Record
 from reconciler.records.patch import Patch
 from reconciler.records.usage import NOTHING, Usage
+from reconciler.spec.placeholders import fill
 from reconciler.spec.work import Work
 
 
@@ -56,6 +58,10 @@ class Task(Record, frozen=True, kw_only=True):
     @property
     def attempt(self) -> int:
         return len(self.attempts)
+
+    @property
+    def title(self) -> str:
+        return one_line(fill(self.work.title, self.values), 100)
 
     @property
     def attempt_key(self) -> str:

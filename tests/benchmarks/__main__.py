@@ -17,16 +17,17 @@ BENCHMARKS = {
         step_cost.steps,
         step_cost.scale,
         at_rest.idle,
-        at_rest.history,
         at_rest.live,
         at_rest.watching,
         at_rest.endurance,
-        landing.landing,
-        dashboard.dashboard,
         remote.remote,
         agent_costs.tool_hook,
         agent_costs.prompt_hook,
         agent_costs.metering,
+        # Last, since a file system is slow for minutes after so many files have been deleted.
+        landing.landing,
+        at_rest.history,
+        dashboard.dashboard,
     )
 }
 

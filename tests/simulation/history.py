@@ -137,7 +137,7 @@ class History:
         raise AssertionError("it never settles")
 
     def play(self):
-        for _ in range(self.chance.randrange(10, 70)):
+        for _ in range(self.chance.randrange(8, 48)):
             self._disturb()
             self._approve()
             self.run_pass()

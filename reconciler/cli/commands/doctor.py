@@ -32,6 +32,7 @@ def run(args: argparse.Namespace) -> int:
         rows: list[list[Span]] = []
         for found in diagnoses:
             rows.append([(found.status, _STYLES[found.status]), (found.name, "bold"), found.detail])
-            rows += [["", "", f"Fix: {found.fix}"]] if found.fix else []
+            if found.fix:
+                rows.append(["", "", f"Fix: {found.fix}"])
         columns(rows)
     return 1 if any(found.status == "error" for found in diagnoses) else 0

@@ -41,6 +41,7 @@ def _checked(world: World, task: Task) -> None:
 
 
 def _integrated(world: World, task: Task) -> None:
+    task = amend_patch(world, task, in_doubt=False)
     patch = patch_of(task)
     if patch.commit:
         _landed(world, task)

@@ -70,7 +70,7 @@ def ask(world: World, task: Task) -> None:
     patch = patch_of(task)
     world.move(task, "ask", f"{patch.rule}; see `reconcile diff {task.id}`, then `reconcile approve {task.id}`")
     lines = [
-        f"{task.id} ({task.team}) waits for approval: {task.work.title}".removesuffix(": "),
+        f"{task.id} ({task.team}) waits for approval: {task.title}".removesuffix(": "),
         f"Change: {patch.diffstat}: {', '.join(patch.diffstat.paths if patch.diffstat else ())}",
         f"Asked because: {patch.rule}",
         f"Passed: {', '.join(patch.checks)}",

@@ -49,6 +49,8 @@ def stage(
 
 def follow(world: World, task: Task, then: Callable[[World, Task], object]) -> None:
     receipt = world.receipt(task.key)
+    if receipt and task.state == "landing":
+        task = amend_patch(world, task, in_doubt=bool(receipt.error))
     if receipt is None:
         if task.cancelled_by and can(task, "stop"):
             stop(world, task, cancellation(task), "cancelled", job=task.key)
