@@ -2,21 +2,25 @@ PYTHON ?= python3
 BIN := .venv/bin
 LOCK := requirements-dev.lock
 
-.PHONY: demo test proof bench lint format schemas diagrams lock
+.PHONY: demo test proof bench bytecode lint format schemas diagrams lock
 
 demo: .venv/.product
 	$(BIN)/reconcile demo
 
-test: .venv/.development
+test: bytecode
 	$(BIN)/pytest -q -n 4 --dist worksteal
 
 # The same tests, with each fault at every point, where `test` takes a sample.
-proof: .venv/.development
+proof: bytecode
 	TEST_THOROUGH=1 $(BIN)/pytest -q -n 4 --dist worksteal --timeout 0
 
 # `make bench ONLY="peers idle"` runs some of them.
-bench: .venv/.development .venv-peers/.installed
+bench: bytecode .venv-peers/.installed
 	$(BIN)/python -m tests.benchmarks $(ONLY)
+
+# As pip does on installing. Where Python may not write its own, every process would compile the source again.
+bytecode: .venv/.development
+	@$(BIN)/python -m compileall -q reconciler
 
 lint: .venv/.development
 	$(BIN)/ruff check .

@@ -64,9 +64,10 @@ def find_file(folder: Path, name: str) -> Path:
 def read_tail(path: StrPath, size_bytes: int) -> str:
     """The end of a log, or nothing if there is none."""
     try:
-        with open(open_regular(path), "rb") as file:
-            file.seek(max(0, os.fstat(file.fileno()).st_size - size_bytes))
-            return file.read(size_bytes).decode(errors="replace")
+        with open(open_regular(path), "rb", buffering=0) as file:
+            size = os.fstat(file.fileno()).st_size
+            file.seek(max(0, size - size_bytes))
+            return file.read(min(size, size_bytes)).decode(errors="replace")
     except (FileNotFoundError, Unreadable):
         return ""
 

@@ -77,9 +77,11 @@ def watch(
             if (reached_at and not _has_loose_ends(reconciler, done, began - reached_at)) or (
                 until_idle and _is_idle(done)
             ):
+                reconciler.checkpoint()
                 return
             # However many tasks are live, looking at them takes a fraction of the time.
-            _sleep(reconciler, max(_next_wake_s(reconciler, done), 2 * (time.monotonic() - began)), files)
+            wake_s = min(_next_wake_s(reconciler, done), reconciler.checkpoint_in_s)
+            _sleep(reconciler, max(wake_s, 2 * (time.monotonic() - began)), files)
     finally:
         _leave_word(reconciler, "command")
 

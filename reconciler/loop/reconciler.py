@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Generator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from math import inf
 from pathlib import Path
 from typing import Self, TypeVar
 
+from reconciler.errors import Busy
 from reconciler.jobs.site import Clock, Site
 from reconciler.loop.performer import Performer, Work
 from reconciler.plan.planner import Plan, owed, plan
@@ -20,6 +22,7 @@ T = TypeVar("T")
 _PASS_PATIENCE_S = 3
 _REQUEST_PATIENCE_S = 30
 _LOCK_HELD_S = 0.02
+_CHECKPOINT_EVERY_S = 0.25
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,7 @@ class Reconciler:
         """Set while reconciler.yaml is broken, and we go on with what it said when we started."""
         self.site = Site(root, self.spec.settings, clock)
         self._performer = Performer(self.site)
+        self._checkpoint_at = 0.0
 
     def __enter__(self) -> Self:
         return self
@@ -107,23 +111,42 @@ class Reconciler:
     def run_pass(self, *, checkpoint: bool = False) -> Pass:
         """Raises Busy if another process keeps the lock."""
         with self._writing(_PASS_PATIENCE_S) as world:
-            return self._pass(world, checkpoint)
+            done = self._pass(world)
+            # Checkpoints wait for a quiet moment, when each record needs writing only once.
+            if checkpoint or not done.moved:
+                self._performer.checkpoint()
+        return done
 
     def run_passes(self) -> list[Pass]:
         """A pass, and those that follow from it at once. Taking the lock costs nearly as much as one of them."""
         with self._writing(_PASS_PATIENCE_S) as world:
             ends = time.monotonic() + _LOCK_HELD_S
-            passes = [self._pass(world, checkpoint=False)]
+            passes = [self._pass(world)]
             # An invalid file may just have been quarantined, and the next pass must see that it is gone.
             while passes[-1].moved and time.monotonic() < ends and all(file.valid for file in self.spec.files):
-                passes.append(self._pass(self._world(), checkpoint=False))
+                passes.append(self._pass(self._world()))
+            # Between quick steps every moment is a quiet one, and writing each would hold the next step up.
+            if not passes[-1].moved and self.checkpoint_in_s <= 0:
+                self._performer.checkpoint()
+                self._checkpoint_at = time.monotonic() + _CHECKPOINT_EVERY_S
         return passes
 
-    def _pass(self, world: World, checkpoint: bool) -> Pass:
+    @property
+    def checkpoint_in_s(self) -> float:
+        """How soon `run_passes` would bring the records' own files up to date."""
+        return self._checkpoint_at - time.monotonic() if self.site.store.checkpoints_behind else inf
+
+    def checkpoint(self) -> None:
+        """For a process that is about to leave."""
+        if self.site.store.checkpoints_behind:
+            # Whoever holds the lock has read our commits, and writes them too.
+            with suppress(Busy), self.site.store.writing(_PASS_PATIENCE_S):
+                self._performer.checkpoint()
+
+    def _pass(self, world: World) -> Pass:
         decided = plan(world)
         self.site.store.commit(decided.changes, decided.texts, world.now)
         done = Pass(decided, self._performer.perform(owed(world)))
-        # Checkpoints wait for a quiet moment, when each record needs writing only once.
-        if checkpoint or not done.moved or self.site.store.segment_full:
+        if self.site.store.segment_full:
             self._performer.checkpoint()
         return done

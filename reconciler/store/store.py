@@ -141,6 +141,10 @@ class Store(MemoryStore):
     def segment_full(self) -> bool:
         return self._ledger.is_full(len(self.records))
 
+    @property
+    def checkpoints_behind(self) -> bool:
+        return bool(self._unchecked)
+
     def checkpoint(self, *, close_segment: bool = False) -> None:
         """Bring the records' own files up to date, and close the segment if it is full. Needs the lock."""
         for name in list(self._unchecked):

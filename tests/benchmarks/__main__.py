@@ -24,7 +24,7 @@ BENCHMARKS = {
         agent_costs.tool_hook,
         agent_costs.prompt_hook,
         agent_costs.metering,
-        # Last, since a file system is slow for minutes after so many files have been deleted.
+        # Last, since they make or delete so many files.
         landing.landing,
         at_rest.history,
         dashboard.dashboard,
@@ -37,9 +37,10 @@ def main(names):
         sys.exit(f"No benchmark {', '.join(unknown)}. There are: {', '.join(BENCHMARKS)}")
     load = os.getloadavg()[0]
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, load {load:.1f}")
-    for name in names or BENCHMARKS:
-        with tempfile.TemporaryDirectory() as folder:
-            for figure in BENCHMARKS[name](lambda folder=folder: Path(tempfile.mkdtemp(dir=folder))):
+    # Nothing is deleted until the end: ext4 makes new files slowly for minutes after many have been deleted.
+    with tempfile.TemporaryDirectory() as folder:
+        for name in names or BENCHMARKS:
+            for figure in BENCHMARKS[name](lambda: Path(tempfile.mkdtemp(dir=folder))):
                 print(figure, flush=True)
 
 
