@@ -14,4 +14,4 @@ class Unwritable(Refused):
 
 
 def how_to_install(extra: str) -> str:
-    return f"in agent-reconciler's folder, run pip install '.[{extra}]'"
+    return f"in agent-reconciler's folder, run pip install '.[{extra}]', or pipx install --force '.[all]'"

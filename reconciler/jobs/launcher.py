@@ -103,6 +103,7 @@ class Launcher:
     def __init__(self) -> None:
         self._servers: dict[tuple[str, ...], _Server] = {}
         self._sent: dict[Path, float] = {}
+        self.launches = 0
 
     def launch(self, path: Path, launch: Launch) -> None:
         """Run the job whose file is `path`, unless that has been done. However many ask, it runs once."""
@@ -116,6 +117,7 @@ class Launcher:
         fields |= {"path": str(path), "folders": [os.path.dirname(launch.stdout), *launch.folders]}
         self._server_for(_FOR_OWN_JOBS if launch.order else _FOR_COMMANDS).send(marshal.dumps(fields))
         self._sent[path] = time.monotonic()
+        self.launches += 1
         for folder in launch.folders:
             with contextlib.suppress(OSError):  # The supervisor would, but it is waiting for its claim's sync.
                 os.mkdir(folder)

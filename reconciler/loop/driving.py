@@ -19,6 +19,7 @@ _FILE_POLL_S = 0.1
 _IDLE_PASS_S = 2
 _HEALTH_EVERY_S = 10
 _SOON_S = 1
+_HEAD_START_S = 0.01  # A job starts sooner with the processor to itself, and a quick one saves a pass.
 
 OnPlan = Callable[[Plan], object]
 
@@ -50,7 +51,7 @@ def watch(
     until: Callable[[], bool] = lambda: False,
     on_trouble: Callable[[str], object],
 ) -> None:
-    """Pass on every exit, file change and deadline. `until` is asked whenever nothing more can be done at once."""
+    """Pass on every exit, file change and deadline. `until` is asked whenever no pass is urgent."""
     healthy_at, reached_at = 0.0, None
     try:
         while True:
@@ -71,9 +72,12 @@ def watch(
             if began - healthy_at > _HEALTH_EVERY_S:
                 _leave_word(reconciler, "watch")
                 healthy_at = began
-            if done.moved:
+            if done.urgent:
                 continue
             reached_at = reached_at or (began if until() else None)
+            if done.moved:
+                reconciler.site.launcher.wait(_HEAD_START_S)
+                continue
             if (reached_at and not _has_loose_ends(reconciler, done, began - reached_at)) or (
                 until_idle and _is_idle(done)
             ):

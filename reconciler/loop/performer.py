@@ -17,6 +17,7 @@ _RETRY_S = 5
 class Work:
     answered: bool = False
     """There is a receipt that the plan has not seen."""
+    launched: bool = False
     jobs: list[Job] = field(default_factory=list[Job])
     """Those that have not ended."""
 
@@ -37,7 +38,7 @@ class Performer:
         return [(record, error) for _, record, error in self._failed.values()]
 
     def perform(self, owed: Iterable[tuple[Record, Effect | Exception]]) -> Work:
-        work, keys = Work(), set[str]()
+        work, keys, launches = Work(), set[str](), self._site.launcher.launches
         for record, effect in owed:
             key = record.key if isinstance(effect, Exception) else effect.key
             keys.add(key)
@@ -53,6 +54,7 @@ class Performer:
         self._site.receipts = {key: receipt for key, receipt in self._site.receipts.items() if key in keys}
         self._failed = {key: failure for key, failure in self._failed.items() if key in keys}
         self._ended &= keys
+        work.launched = self._site.launcher.launches > launches
         return work
 
     def _perform(self, effect: Effect | Exception, work: Work) -> None:

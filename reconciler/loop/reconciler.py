@@ -35,6 +35,11 @@ class Pass:
         """Whether another pass may have something to do at once."""
         return bool(self.plan.changes) or self.work.answered
 
+    @property
+    def urgent(self) -> bool:
+        """Whether that pass should not even make way for a job that is starting."""
+        return self.work.answered or (self.moved and not self.work.launched)
+
 
 class Reconciler:
     """One process's hold on a workspace. It is for one thread."""
@@ -47,6 +52,7 @@ class Reconciler:
         self.site = Site(root, self.spec.settings, clock)
         self._performer = Performer(self.site)
         self._checkpoint_at = 0.0
+        self._gates_offered: Path | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -98,7 +104,15 @@ class Reconciler:
         self.reload()
         with self.site.store.writing(patience_s):
             self._specs.save()
+            self._offer_gates_folder()
             yield self._world()
+
+    def _offer_gates_folder(self) -> None:
+        """People approve by putting a file there."""
+        if self._gates_offered != (gates := self.site.layout.gates):
+            self._gates_offered = gates
+            with suppress(OSError):
+                gates.mkdir(exist_ok=True)
 
     def submit(self, request: Request[T]) -> T:
         """Commit a request and give its answer, or raise Refused. What follows from it is the next pass's work."""
@@ -123,10 +137,10 @@ class Reconciler:
             ends = time.monotonic() + _LOCK_HELD_S
             passes = [self._pass(world)]
             # An invalid file may just have been quarantined, and the next pass must see that it is gone.
-            while passes[-1].moved and time.monotonic() < ends and all(file.valid for file in self.spec.files):
+            while passes[-1].urgent and time.monotonic() < ends and all(file.valid for file in self.spec.files):
                 passes.append(self._pass(self._world()))
             # Between quick steps every moment is a quiet one, and writing each would hold the next step up.
-            if not passes[-1].moved and self.checkpoint_in_s <= 0:
+            if not passes[-1].urgent and self.checkpoint_in_s <= 0:
                 self._performer.checkpoint()
                 self._checkpoint_at = time.monotonic() + _CHECKPOINT_EVERY_S
         return passes

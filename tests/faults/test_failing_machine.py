@@ -58,11 +58,15 @@ def disturb(scenario, fault, point):
     return syncs
 
 
-def sync_count(make_workspace, known=[]):  # noqa: B006 - it is counted once for all tests
-    if not known:
+_counted = []  # A fixture for the whole module would run outside the tests' own environment.
+
+
+@pytest.fixture
+def sync_count(make_workspace):
+    if not _counted:
         with Scenario(make_workspace("calm")) as calm:
-            known.append(disturb(calm, io_error, point=-1))
-    return known[0]
+            _counted.append(disturb(calm, io_error, point=-1))
+    return _counted[0]
 
 
 def recover(scenario, clock):
@@ -80,8 +84,8 @@ def recover(scenario, clock):
 
 @pytest.mark.parametrize("share", SHARES)
 @pytest.mark.parametrize("fault", [io_error, full_disk, killed, killed_with_its_supervisor])
-def test_the_work_gets_done_once(make_workspace, clock, fault, share):
-    for point in points(sync_count(make_workspace), share, sample=2):
+def test_the_work_gets_done_once(make_workspace, clock, sync_count, fault, share):
+    for point in points(sync_count, share, sample=2):
         with Scenario(make_workspace(f"struck-at-{point}")) as scenario:
             disturb(scenario, fault, point)
             scenario.check_answered_commands()

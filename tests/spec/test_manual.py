@@ -9,7 +9,7 @@ from reconciler.guards.secrets import SECRET_RULES
 from reconciler.spec.pipeline import Gate, Pipeline, Step
 from reconciler.spec.task_file import TaskTerms, parse_task
 from reconciler.spec.terms import AllowedResources
-from reconciler.spec.validate import load_settings
+from reconciler.spec.validate import load_pipeline, load_settings
 from tests.support.outside_data import CHECKOUT
 
 
@@ -21,9 +21,11 @@ def example(language):
     return re.search(f"```{language}\n(.*?)```", page("pipelines.md"), re.DOTALL)[1]
 
 
-def test_the_examples_are_valid(ws, load):
-    assert load(example("yaml")).findings == ()
-    task, warnings = parse_task(example("markdown"), "t.md", "dev", load_settings(ws / "reconciler.yaml"))
+def test_the_examples_are_valid(ws):
+    ws.configure(teams={"dev1": {"command": ["cat"]}})
+    settings = load_settings(ws / "reconciler.yaml")
+    assert load_pipeline(ws.root, ws.write("pipelines/notes.yaml", example("yaml")), settings).findings == ()
+    task, warnings = parse_task(example("markdown"), "t.md", "dev1", settings)
     assert (task.id, warnings) == ("fix-login", [])
 
 
