@@ -8,15 +8,16 @@ import contextlib
 import json
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from reconciler.store import durable
+from reconciler.store.name_set import NameSet
 
 _FINE_STAMP_S, _COARSE_STAMP_S = 0.02, 2.0
 """Two changes this close may give a folder the same time: a kernel tick, or more where times are whole seconds."""
 _REST_FACTOR = 20
-"""A process that keeps changing the folder spends at most a twentieth of its time on reading it again."""
+"""While the folder keeps changing, a reader spends at most a twentieth of the time on reading it again."""
 _SHORT_REST_FACTOR, _SHORT_REST_S = 200, 0.2
 """It spends less, where that delays nothing noticeably."""
 _WORTH_SAVING = 200
@@ -28,33 +29,39 @@ class _Sieve:
 
     def __init__(self, path: Path, suffixes: tuple[str, ...], terms: str, is_settled: Callable[[str], bool]) -> None:
         self.terms, self.is_settled = terms, is_settled
-        self._path, self._suffixes = path, suffixes
+        self._path, self._suffixes = path, tuple(map(os.fsencode, suffixes))
         self.version = ""
         """Of the folder, when every name in it was either settled or in `open`. Empty if that is not known."""
         self.open: list[str] = []
-        self._settled: set[str] | None = None
+        self._settled: NameSet | None = None
         self._unsaved = False
         with contextlib.suppress(OSError, ValueError, TypeError), open(path, "rb") as file:
             saved_terms, version, names = json.loads(file.readline())
             if saved_terms == terms:
                 self.version, self.open = version, names
 
-    def _load_settled(self) -> set[str]:
+    def _load_settled(self) -> NameSet:
         if self._settled is None:
-            self._settled = set()
+            self._settled = NameSet()
             with contextlib.suppress(OSError, ValueError, TypeError, LookupError), open(self._path, "rb") as file:
                 if json.loads(file.readline())[0] == self.terms:
-                    self._settled = set(os.fsdecode(file.read()).split("/")[:-1])
+                    self._settled = NameSet(file.read())
         return self._settled
 
-    def take(self, names: list[str], version: str) -> None:
-        present = {name for name in names if name.endswith(self._suffixes) and name[0] != "."}
-        self._settled = self._load_settled() & present
-        self.version, self.open, self._unsaved = version, sorted(present - self._settled), True
+    def take(self, names: Iterable[bytes], version: str) -> None:
+        was_settled, settled, others = self._load_settled(), NameSet(), set[str]()
+        for name in names:
+            if name.endswith(self._suffixes) and not name.startswith(b"."):
+                if name in was_settled:
+                    settled.add(name)
+                else:
+                    others.add(os.fsdecode(name))
+        self.version, self.open, self._settled, self._unsaved = version, sorted(others), settled, True
 
     def sift(self) -> list[str]:
         if settled := set(filter(self.is_settled, self.open)):
-            self._load_settled().update(settled)
+            for name in settled:
+                self._load_settled().add(os.fsencode(name))
             self.open, self._unsaved = [name for name in self.open if name not in settled], True
         return self.open
 
@@ -65,7 +72,7 @@ class _Sieve:
     def save(self) -> None:
         if self._unsaved:
             heading = json.dumps([self.terms, self.version, self.open])
-            durable.replace(self._path, os.fsencode(f"{heading}\n" + "/".join([*self._load_settled(), ""])))
+            durable.replace(self._path, f"{heading}\n".encode() + self._load_settled().pack())
         self._settled, self._unsaved = None, False
 
 
@@ -73,7 +80,6 @@ class Listing:
     def __init__(self, folder: Path, cache: Path) -> None:
         self._folder, self._cache = folder, cache
         self._sieves: dict[str, _Sieve] = {}
-        self._last: tuple[str, list[str]] | None = None
         self._cost_s = 0.0
         self._rests_until: dict[str, float] = {}
 
@@ -110,7 +116,6 @@ class Listing:
                     self._update(reader)
                     sieve.sift()
                     sieve.save()
-        self._last = None
 
     def _version(self) -> tuple[str, bool]:
         """What the folder is now, and whether any later change is sure to alter that."""
@@ -126,11 +131,8 @@ class Listing:
         if version == self._sieves[reader].version:
             return
         began = time.thread_time()
-        shared = self._last and self._last[0] == version
-        if not (self._last and shared):
-            self._last = (version if reliable else ""), ([] if version == "absent" else os.listdir(self._folder))
-        self._sieves[reader].take(self._last[1], self._last[0])
-        if not shared:
-            self._cost_s = time.thread_time() - began
+        with contextlib.nullcontext(()) if version == "absent" else os.scandir(os.fsencode(self._folder)) as entries:
+            self._sieves[reader].take((entry.name for entry in entries), version if reliable else "")
+        self._cost_s = time.thread_time() - began
         rest_s = max(_REST_FACTOR * self._cost_s, min(_SHORT_REST_FACTOR * self._cost_s, _SHORT_REST_S))
         self._rests_until[reader] = time.monotonic() + rest_s

@@ -181,11 +181,13 @@ def test_history_is_not_read_again_and_its_cache_is_only_a_cache(ws, held, cause
     time.sleep(0.03)
     ws.tick()
 
-    listed, listdir = [], os.listdir
-    monkeypatch.setattr(os, "listdir", lambda path: (listed.append(str(path)), listdir(path))[1])
+    listed, scandir = [], os.scandir
+    monkeypatch.setattr(os, "scandir", lambda path: (listed.append(os.fsdecode(path)), scandir(path))[1])
     ws.tick()
-    assert listed
     assert str(ws / "memory/events") not in listed
+    ws.write("memory/events/other.txt", "")
+    ws.tick()
+    assert str(ws / "memory/events") in listed
 
     cache = ws / "state/cache/markers.names"
     for name, damaged in (("b", cache.read_bytes()[:-999]), ("c", b"\0\xff"), ("d", b"[]\n")):
