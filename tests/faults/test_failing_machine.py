@@ -23,15 +23,21 @@ def killed(call):
     os.kill(call.pid, signal.SIGKILL)
 
 
+def lineage(pid):
+    while pid:
+        yield pid
+        pid = int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[1])
+
+
 def killed_with_its_supervisor(call):
     """As when a whole job is ended in the middle of a git command."""
-    family, pid = [], call.pid
+    not_ours = {1, *lineage(os.getpid())}  # One of these adopts whatever detaches: on a desktop, the user's systemd.
+    family = []
     with contextlib.suppress(OSError):
-        while pid not in (1, os.getpid()):
+        for pid in itertools.takewhile(lambda pid: pid not in not_ours, lineage(call.pid)):
             family.append(pid)
             if any("/state/jobs/" in os.readlink(link) for link in Path(f"/proc/{pid}/fd").iterdir()):
                 break
-            pid = int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[1])
     for pid in reversed(family):
         with contextlib.suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
