@@ -26,6 +26,10 @@ class GitFailed(Refused):
     """Git said no. The message holds its words."""
 
 
+class GitKilled(GitFailed):
+    """It had no chance to remove its locks."""
+
+
 @dataclass(frozen=True)
 class Git:
     folder: Path
@@ -58,7 +62,8 @@ class Git:
             self._argv(arguments), cwd=self.folder, env=self.environment, input=stdin, capture_output=True
         )
         if done.returncode not in ok:
-            raise failure(next(word for word in arguments if word[0] != "-" and "=" not in word), done.stderr)
+            command = next(word for word in arguments if word[0] != "-" and "=" not in word)
+            raise failure(command, done.returncode, done.stderr)
         return done
 
     def start(self, *arguments: str) -> subprocess.Popen[bytes]:
@@ -78,7 +83,9 @@ class Git:
         return self.run(*arguments, ok=(0, 1)).returncode == 0
 
 
-def failure(command: str, errors: bytes) -> GitFailed:
+def failure(command: str, code: int, errors: bytes) -> GitFailed:
+    if code < 0:
+        return GitKilled(f"git {command} was killed by signal {-code}")
     lines = [line for line in errors.decode(errors="replace").splitlines() if not line.startswith("hint:")]
     return GitFailed(f"git {command} failed: {one_line(redact(' '.join(lines)), 400)}")
 

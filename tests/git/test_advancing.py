@@ -1,6 +1,7 @@
 import pytest
 
 from reconciler.git.advancing import advance
+from reconciler.git.command import GitFailed
 from reconciler.git.repository import Repository
 from tests.support.project import git
 
@@ -70,12 +71,41 @@ def test_a_branch_that_is_being_rebased_waits(project, change):
 def test_a_checkout_that_was_killed_half_way_is_taken_up(project, ws, change, edited_since):
     old, new, land = change({"src/a.txt": "whole\n", "src/b.txt": "cut off\n", "src/c.txt": "added\n"})
     wreck = {"src/a.txt": "whole\n", "src/b.txt": "mine\n" if edited_since else "cut", "src/c.txt": ""}
-    wreck |= {".git/index.lock": "", ".git/HEAD.lock": "", ".git/refs/heads/main.lock": f"{new}\n"}
+    wreck |= {".git/reconcile-index.lock": "DIRC", ".git/HEAD.lock": "", ".git/refs/heads/main.lock": f"{new}\n"}
     for name, content in (wreck | {".git/reconcile-landing": f"{old} {new} writing"}).items():
         ws.write(name, content)
+    (ws / ".git/index.lock").symlink_to("reconcile-index")
 
     obstacle = land()
 
     assert (bool(obstacle), project.tip) == (edited_since, old if edited_since else new)
     assert project.git("status", "--porcelain") == ("M src/b.txt" if edited_since else "")
     assert (ws / "src/b.txt").read_text() == ("mine\n" if edited_since else "cut off\n")
+
+
+@pytest.mark.parametrize("dying", ["exit 1", "kill -9 $PPID"])
+def test_a_git_that_breaks_off_leaves_the_checkout_as_it_was(project, ws, change, dying):
+    old, new, land = change({"src/a.txt": "whole\n", "src/c.txt": "added\n", "src/z.txt": "last\n"}, ["src/b.txt"])
+    ws.write(".git/info/attributes", "z.txt filter=dying\n")
+    for name, value in (("smudge", dying), ("clean", "cat"), ("required", "true")):
+        project.git("config", f"filter.dying.{name}", value)
+
+    with pytest.raises(GitFailed, match="read-tree"):
+        land()
+
+    assert (project.tip, project.git("status", "--porcelain")) == (old, "")
+    assert not list((ws / ".git").rglob("*.lock"))
+    project.git("config", "filter.dying.smudge", "cat")
+    assert (land(), project.tip, project.git("status", "--porcelain")) == (None, new, "")
+
+
+@pytest.mark.parametrize("lock", ["index.lock", "HEAD.lock", "refs/heads/main.lock"])
+def test_a_lock_of_another_git_is_respected(project, ws, change, lock):
+    old, _, land = change({"src/b.txt": "b\nand more\n"})
+    ws.write(f".git/{lock}", "")
+
+    for _ in range(2):
+        with pytest.raises(GitFailed, match=lock):
+            land()
+
+    assert (project.tip, (ws / "src/b.txt").read_text(), (ws / ".git" / lock).exists()) == (old, "b\n", True)
