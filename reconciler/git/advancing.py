@@ -42,7 +42,7 @@ def advance(repository: Repository, branch: str, old: str, new: str) -> Obstacle
         except (GitFailed, OSError) as error:
             _take_up(repository, git, ref, journal, killed=isinstance(error, GitKilled))
             raise
-        _close(journal)
+        _close(repository, journal)
     return obstacle
 
 
@@ -62,7 +62,8 @@ def _note(journal: BinaryIO, text: str) -> None:
     os.fsync(journal.fileno())
 
 
-def _close(journal: BinaryIO) -> None:
+def _close(repository: Repository, journal: BinaryIO) -> None:
+    durable.sync_filesystem(repository.git_folder)  # Git syncs no names, so a power cut could bring its locks back.
     journal.truncate(0)
     os.fsync(journal.fileno())
 
@@ -116,4 +117,4 @@ def _take_up(repository: Repository, git: Git, ref: str, journal: BinaryIO, *, k
             with checkout.locked(git) as git:
                 checkout.unwrite(git, new, repository.differences(old, new))
     if words:
-        _close(journal)
+        _close(repository, journal)

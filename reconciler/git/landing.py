@@ -12,7 +12,6 @@ from reconciler.jobs.site import Site
 from reconciler.records.landing import Land, Progress, Revert, patch_of
 from reconciler.records.patch import Obstacle, scope_hash
 from reconciler.records.task import Task
-from reconciler.store import durable
 
 _REVERT_TRIES = 5
 
@@ -31,7 +30,6 @@ def _move_target(site: Site, repository: Repository, task: Task, old: str, new: 
             return obstacle
     except GitFailed as error:
         refused = error
-    durable.sync_filesystem(repository.git_folder)
     tip = work.tip_for(site, repository, task)
     if refused and tip == old:
         return Obstacle(text=f"landing: {refused}")
