@@ -22,11 +22,16 @@ _KILLS_MAX = 3
 
 def open_gates(world: World, run: Run, names: tuple[str, ...]) -> list[Gate]:
     """Set going the gates of a step that waits for nothing else. A person is asked once the checks have passed."""
-    gates = [world.records.need(Gate, run.part(name)) for name in names]
+    gates = [_needed(world, world.records.need(Gate, run.part(name))) for name in names]
     checked = all(gate.state == "passed" for gate in gates if gate.rule.check)
     return [
         _open(world, run, gate) if gate.state == "pending" and (gate.rule.check or checked) else gate for gate in gates
     ]
+
+
+def _needed(world: World, gate: Gate) -> Gate:
+    """A step can be retried while the check that it no longer waited for is still being ended."""
+    return world.move(gate, "reset", "a step waits for it again", checks=0) if gate.state == "dropped" else gate
 
 
 def _standing_key(run: Run, gate: Gate) -> str:

@@ -52,7 +52,10 @@ def _check_admission(history, task):
     if task.attempts[-1].reserved:
         held = Counter()
         for other in at_work:
-            held[other.budget] += max(0, other.attempts[-1].reserved - other.attempts[-1].usage.tokens)
+            if other.attempts[-1].ended_at:  # What is being stopped is its verification, which spends no tokens.
+                assert other.attempt_key not in history.machine.alive, "an agent outlives its reservation"
+            else:
+                held[other.budget] += max(0, other.attempts[-1].reserved - other.attempts[-1].usage.tokens)
         budget = world.records.need(Budget, task.budget)
         assert budget.usage.tokens + held[task.budget] <= budget.limit, "a run's reservations pass its budget"
         assert today(world).usage.tokens + held.total() <= world.settings.limits.daily_tokens, "the day is overbooked"
