@@ -40,14 +40,14 @@ def boot_id() -> str:
         return file.read().strip()
 
 
-def _process_fields(pid: int) -> list[bytes]:
+def process_fields(pid: int) -> list[bytes]:
     """The fields of /proc/PID/stat from the state on."""
     with open(f"/proc/{pid}/stat", "rb") as file:
         return file.read().rpartition(b")")[2].split()
 
 
 def start_time(pid: int) -> int:
-    return int(_process_fields(pid)[19])
+    return int(process_fields(pid)[19])
 
 
 def signal_descendants(tag: int, number: int, *, supervisor: int) -> int:
@@ -61,7 +61,7 @@ def signal_descendants(tag: int, number: int, *, supervisor: int) -> int:
         try:
             with open(f"/proc/{pid}/limits", "rb") as file:
                 tagged = needle in file.read()
-            fields = _process_fields(pid) if tagged or own else [b"Z"]
+            fields = process_fields(pid) if tagged or own else [b"Z"]
             if fields[0] != b"Z" and (tagged or int(fields[1]) == supervisor):
                 signal.pidfd_send_signal(handle, number)
                 found += 1

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from reconciler.jobs.supervisor import process_fields
 from tests.faults.interception import SYNCS, run_intercepted
 from tests.faults.scenario import EXPECTED, SHARES, Scenario, points
 from tests.support.workspace import step
@@ -26,7 +27,7 @@ def killed(call):
 def lineage(pid):
     while pid:
         yield pid
-        pid = int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[1])
+        pid = int(process_fields(pid)[1])
 
 
 def killed_with_its_supervisor(call):
