@@ -128,6 +128,7 @@ def test_approve_works_beside_watch(ws):
     ws.cli("approve", "p-1.ok")
 
     eventually(lambda: ws.state("p-1") == "succeeded")
+    assert any("p-1.a  done" in line for line in watcher.stdout)  # It prints a little after it commits.
     watcher.terminate()
-    assert "p-1.a  done" in watcher.communicate()[0]
+    watcher.communicate()
     assert (watcher.returncode, ws.json("status")["ticking"]) == (0, False)
