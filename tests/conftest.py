@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from reconciler.jobs.site import Clock
+from reconciler.workspace.context import Clock
 from tests.support.workspace import Workspace
 
 settings.register_profile(

@@ -4,8 +4,8 @@ import json
 import shlex
 from collections.abc import Iterable
 
-from reconciler.jobs.site import Site
-from reconciler.records.task import Task
+from reconciler.model.task import Task
+from reconciler.workspace.context import Site
 
 _HINTS = {
     "needs_decision": "a person must choose between options",

@@ -8,12 +8,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from reconciler.agents.brief import Brief, Places
+from reconciler import durable
+from reconciler.agents.attempt_spec import Brief, Places
 from reconciler.agents.dialects import dialect_of
 from reconciler.agents.environment import only_allowed
-from reconciler.jobs.launcher import Launch
-from reconciler.spec.work import Argv
-from reconciler.store import durable
+from reconciler.process.launcher import Launch
+from reconciler.spec.compiled import Argv
 
 if TYPE_CHECKING:
     from reconciler.agents.sandbox import Walls

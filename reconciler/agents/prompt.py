@@ -12,11 +12,11 @@ from reconciler.guards.injection import find_injections
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import printable
 from reconciler.guards.waivers import screen
-from reconciler.jobs.site import Site
-from reconciler.records.task import Task
+from reconciler.model.task import Task
 from reconciler.spec.limits import PROMPT_BYTES_MAX
 from reconciler.spec.placeholders import fill
-from reconciler.store.texts import load_text
+from reconciler.store.blobs import load_text
+from reconciler.workspace.context import Site
 
 _REPORTS_BYTES_MAX = 512 * 1024
 _REPORT_BYTES_MIN = 1024

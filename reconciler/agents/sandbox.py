@@ -11,11 +11,11 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from reconciler.agents.brief import SandboxMode
+from reconciler.agents.attempt_spec import SandboxMode
 from reconciler.errors import Refused
 from reconciler.files import Unreadable, read_regular
 from reconciler.guards.text import one_line
-from reconciler.jobs.site import Site
+from reconciler.workspace.context import Site
 
 # Not --die-with-parent: bwrap goes at the first SIGTERM, and the agent would lose its grace period.
 _BASE = (

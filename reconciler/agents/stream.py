@@ -11,8 +11,8 @@ from typing import Generic, TypeVar
 import msgspec
 
 from reconciler.files import Unreadable, open_regular
-from reconciler.records.attempt import Failure
-from reconciler.records.usage import Usage
+from reconciler.model.attempt import Failure
+from reconciler.model.usage import Usage
 
 E = TypeVar("E")
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from reconciler.guards.globs import expressions
-from reconciler.spec.work import Scope
+from reconciler.spec.compiled import Scope
 
 
 def tool_rules(scope: Scope, workdir: Path, scratch: Iterable[Path], *, sandboxed: bool) -> dict[str, Any]:

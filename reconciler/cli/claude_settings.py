@@ -9,9 +9,9 @@ from typing import Any
 
 import msgspec
 
+from reconciler import durable
 from reconciler.errors import Refused
 from reconciler.files import Unreadable, read_text
-from reconciler.store import durable
 
 SETTINGS = ".claude/settings.json"
 _HOOK = "hook user-prompt-submit"

@@ -7,17 +7,17 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
 
-from reconciler.cli.diff import is_news
+from reconciler.cli.actions import is_news
 from reconciler.cli.output import complain, say, styled_state
 from reconciler.cli.session import complainer
+from reconciler.controllers.explain import explain, subject
+from reconciler.controllers.task.admission import Load
+from reconciler.engine import loop
+from reconciler.engine.reconciler import Reconciler
 from reconciler.guards.text import count, one_line
-from reconciler.loop import driving
-from reconciler.loop.reconciler import Reconciler
-from reconciler.plan.admission import Load
-from reconciler.plan.subjects import explain, subject
-from reconciler.records.change import Action
-from reconciler.records.pipeline import Run, Step
-from reconciler.records.task import Task
+from reconciler.model.mutation import Action
+from reconciler.model.pipeline import Run, Step
+from reconciler.model.task import Task
 from reconciler.store.entries import Entry
 
 _EXPLAIN_AFTER_S = 2
@@ -107,7 +107,7 @@ def follow(reconciler: Reconciler, ids: Sequence[str], *, quiet: bool) -> bool:
                 follower.explain_a_standstill()
                 return follower.finished()
 
-            driving.watch(reconciler, lambda _: narrate(), until=between_passes, on_trouble=tell)
+            loop.watch(reconciler, lambda _: narrate(), until=between_passes, on_trouble=tell)
     except KeyboardInterrupt:
         complain(f"No longer waiting. What is running goes on; `reconcile cancel {ids[0]}` stops it.")
         raise

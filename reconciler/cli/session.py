@@ -1,21 +1,26 @@
 """What the commands that act on a workspace share."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Generator
+from contextlib import contextmanager
 
-from reconciler.cli.diff import show_actions
+from reconciler.cli.actions import show_actions
 from reconciler.cli.output import complain, print_json, say
-from reconciler.errors import Busy
-from reconciler.loop import driving
-from reconciler.loop.health import is_ticking, read_health
-from reconciler.loop.reconciler import Reconciler
-from reconciler.plan.planner import Plan
-from reconciler.plan.requests import Request
-from reconciler.plan.world import World
-from reconciler.records.change import Action
-from reconciler.records.pipeline import Run
-from reconciler.records.task import Task
+from reconciler.controllers.base import Request
+from reconciler.controllers.explain import subject
+from reconciler.controllers.world import World
+from reconciler.engine import loop
+from reconciler.engine.health import is_ticking, read_health
+from reconciler.engine.planner import Plan
+from reconciler.engine.reconciler import Reconciler
+from reconciler.errors import Busy, Refused, how_to_install
+from reconciler.guards.waivers import parse_waivers
+from reconciler.model.mutation import Action
+from reconciler.model.pipeline import Run
+from reconciler.model.task import Task
 from reconciler.store.layout import find_root
+from reconciler.workspace.approvers import current_approver
+from reconciler.workspace.context import Site
 
 
 def open_workspace(args: argparse.Namespace) -> Reconciler:
@@ -46,7 +51,7 @@ def tick_once(reconciler: Reconciler, *, by: str = "command") -> list[Action]:
         tell()
 
     try:
-        driving.tick(reconciler, note, by=by)
+        loop.tick(reconciler, note, by=by)
     except Busy:
         complain("Another process is at work in this workspace, so this tick leaves it to that one.")
     return actions
@@ -75,3 +80,33 @@ def decide(args: argparse.Namespace, reconciler: Reconciler, *requests: Request[
     else:
         show_actions(actions)
     warn_if_left_alone(reconciler)
+
+
+def scoped_task(world: World, name: str) -> Task:
+    found = subject(world, name)
+    if not isinstance(found, Task):
+        raise Refused(f"{name} is a {found.kind} ({found.state}), and only a task has changes and a scope")
+    if found.work.scope is None:
+        raise Refused(f"{name} has no allowed_resources: it works in the workspace, and has no change of its own")
+    return found
+
+
+def add_waive_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--waive", action="append", default=[], metavar="RULE=REASON", help="overrule a guard")
+
+
+def waivers_given(args: argparse.Namespace, site: Site) -> dict[str, str]:
+    if args.waive:
+        current_approver(site)
+    return parse_waivers(args.waive)
+
+
+@contextmanager
+def needing_extra(extra: str) -> Generator[None]:
+    """Turn a failed import into advice."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise Refused(
+            f"this command needs the `{extra}` extra ({error.name} is missing): {how_to_install(extra)}"
+        ) from None

@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
+from reconciler import durable
 from reconciler.git.command import Git, GitFailed
-from reconciler.store import durable
 
 _SETTINGS = """\
 # yaml-language-server: $schema=schemas/reconciler.schema.json

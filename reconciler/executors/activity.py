@@ -4,9 +4,9 @@ import contextlib
 import os
 from pathlib import Path
 
-from reconciler.jobs.site import Site
-from reconciler.records.questions import FilesChanged
-from reconciler.records.task import Task
+from reconciler.model.queries import FilesChanged
+from reconciler.model.task import Task
+from reconciler.workspace.context import Site
 
 
 def workdir_of(site: Site, task: Task) -> Path:

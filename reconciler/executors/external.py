@@ -3,12 +3,12 @@
 from msgspec.structs import replace
 
 from reconciler.executors.activity import latest_life
-from reconciler.executors.claimed import refused, reported
-from reconciler.jobs.incoming import make_way_in, read_claim
-from reconciler.jobs.site import Site
-from reconciler.records.attempt import Sighting
-from reconciler.records.effects import Want
-from reconciler.records.task import Task
+from reconciler.executors.claims import refused, reported
+from reconciler.model.attempt import Sighting
+from reconciler.model.task import Task
+from reconciler.model.task_effects import Want
+from reconciler.workspace.context import Site
+from reconciler.workspace.incoming import make_way_in, read_claim
 
 
 def drive(site: Site, task: Task, want: Want) -> bool:

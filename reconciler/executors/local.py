@@ -2,17 +2,17 @@
 
 from msgspec.structs import replace
 
-from reconciler.agents.brief import Brief, Places, brief_of
+from reconciler.agents.attempt_spec import Brief, Places, brief_of
 from reconciler.agents.environment import without_our_secrets
 from reconciler.agents.launch import build_launch, located
-from reconciler.agents.sighting import sight
+from reconciler.agents.status import sight
 from reconciler.executors.activity import latest_life, workdir_of
 from reconciler.executors.own_job import end_process
-from reconciler.jobs.launcher import Launch
-from reconciler.jobs.site import Site
-from reconciler.records.attempt import Sighting
-from reconciler.records.effects import Want
-from reconciler.records.task import Task
+from reconciler.model.attempt import Sighting
+from reconciler.model.task import Task
+from reconciler.model.task_effects import Want
+from reconciler.process.launcher import Launch
+from reconciler.workspace.context import Site
 
 
 def drive(site: Site, task: Task, want: Want) -> bool:

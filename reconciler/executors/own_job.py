@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from reconciler.jobs import claims
-from reconciler.jobs.site import Site
-from reconciler.records.attempt import Sighting
-from reconciler.records.effects import Want
-from reconciler.records.task import Task
+from reconciler.model.attempt import Sighting
+from reconciler.model.task import Task
+from reconciler.model.task_effects import Want
+from reconciler.process import claims
+from reconciler.workspace.context import Site
 
 
 def _job_of(site: Site, task: Task) -> Path:

@@ -4,18 +4,18 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from reconciler import durable
 from reconciler.agents import sandbox
 from reconciler.agents.prompt import build_prompt
 from reconciler.errors import Refused
-from reconciler.executors.verify import CommandFailed, run_setup
-from reconciler.git.beginning import begin
-from reconciler.git.capabilities import write_capabilities
+from reconciler.executors.checks import CommandFailed, run_setup
 from reconciler.git.command import GitFailed
+from reconciler.git.prepare import begin
 from reconciler.git.views import review_material
-from reconciler.jobs.site import Site
-from reconciler.records.attempt import Failure
-from reconciler.records.effects import Prepare, Prepared
-from reconciler.store import durable
+from reconciler.model.attempt import Failure
+from reconciler.model.task_effects import Prepare, Prepared
+from reconciler.workspace.capabilities import write_capabilities
+from reconciler.workspace.context import Site
 
 
 def prepare(site: Site, job: Prepare) -> Prepared:

@@ -5,14 +5,14 @@ from datetime import UTC, datetime
 
 from msgspec import Struct
 
-from reconciler.git import work
+from reconciler.git import commits
 from reconciler.git.repository import Repository
 from reconciler.guards.ids import id_problem
 from reconciler.guards.text import one_line
-from reconciler.jobs.site import Site
-from reconciler.records.landing import patch_of, scope_of
-from reconciler.records.patch import scope_hash
-from reconciler.records.task import Task
+from reconciler.model.change import scope_hash
+from reconciler.model.change_jobs import patch_of, scope_of
+from reconciler.model.task import Task
+from reconciler.workspace.context import Site
 
 _FETCHES_AS = "+audit"  # No task can have this id.
 
@@ -37,11 +37,11 @@ class Landing(Struct, frozen=True, kw_only=True):
 def landings(site: Site, limit: int) -> Iterator[Landing]:
     """Newest first."""
     site.store.refresh()
-    keys = (work.TASK, work.SCOPE, work.APPROVER, work.REVERTS)
+    keys = (commits.TASK, commits.SCOPE, commits.APPROVER, commits.REVERTS)
     shape = "%x00".join(("%H", "%ct", "%s", *(f"%(trailers:key={key},valueonly,separator=%x2C)" for key in keys)))
     with Repository(site.layout.repository) as repository:
         tip = repository.tip(site.settings.repository.branch, site.settings.repository.remote, _FETCHES_AS)
-        options = ("-z", f"--max-count={limit}", f"--grep=^{work.TASK}: ", f"--format={shape}")
+        options = ("-z", f"--max-count={limit}", f"--grep=^{commits.TASK}: ", f"--format={shape}")
         fields = repository.objects.fields("log", *options, tip)
         repository.unpin(_FETCHES_AS)
     for start in range(0, len(fields), 7):
@@ -74,6 +74,6 @@ def _contradiction(task: Task, commit: str, scope: str, approver: str, *, is_rev
     by_others = scope_of(task).merge_policy in ("pr", "none")  # Whoever merges these may rebase them.
     if not by_others and commit not in (patch.commit, None if task.outcome else patch.candidate):
         return f"the ledger does not have this commit as what {task.id} landed"
-    if approver != work.approver_of(task, patch):
-        return f"the ledger has {work.approver_of(task, patch)} as its approver"
+    if approver != commits.approver_of(task, patch):
+        return f"the ledger has {commits.approver_of(task, patch)} as its approver"
     return None

@@ -11,12 +11,12 @@ import time
 from collections.abc import Generator
 from pathlib import Path
 
+from reconciler import durable
 from reconciler.files import signature
 from reconciler.git.command import Git, GitFailed, nul_separated
 from reconciler.git.repository import ABSENT, Difference
 from reconciler.guards.text import one_line, printable
-from reconciler.records.patch import Obstacle
-from reconciler.store import durable
+from reconciler.model.change import Obstacle
 
 _WATCHED_MAX = 50
 _DRAFT = "reconcile-index"

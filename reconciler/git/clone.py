@@ -15,11 +15,11 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from reconciler import durable
 from reconciler.git.command import Git, nul_separated
 from reconciler.git.repository import SUBMODULE, Repository
 from reconciler.guards.text import printable
-from reconciler.records.patch import Violation
-from reconciler.store import durable
+from reconciler.model.change import Violation
 
 _SECOND_LEVEL = ("-mindepth", "2", "-maxdepth", "2", "-type", "d", "-print0")
 _REMOVAL_PATIENCE_S = 0.1

@@ -10,11 +10,11 @@ from reconciler.git.repository import ABSENT, SUBMODULE, SYMLINK, Difference, Re
 from reconciler.guards.globs import broken_rule
 from reconciler.guards.secrets import find_secrets
 from reconciler.guards.text import count, printable
-from reconciler.jobs.site import Site
-from reconciler.records.landing import scope_of
-from reconciler.records.patch import Violation
-from reconciler.records.task import Task
-from reconciler.spec.work import Scope
+from reconciler.model.change import Violation
+from reconciler.model.change_jobs import scope_of
+from reconciler.model.task import Task
+from reconciler.spec.compiled import Scope
+from reconciler.workspace.context import Site
 
 _HOPS_MAX = 40
 _WAIVERS_NAMED = 4

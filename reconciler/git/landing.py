@@ -4,14 +4,14 @@ import contextlib
 
 from msgspec.structs import replace
 
-from reconciler.git import work
-from reconciler.git.advancing import advance
+from reconciler.git import commits
 from reconciler.git.command import GitFailed
+from reconciler.git.fast_forward import advance
 from reconciler.git.repository import Repository
-from reconciler.jobs.site import Site
-from reconciler.records.landing import Land, Progress, Revert, patch_of
-from reconciler.records.patch import Obstacle, scope_hash
-from reconciler.records.task import Task
+from reconciler.model.change import Obstacle, scope_hash
+from reconciler.model.change_jobs import Land, Progress, Revert, patch_of
+from reconciler.model.task import Task
+from reconciler.workspace.context import Site
 
 _REVERT_TRIES = 5
 
@@ -30,7 +30,7 @@ def _move_target(site: Site, repository: Repository, task: Task, old: str, new: 
             return obstacle
     except GitFailed as error:
         refused = error
-    tip = work.tip_for(site, repository, task)
+    tip = commits.tip_for(site, repository, task)
     if refused and tip == old:
         return Obstacle(text=f"landing: {refused}")
     return repository.is_ancestor(new, tip)
@@ -57,18 +57,18 @@ def revert(site: Site, job: Revert) -> Progress:
     task, patch = job.task, patch_of(job.task)
     landed = patch.commit or ""
     trailers = {
-        work.TASK: task.id,
-        work.SCOPE: scope_hash(task.work.scope),
-        work.APPROVER: "policy:health_probe",
-        work.REVERTS: landed,
+        commits.TASK: task.id,
+        commits.SCOPE: scope_hash(task.work.scope),
+        commits.APPROVER: "policy:health_probe",
+        commits.REVERTS: landed,
     }
-    text = work.message(f"Revert {task.id}", f"This reverts commit {landed}: {patch.unhealthy}", trailers)
+    text = commits.message(f"Revert {task.id}", f"This reverts commit {landed}: {patch.unhealthy}", trailers)
     with Repository(site.layout.repository) as repository:
         undoing = repository.commit(f"{landed}^^{{tree}}", landed, text, task.since)
         for _ in range(_REVERT_TRIES):
-            tip = work.tip_for(site, repository, task)
+            tip = commits.tip_for(site, repository, task)
             tree, conflicts = repository.merge(undoing, tip)
-            reverts = work.commits_with(repository, work.REVERTS, landed, f"{landed}..{tip}")
+            reverts = commits.commits_with(repository, commits.REVERTS, landed, f"{landed}..{tip}")
             if reverts or (not conflicts and tree == repository.tree_of(tip)):
                 return Progress(patch=replace(patch, revert=reverts[0] if reverts else tip))
             if conflicts:

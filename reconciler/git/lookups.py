@@ -3,9 +3,9 @@
 import re
 
 from reconciler.files import signature
-from reconciler.jobs.site import Site
-from reconciler.records.landing import Judgement, JudgementOf, ObstacleMoved
-from reconciler.store.texts import load_text
+from reconciler.model.change_jobs import Judgement, JudgementOf, ObstacleMoved
+from reconciler.store.blobs import load_text
+from reconciler.workspace.context import Site
 
 _REVIEW_CHARACTERS_MAX = 20_000
 _VERDICT = re.compile(

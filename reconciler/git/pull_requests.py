@@ -7,14 +7,14 @@ from msgspec.structs import replace
 from reconciler.agents.environment import without_our_secrets
 from reconciler.errors import Refused
 from reconciler.files import read_tail
-from reconciler.git import work
+from reconciler.git import commits
 from reconciler.git.landing import follow_remote
 from reconciler.git.repository import Repository
 from reconciler.guards.text import one_line
-from reconciler.jobs.site import Site
-from reconciler.records.landing import LookForMerge, Progress, Propose, Publish, patch_of
-from reconciler.records.task import Task
+from reconciler.model.change_jobs import LookForMerge, Progress, Propose, Publish, patch_of
+from reconciler.model.task import Task
 from reconciler.spec.placeholders import fill
+from reconciler.workspace.context import Site
 
 _COMMITS_SEARCHED = 100
 _UNSET = "merge_policy pr needs repository.remote and repository.pr_command in reconciler.yaml"
@@ -25,7 +25,7 @@ def publish(site: Site, job: Publish) -> Progress:
     if not (remote and patch.candidate):
         raise Refused(_UNSET)
     with Repository(site.layout.repository) as repository:
-        branch = work.point_branch(repository, task, patch.candidate)
+        branch = commits.point_branch(repository, task, patch.candidate)
         ref = f"refs/heads/{branch}"
         theirs = repository.git.text("ls-remote", "--", remote, ref).partition("\t")[0]
         patch = replace(patch, work=patch.candidate, branch=branch)
@@ -58,7 +58,7 @@ def propose(site: Site, job: Propose) -> Progress:
 
 def look_for_merge(site: Site, job: LookForMerge) -> Progress:
     with Repository(site.layout.repository) as repository:
-        tip = work.tip_for(site, repository, job.task)
+        tip = commits.tip_for(site, repository, job.task)
         if commit := _merged_as(repository, job.task, tip):
             follow_remote(repository, site.settings.repository.branch, tip)
     return Progress(patch=replace(patch_of(job.task), commit=commit))
@@ -70,7 +70,7 @@ def _merged_as(repository: Repository, task: Task, tip: str) -> str | None:
     span = f"{published}^..{tip}"
     if repository.is_ancestor(published, tip):
         return published
-    if named := work.commits_with(repository, work.TASK, task.id, span):
+    if named := commits.commits_with(repository, commits.TASK, task.id, span):
         return named[-1]
     path = repository.differences(f"{published}^", published)[0].path
     options = ("--literal-pathspecs", "rev-list", f"--max-count={_COMMITS_SEARCHED}", "--reverse")

@@ -12,10 +12,10 @@ from reconciler.git import guard
 from reconciler.git.clone import Clone
 from reconciler.git.command import Git
 from reconciler.git.repository import Repository, private_ref
-from reconciler.jobs.site import Site
-from reconciler.records.attempt import Attempt
-from reconciler.records.patch import branch_of
-from reconciler.records.task import Task
+from reconciler.model.attempt import Attempt
+from reconciler.model.change import branch_of
+from reconciler.model.task import Task
+from reconciler.workspace.context import Site
 
 
 class Withheld(Refused):

@@ -9,10 +9,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from reconciler import durable
 from reconciler.errors import Refused
 from reconciler.git.command import Git, GitFailed, nul_separated
-from reconciler.records.patch import branch_of
-from reconciler.store import durable
+from reconciler.model.change import branch_of
 
 SYMLINK, SUBMODULE, ABSENT = "120000", "160000", "000000"
 _BLOB_BYTES_MAX = 16 * 1024 * 1024

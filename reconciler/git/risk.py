@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 from reconciler.git.repository import ABSENT, Repository
 from reconciler.guards.globs import first_match
 from reconciler.guards.text import one_line
-from reconciler.records.patch import Diffstat
-from reconciler.spec.work import MergePolicy
+from reconciler.model.change import Diffstat
+from reconciler.spec.compiled import MergePolicy
 
 if TYPE_CHECKING:
-    from reconciler.spec.repository import Tiered
+    from reconciler.spec.settings_repository import Tiered
 
 _PATHS_NAMED = 10
 

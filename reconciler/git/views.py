@@ -4,17 +4,17 @@ import re
 import shlex
 
 from reconciler.errors import Refused
-from reconciler.git.checking import take, violations_in
 from reconciler.git.clone import Snapshot
 from reconciler.git.repository import Repository
+from reconciler.git.snapshot import take, violations_in
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import printable
-from reconciler.jobs.site import Site
-from reconciler.records.landing import patch_of
-from reconciler.records.patch import Violation
-from reconciler.records.task import Task
+from reconciler.model.change import Violation
+from reconciler.model.change_jobs import patch_of
+from reconciler.model.task import Task
 from reconciler.spec.placeholders import fill
-from reconciler.store.texts import load_text
+from reconciler.store.blobs import load_text
+from reconciler.workspace.context import Site
 
 DIFF_BYTES_MAX = 8 * 1024 * 1024
 _REVIEW_DIFF_BYTES_MAX = 128 * 1024

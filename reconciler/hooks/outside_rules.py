@@ -3,10 +3,10 @@
 from typing import Any
 
 from reconciler.agents.tool_rules import tool_rules
+from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
 from reconciler.executors.activity import workdir_of
-from reconciler.loop.reconciler import Reconciler
-from reconciler.records.task import Task
+from reconciler.model.task import Task
 from reconciler.store.layout import find_owning_root
 
 

@@ -1,9 +1,9 @@
 """Each channel's secret, which comes from the environment or `env_file` and from nowhere else."""
 
 from reconciler.errors import Refused
-from reconciler.jobs.site import Site
-from reconciler.records.calls import SetUp
-from reconciler.spec.work import digest
+from reconciler.model.messaging import SetUp
+from reconciler.spec.compiled import digest
+from reconciler.workspace.context import Site
 
 
 def variable(site: Site, channel: str) -> str:

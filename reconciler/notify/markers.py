@@ -3,10 +3,10 @@
 import os
 from datetime import UTC, datetime
 
-from reconciler.jobs.publish import as_json
-from reconciler.jobs.site import Site
-from reconciler.records.calls import MarkNotified, Notified
-from reconciler.store import durable
+from reconciler import durable
+from reconciler.model.messaging import MarkNotified, Notified
+from reconciler.workspace.context import Site
+from reconciler.workspace.publish import as_json
 
 
 def is_notified(site: Site, task: str) -> bool:

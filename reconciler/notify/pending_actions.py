@@ -6,11 +6,11 @@ from typing import Any
 
 import msgspec
 
+from reconciler import durable
 from reconciler.files import Unreadable, read_regular, signature
-from reconciler.jobs.publish import as_json
-from reconciler.jobs.site import Site
-from reconciler.records.promise import ForeignView, Promise, WriteView
-from reconciler.store import durable
+from reconciler.model.promise import ForeignView, Promise, WriteView
+from reconciler.workspace.context import Site
+from reconciler.workspace.publish import as_json
 
 _OPENING = b'{\n  "written_by": "agent-reconciler",'
 _BYTES_MAX = 64 * 1024 * 1024

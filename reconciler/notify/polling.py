@@ -13,11 +13,11 @@ from msgspec.structs import replace
 from reconciler.files import signature
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import one_line
-from reconciler.jobs.site import Site
+from reconciler.model.messaging import LISTEN_S, Outcome, Poll, Update
 from reconciler.notify.credentials import setup
 from reconciler.notify.telegram import Bot, CallFailed
-from reconciler.records.calls import LISTEN_S, Outcome, Poll, Update
 from reconciler.spec.catalog import SETTINGS_FILE
+from reconciler.workspace.context import Site
 
 _HELD_S = 25
 _PACE_S = 0.5  # For a server or proxy that does not hold the request.

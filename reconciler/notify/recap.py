@@ -2,11 +2,11 @@
 
 from itertools import takewhile
 
-from reconciler.jobs.site import Site
-from reconciler.records.calls import Ended, Recall, Recap
-from reconciler.records.pipeline import Run
-from reconciler.records.task import Task
+from reconciler.model.messaging import Ended, Recall, Recap
+from reconciler.model.pipeline import Run
+from reconciler.model.task import Task
 from reconciler.store import history
+from reconciler.workspace.context import Site
 
 
 def _landed_as(task: Task) -> str | None:

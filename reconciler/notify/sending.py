@@ -2,11 +2,11 @@
 
 from msgspec.structs import replace
 
-from reconciler.jobs.site import Site
+from reconciler.model.messaging import Message, Outcome, Send
 from reconciler.notify.credentials import setup
 from reconciler.notify.markers import is_notified
 from reconciler.notify.telegram import Bot, CallFailed
-from reconciler.records.calls import Message, Outcome, Send
+from reconciler.workspace.context import Site
 
 
 def _post_to_telegram(site: Site, message: Message) -> Outcome:

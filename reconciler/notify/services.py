@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from reconciler.errors import Refused, how_to_install
-from reconciler.jobs.site import Site
+from reconciler.model.messaging import Message, Outcome
 from reconciler.notify.credentials import missing_secret, secret, variable
-from reconciler.records.calls import Message, Outcome
+from reconciler.workspace.context import Site
 
 
 def load_services(site: Site) -> list[Any]:

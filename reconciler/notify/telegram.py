@@ -12,9 +12,9 @@ from urllib.request import Request, urlopen
 import msgspec
 
 from reconciler.guards.text import one_line
-from reconciler.jobs.site import Site
+from reconciler.model.messaging import CALL_TIMEOUT_S, Message, Outcome
 from reconciler.notify.credentials import missing_secret, secret, variable
-from reconciler.records.calls import CALL_TIMEOUT_S, Message, Outcome
+from reconciler.workspace.context import Site
 
 _RETRY_AFTER_MAX_S = 86400
 _ADVICE = {

@@ -11,11 +11,11 @@ from unicodedata import normalize
 import msgspec
 
 from reconciler.errors import Refused
+from reconciler.spec.compiled import Blueprint, Trigger
 from reconciler.spec.findings import Finding, Invalid, errors_in
-from reconciler.spec.work import Blueprint, Trigger
 
 if TYPE_CHECKING:
-    from reconciler.spec.settings import Settings
+    from reconciler.spec.settings_file import Settings
 
 SETTINGS_FILE = "reconciler.yaml"
 

@@ -20,9 +20,9 @@ from reconciler.spec.fields import (
     Waivers,
 )
 from reconciler.spec.limits import STEPS_MAX
-from reconciler.spec.model import Model
-from reconciler.spec.terms import Terms
+from reconciler.spec.parsing import Model
 from reconciler.spec.triggers import TriggerTerms
+from reconciler.spec.work_keys import Terms
 
 
 def _supported(version: str) -> str:

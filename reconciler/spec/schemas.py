@@ -9,9 +9,9 @@ from typing import Any, cast
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
-from reconciler.spec.model import Model
+from reconciler.spec.parsing import Model
 from reconciler.spec.pipeline import Pipeline
-from reconciler.spec.settings import Settings
+from reconciler.spec.settings_file import Settings
 from reconciler.spec.task_file import TaskTerms
 
 

@@ -1,123 +1,28 @@
-"""reconciler.yaml.
+"""Validated settings as plain attributes, so that a tick with nothing to validate never imports pydantic."""
 
-These models hold data and no methods: the rest of the product reads them through `spec.plain`.
-"""
+from __future__ import annotations
 
-from datetime import UTC, datetime
-from typing import Annotated, Any, Literal
+import json
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
 
-from pydantic import BeforeValidator, Field, WithJsonSchema
+if TYPE_CHECKING:
+    from reconciler.spec.settings_file import Settings
 
-from reconciler.spec.fields import Choice, Command, Many, Name, Positive, Seconds, Span, Text, Zone
-from reconciler.spec.model import Model
-from reconciler.spec.repository import Repository
-from reconciler.spec.services import Notify, Temporal
+_MODEL = "@"  # Marks a model's fields apart from a mapping; no id can be spelled like this.
 
 
-def _off_if_false(value: Any) -> Any:
-    """A YAML 1.1 library that reads `off` writes `false` back."""
-    return "off" if str(value).lower() == "false" else value
+def dump_settings(settings: Settings) -> str:
+    """For the model, and for what `restore_settings` gives."""
+
+    def mark(model: object) -> object:
+        return {_MODEL: vars(model)}
+
+    return json.dumps(settings, default=mark)
 
 
-class Team(Model):
-    agent: Choice[Literal["command", "claude", "codex", "gemini", "cokacdir", "external"]] = "command"
-    command: Command | None = None
-    """The argv of a plain agent, which gets the prompt on stdin. For other agents it replaces the executable."""
-    model: Text | None = None
-    args: Many[Text] = []
-    """More arguments for the agent."""
-    slots: Positive = 1
-    """How many tasks the team works on at once."""
-    fallback: Name | None = None
-    """The team that takes over while this one is at its usage limit."""
-    env: Many[Text] = []
-    """Names of the variables to pass on, besides the agent's own."""
-    sandbox: Annotated[Choice[Literal["auto", "required", "off"]], BeforeValidator(_off_if_false)] = "auto"
-    writable: Many[Text] = []
-    """Folders that a sandboxed agent may also write."""
-    task_queue: Text | None = None
-    """Run attempts on the Temporal workers of this queue."""
-    chat_id: int | None = None
-    """The chat of a cokacdir bot."""
-    key_file: Text | None = None
-    """The file that holds a cokacdir bot's key."""
-    stop_command: Command | None = None
-    """Stops a running cokacdir task, for builds that can."""
+def restore_settings(text: str) -> Settings:
+    def restore(mapping: dict[str, Any]) -> object:
+        return SimpleNamespace(**mapping[_MODEL]) if _MODEL in mapping else mapping
 
-
-class Limits(Model):
-    daily_tokens: Positive = 1_000_000
-    concurrent_pipelines: Positive = 3
-    pipeline_starts_per_day: Positive = 20
-    attempts_per_step: Positive = 2
-    retry_delay_seconds: Seconds = 10
-    task_tokens: Positive = 200_000
-    """The budget of a dispatched task that names none."""
-    estimated_tokens_per_minute: Annotated[int, Field(ge=0)] = 2_000
-    """What an agent that reports no usage is taken to spend."""
-    retention_days: Span = 30
-    """How long finished work, logs and history are kept. Older ones are pruned daily, and by `gc`."""
-
-
-class Watchdog(Model):
-    stale_seconds: Span = 600
-    """An agent that shows no life for this long is stopped."""
-    stop_grace_seconds: Seconds = 3
-    report_grace_seconds: Seconds = 60
-    """An agent that has reported, and is then silent for this long, is closed out."""
-    usage_limit_pause_seconds: Span = 1800
-    """How long a team rests at a usage limit that names no reset time."""
-
-
-def _epoch_seconds(value: Any) -> Any:
-    if not isinstance(value, str) or value.replace(".", "", 1).isdecimal():
-        return value
-    moment = datetime.fromisoformat(value)
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-
-
-class Pickup(Model):
-    """Results of tasks that we did not dispatch, and living beside older scripts."""
-
-    driver_enabled: bool = False
-    real_wake_enabled: bool = False
-    activation_epoch: (
-        Annotated[float, BeforeValidator(_epoch_seconds), WithJsonSchema({"type": ["number", "string"]})] | None
-    ) = None
-    """Seconds since 1970, or an ISO 8601 time (UTC unless it has an offset). Older results stay untouched."""
-    coordinator: Name | None = None
-    """The cokacdir team that gets reports and is woken."""
-    proof_wait_seconds: Seconds = 900
-    """How long "not found or denied" counts as a run that has not ended yet."""
-    timer_max_age_minutes: Span = 240
-    """An entry of task-timers.json that is older no longer makes its team busy."""
-
-
-class Paths(Model):
-    """Other places for shared files, relative to the workspace."""
-
-    events: Text = "memory/events"
-    heartbeats: Text = "memory/heartbeats"
-    gates: Text = "state/gates"
-    locks: Text = "state/locks"
-    incoming: Text = "state/incoming"
-    global_lock: Text | None = None
-    """An older scheduler's lock file, held during each pass."""
-
-
-class Settings(Model):
-    # `model_construct` spares building a validator for each section that is left out.
-    teams: Annotated[dict[Name, Team], Field(min_length=1)]
-    repository: Repository = Field(default_factory=Repository.model_construct)
-    timezone: Zone = "UTC"
-    """Of schedules and the budget day."""
-    limits: Limits = Field(default_factory=Limits.model_construct)
-    watchdog: Watchdog = Field(default_factory=Watchdog.model_construct)
-    approvers: Many[Text] = []
-    """User names that may approve. Default: the owner of reconciler.yaml."""
-    env_file: Text | None = None
-    """A file of NAME=value lines, for ticks that a timer starts."""
-    notify: Notify = Field(default_factory=Notify.model_construct)
-    pickup: Pickup = Field(default_factory=Pickup.model_construct)
-    temporal: Temporal = Field(default_factory=Temporal.model_construct)
-    paths: Paths = Field(default_factory=Paths.model_construct)
+    return json.loads(text, object_hook=restore)

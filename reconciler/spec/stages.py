@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from reconciler.spec.work import StepRule
+from reconciler.spec.compiled import StepRule
 
 
 def stages(steps: Sequence[StepRule]) -> list[list[StepRule]]:

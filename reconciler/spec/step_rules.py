@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 from reconciler.spec.document import Document, Location
 from reconciler.spec.graph_rules import Ancestry, hint_for
-from reconciler.spec.model import Model
+from reconciler.spec.parsing import Model
 from reconciler.spec.pipeline import Pipeline, Step
 from reconciler.spec.placeholders import names_in, step_and_field
-from reconciler.spec.settings import Settings
+from reconciler.spec.settings_file import Settings
 from reconciler.spec.team_rules import SCOPE_EXAMPLE, check_terms, team_problems, unknown_team
 from reconciler.spec.triggers import check_trigger
 

@@ -11,17 +11,17 @@ from msgspec.structs import replace
 from reconciler.guards.ids import STEP_MAX, id_problem
 from reconciler.guards.text import printable
 from reconciler.guards.waivers import injection_objections, secret_objections
+from reconciler.spec.compile import title_of
+from reconciler.spec.compiled import Assignment, digest
 from reconciler.spec.document import Document, read_source
 from reconciler.spec.fields import Positive, StepId
 from reconciler.spec.findings import Finding, Invalid, errors_in, in_order
-from reconciler.spec.freeze import title_of
 from reconciler.spec.limits import PROMPT_BYTES_MAX, SCOPE_BLOCKS_MAX
-from reconciler.spec.model import parse
-from reconciler.spec.settings import Settings
+from reconciler.spec.parsing import parse
+from reconciler.spec.settings_file import Settings
 from reconciler.spec.team_rules import SCOPE_EXAMPLE, check_terms, team_problems
-from reconciler.spec.terms import Terms, freeze_terms
 from reconciler.spec.text_rules import ON_DISPATCH, as_findings
-from reconciler.spec.work import Assignment, digest
+from reconciler.spec.work_keys import Terms, freeze_terms
 
 
 class TaskTerms(Terms):

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from reconciler.spec.document import Document, Location
 from reconciler.spec.fields import did_you_mean
-from reconciler.spec.terms import Terms
+from reconciler.spec.work_keys import Terms
 
 if TYPE_CHECKING:
-    from reconciler.spec.settings import Settings
+    from reconciler.spec.settings_file import Settings
 
 SCOPE_EXAMPLE = 'allowed_resources: {paths: ["src/**", "tests/**"]}'
 _WITHOUT_OUR_HOOK = ("--bare", "--safe-mode", "--settings")

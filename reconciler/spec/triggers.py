@@ -4,10 +4,10 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator
 
+from reconciler.spec.compiled import Trigger
 from reconciler.spec.document import Document, Location
 from reconciler.spec.fields import Choice, Text, Zone
-from reconciler.spec.model import Model
-from reconciler.spec.work import Trigger
+from reconciler.spec.parsing import Model
 
 _CHARACTERS_MAX = 500
 

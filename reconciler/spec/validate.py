@@ -12,19 +12,19 @@ from reconciler.guards.ids import NAME_MAX, id_problem
 from reconciler.guards.text import printable
 from reconciler.guards.waivers import Objection, secret_objections
 from reconciler.spec.catalog import SETTINGS_FILE, PipelineFile
+from reconciler.spec.compile import freeze
+from reconciler.spec.compiled import digest
 from reconciler.spec.document import Document, read_source
 from reconciler.spec.findings import Finding, Invalid, errors_in, in_order
-from reconciler.spec.freeze import freeze
 from reconciler.spec.graph_rules import check_graph
-from reconciler.spec.model import parse
+from reconciler.spec.parsing import parse
 from reconciler.spec.pipeline import Pipeline
 from reconciler.spec.prompt_rules import Prompts
-from reconciler.spec.settings import Settings
+from reconciler.spec.settings_file import Settings
 from reconciler.spec.step_rules import check_members
 from reconciler.spec.team_rules import unknown_team
 from reconciler.spec.text_rules import ON_STEP, as_findings
 from reconciler.spec.triggers import freeze_trigger
-from reconciler.spec.work import digest
 
 _WAIVE_KEY = re.compile(r"\bwaive:")
 _SECRETS_LISTED_MAX = 100

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 
 import msgspec
 
+from reconciler import durable
 from reconciler.errors import Refused
 from reconciler.files import Unreadable, read_regular
-from reconciler.records.base import Record
-from reconciler.store import durable, history
+from reconciler.model.base import Record
+from reconciler.store import history
 from reconciler.store.entries import decode_record, encode_record
 from reconciler.store.layout import Layout
 

@@ -7,9 +7,9 @@ from typing import Any, Union
 import msgspec
 
 from reconciler.errors import Refused
-from reconciler.records.base import FORMAT, Record
-from reconciler.records.change import Action
-from reconciler.records.kinds import KINDS
+from reconciler.model.base import FORMAT, Record
+from reconciler.model.mutation import Action
+from reconciler.store.kinds import KINDS
 
 _CHECKSUM_BYTES = len(b',"crc":"00000000"}')
 

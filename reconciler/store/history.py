@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from reconciler.errors import Refused
-from reconciler.records.base import Record
-from reconciler.records.change import Action
-from reconciler.records.notice import Notice
+from reconciler.model.base import Record
+from reconciler.model.mutation import Action
+from reconciler.model.notice import Notice
 from reconciler.store.entries import Entry, decode_entry, is_whole
 from reconciler.store.layout import Layout
 

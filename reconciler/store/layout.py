@@ -10,7 +10,7 @@ from reconciler.errors import Refused
 from reconciler.spec.catalog import SETTINGS_FILE
 
 if TYPE_CHECKING:
-    from reconciler.spec.settings import Settings
+    from reconciler.spec.settings_file import Settings
 
 
 def find_root(start: str | Path) -> Path:

@@ -4,8 +4,8 @@ import contextlib
 import os
 from collections.abc import Iterator
 
+from reconciler import durable
 from reconciler.errors import Refused
-from reconciler.store import durable
 from reconciler.store.entries import Entry, decode_entry, encode_entry, is_whole
 from reconciler.store.layout import Layout
 

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from reconciler.store import durable
+from reconciler import durable
 from reconciler.store.name_set import NameSet
 
 _FINE_STAMP_S, _COARSE_STAMP_S = 0.02, 2.0

@@ -10,7 +10,7 @@ import msgspec
 
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import one_line, printable
-from reconciler.records.attempt import Report
+from reconciler.model.attempt import Report
 
 RESULT_BYTES_MAX = 1024 * 1024
 _SUMMARY_MAX = 4000

@@ -6,11 +6,10 @@ from pathlib import Path
 
 import msgspec
 
-from reconciler import __version__
+from reconciler import __version__, durable
 from reconciler.files import signature
 from reconciler.spec.catalog import SETTINGS_FILE, PipelineFile, Spec, pipeline_paths, refuse_shared_ids
-from reconciler.spec.plain import dump_settings, restore_settings
-from reconciler.store import durable
+from reconciler.spec.settings import dump_settings, restore_settings
 
 _PACKAGE = Path(__file__).parent.parent
 

@@ -8,16 +8,17 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar, cast
 
+from reconciler import durable
 from reconciler.errors import Busy, Refused, Unwritable
-from reconciler.records.base import FORMAT, Record
-from reconciler.records.change import Change
-from reconciler.records.index import Records
-from reconciler.store import checkpoints, durable
+from reconciler.model.base import FORMAT, Record
+from reconciler.model.index import Records
+from reconciler.model.mutation import Change
+from reconciler.store import checkpoints
+from reconciler.store.blobs import store_texts
 from reconciler.store.entries import Entry
-from reconciler.store.forgotten import is_forgotten
 from reconciler.store.layout import Layout
 from reconciler.store.ledger import Ledger
-from reconciler.store.texts import store_texts
+from reconciler.store.tombstones import is_forgotten
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock

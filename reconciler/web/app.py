@@ -14,14 +14,14 @@ from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
+from reconciler.api.shared import Desk
+from reconciler.api.views import Json, Views
+from reconciler.controllers.explain import Subject, subject
+from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
 from reconciler.git.views import task_diff
-from reconciler.loop.desk import Desk
-from reconciler.loop.reconciler import Reconciler
-from reconciler.loop.views import Json, Views
-from reconciler.plan.subjects import Subject, subject
-from reconciler.records.pipeline import Run
-from reconciler.records.task import Task
+from reconciler.model.pipeline import Run
+from reconciler.model.task import Task
 from reconciler.web import pages, subject_pages
 from reconciler.web.access import Access, read_form
 from reconciler.web.decisions import decide

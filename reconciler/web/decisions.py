@@ -1,11 +1,11 @@
 """Turns a posted form into a request. Nothing else here changes the workspace."""
 
+from reconciler.controllers.base import Request
+from reconciler.controllers.promises import ResolvePromise
+from reconciler.controllers.requests import Cancel, Decide, Pause, Retry
+from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
-from reconciler.jobs.approvers import current_approver, user_name
-from reconciler.loop.reconciler import Reconciler
-from reconciler.plan.decisions import Cancel, Decide, Pause, Retry
-from reconciler.plan.promise_book import ResolvePromise
-from reconciler.plan.requests import Request
+from reconciler.workspace.approvers import current_approver, user_name
 
 
 def decide(verb: str, form: dict[str, str], reconciler: Reconciler) -> str:

@@ -6,8 +6,8 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
 
-from reconciler.plan.endings import describe
-from reconciler.records.task import Task
+from reconciler.controllers.task.lifecycle import describe
+from reconciler.model.task import Task
 from reconciler.store.entries import decode_entry, is_whole
 from reconciler.store.history import segments
 from reconciler.store.layout import Layout

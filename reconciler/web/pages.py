@@ -5,19 +5,19 @@ from datetime import datetime, time
 from functools import partial
 from itertools import islice
 
+from reconciler.api.views import Json, Views
+from reconciler.controllers.clock import local_time, zone
+from reconciler.controllers.explain import approval_fingerprint, explain, subject
+from reconciler.controllers.promises import open_promises
+from reconciler.controllers.task.admission import Load
+from reconciler.controllers.world import World
+from reconciler.engine.health import is_ticking, read_health
+from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
-from reconciler.loop.health import is_ticking, read_health
-from reconciler.loop.reconciler import Reconciler
-from reconciler.loop.views import Json, Views
-from reconciler.machines.task import IN_ATTEMPT
-from reconciler.plan.admission import Load
-from reconciler.plan.clock import local_time, zone
-from reconciler.plan.promise_book import open_promises
-from reconciler.plan.subjects import approval_fingerprint, explain, subject
-from reconciler.plan.world import World
-from reconciler.records.pipeline import Gate, Run, Step
-from reconciler.records.task import Task
-from reconciler.records.usage import Day
+from reconciler.model.pipeline import Gate, Run, Step
+from reconciler.model.task import Task
+from reconciler.model.task_machine import IN_ATTEMPT
+from reconciler.model.usage import Day
 from reconciler.store import history
 from reconciler.web import chart
 from reconciler.web.incidents import KINDS, IncidentLog

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import uvicorn
 
+from reconciler.api.shared import Desk
 from reconciler.errors import Refused
-from reconciler.loop.desk import Desk
 from reconciler.web.app import make_app
 
 _ADDRESS = "127.0.0.1"

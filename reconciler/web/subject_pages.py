@@ -2,20 +2,20 @@
 
 from collections import Counter
 
+from reconciler.api.logs import LogReader
+from reconciler.api.views import Json, Views
+from reconciler.controllers.explain import Subject
+from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
 from reconciler.files import read_regular
 from reconciler.git.guard import meaning
 from reconciler.git.views import task_diff
 from reconciler.guards.secrets import redact
-from reconciler.loop.logs import LogReader
-from reconciler.loop.reconciler import Reconciler
-from reconciler.loop.views import Json, Views
-from reconciler.plan.subjects import Subject
-from reconciler.records.pipeline import Gate, Run, Step
-from reconciler.records.task import Task
-from reconciler.records.usage import Budget
+from reconciler.model.pipeline import Gate, Run, Step
+from reconciler.model.task import Task
+from reconciler.model.usage import Budget
+from reconciler.store.blobs import load_text
 from reconciler.store.history import timeline
-from reconciler.store.texts import load_text
 from reconciler.web import graph
 from reconciler.web.diffs import File, parse_diff
 from reconciler.web.pages import speaker_of

@@ -3,12 +3,12 @@
 import csv
 import re
 
-from reconciler.agents.brief import Brief, Places
+from reconciler.agents.attempt_spec import Brief, Places
+from reconciler.agents.dialects import readable
 from reconciler.agents.launch import build_launch
-from reconciler.agents.sighting import sight
-from reconciler.agents.transcript import readable
-from reconciler.jobs import claims
-from reconciler.jobs.launcher import Launcher
+from reconciler.agents.status import sight
+from reconciler.process import claims
+from reconciler.process.launcher import Launcher
 from tests.support.outside_data import shared
 from tests.support.workspace import eventually
 

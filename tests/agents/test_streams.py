@@ -6,8 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reconciler.agents.dialects import CLIS, dialect_of
-from reconciler.agents.transcript import readable
+from reconciler.agents.dialects import CLIS, dialect_of, readable
 from tests.agents.replaying import api_failure, lines, reply, result
 
 

@@ -5,8 +5,8 @@ import sys
 import time
 from pathlib import Path
 
-from reconciler.loop.reconciler import Reconciler
-from reconciler.plan.starting import StartRun
+from reconciler.controllers.dispatch import StartRun
+from reconciler.engine.reconciler import Reconciler
 from tests.benchmarks.measuring import RECONCILE, Figure, chain, fan, graph_workspace, interleaved, ratio, timed
 from tests.support.workspace import eventually
 

@@ -8,7 +8,7 @@ import zlib
 import httpx
 from msgspec.structs import replace
 
-from reconciler.loop.reconciler import Reconciler
+from reconciler.engine.reconciler import Reconciler
 from reconciler.store.entries import decode_entry, encode_entry
 from reconciler.store.ledger import SEGMENT_BYTES
 from tests.benchmarks.measuring import Figure

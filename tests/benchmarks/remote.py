@@ -7,10 +7,10 @@ import subprocess
 import time
 from pathlib import Path
 
-from reconciler.jobs import claims
-from reconciler.loop.reconciler import Reconciler
-from reconciler.records.pipeline import Step
-from reconciler.records.task import Task
+from reconciler.engine.reconciler import Reconciler
+from reconciler.model.pipeline import Step
+from reconciler.model.task import Task
+from reconciler.process import claims
 from tests.benchmarks.measuring import RECONCILE, Figure, interleaved, timed
 from tests.support.temporal import MISSING, PROGRAM, Server, Worker
 from tests.support.workspace import Workspace, eventually

@@ -1,8 +1,8 @@
 """Draws the state machines into the end of docs/architecture.md. Usage: python -m tests.docs.diagrams"""
 
-from reconciler.machines.landing import LANDING
-from reconciler.machines.pipeline import GATE, RUN, STEP
-from reconciler.machines.task import TASK
+from reconciler.model.change_machine import LANDING
+from reconciler.model.pipeline_machines import GATE, RUN, STEP
+from reconciler.model.task_machine import TASK
 from tests.support.outside_data import CHECKOUT
 
 PAGE = CHECKOUT / "docs/architecture.md"

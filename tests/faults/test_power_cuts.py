@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from reconciler.jobs import claims
+from reconciler.process import claims
 from tests.faults.disk import LOSSES, Cut, Disk
 from tests.faults.interception import SYNCS, run_intercepted
 from tests.faults.scenario import EXPECTED, SHARES, Scenario, points

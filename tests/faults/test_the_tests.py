@@ -11,28 +11,28 @@ from tests.support.outside_data import CHECKOUT
 _SIMULATION = "tests/simulation/test_histories.py"
 _BREAKS = {
     "closeout order": (
-        "plan/closeout.py",
+        "controllers/closeout.py",
         "    if task.parent or world.receipt(task.key):\n",
         "    if True:\n",
         _SIMULATION,
         "was marked before it was collected",
     ),
     "claim": (
-        "jobs/supervisor.py",
+        "process/supervisor.py",
         "        os.link(draft, path)\n",
         "        os.link(draft, draft + '2')\n        os.replace(draft + '2', path)\n",
-        "tests/jobs/test_supervisor.py::test_a_job_that_was_ended_before_its_launch_never_runs",
+        "tests/process/test_supervisor.py::test_a_job_that_was_ended_before_its_launch_never_runs",
         "AssertionError",
     ),
     "scope check": (
-        "git/checking.py",
+        "git/snapshot.py",
         "guard.judge(site, repository, task, old, new.tree)",
         "{}",
         "tests/end_to_end/test_demo.py",
         "tidy-docs should be escalated",
     ),
     "verification after a new merge": (
-        "plan/landing/route.py",
+        "controllers/merge/route.py",
         "patch.verified != patch.candidate",
         "not patch.verified",
         _SIMULATION,

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from reconciler.loop.reconciler import Reconciler
+from reconciler.engine.reconciler import Reconciler
 from tests.support.crashing import killed_at
 from tests.support.project import Project
 from tests.support.workspace import eventually

@@ -3,12 +3,12 @@ import re
 
 import pytest
 
+from reconciler.engine.reconciler import Reconciler
 from reconciler.git import guard
 from reconciler.git.clone import Clone
 from reconciler.git.repository import Repository
-from reconciler.loop.reconciler import Reconciler
-from reconciler.records.task import Task
-from reconciler.spec.work import Scope, Work
+from reconciler.model.task import Task
+from reconciler.spec.compiled import Scope, Work
 from tests.support.project import git
 
 KEY = "AKIA" + "Q7" * 8

@@ -3,8 +3,8 @@ import hashlib
 import pytest
 
 from reconciler.git import risk
-from reconciler.records.patch import Diffstat
-from reconciler.spec.repository import Tiered
+from reconciler.model.change import Diffstat
+from reconciler.spec.settings_repository import Tiered
 from tests.support.project import git
 from tests.support.workspace import eventually, is_alive
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from reconciler.agents.tool_rules import tool_rules
 from reconciler.hooks.pre_tool_use import Denied, check
-from reconciler.spec.work import Scope
+from reconciler.spec.compiled import Scope
 from tests.support.workspace import RECONCILE
 
 COMMANDS = ("pytest", "git status", "npm run test:*", "echo", "tee", "rm", "*lint")

@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from reconciler.loop.reconciler import Reconciler
-from reconciler.plan.promise_book import AddPromise
+from reconciler.controllers.promises import AddPromise
+from reconciler.engine.reconciler import Reconciler
 from reconciler.store import ledger
 from tests.support.real_agents import RealAgent
 from tests.support.workspace import RECONCILE

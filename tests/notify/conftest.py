@@ -1,6 +1,6 @@
 import pytest
 
-from reconciler.loop.reconciler import Reconciler
+from reconciler.engine.reconciler import Reconciler
 from tests.support.bot_api import BotApi
 from tests.support.workspace import eventually
 

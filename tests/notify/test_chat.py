@@ -1,6 +1,6 @@
 import pytest
 
-from reconciler.jobs import claims
+from reconciler.process import claims
 from tests.support.bot_api import APPROVER, Refusal
 from tests.support.project import Project
 from tests.support.workspace import eventually, step

@@ -4,12 +4,12 @@ from functools import cache
 
 import msgspec
 
-from reconciler.plan.decisions import Cancel, Decide, Pause, Retry
-from reconciler.plan.starting import Dispatch, StartRun
+from reconciler.controllers.dispatch import Dispatch, StartRun
+from reconciler.controllers.requests import Cancel, Decide, Pause, Retry
 from reconciler.spec.catalog import PipelineFile, Spec
-from reconciler.spec.plain import dump_settings, restore_settings
-from reconciler.spec.settings import Settings
-from reconciler.spec.work import Assignment, Blueprint, GateRule, Review, Scope, StepRule, Work, digest
+from reconciler.spec.compiled import Assignment, Blueprint, GateRule, Review, Scope, StepRule, Work, digest
+from reconciler.spec.settings import dump_settings, restore_settings
+from reconciler.spec.settings_file import Settings
 
 TEAMS = ("a", "b")
 PROMPT = "Work."

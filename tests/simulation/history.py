@@ -3,15 +3,15 @@
 import random
 from collections import Counter
 
+from reconciler.controllers.requests import Decide, Pause
+from reconciler.controllers.world import World
+from reconciler.engine.planner import owed, plan
 from reconciler.errors import Refused
-from reconciler.plan.decisions import Decide, Pause
-from reconciler.plan.planner import owed, plan
-from reconciler.plan.world import World
-from reconciler.records.kinds import KINDS
-from reconciler.records.pipeline import Gate, Run
-from reconciler.records.questions import Archived, IdInUse
-from reconciler.records.task import Task
+from reconciler.model.pipeline import Gate, Run
+from reconciler.model.queries import Archived, IdInUse
+from reconciler.model.task import Task
 from reconciler.store.entries import decode_entry, encode_entry
+from reconciler.store.kinds import KINDS
 from reconciler.store.store import MemoryStore, entry_for
 from tests.simulation import promises
 from tests.simulation.desires import TEAMS, random_command, random_spec

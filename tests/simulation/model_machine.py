@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from reconciler.records.attempt import Failure, Report, Sighting
-from reconciler.records.effects import Check, Collect, Drive, EndJob, Mark
-from reconciler.records.exchange import Job, Receipt
-from reconciler.records.landing import Judgement, JudgementOf
-from reconciler.records.questions import AttemptOf, ReceiptOf, TeamLocked
-from reconciler.records.task import Task
-from reconciler.records.usage import Usage
+from reconciler.model.attempt import Failure, Report, Sighting
+from reconciler.model.change_jobs import Judgement, JudgementOf
+from reconciler.model.effects import Job, Receipt
+from reconciler.model.queries import AttemptOf, ReceiptOf, TeamLocked
+from reconciler.model.task import Task
+from reconciler.model.task_effects import Check, Collect, Drive, EndJob, Mark
+from reconciler.model.usage import Usage
 from tests.simulation.model_repository import ModelRepository
 
 _FAILURES = ("error_crash", "timeout", "usage_limit", "context_limit", "authentication", "malformed_claim")

@@ -4,9 +4,9 @@ from collections import Counter
 
 from msgspec.structs import replace
 
-from reconciler.records.attempt import Failure
-from reconciler.records.effects import Prepare, Prepared
-from reconciler.records.landing import (
+from reconciler.model.attempt import Failure
+from reconciler.model.change import Diffstat, Obstacle, Violation
+from reconciler.model.change_jobs import (
     Integrate,
     Land,
     LookForMerge,
@@ -19,7 +19,7 @@ from reconciler.records.landing import (
     Verify,
     patch_of,
 )
-from reconciler.records.patch import Diffstat, Obstacle, Violation
+from reconciler.model.task_effects import Prepare, Prepared
 
 
 class ModelRepository:

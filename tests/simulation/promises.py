@@ -2,15 +2,15 @@
 
 from collections import Counter
 
-from reconciler.machines.landing import HOLDING_THE_TURN
-from reconciler.machines.task import IN_ATTEMPT
-from reconciler.plan.admission import Load
-from reconciler.plan.budgets import today
-from reconciler.plan.planner import plan
-from reconciler.plan.subjects import explain
-from reconciler.records.pipeline import Gate, Run, Step
-from reconciler.records.task import Task
-from reconciler.records.usage import Budget
+from reconciler.controllers.budgets import today
+from reconciler.controllers.explain import explain
+from reconciler.controllers.task.admission import Load
+from reconciler.engine.planner import plan
+from reconciler.model.change_machine import HOLDING_THE_TURN
+from reconciler.model.pipeline import Gate, Run, Step
+from reconciler.model.task import Task
+from reconciler.model.task_machine import IN_ATTEMPT
+from reconciler.model.usage import Budget
 
 
 def check_start(history, task):

@@ -8,8 +8,8 @@ from reconciler.guards.injection_rules import RULES
 from reconciler.guards.secrets import SECRET_RULES
 from reconciler.spec.pipeline import Gate, Pipeline, Step
 from reconciler.spec.task_file import TaskTerms, parse_task
-from reconciler.spec.terms import AllowedResources
 from reconciler.spec.validate import load_pipeline, load_settings
+from reconciler.spec.work_keys import AllowedResources
 from tests.support.outside_data import CHECKOUT
 
 

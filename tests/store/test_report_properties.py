@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from reconciler.guards.text import printable
-from reconciler.records.attempt import Report
+from reconciler.model.attempt import Report
 from reconciler.store.reports import RESULT_BYTES_MAX, parse_report
 
 KEY = "AKIA" + "IOSFODNN7EXAMPLE"

@@ -9,7 +9,7 @@ import subprocess
 import threading
 from pathlib import Path
 
-from reconciler.jobs import claims
+from reconciler.process import claims
 from tests.support.workspace import RECONCILE, eventually
 
 PROGRAM = Path(__file__).parents[2] / ".tools/temporal/bin/temporal"

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import yaml
 
 from reconciler.cli.main import run
-from reconciler.jobs import claims
+from reconciler.process import claims
 
 RECONCILE = [sys.executable, "-m", "reconciler"]
 

@@ -1,7 +1,7 @@
 import pytest
 from starlette.testclient import TestClient
 
-from reconciler.loop.desk import Desk
+from reconciler.api.shared import Desk
 from reconciler.web.app import make_app
 
 

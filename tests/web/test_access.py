@@ -107,7 +107,7 @@ def test_a_taken_port_is_explained(ws):
 
 @pytest.mark.parametrize(
     ("command", "library", "ours", "extra"),
-    [("serve", "uvicorn", "web", "web"), ("mcp", "mcp.server.mcpserver", "mcp_server", "mcp")],
+    [("serve", "uvicorn", "web", "web"), ("mcp", "mcp.server.mcpserver", "mcp", "mcp")],
 )
 def test_a_missing_extra_is_named(ws, monkeypatch, command, library, ours, extra):
     monkeypatch.delitem(sys.modules, f"reconciler.{ours}.server", raising=False)

@@ -1,10 +1,11 @@
 """How each kind of agent is started and understood. A module is named as in `Team.agent`, and has a `DIALECT`."""
 
 import importlib
+import io
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from reconciler.agents.brief import Brief, Places
+from reconciler.agents.attempt_spec import Brief, Places
 from reconciler.agents.stream import Stream
 
 CLIS = ("claude", "codex", "gemini")
@@ -42,3 +43,8 @@ class Dialect:
 
 def dialect_of(agent: str) -> Dialect:
     return importlib.import_module(f"{__name__}.{agent}").DIALECT if agent in CLIS else Dialect()
+
+
+def readable(agent: str, output: str) -> str:
+    """For whole lines of the output of an agent, named as in `Team.agent`."""
+    return "".join(dialect_of(agent).narrate(io.StringIO(output)))

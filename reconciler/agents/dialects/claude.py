@@ -10,14 +10,14 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
-from reconciler.agents.brief import Brief, Places
+from reconciler import durable
+from reconciler.agents.attempt_spec import Brief, Places
 from reconciler.agents.dialects import Dialect
 from reconciler.agents.environment import home_of
 from reconciler.agents.narration import call, events, note, output, said
 from reconciler.agents.stream import MESSAGE_MAX, Reading, Stream, Tail
-from reconciler.records.attempt import Failure
-from reconciler.records.usage import NOTHING, Usage
-from reconciler.store import durable
+from reconciler.model.attempt import Failure
+from reconciler.model.usage import NOTHING, Usage
 
 _GUARDED_TOOLS = "Bash|Monitor|PowerShell|Write|Edit|MultiEdit|NotebookEdit"
 _HOOK = "import sys; sys.path.append(sys.argv[1]); from reconciler.hooks.pre_tool_use import main; sys.exit(main([]))"

@@ -11,13 +11,13 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from reconciler.agents.brief import Brief, Places
+from reconciler.agents.attempt_spec import Brief, Places
 from reconciler.agents.dialects import Dialect
 from reconciler.agents.environment import home_of
 from reconciler.agents.narration import call, events, note, output, said
 from reconciler.agents.stream import MESSAGE_MAX, Reading, Stream, Tail
-from reconciler.records.attempt import Failure
-from reconciler.records.usage import Usage
+from reconciler.model.attempt import Failure
+from reconciler.model.usage import Usage
 
 # A failed turn has no code, only a message. That is the CLI's own, and nothing that the model says gets into it.
 _CAUSES = {

@@ -8,13 +8,13 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from reconciler.agents.brief import Brief, Places
+from reconciler.agents.attempt_spec import Brief, Places
 from reconciler.agents.dialects import Dialect
 from reconciler.agents.environment import home_of
 from reconciler.agents.narration import call, events, note, output
 from reconciler.agents.stream import MESSAGE_MAX, Reading, Stream, Tail
-from reconciler.records.attempt import Failure
-from reconciler.records.usage import NOTHING, Usage
+from reconciler.model.attempt import Failure
+from reconciler.model.usage import NOTHING, Usage
 
 # After an API error it exits with the HTTP status, modulo 256. With no way to log in, it exits 41.
 _EXITS = {401 % 256: "authentication", 403 % 256: "authentication", 41: "authentication", 429 % 256: "usage_limit"}

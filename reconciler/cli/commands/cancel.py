@@ -3,8 +3,8 @@
 import argparse
 
 from reconciler.cli.session import decide, open_workspace
-from reconciler.jobs.approvers import user_name
-from reconciler.plan.decisions import Cancel
+from reconciler.controllers.requests import Cancel
+from reconciler.workspace.approvers import user_name
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

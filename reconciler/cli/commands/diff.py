@@ -4,11 +4,10 @@ import argparse
 
 from msgspec.structs import asdict
 
-from reconciler.cli.changes import scoped_task
 from reconciler.cli.output import complain, print_json, say
-from reconciler.cli.session import open_workspace
+from reconciler.cli.session import open_workspace, scoped_task
 from reconciler.git.views import task_diff
-from reconciler.records.landing import patch_of
+from reconciler.model.change_jobs import patch_of
 
 _STYLES = {"diff ": "bold", "+++": "bold", "---": "bold", "@@": "cyan", "+": "green", "-": "red"}
 

@@ -4,12 +4,12 @@ import argparse
 
 from reconciler.cli.output import print_json, say
 from reconciler.cli.session import open_workspace
+from reconciler.controllers.clock import local_time
+from reconciler.controllers.input_requests import all_waiting
+from reconciler.controllers.notifications.digests import digest_text, tokens_by_day
+from reconciler.controllers.promises import open_promises, promise_json
 from reconciler.errors import Refused
-from reconciler.plan.asks import all_waiting
-from reconciler.plan.clock import local_time
-from reconciler.plan.digests import digest_text, tokens_by_day
-from reconciler.plan.promise_book import open_promises, promise_json
-from reconciler.records.calls import Recall, Recap
+from reconciler.model.messaging import Recall, Recap
 
 _HOURS_MAX = 31 * 24
 

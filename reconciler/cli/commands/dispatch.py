@@ -3,21 +3,20 @@
 import argparse
 from pathlib import Path
 
-from reconciler.cli.diff import is_news, show_actions
+from reconciler.cli.actions import is_news, show_actions
 from reconciler.cli.output import complain, print_json, say
 from reconciler.cli.progress import follow
-from reconciler.cli.session import open_workspace, tick_once, warn_if_left_alone
-from reconciler.cli.waiving import add_waive_option, waivers_given
+from reconciler.cli.session import add_waive_option, open_workspace, tick_once, waivers_given, warn_if_left_alone
+from reconciler.controllers.dispatch import Dispatch
+from reconciler.controllers.merge.cleanup import overlap_warning
+from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
-from reconciler.git.capabilities import write_capabilities
-from reconciler.git.work import require_repository
-from reconciler.jobs.approvers import user_name
-from reconciler.loop.reconciler import Reconciler
-from reconciler.plan.landing.clones import overlap_warning
-from reconciler.plan.starting import Dispatch
-from reconciler.records.task import Task
+from reconciler.git.commits import require_repository
+from reconciler.model.task import Task
+from reconciler.spec.compiled import Assignment
 from reconciler.spec.findings import Finding, Invalid
-from reconciler.spec.work import Assignment
+from reconciler.workspace.approvers import user_name
+from reconciler.workspace.capabilities import write_capabilities
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

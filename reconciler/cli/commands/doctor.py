@@ -5,20 +5,20 @@ import importlib
 import pkgutil
 from collections.abc import Iterator
 
-from reconciler.cli import checkups
-from reconciler.cli.checkups import Diagnosis
+from reconciler.cli import doctor
+from reconciler.cli.doctor import Diagnosis
 from reconciler.cli.output import Span, columns, print_json
 from reconciler.cli.session import open_workspace
+from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
-from reconciler.loop.reconciler import Reconciler
 
 _STYLES = {"ok": "green", "warning": "yellow", "error": "red"}
 
 
 def _diagnose(reconciler: Reconciler) -> Iterator[Diagnosis]:
-    for module in pkgutil.iter_modules(checkups.__path__):
+    for module in pkgutil.iter_modules(doctor.__path__):
         try:
-            yield from importlib.import_module(f"{checkups.__name__}.{module.name}").check(reconciler)
+            yield from importlib.import_module(f"{doctor.__name__}.{module.name}").check(reconciler)
         except (Refused, OSError) as error:
             yield Diagnosis(module.name, "error", str(error))
 

@@ -6,21 +6,21 @@ Exits 1 if the report or its change is refused.
 import argparse
 from pathlib import Path
 
+from reconciler.api.views import Views
 from reconciler.cli.output import complain, print_json, say, styled_state
 from reconciler.cli.session import complainer, tick_once, warn_if_left_alone
+from reconciler.controllers.explain import subject
+from reconciler.engine import loop
+from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
 from reconciler.files import Unreadable, read_regular
 from reconciler.git.views import task_violations
 from reconciler.guards.text import one_line
-from reconciler.jobs.incoming import deposit
-from reconciler.jobs.site import Site
-from reconciler.loop import driving
-from reconciler.loop.reconciler import Reconciler
-from reconciler.loop.views import Views
-from reconciler.plan.subjects import subject
-from reconciler.records.task import Task
+from reconciler.model.task import Task
 from reconciler.store.layout import find_owning_root
 from reconciler.store.reports import RESULT_BYTES_MAX, parse_report
+from reconciler.workspace.context import Site
+from reconciler.workspace.incoming import deposit
 
 _WAITS_FOR_OTHERS = ("reviewing", "awaiting_approval", "blocked", "awaiting_merge")
 
@@ -66,7 +66,7 @@ def _follow(reconciler: Reconciler, reported: Task) -> None:
 
     tick_once(reconciler)
     if not is_decided():
-        driving.watch(reconciler, until=is_decided, on_trouble=complainer(reconciler))
+        loop.watch(reconciler, until=is_decided, on_trouble=complainer(reconciler))
 
 
 def _refusal(task: Task, attempt: int) -> str | None:

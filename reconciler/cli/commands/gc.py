@@ -10,12 +10,12 @@ import msgspec
 
 from reconciler.cli.output import print_json, say
 from reconciler.cli.session import open_workspace
+from reconciler.controllers.promises import PrunePromises
+from reconciler.controllers.retention import DAY_S
 from reconciler.guards.text import count
-from reconciler.jobs.pruning import prune
-from reconciler.plan.promise_book import PrunePromises
-from reconciler.plan.retention import DAY_S
-from reconciler.records.promise import Promise
-from reconciler.records.retention import Prune
+from reconciler.model.promise import Promise
+from reconciler.model.workspace import Prune
+from reconciler.store.gc import prune
 
 
 def _days(text: str) -> float:

@@ -4,8 +4,8 @@ import argparse
 
 from reconciler.cli.output import Span, columns, print_json, say
 from reconciler.cli.session import open_workspace
+from reconciler.spec.compiled import Blueprint, GateRule
 from reconciler.spec.stages import stages
-from reconciler.spec.work import Blueprint, GateRule
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -3,9 +3,9 @@
 import argparse
 from itertools import islice
 
+from reconciler.api.views import Views
 from reconciler.cli.output import Span, columns, print_json, say
 from reconciler.cli.session import open_workspace
-from reconciler.loop.views import Views
 from reconciler.store import history
 
 

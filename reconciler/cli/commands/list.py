@@ -4,9 +4,9 @@ import argparse
 from datetime import datetime
 from typing import Any
 
+from reconciler.api.pipelines import list_pipelines
 from reconciler.cli.output import columns, print_json, say, styled_state
 from reconciler.cli.session import open_workspace
-from reconciler.loop.pipelines import list_pipelines
 
 
 def _time(text: str) -> datetime:

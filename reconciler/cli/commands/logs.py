@@ -3,9 +3,9 @@
 import argparse
 import time
 
+from reconciler.api.logs import LogReader
 from reconciler.cli.output import complain, print_json, say
 from reconciler.cli.session import open_workspace
-from reconciler.loop.logs import LogReader
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -2,12 +2,12 @@
 
 import argparse
 
-from reconciler.cli.extras import needing_extra
+from reconciler.cli.session import needing_extra
 from reconciler.store.layout import find_root
 
 
 def run(args: argparse.Namespace) -> None:
     with needing_extra("mcp"):
-        from reconciler.mcp_server.server import serve
+        from reconciler.mcp.server import serve
 
     serve(find_root(args.directory))

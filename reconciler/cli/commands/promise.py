@@ -7,11 +7,8 @@ from pathlib import Path
 
 from reconciler.cli.output import complain, print_json, say
 from reconciler.cli.session import open_workspace
-from reconciler.errors import Refused
-from reconciler.jobs.approvers import user_name
-from reconciler.loop.reconciler import Reconciler
-from reconciler.plan.clock import zone
-from reconciler.plan.promise_book import (
+from reconciler.controllers.clock import zone
+from reconciler.controllers.promises import (
     TEXT_MAX,
     AddPromise,
     ResolvePromise,
@@ -20,8 +17,11 @@ from reconciler.plan.promise_book import (
     promise_json,
     promise_line,
 )
-from reconciler.plan.world import World
-from reconciler.records.promise import Promise, Registry, Sequel
+from reconciler.controllers.world import World
+from reconciler.engine.reconciler import Reconciler
+from reconciler.errors import Refused
+from reconciler.model.promise import Promise, Registry, Sequel
+from reconciler.workspace.approvers import user_name
 
 _UNITS_S = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _LOCK_PATIENCE_S = 3

@@ -3,8 +3,8 @@
 import argparse
 
 from reconciler.cli.session import decide, open_workspace
-from reconciler.jobs.approvers import current_approver
-from reconciler.plan.decisions import Decide
+from reconciler.controllers.requests import Decide
+from reconciler.workspace.approvers import current_approver
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

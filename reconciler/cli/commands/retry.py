@@ -2,10 +2,9 @@
 
 import argparse
 
-from reconciler.cli.session import decide, open_workspace
-from reconciler.cli.waiving import add_waive_option, waivers_given
-from reconciler.jobs.approvers import user_name
-from reconciler.plan.decisions import Retry
+from reconciler.cli.session import add_waive_option, decide, open_workspace, waivers_given
+from reconciler.controllers.requests import Retry
+from reconciler.workspace.approvers import user_name
 
 
 def tokens(text: str) -> int:

@@ -2,16 +2,16 @@
 
 import argparse
 
-from reconciler.cli.diff import is_news, show_actions
+from reconciler.api.views import Views
+from reconciler.cli.actions import is_news, show_actions
 from reconciler.cli.output import print_json, say, styled_state
 from reconciler.cli.progress import follow
 from reconciler.cli.session import open_workspace, tick_once, warn_if_left_alone
-from reconciler.jobs.approvers import user_name
-from reconciler.loop.reconciler import Reconciler
-from reconciler.loop.views import Views
-from reconciler.plan.admission import run_hindrance
-from reconciler.plan.starting import StartRun
-from reconciler.records.pipeline import Run
+from reconciler.controllers.dispatch import StartRun
+from reconciler.controllers.task.admission import run_hindrance
+from reconciler.engine.reconciler import Reconciler
+from reconciler.model.pipeline import Run
+from reconciler.workspace.approvers import user_name
 
 
 def _param(text: str) -> tuple[str, str]:
@@ -57,7 +57,7 @@ def _say_if_held(reconciler: Reconciler, run_id: str) -> None:
 
 
 def _rehearse(reconciler: Reconciler, request: StartRun, as_json: bool) -> int:
-    from reconciler.loop.rehearsal import rehearse
+    from reconciler.engine.dry_run import rehearse
 
     ended, actions = rehearse(reconciler, request)
     if as_json:

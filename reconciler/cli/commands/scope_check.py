@@ -6,18 +6,18 @@ import posixpath
 import sys
 from pathlib import Path
 
-from reconciler.cli.changes import scoped_task
 from reconciler.cli.output import columns, print_json, say
+from reconciler.cli.session import scoped_task
+from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
 from reconciler.git import guard
 from reconciler.git.views import task_violations
-from reconciler.jobs.site import Site
-from reconciler.loop.reconciler import Reconciler
-from reconciler.records.landing import scope_of
-from reconciler.records.patch import Violation
-from reconciler.records.task import Task
+from reconciler.model.change import Violation
+from reconciler.model.change_jobs import scope_of
+from reconciler.model.task import Task
 from reconciler.spec.limits import FILE_BYTES_MAX
 from reconciler.store.layout import find_owning_root
+from reconciler.workspace.context import Site
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

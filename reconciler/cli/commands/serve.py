@@ -6,8 +6,8 @@ Its token is RECONCILE_WEB_TOKEN, or else a new one, which is printed. It does n
 import argparse
 import contextlib
 
-from reconciler.cli.extras import needing_extra
 from reconciler.cli.output import print_json, say
+from reconciler.cli.session import needing_extra
 from reconciler.store.layout import find_root
 
 

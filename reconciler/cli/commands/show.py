@@ -2,12 +2,12 @@
 
 import argparse
 
+from reconciler.api.views import Json, Views
 from reconciler.cli.output import Span, columns, print_json, say, section, styled_state
 from reconciler.cli.session import open_workspace
+from reconciler.controllers.clock import local_time
+from reconciler.controllers.explain import subject
 from reconciler.guards.text import one_line
-from reconciler.loop.views import Json, Views
-from reconciler.plan.clock import local_time
-from reconciler.plan.subjects import subject
 from reconciler.store.history import timeline
 
 _HEADLINE = ("id", "kind", "state", "reason")

@@ -2,10 +2,10 @@
 
 import argparse
 
+from reconciler.api.views import Json, Views
 from reconciler.cli.output import Span, print_json, say, section, styled_state
 from reconciler.cli.session import open_workspace
 from reconciler.guards.text import one_line
-from reconciler.loop.views import Json, Views
 
 _QUEUED_SHOWN = 20
 

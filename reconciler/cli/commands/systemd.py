@@ -4,11 +4,11 @@ import argparse
 import shlex
 from pathlib import Path
 
+from reconciler import durable
 from reconciler.cli.output import print_json, say
 from reconciler.cli.session import open_workspace
 from reconciler.cli.units import HEADING, unit_files, unit_name
 from reconciler.errors import Refused
-from reconciler.store import durable
 
 _INTERVAL_MAX_S = 120  # With longer gaps, `status` would say that ticks have stopped.
 

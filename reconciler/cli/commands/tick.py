@@ -2,10 +2,10 @@
 
 import argparse
 
-from reconciler.cli.diff import show_actions, show_plan
+from reconciler.cli.actions import show_actions, show_plan
 from reconciler.cli.output import print_json
+from reconciler.cli.preview import if_switched_on, show_if_no_epoch, show_if_switched_on
 from reconciler.cli.session import complainer, open_workspace, tick_once
-from reconciler.cli.switches import if_switched_on, show_if_no_epoch, show_if_switched_on
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

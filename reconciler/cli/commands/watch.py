@@ -6,9 +6,9 @@ import contextlib
 from reconciler.cli.output import complain, print_json
 from reconciler.cli.progress import narrating
 from reconciler.cli.session import complainer, has_open_work, open_workspace
-from reconciler.loop import driving
-from reconciler.plan.planner import Plan
-from reconciler.records.change import Action
+from reconciler.engine import loop
+from reconciler.engine.planner import Plan
+from reconciler.model.mutation import Action
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -28,7 +28,7 @@ def run(args: argparse.Namespace) -> None:
                 narrate()
                 tell()
 
-            driving.watch(reconciler, note, until_idle=args.until_idle, on_trouble=tell)
+            loop.watch(reconciler, note, until_idle=args.until_idle, on_trouble=tell)
         if has_open_work(reconciler.look()):
             complain(("Some work has not ended. `reconcile status` says what it waits for.", "yellow"))
     if args.json:

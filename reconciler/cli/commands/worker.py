@@ -10,9 +10,9 @@ from pathlib import Path
 
 from reconciler.cli.output import complain
 from reconciler.errors import Refused
-from reconciler.executors.temporal import INSTALL_HINT, is_installed
-from reconciler.jobs.site import Site
+from reconciler.integrations.temporal.executor import INSTALL_HINT, is_installed
 from reconciler.spec.catalog import SETTINGS_FILE
+from reconciler.workspace.context import Site
 
 
 def _positive(text: str) -> int:
@@ -38,8 +38,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     if not is_installed():
         raise Refused(f"a worker needs the Temporal library: {INSTALL_HINT}")
-    from reconciler.executors.temporal.worker import serve
-    from reconciler.spec.settings import Settings
+    from reconciler.integrations.temporal.worker import serve
+    from reconciler.spec.settings_file import Settings
     from reconciler.spec.validate import load_settings
 
     folder = Path(args.directory).resolve()

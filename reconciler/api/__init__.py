@@ -1,0 +1,1 @@
+"""What `status`, `show`, `list` and `logs` answer, for every front end."""

@@ -1,1 +1,0 @@
-"""Talking to cokacdir, the Telegram bot server, through its command line."""

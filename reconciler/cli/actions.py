@@ -1,0 +1,68 @@
+"""Prints moves: those that are planned, and those that were made."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from reconciler.cli.output import Span, columns, say, state_style, styled_state
+from reconciler.guards.text import one_line
+from reconciler.model.mutation import Action
+
+# States that a task passes through without anything for a person to learn.
+_PASSAGES = (
+    "starting",
+    "checking",
+    "in_line",
+    "integrating",
+    "publishing",
+    "proposing",
+    "shelving",
+    "ledgered",
+    "collected",
+    "stopping",
+    "draining",
+    "killing",
+    "unscheduling",
+    "closing",
+)
+
+
+def _sign(action: Action) -> Span:
+    if action.source is None:
+        return "+", "green"
+    if action.target in ("skipped", "cancelled", "dropped"):
+        return "-", "red"
+    return ("!", "red") if state_style(action.target) == "red" else ("~", "yellow")
+
+
+def show_actions(actions: Sequence[Action]) -> None:
+    columns(
+        (
+            _sign(action),
+            (action.kind, "dim"),
+            (action.subject, "bold"),
+            f"{action.source} ->" if action.source else "",
+            styled_state(action.target),
+            one_line(action.reason, 400),
+        )
+        for action in actions
+    )
+
+
+def show_plan(actions: Sequence[Action]) -> None:
+    if not actions:
+        say(("No changes.", "green"), " Everything that can move has moved.")
+        return
+    show_actions(actions)
+    ends = {(action.kind, action.subject): action.target for action in actions}
+    totals = Counter((kind, state) for (kind, _), state in ends.items())
+    summary = ", ".join(f"{n} {kind}{'s' * (n != 1)} to be {state}" for (kind, state), n in totals.items())
+    say("\n", ("Plan: ", "bold"), summary, ".")
+
+
+def is_news(action: Action) -> bool:
+    """For following along: one line for each thing that happens, not for each record that it touches."""
+    if action.kind == "step":
+        return action.target == "skipped"
+    if action.kind == "task":
+        return action.source is not None and action.target not in _PASSAGES
+    return action.target not in ("pending", "checking")

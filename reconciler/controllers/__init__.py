@@ -1,0 +1,1 @@
+"""The controllers and requests. They decide, and touch nothing."""

@@ -1,0 +1,38 @@
+"""Notices when the clock has jumped, so that a jump kills nobody and delays nothing."""
+
+from datetime import UTC, datetime, time, timedelta, tzinfo
+from zoneinfo import ZoneInfo
+
+from reconciler.controllers.base import each_pass
+from reconciler.controllers.world import World
+from reconciler.model.task import Task
+
+_JUMP_S = 5
+
+
+def zone(world: World) -> tzinfo:
+    return UTC if world.settings.timezone == "UTC" else ZoneInfo(world.settings.timezone)
+
+
+def local_time(world: World, at: float) -> datetime:
+    return datetime.fromtimestamp(at, zone(world))
+
+
+def next_midnight(world: World) -> float:
+    tomorrow = local_time(world, world.now).date() + timedelta(days=1)
+    return datetime.combine(tomorrow, time(), zone(world)).timestamp()
+
+
+def _watch_clock(world: World) -> None:
+    offset = world.now - world.uptime
+    jump = offset - world.workspace.clock_offset
+    if abs(jump) <= _JUMP_S:
+        return
+    world.amend(world.workspace, clock_offset=offset, steady_since=world.now)
+    for record in [record for record in world.records if record.since > world.now and not record.final]:
+        world.amend(record, since=world.now)
+    for task in world.records.of(Task, "queued"):
+        world.amend(task, not_before=min(task.not_before, world.now + world.settings.limits.retry_delay_seconds))
+
+
+CONTROLLERS = (each_pass(_watch_clock),)

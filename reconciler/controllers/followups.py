@@ -1,0 +1,45 @@
+"""Keeps follow-ups from being forgotten."""
+
+from reconciler.controllers.base import Controller, on_closed
+from reconciler.controllers.dispatch import Dispatch
+from reconciler.controllers.notifications.notices import notify
+from reconciler.controllers.promises import owed_view, promise_line, record_followups, resolve, spare_foreign_view
+from reconciler.controllers.world import World
+from reconciler.errors import Refused
+from reconciler.model.promise import Promise, Registry, Sequel
+from reconciler.model.task import Task
+
+
+def _record_reported(world: World, task: Task) -> None:
+    # What is quarantined is not to be trusted, and promises go into a coordinator's prompt.
+    if task.report and task.state != "quarantined":
+        record_followups(world, task.parent or task.id, task.report.followups, f"team {task.team}")
+
+
+def _follow(world: World, promise: Promise) -> None:
+    task = world.find(Task, promise.task) if promise.sequel and promise.task else None
+    if promise.sequel and task and task.state == "done":
+        _dispatch(world, promise, promise.sequel, task)
+    elif promise.due_at and not promise.overdue and world.due(promise.due_at):
+        world.amend(promise, overdue=True)
+        notify(world, "promise", promise.id, f"A promise is due: {promise_line(world, promise, 1000)}")
+
+
+def _dispatch(world: World, promise: Promise, sequel: Sequel, task: Task) -> None:
+    name, kept = sequel.assignment.id, len(world.changes)
+    try:
+        Dispatch((sequel.assignment,), sequel.team, f"promise {promise.id}", queue=True, after=(task.id,)).apply(world)
+    except Refused as refusal:
+        world.undo(kept)
+        world.amend(promise, sequel=None)
+        text = f"Promise {promise_line(world, promise)} stays open, since it could not dispatch {name}: {refusal}"
+        notify(world, "promise", promise.id, text)
+    else:
+        resolve(world, promise, f"dispatched {name}")
+
+
+CONTROLLERS = (
+    on_closed(_record_reported),
+    Controller(Promise, ("open",), _follow),
+    Controller(Registry, ("open",), spare_foreign_view, owed_view),
+)

@@ -1,0 +1,136 @@
+"""Decisions from the chat: presses of Approve and Reject, and the typed /approve, /reject and /status."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import asdict
+
+from reconciler.controllers.base import Controller, each_pass
+from reconciler.controllers.explain import approval_fingerprint
+from reconciler.controllers.input_requests import all_waiting, waiting_for_person
+from reconciler.controllers.notifications.backoff import call_key, is_rested, outcome_of, take_outcome
+from reconciler.controllers.notifications.batching import fit
+from reconciler.controllers.notifications.channels import add_errand, remember_post
+from reconciler.controllers.notifications.notices import clean
+from reconciler.controllers.notifications.summaries import status_text
+from reconciler.controllers.requests import Decide
+from reconciler.controllers.world import World
+from reconciler.errors import Refused
+from reconciler.guards.text import one_line
+from reconciler.model.effects import Effect
+from reconciler.model.messaging import AwaitedPoll, LongPoll, Message, Outcome, Poll, Update
+from reconciler.model.notice import Ask, Listener, Posted
+from reconciler.model.task_effects import EndJob
+
+_ANSWER_MAX = 200
+_CLOCK_SKEW_S = 5
+_OFFSET_LIFE_S = 6 * 86400  # After a week of silence, Telegram numbers its updates afresh.
+_USAGE = "Commands: /status, /approve ID, /reject ID [reason]"
+
+
+def _approver_ids(world: World) -> list[int]:
+    telegram = world.settings.notify.telegram
+    return telegram.approver_ids if telegram else []
+
+
+def _decide(world: World, update: Update, name: str, *, approved: bool, note: str = "") -> str:
+    by = f"{update.user_name or 'an approver'} (Telegram user {update.user_id})"
+    asking, kept = waiting_for_person(world, name), len(world.changes)
+    fingerprint = asking and approval_fingerprint(asking)
+    try:
+        answer = Decide(name, by, approved, note, fingerprint).apply(world)
+    except Refused as refusal:
+        world.undo(kept)
+        return str(refusal)
+    if fingerprint and (ask := world.records.get(Ask, fingerprint)):
+        world.amend(ask, answer=f"{'Approved' if approved else 'Rejected'} by {by}.")
+    return answer
+
+
+def _press(world: World, update: Update) -> str:
+    if update.user_id not in _approver_ids(world):
+        return "You are not among the approvers."
+    verb, _, fingerprint = update.text.partition(":")
+    ask = world.records.get(Ask, fingerprint)
+    asking = ask and waiting_for_person(world, ask.subject)
+    if not (verb in ("approve", "reject") and ask and asking and approval_fingerprint(asking) == fingerprint):
+        return "That has been decided already, or has changed since. /status shows what waits."
+    if update.chat and update.message_id:
+        # We do not know of this message if the answer to its sending was lost.
+        remember_post(world, ask, Posted(chat=update.chat, message_id=update.message_id))
+    return _decide(world, update, ask.subject, approved=verb == "approve")
+
+
+def _command(world: World, update: Update) -> str:
+    word, name, note = [*update.text.split(maxsplit=2), "", ""][:3]
+    command = word.partition("@")[0].lower()
+    if command == "/status":
+        return status_text(world, all_waiting(world))
+    if command not in ("/approve", "/reject") or not name or (note and command == "/approve"):
+        return _USAGE
+    # A message can wait a day for us, and the id may stand for another tree by then.
+    asking = waiting_for_person(world, name)
+    if asking and update.at < asking.since - _CLOCK_SKEW_S:
+        return f"You sent that before {name} asked what it asks now. Look at it, then send it again."
+    return _decide(world, update, name, approved=command == "/approve", note=one_line(note, 500))
+
+
+def _hear(world: World, updates: tuple[Update, ...]) -> dict[str, str]:
+    """Gives the answers to the presses."""
+    answers: dict[str, str] = {}
+    for update in updates:
+        if update.press:
+            answers[update.press] = fit(clean(_press(world, update)), _ANSWER_MAX)
+        elif update.chat and update.user_id in _approver_ids(world):
+            add_errand(world, Message(text=fit(clean(_command(world, update))), chat=update.chat))
+    return answers
+
+
+def _open_listener(world: World) -> None:
+    if _approver_ids(world) and not world.records.get(Listener, "telegram-updates"):
+        world.create(Listener(id="telegram-updates"))
+
+
+def _approvals_wait(world: World) -> bool:
+    return any(ask.approval for ask in world.records.of(Ask))
+
+
+def _listen(world: World, listener: Listener) -> None:
+    last, outcome = listener.call, Outcome()
+    if last:
+        if (ended := outcome_of(world, last.key)) is None:
+            return
+        outcome = ended
+    if not _approver_ids(world):
+        world.retire(listener)
+        return
+    if last:
+        listener = take_outcome(world, world.amend(listener, call=None), outcome)
+    if outcome.offset is not None:
+        listener = world.amend(listener, offset=outcome.offset, heard_at=world.now, heard_with=outcome.setup or "")
+    answers = _hear(world, outcome.updates)
+    if not is_rested(world, listener, "telegram", "distant"):
+        return
+    # A short poll shows at once that it works, and fetches what came while nobody listened.
+    lapsed = bool(last and last.long and outcome.offset is None and _approvals_wait(world))
+    call = Poll(
+        key=call_key(world, listener),
+        long=outcome.done and not lapsed,
+        offset=listener.offset if world.now - listener.heard_at < _OFFSET_LIFE_S else None,
+        offset_setup=listener.heard_with,
+        answers=answers,
+    )
+    world.amend(listener, call=call)
+
+
+def _owes_poll(world: World, listener: Listener) -> Iterator[Effect]:
+    if (call := listener.call) is None:
+        return
+    if not _approver_ids(world):
+        yield EndJob(key=f"{call.key}-end", job=call.key)
+    elif call.long:
+        yield (AwaitedPoll if _approvals_wait(world) else LongPoll)(**asdict(call))
+    else:
+        yield call
+
+
+CONTROLLERS = (each_pass(_open_listener), Controller(Listener, Listener.table.open, _listen, _owes_poll))

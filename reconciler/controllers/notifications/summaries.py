@@ -1,0 +1,83 @@
+"""The longer texts that people get: what is asked, what is promised, and how things stand."""
+
+from collections.abc import Sequence
+
+from reconciler.controllers.budgets import today
+from reconciler.controllers.explain import explain
+from reconciler.controllers.promises import open_promises, promise_line
+from reconciler.controllers.task.admission import Load
+from reconciler.controllers.world import World
+from reconciler.guards.text import count, duration, one_line
+from reconciler.model.pipeline import Gate, Run, Step
+from reconciler.model.task import Task
+from reconciler.model.workspace import Problem
+from reconciler.spec.placeholders import fill
+
+_PROMISES_ROOM = 1400
+_STATUS_ROOM = 700
+
+
+def listing(title: str, lines: Sequence[str], room: int | None = None) -> list[str]:
+    """A heading, and as many of the lines as there is room for. Nothing if there are none."""
+    shown: list[str] = []
+    for line in lines:
+        if room is not None and (room := room - len(line) - 3) < 0 and shown:
+            shown.append(f"- and {len(lines) - len(shown):,} more")
+            break
+        shown.append(f"- {line}")
+    return [f"{title} ({len(lines):,}):", *shown] if lines else []
+
+
+def promises_note(world: World, task_id: str) -> str:
+    promises = open_promises(world)
+    own = [promise for promise in promises if promise.task == task_id]
+    limit = max(120, _PROMISES_ROOM // max(1, len(own)) - 40)
+    lines = listing("Open promises", [promise_line(world, p, limit, with_task=False) for p in own], _PROMISES_ROOM)
+    others = len(promises) - len(own)
+    return "\n".join([*lines, *([count(others, "other open promise")] if others else [])])
+
+
+def approval_details(world: World, asking: Gate | Task) -> str:
+    """What the notice does not say by itself."""
+    summary = asking.report.summary if isinstance(asking, Task) and asking.report else ""
+    facts = _gate_facts(world, asking) if isinstance(asking, Gate) else {"Summary": summary}
+    return "\n".join(f"{name}: {one_line(value, 500)}" for name, value in facts.items() if value)
+
+
+def _gate_facts(world: World, gate: Gate) -> dict[str, str]:
+    run = world.records.need(Run, gate.run)
+    guarded = [step.rule for step in world.records.of(Step, run=run.id) if gate.rule.id in step.rule.gates]
+    params = {name.removeprefix("params."): value for name, value in run.values.items() if name.startswith("params.")}
+    passed = [other.rule.id for other in world.records.of(Gate, "passed", run=run.id) if other.rule.check]
+    return {
+        "Steps behind it": "; ".join(
+            f"{rule.id} ({fill(rule.work.title, run.values)})" if rule.work.title else rule.id for rule in guarded
+        ),
+        "Params": ", ".join(f"{name}={value}" for name, value in params.items()),
+        "Passed": ", ".join(passed),
+        "Asked because": f"the gate says approval: {gate.rule.approval}",
+    }
+
+
+def waiting_line(world: World, record: Gate | Task) -> str:
+    what = "waits for approval" if record.state == "awaiting_approval" else f"escalated: {one_line(record.reason, 160)}"
+    return f"{record.id} ({duration(world.now - record.since)}) {what}"
+
+
+def status_text(world: World, waiting: Sequence[Gate | Task]) -> str:
+    load, asked = Load(world), {record.id for record in waiting}
+    live = [r for r in (*world.records.of(Run, *Run.table.open), *world.records.of(Task)) if r.id not in asked]
+    live.sort(key=lambda record: record.state == "queued")
+    work = [f"{r.id} {r.state}: {one_line(explain(world, r, load), 120)}" for r in live[:20]] + [
+        r.id for r in live[20:]
+    ]
+    problems = [f"{problem.subject}: {one_line(problem.reason)}" for problem in world.records.of(Problem)]
+    lines = [
+        *listing("Needs you", [waiting_line(world, record) for record in waiting], _STATUS_ROOM),
+        *listing("Problems", problems, _STATUS_ROOM),
+        *(listing("Live", work, 2 * _STATUS_ROOM) or ["Nothing is running."]),
+        *(["Paused: nothing new starts."] if world.paused else []),
+        f"Tokens today: {today(world).usage.tokens:,} of {world.settings.limits.daily_tokens:,}",
+        count(len(open_promises(world)), "open promise"),
+    ]
+    return "\n".join(lines)

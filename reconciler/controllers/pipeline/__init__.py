@@ -1,0 +1,1 @@
+"""Runs, steps, gates and triggers."""

@@ -1,0 +1,125 @@
+"""Keeps a cursor for each trigger, and sets it off on its schedule or by an event."""
+
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
+from msgspec.structs import replace
+
+from reconciler.controllers.base import Controller, each_pass, on_closed
+from reconciler.controllers.notifications.notices import notify
+from reconciler.controllers.pipeline import firings
+from reconciler.controllers.world import World
+from reconciler.integrations.legacy_files.timers import timer_team
+from reconciler.model.task import Task
+from reconciler.model.trigger import Cursor, Event, Marker, NewMarkers, SavedAt
+from reconciler.spec.catalog import PipelineFile
+from reconciler.spec.compiled import Trigger
+
+_CORRECTION_S = 3 * 3600
+"""As in cron, a clock that goes back further than this was wrong before, and schedules go by the new time."""
+_REFUSALS_TOLD = 10
+
+
+def zone_of(world: World, rule: Trigger) -> str:
+    return rule.timezone or world.settings.timezone
+
+
+def _cursor_id(world: World, file: PipelineFile, rule: Trigger) -> str:
+    return f"{file.id} {rule.event}" if rule.event else f"{file.id} {rule.schedule} {zone_of(world, rule)}"
+
+
+def _follow_files(world: World) -> None:
+    wanted = {
+        _cursor_id(world, file, rule): (file, rule) for file in world.spec.files if file.valid for rule in file.triggers
+    }
+    # A file that is broken for a while keeps its triggers, so that a typo loses no event.
+    broken = {file.file for file in world.spec.files if not file.valid}
+    for cursor in world.records.of(Cursor):
+        if cursor.id not in wanted and cursor.file not in broken:
+            world.retire(cursor)
+    for cursor_id, (file, rule) in wanted.items():
+        rule = replace(rule, timezone=zone_of(world, rule)) if rule.schedule else rule
+        if cursor := world.records.get(Cursor, cursor_id):
+            world.amend(cursor, file=file.file, rule=rule)
+        else:
+            saved_at = world.ask(SavedAt(key=file.file)) if rule.event else None
+            after = min(world.now, saved_at or world.now)
+            cursor = Cursor(id=cursor_id, pipeline=file.id, file=file.file, rule=rule, after=after)
+            world.create(replace(cursor, next_at=next_firing_of(world, rule, world.now)))
+
+
+def next_firing_of(world: World, rule: Trigger, after: float) -> float | None:
+    if rule.schedule is None:
+        return None
+    from reconciler.spec.cron import next_firing
+
+    return next_firing(rule.schedule, zone_of(world, rule), after)
+
+
+def _follow_schedule(world: World, cursor: Cursor) -> None:
+    rule = cursor.rule
+    if rule.schedule is None or cursor.next_at is None:
+        return
+    if world.due(cursor.next_at):
+        from reconciler.spec.cron import latest_firing
+
+        at = latest_firing(rule.schedule, zone_of(world, rule), cursor.next_at, world.now)
+        when = datetime.fromtimestamp(at, ZoneInfo(zone_of(world, rule))).isoformat(timespec="minutes")
+        firings.fire(
+            world, cursor, at, f"schedule '{rule.schedule}' at {when}", name=f"{datetime.fromtimestamp(at, UTC):%FT%RZ}"
+        )
+    elif cursor.after <= world.now + _CORRECTION_S:
+        return
+    world.amend(cursor, after=world.now, next_at=next_firing_of(world, rule, world.now))
+
+
+def _fire_for_event(world: World, task_id: str, at: float | None = None, own_pipeline: str | None = None) -> None:
+    """A pipeline gets one run for an event, however many of its globs match."""
+    fired = {own_pipeline}
+    for cursor in world.records.of(Cursor):
+        if cursor.rule.event and cursor.pipeline not in fired and (at is None or at > cursor.after):
+            from wcmatch.fnmatch import BRACE, fnmatch
+
+            if fnmatch(f"{task_id}.done", cursor.rule.event, flags=BRACE):
+                fired.add(cursor.pipeline)
+                firings.fire(world, cursor, world.now, f"event {task_id}.done", name=task_id, event=task_id)
+
+
+def _take_own_marker(world: World, task: Task) -> None:
+    if task.state == "done" and not task.parent:
+        _fire_for_event(world, task.id, own_pipeline=task.pipeline)
+
+
+def _take_other_markers(world: World) -> None:
+    arrivals = world.ask(NewMarkers(since=world.workspace.created_at))
+    if arrivals.again_in_s is not None:
+        world.wake(world.now + arrivals.again_in_s, "work")
+    refusals: list[str] = []
+    for marker in arrivals.markers:
+        event = world.create(Event(id=marker.id))
+        if marker.problem:
+            refusals.append(f"{marker.name} was refused as an event: {marker.problem}")
+            world.retire(world.move(event, "refuse", refusals[-1]))
+        else:
+            world.retire(world.move(event, "consume", f"{marker.name} appeared"))
+            _fire_for_event(world, marker.id, marker.at)
+            _announce(world, marker)
+    if refusals:
+        more = [f"and {len(refusals) - _REFUSALS_TOLD:,} more"] if len(refusals) > _REFUSALS_TOLD else []
+        notify(world, "warning", "events", "\n".join(refusals[:_REFUSALS_TOLD] + more))
+
+
+def _announce(world: World, marker: Marker) -> None:
+    if not marker.notified:
+        name = timer_team(world, marker.id) or marker.team
+        team, summary = name and f" ({name})", marker.summary and f": {marker.summary}"
+        notify(world, "completion", marker.id, f"{marker.id}{team} done{summary}")
+
+
+CONTROLLERS = (
+    each_pass(_follow_files),
+    Controller(Cursor, ("open",), _follow_schedule),
+    on_closed(_take_own_marker),
+    each_pass(_take_other_markers),
+    *firings.CONTROLLERS,
+)

@@ -1,0 +1,149 @@
+"""Making, resolving and listing promises."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from reconciler.controllers.base import Request
+from reconciler.controllers.clock import local_time
+from reconciler.controllers.notifications.notices import notify
+from reconciler.controllers.pipeline.runs import id_taken
+from reconciler.controllers.world import World
+from reconciler.errors import Refused
+from reconciler.guards.ids import id_problem
+from reconciler.guards.secrets import redact
+from reconciler.guards.text import one_line
+from reconciler.model.promise import ForeignView, Promise, Registry, Sequel, WriteView
+from reconciler.model.task import Task
+
+TEXT_MAX = 4000
+_RESOLVED_KEPT = 200
+
+
+def open_promises(world: World) -> list[Promise]:
+    """Oldest first."""
+    return world.records.of(Promise, "open")
+
+
+def promise_line(world: World, promise: Promise, limit: int = 300, *, with_task: bool = True) -> str:
+    notes = [f"task {promise.task}"] if promise.task and with_task else []
+    notes += [f"due {local_time(world, promise.due_at):%Y-%m-%d %H:%M}"] if promise.due_at else []
+    return f"#{promise.id} {one_line(promise.description, limit)}" + (f" ({', '.join(notes)})" if notes else "")
+
+
+def promise_json(world: World, promise: Promise) -> dict[str, Any]:
+    def time(at: float | None) -> str | None:
+        return local_time(world, at).isoformat(timespec="seconds") if at else None
+
+    return {
+        "id": promise.position,
+        "description": promise.description,
+        "task_id": promise.task,
+        "state": promise.state,
+        "by": promise.by,
+        "created_at": time(promise.created_at),
+        "due_at": time(promise.due_at),
+        "resolved_at": time(promise.since) if promise.final else None,
+        "dispatches": promise.sequel and promise.sequel.assignment.id,
+    }
+
+
+def record_promise(
+    world: World, text: str, by: str, task: str | None = None, due_at: float | None = None, sequel: Sequel | None = None
+) -> Promise | None:
+    """Empty text records nothing."""
+    if len(text) > TEXT_MAX:
+        raise Refused(f"a promise has at most {TEXT_MAX:,} characters, and this has {len(text):,}; shorten it")
+    description = one_line(redact(text), TEXT_MAX)
+    if not description:
+        return None
+    registry = _revise(world)
+    number = world.amend(registry, last_id=registry.last_id + 1).last_id
+    promise = Promise(id=str(number), description=description, by=by, task=task, due_at=due_at, sequel=sequel)
+    return world.create(promise, one_line(description))
+
+
+def record_followups(world: World, task: str, texts: tuple[str, ...], by: str) -> None:
+    """What is open for this task already is not recorded again, since a later attempt may repeat itself."""
+    known = {promise.description for promise in open_promises(world) if promise.task == task} if texts else set[str]()
+    for text in dict.fromkeys(texts):
+        if text not in known:
+            record_promise(world, text, by, task)
+
+
+def resolve(world: World, promise: Promise, reason: str) -> None:
+    _revise(world)
+    world.move(promise, "resolve", reason, sequel=None)
+    for old in sorted(world.records.of(Promise, "resolved"), key=lambda kept: kept.entered)[:-_RESOLVED_KEPT]:
+        world.retire(old)
+
+
+def _revise(world: World) -> Registry:
+    registry = world.records.get(Registry, "promises") or world.create(Registry(id="promises"))
+    return spare_foreign_view(world, world.amend(registry, revision=registry.revision + 1))
+
+
+def spare_foreign_view(world: World, registry: Registry) -> Registry:
+    """Another program's file makes way for ours only after this has been committed."""
+    foreign = world.ask(ForeignView())
+    if foreign in (None, registry.foreign):
+        return registry
+    backup = f"pending-actions.json.backup-{world.commit}"
+    text = (
+        f"Another program wrote or damaged memory/pending-actions.json, so it is kept as memory/{backup}. "
+        "Its entries were not taken over; record those that are still open with `reconcile promise add`"
+    )
+    notify(world, "warning", "pending-actions.json", text)
+    return world.amend(registry, foreign=foreign, backup=backup)
+
+
+def owed_view(world: World, registry: Registry) -> list[WriteView]:
+    return [WriteView(key="pending-actions", registry=registry, promises=tuple(open_promises(world)))]
+
+
+@dataclass(frozen=True)
+class AddPromise(Request[int]):
+    text: str
+    by: str
+    task: str | None = None
+    due_at: float | None = None
+    sequel: Sequel | None = None
+
+    def apply(self, world: World) -> int:
+        if self.task is not None and (problem := id_problem(self.task)):
+            raise Refused(f"'{one_line(self.task)}' cannot be a task's id: {problem}")
+        if self.sequel:
+            name = self.sequel.assignment.id
+            if not (self.task and world.find(Task, self.task)):
+                raise Refused("a task file is dispatched when one of our tasks is done; name that task with --task")
+            if id_taken(world, name) or any(p.sequel and p.sequel.assignment.id == name for p in open_promises(world)):
+                raise Refused(f"the id {name} is taken, so nothing was recorded. Pass --id")
+        promise = record_promise(world, self.text, self.by, self.task, self.due_at, self.sequel)
+        if promise is None:
+            raise Refused("the text is empty, so nothing was recorded. Say what was promised")
+        return promise.position
+
+
+@dataclass(frozen=True)
+class ResolvePromise(Request[str]):
+    id: str
+    by: str
+
+    def apply(self, world: World) -> str:
+        promise = world.records.get(Promise, self.id.removeprefix("#"))
+        if promise is None:
+            raise Refused(f"there is no promise '{one_line(self.id)}'; `reconcile promise pending` lists the open ones")
+        if promise.final:
+            return f"Promise {promise.id} is resolved already."
+        resolve(world, promise, f"resolved by {self.by}")
+        return f"Resolved promise {promise.id}."
+
+
+@dataclass(frozen=True)
+class PrunePromises(Request[int]):
+    """Forget the resolved promises, and say how many there were. Their ids are not used again."""
+
+    def apply(self, world: World) -> int:
+        resolved = world.records.of(Promise, "resolved")
+        for promise in resolved:
+            world.retire(promise)
+        return len(resolved)

@@ -1,0 +1,1 @@
+"""A task from its queue to its outcome, and its attempts."""

@@ -1,0 +1,1 @@
+"""Observe, plan, commit, and run the effects."""

@@ -1,0 +1,79 @@
+"""Performs the effects that the committed states owe."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from reconciler.errors import Refused
+from reconciler.model.base import Record
+from reconciler.model.effects import Effect, Job, Receipt
+from reconciler.workspace.context import Site
+from reconciler.workspace.jobs import advance_job
+
+_RETRY_S = 5
+
+
+@dataclass
+class Work:
+    answered: bool = False
+    """There is a receipt that the plan has not seen."""
+    launched: bool = False
+    jobs: list[Job] = field(default_factory=list[Job])
+    """Those that have not ended."""
+
+
+def _describe(error: Exception) -> str:
+    return str(error) if isinstance(error, Refused | OSError) else f"{type(error).__name__}: {error}"
+
+
+class Performer:
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._failed: dict[str, tuple[float, Record, str]] = {}
+        self._ended: set[str] = set()
+        self.checkpoint_error: str | None = None
+
+    @property
+    def troubles(self) -> list[tuple[Record, str]]:
+        return [(record, error) for _, record, error in self._failed.values()]
+
+    def perform(self, owed: Iterable[tuple[Record, Effect | Exception]]) -> Work:
+        work, keys, launches = Work(), set[str](), self._site.launcher.launches
+        for record, effect in owed:
+            key = record.key if isinstance(effect, Exception) else effect.key
+            keys.add(key)
+            failure = self._failed.get(key)
+            if key in self._site.receipts or key in self._ended or (failure and time.monotonic() < failure[0]):
+                continue
+            try:
+                self._perform(effect, work)
+                self._failed.pop(key, None)
+            except Exception as error:  # One failing effect must not stop the rest.
+                work.answered |= failure is None
+                self._failed[key] = time.monotonic() + _RETRY_S, record, _describe(error)
+        self._site.receipts = {key: receipt for key, receipt in self._site.receipts.items() if key in keys}
+        self._failed = {key: failure for key, failure in self._failed.items() if key in keys}
+        self._ended &= keys
+        work.launched = self._site.launcher.launches > launches
+        return work
+
+    def _perform(self, effect: Effect | Exception, work: Work) -> None:
+        if isinstance(effect, Exception):
+            raise effect
+        if not isinstance(effect, Job):
+            if (value := self._site.handle(effect)) is not False:
+                self._site.receipts[effect.key] = Receipt(value=value)
+                work.answered = True
+        elif advance_job(self._site, effect) == "ended":
+            self._ended.add(effect.key)
+            work.answered = True
+        else:
+            work.jobs.append(effect)
+
+    def checkpoint(self) -> None:
+        """The ledger has the truth, so a failure here stops nothing."""
+        try:
+            self._site.store.checkpoint()
+            self.checkpoint_error = None
+        except OSError as error:
+            self.checkpoint_error = f"cannot write the records' own files: {error}"

@@ -1,0 +1,77 @@
+"""state/health.json: a view that tells people and monitors whether anything is ticking."""
+
+import contextlib
+import os
+from datetime import UTC, datetime
+
+import msgspec
+
+from reconciler import durable
+from reconciler.controllers.budgets import today
+from reconciler.controllers.task.admission import Load
+from reconciler.engine.reconciler import Reconciler
+from reconciler.guards.text import duration
+from reconciler.model.pipeline import Run
+from reconciler.model.workspace import Problem
+from reconciler.store.layout import Layout
+from reconciler.workspace.publish import as_json
+
+STOPPED_AFTER_S = 150  # Two missed minutes of a crontab line.
+
+
+class Health(msgspec.Struct, frozen=True, kw_only=True):
+    last_tick: datetime
+    last_unattended_tick: datetime | None = None
+    """The last one by a timer or by `watch`, which will be followed by another."""
+    watcher_pid: int | None = None
+    active_pipelines: int = 0
+    tokens: dict[str, int] = {}
+    error_count: int = 0
+
+
+def read_health(layout: Layout) -> Health | None:
+    with contextlib.suppress(OSError, msgspec.DecodeError):
+        return msgspec.json.decode(layout.health.read_bytes(), type=Health)
+    return None
+
+
+def write_health(reconciler: Reconciler, by: str) -> None:
+    """`by` is `tick`, `watch`, or `command` for a tick that was part of something else."""
+    world, layout = reconciler.look(), reconciler.site.layout
+    now = datetime.fromtimestamp(int(world.now), UTC)
+    before = read_health(layout) or Health(last_tick=now)
+    others_watch = before.watcher_pid if before.watcher_pid != os.getpid() else None
+    broken_files = sum(not file.valid for file in world.spec.files)
+    health = Health(
+        last_tick=now,
+        last_unattended_tick=now if by == "tick" else before.last_unattended_tick,
+        watcher_pid=os.getpid() if by == "watch" else others_watch,
+        active_pipelines=world.records.count(Run, "running"),
+        tokens={
+            "used_today": today(world).usage.tokens,
+            "reserved": Load(world).reserved_in_all,
+            "daily_limit": world.settings.limits.daily_tokens,
+        },
+        error_count=world.records.count(Problem, "open") + broken_files + bool(reconciler.settings_error),
+    )
+    with contextlib.suppress(OSError):  # It is only a view.
+        durable.replace(layout.health, as_json(health))
+
+
+def is_ticking(health: Health | None, now: float) -> bool:
+    if health is None or abs(now - health.last_tick.timestamp()) >= STOPPED_AFTER_S:
+        return False
+    if health.watcher_pid and os.path.exists(f"/proc/{health.watcher_pid}"):
+        return True
+    return bool(health.last_unattended_tick and now - health.last_unattended_tick.timestamp() < STOPPED_AFTER_S)
+
+
+def why_not_ticking(health: Health | None, now: float) -> str | None:
+    if is_ticking(health, now):
+        return None
+    if health is None:
+        return "Nothing is ticking, and there has been no tick yet"
+    silent_s = now - health.last_tick.timestamp()
+    if silent_s >= STOPPED_AFTER_S:
+        return f"Ticks have stopped: nothing is ticking, and the last tick was {duration(silent_s)} ago"
+    return "Nothing is ticking: neither `watch` nor a timer is at work"

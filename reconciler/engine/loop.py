@@ -1,0 +1,128 @@
+"""Repeats passes: for the length of a tick, or for as long as somebody watches."""
+
+import contextlib
+import time
+from collections.abc import Callable
+from math import inf
+
+from reconciler.engine.health import write_health
+from reconciler.engine.planner import Plan
+from reconciler.engine.reconciler import Pass, Reconciler
+from reconciler.errors import Busy, Unwritable
+from reconciler.files import signature
+from reconciler.spec.catalog import SETTINGS_FILE
+from reconciler.workspace.events import listing
+
+TICK_S = 20
+_JOB_POLL_S = 0.1  # For jobs that another process launched, whose end does not wake us.
+_FILE_POLL_S = 0.1
+_IDLE_PASS_S = 2
+_HEALTH_EVERY_S = 10
+_SOON_S = 1
+_HEAD_START_S = 0.01  # A job starts sooner with the processor to itself, and a quick one saves a pass.
+
+OnPlan = Callable[[Plan], object]
+
+
+def tick(reconciler: Reconciler, on_plan: OnPlan = lambda _: None, *, by: str = "tick") -> None:
+    """Pass until only attempts, long checks, people and distant deadlines are left. Raises Busy."""
+    ends = time.monotonic() + TICK_S
+    first_seen: dict[str, float] = {}
+    while True:
+        late = time.monotonic() >= ends
+        done = reconciler.run_pass(checkpoint=late)
+        on_plan(done.plan)
+        now = time.monotonic()
+        waits = [_JOB_POLL_S for job in done.work.jobs if now - first_seen.setdefault(job.key, now) < job.patience_s]
+        if "hold" in done.plan.wakes and (left := done.plan.wakes["hold"] - reconciler.site.clock.now()) < ends - now:
+            waits.append(left)
+        if late or not (done.moved or waits):
+            break
+        if not done.moved:
+            _sleep(reconciler, min(*waits, _next_wake_s(reconciler, done)))
+    _leave_word(reconciler, by)
+
+
+def watch(
+    reconciler: Reconciler,
+    on_plan: OnPlan = lambda _: None,
+    *,
+    until_idle: bool = False,
+    until: Callable[[], bool] = lambda: False,
+    on_trouble: Callable[[str], object],
+) -> None:
+    """Pass on every exit, file change and deadline. `until` is asked whenever no pass is urgent."""
+    healthy_at, reached_at = 0.0, None
+    try:
+        while True:
+            began, files = time.monotonic(), _signatures(reconciler)
+            try:
+                passes = reconciler.run_passes()
+            except Busy:
+                continue
+            except Unwritable as error:  # A full disk may be cleared, and the night should then go on.
+                if until_idle:
+                    raise
+                on_trouble(str(error))
+                _sleep(reconciler, _IDLE_PASS_S)
+                continue
+            for done in passes:
+                on_plan(done.plan)
+            done = passes[-1]
+            if began - healthy_at > _HEALTH_EVERY_S:
+                _leave_word(reconciler, "watch")
+                healthy_at = began
+            if done.urgent:
+                continue
+            reached_at = reached_at or (began if until() else None)
+            if done.moved:
+                reconciler.site.launcher.wait(_HEAD_START_S)
+                continue
+            if (reached_at and not _has_loose_ends(reconciler, done, began - reached_at)) or (
+                until_idle and _is_idle(done)
+            ):
+                reconciler.checkpoint()
+                return
+            # However many tasks are live, looking at them takes a fraction of the time.
+            wake_s = min(_next_wake_s(reconciler, done), reconciler.checkpoint_in_s)
+            _sleep(reconciler, max(wake_s, 2 * (time.monotonic() - began)), files)
+    finally:
+        _leave_word(reconciler, "command")
+
+
+def _leave_word(reconciler: Reconciler, by: str) -> None:
+    """For monitors, and for the next tick."""
+    with contextlib.suppress(OSError):  # A monitor sees that the file is old.
+        write_health(reconciler, by)
+    listing(reconciler.site).save()
+
+
+def _has_loose_ends(reconciler: Reconciler, done: Pass, stayed_s: float) -> bool:
+    """Whether a command whose work has ended stays for a short job, or a notice that is about to be sent."""
+    soon = done.plan.wakes.get("hold", inf) - reconciler.site.clock.now() <= _SOON_S and stayed_s < 3 * _SOON_S
+    return soon or any(job.patience_s > max(2, stayed_s) and not job.background for job in done.work.jobs)
+
+
+def _is_idle(done: Pass) -> bool:
+    return not ({"work", "hold"} & done.plan.wakes.keys()) and all(job.background for job in done.work.jobs)
+
+
+def _next_wake_s(reconciler: Reconciler, done: Pass) -> float:
+    now = reconciler.site.clock.now()
+    polls = [_JOB_POLL_S * (1 if not job.background else 5) for job in done.work.jobs]
+    return min([_IDLE_PASS_S, *polls, *(at - now for at in done.plan.wakes.values())])
+
+
+def _signatures(reconciler: Reconciler) -> list[str]:
+    """A few stat calls ten times a second cost less than a file watcher's thread, and work on any file system."""
+    layout = reconciler.site.layout
+    watched = (layout.ledger, layout.events, layout.gates, layout.incoming, f"{layout.root}/{SETTINGS_FILE}")
+    return [signature(path) for path in watched]
+
+
+def _sleep(reconciler: Reconciler, seconds: float, files: list[str] | None = None) -> None:
+    launcher, ends = reconciler.site.launcher, time.monotonic() + seconds
+    files = files or _signatures(reconciler)
+    while (left := ends - time.monotonic()) > 0:
+        if launcher.wait(min(left, _FILE_POLL_S)) or _signatures(reconciler) != files:
+            return

@@ -1,0 +1,1 @@
+"""Other systems, each with its own records, controllers and handlers."""

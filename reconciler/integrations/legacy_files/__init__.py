@@ -1,0 +1,1 @@
+"""Living beside older scripts: their tasks' results, and their timers."""

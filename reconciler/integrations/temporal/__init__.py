@@ -1,0 +1,1 @@
+"""Attempts and checks that run on Temporal workers."""

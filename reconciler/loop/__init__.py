@@ -1,1 +1,0 @@
-"""Observe, plan, commit, perform."""

@@ -1,1 +1,0 @@
-"""State machines, as tables."""

@@ -1,0 +1,94 @@
+"""Starts work for an agent, which may do less than a person at the command line."""
+
+import contextlib
+import os
+from dataclasses import dataclass
+
+from reconciler.api.views import Json, Views
+from reconciler.controllers.dispatch import Dispatch, StartRun
+from reconciler.controllers.explain import subject
+from reconciler.engine import loop
+from reconciler.engine.health import is_ticking, read_health
+from reconciler.engine.reconciler import Reconciler
+from reconciler.errors import Busy, Refused
+from reconciler.git.commits import require_repository
+from reconciler.model.pipeline import Gate
+from reconciler.model.task import Task
+from reconciler.spec.compiled import Assignment
+from reconciler.spec.findings import Finding
+from reconciler.spec.limits import PROMPT_BYTES_MAX
+from reconciler.spec.task_file import load_task_file, parse_task
+from reconciler.spec.team_rules import SCOPE_EXAMPLE
+from reconciler.workspace.approvers import user_name
+
+_UNNAMED = "<text>"
+_NOT_TICKING = "Nothing is ticking, so this work goes no further by itself. Ask a person to run `reconcile watch`."
+
+
+@dataclass(frozen=True)
+class Order:
+    team: str
+    text: str
+    file: str
+    id: str
+    queue: bool
+    after: tuple[str, ...]
+    followups: tuple[str, ...]
+
+
+def caller() -> str:
+    return f"{os.environ.get('RECONCILE_TASK') or user_name()} over MCP"
+
+
+def dispatch(order: Order, reconciler: Reconciler) -> Json:
+    _refuse_scoped_caller(reconciler)
+    assignment, warnings = _load(order, reconciler)
+    if assignment.work.scope is None:
+        raise Refused(f"the task names no scope. Put this at its top:\n\n---\n{SCOPE_EXAMPLE}\n---")
+    require_repository(reconciler.site)
+    reconciler.submit(Dispatch((assignment,), order.team, caller(), order.queue, order.after, order.followups))
+    return _set_going(assignment.id, reconciler) | {"warnings": [str(warning) for warning in warnings]}
+
+
+def start_run(pipeline: str, params: dict[str, str], reconciler: Reconciler) -> Json:
+    _refuse_scoped_caller(reconciler)
+    return _set_going(reconciler.submit(StartRun(pipeline, caller(), params)), reconciler)
+
+
+def progress(name: str, reconciler: Reconciler) -> tuple[Json, bool]:
+    """What `show` gives, and whether it will move on without a person."""
+    views = Views(reconciler)
+    shown, found = views.show(name), subject(views.world, name)
+    if found.final:
+        return shown, False
+    if not is_ticking(read_health(views.site.layout), views.world.now):
+        return shown | {"note": _NOT_TICKING}, False
+    asking = (record for kind in (Gate, Task) for record in views.world.records.of(kind, "awaiting_approval"))
+    return shown, not any(name in (record.id, record.run) for record in asking)
+
+
+def _refuse_scoped_caller(reconciler: Reconciler) -> None:
+    """Handing out work would be a way around the caller's own scope."""
+    world, name = reconciler.look(), os.environ.get("RECONCILE_TASK")
+    if name and (task := world.records.get(Task, name)) and task.work.scope:
+        raise Refused(f"{name} works within a scope, so it may not start other work. Report it as a follow-up")
+
+
+def _load(order: Order, reconciler: Reconciler) -> tuple[Assignment, list[Finding]]:
+    """A missing scope is let through here, since the parser's refusal would offer a flag that we do not."""
+    if bool(order.text) == bool(order.file):
+        raise Refused("give either `text` or `file`")
+    settings, task_id = reconciler.spec.settings, order.id or None
+    if order.file:
+        path = reconciler.site.layout.root / order.file
+        return load_task_file(path, order.team, settings, task_id=task_id, allow_no_scope=True)
+    if len(order.text.encode()) > PROMPT_BYTES_MAX:
+        raise Refused(f"the text is larger than the limit of {PROMPT_BYTES_MAX // 1024:,} KiB")
+    text = order.text.removeprefix("\ufeff").replace("\r\n", "\n")
+    return parse_task(text, _UNNAMED, order.team, settings, task_id=task_id, allow_no_scope=True)
+
+
+def _set_going(name: str, reconciler: Reconciler) -> Json:
+    with contextlib.suppress(Busy):  # Whoever holds the lock will start it.
+        loop.tick(reconciler, by="command")
+    return progress(name, reconciler)[0]

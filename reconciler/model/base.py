@@ -1,0 +1,39 @@
+"""What every record has."""
+
+from typing import ClassVar
+
+from reconciler.model.machine import CONSTANT, Table
+from reconciler.spec.compiled import Value
+
+FORMAT = 1
+
+
+class Record(Value, frozen=True, kw_only=True, tag_field="kind", tag=str.lower):
+    table: ClassVar[Table] = CONSTANT
+    folder: ClassVar[str | None] = None
+    """Where its checkpoint is kept. A record without one is forgotten by name once it is retired."""
+
+    id: str
+    state: str = ""
+    reason: str = ""
+    """Why it made its last move."""
+    created_at: float = 0
+    since: float = 0
+    """When it entered this state."""
+    born: int = 0
+    """The number of the commit that created it."""
+    entered: int = 0
+    """The number of the commit that brought it into this state."""
+
+    @property
+    def kind(self) -> str:
+        return type(self).__name__.lower()
+
+    @property
+    def final(self) -> bool:
+        return self.state in self.table.final
+
+    @property
+    def key(self) -> str:
+        """Names this stay in this state, and so the effect that it owes. Entering the state again gives a new name."""
+        return f"{self.id}@{self.state}-{self.entered}"

@@ -1,0 +1,55 @@
+"""Claims: what somebody else writes to say that one of our tasks is finished."""
+
+from reconciler.model.attempt import Failure, Report
+from reconciler.model.effects import Effect, Question
+from reconciler.model.task import Task
+from reconciler.spec.compiled import Value
+
+SELF_KEY = "the report vouches for itself with the worker's own key (self_key_used)"
+
+
+class Claim(Value, frozen=True, kw_only=True):
+    report: Report
+    name: str
+    """Of its file."""
+    bare: bool = False
+    """It is a `.done` that says nothing more."""
+    fresh: bool = False
+    """It has only just been written."""
+    unfinished: bool = False
+    """It breaks off in the middle, and its writer may still be at it."""
+
+    @property
+    def objection(self) -> Failure | None:
+        """Why no executor can take it."""
+        if self.report.malformed:
+            return Failure(cause="malformed_claim", detail=f"{self.name} {self.report.malformed}")
+        return Failure(cause="not_owner", detail=SELF_KEY) if self.report.self_key_used else None
+
+
+class ClaimOn(Question[Claim | None], frozen=True, kw_only=True):
+    """The claim on the task's current attempt."""
+
+    handler = "workspace.incoming:claim_on"
+    task: Task
+
+
+class LooseClaims(Question[str], frozen=True, kw_only=True):
+    """Empty if the task with this id has no claim in the events folder, else a value that changes when they do."""
+
+    handler = "workspace.incoming:loose_claims"
+    unremarkable = ""
+
+
+class LateClaims(Question[tuple[Task, ...]], frozen=True, kw_only=True):
+    """The tasks that have a claim in the events folder and no attempt for it."""
+
+    handler = "integrations.legacy_files.results:late_claims"
+    unremarkable = ()
+
+
+class TakeClaims(Effect, frozen=True, kw_only=True):
+    """Move the task's claims to `incoming/`."""
+
+    handler = "workspace.incoming:take"
+    task: Task

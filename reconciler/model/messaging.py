@@ -1,0 +1,132 @@
+"""What delivering notices asks of the outside, and what comes back."""
+
+from reconciler.model.effects import Effect, Job, Question
+from reconciler.spec.compiled import Value
+
+CALL_TIMEOUT_S = 10
+LISTEN_S = 300
+
+
+class Message(Value, frozen=True, kw_only=True):
+    text: str
+    chat: str = ""
+    ask: str | None = None
+    """The approval that it shows."""
+    buttons: bool = False
+    replaces: int | None = None
+    """The message to edit."""
+
+
+class Update(Value, frozen=True, kw_only=True):
+    """A press of a button, or a typed command."""
+
+    user_id: int
+    user_name: str
+    text: str
+    """The button's data, or what was typed."""
+    at: float
+    press: str | None = None
+    """The id to answer a press under."""
+    chat: str | None = None
+    message_id: int | None = None
+
+
+class Outcome(Value, frozen=True, kw_only=True):
+    """Of a call. One that reached only some of its services is done, and has an error."""
+
+    done: bool = False
+    error: str | None = None
+    permanent: bool = False
+    """Trying again will not help until somebody acts."""
+    code: int | None = None
+    retry_after_s: float | None = None
+    moved_to: str | None = None
+    setup: str | None = None
+    """What `SetUp` was for the process that called; empty if it had no secret."""
+    message_id: int | None = None
+    updates: tuple[Update, ...] = ()
+    offset: int | None = None
+
+
+class Send(Job, frozen=True, kw_only=True):
+    """Answers Outcome: neither done nor failed, if an older script has announced one of the markers meanwhile."""
+
+    handler = "notify.sending:send"
+    patience_s = 3
+    timeout_s: float = 3 * CALL_TIMEOUT_S
+    channel: str
+    message: Message
+    notices: tuple[str, ...] = ()
+    markers: tuple[str, ...] = ()
+
+    def rehearse(self) -> Outcome:
+        return Outcome(done=True)
+
+
+class Poll(Job, frozen=True, kw_only=True):
+    """Answer the last presses, then read updates. Answers Outcome."""
+
+    handler = "notify.polling:poll"
+    patience_s = 3
+    timeout_s: float = 2 * LISTEN_S
+    long: bool = False
+    """Stay until there is an update, or LISTEN_S is over."""
+    offset: int | None = None
+    offset_setup: str = ""
+    answers: dict[str, str] = {}
+
+    def rehearse(self) -> Outcome:
+        """A poll that went well would be followed by another, without end."""
+        return Outcome(error="nobody is in the chat of a rehearsal")
+
+
+class LongPoll(Poll, frozen=True, kw_only=True):
+    patience_s = 0
+    background = True
+
+
+class AwaitedPoll(LongPoll, frozen=True, kw_only=True):
+    """While an approval waits, a tick stays long enough to hear of a press that has just been made."""
+
+    patience_s = 1
+
+
+class SetUp(Question[str], frozen=True, kw_only=True):
+    """A digest of the channel's settings and secret; empty if this process does not have the secret."""
+
+    handler = "notify.credentials:ask_setup"
+    unremarkable = ""
+
+
+class Notified(Question[bool], frozen=True, kw_only=True):
+    """Whether `<key>.done.notified` exists."""
+
+    handler = "notify.markers:ask_notified"
+
+
+class MarkNotified(Effect, frozen=True, kw_only=True):
+    handler = "notify.markers:mark_notified"
+    task: str
+
+
+class Ended(Value, frozen=True, kw_only=True):
+    id: str
+    title: str = ""
+    reason: str = ""
+    commit: str | None = None
+
+
+class Recap(Value, frozen=True, kw_only=True):
+    """What ended in some time, oldest first."""
+
+    landed: tuple[Ended, ...] = ()
+    failed: tuple[Ended, ...] = ()
+    others_done: int = 0
+
+
+class Recall(Job, frozen=True, kw_only=True):
+    """Answers Recap."""
+
+    handler = "notify.recap:recall"
+    since: float
+    until: float

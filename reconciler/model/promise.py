@@ -1,0 +1,61 @@
+"""Follow-ups that somebody has promised."""
+
+from reconciler.model.base import Record
+from reconciler.model.effects import Effect, Question
+from reconciler.model.machine import Table
+from reconciler.spec.compiled import Assignment, Value
+
+
+class Sequel(Value, frozen=True, kw_only=True):
+    """A task file, frozen when the promise was made."""
+
+    assignment: Assignment
+    team: str
+
+
+class Promise(Record, frozen=True, kw_only=True):
+    """Its id is a number. The prompt hook reads these from the ledger by itself, so their stored names are fixed."""
+
+    table = Table({"open": {"resolve": "resolved"}, "resolved": {}}, final=("resolved",))
+
+    description: str
+    by: str
+    task: str | None = None
+    due_at: float | None = None
+    overdue: bool = False
+    """People have been told that it is due."""
+    sequel: Sequel | None = None
+    """Dispatched when the task is done, which keeps the promise."""
+
+    @property
+    def position(self) -> int:
+        return int(self.id)
+
+
+class Registry(Record, frozen=True, kw_only=True):
+    """There is one, from the first promise on."""
+
+    last_id: int = 0
+    revision: int = 0
+    """Rises whenever the open promises change."""
+    foreign: str | None = None
+    """The signature of the last pending-actions.json that was not ours."""
+    backup: str = ""
+    """The name that it is kept under."""
+
+
+class ForeignView(Question[str | None], frozen=True, kw_only=True):
+    """The signature of pending-actions.json, if another program wrote it."""
+
+    handler = "notify.pending_actions:foreign_view"
+
+
+class WriteView(Effect, frozen=True, kw_only=True):
+    """Keep pending-actions.json true. That is never finished."""
+
+    handler = "notify.pending_actions:write_view"
+    registry: Registry
+    promises: tuple[Promise, ...]
+
+
+KINDS = (Promise, Registry)

@@ -1,0 +1,74 @@
+"""Records about the workspace as a whole."""
+
+from reconciler.model.base import Record
+from reconciler.model.effects import Job
+from reconciler.model.machine import Table
+from reconciler.model.pipeline_machines import WORKSPACE
+from reconciler.spec.compiled import Value
+
+
+class Rest(Value, frozen=True, kw_only=True):
+    until: float
+    reason: str
+
+
+class Standing(Value, frozen=True, kw_only=True):
+    """An `each_version` approval."""
+
+    version: str
+    by: str
+
+
+class Workspace(Record, frozen=True, kw_only=True):
+    """There is one. Its `created_at` is the time of the first tick."""
+
+    table = WORKSPACE
+    folder = "workspace"
+
+    last_run: dict[str, int] = {}
+    """The highest number given to a run, by pipeline."""
+    approvals: dict[str, Standing] = {}
+    """By `<pipeline>/<gate>`."""
+    resting: dict[str, Rest] = {}
+    """Teams at their usage limit."""
+    recent: tuple[str, ...] = ()
+    """The runs and dispatched tasks that ended last."""
+    clock_offset: float = 0
+    """The time of day minus the uptime. It changes when the clock jumps, or the machine sleeps or restarts."""
+    steady_since: float = 0
+    """When that last happened. Silence before it counts against nobody."""
+
+
+class Problem(Record, frozen=True, kw_only=True):
+    """Something keeps a record from moving. It lasts until that record moves."""
+
+    subject_kind: str
+    subject: str
+    subject_key: str
+
+
+class Sweep(Record, frozen=True, kw_only=True):
+    """There is one, from the time when the workspace is older than its retention."""
+
+    table = Table({"sweeping": {"rest": "resting", "sweep": "sweeping"}, "resting": {"sweep": "sweeping"}})
+
+    before: float
+
+
+class Pruned(Value, frozen=True, kw_only=True):
+    runs: int = 0
+    tasks: int = 0
+    files: int = 0
+    bytes: int = 0
+    kept: tuple[str, ...] = ()
+    """What is old enough and stays, each with why."""
+
+
+class Prune(Job, frozen=True, kw_only=True):
+    """Remove what ended before a time. Answers Pruned."""
+
+    handler = "store.gc:prune"
+    patience_s = 0
+    background = True
+    before: float
+    dry_run: bool = False

@@ -1,1 +1,0 @@
-"""Pure controllers: they decide, and touch nothing."""

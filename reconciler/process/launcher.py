@@ -1,0 +1,150 @@
+"""Starts supervised jobs, and hears when they end."""
+
+from __future__ import annotations
+
+import contextlib
+import marshal
+import os
+import select
+import sys
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+
+from reconciler.durable import make_folder, write_all
+from reconciler.store.reports import RESULT_BYTES_MAX
+
+LOG_BYTES_MAX = 256 * 1024 * 1024
+_CLAIM_WAIT_S = 10
+_OWN_SCOPE = ["systemd-run", "--user", "--scope", "--quiet", "--collect"]
+_FOR_COMMANDS = ("-S", "-I", str(Path(__file__).with_name("supervisor.py")))
+# The package may be importable only through a path that this process was given.
+_RUNNER = "import sys; sys.path.append(sys.argv[1]); from reconciler.engine.job_server import main; main()"
+_FOR_OWN_JOBS = ("-P", "-u", "-c", _RUNNER, str(Path(__file__).parents[2]))
+
+
+class Launch(msgspec.Struct, frozen=True, kw_only=True):
+    argv: list[str]
+    cwd: str
+    env: dict[str, str]
+    timeout_s: float
+    stdout: str
+    stderr: str | None = None
+    """Default: with stdout."""
+    stdin: str | None = None
+    order: bytes | None = None
+    """For one of our own jobs, in place of `argv`."""
+    result: str | None = None
+    """A file whose content is kept in the exit record."""
+    folders: list[str] = []
+    """Made before the command starts."""
+    syncs: bool = False
+    """The file systems of `cwd` and `stdout` are synced before the exit is recorded, so it vouches for the files."""
+    lease: str | None = None
+    """A file. The job is stopped when CLOCK_BOOTTIME passes its modification time, or when its launcher is gone."""
+    grace_s: float = 3
+    log_bytes_max: int = LOG_BYTES_MAX
+    result_bytes_max: int = RESULT_BYTES_MAX
+
+
+class _Server:
+    """A Python that forks a supervisor for each launch."""
+
+    def __init__(self, program: tuple[str, ...]) -> None:
+        import subprocess
+
+        # Under a systemd unit, agents leave its cgroup so that they do not share its memory limit.
+        scope = _OWN_SCOPE if os.environ.get("RECONCILE_OWN_SCOPE") else []
+        self.process = subprocess.Popen(
+            [*scope, sys.executable, "-X", "utf8", *program],
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            cwd="/",
+            env={} if program == _FOR_COMMANDS and not scope else None,
+            start_new_session=True,
+        )
+        assert self.process.stdin
+        assert self.process.stdout
+        self._requests, self.bell = self.process.stdin, self.process.stdout
+        self._unclaimed = 0
+
+    def send(self, request: bytes) -> None:
+        write_all(self._requests.fileno(), len(request).to_bytes(4) + request)
+        self._unclaimed += 1
+
+    def hear(self) -> bytes:
+        notes = self.bell.read(65536)
+        self._unclaimed -= notes.count(b"c")
+        if not notes:
+            self.bell.close()
+        return notes
+
+    def close(self) -> None:
+        self._requests.close()
+        while self._unclaimed > 0 and not self.bell.closed and _ringing([self], _CLAIM_WAIT_S):
+            self.hear()
+        self.bell.close()
+        self.process.kill()
+        self.process.wait()
+
+
+def _ringing(servers: Iterable[_Server], timeout_s: float) -> list[_Server]:
+    by_bell, listening = {server.bell.fileno(): server for server in servers if not server.bell.closed}, select.poll()
+    for bell in by_bell:
+        listening.register(bell, select.POLLIN)
+    return [by_bell[bell] for bell, _ in listening.poll(timeout_s * 1000)]
+
+
+class Launcher:
+    def __init__(self) -> None:
+        self._servers: dict[tuple[str, ...], _Server] = {}
+        self._sent: dict[Path, float] = {}
+        self.launches = 0
+
+    def launch(self, path: Path, launch: Launch) -> None:
+        """Run the job whose file is `path`, unless that has been done. However many ask, it runs once."""
+        if not self.wanted(path):
+            return
+        if path in self._sent:
+            self._sent.pop(path)
+            raise OSError(f"no supervisor could claim {path}; is the disk full, or the process limit reached?")
+        make_folder(path.parent)
+        fields = msgspec.structs.asdict(launch)
+        fields |= {"path": str(path), "folders": [os.path.dirname(launch.stdout), *launch.folders]}
+        self._server_for(_FOR_OWN_JOBS if launch.order else _FOR_COMMANDS).send(marshal.dumps(fields))
+        self._sent[path] = time.monotonic()
+        self.launches += 1
+        for folder in launch.folders:
+            with contextlib.suppress(OSError):  # The supervisor would, but it is waiting for its claim's sync.
+                os.mkdir(folder)
+
+    def _server_for(self, program: tuple[str, ...]) -> _Server:
+        if program in self._servers and self._servers[program].process.poll() is not None:
+            self._servers.pop(program).close()
+        if program not in self._servers:
+            self._servers[program] = _Server(program)
+        return self._servers[program]
+
+    def wanted(self, path: Path) -> bool:
+        """Whether the job is neither claimed nor on its way. Ask this before building a costly launch."""
+        if os.path.exists(path):
+            self._sent.pop(path, None)
+            return False
+        return time.monotonic() - self._sent.get(path, -_CLAIM_WAIT_S) >= _CLAIM_WAIT_S
+
+    def wait(self, timeout_s: float) -> bool:
+        """Sleep until one of our jobs ends, or the time is up. Returns whether one has ended."""
+        deadline, ended = time.monotonic() + timeout_s, False
+        while not ended and (ringing := _ringing(self._servers.values(), max(0, deadline - time.monotonic()))):
+            ended = b"e" in b"".join(server.hear() for server in ringing)
+        self._sent = {path: at for path, at in self._sent.items() if not os.path.exists(path)}
+        return ended
+
+    def close(self) -> None:
+        """Return when every launch has its claim. The jobs go on."""
+        while self._servers:
+            self._servers.popitem()[1].close()

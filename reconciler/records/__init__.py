@@ -1,1 +1,0 @@
-"""Actual state: what the ledger holds."""

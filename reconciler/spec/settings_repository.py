@@ -1,0 +1,77 @@
+"""The `repository` section of reconciler.yaml."""
+
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from reconciler.spec.fields import Command, Commands, Many, Text
+from reconciler.spec.parsing import Model
+from reconciler.spec.work_keys import RepositoryPath
+
+_CI = [
+    "{.github,.gitlab,.circleci,.buildkite,.ci,.husky}/**",
+    "{.gitlab-ci.yml,.travis.yml,azure-pipelines.yml,bitbucket-pipelines.yml,.pre-commit-config.yaml}",
+    "**/{Jenkinsfile,CODEOWNERS,.gitattributes,.gitmodules}",
+]
+_MANIFESTS = [
+    "**/{package.json,package-lock.json,pnpm-lock.yaml,.npmrc,*.lock}",
+    "**/{pyproject.toml,setup.py,setup.cfg,requirements*.txt,Pipfile}",
+    "**/{Cargo.toml,go.mod,go.sum,Gemfile,composer.json,pom.xml,*.gradle,*.gradle.kts,*.csproj}",
+    "**/{Makefile,Dockerfile*,docker-compose*.y*ml,compose.y*ml,*.tf,.env,.env.*}",
+]
+_SCHEDULES = ["**/{crontab,*.cron,*.timer,*.service}", "**/cron.d/**"]
+_AGENT_INSTRUCTIONS = [
+    "**/{AGENTS.md,CLAUDE.md,CLAUDE.local.md,GEMINI.md,.cursorrules,.mcp.json}",
+    "**/{.claude,.codex,.gemini,.cursor}/**",
+    "**/reconciler.yaml",
+    "pipelines/**",
+]
+
+
+def _branch_name(name: str) -> str:
+    name = name.removeprefix("refs/heads/")
+    if re.search(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|^[-/.]|/\.|(?:^|[/.]|\.lock)$", name):
+        raise ValueError(f"'{name}' cannot be the name of a git branch")
+    return name
+
+
+def _remote_name(name: str) -> str:
+    if name.startswith("-"):
+        raise ValueError(f"'{name}' cannot be the name of a git remote")
+    return name
+
+
+Count = Annotated[int, Field(ge=0)]
+
+
+class Tiered(Model):
+    """Under merge_policy tiered, a change that keeps to all of these lands by itself. Any other asks."""
+
+    max_files: Count = 20
+    max_lines: Count = 400
+    """Added and removed together."""
+    max_removed_lines: Count = 100
+    max_deleted_files: Count = 0
+    """A renamed file counts as deleted."""
+    max_binary_files: Count = 0
+    protected_paths: Many[RepositoryPath] = [*_CI, *_MANIFESTS, *_SCHEDULES, *_AGENT_INSTRUCTIONS]
+    """Setting this replaces the default list: CI, manifests, schedules and agent instructions."""
+    also_protected: Many[RepositoryPath] = []
+    """Adds to protected_paths."""
+
+
+class Repository(Model):
+    path: Text = "."
+    branch: Annotated[Text, AfterValidator(_branch_name)] = "main"
+    setup: Commands = []
+    """Run in each clone and each verify checkout."""
+    verify: Commands = []
+    """For tasks that name none."""
+    health_probe: Command | None = None
+    """Run after a landing; failure reverts it."""
+    remote: Annotated[Text, AfterValidator(_remote_name)] | None = None
+    """Fetch from it before, and push to it to land."""
+    pr_command: Command | None = None
+    """Opens the pull request of a task whose merge_policy is pr."""
+    tiered: Tiered = Field(default_factory=Tiered.model_construct)

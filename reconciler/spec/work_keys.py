@@ -1,0 +1,67 @@
+"""The terms that a pipeline's step and a task file can both set."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from reconciler.spec.compiled import Review, Scope, Work
+from reconciler.spec.fields import Choice, Commands, Listed, Many, Name, Positive, Span, Text
+from reconciler.spec.parsing import Model
+
+
+def _inside_repository(path: str) -> str:
+    if not path or path.startswith(("/", "~/")) or ".." in path.split("/"):
+        raise ValueError(f"'{path}' must be relative to the repository's root, without '..'")
+    return path.removeprefix("./") or "**"
+
+
+RepositoryPath = Annotated[str, AfterValidator(_inside_repository)]
+
+
+class AllowedResources(Model):
+    paths: Listed[RepositoryPath]
+    """Globs of what may change. An empty list means read-only."""
+    forbidden_paths: Listed[RepositoryPath] = []
+    """Globs of what may not change; these win."""
+    commands: Many[Text] | None = None
+    """The shell commands that the agent may run. Default: any."""
+    ttl_hours: Span | None = None
+    """The scope ends this long after dispatch."""
+    merge_policy: Choice[Literal["auto", "tiered", "manual", "pr", "none"]] = "tiered"
+
+
+class ReviewTerms(Model):
+    team: Name
+    rounds: Positive = 2
+
+
+class Terms(Model):
+    allowed_resources: AllowedResources | None = None
+    verify: Commands | None = None
+    """Commands that must pass on the commit that lands. Default: the repository's."""
+    review: ReviewTerms | None = None
+    """A second agent judges the change before it lands."""
+    timeout_minutes: Span = 60
+    allow_empty: bool = False
+    """Succeed even if nothing was changed."""
+    pins: dict[RepositoryPath, Choice[Annotated[str, Field(pattern="^[0-9a-f]{64}$")]]] = {}
+    """Files, each with the sha256 that it must have at the start and at landing."""
+
+
+def freeze_terms(terms: Terms) -> Work:
+    allowed = terms.allowed_resources
+    return Work(
+        timeout_s=terms.timeout_minutes * 60,
+        scope=allowed
+        and Scope(
+            paths=tuple(allowed.paths),
+            forbidden_paths=tuple(allowed.forbidden_paths),
+            commands=None if allowed.commands is None else tuple(allowed.commands),
+            ttl_hours=allowed.ttl_hours,
+            merge_policy=allowed.merge_policy,
+        ),
+        verify=None if terms.verify is None else tuple(map(tuple, terms.verify)),
+        review=terms.review and Review(team=terms.review.team, rounds=terms.review.rounds),
+        pins=terms.pins,
+        allow_empty=terms.allow_empty,
+    )

@@ -1,0 +1,24 @@
+"""Large frozen texts, stored by digest before any record refers to them."""
+
+import hashlib
+from collections.abc import Mapping
+
+from reconciler import durable
+from reconciler.errors import Refused
+from reconciler.store.layout import Layout
+
+
+def store_texts(layout: Layout, texts: Mapping[str, str]) -> None:
+    for key, text in texts.items():
+        # Replaced even if it is there, so that `gc` sees it as new.
+        durable.replace(layout.texts / key, text.encode(), sync=True)
+    if texts:
+        durable.sync_folder(layout.texts)
+
+
+def load_text(layout: Layout, key: str) -> str:
+    path = layout.texts / key
+    data = path.read_bytes() if path.is_file() else None
+    if data is None or hashlib.sha256(data).hexdigest() != key:
+        raise Refused(f"the frozen text {path} is missing or was changed")
+    return data.decode()

@@ -1,0 +1,90 @@
+"""Which files a finished task has left among other people's, and the removing of files."""
+
+import contextlib
+import os
+import shutil
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from reconciler.errors import Refused
+from reconciler.files import read_regular
+from reconciler.model.task import Task
+from reconciler.store.blobs import load_text
+from reconciler.store.layout import Layout
+
+_FILE_BYTES_MAX = 32 * 1024 * 1024
+
+
+def older_than(path: Path, moment: float) -> bool:
+    try:
+        return path.lstat().st_mtime < moment
+    except FileNotFoundError:
+        return False
+
+
+def published_files(layout: Layout, task: Task) -> Iterator[Path]:
+    """Those that still say what we wrote. Under any of these names, somebody else may have put a file of their own."""
+    marker = {"team_id": task.team, "status": task.outcome, "summary": task.verdict}
+    violations = [{"path": found.path, "rule": found.rule} for found in (task.patch.violations if task.patch else ())]
+    scope = task.work.scope and msgspec.json.decode(msgspec.json.encode(msgspec.structs.asdict(task.work.scope)))
+    events = layout.events
+    expected: list[tuple[Path, str, dict[str, Any]]] = [
+        (events, ".done", marker),
+        (events, ".done.notified", marker),  # An older script has renamed ours.
+        (events, ".done.notified", {"by": "agent-reconciler"}),
+        (events, ".escalate", marker),
+        (events, ".scope-violation.json", {"violations": violations}),
+        (events, ".collector_result.json", {"attempt": task.attempt, "reason": task.verdict}),
+        (layout.capabilities, ".json", {"allowed_resources": scope, "pins": task.work.pins}),
+    ]
+    for folder, suffix, fields in expected:
+        if _says(path := folder / f"{task.id}{suffix}", fields | {"task_id": task.id}):
+            yield path
+    report = layout.reports / f"{task.id}.md"
+    with contextlib.suppress(FileNotFoundError, Refused):
+        if task.message and read_regular(report, _FILE_BYTES_MAX) == _report_text(layout, task.message):
+            yield report
+
+
+def _report_text(layout: Layout, message: str) -> bytes:
+    return load_text(layout, message).rstrip().encode() + b"\n"
+
+
+def _says(path: Path, fields: dict[str, Any]) -> bool:
+    try:
+        content = msgspec.json.decode(read_regular(path, _FILE_BYTES_MAX), type=dict[str, Any])
+    except (FileNotFoundError, Refused, ValueError, RecursionError):
+        return False
+    return all(content.get(key) == value for key, value in fields.items())
+
+
+class Bin:
+    """Removes files and folders, and counts them. It follows no link."""
+
+    def __init__(self, *, dry_run: bool) -> None:
+        self._dry_run = dry_run
+        self.files = self.bytes = 0
+        self.kept: list[str] = []
+
+    def remove(self, path: Path) -> None:
+        try:
+            is_folder = stat.S_ISDIR(path.lstat().st_mode)
+            sizes = list(self._sizes_within(path)) if is_folder else [path.lstat().st_size]
+            if not self._dry_run:
+                (shutil.rmtree if is_folder else os.unlink)(path)
+        except FileNotFoundError:
+            return
+        except OSError as error:
+            self.kept.append(f"{path}: it cannot be removed: {error.strerror}")
+        else:
+            self.files, self.bytes = self.files + len(sizes), self.bytes + sum(sizes)
+
+    def _sizes_within(self, top: Path) -> Iterator[int]:
+        for folder, _, names in os.walk(top):
+            if not self._dry_run:
+                os.chmod(folder, 0o700)  # Some tools leave their caches read-only.
+            yield from (os.lstat(f"{folder}/{name}").st_size for name in names)

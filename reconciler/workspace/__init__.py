@@ -1,0 +1,1 @@
+"""The handlers' context, and the files that we share with people and their scripts."""

@@ -1,0 +1,44 @@
+"""Who may approve, by user name on this machine."""
+
+import os
+import pwd
+import stat
+
+from reconciler.errors import Refused
+from reconciler.model.queries import ApprovalFile, Signature
+from reconciler.spec.catalog import SETTINGS_FILE
+from reconciler.workspace.context import Site
+
+
+def user_name(uid: int | None = None) -> str:
+    uid = os.geteuid() if uid is None else uid
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return str(uid)
+
+
+def _approvers(site: Site) -> list[str]:
+    return site.settings.approvers or [user_name((site.layout.root / SETTINGS_FILE).stat().st_uid)]
+
+
+def current_approver(site: Site) -> str:
+    if task := os.environ.get("RECONCILE_TASK"):
+        raise Refused(f"this is a process of the task {task}, and only a person may decide")
+    if (name := user_name()) not in _approvers(site):
+        raise Refused(f"{name} is not among the approvers ({', '.join(_approvers(site))}) of {SETTINGS_FILE}")
+    return name
+
+
+def approval_file(site: Site, question: ApprovalFile) -> Signature | None:
+    path = site.layout.gates / f"{question.key}.approved"
+    try:
+        status = path.lstat()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    owner, problem = user_name(status.st_uid), None
+    if not stat.S_ISREG(status.st_mode):
+        problem = f"{path.name} does not count, since it is not a regular file"
+    elif owner not in _approvers(site):
+        problem = f"{path.name} does not count, since its owner {owner} is not an approver"
+    return Signature(by=owner, at=status.st_ctime, problem=problem)

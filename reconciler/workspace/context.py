@@ -1,0 +1,91 @@
+"""What a handler gets to work with."""
+
+from __future__ import annotations
+
+import importlib
+import io
+import os
+import time
+from collections.abc import Callable
+from functools import cache, cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from reconciler.errors import Refused
+from reconciler.files import Unreadable, read_text, signature
+from reconciler.model.effects import Effect, Question, Receipt
+from reconciler.process.launcher import Launcher
+from reconciler.store.layout import Layout
+from reconciler.store.store import Store
+
+if TYPE_CHECKING:
+    from reconciler.spec.settings_file import Settings
+
+_ENV_FILE_BYTES_MAX = 1024 * 1024
+
+
+class Clock:
+    def now(self) -> float:
+        return time.time()
+
+    def uptime(self) -> float:
+        return time.monotonic()
+
+
+@cache
+def resolve(name: str) -> Callable[..., Any]:
+    module, _, function = name.partition(":")
+    return getattr(importlib.import_module(f"reconciler.{module}"), function)
+
+
+class Site:
+    def __init__(self, root: Path, settings: Settings, clock: Clock | None = None) -> None:
+        self.settings = settings
+        self.layout = Layout(root, settings)
+        self.clock = clock or Clock()
+        self.store = Store(self.layout)
+        """Within a job, call `refresh` before reading it."""
+        self.launcher = Launcher()
+        self.receipts: dict[str, Receipt] = {}
+        """Of the quick effects that this process has done."""
+        self.memo: dict[Any, Any] = {}
+        """For handlers to keep what saves them work. Nothing may depend on it."""
+        self._env_file_seen: str | None = None
+
+    def reconfigure(self, settings: Settings) -> None:
+        self.settings = settings
+        self.layout = self.store.layout = Layout(self.layout.root, settings)
+        self.__dict__.pop("environment", None)
+
+    def notice_env_file(self) -> None:
+        """A secret that is put right takes effect without a restart."""
+        seen = self.settings.env_file and signature(self.layout.resolve(self.settings.env_file))
+        if seen != self._env_file_seen:
+            self._env_file_seen = seen
+            self.__dict__.pop("environment", None)
+
+    def handle(self, value: Question[Any] | Effect) -> Any:
+        return resolve(value.handler)(self, value)
+
+    def job(self, key: str) -> Path:
+        return self.layout.jobs / key
+
+    @cached_property
+    def environment(self) -> dict[str, str]:
+        """Our own variables and those of `env_file`, secrets included."""
+        if not self.settings.env_file:
+            return dict(os.environ)
+        from dotenv import dotenv_values
+
+        path = self.layout.resolve(self.settings.env_file)
+        try:
+            values = dotenv_values(stream=io.StringIO(read_text(path, _ENV_FILE_BYTES_MAX)), interpolate=False)
+        except FileNotFoundError:
+            raise Refused(f"env_file names {path}, which is not a file") from None
+        except Unreadable as problem:
+            raise Refused(f"env_file names {path}, which {problem}") from None
+        return {name: value for name, value in values.items() if value is not None} | dict(os.environ)
+
+    def close(self) -> None:
+        self.launcher.close()
+        self.store.close()
