@@ -8,12 +8,12 @@ from msgspec import Struct
 from reconciler.model.task import Task
 from reconciler.spec.compiled import Argv, Scope, Value
 from reconciler.spec.placeholders import fill
-from reconciler.workspace.context import Site
+from reconciler.workspace.context import Context
 
 SandboxMode = Literal["auto", "required", "off"]
 
 
-class Brief(Value, frozen=True, kw_only=True):
+class AttemptSpec(Value, frozen=True, kw_only=True):
     """It holds no secret and no path of the workspace, so it can be sent to another machine."""
 
     task: str
@@ -36,7 +36,7 @@ class Brief(Value, frozen=True, kw_only=True):
     writable: tuple[str, ...] = ()
 
 
-class Places(Struct, frozen=True, kw_only=True):
+class AttemptPaths(Struct, frozen=True, kw_only=True):
     """Where one attempt's files are on the machine that runs it."""
 
     workdir: Path
@@ -56,22 +56,22 @@ class Places(Struct, frozen=True, kw_only=True):
         return self.prompt.with_suffix(".scope.json")
 
 
-def brief_of(site: Site, task: Task) -> Brief:
-    work, attempt = task.work, task.attempts[-1]
-    team = site.settings.teams[attempt.team]
-    return Brief(
+def attempt_spec(context: Context, task: Task) -> AttemptSpec:
+    spec, attempt = task.spec, task.attempts[-1]
+    team = context.settings.teams[attempt.team]
+    return AttemptSpec(
         task=task.id,
         attempt=task.attempt,
-        timeout_s=work.timeout_s,
-        grace_s=site.settings.watchdog.stop_grace_seconds,
-        agent=attempt.agent if work.prompt else "command",
-        command=tuple(fill(word, task.values) for word in work.command) or tuple(team.command or ()),
+        timeout_s=spec.timeout_s,
+        grace_s=context.settings.watchdog.stop_grace_seconds,
+        agent=attempt.agent if spec.prompt_digest else "command",
+        command=tuple(fill(word, task.values) for word in spec.command) or tuple(team.command or ()),
         model=team.model,
-        args=tuple(team.args) if work.prompt else (),
-        prompted=bool(work.prompt),
+        args=tuple(team.args) if spec.prompt_digest else (),
+        prompted=bool(spec.prompt_digest),
         reviews=bool(task.parent),
         env=tuple(team.env),
-        scope=work.scope,
-        sandbox=team.sandbox if work.scope else "off",
+        scope=spec.scope,
+        sandbox=team.sandbox if spec.scope else "off",
         writable=tuple(team.writable),
     )

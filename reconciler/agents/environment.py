@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from reconciler.workspace.context import Site
+from reconciler.workspace.context import Context
 
 _ALLOWED = (
     *("PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LANGUAGE", "TZ", "TERM", "TMPDIR"),
@@ -13,18 +13,18 @@ _ALLOWED = (
 )
 
 
-def without_our_secrets(site: Site) -> dict[str, str]:
+def without_our_secrets(context: Context) -> dict[str, str]:
     """For the operator's own commands, such as a gate's check."""
-    settings = site.settings
+    settings = context.settings
     ours = {"TELEGRAM_BOT_TOKEN", "RECONCILE_WEB_TOKEN", settings.temporal.api_key_env}
     ours |= {settings.notify.telegram.token_env} if settings.notify.telegram else set()
     ours |= {settings.notify.apprise.urls_env} if settings.notify.apprise else set()
-    return {name: value for name, value in site.environment.items() if name not in ours}
+    return {name: value for name, value in context.environment.items() if name not in ours}
 
 
-def allowed_environment(site: Site, also: Iterable[str] = ()) -> dict[str, str]:
+def allowed_environment(context: Context, also: Iterable[str] = ()) -> dict[str, str]:
     """For the code that agents write, as when it is verified."""
-    return only_allowed(without_our_secrets(site), also)
+    return only_allowed(without_our_secrets(context), also)
 
 
 def only_allowed(environment: Mapping[str, str], also: Iterable[str] = ()) -> dict[str, str]:

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterable
 
 from reconciler.model.task import Task
-from reconciler.workspace.context import Site
+from reconciler.workspace.context import Context
 
 _HINTS = {
     "needs_decision": "a person must choose between options",
@@ -24,9 +24,9 @@ def _is_outside(task: Task) -> bool:
     return task.attempts[-1].executor in ("external", "cokacdir")
 
 
-def scope_section(site: Site, task: Task) -> str:
-    scope = task.work.scope
-    folder = site.layout.clones / task.id if scope else site.layout.root
+def scope_section(context: Context, task: Task) -> str:
+    scope = task.spec.scope
+    folder = context.layout.clones / task.id if scope else context.layout.root
     if scope is None:
         return f"## Where to work\n\nWork in {folder}." if _is_outside(task) else ""
     place = f"Work only in {folder}, which" if _is_outside(task) else "Your working directory"
@@ -46,13 +46,13 @@ def scope_section(site: Site, task: Task) -> str:
         parts.append(f"Run only shell commands that begin with one of these:\n\n{_listed(scope.commands)}")
     elif scope.commands is not None:
         parts.append("Run no shell commands.")
-    verify = site.settings.repository.verify if task.work.verify is None else task.work.verify
+    verify = context.settings.repository.verify if task.spec.verify is None else task.spec.verify
     if verify and scope.paths:
         parts.append(f"Before the work lands, these must pass:\n\n{_listed(map(shlex.join, verify))}")
     return "\n\n".join(parts)
 
 
-def reporting_section(site: Site, task: Task) -> str:
+def reporting_section(context: Context, task: Task) -> str:
     example = {
         **({"attempt": task.attempt} if _is_outside(task) else {}),
         "status": "ok",
@@ -67,7 +67,7 @@ def reporting_section(site: Site, task: Task) -> str:
         *(f"- `{name}`: true if {meaning}." for name, meaning in _HINTS.items()),
         "- `callback_schedule_created` stays false: create no schedule or callback, and write no `.done` file.",
     ]
-    opening, more = _outside_reporting(site, task) if _is_outside(task) else (_own_reporting(), [])
+    opening, more = _outside_reporting(context, task) if _is_outside(task) else (_own_reporting(), [])
     parts = ["## How to report", opening, f"```json\n{json.dumps(example)}\n```", "\n".join([*fields, *more])]
     return "\n\n".join([*parts, "Put no key, token or password in a report."])
 
@@ -80,8 +80,8 @@ def _own_reporting() -> str:
     )
 
 
-def _outside_reporting(site: Site, task: Task) -> tuple[str, list[str]]:
-    layout = site.layout
+def _outside_reporting(context: Context, task: Task) -> tuple[str, list[str]]:
+    layout = context.layout
     opening = (
         f"This is attempt {task.attempt} of task {task.id}. "
         f"As your last act, write this JSON to {layout.events / f'{task.id}.result.json'}:"

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from reconciler import durable
-from reconciler.agents.attempt_spec import Brief, Places
+from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec
 from reconciler.agents.dialects import dialect_of
 from reconciler.agents.environment import only_allowed
 from reconciler.process.launcher import Launch
 from reconciler.spec.compiled import Argv
 
 if TYPE_CHECKING:
-    from reconciler.agents.sandbox import Walls
+    from reconciler.agents.sandbox import SandboxMounts
 
 _INTERPRETER = r"(?:ba|da|z)?sh|python[\d.]*|node|ruby|perl"
 
@@ -36,47 +36,49 @@ def located(command: Argv, root: Path) -> Argv:
     return tuple(words)
 
 
-def build_launch(brief: Brief, places: Places, environment: Mapping[str, str], walls: Walls | None = None) -> Launch:
-    """The agent gets the allowed part of `environment`. With `walls` it runs in the sandbox: ask `is_on` first.
+def build_launch(
+    spec: AttemptSpec, paths: AttemptPaths, environment: Mapping[str, str], mounts: SandboxMounts | None = None
+) -> Launch:
+    """The agent gets the allowed part of `environment`. With `mounts` it runs in the sandbox: ask `is_on` first.
 
     The workdir and the prompt must be in place.
     """
-    dialect = dialect_of(brief.agent)
-    env = only_allowed(environment, (*dialect.variables, *brief.env))
+    dialect = dialect_of(spec.agent)
+    env = only_allowed(environment, (*dialect.variables, *spec.env))
     env |= {
-        "RECONCILE_TASK": brief.task,
-        "RECONCILE_ATTEMPT": str(brief.attempt),
-        "RECONCILE_HEARTBEAT": str(places.heartbeat),
-        "RECONCILE_RESULT": str(places.result),
+        "RECONCILE_TASK": spec.task,
+        "RECONCILE_ATTEMPT": str(spec.attempt),
+        "RECONCILE_HEARTBEAT": str(paths.heartbeat),
+        "RECONCILE_RESULT": str(paths.result),
     }
-    if brief.scope and brief.prompted:
+    if spec.scope and spec.prompted:
         import json
 
         from reconciler.agents.tool_rules import tool_rules
 
-        scratch = [places.exchange, *(walls.writable if walls else map(Path, map(os.path.expanduser, brief.writable)))]
-        rules = tool_rules(brief.scope, places.workdir, scratch, sandboxed=walls is not None)
-        durable.replace(places.tool_rules, json.dumps(rules).encode())
-        env["RECONCILE_SCOPE"] = str(places.tool_rules)
-    argv = dialect.argv(brief, places, env, sandboxed=walls is not None)
-    if walls is not None:
+        scratch = [paths.exchange, *(mounts.writable if mounts else map(Path, map(os.path.expanduser, spec.writable)))]
+        rules = tool_rules(spec.scope, paths.workdir, scratch, sandboxed=mounts is not None)
+        durable.replace(paths.tool_rules, json.dumps(rules).encode())
+        env["RECONCILE_SCOPE"] = str(paths.tool_rules)
+    argv = dialect.argv(spec, paths, env, sandboxed=mounts is not None)
+    if mounts is not None:
         from reconciler.agents.sandbox import confine
 
-        walls = walls.opened(
-            writable=filter(None, [places.exchange, dialect.home(env)]),
-            readable=[places.tool_rules, *dialect.settings(places, env)],
+        mounts = mounts.opened(
+            writable=filter(None, [paths.exchange, dialect.home(env)]),
+            readable=[paths.tool_rules, *dialect.settings(paths, env)],
         )
-        argv = confine(argv, places.workdir, env, walls)
+        argv = confine(argv, paths.workdir, env, mounts)
     return Launch(
         argv=argv,
-        cwd=str(places.workdir),
+        cwd=str(paths.workdir),
         env=env,
-        timeout_s=brief.timeout_s,
-        grace_s=brief.grace_s,
-        stdin=str(places.prompt) if brief.prompted else None,
-        stdout=str(places.log),
-        stderr=str(places.error_log) if brief.prompted else None,
-        result=str(places.result),
-        folders=[str(places.exchange)],
-        syncs=bool(brief.scope or brief.prompted),
+        timeout_s=spec.timeout_s,
+        grace_s=spec.grace_s,
+        stdin=str(paths.prompt) if spec.prompted else None,
+        stdout=str(paths.log),
+        stderr=str(paths.error_log) if spec.prompted else None,
+        result=str(paths.result),
+        folders=[str(paths.exchange)],
+        syncs=bool(spec.scope or spec.prompted),
     )

@@ -15,7 +15,7 @@ from reconciler.agents.attempt_spec import SandboxMode
 from reconciler.errors import Refused
 from reconciler.files import Unreadable, read_regular
 from reconciler.guards.text import one_line
-from reconciler.workspace.context import Site
+from reconciler.workspace.context import Context
 
 # Not --die-with-parent: bwrap goes at the first SIGTERM, and the agent would lose its grace period.
 _BASE = (
@@ -27,25 +27,25 @@ _SCRIPT_BYTES_MAX = 64 * 1024
 _working: set[str] = set()
 
 
-class Walls(Struct, frozen=True, kw_only=True):
+class SandboxMounts(Struct, frozen=True, kw_only=True):
     """Where two paths nest, the inner one decides. What is writable is made; other missing paths are left out."""
 
     writable: tuple[Path, ...] = ()
     readable: tuple[Path, ...] = ()
     hidden: tuple[Path, ...] = ()
 
-    def opened(self, *, writable: Iterable[Path], readable: Iterable[Path]) -> "Walls":
+    def opened(self, *, writable: Iterable[Path], readable: Iterable[Path]) -> "SandboxMounts":
         return replace(self, writable=(*self.writable, *writable), readable=(*self.readable, *readable))
 
 
-def workspace_walls(site: Site, team: str) -> Walls:
+def workspace_mounts(context: Context, team: str) -> SandboxMounts:
     """What holds for all of a team's work in this workspace."""
-    settings, layout = site.settings, site.layout
+    settings, layout = context.settings, context.layout
     keys = [settings.env_file, settings.temporal.tls and settings.temporal.tls.key_file]
     keys += [other.key_file for other in settings.teams.values()]
     # Named although they are read-only anyway, since `writable` may name a folder above them.
     ours = (layout.root, layout.repository, layout.events, layout.gates, layout.locks, layout.incoming)
-    return Walls(
+    return SandboxMounts(
         writable=tuple(map(layout.resolve, settings.teams[team].writable)),
         readable=tuple(path for path in ours if not path.is_relative_to(layout.state)),
         hidden=(layout.state, *(layout.resolve(key) for key in keys if key)),
@@ -75,14 +75,14 @@ def is_on(mode: SandboxMode) -> bool:
     return mode != "off" and not problem
 
 
-def sandboxed(site: Site, team: str, argv: Sequence[str], workdir: Path, env: Mapping[str, str]) -> list[str]:
+def sandboxed(context: Context, team: str, argv: Sequence[str], workdir: Path, env: Mapping[str, str]) -> list[str]:
     """The argv that runs a command, such as `setup` or `verify`, as the team's `sandbox` says."""
-    if not is_on(site.settings.teams[team].sandbox):
+    if not is_on(context.settings.teams[team].sandbox):
         return list(argv)
-    return confine(argv, workdir, env, workspace_walls(site, team))
+    return confine(argv, workdir, env, workspace_mounts(context, team))
 
 
-def confine(argv: Sequence[str], workdir: Path, env: Mapping[str, str], walls: Walls) -> list[str]:
+def confine(argv: Sequence[str], workdir: Path, env: Mapping[str, str], walls: SandboxMounts) -> list[str]:
     """The argv that runs this one within the walls, in `workdir`, which it may write."""
     for folder in walls.writable:
         if not os.path.lexists(folder):
@@ -112,7 +112,7 @@ def confine(argv: Sequence[str], workdir: Path, env: Mapping[str, str], walls: W
     return [shutil.which("bwrap") or "bwrap", *_BASE, *mounts, *sealed, *place, "--", *argv]
 
 
-def _needed_from_tmp(argv: Sequence[str], workdir: Path, env: Mapping[str, str], walls: Walls) -> set[str]:
+def _needed_from_tmp(argv: Sequence[str], workdir: Path, env: Mapping[str, str], walls: SandboxMounts) -> set[str]:
     """The private /tmp covers the real one. Its entries that the command is known to refer to are put back."""
     if Path("/tmp") in walls.writable:
         return set()

@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
 
-from reconciler.agents.attempt_spec import Brief, Places
+from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec
 from reconciler.agents.dialects import dialect_of
 from reconciler.agents.stream import MESSAGE_MAX, Reading, Stream
 from reconciler.files import Unreadable, read_regular, read_tail
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import duration, one_line, printable
-from reconciler.model.attempt import Failure, Report, Sighting
+from reconciler.model.attempt import AttemptStatus, Failure, Report
 from reconciler.model.usage import Usage
 from reconciler.process import claims
 from reconciler.process.launcher import LOG_BYTES_MAX
@@ -24,28 +24,28 @@ _LAST_WORDS_S = 30
 _REJECTION_CHARACTERS_MAX = 8000
 
 
-def sight(brief: Brief, places: Places, job: Path, environment: Mapping[str, str]) -> Sighting:
+def read_status(spec: AttemptSpec, paths: AttemptPaths, job: Path, environment: Mapping[str, str]) -> AttemptStatus:
     """It writes nothing. `life_at` is left to the caller, who knows where else life may show."""
     status = claims.probe(job)  # Before the log is read, so that the log of an ended attempt is whole.
     if status.phase == "absent":
-        return Sighting(phase="absent")
+        return AttemptStatus(phase="absent")
     ending, running = status.ending, status.phase == "running"
-    report = _report(places, ending)
-    stream = _stream(brief.agent, places.log, status.holder)
+    report = _report(paths, ending)
+    stream = _stream(spec.agent, paths.log, status.holder)
     if stream:
         reading = stream.read(environment, over=not running, exit_code=ending and ending.code)
     else:
-        reading = Reading(message=read_tail(places.log, MESSAGE_MAX) if brief.prompted and not running else "")
-    filed = bool(report and report.status) and not (stream and _worked_on(places))
+        reading = Reading(message=read_tail(paths.log, MESSAGE_MAX) if spec.prompted and not running else "")
+    filed = bool(report and report.status) and not (stream and _worked_on(paths))
     reported = not reading.failure and (reading.finished or filed)
     failure = reading.failure
     if ending and not failure:
-        rejection = _rejection(brief, ending, report, reading.message) if brief.reviews else None
-        failure = rejection or _exit_failure(brief, places, ending, reported)
+        rejection = _rejection(spec, ending, report, reading.message) if spec.reviews else None
+        failure = rejection or _exit_failure(spec, paths, ending, reported)
         if stream and not (failure or reported):
-            failure = Failure(cause="error_crash", detail=f"it exited 0 with no closing event of {brief.agent}'s")
+            failure = Failure(cause="error_crash", detail=f"it exited 0 with no closing event of {spec.agent}'s")
     running_s = time.monotonic() - status.holder.uptime if status.holder and running else 0
-    return Sighting(
+    return AttemptStatus(
         phase=status.phase,
         failure=failure and Failure(cause=failure.cause, detail=_clean(failure.detail), resets_at=failure.resets_at),
         report=report,
@@ -62,10 +62,10 @@ def _stream(agent: str, log: Path, holder: claims.Holder | None) -> Stream | Non
     return dialect_of(agent).stream(log)
 
 
-def _worked_on(places: Places) -> bool:
+def _worked_on(paths: AttemptPaths) -> bool:
     """A model may write its result file early. That must not take it past its budget, or cut a long command short."""
     try:
-        return places.log.lstat().st_mtime > places.result.lstat().st_mtime + _LAST_WORDS_S
+        return paths.log.lstat().st_mtime > paths.result.lstat().st_mtime + _LAST_WORDS_S
     except OSError:
         return False
 
@@ -74,31 +74,29 @@ def _clean(text: str) -> str:
     return printable(redact(text)) if text else ""
 
 
-def _report(places: Places, ending: claims.Ending | None) -> Report | None:
+def _report(paths: AttemptPaths, ending: claims.Ending | None) -> Report | None:
     if ending and not ending.lost:
         return parse_report(ending.result_bytes) if ending.result_bytes else None
     try:
-        report = parse_report(read_regular(places.result, RESULT_BYTES_MAX))
+        report = parse_report(read_regular(paths.result, RESULT_BYTES_MAX))
     except (FileNotFoundError, Unreadable):
         return None
     return None if report.malformed else report  # It may be half written.
 
 
-def _rejection(brief: Brief, ending: claims.Ending, report: Report | None, message: str) -> Failure | None:
+def _rejection(spec: AttemptSpec, ending: claims.Ending, report: Report | None, message: str) -> Failure | None:
     """A reviewer's no, with all its words. A plain command may say it as a linter does: findings, and exit 1."""
-    found_fault = brief.agent == "command" and ending.code == 1 and message.strip()
+    found_fault = spec.agent == "command" and ending.code == 1 and message.strip()
     if not (found_fault or (report and report.status == "failed")):
         return None
     words = (report.summary if report else "", redact(message)[-_REJECTION_CHARACTERS_MAX:].strip())
     return Failure(cause="reported_failure", detail="\n\n".join(filter(None, words)))
 
 
-def _exit_failure(brief: Brief, places: Places, ending: claims.Ending, reported: bool) -> Failure | None:
+def _exit_failure(spec: AttemptSpec, paths: AttemptPaths, ending: claims.Ending, reported: bool) -> Failure | None:
     if ending.limit == "timeout":
         # With no tick to close it out, an agent that reports and then hangs stays until its timeout.
-        return (
-            None if reported else Failure(cause="timeout", detail=f"it was stopped after {duration(brief.timeout_s)}")
-        )
+        return None if reported else Failure(cause="timeout", detail=f"it was stopped after {duration(spec.timeout_s)}")
     if ending.limit == "log":
         return Failure(cause="log_limit", detail=f"it printed more than {LOG_BYTES_MAX >> 20} MiB")
     if ending.error:
@@ -108,9 +106,9 @@ def _exit_failure(brief: Brief, places: Places, ending: claims.Ending, reported:
     if number := -ending.code if ending.code < 0 else _KILLED.get(ending.code):
         return Failure(cause="process_gone", detail=f"signal {int(number)} ({signal.strsignal(number)})")
     if ending.code:
-        output = read_tail(places.error_log, 1000).strip()
-        if not output and brief.agent == "command":
-            output = read_tail(places.log, 1000).strip()
+        output = read_tail(paths.error_log, 1000).strip()
+        if not output and spec.agent == "command":
+            output = read_tail(paths.log, 1000).strip()
         last_line = one_line(redact(output).rpartition("\n")[2])
         return Failure(cause="error_crash", detail=f"exit {ending.code}" + (f": {last_line}" if last_line else ""))
     return None

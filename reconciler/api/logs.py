@@ -35,7 +35,7 @@ class LogReader:
 
     def _sources(self) -> Iterator[tuple[str, Path, str]]:
         """Each log's title and path, and the agent whose events it holds."""
-        world, layout = self._reconciler.look(), self._reconciler.site.layout
+        world, layout = self._reconciler.look(), self._reconciler.context.layout
         found = subject(world, self._name)
         if isinstance(found, Gate) and found.job:
             yield found.id, layout.log(found.job), "command"

@@ -24,7 +24,7 @@ class Views:
     """One look at the workspace."""
 
     def __init__(self, reconciler: Reconciler) -> None:
-        self.site = reconciler.site
+        self.context = reconciler.context
         self.world = reconciler.look()
         self._load = Load(self.world)
 
@@ -52,14 +52,16 @@ class Views:
             "cost_usd": usage.cost_usd,
             "summary": task.report.summary if task.report else None,
             "workdir": self._workdir(task),
-            "prompt": str(self.site.layout.prompt(task.attempt_key)) if task.work.prompt and task.attempts else None,
+            "prompt": str(self.context.layout.prompt(task.attempt_key))
+            if task.spec.prompt_digest and task.attempts
+            else None,
             "branch": patch and patch.branch,
             "commit": patch and patch.commit,
         }
 
     def _workdir(self, task: Task) -> str:
         """Where it works, worked or will work. A clone exists only in between."""
-        return str(self.site.layout.clones / task.id if task.work.scope else self.site.layout.root)
+        return str(self.context.layout.clones / task.id if task.spec.scope else self.context.layout.root)
 
     def run(self, run: Run) -> Json:
         budget = self.world.find(Budget, run.id)
@@ -95,7 +97,7 @@ class Views:
             step = self.world.find(Step, name) if found.run and not found.attempts else None
             # A task that a failure elsewhere withdrew before it began is, to a person, a skipped step.
             skipped = {"state": "skipped"} if step and step.state == "skipped" else {}
-            return self.task(found) | {"attempts": attempts, "waivers": found.work.waivers} | skipped
+            return self.task(found) | {"attempts": attempts, "waivers": found.spec.waivers} | skipped
         if isinstance(found, Gate):
             return self._common(found) | {"run": found.run, "decided_by": found.decided_by}
         absent = {"attempt": 0, "tokens": 0, "workdir": None, "branch": None, "commit": None}
@@ -132,11 +134,11 @@ class Views:
         return [*(str(error) for file in self.world.spec.files for error in errors_in(file.findings)[:3]), *stuck]
 
     def status(self, *, everything: bool = False) -> Json:
-        world, store = self.world, self.site.store
+        world, store = self.world, self.context.store
         runs = [*(store.all_archived(Run) if everything else ()), *world.records.of(Run)]
         tasks = [*(store.all_archived(Task) if everything else ()), *world.records.of(Task)]
         recent = (world.find(Run, name) or world.find(Task, name) for name in reversed(world.workspace.recent))
-        health = read_health(self.site.layout)
+        health = read_health(self.context.layout)
         return {
             "runs": [self.run(run) for run in runs],
             "tasks": [self.task(task) for task in tasks],

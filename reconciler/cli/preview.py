@@ -21,7 +21,7 @@ def if_switched_on(reconciler: Reconciler) -> list[Action]:
 
 def show_if_no_epoch(reconciler: Reconciler) -> None:
     world = reconciler.look()
-    if world.settings.pickup.activation_epoch is None and world.ask(NewResults(since=0)).tasks:
+    if world.settings.pickup.activation_epoch is None and world.query(NewResults(since=0)).tasks:
         say(
             "\nThere are results of tasks that we did not dispatch. With no pickup.activation_epoch they all count as "
             "old, and pickup.driver_enabled picks up none. Set it, and this preview lists the newer ones."

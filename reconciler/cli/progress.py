@@ -28,7 +28,7 @@ def narrating(
     reconciler: Reconciler, wanted: Callable[[Action], bool], *, quiet: bool = False
 ) -> Generator[Callable[[], None]]:
     """Gives a function that prints the news. A full pipe makes it wait, so it is called without the writer lock."""
-    store, unread = reconciler.site.store, deque[Entry]()
+    store, unread = reconciler.context.store, deque[Entry]()
     told = store.last_commit
 
     def narrate() -> None:
@@ -69,17 +69,17 @@ class _Follower:
         self._still_since, self._commit, self._explained = time.monotonic(), 0, False
 
     def finished(self) -> bool:
-        records = self._reconciler.site.store.records
+        records = self._reconciler.context.store.records
         return all(live.final for name in self._ids if (live := records.get(Run, name) or records.get(Task, name)))
 
     def summary(self) -> str:
-        records = self._reconciler.site.store.records
+        records = self._reconciler.context.store.records
         runs = [run for name in self._ids if (run := records.get(Run, name))]
-        done = [f"{records.count(Step, *Step.table.final, run=run.id)}/{len(run.steps)} steps" for run in runs]
+        done = [f"{records.count(Step, *Step.machine.final, run=run.id)}/{len(run.steps)} steps" for run in runs]
         return ", ".join([*done, f"{count(records.count(Task, 'running'), 'task')} running"])
 
     def explain_a_standstill(self) -> None:
-        store = self._reconciler.site.store
+        store = self._reconciler.context.store
         if store.last_commit != self._commit:
             self._still_since, self._commit, self._explained = time.monotonic(), store.last_commit, False
         if self._explained or time.monotonic() - self._still_since < _EXPLAIN_AFTER_S:

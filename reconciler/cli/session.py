@@ -20,7 +20,7 @@ from reconciler.model.pipeline import Run
 from reconciler.model.task import Task
 from reconciler.store.layout import find_root
 from reconciler.workspace.approvers import current_approver
-from reconciler.workspace.context import Site
+from reconciler.workspace.context import Context
 
 
 def open_workspace(args: argparse.Namespace) -> Reconciler:
@@ -58,12 +58,12 @@ def tick_once(reconciler: Reconciler, *, by: str = "command") -> list[Action]:
 
 
 def has_open_work(world: World) -> bool:
-    return bool(world.records.count(Run, *Run.table.open) or world.records.count(Task, *Task.table.open))
+    return bool(world.records.count(Run, *Run.machine.open) or world.records.count(Task, *Task.machine.open))
 
 
 def warn_if_left_alone(reconciler: Reconciler) -> None:
     world = reconciler.look()
-    if has_open_work(world) and not is_ticking(read_health(reconciler.site.layout), world.now):
+    if has_open_work(world) and not is_ticking(read_health(reconciler.context.layout), world.now):
         complain(("Nothing is ticking, so this work goes no further by itself. Run `reconcile watch`.", "yellow"))
 
 
@@ -86,7 +86,7 @@ def scoped_task(world: World, name: str) -> Task:
     found = subject(world, name)
     if not isinstance(found, Task):
         raise Refused(f"{name} is a {found.kind} ({found.state}), and only a task has changes and a scope")
-    if found.work.scope is None:
+    if found.spec.scope is None:
         raise Refused(f"{name} has no allowed_resources: it works in the workspace, and has no change of its own")
     return found
 
@@ -95,9 +95,9 @@ def add_waive_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--waive", action="append", default=[], metavar="RULE=REASON", help="overrule a guard")
 
 
-def waivers_given(args: argparse.Namespace, site: Site) -> dict[str, str]:
+def waivers_given(args: argparse.Namespace, context: Context) -> dict[str, str]:
     if args.waive:
-        current_approver(site)
+        current_approver(context)
     return parse_waivers(args.waive)
 
 

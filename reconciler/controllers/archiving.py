@@ -12,9 +12,9 @@ _RECENT_MAX = 10
 
 def _remember(world: World, subject: str) -> None:
     recent = [name for name in world.workspace.recent if name != subject]
-    world.amend(world.workspace, recent=(*recent, subject)[-_RECENT_MAX:])
+    world.update(world.workspace, recent=(*recent, subject)[-_RECENT_MAX:])
     if budget := world.records.get(Budget, subject):
-        world.retire(budget)
+        world.archive(budget)
 
 
 def _retire_task(world: World, task: Task) -> None:
@@ -22,18 +22,18 @@ def _retire_task(world: World, task: Task) -> None:
     if step and step.state == "running":
         return
     if not task.settled:
-        task = world.amend(task, settled=True)
+        task = world.update(task, settled=True)
     if task.state == "escalated" and not (task.dismissed or task.parent):
         return  # It stays in sight until a person answers.
-    world.retire(task)
+    world.archive(task)
     if task.budget == task.id:
         _remember(world, task.id)
 
 
 def _retire_run(world: World, run: Run) -> None:
     for record in (*world.records.of(Step, run=run.id), *world.records.of(Gate, run=run.id), run):
-        world.retire(record)
+        world.archive(record)
     _remember(world, run.id)
 
 
-CONTROLLERS = (Controller(Task, OUTCOMES, _retire_task), Controller(Run, Run.table.final, _retire_run))
+CONTROLLERS = (Controller(Task, OUTCOMES, _retire_task), Controller(Run, Run.machine.final, _retire_run))

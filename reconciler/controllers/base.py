@@ -20,13 +20,13 @@ class Controller(Generic[R]):
     kind: type[R]
     states: tuple[str, ...]
     decide: Callable[[World, R], object] | None = None
-    owes: Callable[[World, R], Iterable[Effect]] | None = None
+    effects: Callable[[World, R], Iterable[Effect]] | None = None
     """Asked after the commit, in every pass for as long as the record stays in one of the states."""
 
 
 def each_pass(decide: Callable[[World], object]) -> Controller[Workspace]:
     """For decisions that are about no single record."""
-    return Controller(Workspace, Workspace.table.open, lambda world, _: decide(world))
+    return Controller(Workspace, Workspace.machine.open, lambda world, _: decide(world))
 
 
 def on_closed(decide: Callable[[World, Task], object]) -> Controller[Task]:

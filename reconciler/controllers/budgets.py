@@ -8,7 +8,7 @@ from reconciler.controllers.base import Controller
 from reconciler.controllers.clock import local_time
 from reconciler.controllers.notifications.notices import notify
 from reconciler.controllers.world import World
-from reconciler.model.attempt import Sighting
+from reconciler.model.attempt import AttemptStatus
 from reconciler.model.task import Task
 from reconciler.model.usage import NOTHING, Budget, Day, Usage
 
@@ -24,7 +24,7 @@ def today(world: World) -> Day:
 
 def open_today(world: World) -> Day:
     day = today(world)
-    return world.revive(Day, day.id) if day.state else world.create(day)
+    return world.restore(Day, day.id) if day.state else world.create(day)
 
 
 def estimate(world: World, ran_s: float) -> Usage:
@@ -32,11 +32,11 @@ def estimate(world: World, ran_s: float) -> Usage:
     return Usage(tokens=tokens, estimated=tokens)
 
 
-def meter(world: World, task: Task, seen: Sighting) -> Task:
+def meter(world: World, task: Task, seen: AttemptStatus) -> Task:
     """Set the attempt's total, and charge the difference. Reading the same total again charges nothing."""
     attempt = task.attempts[-1]
     usage = seen.usage
-    if usage is None and task.work.prompt and seen.ran_s:
+    if usage is None and task.spec.prompt_digest and seen.ran_s:
         running = seen.phase == "running"
         usage = estimate(world, seen.ran_s // _ESTIMATE_STEP_S * _ESTIMATE_STEP_S if running else seen.ran_s)
     if usage is None or usage == attempt.usage:
@@ -45,10 +45,10 @@ def meter(world: World, task: Task, seen: Sighting) -> Task:
         return task  # Tokens that were reported are never given back.
     added = usage.plus(attempt.usage, -1)
     charge_day(world, added, attempt.team, task.pipeline)
-    budget = world.revive(Budget, task.budget)
-    budget = world.amend(budget, usage=budget.usage.plus(added))
+    budget = world.restore(Budget, task.budget)
+    budget = world.update(budget, usage=budget.usage.plus(added))
     _warn(world, budget, budget.limit, f"{budget.id} has used", "its budget")
-    return world.amend(task, attempts=(*task.attempts[:-1], replace(attempt, usage=usage)))
+    return world.update(task, attempts=(*task.attempts[:-1], replace(attempt, usage=usage)))
 
 
 def charge_day(world: World, added: Usage, team: str, pipeline: str | None = None) -> None:
@@ -57,7 +57,7 @@ def charge_day(world: World, added: Usage, team: str, pipeline: str | None = Non
 
     day = open_today(world)
     usage = _at_least_nothing(day.usage.plus(added))
-    day = world.amend(day, usage=usage, by_team=add(day.by_team, team), by_pipeline=add(day.by_pipeline, pipeline))
+    day = world.update(day, usage=usage, by_team=add(day.by_team, team), by_pipeline=add(day.by_pipeline, pipeline))
     _warn(world, day, world.settings.limits.daily_tokens, "Today's work has used", "the daily limit")
 
 
@@ -69,13 +69,13 @@ def _at_least_nothing(usage: Usage) -> Usage:
 def _warn(world: World, record: Budget | Day, limit: int, who: str, what: str) -> None:
     used = record.usage.tokens
     if not record.warned and used >= _WARNING_SHARE * limit:
-        world.amend(record, warned=True)
+        world.update(record, warned=True)
         notify(world, "budget", record.id, f"{who} over 80% of {what}: {used:,} of {limit:,} tokens")
 
 
 def overspent(world: World, task: Task) -> str | None:
     """Why this running task must be stopped, if it must."""
-    if not (task.work.prompt or task.attempts[-1].usage.tokens):
+    if not (task.spec.prompt_digest or task.attempts[-1].usage.tokens):
         return None
     budget = world.records.need(Budget, task.budget)
     if budget.usage.tokens > budget.limit:
@@ -93,7 +93,7 @@ def spent_budget(budget: Budget, task: Task) -> str:
 
 def _retire_past_day(world: World, day: Day) -> None:
     if day.id != today(world).id:
-        world.retire(day)
+        world.archive(day)
 
 
 CONTROLLERS = (Controller(Day, ("open",), _retire_past_day),)

@@ -28,11 +28,11 @@ def _watch_clock(world: World) -> None:
     jump = offset - world.workspace.clock_offset
     if abs(jump) <= _JUMP_S:
         return
-    world.amend(world.workspace, clock_offset=offset, steady_since=world.now)
+    world.update(world.workspace, clock_offset=offset, steady_since=world.now)
     for record in [record for record in world.records if record.since > world.now and not record.final]:
-        world.amend(record, since=world.now)
+        world.update(record, since=world.now)
     for task in world.records.of(Task, "queued"):
-        world.amend(task, not_before=min(task.not_before, world.now + world.settings.limits.retry_delay_seconds))
+        world.update(task, not_before=min(task.not_before, world.now + world.settings.limits.retry_delay_seconds))
 
 
 CONTROLLERS = (each_pass(_watch_clock),)

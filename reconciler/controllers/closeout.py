@@ -16,16 +16,16 @@ def _collection(task: Task) -> Collect:
     return Collect(key=task.key, task=task, result=collector_result(task))
 
 
-def _owes_result(world: World, task: Task) -> Iterator[Effect]:
+def _effects_of_result(world: World, task: Task) -> Iterator[Effect]:
     yield _collection(task)
 
 
 def _collect(world: World, task: Task) -> None:
     if task.parent or world.receipt(task.key):
-        world.move(task, "collect", "nothing to publish" if task.parent else "the collector result is written")
+        world.transition(task, "collect", "nothing to publish" if task.parent else "the collector result is written")
 
 
-def _owes_marker(world: World, task: Task) -> Iterator[Effect]:
+def _effects_of_marker(world: World, task: Task) -> Iterator[Effect]:
     yield Mark(key=task.key, collect=_collection(task), markers=_markers(world, task))
 
 
@@ -42,7 +42,7 @@ def _markers(world: World, task: Task) -> dict[str, dict[str, Any]]:
 
 def _close(world: World, task: Task) -> None:
     if task.outcome and (task.parent or world.receipt(task.key)):
-        world.move(task, task.outcome, task.verdict)
+        world.transition(task, task.outcome, task.verdict)
 
 
 def _announce(world: World, task: Task) -> None:
@@ -56,7 +56,7 @@ def _announce(world: World, task: Task) -> None:
 
 
 CONTROLLERS = (
-    Controller(Task, ("ledgered",), _collect, _owes_result),
-    Controller(Task, ("collected",), _close, _owes_marker),
+    Controller(Task, ("ledgered",), _collect, _effects_of_result),
+    Controller(Task, ("collected",), _close, _effects_of_marker),
 )
 ANNOUNCE = (on_closed(_announce),)

@@ -31,7 +31,7 @@ def collector_result(closed: Task | Pickup) -> dict[str, Any]:
     verdict, action = _VERDICTS[closed.outcome or ""]
     report, hints = closed.report or Report(), relay_hints(closed)
     ours = closed if isinstance(closed, Task) else None
-    scope = ours and ours.work.scope
+    scope = ours and ours.spec.scope
     return {
         "task_id": closed.id,
         "attempt": ours.attempt if ours else report.attempt,

@@ -1,6 +1,6 @@
 """Finds what a person means by an id, and says what it waits for."""
 
-from reconciler.controllers.task.admission import Load, hindrance, run_hindrance
+from reconciler.controllers.task.admission import Load, run_wait_reason, wait_reason
 from reconciler.controllers.task.attempts import sighting
 from reconciler.controllers.world import World
 from reconciler.errors import Refused
@@ -34,13 +34,13 @@ def explain(world: World, found: Subject, load: Load) -> str:
     if problem := world.records.get(Problem, f"{found.kind}/{found.key}"):
         return problem.reason
     if isinstance(found, Task) and found.state == "queued":
-        return hindrance(world, found, load) or "starts with the next tick"
+        return wait_reason(world, found, load) or "starts with the next tick"
     if isinstance(found, Task) and found.state in ("running", "stopping", "killing"):
         return sighting(world, found).waiting or found.reason
     if isinstance(found, Step) and found.state == "pending":
         return _explain_step(world, found)
     if isinstance(found, Run) and found.state == "pending":
-        return run_hindrance(world) or "starts with the next tick"
+        return run_wait_reason(world) or "starts with the next tick"
     if isinstance(found, Run) and found.state == "running":
         gates = world.records.of(Gate, "checking", "waiting", "awaiting_approval", run=found.id)
         done = world.records.count(Step, "succeeded", run=found.id)
@@ -63,4 +63,4 @@ def _explain_step(world: World, step: Step) -> str:
 
 def _explain_start(world: World, step: Step) -> str:
     pending = world.records.need(Run, step.run).state == "pending"
-    return (run_hindrance(world) if pending else None) or "starts with the next tick"
+    return (run_wait_reason(world) if pending else None) or "starts with the next tick"

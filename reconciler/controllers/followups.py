@@ -6,7 +6,7 @@ from reconciler.controllers.notifications.notices import notify
 from reconciler.controllers.promises import owed_view, promise_line, record_followups, resolve, spare_foreign_view
 from reconciler.controllers.world import World
 from reconciler.errors import Refused
-from reconciler.model.promise import Promise, Registry, Sequel
+from reconciler.model.promise import Promise, PromisedTask, Registry
 from reconciler.model.task import Task
 
 
@@ -21,17 +21,17 @@ def _follow(world: World, promise: Promise) -> None:
     if promise.sequel and task and task.state == "done":
         _dispatch(world, promise, promise.sequel, task)
     elif promise.due_at and not promise.overdue and world.due(promise.due_at):
-        world.amend(promise, overdue=True)
+        world.update(promise, overdue=True)
         notify(world, "promise", promise.id, f"A promise is due: {promise_line(world, promise, 1000)}")
 
 
-def _dispatch(world: World, promise: Promise, sequel: Sequel, task: Task) -> None:
-    name, kept = sequel.assignment.id, len(world.changes)
+def _dispatch(world: World, promise: Promise, sequel: PromisedTask, task: Task) -> None:
+    name, kept = sequel.assignment.id, len(world.mutations)
     try:
         Dispatch((sequel.assignment,), sequel.team, f"promise {promise.id}", queue=True, after=(task.id,)).apply(world)
     except Refused as refusal:
         world.undo(kept)
-        world.amend(promise, sequel=None)
+        world.update(promise, sequel=None)
         text = f"Promise {promise_line(world, promise)} stays open, since it could not dispatch {name}: {refusal}"
         notify(world, "promise", promise.id, text)
     else:

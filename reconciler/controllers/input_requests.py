@@ -9,7 +9,7 @@ from reconciler.controllers.notifications.notices import notify
 from reconciler.controllers.world import World
 from reconciler.guards.text import duration, one_line
 from reconciler.model.messaging import Message
-from reconciler.model.notice import Ask, Channel, Notice
+from reconciler.model.notice import Channel, InputRequest, Notice
 from reconciler.model.pipeline import Gate
 from reconciler.model.task import Task
 
@@ -32,16 +32,16 @@ def all_waiting(world: World) -> list[Gate | Task]:
 
 def _open_asks(world: World) -> None:
     for record in all_waiting(world) if configured_channels(world) else ():
-        if not world.records.get(Ask, name := approval_fingerprint(record)):
+        if not world.records.get(InputRequest, name := approval_fingerprint(record)):
             approval = record.state == "awaiting_approval"
             tree = record.patch.tree if isinstance(record, Task) and record.patch else None
             text = f"{record.id} {'waits for approval' if approval else 'is escalated'}: {record.reason}"
             world.create(
-                Ask(id=name, subject=record.id, text=text, asked_at=record.since, approval=approval, tree=tree)
+                InputRequest(id=name, subject=record.id, text=text, asked_at=record.since, approval=approval, tree=tree)
             )
 
 
-def _follow(world: World, ask: Ask) -> None:
+def _follow(world: World, ask: InputRequest) -> None:
     asking = waiting_for_person(world, ask.subject)
     if asking and approval_fingerprint(asking) == ask.id and configured_channels(world):
         _remind(world, ask, asking)
@@ -53,10 +53,10 @@ def _follow(world: World, ask: Ask) -> None:
     for post in ask.posts:
         text = f"{fit(ask.text, MESSAGE_MAX - 400)}\n\n{answer}"
         add_errand(world, Message(text=text, chat=post.chat, replaces=post.message_id))
-    world.retire(ask)
+    world.archive(ask)
 
 
-def _what_became_of(world: World, ask: Ask) -> str:
+def _what_became_of(world: World, ask: InputRequest) -> str:
     found = world.find(Gate, ask.subject) or world.find(Task, ask.subject)
     if isinstance(found, Gate) and found.decided_by:
         return f"{'Approved' if found.state == 'passed' else 'Rejected'} by {found.decided_by}."
@@ -65,18 +65,18 @@ def _what_became_of(world: World, ask: Ask) -> str:
     return f"No longer asked: {one_line(found.reason or found.state, 300)}" if found else "No longer asked."
 
 
-def _remind(world: World, ask: Ask, asking: Gate | Task) -> None:
+def _remind(world: World, ask: InputRequest, asking: Gate | Task) -> None:
     interval_s = world.settings.notify.remind_minutes * 60
     if not interval_s or not world.due(ask.asked_at + interval_s):
         return
-    world.amend(ask, asked_at=world.now)
+    world.update(ask, asked_at=world.now)
     # During an outage, one reminder in the queue is enough. A channel that works still gets the next.
     unsent = {name for notice in world.records.of(Notice, "queued") if notice.ask == ask.id for name in notice.channels}
     if not (names := tuple(name for name in configured_channels(world) if name not in unsent)):
         return
     advice = "" if ask.approval else "\nRetry it, or reject it to hear no more of it."
     text = f"Reminder, after {duration(world.now - asking.since)}: {ask.text}{advice}"
-    world.amend(notify(world, "reminder", asking.id, text), ask=ask.id, channels=names)
+    world.update(notify(world, "reminder", asking.id, text), ask=ask.id, channels=names)
 
 
-CONTROLLERS = (each_pass(_open_asks), Controller(Ask, ("open",), _follow))
+CONTROLLERS = (each_pass(_open_asks), Controller(InputRequest, ("open",), _follow))

@@ -30,7 +30,7 @@ def _clear(world: World, problem: Problem) -> None:
     # The workspace itself hardly ever moves, so its problems lapse, and come back if they are still true.
     lapsed = problem.subject_kind == "workspace" and world.due(problem.since + 3600)
     if subject is None or subject.key != problem.subject_key or lapsed:
-        world.retire(problem)
+        world.archive(problem)
 
 
 CONTROLLERS = (each_pass(_report_failed_effects), Controller(Problem, ("open",), _clear))

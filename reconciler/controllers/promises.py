@@ -12,7 +12,7 @@ from reconciler.errors import Refused
 from reconciler.guards.ids import id_problem
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import one_line
-from reconciler.model.promise import ForeignView, Promise, Registry, Sequel, WriteView
+from reconciler.model.promise import ForeignView, Promise, PromisedTask, Registry, WriteView
 from reconciler.model.task import Task
 
 TEXT_MAX = 4000
@@ -48,7 +48,12 @@ def promise_json(world: World, promise: Promise) -> dict[str, Any]:
 
 
 def record_promise(
-    world: World, text: str, by: str, task: str | None = None, due_at: float | None = None, sequel: Sequel | None = None
+    world: World,
+    text: str,
+    by: str,
+    task: str | None = None,
+    due_at: float | None = None,
+    sequel: PromisedTask | None = None,
 ) -> Promise | None:
     """Empty text records nothing."""
     if len(text) > TEXT_MAX:
@@ -57,7 +62,7 @@ def record_promise(
     if not description:
         return None
     registry = _revise(world)
-    number = world.amend(registry, last_id=registry.last_id + 1).last_id
+    number = world.update(registry, last_id=registry.last_id + 1).last_id
     promise = Promise(id=str(number), description=description, by=by, task=task, due_at=due_at, sequel=sequel)
     return world.create(promise, one_line(description))
 
@@ -72,19 +77,19 @@ def record_followups(world: World, task: str, texts: tuple[str, ...], by: str) -
 
 def resolve(world: World, promise: Promise, reason: str) -> None:
     _revise(world)
-    world.move(promise, "resolve", reason, sequel=None)
-    for old in sorted(world.records.of(Promise, "resolved"), key=lambda kept: kept.entered)[:-_RESOLVED_KEPT]:
-        world.retire(old)
+    world.transition(promise, "resolve", reason, sequel=None)
+    for old in sorted(world.records.of(Promise, "resolved"), key=lambda kept: kept.transition_commit)[:-_RESOLVED_KEPT]:
+        world.archive(old)
 
 
 def _revise(world: World) -> Registry:
     registry = world.records.get(Registry, "promises") or world.create(Registry(id="promises"))
-    return spare_foreign_view(world, world.amend(registry, revision=registry.revision + 1))
+    return spare_foreign_view(world, world.update(registry, revision=registry.revision + 1))
 
 
 def spare_foreign_view(world: World, registry: Registry) -> Registry:
     """Another program's file makes way for ours only after this has been committed."""
-    foreign = world.ask(ForeignView())
+    foreign = world.query(ForeignView())
     if foreign in (None, registry.foreign):
         return registry
     backup = f"pending-actions.json.backup-{world.commit}"
@@ -93,7 +98,7 @@ def spare_foreign_view(world: World, registry: Registry) -> Registry:
         "Its entries were not taken over; record those that are still open with `reconcile promise add`"
     )
     notify(world, "warning", "pending-actions.json", text)
-    return world.amend(registry, foreign=foreign, backup=backup)
+    return world.update(registry, foreign=foreign, backup=backup)
 
 
 def owed_view(world: World, registry: Registry) -> list[WriteView]:
@@ -106,7 +111,7 @@ class AddPromise(Request[int]):
     by: str
     task: str | None = None
     due_at: float | None = None
-    sequel: Sequel | None = None
+    sequel: PromisedTask | None = None
 
     def apply(self, world: World) -> int:
         if self.task is not None and (problem := id_problem(self.task)):
@@ -145,5 +150,5 @@ class PrunePromises(Request[int]):
     def apply(self, world: World) -> int:
         resolved = world.records.of(Promise, "resolved")
         for promise in resolved:
-            world.retire(promise)
+            world.archive(promise)
         return len(resolved)

@@ -44,13 +44,13 @@ class Decide(Request[str]):
             approve_gate(world, found, self.by)
         else:
             reason = clean(f"rejected by {self.by}" + (f": {self.note}" if self.note else ""))
-            world.move(found, "fail", reason, decided_by=self.by)
+            world.transition(found, "fail", reason, decided_by=self.by)
         return f"{'Approved' if self.approved else 'Rejected'} {self.id}."
 
 
 def _dismiss(world: World, task: Task) -> str:
     if world.records.get(Task, task.id):  # One that is in the archive needs nobody any more.
-        world.amend(task, dismissed=True)
+        world.update(task, dismissed=True)
     return f"Dismissed the escalation of {task.id}."
 
 
@@ -70,8 +70,8 @@ class Cancel(Request[str]):
         if found.final or (isinstance(found, Task) and found.outcome):
             raise Refused(f"{self.id} has ended already ({found.state}), so there is nothing to cancel")
         if isinstance(found, Run):
-            world.amend(found, cancelled_by=self.by)
-            for step in world.records.of(Step, *Step.table.open, run=found.id):
+            world.update(found, cancelled_by=self.by)
+            for step in world.records.of(Step, *Step.machine.open, run=found.id):
                 self._cancel(world, world.records.get(Task, step.id) if step.state == "running" else step)
         else:
             self._cancel(world, found)
@@ -81,7 +81,7 @@ class Cancel(Request[str]):
         if isinstance(found, Task):
             withdraw(world, found, self.by)
         elif found:
-            world.move(found, "cancel", f"cancelled by {self.by}")
+            world.transition(found, "cancel", f"cancelled by {self.by}")
 
 
 @dataclass(frozen=True)
@@ -101,26 +101,26 @@ class Retry(Request[str]):
             raise Refused(f"{self.id} is {found.state}; only work that has ended badly can be retried")
         owner = found.id if isinstance(found, Run) else found.run or found.id
         try:
-            budget = world.revive(Budget, owner)
+            budget = world.restore(Budget, owner)
             if self.budget:
-                world.amend(budget, limit=self.budget, warned=False)
+                world.update(budget, limit=self.budget, warned=False)
             if not found.final:
                 return f"The budget of {owner} is now {self.budget:,} tokens."
             if isinstance(found, Task) and not found.run:
                 self._reopen(world, found.id)
             else:
-                self._retry_in_run(world, world.revive(Run, owner), found)
+                self._retry_in_run(world, world.restore(Run, owner), found)
         except LookupError as error:
             raise Refused(f"{self.id} cannot be retried: {error}") from None
         return f"Retrying {self.id}."
 
     def _reopen(self, world: World, task_id: str) -> None:
-        task = reopen(world, world.revive(Task, task_id), f"retried by {self.by}", self.note)
+        task = reopen(world, world.restore(Task, task_id), f"retried by {self.by}", self.note)
         if self.waivers:
-            task = world.amend(task, work=replace(task.work, waivers=task.work.waivers | self.waivers))
+            task = world.update(task, spec=replace(task.spec, waivers=task.spec.waivers | self.waivers))
             announce_waivers(world, task.id, self.by, self.waivers)
         if self.budget and not task.run:
-            world.amend(task, work=replace(task.work, token_estimate=self.budget))
+            world.update(task, spec=replace(task.spec, token_estimate=self.budget))
 
     def _retry_in_run(self, world: World, run: Run, found: Subject) -> None:
         reason = f"retried by {self.by}"
@@ -129,16 +129,16 @@ class Retry(Request[str]):
         if run.cancelled_by and not run.final:
             raise Refused(f"{run.id} is still being cancelled; retry when it has ended")
         if run.final:
-            world.move(run, "retry", reason, cancelled_by=None)
-        for gate in [world.revive(Gate, run.part(name)) for name in run.gates]:
+            world.transition(run, "retry", reason, cancelled_by=None)
+        for gate in [world.restore(Gate, run.part(name)) for name in run.gates]:
             if gate.state in ("failed", "dropped"):
-                world.move(gate, "reset", reason, checks=0, decided_by=None)
-        for step in [world.revive(Step, run.part(name)) for name in run.steps]:
+                world.transition(gate, "reset", reason, checks=0, decided_by=None)
+        for step in [world.restore(Step, run.part(name)) for name in run.steps]:
             chosen = isinstance(found, Run) or step.id == found.id or bool(run.cancelled_by)
             if step.state == "skipped" or (chosen and step.state == "cancelled" and not step.has_task):
-                world.move(step, "reset", reason)
+                world.transition(step, "reset", reason)
             elif chosen and step.state in ("failed", "cancelled"):
-                world.move(step, "retry", reason)
+                world.transition(step, "retry", reason)
                 self._reopen(world, step.id)
 
 
@@ -150,5 +150,5 @@ class Pause(Request[str]):
     def apply(self, world: World) -> str:
         if world.paused != self.paused:
             trigger = "pause" if self.paused else "resume"
-            world.move(world.workspace, trigger, f"{trigger}d by {self.by}")
+            world.transition(world.workspace, trigger, f"{trigger}d by {self.by}")
         return "Paused: what is running goes on, and nothing new starts." if self.paused else "Resumed."

@@ -20,23 +20,23 @@ def _begin(world: World) -> None:
         return
     before = world.now - retention_s
     if sweep:
-        world.move(sweep, "sweep", "", before=before)
+        world.transition(sweep, "sweep", "", before=before)
     else:
         world.create(Sweep(id="history", before=before))
     for promise in world.records.of(Promise, "resolved"):
         if promise.since < before:
-            world.retire(promise)
+            world.archive(promise)
 
 
-def _owes_pruning(world: World, sweep: Sweep) -> Iterator[Effect]:
+def _effects_of_pruning(world: World, sweep: Sweep) -> Iterator[Effect]:
     yield Prune(key=sweep.key, before=sweep.before, timeout_s=_TIMEOUT_S)
 
 
 def _end(world: World, sweep: Sweep) -> None:
     if receipt := world.receipt(sweep.key):
-        world.move(sweep, "sweep" if receipt.lost else "rest", "")
+        world.transition(sweep, "sweep" if receipt.lost else "rest", "")
         if receipt.error and not receipt.lost:
             notify(world, "problem", "gc", f"Pruning old data failed: {receipt.error}. Try `reconcile gc`")
 
 
-CONTROLLERS = (each_pass(_begin), Controller(Sweep, ("sweeping",), _end, _owes_pruning))
+CONTROLLERS = (each_pass(_begin), Controller(Sweep, ("sweeping",), _end, _effects_of_pruning))

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 from msgspec.structs import replace
 
 from reconciler.model.base import Record
-from reconciler.model.effects import Question, Receipt
+from reconciler.model.effects import EffectResult, Query
 from reconciler.model.index import Records
-from reconciler.model.mutation import Change
-from reconciler.model.queries import Archived, ReceiptOf
+from reconciler.model.mutation import Mutation
+from reconciler.model.queries import Archived, ResultOf
 from reconciler.model.workspace import Workspace
 from reconciler.spec.catalog import Spec
 from reconciler.spec.compiled import digest
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 R = TypeVar("R", bound=Record)
 T = TypeVar("T")
 
-Urge = Literal["distant", "work", "hold"]
+WakePriority = Literal["distant", "work", "hold"]
 """Who stays for a deadline: only `watch`; also `watch --until-idle`; also a tick, if it is near enough."""
 
 
@@ -33,7 +33,7 @@ class World:
         self,
         spec: Spec,
         records: Records,
-        observe: Callable[[Question[Any]], Any],
+        observe: Callable[[Query[Any]], Any],
         *,
         now: float,
         uptime: float,
@@ -49,9 +49,9 @@ class World:
         """The number that this pass's commit will have."""
         self.troubles = troubles
         """Records whose effects failed, each with the error."""
-        self.changes: list[Change] = []
+        self.mutations: list[Mutation] = []
         self.texts: dict[str, str] = {}
-        self.wakes: dict[Urge, float] = {}
+        self.wakes: dict[WakePriority, float] = {}
         self._observe = observe
         self._answers: dict[tuple[type, str], Any] = {}
 
@@ -63,21 +63,21 @@ class World:
     def paused(self) -> bool:
         return self.workspace.state == "paused"
 
-    def ask(self, question: Question[T]) -> T:
-        key = type(question), question.key
+    def query(self, query: Query[T]) -> T:
+        key = type(query), query.key
         if key not in self._answers:
-            self._answers[key] = self._observe(question)
+            self._answers[key] = self._observe(query)
         return self._answers[key]
 
-    def receipt(self, key: str) -> Receipt | None:
-        return self.ask(ReceiptOf(key=key))
+    def receipt(self, key: str) -> EffectResult | None:
+        return self.query(ResultOf(key=key))
 
     def find(self, kind: type[R], record_id: str) -> R | None:
         """A live record, or else a finished one."""
         if live := self.records.get(kind, record_id):
             return live
         name = kind.__name__.lower()
-        found = self.ask(Archived(key=f"{name}/{record_id}", kind=name, id=record_id))
+        found = self.query(Archived(key=f"{name}/{record_id}", kind=name, id=record_id))
         return found if isinstance(found, kind) else None
 
     def create(self, record: R, reason: str = "") -> R:
@@ -86,62 +86,68 @@ class World:
             raise ValueError(f"{record.kind} {record.id} exists already")
         now, commit = self.now, self.commit
         new = replace(
-            record, state=record.table.initial, reason=reason, created_at=now, since=now, born=commit, entered=commit
+            record,
+            state=record.machine.initial,
+            reason=reason,
+            created_at=now,
+            since=now,
+            created_commit=commit,
+            transition_commit=commit,
         )
-        self._apply(Change(None, None, new, reason))
+        self._apply(Mutation(None, None, new, reason))
         return new
 
-    def move(self, record: R, trigger: str, reason: str, /, **fields: Any) -> R:
-        state = record.table.next(record.state, trigger)
-        moved = replace(record, state=state, reason=reason, since=self.now, entered=self.commit, **fields)
-        self._apply(Change(record, trigger, moved, reason))
+    def transition(self, record: R, trigger: str, reason: str, /, **fields: Any) -> R:
+        state = record.machine.next(record.state, trigger)
+        moved = replace(record, state=state, reason=reason, since=self.now, transition_commit=self.commit, **fields)
+        self._apply(Mutation(record, trigger, moved, reason))
         return moved
 
-    def amend(self, record: R, /, **fields: Any) -> R:
+    def update(self, record: R, /, **fields: Any) -> R:
         """Change fields other than the state."""
         amended = replace(record, **fields)
         if amended.state != record.state:
             raise ValueError("only a trigger changes a state")
         if amended == record:
             return record
-        self._apply(Change(record, None, amended))
+        self._apply(Mutation(record, None, amended))
         return amended
 
-    def retire(self, record: Record) -> None:
-        self._apply(Change(record, None, None))
+    def archive(self, record: Record) -> None:
+        self._apply(Mutation(record, None, None))
 
-    def revive(self, kind: type[R], record_id: str) -> R:
+    def restore(self, kind: type[R], record_id: str) -> R:
         """The record, brought back from the archive if need be."""
         found = self.find(kind, record_id)
         if found is None:
             raise LookupError(f"{kind.__name__.lower()} {record_id} is no longer in the archive")
         if not self.records.get(kind, record_id):
-            self._apply(Change(None, None, found))
+            self._apply(Mutation(None, None, found))
         return found
 
-    def keep(self, text: str) -> str:
+    def store_blob(self, text: str) -> str:
         """Store a large text beside the ledger, and give the digest that a record refers to it by."""
         key = digest(text)
         self.texts[key] = text
         return key
 
-    def wake(self, at: float, urge: Urge = "distant") -> None:
+    def wake(self, at: float, urge: WakePriority = "distant") -> None:
         self.wakes[urge] = min(at, self.wakes.get(urge, at))
 
-    def due(self, deadline: float, urge: Urge = "distant") -> bool:
+    def due(self, deadline: float, urge: WakePriority = "distant") -> bool:
         """Whether a deadline has passed. If not, there will be a pass when it has."""
         if self.now < deadline:
             self.wake(deadline, urge)
         return self.now >= deadline
 
     def undo(self, kept: int = 0) -> None:
-        while len(self.changes) > kept:
-            change = self.changes.pop()
+        while len(self.mutations) > kept:
+            change = self.mutations.pop()
             self.records.swap(change.after, change.before)
 
-    def _apply(self, change: Change) -> None:
+    def _apply(self, change: Mutation) -> None:
         before = change.before
         if before is not None and self.records.get(type(before), before.id) is not before:
             raise ValueError(f"{before.kind} {before.id} has changed since it was read")
         self.records.swap(before, change.after)
-        self.changes.append(change)
+        self.mutations.append(change)

@@ -8,11 +8,11 @@ from reconciler.controllers.requests import Decide
 from reconciler.controllers.world import World
 from reconciler.engine.planner import owed, plan
 from reconciler.engine.reconciler import Reconciler
-from reconciler.model.attempt import Sighting
-from reconciler.model.effects import Effect, Question, Receipt
+from reconciler.model.attempt import AttemptStatus
+from reconciler.model.effects import Effect, EffectResult, Query
 from reconciler.model.mutation import Action
 from reconciler.model.pipeline import Gate, Run
-from reconciler.model.queries import Archived, AttemptOf, IdInUse, ReceiptOf
+from reconciler.model.queries import Archived, IdInUse, ResultOf, StatusOf
 from reconciler.model.task import Task
 from reconciler.model.usage import Day
 from reconciler.spec.catalog import Spec
@@ -24,7 +24,7 @@ class _Rehearsal:
     def __init__(self, reconciler: Reconciler, request: StartRun) -> None:
         self._real = real = reconciler.look()
         self._spec = Spec(real.settings, [real.spec.pipeline(request.pipeline)])
-        self._receipts: dict[str, Receipt] = {}
+        self._receipts: dict[str, EffectResult] = {}
         self.store = MemoryStore()
         # The run's number and today's limits are real; other work is left out.
         for record in (*real.records.of(type(real.workspace), "active"), *real.records.of(Day)):
@@ -36,24 +36,24 @@ class _Rehearsal:
             self._spec, store.records, self._answer, now=real.now, uptime=real.uptime, commit=store.last_commit + 1
         )
 
-    def _answer(self, question: Question[Any]) -> Any:
-        if isinstance(question, ReceiptOf):
-            return self._receipts.get(question.key)
-        if isinstance(question, AttemptOf):
-            return Sighting(phase="ended", message="(simulated)")
-        if isinstance(question, Archived):
-            return self.store.archived(KINDS[question.kind], question.id)
-        if isinstance(question, IdInUse):
-            return bool(self._real.records.get(Run, question.key)) or self._real.ask(question)
-        return question.unremarkable
+    def _answer(self, query: Query[Any]) -> Any:
+        if isinstance(query, ResultOf):
+            return self._receipts.get(query.key)
+        if isinstance(query, StatusOf):
+            return AttemptStatus(phase="ended", message="(simulated)")
+        if isinstance(query, Archived):
+            return self.store.archived(KINDS[query.kind], query.id)
+        if isinstance(query, IdInUse):
+            return bool(self._real.records.get(Run, query.key)) or self._real.query(query)
+        return query.default_answer
 
     def run_pass(self, requests: list[Request[Any]]) -> tuple[list[Action], tuple[Any, ...], bool]:
         world = self.world()
         decided = plan(world, requests)
-        self.store.commit(decided.changes, decided.texts, world.now)
+        self.store.commit(decided.mutations, decided.texts, world.now)
         new = [effect for _, effect in owed(world) if isinstance(effect, Effect) and effect.key not in self._receipts]
-        self._receipts |= {effect.key: Receipt(value=effect.rehearse()) for effect in new}
-        return decided.actions, decided.replies, bool(decided.changes or new)
+        self._receipts |= {effect.key: EffectResult(value=effect.rehearse()) for effect in new}
+        return decided.actions, decided.replies, bool(decided.mutations or new)
 
 
 def rehearse(reconciler: Reconciler, request: StartRun) -> tuple[Run, list[Action]]:

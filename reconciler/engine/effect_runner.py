@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 
 from reconciler.errors import Refused
 from reconciler.model.base import Record
-from reconciler.model.effects import Effect, Job, Receipt
-from reconciler.workspace.context import Site
+from reconciler.model.effects import Effect, EffectResult, Job
+from reconciler.workspace.context import Context
 from reconciler.workspace.jobs import advance_job
 
 _RETRY_S = 5
 
 
 @dataclass
-class Work:
+class EffectsRun:
     answered: bool = False
     """There is a receipt that the plan has not seen."""
     launched: bool = False
@@ -26,9 +26,9 @@ def _describe(error: Exception) -> str:
     return str(error) if isinstance(error, Refused | OSError) else f"{type(error).__name__}: {error}"
 
 
-class Performer:
-    def __init__(self, site: Site) -> None:
-        self._site = site
+class EffectRunner:
+    def __init__(self, context: Context) -> None:
+        self._context = context
         self._failed: dict[str, tuple[float, Record, str]] = {}
         self._ended: set[str] = set()
         self.checkpoint_error: str | None = None
@@ -37,43 +37,43 @@ class Performer:
     def troubles(self) -> list[tuple[Record, str]]:
         return [(record, error) for _, record, error in self._failed.values()]
 
-    def perform(self, owed: Iterable[tuple[Record, Effect | Exception]]) -> Work:
-        work, keys, launches = Work(), set[str](), self._site.launcher.launches
+    def perform(self, owed: Iterable[tuple[Record, Effect | Exception]]) -> EffectsRun:
+        run, keys, launches = EffectsRun(), set[str](), self._context.launcher.launches
         for record, effect in owed:
             key = record.key if isinstance(effect, Exception) else effect.key
             keys.add(key)
             failure = self._failed.get(key)
-            if key in self._site.receipts or key in self._ended or (failure and time.monotonic() < failure[0]):
+            if key in self._context.receipts or key in self._ended or (failure and time.monotonic() < failure[0]):
                 continue
             try:
-                self._perform(effect, work)
+                self._perform(effect, run)
                 self._failed.pop(key, None)
             except Exception as error:  # One failing effect must not stop the rest.
-                work.answered |= failure is None
+                run.answered |= failure is None
                 self._failed[key] = time.monotonic() + _RETRY_S, record, _describe(error)
-        self._site.receipts = {key: receipt for key, receipt in self._site.receipts.items() if key in keys}
+        self._context.receipts = {key: receipt for key, receipt in self._context.receipts.items() if key in keys}
         self._failed = {key: failure for key, failure in self._failed.items() if key in keys}
         self._ended &= keys
-        work.launched = self._site.launcher.launches > launches
-        return work
+        run.launched = self._context.launcher.launches > launches
+        return run
 
-    def _perform(self, effect: Effect | Exception, work: Work) -> None:
+    def _perform(self, effect: Effect | Exception, run: EffectsRun) -> None:
         if isinstance(effect, Exception):
             raise effect
         if not isinstance(effect, Job):
-            if (value := self._site.handle(effect)) is not False:
-                self._site.receipts[effect.key] = Receipt(value=value)
-                work.answered = True
-        elif advance_job(self._site, effect) == "ended":
+            if (value := self._context.handle(effect)) is not False:
+                self._context.receipts[effect.key] = EffectResult(value=value)
+                run.answered = True
+        elif advance_job(self._context, effect) == "ended":
             self._ended.add(effect.key)
-            work.answered = True
+            run.answered = True
         else:
-            work.jobs.append(effect)
+            run.jobs.append(effect)
 
     def checkpoint(self) -> None:
         """The ledger has the truth, so a failure here stops nothing."""
         try:
-            self._site.store.checkpoint()
+            self._context.store.checkpoint()
             self.checkpoint_error = None
         except OSError as error:
             self.checkpoint_error = f"cannot write the records' own files: {error}"

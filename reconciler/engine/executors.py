@@ -4,11 +4,11 @@ import importlib
 from typing import Protocol, cast
 
 from reconciler.executors.claims import with_claim
-from reconciler.model.attempt import Sighting
-from reconciler.model.queries import AttemptOf
+from reconciler.model.attempt import AttemptStatus
+from reconciler.model.queries import StatusOf
 from reconciler.model.task import Task
 from reconciler.model.task_effects import Drive, Want
-from reconciler.workspace.context import Site
+from reconciler.workspace.context import Context
 from reconciler.workspace.incoming import read_claim
 
 _ELSEWHERE = {name: f"reconciler.integrations.{name}.executor" for name in ("cokacdir", "temporal")}
@@ -19,11 +19,11 @@ _WITHOUT_PROCESS = ("external", "cokacdir", "own_job")
 class Executor(Protocol):
     """Both calls are made within a pass, so whatever is slow must go into a job."""
 
-    def observe(self, site: Site, task: Task) -> Sighting:
+    def observe(self, context: Context, task: Task) -> AttemptStatus:
         """How the task's current attempt is doing. It writes nothing."""
         ...
 
-    def drive(self, site: Site, task: Task, want: Want) -> bool:
+    def drive(self, context: Context, task: Task, want: Want) -> bool:
         """Take a step toward what is wanted; the same call is made again in every pass, until it returns True.
 
         `run` must start an attempt at most once. `stop` returns True when the attempt has been asked to.
@@ -41,12 +41,12 @@ def _executor_of(task: Task) -> Executor:
     )
 
 
-def observe(site: Site, question: AttemptOf) -> Sighting:
-    task = question.task
-    seen = _executor_of(task).observe(site, task)
+def observe(context: Context, query: StatusOf) -> AttemptStatus:
+    task = query.task
+    seen = _executor_of(task).observe(context, task)
     # The attempt comes first: a claim that is read after its end cannot have been missed.
-    return seen if _name_of(task) in _WITHOUT_PROCESS else with_claim(seen, read_claim(site, task))
+    return seen if _name_of(task) in _WITHOUT_PROCESS else with_claim(seen, read_claim(context, task))
 
 
-def drive(site: Site, effect: Drive) -> bool:
-    return _executor_of(effect.task).drive(site, effect.task, effect.want)
+def drive(context: Context, effect: Drive) -> bool:
+    return _executor_of(effect.task).drive(context, effect.task, effect.want)

@@ -37,7 +37,7 @@ def read_health(layout: Layout) -> Health | None:
 
 def write_health(reconciler: Reconciler, by: str) -> None:
     """`by` is `tick`, `watch`, or `command` for a tick that was part of something else."""
-    world, layout = reconciler.look(), reconciler.site.layout
+    world, layout = reconciler.look(), reconciler.context.layout
     now = datetime.fromtimestamp(int(world.now), UTC)
     before = read_health(layout) or Health(last_tick=now)
     others_watch = before.watcher_pid if before.watcher_pid != os.getpid() else None

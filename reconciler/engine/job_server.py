@@ -13,10 +13,10 @@ import msgspec
 from reconciler.errors import Refused
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import printable
-from reconciler.model.effects import Job, Receipt
+from reconciler.model.effects import EffectResult, Job
 from reconciler.process import supervisor
 from reconciler.spec.settings import restore_settings
-from reconciler.workspace.context import Site, resolve
+from reconciler.workspace.context import Context, resolve
 from reconciler.workspace.jobs import Order, answer_path
 
 
@@ -35,13 +35,13 @@ def _body_of(launch: dict[str, Any]) -> Callable[[], None]:
 
 def _run(order: Order, kind: Any) -> None:
     job: Job = msgspec.json.decode(order.job, type=kind)
-    site = Site(Path(os.fsdecode(order.root)), restore_settings(order.settings))
+    context = Context(Path(os.fsdecode(order.root)), restore_settings(order.settings))
     try:
-        answer = msgspec.json.encode(Receipt(value=site.handle(job)))
+        answer = msgspec.json.encode(EffectResult(value=context.handle(job)))
     except Exception as error:
         expected = isinstance(error, Refused)
         if not expected:
             print(redact(traceback.format_exc()), file=sys.stderr)
         text = str(error) if expected else f"{type(error).__name__}: {error}"
-        answer = msgspec.json.encode(Receipt(error=printable(redact(text))))
-    answer_path(site, job.key).write_bytes(answer)
+        answer = msgspec.json.encode(EffectResult(error=printable(redact(text))))
+    answer_path(context, job.key).write_bytes(answer)

@@ -33,8 +33,11 @@ def tick(reconciler: Reconciler, on_plan: OnPlan = lambda _: None, *, by: str = 
         done = reconciler.run_pass(checkpoint=late)
         on_plan(done.plan)
         now = time.monotonic()
-        waits = [_JOB_POLL_S for job in done.work.jobs if now - first_seen.setdefault(job.key, now) < job.patience_s]
-        if "hold" in done.plan.wakes and (left := done.plan.wakes["hold"] - reconciler.site.clock.now()) < ends - now:
+        waits = [_JOB_POLL_S for job in done.effects.jobs if now - first_seen.setdefault(job.key, now) < job.patience_s]
+        if (
+            "hold" in done.plan.wakes
+            and (left := done.plan.wakes["hold"] - reconciler.context.clock.now()) < ends - now
+        ):
             waits.append(left)
         if late or not (done.moved or waits):
             break
@@ -76,7 +79,7 @@ def watch(
                 continue
             reached_at = reached_at or (began if until() else None)
             if done.moved:
-                reconciler.site.launcher.wait(_HEAD_START_S)
+                reconciler.context.launcher.wait(_HEAD_START_S)
                 continue
             if (reached_at and not _has_loose_ends(reconciler, done, began - reached_at)) or (
                 until_idle and _is_idle(done)
@@ -94,34 +97,34 @@ def _leave_word(reconciler: Reconciler, by: str) -> None:
     """For monitors, and for the next tick."""
     with contextlib.suppress(OSError):  # A monitor sees that the file is old.
         write_health(reconciler, by)
-    listing(reconciler.site).save()
+    listing(reconciler.context).save()
 
 
 def _has_loose_ends(reconciler: Reconciler, done: Pass, stayed_s: float) -> bool:
     """Whether a command whose work has ended stays for a short job, or a notice that is about to be sent."""
-    soon = done.plan.wakes.get("hold", inf) - reconciler.site.clock.now() <= _SOON_S and stayed_s < 3 * _SOON_S
-    return soon or any(job.patience_s > max(2, stayed_s) and not job.background for job in done.work.jobs)
+    soon = done.plan.wakes.get("hold", inf) - reconciler.context.clock.now() <= _SOON_S and stayed_s < 3 * _SOON_S
+    return soon or any(job.patience_s > max(2, stayed_s) and not job.background for job in done.effects.jobs)
 
 
 def _is_idle(done: Pass) -> bool:
-    return not ({"work", "hold"} & done.plan.wakes.keys()) and all(job.background for job in done.work.jobs)
+    return not ({"work", "hold"} & done.plan.wakes.keys()) and all(job.background for job in done.effects.jobs)
 
 
 def _next_wake_s(reconciler: Reconciler, done: Pass) -> float:
-    now = reconciler.site.clock.now()
-    polls = [_JOB_POLL_S * (1 if not job.background else 5) for job in done.work.jobs]
+    now = reconciler.context.clock.now()
+    polls = [_JOB_POLL_S * (1 if not job.background else 5) for job in done.effects.jobs]
     return min([_IDLE_PASS_S, *polls, *(at - now for at in done.plan.wakes.values())])
 
 
 def _signatures(reconciler: Reconciler) -> list[str]:
     """A few stat calls ten times a second cost less than a file watcher's thread, and work on any file system."""
-    layout = reconciler.site.layout
+    layout = reconciler.context.layout
     watched = (layout.ledger, layout.events, layout.gates, layout.incoming, f"{layout.root}/{SETTINGS_FILE}")
     return [signature(path) for path in watched]
 
 
 def _sleep(reconciler: Reconciler, seconds: float, files: list[str] | None = None) -> None:
-    launcher, ends = reconciler.site.launcher, time.monotonic() + seconds
+    launcher, ends = reconciler.context.launcher, time.monotonic() + seconds
     files = files or _signatures(reconciler)
     while (left := ends - time.monotonic()) > 0:
         if launcher.wait(min(left, _FILE_POLL_S)) or _signatures(reconciler) != files:

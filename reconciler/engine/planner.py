@@ -9,12 +9,12 @@ from reconciler.controllers.base import Controller, Request
 from reconciler.controllers.notifications import delivery
 from reconciler.controllers.pipeline import gates, runs, sources, steps, triggers
 from reconciler.controllers.task import admission, attempts, claims, stopping
-from reconciler.controllers.world import Urge, World
+from reconciler.controllers.world import WakePriority, World
 from reconciler.integrations.cokacdir import bookings, relays
 from reconciler.integrations.legacy_files import pickups, timers
 from reconciler.model.base import Record
 from reconciler.model.effects import Effect
-from reconciler.model.mutation import Action, Change
+from reconciler.model.mutation import Action, Mutation
 from reconciler.model.workspace import Workspace
 
 # Work flows down this list, so that one pass carries it as far as it can go without the outside.
@@ -46,19 +46,19 @@ CONTROLLERS: tuple[Controller[Any], ...] = (
     *archiving.CONTROLLERS,
     *retention.CONTROLLERS,
 )
-_OWING: tuple[Controller[Any], ...] = tuple(controller for controller in CONTROLLERS if controller.owes)
+_OWING: tuple[Controller[Any], ...] = tuple(controller for controller in CONTROLLERS if controller.effects)
 
 
 @dataclass(frozen=True)
 class Plan:
-    changes: tuple[Change, ...]
+    mutations: tuple[Mutation, ...]
     texts: dict[str, str]
-    wakes: dict[Urge, float]
+    wakes: dict[WakePriority, float]
     replies: tuple[Any, ...]
 
     @property
     def actions(self) -> list[Action]:
-        return [action for change in self.changes if (action := change.action)]
+        return [action for change in self.mutations if (action := change.action)]
 
 
 def plan(
@@ -73,7 +73,7 @@ def plan(
         for controller in controllers:
             if has(controller.kind, controller.states) and controller.decide:
                 _run(controller, world)
-        return Plan(tuple(world.changes), world.texts, world.wakes, replies)
+        return Plan(tuple(world.mutations), world.texts, world.wakes, replies)
     finally:
         world.undo()
 
@@ -82,7 +82,7 @@ def _run(controller: Controller[Any], world: World) -> None:
     for listed in world.records.of(controller.kind, *controller.states):
         record = world.records.get(controller.kind, listed.id)
         if controller.decide and record and record.state in controller.states:
-            kept = len(world.changes)
+            kept = len(world.mutations)
             try:
                 controller.decide(world, record)
             except Exception as error:  # One bad record must not stop the rest.
@@ -93,10 +93,10 @@ def _run(controller: Controller[Any], world: World) -> None:
 def owed(world: World) -> Iterator[tuple[Record, Effect | Exception]]:
     """What the committed states still need from the outside, or why that could not be worked out."""
     for controller in _OWING:
-        if controller.owes and world.records.has(controller.kind, controller.states):
+        if controller.effects and world.records.has(controller.kind, controller.states):
             for record in world.records.of(controller.kind, *controller.states):
                 try:
-                    effects = list(controller.owes(world, record))
+                    effects = list(controller.effects(world, record))
                 except Exception as error:
                     effects = [error]
                 for effect in effects:

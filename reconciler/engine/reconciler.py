@@ -10,12 +10,12 @@ from typing import Self, TypeVar
 
 from reconciler.controllers.base import Request
 from reconciler.controllers.world import World
-from reconciler.engine.effect_runner import Performer, Work
+from reconciler.engine.effect_runner import EffectRunner, EffectsRun
 from reconciler.engine.planner import Plan, owed, plan
 from reconciler.errors import Busy
 from reconciler.spec.findings import Invalid, errors_in
 from reconciler.store.spec_cache import SpecCache
-from reconciler.workspace.context import Clock, Site
+from reconciler.workspace.context import Clock, Context
 
 T = TypeVar("T")
 
@@ -28,17 +28,17 @@ _CHECKPOINT_EVERY_S = 0.25
 @dataclass(frozen=True)
 class Pass:
     plan: Plan
-    work: Work
+    effects: EffectsRun
 
     @property
     def moved(self) -> bool:
         """Whether another pass may have something to do at once."""
-        return bool(self.plan.changes) or self.work.answered
+        return bool(self.plan.mutations) or self.effects.answered
 
     @property
     def urgent(self) -> bool:
         """Whether that pass should not even make way for a job that is starting."""
-        return self.work.answered or (self.moved and not self.work.launched)
+        return self.effects.answered or (self.moved and not self.effects.launched)
 
 
 class Reconciler:
@@ -49,8 +49,8 @@ class Reconciler:
         self.spec = self._specs.load()
         self.settings_error: Invalid | None = None
         """Set while reconciler.yaml is broken, and we go on with what it said when we started."""
-        self.site = Site(root, self.spec.settings, clock)
-        self._performer = Performer(self.site)
+        self.context = Context(root, self.spec.settings, clock)
+        self._runner = EffectRunner(self.context)
         self._checkpoint_at = 0.0
         self._gates_offered: Path | None = None
 
@@ -58,14 +58,14 @@ class Reconciler:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.site.close()
+        self.context.close()
 
     @property
     def complaints(self) -> list[str]:
         """What is wrong just now, for whoever runs this process."""
         lines = [str(error) for file in self.spec.files for error in errors_in(file.findings)]
-        lines += [f"{record.kind} {record.id}: {error}" for record, error in self._performer.troubles]
-        return lines + [str(error) for error in (self.settings_error, self._performer.checkpoint_error) if error]
+        lines += [f"{record.kind} {record.id}: {error}" for record, error in self._runner.troubles]
+        return lines + [str(error) for error in (self.settings_error, self._runner.checkpoint_error) if error]
 
     def reload(self) -> None:
         try:
@@ -74,25 +74,25 @@ class Reconciler:
             spec, self.settings_error = self.spec, error
         if spec is not self.spec:
             self.spec = spec
-            self.site.reconfigure(spec.settings)
-        self.site.notice_env_file()
+            self.context.reconfigure(spec.settings)
+        self.context.notice_env_file()
 
     def look(self) -> World:
         """The world as it is now, for reading. It takes no lock and writes nothing."""
         self.reload()
-        self.site.store.refresh()
+        self.context.store.refresh()
         return self._world()
 
     def _world(self) -> World:
-        site = self.site
+        context = self.context
         return World(
             self.spec,
-            site.store.records,
-            site.handle,
-            now=site.clock.now(),
-            uptime=site.clock.uptime(),
-            commit=site.store.last_commit + 1,
-            troubles=self._performer.troubles,
+            context.store.records,
+            context.handle,
+            now=context.clock.now(),
+            uptime=context.clock.uptime(),
+            commit=context.store.last_commit + 1,
+            troubles=self._runner.troubles,
         )
 
     def preview(self) -> Plan:
@@ -102,14 +102,14 @@ class Reconciler:
     @contextmanager
     def _writing(self, patience_s: float) -> Generator[World]:
         self.reload()
-        with self.site.store.writing(patience_s):
+        with self.context.store.writing(patience_s):
             self._specs.save()
             self._offer_gates_folder()
             yield self._world()
 
     def _offer_gates_folder(self) -> None:
         """People approve by putting a file there."""
-        if self._gates_offered != (gates := self.site.layout.gates):
+        if self._gates_offered != (gates := self.context.layout.gates):
             self._gates_offered = gates
             with suppress(OSError):
                 gates.mkdir(exist_ok=True)
@@ -118,8 +118,8 @@ class Reconciler:
         """Commit a request and give its answer, or raise Refused. What follows from it is the next pass's work."""
         with self._writing(_REQUEST_PATIENCE_S) as world:
             decided = plan(world, [request], controllers=())
-            self.site.store.commit(decided.changes, decided.texts, world.now)
-            self._performer.checkpoint()
+            self.context.store.commit(decided.mutations, decided.texts, world.now)
+            self._runner.checkpoint()
         return decided.replies[0]
 
     def run_pass(self, *, checkpoint: bool = False) -> Pass:
@@ -128,7 +128,7 @@ class Reconciler:
             done = self._pass(world)
             # Checkpoints wait for a quiet moment, when each record needs writing only once.
             if checkpoint or not done.moved:
-                self._performer.checkpoint()
+                self._runner.checkpoint()
         return done
 
     def run_passes(self) -> list[Pass]:
@@ -141,26 +141,26 @@ class Reconciler:
                 passes.append(self._pass(self._world()))
             # Between quick steps every moment is a quiet one, and writing each would hold the next step up.
             if not passes[-1].urgent and self.checkpoint_in_s <= 0:
-                self._performer.checkpoint()
+                self._runner.checkpoint()
                 self._checkpoint_at = time.monotonic() + _CHECKPOINT_EVERY_S
         return passes
 
     @property
     def checkpoint_in_s(self) -> float:
         """How soon `run_passes` would bring the records' own files up to date."""
-        return self._checkpoint_at - time.monotonic() if self.site.store.checkpoints_behind else inf
+        return self._checkpoint_at - time.monotonic() if self.context.store.checkpoints_behind else inf
 
     def checkpoint(self) -> None:
         """For a process that is about to leave."""
-        if self.site.store.checkpoints_behind:
+        if self.context.store.checkpoints_behind:
             # Whoever holds the lock has read our commits, and writes them too.
-            with suppress(Busy), self.site.store.writing(_PASS_PATIENCE_S):
-                self._performer.checkpoint()
+            with suppress(Busy), self.context.store.writing(_PASS_PATIENCE_S):
+                self._runner.checkpoint()
 
     def _pass(self, world: World) -> Pass:
         decided = plan(world)
-        self.site.store.commit(decided.changes, decided.texts, world.now)
-        done = Pass(decided, self._performer.perform(owed(world)))
-        if self.site.store.segment_full:
-            self._performer.checkpoint()
+        self.context.store.commit(decided.mutations, decided.texts, world.now)
+        done = Pass(decided, self._runner.perform(owed(world)))
+        if self.context.store.segment_full:
+            self._runner.checkpoint()
         return done

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from reconciler.model.queries import FilesChanged
 from reconciler.model.task import Task
-from reconciler.workspace.context import Site
+from reconciler.workspace.context import Context
 
 
-def workdir_of(site: Site, task: Task) -> Path:
-    return site.layout.root / ((task.patch and task.patch.workdir) or "")
+def workdir_of(context: Context, task: Task) -> Path:
+    return context.layout.root / ((task.patch and task.patch.workdir) or "")
 
 
 def _changed_at(path: str | Path) -> float:
@@ -24,26 +24,26 @@ def latest_change(*paths: str | Path) -> float:
     return max(map(_changed_at, paths))
 
 
-def latest_life(site: Site, task: Task) -> float:
-    layout, key = site.layout, task.attempt_key
+def latest_life(context: Context, task: Task) -> float:
+    layout, key = context.layout, task.attempt_key
     shared = f"{layout.heartbeats}/{task.id}"  # Where older scripts have their agents touch.
     return latest_change(layout.log(key), layout.error_log(key), layout.heartbeat(key), shared, f"{shared}.heartbeat")
 
 
-def files_changed(site: Site, question: FilesChanged) -> float | None:
-    if question.task.attempts[-1].executor == "temporal":
+def files_changed(context: Context, query: FilesChanged) -> float | None:
+    if query.task.attempts[-1].executor == "temporal":
         return None  # Its files are on the worker, which has looked at them before it reported silence.
-    known: dict[str, float] = site.memo.setdefault(files_changed, {})
-    for key in [key for key, at in known.items() if at <= question.since]:
+    known: dict[str, float] = context.memo.setdefault(files_changed, {})
+    for key in [key for key, at in known.items() if at <= query.since]:
         del known[key]
-    workdir = workdir_of(site, question.task)
-    if question.key not in known and (found := first_change(site, workdir, question.since)):
-        known[question.key] = found
-    return known.get(question.key)
+    workdir = workdir_of(context, query.task)
+    if query.key not in known and (found := first_change(context, workdir, query.since)):
+        known[query.key] = found
+    return known.get(query.key)
 
 
-def first_change(site: Site, workdir: Path, since: float) -> float | None:
-    layout, latest = site.layout, site.clock.now() + 5
+def first_change(context: Context, workdir: Path, since: float) -> float | None:
+    layout, latest = context.layout, context.clock.now() + 5
     ours = {str(path) for path in (layout.state, layout.memory, layout.events, layout.root / ".git")}
     folders = [str(workdir)]
     while folders:

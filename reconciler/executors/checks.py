@@ -21,7 +21,7 @@ from reconciler.model.task import Task
 from reconciler.model.task_effects import Check
 from reconciler.process.launcher import Launch
 from reconciler.spec.placeholders import fill
-from reconciler.workspace.context import Site
+from reconciler.workspace.context import Context
 
 _OUTPUT_BYTES_MAX = 16 * 1024
 
@@ -37,16 +37,18 @@ class CommandFailed(Exception):
 
 
 def run_commands(
-    site: Site, task: Task, commands: Iterable[Sequence[str]], folder: Path, log: Path, *, trusted: bool = False
+    context: Context, task: Task, commands: Iterable[Sequence[str]], folder: Path, log: Path, *, trusted: bool = False
 ) -> None:
     """Raises CommandFailed at the first that fails. Unless trusted, they get no more than the task's agent does."""
-    env = without_our_secrets(site) if trusted else allowed_environment(site, site.settings.teams[task.team].env)
+    env = (
+        without_our_secrets(context) if trusted else allowed_environment(context, context.settings.teams[task.team].env)
+    )
     env |= {"RECONCILE_TASK": task.id, "RECONCILE_ATTEMPT": str(task.attempt)}
     for argv in commands:
-        confined = argv if trusted else sandboxed(site, task.team, argv, folder, env)
+        confined = argv if trusted else sandboxed(context, task.team, argv, folder, env)
         with open(log, "ab", buffering=0) as output:
             output.write(os.fsencode(f"$ {redact(shlex.join(argv))}\n"))
-            start, limit_s = output.tell(), task.work.timeout_s
+            start, limit_s = output.tell(), task.spec.timeout_s
             try:
                 code = subprocess.call(
                     confined,
@@ -69,15 +71,15 @@ def run_commands(
             )
 
 
-def run_setup(site: Site, task: Task, folder: Path, log: Path) -> None:
+def run_setup(context: Context, task: Task, folder: Path, log: Path) -> None:
     """Raises CommandFailed."""
     values = task.values | {"task.id": task.id}
-    commands = ([fill(word, values) for word in command] for command in site.settings.repository.setup)
-    run_commands(site, task, commands, folder, log)
+    commands = ([fill(word, values) for word in command] for command in context.settings.repository.setup)
+    run_commands(context, task, commands, folder, log)
 
 
 def check_commit(
-    site: Site,
+    context: Context,
     repository: Repository,
     task: Task,
     folder: Path,
@@ -89,9 +91,9 @@ def check_commit(
 ) -> CommandFailed | None:
     """Check a commit out into `folder`, run `setup` and the commands there, and remove it."""
     try:
-        check_out(repository, folder, commit, site.settings.repository.branch, {})
-        run_setup(site, task, folder, log)
-        run_commands(site, task, commands, folder, log, trusted=trusted)
+        check_out(repository, folder, commit, context.settings.repository.branch, {})
+        run_setup(context, task, folder, log)
+        run_commands(context, task, commands, folder, log, trusted=trusted)
     except CommandFailed as failed:
         return failed
     finally:
@@ -100,11 +102,11 @@ def check_commit(
 
 
 def verify_commit(
-    site: Site, repository: Repository, task: Task, folder: Path, commands: Sequence[Sequence[str]], log: Path
+    context: Context, repository: Repository, task: Task, folder: Path, commands: Sequence[Sequence[str]], log: Path
 ) -> Progress:
     """The verdict on the task's candidate, wherever it is reached."""
     patch = patch_of(task)
-    failed = check_commit(site, repository, task, folder, patch.candidate or "", commands, log)
+    failed = check_commit(context, repository, task, folder, patch.candidate or "", commands, log)
     if failed is None:
         passed = (f"verify `{one_line(redact(shlex.join(argv)), 80)}`" for argv in commands)
         return Progress(patch=replace(patch, checks=(*patch.checks, *passed)))
@@ -115,35 +117,35 @@ def verify_commit(
     return Progress(patch=patch, failure=Failure(cause="verification", detail=str(failed)), feedback=feedback)
 
 
-def _checkout_of(site: Site, task: Task) -> Path:
-    return site.layout.clones / f"{task.id}@verify"
+def _checkout_of(context: Context, task: Task) -> Path:
+    return context.layout.clones / f"{task.id}@verify"
 
 
-def verify(site: Site, job: Verify) -> Progress:
-    if site.settings.temporal.verify_queue:
+def verify(context: Context, job: Verify) -> Progress:
+    if context.settings.temporal.verify_queue:
         from reconciler.integrations.temporal.verification import verify_on_worker
 
-        return verify_on_worker(site, job)
-    with Repository(site.layout.repository) as repository:
-        folder, log = _checkout_of(site, job.task), site.layout.log(job.key)
-        return verify_commit(site, repository, job.task, folder, job.commands, log)
+        return verify_on_worker(context, job)
+    with Repository(context.layout.repository) as repository:
+        folder, log = _checkout_of(context, job.task), context.layout.log(job.key)
+        return verify_commit(context, repository, job.task, folder, job.commands, log)
 
 
-def probe(site: Site, job: Probe) -> Progress:
-    task, patch, command = job.task, patch_of(job.task), site.settings.repository.health_probe
-    with Repository(site.layout.repository) as repository:
-        folder, log, commands = _checkout_of(site, task), site.layout.log(job.key), [command] if command else []
-        failed = check_commit(site, repository, task, folder, patch.commit or "", commands, log, trusted=True)
+def probe(context: Context, job: Probe) -> Progress:
+    task, patch, command = job.task, patch_of(job.task), context.settings.repository.health_probe
+    with Repository(context.layout.repository) as repository:
+        folder, log, commands = _checkout_of(context, task), context.layout.log(job.key), [command] if command else []
+        failed = check_commit(context, repository, task, folder, patch.commit or "", commands, log, trusted=True)
     if failed:
         return Progress(patch=replace(patch, unhealthy=f"the health probe {failed}"))
     return Progress(patch=replace(patch, checks=(*patch.checks, "health probe")))
 
 
-def launch_of(site: Site, job: Check) -> Launch:
+def launch_of(context: Context, job: Check) -> Launch:
     return Launch(
         argv=list(job.argv),
-        cwd=str(site.layout.root),
-        env=without_our_secrets(site),
+        cwd=str(context.layout.root),
+        env=without_our_secrets(context),
         timeout_s=job.timeout_s,
-        stdout=str(site.layout.log(job.key)),
+        stdout=str(context.layout.log(job.key)),
     )

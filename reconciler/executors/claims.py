@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from reconciler.model.attempt import Failure, Proof, Sighting
+from reconciler.model.attempt import AttemptStatus, Failure, Proof
 from reconciler.model.claims import SELF_KEY, Claim
 from reconciler.model.usage import Usage
 
@@ -10,18 +10,18 @@ _CALLED_OFF = ("process_gone", "timeout")
 """What becomes of a process after it has reported does not undo the report."""
 
 
-def refused(seen: Sighting, claim: Claim, failure: Failure, proof: Proof | None = None) -> Sighting:
+def refused(seen: AttemptStatus, claim: Claim, failure: Failure, proof: Proof | None = None) -> AttemptStatus:
     outcome = "malformed" if claim.report.malformed else "self_key" if claim.report.self_key_used else "unnamed"
     proof = proof or Proof(l1_outcome=outcome, l2_verdict="not_asked", query_ok=False)
     return replace(seen, phase="ended", failure=failure, report=claim.report, proof=proof)
 
 
-def reported(seen: Sighting, claim: Claim) -> Sighting:
+def reported(seen: AttemptStatus, claim: Claim) -> AttemptStatus:
     usage = seen.usage or (None if claim.report.tokens is None else Usage(tokens=claim.report.tokens))
     return replace(seen, report=claim.report, reported=True, usage=usage)
 
 
-def with_claim(seen: Sighting, claim: Claim | None) -> Sighting:
+def with_claim(seen: AttemptStatus, claim: Claim | None) -> AttemptStatus:
     """For an attempt whose process we follow. Its own report comes first, unless the claim admits a failure."""
     own = seen.report
     if own and own.self_key_used and seen.phase == "ended":

@@ -4,21 +4,21 @@ from msgspec.structs import replace
 
 from reconciler.executors.activity import latest_life
 from reconciler.executors.claims import refused, reported
-from reconciler.model.attempt import Sighting
+from reconciler.model.attempt import AttemptStatus
 from reconciler.model.task import Task
 from reconciler.model.task_effects import Want
-from reconciler.workspace.context import Site
+from reconciler.workspace.context import Context
 from reconciler.workspace.incoming import make_way_in, read_claim
 
 
-def drive(site: Site, task: Task, want: Want) -> bool:
-    make_way_in(site)
+def drive(context: Context, task: Task, want: Want) -> bool:
+    make_way_in(context)
     return want != "run"
 
 
-def observe(site: Site, task: Task) -> Sighting:
-    claim = read_claim(site, task)
-    seen = Sighting(phase="ended", supervised=False)
+def observe(context: Context, task: Task) -> AttemptStatus:
+    claim = read_claim(context, task)
+    seen = AttemptStatus(phase="ended", supervised=False)
     if claim and not claim.unfinished:
         return refused(seen, claim, claim.objection) if claim.objection else reported(seen, claim)
     if task.stop:
@@ -26,7 +26,7 @@ def observe(site: Site, task: Task) -> Sighting:
     if claim:
         return replace(seen, phase="running", reported=True, waiting=f"{claim.name} is half written")
     # A person is silent for hours. Only a worker that has begun to touch its heartbeat is held to it.
-    life_at, prompt = latest_life(site, task), site.layout.prompt(task.attempt_key)
+    life_at, prompt = latest_life(context, task), context.layout.prompt(task.attempt_key)
     return replace(
         seen,
         phase="running",

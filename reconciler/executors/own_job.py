@@ -2,23 +2,23 @@
 
 from pathlib import Path
 
-from reconciler.model.attempt import Sighting
+from reconciler.model.attempt import AttemptStatus
 from reconciler.model.task import Task
 from reconciler.model.task_effects import Want
 from reconciler.process import claims
-from reconciler.workspace.context import Site
+from reconciler.workspace.context import Context
 
 
-def _job_of(site: Site, task: Task) -> Path:
-    return site.job((task.stop and task.stop.job) or "")
+def _job_of(context: Context, task: Task) -> Path:
+    return context.job((task.stop and task.stop.job) or "")
 
 
-def observe(site: Site, task: Task) -> Sighting:
-    return Sighting(phase=claims.probe(_job_of(site, task)).phase)
+def observe(context: Context, task: Task) -> AttemptStatus:
+    return AttemptStatus(phase=claims.probe(_job_of(context, task)).phase)
 
 
-def drive(site: Site, task: Task, want: Want) -> bool:
-    return end_process(_job_of(site, task), want)
+def drive(context: Context, task: Task, want: Want) -> bool:
+    return end_process(_job_of(context, task), want)
 
 
 def end_process(job: Path, want: Want) -> bool:

@@ -15,23 +15,23 @@ from reconciler.git.views import review_material
 from reconciler.model.attempt import Failure
 from reconciler.model.task_effects import Prepare, Prepared
 from reconciler.workspace.capabilities import write_capabilities
-from reconciler.workspace.context import Site
+from reconciler.workspace.context import Context
 
 
-def prepare(site: Site, job: Prepare) -> Prepared:
+def prepare(context: Context, job: Prepare) -> Prepared:
     task = job.task
     try:
-        prompt = build_prompt(site, task) if task.work.prompt else None
-        if task.work.scope:
+        prompt = build_prompt(context, task) if task.spec.prompt_digest else None
+        if task.spec.scope:
             if task.attempts[-1].executor == "local":
-                sandbox.is_on(site.settings.teams[task.team].sandbox)
-            write_capabilities(site, task)
+                sandbox.is_on(context.settings.teams[task.team].sandbox)
+            write_capabilities(context, task)
             # A person's `git add -A`, `git stash -u` or `git clean` must not take the ledger and the clones.
-            durable.create(site.layout.state / ".gitignore", b"*\n")
-            setup = partial(run_setup, site, task, site.layout.clones / task.id, site.layout.log(job.key))
-            task = replace(task, patch=begin(site, task, setup if site.settings.repository.setup else None))
+            durable.create(context.layout.state / ".gitignore", b"*\n")
+            setup = partial(run_setup, context, task, context.layout.clones / task.id, context.layout.log(job.key))
+            task = replace(task, patch=begin(context, task, setup if context.settings.repository.setup else None))
         if prompt and task.parent:
-            prompt += review_material(site, task)
+            prompt += review_material(context, task)
     except CommandFailed as failed:
         return Prepared(failure=Failure(cause="setup", detail=str(failed)))
     except GitFailed as failed:
@@ -39,6 +39,6 @@ def prepare(site: Site, job: Prepare) -> Prepared:
     except Refused as refusal:
         return Prepared(refusal=str(refusal))
     if prompt:
-        durable.replace(site.layout.prompt(task.attempt_key), prompt.encode(), sync=True)
-        durable.sync_folder(site.layout.prompts)
+        durable.replace(context.layout.prompt(task.attempt_key), prompt.encode(), sync=True)
+        durable.sync_folder(context.layout.prompts)
     return Prepared(patch=task.patch)

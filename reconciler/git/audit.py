@@ -12,7 +12,7 @@ from reconciler.guards.text import one_line
 from reconciler.model.change import scope_hash
 from reconciler.model.change_jobs import patch_of, scope_of
 from reconciler.model.task import Task
-from reconciler.workspace.context import Site
+from reconciler.workspace.context import Context
 
 _FETCHES_AS = "+audit"  # No task can have this id.
 
@@ -34,13 +34,13 @@ class Landing(Struct, frozen=True, kw_only=True):
     """How the ledger contradicts the commit."""
 
 
-def landings(site: Site, limit: int) -> Iterator[Landing]:
+def landings(context: Context, limit: int) -> Iterator[Landing]:
     """Newest first."""
-    site.store.refresh()
+    context.store.refresh()
     keys = (commits.TASK, commits.SCOPE, commits.APPROVER, commits.REVERTS)
     shape = "%x00".join(("%H", "%ct", "%s", *(f"%(trailers:key={key},valueonly,separator=%x2C)" for key in keys)))
-    with Repository(site.layout.repository) as repository:
-        tip = repository.tip(site.settings.repository.branch, site.settings.repository.remote, _FETCHES_AS)
+    with Repository(context.layout.repository) as repository:
+        tip = repository.tip(context.settings.repository.branch, context.settings.repository.remote, _FETCHES_AS)
         options = ("-z", f"--max-count={limit}", f"--grep=^{commits.TASK}: ", f"--format={shape}")
         fields = repository.objects.fields("log", *options, tip)
         repository.unpin(_FETCHES_AS)
@@ -48,7 +48,7 @@ def landings(site: Site, limit: int) -> Iterator[Landing]:
         commit, at, subject, name, scope, approver, reverts = (one_line(f, 300) for f in fields[start : start + 7])
         if not name:
             continue
-        task = None if id_problem(name) else site.store.find(Task, name)
+        task = None if id_problem(name) else context.store.find(Task, name)
         yield Landing(
             commit=commit,
             at=datetime.fromtimestamp(int(at), UTC).isoformat(),
@@ -66,7 +66,7 @@ def landings(site: Site, limit: int) -> Iterator[Landing]:
 
 
 def _contradiction(task: Task, commit: str, scope: str, approver: str, *, is_revert: bool) -> str | None:
-    if scope != scope_hash(task.work.scope):
+    if scope != scope_hash(task.spec.scope):
         return "its scope hash is not that of the scope in the ledger"
     patch = patch_of(task)
     if commit in patch.earlier or (is_revert and commit == patch.revert):

@@ -16,7 +16,7 @@ from reconciler.files import signature
 from reconciler.git.command import Git, GitFailed, nul_separated
 from reconciler.git.repository import ABSENT, Difference
 from reconciler.guards.text import one_line, printable
-from reconciler.model.change import Obstacle
+from reconciler.model.change import Blocker
 
 _WATCHED_MAX = 50
 _DRAFT = "reconcile-index"
@@ -60,7 +60,7 @@ def unlock(own: Path) -> None:
         lock.unlink()
 
 
-def in_the_way(git: Git, branch: str, old: str, new: str, changes: list[Difference]) -> Obstacle | None:
+def in_the_way(git: Git, branch: str, old: str, new: str, changes: list[Difference]) -> Blocker | None:
     git.run("update-index", "-q", "--ignore-submodules", "--unmerged", "--refresh", ok=(0, 1))
 
     def differing(commit: str) -> set[str]:
@@ -77,7 +77,7 @@ def in_the_way(git: Git, branch: str, old: str, new: str, changes: list[Differen
         return None
     paths, own = sorted(blocking), own_folder(git)
     names = ", ".join(one_line(path) for path in paths[:5]) + (" and more" if len(paths) > 5 else "")
-    return Obstacle(
+    return Blocker(
         text=f"uncommitted files in {printable(str(git.folder))} are in the way of landing on {branch}: {names}. "
         "Commit, stash or move them",
         files=watching([own / "index", own / "HEAD", *(git.folder / path for path in paths[:_WATCHED_MAX])]),

@@ -12,17 +12,17 @@ from reconciler.git.snapshot import take
 from reconciler.model.change import Patch
 from reconciler.model.change_jobs import EmptyTrash, Progress, Shelve, patch_of, scope_of
 from reconciler.model.task import Task
-from reconciler.workspace.context import Site
+from reconciler.workspace.context import Context
 
 
-def shelve(site: Site, job: Shelve) -> Progress:
-    task, patch, remote = job.task, patch_of(job.task), site.settings.repository.remote
-    if patch.base is None and not (site.layout.clones / task.id).exists():
+def shelve(context: Context, job: Shelve) -> Progress:
+    task, patch, remote = job.task, patch_of(job.task), context.settings.repository.remote
+    if patch.base is None and not (context.layout.clones / task.id).exists():
         return Progress(patch=replace(patch, workdir=None))
-    with Repository(site.layout.repository) as repository:
+    with Repository(context.layout.repository) as repository:
         unkept = [found for found in patch.violations if found.rule in ("submodule", "nested_repository")]
         if task.outcome != "done" and not (patch.tree or task.parent):
-            if patch.base and (taken := take(site, repository, task)):
+            if patch.base and (taken := take(context, repository, task)):
                 unkept = taken.left_out
                 if taken.tree != repository.tree_of(patch.base):
                     patch = commits.keep(repository, task, patch, taken.tree, patch.base)
@@ -30,10 +30,10 @@ def shelve(site: Site, job: Shelve) -> Progress:
                 patch = commits.as_kept(repository, task, patch)
         else:
             patch = _settle_branch(repository, task, patch)
-        remove_folder(site.layout.clones / f"{task.id}@verify")
+        remove_folder(context.layout.clones / f"{task.id}@verify")
         if unkept:
             return Progress(patch=patch, refusal=f"no branch can hold all of its work: {guard.meaning(unkept[0])}")
-        commits.clone_of(site, repository, task).remove(site.layout.trash)
+        commits.clone_of(context, repository, task).remove(context.layout.trash)
         if remote and any(attempt.executor == "temporal" for attempt in task.attempts):
             with contextlib.suppress(GitFailed):  # The work is safe here, and a ref that is left does no harm.
                 remote_attempts.clear(repository, remote, task)
@@ -52,5 +52,5 @@ def _settle_branch(repository: Repository, task: Task, patch: Patch) -> Patch:
     return patch
 
 
-def empty_trash(site: Site, job: EmptyTrash) -> None:
-    remove_folder(site.layout.trash / job.name)
+def empty_trash(context: Context, job: EmptyTrash) -> None:
+    remove_folder(context.layout.trash / job.name)

@@ -12,27 +12,27 @@ from reconciler.guards.text import one_line, printable
 from reconciler.model.change import Patch, branch_of, scope_hash
 from reconciler.model.change_jobs import patch_of, scope_of
 from reconciler.model.task import Task
-from reconciler.workspace.context import Site
+from reconciler.workspace.context import Context
 
 TASK, SCOPE, APPROVER, REVERTS = "Reconcile-Task", "Reconcile-Scope", "Reconcile-Approver", "Reconcile-Reverts"
 
 
-def require_repository(site: Site) -> None:
+def require_repository(context: Context) -> None:
     """Raises Refused, without using the network, if no clone could be made."""
-    settings = site.settings.repository
-    with Repository(site.layout.repository) as repository:
+    settings = context.settings.repository
+    with Repository(context.layout.repository) as repository:
         if settings.remote is None:
             repository.local_tip(settings.branch)
         elif not {"/", ":"} & set(settings.remote) and settings.remote not in repository.git.text("remote").split():
             raise Refused(f"{repository.path} has no remote {settings.remote}; add it, or change repository.remote")
 
 
-def clone_of(site: Site, repository: Repository, task: Task) -> Clone:
-    return Clone(repository, site.layout.clones / task.id)
+def clone_of(context: Context, repository: Repository, task: Task) -> Clone:
+    return Clone(repository, context.layout.clones / task.id)
 
 
-def tip_for(site: Site, repository: Repository, task: Task) -> str:
-    return repository.tip(site.settings.repository.branch, site.settings.repository.remote, task.id)
+def tip_for(context: Context, repository: Repository, task: Task) -> str:
+    return repository.tip(context.settings.repository.branch, context.settings.repository.remote, task.id)
 
 
 def approver_of(task: Task, patch: Patch) -> str:
@@ -52,7 +52,7 @@ def message(subject: str, body: str, trailers: dict[str, str]) -> str:
 
 
 def commit_for(repository: Repository, task: Task, patch: Patch, tree: str, parent: str, at: float) -> str:
-    trailers = {TASK: task.id, SCOPE: scope_hash(task.work.scope), APPROVER: approver_of(task, patch)}
+    trailers = {TASK: task.id, SCOPE: scope_hash(task.spec.scope), APPROVER: approver_of(task, patch)}
     subject = task.title or f"Apply {task.id}"
     text = message(subject, task.report.summary if task.report else "", trailers)
     return repository.commit(tree, parent, text, at, author=f"{task.team} (agent)")

@@ -16,10 +16,10 @@ from reconciler import durable
 from reconciler.git import checkout
 from reconciler.git.command import Git, GitFailed, GitKilled, failure
 from reconciler.git.repository import Repository
-from reconciler.model.change import Obstacle
+from reconciler.model.change import Blocker
 
 
-def advance(repository: Repository, branch: str, old: str, new: str) -> Obstacle | None:
+def advance(repository: Repository, branch: str, old: str, new: str) -> Blocker | None:
     """Move the branch from `old` to `new`. Unless something is in the way, its tip tells whether that was done."""
     ref = f"refs/heads/{branch}"
     with open(repository.git_folder / "reconcile-landing", "a+b", buffering=0) as journal:
@@ -29,29 +29,29 @@ def advance(repository: Repository, branch: str, old: str, new: str) -> Obstacle
         _take_up(repository, git, ref, journal, killed=True)
         if repository.resolve(ref) != old:
             return None
-        if obstacle := _busy(repository, branch, checkouts):
-            return obstacle
+        if blocker := _busy(repository, branch, checkouts):
+            return blocker
         _note(journal, f"{old} {new}")
         durable.sync_folder(repository.git_folder)
         try:
             with _transaction(git, ref, old, new) as commit:
                 if repository.checkouts_of(branch) == checkouts:
-                    obstacle = _bring_along(repository, git, branch, old, new, journal) if checkouts else None
-                    if not obstacle:
+                    blocker = _bring_along(repository, git, branch, old, new, journal) if checkouts else None
+                    if not blocker:
                         commit()
         except (GitFailed, OSError) as error:
             _take_up(repository, git, ref, journal, killed=isinstance(error, GitKilled))
             raise
         _close(repository, journal)
-    return obstacle
+    return blocker
 
 
 def _bring_along(
     repository: Repository, git: Git, branch: str, old: str, new: str, journal: BinaryIO
-) -> Obstacle | None:
+) -> Blocker | None:
     with checkout.locked(git) as git:
-        if obstacle := checkout.in_the_way(git, branch, old, new, repository.differences(old, new)):
-            return obstacle
+        if blocker := checkout.in_the_way(git, branch, old, new, repository.differences(old, new)):
+            return blocker
         _note(journal, " writing")
         checkout.write(git, old, new)
     return None
@@ -90,15 +90,13 @@ def _transaction(git: Git, ref: str, old: str, new: str) -> Generator[Callable[[
             end(b"abort\n")
 
 
-def _busy(repository: Repository, branch: str, checkouts: list[Path]) -> Obstacle | None:
+def _busy(repository: Repository, branch: str, checkouts: list[Path]) -> Blocker | None:
     if len(checkouts) > 1:
-        return Obstacle(text=f"{branch} is checked out in {len(checkouts)} worktrees; leave it in one")
+        return Blocker(text=f"{branch} is checked out in {len(checkouts)} worktrees; leave it in one")
     for pattern in ("rebase-*/head-name", "worktrees/*/rebase-*/head-name"):
         for file in repository.git_folder.glob(pattern):
             if os.fsdecode(file.read_bytes()).strip() == f"refs/heads/{branch}":
-                return Obstacle(
-                    text=f"{branch} is being rebased; finish or abort that", files=checkout.watching([file])
-                )
+                return Blocker(text=f"{branch} is being rebased; finish or abort that", files=checkout.watching([file]))
     return None
 
 

@@ -14,7 +14,7 @@ from reconciler.model.change import Violation
 from reconciler.model.change_jobs import scope_of
 from reconciler.model.task import Task
 from reconciler.spec.compiled import Scope
-from reconciler.workspace.context import Site
+from reconciler.workspace.context import Context
 
 _HOPS_MAX = 40
 _WAIVERS_NAMED = 4
@@ -43,9 +43,9 @@ def as_violations(rules: Mapping[str, str]) -> list[Violation]:
     return [Violation(path=printable(path), rule=rule) for path, rule in sorted(rules.items())]
 
 
-def judge_paths(site: Site, top: Path | None, scope: Scope, paths: Iterable[str]) -> dict[str, str]:
+def judge_paths(context: Context, top: Path | None, scope: Scope, paths: Iterable[str]) -> dict[str, str]:
     """The rule that each path breaks by its name alone."""
-    layout = site.layout
+    layout = context.layout
     # A landing writes into the checkout, where it could otherwise plant an approval or a marker.
     ours = (layout.state, layout.events, layout.gates, layout.locks, layout.incoming, layout.capabilities)
     kept = [f"{folder.relative_to(top)}/" for folder in ours if top and folder.is_relative_to(top)]
@@ -58,10 +58,10 @@ def judge_paths(site: Site, top: Path | None, scope: Scope, paths: Iterable[str]
     return found
 
 
-def judge(site: Site, repository: Repository, task: Task, old: str, new: str) -> dict[str, str]:
+def judge(context: Context, repository: Repository, task: Task, old: str, new: str) -> dict[str, str]:
     """The first rule that each path breaks on the way from one tree to another."""
     changes = repository.differences(old, new)
-    found = judge_paths(site, repository.top, scope_of(task), (change.path for change in changes))
+    found = judge_paths(context, repository.top, scope_of(task), (change.path for change in changes))
     for change in changes:
         if SUBMODULE in (change.old_mode, change.new_mode):
             found.setdefault(change.path, "submodule")
@@ -113,7 +113,7 @@ def gaining_secrets(repository: Repository, task: Task, changes: list[Difference
             # Without its NUL bytes, UTF-16 reads as text.
             added = b"\n".join(line for line in new if line not in old).replace(b"\0", b"")
             rules = {secret.rule for secret in find_secrets(added.decode(errors="replace"))}
-            if needed := {f"{rule}@{hashlib.sha256(added).hexdigest()[:16]}" for rule in rules} - {*task.work.waivers}:
+            if needed := {f"{rule}@{hashlib.sha256(added).hexdigest()[:16]}" for rule in rules} - {*task.spec.waivers}:
                 found[file.path] = needed
     return found
 
@@ -124,14 +124,14 @@ def how_to_waive(repository: Repository, task: Task, old: str, new: str) -> str:
     return f"If it is harmless: reconcile retry {task.id} {options}"
 
 
-def broken_pins(site: Site, repository: Repository, pins: Mapping[str, str], *trees: str) -> dict[str, str]:
+def broken_pins(context: Context, repository: Repository, pins: Mapping[str, str], *trees: str) -> dict[str, str]:
     """A pinned file must match in each tree. One that git does not track is read from the repository's folder."""
     found: dict[str, str] = {}
     for path, pinned in pins.items():
         versions = [repository.objects.run("cat-file", "blob", f"{tree}:{path}", ok=(0, 128)) for tree in trees]
         contents = [None if version.returncode else version.stdout for version in versions]
         if all(content is None for content in contents):
-            file = (repository.top or site.layout.repository) / path
+            file = (repository.top or context.layout.repository) / path
             contents = [file.read_bytes() if file.is_file() else None]
         if any(content is None or hashlib.sha256(content).hexdigest() != pinned for content in contents):
             found[path] = "pins"

@@ -8,17 +8,17 @@ from reconciler.git import commits
 from reconciler.git.command import GitFailed
 from reconciler.git.fast_forward import advance
 from reconciler.git.repository import Repository
-from reconciler.model.change import Obstacle, scope_hash
+from reconciler.model.change import Blocker, scope_hash
 from reconciler.model.change_jobs import Land, Progress, Revert, patch_of
 from reconciler.model.task import Task
-from reconciler.workspace.context import Site
+from reconciler.workspace.context import Context
 
 _REVERT_TRIES = 5
 
 
-def _move_target(site: Site, repository: Repository, task: Task, old: str, new: str) -> bool | Obstacle:
+def _move_target(context: Context, repository: Repository, task: Task, old: str, new: str) -> bool | Blocker:
     """Whether `new` is on the target now. It is not if the tip had moved."""
-    branch, remote = site.settings.repository.branch, site.settings.repository.remote
+    branch, remote = context.settings.repository.branch, context.settings.repository.remote
     refused: GitFailed | None = None
     try:
         if remote:
@@ -30,9 +30,9 @@ def _move_target(site: Site, repository: Repository, task: Task, old: str, new: 
             return obstacle
     except GitFailed as error:
         refused = error
-    tip = commits.tip_for(site, repository, task)
+    tip = commits.tip_for(context, repository, task)
     if refused and tip == old:
-        return Obstacle(text=f"landing: {refused}")
+        return Blocker(text=f"landing: {refused}")
     return repository.is_ancestor(new, tip)
 
 
@@ -44,29 +44,29 @@ def follow_remote(repository: Repository, branch: str, commit: str) -> None:
             advance(repository, branch, local, commit)
 
 
-def land(site: Site, job: Land) -> Progress:
+def land(context: Context, job: Land) -> Progress:
     patch = patch_of(job.task)
-    with Repository(site.layout.repository) as repository:
-        moved = _move_target(site, repository, job.task, patch.tip or "", patch.candidate or "")
-    if isinstance(moved, Obstacle):
+    with Repository(context.layout.repository) as repository:
+        moved = _move_target(context, repository, job.task, patch.tip or "", patch.candidate or "")
+    if isinstance(moved, Blocker):
         return Progress(patch=patch, obstacle=moved)
     return Progress(patch=replace(patch, commit=patch.candidate) if moved else patch)
 
 
-def revert(site: Site, job: Revert) -> Progress:
+def revert(context: Context, job: Revert) -> Progress:
     task, patch = job.task, patch_of(job.task)
     landed = patch.commit or ""
     trailers = {
         commits.TASK: task.id,
-        commits.SCOPE: scope_hash(task.work.scope),
+        commits.SCOPE: scope_hash(task.spec.scope),
         commits.APPROVER: "policy:health_probe",
         commits.REVERTS: landed,
     }
     text = commits.message(f"Revert {task.id}", f"This reverts commit {landed}: {patch.unhealthy}", trailers)
-    with Repository(site.layout.repository) as repository:
+    with Repository(context.layout.repository) as repository:
         undoing = repository.commit(f"{landed}^^{{tree}}", landed, text, task.since)
         for _ in range(_REVERT_TRIES):
-            tip = commits.tip_for(site, repository, task)
+            tip = commits.tip_for(context, repository, task)
             tree, conflicts = repository.merge(undoing, tip)
             reverts = commits.commits_with(repository, commits.REVERTS, landed, f"{landed}..{tip}")
             if reverts or (not conflicts and tree == repository.tree_of(tip)):
@@ -75,9 +75,9 @@ def revert(site: Site, job: Revert) -> Progress:
                 refusal = f"newer commits conflict with the revert of {landed[:12]}, so revert it by hand"
                 return Progress(patch=patch, refusal=f"{refusal}: {patch.unhealthy}")
             commit = repository.commit(tree, tip, text, task.since)
-            moved = _move_target(site, repository, task, tip, commit)
-            if isinstance(moved, Obstacle):
+            moved = _move_target(context, repository, task, tip, commit)
+            if isinstance(moved, Blocker):
                 return Progress(patch=patch, obstacle=replace(moved, text=f"its revert waits: {moved.text}"))
             if moved:
                 return Progress(patch=replace(patch, revert=commit))
-    return Progress(patch=patch, obstacle=Obstacle(text="its revert waits, since the target keeps moving"))
+    return Progress(patch=patch, obstacle=Blocker(text="its revert waits, since the target keeps moving"))

@@ -3,9 +3,9 @@
 import re
 
 from reconciler.files import signature
-from reconciler.model.change_jobs import Judgement, JudgementOf, ObstacleMoved
-from reconciler.store.blobs import load_text
-from reconciler.workspace.context import Site
+from reconciler.model.change_jobs import BlockerChanged, ReviewVerdict, ReviewVerdictOf
+from reconciler.store.blobs import load_blob
+from reconciler.workspace.context import Context
 
 _REVIEW_CHARACTERS_MAX = 20_000
 _VERDICT = re.compile(
@@ -16,20 +16,20 @@ _VERDICT = re.compile(
 _OPENS_WITH_NO = re.compile(r"\W{0,12}(?:reject(?:ed)?|request[ _]changes|changes[ _]requested)\b", re.IGNORECASE)
 
 
-def obstacle_moved(site: Site, question: ObstacleMoved) -> bool:
-    return any(signature(path) != was for path, was in question.obstacle.files.items())
+def blocker_changed(context: Context, query: BlockerChanged) -> bool:
+    return any(signature(path) != was for path, was in query.obstacle.files.items())
 
 
-def judgement_of(site: Site, question: JudgementOf) -> Judgement:
-    review = question.review
-    message = load_text(site.layout, review.message) if review.message else ""
+def review_verdict_of(context: Context, query: ReviewVerdictOf) -> ReviewVerdict:
+    review = query.review
+    message = load_blob(context.layout, review.message) if review.message else ""
     summary = review.report.summary if review.report else ""
     text = (message if summary in message else f"{summary}\n\n{message}".strip())[-_REVIEW_CHARACTERS_MAX:]
     said = [word.lower() == "approve" for word in _VERDICT.findall(text)]
     if not any(said) and (said or _OPENS_WITH_NO.match(summary) or _OPENS_WITH_NO.match(message)):
-        return Judgement(verdict="reject", text=text)
+        return ReviewVerdict(verdict="reject", text=text)
     if said:
         # Both lines at once may be an echo of something that the author planted.
-        return Judgement(verdict="approve" if all(said) else None, text=text)
+        return ReviewVerdict(verdict="approve" if all(said) else None, text=text)
     plain = review.attempts[-1].agent in ("command", "external")
-    return Judgement(verdict="approve" if plain else None, text=text)
+    return ReviewVerdict(verdict="approve" if plain else None, text=text)

@@ -12,31 +12,31 @@ from reconciler.guards.text import printable
 from reconciler.model.change import Patch, branch_of
 from reconciler.model.change_jobs import patch_of
 from reconciler.model.task import Task
-from reconciler.workspace.context import Site
+from reconciler.workspace.context import Context
 
 
-def begin(site: Site, task: Task, setup: Callable[[], object] | None) -> Patch:
+def begin(context: Context, task: Task, setup: Callable[[], object] | None) -> Patch:
     """Raises Refused if another try would not help."""
-    patch, remote = patch_of(task), remote_attempts.remote_of(site, task)
+    patch, remote = patch_of(task), remote_attempts.remote_of(context, task)
     if task.attempts[-1].executor == "temporal" and not remote:
         raise Refused("Temporal workers get a task's files through git, so set repository.remote in reconciler.yaml")
-    with Repository(site.layout.repository) as repository:
-        clone = commits.clone_of(site, repository, task)
+    with Repository(context.layout.repository) as repository:
+        clone = commits.clone_of(context, repository, task)
         if not (remote or task.parent) and _goes_on(task, clone.base):
             return _unchecked(patch)
-        patch = _with_unchecked_work(site, repository, task)
-        base = patch.base if task.parent and patch.base else commits.tip_for(site, repository, task)
-        if broken := guard.as_violations(guard.broken_pins(site, repository, task.work.pins, base)):
+        patch = _with_unchecked_work(context, repository, task)
+        base = patch.base if task.parent and patch.base else commits.tip_for(context, repository, task)
+        if broken := guard.as_violations(guard.broken_pins(context, repository, task.spec.pins, base)):
             raise Refused(f"it did not start: {'; '.join(map(guard.meaning, broken))}")
         repository.pin(task.id, "base", base)
         tree, conflicts = repository.merge(patch.work, base) if patch.work else (None, [])
         if tree and patch.violations:
-            tree = _within_scope(site, repository, task, base, tree)
+            tree = _within_scope(context, repository, task, base, tree)
         if remote:
             clone.remove()
             remote_attempts.push_start(repository, remote, task, base, tree)
         else:
-            clone.create(base, branch_of(task.id), site.settings.repository.branch, tree, setup)
+            clone.create(base, branch_of(task.id), context.settings.repository.branch, tree, setup)
     if base != patch.base:  # On another base, the same tree is another change.
         patch = replace(patch, reviewed=None, approved=None)
     marked = tuple(path for path in conflicts if path == printable(path) and "\n" not in path)
@@ -53,16 +53,18 @@ def _unchecked(patch: Patch) -> Patch:
     return replace(patch, tree=None, tip=None, candidate=None, violations=(), diffstat=None, rule="", checks=())
 
 
-def _with_unchecked_work(site: Site, repository: Repository, task: Task) -> Patch:
+def _with_unchecked_work(context: Context, repository: Repository, task: Task) -> Patch:
     """An attempt that died elsewhere may have left work that no check has seen."""
     patch, before = patch_of(task), replace(task, attempts=task.attempts[:-1])
-    if task.parent or patch.tree or not patch.base or (taken := take(site, repository, before)) is None:
+    if task.parent or patch.tree or not patch.base or (taken := take(context, repository, before)) is None:
         return patch
     unchanged = taken.tree == repository.tree_of(patch.base)
     return patch if unchanged else commits.keep(repository, before, patch, taken.tree, patch.base)
 
 
-def _within_scope(site: Site, repository: Repository, task: Task, base: str, tree: str) -> str:
-    broken = guard.judge(site, repository, task, base, tree) | guard.broken_pins(site, repository, task.work.pins, tree)
+def _within_scope(context: Context, repository: Repository, task: Task, base: str, tree: str) -> str:
+    broken = guard.judge(context, repository, task, base, tree) | guard.broken_pins(
+        context, repository, task.spec.pins, tree
+    )
     changes = repository.differences(base, tree)
     return repository.tree_with(tree, {c.path: (c.old_mode, c.old_blob) for c in changes if c.path in broken})

@@ -14,17 +14,17 @@ from reconciler.guards.text import one_line
 from reconciler.model.change_jobs import LookForMerge, Progress, Propose, Publish, patch_of
 from reconciler.model.task import Task
 from reconciler.spec.placeholders import fill
-from reconciler.workspace.context import Site
+from reconciler.workspace.context import Context
 
 _COMMITS_SEARCHED = 100
 _UNSET = "merge_policy pr needs repository.remote and repository.pr_command in reconciler.yaml"
 
 
-def publish(site: Site, job: Publish) -> Progress:
-    task, patch, remote = job.task, patch_of(job.task), site.settings.repository.remote
+def publish(context: Context, job: Publish) -> Progress:
+    task, patch, remote = job.task, patch_of(job.task), context.settings.repository.remote
     if not (remote and patch.candidate):
         raise Refused(_UNSET)
-    with Repository(site.layout.repository) as repository:
+    with Repository(context.layout.repository) as repository:
         branch = commits.point_branch(repository, task, patch.candidate)
         ref = f"refs/heads/{branch}"
         theirs = repository.git.text("ls-remote", "--", remote, ref).partition("\t")[0]
@@ -35,8 +35,8 @@ def publish(site: Site, job: Publish) -> Progress:
     return Progress(patch=replace(patch, published=patch.candidate))
 
 
-def propose(site: Site, job: Propose) -> Progress:
-    task, patch, command = job.task, patch_of(job.task), site.settings.repository.pr_command
+def propose(context: Context, job: Propose) -> Progress:
+    task, patch, command = job.task, patch_of(job.task), context.settings.repository.pr_command
     if not command:
         raise Refused(_UNSET)
     values = task.values | {"task.id": task.id, "task.branch": patch.branch or "", "run.id": task.run or ""}
@@ -44,23 +44,23 @@ def propose(site: Site, job: Propose) -> Progress:
     try:
         code = subprocess.call(
             argv,
-            cwd=site.layout.repository,
-            env=without_our_secrets(site),
+            cwd=context.layout.repository,
+            env=without_our_secrets(context),
             stdin=subprocess.DEVNULL,
             start_new_session=True,
         )
     except OSError as error:
         raise Refused(f"pr_command could not be started: {error}") from None
     if code:
-        raise Refused(f"pr_command exited {code}: {one_line(read_tail(site.layout.log(job.key), 300), 300)}")
+        raise Refused(f"pr_command exited {code}: {one_line(read_tail(context.layout.log(job.key), 300), 300)}")
     return Progress(patch=patch)
 
 
-def look_for_merge(site: Site, job: LookForMerge) -> Progress:
-    with Repository(site.layout.repository) as repository:
-        tip = commits.tip_for(site, repository, job.task)
+def look_for_merge(context: Context, job: LookForMerge) -> Progress:
+    with Repository(context.layout.repository) as repository:
+        tip = commits.tip_for(context, repository, job.task)
         if commit := _merged_as(repository, job.task, tip):
-            follow_remote(repository, site.settings.repository.branch, tip)
+            follow_remote(repository, context.settings.repository.branch, tip)
     return Progress(patch=replace(patch_of(job.task), commit=commit))
 
 

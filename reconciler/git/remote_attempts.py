@@ -15,23 +15,23 @@ from reconciler.git.repository import Repository, private_ref
 from reconciler.model.attempt import Attempt
 from reconciler.model.change import branch_of
 from reconciler.model.task import Task
-from reconciler.workspace.context import Site
+from reconciler.workspace.context import Context
 
 
 class Withheld(Refused):
     """The work holds something that must not, or cannot, be pushed."""
 
 
-def remote_of(site: Site, task: Task) -> str | None:
+def remote_of(context: Context, task: Task) -> str | None:
     """The remote that the current attempt's files travel through, if they do."""
     away = task.attempts and task.attempts[-1].executor == "temporal"
-    return site.settings.repository.remote if away else None
+    return context.settings.repository.remote if away else None
 
 
-def remote_url(site: Site) -> str:
+def remote_url(context: Context) -> str:
     """Where another machine finds the remote."""
-    with Repository(site.layout.repository) as repository:
-        url = repository.git.text("ls-remote", "--get-url", "--", site.settings.repository.remote or "")
+    with Repository(context.layout.repository) as repository:
+        url = repository.git.text("ls-remote", "--get-url", "--", context.settings.repository.remote or "")
         folder = (repository.top or repository.git_folder) / url
         return str(folder.resolve()) if folder.exists() else url
 

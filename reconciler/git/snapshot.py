@@ -11,34 +11,34 @@ from reconciler.git.commits import clone_of, commit_for, keep, tip_for
 from reconciler.git.repository import Repository
 from reconciler.guards.text import one_line
 from reconciler.model.attempt import Failure
-from reconciler.model.change import Obstacle, Patch, Violation
+from reconciler.model.change import Blocker, Patch, Violation
 from reconciler.model.change_jobs import Integrate, Progress, Snapshot, patch_of, scope_of
 from reconciler.model.task import Task
-from reconciler.workspace.context import Site
+from reconciler.workspace.context import Context
 
 _VIOLATIONS_MAX = 1000
 _MARKER = re.compile(rb"^(?:<{7} target|>{7} task)\b", re.MULTILINE)
 
 
-def take(site: Site, repository: Repository, task: Task) -> Taken | None:
+def take(context: Context, repository: Repository, task: Task) -> Taken | None:
     """The task's files as they are now, if they are anywhere."""
-    if remote := remote_attempts.remote_of(site, task):
+    if remote := remote_attempts.remote_of(context, task):
         tree = remote_attempts.fetch_result(repository, remote, task)
         return Taken(tree, []) if tree else None
-    clone = clone_of(site, repository, task)
+    clone = clone_of(context, repository, task)
     return clone.snapshot() if clone.base and clone.base == patch_of(task).base else None
 
 
-def violations_in(site: Site, repository: Repository, task: Task, old: str, new: Taken) -> list[Violation]:
-    pins = guard.broken_pins(site, repository, task.work.pins, old, new.tree)
-    return guard.as_violations(pins | guard.judge(site, repository, task, old, new.tree)) + new.left_out
+def violations_in(context: Context, repository: Repository, task: Task, old: str, new: Taken) -> list[Violation]:
+    pins = guard.broken_pins(context, repository, task.spec.pins, old, new.tree)
+    return guard.as_violations(pins | guard.judge(context, repository, task, old, new.tree)) + new.left_out
 
 
-def _assess(site: Site, repository: Repository, task: Task, patch: Patch, old: str, new: Taken) -> Progress:
-    violations = violations_in(site, repository, task, old, new)
+def _assess(context: Context, repository: Repository, task: Task, patch: Patch, old: str, new: Taken) -> Progress:
+    violations = violations_in(context, repository, task, old, new)
     diffstat, paths = risk.measure(repository, old, new.tree)
-    asks, rule = risk.decide(scope_of(task).merge_policy, site.settings.repository.tiered, diffstat, paths)
-    passed = ("scope", "secret scan", *(["pins"] if task.work.pins else []))
+    asks, rule = risk.decide(scope_of(task).merge_policy, context.settings.repository.tiered, diffstat, paths)
+    passed = ("scope", "secret scan", *(["pins"] if task.spec.pins else []))
     reviewed = tuple(check for check in patch.checks if check.startswith("review") and patch.reviewed == patch.tree)
     patch = replace(
         patch,
@@ -56,18 +56,18 @@ def _assess(site: Site, repository: Repository, task: Task, patch: Patch, old: s
     return Progress(patch=patch, refusal=refusal)
 
 
-def check(site: Site, job: Snapshot) -> Progress:
+def check(context: Context, job: Snapshot) -> Progress:
     task, patch = job.task, patch_of(job.task)
-    with Repository(site.layout.repository) as repository:
+    with Repository(context.layout.repository) as repository:
         try:
-            taken = take(site, repository, task)
+            taken = take(context, repository, task)
         except GitFailed as error:
-            if not remote_attempts.remote_of(site, task):
+            if not remote_attempts.remote_of(context, task):
                 raise
-            return Progress(patch=patch, obstacle=Obstacle(text=f"its work cannot be fetched: {error}"))
+            return Progress(patch=patch, obstacle=Blocker(text=f"its work cannot be fetched: {error}"))
         if taken is None or patch.base is None:
             return Progress(patch=patch, failure=Failure(cause="clone_gone", detail="its files are no longer there"))
-        found = _assess(site, repository, task, replace(patch, tree=taken.tree), patch.base, taken)
+        found = _assess(context, repository, task, replace(patch, tree=taken.tree), patch.base, taken)
         if not (found.patch.diffstat and found.patch.diffstat.files):
             return found
         patch = keep(repository, task, found.patch, taken.tree, patch.base)
@@ -93,18 +93,18 @@ def _conflict(patch: Patch, paths: list[str], problem: str) -> Progress:
     return Progress(patch=patch, failure=failure, feedback=feedback)
 
 
-def integrate(site: Site, job: Integrate) -> Progress:
+def integrate(context: Context, job: Integrate) -> Progress:
     """Answers with no candidate if the tip holds the change already."""
     task, patch = job.task, patch_of(job.task)
-    with Repository(site.layout.repository) as repository:
-        tip = tip_for(site, repository, task)
+    with Repository(context.layout.repository) as repository:
+        tip = tip_for(context, repository, task)
         if patch.candidate and tip != patch.tip and repository.is_ancestor(patch.candidate, tip):
             return Progress(patch=replace(patch, commit=patch.candidate))
         tree, conflicts = repository.merge(patch.work or "", tip)
         if conflicts:
-            problem = f"conflicts with newer commits on {site.settings.repository.branch} in"
+            problem = f"conflicts with newer commits on {context.settings.repository.branch} in"
             return _conflict(replace(patch, tip=tip, candidate=None), conflicts, problem)
-        found = _assess(site, repository, task, patch, tip, Taken(tree, []))
+        found = _assess(context, repository, task, patch, tip, Taken(tree, []))
         if found.refusal or tree == repository.tree_of(tip):
             return found
         if patch.candidate and tip == patch.tip and found.patch.asks == patch.asks:

@@ -13,10 +13,10 @@ from reconciler.store.layout import find_owning_root
 def rules_from_ledger(directory: str, task_id: str) -> dict[str, Any] | None:
     """None for a task that has no scope."""
     with Reconciler(find_owning_root(directory)) as reconciler:
-        task, layout = reconciler.look().find(Task, task_id), reconciler.site.layout
+        task, layout = reconciler.look().find(Task, task_id), reconciler.context.layout
         if task is None or task.final:
             raise Refused(f"{layout.root} has no task {task_id} at work; name its workspace with -C")
-        if task.work.scope is None:
+        if task.spec.scope is None:
             return None
         scratch = (layout.result(task.attempt_key).parent, layout.events / f"{task.id}.result.json")
-        return tool_rules(task.work.scope, workdir_of(reconciler.site, task), scratch, sandboxed=False)
+        return tool_rules(task.spec.scope, workdir_of(reconciler.context, task), scratch, sandboxed=False)

@@ -14,7 +14,7 @@ from reconciler.errors import Busy, Refused
 from reconciler.git.commits import require_repository
 from reconciler.model.pipeline import Gate
 from reconciler.model.task import Task
-from reconciler.spec.compiled import Assignment
+from reconciler.spec.compiled import TaskFile
 from reconciler.spec.findings import Finding
 from reconciler.spec.limits import PROMPT_BYTES_MAX
 from reconciler.spec.task_file import load_task_file, parse_task
@@ -43,9 +43,9 @@ def caller() -> str:
 def dispatch(order: Order, reconciler: Reconciler) -> Json:
     _refuse_scoped_caller(reconciler)
     assignment, warnings = _load(order, reconciler)
-    if assignment.work.scope is None:
+    if assignment.spec.scope is None:
         raise Refused(f"the task names no scope. Put this at its top:\n\n---\n{SCOPE_EXAMPLE}\n---")
-    require_repository(reconciler.site)
+    require_repository(reconciler.context)
     reconciler.submit(Dispatch((assignment,), order.team, caller(), order.queue, order.after, order.followups))
     return _set_going(assignment.id, reconciler) | {"warnings": [str(warning) for warning in warnings]}
 
@@ -61,7 +61,7 @@ def progress(name: str, reconciler: Reconciler) -> tuple[Json, bool]:
     shown, found = views.show(name), subject(views.world, name)
     if found.final:
         return shown, False
-    if not is_ticking(read_health(views.site.layout), views.world.now):
+    if not is_ticking(read_health(views.context.layout), views.world.now):
         return shown | {"note": _NOT_TICKING}, False
     asking = (record for kind in (Gate, Task) for record in views.world.records.of(kind, "awaiting_approval"))
     return shown, not any(name in (record.id, record.run) for record in asking)
@@ -70,17 +70,17 @@ def progress(name: str, reconciler: Reconciler) -> tuple[Json, bool]:
 def _refuse_scoped_caller(reconciler: Reconciler) -> None:
     """Handing out work would be a way around the caller's own scope."""
     world, name = reconciler.look(), os.environ.get("RECONCILE_TASK")
-    if name and (task := world.records.get(Task, name)) and task.work.scope:
+    if name and (task := world.records.get(Task, name)) and task.spec.scope:
         raise Refused(f"{name} works within a scope, so it may not start other work. Report it as a follow-up")
 
 
-def _load(order: Order, reconciler: Reconciler) -> tuple[Assignment, list[Finding]]:
+def _load(order: Order, reconciler: Reconciler) -> tuple[TaskFile, list[Finding]]:
     """A missing scope is let through here, since the parser's refusal would offer a flag that we do not."""
     if bool(order.text) == bool(order.file):
         raise Refused("give either `text` or `file`")
     settings, task_id = reconciler.spec.settings, order.id or None
     if order.file:
-        path = reconciler.site.layout.root / order.file
+        path = reconciler.context.layout.root / order.file
         return load_task_file(path, order.team, settings, task_id=task_id, allow_no_scope=True)
     if len(order.text.encode()) > PROMPT_BYTES_MAX:
         raise Refused(f"the text is larger than the limit of {PROMPT_BYTES_MAX // 1024:,} KiB")

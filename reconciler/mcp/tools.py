@@ -13,7 +13,7 @@ from pydantic import Field
 
 from reconciler.api.logs import LogReader
 from reconciler.api.pipelines import list_pipelines
-from reconciler.api.shared import Desk
+from reconciler.api.shared import SharedReconciler
 from reconciler.api.views import Json, Views
 from reconciler.controllers.promises import AddPromise, ResolvePromise, open_promises, promise_json
 from reconciler.engine.reconciler import Reconciler
@@ -30,12 +30,12 @@ Id = Annotated[str, Field(description="The id of a task, a run, or a run's step 
 
 
 class Tools:
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
+    def __init__(self, shared: SharedReconciler) -> None:
+        self._shared = shared
 
     async def _answer(self, work: Callable[[Reconciler], T]) -> T:
         try:
-            return await self._desk.turn(work)
+            return await self._shared.turn(work)
         except (Refused, OSError) as error:
             # Refusals are worded for the command line.
             raise ToolError(re.sub(r"--(id|queue|after)\b", r"`\1`", str(error))) from None

@@ -41,7 +41,7 @@ class Failure(Value, frozen=True, kw_only=True):
     resets_at: float | None = None
 
 
-class Sighting(Value, frozen=True, kw_only=True):
+class AttemptStatus(Value, frozen=True, kw_only=True):
     """An executor's answer to "how is this attempt doing?"."""
 
     phase: Literal["absent", "running", "lost", "ended", "unknown"]
@@ -67,7 +67,7 @@ class Sighting(Value, frozen=True, kw_only=True):
     """What it waits for, if it is not at work."""
 
 
-Cure = Literal["retry", "requeue", "accept", "failed", "cancelled", "escalated", "quarantined"]
+RecoveryAction = Literal["retry", "requeue", "accept", "failed", "cancelled", "escalated", "quarantined"]
 """`retry` spends an attempt and `requeue` does not; `accept` takes the report; the rest are outcomes."""
 
 
@@ -75,7 +75,7 @@ class Stop(Value, frozen=True, kw_only=True):
     """Why an attempt is being ended, and what follows."""
 
     failure: Failure
-    cure: Cure
+    cure: RecoveryAction
     death: bool = False
     silent_s: float | None = None
     job: str | None = None

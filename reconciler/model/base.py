@@ -2,14 +2,16 @@
 
 from typing import ClassVar
 
-from reconciler.model.machine import CONSTANT, Table
+from msgspec import field
+
+from reconciler.model.machine import CONSTANT, StateMachine
 from reconciler.spec.compiled import Value
 
 FORMAT = 1
 
 
 class Record(Value, frozen=True, kw_only=True, tag_field="kind", tag=str.lower):
-    table: ClassVar[Table] = CONSTANT
+    machine: ClassVar[StateMachine] = CONSTANT
     folder: ClassVar[str | None] = None
     """Where its checkpoint is kept. A record without one is forgotten by name once it is retired."""
 
@@ -20,9 +22,9 @@ class Record(Value, frozen=True, kw_only=True, tag_field="kind", tag=str.lower):
     created_at: float = 0
     since: float = 0
     """When it entered this state."""
-    born: int = 0
+    created_commit: int = field(default=0, name="born")
     """The number of the commit that created it."""
-    entered: int = 0
+    transition_commit: int = field(default=0, name="entered")
     """The number of the commit that brought it into this state."""
 
     @property
@@ -31,9 +33,9 @@ class Record(Value, frozen=True, kw_only=True, tag_field="kind", tag=str.lower):
 
     @property
     def final(self) -> bool:
-        return self.state in self.table.final
+        return self.state in self.machine.final
 
     @property
     def key(self) -> str:
         """Names this stay in this state, and so the effect that it owes. Entering the state again gives a new name."""
-        return f"{self.id}@{self.state}-{self.entered}"
+        return f"{self.id}@{self.state}-{self.transition_commit}"

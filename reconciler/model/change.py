@@ -26,7 +26,7 @@ class Diffstat(Value, frozen=True, kw_only=True):
         return f"{count(self.files, 'file')} (+{self.added:,} -{self.removed:,}{deleted})"
 
 
-class Obstacle(Value, frozen=True, kw_only=True):
+class Blocker(Value, frozen=True, kw_only=True):
     """Something outside keeps the change from moving on, such as a person's edits or a remote that is down."""
 
     text: str
@@ -72,7 +72,7 @@ class Patch(Value, frozen=True, kw_only=True):
     """The tree that `approver` approved."""
     approver: str | None = None
 
-    obstacle: Obstacle | None = None
+    obstacle: Blocker | None = None
     interruptions: int = 0
     """How many of its jobs were killed since it was last checked, verified or landed."""
     published: str | None = None

@@ -5,8 +5,8 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 from reconciler.model.attempt import Failure
-from reconciler.model.change import Diffstat, Obstacle, Patch
-from reconciler.model.effects import Effect, Job, Question
+from reconciler.model.change import Blocker, Diffstat, Patch
+from reconciler.model.effects import Effect, Job, Query
 from reconciler.model.task import Task
 from reconciler.spec.compiled import Argv, Scope, Value
 
@@ -18,9 +18,9 @@ def patch_of(task: Task) -> Patch:
 
 
 def scope_of(task: Task) -> Scope:
-    if task.work.scope is None:
+    if task.spec.scope is None:
         raise ValueError(f"{task.id} has no scope")
-    return task.work.scope
+    return task.spec.scope
 
 
 class Progress(Value, frozen=True, kw_only=True):
@@ -32,7 +32,7 @@ class Progress(Value, frozen=True, kw_only=True):
     feedback: str = ""
     refusal: str | None = None
     """A person must look."""
-    obstacle: Obstacle | None = None
+    obstacle: Blocker | None = None
 
 
 class PatchJob(Job, frozen=True, kw_only=True):
@@ -117,11 +117,11 @@ class Shelve(PatchJob, frozen=True, kw_only=True):
         return self._simulated(workdir=None)
 
 
-class Uncopied(Question[tuple[Task, ...]], frozen=True, kw_only=True):
+class Uncopied(Query[tuple[Task, ...]], frozen=True, kw_only=True):
     """The queued tasks whose scope has no copy in `memory/capabilities/`."""
 
     handler = "workspace.capabilities:uncopied"
-    unremarkable = ()
+    default_answer = ()
 
 
 class CopyScope(Effect, frozen=True, kw_only=True):
@@ -129,11 +129,11 @@ class CopyScope(Effect, frozen=True, kw_only=True):
     task: Task
 
 
-class InTrash(Question[tuple[str, ...]], frozen=True, kw_only=True):
+class InTrash(Query[tuple[str, ...]], frozen=True, kw_only=True):
     """The names of large clones that are still to be removed."""
 
     handler = "workspace.lookups:in_trash"
-    unremarkable = ()
+    default_answer = ()
 
 
 class EmptyTrash(Job, frozen=True, kw_only=True):
@@ -143,19 +143,19 @@ class EmptyTrash(Job, frozen=True, kw_only=True):
     name: str
 
 
-class ObstacleMoved(Question[bool], frozen=True, kw_only=True):
-    handler = "git.lookups:obstacle_moved"
-    obstacle: Obstacle
+class BlockerChanged(Query[bool], frozen=True, kw_only=True):
+    handler = "git.lookups:blocker_changed"
+    obstacle: Blocker
 
 
-class Judgement(Value, frozen=True, kw_only=True):
+class ReviewVerdict(Value, frozen=True, kw_only=True):
     verdict: Literal["approve", "reject"] | None
     text: str = ""
 
 
-class JudgementOf(Question[Judgement], frozen=True, kw_only=True):
+class ReviewVerdictOf(Query[ReviewVerdict], frozen=True, kw_only=True):
     """What a finished review says in its own words."""
 
-    handler = "git.lookups:judgement_of"
-    unremarkable = Judgement(verdict="approve")
+    handler = "git.lookups:review_verdict_of"
+    default_answer = ReviewVerdict(verdict="approve")
     review: Task

@@ -1,7 +1,7 @@
 """Claims: what somebody else writes to say that one of our tasks is finished."""
 
 from reconciler.model.attempt import Failure, Report
-from reconciler.model.effects import Effect, Question
+from reconciler.model.effects import Effect, Query
 from reconciler.model.task import Task
 from reconciler.spec.compiled import Value
 
@@ -27,25 +27,25 @@ class Claim(Value, frozen=True, kw_only=True):
         return Failure(cause="not_owner", detail=SELF_KEY) if self.report.self_key_used else None
 
 
-class ClaimOn(Question[Claim | None], frozen=True, kw_only=True):
+class ClaimOn(Query[Claim | None], frozen=True, kw_only=True):
     """The claim on the task's current attempt."""
 
     handler = "workspace.incoming:claim_on"
     task: Task
 
 
-class LooseClaims(Question[str], frozen=True, kw_only=True):
+class LooseClaims(Query[str], frozen=True, kw_only=True):
     """Empty if the task with this id has no claim in the events folder, else a value that changes when they do."""
 
     handler = "workspace.incoming:loose_claims"
-    unremarkable = ""
+    default_answer = ""
 
 
-class LateClaims(Question[tuple[Task, ...]], frozen=True, kw_only=True):
+class LateClaims(Query[tuple[Task, ...]], frozen=True, kw_only=True):
     """The tasks that have a claim in the events folder and no attempt for it."""
 
     handler = "integrations.legacy_files.results:late_claims"
-    unremarkable = ()
+    default_answer = ()
 
 
 class TakeClaims(Effect, frozen=True, kw_only=True):

@@ -1,6 +1,6 @@
 """How the planner deals with the outside: it asks questions, and its states owe effects.
 
-Both are plain values. Each class names its handler, `handler(site, value)`, as "module:function" within this package.
+Both are plain values. Each names its handler, `handler(context, value)`, as "module:function" within this package.
 A handler is imported when it is first needed, so a tick pays only for what it does.
 """
 
@@ -13,11 +13,11 @@ from reconciler.spec.compiled import Value
 T = TypeVar("T")
 
 
-class Question(Value, Generic[T], frozen=True, kw_only=True):
+class Query(Value, Generic[T], frozen=True, kw_only=True):
     """Something to be read, never written. It is asked at most once a pass for each key."""
 
     handler: ClassVar[str]
-    unremarkable: ClassVar[Any] = None
+    default_answer: ClassVar[Any] = None
     """The answer in a rehearsal, where nothing else is going on."""
     key: str = ""
 
@@ -46,7 +46,7 @@ class Job(Effect, frozen=True, kw_only=True):
     timeout_s: float = 600
 
 
-class Receipt(Value, frozen=True, kw_only=True):
+class EffectResult(Value, frozen=True, kw_only=True):
     value: Any = None
     error: str | None = None
     lost: bool = False

@@ -16,7 +16,7 @@ _NOTHING: dict[str, dict[str, Record]] = {}
 
 def _place(record: Record) -> _Place:
     """Oldest first. The order never depends on how the records were loaded, so every process plans alike."""
-    return record.born, getattr(record, "position", 0), record.id
+    return record.created_commit, getattr(record, "position", 0), record.id
 
 
 class Records:
@@ -98,7 +98,7 @@ class Records:
             self._by_state.setdefault(key, {}).setdefault(record.state, {})[record.id] = record
         if isinstance(record, Task) and record.state == "queued":
             insort(self._queues[record.team], _place(record))
-            if record.work.scope:
+            if record.spec.scope:
                 self.queued_with_scope[record.id] = record
         elif isinstance(record, Step) and record.state == "pending":
             unfinished = 0

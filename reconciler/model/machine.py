@@ -8,7 +8,7 @@ Rows = Mapping[str, Mapping[str, str]]
 """For each state, the state that each trigger leads to. The first row is the initial state."""
 
 
-class Table:
+class StateMachine:
     def __init__(self, rows: Rows, final: tuple[str, ...] = ()) -> None:
         self.rows = rows
         self.initial = next(iter(rows))
@@ -34,5 +34,5 @@ class Table:
         return Machine(states=list(self.rows), transitions=moves, initial=self.initial, auto_transitions=False)
 
 
-CONSTANT = Table({"open": {}})
+CONSTANT = StateMachine({"open": {}})
 """For records that hold figures and never move."""

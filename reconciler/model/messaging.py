@@ -1,6 +1,6 @@
 """What delivering notices asks of the outside, and what comes back."""
 
-from reconciler.model.effects import Effect, Job, Question
+from reconciler.model.effects import Effect, Job, Query
 from reconciler.spec.compiled import Value
 
 CALL_TIMEOUT_S = 10
@@ -31,7 +31,7 @@ class Update(Value, frozen=True, kw_only=True):
     message_id: int | None = None
 
 
-class Outcome(Value, frozen=True, kw_only=True):
+class CallOutcome(Value, frozen=True, kw_only=True):
     """Of a call. One that reached only some of its services is done, and has an error."""
 
     done: bool = False
@@ -49,7 +49,7 @@ class Outcome(Value, frozen=True, kw_only=True):
 
 
 class Send(Job, frozen=True, kw_only=True):
-    """Answers Outcome: neither done nor failed, if an older script has announced one of the markers meanwhile."""
+    """Answers CallOutcome: neither done nor failed, if an older script has announced one of the markers meanwhile."""
 
     handler = "notify.sending:send"
     patience_s = 3
@@ -59,12 +59,12 @@ class Send(Job, frozen=True, kw_only=True):
     notices: tuple[str, ...] = ()
     markers: tuple[str, ...] = ()
 
-    def rehearse(self) -> Outcome:
-        return Outcome(done=True)
+    def rehearse(self) -> CallOutcome:
+        return CallOutcome(done=True)
 
 
 class Poll(Job, frozen=True, kw_only=True):
-    """Answer the last presses, then read updates. Answers Outcome."""
+    """Answer the last presses, then read updates. Answers CallOutcome."""
 
     handler = "notify.polling:poll"
     patience_s = 3
@@ -75,9 +75,9 @@ class Poll(Job, frozen=True, kw_only=True):
     offset_setup: str = ""
     answers: dict[str, str] = {}
 
-    def rehearse(self) -> Outcome:
+    def rehearse(self) -> CallOutcome:
         """A poll that went well would be followed by another, without end."""
-        return Outcome(error="nobody is in the chat of a rehearsal")
+        return CallOutcome(error="nobody is in the chat of a rehearsal")
 
 
 class LongPoll(Poll, frozen=True, kw_only=True):
@@ -91,14 +91,14 @@ class AwaitedPoll(LongPoll, frozen=True, kw_only=True):
     patience_s = 1
 
 
-class SetUp(Question[str], frozen=True, kw_only=True):
+class SetUp(Query[str], frozen=True, kw_only=True):
     """A digest of the channel's settings and secret; empty if this process does not have the secret."""
 
     handler = "notify.credentials:ask_setup"
-    unremarkable = ""
+    default_answer = ""
 
 
-class Notified(Question[bool], frozen=True, kw_only=True):
+class Notified(Query[bool], frozen=True, kw_only=True):
     """Whether `<key>.done.notified` exists."""
 
     handler = "notify.markers:ask_notified"
@@ -109,7 +109,7 @@ class MarkNotified(Effect, frozen=True, kw_only=True):
     task: str
 
 
-class Ended(Value, frozen=True, kw_only=True):
+class RecapItem(Value, frozen=True, kw_only=True):
     id: str
     title: str = ""
     reason: str = ""
@@ -119,14 +119,14 @@ class Ended(Value, frozen=True, kw_only=True):
 class Recap(Value, frozen=True, kw_only=True):
     """What ended in some time, oldest first."""
 
-    landed: tuple[Ended, ...] = ()
-    failed: tuple[Ended, ...] = ()
+    landed: tuple[RecapItem, ...] = ()
+    failed: tuple[RecapItem, ...] = ()
     others_done: int = 0
 
 
-class Recall(Job, frozen=True, kw_only=True):
+class MakeRecap(Job, frozen=True, kw_only=True):
     """Answers Recap."""
 
-    handler = "notify.recap:recall"
+    handler = "notify.recap:make_recap"
     since: float
     until: float

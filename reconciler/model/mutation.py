@@ -13,7 +13,7 @@ class Action(Struct, frozen=True):
     reason: str
 
 
-class Change(Struct, frozen=True):
+class Mutation(Struct, frozen=True):
     """Without `before`, the record is new or comes back from the archive. Without `after`, it is retired."""
 
     before: Record | None

@@ -1,13 +1,13 @@
 """What people should hear about, and how far it has got."""
 
 from reconciler.model.base import Record
-from reconciler.model.machine import Table
+from reconciler.model.machine import StateMachine
 from reconciler.model.messaging import Message, Poll, Send
 from reconciler.spec.compiled import Value
 
 
 class Notice(Record, frozen=True, kw_only=True):
-    table = Table(
+    machine = StateMachine(
         {
             "pending": {"queue": "queued", "deliver": "delivered"},
             "queued": {"mark": "marking", "deliver": "delivered"},
@@ -34,7 +34,7 @@ class Posted(Value, frozen=True, kw_only=True):
     message_id: int
 
 
-class Ask(Record, frozen=True, kw_only=True):
+class InputRequest(Record, frozen=True, kw_only=True):
     """An approval or escalation that waits for a person. Its id is the fingerprint of what is asked."""
 
     subject: str
@@ -51,7 +51,7 @@ class Ask(Record, frozen=True, kw_only=True):
 class Link(Record, frozen=True, kw_only=True):
     """Our dealings with a remote service, one call at a time."""
 
-    table = Table({"working": {"fail": "failing"}, "failing": {"recover": "working"}})
+    machine = StateMachine({"working": {"fail": "failing"}, "failing": {"recover": "working"}})
 
     failures: int = 0
     """In a row."""
@@ -87,9 +87,9 @@ class Listener(Link, frozen=True, kw_only=True):
 class Digest(Record, frozen=True, kw_only=True):
     """There is one, while a daily digest is wanted."""
 
-    table = Table({"waiting": {"gather": "gathering"}, "gathering": {"rest": "waiting"}})
+    machine = StateMachine({"waiting": {"gather": "gathering"}, "gathering": {"rest": "waiting"}})
 
     covered_to: float
 
 
-KINDS = (Notice, Ask, Channel, Listener, Digest)
+KINDS = (Notice, InputRequest, Channel, Listener, Digest)

@@ -6,7 +6,7 @@ from reconciler.spec.compiled import BlastRadius, GateRule, StepRule
 
 
 class Run(Record, frozen=True, kw_only=True):
-    table = RUN
+    machine = RUN
     folder = "runs"
 
     pipeline: str
@@ -25,7 +25,7 @@ class Run(Record, frozen=True, kw_only=True):
 
 
 class Step(Record, frozen=True, kw_only=True):
-    table = STEP
+    machine = STEP
     folder = "steps"
 
     run: str
@@ -41,7 +41,7 @@ class Step(Record, frozen=True, kw_only=True):
 
 
 class Gate(Record, frozen=True, kw_only=True):
-    table = GATE
+    machine = GATE
     folder = "gate-records"
 
     run: str
@@ -55,7 +55,7 @@ class Gate(Record, frozen=True, kw_only=True):
 class Source(Record, frozen=True, kw_only=True):
     """A pipeline file that cannot be used, for as long as it stays as it is."""
 
-    table = SOURCE
+    machine = SOURCE
 
     file: str
     version: str

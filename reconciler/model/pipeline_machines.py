@@ -1,8 +1,8 @@
 """The machines of a run and its parts."""
 
-from reconciler.model.machine import Table
+from reconciler.model.machine import StateMachine
 
-RUN = Table(
+RUN = StateMachine(
     {
         "pending": {"start": "running", "cancel": "cancelled"},
         "running": {"succeed": "succeeded", "fail": "failed", "cancel": "cancelled"},
@@ -13,7 +13,7 @@ RUN = Table(
     final=("succeeded", "failed", "cancelled"),
 )
 
-STEP = Table(
+STEP = StateMachine(
     {
         "pending": {"start": "running", "skip": "skipped", "cancel": "cancelled"},
         "running": {"succeed": "succeeded", "fail": "failed", "skip": "skipped", "cancel": "cancelled"},
@@ -25,7 +25,7 @@ STEP = Table(
     final=("succeeded", "failed", "skipped", "cancelled"),
 )
 
-GATE = Table(
+GATE = StateMachine(
     {
         "pending": {"check": "checking", "ask": "awaiting_approval", "pass": "passed", "drop": "dropped"},
         "checking": {"pass": "passed", "fail": "failed", "wait": "waiting", "abort": "aborting"},
@@ -39,7 +39,7 @@ GATE = Table(
     final=("passed", "failed", "dropped"),
 )
 
-SOURCE = Table(
+SOURCE = StateMachine(
     {
         "found": {"set_aside": "invalid", "quarantine": "quarantining"},
         "invalid": {},
@@ -49,4 +49,4 @@ SOURCE = Table(
     final=("quarantined",),
 )
 
-WORKSPACE = Table({"active": {"pause": "paused"}, "paused": {"resume": "active"}})
+WORKSPACE = StateMachine({"active": {"pause": "paused"}, "paused": {"resume": "active"}})

@@ -1,22 +1,22 @@
 """Follow-ups that somebody has promised."""
 
 from reconciler.model.base import Record
-from reconciler.model.effects import Effect, Question
-from reconciler.model.machine import Table
-from reconciler.spec.compiled import Assignment, Value
+from reconciler.model.effects import Effect, Query
+from reconciler.model.machine import StateMachine
+from reconciler.spec.compiled import TaskFile, Value
 
 
-class Sequel(Value, frozen=True, kw_only=True):
+class PromisedTask(Value, frozen=True, kw_only=True):
     """A task file, frozen when the promise was made."""
 
-    assignment: Assignment
+    assignment: TaskFile
     team: str
 
 
 class Promise(Record, frozen=True, kw_only=True):
     """Its id is a number. The prompt hook reads these from the ledger by itself, so their stored names are fixed."""
 
-    table = Table({"open": {"resolve": "resolved"}, "resolved": {}}, final=("resolved",))
+    machine = StateMachine({"open": {"resolve": "resolved"}, "resolved": {}}, final=("resolved",))
 
     description: str
     by: str
@@ -24,7 +24,7 @@ class Promise(Record, frozen=True, kw_only=True):
     due_at: float | None = None
     overdue: bool = False
     """People have been told that it is due."""
-    sequel: Sequel | None = None
+    sequel: PromisedTask | None = None
     """Dispatched when the task is done, which keeps the promise."""
 
     @property
@@ -44,7 +44,7 @@ class Registry(Record, frozen=True, kw_only=True):
     """The name that it is kept under."""
 
 
-class ForeignView(Question[str | None], frozen=True, kw_only=True):
+class ForeignView(Query[str | None], frozen=True, kw_only=True):
     """The signature of pending-actions.json, if another program wrote it."""
 
     handler = "notify.pending_actions:foreign_view"

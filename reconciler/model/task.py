@@ -1,21 +1,23 @@
 """A task: one piece of work for one team, through all its attempts."""
 
+from msgspec import field
+
 from reconciler.guards.text import one_line
 from reconciler.model.attempt import Attempt, Proof, Report, Stop
 from reconciler.model.base import Record
 from reconciler.model.change import Patch
 from reconciler.model.task_machine import TASK
 from reconciler.model.usage import NOTHING, Usage
-from reconciler.spec.compiled import Work
+from reconciler.spec.compiled import TaskSpec
 from reconciler.spec.placeholders import fill
 
 
 class Task(Record, frozen=True, kw_only=True):
-    table = TASK
+    machine = TASK
     folder = "tasks"
 
     team: str
-    work: Work
+    spec: TaskSpec = field(name="work")
     budget: str
     """The id of the budget that it spends."""
     run: str | None = None
@@ -61,7 +63,7 @@ class Task(Record, frozen=True, kw_only=True):
 
     @property
     def title(self) -> str:
-        return one_line(fill(self.work.title, self.values), 100)
+        return one_line(fill(self.spec.title, self.values), 100)
 
     @property
     def attempt_key(self) -> str:
@@ -76,5 +78,5 @@ class Task(Record, frozen=True, kw_only=True):
 
     @property
     def scope_expires_at(self) -> float | None:
-        hours = self.work.scope and self.work.scope.ttl_hours
+        hours = self.spec.scope and self.spec.scope.ttl_hours
         return self.opened_at + hours * 3600 if hours else None

@@ -6,13 +6,13 @@ Every ending sets an outcome and passes through `ledgered` and `collected`, so c
 """
 
 from reconciler.model.change_machine import LANDING
-from reconciler.model.machine import Table
+from reconciler.model.machine import StateMachine
 
 _END = {"end": "ledgered", "shelve": "shelving"}
 _RETRY = {"retry": "queued"}
 OUTCOMES = ("done", "failed", "cancelled", "escalated", "quarantined")
 
-TASK = Table(
+TASK = StateMachine(
     {
         "queued": {"admit": "starting", **_END},
         "starting": {"start": "running", "again": "starting", "stop": "stopping", "requeue": "queued", **_END},

@@ -1,12 +1,12 @@
 """Records of what has fired, and of what is still to."""
 
 from reconciler.model.base import Record
-from reconciler.model.effects import Question
-from reconciler.model.machine import Table
+from reconciler.model.effects import Query
+from reconciler.model.machine import StateMachine
 from reconciler.spec.compiled import Trigger, Value
 
 
-class Cursor(Record, frozen=True, kw_only=True):
+class TriggerCursor(Record, frozen=True, kw_only=True):
     """One trigger of one pipeline, and how far it has got."""
 
     pipeline: str
@@ -24,7 +24,7 @@ class Cursor(Record, frozen=True, kw_only=True):
 class Firing(Record, frozen=True, kw_only=True):
     """A trigger has gone off, and a run is owed."""
 
-    table = Table(
+    machine = StateMachine(
         {
             "due": {"start": "started", "skip": "skipped", "wait": "waiting"},
             "waiting": {"start": "started", "skip": "skipped", "wait": "waiting"},
@@ -44,7 +44,7 @@ class Firing(Record, frozen=True, kw_only=True):
 class Event(Record, frozen=True, kw_only=True):
     """Somebody else's marker. It is archived at once, and being in the archive is what makes it consumed."""
 
-    table = Table(
+    machine = StateMachine(
         {"found": {"consume": "consumed", "refuse": "refused"}, "consumed": {}, "refused": {}},
         final=("consumed", "refused"),
     )
@@ -69,18 +69,18 @@ class Arrivals(Value, frozen=True, kw_only=True):
     """Set if the folder may hold more."""
 
 
-class NewMarkers(Question[Arrivals], frozen=True, kw_only=True):
+class NewMarkers(Query[Arrivals], frozen=True, kw_only=True):
     """The markers of other people's tasks that are newer than `since`, and not yet consumed."""
 
     handler = "workspace.events:new_markers"
-    unremarkable = Arrivals()
+    default_answer = Arrivals()
     since: float
 
 
-class SavedAt(Question[float | None], frozen=True, kw_only=True):
+class SavedAt(Query[float | None], frozen=True, kw_only=True):
     """When the workspace's file with this name was last changed."""
 
     handler = "workspace.events:saved_at"
 
 
-KINDS = (Cursor, Firing, Event)
+KINDS = (TriggerCursor, Firing, Event)

@@ -2,7 +2,7 @@
 
 from reconciler.model.base import Record
 from reconciler.model.effects import Job
-from reconciler.model.machine import Table
+from reconciler.model.machine import StateMachine
 from reconciler.model.pipeline_machines import WORKSPACE
 from reconciler.spec.compiled import Value
 
@@ -12,7 +12,7 @@ class Rest(Value, frozen=True, kw_only=True):
     reason: str
 
 
-class Standing(Value, frozen=True, kw_only=True):
+class StandingApproval(Value, frozen=True, kw_only=True):
     """An `each_version` approval."""
 
     version: str
@@ -22,12 +22,12 @@ class Standing(Value, frozen=True, kw_only=True):
 class Workspace(Record, frozen=True, kw_only=True):
     """There is one. Its `created_at` is the time of the first tick."""
 
-    table = WORKSPACE
+    machine = WORKSPACE
     folder = "workspace"
 
     last_run: dict[str, int] = {}
     """The highest number given to a run, by pipeline."""
-    approvals: dict[str, Standing] = {}
+    approvals: dict[str, StandingApproval] = {}
     """By `<pipeline>/<gate>`."""
     resting: dict[str, Rest] = {}
     """Teams at their usage limit."""
@@ -50,7 +50,7 @@ class Problem(Record, frozen=True, kw_only=True):
 class Sweep(Record, frozen=True, kw_only=True):
     """There is one, from the time when the workspace is older than its retention."""
 
-    table = Table({"sweeping": {"rest": "resting", "sweep": "sweeping"}, "resting": {"sweep": "sweeping"}})
+    machine = StateMachine({"sweeping": {"rest": "resting", "sweep": "sweeping"}, "resting": {"sweep": "sweeping"}})
 
     before: float
 

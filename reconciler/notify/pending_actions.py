@@ -9,7 +9,7 @@ import msgspec
 from reconciler import durable
 from reconciler.files import Unreadable, read_regular, signature
 from reconciler.model.promise import ForeignView, Promise, WriteView
-from reconciler.workspace.context import Site
+from reconciler.workspace.context import Context
 from reconciler.workspace.publish import as_json
 
 _OPENING = b'{\n  "written_by": "agent-reconciler",'
@@ -41,10 +41,10 @@ def _is_ours(data: bytes) -> bool:
         return data.startswith(_OPENING) or _OPENING.startswith(data.rstrip(b"\0"))
 
 
-def foreign_view(site: Site, _: ForeignView) -> str | None:
-    path = site.layout.pending_actions
+def foreign_view(context: Context, _: ForeignView) -> str | None:
+    path = context.layout.pending_actions
     seen = signature(path)
-    if not seen or site.memo.get(WriteView, (None, None))[1] == seen:
+    if not seen or context.memo.get(WriteView, (None, None))[1] == seen:
         return None
     try:
         return None if _is_ours(read_regular(path, _BYTES_MAX)) else seen
@@ -54,16 +54,16 @@ def foreign_view(site: Site, _: ForeignView) -> str | None:
         return seen
 
 
-def write_view(site: Site, effect: WriteView) -> bool:
-    path, registry = site.layout.pending_actions, effect.registry
-    if site.memo.get(WriteView) == (registry.revision, signature(path)):
+def write_view(context: Context, effect: WriteView) -> bool:
+    path, registry = context.layout.pending_actions, effect.registry
+    if context.memo.get(WriteView) == (registry.revision, signature(path)):
         return False
-    if foreign := foreign_view(site, ForeignView()):
+    if foreign := foreign_view(context, ForeignView()):
         if foreign != registry.foreign:
             return False  # The next pass tells the user first.
         durable.move_aside(path, path.parent, registry.backup)
     data = _render([_entry(promise) for promise in effect.promises])
     if not (path.exists() and path.read_bytes() == data):
         durable.replace(path, data)
-    site.memo[WriteView] = registry.revision, signature(path)
+    context.memo[WriteView] = registry.revision, signature(path)
     return False

@@ -13,11 +13,11 @@ from msgspec.structs import replace
 from reconciler.files import signature
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import one_line
-from reconciler.model.messaging import LISTEN_S, Outcome, Poll, Update
+from reconciler.model.messaging import LISTEN_S, CallOutcome, Poll, Update
 from reconciler.notify.credentials import setup
 from reconciler.notify.telegram import Bot, CallFailed
 from reconciler.spec.catalog import SETTINGS_FILE
-from reconciler.workspace.context import Site
+from reconciler.workspace.context import Context
 
 _HELD_S = 25
 _PACE_S = 0.5  # For a server or proxy that does not hold the request.
@@ -81,29 +81,29 @@ def _read(bot: Bot, raw: Any, now: float) -> Update | None:
     )
 
 
-def _listen(site: Site, bot: Bot, job: Poll) -> Outcome:
+def _listen(context: Context, bot: Bot, job: Poll) -> CallOutcome:
     held_s = _HELD_S if job.long else 0
     body: dict[str, Any] = {"timeout": held_s, "allowed_updates": ["message", "callback_query"]}
-    if job.offset is not None and job.offset_setup == setup(site, "telegram"):
+    if job.offset is not None and job.offset_setup == setup(context, "telegram"):
         body["offset"] = job.offset
-    settings_file, ends = site.layout.root / SETTINGS_FILE, time.monotonic() + LISTEN_S
+    settings_file, ends = context.layout.root / SETTINGS_FILE, time.monotonic() + LISTEN_S
     settings = signature(settings_file)
     while not (raws := bot.call("getUpdates", body, held_s=held_s)):
         if not job.long or time.monotonic() > ends or signature(settings_file) != settings:
-            return Outcome(done=True)
+            return CallOutcome(done=True)
         time.sleep(_PACE_S)
     offset = 1 + max(update.update_id for update in msgspec.convert(raws, list[_Numbered]))
-    updates = (_read(bot, raw, site.clock.now()) for raw in raws)
-    return Outcome(done=True, updates=tuple(filter(None, updates)), offset=offset)
+    updates = (_read(bot, raw, context.clock.now()) for raw in raws)
+    return CallOutcome(done=True, updates=tuple(filter(None, updates)), offset=offset)
 
 
-def poll(site: Site, job: Poll) -> Outcome:
+def poll(context: Context, job: Poll) -> CallOutcome:
     try:
-        bot = Bot(site)
+        bot = Bot(context)
         for press, text in job.answers.items():
             with contextlib.suppress(CallFailed):  # It may be too late, and the edit says the same.
                 bot.call("answerCallbackQuery", {"callback_query_id": press, "text": text})
-        outcome = _listen(site, bot, job)
+        outcome = _listen(context, bot, job)
     except CallFailed as failure:
         outcome = failure.outcome
-    return replace(outcome, setup=setup(site, "telegram"))
+    return replace(outcome, setup=setup(context, "telegram"))

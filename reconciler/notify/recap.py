@@ -2,27 +2,27 @@
 
 from itertools import takewhile
 
-from reconciler.model.messaging import Ended, Recall, Recap
+from reconciler.model.messaging import MakeRecap, Recap, RecapItem
 from reconciler.model.pipeline import Run
 from reconciler.model.task import Task
 from reconciler.store import history
-from reconciler.workspace.context import Site
+from reconciler.workspace.context import Context
 
 
 def _landed_as(task: Task) -> str | None:
-    stays_on_branch = task.work.scope and task.work.scope.merge_policy == "none"
+    stays_on_branch = task.spec.scope and task.spec.scope.merge_policy == "none"
     return task.patch.commit if task.patch and not stays_on_branch else None
 
 
-def recall(site: Site, job: Recall) -> Recap:
+def make_recap(context: Context, job: MakeRecap) -> Recap:
     """Work that was retried counts by how it ended last."""
     endings: dict[str, Task | Run] = {}
-    for entry in takewhile(lambda entry: entry.at > job.since, history.entries(site.layout, newest_first=True)):
+    for entry in takewhile(lambda entry: entry.at > job.since, history.entries(context.layout, newest_first=True)):
         for record in reversed(entry.records) if entry.at <= job.until else ():
-            if isinstance(record, Task | Run) and record.final and record.entered == entry.commit:
+            if isinstance(record, Task | Run) and record.final and record.transition_commit == entry.commit:
                 endings.setdefault(record.id, record)
-    landed: list[Ended] = []
-    failed: list[Ended] = []
+    landed: list[RecapItem] = []
+    failed: list[RecapItem] = []
     others_done = 0
     for record in reversed(endings.values()):
         task = record if isinstance(record, Task) else None
@@ -30,9 +30,9 @@ def recall(site: Site, job: Recall) -> Recap:
             continue
         title, commit = (task.title, _landed_as(task)) if task else ("", None)
         if record.state in ("failed", "escalated", "quarantined"):
-            failed.append(Ended(id=record.id, title=title, reason=f"{record.state}, {record.reason}"))
+            failed.append(RecapItem(id=record.id, title=title, reason=f"{record.state}, {record.reason}"))
         elif record.state == "done" and commit:
-            landed.append(Ended(id=record.id, title=title, reason=record.reason, commit=commit))
+            landed.append(RecapItem(id=record.id, title=title, reason=record.reason, commit=commit))
         elif record.state == "done":
             others_done += 1
     return Recap(landed=tuple(landed), failed=tuple(failed), others_done=others_done)

@@ -2,28 +2,28 @@
 
 from msgspec.structs import replace
 
-from reconciler.model.messaging import Message, Outcome, Send
+from reconciler.model.messaging import CallOutcome, Message, Send
 from reconciler.notify.credentials import setup
 from reconciler.notify.markers import is_notified
 from reconciler.notify.telegram import Bot, CallFailed
-from reconciler.workspace.context import Site
+from reconciler.workspace.context import Context
 
 
-def _post_to_telegram(site: Site, message: Message) -> Outcome:
+def _post_to_telegram(context: Context, message: Message) -> CallOutcome:
     try:
-        return Outcome(done=True, message_id=Bot(site).post(message))
+        return CallOutcome(done=True, message_id=Bot(context).post(message))
     except CallFailed as failure:
         return failure.outcome
 
 
-def _post_to_apprise(site: Site, message: Message) -> Outcome:
+def _post_to_apprise(context: Context, message: Message) -> CallOutcome:
     from reconciler.notify import services
 
-    return services.post(site, message)
+    return services.post(context, message)
 
 
-def send(site: Site, job: Send) -> Outcome:
-    if any(is_notified(site, task) for task in job.markers):
-        return Outcome()
+def send(context: Context, job: Send) -> CallOutcome:
+    if any(is_notified(context, task) for task in job.markers):
+        return CallOutcome()
     post = _post_to_telegram if job.channel == "telegram" else _post_to_apprise
-    return replace(post(site, job.message), setup=setup(site, job.channel))
+    return replace(post(context, job.message), setup=setup(context, job.channel))

@@ -5,31 +5,31 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from reconciler.errors import Refused, how_to_install
-from reconciler.model.messaging import Message, Outcome
+from reconciler.model.messaging import CallOutcome, Message
 from reconciler.notify.credentials import missing_secret, secret, variable
-from reconciler.workspace.context import Site
+from reconciler.workspace.context import Context
 
 
-def load_services(site: Site) -> list[Any]:
+def load_services(context: Context) -> list[Any]:
     """An Apprise object for each URL, so that we learn which of them fail."""
     try:
         import apprise
     except ImportError:
         raise Refused(f"notify.apprise needs an extra: {how_to_install('apprise')}") from None
     logging.getLogger("apprise").disabled = True
-    if not (urls := secret(site, "apprise")):
-        raise Refused(missing_secret(site, "apprise"))
+    if not (urls := secret(context, "apprise")):
+        raise Refused(missing_secret(context, "apprise"))
     everything: Any = apprise.Apprise()
     if not everything.add(urls) or not len(everything):
-        raise Refused(f"{variable(site, 'apprise')} holds a URL that Apprise does not understand")
+        raise Refused(f"{variable(context, 'apprise')} holds a URL that Apprise does not understand")
     return [apprise.Apprise(service) for service in everything]
 
 
-def post(site: Site, message: Message) -> Outcome:
+def post(context: Context, message: Message) -> CallOutcome:
     try:
-        services = load_services(site)
+        services = load_services(context)
     except Refused as refusal:
-        return Outcome(error=str(refusal), permanent=True)
+        return CallOutcome(error=str(refusal), permanent=True)
 
     def reach(service: Any) -> bool:
         return bool(service.notify(body=message.text, title="agent-reconciler", body_format="text"))
@@ -38,7 +38,7 @@ def post(site: Site, message: Message) -> Outcome:
         reached = list(pool.map(reach, services))
     failed = [f"{services[index][0].service_name} (URL {index + 1})" for index, ok in enumerate(reached) if not ok]
     if not failed:
-        return Outcome(done=True)
+        return CallOutcome(done=True)
     # Sending again would repeat the message wherever it has arrived.
-    error = f"Apprise could not deliver to {', '.join(failed)} of {variable(site, 'apprise')}"
-    return Outcome(done=any(reached), error=error, permanent=any(reached))
+    error = f"Apprise could not deliver to {', '.join(failed)} of {variable(context, 'apprise')}"
+    return CallOutcome(done=any(reached), error=error, permanent=any(reached))

@@ -12,9 +12,9 @@ from urllib.request import Request, urlopen
 import msgspec
 
 from reconciler.guards.text import one_line
-from reconciler.model.messaging import CALL_TIMEOUT_S, Message, Outcome
+from reconciler.model.messaging import CALL_TIMEOUT_S, CallOutcome, Message
 from reconciler.notify.credentials import missing_secret, secret, variable
-from reconciler.workspace.context import Site
+from reconciler.workspace.context import Context
 
 _RETRY_AFTER_MAX_S = 86400
 _ADVICE = {
@@ -27,7 +27,7 @@ _ADVICE = {
 
 
 class CallFailed(Exception):
-    def __init__(self, outcome: Outcome) -> None:
+    def __init__(self, outcome: CallOutcome) -> None:
         super().__init__(outcome.error)
         self.outcome = outcome
 
@@ -59,15 +59,15 @@ def _post(url: str, body: dict[str, Any], timeout_s: float) -> tuple[int, str, b
 class Bot:
     """Everything here raises CallFailed."""
 
-    def __init__(self, site: Site) -> None:
-        telegram = site.settings.notify.telegram
-        self._token, self._variable = secret(site, "telegram"), variable(site, "telegram")
+    def __init__(self, context: Context) -> None:
+        telegram = context.settings.notify.telegram
+        self._token, self._variable = secret(context, "telegram"), variable(context, "telegram")
         if not (telegram and self._token):
-            raise CallFailed(Outcome(error=missing_secret(site, "telegram"), permanent=True))
+            raise CallFailed(CallOutcome(error=missing_secret(context, "telegram"), permanent=True))
         if not re.fullmatch(r"[\w:.-]+", self._token, re.ASCII):
-            raise CallFailed(Outcome(error=f"{self._variable} holds more than a bot's token", permanent=True))
+            raise CallFailed(CallOutcome(error=f"{self._variable} holds more than a bot's token", permanent=True))
         if not telegram.api_url.startswith(("http://", "https://")):
-            raise CallFailed(Outcome(error="notify.telegram.api_url must start with https://", permanent=True))
+            raise CallFailed(CallOutcome(error="notify.telegram.api_url must start with https://", permanent=True))
         self._url = f"{telegram.api_url.rstrip('/')}/bot{self._token}"
 
     def hide_token(self, text: str) -> str:
@@ -80,7 +80,7 @@ class Bot:
             status, retry_after, content = _post(f"{self._url}/{method}", body, CALL_TIMEOUT_S + held_s)
         except (OSError, HTTPException, ValueError) as error:
             cause = one_line(self.hide_token(str(getattr(error, "reason", error))))
-            raise CallFailed(Outcome(error=f"Telegram cannot be reached ({cause})")) from None
+            raise CallFailed(CallOutcome(error=f"Telegram cannot be reached ({cause})")) from None
         try:
             reply = msgspec.json.decode(content, type=_Reply)
         except (msgspec.DecodeError, UnicodeError):
@@ -89,11 +89,11 @@ class Bot:
             raise CallFailed(self._refusal(reply.error_code or status, retry_after, reply))
         return reply.result
 
-    def _refusal(self, code: int, header: str, reply: _Reply) -> Outcome:
+    def _refusal(self, code: int, header: str, reply: _Reply) -> CallOutcome:
         moved_to = reply.parameters.migrate_to_chat_id
         wait_s = reply.parameters.retry_after or (float(header) if header.isdecimal() else None)
         advice = f". {_ADVICE[code].format(variable=self._variable)}" if code in _ADVICE else ""
-        return Outcome(
+        return CallOutcome(
             error=f"Telegram answered {code}: {one_line(self.hide_token(reply.description))}{advice}",
             code=code,
             permanent=300 <= code < 500 and code not in (408, 409, 429),

@@ -11,7 +11,7 @@ from unicodedata import normalize
 import msgspec
 
 from reconciler.errors import Refused
-from reconciler.spec.compiled import Blueprint, Trigger
+from reconciler.spec.compiled import CompiledPipeline, Trigger
 from reconciler.spec.findings import Finding, Invalid, errors_in
 
 if TYPE_CHECKING:
@@ -31,16 +31,16 @@ class PipelineFile(msgspec.Struct, frozen=True, kw_only=True):
     inputs: dict[str, str] = {}
     """The signature of every file that was read, by path."""
     frozen: msgspec.Raw = msgspec.Raw(b"null")
-    """The blueprint, left encoded until a run needs it."""
+    """The compiled pipeline, left encoded until a run needs it."""
 
     @property
     def valid(self) -> bool:
         return not errors_in(self.findings)
 
-    def blueprint(self) -> Blueprint:
+    def compiled(self) -> CompiledPipeline:
         if not self.valid:
             raise Invalid(errors_in(self.findings))
-        return msgspec.json.decode(self.frozen, type=Blueprint)
+        return msgspec.json.decode(self.frozen, type=CompiledPipeline)
 
 
 @dataclass

@@ -1,16 +1,16 @@
-"""Turns a valid pipeline into the blueprint that runs are made from."""
+"""Turns a valid pipeline into the compiled form that runs are made from."""
 
 from msgspec.structs import replace
 
 from reconciler.guards.text import one_line
-from reconciler.spec.compiled import Blueprint, GateRule, StepRule, digest
+from reconciler.spec.compiled import CompiledPipeline, GateRule, StepRule, digest
 from reconciler.spec.pipeline import Gate, Pipeline, Step
 from reconciler.spec.placeholders import names_in
 from reconciler.spec.step_rules import texts_of
-from reconciler.spec.work_keys import freeze_terms
+from reconciler.spec.work_keys import compile_work_keys
 
 
-def freeze(pipeline: Pipeline, pipeline_id: str, source: str, prompts: list[str | None]) -> Blueprint:
+def compile_pipeline(pipeline: Pipeline, pipeline_id: str, source: str, prompts: list[str | None]) -> CompiledPipeline:
     digests = {prompt: digest(prompt) for prompt in dict.fromkeys(prompts) if prompt is not None}
     share = pipeline.token_budget // max(1, sum(prompt is not None for prompt in prompts))
     # Every step descends from one that has no dependencies, so a gate on those guards the whole run.
@@ -20,30 +20,30 @@ def freeze(pipeline: Pipeline, pipeline_id: str, source: str, prompts: list[str 
         for step_id in dict.fromkeys(gate.before or roots):
             gates_of.setdefault(step_id, []).append(gate.id)
 
-    def freeze_step(step: Step, prompt: str | None) -> StepRule:
+    def compile_step(step: Step, prompt: str | None) -> StepRule:
         estimate = share if step.token_estimate is None else step.token_estimate
         work = replace(
-            freeze_terms(step),
+            compile_work_keys(step),
             title=title_of(step.description or prompt or ""),
             command=tuple(step.run or ()),
-            prompt=None if prompt is None else digests[prompt],
+            prompt_digest=None if prompt is None else digests[prompt],
             placeholders=tuple({name: None for text in texts_of(step, prompt) for name in names_in(text)}),
             context=tuple(step.inject_context.source) if step.inject_context else (),
             waivers=step.waive,
             token_estimate=0 if prompt is None else estimate,
         )
         needs, gates = tuple(dict.fromkeys(step.depends_on)), tuple(gates_of.get(step.id, ()))
-        return StepRule(id=step.id, team=step.target_team, work=work, needs=needs, gates=gates)
+        return StepRule(id=step.id, team=step.target_team, spec=work, needs=needs, gates=gates)
 
-    return Blueprint(
+    return CompiledPipeline(
         id=pipeline_id,
         version=digest(source + "".join(digests.values())),
         token_budget=pipeline.token_budget,
         blast_radius=pipeline.blast_radius,
         allowed_teams=tuple(pipeline.allowed_teams),
         params=pipeline.params,
-        gates=tuple(map(_freeze_gate, pipeline.gates)),
-        steps=tuple(map(freeze_step, pipeline.steps, prompts)),
+        gates=tuple(map(_compile_gate, pipeline.gates)),
+        steps=tuple(map(compile_step, pipeline.steps, prompts)),
         texts={key: prompt for prompt, key in digests.items()},
     )
 
@@ -52,7 +52,7 @@ def title_of(prompt: str) -> str:
     return one_line(prompt[:4000].strip().partition("\n")[0].lstrip("# "), 100)
 
 
-def _freeze_gate(gate: Gate) -> GateRule:
+def _compile_gate(gate: Gate) -> GateRule:
     return GateRule(
         id=gate.id,
         check=tuple(gate.check or ()),

@@ -3,7 +3,7 @@
 import hashlib
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 Argv = tuple[str, ...]
 MergePolicy = Literal["auto", "tiered", "manual", "pr", "none"]
@@ -32,13 +32,13 @@ class Review(Value, frozen=True, kw_only=True):
     rounds: int
 
 
-class Work(Value, frozen=True, kw_only=True):
+class TaskSpec(Value, frozen=True, kw_only=True):
     """What one task is to do: a command or a prompt."""
 
     timeout_s: float
     title: str = ""
     command: Argv = ()
-    prompt: str | None = None
+    prompt_digest: str | None = field(default=None, name="prompt")
     """The digest of a stored text."""
     placeholders: tuple[str, ...] = ()
     context: tuple[str, ...] = ()
@@ -65,7 +65,7 @@ class GateRule(Value, frozen=True, kw_only=True):
 class StepRule(Value, frozen=True, kw_only=True):
     id: str
     team: str
-    work: Work
+    spec: TaskSpec = field(name="work")
     needs: tuple[str, ...] = ()
     gates: tuple[str, ...] = ()
 
@@ -78,7 +78,7 @@ class Trigger(Value, frozen=True, kw_only=True):
     overlap: Literal["skip", "queue"] | None = None
 
 
-class Blueprint(Value, frozen=True, kw_only=True):
+class CompiledPipeline(Value, frozen=True, kw_only=True):
     """A valid pipeline, ready to be run."""
 
     id: str
@@ -93,10 +93,10 @@ class Blueprint(Value, frozen=True, kw_only=True):
     """Prompts, by digest."""
 
 
-class Assignment(Value, frozen=True, kw_only=True):
+class TaskFile(Value, frozen=True, kw_only=True):
     """A valid task file, ready to be dispatched."""
 
     id: str
-    work: Work
+    spec: TaskSpec = field(name="work")
     text: str
     token_budget: int | None = None

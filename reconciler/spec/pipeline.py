@@ -22,7 +22,7 @@ from reconciler.spec.fields import (
 from reconciler.spec.limits import STEPS_MAX
 from reconciler.spec.parsing import Model
 from reconciler.spec.triggers import TriggerTerms
-from reconciler.spec.work_keys import Terms
+from reconciler.spec.work_keys import WorkKeys
 
 
 def _supported(version: str) -> str:
@@ -46,12 +46,12 @@ class Gate(Model):
     """The steps that wait for this gate. Default: the whole run."""
 
 
-class Context(Model):
+class InjectContext(Model):
     source: Many[Text]
     """Files in the workspace to add to the prompt."""
 
 
-class Step(Terms):
+class Step(WorkKeys):
     id: StepId
     description: Text = ""
     target_team: Name
@@ -62,7 +62,7 @@ class Step(Terms):
     """The prompt."""
     task_file: Text | None = None
     """A file that holds the prompt, relative to pipelines/ or else to the workspace."""
-    inject_context: Context | None = None
+    inject_context: InjectContext | None = None
     token_estimate: Count | None = None
     """Reserved at the start. Default: an equal share of the budget."""
     allow_no_scope: bool = False

@@ -8,7 +8,7 @@ from reconciler.spec.parsing import Model
 from reconciler.spec.pipeline import Pipeline, Step
 from reconciler.spec.placeholders import names_in, step_and_field
 from reconciler.spec.settings_file import Settings
-from reconciler.spec.team_rules import SCOPE_EXAMPLE, check_terms, team_problems, unknown_team
+from reconciler.spec.team_rules import SCOPE_EXAMPLE, check_work_keys, team_problems, unknown_team
 from reconciler.spec.triggers import check_trigger
 
 
@@ -59,7 +59,7 @@ def _check_step(step: Step, pipeline: Pipeline, settings: Settings | None, docum
     if settings and step.target_team:
         for problem in team_problems(step.target_team, settings, prompt=prompted):
             document.report((*at, "target_team"), "target_team", problem)
-    check_terms(step, step.target_team, settings, document, at)
+    check_work_keys(step, step.target_team, settings, document, at)
 
 
 def _check_placeholders(

@@ -12,19 +12,19 @@ from reconciler.guards.ids import STEP_MAX, id_problem
 from reconciler.guards.text import printable
 from reconciler.guards.waivers import injection_objections, secret_objections
 from reconciler.spec.compile import title_of
-from reconciler.spec.compiled import Assignment, digest
+from reconciler.spec.compiled import TaskFile, digest
 from reconciler.spec.document import Document, read_source
 from reconciler.spec.fields import Positive, StepId
 from reconciler.spec.findings import Finding, Invalid, errors_in, in_order
 from reconciler.spec.limits import PROMPT_BYTES_MAX, SCOPE_BLOCKS_MAX
 from reconciler.spec.parsing import parse
 from reconciler.spec.settings_file import Settings
-from reconciler.spec.team_rules import SCOPE_EXAMPLE, check_terms, team_problems
+from reconciler.spec.team_rules import SCOPE_EXAMPLE, check_work_keys, team_problems
 from reconciler.spec.text_rules import ON_DISPATCH, as_findings
-from reconciler.spec.work_keys import Terms, freeze_terms
+from reconciler.spec.work_keys import WorkKeys, compile_work_keys
 
 
-class TaskTerms(Terms):
+class TaskTerms(WorkKeys):
     """The keys of a task file that we read. Any others are the author's own."""
 
     task_id: StepId | None = None
@@ -49,7 +49,7 @@ def load_task_file(
     task_id: str | None = None,
     allow_no_scope: bool = False,
     waivers: Mapping[str, str] = {},
-) -> tuple[Assignment, list[Finding]]:
+) -> tuple[TaskFile, list[Finding]]:
     name = printable(str(path))
     text = read_source(path, name, PROMPT_BYTES_MAX)
     return parse_task(text, name, team, settings, task_id=task_id, allow_no_scope=allow_no_scope, waivers=waivers)
@@ -64,7 +64,7 @@ def parse_task(
     task_id: str | None = None,
     allow_no_scope: bool = False,
     waivers: Mapping[str, str] = {},
-) -> tuple[Assignment, list[Finding]]:
+) -> tuple[TaskFile, list[Finding]]:
     """The assignment and its warnings. Raises Invalid with every finding if there is an error.
 
     Waivers come from the caller alone: an agent may have written the text.
@@ -73,7 +73,7 @@ def parse_task(
     body, document = _split(text, name)
     terms = parse(TaskTerms, document)
     document.add(as_findings(secret_objections(text) + injection_objections(text), name, waivers, ON_DISPATCH))
-    check_terms(terms, team, settings, document, ())
+    check_work_keys(terms, team, settings, document, ())
     for problem in team_problems(team, settings, prompt=True):
         document.report((), "team", problem)
     if not body:
@@ -96,8 +96,8 @@ def parse_task(
         raise Invalid(findings)
     heading = re.search(r"^#+ .*", body, re.MULTILINE)
     title = title_of(heading[0] if heading else body)
-    work = replace(freeze_terms(terms), prompt=digest(body), title=title, waivers=dict(waivers))
-    return Assignment(id=chosen, work=work, text=body, token_budget=terms.token_budget), findings
+    work = replace(compile_work_keys(terms), prompt_digest=digest(body), title=title, waivers=dict(waivers))
+    return TaskFile(id=chosen, spec=work, text=body, token_budget=terms.token_budget), findings
 
 
 def _as_read_from_a_file(text: str, name: str) -> str:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from reconciler.spec.document import Document, Location
 from reconciler.spec.fields import did_you_mean
-from reconciler.spec.work_keys import Terms
+from reconciler.spec.work_keys import WorkKeys
 
 if TYPE_CHECKING:
     from reconciler.spec.settings_file import Settings
@@ -55,7 +55,9 @@ def _unenforced(name: str | None, settings: Settings) -> Iterator[str]:
         name = team.fallback
 
 
-def check_terms(terms: Terms, team_name: str, settings: Settings | None, document: Document, at: Location) -> None:
+def check_work_keys(
+    terms: WorkKeys, team_name: str, settings: Settings | None, document: Document, at: Location
+) -> None:
     if "allowed_resources" not in terms.model_fields_set:
         for key in sorted({"verify", "review", "pins"} & terms.model_fields_set):
             document.report((*at, key), key, f"{key} applies to a change, so it needs `{SCOPE_EXAMPLE}`")

@@ -65,5 +65,5 @@ def check_trigger(terms: TriggerTerms, document: Document, at: Location) -> None
             document.report((*at, key), key, f"{key} applies only to a schedule; remove it", "warning")
 
 
-def freeze_trigger(terms: TriggerTerms) -> Trigger:
+def compile_trigger(terms: TriggerTerms) -> Trigger:
     return Trigger(**terms.model_dump())

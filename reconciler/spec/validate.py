@@ -12,7 +12,7 @@ from reconciler.guards.ids import NAME_MAX, id_problem
 from reconciler.guards.text import printable
 from reconciler.guards.waivers import Objection, secret_objections
 from reconciler.spec.catalog import SETTINGS_FILE, PipelineFile
-from reconciler.spec.compile import freeze
+from reconciler.spec.compile import compile_pipeline
 from reconciler.spec.compiled import digest
 from reconciler.spec.document import Document, read_source
 from reconciler.spec.findings import Finding, Invalid, errors_in, in_order
@@ -24,7 +24,7 @@ from reconciler.spec.settings_file import Settings
 from reconciler.spec.step_rules import check_members
 from reconciler.spec.team_rules import unknown_team
 from reconciler.spec.text_rules import ON_STEP, as_findings
-from reconciler.spec.triggers import freeze_trigger
+from reconciler.spec.triggers import compile_trigger
 
 _WAIVE_KEY = re.compile(r"\bwaive:")
 _SECRETS_LISTED_MAX = 100
@@ -96,8 +96,8 @@ def _check_pipeline(
     )
     if not file.valid:
         return file
-    frozen = msgspec.Raw(msgspec.json.encode(freeze(pipeline, file.id, text, prompts)))
-    return replace(file, frozen=frozen, triggers=tuple(map(freeze_trigger, pipeline.triggers)))
+    frozen = msgspec.Raw(msgspec.json.encode(compile_pipeline(pipeline, file.id, text, prompts)))
+    return replace(file, frozen=frozen, triggers=tuple(map(compile_trigger, pipeline.triggers)))
 
 
 def _report_secrets(secrets: list[Objection], pipeline: Pipeline, document: Document) -> bool:

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from reconciler.spec.compiled import Review, Scope, Work
+from reconciler.spec.compiled import Review, Scope, TaskSpec
 from reconciler.spec.fields import Choice, Commands, Listed, Many, Name, Positive, Span, Text
 from reconciler.spec.parsing import Model
 
@@ -35,7 +35,7 @@ class ReviewTerms(Model):
     rounds: Positive = 2
 
 
-class Terms(Model):
+class WorkKeys(Model):
     allowed_resources: AllowedResources | None = None
     verify: Commands | None = None
     """Commands that must pass on the commit that lands. Default: the repository's."""
@@ -48,9 +48,9 @@ class Terms(Model):
     """Files, each with the sha256 that it must have at the start and at landing."""
 
 
-def freeze_terms(terms: Terms) -> Work:
+def compile_work_keys(terms: WorkKeys) -> TaskSpec:
     allowed = terms.allowed_resources
-    return Work(
+    return TaskSpec(
         timeout_s=terms.timeout_minutes * 60,
         scope=allowed
         and Scope(

@@ -8,7 +8,7 @@ from reconciler.errors import Refused
 from reconciler.store.layout import Layout
 
 
-def store_texts(layout: Layout, texts: Mapping[str, str]) -> None:
+def store_blobs(layout: Layout, texts: Mapping[str, str]) -> None:
     for key, text in texts.items():
         # Replaced even if it is there, so that `gc` sees it as new.
         durable.replace(layout.texts / key, text.encode(), sync=True)
@@ -16,7 +16,7 @@ def store_texts(layout: Layout, texts: Mapping[str, str]) -> None:
         durable.sync_folder(layout.texts)
 
 
-def load_text(layout: Layout, key: str) -> str:
+def load_blob(layout: Layout, key: str) -> str:
     path = layout.texts / key
     data = path.read_bytes() if path.is_file() else None
     if data is None or hashlib.sha256(data).hexdigest() != key:

@@ -21,10 +21,10 @@ from reconciler.model.usage import Budget, Day
 from reconciler.model.workspace import Prune, Pruned
 from reconciler.process import claims
 from reconciler.store import checkpoints, history
-from reconciler.store.gc_files import Bin, older_than, published_files
+from reconciler.store.gc_files import Remover, older_than, published_files
 from reconciler.store.kinds import KINDS
 from reconciler.store.tombstones import forget
-from reconciler.workspace.context import Site
+from reconciler.workspace.context import Context
 
 _Name = tuple[type[Record], str]
 _LOCK_PATIENCE_S = 30
@@ -33,10 +33,10 @@ _TURN_PAUSE_S = 0.02
 _DIGEST = re.compile(rb"[0-9a-f]{64}")
 
 
-def prune(site: Site, job: Prune) -> Pruned:
-    if not site.layout.ledger.exists():
+def prune(context: Context, job: Prune) -> Pruned:
+    if not context.layout.ledger.exists():
         return Pruned()
-    return _Pruning(site, job).run()
+    return _Pruning(context, job).run()
 
 
 def _family_of(record: Record) -> str:
@@ -49,10 +49,10 @@ def _family_of(record: Record) -> str:
 
 
 class _Pruning:
-    def __init__(self, site: Site, job: Prune) -> None:
-        self._site, self._store, self._layout = site, site.store, site.layout
+    def __init__(self, context: Context, job: Prune) -> None:
+        self._context, self._store, self._layout = context, context.store, context.layout
         self._before, self._dry_run = job.before, job.dry_run
-        self._bin = Bin(dry_run=job.dry_run)
+        self._bin = Remover(dry_run=job.dry_run)
         self._gone: set[_Name] = set()
 
     def run(self) -> Pruned:

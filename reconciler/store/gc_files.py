@@ -13,7 +13,7 @@ import msgspec
 from reconciler.errors import Refused
 from reconciler.files import read_regular
 from reconciler.model.task import Task
-from reconciler.store.blobs import load_text
+from reconciler.store.blobs import load_blob
 from reconciler.store.layout import Layout
 
 _FILE_BYTES_MAX = 32 * 1024 * 1024
@@ -30,7 +30,7 @@ def published_files(layout: Layout, task: Task) -> Iterator[Path]:
     """Those that still say what we wrote. Under any of these names, somebody else may have put a file of their own."""
     marker = {"team_id": task.team, "status": task.outcome, "summary": task.verdict}
     violations = [{"path": found.path, "rule": found.rule} for found in (task.patch.violations if task.patch else ())]
-    scope = task.work.scope and msgspec.json.decode(msgspec.json.encode(msgspec.structs.asdict(task.work.scope)))
+    scope = task.spec.scope and msgspec.json.decode(msgspec.json.encode(msgspec.structs.asdict(task.spec.scope)))
     events = layout.events
     expected: list[tuple[Path, str, dict[str, Any]]] = [
         (events, ".done", marker),
@@ -39,7 +39,7 @@ def published_files(layout: Layout, task: Task) -> Iterator[Path]:
         (events, ".escalate", marker),
         (events, ".scope-violation.json", {"violations": violations}),
         (events, ".collector_result.json", {"attempt": task.attempt, "reason": task.verdict}),
-        (layout.capabilities, ".json", {"allowed_resources": scope, "pins": task.work.pins}),
+        (layout.capabilities, ".json", {"allowed_resources": scope, "pins": task.spec.pins}),
     ]
     for folder, suffix, fields in expected:
         if _says(path := folder / f"{task.id}{suffix}", fields | {"task_id": task.id}):
@@ -51,7 +51,7 @@ def published_files(layout: Layout, task: Task) -> Iterator[Path]:
 
 
 def _report_text(layout: Layout, message: str) -> bytes:
-    return load_text(layout, message).rstrip().encode() + b"\n"
+    return load_blob(layout, message).rstrip().encode() + b"\n"
 
 
 def _says(path: Path, fields: dict[str, Any]) -> bool:
@@ -62,7 +62,7 @@ def _says(path: Path, fields: dict[str, Any]) -> bool:
     return all(content.get(key) == value for key, value in fields.items())
 
 
-class Bin:
+class Remover:
     """Removes files and folders, and counts them. It follows no link."""
 
     def __init__(self, *, dry_run: bool) -> None:

@@ -51,7 +51,9 @@ def entries(
 
 
 def timeline(layout: Layout, record: Record) -> list[tuple[float, Action]]:
-    found = entries(layout, holding=b'"%b"' % record.id.encode(), first=record.born, last=record.entered)
+    found = entries(
+        layout, holding=b'"%b"' % record.id.encode(), first=record.created_commit, last=record.transition_commit
+    )
     wanted = record.kind, record.id
     return [
         (entry.at, action) for entry in found for action in entry.actions if (action.kind, action.subject) == wanted
@@ -69,4 +71,4 @@ def last_version(layout: Layout, kind: type[Record], record_id: str) -> Record |
 def notices(layout: Layout) -> Iterator[Notice]:
     """Newest first, each as it was raised."""
     for entry in entries(layout, holding=b'"kind":"notice"', newest_first=True):
-        yield from (r for r in reversed(entry.records) if isinstance(r, Notice) and r.born == entry.commit)
+        yield from (r for r in reversed(entry.records) if isinstance(r, Notice) and r.created_commit == entry.commit)

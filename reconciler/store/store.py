@@ -12,13 +12,13 @@ from reconciler import durable
 from reconciler.errors import Busy, Refused, Unwritable
 from reconciler.model.base import FORMAT, Record
 from reconciler.model.index import Records
-from reconciler.model.mutation import Change
+from reconciler.model.mutation import Mutation
 from reconciler.store import checkpoints
-from reconciler.store.blobs import store_texts
+from reconciler.store.blobs import store_blobs
 from reconciler.store.entries import Entry
 from reconciler.store.layout import Layout
 from reconciler.store.ledger import Ledger
-from reconciler.store.tombstones import is_forgotten
+from reconciler.store.tombstones import has_tombstone
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -27,7 +27,7 @@ R = TypeVar("R", bound=Record)
 _Name = tuple[type[Record], str]
 
 
-def entry_for(changes: Sequence[Change], commit: int, at: float) -> Entry:
+def entry_for(changes: Sequence[Mutation], commit: int, at: float) -> Entry:
     last: dict[_Name, tuple[Record, bool]] = {}
     for change in changes:
         if record := change.after or change.before:
@@ -62,7 +62,7 @@ class MemoryStore:
                 self.retired.pop(name, None)
         self.last_commit = entry.commit
 
-    def commit(self, changes: Sequence[Change], texts: Mapping[str, str], at: float) -> None:
+    def commit(self, changes: Sequence[Mutation], texts: Mapping[str, str], at: float) -> None:
         if changes:
             self.apply(entry_for(changes, self.last_commit + 1, at))
 
@@ -128,11 +128,11 @@ class Store(MemoryStore):
             self._ledger.mend()
             yield
 
-    def commit(self, changes: Sequence[Change], texts: Mapping[str, str], at: float) -> None:
+    def commit(self, changes: Sequence[Mutation], texts: Mapping[str, str], at: float) -> None:
         if changes:
             entry = entry_for(changes, self.last_commit + 1, at)
             try:
-                store_texts(self.layout, texts)
+                store_blobs(self.layout, texts)
                 self._ledger.append(entry)
             except OSError as error:
                 raise Unwritable(f"cannot write {self.layout.ledger}: {error.strerror}. Nothing was changed") from None
@@ -170,10 +170,10 @@ class Store(MemoryStore):
         return (
             (kind, record_id) in self.retired
             or os.path.lexists(f"{self.layout.archive}/{kind.folder}/{record_id}.json")
-            or is_forgotten(self.layout, kind, record_id)
+            or has_tombstone(self.layout, kind, record_id)
         )
 
     def all_archived(self, kind: type[R]) -> list[R]:
         """Every finished record of a kind, oldest first. It reads the whole archive, so no pass calls it."""
         ids = {*checkpoints.archived_ids(self.layout, kind), *(name for of, name in self.retired if of is kind)}
-        return sorted(filter(None, (self.archived(kind, name) for name in ids)), key=lambda r: (r.born, r.id))
+        return sorted(filter(None, (self.archived(kind, name) for name in ids)), key=lambda r: (r.created_commit, r.id))

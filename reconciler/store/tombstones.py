@@ -19,7 +19,7 @@ def _place(layout: Layout, kind: type[Record], record_id: str) -> tuple[str, byt
     return f"{layout.archive}/forgotten/{zlib.crc32(name) % 256:02x}", b"%b/%b\n" % (str(kind.folder).encode(), name)
 
 
-def is_forgotten(layout: Layout, kind: type[Record], record_id: str) -> bool:
+def has_tombstone(layout: Layout, kind: type[Record], record_id: str) -> bool:
     path, line = _place(layout, kind, record_id)
     try:
         with open(path, "rb", buffering=0) as file:

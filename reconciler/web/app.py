@@ -14,7 +14,7 @@ from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from reconciler.api.shared import Desk
+from reconciler.api.shared import SharedReconciler
 from reconciler.api.views import Json, Views
 from reconciler.controllers.explain import Subject, subject
 from reconciler.engine.reconciler import Reconciler
@@ -33,7 +33,7 @@ _Show = Callable[[Request, Reconciler, Views], Response]
 _Page = Callable[[Reconciler, Views], Json]
 
 
-def make_app(desk: Desk, token: str, more_hosts: Sequence[str] = ()) -> Starlette:
+def make_app(shared: SharedReconciler, token: str, more_hosts: Sequence[str] = ()) -> Starlette:
     incident_log = IncidentLog()
 
     @asynccontextmanager
@@ -43,14 +43,14 @@ def make_app(desk: Desk, token: str, more_hosts: Sequence[str] = ()) -> Starlett
 
     def looking(path: str, show: _Show) -> Route:
         async def endpoint(request: Request) -> Response:
-            return await desk.turn(lambda reconciler: show(request, reconciler, Views(reconciler)))
+            return await shared.turn(lambda reconciler: show(request, reconciler, Views(reconciler)))
 
         return Route(path, endpoint)
 
     async def deciding(request: Request) -> Response:
         form = await read_form(request)
         try:
-            return PlainTextResponse(await desk.turn(partial(decide, request.path_params["verb"], form)))
+            return PlainTextResponse(await shared.turn(partial(decide, request.path_params["verb"], form)))
         except Refused as error:
             return PlainTextResponse(str(error), 409)
 
@@ -107,9 +107,9 @@ def _show_subject(request: Request, reconciler: Reconciler, views: Views) -> Res
 
 def _show_diff(request: Request, _: Reconciler, views: Views) -> Response:
     found = _subject(views, request.path_params["id"])
-    if not (isinstance(found, Task) and found.work.scope):
+    if not (isinstance(found, Task) and found.spec.scope):
         raise HTTPException(404, f"{found.id} has no diff, since it is not a task with a scope")
-    return PlainTextResponse(revealed(task_diff(views.site, found)) or "It has changed nothing.")
+    return PlainTextResponse(revealed(task_diff(views.context, found)) or "It has changed nothing.")
 
 
 def _show_error(_: Request, error: Exception) -> Response:

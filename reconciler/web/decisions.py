@@ -19,7 +19,7 @@ def _request(verb: str, form: dict[str, str], reconciler: Reconciler) -> Request
         case "approve" | "reject":
             if "fingerprint" not in form:
                 raise Refused("a decision needs the fingerprint of what was shown")
-            return Decide(name, current_approver(reconciler.site), verb == "approve", note, form["fingerprint"])
+            return Decide(name, current_approver(reconciler.context), verb == "approve", note, form["fingerprint"])
         case "retry":
             return Retry(name, by, note, _budget(form.get("budget", "")))
         case "cancel":

@@ -40,10 +40,10 @@ def _waiting_for_a_person(world: World) -> Json:
 
 def frame(views: Views) -> Json:
     """What every page has."""
-    world, health = views.world, read_health(views.site.layout)
+    world, health = views.world, read_health(views.context.layout)
     load = Load(world)
     return {
-        "workspace": views.site.layout.root.name,
+        "workspace": views.context.layout.root.name,
         "now": world.now,
         "zone": zone(world),
         "paused": world.paused,
@@ -64,11 +64,11 @@ def speaker_of(world: World, step: Step) -> Step | Task:
 
 def overview(reconciler: Reconciler, views: Views) -> Json:
     world, records = views.world, views.world.records
-    moving = records.of(Task, *(state for state in Task.table.open if state not in _STANDING))
+    moving = records.of(Task, *(state for state in Task.machine.open if state not in _STANDING))
     queued = records.of(Task, "queued")
     tasks = [*moving[:ROWS_MAX], *queued[:_QUEUED_SHOWN]]
     lately = (world.find(Run, name) or world.find(Task, name) for name in reversed(world.workspace.recent))
-    runs = records.of(Run, *Run.table.open)
+    runs = records.of(Run, *Run.machine.open)
     return _waiting_for_a_person(world) | {
         "problems": [*views.problems(), *([str(reconciler.settings_error)] if reconciler.settings_error else [])],
         "runs": [
@@ -90,11 +90,11 @@ def overview(reconciler: Reconciler, views: Views) -> Json:
 def permissions(incident_log: IncidentLog, _: Reconciler, views: Views) -> Json:
     world = views.world
     holding: dict[str, list[Task]] = {name: [] for name in world.settings.teams}
-    for task in world.records.of(Task, *(state for state in Task.table.open if state != "queued")):
+    for task in world.records.of(Task, *(state for state in Task.machine.open if state != "queued")):
         holding.setdefault(task.team, []).append(task)
     days = {day: Counter[str]() for day in chart.last_days(local_time(world, world.now).date())}
     start = datetime.combine(min(days), time(), zone(world)).timestamp()
-    incidents, complete = incident_log.since(views.site.layout, start)
+    incidents, complete = incident_log.since(views.context.layout, start)
     for incident in incidents:
         days.get(local_time(world, incident.at).date(), days[max(days)])[incident.kind] += 1
     return {
@@ -127,7 +127,7 @@ def plan(reconciler: Reconciler, _: Views) -> Json:
 
 
 def activity(_: Reconciler, views: Views) -> Json:
-    notices = list(islice(history.notices(views.site.layout), ROWS_MAX))
+    notices = list(islice(history.notices(views.context.layout), ROWS_MAX))
     return {
         "notices": notices,
         "linked": {notice.subject for notice in notices if _has_page(views.world, notice.subject)},

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import uvicorn
 
-from reconciler.api.shared import Desk
+from reconciler.api.shared import SharedReconciler
 from reconciler.errors import Refused
 from reconciler.web.app import make_app
 
@@ -15,11 +15,11 @@ _ADDRESS = "127.0.0.1"
 
 
 def serve(root: Path, port: int, more_hosts: Sequence[str], announce: Callable[[str], None]) -> None:
-    with Desk(root) as desk, _listen(port) as listener:
+    with SharedReconciler(root) as shared, _listen(port) as listener:
         # A token that we make is in no file, where an agent could read it. A person's own is never printed.
-        given = desk.site.environment.get("RECONCILE_WEB_TOKEN", "").strip()
+        given = shared.context.environment.get("RECONCILE_WEB_TOKEN", "").strip()
         token = given or secrets.token_urlsafe(24)
-        app = make_app(desk, token, more_hosts)
+        app = make_app(shared, token, more_hosts)
         announce(f"http://{_ADDRESS}:{listener.getsockname()[1]}/" + ("" if given else f"?token={token}"))
         config = uvicorn.Config(
             app,

@@ -14,7 +14,7 @@ from reconciler.guards.secrets import redact
 from reconciler.model.pipeline import Gate, Run, Step
 from reconciler.model.task import Task
 from reconciler.model.usage import Budget
-from reconciler.store.blobs import load_text
+from reconciler.store.blobs import load_blob
 from reconciler.store.history import timeline
 from reconciler.web import graph
 from reconciler.web.diffs import File, parse_diff
@@ -56,7 +56,7 @@ def part_page(reconciler: Reconciler, views: Views, part: Subject) -> Json:
     by_source: dict[str, str] = {}
     for title, text in logs:
         by_source[title] = by_source.get(title, "") + text
-    return {"part": part, "timeline": timeline(views.site.layout, part), "logs": by_source, "logs_cut": logs_cut}
+    return {"part": part, "timeline": timeline(views.context.layout, part), "logs": by_source, "logs_cut": logs_cut}
 
 
 def task_page(reconciler: Reconciler, views: Views, task: Task) -> Json:
@@ -67,7 +67,7 @@ def task_page(reconciler: Reconciler, views: Views, task: Task) -> Json:
     return part_page(reconciler, views, task) | {
         "task": task,
         "budget": views.world.find(Budget, task.budget),
-        "prompt": redact(_stored(views, task.work.prompt)),
+        "prompt": redact(_stored(views, task.spec.prompt_digest)),
         "report": _report(views, task),
         "meaning": meaning,
         "files": files,
@@ -81,17 +81,17 @@ def _files(views: Views, task: Task) -> list[File]:
     if not (patch and patch.work and (patch.tree or not patch.workdir)):
         return []
     version = task.id, patch.work, patch.candidate, patch.commit, patch.workdir
-    kept: dict[object, list[File]] = views.site.memo.setdefault(_files, {})
+    kept: dict[object, list[File]] = views.context.memo.setdefault(_files, {})
     if version not in kept:
         if len(kept) >= _DIFFS_KEPT:
             del kept[next(iter(kept))]
-        kept[version] = parse_diff(task_diff(views.site, task))
+        kept[version] = parse_diff(task_diff(views.context, task))
     return kept[version]
 
 
 def _stored(views: Views, digest: str | None) -> str:
     try:
-        return load_text(views.site.layout, digest) if digest else ""
+        return load_blob(views.context.layout, digest) if digest else ""
     except Refused as error:
         return f"({error})"
 
@@ -99,7 +99,7 @@ def _stored(views: Views, digest: str | None) -> str:
 def _report(views: Views, task: Task) -> str:
     """The report that the worker wrote, or else its final message."""
     try:
-        written = read_regular(views.site.layout.reports / f"{task.id}.md", _REPORT_BYTES_MAX) if task.final else b""
+        written = read_regular(views.context.layout.reports / f"{task.id}.md", _REPORT_BYTES_MAX) if task.final else b""
     except (FileNotFoundError, Refused):
         written = b""
     return redact(written.decode("utf-8-sig", errors="replace")) or _stored(views, task.message)

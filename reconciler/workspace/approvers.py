@@ -5,9 +5,9 @@ import pwd
 import stat
 
 from reconciler.errors import Refused
-from reconciler.model.queries import ApprovalFile, Signature
+from reconciler.model.queries import ApprovalFile, SignedApproval
 from reconciler.spec.catalog import SETTINGS_FILE
-from reconciler.workspace.context import Site
+from reconciler.workspace.context import Context
 
 
 def user_name(uid: int | None = None) -> str:
@@ -18,20 +18,20 @@ def user_name(uid: int | None = None) -> str:
         return str(uid)
 
 
-def _approvers(site: Site) -> list[str]:
-    return site.settings.approvers or [user_name((site.layout.root / SETTINGS_FILE).stat().st_uid)]
+def _approvers(context: Context) -> list[str]:
+    return context.settings.approvers or [user_name((context.layout.root / SETTINGS_FILE).stat().st_uid)]
 
 
-def current_approver(site: Site) -> str:
+def current_approver(context: Context) -> str:
     if task := os.environ.get("RECONCILE_TASK"):
         raise Refused(f"this is a process of the task {task}, and only a person may decide")
-    if (name := user_name()) not in _approvers(site):
-        raise Refused(f"{name} is not among the approvers ({', '.join(_approvers(site))}) of {SETTINGS_FILE}")
+    if (name := user_name()) not in _approvers(context):
+        raise Refused(f"{name} is not among the approvers ({', '.join(_approvers(context))}) of {SETTINGS_FILE}")
     return name
 
 
-def approval_file(site: Site, question: ApprovalFile) -> Signature | None:
-    path = site.layout.gates / f"{question.key}.approved"
+def approval_file(context: Context, query: ApprovalFile) -> SignedApproval | None:
+    path = context.layout.gates / f"{query.key}.approved"
     try:
         status = path.lstat()
     except (FileNotFoundError, NotADirectoryError):
@@ -39,6 +39,6 @@ def approval_file(site: Site, question: ApprovalFile) -> Signature | None:
     owner, problem = user_name(status.st_uid), None
     if not stat.S_ISREG(status.st_mode):
         problem = f"{path.name} does not count, since it is not a regular file"
-    elif owner not in _approvers(site):
+    elif owner not in _approvers(context):
         problem = f"{path.name} does not count, since its owner {owner} is not an approver"
-    return Signature(by=owner, at=status.st_ctime, problem=problem)
+    return SignedApproval(by=owner, at=status.st_ctime, problem=problem)

@@ -9,7 +9,7 @@ from reconciler import durable
 from reconciler.model.change import scope_hash
 from reconciler.model.change_jobs import CopyScope, Uncopied
 from reconciler.model.task import Task
-from reconciler.workspace.context import Site
+from reconciler.workspace.context import Context
 from reconciler.workspace.publish import as_json
 
 
@@ -17,27 +17,27 @@ def _time(at: float | None) -> str | None:
     return datetime.fromtimestamp(at, UTC).isoformat(timespec="seconds") if at else None
 
 
-def uncopied(site: Site, _: Uncopied) -> tuple[Task, ...]:
-    folder, queued = site.layout.capabilities, site.store.records.queued_with_scope.values()
+def uncopied(context: Context, _: Uncopied) -> tuple[Task, ...]:
+    folder, queued = context.layout.capabilities, context.store.records.queued_with_scope.values()
     return tuple(task for task in queued if not (task.parent or os.path.lexists(f"{folder}/{task.id}.json")))
 
 
-def copy_scope(site: Site, effect: CopyScope) -> None:
-    write_capabilities(site, effect.task)
+def copy_scope(context: Context, effect: CopyScope) -> None:
+    write_capabilities(context, effect.task)
 
 
-def write_capabilities(site: Site, task: Task) -> None:
-    if task.work.scope is None or task.parent:
+def write_capabilities(context: Context, task: Task) -> None:
+    if task.spec.scope is None or task.parent:
         return
     content = {
         "task_id": task.id,
         "team": task.team,
-        "allowed_resources": asdict(task.work.scope),
-        "pins": task.work.pins,
-        "scope_hash": scope_hash(task.work.scope),
+        "allowed_resources": asdict(task.spec.scope),
+        "pins": task.spec.pins,
+        "scope_hash": scope_hash(task.spec.scope),
         "captured_at": _time(task.created_at),
         "expires_at": _time(task.scope_expires_at),
     }
     # The first time, a file that is there already is somebody else's.
     write = durable.replace if task.closeouts else durable.create
-    write(site.layout.capabilities / f"{task.id}.json", as_json(content), mode=0o444)
+    write(context.layout.capabilities / f"{task.id}.json", as_json(content), mode=0o444)

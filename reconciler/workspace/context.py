@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from reconciler.errors import Refused
 from reconciler.files import Unreadable, read_text, signature
-from reconciler.model.effects import Effect, Question, Receipt
+from reconciler.model.effects import Effect, EffectResult, Query
 from reconciler.process.launcher import Launcher
 from reconciler.store.layout import Layout
 from reconciler.store.store import Store
@@ -38,7 +38,7 @@ def resolve(name: str) -> Callable[..., Any]:
     return getattr(importlib.import_module(f"reconciler.{module}"), function)
 
 
-class Site:
+class Context:
     def __init__(self, root: Path, settings: Settings, clock: Clock | None = None) -> None:
         self.settings = settings
         self.layout = Layout(root, settings)
@@ -46,7 +46,7 @@ class Site:
         self.store = Store(self.layout)
         """Within a job, call `refresh` before reading it."""
         self.launcher = Launcher()
-        self.receipts: dict[str, Receipt] = {}
+        self.receipts: dict[str, EffectResult] = {}
         """Of the quick effects that this process has done."""
         self.memo: dict[Any, Any] = {}
         """For handlers to keep what saves them work. Nothing may depend on it."""
@@ -64,7 +64,7 @@ class Site:
             self._env_file_seen = seen
             self.__dict__.pop("environment", None)
 
-    def handle(self, value: Question[Any] | Effect) -> Any:
+    def handle(self, value: Query[Any] | Effect) -> Any:
         return resolve(value.handler)(self, value)
 
     def job(self, key: str) -> Path:

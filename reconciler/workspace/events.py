@@ -14,7 +14,7 @@ from reconciler.model.pipeline import Step
 from reconciler.model.task import Task
 from reconciler.model.trigger import Arrivals, Event, Marker, NewMarkers, SavedAt
 from reconciler.store.listing import Listing
-from reconciler.workspace.context import Site
+from reconciler.workspace.context import Context
 
 _SUFFIXES = (".done", ".done.notified")
 _MARKER_BYTES_MAX = 64 * 1024
@@ -26,49 +26,51 @@ class _Content(msgspec.Struct):
     summary: str | None = None
 
 
-def listing(site: Site) -> Listing:
+def listing(context: Context) -> Listing:
     """This process's view of the events folder, shared by all who look there."""
-    key = Listing, site.layout.events
-    if key not in site.memo:
-        site.memo[key] = Listing(site.layout.events, site.layout.cache)
-    return site.memo[key]
+    key = Listing, context.layout.events
+    if key not in context.memo:
+        context.memo[key] = Listing(context.layout.events, context.layout.cache)
+    return context.memo[key]
 
 
-def saved_at(site: Site, question: SavedAt) -> float | None:
+def saved_at(context: Context, query: SavedAt) -> float | None:
     with contextlib.suppress(OSError):
-        return (site.layout.root / question.key).stat().st_ctime
+        return (context.layout.root / query.key).stat().st_ctime
     return None
 
 
-def new_markers(site: Site, question: NewMarkers) -> Arrivals:
-    store = site.store
+def new_markers(context: Context, query: NewMarkers) -> Arrivals:
+    store = context.store
 
     def is_settled(name: str) -> bool:
         task = _task_of(name)
         if any(store.was_archived(kind, task) for kind in (Task, Event, Step)):
             return True
-        marker = _inspect(site, task)
-        return bool(marker and marker.at < question.since)
+        marker = _inspect(context, task)
+        return bool(marker and marker.at < query.since)
 
-    names = listing(site).unsettled("markers", _SUFFIXES, is_settled, terms=repr(question.since))
+    names = listing(context).unsettled("markers", _SUFFIXES, is_settled, terms=repr(query.since))
     # For a task of ours, a marker is our own or a worker's claim.
     tasks = {task for task in map(_task_of, names) if not any(store.records.get(kind, task) for kind in (Task, Step))}
-    found = [marker for task in tasks if (marker := _inspect(site, task)) and not store.was_archived(Event, marker.id)]
+    found = [
+        marker for task in tasks if (marker := _inspect(context, task)) and not store.was_archived(Event, marker.id)
+    ]
     oldest = sorted(found, key=lambda marker: (marker.at, marker.id))[:_MARKERS_PER_PASS]
-    markers = tuple(marker if marker.problem else _with_content(site, marker) for marker in oldest)
-    return Arrivals(markers=markers, again_in_s=listing(site).lag_s("markers"))
+    markers = tuple(marker if marker.problem else _with_content(context, marker) for marker in oldest)
+    return Arrivals(markers=markers, again_in_s=listing(context).lag_s("markers"))
 
 
 def _task_of(name: str) -> str:
     return name.removesuffix(".notified").removesuffix(".done")
 
 
-def _inspect(site: Site, task: str) -> Marker | None:
+def _inspect(context: Context, task: str) -> Marker | None:
     """`.done` and `.done.notified` are one event, as old as the older of them."""
     files: dict[str, os.stat_result] = {}
     for name in (task + suffix for suffix in _SUFFIXES):
         with contextlib.suppress(OSError):
-            files[name] = os.lstat(f"{site.layout.events}/{name}")
+            files[name] = os.lstat(f"{context.layout.events}/{name}")
     if not files:
         return None
     name, first = next(iter(files.items()))
@@ -82,10 +84,10 @@ def _inspect(site: Site, task: str) -> Marker | None:
     return Marker(id=refusal, name=one_line(name), at=at, problem=problem)
 
 
-def _with_content(site: Site, marker: Marker) -> Marker:
+def _with_content(context: Context, marker: Marker) -> Marker:
     """The name is the event. What the file says, if it is JSON, only goes into the notice."""
     try:
-        text = read_regular(site.layout.events / marker.name, _MARKER_BYTES_MAX).decode("utf-8-sig", "replace")
+        text = read_regular(context.layout.events / marker.name, _MARKER_BYTES_MAX).decode("utf-8-sig", "replace")
         content = msgspec.json.decode(text, type=_Content)
     except (OSError, Unreadable, msgspec.DecodeError, RecursionError):
         return marker

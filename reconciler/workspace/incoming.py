@@ -20,7 +20,7 @@ from reconciler.model.attempt import Report
 from reconciler.model.claims import Claim, ClaimOn, LooseClaims, TakeClaims
 from reconciler.model.task import Task
 from reconciler.store.reports import RESULT_BYTES_MAX, breaks_off, parse_report
-from reconciler.workspace.context import Site
+from reconciler.workspace.context import Context
 from reconciler.workspace.keys import read_key
 
 RESULT = ".result.json"
@@ -34,129 +34,129 @@ def _present(stem: str, suffixes: tuple[str, ...]) -> list[str]:
     return [stem + suffix for suffix in suffixes if os.access(stem + suffix, os.F_OK, follow_symlinks=False)]
 
 
-def _loose(site: Site, task_id: str) -> list[str]:
-    return _present(f"{site.layout.events}/{task_id}", (RESULT, *MARKERS))
+def _loose(context: Context, task_id: str) -> list[str]:
+    return _present(f"{context.layout.events}/{task_id}", (RESULT, *MARKERS))
 
 
-def _bot_keys(site: Site) -> list[str]:
+def _bot_keys(context: Context) -> list[str]:
     keys: list[str] = []
-    for team in site.settings.teams.values():
+    for team in context.settings.teams.values():
         with contextlib.suppress(Refused):
-            keys += [read_key(site.layout.resolve(team.key_file))] if team.key_file else []
+            keys += [read_key(context.layout.resolve(team.key_file))] if team.key_file else []
     return [key for key in keys if len(key) >= _KEY_LENGTH_MIN]
 
 
-def read_claim_file(site: Site, path: str) -> Claim | None:
+def read_claim_file(context: Context, path: str) -> Claim | None:
     name = os.path.basename(path)
     try:
         data = read_regular(path, RESULT_BYTES_MAX)
-        fresh = abs(site.clock.now() - os.lstat(path).st_mtime) < _WRITING_S
+        fresh = abs(context.clock.now() - os.lstat(path).st_mtime) < _WRITING_S
     except FileNotFoundError:
         return None
     except Unreadable as error:
         return Claim(name=name, report=Report(malformed=str(error)))
     if name.endswith(MARKERS) and not data.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{"):
         return Claim(name=name, report=Report(sha256=hashlib.sha256(data).hexdigest()), bare=True, fresh=fresh)
-    report = parse_report(data, _bot_keys(site))
+    report = parse_report(data, _bot_keys(context))
     return Claim(
         name=name, report=report, fresh=fresh, unfinished=bool(fresh and report.malformed and breaks_off(data))
     )
 
 
-def _is_of_another_attempt(site: Site, task: Task, report: Report) -> bool:
+def _is_of_another_attempt(context: Context, task: Task, report: Report) -> bool:
     if report.attempt not in (None, task.attempt):
         return True
-    earlier = (site.store.find(Booking, f"{task.id}@{number}") for number in range(1, task.attempt))
+    earlier = (context.store.find(Booking, f"{task.id}@{number}") for number in range(1, task.attempt))
     return bool(report.schedule_id) and any(booking and booking.is_named_by(report) for booking in earlier)
 
 
-def _sort_loose(site: Site, task: Task) -> tuple[dict[str, Claim], list[str]]:
+def _sort_loose(context: Context, task: Task) -> tuple[dict[str, Claim], list[str]]:
     """The claims among the events that are for the current attempt, by path, and the paths of the others."""
-    claims = {path: claim for path in _loose(site, task.id) if (claim := read_claim_file(site, path))}
-    stale = [path for path, claim in claims.items() if _is_of_another_attempt(site, task, claim.report)]
+    claims = {path: claim for path in _loose(context, task.id) if (claim := read_claim_file(context, path))}
+    stale = [path for path, claim in claims.items() if _is_of_another_attempt(context, task, claim.report)]
     # A marker that says nothing belongs to the result beside it.
     stale += [path for path, claim in claims.items() if stale and claim.bare]
     return {path: claim for path, claim in claims.items() if path not in stale}, stale
 
 
-def read_claim(site: Site, task: Task) -> Claim | None:
+def read_claim(context: Context, task: Task) -> Claim | None:
     """What counts is `finish`, or else the latest result, or else a marker."""
-    claims = list(_sort_loose(site, task)[0].values())
-    taken = _present(f"{site.layout.incoming}/{task.attempt_key}", (_FINISH, RESULT, *MARKERS))
-    claims += filter(None, (read_claim_file(site, path) for path in taken))
+    claims = list(_sort_loose(context, task)[0].values())
+    taken = _present(f"{context.layout.incoming}/{task.attempt_key}", (_FINISH, RESULT, *MARKERS))
+    claims += filter(None, (read_claim_file(context, path) for path in taken))
     claim = min(claims, key=lambda c: (not c.name.endswith(_FINISH), not c.name.endswith(RESULT), c.bare), default=None)
     if claim and claim.name.endswith(_FINISH):
         return replace(claim, report=replace(claim.report, attempt=task.attempt))
     return claim
 
 
-def claim_on(site: Site, question: ClaimOn) -> Claim | None:
-    return read_claim(site, question.task)
+def claim_on(context: Context, query: ClaimOn) -> Claim | None:
+    return read_claim(context, query.task)
 
 
-def loose_claims(site: Site, question: LooseClaims) -> str:
+def loose_claims(context: Context, query: LooseClaims) -> str:
     versions: list[str] = []
-    for path in _loose(site, question.key):
+    for path in _loose(context, query.key):
         with contextlib.suppress(FileNotFoundError):
             versions.append(f"{(status := os.lstat(path)).st_ino}:{status.st_ctime_ns}")
     return "+".join(versions)
 
 
-def make_way_in(site: Site) -> None:
+def make_way_in(context: Context) -> None:
     """An outside worker is told to write into these folders, and may not think of making them."""
-    durable.make_folder(site.layout.events)
-    durable.make_folder(site.layout.heartbeats)
+    durable.make_folder(context.layout.events)
+    durable.make_folder(context.layout.heartbeats)
 
 
-def deposit(site: Site, task: Task, data: bytes) -> None:
+def deposit(context: Context, task: Task, data: bytes) -> None:
     """Make a claim on the current attempt, as `finish` does. The same one may be made again."""
-    report = parse_report(data, _bot_keys(site))
+    report = parse_report(data, _bot_keys(context))
     if report.malformed:
         raise Refused(f"the result {report.malformed}. Nothing was reported")
-    if _is_of_another_attempt(site, task, report):
+    if _is_of_another_attempt(context, task, report):
         raise Refused(f"the result is from another attempt; {task.id} is at attempt {task.attempt}")
-    if task.patch and task.patch.workdir and os.path.isdir(workdir := site.layout.root / task.patch.workdir):
+    if task.patch and task.patch.workdir and os.path.isdir(workdir := context.layout.root / task.patch.workdir):
         durable.sync_filesystem(workdir)  # The claim vouches for the worker's files.
-    path = site.layout.incoming / (task.attempt_key + _FINISH)
+    path = context.layout.incoming / (task.attempt_key + _FINISH)
     if not durable.create(path, data, sync=True, mode=0o600) and path.read_bytes() != data:
         raise Refused(f"attempt {task.attempt} of {task.id} has reported already")
-    durable.sync_folder(site.layout.incoming)
+    durable.sync_folder(context.layout.incoming)
 
 
-def _move(site: Site, task: Task, path: str, label: str = "") -> None:
-    folder, name = site.layout.incoming, task.attempt_key + label + os.path.basename(path).removeprefix(task.id)
+def _move(context: Context, task: Task, path: str, label: str = "") -> None:
+    folder, name = context.layout.incoming, task.attempt_key + label + os.path.basename(path).removeprefix(task.id)
     if not label and os.path.lexists(folder / name):
         durable.move_aside(folder / name, folder, f"{name}.superseded")
     with contextlib.suppress(FileNotFoundError):  # An older script was quicker.
         durable.move_aside(Path(path), folder, name)
 
 
-def take(site: Site, effect: TakeClaims) -> bool:
+def take(context: Context, effect: TakeClaims) -> bool:
     task = effect.task
     if task.state in ("queued", "starting") or task.final:
-        for path in _loose(site, task.id):
+        for path in _loose(context, task.id):
             if task.state != "done" or path.endswith(RESULT):
-                _move(site, task, path, ".ignored")
+                _move(context, task, path, ".ignored")
         return True
-    current, stale = _sort_loose(site, task)
+    current, stale = _sort_loose(context, task)
     # A marker goes first, or a crash would leave it without the result that shows it to be stale.
     for path in reversed(stale):
-        _move(site, task, path, ".ignored")
+        _move(context, task, path, ".ignored")
     if any(claim.unfinished for claim in current.values()):
         return False
     for path in current:
-        _move(site, task, path)
+        _move(context, task, path)
     return True
 
 
-def clear_for_closeout(site: Site, task: Task) -> None:
+def clear_for_closeout(context: Context, task: Task) -> None:
     """Make way for our own files. The claims of a quarantined task are put away, with the cause."""
-    for path in _loose(site, task.id):
-        _move(site, task, path)
+    for path in _loose(context, task.id):
+        _move(context, task, path)
     if task.outcome != "quarantined":
         return
-    quarantine = site.layout.quarantine
-    for path in map(Path, _present(f"{site.layout.incoming}/{task.attempt_key}", (_FINISH, RESULT, *MARKERS))):
+    quarantine = context.layout.quarantine
+    for path in map(Path, _present(f"{context.layout.incoming}/{task.attempt_key}", (_FINISH, RESULT, *MARKERS))):
         durable.create(quarantine / f"{task.attempt_key}.reason.txt", f"{task.verdict}\n".encode(), sync=True)
         if path.is_file() and not path.is_symlink():
             with contextlib.suppress(PermissionError):  # It may hold a key, and it may be another user's.

@@ -7,13 +7,13 @@ import msgspec
 from reconciler.files import read_tail
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import one_line
-from reconciler.model.effects import Job, Receipt
-from reconciler.model.queries import ReceiptOf
+from reconciler.model.effects import EffectResult, Job
+from reconciler.model.queries import ResultOf
 from reconciler.model.task_effects import Check, EndJob
 from reconciler.process import claims
 from reconciler.process.launcher import Launch
 from reconciler.spec.settings import dump_settings
-from reconciler.workspace.context import Site
+from reconciler.workspace.context import Context
 
 _ANSWER_BYTES_MAX = 32 * 1024 * 1024
 _KILLED = (-9, -15)
@@ -29,55 +29,57 @@ class Order(msgspec.Struct):
     job: msgspec.Raw
 
 
-def answer_path(site: Site, key: str) -> Path:
-    return site.layout.logs / f"{key}.answer"
+def answer_path(context: Context, key: str) -> Path:
+    return context.layout.logs / f"{key}.answer"
 
 
-def advance_job(site: Site, job: Job) -> str:
+def advance_job(context: Context, job: Job) -> str:
     """Start the job if nobody has, or clear up after it if it died. Returns the phase that it was in.
 
     Unlike other effects, the same job may be ordered from outside the writer lock.
     """
-    path = site.job(job.key)
+    path = context.job(job.key)
     phase = claims.probe(path).phase
     if phase == "lost":
         claims.kill(path)
-    elif phase == "absent" and site.launcher.wanted(path):
-        site.launcher.launch(path, site.handle(job) if isinstance(job, Check) else _own_launch(site, job))
+    elif phase == "absent" and context.launcher.wanted(path):
+        context.launcher.launch(path, context.handle(job) if isinstance(job, Check) else _own_launch(context, job))
     return phase
 
 
-def _own_launch(site: Site, job: Job) -> Launch:
+def _own_launch(context: Context, job: Job) -> Launch:
     kind = f"{type(job).__module__.removeprefix('reconciler.')}:{type(job).__name__}"
-    order = Order(bytes(site.layout.root), dump_settings(site.settings), kind, msgspec.Raw(msgspec.json.encode(job)))
+    order = Order(
+        bytes(context.layout.root), dump_settings(context.settings), kind, msgspec.Raw(msgspec.json.encode(job))
+    )
     return Launch(
         argv=[],
         order=msgspec.json.encode(order),
-        cwd=str(site.layout.root),
-        env=site.environment,
+        cwd=str(context.layout.root),
+        env=context.environment,
         timeout_s=job.timeout_s,
-        stdout=str(site.layout.log(job.key)),
-        result=str(answer_path(site, job.key)),
+        stdout=str(context.layout.log(job.key)),
+        result=str(answer_path(context, job.key)),
         result_bytes_max=_ANSWER_BYTES_MAX,
     )
 
 
-def receipt_of(site: Site, question: ReceiptOf) -> Receipt | None:
-    if receipt := site.receipts.get(question.key):
+def result_of(context: Context, query: ResultOf) -> EffectResult | None:
+    if receipt := context.receipts.get(query.key):
         return receipt
-    ending = claims.probe(site.job(question.key)).ending
+    ending = claims.probe(context.job(query.key)).ending
     if ending is None:
         return None
     if ending.code == 0 and (ending.result_bytes or not ending.limit):
-        return msgspec.json.decode(ending.result_bytes, type=Receipt) if ending.result_bytes else Receipt()
+        return msgspec.json.decode(ending.result_bytes, type=EffectResult) if ending.result_bytes else EffectResult()
     if ending.limit in ("timeout", "log"):
-        return Receipt(error="took too long" if ending.limit == "timeout" else "printed too much")
+        return EffectResult(error="took too long" if ending.limit == "timeout" else "printed too much")
     if ending.lost or ending.limit or (ending.code or 0) in _KILLED:
-        return Receipt(error="was interrupted", lost=True)
-    last_line = one_line(redact(read_tail(site.layout.log(question.key), 1000)).strip().rpartition("\n")[2], 300)
-    return Receipt(error=ending.error or f"exited {ending.code}" + (f": {last_line}" if last_line else ""))
+        return EffectResult(error="was interrupted", lost=True)
+    last_line = one_line(redact(read_tail(context.layout.log(query.key), 1000)).strip().rpartition("\n")[2], 300)
+    return EffectResult(error=ending.error or f"exited {ending.code}" + (f": {last_line}" if last_line else ""))
 
 
-def end_job(site: Site, effect: EndJob) -> bool:
-    claims.kill(site.job(effect.job))
-    return claims.probe(site.job(effect.job)).phase == "ended"
+def end_job(context: Context, effect: EndJob) -> bool:
+    claims.kill(context.job(effect.job))
+    return claims.probe(context.job(effect.job)).phase == "ended"

@@ -10,25 +10,25 @@ from reconciler.model.pipeline import Run, Step
 from reconciler.model.queries import Archived, IdInUse, TeamLocked
 from reconciler.model.task import Task
 from reconciler.store.kinds import KINDS
-from reconciler.workspace.context import Site
+from reconciler.workspace.context import Context
 
 _EVENT_SUFFIXES = (".done", ".done.notified", ".result.json", ".collector_result.json", ".escalate")
 
 
-def archived(site: Site, question: Archived) -> Record | None:
-    return site.store.archived(KINDS[question.kind], question.id)
+def archived(context: Context, query: Archived) -> Record | None:
+    return context.store.archived(KINDS[query.kind], query.id)
 
 
-def id_in_use(site: Site, question: IdInUse) -> bool:
-    stem = f"{site.layout.events}/{question.key}"
-    return any(site.store.was_archived(kind, question.key) for kind in (Task, Step, Run)) or any(
+def id_in_use(context: Context, query: IdInUse) -> bool:
+    stem = f"{context.layout.events}/{query.key}"
+    return any(context.store.was_archived(kind, query.key) for kind in (Task, Step, Run)) or any(
         os.path.lexists(stem + suffix) for suffix in _EVENT_SUFFIXES
     )
 
 
-def team_locked(site: Site, question: TeamLocked) -> bool:
+def team_locked(context: Context, query: TeamLocked) -> bool:
     try:
-        descriptor = open_regular(f"{site.layout.locks}/{question.key}.lock", follow_links=True)
+        descriptor = open_regular(f"{context.layout.locks}/{query.key}.lock", follow_links=True)
     except (FileNotFoundError, Unreadable):
         return False
     try:
@@ -40,5 +40,5 @@ def team_locked(site: Site, question: TeamLocked) -> bool:
     return False
 
 
-def in_trash(site: Site, _: InTrash) -> tuple[str, ...]:
-    return tuple(os.listdir(site.layout.trash)) if os.access(site.layout.trash, os.F_OK) else ()
+def in_trash(context: Context, _: InTrash) -> tuple[str, ...]:
+    return tuple(os.listdir(context.layout.trash)) if os.access(context.layout.trash, os.F_OK) else ()

@@ -3,10 +3,10 @@
 import csv
 import re
 
-from reconciler.agents.attempt_spec import Brief, Places
+from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec
 from reconciler.agents.dialects import readable
 from reconciler.agents.launch import build_launch
-from reconciler.agents.status import sight
+from reconciler.agents.status import read_status
 from reconciler.process import claims
 from reconciler.process.launcher import Launcher
 from tests.support.outside_data import shared
@@ -40,8 +40,8 @@ def _replayed(folder, recordings, row):
     code = int(row["exit_code"])
     script = f'cat "$0"; {f"kill {code} $$" if code < 0 else f"exit {code}"}'
     command = ("sh", "-c", script, str(recordings / f"{row['case']}.jsonl"))
-    brief = Brief(task="t", attempt=1, timeout_s=60, grace_s=1, agent=row["case"].split("/")[0], command=command)
-    places = Places(
+    brief = AttemptSpec(task="t", attempt=1, timeout_s=60, grace_s=1, agent=row["case"].split("/")[0], command=command)
+    places = AttemptPaths(
         workdir=folder,
         prompt=folder / "prompt",
         log=folder / "log",
@@ -64,7 +64,7 @@ def test_every_recording_gives_its_outcome_and_its_total(tmp_path):
         job = places.workdir / "job"
         launcher.launch(job, build_launch(brief, places, environment))
         eventually(lambda job=job: claims.probe(job).phase == "ended")
-        seen[row["case"]] = sight(brief, places, job, environment)
+        seen[row["case"]] = read_status(brief, places, job, environment)
     launcher.close()
 
     assert {case: each.failure.cause for case, each in seen.items() if each.failure} == expected

@@ -16,7 +16,7 @@ from tests.support.dashboard import serve
 from tests.support.workspace import Workspace, step
 
 _TASKS = 100_000
-_COMMIT_NUMBER = re.compile(rb'("(?:commit|born|entered)":)(\d+)')
+_COMMIT_NUMBER = re.compile(rb'("(?:commit|created_commit|entered)":)(\d+)')
 
 
 def _repeat_the_past(ws):

@@ -8,7 +8,7 @@ from reconciler.git import guard
 from reconciler.git.clone import Clone
 from reconciler.git.repository import Repository
 from reconciler.model.task import Task
-from reconciler.spec.compiled import Scope, Work
+from reconciler.spec.compiled import Scope, TaskSpec
 from tests.support.project import git
 
 KEY = "AKIA" + "Q7" * 8
@@ -20,7 +20,7 @@ def judged(project):
 
     def judge(script, paths=("src/**",), setup=None):
         scope = Scope(paths=paths, forbidden_paths=("src/legal",), merge_policy="auto")
-        task = Task(id="t", team="dev", budget="t", work=Work(timeout_s=60, scope=scope))
+        task = Task(id="t", team="dev", budget="t", spec=TaskSpec(timeout_s=60, scope=scope))
         with Reconciler(project.root) as reconciler, Repository(project.root) as repository:
             clone = Clone(repository, project.out / "clone")
 
@@ -30,7 +30,7 @@ def judged(project):
             clone.create(project.tip, "work", "main", setup=setup and (lambda: run(setup)))
             run(script)
             taken = clone.snapshot()
-            rules = guard.judge(reconciler.site, repository, task, project.tip, taken.tree)
+            rules = guard.judge(reconciler.context, repository, task, project.tip, taken.tree)
             changed = [change.path for change in repository.differences(project.tip, taken.tree)]
             return rules | {found.path: found.rule for found in taken.left_out}, changed
 

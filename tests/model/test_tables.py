@@ -12,7 +12,7 @@ def graph_of(table):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_state_has_a_row_can_be_reached_and_can_end(kind):
-    table = KINDS[kind].table
+    table = KINDS[kind].machine
     graph = graph_of(table)
 
     assert set(graph) == set(table.rows) == {table.initial, *networkx.descendants(graph, table.initial)}

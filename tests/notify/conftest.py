@@ -24,7 +24,7 @@ def drain(ws, clock):
                 if done.moved or any(not job.background for job in done.work.jobs):
                     return False
                 if "hold" in done.plan.wakes:
-                    clock.advance(done.plan.wakes["hold"] - reconciler.site.clock.now())
+                    clock.advance(done.plan.wakes["hold"] - reconciler.context.clock.now())
                     return False
                 return until()
 

@@ -7,7 +7,7 @@ import msgspec
 from reconciler.controllers.dispatch import Dispatch, StartRun
 from reconciler.controllers.requests import Cancel, Decide, Pause, Retry
 from reconciler.spec.catalog import PipelineFile, Spec
-from reconciler.spec.compiled import Assignment, Blueprint, GateRule, Review, Scope, StepRule, Work, digest
+from reconciler.spec.compiled import CompiledPipeline, GateRule, Review, Scope, StepRule, TaskFile, TaskSpec, digest
 from reconciler.spec.settings import dump_settings, restore_settings
 from reconciler.spec.settings_file import Settings
 
@@ -34,7 +34,7 @@ def _settings(slots, pipelines, daily_tokens, attempts, probed):
 def _work(chance, kinds=("command", "prompt", "change", "change")):
     kind = chance.choice(kinds)
     if kind == "command":
-        return Work(timeout_s=3600, command=("run",))
+        return TaskSpec(timeout_s=3600, command=("run",))
     scope = Scope(
         paths=("src/**",),
         merge_policy=chance.choice(("auto", "auto", "tiered", "manual", "pr", "none")),
@@ -46,7 +46,9 @@ def _work(chance, kinds=("command", "prompt", "change", "change")):
         "review": chance.choice((None, None, Review(team=chance.choice(TEAMS), rounds=2))),
     }
     estimate = chance.choice((50, 300))
-    return Work(timeout_s=3600, prompt=digest(PROMPT), token_estimate=estimate, **change if kind == "change" else {})
+    return TaskSpec(
+        timeout_s=3600, prompt_digest=digest(PROMPT), token_estimate=estimate, **change if kind == "change" else {}
+    )
 
 
 def _pipeline(chance):
@@ -56,9 +58,9 @@ def _pipeline(chance):
         needs = tuple(step.id for step in steps if chance.random() < 0.4)
         guards = tuple(gate.id for gate in gates if chance.random() < 0.25)
         steps.append(
-            StepRule(id=f"s{number}", team=chance.choice(TEAMS), work=_work(chance), needs=needs, gates=guards)
+            StepRule(id=f"s{number}", team=chance.choice(TEAMS), spec=_work(chance), needs=needs, gates=guards)
         )
-    blueprint = Blueprint(
+    compiled = CompiledPipeline(
         id="p",
         version="1",
         token_budget=chance.choice((500, 5000)),
@@ -69,7 +71,7 @@ def _pipeline(chance):
         steps=tuple(steps),
         texts={},
     )
-    frozen = msgspec.Raw(msgspec.json.encode(blueprint))
+    frozen = msgspec.Raw(msgspec.json.encode(compiled))
     return PipelineFile(file="p.yaml", id="p", version="1", findings=(), frozen=frozen)
 
 
@@ -84,7 +86,7 @@ def random_command(chance, known):
     if draw < 0.1 or not known:
         return StartRun("p", "person")
     if draw < 0.25:
-        assignment = Assignment(id=f"t{chance.randrange(3)}", work=_work(chance, ("prompt", "change")), text=PROMPT)
+        assignment = TaskFile(id=f"t{chance.randrange(3)}", spec=_work(chance, ("prompt", "change")), text=PROMPT)
         after = (subject,) if chance.random() < 0.3 else ()
         return Dispatch((assignment,), chance.choice(TEAMS), "person", queue=True, after=after)
     if draw < 0.5:

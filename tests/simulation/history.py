@@ -38,19 +38,19 @@ class History:
         commit = store.last_commit + 1
         return World(self.spec, store.records, self._answer, now=machine.now, uptime=machine.uptime, commit=commit)
 
-    def _answer(self, question):
-        if type(question) is Archived:
-            return self.store.archived(KINDS[question.kind], question.id)
-        if type(question) is IdInUse:
-            return any(self.store.archived(kind, question.key) for kind in (Task, Run))
-        return self.machine.answer(question)
+    def _answer(self, query):
+        if type(query) is Archived:
+            return self.store.archived(KINDS[query.kind], query.id)
+        if type(query) is IdInUse:
+            return any(self.store.archived(kind, query.key) for kind in (Task, Run))
+        return self.machine.answer(query)
 
     def _commit(self, decided):
-        if not decided.changes:
+        if not decided.mutations:
             return
-        self.ledger.append(entry_for(decided.changes, self.store.last_commit + 1, self.machine.now))
+        self.ledger.append(entry_for(decided.mutations, self.store.last_commit + 1, self.machine.now))
         self.store.apply(self.ledger[-1])
-        for change in decided.changes:
+        for change in decided.mutations:
             before, after = change.before, change.after
             if change.trigger:
                 self.moves.add((after.kind, before.state, change.trigger))
@@ -60,7 +60,7 @@ class History:
                 self.notices[after.subject, after.topic] += 1
             if self._on_action and change.action:
                 self._on_action(change.action)
-        promises.check_commit(self, decided.changes)
+        promises.check_commit(self, decided.mutations)
 
     def submit(self, request):
         try:
@@ -124,7 +124,7 @@ class History:
         self.submit(Pause("person", paused=False))
         for _ in range(_CALM_PASSES_MAX):
             decided, effects = self.run_pass()
-            if self._approve() or decided.changes:
+            if self._approve() or decided.mutations:
                 continue
             if promises.is_at_rest(self):
                 return

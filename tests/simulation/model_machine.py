@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from reconciler.model.attempt import Failure, Report, Sighting
-from reconciler.model.change_jobs import Judgement, JudgementOf
-from reconciler.model.effects import Job, Receipt
-from reconciler.model.queries import AttemptOf, ReceiptOf, TeamLocked
+from reconciler.model.attempt import AttemptStatus, Failure, Report
+from reconciler.model.change_jobs import ReviewVerdict, ReviewVerdictOf
+from reconciler.model.effects import EffectResult, Job
+from reconciler.model.queries import ResultOf, StatusOf, TeamLocked
 from reconciler.model.task import Task
 from reconciler.model.task_effects import Check, Collect, Drive, EndJob, Mark
 from reconciler.model.usage import Usage
@@ -20,7 +20,7 @@ class Process:
     job: Job | None = None
     phase: str = "running"
     failure: Failure | None = None
-    receipt: Receipt | None = None
+    receipt: EffectResult | None = None
     report: Report | None = None
     tokens: int = 0
     hung_at: float | None = None
@@ -48,23 +48,23 @@ class ModelMachine:
         self.now += seconds
         self.uptime += seconds
 
-    def answer(self, question):
-        kind = type(question)
-        if kind is ReceiptOf:
-            process = self.processes.get(question.key)
-            return self.receipts.get(question.key) or (process and process.receipt)
-        if kind is AttemptOf:
-            return self._sighting(self.processes.get(question.key))
+    def answer(self, query):
+        kind = type(query)
+        if kind is ResultOf:
+            process = self.processes.get(query.key)
+            return self.receipts.get(query.key) or (process and process.receipt)
+        if kind is StatusOf:
+            return self._status(self.processes.get(query.key))
         if kind is TeamLocked:
-            return question.key == self.locked_team
-        if kind is JudgementOf:
-            return self._judgement(question.review)
-        return question.unremarkable
+            return query.key == self.locked_team
+        if kind is ReviewVerdictOf:
+            return self._judgement(query.review)
+        return query.default_answer
 
-    def _sighting(self, process):
+    def _status(self, process):
         if process is None:
-            return Sighting(phase="absent")
-        return Sighting(
+            return AttemptStatus(phase="absent")
+        return AttemptStatus(
             phase=process.phase,
             failure=process.failure,
             report=process.report,
@@ -75,7 +75,7 @@ class ModelMachine:
 
     def _judgement(self, review):
         reviewed = self.processes[review.attempt_key]
-        return Judgement(verdict="reject" if reviewed.tokens % 3 == 1 else "approve")
+        return ReviewVerdict(verdict="reject" if reviewed.tokens % 3 == 1 else "approve")
 
     def perform(self, effect):
         if effect.key in self.receipts:
@@ -85,7 +85,7 @@ class ModelMachine:
             if process.phase == "lost":
                 self._end(effect.key)
         elif self._quick(effect):
-            self.receipts[effect.key] = Receipt(value=effect.rehearse())
+            self.receipts[effect.key] = EffectResult(value=effect.rehearse())
 
     def _quick(self, effect):
         if isinstance(effect, Drive):
@@ -121,7 +121,7 @@ class ModelMachine:
         process = self.processes.get(key) or self._start(key, Process())
         if self.alive.pop(key, None):
             process.phase, process.failure = "ended", failure
-            process.receipt = process.receipt or Receipt(error="was interrupted", lost=True)
+            process.receipt = process.receipt or EffectResult(error="was interrupted", lost=True)
 
     def go_on(self):
         """Some of what runs gets further, in any order."""
@@ -132,20 +132,20 @@ class ModelMachine:
     def _finish_job(self, key, process):
         job, killed = process.job, self.goes_wrong(0.08)
         if isinstance(job, Check):
-            receipt = Receipt(error="exit 1") if self.goes_wrong(0.2) else Receipt()
+            receipt = EffectResult(error="exit 1") if self.goes_wrong(0.2) else EffectResult()
         elif killed and self.goes_wrong(0.5):
             receipt = None  # It was killed before it did anything.
         else:
             known = type(job) in self.repository.handlers
-            receipt = Receipt(value=self.repository.perform(job) if known else job.rehearse())
+            receipt = EffectResult(value=self.repository.perform(job) if known else job.rehearse())
         if killed:
             process.phase = "lost"
         else:
-            process.receipt = Receipt(error="took too long") if self.goes_wrong(0.02) else receipt
+            process.receipt = EffectResult(error="took too long") if self.goes_wrong(0.02) else receipt
             self._end(key)
 
     def _work(self, key, process):
-        process.tokens += self._chance.randrange(150 if self.faulty else 5) if process.task.work.prompt else 0
+        process.tokens += self._chance.randrange(150 if self.faulty else 5) if process.task.spec.prompt_digest else 0
         if self.goes_wrong(0.3):
             return
         if self.goes_wrong(0.2):

@@ -5,7 +5,7 @@ from collections import Counter
 from msgspec.structs import replace
 
 from reconciler.model.attempt import Failure
-from reconciler.model.change import Diffstat, Obstacle, Violation
+from reconciler.model.change import Blocker, Diffstat, Violation
 from reconciler.model.change_jobs import (
     Integrate,
     Land,
@@ -51,13 +51,13 @@ class ModelRepository:
         if self._goes_wrong(0.05):
             return Prepared(failure=Failure(cause="setup"))
         fresh = replace(patch, base=self.history[-1], tree=None, tip=None, candidate=None, violations=(), checks=())
-        return Prepared(patch=fresh if task.work.scope else None)
+        return Prepared(patch=fresh if task.spec.scope else None)
 
     def _judge(self, task, patch, tip):
         if self._goes_wrong(0.08):
             found = replace(patch, candidate=None, violations=(Violation(path="ops/cron", rule="paths"),))
             return Progress(patch=found, refusal="out of scope")
-        policy = task.work.scope.merge_policy
+        policy = task.spec.scope.merge_policy
         asks = policy == "manual" or (policy == "tiered" and task.attempt % 2 == 1)
         candidate = f"{patch.tree} on {tip} for {patch.approver}"
         self.granted |= {("scope", candidate)} | (set() if asks else {("approval", patch.tree)})
@@ -83,15 +83,15 @@ class ModelRepository:
 
     def _require_checks(self, task, patch):
         assert ("scope", patch.candidate) in self.granted, f"{task.id} left without a scope check"
-        assert not task.work.verify or ("verification", patch.candidate) in self.granted, f"{task.id} is unverified"
+        assert not task.spec.verify or ("verification", patch.candidate) in self.granted, f"{task.id} is unverified"
         assert ("approval", patch.tree) in self.granted, f"{task.id} is not approved"
         judged = {("review", patch.tree), ("person", patch.tree)} & self.granted
-        assert not task.work.review or judged, f"{task.id} is not reviewed"
+        assert not task.spec.review or judged, f"{task.id} is not reviewed"
 
     def _land(self, task, patch):
         if patch.candidate not in self.history:
             if self._goes_wrong(0.1):
-                return Progress(patch=patch, obstacle=Obstacle(text="a person's edits are in the way"))
+                return Progress(patch=patch, obstacle=Blocker(text="a person's edits are in the way"))
             if patch.tip != self.history[-1]:
                 return Progress(patch=patch)
             self._require_checks(task, patch)

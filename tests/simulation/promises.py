@@ -107,6 +107,6 @@ def _check_closed(history, task):
             f"nobody heard of {task.id}"
         )
     landed = machine.repository.in_effect[task.id, task.closeouts]
-    if task.state == "done" and task.work.scope and task.work.scope.merge_policy not in ("pr", "none"):
+    if task.state == "done" and task.spec.scope and task.spec.scope.merge_policy not in ("pr", "none"):
         assert landed, f"{task.id} is done, and its change is not on the branch"
     assert not landed or task.state in ("done", "escalated"), f"{task.id} is {task.state}, and its change has landed"

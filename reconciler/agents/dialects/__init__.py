@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from reconciler.agents.attempt_spec import Brief, Places
+from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec
 from reconciler.agents.stream import Stream
 
 CLIS = ("claude", "codex", "gemini")
@@ -19,14 +19,14 @@ class Dialect:
     package = ""
     """Its name on npm."""
 
-    def argv(self, brief: Brief, places: Places, env: Mapping[str, str], *, sandboxed: bool) -> list[str]:
-        return [*brief.command, *brief.args]
+    def argv(self, spec: AttemptSpec, paths: AttemptPaths, env: Mapping[str, str], *, sandboxed: bool) -> list[str]:
+        return [*spec.command, *spec.args]
 
     def home(self, env: Mapping[str, str]) -> Path | None:
         """The folder in which it keeps its login and sessions."""
         return None
 
-    def settings(self, places: Places, env: Mapping[str, str]) -> Iterable[Path]:
+    def settings(self, paths: AttemptPaths, env: Mapping[str, str]) -> Iterable[Path]:
         """What it must read and may not change, since that would decide what a later session runs."""
         return ()
 

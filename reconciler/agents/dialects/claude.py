@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct, field
 
 from reconciler import durable
-from reconciler.agents.attempt_spec import Brief, Places
+from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec
 from reconciler.agents.dialects import Dialect
 from reconciler.agents.environment import home_of
 from reconciler.agents.narration import call, events, note, output, said
@@ -212,8 +212,8 @@ class _ClaudeStream(Stream):
         return None
 
 
-def _settings_file(places: Places) -> Path:
-    return places.prompt.with_suffix(".settings.json")
+def _settings_file(paths: AttemptPaths) -> Path:
+    return paths.prompt.with_suffix(".settings.json")
 
 
 def _hook_settings(rules: str) -> bytes:
@@ -239,26 +239,26 @@ class _Claude(Dialect):
         *("CLAUDE_CODE_DISABLE_*", "CLAUDE_CODE_MAX_*", "CLAUDE_CODE_USE_*", "CLAUDE_CODE_SKIP_*"),
     )
 
-    def argv(self, brief: Brief, places: Places, env: Mapping[str, str], *, sandboxed: bool) -> list[str]:
-        argv = [*(brief.command or ["claude"]), "-p", "--output-format", "stream-json", "--verbose"]
+    def argv(self, spec: AttemptSpec, paths: AttemptPaths, env: Mapping[str, str], *, sandboxed: bool) -> list[str]:
+        argv = [*(spec.command or ["claude"]), "-p", "--output-format", "stream-json", "--verbose"]
         argv += ["--include-partial-messages"]  # Only these events carry the output tokens while it runs.
-        argv += ["--allowedTools", "Bash,WebFetch,WebSearch", "--add-dir", str(places.exchange)]
+        argv += ["--allowedTools", "Bash,WebFetch,WebSearch", "--add-dir", str(paths.exchange)]
         # Work that is put off, or done in another tree, would never be collected.
         argv += ["--disallowedTools", "CronCreate,ScheduleWakeup,EnterWorktree"]
         if rules := env.get("RECONCILE_SCOPE"):
-            durable.replace(_settings_file(places), _hook_settings(rules))
-            argv += ["--settings", str(_settings_file(places))]
+            durable.replace(_settings_file(paths), _hook_settings(rules))
+            argv += ["--settings", str(_settings_file(paths))]
         # Its `commands` may leave it no way to read a variable.
-        argv += ["--append-system-prompt", f"$RECONCILE_RESULT is {places.result}"]
-        argv += ["--permission-mode", "acceptEdits", *(["--model", brief.model] if brief.model else [])]
-        return [*argv, *brief.args]
+        argv += ["--append-system-prompt", f"$RECONCILE_RESULT is {paths.result}"]
+        argv += ["--permission-mode", "acceptEdits", *(["--model", spec.model] if spec.model else [])]
+        return [*argv, *spec.args]
 
     def home(self, env: Mapping[str, str]) -> Path:
         return Path(env.get("CLAUDE_CONFIG_DIR") or home_of(env) / ".claude")
 
-    def settings(self, places: Places, env: Mapping[str, str]) -> Iterable[Path]:
+    def settings(self, paths: AttemptPaths, env: Mapping[str, str]) -> Iterable[Path]:
         names = ("settings.json", "CLAUDE.md", "hooks", "agents", "commands", "skills", "plugins")
-        return [_settings_file(places), *(self.home(env) / name for name in names)]
+        return [_settings_file(paths), *(self.home(env) / name for name in names)]
 
     def has_credentials(self, env: Mapping[str, str]) -> bool:
         names = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CODE_USE_")

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from reconciler.agents.attempt_spec import Brief, Places
+from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec
 from reconciler.agents.dialects import Dialect
 from reconciler.agents.environment import home_of
 from reconciler.agents.narration import call, events, note, output, said
@@ -140,22 +140,22 @@ class _Codex(Dialect):
     package = "@openai/codex"
     variables = ("OPENAI_*", "CODEX_HOME", "CODEX_API_KEY", "CODEX_CA_CERTIFICATE")
 
-    def argv(self, brief: Brief, places: Places, env: Mapping[str, str], *, sandboxed: bool) -> list[str]:
-        argv = [*(brief.command or ["codex"]), "exec", "--json", "--skip-git-repo-check"]
+    def argv(self, spec: AttemptSpec, paths: AttemptPaths, env: Mapping[str, str], *, sandboxed: bool) -> list[str]:
+        argv = [*(spec.command or ["codex"]), "exec", "--json", "--skip-git-repo-check"]
         argv += ["-c", 'approval_policy="never"']
-        if not any(word.partition("=")[0] in _OWN_SANDBOX for word in brief.args):
+        if not any(word.partition("=")[0] in _OWN_SANDBOX for word in spec.args):
             # Its own sandbox cannot be set up inside ours.
             argv += ["--sandbox", "danger-full-access" if sandboxed else "workspace-write"]
         if not sandboxed:
             argv += ["-c", "sandbox_workspace_write.network_access=true"]
-            for folder in (places.exchange, *brief.writable):
+            for folder in (paths.exchange, *spec.writable):
                 argv += ["--add-dir", str(Path(folder).expanduser())]
-        return [*argv, *(["--model", brief.model] if brief.model else []), *brief.args, "-"]
+        return [*argv, *(["--model", spec.model] if spec.model else []), *spec.args, "-"]
 
     def home(self, env: Mapping[str, str]) -> Path:
         return _home(env)
 
-    def settings(self, places: Places, env: Mapping[str, str]) -> Iterable[Path]:
+    def settings(self, paths: AttemptPaths, env: Mapping[str, str]) -> Iterable[Path]:
         return [_home(env) / name for name in ("config.toml", "hooks.json", "AGENTS.md", "rules")]
 
     def has_credentials(self, env: Mapping[str, str]) -> bool:

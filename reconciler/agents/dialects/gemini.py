@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from reconciler.agents.attempt_spec import Brief, Places
+from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec
 from reconciler.agents.dialects import Dialect
 from reconciler.agents.environment import home_of
 from reconciler.agents.narration import call, events, note, output
@@ -135,17 +135,17 @@ class _Gemini(Dialect):
         *("GOOGLE_GENAI_*", "GOOGLE_VERTEX_BASE_URL", "GOOGLE_CLOUD_PROJECT", "GOOGLE_CLOUD_LOCATION"),
     )
 
-    def argv(self, brief: Brief, places: Places, env: Mapping[str, str], *, sandboxed: bool) -> list[str]:
-        argv = [*(brief.command or ["gemini"]), "--output-format", "stream-json", "--skip-trust"]
-        argv += ["--include-directories", str(places.exchange)]
-        if not any(word.partition("=")[0] in ("--approval-mode", "--yolo", "-y") for word in brief.args):
+    def argv(self, spec: AttemptSpec, paths: AttemptPaths, env: Mapping[str, str], *, sandboxed: bool) -> list[str]:
+        argv = [*(spec.command or ["gemini"]), "--output-format", "stream-json", "--skip-trust"]
+        argv += ["--include-directories", str(paths.exchange)]
+        if not any(word.partition("=")[0] in ("--approval-mode", "--yolo", "-y") for word in spec.args):
             argv += ["--approval-mode", "yolo"]
-        return [*argv, *(["--model", brief.model] if brief.model else []), *brief.args]
+        return [*argv, *(["--model", spec.model] if spec.model else []), *spec.args]
 
     def home(self, env: Mapping[str, str]) -> Path:
         return _home(env)
 
-    def settings(self, places: Places, env: Mapping[str, str]) -> Iterable[Path]:
+    def settings(self, paths: AttemptPaths, env: Mapping[str, str]) -> Iterable[Path]:
         return [_home(env) / name for name in ("settings.json", "GEMINI.md", "commands", "extensions", "policies")]
 
     def has_credentials(self, env: Mapping[str, str]) -> bool:

@@ -13,5 +13,5 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     with open_workspace(args) as reconciler:
-        by = current_approver(reconciler.site)
+        by = current_approver(reconciler.context)
         decide(args, reconciler, *(Decide(name, by, approved=True) for name in dict.fromkeys(args.ids)))

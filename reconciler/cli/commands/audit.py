@@ -25,7 +25,7 @@ def _standing(landing: Landing) -> Span:
 
 def run(args: argparse.Namespace) -> int:
     with open_workspace(args) as reconciler:
-        found = list(landings(reconciler.site, args.n))
+        found = list(landings(reconciler.context, args.n))
     if args.json:
         print_json({"landings": found})
     elif found:

@@ -19,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     with open_workspace(args) as reconciler:
         task = scoped_task(reconciler.look(), args.task)
-        text, patch = task_diff(reconciler.site, task), patch_of(task)
+        text, patch = task_diff(reconciler.context, task), patch_of(task)
     if args.json:
         facts = {"diffstat": patch.diffstat and asdict(patch.diffstat), "rule": patch.rule, "checks": patch.checks}
         print_json({"id": task.id, "tree": patch.tree, **facts, "diff": text})

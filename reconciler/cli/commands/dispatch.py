@@ -13,7 +13,7 @@ from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
 from reconciler.git.commits import require_repository
 from reconciler.model.task import Task
-from reconciler.spec.compiled import Assignment
+from reconciler.spec.compiled import TaskFile
 from reconciler.spec.findings import Finding, Invalid
 from reconciler.workspace.approvers import user_name
 from reconciler.workspace.capabilities import write_capabilities
@@ -31,12 +31,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_waive_option(parser)
 
 
-def _load(args: argparse.Namespace, reconciler: Reconciler) -> tuple[Assignment, ...]:
+def _load(args: argparse.Namespace, reconciler: Reconciler) -> tuple[TaskFile, ...]:
     from reconciler.spec.task_file import load_task_file
 
     if args.id and len(args.files) > 1:
         raise Refused("--id names one task, and there are several files")
-    assignments: list[Assignment] = []
+    assignments: list[TaskFile] = []
     findings: list[Finding] = []
     for name in args.files:
         path = Path(name) if Path(name).exists() else Path(args.directory, name)
@@ -47,7 +47,7 @@ def _load(args: argparse.Namespace, reconciler: Reconciler) -> tuple[Assignment,
                 reconciler.spec.settings,
                 task_id=args.id,
                 allow_no_scope=args.allow_no_scope,
-                waivers=waivers_given(args, reconciler.site),
+                waivers=waivers_given(args, reconciler.context),
             )
             assignments.append(assignment)
             findings += warnings
@@ -62,15 +62,15 @@ def _load(args: argparse.Namespace, reconciler: Reconciler) -> tuple[Assignment,
 
 def run(args: argparse.Namespace) -> int:
     with open_workspace(args) as reconciler:
-        site, assignments = reconciler.site, _load(args, reconciler)
-        if any(assignment.work.scope for assignment in assignments):
-            require_repository(site)
+        context, assignments = reconciler.context, _load(args, reconciler)
+        if any(assignment.spec.scope for assignment in assignments):
+            require_repository(context)
         request = Dispatch(assignments, args.team, user_name(), args.queue, tuple(args.after), tuple(args.followup))
         ids = reconciler.submit(request)
         world = reconciler.look()
         tasks = [task for name in ids if (task := world.records.get(Task, name))]
         for index, task in enumerate(tasks):
-            write_capabilities(site, task)
+            write_capabilities(context, task)
             if warning := overlap_warning(world, task, tasks[:index]):
                 complain(f"warning: {task.id}: {warning}")
         if args.json:

@@ -19,7 +19,7 @@ from reconciler.guards.text import one_line
 from reconciler.model.task import Task
 from reconciler.store.layout import find_owning_root
 from reconciler.store.reports import RESULT_BYTES_MAX, parse_report
-from reconciler.workspace.context import Site
+from reconciler.workspace.context import Context
 from reconciler.workspace.incoming import deposit
 
 _WAITS_FOR_OTHERS = ("reviewing", "awaiting_approval", "blocked", "awaiting_merge")
@@ -80,9 +80,9 @@ def _refusal(task: Task, attempt: int) -> str | None:
     return None
 
 
-def _foreseen_refusal(site: Site, task: Task) -> str | None:
+def _foreseen_refusal(context: Context, task: Task) -> str | None:
     """The guard comes only after the worker's run has ended, and by then it could put nothing right."""
-    if task.state != "running" or task.work.scope is None or not (violations := task_violations(site, task)):
+    if task.state != "running" or task.spec.scope is None or not (violations := task_violations(context, task)):
         return None
     paths = one_line(", ".join(found.path for found in violations), 400)
     return f"{task.id} is out of scope: {paths}. The report stands, so undo that before the run ends"
@@ -95,11 +95,11 @@ def run(args: argparse.Namespace) -> int:
         named = args.attempt or report.attempt or report.schedule_id or report.malformed
         if task.attempts[-1].executor == "cokacdir" and not named:
             raise Refused("a bot's report must name its attempt; pass --attempt N. Nothing was reported")
-        deposit(reconciler.site, task, data)
+        deposit(reconciler.context, task, data)
         _follow(reconciler, task)
         views = Views(reconciler)
         after = views.world.find(Task, task.id) or task
-        shown, refusal = views.task(after), _refusal(after, task.attempt) or _foreseen_refusal(views.site, after)
+        shown, refusal = views.task(after), _refusal(after, task.attempt) or _foreseen_refusal(views.context, after)
         if args.json:
             print_json(shown)
         if refusal:

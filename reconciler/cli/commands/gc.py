@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> None:
         promises = world.records.count(Promise, "resolved")
         if promises and not args.dry_run:
             promises = reconciler.submit(PrunePromises())
-        pruned = prune(reconciler.site, Prune(key="gc", before=world.now - days * DAY_S, dry_run=args.dry_run))
+        pruned = prune(reconciler.context, Prune(key="gc", before=world.now - days * DAY_S, dry_run=args.dry_run))
     if args.json:
         print_json(msgspec.structs.asdict(pruned) | {"promises": promises})
         return

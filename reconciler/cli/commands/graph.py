@@ -4,7 +4,7 @@ import argparse
 
 from reconciler.cli.output import Span, columns, print_json, say
 from reconciler.cli.session import open_workspace
-from reconciler.spec.compiled import Blueprint, GateRule
+from reconciler.spec.compiled import CompiledPipeline, GateRule
 from reconciler.spec.stages import stages
 
 
@@ -16,26 +16,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     with open_workspace(args) as reconciler:
-        blueprint = reconciler.spec.pipeline(args.pipeline).blueprint()
+        compiled = reconciler.spec.pipeline(args.pipeline).compiled()
     if args.json:
-        steps = {
-            step.id: {"team": step.team, "depends_on": step.needs, "gates": step.gates} for step in blueprint.steps
-        }
-        print_json({"id": blueprint.id, "steps": steps})
+        steps = {step.id: {"team": step.team, "depends_on": step.needs, "gates": step.gates} for step in compiled.steps}
+        print_json({"id": compiled.id, "steps": steps})
     elif args.format == "mermaid":
-        _draw_mermaid(blueprint)
+        _draw_mermaid(compiled)
     else:
-        _draw_text(blueprint)
+        _draw_text(compiled)
 
 
 def _describe(gate: GateRule) -> str:
     return f"approval, {gate.approval.replace('_', ' ')}" if gate.approval else "check"
 
 
-def _draw_text(blueprint: Blueprint) -> None:
-    gates = {gate.id: gate for gate in blueprint.gates}
+def _draw_text(compiled: CompiledPipeline) -> None:
+    gates = {gate.id: gate for gate in compiled.gates}
     rows: list[list[Span]] = []
-    for number, stage in enumerate(stages(blueprint.steps), 1):
+    for number, stage in enumerate(stages(compiled.steps), 1):
         for name in dict.fromkeys(name for step in stage for name in step.gates if name in gates):
             rows.append(["", (f"<{name}>", "yellow"), ("gate", "dim"), _describe(gates.pop(name))])
         for step in stage:
@@ -48,18 +46,18 @@ def _draw_text(blueprint: Blueprint) -> None:
                     after and f"after {after}",
                 ]
             )
-    say((blueprint.id, "bold"))
+    say((compiled.id, "bold"))
     columns(rows, "  ")
 
 
-def _draw_mermaid(blueprint: Blueprint) -> None:
+def _draw_mermaid(compiled: CompiledPipeline) -> None:
     # Numbered nodes, since an id such as `end` means something to Mermaid.
-    nodes = {part.id: f"n{number}" for number, part in enumerate((*blueprint.gates, *blueprint.steps))}
+    nodes = {part.id: f"n{number}" for number, part in enumerate((*compiled.gates, *compiled.steps))}
     say("flowchart LR")
-    for gate in blueprint.gates:
+    for gate in compiled.gates:
         say(f'    {nodes[gate.id]}{{{{"{gate.id}<br/>{_describe(gate)}"}}}}')
-    for step in blueprint.steps:
+    for step in compiled.steps:
         say(f'    {nodes[step.id]}["{step.id}<br/>{step.team}"]')
-    for step in blueprint.steps:
+    for step in compiled.steps:
         for name in (*step.needs, *step.gates):
             say(f"    {nodes[name]} {'-->' if name in step.needs else '-.->'} {nodes[step.id]}")

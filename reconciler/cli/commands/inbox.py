@@ -22,7 +22,7 @@ def _rows(notice: dict[str, str]) -> list[list[Span]]:
 def run(args: argparse.Namespace) -> None:
     with open_workspace(args) as reconciler:
         views = Views(reconciler)
-        latest = list(islice(history.notices(reconciler.site.layout), max(0, args.limit)))
+        latest = list(islice(history.notices(reconciler.context.layout), max(0, args.limit)))
     notices = [
         {"id": n.id, "at": views.time(n.created_at) or "", "topic": n.topic, "subject": n.subject, "text": n.text}
         for n in reversed(latest)

@@ -20,7 +20,7 @@ from reconciler.controllers.promises import (
 from reconciler.controllers.world import World
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
-from reconciler.model.promise import Promise, Registry, Sequel
+from reconciler.model.promise import Promise, PromisedTask, Registry
 from reconciler.workspace.approvers import user_name
 
 _UNITS_S = {"s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -57,7 +57,7 @@ def _due_at(world: World, when: str) -> float:
     return moment.replace(tzinfo=moment.tzinfo or zone(world)).timestamp()
 
 
-def _sequel(args: argparse.Namespace, world: World) -> Sequel | None:
+def _sequel(args: argparse.Namespace, world: World) -> PromisedTask | None:
     if not (args.dispatch or args.team or args.id):
         return None
     if not (args.dispatch and args.team):
@@ -68,7 +68,7 @@ def _sequel(args: argparse.Namespace, world: World) -> Sequel | None:
     assignment, warnings = load_task_file(path, args.team, world.settings, task_id=args.id)
     for warning in warnings:
         complain(str(warning))
-    return Sequel(assignment=assignment, team=args.team)
+    return PromisedTask(assignment=assignment, team=args.team)
 
 
 def _change(args: argparse.Namespace, reconciler: Reconciler) -> None:
@@ -91,11 +91,11 @@ def _change(args: argparse.Namespace, reconciler: Reconciler) -> None:
 def _update_view(reconciler: Reconciler, before: Registry | None) -> None:
     """A script may read the file next, and a promise is no reason for a whole tick."""
     try:
-        with reconciler.site.store.writing(_LOCK_PATIENCE_S):
+        with reconciler.context.store.writing(_LOCK_PATIENCE_S):
             world = reconciler.look()
             registry = world.records.need(Registry, "promises")
             for effect in owed_view(world, registry):
-                reconciler.site.handle(effect)
+                reconciler.context.handle(effect)
     except (Refused, OSError) as error:
         complain(f"warning: memory/pending-actions.json is left to the next tick: {error}")
         return

@@ -14,6 +14,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     with open_workspace(args) as reconciler:
-        request = Decide(args.id, current_approver(reconciler.site), approved=False, note=args.note)
+        request = Decide(args.id, current_approver(reconciler.context), approved=False, note=args.note)
         # The tick brings the work to its end, so that `retry` can follow at once.
         decide(args, reconciler, request, tick=True)

@@ -23,5 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     with open_workspace(args) as reconciler:
         decide(
-            args, reconciler, Retry(args.id, user_name(), args.note, args.budget, waivers_given(args, reconciler.site))
+            args,
+            reconciler,
+            Retry(args.id, user_name(), args.note, args.budget, waivers_given(args, reconciler.context)),
         )

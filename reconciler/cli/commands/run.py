@@ -8,7 +8,7 @@ from reconciler.cli.output import print_json, say, styled_state
 from reconciler.cli.progress import follow
 from reconciler.cli.session import open_workspace, tick_once, warn_if_left_alone
 from reconciler.controllers.dispatch import StartRun
-from reconciler.controllers.task.admission import run_hindrance
+from reconciler.controllers.task.admission import run_wait_reason
 from reconciler.engine.reconciler import Reconciler
 from reconciler.model.pipeline import Run
 from reconciler.workspace.approvers import user_name
@@ -52,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
 def _say_if_held(reconciler: Reconciler, run_id: str) -> None:
     world = reconciler.look()
     started = world.records.get(Run, run_id)
-    if started and started.state == "pending" and (reason := run_hindrance(world)):
+    if started and started.state == "pending" and (reason := run_wait_reason(world)):
         say(f"It has not started: {reason}")
 
 

@@ -17,7 +17,7 @@ from reconciler.model.change_jobs import scope_of
 from reconciler.model.task import Task
 from reconciler.spec.limits import FILE_BYTES_MAX
 from reconciler.store.layout import find_owning_root
-from reconciler.workspace.context import Site
+from reconciler.workspace.context import Context
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -49,18 +49,18 @@ def _unquoted(line: str) -> str:
     return line[1:-1].encode().decode("unicode_escape").encode("latin-1").decode(errors="replace")
 
 
-def _listed_violations(site: Site, task: Task, lines: list[str]) -> list[Violation]:
-    inside = (f"{site.layout.clones / task.id}/", f"{site.layout.repository}/")
+def _listed_violations(context: Context, task: Task, lines: list[str]) -> list[Violation]:
+    inside = (f"{context.layout.clones / task.id}/", f"{context.layout.repository}/")
     paths = [posixpath.normpath(_unquoted(line)) for line in lines]
     paths = [path.removeprefix(inside[0]).removeprefix(inside[1]) for path in paths]
     outside = {path: "paths" for path in paths if f"{path}/".startswith(("/", "../"))}
-    return guard.as_violations(guard.judge_paths(site, site.layout.repository, scope_of(task), paths) | outside)
+    return guard.as_violations(guard.judge_paths(context, context.layout.repository, scope_of(task), paths) | outside)
 
 
 def run(args: argparse.Namespace) -> int:
     with Reconciler(find_owning_root(args.directory)) as reconciler:
-        site, task = reconciler.site, scoped_task(reconciler.look(), args.task)
-        violations = _listed_violations(site, task, _lines(args)) if args.file else task_violations(site, task)
+        context, task = reconciler.context, scoped_task(reconciler.look(), args.task)
+        violations = _listed_violations(context, task, _lines(args)) if args.file else task_violations(context, task)
     if args.json:
         print_json({"violations": violations})
     elif violations:

@@ -24,7 +24,7 @@ def run(args: argparse.Namespace) -> None:
         if args.json:
             print_json(shown)
             return
-        moves = timeline(reconciler.site.layout, subject(views.world, args.id))
+        moves = timeline(reconciler.context.layout, subject(views.world, args.id))
     say(f"{shown['kind']} ", (shown["id"], "bold"), "  ", styled_state(shown["state"]), "  ", shown["reason"])
     facts = {
         key: value for key, value in shown.items() if key not in _HEADLINE and isinstance(value, str | int | float)

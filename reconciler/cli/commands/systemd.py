@@ -27,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     with open_workspace(args) as reconciler:
-        layout = reconciler.site.layout
+        layout = reconciler.context.layout
     units = unit_files(layout, args.interval)
     folder = None if args.write is None else Path(args.write).expanduser().absolute()
     if folder:

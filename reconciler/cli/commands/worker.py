@@ -12,7 +12,7 @@ from reconciler.cli.output import complain
 from reconciler.errors import Refused
 from reconciler.integrations.temporal.executor import INSTALL_HINT, is_installed
 from reconciler.spec.catalog import SETTINGS_FILE
-from reconciler.workspace.context import Site
+from reconciler.workspace.context import Context
 
 
 def _positive(text: str) -> int:
@@ -49,4 +49,4 @@ def run(args: argparse.Namespace) -> None:
     settings = load_settings(own) if os.path.lexists(own) else Settings.model_construct(teams={})
     given = {name: value for name in ("address", "namespace") if (value := getattr(args, name))}
     settings = settings.model_copy(update={"temporal": settings.temporal.model_copy(update=given)})
-    serve(Site(folder, settings), args.task_queue, slots=args.slots, remote=args.remote, tell=complain)
+    serve(Context(folder, settings), args.task_queue, slots=args.slots, remote=args.remote, tell=complain)

@@ -12,7 +12,7 @@ from reconciler.cli.doctor import Diagnosis
 from reconciler.engine.reconciler import Reconciler
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import one_line
-from reconciler.workspace.context import Site
+from reconciler.workspace.context import Context
 
 _SANDBOX_FIX = (
     "install bubblewrap (`apt install bubblewrap`), and allow it user namespaces: on Ubuntu through AppArmor's "
@@ -21,23 +21,25 @@ _SANDBOX_FIX = (
 
 
 def check(reconciler: Reconciler) -> Iterator[Diagnosis]:
-    site = reconciler.site
-    teams = site.settings.teams
+    context = reconciler.context
+    teams = context.settings.teams
     local = [name for name, team in teams.items() if team.agent in ("command", *CLIS) and not team.task_queue]
     for name in local:
         if teams[name].agent in CLIS or teams[name].command:
-            yield from _check_agent(site, name)
+            yield from _check_agent(context, name)
     if local:
-        yield from _check_sandbox(site, local)
+        yield from _check_sandbox(context, local)
 
 
-def _check_agent(site: Site, name: str) -> Iterator[Diagnosis]:
-    team, title = site.settings.teams[name], f"agent {name}"
+def _check_agent(context: Context, name: str) -> Iterator[Diagnosis]:
+    team, title = context.settings.teams[name], f"agent {name}"
     dialect = dialect_of(team.agent)
-    env = allowed_environment(site, (*dialect.variables, *team.env))
+    env = allowed_environment(context, (*dialect.variables, *team.env))
     program, *words = team.command or [team.agent]
     # A relative path is looked for where the agent works: in the workspace, or in a clone of the repository.
-    places = [f"{folder / program}" for folder in (site.layout.root, site.layout.repository)] if "/" in program else []
+    places = (
+        [f"{folder / program}" for folder in (context.layout.root, context.layout.repository)] if "/" in program else []
+    )
     found = next(filter(None, (shutil.which(each, path=env.get("PATH")) for each in places or [program])), None)
     if found is None:
         install = f"npm install -g {dialect.package}, or " if dialect.package else ""
@@ -70,9 +72,9 @@ def _check_version(title: str, command: list[str], env: dict[str, str], package:
     return Diagnosis(title, "ok", f"{command[0]}: {said}")
 
 
-def _check_sandbox(site: Site, names: list[str]) -> Iterator[Diagnosis]:
+def _check_sandbox(context: Context, names: list[str]) -> Iterator[Diagnosis]:
     def those(mode: str) -> str:
-        return ", ".join(name for name in names if site.settings.teams[name].sandbox == mode)
+        return ", ".join(name for name in names if context.settings.teams[name].sandbox == mode)
 
     exposed = "could change our state, approve their own work or read our keys; we can detect but not prevent"
     problem = sandbox.why_unavailable()

@@ -12,11 +12,11 @@ _UPGRADE = "upgrade cokacdir to 0.8.1 or later"
 
 
 def check(reconciler: Reconciler) -> Iterator[Diagnosis]:
-    settings = reconciler.site.settings
+    settings = reconciler.context.settings
     bots = [name for name, team in settings.teams.items() if team.agent == "cokacdir"]
     for name in bots:
         try:
-            yield _check_bot(f"cokacdir {name}", bot_of(reconciler.site, name))
+            yield _check_bot(f"cokacdir {name}", bot_of(reconciler.context, name))
         except Refused as error:
             fix = f"give team {name} its `chat_id`, a `key_file` of mode 600, and `command` if cokacdir is not on PATH"
             yield Diagnosis(f"cokacdir {name}", "error", str(error), fix)

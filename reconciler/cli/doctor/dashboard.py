@@ -9,7 +9,7 @@ _TOKEN_CHARS_MIN = 16
 
 
 def check(reconciler: Reconciler) -> Iterator[Diagnosis]:
-    token = reconciler.site.environment.get("RECONCILE_WEB_TOKEN", "").strip()
+    token = reconciler.context.environment.get("RECONCILE_WEB_TOKEN", "").strip()
     if len(token) >= _TOKEN_CHARS_MIN:
         yield Diagnosis("dashboard", "ok", "its token is RECONCILE_WEB_TOKEN")
     elif token:

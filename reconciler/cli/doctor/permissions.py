@@ -20,7 +20,7 @@ def check(reconciler: Reconciler) -> list[Diagnosis]:
 
 
 def _unwritable(reconciler: Reconciler) -> Iterator[Diagnosis]:
-    layout = reconciler.site.layout
+    layout = reconciler.context.layout
     folders = (layout.state, layout.events, layout.reports, layout.incoming, layout.deaths.parent)
     # A folder that is missing is made on demand, in the nearest one that is there.
     for folder in dict.fromkeys(next(filter(os.path.lexists, (folder, *folder.parents))) for folder in folders):
@@ -40,7 +40,7 @@ def _not_ours(path: Path) -> Diagnosis:
 
 
 def _open_to_all(reconciler: Reconciler) -> Iterator[Diagnosis]:
-    layout = reconciler.site.layout
+    layout = reconciler.context.layout
     deciding = (layout.root / SETTINGS_FILE, layout.root / "pipelines", *pipeline_paths(layout.root))
     for path in (layout.root, *deciding, layout.state, layout.ledger, layout.gates, layout.events):
         if os.path.exists(path) and path.stat().st_mode & stat.S_IWOTH:
@@ -49,9 +49,9 @@ def _open_to_all(reconciler: Reconciler) -> Iterator[Diagnosis]:
 
 
 def _secrets(reconciler: Reconciler) -> Iterator[Diagnosis]:
-    if not reconciler.site.settings.env_file:
+    if not reconciler.context.settings.env_file:
         return
-    path = reconciler.site.layout.resolve(reconciler.site.settings.env_file)
+    path = reconciler.context.layout.resolve(reconciler.context.settings.env_file)
     quoted = shlex.quote(str(path))
     if not (os.path.isfile(path) and os.access(path, os.R_OK)):
         fix = f"make it with `install -D -m 600 /dev/null {quoted}`, or remove env_file from {SETTINGS_FILE}"

@@ -15,22 +15,22 @@ _OLDEST = (2, 38)  # It brought `merge-tree --write-tree`.
 
 
 def check(reconciler: Reconciler) -> Iterator[Diagnosis]:
-    site, settings = reconciler.site, reconciler.site.settings.repository
-    version = Git.configured(site.layout.root).text("version") if shutil.which("git") else "git is not installed"
+    context, settings = reconciler.context, reconciler.context.settings.repository
+    version = Git.configured(context.layout.root).text("version") if shutil.which("git") else "git is not installed"
     if tuple(map(int, re.findall(r"\d+", version)[:2])) < _OLDEST:
         yield Diagnosis("git", "error", version, "Install git {}.{} or newer".format(*_OLDEST))
         return
     yield Diagnosis("git", "ok", version)
     try:
-        require_repository(site)
+        require_repository(context)
     except Refused as problem:
         yield Diagnosis("repository", "warning", "only work without allowed_resources can run", str(problem))
         return
-    with Repository(site.layout.repository) as repository:
+    with Repository(context.layout.repository) as repository:
         target = f"{settings.branch} of {settings.remote}" if settings.remote else settings.branch
         yield Diagnosis("repository", "ok", f"changes land on {target} in {repository.top or repository.path}")
         if repository.git.holds("config", "--get-regexp", r"^remote\..*\.promisor$"):
             yield Diagnosis("repository", "error", "it is a partial clone", "Use a clone made without --filter")
-        inside = repository.top and site.layout.state.is_relative_to(repository.top)
-        if inside and not repository.git.holds("check-ignore", "--quiet", str(site.layout.ledger)):
+        inside = repository.top and context.layout.state.is_relative_to(repository.top)
+        if inside and not repository.git.holds("check-ignore", "--quiet", str(context.layout.ledger)):
             yield Diagnosis("repository", "warning", "git does not ignore state/", "Add /state/ to .gitignore")

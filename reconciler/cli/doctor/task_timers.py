@@ -17,10 +17,10 @@ _SHAPE = (
 
 
 def check(reconciler: Reconciler) -> Iterator[Diagnosis]:
-    if not reconciler.site.layout.task_timers.exists():
+    if not reconciler.context.layout.task_timers.exists():
         return
     world = reconciler.look()
-    file = world.ask(ReadTimers())
+    file = world.query(ReadTimers())
     if file.problem:
         yield Diagnosis(_NAME, "warning", f"task-timers.json {file.problem}", _SHAPE)
     if file.problem and not file.timers:

@@ -10,7 +10,7 @@ from reconciler.integrations.temporal.executor import INSTALL_HINT, is_installed
 
 
 def check(reconciler: Reconciler) -> Iterator[Diagnosis]:
-    settings = reconciler.site.settings
+    settings = reconciler.context.settings
     named = [*(team.task_queue for team in settings.teams.values()), settings.temporal.verify_queue]
     queues = list(dict.fromkeys(filter(None, named)))
     if not queues:
@@ -22,7 +22,7 @@ def check(reconciler: Reconciler) -> Iterator[Diagnosis]:
 
     address = settings.temporal.address
     try:
-        workers = workers_by_queue(reconciler.site, queues)
+        workers = workers_by_queue(reconciler.context, queues)
     except Refused as refusal:
         fix = "start the server (`temporal server start-dev`), or correct `temporal` in reconciler.yaml"
         yield Diagnosis("temporal", "error", str(refusal), fix)

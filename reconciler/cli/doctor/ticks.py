@@ -14,7 +14,7 @@ LINGERING_USERS = Path("/var/lib/systemd/linger")
 
 
 def check(reconciler: Reconciler) -> Iterator[Diagnosis]:
-    health, now = read_health(reconciler.site.layout), reconciler.site.clock.now()
+    health, now = read_health(reconciler.context.layout), reconciler.context.clock.now()
     if trouble := why_not_ticking(health, now):
         fix = "run `reconcile watch`, or set up a timer with `reconcile systemd --write ~/.config/systemd/user`"
         yield Diagnosis("ticks", "warning", trouble, fix)

@@ -28,7 +28,7 @@ def decide_merge(world: World, task: Task, *, approved: bool, by: str, note: str
 def _wait(world: World, task: Task) -> None:
     if is_called_off(world, task):
         call_off(world, task)
-    elif (signature := world.ask(ApprovalFile(key=task.id))) is None:
+    elif (signature := world.query(ApprovalFile(key=task.id))) is None:
         return
     elif signature.problem:
         problems.report(world, task, signature.problem)

@@ -14,10 +14,10 @@ _CHECKOUT_S = 600
 
 def _has_change(task: Task) -> bool:
     """What a reviewer writes in its clone is thrown away."""
-    return task.work.scope is not None and not task.parent
+    return task.spec.scope is not None and not task.parent
 
 
-def _owes_snapshot(world: World, task: Task) -> list[Snapshot]:
+def _effects_of_snapshot(world: World, task: Task) -> list[Snapshot]:
     return [Snapshot(key=task.key, task=task)] if _has_change(task) else []
 
 
@@ -34,7 +34,7 @@ def _checked(world: World, task: Task) -> None:
         call_off(world, task)
     elif diffstat and diffstat.files:
         line_up(world, amend_patch(world, task, obstacle=None, interruptions=0), f"{diffstat} within its scope")
-    elif task.work.prompt and scope_of(task).paths and not task.work.allow_empty:
+    elif task.spec.prompt_digest and scope_of(task).paths and not task.spec.allow_empty:
         try_again(world, task, Failure(cause="no_change", detail="it changed nothing, and allow_empty is not set"))
     else:
         finish(world, task, "done", (task.report and task.report.summary) or "it changed nothing")
@@ -54,7 +54,7 @@ def _integrated(world: World, task: Task) -> None:
 
 def _time_for(world: World, task: Task, commands: int) -> float:
     """The job limits each command itself; this is for when the job hangs."""
-    return _CHECKOUT_S + (commands + len(world.settings.repository.setup)) * task.work.timeout_s
+    return _CHECKOUT_S + (commands + len(world.settings.repository.setup)) * task.spec.timeout_s
 
 
 def _verification(world: World, task: Task) -> Verify:
@@ -69,11 +69,11 @@ def _verified(world: World, task: Task) -> None:
 def _landed(world: World, task: Task) -> None:
     repository = world.settings.repository
     if not patch_of(task).commit:
-        world.move(task, "integrate", f"{repository.branch} has moved, so it is merged and checked again")
+        world.transition(task, "integrate", f"{repository.branch} has moved, so it is merged and checked again")
         return
     task = amend_patch(world, task, branch=repository.branch, obstacle=None, interruptions=0)
     if repository.health_probe:
-        world.move(task, "probe", "it has landed; run the health probe")
+        world.transition(task, "probe", "it has landed; run the health probe")
     else:
         finish_landed(world, task)
 
@@ -84,7 +84,7 @@ def _probe(world: World, task: Task) -> Probe:
 
 def _probed(world: World, task: Task) -> None:
     if unhealthy := patch_of(task).unhealthy:
-        world.move(task, "revert", unhealthy)
+        world.transition(task, "revert", unhealthy)
     else:
         finish_landed(world, task)
 
@@ -96,7 +96,7 @@ def _reverted(world: World, task: Task) -> None:
 
 
 CONTROLLERS = (
-    Controller(Task, ("checking",), _check, _owes_snapshot),
+    Controller(Task, ("checking",), _check, _effects_of_snapshot),
     stage("integrating", Integrate, _integrated),
     stage("verifying", _verification, _verified),
     stage("landing", Land, _landed),

@@ -19,10 +19,10 @@ def _published(world: World, task: Task) -> None:
     elif patch_of(task).proposed:
         _wait(world, task, "its pull request is brought up to date")
     else:
-        world.move(task, "propose", f"{patch_of(task).branch} is pushed; run pr_command")
+        world.transition(task, "propose", f"{patch_of(task).branch} is pushed; run pr_command")
 
 
-def _owes_proposal(world: World, task: Task) -> list[Propose]:
+def _effects_of_proposal(world: World, task: Task) -> list[Propose]:
     return [Propose(key=task.key, task=task)]
 
 
@@ -37,7 +37,7 @@ def _propose(world: World, task: Task) -> None:
 def _wait(world: World, task: Task, news: str) -> None:
     task = amend_patch(world, task, proposed=True, looked_at=world.now)
     reason = f"{news}; waits for {patch_of(task).branch} to reach {world.settings.repository.branch}"
-    world.move(task, "wait", reason)
+    world.transition(task, "wait", reason)
     notify(world, "pull_request", task.id, f"{task.id} ({task.team}): {reason}")
 
 
@@ -45,7 +45,7 @@ def _look_key(task: Task) -> str:
     return f"{task.key}-{patch_of(task).looks}"
 
 
-def _owes_look(world: World, task: Task) -> list[LookForMerge]:
+def _effects_of_look(world: World, task: Task) -> list[LookForMerge]:
     return [] if patch_of(task).looked_at else [LookForMerge(key=_look_key(task), task=task, timeout_s=120)]
 
 
@@ -68,6 +68,6 @@ def _await_merge(world: World, task: Task) -> None:
 
 CONTROLLERS = (
     stage("publishing", Publish, _published),
-    Controller(Task, ("proposing",), _propose, _owes_proposal),
-    Controller(Task, ("awaiting_merge",), _await_merge, _owes_look),
+    Controller(Task, ("proposing",), _propose, _effects_of_proposal),
+    Controller(Task, ("awaiting_merge",), _await_merge, _effects_of_look),
 )

@@ -8,7 +8,7 @@ from reconciler.controllers.task.lifecycle import end_attempt, finish, requeue, 
 from reconciler.controllers.world import World
 from reconciler.guards.text import count, one_line
 from reconciler.model.attempt import Failure
-from reconciler.model.change_jobs import Judgement, JudgementOf, patch_of
+from reconciler.model.change_jobs import ReviewVerdict, ReviewVerdictOf, patch_of
 from reconciler.model.task import Task
 
 
@@ -17,10 +17,10 @@ def _objection(review: Task) -> Failure | None:
     return failure if failure and failure.cause == "reported_failure" else None
 
 
-def _judgement(world: World, review: Task) -> Judgement | None:
+def _judgement(world: World, review: Task) -> ReviewVerdict | None:
     if objection := _objection(review):
-        return Judgement(verdict="reject", text=objection.detail)
-    return world.ask(JudgementOf(key=review.id, review=review)) if review.state == "done" else None
+        return ReviewVerdict(verdict="reject", text=objection.detail)
+    return world.query(ReviewVerdictOf(key=review.id, review=review)) if review.state == "done" else None
 
 
 def _follow(world: World, task: Task) -> None:
@@ -50,7 +50,7 @@ def _send_back(world: World, task: Task, review: Task, text: str) -> None:
     task = amend_patch(world, task, rejections=rejections)
     failure = Failure(cause="review_rejected", detail=one_line(clean(text), 400))
     reason = f"{review.id} rejected it: {failure.detail}"
-    if task.work.prompt and task.work.review and rejections < task.work.review.rounds:
+    if task.spec.prompt_digest and task.spec.review and rejections < task.spec.review.rounds:
         feedback = f"A reviewer rejected the change. Your earlier work is in place. The review:\n\n{text}"
         requeue(world, task, failure, reason, feedback)
     else:

@@ -11,7 +11,7 @@ from reconciler.guards.text import one_line
 from reconciler.model.change import Patch
 from reconciler.model.change_jobs import patch_of, scope_of
 from reconciler.model.task import Task
-from reconciler.spec.compiled import Argv, Review, Scope, Work
+from reconciler.spec.compiled import Argv, Review, Scope, TaskSpec
 from reconciler.spec.placeholders import fill
 
 _REVIEW_PROMPT = """\
@@ -25,7 +25,7 @@ be different, since your words go back to its author. End your final message wit
 
 
 def verify_commands(world: World, task: Task) -> tuple[Argv, ...]:
-    commands = world.settings.repository.verify if task.work.verify is None else task.work.verify
+    commands = world.settings.repository.verify if task.spec.verify is None else task.spec.verify
     return tuple(tuple(fill(word, task.values) for word in command) for command in commands)
 
 
@@ -34,7 +34,7 @@ def next_trigger(world: World, task: Task) -> str:
     approved = patch.approved == patch.tree
     if verify_commands(world, task) and patch.verified != patch.candidate:
         return "verify"
-    if task.work.review and patch.reviewed != patch.tree and not approved:
+    if task.spec.review and patch.reviewed != patch.tree and not approved:
         return "review"
     if patch.asks and not approved:
         return "ask"
@@ -46,8 +46,8 @@ def advance(world: World, task: Task) -> None:
     patch, trigger = patch_of(task), next_trigger(world, task)
     if is_called_off(world, task):
         call_off(world, task)
-    elif trigger == "review" and task.work.review:
-        _order_review(world, task, task.work.review)
+    elif trigger == "review" and task.spec.review:
+        _order_review(world, task, task.spec.review)
     elif trigger == "ask":
         ask(world, task)
     elif trigger == "leave":
@@ -56,19 +56,21 @@ def advance(world: World, task: Task) -> None:
     elif not can(task, trigger):
         line_up(world, task)
     elif trigger == "verify":
-        world.move(task, trigger, one_line(clean("run " + "; ".join(map(" ".join, verify_commands(world, task))))))
+        world.transition(
+            task, trigger, one_line(clean("run " + "; ".join(map(" ".join, verify_commands(world, task)))))
+        )
     else:
-        world.move(task, trigger, f"{patch.diffstat}; {_clearance(patch)}")
+        world.transition(task, trigger, f"{patch.diffstat}; {_clearance(patch)}")
 
 
 def line_up(world: World, task: Task, news: str = "") -> None:
     waits = f"waits for its turn on {world.settings.repository.branch}"
-    world.move(task, "line_up", f"{news}; {waits}" if news else waits)
+    world.transition(task, "line_up", f"{news}; {waits}" if news else waits)
 
 
 def ask(world: World, task: Task) -> None:
     patch = patch_of(task)
-    world.move(task, "ask", f"{patch.rule}; see `reconcile diff {task.id}`, then `reconcile approve {task.id}`")
+    world.transition(task, "ask", f"{patch.rule}; see `reconcile diff {task.id}`, then `reconcile approve {task.id}`")
     lines = [
         f"{task.id} ({task.team}) waits for approval: {task.title}".removesuffix(": "),
         f"Change: {patch.diffstat}: {', '.join(patch.diffstat.paths if patch.diffstat else ())}",
@@ -87,17 +89,17 @@ def _order_review(world: World, task: Task, terms: Review) -> None:
     number = patch.reviews + 1
     while id_taken(world, review_id(task, number)):
         number += 1
-    work = Work(
+    work = TaskSpec(
         title=f"Review of {task.id}",
-        prompt=world.keep(_REVIEW_PROMPT),
+        prompt_digest=world.store_blob(_REVIEW_PROMPT),
         scope=Scope(paths=(), merge_policy="none"),
-        timeout_s=task.work.timeout_s,
-        token_estimate=task.work.token_estimate,
+        timeout_s=task.spec.timeout_s,
+        token_estimate=task.spec.token_estimate,
     )
     review = Task(
         id=review_id(task, number),
         team=terms.team,
-        work=work,
+        spec=work,
         budget=task.budget,
         run=task.run,
         pipeline=task.pipeline,
@@ -105,7 +107,9 @@ def _order_review(world: World, task: Task, terms: Review) -> None:
         opened_at=world.now,
         patch=Patch(base=patch.candidate),
     )
-    world.move(task, "review", f"waits for {review.id} on team {terms.team}", patch=replace(patch, reviews=number))
+    world.transition(
+        task, "review", f"waits for {review.id} on team {terms.team}", patch=replace(patch, reviews=number)
+    )
     world.create(review, f"round {patch.rejections + 1} of {terms.rounds}, for team {terms.team}")
 
 

@@ -10,7 +10,7 @@ from reconciler.controllers.notifications.notices import clean, notify
 from reconciler.controllers.task.lifecycle import cancellation, finish, stop, try_again
 from reconciler.controllers.world import World
 from reconciler.guards.text import one_line
-from reconciler.model.change import Obstacle
+from reconciler.model.change import Blocker
 from reconciler.model.change_jobs import PatchJob, Progress, patch_of
 from reconciler.model.task import Task
 
@@ -19,11 +19,11 @@ _INTERRUPTIONS_MAX = 10
 
 
 def amend_patch(world: World, task: Task, **fields: Any) -> Task:
-    return world.amend(task, patch=replace(patch_of(task), **fields))
+    return world.update(task, patch=replace(patch_of(task), **fields))
 
 
 def can(task: Task, trigger: str) -> bool:
-    return trigger in task.table.rows[task.state]
+    return trigger in task.machine.rows[task.state]
 
 
 def is_called_off(world: World, task: Task) -> bool:
@@ -57,7 +57,7 @@ def follow(world: World, task: Task, then: Callable[[World, Task], object]) -> N
     elif receipt.lost:
         _interrupted(world, task)
     elif receipt.error and can(task, "block") and task.state not in _NO_USE_WAITING:
-        _block(world, task, Obstacle(text=f"{task.state}: {receipt.error}"))
+        _block(world, task, Blocker(text=f"{task.state}: {receipt.error}"))
     elif receipt.error:
         landed = f"it has landed as {commit[:12]}, and then " if (commit := patch_of(task).commit) else ""
         finish(world, task, "escalated", f"{landed}{task.state}: {receipt.error}")
@@ -71,15 +71,15 @@ def _interrupted(world: World, task: Task) -> None:
     task = amend_patch(world, task, interruptions=times)
     problem = f"{task.state}: its job was killed {times} times; see whether it runs out of memory"
     if times < _INTERRUPTIONS_MAX:
-        world.move(task, "again", "its job was interrupted")
+        world.transition(task, "again", "its job was interrupted")
     elif can(task, "block"):
-        _block(world, task, Obstacle(text=problem))
+        _block(world, task, Blocker(text=problem))
     else:
         finish(world, task, "escalated", problem)
 
 
 def _take(world: World, task: Task, progress: Progress, then: Callable[[World, Task], object]) -> None:
-    task = world.amend(task, patch=progress.patch)
+    task = world.update(task, patch=progress.patch)
     if progress.refusal:
         finish(world, task, "escalated", progress.refusal)
     elif progress.obstacle:
@@ -92,9 +92,9 @@ def _take(world: World, task: Task, progress: Progress, then: Callable[[World, T
         then(world, task)
 
 
-def _block(world: World, task: Task, obstacle: Obstacle) -> None:
+def _block(world: World, task: Task, obstacle: Blocker) -> None:
     text, known = one_line(clean(obstacle.text), 600), patch_of(task).obstacle
     task = amend_patch(world, task, obstacle=replace(obstacle, text=text, tries=known.tries + 1 if known else 1))
-    world.move(task, "block", text)
+    world.transition(task, "block", text)
     if known is None:
         notify(world, "problem", task.id, f"{task.id} waits, and goes on by itself once this is put right: {text}")

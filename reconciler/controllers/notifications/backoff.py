@@ -2,9 +2,9 @@
 
 from typing import TypeVar
 
-from reconciler.controllers.world import Urge, World
+from reconciler.controllers.world import WakePriority, World
 from reconciler.guards.text import one_line
-from reconciler.model.messaging import Outcome, SetUp
+from reconciler.model.messaging import CallOutcome, SetUp
 from reconciler.model.notice import Link
 from reconciler.model.workspace import Problem
 
@@ -25,26 +25,26 @@ def call_key(world: World, link: Link) -> str:
     return f"notify@{link.id}-{world.commit}"
 
 
-def outcome_of(world: World, key: str) -> Outcome | None:
+def outcome_of(world: World, key: str) -> CallOutcome | None:
     receipt = world.receipt(key)
     if receipt is None:
         return None
-    return Outcome(error=f"the call {receipt.error}") if receipt.error else receipt.read(Outcome)
+    return CallOutcome(error=f"the call {receipt.error}") if receipt.error else receipt.read(CallOutcome)
 
 
-def is_rested(world: World, link: Link, channel: str, urge: Urge) -> bool:
+def is_rested(world: World, link: Link, channel: str, urge: WakePriority) -> bool:
     """Whether the next call may be made. A failing service keeps nobody but `watch` waiting."""
-    if link.failed_with is not None and world.ask(SetUp(key=channel)) not in ("", link.failed_with):
+    if link.failed_with is not None and world.query(SetUp(key=channel)) not in ("", link.failed_with):
         return True
     if link.rested_at > world.now:  # The clock was set back.
         return True
     return world.due(link.rested_at + link.rest_s, urge if link.state == "working" else "distant")
 
 
-def take_outcome(world: World, link: L, outcome: Outcome) -> L:
+def take_outcome(world: World, link: L, outcome: CallOutcome) -> L:
     if outcome.error is None:
-        link = world.move(link, "recover", "it works again") if link.state == "failing" else link
-        return world.amend(link, failures=0, rest_s=0, failed_with=None)
+        link = world.transition(link, "recover", "it works again") if link.state == "failing" else link
+        return world.update(link, failures=0, rest_s=0, failed_with=None)
     failures = link.failures + (outcome.retry_after_s is None)
     if outcome.retry_after_s is not None:
         rest_s, serious = outcome.retry_after_s, outcome.retry_after_s > _SHORT_FLOOD_WAIT_S
@@ -53,9 +53,9 @@ def take_outcome(world: World, link: L, outcome: Outcome) -> L:
         rest_s = delays[min(failures, len(delays)) - 1]
         serious = outcome.permanent or outcome.code == 409 or failures > len(_QUICK_RETRIES_S)
     if serious:
-        link = world.move(link, "fail", "") if link.state == "working" else link
+        link = world.transition(link, "fail", "") if link.state == "working" else link
         _show(world, link, one_line(outcome.error, 500))
-    return world.amend(
+    return world.update(
         link, failures=failures, rested_at=world.now, rest_s=0 if outcome.done else rest_s, failed_with=outcome.setup
     )
 
@@ -64,6 +64,6 @@ def _show(world: World, link: Link, error: str) -> None:
     """A problem with no notice: that could only queue up behind the failure that it tells of."""
     name = f"{link.kind}/{link.key}"
     if known := world.records.get(Problem, name):
-        world.amend(known, reason=error)
+        world.update(known, reason=error)
     else:
         world.create(Problem(id=name, subject_kind=link.kind, subject=link.id, subject_key=link.key), error)

@@ -13,8 +13,8 @@ from reconciler.controllers.notifications.backoff import (
 from reconciler.controllers.notifications.batching import MESSAGE_MAX, bundle, fit
 from reconciler.controllers.world import World
 from reconciler.model.effects import Effect
-from reconciler.model.messaging import Message, Notified, Outcome, Send
-from reconciler.model.notice import Ask, Channel, Notice, Posted
+from reconciler.model.messaging import CallOutcome, Message, Notified, Send
+from reconciler.model.notice import Channel, InputRequest, Notice, Posted
 from reconciler.model.task import Task
 
 _BUNDLE_MAX = 100
@@ -23,16 +23,16 @@ _POSTS_MAX = 5
 _GAP_S = 1  # Telegram takes about one message a second for each chat.
 _QUIET_GAP_S = 0.4  # Starting the next call takes the rest of that second.
 _BURST_GAPS_S = (4, 8)
-_AT_WORK = tuple(state for state in Task.table.open if state not in ("queued", "awaiting_approval"))
+_AT_WORK = tuple(state for state in Task.machine.open if state not in ("queued", "awaiting_approval"))
 
 
 def add_errand(world: World, message: Message) -> None:
     if channel := world.records.get(Channel, "telegram"):
-        world.amend(channel, errands=(*channel.errands, message)[:_ERRANDS_MAX])
+        world.update(channel, errands=(*channel.errands, message)[:_ERRANDS_MAX])
 
 
-def remember_post(world: World, ask: Ask, post: Posted) -> Ask:
-    return world.amend(ask, posts=tuple(dict.fromkeys((*ask.posts, post)))[-_POSTS_MAX:])
+def remember_post(world: World, ask: InputRequest, post: Posted) -> InputRequest:
+    return world.update(ask, posts=tuple(dict.fromkeys((*ask.posts, post)))[-_POSTS_MAX:])
 
 
 def _open_channels(world: World) -> None:
@@ -47,17 +47,17 @@ def _queue(world: World, channel: Channel) -> list[Notice]:
 
 def _strike(world: World, notice: Notice, channel: Channel, *, sent: bool) -> None:
     left = tuple(name for name in notice.channels if name != channel.id)
-    notice = world.amend(notice, channels=left, sent=notice.sent or sent)
+    notice = world.update(notice, channels=left, sent=notice.sent or sent)
     if not left and notice.sent and notice.topic == "completion":
-        world.move(notice, "mark", "")
+        world.transition(notice, "mark", "")
     elif not left:
-        world.retire(world.move(notice, "deliver", ""))
+        world.archive(world.transition(notice, "deliver", ""))
 
 
 def _is_moot(world: World, notice: Notice) -> bool:
     if notice.ask:
-        return world.records.get(Ask, notice.ask) is None
-    return notice.topic == "completion" and world.ask(Notified(key=notice.subject))
+        return world.records.get(InputRequest, notice.ask) is None
+    return notice.topic == "completion" and world.query(Notified(key=notice.subject))
 
 
 def _chat(world: World, channel: Channel) -> str:
@@ -65,7 +65,7 @@ def _chat(world: World, channel: Channel) -> str:
     return channel.moved.get(telegram.chat_id, telegram.chat_id) if telegram and channel.id == "telegram" else ""
 
 
-def _approval_message(world: World, channel: Channel, notice: Notice, ask: Ask) -> Message:
+def _approval_message(world: World, channel: Channel, notice: Notice, ask: InputRequest) -> Message:
     telegram = world.settings.notify.telegram
     # Nobody would read the presses without approvers, or else another program would.
     buttons = bool(channel.id == "telegram" and telegram and telegram.approver_ids)
@@ -80,7 +80,7 @@ def _next_call(world: World, channel: Channel, queue: list[Notice]) -> Send | No
         return Send(key=key, channel=channel.id, message=channel.errands[0])
     plain: list[Notice] = []
     for notice in queue:
-        ask = world.records.get(Ask, notice.ask) if notice.ask else None
+        ask = world.records.get(InputRequest, notice.ask) if notice.ask else None
         if _is_moot(world, notice):
             _strike(world, notice, channel, sent=False)
         elif not (ask and ask.approval):
@@ -102,13 +102,13 @@ def _next_call(world: World, channel: Channel, queue: list[Notice]) -> Send | No
     )
 
 
-def _end_call(world: World, channel: Channel, call: Send, outcome: Outcome) -> Channel:
-    channel, message, telegram = world.amend(channel, call=None), call.message, world.settings.notify.telegram
+def _end_call(world: World, channel: Channel, call: Send, outcome: CallOutcome) -> Channel:
+    channel, message, telegram = world.update(channel, call=None), call.message, world.settings.notify.telegram
     if not call.notices and outcome.code in (400, 403):
         # The message or the chat is gone, or the edit was made already. That must not hold up the notices.
-        return world.amend(channel, errands=channel.errands[1:])
+        return world.update(channel, errands=channel.errands[1:])
     if telegram and outcome.moved_to and outcome.moved_to != message.chat:
-        return world.amend(channel, moved={telegram.chat_id: outcome.moved_to})
+        return world.update(channel, moved={telegram.chat_id: outcome.moved_to})
     if not (outcome.done or outcome.error):
         return channel
     channel = take_outcome(world, channel, outcome)
@@ -116,13 +116,13 @@ def _end_call(world: World, channel: Channel, call: Send, outcome: Outcome) -> C
         return channel
     for notice_id in call.notices:
         _strike(world, world.records.need(Notice, notice_id), channel, sent=True)
-    if message.ask and outcome.message_id and (ask := world.records.get(Ask, message.ask)):
+    if message.ask and outcome.message_id and (ask := world.records.get(InputRequest, message.ask)):
         remember_post(world, ask, Posted(chat=message.chat, message_id=outcome.message_id))
     errands = channel.errands if call.notices else channel.errands[1:]
     rest_s = _GAP_S if errands or _queue(world, channel) else _QUIET_GAP_S
     lately = world.now - channel.rested_at < 2 * _BURST_GAPS_S[-1]
     bundles = 1 + channel.bundles * lately if len(call.notices) > 1 else 0
-    return world.amend(channel, errands=errands, rested_at=world.now, rest_s=rest_s, bundles=bundles)
+    return world.update(channel, errands=errands, rested_at=world.now, rest_s=rest_s, bundles=bundles)
 
 
 def _burst_goes_on(world: World, channel: Channel) -> bool:
@@ -141,17 +141,17 @@ def _serve(world: World, channel: Channel) -> None:
     if channel.id not in configured_channels(world):
         for notice in _queue(world, channel):
             _strike(world, notice, channel, sent=False)
-        world.retire(channel)
+        world.archive(channel)
         return
     if not (channel.errands or world.records.count(Notice, "queued")):
         return
     if is_rested(world, channel, channel.id, "hold") and not _burst_goes_on(world, channel):
-        world.amend(channel, call=_next_call(world, channel, _queue(world, channel)))
+        world.update(channel, call=_next_call(world, channel, _queue(world, channel)))
 
 
-def _owes_call(world: World, channel: Channel) -> Iterator[Effect]:
+def _effects_of_call(world: World, channel: Channel) -> Iterator[Effect]:
     if channel.call:
         yield channel.call
 
 
-CONTROLLERS = (each_pass(_open_channels), Controller(Channel, Channel.table.open, _serve, _owes_call))
+CONTROLLERS = (each_pass(_open_channels), Controller(Channel, Channel.machine.open, _serve, _effects_of_call))

@@ -17,8 +17,8 @@ from reconciler.controllers.world import World
 from reconciler.errors import Refused
 from reconciler.guards.text import one_line
 from reconciler.model.effects import Effect
-from reconciler.model.messaging import AwaitedPoll, LongPoll, Message, Outcome, Poll, Update
-from reconciler.model.notice import Ask, Listener, Posted
+from reconciler.model.messaging import AwaitedPoll, CallOutcome, LongPoll, Message, Poll, Update
+from reconciler.model.notice import InputRequest, Listener, Posted
 from reconciler.model.task_effects import EndJob
 
 _ANSWER_MAX = 200
@@ -34,15 +34,15 @@ def _approver_ids(world: World) -> list[int]:
 
 def _decide(world: World, update: Update, name: str, *, approved: bool, note: str = "") -> str:
     by = f"{update.user_name or 'an approver'} (Telegram user {update.user_id})"
-    asking, kept = waiting_for_person(world, name), len(world.changes)
+    asking, kept = waiting_for_person(world, name), len(world.mutations)
     fingerprint = asking and approval_fingerprint(asking)
     try:
         answer = Decide(name, by, approved, note, fingerprint).apply(world)
     except Refused as refusal:
         world.undo(kept)
         return str(refusal)
-    if fingerprint and (ask := world.records.get(Ask, fingerprint)):
-        world.amend(ask, answer=f"{'Approved' if approved else 'Rejected'} by {by}.")
+    if fingerprint and (ask := world.records.get(InputRequest, fingerprint)):
+        world.update(ask, answer=f"{'Approved' if approved else 'Rejected'} by {by}.")
     return answer
 
 
@@ -50,7 +50,7 @@ def _press(world: World, update: Update) -> str:
     if update.user_id not in _approver_ids(world):
         return "You are not among the approvers."
     verb, _, fingerprint = update.text.partition(":")
-    ask = world.records.get(Ask, fingerprint)
+    ask = world.records.get(InputRequest, fingerprint)
     asking = ask and waiting_for_person(world, ask.subject)
     if not (verb in ("approve", "reject") and ask and asking and approval_fingerprint(asking) == fingerprint):
         return "That has been decided already, or has changed since. /status shows what waits."
@@ -91,22 +91,22 @@ def _open_listener(world: World) -> None:
 
 
 def _approvals_wait(world: World) -> bool:
-    return any(ask.approval for ask in world.records.of(Ask))
+    return any(ask.approval for ask in world.records.of(InputRequest))
 
 
 def _listen(world: World, listener: Listener) -> None:
-    last, outcome = listener.call, Outcome()
+    last, outcome = listener.call, CallOutcome()
     if last:
         if (ended := outcome_of(world, last.key)) is None:
             return
         outcome = ended
     if not _approver_ids(world):
-        world.retire(listener)
+        world.archive(listener)
         return
     if last:
-        listener = take_outcome(world, world.amend(listener, call=None), outcome)
+        listener = take_outcome(world, world.update(listener, call=None), outcome)
     if outcome.offset is not None:
-        listener = world.amend(listener, offset=outcome.offset, heard_at=world.now, heard_with=outcome.setup or "")
+        listener = world.update(listener, offset=outcome.offset, heard_at=world.now, heard_with=outcome.setup or "")
     answers = _hear(world, outcome.updates)
     if not is_rested(world, listener, "telegram", "distant"):
         return
@@ -119,10 +119,10 @@ def _listen(world: World, listener: Listener) -> None:
         offset_setup=listener.heard_with,
         answers=answers,
     )
-    world.amend(listener, call=call)
+    world.update(listener, call=call)
 
 
-def _owes_poll(world: World, listener: Listener) -> Iterator[Effect]:
+def _effects_of_poll(world: World, listener: Listener) -> Iterator[Effect]:
     if (call := listener.call) is None:
         return
     if not _approver_ids(world):
@@ -133,4 +133,4 @@ def _owes_poll(world: World, listener: Listener) -> Iterator[Effect]:
         yield call
 
 
-CONTROLLERS = (each_pass(_open_listener), Controller(Listener, Listener.table.open, _listen, _owes_poll))
+CONTROLLERS = (each_pass(_open_listener), Controller(Listener, Listener.machine.open, _listen, _effects_of_poll))

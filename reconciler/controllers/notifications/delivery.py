@@ -12,7 +12,7 @@ from reconciler.controllers.notifications.summaries import approval_details, pro
 from reconciler.controllers.world import World
 from reconciler.model.effects import Effect
 from reconciler.model.messaging import MarkNotified
-from reconciler.model.notice import Ask, Notice
+from reconciler.model.notice import InputRequest, Notice
 
 _HEAD_MIN = 300
 
@@ -21,7 +21,7 @@ def _add(world: World, notice: Notice, more: str) -> Notice:
     """Where there is no room for both, the notice's own text gives way."""
     if not more:
         return notice
-    return world.amend(notice, text=clean(f"{notice.text[: max(_HEAD_MIN, TEXT_MAX - len(more) - 1)]}\n{more}"))
+    return world.update(notice, text=clean(f"{notice.text[: max(_HEAD_MIN, TEXT_MAX - len(more) - 1)]}\n{more}"))
 
 
 def _complete(world: World, notice: Notice) -> Notice:
@@ -30,26 +30,26 @@ def _complete(world: World, notice: Notice) -> Notice:
     if notice.topic != "approval" or not (asking := input_requests.waiting_for_person(world, notice.subject)):
         return notice
     notice = _add(world, notice, approval_details(world, asking))
-    if ask := world.records.get(Ask, approval_fingerprint(asking)):
-        return world.amend(notice, ask=world.amend(ask, text=notice.text).id)
+    if ask := world.records.get(InputRequest, approval_fingerprint(asking)):
+        return world.update(notice, ask=world.update(ask, text=notice.text).id)
     return notice
 
 
 def _route(world: World, notice: Notice) -> None:
     notice = _complete(world, notice)
     if notice.topic != "log" and (names := notice.channels or configured_channels(world)):
-        world.move(notice, "queue", "", channels=names)
+        world.transition(notice, "queue", "", channels=names)
     else:
-        world.retire(world.move(notice, "deliver", ""))
+        world.archive(world.transition(notice, "deliver", ""))
 
 
-def _owes_marker(world: World, notice: Notice) -> Iterator[Effect]:
+def _effects_of_marker(world: World, notice: Notice) -> Iterator[Effect]:
     yield MarkNotified(key=notice.key, task=notice.subject)
 
 
 def _confirm_marker(world: World, notice: Notice) -> None:
     if world.receipt(notice.key):
-        world.retire(world.move(notice, "deliver", ""))
+        world.archive(world.transition(notice, "deliver", ""))
 
 
 CONTROLLERS = (
@@ -58,5 +58,5 @@ CONTROLLERS = (
     *digests.CONTROLLERS,
     Controller(Notice, ("pending",), _route),
     *channels.CONTROLLERS,
-    Controller(Notice, ("marking",), _confirm_marker, _owes_marker),
+    Controller(Notice, ("marking",), _confirm_marker, _effects_of_marker),
 )

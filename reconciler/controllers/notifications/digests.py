@@ -13,7 +13,7 @@ from reconciler.controllers.promises import open_promises, promise_line
 from reconciler.controllers.world import World
 from reconciler.guards.text import count, one_line
 from reconciler.model.effects import Effect
-from reconciler.model.messaging import Recall, Recap
+from reconciler.model.messaging import MakeRecap, Recap
 from reconciler.model.notice import Digest
 from reconciler.model.usage import Day
 
@@ -64,19 +64,19 @@ def _next_time(world: World, after: float) -> float:
 
 def _wait(world: World, digest: Digest) -> None:
     if not _is_wanted(world):
-        world.retire(digest)
+        world.archive(digest)
     elif digest.covered_to > world.now + 86400:  # The clock was far ahead.
-        world.amend(digest, covered_to=world.now)
+        world.update(digest, covered_to=world.now)
     elif world.due(_next_time(world, digest.covered_to)):
-        world.move(digest, "gather", "")
+        world.transition(digest, "gather", "")
 
 
 def _job_key(digest: Digest) -> str:
-    return f"notify@digest-{digest.entered}"
+    return f"notify@digest-{digest.transition_commit}"
 
 
-def _owes_recap(world: World, digest: Digest) -> Iterator[Effect]:
-    yield Recall(key=_job_key(digest), since=digest.covered_to, until=digest.since)
+def _effects_of_recap(world: World, digest: Digest) -> Iterator[Effect]:
+    yield MakeRecap(key=_job_key(digest), since=digest.covered_to, until=digest.since)
 
 
 def _announce(world: World, digest: Digest) -> None:
@@ -84,17 +84,17 @@ def _announce(world: World, digest: Digest) -> None:
     if receipt is None:
         return
     if receipt.lost:
-        world.move(digest, "rest", "")
+        world.transition(digest, "rest", "")
         return
     if receipt.error:
         notify(world, "problem", "digest", f"The daily digest could not be made: {receipt.error}")
     else:
         notify(world, "digest", "daily", digest_text(world, digest.covered_to, receipt.read(Recap), _SECTION_ROOM))
-    world.move(digest, "rest", "", covered_to=digest.since)
+    world.transition(digest, "rest", "", covered_to=digest.since)
 
 
 CONTROLLERS = (
     each_pass(_open_digest),
-    Controller(Digest, ("gathering",), _announce, _owes_recap),
+    Controller(Digest, ("gathering",), _announce, _effects_of_recap),
     Controller(Digest, ("waiting",), _wait),
 )

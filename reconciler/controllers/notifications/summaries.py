@@ -51,7 +51,7 @@ def _gate_facts(world: World, gate: Gate) -> dict[str, str]:
     passed = [other.rule.id for other in world.records.of(Gate, "passed", run=run.id) if other.rule.check]
     return {
         "Steps behind it": "; ".join(
-            f"{rule.id} ({fill(rule.work.title, run.values)})" if rule.work.title else rule.id for rule in guarded
+            f"{rule.id} ({fill(rule.spec.title, run.values)})" if rule.spec.title else rule.id for rule in guarded
         ),
         "Params": ", ".join(f"{name}={value}" for name, value in params.items()),
         "Passed": ", ".join(passed),
@@ -66,7 +66,7 @@ def waiting_line(world: World, record: Gate | Task) -> str:
 
 def status_text(world: World, waiting: Sequence[Gate | Task]) -> str:
     load, asked = Load(world), {record.id for record in waiting}
-    live = [r for r in (*world.records.of(Run, *Run.table.open), *world.records.of(Task)) if r.id not in asked]
+    live = [r for r in (*world.records.of(Run, *Run.machine.open), *world.records.of(Task)) if r.id not in asked]
     live.sort(key=lambda record: record.state == "queued")
     work = [f"{r.id} {r.state}: {one_line(explain(world, r, load), 120)}" for r in live[:20]] + [
         r.id for r in live[20:]

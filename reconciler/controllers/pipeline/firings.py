@@ -9,14 +9,14 @@ from reconciler.controllers.world import World
 from reconciler.errors import Refused
 from reconciler.guards.text import count, duration
 from reconciler.model.pipeline import Run
-from reconciler.model.trigger import Cursor, Firing
+from reconciler.model.trigger import Firing, TriggerCursor
 
 ON_TIME_S = 150
 """With `catch_up: none`, how late a tick may be."""
 WAITING_MAX = 1000
 
 
-def fire(world: World, cursor: Cursor, at: float, cause: str, *, name: str, event: str = "") -> None:
+def fire(world: World, cursor: TriggerCursor, at: float, cause: str, *, name: str, event: str = "") -> None:
     firing = Firing(id=f"{cursor.pipeline}@{name}", cursor=cursor.id, cause=cause, at=at, event=event)
     if not event:
         for earlier in world.records.of(Firing, "waiting"):
@@ -28,20 +28,20 @@ def fire(world: World, cursor: Cursor, at: float, cause: str, *, name: str, even
 
 
 def _skip(world: World, firing: Firing, reason: str) -> None:
-    world.retire(world.move(firing, "skip", reason))
+    world.archive(world.transition(firing, "skip", reason))
 
 
-def _tell_once(world: World, cursor: Cursor, text: str) -> None:
+def _tell_once(world: World, cursor: TriggerCursor, text: str) -> None:
     if cursor.complaint != text:
-        world.amend(cursor, complaint=text)
+        world.update(cursor, complaint=text)
         notify(world, "problem", cursor.pipeline, text)
 
 
-def _open_run(world: World, cursor: Cursor) -> Run | None:
-    return next((run for run in world.records.of(Run, *Run.table.open) if run.pipeline == cursor.pipeline), None)
+def _open_run(world: World, cursor: TriggerCursor) -> Run | None:
+    return next((run for run in world.records.of(Run, *Run.machine.open) if run.pipeline == cursor.pipeline), None)
 
 
-def _reason_to_skip(world: World, firing: Firing, cursor: Cursor) -> str | None:
+def _reason_to_skip(world: World, firing: Firing, cursor: TriggerCursor) -> str | None:
     rule, late_s = cursor.rule, world.now - firing.at
     # One that was on time, and is queued behind a run, was not missed.
     queued = firing.state == "waiting" and rule.overlap == "queue"
@@ -52,7 +52,7 @@ def _reason_to_skip(world: World, firing: Firing, cursor: Cursor) -> str | None:
     return None
 
 
-def _reason_to_wait(world: World, cursor: Cursor) -> str | None:
+def _reason_to_wait(world: World, cursor: TriggerCursor) -> str | None:
     if world.paused:
         return "the workspace is paused; `reconcile resume` goes on"
     if not any(file.id == cursor.pipeline and file.valid for file in world.spec.files):
@@ -69,7 +69,7 @@ def _reason_to_wait(world: World, cursor: Cursor) -> str | None:
 
 
 def _decide(world: World, firing: Firing) -> None:
-    cursor = world.records.get(Cursor, firing.cursor)
+    cursor = world.records.get(TriggerCursor, firing.cursor)
     if cursor is None:
         _skip(world, firing, "its trigger was removed")
     elif reason := _reason_to_skip(world, firing, cursor):
@@ -83,25 +83,25 @@ def _decide(world: World, firing: Firing) -> None:
 def _wait(world: World, firing: Firing, reason: str) -> None:
     if firing.state == "due" and firing.event and world.records.count(Firing, "waiting") >= WAITING_MAX:
         _skip(world, firing, f"{WAITING_MAX:,} triggered runs are waiting already")
-        cursor = world.records.need(Cursor, firing.cursor)
+        cursor = world.records.need(TriggerCursor, firing.cursor)
         if not cursor.overflowed:
-            world.amend(cursor, overflowed=True)
+            world.update(cursor, overflowed=True)
             text = f"Events start no run of {cursor.pipeline} while {WAITING_MAX:,} triggered runs wait. Each {reason}"
             notify(world, "problem", cursor.pipeline, text)
     elif reason != firing.reason:
-        world.move(firing, "wait", reason)
+        world.transition(firing, "wait", reason)
 
 
-def _start(world: World, firing: Firing, cursor: Cursor) -> None:
+def _start(world: World, firing: Firing, cursor: TriggerCursor) -> None:
     try:
-        run = create_run(world, world.spec.pipeline(cursor.pipeline).blueprint(), firing.cause, event=firing.event)
+        run = create_run(world, world.spec.pipeline(cursor.pipeline).compiled(), firing.cause, event=firing.event)
     except Refused as refusal:
         _skip(world, firing, str(refusal))
         _tell_once(world, cursor, str(refusal))
     else:
         # The run's own first move says why it began, so only the end of a wait is worth showing.
-        world.retire(world.move(firing, "start", f"it is {run.id}" if firing.state == "waiting" else ""))
-        world.amend(cursor, complaint="", overflowed=False)
+        world.archive(world.transition(firing, "start", f"it is {run.id}" if firing.state == "waiting" else ""))
+        world.update(cursor, complaint="", overflowed=False)
 
 
-CONTROLLERS = (Controller(Firing, Firing.table.open, _decide),)
+CONTROLLERS = (Controller(Firing, Firing.machine.open, _decide),)

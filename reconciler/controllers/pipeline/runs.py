@@ -14,92 +14,92 @@ from reconciler.model.pipeline import Gate, Run, Step
 from reconciler.model.queries import IdInUse
 from reconciler.model.task import Task
 from reconciler.model.usage import Budget
-from reconciler.spec.compiled import Blueprint
+from reconciler.spec.compiled import CompiledPipeline
 
 
 def create_run(
-    world: World, blueprint: Blueprint, cause: str, *, params: Mapping[str, str] = {}, event: str = ""
+    world: World, compiled: CompiledPipeline, cause: str, *, params: Mapping[str, str] = {}, event: str = ""
 ) -> Run:
     """Freeze a pipeline into a pending run. Raises Refused, having changed nothing, if it may not start."""
-    _check_start(world, blueprint, params)
-    number = world.workspace.last_run.get(blueprint.id, 0) + 1
-    while _collides(world, f"{blueprint.id}-{number}", blueprint):
+    _check_start(world, compiled, params)
+    number = world.workspace.last_run.get(compiled.id, 0) + 1
+    while _collides(world, f"{compiled.id}-{number}", compiled):
         number += 1
-    run_id = f"{blueprint.id}-{number}"
-    world.amend(world.workspace, last_run=world.workspace.last_run | {blueprint.id: number})
+    run_id = f"{compiled.id}-{number}"
+    world.update(world.workspace, last_run=world.workspace.last_run | {compiled.id: number})
     day = open_today(world)
-    world.amend(day, starts=day.starts + 1)
-    world.texts |= blueprint.texts
+    world.update(day, starts=day.starts + 1)
+    world.texts |= compiled.texts
 
-    values = {f"params.{name}": value for name, value in (blueprint.params | dict(params)).items()}
+    values = {f"params.{name}": value for name, value in (compiled.params | dict(params)).items()}
     run = Run(
         id=run_id,
-        pipeline=blueprint.id,
-        version=blueprint.version,
-        blast_radius=blueprint.blast_radius,
-        allowed_teams=blueprint.allowed_teams,
-        steps=tuple(step.id for step in blueprint.steps),
-        gates=tuple(gate.id for gate in blueprint.gates),
+        pipeline=compiled.id,
+        version=compiled.version,
+        blast_radius=compiled.blast_radius,
+        allowed_teams=compiled.allowed_teams,
+        steps=tuple(step.id for step in compiled.steps),
+        gates=tuple(gate.id for gate in compiled.gates),
         values=values | {"run.id": run_id, "event.task": event},
         cause=cause,
     )
     run = world.create(run, f"{cause}; {count(len(run.steps), 'step')}")
-    world.create(Budget(id=run_id, limit=blueprint.token_budget))
-    for gate in blueprint.gates:
+    world.create(Budget(id=run_id, limit=compiled.token_budget))
+    for gate in compiled.gates:
         world.create(Gate(id=run.part(gate.id), run=run_id, rule=gate))
-    for position, step in enumerate(blueprint.steps):
+    for position, step in enumerate(compiled.steps):
         world.create(Step(id=run.part(step.id), run=run_id, position=position, rule=step))
-    waivers = {f"{name} in {step.id}": why for step in blueprint.steps for name, why in step.work.waivers.items()}
-    announce_waivers(world, run_id, f"The pipeline {blueprint.id}", waivers)
+    waivers = {f"{name} in {step.id}": why for step in compiled.steps for name, why in step.spec.waivers.items()}
+    announce_waivers(world, run_id, f"The pipeline {compiled.id}", waivers)
     return run
 
 
-def _check_start(world: World, blueprint: Blueprint, params: Mapping[str, str]) -> None:
-    for name in params.keys() - blueprint.params.keys():
-        raise Refused(f"{blueprint.id} has no param '{name}'. Its params: {', '.join(blueprint.params) or 'none'}")
+def _check_start(world: World, compiled: CompiledPipeline, params: Mapping[str, str]) -> None:
+    for name in params.keys() - compiled.params.keys():
+        raise Refused(f"{compiled.id} has no param '{name}'. Its params: {', '.join(compiled.params) or 'none'}")
     limit = world.settings.limits.pipeline_starts_per_day
     if today(world).starts >= limit:
         raise Refused(
-            f"{blueprint.id} was not started: today has had its {count(limit, 'pipeline start')}. "
+            f"{compiled.id} was not started: today has had its {count(limit, 'pipeline start')}. "
             "Wait for tomorrow, or raise limits.pipeline_starts_per_day"
         )
-    for step in blueprint.steps:
-        if problem := unaffordable(world, min(step.work.token_estimate, blueprint.token_budget)):
-            raise Refused(f"{blueprint.id} was not started: step {step.id}: {problem}. Lower its token_estimate")
+    for step in compiled.steps:
+        if problem := unaffordable(world, min(step.spec.token_estimate, compiled.token_budget)):
+            raise Refused(f"{compiled.id} was not started: step {step.id}: {problem}. Lower its token_estimate")
 
 
 def id_taken(world: World, name: str) -> bool:
-    return any(world.records.get(kind, name) for kind in (Task, Step, Gate, Run)) or world.ask(IdInUse(key=name))
+    return any(world.records.get(kind, name) for kind in (Task, Step, Gate, Run)) or world.query(IdInUse(key=name))
 
 
-def _collides(world: World, run_id: str, blueprint: Blueprint) -> bool:
-    return id_taken(world, run_id) or any(id_taken(world, f"{run_id}.{step.id}") for step in blueprint.steps)
+def _collides(world: World, run_id: str, compiled: CompiledPipeline) -> bool:
+    return id_taken(world, run_id) or any(id_taken(world, f"{run_id}.{step.id}") for step in compiled.steps)
 
 
 def _end(world: World, run: Run) -> None:
     records = world.records
-    if records.count(Step, *Step.table.open, run=run.id):
+    if records.count(Step, *Step.machine.open, run=run.id):
         return
-    for gate in records.of(Gate, *Gate.table.open, run=run.id):
+    for gate in records.of(Gate, *Gate.machine.open, run=run.id):
         drop_gate(world, gate)
-    if records.count(Gate, *Gate.table.open, run=run.id):
+    if records.count(Gate, *Gate.machine.open, run=run.id):
         return
     failed = [*records.of(Gate, "failed", run=run.id), *records.of(Step, "failed", run=run.id)]
     cancelled = records.of(Step, "cancelled", run=run.id)
     if run.cancelled_by:
-        world.move(run, "cancel", f"cancelled by {run.cancelled_by}")
+        world.transition(run, "cancel", f"cancelled by {run.cancelled_by}")
     elif run.state == "pending":
         return
     elif failed:
         first = failed[0]
         reason = f"{first.kind} {first.rule.id}: {first.reason.removeprefix('failed: ')}"
         reason += f" (and {len(failed) - 1} more)" if len(failed) > 1 else ""
-        world.move(run, "fail", reason)
+        world.transition(run, "fail", reason)
         notify(world, "failure", run.id, f"Run {run.id} failed at {reason}")
     elif cancelled:
-        world.move(run, "cancel", f"step {cancelled[0].rule.id} was cancelled")
+        world.transition(run, "cancel", f"step {cancelled[0].rule.id} was cancelled")
     else:
-        world.move(run, "succeed", f"{count(len(run.steps), 'step')} succeeded")
+        world.transition(run, "succeed", f"{count(len(run.steps), 'step')} succeeded")
 
 
-CONTROLLERS = (Controller(Run, Run.table.open, _end),)
+CONTROLLERS = (Controller(Run, Run.machine.open, _end),)

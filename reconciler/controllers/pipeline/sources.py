@@ -15,21 +15,21 @@ def _survey(world: World) -> None:
     broken = {f"{file.file}#{file.version[:12]}": file for file in world.spec.files if not file.valid}
     for source in world.records.of(Source, "invalid"):
         if source.id not in broken:
-            world.retire(source)
+            world.archive(source)
     for source_id, file in broken.items():
         if world.records.get(Source, source_id):
             continue
         source = world.create(Source(id=source_id, file=file.file, version=file.version))
         if file.holds_secret:
             lines = ", ".join(str(finding.line) for finding in file.findings if finding.rule == "secret")
-            world.move(source, "quarantine", f"it holds a secret (line {lines})")
+            world.transition(source, "quarantine", f"it holds a secret (line {lines})")
         else:
-            world.move(source, "set_aside", "")
+            world.transition(source, "set_aside", "")
             errors = "\n".join(map(str, errors_in(file.findings)[:5]))
             notify(world, "problem", file.id, f"{file.file} cannot be used until it is fixed:\n{errors}")
 
 
-def _owes_move(world: World, source: Source) -> Iterator[Effect]:
+def _effects_of_move(world: World, source: Source) -> Iterator[Effect]:
     still_bad = any(file.file == source.file and file.holds_secret for file in world.spec.files)
     yield Quarantine(key=source.key, file=source.file if still_bad else "")
 
@@ -37,8 +37,8 @@ def _owes_move(world: World, source: Source) -> Iterator[Effect]:
 def _confirm_move(world: World, source: Source) -> None:
     if world.receipt(source.key):
         text = f"{source.file} was moved to state/quarantine/: {source.reason}. Replace that secret"
-        world.retire(world.move(source, "moved", text))
+        world.archive(world.transition(source, "moved", text))
         notify(world, "quarantine", source.file, text)
 
 
-CONTROLLERS = (each_pass(_survey), Controller(Source, ("quarantining",), _confirm_move, _owes_move))
+CONTROLLERS = (each_pass(_survey), Controller(Source, ("quarantining",), _confirm_move, _effects_of_move))

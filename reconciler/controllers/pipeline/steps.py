@@ -22,12 +22,14 @@ def _take_result(world: World, task: Task) -> None:
             "branch": patch and patch.branch,
             "commit": patch and patch.commit,
         }
-        world.move(step, "succeed", "its task is done", outputs={key: value for key, value in outputs.items() if value})
+        world.transition(
+            step, "succeed", "its task is done", outputs={key: value for key, value in outputs.items() if value}
+        )
     elif task.cancelled_by == _BLAST:
-        world.move(step, "skip", "it had not started when another step failed")
+        world.transition(step, "skip", "it had not started when another step failed")
     else:
         reason = task.verdict if task.verdict.startswith(task.state) else f"{task.state}: {task.verdict}"
-        world.move(step, "cancel" if task.state == "cancelled" else "fail", reason)
+        world.transition(step, "cancel" if task.state == "cancelled" else "fail", reason)
 
 
 def _advance(world: World, run: Run) -> None:
@@ -57,7 +59,7 @@ def _contain_failures(world: World, run: Run) -> None:
         reason = f"{culprit} failed (blast_radius: {run.blast_radius})"
         task = records.get(Task, step.id)
         if culprit and step.state == "pending":
-            world.move(step, "skip", reason)
+            world.transition(step, "skip", reason)
         elif culprit and task and task.state == "queued" and not task.attempts:
             withdraw(world, task, _BLAST, reason)
 
@@ -66,11 +68,11 @@ def _start_or_skip(world: World, run: Run, step: Step) -> None:
     for upstream in (world.records.need(Step, need) for need in step.needs):
         if upstream.state != "succeeded":
             was = "failed" if upstream.state == "failed" else f"was {upstream.state}"
-            world.move(step, "skip", f"it depends on {upstream.rule.id}, which {was}")
+            world.transition(step, "skip", f"it depends on {upstream.rule.id}, which {was}")
             return
     gates = open_gates(world, run, step.rule.gates)
     if failed := next((gate for gate in gates if gate.state == "failed"), None):
-        world.move(step, "skip", f"its gate {failed.rule.id} failed")
+        world.transition(step, "skip", f"its gate {failed.rule.id} failed")
     elif all(gate.state == "passed" for gate in gates):
         _start(world, run, step)
 
@@ -78,20 +80,20 @@ def _start_or_skip(world: World, run: Run, step: Step) -> None:
 def _start(world: World, run: Run, step: Step) -> None:
     rule = step.rule
     reason = "its dependencies succeeded" if rule.needs else "its gates have passed"
-    world.move(step, "start", reason, has_task=True)
+    world.transition(step, "start", reason, has_task=True)
     if step.has_task:
-        reopen(world, world.revive(Task, step.id), "its run was retried")
+        reopen(world, world.restore(Task, step.id), "its run was retried")
         return
     task = Task(
         id=step.id,
         team=rule.team,
-        work=rule.work,
+        spec=rule.spec,
         budget=run.id,
         run=run.id,
         pipeline=run.pipeline,
         position=step.position,
-        after=tuple(step.needs) if rule.work.prompt else (),
-        values={name: _value(world, run, step, name) for name in rule.work.placeholders},
+        after=tuple(step.needs) if rule.spec.prompt_digest else (),
+        values={name: _value(world, run, step, name) for name in rule.spec.placeholders},
         opened_at=world.now,
     )
     world.create(task, f"for team {rule.team}")

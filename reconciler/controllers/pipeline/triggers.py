@@ -11,7 +11,7 @@ from reconciler.controllers.pipeline import firings
 from reconciler.controllers.world import World
 from reconciler.integrations.legacy_files.timers import timer_team
 from reconciler.model.task import Task
-from reconciler.model.trigger import Cursor, Event, Marker, NewMarkers, SavedAt
+from reconciler.model.trigger import Event, Marker, NewMarkers, SavedAt, TriggerCursor
 from reconciler.spec.catalog import PipelineFile
 from reconciler.spec.compiled import Trigger
 
@@ -34,17 +34,17 @@ def _follow_files(world: World) -> None:
     }
     # A file that is broken for a while keeps its triggers, so that a typo loses no event.
     broken = {file.file for file in world.spec.files if not file.valid}
-    for cursor in world.records.of(Cursor):
+    for cursor in world.records.of(TriggerCursor):
         if cursor.id not in wanted and cursor.file not in broken:
-            world.retire(cursor)
+            world.archive(cursor)
     for cursor_id, (file, rule) in wanted.items():
         rule = replace(rule, timezone=zone_of(world, rule)) if rule.schedule else rule
-        if cursor := world.records.get(Cursor, cursor_id):
-            world.amend(cursor, file=file.file, rule=rule)
+        if cursor := world.records.get(TriggerCursor, cursor_id):
+            world.update(cursor, file=file.file, rule=rule)
         else:
-            saved_at = world.ask(SavedAt(key=file.file)) if rule.event else None
+            saved_at = world.query(SavedAt(key=file.file)) if rule.event else None
             after = min(world.now, saved_at or world.now)
-            cursor = Cursor(id=cursor_id, pipeline=file.id, file=file.file, rule=rule, after=after)
+            cursor = TriggerCursor(id=cursor_id, pipeline=file.id, file=file.file, rule=rule, after=after)
             world.create(replace(cursor, next_at=next_firing_of(world, rule, world.now)))
 
 
@@ -56,7 +56,7 @@ def next_firing_of(world: World, rule: Trigger, after: float) -> float | None:
     return next_firing(rule.schedule, zone_of(world, rule), after)
 
 
-def _follow_schedule(world: World, cursor: Cursor) -> None:
+def _follow_schedule(world: World, cursor: TriggerCursor) -> None:
     rule = cursor.rule
     if rule.schedule is None or cursor.next_at is None:
         return
@@ -70,13 +70,13 @@ def _follow_schedule(world: World, cursor: Cursor) -> None:
         )
     elif cursor.after <= world.now + _CORRECTION_S:
         return
-    world.amend(cursor, after=world.now, next_at=next_firing_of(world, rule, world.now))
+    world.update(cursor, after=world.now, next_at=next_firing_of(world, rule, world.now))
 
 
 def _fire_for_event(world: World, task_id: str, at: float | None = None, own_pipeline: str | None = None) -> None:
     """A pipeline gets one run for an event, however many of its globs match."""
     fired = {own_pipeline}
-    for cursor in world.records.of(Cursor):
+    for cursor in world.records.of(TriggerCursor):
         if cursor.rule.event and cursor.pipeline not in fired and (at is None or at > cursor.after):
             from wcmatch.fnmatch import BRACE, fnmatch
 
@@ -91,7 +91,7 @@ def _take_own_marker(world: World, task: Task) -> None:
 
 
 def _take_other_markers(world: World) -> None:
-    arrivals = world.ask(NewMarkers(since=world.workspace.created_at))
+    arrivals = world.query(NewMarkers(since=world.workspace.created_at))
     if arrivals.again_in_s is not None:
         world.wake(world.now + arrivals.again_in_s, "work")
     refusals: list[str] = []
@@ -99,9 +99,9 @@ def _take_other_markers(world: World) -> None:
         event = world.create(Event(id=marker.id))
         if marker.problem:
             refusals.append(f"{marker.name} was refused as an event: {marker.problem}")
-            world.retire(world.move(event, "refuse", refusals[-1]))
+            world.archive(world.transition(event, "refuse", refusals[-1]))
         else:
-            world.retire(world.move(event, "consume", f"{marker.name} appeared"))
+            world.archive(world.transition(event, "consume", f"{marker.name} appeared"))
             _fire_for_event(world, marker.id, marker.at)
             _announce(world, marker)
     if refusals:
@@ -118,7 +118,7 @@ def _announce(world: World, marker: Marker) -> None:
 
 CONTROLLERS = (
     each_pass(_follow_files),
-    Controller(Cursor, ("open",), _follow_schedule),
+    Controller(TriggerCursor, ("open",), _follow_schedule),
     on_closed(_take_own_marker),
     each_pass(_take_other_markers),
     *firings.CONTROLLERS,

@@ -44,7 +44,7 @@ def still_reserved(task: Task) -> int:
     return 0 if attempt.ended_at else max(0, attempt.reserved - attempt.usage.tokens)
 
 
-def run_hindrance(world: World) -> str | None:
+def run_wait_reason(world: World) -> str | None:
     limit = world.settings.limits.concurrent_pipelines
     if world.paused:
         return "the workspace is paused; `reconcile resume` goes on"
@@ -54,11 +54,11 @@ def run_hindrance(world: World) -> str | None:
 
 
 def _admit_run(world: World, run: Run) -> None:
-    if not run.cancelled_by and not run_hindrance(world):
-        world.move(run, "start", "there is room for another pipeline")
+    if not run.cancelled_by and not run_wait_reason(world):
+        world.transition(run, "start", "there is room for another pipeline")
 
 
-def team_hindrance(world: World, name: str, load: Load) -> str | None:
+def team_wait_reason(world: World, name: str, load: Load) -> str | None:
     """Why this team can start nothing now."""
     team = world.settings.teams.get(name)
     if team is None:
@@ -79,7 +79,7 @@ def _resting(world: World, team: str) -> str | None:
 def _team_for(world: World, task: Task) -> str:
     """The task's own team, or its fallback while that is at its usage limit."""
     team = world.settings.teams.get(task.team)
-    if not (team and team.fallback and task.work.prompt and _resting(world, task.team)):
+    if not (team and team.fallback and task.spec.prompt_digest and _resting(world, task.team)):
         return task.team
     run = world.records.get(Run, task.run or "")
     allowed = run is None or team.fallback in run.allowed_teams
@@ -88,14 +88,14 @@ def _team_for(world: World, task: Task) -> str:
 
 def _reservation(world: World, task: Task) -> int:
     budget = world.records.need(Budget, task.budget)
-    return max(0, min(task.work.token_estimate, budget.limit - budget.usage.tokens))
+    return max(0, min(task.spec.token_estimate, budget.limit - budget.usage.tokens))
 
 
-def hindrance(world: World, task: Task, load: Load) -> str | None:
+def wait_reason(world: World, task: Task, load: Load) -> str | None:
     """What a queued task waits for."""
     run = world.records.get(Run, task.run or "")
     if world.paused or (run and run.state == "pending"):
-        return run_hindrance(world) or "waits for its run to start"
+        return run_wait_reason(world) or "waits for its run to start"
     for failing in load.failing if run and run.blast_radius != "step" and not task.attempts else ():
         if run and failing.run == run.id and (run.blast_radius == "pipeline" or failing.team == task.team):
             return f"waits while {failing.id} fails"
@@ -105,11 +105,15 @@ def hindrance(world: World, task: Task, load: Load) -> str | None:
     if not world.due(task.not_before, "hold"):
         return f"{task.reason}; next attempt at {local_time(world, task.not_before):%H:%M:%S}"
     team = _team_for(world, task)
-    return (task.work.prompt and _resting(world, team)) or team_hindrance(world, team, load) or _cost(world, task, load)
+    return (
+        (task.spec.prompt_digest and _resting(world, team))
+        or team_wait_reason(world, team, load)
+        or _cost(world, task, load)
+    )
 
 
 def _cost(world: World, task: Task, load: Load) -> str | None:
-    if not task.work.prompt:
+    if not task.spec.prompt_digest:
         return None
     wanted, budget = _reservation(world, task), world.records.need(Budget, task.budget)
     if budget.usage.tokens + load.reserved[budget.id] + wanted > budget.limit:
@@ -135,7 +139,7 @@ def _dead_end(world: World, task: Task) -> tuple[str, str] | None:
     if (expires_at := task.scope_expires_at) and world.due(expires_at):
         return "escalated", "its scope expired (ttl_hours) before it could start"
     budget = world.records.need(Budget, task.budget)
-    if budget.usage.tokens > budget.limit or (task.work.prompt and budget.usage.tokens == budget.limit):
+    if budget.usage.tokens > budget.limit or (task.spec.prompt_digest and budget.usage.tokens == budget.limit):
         return "failed", spent_budget(budget, task)
     if problem := unaffordable(world, _reservation(world, task)):
         return "failed", problem
@@ -157,18 +161,18 @@ def _admit_tasks(world: World) -> None:
     for name in teams:
         for task in world.records.queue(name):
             # The rest of a long queue is not even looked at while its team is full.
-            if name in world.settings.teams and not _resting(world, name) and team_hindrance(world, name, load):
+            if name in world.settings.teams and not _resting(world, name) and team_wait_reason(world, name, load):
                 break
             if ending := _dead_end(world, task):
                 finish(world, task, *ending)
-            elif not hindrance(world, task, load):
+            elif not wait_reason(world, task, load):
                 load.add(_admit(world, task))
 
 
 def _admit(world: World, task: Task) -> Task:
     name = _team_for(world, task)
     team = world.settings.teams[name]
-    agent = team.agent if task.work.prompt else "command"
+    agent = team.agent if task.spec.prompt_digest else "command"
     executor = "temporal" if team.task_queue else agent if agent in ("cokacdir", "external") else "local"
     reserved = _reservation(world, task)
     attempt = Attempt(
@@ -176,7 +180,7 @@ def _admit(world: World, task: Task) -> Task:
     )
     reason = f"team {name} has a free slot" if name == task.team else f"team {name} stands in for {task.team}"
     reason += f"; {reserved:,} tokens reserved" if reserved else ""
-    return world.move(task, "admit", reason, team=name, attempts=(*task.attempts, attempt))
+    return world.transition(task, "admit", reason, team=name, attempts=(*task.attempts, attempt))
 
 
 RUNS = (Controller(Run, ("pending",), _admit_run),)

@@ -10,20 +10,20 @@ from reconciler.model.task import Task
 from reconciler.model.workspace import Workspace
 
 # A queue may be long, so its claims are found from the folder's side. Closeout makes way for itself.
-_UNDER_WAY = tuple(state for state in Task.table.open if state not in ("queued", "ledgered", "collected"))
+_UNDER_WAY = tuple(state for state in Task.machine.open if state not in ("queued", "ledgered", "collected"))
 
 
-def _owes_taking(world: World, task: Task) -> Iterator[Effect]:
-    if files := world.ask(LooseClaims(key=task.id)):
+def _effects_of_taking(world: World, task: Task) -> Iterator[Effect]:
+    if files := world.query(LooseClaims(key=task.id)):
         yield TakeClaims(key=f"{task.key}/claims/{files}", task=task)
 
 
-def _owes_taking_late(world: World, _: Workspace) -> Iterator[Effect]:
-    for task in world.ask(LateClaims()):
-        yield from _owes_taking(world, task)
+def _effects_of_taking_late(world: World, _: Workspace) -> Iterator[Effect]:
+    for task in world.query(LateClaims()):
+        yield from _effects_of_taking(world, task)
 
 
 CONTROLLERS = (
-    Controller(Task, _UNDER_WAY, owes=_owes_taking),
-    Controller(Workspace, Workspace.table.open, owes=_owes_taking_late),
+    Controller(Task, _UNDER_WAY, effects=_effects_of_taking),
+    Controller(Workspace, Workspace.machine.open, effects=_effects_of_taking_late),
 )

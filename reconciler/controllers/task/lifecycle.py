@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from reconciler.controllers.notifications.notices import clean
 from reconciler.controllers.world import World
 from reconciler.guards.text import count, one_line
-from reconciler.model.attempt import Cure, Failure, Stop
+from reconciler.model.attempt import Failure, RecoveryAction, Stop
 from reconciler.model.task import Task
 
 
@@ -18,7 +18,7 @@ def finish(world: World, task: Task, outcome: str, reason: str, **fields: Any) -
         outcome, reason = "escalated", f"{reason}, after a landing that broke off; `reconcile audit` says if it arrived"
     reason = one_line(clean(reason), 600)
     fields |= {"outcome": outcome, "verdict": reason, "closed_at": world.now, "stop": None}
-    return world.move(end_attempt(world, task), trigger, reason, **fields)
+    return world.transition(end_attempt(world, task), trigger, reason, **fields)
 
 
 def end_attempt(world: World, task: Task, failure: Failure | None = None) -> Task:
@@ -26,7 +26,7 @@ def end_attempt(world: World, task: Task, failure: Failure | None = None) -> Tas
         return task
     last = task.attempts[-1]
     ended = replace(last, ended_at=last.ended_at or world.now, failure=failure or last.failure)
-    return world.amend(task, attempts=(*task.attempts[:-1], ended))
+    return world.update(task, attempts=(*task.attempts[:-1], ended))
 
 
 def describe(failure: Failure) -> str:
@@ -37,8 +37,8 @@ def describe(failure: Failure) -> str:
 def requeue(world: World, task: Task, failure: Failure, reason: str, feedback: str = "", **fields: Any) -> Task:
     """Queue another attempt, which is told the feedback. This spends none of the task's attempts."""
     failure = replace(failure, detail=clean(failure.detail))
-    told = world.keep(feedback) if feedback and task.work.prompt else task.feedback
-    return world.move(
+    told = world.store_blob(feedback) if feedback and task.spec.prompt_digest else task.feedback
+    return world.transition(
         end_attempt(world, task, failure), "requeue", clean(reason), stop=None, report=None, feedback=told, **fields
     )
 
@@ -56,9 +56,9 @@ def try_again(world: World, task: Task, failure: Failure, feedback: str = "") ->
     return requeue(world, task, failure, reason, feedback, failures=failures, not_before=not_before)
 
 
-def stop(world: World, task: Task, failure: Failure, cure: Cure, job: str | None = None) -> Task:
+def stop(world: World, task: Task, failure: Failure, cure: RecoveryAction, job: str | None = None) -> Task:
     """Start down the ladder that ends the running attempt, or else the job with this key."""
-    return world.move(task, "stop", describe(failure), stop=Stop(failure=failure, cure=cure, job=job))
+    return world.transition(task, "stop", describe(failure), stop=Stop(failure=failure, cure=cure, job=job))
 
 
 def cancellation(task: Task) -> Failure:
@@ -69,7 +69,7 @@ def withdraw(world: World, task: Task, by: str, reason: str = "") -> None:
     """A queued task ends here. Any other is marked, and the controller of its state ends it when that is safe."""
     if task.outcome or task.cancelled_by:
         return
-    task = world.amend(task, cancelled_by=by)
+    task = world.update(task, cancelled_by=by)
     if task.state == "queued":
         finish(world, task, "cancelled", reason or f"cancelled by {by}")
 
@@ -79,11 +79,11 @@ def reopen(world: World, task: Task, reason: str, note: str = "") -> Task:
     if task.patch and task.patch.violations:
         told.append("Your earlier work is in place, apart from the changes that broke those rules.")
     told += [f"A note from the person who asked for this attempt:\n\n{note}"] if note else []
-    return world.move(
+    return world.transition(
         task,
         "retry",
         reason,
-        feedback=world.keep("\n\n".join(told)) if told and task.work.prompt else None,
+        feedback=world.store_blob("\n\n".join(told)) if told and task.spec.prompt_digest else None,
         closeouts=task.closeouts + 1,
         opened_at=world.now,
         failures=0,

@@ -47,14 +47,14 @@ def _look_again_soon(world: World, task: Task) -> None:
 
 def _act_on_diagnosis(world: World, task: Task) -> None:
     if sighting(world, task).phase == "ended":
-        world.move(task, "gone", "nothing of it is running")
+        world.transition(task, "gone", "nothing of it is running")
     else:
-        world.move(task, "stop", "ask it to stop")
+        world.transition(task, "stop", "ask it to stop")
 
 
 def _ask(world: World, task: Task) -> None:
     if _is_over(world, task) or world.receipt(task.key):
-        world.move(task, "asked", f"it has up to {duration(world.settings.watchdog.stop_grace_seconds)} to go")
+        world.transition(task, "asked", f"it has up to {duration(world.settings.watchdog.stop_grace_seconds)} to go")
     else:
         _look_again_soon(world, task)
 
@@ -62,14 +62,14 @@ def _ask(world: World, task: Task) -> None:
 def _drain(world: World, task: Task) -> None:
     running = sighting(world, task).phase == "running"
     if not running or world.due(task.since + world.settings.watchdog.stop_grace_seconds, "hold"):
-        world.move(task, "kill", "end whatever is left of it")
+        world.transition(task, "kill", "end whatever is left of it")
     else:
         world.wake(world.now + _LOOK_EVERY_S, "hold")
 
 
 def _kill(world: World, task: Task) -> None:
     if _is_over(world, task):
-        world.move(task, "gone", "nothing of it is running")
+        world.transition(task, "gone", "nothing of it is running")
     else:
         _look_again_soon(world, task)
 
@@ -78,10 +78,10 @@ def _unschedule(world: World, task: Task) -> None:
     if sighting(world, task).scheduled:
         _look_again_soon(world, task)
     else:
-        world.move(task, "close", "nothing is scheduled for it")
+        world.transition(task, "close", "nothing is scheduled for it")
 
 
-def _owes_death_line(world: World, task: Task) -> Iterator[Effect]:
+def _effects_of_death_line(world: World, task: Task) -> Iterator[Effect]:
     stop = _stop_of(task)
     if stop.death:
         line = {
@@ -138,7 +138,7 @@ def _rest_team(world: World, task: Task, failure: Failure) -> None:
     known = workspace.resting.get(task.team)
     reason = f"team {task.team} is at its usage limit until {local_time(world, until):%Y-%m-%d %H:%M %Z}"
     if known is None or known.until <= world.now:
-        world.amend(workspace, resting=workspace.resting | {task.team: Rest(until=until, reason=reason)})
+        world.update(workspace, resting=workspace.resting | {task.team: Rest(until=until, reason=reason)})
         team = world.settings.teams.get(task.team)
         then = f"its tasks go to {team.fallback}" if team and team.fallback else "its tasks wait"
         notify(world, "usage_limit", task.team, f"{reason}; {then}")
@@ -151,5 +151,5 @@ CONTROLLERS = (
     Controller(Task, ("draining",), _drain),
     Controller(Task, ("killing",), _kill, _wanting("kill")),
     Controller(Task, ("unscheduling",), _unschedule, _wanting("unschedule")),
-    Controller(Task, ("closing",), _close, _owes_death_line),
+    Controller(Task, ("closing",), _close, _effects_of_death_line),
 )

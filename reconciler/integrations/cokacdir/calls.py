@@ -10,12 +10,19 @@ from reconciler.errors import Refused
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import one_line, printable
 from reconciler.integrations.cokacdir.client import Bot, Declined, says_ok
-from reconciler.integrations.cokacdir.model import AskHistory, History, Register, Settled, Wake, Withdraw
+from reconciler.integrations.cokacdir.model import (
+    AskHistory,
+    Register,
+    ScheduleHistory,
+    ScheduleOutcome,
+    Wake,
+    Withdraw,
+)
 from reconciler.integrations.cokacdir.relay import relay
 from reconciler.model.base import Record
 from reconciler.spec.compiled import digest
 from reconciler.spec.placeholders import fill
-from reconciler.workspace.context import Site
+from reconciler.workspace.context import Context
 
 _ARGUMENT_BYTES_MAX = 100_000  # Linux takes 128 KiB in one argument.
 _SCHEDULE_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]*")
@@ -36,84 +43,90 @@ class _Runs(msgspec.Struct):
     history: list[_Run]
 
 
-def bot_of(site: Site, name: str, cwd: Path | None = None) -> Bot:
-    team = site.settings.teams.get(name)
+def bot_of(context: Context, name: str, cwd: Path | None = None) -> Bot:
+    team = context.settings.teams.get(name)
     if team is None or team.agent != "cokacdir":
         raise Refused(f"reconciler.yaml has no cokacdir team {name}")
     if team.chat_id is None or not team.key_file:
         raise Refused(f"team {name} needs `chat_id` and `key_file` in reconciler.yaml")
     program, *arguments = team.command or ("cokacdir",)
-    command = str(site.layout.resolve(program)) if "/" in program else program, *arguments
-    key_file = site.layout.resolve(team.key_file)
-    return Bot(command, team.chat_id, key_file, without_our_secrets(site), cwd or site.layout.root)
+    command = str(context.layout.resolve(program)) if "/" in program else program, *arguments
+    key_file = context.layout.resolve(team.key_file)
+    return Bot(command, team.chat_id, key_file, without_our_secrets(context), cwd or context.layout.root)
 
 
-def _reference(site: Site, record: Record) -> str:
+def _reference(context: Context, record: Record) -> str:
     """Tells this record's schedule from any other, also where two workspaces share a bot."""
-    return digest(f"{site.layout.root!r} {record.id} {record.created_at}")[:12]
+    return digest(f"{context.layout.root!r} {record.id} {record.created_at}")[:12]
 
 
-def _intent(site: Site, record: Record) -> Path:
-    return site.layout.logs / f"{record.id}.called-{record.born}"
+def _intent(context: Context, record: Record) -> Path:
+    return context.layout.logs / f"{record.id}.called-{record.created_commit}"
 
 
-def register(site: Site, job: Register) -> Settled:
+def register(context: Context, job: Register) -> ScheduleOutcome:
     booking = job.booking
-    path = site.layout.prompt(booking.id)
+    path = context.layout.prompt(booking.id)
     prompt = path.read_text(encoding="utf-8")
     if len(prompt.encode()) > _ARGUMENT_BYTES_MAX:
         prompt = f"Your instructions are in {path}. Read all of that file, and do what it says."
-    heading = f"Task {booking.task} (reference {_reference(site, booking)})"
-    intent = _intent(site, booking)
+    heading = f"Task {booking.task} (reference {_reference(context, booking)})"
+    intent = _intent(context, booking)
     try:
-        bot = bot_of(site, booking.team, site.layout.root / job.workdir)
-        return Settled(schedule_id=bot.schedule_once(heading, prompt, intent))
+        bot = bot_of(context, booking.team, context.layout.root / job.workdir)
+        return ScheduleOutcome(schedule_id=bot.schedule_once(heading, prompt, intent))
     except Refused as error:
         if intent.exists() and not isinstance(error, Declined):
             raise
-        return Settled(text=str(error))
+        return ScheduleOutcome(text=str(error))
 
 
-def _history(bot: Bot, schedule_id: str) -> History:
+def _history(bot: Bot, schedule_id: str) -> ScheduleHistory:
     try:
         runs = bot.call(_Runs, "--cron-history", schedule_id).history
     except Refused as error:
-        return History(answer="denied") if _DENIED in str(error) else History(answer="failed", text=str(error))
+        return (
+            ScheduleHistory(answer="denied")
+            if _DENIED in str(error)
+            else ScheduleHistory(answer="failed", text=str(error))
+        )
     if not runs:
-        return History(answer="waiting")
+        return ScheduleHistory(answer="waiting")
     run = runs[-1]
     if (run.schedule_id or schedule_id).upper() != schedule_id.upper() or str(run.chat_id or bot.chat_id) != str(
         bot.chat_id
     ):
-        return History(answer="foreign")
+        return ScheduleHistory(answer="foreign")
     text = printable(redact(bot.without_key(run.error or run.response or "")))
-    return History(answer="finished", status=one_line(run.status, 40), text=text, ran_s=(run.duration_ms or 0) / 1000)
+    return ScheduleHistory(
+        answer="finished", status=one_line(run.status, 40), text=text, ran_s=(run.duration_ms or 0) / 1000
+    )
 
 
-def ask_history(site: Site, job: AskHistory) -> History:
+def ask_history(context: Context, job: AskHistory) -> ScheduleHistory:
     if not _SCHEDULE_ID.fullmatch(job.schedule_id):  # It comes from a report, and must not pass for a flag.
-        return History(answer="foreign")
-    answers: list[History] = []
+        return ScheduleHistory(answer="foreign")
+    answers: list[ScheduleHistory] = []
     for team in job.teams:
-        answers.append(_history(bot_of(site, team), job.schedule_id))
+        answers.append(_history(bot_of(context, team), job.schedule_id))
         if answers[-1].answer in ("finished", "waiting"):
             return answers[-1]
     return next((found for found in answers if found.answer == "denied"), answers[0])
 
 
-def withdraw(site: Site, job: Withdraw) -> Settled:
+def withdraw(context: Context, job: Withdraw) -> ScheduleOutcome:
     booking, schedule_id = job.booking, job.booking.schedule_id or ""
-    bot = bot_of(site, booking.team)
+    bot = bot_of(context, booking.team)
     try:
         bot.call(dict[str, object], "--cron-remove", schedule_id)
-        return Settled(text=f"schedule {schedule_id} was removed before it started")
+        return ScheduleOutcome(text=f"schedule {schedule_id} was removed before it started")
     except Refused as error:
         unremoved = None if isinstance(error, Declined) and _DENIED in str(error) else error
     if _history(bot, schedule_id).answer == "finished":
-        return Settled(text=f"the run of schedule {schedule_id} has ended")
+        return ScheduleOutcome(text=f"the run of schedule {schedule_id} has ended")
     if unremoved:
         raise Refused(f"schedule {schedule_id} could not be removed: {unremoved}")
-    command = site.settings.teams[booking.team].stop_command
+    command = context.settings.teams[booking.team].stop_command
     if not command:
         raise Refused(f"schedule {schedule_id} has started, and team {booking.team} has no stop_command")
     env = {
@@ -125,13 +138,13 @@ def withdraw(site: Site, job: Withdraw) -> Settled:
     # An old cokacdir that does not know a flag complains on stderr, and exits 0.
     believed = ran.returncode == 0 and (not ran.stderr.strip() if (ok := says_ok(ran)) is None else ok)
     if believed or _history(bot, schedule_id).answer == "finished":
-        return Settled(text=f"stop_command has stopped schedule {schedule_id}")
+        return ScheduleOutcome(text=f"stop_command has stopped schedule {schedule_id}")
     said = one_line(bot.without_key((ran.stderr or ran.stdout).decode(errors="replace"))) or f"exit {ran.returncode}"
     raise Refused(f"stop_command did not stop schedule {schedule_id}: {said}")
 
 
-def wake(site: Site, job: Wake) -> str | None:
-    record, layout = job.relay, site.layout
+def wake(context: Context, job: Wake) -> str | None:
+    record, layout = job.relay, context.layout
     files = (layout.reports / f"{record.task}.md", layout.events / f"{record.task}.result.json")
     verdict = layout.events / f"{record.task}.collector_result.json"
     report = next((path for path in files if path.is_file() and not path.is_symlink()), verdict)
@@ -146,5 +159,5 @@ def wake(site: Site, job: Wake) -> str | None:
         "\nOpen promises:",
         *promises,
     ]
-    heading = f"Task {record.task} needs the coordinator (reference {_reference(site, record)})"
-    return relay(bot_of(site, record.coordinator), report, heading, "\n".join(lines), _intent(site, record))
+    heading = f"Task {record.task} needs the coordinator (reference {_reference(context, record)})"
+    return relay(bot_of(context, record.coordinator), report, heading, "\n".join(lines), _intent(context, record))

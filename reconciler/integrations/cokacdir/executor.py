@@ -6,23 +6,23 @@ from reconciler.executors.activity import latest_life
 from reconciler.executors.claims import refused, reported
 from reconciler.guards.text import one_line
 from reconciler.integrations.cokacdir.model import Booking
-from reconciler.model.attempt import Failure, Proof, Sighting
+from reconciler.model.attempt import AttemptStatus, Failure, Proof
 from reconciler.model.claims import Claim
 from reconciler.model.task import Task
 from reconciler.model.task_effects import Want
-from reconciler.workspace.context import Site
+from reconciler.workspace.context import Context
 from reconciler.workspace.incoming import make_way_in, read_claim
 
 
-def drive(site: Site, task: Task, want: Want) -> bool:
+def drive(context: Context, task: Task, want: Want) -> bool:
     """The booking follows the task's state, so it does whatever is wanted by itself."""
-    make_way_in(site)
+    make_way_in(context)
     return False
 
 
-def observe(site: Site, task: Task) -> Sighting:
-    booking = site.store.records.get(Booking, task.attempt_key)
-    seen = Sighting(phase="running", supervised=False, scheduled=bool(booking and not booking.final))
+def observe(context: Context, task: Task) -> AttemptStatus:
+    booking = context.store.records.get(Booking, task.attempt_key)
+    seen = AttemptStatus(phase="running", supervised=False, scheduled=bool(booking and not booking.final))
     if booking is None and task.stop:
         return replace(seen, phase="ended")
     if booking is None or booking.state == "registering":
@@ -35,30 +35,30 @@ def observe(site: Site, task: Task) -> Sighting:
     if run := booking.finished:
         seen = replace(seen, ran_s=run.ran_s, message=run.text if run.status == "ok" else "")
     elif booking.started_at:
-        seen = replace(seen, ran_s=max(0, site.clock.now() - booking.started_at))
-    claim = read_claim(site, task)
-    seen = _with_claim(seen, booking, claim) if claim else _without_claim(site, task, seen, booking)
+        seen = replace(seen, ran_s=max(0, context.clock.now() - booking.started_at))
+    claim = read_claim(context, task)
+    seen = _with_claim(seen, booking, claim) if claim else _without_claim(context, task, seen, booking)
     return replace(seen, phase="ended" if booking.final else "running") if task.stop else seen
 
 
-def _without_claim(site: Site, task: Task, seen: Sighting, booking: Booking) -> Sighting:
+def _without_claim(context: Context, task: Task, seen: AttemptStatus, booking: Booking) -> AttemptStatus:
     run, schedule = booking.finished, f"schedule {booking.schedule_id}"
     if run and run.status != "ok":
         cause = "process_gone" if run.status == "cancelled" else "error_crash"
         detail = f"the run of {schedule} ended as {run.status}: {one_line(run.text)}"
         return replace(seen, phase="ended", failure=Failure(cause=cause, detail=detail))
-    if run and site.clock.now() >= booking.since + site.settings.watchdog.report_grace_seconds:
+    if run and context.clock.now() >= booking.since + context.settings.watchdog.report_grace_seconds:
         failure = Failure(cause="no_report", detail=f"the run of {schedule} ended, and wrote no result")
         return replace(seen, phase="ended", failure=failure)
     if run:
         return replace(seen, waiting=f"the run of {schedule} has ended; waits for its result")
     if booking.started_at is None:
         return replace(seen, waiting=f"{schedule} waits for the bot of team {task.team}")
-    life_at = max(latest_life(site, task), booking.started_at)
+    life_at = max(latest_life(context, task), booking.started_at)
     return replace(seen, life_at=life_at, waiting=f"the bot is at work on {schedule}")
 
 
-def _with_claim(seen: Sighting, booking: Booking, claim: Claim) -> Sighting:
+def _with_claim(seen: AttemptStatus, booking: Booking, claim: Claim) -> AttemptStatus:
     named, proof = booking.is_named_by(claim.report), booking.proof
     if claim.unfinished or (claim.bare and claim.fresh and not booking.finished):
         return replace(seen, reported=True, waiting=f"NOOP_NOT_READY: {claim.name} is not a whole report yet")

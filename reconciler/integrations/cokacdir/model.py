@@ -4,12 +4,12 @@ from typing import Literal
 
 from reconciler.model.attempt import Proof, Report
 from reconciler.model.base import Record
-from reconciler.model.effects import Job, Question
-from reconciler.model.machine import Table
+from reconciler.model.effects import Job, Query
+from reconciler.model.machine import StateMachine
 from reconciler.spec.compiled import Value
 
 
-class History(Value, frozen=True, kw_only=True):
+class ScheduleHistory(Value, frozen=True, kw_only=True):
     """What `--cron-history` says of a schedule."""
 
     answer: Literal["waiting", "denied", "finished", "foreign", "failed"]
@@ -24,7 +24,7 @@ class History(Value, frozen=True, kw_only=True):
 class Booking(Record, frozen=True, kw_only=True):
     """The one-time schedule of one attempt, whose key is its id."""
 
-    table = Table(
+    machine = StateMachine(
         {
             "registering": {"register": "watching", "again": "registering", "end": "over", "doubt": "doubtful"},
             "watching": {"look": "looking", "withdraw": "withdrawing", "end": "over"},
@@ -40,7 +40,7 @@ class Booking(Record, frozen=True, kw_only=True):
     task: str
     team: str
     schedule_id: str | None = None
-    history: History | None = None
+    history: ScheduleHistory | None = None
     started_at: float | None = None
     """When it was first seen to have left the bot's queue."""
     claimed_at: float | None = None
@@ -50,7 +50,7 @@ class Booking(Record, frozen=True, kw_only=True):
     """The proof, in words."""
 
     @property
-    def finished(self) -> History | None:
+    def finished(self) -> ScheduleHistory | None:
         return self.history if self.history and self.history.answer == "finished" else None
 
     def is_named_by(self, report: Report) -> bool:
@@ -62,7 +62,7 @@ class Booking(Record, frozen=True, kw_only=True):
 class Relay(Record, frozen=True, kw_only=True):
     """A report has asked for the coordinator."""
 
-    table = Table(
+    machine = StateMachine(
         {
             "built": {"send": "sending", "tell": "noticed"},
             "sending": {"again": "sending", "wake": "woken", "tell": "noticed"},
@@ -80,14 +80,14 @@ class Relay(Record, frozen=True, kw_only=True):
     coordinator: str = ""
 
 
-class FirstCommitSeen(Question[int], frozen=True, kw_only=True):
+class FirstCommitSeen(Query[int], frozen=True, kw_only=True):
     """The ledger's last commit when this process first asked."""
 
     handler = "integrations.legacy_files.results:first_commit_seen"
-    unremarkable = 0
+    default_answer = 0
 
 
-class Settled(Value, frozen=True, kw_only=True):
+class ScheduleOutcome(Value, frozen=True, kw_only=True):
     """How a call that changes a schedule came out. If it may have gone either way, its receipt has an error."""
 
     schedule_id: str | None = None
@@ -95,7 +95,7 @@ class Settled(Value, frozen=True, kw_only=True):
 
 
 class Register(Job, frozen=True, kw_only=True):
-    """Answers Settled, with no id if nothing was registered."""
+    """Answers ScheduleOutcome, with no id if nothing was registered."""
 
     handler = "integrations.cokacdir.calls:register"
     booking: Booking
@@ -103,7 +103,7 @@ class Register(Job, frozen=True, kw_only=True):
 
 
 class AskHistory(Job, frozen=True, kw_only=True):
-    """Ask with each team's key, until one is the owner's. Answers History."""
+    """Ask with each team's key, until one is the owner's. Answers ScheduleHistory."""
 
     handler = "integrations.cokacdir.calls:ask_history"
     teams: tuple[str, ...]
@@ -111,7 +111,7 @@ class AskHistory(Job, frozen=True, kw_only=True):
 
 
 class Withdraw(Job, frozen=True, kw_only=True):
-    """Remove the schedule, or stop its run. Answers Settled."""
+    """Remove the schedule, or stop its run. Answers ScheduleOutcome."""
 
     handler = "integrations.cokacdir.calls:withdraw"
     booking: Booking

@@ -4,20 +4,20 @@ from math import inf
 
 from reconciler.controllers.world import World
 from reconciler.guards.text import duration
-from reconciler.integrations.cokacdir.model import FirstCommitSeen, History
+from reconciler.integrations.cokacdir.model import FirstCommitSeen, ScheduleHistory
 from reconciler.model.attempt import Proof
 from reconciler.model.base import Record
-from reconciler.model.effects import Receipt
+from reconciler.model.effects import EffectResult
 
 PROOF_EVERY_S = 5
 
 
-def history_in(receipt: Receipt) -> History:
-    return History(answer="failed", text=receipt.error) if receipt.error else receipt.read(History)
+def history_in(receipt: EffectResult) -> ScheduleHistory:
+    return ScheduleHistory(answer="failed", text=receipt.error) if receipt.error else receipt.read(ScheduleHistory)
 
 
 def judge(
-    world: World, history: History, schedule_id: str, asking_since: float, timeout_s: float = inf
+    world: World, history: ScheduleHistory, schedule_id: str, asking_since: float, timeout_s: float = inf
 ) -> tuple[Proof, str]:
     """The proof, and the same in words. The rest of a run cannot take longer than all of it may: `timeout_s`."""
     patience_s, schedule = min(world.settings.pickup.proof_wait_seconds, timeout_s), f"schedule {schedule_id}"
@@ -40,4 +40,4 @@ def judge(
 
 def is_look_due(world: World, record: Record, every_s: float) -> bool:
     """Each tick looks once, and a process that stays looks at intervals."""
-    return record.entered <= world.ask(FirstCommitSeen()) or world.due(record.since + every_s)
+    return record.transition_commit <= world.query(FirstCommitSeen()) or world.due(record.since + every_s)

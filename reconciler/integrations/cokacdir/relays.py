@@ -34,7 +34,7 @@ def build_relay(world: World, closed: Task | Pickup) -> None:
 def _tell(world: World, relay: Relay, why: str) -> None:
     summary = f": {relay.summary}" if relay.summary else ""
     notify(world, "relay", relay.task, f"{relay.task} asks for you ({', '.join(relay.hints)}){summary}\n{why}")
-    world.move(relay, "tell", clean(why))
+    world.transition(relay, "tell", clean(why))
 
 
 def _route(world: World, relay: Relay) -> None:
@@ -45,10 +45,10 @@ def _route(world: World, relay: Relay) -> None:
         _tell(world, relay, "Nobody was woken, since pickup.real_wake_enabled is off.")
     else:
         coordinator = pickup.coordinator or (relay.team if relay.team in bots else bots[0])
-        world.move(relay, "send", f"send the report to team {coordinator}, and wake it", coordinator=coordinator)
+        world.transition(relay, "send", f"send the report to team {coordinator}, and wake it", coordinator=coordinator)
 
 
-def _owes_wake(world: World, relay: Relay) -> Iterator[Effect]:
+def _effects_of_wake(world: World, relay: Relay) -> Iterator[Effect]:
     promises = tuple(promise_line(world, promise) for promise in open_promises(world))
     yield Wake(key=relay.key, relay=relay, promises=promises)
 
@@ -58,11 +58,11 @@ def _conclude(world: World, relay: Relay) -> None:
     if receipt is None:
         return
     if receipt.lost:
-        world.move(relay, "again", "its call was interrupted; find out how far it got")
+        world.transition(relay, "again", "its call was interrupted; find out how far it got")
     elif receipt.error:
         _tell(world, relay, f"Team {relay.coordinator} may not have been woken: {receipt.error}")
     else:
-        world.move(relay, "wake", f"team {relay.coordinator} wakes in a minute")
+        world.transition(relay, "wake", f"team {relay.coordinator} wakes in a minute")
         if receipt.value:
             notify(world, "warning", relay.task, f"The report of {relay.task} was not sent: {receipt.value}")
 
@@ -70,6 +70,6 @@ def _conclude(world: World, relay: Relay) -> None:
 CONTROLLERS = (
     on_closed(lambda world, task: task.parent or build_relay(world, task)),
     Controller(Relay, ("built",), _route),
-    Controller(Relay, ("sending",), _conclude, _owes_wake),
-    Controller(Relay, Relay.table.final, World.retire),
+    Controller(Relay, ("sending",), _conclude, _effects_of_wake),
+    Controller(Relay, Relay.machine.final, World.archive),
 )

@@ -5,8 +5,8 @@ from typing import Any
 from reconciler.model.attempt import Proof, Report
 from reconciler.model.base import Record
 from reconciler.model.claims import Claim
-from reconciler.model.effects import Effect, Question
-from reconciler.model.machine import Table
+from reconciler.model.effects import Effect, Query
+from reconciler.model.machine import StateMachine
 from reconciler.spec.compiled import Value
 
 _OUTCOMES = ("done", "failed", "quarantined")
@@ -15,7 +15,7 @@ _OUTCOMES = ("done", "failed", "quarantined")
 class Pickup(Record, frozen=True, kw_only=True):
     """It has its task's id, and closes out in the same order as a task of ours."""
 
-    table = Table(
+    machine = StateMachine(
         {
             "found": {"ask": "proving", "end": "ledgered", "drop": "dropped"},
             "proving": {"wait": "found", "again": "proving", "end": "ledgered"},
@@ -35,21 +35,21 @@ class Pickup(Record, frozen=True, kw_only=True):
     closed_at: float = 0
 
 
-class Found(Value, frozen=True, kw_only=True):
+class FoundResults(Value, frozen=True, kw_only=True):
     tasks: tuple[str, ...] = ()
     again_in_s: float | None = None
     """Set if the folder may hold more."""
 
 
-class NewResults(Question[Found], frozen=True, kw_only=True):
+class NewResults(Query[FoundResults], frozen=True, kw_only=True):
     """Other people's tasks with a result that is newer than `since`, and that nobody has closed out."""
 
     handler = "integrations.legacy_files.results:new_results"
-    unremarkable = Found()
+    default_answer = FoundResults()
     since: float
 
 
-class OpenResult(Question[Claim | None], frozen=True, kw_only=True):
+class OpenResult(Query[Claim | None], frozen=True, kw_only=True):
     """The result of the task with this id, unless it is gone or somebody has closed it out."""
 
     handler = "integrations.legacy_files.results:open_result"
@@ -82,9 +82,9 @@ class TimerFile(Value, frozen=True, kw_only=True):
     """It is unreadable, but has only just changed, so its writer may not have finished."""
 
 
-class ReadTimers(Question[TimerFile], frozen=True, kw_only=True):
+class ReadTimers(Query[TimerFile], frozen=True, kw_only=True):
     handler = "integrations.legacy_files.timer_file:read_timers"
-    unremarkable = TimerFile()
+    default_answer = TimerFile()
 
 
 class Timers(Record, frozen=True, kw_only=True):

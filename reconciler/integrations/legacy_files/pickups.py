@@ -23,9 +23,9 @@ def _find(world: World) -> None:
     settings = world.settings.pickup
     if not settings.driver_enabled or settings.activation_epoch is None or world.paused:
         return
-    found = world.ask(NewResults(since=settings.activation_epoch))
+    found = world.query(NewResults(since=settings.activation_epoch))
     for task_id in found.tasks:
-        claim = world.ask(OpenResult(key=task_id))
+        claim = world.query(OpenResult(key=task_id))
         if claim and claim.unfinished:
             world.wake(world.now + 1)
         elif claim:
@@ -46,9 +46,9 @@ def _owners(world: World, pickup: Pickup) -> tuple[str, ...]:
 def _examine(world: World, pickup: Pickup) -> None:
     if pickup.proof and not is_look_due(world, pickup, PROOF_EVERY_S):
         return
-    claim = world.ask(OpenResult(key=pickup.id))
+    claim = world.query(OpenResult(key=pickup.id))
     if claim is None:
-        world.move(pickup, "drop", "another program has dealt with it")
+        world.transition(pickup, "drop", "another program has dealt with it")
         return
     report = claim.report
     if claim.unfinished:
@@ -65,14 +65,14 @@ def _examine(world: World, pickup: Pickup) -> None:
         _end(world, pickup, report, proof, "the report names no `schedule_id`, so its owner cannot be proved")
     elif world.records.count(Pickup, "proving") < _PROVING_MAX:
         reason = f"ask whether schedule {report.schedule_id} is ours; if so, {_prospect(report)}"
-        world.move(pickup, "ask", "" if pickup.proof else reason, report=report)
+        world.transition(pickup, "ask", "" if pickup.proof else reason, report=report)
 
 
 def _prospect(report: Report) -> str:
     return f"WAKE_BUILT ({', '.join(report.relay_hints)})" if report.relay_hints else "close it out with no wake"
 
 
-def _owes_question(world: World, pickup: Pickup) -> Iterator[Effect]:
+def _effects_of_question(world: World, pickup: Pickup) -> Iterator[Effect]:
     schedule_id = pickup.report.schedule_id if pickup.report else None
     yield AskHistory(key=pickup.key, teams=_owners(world, pickup), schedule_id=schedule_id or "")
 
@@ -82,11 +82,11 @@ def _prove(world: World, pickup: Pickup) -> None:
     if receipt is None:
         return
     if receipt.lost:
-        world.move(pickup, "again", "")
+        world.transition(pickup, "again", "")
         return
     proof, finding = judge(world, history_in(receipt), report.schedule_id or "", pickup.created_at)
     if proof.l2_verdict == "pending":
-        world.move(pickup, "wait", "" if pickup.proof else finding, proof=proof)
+        world.transition(pickup, "wait", "" if pickup.proof else finding, proof=proof)
     else:
         _end(world, pickup, report, proof, None if proof.l2_verdict == "owner" else finding)
 
@@ -94,21 +94,21 @@ def _prove(world: World, pickup: Pickup) -> None:
 def _end(world: World, pickup: Pickup, report: Report, proof: Proof, refusal: str | None = None) -> None:
     outcome = "quarantined" if refusal else "failed" if report.status == "failed" else "done"
     verdict = one_line(clean(refusal or report.summary), 600) or "it reported"
-    ended = world.amend(pickup, report=report, proof=proof, outcome=outcome, verdict=verdict, closed_at=world.now)
+    ended = world.update(pickup, report=report, proof=proof, outcome=outcome, verdict=verdict, closed_at=world.now)
     hints = "".join(f" ({hint})" for hint in relay_hints(ended)[:1])
-    world.move(ended, "end", f"{collector_result(ended)['verdict']}{hints}: {verdict}")
+    world.transition(ended, "end", f"{collector_result(ended)['verdict']}{hints}: {verdict}")
 
 
-def _owes_result(world: World, pickup: Pickup) -> Iterator[Effect]:
+def _effects_of_result(world: World, pickup: Pickup) -> Iterator[Effect]:
     yield Publish(key=pickup.key, name=f"{pickup.id}.collector_result.json", content=collector_result(pickup))
 
 
 def _collect(world: World, pickup: Pickup) -> None:
     if world.receipt(pickup.key):
-        world.move(pickup, "collect", "the collector result is written")
+        world.transition(pickup, "collect", "the collector result is written")
 
 
-def _owes_marker(world: World, pickup: Pickup) -> Iterator[Effect]:
+def _effects_of_marker(world: World, pickup: Pickup) -> Iterator[Effect]:
     if pickup.outcome == "done":
         yield Publish(key=pickup.key, name=f"{pickup.id}.done", content=marker(world, pickup))
 
@@ -122,14 +122,14 @@ def _close(world: World, pickup: Pickup) -> None:
         notify(world, topic, pickup.id, f"{pickup.id} ({pickup.team or 'not ours'}) {pickup.outcome}: {pickup.verdict}")
     if pickup.report and pickup.outcome != "quarantined":
         record_followups(world, pickup.id, pickup.report.followups, f"team {pickup.team or 'unknown'}")
-    build_relay(world, world.move(pickup, pickup.outcome, pickup.verdict))
+    build_relay(world, world.transition(pickup, pickup.outcome, pickup.verdict))
 
 
 CONTROLLERS = (
     each_pass(_find),
-    Controller(Pickup, ("proving",), _prove, _owes_question),
+    Controller(Pickup, ("proving",), _prove, _effects_of_question),
     Controller(Pickup, ("found",), _examine),
-    Controller(Pickup, ("ledgered",), _collect, _owes_result),
-    Controller(Pickup, ("collected",), _close, _owes_marker),
-    Controller(Pickup, Pickup.table.final, World.retire),
+    Controller(Pickup, ("ledgered",), _collect, _effects_of_result),
+    Controller(Pickup, ("collected",), _close, _effects_of_marker),
+    Controller(Pickup, Pickup.machine.final, World.archive),
 )

@@ -12,7 +12,7 @@ from reconciler.files import Unreadable, read_text, signature
 from reconciler.guards.ids import id_problem
 from reconciler.guards.text import one_line
 from reconciler.integrations.legacy_files.model import ReadTimers, Timer, TimerFile
-from reconciler.workspace.context import Site
+from reconciler.workspace.context import Context
 
 _BYTES_MAX = 32 * 1024 * 1024
 _REWRITE_S = 30  # A script that rewrites the file in place leaves it broken for a moment.
@@ -28,40 +28,40 @@ class _Entry(msgspec.Struct):
     end_time: Any = None
 
 
-def read_timers(site: Site, _: ReadTimers) -> TimerFile:
-    path = site.layout.task_timers
+def read_timers(context: Context, _: ReadTimers) -> TimerFile:
+    path = context.layout.task_timers
     if not (version := signature(path)):
         return TimerFile()
-    if site.memo.get(read_timers, ("",))[0] != version:
-        site.memo[read_timers] = version, _read(site)
-    file: TimerFile = site.memo[read_timers][1]
+    if context.memo.get(read_timers, ("",))[0] != version:
+        context.memo[read_timers] = version, _read(context)
+    file: TimerFile = context.memo[read_timers][1]
     if file.unreadable:
-        return replace(file, fresh=_being_rewritten(site))
+        return replace(file, fresh=_being_rewritten(context))
     marked = {
         task: replace(timer, running=False, ended_at=at)
         for task, timer in file.timers.items()
-        if timer.running and (at := _marked_at(site, task))
+        if timer.running and (at := _marked_at(context, task))
     }
     return replace(file, timers=file.timers | marked) if marked else file
 
 
-def _being_rewritten(site: Site) -> bool:
+def _being_rewritten(context: Context) -> bool:
     try:
-        return abs(site.clock.now() - site.layout.task_timers.stat().st_mtime) < _REWRITE_S
+        return abs(context.clock.now() - context.layout.task_timers.stat().st_mtime) < _REWRITE_S
     except OSError:
         return True
 
 
-def _marked_at(site: Site, task: str) -> float | None:
+def _marked_at(context: Context, task: str) -> float | None:
     for suffix in () if id_problem(task) else _MARKERS:
         with contextlib.suppress(OSError):
-            return os.lstat(f"{site.layout.events}/{task}{suffix}").st_mtime
+            return os.lstat(f"{context.layout.events}/{task}{suffix}").st_mtime
     return None
 
 
-def _read(site: Site) -> TimerFile:
+def _read(context: Context) -> TimerFile:
     try:
-        document = msgspec.json.decode(read_text(site.layout.task_timers, _BYTES_MAX))
+        document = msgspec.json.decode(read_text(context.layout.task_timers, _BYTES_MAX))
     except FileNotFoundError:
         return TimerFile()
     except Unreadable as error:

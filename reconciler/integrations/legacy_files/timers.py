@@ -23,13 +23,13 @@ _NAMED_MAX = 10
 
 def timer_team(world: World, task_id: str) -> str | None:
     """The team of a task that we did not dispatch."""
-    timer = world.ask(ReadTimers()).timers.get(task_id)
+    timer = world.query(ReadTimers()).timers.get(task_id)
     return timer.team if timer else None
 
 
 def busy_elsewhere(world: World, team: str) -> str | None:
     """Why another program has this team, if one does."""
-    if world.ask(TeamLocked(key=team)):
+    if world.query(TeamLocked(key=team)):
         return f"another program holds the lock of team {team}"
     for task_id, timer in running_outside(world).items():
         if timer.team == team and not is_overdue(world, timer):
@@ -42,7 +42,7 @@ def known_timers(world: World) -> Timers:
 
 
 def running_outside(world: World) -> dict[str, Timer]:
-    file, known = world.ask(ReadTimers()), known_timers(world).running
+    file, known = world.query(ReadTimers()), known_timers(world).running
     if file.unreadable:
         return known
     return {
@@ -70,7 +70,7 @@ def is_overdue(world: World, timer: Timer) -> bool:
 
 
 def _follow(world: World) -> None:
-    file, known = world.ask(ReadTimers()), known_timers(world)
+    file, known = world.query(ReadTimers()), known_timers(world)
     if not (file.timers or file.problem or known.state):
         return
     running = running_outside(world)
@@ -86,14 +86,14 @@ def _follow(world: World) -> None:
     day = local_time(world, world.now).date().isoformat()
     charged = _charge(world, running, known.charged if known.day == day else {})
     known = known if known.state else world.create(known)
-    world.amend(known, running=running, overdue=tuple(overdue), day=day, charged=charged, problem=problem)
+    world.update(known, running=running, overdue=tuple(overdue), day=day, charged=charged, problem=problem)
 
 
 def _charge(world: World, running: dict[str, Timer], before: dict[str, int]) -> dict[str, int]:
     """Bring each task's estimate up to the part of today for which it has run."""
     midnight = datetime.combine(local_time(world, world.now).date(), time(), zone(world)).timestamp()
     charged = dict(before)
-    for task_id, timer in (world.ask(ReadTimers()).timers | running).items():
+    for task_id, timer in (world.query(ReadTimers()).timers | running).items():
         start = _start(world, task_id, timer)
         end = world.now // _ESTIMATE_STEP_S * _ESTIMATE_STEP_S if task_id in running else timer.ended_at
         if not (start and end and end > midnight):

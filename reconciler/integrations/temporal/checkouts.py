@@ -15,7 +15,7 @@ from reconciler.model.change_jobs import Progress as Verdict
 from reconciler.model.effects import Job
 from reconciler.model.task import Task
 from reconciler.spec.compiled import Argv, digest
-from reconciler.workspace.context import Site
+from reconciler.workspace.context import Context
 
 _MIRRORS = ".reconciler-mirrors"  # Clones borrow their objects from here, and the sandbox hides state/.
 
@@ -45,17 +45,17 @@ class Verify(CheckoutJob, frozen=True, kw_only=True):
     commands: tuple[Argv, ...]
 
 
-def _mirror(site: Site, job: CheckoutJob) -> Repository:
-    mirrors: Path = site.layout.root / _MIRRORS
+def _mirror(context: Context, job: CheckoutJob) -> Repository:
+    mirrors: Path = context.layout.root / _MIRRORS
     durable.create(mirrors / ".gitignore", b"*\n")
     with FileLock(mirrors / "lock"):
         return remote_attempts.open_mirror(mirrors / digest(job.remote)[:12])
 
 
-def fetch(site: Site, job: Fetch) -> Failure | None:
-    folder, repository = site.layout.clones / job.name, site.settings.repository
-    setup = partial(run_setup, site, job.task, folder, site.layout.log(job.key)) if repository.setup else None
-    with _mirror(site, job) as mirror:
+def fetch(context: Context, job: Fetch) -> Failure | None:
+    folder, repository = context.layout.clones / job.name, context.settings.repository
+    setup = partial(run_setup, context, job.task, folder, context.layout.log(job.key)) if repository.setup else None
+    with _mirror(context, job) as mirror:
         try:
             remote_attempts.fetch_start(mirror, job.remote, job.task, folder, repository.branch, setup)
         except CommandFailed as failed:
@@ -64,9 +64,9 @@ def fetch(site: Site, job: Fetch) -> Failure | None:
     return None
 
 
-def push(site: Site, job: Push) -> str | None:
-    with _mirror(site, job) as mirror:
-        clone = Clone(mirror, site.layout.clones / job.name)
+def push(context: Context, job: Push) -> str | None:
+    with _mirror(context, job) as mirror:
+        clone = Clone(mirror, context.layout.clones / job.name)
         try:
             remote_attempts.push_result(mirror, job.remote, job.task, clone)
         except remote_attempts.Withheld as withheld:
@@ -76,10 +76,10 @@ def push(site: Site, job: Push) -> str | None:
     return None
 
 
-def verify(site: Site, job: Verify) -> Verdict:
-    with _mirror(site, job) as mirror:
+def verify(context: Context, job: Verify) -> Verdict:
+    with _mirror(context, job) as mirror:
         mirror.git.run("update-ref", "refs/heads/latest", mirror.fetch(job.remote, job.ref, job.ref), ok=(0, 128))
         mirror.git.run("update-ref", "-d", job.ref, ok=(0, 1, 128))
-        folder, log = site.layout.clones / job.name, site.layout.log(job.name)
+        folder, log = context.layout.clones / job.name, context.layout.log(job.name)
         durable.make_folder(log.parent)
-        return verify_commit(site, mirror, job.task, folder, job.commands, log)
+        return verify_commit(context, mirror, job.task, folder, job.commands, log)

@@ -1,4 +1,4 @@
-"""Brings one order to Temporal, and what becomes of it into its mailbox."""
+"""Brings one order to Temporal, and what becomes of it into its spool."""
 
 import asyncio
 import time
@@ -23,27 +23,27 @@ from reconciler.integrations.temporal import workflow
 from reconciler.integrations.temporal.connection import CONVERTER, TROUBLES, Link, describe_trouble
 from reconciler.integrations.temporal.logs import copy_tail
 from reconciler.integrations.temporal.messages import Order, Progress, ended, without_credentials
-from reconciler.integrations.temporal.spool import Mailbox, Seen
-from reconciler.model.attempt import Failure, Sighting
-from reconciler.workspace.context import Site
+from reconciler.integrations.temporal.spool import Seen, Spool
+from reconciler.model.attempt import AttemptStatus, Failure
+from reconciler.workspace.context import Context
 
 _PAYLOAD_BYTES_MAX = 2 * 1024 * 1024 - 4096  # Temporal's limit, less room for its own wrapping.
 _CALL_TIMEOUT = timedelta(seconds=20)
 
 
 class Follower:
-    def __init__(self, site: Site, link: Link, mailbox: Mailbox) -> None:
-        self._site, self._link, self._mailbox = site, link, mailbox
-        self._seen = self._mailbox.read() or Seen(sighting=Sighting(phase="absent"))
+    def __init__(self, context: Context, link: Link, spool: Spool) -> None:
+        self._context, self._link, self._spool = context, link, spool
+        self._seen = self._spool.read() or Seen(sighting=AttemptStatus(phase="absent"))
         self._cancelled = False
         self._closed_at: float | None = None
 
     @cached_property
     def _order(self) -> Order:
-        return self._mailbox.order()
+        return self._spool.order()
 
     @property
-    def sighting(self) -> Sighting:
+    def sighting(self) -> AttemptStatus:
         return self._seen.sighting
 
     @property
@@ -53,31 +53,31 @@ class Follower:
     @property
     def must_stop(self) -> bool:
         """It has been asked to stop, and Temporal has yet to be told."""
-        return not self._cancelled and self._mailbox.has("stop")
+        return not self._cancelled and self._spool.has("stop")
 
     async def step(self) -> None:
         before = self._seen
-        if self.must_stop and not self.over and not self._mailbox.has("offered"):
-            self._end(Sighting(phase="ended"))
+        if self.must_stop and not self.over and not self._spool.has("offered"):
+            self._end(AttemptStatus(phase="ended"))
         if not self.over:
             try:
                 client = await self._link.client()
                 async with self._link.turn:
                     await self._look(client)
             except (*TROUBLES, Refused) as error:
-                self._wait(f"waits: {describe_trouble(self._site, error)}")
+                self._wait(f"waits: {describe_trouble(self._context, error)}")
             except (msgspec.MsgspecError, zlib.error) as error:  # One bad attempt must not stop the rest.
                 failure = Failure(cause="unknown", detail=f"its order or its worker's answer cannot be read: {error}")
-                self._end(Sighting(phase="unknown", failure=failure))
+                self._end(AttemptStatus(phase="unknown", failure=failure))
         if self.over:
-            self._mailbox.close(self._seen)
+            self._spool.close(self._seen)
         elif self._seen != before:
-            self._mailbox.write(self._seen)
+            self._spool.write(self._seen)
 
     def _wait(self, reason: str) -> None:
         self._seen = replace(self._seen, sighting=replace(self._seen.sighting, waiting=reason), silent_s=None)
 
-    def _end(self, ending: Sighting) -> None:
+    def _end(self, ending: AttemptStatus) -> None:
         """For an attempt that gave no result. What it is known to have spent still counts."""
         last = self._seen.sighting
         self._seen = replace(self._seen, sighting=replace(ending, usage=last.usage, ran_s=last.ran_s), silent_s=None)
@@ -90,7 +90,7 @@ class Follower:
             if error.status != RPCStatusCode.NOT_FOUND:
                 raise
             return await self._start(client)
-        self._mailbox.mark("accepted")
+        self._spool.mark("accepted")
         activity = next(iter(described.raw_description.pending_activities), None)
         taken = activity is not None and activity.state != PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED
         if activity and taken:
@@ -111,16 +111,16 @@ class Follower:
         return None
 
     async def _start(self, client: Client) -> None:
-        if self._mailbox.has("accepted"):
+        if self._spool.has("accepted"):
             detail = f"Temporal no longer knows {self._order.workflow_id}, so nobody can tell how it ended"
-            return self._end(Sighting(phase="unknown", failure=Failure(cause="unknown", detail=detail)))
+            return self._end(AttemptStatus(phase="unknown", failure=Failure(cause="unknown", detail=detail)))
         if self.must_stop:
-            return self._end(Sighting(phase="ended"))
+            return self._end(AttemptStatus(phase="ended"))
         try:
             order = await _sendable(await asyncio.to_thread(self._completed))
         except (Refused, OSError) as error:
             return self._end(ended("preparation", str(error)))
-        self._mailbox.mark("offered")
+        self._spool.mark("offered")
         try:
             await client.start_workflow(
                 workflow.NAME,
@@ -137,7 +137,7 @@ class Follower:
             if error.status != RPCStatusCode.INVALID_ARGUMENT:
                 raise
             return self._end(ended("preparation", f"Temporal refused it: {error.message}"))
-        self._mailbox.mark("accepted")
+        self._spool.mark("accepted")
         return self._wait(f"waits for a free Temporal worker on the queue {self._order.queue}")
 
     def _completed(self) -> Order:
@@ -145,10 +145,10 @@ class Follower:
         order, task = self._order, self._order.task
         if not order.queue:
             raise Refused(f"team {task.team} no longer has a task_queue")
-        if task.work.scope:
-            order = replace(order, remote=without_credentials(remote_url(self._site)))
-        if task.work.prompt and not order.verification:
-            order = replace(order, prompt=self._site.layout.prompt(task.attempt_key).read_text())
+        if task.spec.scope:
+            order = replace(order, remote=without_credentials(remote_url(self._context)))
+        if task.spec.prompt_digest and not order.verification:
+            order = replace(order, prompt=self._context.layout.prompt(task.attempt_key).read_text())
         return order
 
     async def _read(self, event: HistoryEvent) -> None:
@@ -172,7 +172,7 @@ class Follower:
         if not payloads:
             return ""
         progress = msgspec.convert((await CONVERTER.decode(payloads))[0], Progress)
-        layout, key = self._site.layout, self._mailbox.key
+        layout, key = self._context.layout, self._spool.key
         log, error_log = (
             copy_tail(path, copied, tail, progress.worker)
             for path, copied, tail in zip(

@@ -15,7 +15,7 @@ from temporalio.service import RetryConfig, RPCError, TLSConfig
 from reconciler.errors import Refused
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import one_line
-from reconciler.workspace.context import Site
+from reconciler.workspace.context import Context
 
 TROUBLES = (RPCError, RuntimeError, TimeoutError)
 """What a call raises when Temporal does not serve it. RuntimeError is the library's for a failed connection."""
@@ -47,15 +47,15 @@ class _Compression(PayloadCodec):
 CONVERTER = dataclasses.replace(DataConverter.default, payload_codec=_Compression())
 
 
-def _tls(site: Site) -> TLSConfig | None:
-    tls = site.settings.temporal.tls
+def _tls(context: Context) -> TLSConfig | None:
+    tls = context.settings.temporal.tls
     if tls is None:
         return None
 
     def read(field: str) -> bytes | None:
         name = getattr(tls, field)
         try:
-            return site.layout.resolve(name).read_bytes() if name else None
+            return context.layout.resolve(name).read_bytes() if name else None
         except OSError as error:
             raise Refused(f"temporal.tls.{field} names {name}, which cannot be read: {error.strerror}") from None
 
@@ -69,14 +69,14 @@ def _tls(site: Site) -> TLSConfig | None:
     )
 
 
-async def connect(site: Site, *, persistent: bool = False) -> Client:
+async def connect(context: Context, *, persistent: bool = False) -> Client:
     """A call that fails says so at once, unless `persistent`. An API key turns TLS on."""
-    temporal = site.settings.temporal
+    temporal = context.settings.temporal
     connecting = Client.connect(
         temporal.address,
         namespace=temporal.namespace,
-        api_key=site.environment.get(temporal.api_key_env, "").strip() or None,
-        tls=_tls(site),
+        api_key=context.environment.get(temporal.api_key_env, "").strip() or None,
+        tls=_tls(context),
         data_converter=CONVERTER,
         retry_config=None if persistent else RetryConfig(max_retries=1),
     )
@@ -86,20 +86,20 @@ async def connect(site: Site, *, persistent: bool = False) -> Client:
         raise Refused(f"Temporal's address ({temporal.address}) or TLS files cannot be used: {error}") from None
 
 
-def describe_trouble(site: Site, error: Exception) -> str:
+def describe_trouble(context: Context, error: Exception) -> str:
     if isinstance(error, Refused):
         return str(error)
     # A failed connection is described by a Rust value, whose innermost message is the cause.
     quoted = re.findall(r'"([^"]+)"', str(error)) if isinstance(error, RuntimeError) else []
     cause = one_line(redact(quoted[-1] if quoted else str(error) or "no answer"), 300)
-    return f"Temporal at {site.settings.temporal.address} is unavailable ({cause})"
+    return f"Temporal at {context.settings.temporal.address} is unavailable ({cause})"
 
 
 class Link:
     """One connection for many callers. While it cannot be made, they share one try a second, and its error."""
 
-    def __init__(self, site: Site) -> None:
-        self._site = site
+    def __init__(self, context: Context) -> None:
+        self._context = context
         self._connecting: asyncio.Task[Client] | None = None
         self._began = 0.0
         self.turn = asyncio.Semaphore(_CALLS_AT_ONCE)
@@ -108,6 +108,6 @@ class Link:
     async def client(self) -> Client:
         task = self._connecting
         if task is None or (task.done() and task.exception() and time.monotonic() - self._began > 1):
-            task = self._connecting = asyncio.create_task(connect(self._site))
+            task = self._connecting = asyncio.create_task(connect(self._context))
             self._began = time.monotonic()
         return await task

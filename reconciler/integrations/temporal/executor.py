@@ -13,14 +13,14 @@ from msgspec.structs import replace
 from reconciler import durable
 from reconciler.errors import Refused, how_to_install
 from reconciler.integrations.temporal.messages import order_for
-from reconciler.integrations.temporal.spool import Mailbox, Seen
-from reconciler.model.attempt import Sighting
+from reconciler.integrations.temporal.spool import Seen, Spool
+from reconciler.model.attempt import AttemptStatus
 from reconciler.model.effects import Job
-from reconciler.model.queries import ReceiptOf
+from reconciler.model.queries import ResultOf
 from reconciler.model.task import Task
 from reconciler.model.task_effects import Want
-from reconciler.workspace.context import Site
-from reconciler.workspace.jobs import advance_job, receipt_of
+from reconciler.workspace.context import Context
+from reconciler.workspace.jobs import advance_job, result_of
 
 INSTALL_HINT = how_to_install("temporal")
 _CHECK_RELAY_EVERY_S = 0.2
@@ -35,45 +35,47 @@ def is_installed() -> bool:
     return importlib.util.find_spec("temporalio") is not None
 
 
-def observe(site: Site, task: Task) -> Sighting:
-    seen = Mailbox(site.layout, task.attempt_key).read()
+def observe(context: Context, task: Task) -> AttemptStatus:
+    seen = Spool(context.layout, task.attempt_key).read()
     if seen is None:
-        waiting = f"waits for Temporal at {site.settings.temporal.address}"
-        return Sighting(
+        waiting = f"waits for Temporal at {context.settings.temporal.address}"
+        return AttemptStatus(
             phase="absent", waiting=waiting if is_installed() else f"Temporal needs an extra: {INSTALL_HINT}"
         )
     # Only silence that the worker has witnessed counts, so neither an outage nor the worker's clock makes a stall.
-    return seen.sighting if seen.silent_s is None else replace(seen.sighting, life_at=site.clock.now() - seen.silent_s)
+    return (
+        seen.sighting if seen.silent_s is None else replace(seen.sighting, life_at=context.clock.now() - seen.silent_s)
+    )
 
 
-def drive(site: Site, task: Task, want: Want) -> bool:
-    mailbox = Mailbox(site.layout, task.attempt_key)
+def drive(context: Context, task: Task, want: Want) -> bool:
+    spool = Spool(context.layout, task.attempt_key)
     # The relay removes an order after it has written the ending, so the order is looked for first.
-    if not mailbox.has("order"):
-        if mailbox.read():
+    if not spool.has("order"):
+        if spool.read():
             return True
         if want != "run":
-            mailbox.close(Seen(sighting=Sighting(phase="ended")))
+            spool.close(Seen(sighting=AttemptStatus(phase="ended")))
             return True
         if not is_installed():
             return False
-        mailbox.mark("order", msgspec.json.encode(order_for(site, task)))
+        spool.mark("order", msgspec.json.encode(order_for(context, task)))
     if want != "run":
-        mailbox.mark("stop")
-    _keep_relay_running(site)
+        spool.mark("stop")
+    _keep_relay_running(context)
     return want == "stop"
 
 
-def _keep_relay_running(site: Site) -> None:
-    if time.monotonic() < site.memo.get(Relay, 0):
+def _keep_relay_running(context: Context) -> None:
+    if time.monotonic() < context.memo.get(Relay, 0):
         return
-    current = site.layout.remote / "relay"
+    current = context.layout.remote / "relay"
     key = current.read_text() if current.exists() else ""
-    if not key or advance_job(site, Relay(key=key)) == "ended":
-        receipt = receipt_of(site, ReceiptOf(key=key)) if key else None
+    if not key or advance_job(context, Relay(key=key)) == "ended":
+        receipt = result_of(context, ResultOf(key=key)) if key else None
         key = f"temporal@relay-{time.time_ns()}"
         durable.replace(current, key.encode())
         if receipt and receipt.error and not receipt.lost:
             raise Refused(f"the relay to Temporal failed: {receipt.error}")
-        advance_job(site, Relay(key=key))
-    site.memo[Relay] = time.monotonic() + _CHECK_RELAY_EVERY_S
+        advance_job(context, Relay(key=key))
+    context.memo[Relay] = time.monotonic() + _CHECK_RELAY_EVERY_S

@@ -16,14 +16,14 @@ from reconciler.integrations.temporal.connection import TROUBLES
 from reconciler.integrations.temporal.lease import Lease, boot_time
 from reconciler.integrations.temporal.logs import LogTail, Scrubber
 from reconciler.integrations.temporal.messages import Order, Progress, ended
-from reconciler.model.attempt import Sighting
+from reconciler.model.attempt import AttemptStatus
 from reconciler.model.change_jobs import Progress as Verdict
-from reconciler.model.effects import Job, Receipt
-from reconciler.model.queries import ReceiptOf
+from reconciler.model.effects import EffectResult, Job
+from reconciler.model.queries import ResultOf
 from reconciler.process import claims
 from reconciler.spec.compiled import digest
-from reconciler.workspace.context import Site
-from reconciler.workspace.jobs import advance_job, receipt_of
+from reconciler.workspace.context import Context
+from reconciler.workspace.jobs import advance_job, result_of
 
 MARK = "@worker-"
 """In the name of every file that a worker makes for an order."""
@@ -37,18 +37,18 @@ _HEARTBEATS_PER_S = 25  # Of one worker. Each is a write to Temporal's database.
 _PAUSE_PER_WAIT = 10  # A server that answers slowly is asked less often.
 
 
-class Hosting:
-    def __init__(self, site: Site, order: Order, worker: str, crowd: Callable[[], int]) -> None:
+class HostedOrder:
+    def __init__(self, context: Context, order: Order, worker: str, crowd: Callable[[], int]) -> None:
         """`crowd` says how many orders the worker has."""
-        self.site, self.order, self.worker, self._crowd = site, order, worker, crowd
+        self.context, self.order, self.worker, self._crowd = context, order, worker, crowd
         self.key = f"{order.task.attempt_key}{MARK}{digest(order.workflow_id)[:12]}"
-        self.lease = Lease(site.layout, self.key)
-        self.scrubber = Scrubber(site.environment, site.settings.teams[order.task.team].env)
-        self.sighting = Sighting(phase="running", waiting=f"starts on worker {worker}")
+        self.lease = Lease(context.layout, self.key)
+        self.scrubber = Scrubber(context.environment, context.settings.teams[order.task.team].env)
+        self.sighting = AttemptStatus(phase="running", waiting=f"starts on worker {worker}")
         self.silent_s: float | None = None
         self.verdict: Verdict | None = None
         self._stop_reason: str | None = None
-        logs = site.layout.log(self.key), site.layout.error_log(self.key)
+        logs = context.layout.log(self.key), context.layout.error_log(self.key)
         self._logs = [LogTail(path, self.scrubber, size) for path, size in zip(logs, _RESULT_TAIL_BYTES, strict=True)]
 
     @property
@@ -60,7 +60,7 @@ class Hosting:
     def _stop(self, reason: str) -> None:
         self._stop_reason = self._stop_reason or reason
 
-    async def host(self, work: Callable[["Hosting"], Awaitable[Sighting]]) -> Progress:
+    async def host(self, work: Callable[["HostedOrder"], Awaitable[AttemptStatus]]) -> Progress:
         """Call it within the activity. However that is cancelled, it returns only when nothing of the work runs."""
         hosted = asyncio.create_task(self._host(work))
         while not hosted.done():
@@ -71,7 +71,7 @@ class Hosting:
                 self._stop(f"worker {self.worker} was shut down" if leaving else "it was cancelled in Temporal")
         return hosted.result()
 
-    async def _host(self, work: Callable[["Hosting"], Awaitable[Sighting]]) -> Progress:
+    async def _host(self, work: Callable[["HostedOrder"], Awaitable[AttemptStatus]]) -> Progress:
         # The order may have been given up on its way here, so nothing starts before Temporal has confirmed it.
         gives_up_at = boot_time() + self.order.lease_s
         while not (await self._heartbeat(await self._progress()) or self.stop_reason) and boot_time() < gives_up_at:
@@ -97,7 +97,7 @@ class Hosting:
     async def _keep_beating(self) -> None:
         """News goes out at once. Without any, a heartbeat still renews the lease and brings a cancellation."""
         longest_s = self.order.lease_s / 3
-        every_s = min(_HEARTBEAT_EVERY_S, longest_s, self.site.settings.watchdog.stale_seconds / 2)
+        every_s = min(_HEARTBEAT_EVERY_S, longest_s, self.context.settings.watchdog.stale_seconds / 2)
         told: object = None
         due_at = waited_s = 0.0
         while True:
@@ -146,10 +146,10 @@ class Hosting:
         self.lease.extend(sent_at + self.order.lease_s)
         return True
 
-    async def run(self, job: Job, *, stoppable: bool = True) -> Receipt:
-        advance_job(self.site, job)
-        await self.see_out(self.site.job(job.key), stoppable=stoppable)
-        return receipt_of(self.site, ReceiptOf(key=job.key)) or Receipt(error="gave no answer")
+    async def run(self, job: Job, *, stoppable: bool = True) -> EffectResult:
+        advance_job(self.context, job)
+        await self.see_out(self.context.job(job.key), stoppable=stoppable)
+        return result_of(self.context, ResultOf(key=job.key)) or EffectResult(error="gave no answer")
 
     async def see_out(
         self, job: Path, look: Callable[[], Awaitable[object]] | None = None, *, stoppable: bool = True
@@ -161,7 +161,7 @@ class Hosting:
                 claims.kill(job)
             elif stoppable and self.stop_reason:
                 claims.ask_to_stop(job)  # Its supervisor gives it the grace period, and then kills it.
-            elif phase == "absent" and self.site.launcher.wanted(job):
+            elif phase == "absent" and self.context.launcher.wanted(job):
                 raise Refused("no supervisor could be started; is the disk full, or the process limit reached?")
             if look and phase == "running":
                 try:

@@ -6,12 +6,12 @@ from typing import Any, cast
 
 from reconciler import __version__
 from reconciler.guards.text import printable
-from reconciler.model.attempt import Failure, Sighting
+from reconciler.model.attempt import AttemptStatus, Failure
 from reconciler.model.change_jobs import Progress as Verdict
 from reconciler.model.task import Task
 from reconciler.spec.compiled import Argv, Value, digest
 from reconciler.spec.settings import dump_settings
-from reconciler.workspace.context import Site
+from reconciler.workspace.context import Context
 
 GIT_TIMEOUT_S = 600
 _LAPSE_NOTICED_S = 3  # A supervisor looks at the lease once a second.
@@ -54,7 +54,7 @@ class Tail(Value, frozen=True, kw_only=True):
 class Progress(Value, frozen=True, kw_only=True):
     """A heartbeat, and in the end the result. Each replaces the one before."""
 
-    sighting: Sighting
+    sighting: AttemptStatus
     worker: str = ""
     silent_s: float | None = None
     tails: tuple[Tail, Tail] = (Tail(), Tail())
@@ -62,8 +62,8 @@ class Progress(Value, frozen=True, kw_only=True):
     verdict: Verdict | None = None
 
 
-def ended(cause: str, detail: str) -> Sighting:
-    return Sighting(phase="ended", failure=Failure(cause=cause, detail=detail))
+def ended(cause: str, detail: str) -> AttemptStatus:
+    return AttemptStatus(phase="ended", failure=Failure(cause=cause, detail=detail))
 
 
 def without_credentials(url: str) -> str:
@@ -72,8 +72,8 @@ def without_credentials(url: str) -> str:
     return re.sub(r"^(\w[\w+]*://[^/:@]*):[^/]*@", r"\1@", url)
 
 
-def order_for(site: Site, task: Task, verification: Verification | None = None) -> Order:
-    settings, root = site.settings, site.layout.root
+def order_for(context: Context, task: Task, verification: Verification | None = None) -> Order:
+    settings, root = context.settings, context.layout.root
     team = settings.teams.get(task.team)
     repository = SimpleNamespace(**vars(settings.repository) | {"path": ".", "remote": None, "pr_command": None})
     sections = SimpleNamespace(
@@ -92,6 +92,6 @@ def order_for(site: Site, task: Task, verification: Verification | None = None) 
         settings=dump_settings(cast(Any, sections)),
         lease_s=lease_s,
         lost_after_s=lost_after_s,
-        longest_s=commands * task.work.timeout_s + 3 * GIT_TIMEOUT_S + 6 * lost_after_s,
+        longest_s=commands * task.spec.timeout_s + 3 * GIT_TIMEOUT_S + 6 * lost_after_s,
         verification=verification,
     )

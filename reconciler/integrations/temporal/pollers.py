@@ -11,20 +11,20 @@ from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 
 from reconciler.errors import Refused
 from reconciler.integrations.temporal.connection import TROUBLES, connect, describe_trouble
-from reconciler.workspace.context import Site
+from reconciler.workspace.context import Context
 
 _POLLED_WITHIN_S = 75  # A worker asks for work at least once a minute; Temporal remembers it for five.
 
 
-def workers_by_queue(site: Site, queues: Sequence[str]) -> dict[str, list[str]]:
+def workers_by_queue(context: Context, queues: Sequence[str]) -> dict[str, list[str]]:
     try:
-        return asyncio.run(_ask(site, queues))
+        return asyncio.run(_ask(context, queues))
     except TROUBLES as error:
-        raise Refused(describe_trouble(site, error)) from None
+        raise Refused(describe_trouble(context, error)) from None
 
 
-async def _ask(site: Site, queues: Sequence[str]) -> dict[str, list[str]]:
-    client = await connect(site)
+async def _ask(context: Context, queues: Sequence[str]) -> dict[str, list[str]]:
+    client = await connect(context)
     workers: dict[str, list[str]] = {}
     for queue in queues:
         # A worker whose slots are all taken asks for no activities, but still for workflow tasks.

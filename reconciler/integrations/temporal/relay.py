@@ -7,9 +7,9 @@ from reconciler.files import signature
 from reconciler.integrations.temporal.client import Follower
 from reconciler.integrations.temporal.connection import Link
 from reconciler.integrations.temporal.executor import Relay
-from reconciler.integrations.temporal.spool import Mailbox, open_mailboxes
+from reconciler.integrations.temporal.spool import Spool, open_spools
 from reconciler.spec.catalog import SETTINGS_FILE
-from reconciler.workspace.context import Site
+from reconciler.workspace.context import Context
 
 _SCAN_EVERY_S = 0.05
 _LOOK_EVERY_S = 0.25
@@ -17,21 +17,21 @@ _LOOKS_PER_S = 50  # For all attempts together, so that many of them are no more
 _LINGER_S = 5
 
 
-def relay(site: Site, job: Relay) -> None:
+def relay(context: Context, job: Relay) -> None:
     """Ends when it is idle, old, or has outdated settings. The next pass that needs a relay starts another."""
-    asyncio.run(_relay(site, ends_at=time.monotonic() + 0.9 * job.timeout_s))
+    asyncio.run(_relay(context, ends_at=time.monotonic() + 0.9 * job.timeout_s))
 
 
-def _settings_stamp(site: Site) -> list[str]:
-    return [signature(site.layout.resolve(name)) for name in (SETTINGS_FILE, site.settings.env_file) if name]
+def _settings_stamp(context: Context) -> list[str]:
+    return [signature(context.layout.resolve(name)) for name in (SETTINGS_FILE, context.settings.env_file) if name]
 
 
-async def _relay(site: Site, ends_at: float) -> None:
-    link, stamp, busy_at = Link(site), _settings_stamp(site), time.monotonic()
+async def _relay(context: Context, ends_at: float) -> None:
+    link, stamp, busy_at = Link(context), _settings_stamp(context), time.monotonic()
     following: dict[str, asyncio.Task[None]] = {}
 
     async def follow(key: str) -> None:
-        follower = Follower(site, link, Mailbox(site.layout, key))
+        follower = Follower(context, link, Spool(context.layout, key))
         await follower.step()
         while not follower.over:
             resume_at, known = time.monotonic() + max(_LOOK_EVERY_S, len(following) / _LOOKS_PER_S), follower.must_stop
@@ -40,10 +40,10 @@ async def _relay(site: Site, ends_at: float) -> None:
                 await asyncio.sleep(min(left, 1))
             await follower.step()
 
-    while time.monotonic() < min(ends_at, busy_at + _LINGER_S) and _settings_stamp(site) == stamp:
+    while time.monotonic() < min(ends_at, busy_at + _LINGER_S) and _settings_stamp(context) == stamp:
         for key in [key for key, task in following.items() if task.done()]:
             following.pop(key).result()
-        for key in open_mailboxes(site.layout):
+        for key in open_spools(context.layout):
             if key not in following:
                 following[key] = asyncio.create_task(follow(key))
         await asyncio.sleep(max(_SCAN_EVERY_S, len(following) / 1000))

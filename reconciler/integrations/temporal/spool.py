@@ -9,7 +9,7 @@ import msgspec
 
 from reconciler import durable
 from reconciler.integrations.temporal.messages import Order
-from reconciler.model.attempt import Sighting
+from reconciler.model.attempt import AttemptStatus
 from reconciler.model.change_jobs import Progress as Verdict
 from reconciler.spec.compiled import Value
 from reconciler.store.layout import Layout
@@ -26,7 +26,7 @@ class Copied(Value, frozen=True, kw_only=True):
 
 
 class Seen(Value, frozen=True, kw_only=True):
-    sighting: Sighting
+    sighting: AttemptStatus
     silent_s: float | None = None
     copied: tuple[Copied, Copied] = (Copied(), Copied())
     verdict: Verdict | None = None
@@ -38,13 +38,13 @@ Mark = Literal["order", "stop", "offered", "accepted"]
 """`offered`: Temporal may have the workflow. `accepted`: it has had it."""
 
 
-def open_mailboxes(layout: Layout) -> list[str]:
+def open_spools(layout: Layout) -> list[str]:
     return [name.removesuffix(".order") for name in os.listdir(layout.remote) if name.endswith(".order")]
 
 
-class Mailbox:
+class Spool:
     def __init__(self, layout: Layout, key: str, folder: Path | None = None) -> None:
-        """The relay serves the mailboxes that are in no `folder` of their own."""
+        """The relay serves the spools that are in no `folder` of their own."""
         self.key = key
         self._folder = folder or layout.remote
         self._seen = f"{layout.logs}/{key}.seen"  # Kept, and pruned, with the attempt's logs.

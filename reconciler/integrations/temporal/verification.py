@@ -15,46 +15,46 @@ from reconciler.git.repository import Repository
 from reconciler.integrations.temporal.client import Follower
 from reconciler.integrations.temporal.connection import Link
 from reconciler.integrations.temporal.messages import Verification, order_for
-from reconciler.integrations.temporal.spool import Mailbox
-from reconciler.model.change import Obstacle
+from reconciler.integrations.temporal.spool import Spool
+from reconciler.model.change import Blocker
 from reconciler.model.change_jobs import Progress, Verify, patch_of
-from reconciler.workspace.context import Site
+from reconciler.workspace.context import Context
 
 _LOOK_EVERY_S = 0.25
 _WORKER_WITHIN_S = 60
 
 
-def verify_on_worker(site: Site, job: Verify) -> Progress:
+def verify_on_worker(context: Context, job: Verify) -> Progress:
     """Trouble with Temporal or a worker is an obstacle, and never counts against the work."""
-    patch, remote = patch_of(job.task), site.settings.repository.remote
+    patch, remote = patch_of(job.task), context.settings.repository.remote
     if not remote:
         raise Refused("temporal.verify_queue needs repository.remote in reconciler.yaml")
-    ref = attempt_ref(job.task, f"verify-{job.task.entered}")
-    order = order_for(site, job.task, Verification(key=job.key, ref=ref, commands=job.commands))
-    mailbox = Mailbox(site.layout, job.key, site.layout.exchange / job.key)
-    with Repository(site.layout.repository) as repository:
+    ref = attempt_ref(job.task, f"verify-{job.task.transition_commit}")
+    order = order_for(context, job.task, Verification(key=job.key, ref=ref, commands=job.commands))
+    spool = Spool(context.layout, job.key, context.layout.exchange / job.key)
+    with Repository(context.layout.repository) as repository:
         repository.push(remote, f"+{patch.candidate}:{ref}")
-        mailbox.mark("order", msgspec.json.encode(order))
-        waited_for = asyncio.run(_follow(site, mailbox))
+        spool.mark("order", msgspec.json.encode(order))
+        waited_for = asyncio.run(_follow(context, spool))
         with contextlib.suppress(GitFailed):  # A ref that is left does no harm.
             repository.push(remote, f":{ref}")
-    seen = mailbox.read()
+    seen = spool.read()
     if seen and seen.verdict:
         return replace(seen.verdict, patch=replace(patch, checks=seen.verdict.patch.checks))
     failure = seen and seen.sighting.failure
     text = waited_for or (failure and f"did not end: {failure.detail}") or "was stopped"
-    return Progress(patch=patch, obstacle=Obstacle(text=f"its verification {text}"))
+    return Progress(patch=patch, obstacle=Blocker(text=f"its verification {text}"))
 
 
-async def _follow(site: Site, mailbox: Mailbox) -> str | None:
+async def _follow(context: Context, spool: Spool) -> str | None:
     """Returns what it was waiting for, if it gave up."""
-    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, mailbox.mark, "stop")
-    follower, began, waited_for = Follower(site, Link(site), mailbox), time.monotonic(), None
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, spool.mark, "stop")
+    follower, began, waited_for = Follower(context, Link(context), spool), time.monotonic(), None
     while not follower.over:
         await follower.step()
-        unreachable = not mailbox.has("offered")
+        unreachable = not spool.has("offered")
         if follower.sighting.phase == "absent" and (unreachable or time.monotonic() - began > _WORKER_WITHIN_S):
             waited_for = waited_for or follower.sighting.waiting
-            mailbox.mark("stop")
+            spool.mark("stop")
         await asyncio.sleep(_LOOK_EVERY_S)
     return waited_for

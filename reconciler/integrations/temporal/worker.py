@@ -22,27 +22,29 @@ from reconciler.errors import Refused
 from reconciler.integrations.temporal import workflow
 from reconciler.integrations.temporal.activity import carry_out
 from reconciler.integrations.temporal.connection import TROUBLES, connect, describe_trouble
-from reconciler.integrations.temporal.heartbeat import MARK, Hosting
+from reconciler.integrations.temporal.heartbeat import MARK, HostedOrder
 from reconciler.integrations.temporal.lease import LeasedLauncher
 from reconciler.integrations.temporal.messages import Order, Progress, ended
 from reconciler.process import claims
 from reconciler.spec.settings import restore_settings
-from reconciler.workspace.context import Site
+from reconciler.workspace.context import Context
 
 _PRUNE_EVERY_S = 3600
 
 
 class Serving:
-    def __init__(self, site: Site, queue: str, *, slots: int, remote: str | None, tell: Callable[[str], None]) -> None:
-        self._site, self._queue, self._slots, self._remote, self._tell = site, queue, slots, remote, tell
+    def __init__(
+        self, context: Context, queue: str, *, slots: int, remote: str | None, tell: Callable[[str], None]
+    ) -> None:
+        self._context, self._queue, self._slots, self._remote, self._tell = context, queue, slots, remote, tell
         self._name = f"{os.getpid()}@{socket.gethostname()}"  # As Temporal names it.
         self._hosted = 0
-        site.launcher = LeasedLauncher(site.layout)
+        context.launcher = LeasedLauncher(context.layout)
 
     async def serve(self) -> None:
         """Until SIGINT or SIGTERM, which stop the attempts and report them."""
-        site, temporal = self._site, self._site.settings.temporal
-        client = await connect(site, persistent=True)
+        context, temporal = self._context, self._context.settings.temporal
+        client = await connect(context, persistent=True)
         await client.workflow_service.describe_namespace(DescribeNamespaceRequest(namespace=temporal.namespace))
         worker = Worker(
             client,
@@ -71,34 +73,34 @@ class Serving:
         order = msgspec.convert(given, Order)
         order = msgspec.structs.replace(order, remote=self._remote or order.remote)
         self._tell(f"{order.workflow_id}: started")
-        hosting = Hosting(self._site_for(order), order, self._name, lambda: self._hosted)
+        hosted = HostedOrder(self._context_for(order), order, self._name, lambda: self._hosted)
         self._hosted += 1
         try:
-            result = await hosting.host(carry_out)
+            result = await hosted.host(carry_out)
         except Exception as error:  # Its message and its causes would go into Temporal's history as they are.
-            message = hosting.scrubber.text(f"{type(error).__name__}: {error}")
+            message = hosted.scrubber.text(f"{type(error).__name__}: {error}")
             raise ApplicationError(message) from None
         finally:
             self._hosted -= 1
-            self._site.launcher.wait(0)
+            self._context.launcher.wait(0)
         failure = result.sighting.failure
         self._tell(f"{order.workflow_id}: " + (f"{failure.cause}: {failure.detail}" if failure else "finished"))
         return msgspec.to_builtins(result)
 
-    def _site_for(self, order: Order) -> Site:
+    def _context_for(self, order: Order) -> Context:
         """Our folder, environment and connection, with the reconciler's word on how the work is done."""
-        settings = SimpleNamespace(**vars(self._site.settings) | vars(restore_settings(order.settings)))
-        site = Site(self._site.layout.root, cast(Any, settings))
-        site.launcher = self._site.launcher
-        return site
+        settings = SimpleNamespace(**vars(self._context.settings) | vars(restore_settings(order.settings)))
+        context = Context(self._context.layout.root, cast(Any, settings))
+        context.launcher = self._context.launcher
+        return context
 
     def _clear_up(self) -> None:
         """End what a worker that died with its supervisors has left running, and remove old files."""
-        layout = self._site.layout
+        layout = self._context.layout
         for job in layout.jobs.glob(f"*{MARK}*"):
             if claims.probe(job).phase == "lost":
                 claims.kill(job)
-        kept_from = time.time() - self._site.settings.limits.retention_days * 86400
+        kept_from = time.time() - self._context.settings.limits.retention_days * 86400
         for folder in (layout.jobs, layout.logs, layout.prompts, layout.exchange, layout.clones, layout.remote):
             for path in folder.glob(f"*{MARK}*"):
                 with contextlib.suppress(OSError):
@@ -106,11 +108,11 @@ class Serving:
                         shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
-def serve(site: Site, queue: str, *, slots: int, remote: str | None, tell: Callable[[str], None]) -> None:
+def serve(context: Context, queue: str, *, slots: int, remote: str | None, tell: Callable[[str], None]) -> None:
     try:
-        asyncio.run(Serving(site, queue, slots=slots, remote=remote, tell=tell).serve())
+        asyncio.run(Serving(context, queue, slots=slots, remote=remote, tell=tell).serve())
     except TROUBLES as error:
         fix = "Start it, or correct --address, --namespace or `temporal` in reconciler.yaml"
-        raise Refused(f"{describe_trouble(site, error)}. {fix}") from None
+        raise Refused(f"{describe_trouble(context, error)}. {fix}") from None
     finally:
-        site.close()
+        context.close()

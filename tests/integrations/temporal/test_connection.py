@@ -47,7 +47,7 @@ def test_mutual_tls_and_an_api_key_come_from_each_sides_own_settings(farm, ws, m
     from reconciler.integrations.temporal.connection import connect
 
     with Reconciler(ws.root) as reconciler:
-        assert asyncio.run(connect(reconciler.site)).api_key == "let-me-in"
+        assert asyncio.run(connect(reconciler.context)).api_key == "let-me-in"
 
 
 def test_without_the_library_work_waits_and_says_what_to_install(ws, monkeypatch):
