@@ -26,6 +26,7 @@ lint: .venv/.development
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/pyright
+	$(BIN)/pyright --pythonversion 3.11
 	$(BIN)/lint-imports
 	$(BIN)/reconcile schema --check schemas
 	$(BIN)/reconcile validate --strict

@@ -12,18 +12,6 @@ def sync_folder(folder: Path) -> None:
         os.close(descriptor)
 
 
-def sync_filesystem(folder: Path) -> None:
-    """One call in place of an fsync for each of many files."""
-    import ctypes
-
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
-            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(folder))
-    finally:
-        os.close(descriptor)
-
-
 def make_folder(folder: Path) -> None:
     if not os.path.isdir(folder):
         make_folder(folder.parent)

@@ -15,3 +15,8 @@ class Unwritable(Refused):
 
 def how_to_install(extra: str) -> str:
     return f"in agent-reconciler's folder, run pip install '.[{extra}]', or pipx install --force '.[all]'"
+
+
+def describe_error(error: Exception) -> str:
+    """Our own messages and the system's stand by themselves. Anything else is a fault, and is named by its class."""
+    return str(error) if isinstance(error, Refused | OSError) else f"{type(error).__name__}: {error}"

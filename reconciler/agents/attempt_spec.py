@@ -1,16 +1,14 @@
 """All that a machine needs to know to run one attempt, with no workspace at hand."""
 
 from pathlib import Path
-from typing import Literal
 
 from msgspec import Struct
 
-from reconciler.model.task import Task
-from reconciler.spec.compiled import Argv, Scope, Value
-from reconciler.spec.placeholders import fill
+from reconciler.model.task import TaskView
+from reconciler.spec.compiled import Argv, Scope
+from reconciler.spec.settings import SandboxMode
+from reconciler.spec.values import Value
 from reconciler.workspace.context import Context
-
-SandboxMode = Literal["auto", "required", "off"]
 
 
 class AttemptSpec(Value, frozen=True, kw_only=True):
@@ -56,22 +54,22 @@ class AttemptPaths(Struct, frozen=True, kw_only=True):
         return self.prompt.with_suffix(".scope.json")
 
 
-def attempt_spec(context: Context, task: Task) -> AttemptSpec:
-    spec, attempt = task.spec, task.attempts[-1]
-    team = context.settings.teams[attempt.team]
+def attempt_spec(context: Context, task: TaskView) -> AttemptSpec:
+    spec, attempt = task.spec, task.last_attempt
+    team = attempt.settings
     return AttemptSpec(
         task=task.id,
         attempt=task.attempt,
         timeout_s=spec.timeout_s,
         grace_s=context.settings.watchdog.stop_grace_seconds,
         agent=attempt.agent if spec.prompt_digest else "command",
-        command=tuple(fill(word, task.values) for word in spec.command) or tuple(team.command or ()),
+        command=task.filled(spec.command) or team.command or (),
         model=team.model,
-        args=tuple(team.args) if spec.prompt_digest else (),
+        args=team.args if spec.prompt_digest else (),
         prompted=bool(spec.prompt_digest),
-        reviews=bool(task.parent),
-        env=tuple(team.env),
+        reviews=bool(task.review_of),
+        env=team.env,
         scope=spec.scope,
         sandbox=team.sandbox if spec.scope else "off",
-        writable=tuple(team.writable),
+        writable=team.writable,
     )

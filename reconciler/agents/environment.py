@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from reconciler.workspace.context import Context
+from reconciler.workspace.context import Context, without_our_secrets
 
 _ALLOWED = (
     *("PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LANGUAGE", "TZ", "TERM", "TMPDIR"),
@@ -11,15 +11,6 @@ _ALLOWED = (
     *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"),
     *("XDG_CONFIG_HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME", "LC_*"),
 )
-
-
-def without_our_secrets(context: Context) -> dict[str, str]:
-    """For the operator's own commands, such as a gate's check."""
-    settings = context.settings
-    ours = {"TELEGRAM_BOT_TOKEN", "RECONCILE_WEB_TOKEN", settings.temporal.api_key_env}
-    ours |= {settings.notify.telegram.token_env} if settings.notify.telegram else set()
-    ours |= {settings.notify.apprise.urls_env} if settings.notify.apprise else set()
-    return {name: value for name, value in context.environment.items() if name not in ours}
 
 
 def allowed_environment(context: Context, also: Iterable[str] = ()) -> dict[str, str]:

@@ -4,7 +4,7 @@ import json
 import shlex
 from collections.abc import Iterable
 
-from reconciler.model.task import Task
+from reconciler.model.task import TaskView
 from reconciler.workspace.context import Context
 
 _HINTS = {
@@ -19,14 +19,14 @@ def _listed(items: Iterable[str]) -> str:
     return "\n".join(f"- `{item}`" for item in items)
 
 
-def _is_outside(task: Task) -> bool:
+def _is_outside(task: TaskView) -> bool:
     """Outside workers get no variables and no working directory from us."""
-    return task.attempts[-1].executor in ("external", "cokacdir")
+    return not task.last_attempt.executor.starts_process
 
 
-def scope_section(context: Context, task: Task) -> str:
+def scope_section(context: Context, task: TaskView) -> str:
     scope = task.spec.scope
-    folder = context.layout.clones / task.id if scope else context.layout.root
+    folder = context.layout.workdir(task)
     if scope is None:
         return f"## Where to work\n\nWork in {folder}." if _is_outside(task) else ""
     place = f"Work only in {folder}, which" if _is_outside(task) else "Your working directory"
@@ -46,13 +46,13 @@ def scope_section(context: Context, task: Task) -> str:
         parts.append(f"Run only shell commands that begin with one of these:\n\n{_listed(scope.commands)}")
     elif scope.commands is not None:
         parts.append("Run no shell commands.")
-    verify = context.settings.repository.verify if task.spec.verify is None else task.spec.verify
+    verify = task.verify_commands
     if verify and scope.paths:
         parts.append(f"Before the work lands, these must pass:\n\n{_listed(map(shlex.join, verify))}")
     return "\n\n".join(parts)
 
 
-def reporting_section(context: Context, task: Task) -> str:
+def reporting_section(context: Context, task: TaskView) -> str:
     example = {
         **({"attempt": task.attempt} if _is_outside(task) else {}),
         "status": "ok",
@@ -80,14 +80,14 @@ def _own_reporting() -> str:
     )
 
 
-def _outside_reporting(context: Context, task: Task) -> tuple[str, list[str]]:
+def _outside_reporting(context: Context, task: TaskView) -> tuple[str, list[str]]:
     layout = context.layout
     opening = (
         f"This is attempt {task.attempt} of task {task.id}. "
         f"As your last act, write this JSON to {layout.events / f'{task.id}.result.json'}:"
     )
     more = [f"- `attempt` must be {task.attempt}.", "- `tokens`: add it if you know how many you used."]
-    if task.attempts[-1].executor == "cokacdir":
+    if task.last_attempt.executor.schedules:
         more.append(f"\nWhile you work, touch {layout.heartbeats / task.id} every few minutes, to show that you live.")
     else:
         finish = shlex.join(["reconcile", "-C", str(layout.root), "finish", task.id, "--attempt", str(task.attempt)])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from collections.abc import Mapping
@@ -36,6 +37,16 @@ def located(command: Argv, root: Path) -> Argv:
     return tuple(words)
 
 
+def write_tool_rules(spec: AttemptSpec, paths: AttemptPaths, mounts: SandboxMounts | None) -> None:
+    """What the PreToolUse hook reads. Compiling a long scope is slow, so this is best done before the launch."""
+    from reconciler.agents.tool_rules import tool_rules
+
+    if spec.scope and spec.prompted:
+        writable = mounts.writable if mounts else map(Path, map(os.path.expanduser, spec.writable))
+        rules = tool_rules(spec.scope, paths.workdir, [paths.exchange, *writable], sandboxed=mounts is not None)
+        durable.replace(paths.tool_rules, json.dumps(rules).encode(), sync=True)
+
+
 def build_launch(
     spec: AttemptSpec, paths: AttemptPaths, environment: Mapping[str, str], mounts: SandboxMounts | None = None
 ) -> Launch:
@@ -52,13 +63,8 @@ def build_launch(
         "RECONCILE_RESULT": str(paths.result),
     }
     if spec.scope and spec.prompted:
-        import json
-
-        from reconciler.agents.tool_rules import tool_rules
-
-        scratch = [paths.exchange, *(mounts.writable if mounts else map(Path, map(os.path.expanduser, spec.writable)))]
-        rules = tool_rules(spec.scope, paths.workdir, scratch, sandboxed=mounts is not None)
-        durable.replace(paths.tool_rules, json.dumps(rules).encode())
+        if not paths.tool_rules.exists():
+            write_tool_rules(spec, paths, mounts)
         env["RECONCILE_SCOPE"] = str(paths.tool_rules)
     argv = dialect.argv(spec, paths, env, sandboxed=mounts is not None)
     if mounts is not None:

@@ -12,9 +12,8 @@ from reconciler.guards.injection import find_injections
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import printable
 from reconciler.guards.waivers import screen
-from reconciler.model.task import Task
+from reconciler.model.task import TaskView
 from reconciler.spec.limits import PROMPT_BYTES_MAX
-from reconciler.spec.placeholders import fill
 from reconciler.store.blobs import load_blob
 from reconciler.workspace.context import Context
 
@@ -23,14 +22,14 @@ _REPORT_BYTES_MIN = 1024
 _WITHHELD_LINES_MAX = 20
 
 
-def build_prompt(context: Context, task: Task) -> str:
+def build_prompt(context: Context, task: TaskView) -> str:
     """The prompt of the task's current attempt. Raises Refused if a guard objects.
 
     The task's own text was checked when it was frozen. Whatever has joined it since is checked here.
     """
     for name, value in task.values.items():
         screen(value, f"the value of {{{{ {name} }}}}", task.id, task.spec.waivers)
-    parts = [fill(load_blob(context.layout, task.spec.prompt_digest or ""), task.values).strip("\n")]
+    parts = [task.filled_text(load_blob(context.layout, task.spec.prompt_digest or "")).strip("\n")]
     parts += [_context(context, task, name) for name in task.spec.context]
     parts += _upstream_reports(context, task)
     if task.feedback:
@@ -45,7 +44,7 @@ def _quoted(text: str) -> str:
     return f"{fence}\n{text.rstrip()}\n{fence}"
 
 
-def _context(context: Context, task: Task, name: str) -> str:
+def _context(context: Context, task: TaskView, name: str) -> str:
     root = context.layout.root
     path = Path(os.path.realpath(find_file(root, os.path.expanduser(name))))
     if not path.is_relative_to(os.path.realpath(root)):
@@ -60,7 +59,7 @@ def _context(context: Context, task: Task, name: str) -> str:
     return f"## Context: {name}\n\n{_quoted(text)}"
 
 
-def _upstream_reports(context: Context, task: Task) -> Iterator[str]:
+def _upstream_reports(context: Context, task: TaskView) -> Iterator[str]:
     for upstream in task.after:
         limit_bytes = max(_REPORT_BYTES_MIN, _REPORTS_BYTES_MAX // len(task.after))
         try:

@@ -9,12 +9,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from msgspec import Struct
-from msgspec.structs import replace
 
-from reconciler.agents.attempt_spec import SandboxMode
 from reconciler.errors import Refused
 from reconciler.files import Unreadable, read_regular
 from reconciler.guards.text import one_line
+from reconciler.model.task import TaskView
+from reconciler.spec.settings import SandboxMode
+from reconciler.spec.values import replace
 from reconciler.workspace.context import Context
 
 # Not --die-with-parent: bwrap goes at the first SIGTERM, and the agent would lose its grace period.
@@ -38,15 +39,15 @@ class SandboxMounts(Struct, frozen=True, kw_only=True):
         return replace(self, writable=(*self.writable, *writable), readable=(*self.readable, *readable))
 
 
-def workspace_mounts(context: Context, team: str) -> SandboxMounts:
-    """What holds for all of a team's work in this workspace."""
+def workspace_mounts(context: Context, task: TaskView) -> SandboxMounts:
+    """What holds for the agent and the checks of a task's latest attempt."""
     settings, layout = context.settings, context.layout
     keys = [settings.env_file, settings.temporal.tls and settings.temporal.tls.key_file]
     keys += [other.key_file for other in settings.teams.values()]
     # Named although they are read-only anyway, since `writable` may name a folder above them.
-    ours = (layout.root, layout.repository, layout.events, layout.gates, layout.locks, layout.incoming)
+    ours = (layout.root, layout.repository_of(task), layout.events, layout.gates, layout.locks, layout.incoming)
     return SandboxMounts(
-        writable=tuple(map(layout.resolve, settings.teams[team].writable)),
+        writable=tuple(map(layout.resolve, task.last_attempt.settings.writable)),
         readable=tuple(path for path in ours if not path.is_relative_to(layout.state)),
         hidden=(layout.state, *(layout.resolve(key) for key in keys if key)),
     )
@@ -75,27 +76,29 @@ def is_on(mode: SandboxMode) -> bool:
     return mode != "off" and not problem
 
 
-def sandboxed(context: Context, team: str, argv: Sequence[str], workdir: Path, env: Mapping[str, str]) -> list[str]:
+def sandboxed(
+    context: Context, task: TaskView, argv: Sequence[str], workdir: Path, env: Mapping[str, str]
+) -> list[str]:
     """The argv that runs a command, such as `setup` or `verify`, as the team's `sandbox` says."""
-    if not is_on(context.settings.teams[team].sandbox):
+    if not is_on(task.last_attempt.settings.sandbox):
         return list(argv)
-    return confine(argv, workdir, env, workspace_mounts(context, team))
+    return confine(argv, workdir, env, workspace_mounts(context, task))
 
 
-def confine(argv: Sequence[str], workdir: Path, env: Mapping[str, str], walls: SandboxMounts) -> list[str]:
+def confine(argv: Sequence[str], workdir: Path, env: Mapping[str, str], wanted: SandboxMounts) -> list[str]:
     """The argv that runs this one within the walls, in `workdir`, which it may write."""
-    for folder in walls.writable:
+    for folder in wanted.writable:
         if not os.path.lexists(folder):
             folder.mkdir(parents=True, exist_ok=True)
     # Whoever can reach these sockets can have a program started outside the sandbox.
     sockets = (Path(f"/run/user/{os.getuid()}"), Path("/run/dbus"), Path("/run/systemd/private"))
     sockets += (Path("/run/docker.sock"), Path("/run/podman"), Path("/run/containerd"))
-    access = dict.fromkeys(_needed_from_tmp(argv, workdir, env, walls), "read")
+    access = dict.fromkeys(_needed_from_tmp(argv, workdir, env, wanted), "read")
     for kind, paths in (
-        ("read", walls.readable),
+        ("read", wanted.readable),
         ("hide", sockets),
-        ("write", (*walls.writable, workdir)),
-        ("hide", walls.hidden),
+        ("write", (*wanted.writable, workdir)),
+        ("hide", wanted.hidden),
     ):
         access |= {os.path.realpath(path): kind for path in paths if os.path.exists(path)}
     mounts: list[str] = []
@@ -112,12 +115,12 @@ def confine(argv: Sequence[str], workdir: Path, env: Mapping[str, str], walls: S
     return [shutil.which("bwrap") or "bwrap", *_BASE, *mounts, *sealed, *place, "--", *argv]
 
 
-def _needed_from_tmp(argv: Sequence[str], workdir: Path, env: Mapping[str, str], walls: SandboxMounts) -> set[str]:
+def _needed_from_tmp(argv: Sequence[str], workdir: Path, env: Mapping[str, str], wanted: SandboxMounts) -> set[str]:
     """The private /tmp covers the real one. Its entries that the command is known to refer to are put back."""
-    if Path("/tmp") in walls.writable:
+    if Path("/tmp") in wanted.writable:
         return set()
     program = shutil.which(argv[0], path=env.get("PATH")) or argv[0]
-    paths = [program, workdir, sys.prefix, sys.executable, __file__, *walls.readable, *walls.writable]
+    paths = [program, workdir, sys.prefix, sys.executable, __file__, *wanted.readable, *wanted.writable]
     mentions = [*argv, *(value for name, value in env.items() if name != "TMPDIR")]
     # The operator's wrapper scripts, and never the agent's, which could name anything.
     scripts = (word for word in (program, *argv) if os.path.isabs(word) and not Path(word).is_relative_to(workdir))

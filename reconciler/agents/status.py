@@ -12,11 +12,11 @@ from reconciler.agents.stream import MESSAGE_MAX, Reading, Stream
 from reconciler.files import Unreadable, read_regular, read_tail
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import duration, one_line, printable
-from reconciler.model.attempt import AttemptStatus, Failure, Report
+from reconciler.model.report import AttemptStatus, Failure, Report
 from reconciler.model.usage import Usage
 from reconciler.process import claims
-from reconciler.process.launcher import LOG_BYTES_MAX
-from reconciler.store.reports import RESULT_BYTES_MAX, parse_report
+from reconciler.process.launcher import LOG_BYTES_MAX, RESULT_BYTES_MAX
+from reconciler.store.reports import parse_report
 
 # How the sandbox, a shell or a CLI's own handler passes on that a process was killed.
 _KILLED = {128 + signal.SIGKILL: signal.SIGKILL, 128 + signal.SIGTERM: signal.SIGTERM}

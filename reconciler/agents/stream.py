@@ -11,7 +11,7 @@ from typing import Generic, TypeVar
 import msgspec
 
 from reconciler.files import Unreadable, open_regular
-from reconciler.model.attempt import Failure
+from reconciler.model.report import Failure
 from reconciler.model.usage import Usage
 
 E = TypeVar("E")

@@ -7,13 +7,14 @@ from pathlib import Path
 
 from reconciler.agents.dialects import readable
 from reconciler.controllers.explain import subject
-from reconciler.controllers.task.attempts import sighting
+from reconciler.controllers.task.attempts import status_of
 from reconciler.engine.reconciler import Reconciler
 from reconciler.files import Unreadable, open_regular
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import printable
-from reconciler.model.pipeline import Gate, Run
-from reconciler.model.task import Task
+from reconciler.model.attempt import AttemptState
+from reconciler.model.pipeline import Gate, GateState, Run
+from reconciler.model.task import TaskView
 
 _PIECE_BYTES = 4 * 1024 * 1024
 
@@ -28,8 +29,10 @@ class LogReader:
     def ended(self) -> bool:
         world = self._reconciler.look()
         found = subject(world, self._name)
-        if isinstance(found, Task) and found.state == "running":  # There may be no tick to notice its exit.
-            seen = sighting(world, found)
+        if (
+            isinstance(found, TaskView) and found.state == AttemptState.RUNNING
+        ):  # There may be no tick to notice its exit.
+            seen = status_of(world, found.last_attempt)
             return seen.phase == "ended" and not seen.failure
         return found.final
 
@@ -37,10 +40,10 @@ class LogReader:
         """Each log's title and path, and the agent whose events it holds."""
         world, layout = self._reconciler.look(), self._reconciler.context.layout
         found = subject(world, self._name)
-        if isinstance(found, Gate) and found.job:
-            yield found.id, layout.log(found.job), "command"
-        tasks = [world.find(Task, found.part(step)) for step in found.steps] if isinstance(found, Run) else [found]
-        for task in (task for task in tasks if isinstance(task, Task)):
+        if isinstance(found, Gate) and (job := found.key if found.state is GateState.CHECKING else found.job):
+            yield found.id, layout.log(job), "command"
+        tasks = [world.find_view(found.part(step)) for step in found.steps] if isinstance(found, Run) else [found]
+        for task in (task for task in tasks if isinstance(task, TaskView)):
             for attempt in (attempt for attempt in task.attempts if self._attempt in (None, attempt.number)):
                 key, title = f"{task.id}@{attempt.number}", f"{task.id}, attempt {attempt.number}"
                 yield title, layout.log(key), "command" if self._raw else attempt.agent

@@ -1,23 +1,30 @@
 """The JSON that `status` and `show` give, for the command line, the dashboard and MCP alike."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import msgspec
 
 from reconciler.controllers.budgets import today
 from reconciler.controllers.clock import local_time
-from reconciler.controllers.explain import Subject, approval_fingerprint, explain, subject
-from reconciler.controllers.task.admission import Load, still_reserved
+from reconciler.controllers.explain import Subject, explain, subject
+from reconciler.controllers.input_requests import awaiting_approval
+from reconciler.controllers.task.admission import Load
 from reconciler.engine.health import is_ticking, read_health, why_not_ticking
 from reconciler.engine.reconciler import Reconciler
-from reconciler.model.pipeline import Gate, Run, Step
-from reconciler.model.task import Task
+from reconciler.errors import Refused
+from reconciler.guards.secrets import redact
+from reconciler.model.attempt import Attempt
+from reconciler.model.input_request import approval_fingerprint
+from reconciler.model.pipeline import Gate, Run, Step, StepState
+from reconciler.model.task import Task, TaskView
 from reconciler.model.trigger import Firing
 from reconciler.model.usage import NOTHING, Budget, Usage
 from reconciler.model.workspace import Problem
 from reconciler.spec.findings import errors_in
 
 Json = dict[str, Any]
+T = TypeVar("T")
 
 
 class Views:
@@ -27,6 +34,7 @@ class Views:
         self.context = reconciler.context
         self.world = reconciler.look()
         self._load = Load(self.world)
+        self._damage: list[str] = []
 
     def time(self, at: float | None) -> str | None:
         return local_time(self.world, at).isoformat(timespec="seconds") if at else None
@@ -40,10 +48,11 @@ class Views:
             "since": self.time(record.since),
         }
 
-    def task(self, task: Task) -> Json:
-        patch, usage = task.patch, task.usage
+    def task(self, task: TaskView) -> Json:
+        usage, layout = task.usage, self.context.layout
         return self._common(task) | {
             "team": task.team,
+            "assigned_team": task.assigned_team,
             "title": task.title,
             "run": task.run,
             "attempt": task.attempt,
@@ -51,25 +60,58 @@ class Views:
             "tokens_estimated": usage.estimated,
             "cost_usd": usage.cost_usd,
             "summary": task.report.summary if task.report else None,
-            "workdir": self._workdir(task),
-            "prompt": str(self.context.layout.prompt(task.attempt_key))
-            if task.spec.prompt_digest and task.attempts
-            else None,
-            "branch": patch and patch.branch,
-            "commit": patch and patch.commit,
+            "workdir": str(layout.workdir(task)),
+            "prompt": str(layout.prompt(task.attempt_key)) if task.spec.prompt_digest and task.attempts else None,
+            "branch": task.where and task.where.branch,
+            "commit": task.commit,
         }
 
-    def _workdir(self, task: Task) -> str:
-        """Where it works, worked or will work. A clone exists only in between."""
-        return str(self.context.layout.clones / task.id if task.spec.scope else self.context.layout.root)
+    def _attempt(self, attempt: Attempt) -> Json:
+        stored = msgspec.to_builtins(attempt)
+        shown = ("number", "team", "executor", "agent", "reserved", "usage", "failure")
+        times = {"started_at": self.time(attempt.started_at), "ended_at": self.time(attempt.ended_at)}
+        return {name: stored[name] for name in shown if name in stored} | times
+
+    def _terms(self, task: TaskView) -> Json:
+        """As they were frozen."""
+        if task.terms is None:
+            return {}
+        target, checks = task.terms.target, task.change.checks if task.change else ()
+        return {
+            "target": target.branch + (f" of {redact(target.remote)}" if target.remote else ""),
+            "verify": task.verify_commands,
+            "checks": [
+                {
+                    "command": check.command,
+                    "exit": check.exit_code,
+                    "log": check.log and str(self.context.layout.log(check.log)),
+                }
+                for check in checks
+            ],
+        }
+
+    def _readable(self, read: Callable[[], T]) -> T | None:
+        """One damaged record is a problem to be listed, and no reason to show nothing."""
+        try:
+            return read()
+        except Refused as damage:
+            self._damage.append(str(damage))
+            return None
+
+    def recent(self) -> list[Run | TaskView]:
+        """The runs and dispatched tasks that ended last, newest first."""
+        world = self.world
+        names = reversed(world.workspace.recent)
+        found = (self._readable(lambda name=name: world.find(Run, name) or world.find_view(name)) for name in names)
+        return [record for record in found if record and record.final]
 
     def run(self, run: Run) -> Json:
-        budget = self.world.find(Budget, run.id)
+        budget = self._readable(lambda: self.world.find(Budget, run.id))
         tokens = {"tokens": budget.usage.tokens, "token_budget": budget.limit} if budget else {}
         return self._common(run) | {"pipeline": run.pipeline, "cause": run.cause} | tokens
 
     def step(self, step: Step) -> Json:
-        task = self.world.find(Task, step.id) if step.has_task and step.state == "running" else None
+        task = self.world.find_view(step.id) if step.has_task and step.state is StepState.RUNNING else None
         return {
             "state": step.state,
             "task": step.id if step.has_task else None,
@@ -88,34 +130,32 @@ class Views:
                 "steps": {step.rule.id: self.step(step) for step in steps},
                 "gates": {gate.rule.id: self._common(gate) for gate in gates},
             }
-        if isinstance(found, Task):
-            attempts = [
-                msgspec.to_builtins(attempt)
-                | {"started_at": self.time(attempt.started_at), "ended_at": self.time(attempt.ended_at)}
-                for attempt in found.attempts
-            ]
+        if isinstance(found, TaskView):
+            attempts = list(map(self._attempt, found.attempts))
             step = self.world.find(Step, name) if found.run and not found.attempts else None
             # A task that a failure elsewhere withdrew before it began is, to a person, a skipped step.
-            skipped = {"state": "skipped"} if step and step.state == "skipped" else {}
-            return self.task(found) | {"attempts": attempts, "waivers": found.spec.waivers} | skipped
+            skipped = {"state": "skipped"} if step and step.state is StepState.SKIPPED else {}
+            return (
+                self.task(found) | {"attempts": attempts, "waivers": found.spec.waivers} | self._terms(found) | skipped
+            )
         if isinstance(found, Gate):
             return self._common(found) | {"run": found.run, "decided_by": found.decided_by}
         absent = {"attempt": 0, "tokens": 0, "workdir": None, "branch": None, "commit": None}
         return self._common(found) | {"team": found.rule.team, "run": found.run} | absent
 
     def approvals(self) -> list[Json]:
-        asking = [record for kind in (Gate, Task) for record in self.world.records.of(kind, "awaiting_approval")]
+        asking = awaiting_approval(self.world)
         return [self._common(record) | {"fingerprint": approval_fingerprint(record)} for record in asking]
 
     def tokens(self) -> Json:
         day = today(self.world)
-        holding = [task for task in self.world.records.of(Task) if task.attempts and still_reserved(task)]
+        holding = [attempt for attempt in self.world.records.of(Attempt) if attempt.still_reserved]
 
-        def split(used: dict[str, Usage], field: str) -> Json:
+        def split(used: dict[str, Usage], name_of: Callable[[Attempt], str | None]) -> Json:
             reserved: dict[str, int] = {}
-            for task in holding:
-                if name := getattr(task, field):
-                    reserved[name] = reserved.get(name, 0) + still_reserved(task)
+            for attempt in holding:
+                if name := name_of(attempt):
+                    reserved[name] = reserved.get(name, 0) + attempt.still_reserved
             return {name: _usage(used.get(name, NOTHING), reserved.get(name, 0)) for name in sorted({*used, *reserved})}
 
         return {
@@ -125,27 +165,30 @@ class Views:
             "estimated": day.usage.estimated,
             "cache_read": day.usage.cache_read,
             "cost_usd": day.usage.cost_usd,
-            "by_team": split(day.by_team, "team"),
-            "by_pipeline": split(day.by_pipeline, "pipeline"),
+            "by_team": split(day.by_team, lambda attempt: attempt.team),
+            "by_pipeline": split(day.by_pipeline, lambda attempt: self.world.task_of(attempt).pipeline),
         }
 
     def problems(self) -> list[str]:
         stuck = [f"{p.subject_kind} {p.subject}: {p.reason}" for p in self.world.records.of(Problem)]
-        return [*(str(error) for file in self.world.spec.files for error in errors_in(file.findings)[:3]), *stuck]
+        return [
+            *(str(error) for file in self.world.spec.files for error in errors_in(file.findings)[:3]),
+            *stuck,
+            *dict.fromkeys(self._damage),
+        ]
 
     def status(self, *, everything: bool = False) -> Json:
         world, store = self.world, self.context.store
-        runs = [*(store.all_archived(Run) if everything else ()), *world.records.of(Run)]
-        tasks = [*(store.all_archived(Task) if everything else ()), *world.records.of(Task)]
-        recent = (world.find(Run, name) or world.find(Task, name) for name in reversed(world.workspace.recent))
+        runs = [*(store.all_archived(Run, self._damage.append) if everything else ()), *world.records.of(Run)]
+        tasks = [*(store.all_archived(Task, self._damage.append) if everything else ()), *world.records.of(Task)]
         health = read_health(self.context.layout)
         return {
             "runs": [self.run(run) for run in runs],
-            "tasks": [self.task(task) for task in tasks],
+            "tasks": [self.task(world.view(task)) for task in tasks],
             "approvals": self.approvals(),
             "triggered": [self._common(firing) for firing in world.records.of(Firing)],
             "tokens": self.tokens(),
-            "recent": [self._common(record) for record in recent if record and record.final],
+            "recent": [self._common(record) for record in self.recent()],
             "problems": self.problems(),
             "paused": world.paused,
             "last_tick": self.time(health and health.last_tick.timestamp()),

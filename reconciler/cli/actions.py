@@ -2,10 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from reconciler.cli.output import Span, columns, say, state_style, styled_state
 from reconciler.guards.text import one_line
 from reconciler.model.mutation import Action
+
+if TYPE_CHECKING:
+    from reconciler.engine.dry_run import Forecast, OutsideEffect
 
 # States that a task passes through without anything for a person to learn.
 _PASSAGES = (
@@ -17,7 +21,6 @@ _PASSAGES = (
     "proposing",
     "shelving",
     "ledgered",
-    "collected",
     "stopping",
     "draining",
     "killing",
@@ -34,7 +37,11 @@ def _sign(action: Action) -> Span:
     return ("!", "red") if state_style(action.target) == "red" else ("~", "yellow")
 
 
-def show_actions(actions: Sequence[Action]) -> None:
+def _effect_row(effect: "OutsideEffect") -> list[Span]:
+    return [(">", "magenta"), ("effect", "dim"), (effect.subject, "bold"), "", (effect.kind, "magenta"), effect.text]
+
+
+def show_actions(actions: "Sequence[Action | OutsideEffect]") -> None:
     columns(
         (
             _sign(action),
@@ -44,6 +51,8 @@ def show_actions(actions: Sequence[Action]) -> None:
             styled_state(action.target),
             one_line(action.reason, 400),
         )
+        if isinstance(action, Action)
+        else _effect_row(action)
         for action in actions
     )
 
@@ -57,6 +66,14 @@ def show_plan(actions: Sequence[Action]) -> None:
     totals = Counter((kind, state) for (kind, _), state in ends.items())
     summary = ", ".join(f"{n} {kind}{'s' * (n != 1)} to be {state}" for (kind, state), n in totals.items())
     say("\n", ("Plan: ", "bold"), summary, ".")
+
+
+def show_what_follows(forecast: "Forecast") -> None:
+    if forecast.then:
+        say("\n", ("Then, if every job and agent succeeds:", "bold"))
+        show_actions(forecast.then)
+    if not forecast.complete:
+        say("And more, which is left out.")
 
 
 def is_news(action: Action) -> bool:

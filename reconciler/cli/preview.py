@@ -6,7 +6,7 @@ from reconciler.engine.planner import plan
 from reconciler.engine.reconciler import Reconciler
 from reconciler.integrations.legacy_files.model import NewResults
 from reconciler.model.mutation import Action
-from reconciler.spec.settings import dump_settings, restore_settings
+from reconciler.spec.values import replace
 
 
 def if_switched_on(reconciler: Reconciler) -> list[Action]:
@@ -14,8 +14,7 @@ def if_switched_on(reconciler: Reconciler) -> list[Action]:
     pickup = world.settings.pickup
     if pickup.driver_enabled or pickup.activation_epoch is None:
         return []
-    world.settings = restore_settings(dump_settings(world.settings))
-    world.settings.pickup.driver_enabled = True
+    world.settings = replace(world.settings, pickup=replace(pickup, driver_enabled=True))
     return [action for action in plan(world).actions if action.kind == "pickup"]
 
 

@@ -15,9 +15,10 @@ from reconciler.controllers.task.admission import Load
 from reconciler.engine import loop
 from reconciler.engine.reconciler import Reconciler
 from reconciler.guards.text import count, one_line
+from reconciler.model.attempt import Attempt, AttemptState
 from reconciler.model.mutation import Action
-from reconciler.model.pipeline import Run, Step
-from reconciler.model.task import Task
+from reconciler.model.pipeline import Run, RunState, Step
+from reconciler.model.task import Task, TaskState
 from reconciler.store.entries import Entry
 
 _EXPLAIN_AFTER_S = 2
@@ -76,7 +77,7 @@ class _Follower:
         records = self._reconciler.context.store.records
         runs = [run for name in self._ids if (run := records.get(Run, name))]
         done = [f"{records.count(Step, *Step.machine.final, run=run.id)}/{len(run.steps)} steps" for run in runs]
-        return ", ".join([*done, f"{count(records.count(Task, 'running'), 'task')} running"])
+        return ", ".join([*done, f"{count(records.count(Attempt, AttemptState.RUNNING), 'task')} running"])
 
     def explain_a_standstill(self) -> None:
         store = self._reconciler.context.store
@@ -86,7 +87,7 @@ class _Follower:
             return
         self._explained = True
         world = self._reconciler.look()
-        waiting = [*world.records.of(Run, "pending"), *world.records.of(Task, "queued")]
+        waiting = [*world.records.of(Run, RunState.PENDING), *map(world.view, world.records.of(Task, TaskState.QUEUED))]
         for record in [r for r in waiting if r.id in self._ids or getattr(r, "run", None) in self._ids][:3]:
             complain((f"{record.id}: {explain(world, record, Load(world))}", "dim"))
 
@@ -112,7 +113,7 @@ def follow(reconciler: Reconciler, ids: Sequence[str], *, quiet: bool) -> bool:
         complain(f"No longer waiting. What is running goes on; `reconcile cancel {ids[0]}` stops it.")
         raise
     world = reconciler.look()
-    badly = [found for name in ids if (found := subject(world, name)).state not in ("succeeded", "done")]
+    badly = [found for name in ids if (found := subject(world, name)).state not in (RunState.SUCCEEDED, TaskState.DONE)]
     for found in badly:
         complain(f"{found.id} {found.state}: {found.reason}")
     return not badly

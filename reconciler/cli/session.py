@@ -17,7 +17,7 @@ from reconciler.errors import Busy, Refused, how_to_install
 from reconciler.guards.waivers import parse_waivers
 from reconciler.model.mutation import Action
 from reconciler.model.pipeline import Run
-from reconciler.model.task import Task
+from reconciler.model.task import Task, TaskView
 from reconciler.store.layout import find_root
 from reconciler.workspace.approvers import current_approver
 from reconciler.workspace.context import Context
@@ -82,9 +82,9 @@ def decide(args: argparse.Namespace, reconciler: Reconciler, *requests: Request[
     warn_if_left_alone(reconciler)
 
 
-def scoped_task(world: World, name: str) -> Task:
+def scoped_task(world: World, name: str) -> TaskView:
     found = subject(world, name)
-    if not isinstance(found, Task):
+    if not isinstance(found, TaskView):
         raise Refused(f"{name} is a {found.kind} ({found.state}), and only a task has changes and a scope")
     if found.spec.scope is None:
         raise Refused(f"{name} has no allowed_resources: it works in the workspace, and has no change of its own")

@@ -1,43 +1,52 @@
-"""A controller looks after some records: it decides their next move, and says what they owe to the outside."""
+"""The two things that change records: controllers, and requests.
+
+A controller looks after some states of one kind of record. It asks what is true now, never what has just happened, so
+a missed event or a restart needs no code of its own. A request is a command from a person or a program.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from enum import StrEnum
+from typing import Any, Generic, TypeVar
 
 from reconciler.controllers.world import World
 from reconciler.model.base import Record
 from reconciler.model.effects import Effect
-from reconciler.model.task import Task
-from reconciler.model.task_machine import OUTCOMES
 from reconciler.model.workspace import Workspace
 
 R = TypeVar("R", bound=Record)
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Controller(Generic[R]):
     kind: type[R]
-    states: tuple[str, ...]
+    states: tuple[StrEnum, ...]
     decide: Callable[[World, R], object] | None = None
-    effects: Callable[[World, R], Iterable[Effect]] | None = None
+    effects: Callable[[World, R], Iterable[Effect[Any]]] | None = None
     """Asked after the commit, in every pass for as long as the record stays in one of the states."""
 
-
-def each_pass(decide: Callable[[World], object]) -> Controller[Workspace]:
-    """For decisions that are about no single record."""
-    return Controller(Workspace, Workspace.machine.open, lambda world, _: decide(world))
-
-
-def on_closed(decide: Callable[[World, Task], object]) -> Controller[Task]:
-    """For what follows from a task's outcome. It is committed with the task's last move, so it happens once."""
-    return Controller(Task, OUTCOMES, lambda world, task: task.settled or decide(world, task))
+    def __post_init__(self) -> None:
+        if any(type(state) is not type(self.kind.machine.initial) for state in self.states):
+            raise TypeError(f"{self.states} are not states of a {self.kind.kind}")
 
 
-T = TypeVar("T")
+def each_pass(
+    decide: Callable[[World], object] | None = None, effects: Callable[[World], Iterable[Effect[Any]]] | None = None
+) -> Controller[Workspace]:
+    """For decisions and effects that are about no single record."""
+    return Controller(
+        Workspace,
+        Workspace.machine.open,
+        decide and (lambda world, _: decide(world)),
+        effects and (lambda world, _: effects(world)),
+    )
 
 
 class Request(ABC, Generic[T]):
+    """It is applied inside a pass of its own, and answered after the commit."""
+
     @abstractmethod
     def apply(self, world: World) -> T:
-        """Make the changes and give the answer, or raise Refused."""
+        """Make the mutations and give the answer, or raise Refused."""

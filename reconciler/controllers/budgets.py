@@ -2,15 +2,16 @@
 
 from math import ceil
 
-from msgspec.structs import replace
-
 from reconciler.controllers.base import Controller
 from reconciler.controllers.clock import local_time
 from reconciler.controllers.notifications.notices import notify
 from reconciler.controllers.world import World
-from reconciler.model.attempt import AttemptStatus
+from reconciler.model.attempt import Attempt
+from reconciler.model.base import Constant
+from reconciler.model.report import AttemptStatus
 from reconciler.model.task import Task
-from reconciler.model.usage import NOTHING, Budget, Day, Usage
+from reconciler.model.usage import NOTHING, Account, Budget, Day, Usage
+from reconciler.spec.values import replace
 
 _WARNING_SHARE = 0.8
 _ESTIMATE_STEP_S = 10  # A running estimate grows in steps, since each one is a commit.
@@ -22,9 +23,10 @@ def today(world: World) -> Day:
     return world.find(Day, date) or Day(id=date)
 
 
-def open_today(world: World) -> Day:
-    day = today(world)
-    return world.restore(Day, day.id) if day.state else world.create(day)
+def open_day(world: World, date: str = "") -> Day:
+    """For charging. The default is today."""
+    date = date or today(world).id
+    return world.restore(Day, date) if world.find(Day, date) else world.create(Day(id=date))
 
 
 def estimate(world: World, ran_s: float) -> Usage:
@@ -32,50 +34,62 @@ def estimate(world: World, ran_s: float) -> Usage:
     return Usage(tokens=tokens, estimated=tokens)
 
 
-def meter(world: World, task: Task, seen: AttemptStatus) -> Task:
+def meter(world: World, attempt: Attempt, seen: AttemptStatus) -> Attempt:
     """Set the attempt's total, and charge the difference. Reading the same total again charges nothing."""
-    attempt = task.attempts[-1]
-    usage = seen.usage
+    usage, task = seen.usage, world.task_of(attempt)
     if usage is None and task.spec.prompt_digest and seen.ran_s:
         running = seen.phase == "running"
         usage = estimate(world, seen.ran_s // _ESTIMATE_STEP_S * _ESTIMATE_STEP_S if running else seen.ran_s)
     if usage is None or usage == attempt.usage:
-        return task
+        return attempt
     if usage.tokens < attempt.usage.tokens - attempt.usage.estimated:
-        return task  # Tokens that were reported are never given back.
-    added = usage.plus(attempt.usage, -1)
-    charge_day(world, added, attempt.team, task.pipeline)
+        return attempt  # Tokens that were reported are never given back.
+    added, by_day = usage.plus(attempt.usage, -1), dict(attempt.usage_by_day)
+    for date, share in _by_day(world, attempt, added).items():
+        charge_day(world, share, attempt.team, task.pipeline, date)
+        by_day[date] = by_day.get(date, NOTHING).plus(share)
     budget = world.restore(Budget, task.budget)
     budget = world.update(budget, usage=budget.usage.plus(added))
     _warn(world, budget, budget.limit, f"{budget.id} has used", "its budget")
-    return world.update(task, attempts=(*task.attempts[:-1], replace(attempt, usage=usage)))
+    return world.update(attempt, usage=usage, usage_by_day=by_day)
 
 
-def charge_day(world: World, added: Usage, team: str, pipeline: str | None = None) -> None:
+def _by_day(world: World, attempt: Attempt, added: Usage) -> dict[str, Usage]:
+    """New usage is today's. An estimate that it replaces is taken back from the days that were charged with it."""
+    shares: dict[str, Usage] = {}
+    for date, charged in sorted(attempt.usage_by_day.items(), reverse=True):
+        if (taken := min(charged.estimated, -added.estimated)) > 0:
+            shares[date] = Usage(tokens=-taken, estimated=-taken)
+            added = added.plus(shares[date], -1)
+    date = today(world).id
+    return shares | {date: shares.get(date, NOTHING).plus(added)}
+
+
+def charge_day(world: World, added: Usage, team: str, pipeline: str | None = None, date: str = "") -> None:
     def add(totals: dict[str, Usage], key: str | None) -> dict[str, Usage]:
         return totals if key is None else totals | {key: _at_least_nothing(totals.get(key, NOTHING).plus(added))}
 
-    day = open_today(world)
+    day = open_day(world, date)
     usage = _at_least_nothing(day.usage.plus(added))
     day = world.update(day, usage=usage, by_team=add(day.by_team, team), by_pipeline=add(day.by_pipeline, pipeline))
     _warn(world, day, world.settings.limits.daily_tokens, "Today's work has used", "the daily limit")
 
 
 def _at_least_nothing(usage: Usage) -> Usage:
-    """An estimate that is corrected after midnight must not earn the new day a credit."""
+    """A day that has been pruned meanwhile must not come back with a credit."""
     return replace(usage, tokens=max(0, usage.tokens), estimated=max(0, usage.estimated))
 
 
-def _warn(world: World, record: Budget | Day, limit: int, who: str, what: str) -> None:
+def _warn(world: World, record: Account, limit: int, who: str, what: str) -> None:
     used = record.usage.tokens
     if not record.warned and used >= _WARNING_SHARE * limit:
         world.update(record, warned=True)
         notify(world, "budget", record.id, f"{who} over 80% of {what}: {used:,} of {limit:,} tokens")
 
 
-def overspent(world: World, task: Task) -> str | None:
+def overspent(world: World, task: Task, attempt: Attempt) -> str | None:
     """Why this running task must be stopped, if it must."""
-    if not (task.spec.prompt_digest or task.attempts[-1].usage.tokens):
+    if not (task.spec.prompt_digest or attempt.usage.tokens):
         return None
     budget = world.records.need(Budget, task.budget)
     if budget.usage.tokens > budget.limit:
@@ -87,13 +101,13 @@ def overspent(world: World, task: Task) -> str | None:
 def spent_budget(budget: Budget, task: Task) -> str:
     return (
         f"the token budget is spent ({budget.usage.tokens:,} of {budget.limit:,}); "
-        f"raise it with `reconcile retry {task.parent or task.id} --budget N`"
+        f"raise it with `reconcile retry {task.review_of or task.id} --budget N`"
     )
 
 
-def _retire_past_day(world: World, day: Day) -> None:
+def _archive_past_day(world: World, day: Day) -> None:
     if day.id != today(world).id:
         world.archive(day)
 
 
-CONTROLLERS = (Controller(Day, ("open",), _retire_past_day),)
+CONTROLLERS = (Controller(Day, (Constant.OPEN,), _archive_past_day),)

@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 
 from reconciler.controllers.base import each_pass
 from reconciler.controllers.world import World
-from reconciler.model.task import Task
+from reconciler.model.task import Task, TaskState
 
 _JUMP_S = 5
 
@@ -31,7 +31,7 @@ def _watch_clock(world: World) -> None:
     world.update(world.workspace, clock_offset=offset, steady_since=world.now)
     for record in [record for record in world.records if record.since > world.now and not record.final]:
         world.update(record, since=world.now)
-    for task in world.records.of(Task, "queued"):
+    for task in world.records.of(Task, TaskState.QUEUED):
         world.update(task, not_before=min(task.not_before, world.now + world.settings.limits.retry_delay_seconds))
 
 

@@ -1,62 +1,132 @@
-"""Closeout, in its one order: the ledger entry, the collector result, and the marker last."""
+"""Closeout, in its one order: the ledger entry, the collector result, and the marker last.
 
-from collections.abc import Iterator
-from typing import Any
+A task of ours and a result that we have picked up from another program both close out here. The outcome is committed
+with the move to `ledgered`, which owes the files. Once they are on disk, the record moves to its outcome, and whatever
+follows from that is decided in the same commit. So a consequence happens once, and if one raises, the record stays
+`ledgered` and all of them are tried again.
 
-from reconciler.controllers.base import Controller, on_closed
-from reconciler.controllers.collector import collector_result, marker
+The files have the form that older scripts read.
+"""
+
+from collections.abc import Callable
+from datetime import datetime, timedelta, timezone
+from typing import Any, TypeVar, cast
+
+from msgspec.structs import asdict
+
+from reconciler import __version__
+from reconciler.controllers.base import Controller
+from reconciler.controllers.clock import local_time
 from reconciler.controllers.notifications.notices import notify
 from reconciler.controllers.world import World
-from reconciler.model.effects import Effect
-from reconciler.model.task import Task
-from reconciler.model.task_effects import Collect, Mark
+from reconciler.integrations.legacy_files.model import Pickup
+from reconciler.model.base import Record
+from reconciler.model.notice import Topic
+from reconciler.model.report import Proof, Report
+from reconciler.model.task import Outcome, Task, TaskFields, TaskState, TaskView, view_of
+from reconciler.model.task_effects import CloseOut
+
+R = TypeVar("R", bound=Task | Pickup)
+
+KST = timezone(timedelta(hours=9))
+_VERDICTS = {
+    TaskState.DONE: ("CLOSEOUT_DONE", "done_acked"),
+    TaskState.FAILED: ("CLOSEOUT_FAILED", "failure_recorded"),
+    TaskState.CANCELLED: ("CLOSEOUT_CANCELLED", "cancel_recorded"),
+    TaskState.ESCALATED: ("ESCALATE", "escalated"),
+    TaskState.QUARANTINED: ("QUARANTINE", "quarantined"),
+}
+_TOPICS: dict[TaskState, Topic] = {
+    TaskState.DONE: "completion",
+    TaskState.ESCALATED: "escalation",
+    TaskState.QUARANTINED: "quarantine",
+}
 
 
-def _collection(task: Task) -> Collect:
-    return Collect(key=task.key, task=task, result=collector_result(task))
+def outcome_of(closed: TaskFields | Pickup) -> Outcome:
+    if closed.outcome is None:
+        raise ValueError(f"{closed.id} has no outcome")
+    return closed.outcome
 
 
-def _effects_of_result(world: World, task: Task) -> Iterator[Effect]:
-    yield _collection(task)
+def closeout_controller(kind: type[R], *consequences: Callable[[World, R], object]) -> Controller[R]:
+    states = {state.value: state for state in kind.machine.rows}
+
+    def close(world: World, record: R) -> None:
+        if _is_review(record) or world.result(record.key):
+            outcome = outcome_of(record)
+            closed = cast(R, world.transition(cast(Record, record), states[outcome.state], outcome.reason))
+            for consequence in () if _is_review(record) else consequences:
+                consequence(world, closed)
+
+    return Controller(kind, (states[TaskState.LEDGERED],), close, _files)
 
 
-def _collect(world: World, task: Task) -> None:
-    if task.parent or world.receipt(task.key):
-        world.transition(task, "collect", "nothing to publish" if task.parent else "the collector result is written")
+def _is_review(record: Task | Pickup) -> bool:
+    """A review is part of another task's work. That task's change reads its outcome, and nobody else is told."""
+    return isinstance(record, Task) and record.review_of is not None
 
 
-def _effects_of_marker(world: World, task: Task) -> Iterator[Effect]:
-    yield Mark(key=task.key, collect=_collection(task), markers=_markers(world, task))
+def _files(world: World, record: Task | Pickup) -> list[CloseOut]:
+    if _is_review(record):
+        return []
+    closed = view_of(record) if isinstance(record, Task) else record
+    result, ours = collector_result(closed), closed if isinstance(closed, TaskView) else None
+    return [CloseOut(key=record.key, task_id=record.id, result=result, markers=_markers(world, closed), task=ours)]
 
 
-def _markers(world: World, task: Task) -> dict[str, dict[str, Any]]:
-    content = marker(world, task)
-    if task.outcome == "done":
+def relay_hints(closed: TaskFields | Pickup) -> tuple[str, ...]:
+    """Why the coordinator is wanted. A report that was refused or called off asks for nobody."""
+    believed = outcome_of(closed).state not in (TaskState.QUARANTINED, TaskState.CANCELLED)
+    return closed.report.relay_hints if closed.report and believed else ()
+
+
+def collector_result(closed: TaskView | Pickup) -> dict[str, Any]:
+    outcome, report, hints = outcome_of(closed), closed.report or Report(), relay_hints(closed)
+    verdict, action = _VERDICTS[outcome.state]
+    ours = closed if isinstance(closed, TaskView) else None
+    scope = ours and ours.spec.scope
+    return {
+        "task_id": closed.id,
+        "attempt": ours.attempt if ours else report.attempt,
+        "source_result_sha256": report.sha256,
+        "verdict": "WAKE_BUILT" if hints and outcome.state is not TaskState.ESCALATED else verdict,
+        "outcome": outcome.state,
+        "reason": outcome.reason,
+        "owner_proof": asdict(closed.proof or Proof()),
+        "dedupe": {"key": f"{closed.id}#{ours.closeouts + 1 if ours else 1}", "duplicate": False},
+        "scope": None if scope is None else {"paths": scope.paths, "forbidden_paths": scope.forbidden_paths},
+        "closeout_action": action,
+        "agent_relay": {"required": bool(hints), "reason": hints[0] if hints else None},
+        "relay_hints": hints,
+        "contract_violation": report.callback_schedule_created,
+        "ts_kst": datetime.fromtimestamp(outcome.at, KST).isoformat(timespec="seconds"),
+        "runner_version": __version__,
+    }
+
+
+def _markers(world: World, closed: TaskView | Pickup) -> dict[str, dict[str, Any]]:
+    outcome = outcome_of(closed)
+    content = {
+        "task_id": closed.id,
+        "team_id": closed.team,
+        "status": outcome.state,
+        "summary": outcome.reason,
+        "end_time": local_time(world, outcome.at).isoformat(timespec="seconds"),
+    }
+    if outcome.state is TaskState.DONE:
         return {".done": content}
-    if task.outcome != "escalated":
+    if outcome.state is not TaskState.ESCALATED:
         return {}
-    violations = [{"path": found.path, "rule": found.rule} for found in (task.patch.violations if task.patch else ())]
-    found = {".scope-violation.json": {"task_id": task.id, "violations": violations}} if violations else {}
-    return found | {".escalate": content}
+    violations = closed.change.violations if isinstance(closed, TaskView) and closed.change else ()
+    listed = {"task_id": closed.id, "violations": [asdict(violation) for violation in violations]}
+    return ({".scope-violation.json": listed} if violations else {}) | {".escalate": content}
 
 
-def _close(world: World, task: Task) -> None:
-    if task.outcome and (task.parent or world.receipt(task.key)):
-        world.transition(task, task.outcome, task.verdict)
-
-
-def _announce(world: World, task: Task) -> None:
-    if task.parent or (task.cancelled_by and task.state == "cancelled"):
+def announce(world: World, task: Task) -> None:
+    if task.cancellation and task.state is TaskState.CANCELLED:
         return
-    failure = task.attempts[-1].failure if task.attempts else None
-    topic = {"done": "completion", "escalated": "escalation", "quarantined": "quarantine"}.get(task.state, "failure")
+    failure, topic = task.attempts[-1].failure if task.attempts else None, _TOPICS.get(task.state, "failure")
     if topic == "failure" and failure and failure.cause == "timeout":
         topic = "timeout"
-    notify(world, topic, task.id, f"{task.id} ({task.team}) {task.state}: {task.verdict}")
-
-
-CONTROLLERS = (
-    Controller(Task, ("ledgered",), _collect, _effects_of_result),
-    Controller(Task, ("collected",), _close, _effects_of_marker),
-)
-ANNOUNCE = (on_closed(_announce),)
+    notify(world, topic, task.id, f"{task.id} ({view_of(task).team}) {task.state}: {task.reason}")

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, field
 
-from msgspec.structs import replace
-
 from reconciler.controllers.base import Request
 from reconciler.controllers.notifications.notices import announce_waivers, notify
 from reconciler.controllers.pipeline.runs import create_run, id_taken
@@ -11,9 +9,11 @@ from reconciler.controllers.promises import record_followups
 from reconciler.controllers.task.admission import Load, team_wait_reason, unaffordable
 from reconciler.controllers.world import World
 from reconciler.errors import Refused
-from reconciler.model.task import Task
+from reconciler.model.task import Task, TaskState
 from reconciler.model.usage import Budget
 from reconciler.spec.compiled import TaskFile
+from reconciler.spec.terms import present_terms
+from reconciler.spec.values import replace
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class StartRun(Request[str]):
 class Dispatch(Request[list[str]]):
     """All of the tasks, or none."""
 
-    assignments: tuple[TaskFile, ...]
+    task_files: tuple[TaskFile, ...]
     team: str
     by: str
     queue: bool = False
@@ -43,9 +43,9 @@ class Dispatch(Request[list[str]]):
             found = world.find(Task, upstream)
             if found is None:
                 raise Refused(f"--after names {upstream}, and there is no such task")
-            if found.final and found.state not in ("done", "escalated"):
+            if found.final and found.state not in (TaskState.DONE, TaskState.ESCALATED):
                 raise Refused(f"--after names {upstream}, which is {found.state}; retry it first")
-        ids = [self._create(world, assignment, position) for position, assignment in enumerate(self.assignments)]
+        ids = [self._create(world, task_file, position) for position, task_file in enumerate(self.task_files)]
         if not (self.queue or self.after):
             load = Load(world)
             load.slots[self.team] += sum(not task.after for task in world.records.queue(self.team)) - 1
@@ -53,19 +53,20 @@ class Dispatch(Request[list[str]]):
                 raise Refused(f"nothing was dispatched: {busy}. Pass --queue to wait for a free slot")
         return ids
 
-    def _create(self, world: World, assignment: TaskFile, position: int) -> str:
-        if id_taken(world, assignment.id):
-            raise Refused(f"the id {assignment.id} is taken, so nothing was dispatched. Pass --id, or use `retry`")
-        budget = assignment.token_budget or world.settings.limits.task_tokens
+    def _create(self, world: World, task_file: TaskFile, position: int) -> str:
+        if id_taken(world, task_file.id):
+            raise Refused(f"the id {task_file.id} is taken, so nothing was dispatched. Pass --id, or use `retry`")
+        budget = task_file.token_budget or world.settings.limits.task_tokens
         if problem := unaffordable(world, budget):
-            raise Refused(f"{assignment.id} was not dispatched: {problem}. Lower token_budget or limits.task_tokens")
-        world.store_blob(assignment.text)
-        world.create(Budget(id=assignment.id, limit=budget))
+            raise Refused(f"{task_file.id} was not dispatched: {problem}. Lower token_budget or limits.task_tokens")
+        world.store_blob(task_file.text)
+        world.create(Budget(id=task_file.id, limit=budget))
         task = Task(
-            id=assignment.id,
+            id=task_file.id,
             team=self.team,
-            spec=replace(assignment.spec, token_estimate=budget),
-            budget=assignment.id,
+            spec=replace(task_file.spec, token_estimate=budget),
+            terms=present_terms(world.settings) if task_file.spec.scope else None,
+            budget=task_file.id,
             position=position,
             after=self.after,
             opened_at=world.now,

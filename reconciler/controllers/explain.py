@@ -1,51 +1,64 @@
 """Finds what a person means by an id, and says what it waits for."""
 
 from reconciler.controllers.task.admission import Load, run_wait_reason, wait_reason
-from reconciler.controllers.task.attempts import sighting
+from reconciler.controllers.task.attempts import status_of
 from reconciler.controllers.world import World
-from reconciler.errors import Refused
+from reconciler.errors import Refused, describe_error
 from reconciler.guards.ids import id_problem
-from reconciler.model.pipeline import Gate, Run, Step
-from reconciler.model.task import Task
+from reconciler.model.attempt import AttemptState
+from reconciler.model.change import ChangeState
+from reconciler.model.merge_queue import MergeQueue
+from reconciler.model.pipeline import Gate, GateState, Run, RunState, Step, StepState
+from reconciler.model.task import Task, TaskState, TaskView
 from reconciler.model.workspace import Problem
-from reconciler.spec.compiled import digest
 
-Subject = Run | Task | Step | Gate
+Subject = Run | TaskView | Step | Gate
 
 
 def subject(world: World, name: str) -> Subject:
     """A step that has a task is spoken for by that task."""
     step = world.records.get(Step, name)
-    if step and step.state == "pending":
+    if step and step.state is StepState.PENDING:
         return step
     for kind in () if id_problem(name) else (Run, Task, Step, Gate):
         if found := world.find(kind, name):
-            return found
+            return world.view(found) if isinstance(found, Task) else found
     raise Refused(f"there is no run, task or gate '{name}'; `reconcile status --all` lists them")
 
 
-def approval_fingerprint(asking: Gate | Task) -> str:
-    """A short name for exactly what is being asked: this gate at this time, or this tree."""
-    return digest(asking.key + str(asking.patch and asking.patch.tree if isinstance(asking, Task) else ""))[:16]
-
-
 def explain(world: World, found: Subject, load: Load) -> str:
-    """Why it waits, or how it ended."""
+    """Why it waits, or how it ended. It never raises, since one bad record must not take `status` with it."""
     if problem := world.records.get(Problem, f"{found.kind}/{found.key}"):
         return problem.reason
-    if isinstance(found, Task) and found.state == "queued":
-        return wait_reason(world, found, load) or "starts with the next tick"
-    if isinstance(found, Task) and found.state in ("running", "stopping", "killing"):
-        return sighting(world, found).waiting or found.reason
-    if isinstance(found, Step) and found.state == "pending":
+    try:
+        return _waits_for(world, found, load) or found.reason
+    except Exception as error:
+        return f"it cannot go on: {describe_error(error)}"
+
+
+def _waits_for(world: World, found: Subject, load: Load) -> str | None:
+    if isinstance(found, TaskView):
+        return _explain_task(world, found, load)
+    if isinstance(found, Step) and found.state is StepState.PENDING:
         return _explain_step(world, found)
-    if isinstance(found, Run) and found.state == "pending":
+    if isinstance(found, Run) and found.state is RunState.PENDING:
         return run_wait_reason(world) or "starts with the next tick"
-    if isinstance(found, Run) and found.state == "running":
-        gates = world.records.of(Gate, "checking", "waiting", "awaiting_approval", run=found.id)
-        done = world.records.count(Step, "succeeded", run=found.id)
+    if isinstance(found, Run) and found.state is RunState.RUNNING:
+        gates = world.records.of(Gate, GateState.CHECKING, GateState.WAITING, GateState.AWAITING_APPROVAL, run=found.id)
+        done = world.records.count(Step, StepState.SUCCEEDED, run=found.id)
         return "; ".join([f"{done} of {len(found.steps)} steps done", *map(_explain_gate, gates)])
-    return found.reason
+    return None
+
+
+def _explain_task(world: World, task: TaskView, load: Load) -> str | None:
+    if task.state == TaskState.QUEUED:
+        return wait_reason(world, world.records.need(Task, task.id), load) or "starts with the next tick"
+    if task.attempts and task.last_attempt.state in (AttemptState.RUNNING, AttemptState.STOPPING, AttemptState.KILLING):
+        return status_of(world, task.last_attempt).waiting
+    queue = world.records.get(MergeQueue, task.change.queue) if task.change else None
+    if queue and queue.holder and task.state == ChangeState.IN_LINE:
+        return f"{task.reason}, which {queue.holder} has"
+    return None
 
 
 def _explain_gate(gate: Gate) -> str:
@@ -57,10 +70,10 @@ def _explain_step(world: World, step: Step) -> str:
     if needs:
         return f"waits for {', '.join(needs[:5])}" + (f" and {len(needs) - 5} more" if len(needs) > 5 else "")
     gates = [world.records.need(Gate, f"{step.run}.{name}") for name in step.rule.gates]
-    waiting = [_explain_gate(gate) for gate in gates if gate.state not in ("pending", "passed")]
+    waiting = [_explain_gate(gate) for gate in gates if gate.state not in (GateState.PENDING, GateState.PASSED)]
     return "; ".join(waiting) or _explain_start(world, step)
 
 
 def _explain_start(world: World, step: Step) -> str:
-    pending = world.records.need(Run, step.run).state == "pending"
+    pending = world.records.need(Run, step.run).state is RunState.PENDING
     return (run_wait_reason(world) if pending else None) or "starts with the next tick"

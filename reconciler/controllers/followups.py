@@ -1,24 +1,26 @@
 """Keeps follow-ups from being forgotten."""
 
-from reconciler.controllers.base import Controller, on_closed
+from reconciler.controllers.base import Controller
 from reconciler.controllers.dispatch import Dispatch
 from reconciler.controllers.notifications.notices import notify
 from reconciler.controllers.promises import owed_view, promise_line, record_followups, resolve, spare_foreign_view
 from reconciler.controllers.world import World
 from reconciler.errors import Refused
-from reconciler.model.promise import Promise, PromisedTask, Registry
-from reconciler.model.task import Task
+from reconciler.model.base import Constant
+from reconciler.model.promise import Promise, PromisedTask, PromiseState, Registry
+from reconciler.model.task import Task, TaskState, view_of
 
 
-def _record_reported(world: World, task: Task) -> None:
+def record_reported(world: World, task: Task) -> None:
+    """A consequence of closeout."""
     # What is quarantined is not to be trusted, and promises go into a coordinator's prompt.
-    if task.report and task.state != "quarantined":
-        record_followups(world, task.parent or task.id, task.report.followups, f"team {task.team}")
+    if task.report and task.state is not TaskState.QUARANTINED:
+        record_followups(world, task.id, task.report.followups, f"team {view_of(task).team}")
 
 
 def _follow(world: World, promise: Promise) -> None:
     task = world.find(Task, promise.task) if promise.sequel and promise.task else None
-    if promise.sequel and task and task.state == "done":
+    if promise.sequel and task and task.state is TaskState.DONE:
         _dispatch(world, promise, promise.sequel, task)
     elif promise.due_at and not promise.overdue and world.due(promise.due_at):
         world.update(promise, overdue=True)
@@ -39,7 +41,6 @@ def _dispatch(world: World, promise: Promise, sequel: PromisedTask, task: Task) 
 
 
 CONTROLLERS = (
-    on_closed(_record_reported),
-    Controller(Promise, ("open",), _follow),
-    Controller(Registry, ("open",), spare_foreign_view, owed_view),
+    Controller(Promise, (PromiseState.OPEN,), _follow),
+    Controller(Registry, (Constant.OPEN,), spare_foreign_view, owed_view),
 )

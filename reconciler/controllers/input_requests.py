@@ -1,82 +1,59 @@
-"""Follows each approval and escalation: repeats it while nobody answers, and edits its messages when somebody has."""
+"""What waits for a person, and the one way in which their answer is taken.
 
-from reconciler.controllers.base import Controller, each_pass
-from reconciler.controllers.explain import approval_fingerprint
-from reconciler.controllers.notifications.backoff import configured_channels
-from reconciler.controllers.notifications.batching import MESSAGE_MAX, fit
-from reconciler.controllers.notifications.channels import add_errand
-from reconciler.controllers.notifications.notices import notify
+A gate or change that awaits approval, and a task that is escalated, each have an input request. The command line, the
+dashboard, the chat and an approval file all answer through `answer`.
+"""
+
+from reconciler.controllers.base import each_pass
 from reconciler.controllers.world import World
-from reconciler.guards.text import duration, one_line
-from reconciler.model.messaging import Message
-from reconciler.model.notice import Channel, InputRequest, Notice
-from reconciler.model.pipeline import Gate
-from reconciler.model.task import Task
+from reconciler.model.change import Change, ChangeState
+from reconciler.model.input_request import Answer, InputRequest, RequestKind, RequestState, approval_fingerprint
+from reconciler.model.pipeline import Gate, GateState
+from reconciler.model.task import Task, TaskState, TaskView, view_of
 
 
-def _needs_person(record: Gate | Task) -> bool:
-    if isinstance(record, Task) and record.state == "escalated":
-        return not (record.dismissed or record.parent)
-    return record.state == "awaiting_approval"
+def waiting_for_person(world: World, name: str) -> Gate | TaskView | None:
+    if gate := world.records.get(Gate, name):
+        return gate if gate.state is GateState.AWAITING_APPROVAL else None
+    change, task = world.records.get(Change, name), world.records.get(Task, name)
+    if change and change.state is ChangeState.AWAITING_APPROVAL:
+        return world.view(change)
+    if task is None or task.state is not TaskState.ESCALATED or task.review_of:
+        return None
+    view = view_of(task)
+    request = world.records.get(InputRequest, approval_fingerprint(view))
+    return None if request and request.answer else view
 
 
-def waiting_for_person(world: World, name: str) -> Gate | Task | None:
-    found = world.records.get(Gate, name) or world.records.get(Task, name)
-    return found if found and _needs_person(found) else None
+def awaiting_approval(world: World) -> list[Gate | TaskView]:
+    changes = world.records.of(Change, ChangeState.AWAITING_APPROVAL)
+    return [*world.records.of(Gate, GateState.AWAITING_APPROVAL), *map(world.view, changes)]
 
 
-def all_waiting(world: World) -> list[Gate | Task]:
-    records = (*world.records.of(Gate, "awaiting_approval"), *world.records.of(Task, "awaiting_approval", "escalated"))
-    return [record for record in records if _needs_person(record)]
+def all_waiting(world: World) -> list[Gate | TaskView]:
+    escalated = (waiting_for_person(world, task.id) for task in world.records.of(Task, TaskState.ESCALATED))
+    return [*awaiting_approval(world), *filter(None, escalated)]
 
 
-def _open_asks(world: World) -> None:
-    for record in all_waiting(world) if configured_channels(world) else ():
-        if not world.records.get(InputRequest, name := approval_fingerprint(record)):
-            approval = record.state == "awaiting_approval"
-            tree = record.patch.tree if isinstance(record, Task) and record.patch else None
-            text = f"{record.id} {'waits for approval' if approval else 'is escalated'}: {record.reason}"
-            world.create(
-                InputRequest(id=name, subject=record.id, text=text, asked_at=record.since, approval=approval, tree=tree)
-            )
+def request_for(world: World, asking: Gate | TaskView) -> InputRequest:
+    fingerprint = approval_fingerprint(asking)
+    if found := world.records.get(InputRequest, fingerprint):
+        return found
+    kind = RequestKind.ESCALATION if asking.final else RequestKind.APPROVAL
+    text = f"{asking.id} {'is escalated' if asking.final else 'waits for approval'}: {asking.reason}"
+    return world.create(
+        InputRequest(id=fingerprint, asks_for=kind, subject=asking.id, text=text, asked_at=asking.since)
+    )
 
 
-def _follow(world: World, ask: InputRequest) -> None:
-    asking = waiting_for_person(world, ask.subject)
-    if asking and approval_fingerprint(asking) == ask.id and configured_channels(world):
-        _remind(world, ask, asking)
-        return
-    channel = world.records.get(Channel, "telegram")
-    if channel and channel.call and channel.call.message.ask == ask.id:
-        return  # One more message is on its way, and will need its edit too.
-    answer = fit(ask.answer or _what_became_of(world, ask), 380)
-    for post in ask.posts:
-        text = f"{fit(ask.text, MESSAGE_MAX - 400)}\n\n{answer}"
-        add_errand(world, Message(text=text, chat=post.chat, replaces=post.message_id))
-    world.archive(ask)
+def answer(world: World, asking: Gate | TaskView, by: str, *, approved: bool) -> None:
+    """Put the answer on record. The caller then moves what was waiting for it."""
+    world.transition(request_for(world, asking), RequestState.ANSWERED, "", answer=Answer(by=by, approved=approved))
 
 
-def _what_became_of(world: World, ask: InputRequest) -> str:
-    found = world.find(Gate, ask.subject) or world.find(Task, ask.subject)
-    if isinstance(found, Gate) and found.decided_by:
-        return f"{'Approved' if found.state == 'passed' else 'Rejected'} by {found.decided_by}."
-    if isinstance(found, Task) and found.patch and found.patch.approver and found.patch.approved == ask.tree:
-        return f"Approved by {found.patch.approver}."
-    return f"No longer asked: {one_line(found.reason or found.state, 300)}" if found else "No longer asked."
+def _open_requests(world: World) -> None:
+    for asking in all_waiting(world):
+        request_for(world, asking)
 
 
-def _remind(world: World, ask: InputRequest, asking: Gate | Task) -> None:
-    interval_s = world.settings.notify.remind_minutes * 60
-    if not interval_s or not world.due(ask.asked_at + interval_s):
-        return
-    world.update(ask, asked_at=world.now)
-    # During an outage, one reminder in the queue is enough. A channel that works still gets the next.
-    unsent = {name for notice in world.records.of(Notice, "queued") if notice.ask == ask.id for name in notice.channels}
-    if not (names := tuple(name for name in configured_channels(world) if name not in unsent)):
-        return
-    advice = "" if ask.approval else "\nRetry it, or reject it to hear no more of it."
-    text = f"Reminder, after {duration(world.now - asking.since)}: {ask.text}{advice}"
-    world.update(notify(world, "reminder", asking.id, text), ask=ask.id, channels=names)
-
-
-CONTROLLERS = (each_pass(_open_asks), Controller(InputRequest, ("open",), _follow))
+CONTROLLERS = (each_pass(_open_requests),)

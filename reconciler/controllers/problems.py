@@ -1,36 +1,66 @@
-"""Sets aside a record that cannot move, with one notice."""
+"""Holds a record that cannot move, tells a person once, and lets the others go on.
+
+When deciding for a record raises, its mutations are undone and nothing more is decided for it in that pass. A later
+controller would otherwise act on a record that an earlier one has only half dealt with. A task is held together with
+its attempt and its change. The next pass tries again, and the problem is cleared when the record moves.
+"""
+
+from collections.abc import Callable
+from typing import TypeVar
 
 from reconciler.controllers.base import Controller, each_pass
 from reconciler.controllers.notifications.notices import clean, notify
 from reconciler.controllers.world import World
+from reconciler.errors import describe_error
 from reconciler.guards.text import one_line
-from reconciler.model.base import Record
-from reconciler.model.workspace import Problem
-from reconciler.store.kinds import KINDS
+from reconciler.model.base import Constant, Record
+from reconciler.model.task import Task
+from reconciler.model.workspace import Problem, Workspace
+
+R = TypeVar("R", bound=Record)
 
 
-def report(world: World, record: Record, text: str) -> None:
-    problem_id = f"{record.kind}/{record.key}"
-    if not world.records.get(Problem, problem_id):
+def isolated(world: World, record: R, decide: Callable[[World, R], object]) -> None:
+    """Decide for one record. A controller that loops over records calls this for each."""
+    if world.held and record.subject_id in world.held:
+        return
+    kept = len(world.mutations)
+    try:
+        decide(world, record)
+    except Exception as error:
+        world.undo(kept)
+        if not isinstance(record, Workspace):  # It stands for every decision that is about no single record.
+            world.held.add(record.subject_id)
+        report_problem(world, record, describe_error(error))
+
+
+def _key_of(world: World, kind: str, subject: str) -> str | None:
+    """A value that changes whenever the subject moves."""
+    found = world.records.named(kind, subject)
+    return world.view(found).key if isinstance(found, Task) else found and found.key
+
+
+def report_problem(world: World, record: Record, text: str) -> None:
+    kind, subject = record.subject_id
+    key = _key_of(world, kind, subject) or record.key
+    if not world.records.get(Problem, f"{kind}/{key}"):
         text = one_line(clean(text), 500)
-        problem = Problem(id=problem_id, subject_kind=record.kind, subject=record.id, subject_key=record.key)
-        world.create(problem, text)
-        notify(world, "problem", record.id, f"{record.kind} {record.id} cannot go on: {text}")
+        world.create(Problem(id=f"{kind}/{key}", subject_kind=kind, subject=subject, subject_key=key), text)
+        notify(world, "problem", subject, f"{kind} {subject} cannot go on: {text}")
 
 
 def _report_failed_effects(world: World) -> None:
     for record, error in world.troubles:
         current = world.records.get(type(record), record.id)
         if current and current.key == record.key:
-            report(world, current, error)
+            report_problem(world, current, error)
 
 
 def _clear(world: World, problem: Problem) -> None:
-    subject = world.records.get(KINDS[problem.subject_kind], problem.subject)
     # The workspace itself hardly ever moves, so its problems lapse, and come back if they are still true.
-    lapsed = problem.subject_kind == "workspace" and world.due(problem.since + 3600)
-    if subject is None or subject.key != problem.subject_key or lapsed:
+    lapsed = problem.subject_kind == Workspace.kind and world.due(problem.since + 3600)
+    if lapsed or _key_of(world, problem.subject_kind, problem.subject) != problem.subject_key:
         world.archive(problem)
 
 
-CONTROLLERS = (each_pass(_report_failed_effects), Controller(Problem, ("open",), _clear))
+CONTROLLERS = (each_pass(_report_failed_effects), Controller(Problem, (Constant.OPEN,), _clear))

@@ -12,7 +12,7 @@ from reconciler.errors import Refused
 from reconciler.guards.ids import id_problem
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import one_line
-from reconciler.model.promise import ForeignView, Promise, PromisedTask, Registry, WriteView
+from reconciler.model.promise import ForeignView, Promise, PromisedTask, PromiseState, Registry, WriteView
 from reconciler.model.task import Task
 
 TEXT_MAX = 4000
@@ -21,7 +21,7 @@ _RESOLVED_KEPT = 200
 
 def open_promises(world: World) -> list[Promise]:
     """Oldest first."""
-    return world.records.of(Promise, "open")
+    return world.records.of(Promise, PromiseState.OPEN)
 
 
 def promise_line(world: World, promise: Promise, limit: int = 300, *, with_task: bool = True) -> str:
@@ -77,8 +77,10 @@ def record_followups(world: World, task: str, texts: tuple[str, ...], by: str) -
 
 def resolve(world: World, promise: Promise, reason: str) -> None:
     _revise(world)
-    world.transition(promise, "resolve", reason, sequel=None)
-    for old in sorted(world.records.of(Promise, "resolved"), key=lambda kept: kept.transition_commit)[:-_RESOLVED_KEPT]:
+    world.transition(promise, PromiseState.RESOLVED, reason, sequel=None)
+    for old in sorted(world.records.of(Promise, PromiseState.RESOLVED), key=lambda kept: kept.transition_commit)[
+        :-_RESOLVED_KEPT
+    ]:
         world.archive(old)
 
 
@@ -148,7 +150,7 @@ class PrunePromises(Request[int]):
     """Forget the resolved promises, and say how many there were. Their ids are not used again."""
 
     def apply(self, world: World) -> int:
-        resolved = world.records.of(Promise, "resolved")
+        resolved = world.records.of(Promise, PromiseState.RESOLVED)
         for promise in resolved:
             world.archive(promise)
         return len(resolved)

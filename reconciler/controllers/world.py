@@ -1,34 +1,39 @@
-"""All that a pass may know, and the changes that it has decided on so far."""
+"""All that a pass may know, and the mutations that it has decided on so far.
 
-from __future__ import annotations
+A pass is a transaction on the live records. Each mutation takes effect in `records` at once, so a controller sees the
+work of those before it, and `undo` takes mutations back: those of one record that has raised, or all of them once the
+plan has been read off. Nothing is final until the engine commits that plan.
+
+The outside is read through `query`, when a controller needs it, and each answer is kept for the rest of the pass. So
+planning is not pure, but it is deterministic: the same records, time and answers give the same plan in any process.
+"""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from enum import StrEnum
+from typing import Any, Literal, ParamSpec, TypeVar, cast
 
-from msgspec.structs import replace
-
+from reconciler.model.attempt import Attempt
 from reconciler.model.base import Record
-from reconciler.model.effects import EffectResult, Query
+from reconciler.model.change import Change
+from reconciler.model.effects import Archived, EffectResult, Query, ResultOf
 from reconciler.model.index import Records
+from reconciler.model.machine import IllegalTransition
 from reconciler.model.mutation import Mutation
-from reconciler.model.queries import Archived, ResultOf
-from reconciler.model.workspace import Workspace
+from reconciler.model.task import Task, TaskView, view_of
+from reconciler.model.workspace import Workspace, WorkspaceState
 from reconciler.spec.catalog import Spec
 from reconciler.spec.compiled import digest
-
-if TYPE_CHECKING:
-    from reconciler.spec.settings_file import Settings
+from reconciler.spec.values import Replaceable, replace
 
 R = TypeVar("R", bound=Record)
 T = TypeVar("T")
+Fields = ParamSpec("Fields")
 
 WakePriority = Literal["distant", "work", "hold"]
 """Who stays for a deadline: only `watch`; also `watch --until-idle`; also a tick, if it is near enough."""
 
 
 class World:
-    """Changes take effect in `records` at once, so each controller sees the earlier ones'. `undo` takes them back."""
-
     def __init__(
         self,
         spec: Spec,
@@ -38,17 +43,22 @@ class World:
         now: float,
         uptime: float,
         commit: int,
+        first_commit: int = 0,
         troubles: Sequence[tuple[Record, str]] = (),
     ) -> None:
         self.spec = spec
-        self.settings: Settings = spec.settings
+        self.settings = spec.settings
         self.records = records
         self.now = now
         self.uptime = uptime
         self.commit = commit
         """The number that this pass's commit will have."""
+        self.first_commit = first_commit
+        """The ledger's last commit when this process began. What is older, a new tick looks at without waiting."""
         self.troubles = troubles
         """Records whose effects failed, each with the error."""
+        self.held: set[tuple[str, str]] = set()
+        """The subjects for which deciding has raised. Nothing more is decided for them in this pass."""
         self.mutations: list[Mutation] = []
         self.texts: dict[str, str] = {}
         self.wakes: dict[WakePriority, float] = {}
@@ -61,7 +71,7 @@ class World:
 
     @property
     def paused(self) -> bool:
-        return self.workspace.state == "paused"
+        return self.workspace.state is WorkspaceState.PAUSED
 
     def query(self, query: Query[T]) -> T:
         key = type(query), query.key
@@ -69,60 +79,84 @@ class World:
             self._answers[key] = self._observe(query)
         return self._answers[key]
 
-    def receipt(self, key: str) -> EffectResult | None:
+    def result(self, key: str) -> EffectResult | None:
+        """Of the effect or job with this key. `controllers/jobs.py` is how a job's is read."""
         return self.query(ResultOf(key=key))
 
     def find(self, kind: type[R], record_id: str) -> R | None:
-        """A live record, or else a finished one."""
+        """A live record, or else a finished one. Raises Refused if the archive has it and cannot read it."""
         if live := self.records.get(kind, record_id):
             return live
-        name = kind.__name__.lower()
-        found = self.query(Archived(key=f"{name}/{record_id}", kind=name, id=record_id))
+        found = self.query(Archived(key=f"{kind.kind}/{record_id}", kind=kind.kind, id=record_id))
         return found if isinstance(found, kind) else None
 
+    def task_of(self, part: Attempt | Change) -> Task:
+        return self.records.need(Task, part.subject_id[1])
+
+    def view(self, record: Task | Attempt | Change) -> TaskView:
+        return view_of(record if isinstance(record, Task) else self.task_of(record), self.records)
+
+    def find_view(self, task_id: str) -> TaskView | None:
+        task = self.find(Task, task_id)
+        return task and self.view(task)
+
     def create(self, record: R, reason: str = "") -> R:
-        """A change without a reason is bookkeeping, and is not shown."""
+        """A mutation without a reason is bookkeeping, and is not shown."""
         if self.records.get(type(record), record.id):
             raise ValueError(f"{record.kind} {record.id} exists already")
-        now, commit = self.now, self.commit
         new = replace(
             record,
             state=record.machine.initial,
             reason=reason,
-            created_at=now,
-            since=now,
-            created_commit=commit,
-            transition_commit=commit,
+            created_at=self.now,
+            since=self.now,
+            created_commit=self.commit,
+            transition_commit=self.commit,
         )
-        self._apply(Mutation(None, None, new, reason))
+        self._apply(Mutation(None, new, reason))
         return new
 
-    def transition(self, record: R, trigger: str, reason: str, /, **fields: Any) -> R:
-        state = record.machine.next(record.state, trigger)
-        moved = replace(record, state=state, reason=reason, since=self.now, transition_commit=self.commit, **fields)
-        self._apply(Mutation(record, trigger, moved, reason))
+    def transition(
+        self, record: Replaceable[Fields, R], to: StrEnum, reason: str, /, *args: Fields.args, **fields: Fields.kwargs
+    ) -> R:
+        """The only way in which a state changes. Raises IllegalTransition unless the record's table allows it."""
+        before = cast(R, record)
+        moved = self._entering(replace(record, *args, **fields), to, reason, restarts=0)
+        before.machine.check(before.state, to, moved, self.records)
+        self._apply(Mutation(before, moved, reason))
         return moved
 
-    def update(self, record: R, /, **fields: Any) -> R:
+    def restart(self, record: R, reason: str) -> R:
+        """Enter the same state again. That gives the record a new key, and so its state a new job."""
+        restarted = self._entering(record, record.state, reason, restarts=record.restarts + 1)
+        self._apply(Mutation(record, restarted, reason))
+        return restarted
+
+    def _entering(self, record: R, state: str, reason: str, restarts: int) -> R:
+        return replace(
+            record, state=state, reason=reason, since=self.now, transition_commit=self.commit, restarts=restarts
+        )
+
+    def update(self, record: Replaceable[Fields, R], /, *args: Fields.args, **fields: Fields.kwargs) -> R:
         """Change fields other than the state."""
-        amended = replace(record, **fields)
-        if amended.state != record.state:
-            raise ValueError("only a trigger changes a state")
-        if amended == record:
-            return record
-        self._apply(Mutation(record, None, amended))
-        return amended
+        before, after = cast(R, record), replace(record, *args, **fields)
+        if after.state is not before.state:
+            raise IllegalTransition("only a transition changes a state")
+        if after == before:
+            return before
+        self._apply(Mutation(before, after))
+        return after
 
     def archive(self, record: Record) -> None:
-        self._apply(Mutation(record, None, None))
+        self._apply(Mutation(record, None))
 
     def restore(self, kind: type[R], record_id: str) -> R:
         """The record, brought back from the archive if need be."""
         found = self.find(kind, record_id)
         if found is None:
-            raise LookupError(f"{kind.__name__.lower()} {record_id} is no longer in the archive")
+            raise LookupError(f"{kind.kind} {record_id} is no longer in the archive")
         if not self.records.get(kind, record_id):
-            self._apply(Mutation(None, None, found))
+            self._apply(Mutation(None, found))
         return found
 
     def store_blob(self, text: str) -> str:
@@ -131,23 +165,23 @@ class World:
         self.texts[key] = text
         return key
 
-    def wake(self, at: float, urge: WakePriority = "distant") -> None:
-        self.wakes[urge] = min(at, self.wakes.get(urge, at))
+    def wake(self, at: float, priority: WakePriority = "distant") -> None:
+        self.wakes[priority] = min(at, self.wakes.get(priority, at))
 
-    def due(self, deadline: float, urge: WakePriority = "distant") -> bool:
+    def due(self, deadline: float, priority: WakePriority = "distant") -> bool:
         """Whether a deadline has passed. If not, there will be a pass when it has."""
         if self.now < deadline:
-            self.wake(deadline, urge)
+            self.wake(deadline, priority)
         return self.now >= deadline
 
     def undo(self, kept: int = 0) -> None:
         while len(self.mutations) > kept:
-            change = self.mutations.pop()
-            self.records.swap(change.after, change.before)
+            mutation = self.mutations.pop()
+            self.records.swap(mutation.after, mutation.before)
 
-    def _apply(self, change: Mutation) -> None:
-        before = change.before
+    def _apply(self, mutation: Mutation) -> None:
+        before = mutation.before
         if before is not None and self.records.get(type(before), before.id) is not before:
             raise ValueError(f"{before.kind} {before.id} has changed since it was read")
-        self.records.swap(before, change.after)
-        self.mutations.append(change)
+        self.records.swap(before, mutation.after)
+        self.mutations.append(mutation)

@@ -1,70 +1,282 @@
-"""`run --dry-run`: the same planner on an in-memory store, where every job succeeds and every person approves."""
+"""What would follow: the real planner on a copy of the records, against an outside where everything succeeds.
 
-from typing import Any
+The first pass of `--dry-run` is exact, since it gets real answers. From then on every job and agent is taken to
+succeed, and each effect that people would notice is put into words. Nobody is taken to approve or merge anything,
+except by `run --dry-run`, which is asked how a whole pipeline would go.
+"""
+
+import contextlib
+import shlex
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from math import inf
+from typing import Any, Literal
+
+from msgspec import Struct
 
 from reconciler.controllers.base import Request
 from reconciler.controllers.dispatch import StartRun
+from reconciler.controllers.input_requests import awaiting_approval
 from reconciler.controllers.requests import Decide
 from reconciler.controllers.world import World
-from reconciler.engine.planner import owed, plan
+from reconciler.engine.loop import TICK_S
+from reconciler.engine.planner import Plan, owed_effects, plan
 from reconciler.engine.reconciler import Reconciler
-from reconciler.model.attempt import AttemptStatus
-from reconciler.model.effects import Effect, EffectResult, Query
+from reconciler.errors import Refused
+from reconciler.guards.secrets import redact
+from reconciler.guards.text import one_line
+from reconciler.integrations.cokacdir.model import (
+    AskHistory,
+    Register,
+    ScheduleHistory,
+    ScheduleOutcome,
+    Wake,
+    Withdraw,
+)
+from reconciler.integrations.legacy_files.model import OpenResult, ReadTimers
+from reconciler.model.base import Record
+from reconciler.model.change import OnBranch, branch_of, candidate_sha
+from reconciler.model.change_jobs import (
+    ChangeJob,
+    Checked,
+    Integrate,
+    Integrated,
+    Land,
+    LookForMerge,
+    Probe,
+    Propose,
+    Publish,
+    Published,
+    Revert,
+    Shelve,
+    Shelved,
+    Snapshot,
+    Snapshotted,
+    TargetMoved,
+    Verify,
+)
+from reconciler.model.effects import Archived, Effect, EffectResult, IdInUse, Query, ResultOf
+from reconciler.model.evidence import CheckRun, Comparison, Diffstat
+from reconciler.model.input_request import ApprovalFile
+from reconciler.model.messaging import CallOutcome, MakeRecap, Notified, Poll, Recap, Send, SetUp
 from reconciler.model.mutation import Action
-from reconciler.model.pipeline import Gate, Run
-from reconciler.model.queries import Archived, IdInUse, ResultOf, StatusOf
-from reconciler.model.task import Task
+from reconciler.model.pipeline import Check, Run
+from reconciler.model.promise import ForeignView
+from reconciler.model.report import AttemptStatus
+from reconciler.model.task import TaskView, change_of, scope_of, terms_of
+from reconciler.model.task_effects import CloseOut, Drive, Prepare, Prepared, StatusOf, TeamLocked
+from reconciler.model.trigger import SavedAt
 from reconciler.model.usage import Day
+from reconciler.model.workspace import Prune, Pruned, Workspace, WorkspaceState
 from reconciler.spec.catalog import Spec
+from reconciler.spec.terms import Target
+from reconciler.spec.values import replace
 from reconciler.store.kinds import KINDS
 from reconciler.store.store import MemoryStore
+from reconciler.workspace.context import Context
+
+_SIMULATED = "(simulated)"
+_PASSES_MAX = 2000
+_STAY_TRUE = (TeamLocked, ReadTimers, OpenResult, Notified, ApprovalFile, ForeignView, SetUp, SavedAt)
+"""The queries about things that our own effects do not change. They get real answers throughout."""
 
 
-class _Rehearsal:
-    def __init__(self, reconciler: Reconciler, request: StartRun) -> None:
-        self._real = real = reconciler.look()
-        self._spec = Spec(real.settings, [real.spec.pipeline(request.pipeline)])
-        self._receipts: dict[str, EffectResult] = {}
+class OutsideEffect(Struct, frozen=True):
+    kind: Literal["agent", "command", "branch", "push", "pull_request", "message", "marker"]
+    subject: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Forecast:
+    next_pass: list[Action]
+    then: list[Action | OutsideEffect]
+    """In the order in which they would happen."""
+    complete: bool
+    """It is not if the work would go on for more passes than are worth looking at."""
+
+    @property
+    def later_actions(self) -> list[Action]:
+        return [event for event in self.then if isinstance(event, Action)]
+
+    @property
+    def effects(self) -> list[OutsideEffect]:
+        return [event for event in self.then if isinstance(event, OutsideEffect)]
+
+
+class _Simulation:
+    def __init__(
+        self, context: Context, real: World, spec: Spec, records: Iterable[Record], *, people_agree: bool
+    ) -> None:
+        self._context, self._real, self._spec, self._people_agree = context, real, spec, people_agree
+        self._now = real.now
+        self._results: dict[str, EffectResult] = {}
+        self._tips: dict[Target, str | None] = {}
+        self.events: list[Action | OutsideEffect] = []
         self.store = MemoryStore()
-        # The run's number and today's limits are real; other work is left out.
-        for record in (*real.records.of(type(real.workspace), "active"), *real.records.of(Day)):
+        self.store.last_commit = real.commit - 1
+        for record in records:
             self.store.records.put(record)
 
     def world(self) -> World:
         real, store = self._real, self.store
-        return World(
-            self._spec, store.records, self._answer, now=real.now, uptime=real.uptime, commit=store.last_commit + 1
-        )
+        uptime, commit = real.uptime + self._now - real.now, store.last_commit + 1
+        return World(self._spec, store.records, self._answer, now=self._now, uptime=uptime, commit=commit)
 
     def _answer(self, query: Query[Any]) -> Any:
         if isinstance(query, ResultOf):
-            return self._receipts.get(query.key)
+            return self._results.get(query.key)
         if isinstance(query, StatusOf):
-            return AttemptStatus(phase="ended", message="(simulated)")
+            return AttemptStatus(phase="ended", message=_SIMULATED)
         if isinstance(query, Archived):
-            return self.store.archived(KINDS[query.kind], query.id)
+            return self.store.archived(KINDS[query.kind], query.id) or self._real.query(query)
         if isinstance(query, IdInUse):
             return bool(self._real.records.get(Run, query.key)) or self._real.query(query)
-        return query.default_answer
+        return self._real.query(query) if type(query) in _STAY_TRUE else query.default_answer
 
-    def run_pass(self, requests: list[Request[Any]]) -> tuple[list[Action], tuple[Any, ...], bool]:
+    def carry_out(self, decided: Plan) -> bool:
+        """Returns whether another pass may have something to do."""
+        self.store.commit(decided.mutations, decided.texts, self._now)
+        world, answered = self.world(), False
+        for _, effect in owed_effects(world):
+            # A poll that went well would be followed by another, without end.
+            if isinstance(effect, Effect) and not isinstance(effect, Poll) and effect.key not in self._results:
+                if self._is_new(effect):
+                    self.events += _describe(effect)
+                self._results[effect.key], answered = EffectResult(value=self._succeed(effect)), True
+        if decided.mutations or answered:
+            return True
+        # A tick would stay for a near deadline, such as the gap between two messages.
+        if (at := decided.wakes.get("hold", inf)) < self._real.now + TICK_S and at > self._now:
+            self._now = at
+            return True
+        return False
+
+    def _is_new(self, effect: Effect[Any]) -> bool:
+        """An agent that is at work already will not be started."""
+        return not (isinstance(effect, Drive) and self._context.job(effect.task.attempt_key).exists())
+
+    def run_pass(self, requests: Sequence[Request[Any]] = ()) -> tuple[Plan, bool]:
         world = self.world()
+        if self._people_agree:
+            approvals = (Decide(asking.id, "a person (simulated)", True) for asking in awaiting_approval(world))
+            requests = [*requests, *approvals]
         decided = plan(world, requests)
-        self.store.commit(decided.mutations, decided.texts, world.now)
-        new = [effect for _, effect in owed(world) if isinstance(effect, Effect) and effect.key not in self._receipts]
-        self._receipts |= {effect.key: EffectResult(value=effect.rehearse()) for effect in new}
-        return decided.actions, decided.replies, bool(decided.mutations or new)
+        self.events += decided.actions
+        return decided, self.carry_out(decided)
+
+    def _succeed(self, effect: Effect[Any]) -> object:
+        """What its handler would answer if all went well."""
+        if isinstance(effect, Prepare):
+            return Prepared(base=self._tip(effect.task) if effect.task.spec.scope else None)
+        if isinstance(effect, Snapshot | Integrate | Verify | Probe | Land | Revert | Publish | LookForMerge):
+            return self._succeed_on_change(effect)
+        answers: dict[type, object] = {
+            Shelve: Shelved(),
+            Send: CallOutcome(done=True),
+            MakeRecap: Recap(),
+            Prune: Pruned(),
+            Register: ScheduleOutcome(schedule_id=_SIMULATED),
+            Withdraw: ScheduleOutcome(),
+            AskHistory: ScheduleHistory(answer="finished", status="ok"),
+        }
+        return answers.get(type(effect))
+
+    def _succeed_on_change(self, job: ChangeJob[Any]) -> object:
+        task, change = job.task, change_of(job.task)
+        commit, tree = f"{_SIMULATED} {job.key}", change.comparison.tree if change.comparison else job.key
+        match job:
+            case Snapshot() if not scope_of(task).paths:
+                return Snapshotted(comparison=Comparison(tree=job.key, diffstat=Diffstat()))
+            case Snapshot():
+                comparison = Comparison(tree=job.key, diffstat=Diffstat(files=1, added=1))
+                return Snapshotted(comparison=comparison, saved=OnBranch(branch=branch_of(task.id), commit=commit))
+            case Integrate():
+                tip, comparison = self._tip(task), change.comparison
+                moved = comparison and tip != change.target_sha
+                comparison = replace(comparison, tree=job.key) if comparison and moved else comparison
+                return Integrated(target_sha=tip, comparison=comparison, merge_sha=commit)
+            case Verify() | Probe():
+                stage = "verify" if isinstance(job, Verify) else "health_probe"
+                return Checked(checks=(CheckRun(stage=stage, tree=tree, command=_SIMULATED, exit_code=0),))
+            case Publish():
+                branch = change.saved.branch if change.saved else branch_of(task.id)
+                return Published(saved=OnBranch(branch=branch, commit=candidate_sha(change)), pushed=True)
+            case LookForMerge():
+                return _SIMULATED if self._people_agree else None
+            case _:
+                self._tips[terms_of(task).target] = commit
+                return TargetMoved(commit=_SIMULATED)
+
+    def _tip(self, task: TaskView) -> str:
+        """A remote is not asked, so its branch is taken to be where the task last saw it."""
+        target = terms_of(task).target
+        if target not in self._tips and not target.remote:
+            from reconciler.git.repository import Repository
+
+            self._tips[target] = None
+            with contextlib.suppress(Refused), Repository(self._context.layout.repository_of(task)) as repository:
+                self._tips[target] = repository.local_tip(target.branch)
+        return self._tips.get(target) or change_of(task).target_sha or _SIMULATED
 
 
-def rehearse(reconciler: Reconciler, request: StartRun) -> tuple[Run, list[Action]]:
-    """The run as it would end, and every move on the way."""
-    rehearsal = _Rehearsal(reconciler, request)
-    actions, (run_id,), moved = rehearsal.run_pass([request])
-    while moved:
-        asking = [record for kind in (Gate, Task) for record in rehearsal.store.records.of(kind, "awaiting_approval")]
-        more, _, moved = rehearsal.run_pass([Decide(record.id, "a person (simulated)", True) for record in asking])
-        actions += more
-    run = rehearsal.store.find(Run, run_id)
+def _describe(effect: Effect[Any]) -> list[OutsideEffect]:
+    match effect:
+        case Drive(want="run", task=task):
+            what = f"start the agent of team {task.team}" if task.spec.prompt_digest else ""
+            text = what or f"run {one_line(redact(shlex.join(task.filled(task.spec.command))))}"
+            return [OutsideEffect("agent" if what else "command", task.id, text)]
+        case Drive(want="stop", task=task):
+            return [OutsideEffect("agent", task.id, f"stop attempt {task.attempt}")]
+        case Check(argv=argv):
+            return [OutsideEffect("command", effect.key.partition("@")[0], f"run {one_line(redact(shlex.join(argv)))}")]
+        case Land(task=task) | Revert(task=task):
+            target, what = terms_of(task).target, "its change" if isinstance(effect, Land) else "its revert"
+            if target.remote:
+                return [OutsideEffect("push", task.id, f"push {what} to {target.branch} of {redact(target.remote)}")]
+            return [OutsideEffect("branch", task.id, f"move the branch {target.branch} to {what}")]
+        case Publish(task=task):
+            text = f"push {task.where and task.where.branch} to {redact(terms_of(task).target.remote or '')}"
+            return [OutsideEffect("push", task.id, text)]
+        case Propose(task=task):
+            return [OutsideEffect("pull_request", task.id, "run pr_command")]
+        case Send(channel=channel, message=message):
+            verb = "edit a message in" if message.replaces else "send to"
+            return [OutsideEffect("message", channel, f"{verb} {channel}: {one_line(message.text, 160)}")]
+        case Wake(relay=relay):
+            return [OutsideEffect("message", relay.task, f"send the report to team {relay.coordinator}, and wake it")]
+        case CloseOut(task_id=name, markers=markers):
+            return [OutsideEffect("marker", name, f"write {name}{suffix}") for suffix in markers]
+        case _:
+            return []
+
+
+def forecast(reconciler: Reconciler) -> Forecast:
+    """The next pass exactly, and what would follow from it."""
+    real = reconciler.look()
+    decided = plan(real)
+    simulation = _Simulation(reconciler.context, real, real.spec, real.records, people_agree=False)
+    goes_on = simulation.carry_out(decided)
+    for _ in range(_PASSES_MAX):
+        if not (goes_on := goes_on and simulation.run_pass()[1]):
+            break
+    return Forecast(decided.actions, simulation.events, complete=not goes_on)
+
+
+def forecast_run(reconciler: Reconciler, request: StartRun) -> tuple[Run, Forecast]:
+    """The run as it would end, and all that would happen to it on the way."""
+    real = reconciler.look()
+    spec = Spec(real.settings, [real.spec.pipeline(request.pipeline)])
+    # The run's number and today's limits are real; other work is left out.
+    records = (*real.records.of(Workspace, WorkspaceState.ACTIVE), *real.records.of(Day))
+    simulation = _Simulation(reconciler.context, real, spec, records, people_agree=True)
+    first, goes_on = simulation.run_pass([request])
+    while goes_on:
+        goes_on = simulation.run_pass()[1]
+    run = simulation.store.find(Run, first.replies[0])
     if run is None:
-        raise LookupError(run_id)
-    return run, [action for action in actions if action.subject == run_id or action.subject.startswith(f"{run_id}.")]
+        raise LookupError(first.replies[0])
+    events = [
+        event for event in simulation.events if f"{event.subject}.".startswith(f"{run.id}.") or event.kind == "message"
+    ]
+    return run, Forecast([], events, complete=True)

@@ -1,10 +1,16 @@
-"""Performs the effects that the committed states owe."""
+"""Runs the effects that the committed states owe.
+
+It keeps nothing that matters. A quick effect's result is remembered only to spare repeating it, a job's is in the job's
+own file, and a new process that knows neither simply does the safe thing again.
+"""
 
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
-from reconciler.errors import Refused
+from reconciler.engine.handlers import handle
+from reconciler.errors import describe_error
 from reconciler.model.base import Record
 from reconciler.model.effects import Effect, EffectResult, Job
 from reconciler.workspace.context import Context
@@ -16,14 +22,10 @@ _RETRY_S = 5
 @dataclass
 class EffectsRun:
     answered: bool = False
-    """There is a receipt that the plan has not seen."""
+    """There is a result that the plan has not seen."""
     launched: bool = False
-    jobs: list[Job] = field(default_factory=list[Job])
+    jobs: list[Job[Any]] = field(default_factory=list[Job[Any]])
     """Those that have not ended."""
-
-
-def _describe(error: Exception) -> str:
-    return str(error) if isinstance(error, Refused | OSError) else f"{type(error).__name__}: {error}"
 
 
 class EffectRunner:
@@ -37,38 +39,38 @@ class EffectRunner:
     def troubles(self) -> list[tuple[Record, str]]:
         return [(record, error) for _, record, error in self._failed.values()]
 
-    def perform(self, owed: Iterable[tuple[Record, Effect | Exception]]) -> EffectsRun:
-        run, keys, launches = EffectsRun(), set[str](), self._context.launcher.launches
+    def run(self, owed: Iterable[tuple[Record, Effect[Any] | Exception]]) -> EffectsRun:
+        outcome, keys, launches = EffectsRun(), set[str](), self._context.launcher.launches
         for record, effect in owed:
             key = record.key if isinstance(effect, Exception) else effect.key
             keys.add(key)
             failure = self._failed.get(key)
-            if key in self._context.receipts or key in self._ended or (failure and time.monotonic() < failure[0]):
+            if key in self._context.results or key in self._ended or (failure and time.monotonic() < failure[0]):
                 continue
             try:
-                self._perform(effect, run)
+                self._run_one(effect, outcome)
                 self._failed.pop(key, None)
             except Exception as error:  # One failing effect must not stop the rest.
-                run.answered |= failure is None
-                self._failed[key] = time.monotonic() + _RETRY_S, record, _describe(error)
-        self._context.receipts = {key: receipt for key, receipt in self._context.receipts.items() if key in keys}
+                outcome.answered |= failure is None
+                self._failed[key] = time.monotonic() + _RETRY_S, record, describe_error(error)
+        self._context.results = {key: result for key, result in self._context.results.items() if key in keys}
         self._failed = {key: failure for key, failure in self._failed.items() if key in keys}
         self._ended &= keys
-        run.launched = self._context.launcher.launches > launches
-        return run
+        outcome.launched = self._context.launcher.launches > launches
+        return outcome
 
-    def _perform(self, effect: Effect | Exception, run: EffectsRun) -> None:
+    def _run_one(self, effect: Effect[Any] | Exception, outcome: EffectsRun) -> None:
         if isinstance(effect, Exception):
             raise effect
         if not isinstance(effect, Job):
-            if (value := self._context.handle(effect)) is not False:
-                self._context.receipts[effect.key] = EffectResult(value=value)
-                run.answered = True
+            if (value := handle(self._context, effect)) is not False:
+                self._context.results[effect.key] = EffectResult(value=value)
+                outcome.answered = True
         elif advance_job(self._context, effect) == "ended":
             self._ended.add(effect.key)
-            run.answered = True
+            outcome.answered = True
         else:
-            run.jobs.append(effect)
+            outcome.jobs.append(effect)
 
     def checkpoint(self) -> None:
         """The ledger has the truth, so a failure here stops nothing."""

@@ -11,8 +11,10 @@ from reconciler.controllers.budgets import today
 from reconciler.controllers.task.admission import Load
 from reconciler.engine.reconciler import Reconciler
 from reconciler.guards.text import duration
-from reconciler.model.pipeline import Run
+from reconciler.model.base import Constant
+from reconciler.model.pipeline import Run, RunState
 from reconciler.model.workspace import Problem
+from reconciler.process import linux
 from reconciler.store.layout import Layout
 from reconciler.workspace.publish import as_json
 
@@ -46,13 +48,13 @@ def write_health(reconciler: Reconciler, by: str) -> None:
         last_tick=now,
         last_unattended_tick=now if by == "tick" else before.last_unattended_tick,
         watcher_pid=os.getpid() if by == "watch" else others_watch,
-        active_pipelines=world.records.count(Run, "running"),
+        active_pipelines=world.records.count(Run, RunState.RUNNING),
         tokens={
             "used_today": today(world).usage.tokens,
             "reserved": Load(world).reserved_in_all,
             "daily_limit": world.settings.limits.daily_tokens,
         },
-        error_count=world.records.count(Problem, "open") + broken_files + bool(reconciler.settings_error),
+        error_count=world.records.count(Problem, Constant.OPEN) + broken_files + bool(reconciler.settings_error),
     )
     with contextlib.suppress(OSError):  # It is only a view.
         durable.replace(layout.health, as_json(health))
@@ -61,7 +63,7 @@ def write_health(reconciler: Reconciler, by: str) -> None:
 def is_ticking(health: Health | None, now: float) -> bool:
     if health is None or abs(now - health.last_tick.timestamp()) >= STOPPED_AFTER_S:
         return False
-    if health.watcher_pid and os.path.exists(f"/proc/{health.watcher_pid}"):
+    if health.watcher_pid and linux.process_exists(health.watcher_pid):
         return True
     return bool(health.last_unattended_tick and now - health.last_unattended_tick.timestamp() < STOPPED_AFTER_S)
 

@@ -10,38 +10,36 @@ from typing import Any
 
 import msgspec
 
-from reconciler.errors import Refused
+from reconciler.engine.handlers import handle, handler_of, job_named
+from reconciler.errors import Refused, describe_error
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import printable
 from reconciler.model.effects import EffectResult, Job
 from reconciler.process import supervisor
-from reconciler.spec.settings import restore_settings
-from reconciler.workspace.context import Context, resolve
-from reconciler.workspace.jobs import Order, answer_path
+from reconciler.workspace.context import Context
+from reconciler.workspace.jobs import JobOrder, answer_path
 
 
-def main() -> None:
+def serve() -> None:
     supervisor.serve(_body_of)
 
 
 def _body_of(launch: dict[str, Any]) -> Callable[[], None]:
-    order = msgspec.json.decode(launch["order"], type=Order)
-    kind: Any = resolve(order.kind)
+    order = msgspec.json.decode(launch["order"], type=JobOrder)
+    kind = job_named(order.kind)
     if not kind.background:
         with contextlib.suppress(ImportError):  # The job meets it again, and answers with it.
-            resolve(kind.handler)
+            handler_of(kind)
     return lambda: _run(order, kind)
 
 
-def _run(order: Order, kind: Any) -> None:
-    job: Job = msgspec.json.decode(order.job, type=kind)
-    context = Context(Path(os.fsdecode(order.root)), restore_settings(order.settings))
+def _run(order: JobOrder, kind: type[Job[Any]]) -> None:
+    job = msgspec.json.decode(order.job, type=kind)
+    context = Context(Path(os.fsdecode(order.root)), order.settings)
     try:
-        answer = msgspec.json.encode(EffectResult(value=context.handle(job)))
+        result = EffectResult(value=handle(context, job))
     except Exception as error:
-        expected = isinstance(error, Refused)
-        if not expected:
+        if not isinstance(error, Refused):
             print(redact(traceback.format_exc()), file=sys.stderr)
-        text = str(error) if expected else f"{type(error).__name__}: {error}"
-        answer = msgspec.json.encode(EffectResult(error=printable(redact(text))))
-    answer_path(context, job.key).write_bytes(answer)
+        result = EffectResult(error=printable(redact(describe_error(error))))
+    answer_path(context, job.key).write_bytes(msgspec.json.encode(result))

@@ -1,4 +1,8 @@
-"""Repeats passes: for the length of a tick, or for as long as somebody watches."""
+"""Repeats passes: for the length of a tick, or for as long as somebody watches.
+
+No pass sleeps. A plan names the deadlines that it waits for, each with who should stay for it, and the waiting is done
+here, without the lock. A tick stays only for short jobs and near deadlines, so that a timer can start the next one.
+"""
 
 import contextlib
 import time

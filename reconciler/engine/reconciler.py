@@ -1,18 +1,27 @@
-"""One pass: observe, plan, commit, and perform what is owed."""
+"""One pass: observe, plan, commit, and run the effects that are owed.
+
+All four happen under the writer lock, which every other process waits for, so two slow reads are kept out of it. The
+agents' logs are read up to their ends before a process first takes the lock. And a plan for which a query has put off
+a slow read is thrown away: the read is done without the lock, and the pass is planned again.
+"""
 
 import time
 from collections.abc import Generator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from math import inf
 from pathlib import Path
 from typing import Self, TypeVar
 
 from reconciler.controllers.base import Request
+from reconciler.controllers.task.attempts import status_of
 from reconciler.controllers.world import World
 from reconciler.engine.effect_runner import EffectRunner, EffectsRun
-from reconciler.engine.planner import Plan, owed, plan
+from reconciler.engine.handlers import handle
+from reconciler.engine.planner import Plan, owed_effects, plan
 from reconciler.errors import Busy
+from reconciler.model.attempt import Attempt
 from reconciler.spec.findings import Invalid, errors_in
 from reconciler.store.spec_cache import SpecCache
 from reconciler.workspace.context import Clock, Context
@@ -52,6 +61,8 @@ class Reconciler:
         self.context = Context(root, self.spec.settings, clock)
         self._runner = EffectRunner(self.context)
         self._checkpoint_at = 0.0
+        self._first_commit: int | None = None
+        self._has_read_logs = False
         self._gates_offered: Path | None = None
 
     def __enter__(self) -> Self:
@@ -85,13 +96,16 @@ class Reconciler:
 
     def _world(self) -> World:
         context = self.context
+        if self._first_commit is None:
+            self._first_commit = context.store.last_commit
         return World(
             self.spec,
             context.store.records,
-            context.handle,
+            partial(handle, context),
             now=context.clock.now(),
             uptime=context.clock.uptime(),
             commit=context.store.last_commit + 1,
+            first_commit=self._first_commit,
             troubles=self._runner.troubles,
         )
 
@@ -122,10 +136,31 @@ class Reconciler:
             self._runner.checkpoint()
         return decided.replies[0]
 
+    def _read_slowly(self) -> None:
+        if not self._has_read_logs:
+            self._has_read_logs, world = True, self.look()
+            for attempt in world.records.of(Attempt):
+                if attempt.agent != "command":
+                    with suppress(Exception):  # The pass meets it again, and holds that one task.
+                        status_of(world, attempt)
+        while self.context.deferred:
+            self.context.deferred.popitem()[1]()
+
+    @contextmanager
+    def _planning(self) -> Generator[tuple[World, Plan]]:
+        """Hold the lock, with a plan that has put nothing off. After a second try it will do anyway."""
+        for is_last_try in (False, True):
+            self._read_slowly()
+            with self._writing(_PASS_PATIENCE_S) as world:
+                decided = plan(world)
+                if is_last_try or not self.context.deferred:
+                    yield world, decided
+                    return
+
     def run_pass(self, *, checkpoint: bool = False) -> Pass:
         """Raises Busy if another process keeps the lock."""
-        with self._writing(_PASS_PATIENCE_S) as world:
-            done = self._pass(world)
+        with self._planning() as (world, decided):
+            done = self._carry_out(world, decided)
             # Checkpoints wait for a quiet moment, when each record needs writing only once.
             if checkpoint or not done.moved:
                 self._runner.checkpoint()
@@ -133,12 +168,12 @@ class Reconciler:
 
     def run_passes(self) -> list[Pass]:
         """A pass, and those that follow from it at once. Taking the lock costs nearly as much as one of them."""
-        with self._writing(_PASS_PATIENCE_S) as world:
+        with self._planning() as (world, decided):
             ends = time.monotonic() + _LOCK_HELD_S
-            passes = [self._pass(world)]
+            passes = [self._carry_out(world, decided)]
             # An invalid file may just have been quarantined, and the next pass must see that it is gone.
             while passes[-1].urgent and time.monotonic() < ends and all(file.valid for file in self.spec.files):
-                passes.append(self._pass(self._world()))
+                passes.append(self._carry_out(world := self._world(), plan(world)))
             # Between quick steps every moment is a quiet one, and writing each would hold the next step up.
             if not passes[-1].urgent and self.checkpoint_in_s <= 0:
                 self._runner.checkpoint()
@@ -157,10 +192,9 @@ class Reconciler:
             with suppress(Busy), self.context.store.writing(_PASS_PATIENCE_S):
                 self._runner.checkpoint()
 
-    def _pass(self, world: World) -> Pass:
-        decided = plan(world)
+    def _carry_out(self, world: World, decided: Plan) -> Pass:
         self.context.store.commit(decided.mutations, decided.texts, world.now)
-        done = Pass(decided, self._runner.perform(owed(world)))
+        done = Pass(decided, self._runner.run(owed_effects(world)))
         if self.context.store.segment_full:
             self._runner.checkpoint()
         return done

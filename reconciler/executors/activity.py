@@ -3,14 +3,22 @@
 import contextlib
 import os
 from pathlib import Path
+from typing import NamedTuple
 
-from reconciler.model.queries import FilesChanged
-from reconciler.model.task import Task
+from reconciler.model.task import TaskView
+from reconciler.model.task_effects import FilesChanged
 from reconciler.workspace.context import Context
 
+_QUIET_TRUSTED_S = 5
 
-def workdir_of(context: Context, task: Task) -> Path:
-    return context.layout.root / ((task.patch and task.patch.workdir) or "")
+
+class _Walk(NamedTuple):
+    changed_at: float | None
+    """Of the first changed file that it met."""
+    ended_at: float
+
+    def answers(self, since: float, now: float) -> bool:
+        return self.changed_at > since if self.changed_at else abs(now - self.ended_at) < _QUIET_TRUSTED_S
 
 
 def _changed_at(path: str | Path) -> float:
@@ -24,22 +32,29 @@ def latest_change(*paths: str | Path) -> float:
     return max(map(_changed_at, paths))
 
 
-def latest_life(context: Context, task: Task) -> float:
+def latest_life(context: Context, task: TaskView) -> float:
     layout, key = context.layout, task.attempt_key
     shared = f"{layout.heartbeats}/{task.id}"  # Where older scripts have their agents touch.
     return latest_change(layout.log(key), layout.error_log(key), layout.heartbeat(key), shared, f"{shared}.heartbeat")
 
 
-def files_changed(context: Context, query: FilesChanged) -> float | None:
-    if query.task.attempts[-1].executor == "temporal":
-        return None  # Its files are on the worker, which has looked at them before it reported silence.
-    known: dict[str, float] = context.memo.setdefault(files_changed, {})
-    for key in [key for key, at in known.items() if at <= query.since]:
-        del known[key]
-    workdir = workdir_of(context, query.task)
-    if query.key not in known and (found := first_change(context, workdir, query.since)):
-        known[query.key] = found
-    return known.get(query.key)
+def files_changed(context: Context, query: FilesChanged) -> bool:
+    if not query.task.last_attempt.executor.shares_disk:
+        return False  # Its files are on the worker, which has looked at them before it reported silence.
+    walks: dict[str, _Walk] = context.memo.setdefault(files_changed, {})
+    for key in [key for key, walk in walks.items() if not walk.answers(query.since, context.clock.now())]:
+        del walks[key]
+
+    def walk() -> None:
+        changed_at = first_change(context, context.layout.workdir(query.task), query.since)
+        walks[query.key] = _Walk(changed_at, context.clock.now())
+
+    if query.key not in walks:
+        if context.store.locked:
+            context.deferred[query.key] = walk
+            return True  # Until we know, nobody is stopped.
+        walk()
+    return walks[query.key].changed_at is not None
 
 
 def first_change(context: Context, workdir: Path, since: float) -> float | None:

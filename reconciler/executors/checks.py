@@ -3,149 +3,103 @@
 import os
 import shlex
 import subprocess
-from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Literal
 
-from msgspec.structs import replace
-
-from reconciler.agents.environment import allowed_environment, without_our_secrets
+from reconciler.agents.environment import allowed_environment
 from reconciler.agents.sandbox import sandboxed
 from reconciler.files import read_tail
 from reconciler.git.clone import check_out, remove_folder
+from reconciler.git.commits import open_repository
 from reconciler.git.repository import Repository
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import duration, one_line, printable
-from reconciler.model.attempt import Failure
-from reconciler.model.change_jobs import Probe, Progress, Verify, patch_of
-from reconciler.model.task import Task
-from reconciler.model.task_effects import Check
-from reconciler.process.launcher import Launch
-from reconciler.spec.placeholders import fill
-from reconciler.workspace.context import Context
+from reconciler.model.change import candidate_sha, delivered_sha
+from reconciler.model.change_jobs import Checked, Probe, Verify
+from reconciler.model.evidence import CheckRun
+from reconciler.model.task import TaskView, change_of, terms_of
+from reconciler.spec.compiled import Argv
+from reconciler.spec.values import replace
+from reconciler.workspace.context import Context, without_our_secrets
 
 _OUTPUT_BYTES_MAX = 16 * 1024
 
+Stage = Literal["setup", "verify", "health_probe"]
 
-class CommandFailed(Exception):
+
+class CheckFailed(Exception):
     """The message names the command and how it ended."""
 
-    def __init__(self, argv: Sequence[str], ending: str, output: str = "") -> None:
-        self.output = printable(redact(output)).strip()
-        self.headline = f"`{one_line(redact(shlex.join(argv)))}` {ending}"
-        last_line = one_line(self.output.rpartition("\n")[2])
-        super().__init__(f"{self.headline}: {last_line}" if last_line else self.headline)
 
-
-def run_commands(
-    context: Context, task: Task, commands: Iterable[Sequence[str]], folder: Path, log: Path, *, trusted: bool = False
-) -> None:
-    """Raises CommandFailed at the first that fails. Unless trusted, they get no more than the task's agent does."""
-    env = (
-        without_our_secrets(context) if trusted else allowed_environment(context, context.settings.teams[task.team].env)
-    )
+def _run(context: Context, task: TaskView, stage: Stage, argv: Argv, folder: Path, log: str) -> tuple[CheckRun, str]:
+    """Gives the end of a failed command's output too. Only the probe gets more than the task's agent does."""
+    trusted, limit_s, path = stage == "health_probe", task.spec.timeout_s, context.layout.log(log)
+    env = without_our_secrets(context) if trusted else allowed_environment(context, task.last_attempt.settings.env)
     env |= {"RECONCILE_TASK": task.id, "RECONCILE_ATTEMPT": str(task.attempt)}
-    for argv in commands:
-        confined = argv if trusted else sandboxed(context, task.team, argv, folder, env)
-        with open(log, "ab", buffering=0) as output:
-            output.write(os.fsencode(f"$ {redact(shlex.join(argv))}\n"))
-            start, limit_s = output.tell(), task.spec.timeout_s
-            try:
-                code = subprocess.call(
-                    confined,
-                    cwd=folder,
-                    env=env,
-                    stdin=subprocess.DEVNULL,
-                    stdout=output,
-                    stderr=output,
-                    timeout=limit_s,
-                    start_new_session=True,  # A script's `trap 'kill 0' EXIT` must not end this job.
-                )
-                ending = code and f"exited {code}"
-            except subprocess.TimeoutExpired:
-                ending = f"was stopped after {duration(limit_s)}"
-            except OSError as error:
-                ending = f"could not be started: {error.strerror}"
-        if ending:
-            raise CommandFailed(
-                argv, ending, read_tail(log, max(0, min(_OUTPUT_BYTES_MAX, log.stat().st_size - start)))
+    confined, shown = argv if trusted else sandboxed(context, task, argv, folder, env), redact(shlex.join(argv))
+    with open(path, "ab", buffering=0) as output:
+        output.write(os.fsencode(f"$ {shown}\n"))
+        start, code = output.tell(), None
+        try:
+            code = subprocess.call(
+                confined,
+                cwd=folder,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                timeout=limit_s,
+                start_new_session=True,  # A script's `trap 'kill 0' EXIT` must not end this job.
             )
+            ending = f"exited {code}"
+        except subprocess.TimeoutExpired:
+            ending = f"was stopped after {duration(limit_s)}"
+        except OSError as error:
+            ending = f"could not be started: {error.strerror}"
+    check = CheckRun(stage=stage, tree="", command=one_line(shown), exit_code=code, log=log)
+    if code == 0:
+        return check, ""
+    tail = printable(redact(read_tail(path, max(0, min(_OUTPUT_BYTES_MAX, path.stat().st_size - start))))).strip()
+    failure = ": ".join(filter(None, (f"`{check.command}` {ending}", one_line(tail.rpartition("\n")[2]))))
+    return replace(check, failure=failure), tail
 
 
-def run_setup(context: Context, task: Task, folder: Path, log: Path) -> None:
-    """Raises CommandFailed."""
-    values = task.values | {"task.id": task.id}
-    commands = ([fill(word, values) for word in command] for command in context.settings.repository.setup)
-    run_commands(context, task, commands, folder, log)
+def run_setup(context: Context, task: TaskView, folder: Path, log: str) -> None:
+    """In the agent's own clone. Raises CheckFailed."""
+    for command in terms_of(task).setup:
+        if failure := _run(context, task, "setup", task.filled(command), folder, log)[0].failure:
+            raise CheckFailed(failure)
 
 
 def check_commit(
-    context: Context,
-    repository: Repository,
-    task: Task,
-    folder: Path,
-    commit: str,
-    commands: Iterable[Sequence[str]],
-    log: Path,
-    *,
-    trusted: bool = False,
-) -> CommandFailed | None:
-    """Check a commit out into `folder`, run `setup` and the commands there, and remove it."""
+    context: Context, repository: Repository, task: TaskView, stage: Stage, commit: str, folder: Path, log: str
+) -> Checked:
+    """Check a commit out into `folder`, run `setup` and the stage's commands there, and remove it."""
+    terms, tree, checks = terms_of(task), repository.tree_of(commit), list[CheckRun]()
+    own = task.verify_commands if stage == "verify" else [task.filled(terms.health_probe or ())]
+    commands: list[tuple[Stage, Argv]] = [("setup", task.filled(command)) for command in terms.setup]
+    commands.extend((stage, command) for command in own)
     try:
-        check_out(repository, folder, commit, context.settings.repository.branch, {})
-        run_setup(context, task, folder, log)
-        run_commands(context, task, commands, folder, log, trusted=trusted)
-    except CommandFailed as failed:
-        return failed
+        check_out(repository, folder, commit, terms.target.branch, {})
+        for name, argv in commands:
+            check, output = _run(context, task, name, argv, folder, log)
+            checks.append(replace(check, tree=tree))
+            if check.failure:
+                return Checked(checks=tuple(checks), output=output)
     finally:
         remove_folder(folder)
-    return None
+    return Checked(checks=tuple(checks))
 
 
-def verify_commit(
-    context: Context, repository: Repository, task: Task, folder: Path, commands: Sequence[Sequence[str]], log: Path
-) -> Progress:
-    """The verdict on the task's candidate, wherever it is reached."""
-    patch = patch_of(task)
-    failed = check_commit(context, repository, task, folder, patch.candidate or "", commands, log)
-    if failed is None:
-        passed = (f"verify `{one_line(redact(shlex.join(argv)), 80)}`" for argv in commands)
-        return Progress(patch=replace(patch, checks=(*patch.checks, *passed)))
-    feedback = (
-        "Verification failed in a clean checkout of your change, merged onto the target branch. Your earlier work is "
-        f"in place. {failed.headline}. The end of its output:\n\n{failed.output}"
-    )
-    return Progress(patch=patch, failure=Failure(cause="verification", detail=str(failed)), feedback=feedback)
+def _check_here(context: Context, job: Verify | Probe, stage: Stage, commit: str) -> Checked:
+    with open_repository(context, job.task) as repository:
+        folder = context.layout.clones / f"{job.task.id}@verify"
+        return check_commit(context, repository, job.task, stage, commit, folder, job.key)
 
 
-def _checkout_of(context: Context, task: Task) -> Path:
-    return context.layout.clones / f"{task.id}@verify"
+def verify(context: Context, job: Verify) -> Checked:
+    return _check_here(context, job, "verify", candidate_sha(change_of(job.task)))
 
 
-def verify(context: Context, job: Verify) -> Progress:
-    if context.settings.temporal.verify_queue:
-        from reconciler.integrations.temporal.verification import verify_on_worker
-
-        return verify_on_worker(context, job)
-    with Repository(context.layout.repository) as repository:
-        folder, log = _checkout_of(context, job.task), context.layout.log(job.key)
-        return verify_commit(context, repository, job.task, folder, job.commands, log)
-
-
-def probe(context: Context, job: Probe) -> Progress:
-    task, patch, command = job.task, patch_of(job.task), context.settings.repository.health_probe
-    with Repository(context.layout.repository) as repository:
-        folder, log, commands = _checkout_of(context, task), context.layout.log(job.key), [command] if command else []
-        failed = check_commit(context, repository, task, folder, patch.commit or "", commands, log, trusted=True)
-    if failed:
-        return Progress(patch=replace(patch, unhealthy=f"the health probe {failed}"))
-    return Progress(patch=replace(patch, checks=(*patch.checks, "health probe")))
-
-
-def launch_of(context: Context, job: Check) -> Launch:
-    return Launch(
-        argv=list(job.argv),
-        cwd=str(context.layout.root),
-        env=without_our_secrets(context),
-        timeout_s=job.timeout_s,
-        stdout=str(context.layout.log(job.key)),
-    )
+def probe(context: Context, job: Probe) -> Checked:
+    return _check_here(context, job, "health_probe", delivered_sha(change_of(job.task)))

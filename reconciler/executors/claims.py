@@ -1,10 +1,9 @@
 """Adds a claim to what an executor sees of its own attempt."""
 
-from msgspec.structs import replace
-
-from reconciler.model.attempt import AttemptStatus, Failure, Proof
 from reconciler.model.claims import SELF_KEY, Claim
+from reconciler.model.report import AttemptStatus, Failure, Proof
 from reconciler.model.usage import Usage
+from reconciler.spec.values import replace
 
 _CALLED_OFF = ("process_gone", "timeout")
 """What becomes of a process after it has reported does not undo the report."""

@@ -1,60 +1,75 @@
 """Attempts that run on this machine, under a supervisor."""
 
-from msgspec.structs import replace
+from typing import TYPE_CHECKING
 
 from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec, attempt_spec
-from reconciler.agents.environment import without_our_secrets
-from reconciler.agents.launch import build_launch, located
+from reconciler.agents.launch import build_launch, located, write_tool_rules
 from reconciler.agents.status import read_status
-from reconciler.executors.activity import latest_life, workdir_of
-from reconciler.executors.own_job import end_process
-from reconciler.model.attempt import AttemptStatus
-from reconciler.model.task import Task
+from reconciler.executors.activity import latest_life
+from reconciler.model.report import AttemptStatus
+from reconciler.model.task import TaskView
 from reconciler.model.task_effects import Want
+from reconciler.process import claims
 from reconciler.process.launcher import Launch
-from reconciler.workspace.context import Context
+from reconciler.spec.values import replace
+from reconciler.workspace.context import Context, without_our_secrets
+
+if TYPE_CHECKING:
+    from reconciler.agents.sandbox import SandboxMounts
 
 
-def drive(context: Context, task: Task, want: Want) -> bool:
+def drive(context: Context, task: TaskView, want: Want) -> bool:
     job = context.job(task.attempt_key)
-    if want != "run":
-        return end_process(job, want)
-    if context.launcher.wanted(job):
+    if want == "stop":
+        claims.ask_to_stop(job)
+    elif want == "kill":
+        claims.kill(job)
+    elif want == "run" and context.launcher.wanted(job):
         context.launcher.launch(job, _launch(context, task))
-    return False
+    return want in ("stop", "unschedule")
 
 
-def _launch(context: Context, task: Task) -> Launch:
-    spec, mounts = attempt_spec(context, task), None
+def _mounts(context: Context, task: TaskView, spec: AttemptSpec) -> "SandboxMounts | None":
+    if spec.sandbox == "off":
+        return None
+    from reconciler.agents import sandbox
+
+    return sandbox.workspace_mounts(context, task) if sandbox.is_on(spec.sandbox) else None
+
+
+def prepare_launch(context: Context, task: TaskView) -> None:
+    """The slow parts of a launch, for the job that prepares the attempt. Raises Refused if the sandbox is missing."""
+    spec = attempt_spec(context, task)
+    write_tool_rules(spec, _paths(context, task), _mounts(context, task, spec))
+
+
+def _launch(context: Context, task: TaskView) -> Launch:
+    spec = attempt_spec(context, task)
     if not task.spec.command:
         spec = replace(spec, command=located(spec.command, context.layout.root))
-    if spec.sandbox != "off":
-        from reconciler.agents import sandbox
-
-        mounts = sandbox.workspace_mounts(context, task.team) if sandbox.is_on(spec.sandbox) else None
-    return build_launch(spec, _paths(context, task), without_our_secrets(context), mounts)
+    return build_launch(spec, _paths(context, task), without_our_secrets(context), _mounts(context, task, spec))
 
 
-def observe(context: Context, task: Task) -> AttemptStatus:
-    # From the record alone: the team may have been changed or removed since the attempt began.
+def observe(context: Context, task: TaskView) -> AttemptStatus:
+    # Only what reading needs, since this is done for every running attempt in every pass.
     spec = AttemptSpec(
         task=task.id,
         attempt=task.attempt,
         timeout_s=task.spec.timeout_s,
         grace_s=context.settings.watchdog.stop_grace_seconds,
-        agent=task.attempts[-1].agent if task.spec.prompt_digest else "command",
+        agent=task.last_attempt.agent if task.spec.prompt_digest else "command",
         prompted=bool(task.spec.prompt_digest),
-        reviews=bool(task.parent),
+        reviews=bool(task.review_of),
     )
     environment = {} if spec.agent == "command" else context.environment
     seen = read_status(spec, _paths(context, task), context.job(task.attempt_key), environment)
     return replace(seen, life_at=latest_life(context, task)) if seen.phase in ("running", "lost") else seen
 
 
-def _paths(context: Context, task: Task) -> AttemptPaths:
+def _paths(context: Context, task: TaskView) -> AttemptPaths:
     layout, key = context.layout, task.attempt_key
     return AttemptPaths(
-        workdir=workdir_of(context, task),
+        workdir=context.layout.workdir(task),
         prompt=layout.prompt(key),
         log=layout.log(key),
         error_log=layout.error_log(key),

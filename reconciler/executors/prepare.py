@@ -2,37 +2,34 @@
 
 from functools import partial
 
-from msgspec.structs import replace
-
 from reconciler import durable
-from reconciler.agents import sandbox
 from reconciler.agents.prompt import build_prompt
+from reconciler.controllers.task.overlap import overlaps
 from reconciler.errors import Refused
-from reconciler.executors.checks import CommandFailed, run_setup
+from reconciler.executors.checks import CheckFailed, run_setup
+from reconciler.executors.local import prepare_launch
 from reconciler.git.command import GitFailed
 from reconciler.git.prepare import begin
 from reconciler.git.views import review_material
-from reconciler.model.attempt import Failure
+from reconciler.guards.globs import glob_problem
+from reconciler.guards.text import one_line
+from reconciler.model.report import Failure
+from reconciler.model.task import scope_of, terms_of
 from reconciler.model.task_effects import Prepare, Prepared
+from reconciler.spec.values import replace
 from reconciler.workspace.capabilities import write_capabilities
 from reconciler.workspace.context import Context
 
 
 def prepare(context: Context, job: Prepare) -> Prepared:
-    task = job.task
+    task, prepared = job.task, Prepared()
     try:
         prompt = build_prompt(context, task) if task.spec.prompt_digest else None
         if task.spec.scope:
-            if task.attempts[-1].executor == "local":
-                sandbox.is_on(context.settings.teams[task.team].sandbox)
-            write_capabilities(context, task)
-            # A person's `git add -A`, `git stash -u` or `git clean` must not take the ledger and the clones.
-            durable.create(context.layout.state / ".gitignore", b"*\n")
-            setup = partial(run_setup, context, task, context.layout.clones / task.id, context.layout.log(job.key))
-            task = replace(task, patch=begin(context, task, setup if context.settings.repository.setup else None))
-        if prompt and task.parent:
+            prepared = _prepare_clone(context, job)
+        if prompt and task.review_of:
             prompt += review_material(context, task)
-    except CommandFailed as failed:
+    except CheckFailed as failed:
         return Prepared(failure=Failure(cause="setup", detail=str(failed)))
     except GitFailed as failed:
         return Prepared(failure=Failure(cause="preparation", detail=str(failed)))
@@ -41,4 +38,22 @@ def prepare(context: Context, job: Prepare) -> Prepared:
     if prompt:
         durable.replace(context.layout.prompt(task.attempt_key), prompt.encode(), sync=True)
         durable.sync_folder(context.layout.prompts)
-    return Prepared(patch=task.patch)
+    return prepared
+
+
+def _prepare_clone(context: Context, job: Prepare) -> Prepared:
+    task, layout, scope = job.task, context.layout, scope_of(job.task)
+    # An earlier release did not compile globs when it validated them.
+    for pattern in (*scope.paths, *scope.forbidden_paths):
+        if problem := glob_problem(pattern):
+            raise Refused(f"its scope's '{one_line(pattern)}' cannot be used: {problem}. Dispatch it anew")
+    executor = task.last_attempt.executor
+    if executor.starts_process and executor.shares_disk:
+        prepare_launch(context, task)
+    write_capabilities(context, task)
+    # A person's `git add -A`, `git stash -u` or `git clean` must not take the ledger and the clones.
+    durable.create(layout.state / ".gitignore", b"*\n")
+    setup = partial(run_setup, context, task, layout.workdir(task), job.key) if terms_of(task).setup else None
+    prepared = begin(context, task, setup)
+    context.store.refresh()
+    return replace(prepared, overlapping=overlaps(context.store.records, [task])[task.id])

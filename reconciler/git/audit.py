@@ -9,9 +9,10 @@ from reconciler.git import commits
 from reconciler.git.repository import Repository
 from reconciler.guards.ids import id_problem
 from reconciler.guards.text import one_line
-from reconciler.model.change import scope_hash
-from reconciler.model.change_jobs import patch_of, scope_of
-from reconciler.model.task import Task
+from reconciler.model.change import Change, scope_hash
+from reconciler.model.change_jobs import approver_trailer
+from reconciler.model.task import Task, TaskView, scope_of, view_of
+from reconciler.spec.values import replace
 from reconciler.workspace.context import Context
 
 _FETCHES_AS = "+audit"  # No task can have this id.
@@ -48,7 +49,8 @@ def landings(context: Context, limit: int) -> Iterator[Landing]:
         commit, at, subject, name, scope, approver, reverts = (one_line(f, 300) for f in fields[start : start + 7])
         if not name:
             continue
-        task = None if id_problem(name) else context.store.find(Task, name)
+        found = None if id_problem(name) else context.store.find(Task, name)
+        task = found and view_of(found, context.store.records)
         yield Landing(
             commit=commit,
             at=datetime.fromtimestamp(int(at), UTC).isoformat(),
@@ -58,22 +60,23 @@ def landings(context: Context, limit: int) -> Iterator[Landing]:
             approver=approver,
             reverts=reverts or None,
             team=task and task.team,
-            rule=task and patch_of(task).rule,
-            checks=patch_of(task).checks if task else (),
+            rule=task and task.change and task.change.rule,
+            checks=task.passed if task else (),
             recorded=task is not None,
             problem=task and _contradiction(task, commit, scope, approver, is_revert=bool(reverts)),
         )
 
 
-def _contradiction(task: Task, commit: str, scope: str, approver: str, *, is_revert: bool) -> str | None:
+def _contradiction(task: TaskView, commit: str, scope: str, approver: str, *, is_revert: bool) -> str | None:
     if scope != scope_hash(task.spec.scope):
         return "its scope hash is not that of the scope in the ledger"
-    patch = patch_of(task)
-    if commit in patch.earlier or (is_revert and commit == patch.revert):
+    change = task.change or Change(id=task.id)
+    if commit in change.earlier or (is_revert and commit == change.revert_sha):
         return None
     by_others = scope_of(task).merge_policy in ("pr", "none")  # Whoever merges these may rebase them.
-    if not by_others and commit not in (patch.commit, None if task.outcome else patch.candidate):
+    if not by_others and commit not in (task.commit, None if task.outcome else change.merge_sha):
         return f"the ledger does not have this commit as what {task.id} landed"
-    if approver != commits.approver_of(task, patch):
-        return f"the ledger has {commits.approver_of(task, patch)} as its approver"
+    recorded = approver_trailer(replace(task, change=change), change.comparison, change.clearance)
+    if approver != recorded:
+        return f"the ledger has {recorded} as its approver"
     return None

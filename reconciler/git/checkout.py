@@ -17,6 +17,7 @@ from reconciler.git.command import Git, GitFailed, nul_separated
 from reconciler.git.repository import ABSENT, Difference
 from reconciler.guards.text import one_line, printable
 from reconciler.model.change import Blocker
+from reconciler.process import linux
 
 _WATCHED_MAX = 50
 _DRAFT = "reconcile-index"
@@ -96,7 +97,7 @@ def _occupants(top: Path, path: str) -> set[str]:
 def write(git: Git, old: str, new: str) -> None:
     """With the git that `locked` gives."""
     git.run("read-tree", "--no-recurse-submodules", "-m", "-u", old, new)
-    durable.sync_filesystem(git.folder)  # Once the index says that they are written, nothing would write them again.
+    linux.sync_filesystem(git.folder)  # Once the index says that they are written, nothing would write them again.
     draft = Path(git.environment["GIT_INDEX_FILE"])
     os.replace(draft, draft.with_name("index"))
 
@@ -111,7 +112,7 @@ def unwrite(git: Git, new: str, changes: list[Difference]) -> None:
             (git.folder / change.path).unlink()
     missing = unstaged & {change.path for change in changes} & set(git.fields("ls-files", "-z", "--deleted"))
     git.run("checkout-index", "-z", "--stdin", stdin=nul_separated(missing))
-    durable.sync_filesystem(git.folder)
+    linux.sync_filesystem(git.folder)
 
 
 def _holds_start_of(git: Git, change: Difference) -> bool:

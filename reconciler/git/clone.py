@@ -19,14 +19,15 @@ from reconciler import durable
 from reconciler.git.command import Git, nul_separated
 from reconciler.git.repository import SUBMODULE, Repository
 from reconciler.guards.text import printable
-from reconciler.model.change import Violation
+from reconciler.model.evidence import Violation
+from reconciler.process import linux
 
 _SECOND_LEVEL = ("-mindepth", "2", "-maxdepth", "2", "-type", "d", "-print0")
 _REMOVAL_PATIENCE_S = 0.1
 _CACHE_SIGNS = ("CACHEDIR.TAG", "pyvenv.cfg")
 
 
-class Snapshot(NamedTuple):
+class WorkingTree(NamedTuple):
     tree: str
     left_out: list[Violation]
     """Edits that no tree can hold."""
@@ -88,7 +89,7 @@ class Clone:
             by_products = {path: self._signature(path) for path in self._touched_now() - before}
         (self._notes / "by-products").write_text(json.dumps(by_products))
         # After a power cut, a file that never reached the disk would pass for an agent's edit.
-        durable.sync_filesystem(self.folder)
+        linux.sync_filesystem(self.folder)
         durable.replace(self._notes / "base", base.encode(), sync=True)
         durable.sync_folder(self._notes)
 
@@ -107,7 +108,7 @@ class Clone:
         with contextlib.suppress(FileNotFoundError):
             durable.sync_folder(self.folder.parent)
 
-    def snapshot(self) -> Snapshot:
+    def snapshot(self) -> WorkingTree:
         """The files as they are, committed or not, under the ignore rules and attributes of the base."""
         by_products: dict[str, str] = json.loads((self._notes / "by-products").read_text())
         with self._own_index() as (git, scratch):
@@ -120,7 +121,7 @@ class Clone:
             self._stage(git, scratch / "files", present, [path for path, kind in touched.items() if kind == "gone"])
             strays = sorted((path, kind) for path, kind in touched.items() if kind not in ("present", "gone"))
             left_out = [Violation(path=printable(path.rstrip("/")), rule=kind) for path, kind in strays]
-            return Snapshot(git.text("write-tree"), left_out)
+            return WorkingTree(git.text("write-tree"), left_out)
 
     def _stage(self, git: Git, staging: Path, present: list[str], gone: list[str]) -> None:
         """Files are read from a folder without attributes, so git takes those of the index, which change last."""

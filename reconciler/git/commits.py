@@ -2,16 +2,13 @@
 
 from itertools import count
 
-from msgspec.structs import replace
-
 from reconciler.errors import Refused
 from reconciler.git.clone import Clone
 from reconciler.git.repository import Repository
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import one_line, printable
-from reconciler.model.change import Patch, branch_of, scope_hash
-from reconciler.model.change_jobs import patch_of, scope_of
-from reconciler.model.task import Task
+from reconciler.model.change import OnBranch, branch_of, scope_hash
+from reconciler.model.task import TaskView, change_of, terms_of
 from reconciler.workspace.context import Context
 
 TASK, SCOPE, APPROVER, REVERTS = "Reconcile-Task", "Reconcile-Scope", "Reconcile-Approver", "Reconcile-Reverts"
@@ -27,18 +24,17 @@ def require_repository(context: Context) -> None:
             raise Refused(f"{repository.path} has no remote {settings.remote}; add it, or change repository.remote")
 
 
-def clone_of(context: Context, repository: Repository, task: Task) -> Clone:
+def open_repository(context: Context, task: TaskView) -> Repository:
+    return Repository(context.layout.repository_of(task))
+
+
+def clone_of(context: Context, repository: Repository, task: TaskView) -> Clone:
     return Clone(repository, context.layout.clones / task.id)
 
 
-def tip_for(context: Context, repository: Repository, task: Task) -> str:
-    return repository.tip(context.settings.repository.branch, context.settings.repository.remote, task.id)
-
-
-def approver_of(task: Task, patch: Patch) -> str:
-    if patch.approver and patch.approved == patch.tree:
-        return patch.approver
-    return "nobody" if patch.asks or patch.violations else f"policy:{scope_of(task).merge_policy}"
+def tip_for(repository: Repository, task: TaskView) -> str:
+    target = terms_of(task).target
+    return repository.tip(target.branch, target.remote, task.id)
 
 
 def message(subject: str, body: str, trailers: dict[str, str]) -> str:
@@ -51,50 +47,50 @@ def message(subject: str, body: str, trailers: dict[str, str]) -> str:
     return "\n\n".join(filter(None, (one_line(redact(subject), 100), quoted.strip(), ending))) + "\n"
 
 
-def commit_for(repository: Repository, task: Task, patch: Patch, tree: str, parent: str, at: float) -> str:
-    trailers = {TASK: task.id, SCOPE: scope_hash(task.spec.scope), APPROVER: approver_of(task, patch)}
-    subject = task.title or f"Apply {task.id}"
-    text = message(subject, task.report.summary if task.report else "", trailers)
+def commit_for(repository: Repository, task: TaskView, tree: str, parent: str, approver: str, at: float) -> str:
+    trailers = {TASK: task.id, SCOPE: scope_hash(task.spec.scope), APPROVER: approver}
+    text = message(task.title or f"Apply {task.id}", task.report.summary if task.report else "", trailers)
     return repository.commit(tree, parent, text, at, author=f"{task.team} (agent)")
 
 
-def keep(repository: Repository, task: Task, patch: Patch, tree: str, base: str) -> Patch:
+def save(repository: Repository, task: TaskView, tree: str, base: str, approver: str = "nobody") -> OnBranch:
     """Put a snapshot on the task's branch. Doing it again gives the same commit."""
-    work = commit_for(repository, task, patch, tree, base, task.attempts[-1].started_at)
-    repository.pin(task.id, "work", work)
-    return replace(patch, work=work, branch=point_branch(repository, task, work))
+    commit = commit_for(repository, task, tree, base, approver, task.last_attempt.started_at)
+    repository.pin(task.id, "work", commit)
+    return point_branch(repository, task, commit)
 
 
-def as_kept(repository: Repository, task: Task, patch: Patch) -> Patch:
-    """The patch with what `keep` has put on the branch, for a job that was killed before it could say so."""
-    name = branch_of(task.id)
+def found_saved(repository: Repository, task: TaskView) -> OnBranch | None:
+    """What `save` has put on the branch, for a job that was killed before it could say so."""
+    name, base = branch_of(task.id), change_of(task).base
     found = repository.resolve(f"refs/heads/{name}")
-    if found and patch.base and commits_with(repository, TASK, task.id, f"{patch.base}..{found}") == [found]:
-        return replace(patch, work=found, branch=name)
-    return patch
+    if found and base and commits_with(repository, TASK, task.id, f"{base}..{found}") == [found]:
+        return OnBranch(branch=name, commit=found)
+    return None
 
 
-def point_branch(repository: Repository, task: Task, commit: str) -> str:
+def point_branch(repository: Repository, task: TaskView, commit: str) -> OnBranch:
     """A branch that somebody else has made, moved or checked out is left alone, and the next free name is taken."""
     for number in count(1):
         name = branch_of(task.id if number == 1 else f"{task.id}+{number}")
         found = repository.resolve(f"refs/heads/{name}")
         if found == commit:
-            return name
+            return OnBranch(branch=name, commit=commit)
         if found is None or _is_ours(repository, task, name, found):
             repository.change_own_refs({f"refs/heads/{name}": commit}, found or "")
-            return name
+            return OnBranch(branch=name, commit=commit)
     raise AssertionError("the numbers never end")
 
 
-def drop_branch(repository: Repository, task: Task) -> None:
+def drop_branch(repository: Repository, task: TaskView) -> None:
     name = branch_of(task.id)
     if (found := repository.resolve(f"refs/heads/{name}")) and _is_ours(repository, task, name, found):
         repository.change_own_refs({f"refs/heads/{name}": None}, found)
 
 
-def _is_ours(repository: Repository, task: Task, name: str, commit: str) -> bool:
-    return commit == patch_of(task).work and not repository.checkouts_of(name)
+def _is_ours(repository: Repository, task: TaskView, name: str, commit: str) -> bool:
+    saved = change_of(task).saved
+    return saved is not None and commit == saved.commit and not repository.checkouts_of(name)
 
 
 def commits_with(repository: Repository, key: str, value: str, span: str) -> list[str]:

@@ -17,6 +17,7 @@ from reconciler.git import checkout
 from reconciler.git.command import Git, GitFailed, GitKilled, failure
 from reconciler.git.repository import Repository
 from reconciler.model.change import Blocker
+from reconciler.process import linux
 
 
 def advance(repository: Repository, branch: str, old: str, new: str) -> Blocker | None:
@@ -63,7 +64,7 @@ def _note(journal: BinaryIO, text: str) -> None:
 
 
 def _close(repository: Repository, journal: BinaryIO) -> None:
-    durable.sync_filesystem(repository.git_folder)  # Git syncs no names, so a power cut could bring its locks back.
+    linux.sync_filesystem(repository.git_folder)  # Git syncs no names, so a power cut could bring its locks back.
     journal.truncate(0)
     os.fsync(journal.fileno())
 

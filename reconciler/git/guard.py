@@ -9,34 +9,13 @@ from pathlib import Path
 from reconciler.git.repository import ABSENT, SUBMODULE, SYMLINK, Difference, Repository
 from reconciler.guards.globs import broken_rule
 from reconciler.guards.secrets import find_secrets
-from reconciler.guards.text import count, printable
-from reconciler.model.change import Violation
-from reconciler.model.change_jobs import scope_of
-from reconciler.model.task import Task
+from reconciler.guards.text import printable
+from reconciler.model.evidence import Violation
+from reconciler.model.task import TaskView, scope_of
 from reconciler.spec.compiled import Scope
 from reconciler.workspace.context import Context
 
 _HOPS_MAX = 40
-_WAIVERS_NAMED = 4
-_MEANINGS = {
-    "paths": "is outside allowed_resources.paths",
-    "forbidden_paths": "is in forbidden_paths",
-    "workspace_state": "is the reconciler's own state",
-    "symlink": "is a link that leaves the repository's files",
-    "secret": "gains a secret",
-    "submodule": "is in a submodule",
-    "nested_repository": "is a repository of its own",
-    "pins": "does not have its pinned sha256",
-}
-
-
-def meaning(violation: Violation) -> str:
-    return f"{violation.path} {_MEANINGS[violation.rule]}"
-
-
-def describe(violations: list[Violation]) -> str:
-    more = f"; and {count(len(violations) - 3, 'other file')}" if len(violations) > 3 else ""
-    return f"scope violation: {'; '.join(map(meaning, violations[:3]))}{more}"
 
 
 def as_violations(rules: Mapping[str, str]) -> list[Violation]:
@@ -58,7 +37,7 @@ def judge_paths(context: Context, top: Path | None, scope: Scope, paths: Iterabl
     return found
 
 
-def judge(context: Context, repository: Repository, task: Task, old: str, new: str) -> dict[str, str]:
+def judge(context: Context, repository: Repository, task: TaskView, old: str, new: str) -> dict[str, str]:
     """The first rule that each path breaks on the way from one tree to another."""
     changes = repository.differences(old, new)
     found = judge_paths(context, repository.top, scope_of(task), (change.path for change in changes))
@@ -102,7 +81,7 @@ def escapes(link: str, targets: Mapping[str, str]) -> bool:
     return False
 
 
-def gaining_secrets(repository: Repository, task: Task, changes: list[Difference]) -> dict[str, set[str]]:
+def gaining_secrets(repository: Repository, task: TaskView, changes: list[Difference]) -> dict[str, set[str]]:
     """Each path with the waivers that it would need. Only new lines count, and a file that was moved has none."""
     known = {change.old_blob for change in changes}
     files = [change for change in changes if change.new_mode != ABSENT and change.new_blob not in known]
@@ -118,20 +97,14 @@ def gaining_secrets(repository: Repository, task: Task, changes: list[Difference
     return found
 
 
-def how_to_waive(repository: Repository, task: Task, old: str, new: str) -> str:
-    needed = gaining_secrets(repository, task, repository.differences(old, new)).values()
-    options = " ".join(f"--waive {name}=REASON" for name in sorted(set[str]().union(*needed))[:_WAIVERS_NAMED])
-    return f"If it is harmless: reconcile retry {task.id} {options}"
-
-
-def broken_pins(context: Context, repository: Repository, pins: Mapping[str, str], *trees: str) -> dict[str, str]:
+def broken_pins(repository: Repository, pins: Mapping[str, str], *trees: str) -> dict[str, str]:
     """A pinned file must match in each tree. One that git does not track is read from the repository's folder."""
     found: dict[str, str] = {}
     for path, pinned in pins.items():
         versions = [repository.objects.run("cat-file", "blob", f"{tree}:{path}", ok=(0, 128)) for tree in trees]
         contents = [None if version.returncode else version.stdout for version in versions]
         if all(content is None for content in contents):
-            file = (repository.top or context.layout.repository) / path
+            file = (repository.top or repository.path) / path
             contents = [file.read_bytes() if file.is_file() else None]
         if any(content is None or hashlib.sha256(content).hexdigest() != pinned for content in contents):
             found[path] = "pins"

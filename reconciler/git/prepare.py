@@ -2,69 +2,66 @@
 
 from collections.abc import Callable
 
-from msgspec.structs import replace
-
 from reconciler.errors import Refused
-from reconciler.git import commits, guard, remote_attempts
+from reconciler.git import guard, remote_attempts
+from reconciler.git.commits import clone_of, open_repository, save, tip_for
 from reconciler.git.repository import Repository
-from reconciler.git.snapshot import take
+from reconciler.git.snapshot import working_tree
 from reconciler.guards.text import printable
-from reconciler.model.change import Patch, branch_of
-from reconciler.model.change_jobs import patch_of
-from reconciler.model.task import Task
+from reconciler.model.change import Change, OnBranch, branch_of
+from reconciler.model.task import TaskView, change_of, terms_of
+from reconciler.model.task_effects import Prepared
+from reconciler.spec.values import replace
 from reconciler.workspace.context import Context
 
 
-def begin(context: Context, task: Task, setup: Callable[[], object] | None) -> Patch:
+def begin(context: Context, task: TaskView, setup: Callable[[], object] | None) -> Prepared:
     """Raises Refused if another try would not help."""
-    patch, remote = patch_of(task), remote_attempts.remote_of(context, task)
-    if task.attempts[-1].executor == "temporal" and not remote:
+    change, remote = change_of(task), remote_attempts.remote_of(task)
+    if not (task.last_attempt.executor.shares_disk or remote):
         raise Refused("Temporal workers get a task's files through git, so set repository.remote in reconciler.yaml")
-    with Repository(context.layout.repository) as repository:
-        clone = commits.clone_of(context, repository, task)
-        if not (remote or task.parent) and _goes_on(task, clone.base):
-            return _unchecked(patch)
-        patch = _with_unchecked_work(context, repository, task)
-        base = patch.base if task.parent and patch.base else commits.tip_for(context, repository, task)
-        if broken := guard.as_violations(guard.broken_pins(context, repository, task.spec.pins, base)):
-            raise Refused(f"it did not start: {'; '.join(map(guard.meaning, broken))}")
+    with open_repository(context, task) as repository:
+        clone = clone_of(context, repository, task)
+        if not (remote or task.review_of) and _goes_on(change, clone.base):
+            return Prepared(base=change.base)
+        rescued = _save_unchecked_work(context, repository, task)
+        base = change.base if task.review_of else tip_for(repository, task)
+        if base is None:
+            raise Refused("there is no commit to review")
+        if broken := guard.as_violations(guard.broken_pins(repository, task.spec.pins, base)):
+            raise Refused(f"it did not start: {'; '.join(violation.meaning for violation in broken)}")
         repository.pin(task.id, "base", base)
-        tree, conflicts = repository.merge(patch.work, base) if patch.work else (None, [])
-        if tree and patch.violations:
+        earlier = rescued or change.saved
+        tree, conflicts = repository.merge(earlier.commit, base) if earlier else (None, [])
+        if tree and change.violations:
             tree = _within_scope(context, repository, task, base, tree)
         if remote:
             clone.remove()
             remote_attempts.push_start(repository, remote, task, base, tree)
         else:
-            clone.create(base, branch_of(task.id), context.settings.repository.branch, tree, setup)
-    if base != patch.base:  # On another base, the same tree is another change.
-        patch = replace(patch, reviewed=None, approved=None)
+            clone.create(base, branch_of(task.id), terms_of(task).target.branch, tree, setup)
     marked = tuple(path for path in conflicts if path == printable(path) and "\n" not in path)
-    return _unchecked(replace(patch, base=base, conflicts=tuple(sorted({*marked, *patch.conflicts}))))
+    return Prepared(base=base, conflicts=marked, saved=rescued)
 
 
-def _goes_on(task: Task, clone_base: str | None) -> bool:
+def _goes_on(change: Change, clone_base: str | None) -> bool:
     """Whether the clone serves as it is. It does not once the work has met a newer tip, or the guard."""
-    patch = patch_of(task)
-    return bool(clone_base) and clone_base == patch.base and patch.tip in (None, patch.base) and not patch.violations
+    current = change.target_sha in (None, change.base)
+    return clone_base is not None and clone_base == change.base and current and not change.violations
 
 
-def _unchecked(patch: Patch) -> Patch:
-    return replace(patch, tree=None, tip=None, candidate=None, violations=(), diffstat=None, rule="", checks=())
-
-
-def _with_unchecked_work(context: Context, repository: Repository, task: Task) -> Patch:
+def _save_unchecked_work(context: Context, repository: Repository, task: TaskView) -> OnBranch | None:
     """An attempt that died elsewhere may have left work that no check has seen."""
-    patch, before = patch_of(task), replace(task, attempts=task.attempts[:-1])
-    if task.parent or patch.tree or not patch.base or (taken := take(context, repository, before)) is None:
-        return patch
-    unchanged = taken.tree == repository.tree_of(patch.base)
-    return patch if unchanged else commits.keep(repository, before, patch, taken.tree, patch.base)
+    change, before = change_of(task), replace(task, attempts=task.attempts[:-1])
+    if task.review_of or change.snapshot_tree or not change.base:
+        return None
+    files = working_tree(context, repository, before)
+    if files is None or files.tree == repository.tree_of(change.base):
+        return None
+    return save(repository, before, files.tree, change.base)
 
 
-def _within_scope(context: Context, repository: Repository, task: Task, base: str, tree: str) -> str:
-    broken = guard.judge(context, repository, task, base, tree) | guard.broken_pins(
-        context, repository, task.spec.pins, tree
-    )
+def _within_scope(context: Context, repository: Repository, task: TaskView, base: str, tree: str) -> str:
+    broken = guard.judge(context, repository, task, base, tree) | guard.broken_pins(repository, task.spec.pins, tree)
     changes = repository.differences(base, tree)
     return repository.tree_with(tree, {c.path: (c.old_mode, c.old_blob) for c in changes if c.path in broken})

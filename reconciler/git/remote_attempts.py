@@ -14,7 +14,9 @@ from reconciler.git.command import Git
 from reconciler.git.repository import Repository, private_ref
 from reconciler.model.attempt import Attempt
 from reconciler.model.change import branch_of
-from reconciler.model.task import Task
+from reconciler.model.evidence import describe_violations
+from reconciler.model.task import TaskView, terms_of
+from reconciler.spec.terms import Target
 from reconciler.workspace.context import Context
 
 
@@ -22,27 +24,27 @@ class Withheld(Refused):
     """The work holds something that must not, or cannot, be pushed."""
 
 
-def remote_of(context: Context, task: Task) -> str | None:
+def remote_of(task: TaskView) -> str | None:
     """The remote that the current attempt's files travel through, if they do."""
-    away = task.attempts and task.attempts[-1].executor == "temporal"
-    return context.settings.repository.remote if away else None
+    away = task.attempts and not task.last_attempt.executor.shares_disk
+    return terms_of(task).target.remote if away else None
 
 
-def remote_url(context: Context) -> str:
+def remote_url(context: Context, target: Target) -> str:
     """Where another machine finds the remote."""
-    with Repository(context.layout.repository) as repository:
-        url = repository.git.text("ls-remote", "--get-url", "--", context.settings.repository.remote or "")
+    with Repository(context.layout.resolve(target.repository)) as repository:
+        url = repository.git.text("ls-remote", "--get-url", "--", target.remote or "")
         folder = (repository.top or repository.git_folder) / url
         return str(folder.resolve()) if folder.exists() else url
 
 
-def attempt_ref(task: Task, name: str, attempt: Attempt | None = None) -> str:
+def attempt_ref(task: TaskView, name: str, attempt: Attempt | None = None) -> str:
     """Workspaces that share a remote can have tasks of one id, so the attempt's start is part of the name."""
-    attempt = attempt or task.attempts[-1]
+    attempt = attempt or task.last_attempt
     return private_ref(task.id, f"attempt-{attempt.number}-{round(attempt.started_at * 1_000_000)}/{name}")
 
 
-def push_start(repository: Repository, remote: str, task: Task, base: str, tree: str | None) -> None:
+def push_start(repository: Repository, remote: str, task: TaskView, base: str, tree: str | None) -> None:
     """The start is a child of the base, and holds the earlier work if there is any."""
     start = repository.commit(tree or repository.tree_of(base), base, f"Start attempt {task.attempt} of {task.id}\n", 0)
     repository.push(remote, f"+{start}:{attempt_ref(task, 'start')}")
@@ -59,7 +61,7 @@ def open_mirror(folder: Path) -> Repository:
 def fetch_start(
     mirror: Repository,
     remote: str,
-    task: Task,
+    task: TaskView,
     folder: Path,
     target: str,
     setup: Callable[[], object] | None = None,
@@ -75,19 +77,19 @@ def fetch_start(
     return clone
 
 
-def push_result(mirror: Repository, remote: str, task: Task, clone: Clone) -> str:
+def push_result(mirror: Repository, remote: str, task: TaskView, clone: Clone) -> str:
     """On the worker: snapshot the clone and push it. Raises Withheld, or GitFailed if another try may help."""
     base, taken = clone.base or "", clone.snapshot()
     changes = mirror.differences(base, taken.tree)
     secrets = guard.as_violations(dict.fromkeys(guard.gaining_secrets(mirror, task, changes), "secret"))
     if violations := taken.left_out + secrets:
-        raise Withheld(guard.describe(violations))
+        raise Withheld(describe_violations(violations))
     result = mirror.commit(taken.tree, base, f"End attempt {task.attempt} of {task.id}\n", 0)
     mirror.push(remote, f"+{result}:{attempt_ref(task, 'result')}")
     return result
 
 
-def fetch_result(repository: Repository, remote: str, task: Task) -> str | None:
+def fetch_result(repository: Repository, remote: str, task: TaskView) -> str | None:
     """The tree that the attempt left, or None if it pushed none."""
     ref = attempt_ref(task, "result")
     if not repository.git.text("ls-remote", "--", remote, ref):
@@ -95,7 +97,7 @@ def fetch_result(repository: Repository, remote: str, task: Task) -> str | None:
     return repository.tree_of(repository.fetch(remote, ref, ref))
 
 
-def clear(repository: Repository, remote: str, task: Task) -> None:
+def clear(repository: Repository, remote: str, task: TaskView) -> None:
     """Remove the refs of all of the task's attempts from the remote."""
     patterns = (attempt_ref(task, "*", attempt) for attempt in task.attempts)
     listed = repository.git.text("ls-remote", "--", remote, *patterns).split()[1::2]

@@ -9,10 +9,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from reconciler import durable
 from reconciler.errors import Refused
 from reconciler.git.command import Git, GitFailed, nul_separated
 from reconciler.model.change import branch_of
+from reconciler.process import linux
 
 SYMLINK, SUBMODULE, ABSENT = "120000", "160000", "000000"
 _BLOB_BYTES_MAX = 16 * 1024 * 1024
@@ -123,7 +123,7 @@ class Repository:
         was = "" if old is None else f" {old}"
         lines = "".join(f"update {ref} {new}{was}\n" if new else f"delete {ref}{was}\n" for ref, new in changes.items())
         self.git.run("update-ref", "--stdin", stdin=os.fsencode(lines))
-        durable.sync_filesystem(self.git_folder)  # Git syncs its files, and not their names.
+        linux.sync_filesystem(self.git_folder)  # Git syncs its files, and not their names.
 
     def checkouts_of(self, branch: str) -> list[Path]:
         found: list[Path] = []

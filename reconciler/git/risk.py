@@ -1,17 +1,10 @@
-"""Measures a change, and decides by its merge policy whether a person is asked."""
-
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+"""Measures a change, for the tiered rules to judge."""
 
 from reconciler.git.repository import ABSENT, Repository
 from reconciler.guards.globs import first_match
 from reconciler.guards.text import one_line
-from reconciler.model.change import Diffstat
-from reconciler.spec.compiled import MergePolicy
-
-if TYPE_CHECKING:
-    from reconciler.spec.settings_repository import Tiered
+from reconciler.model.evidence import Diffstat
+from reconciler.spec.settings import TieredRules
 
 _PATHS_NAMED = 10
 
@@ -32,21 +25,10 @@ def measure(repository: Repository, old: str, new: str) -> tuple[Diffstat, list[
     return diffstat, paths
 
 
-def decide(policy: MergePolicy, rules: Tiered, diffstat: Diffstat, paths: list[str]) -> tuple[bool, str]:
-    """Whether to ask, and the rule that says so."""
-    if policy != "tiered":
-        return policy == "manual", f"merge_policy {policy}"
+def first_protected(rules: TieredRules, paths: list[str]) -> tuple[str, str] | None:
+    """The rule that protects one of the paths, and that path."""
     for path in paths:
         for name, patterns in (("protected_paths", rules.protected_paths), ("also_protected", rules.also_protected)):
             if first_match(patterns, path):
-                return True, f"tiered rule {name}: it changes {one_line(path)}"
-    for name, limit, found, what in (
-        ("max_deleted_files", rules.max_deleted_files, diffstat.deleted_files, "deleted files"),
-        ("max_binary_files", rules.max_binary_files, diffstat.binary_files, "binary files"),
-        ("max_files", rules.max_files, diffstat.files, "changed files"),
-        ("max_lines", rules.max_lines, diffstat.added + diffstat.removed, "changed lines"),
-        ("max_removed_lines", rules.max_removed_lines, diffstat.removed, "removed lines"),
-    ):
-        if found > limit:
-            return True, f"tiered rule {name}: {what} are {found:,}, over the limit of {limit:,}"
-    return False, "tiered: low risk, within every limit and outside the protected paths"
+                return name, one_line(path)
+    return None

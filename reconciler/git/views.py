@@ -4,15 +4,14 @@ import re
 import shlex
 
 from reconciler.errors import Refused
-from reconciler.git.clone import Snapshot
+from reconciler.git.clone import WorkingTree
+from reconciler.git.commits import open_repository
 from reconciler.git.repository import Repository
-from reconciler.git.snapshot import take, violations_in
+from reconciler.git.snapshot import violations_in, working_tree
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import printable
-from reconciler.model.change import Violation
-from reconciler.model.change_jobs import patch_of
-from reconciler.model.task import Task
-from reconciler.spec.placeholders import fill
+from reconciler.model.evidence import Violation
+from reconciler.model.task import Task, TaskView
 from reconciler.store.blobs import load_blob
 from reconciler.workspace.context import Context
 
@@ -35,43 +34,41 @@ def diff_text(repository: Repository, old: str, new: str, limit_bytes: int) -> s
     return printable(redact(data.decode(errors="replace")).replace("\r\n", "\n").replace("\r", "\ufffd"))
 
 
-def task_diff(context: Context, task: Task, limit_bytes: int = DIFF_BYTES_MAX) -> str:
+def task_diff(context: Context, task: TaskView, limit_bytes: int = DIFF_BYTES_MAX) -> str:
     """What landed, or would land; for a task at work, its files so far. It is empty where there is no change."""
-    patch = patch_of(task)
-    if not patch.base:
+    change = task.change
+    if not (change and change.base):
         return ""
-    with Repository(context.layout.repository) as repository:
-        if task.parent:
-            return diff_text(repository, f"{patch.base}^", patch.base, limit_bytes)
-        if patch.workdir and not patch.tree and (taken := take(context, repository, task)):
-            return diff_text(repository, patch.base, taken.tree, limit_bytes)
-        landed = patch.commit if patch.candidate else None
-        commit = landed or (patch.workdir and patch.candidate) or patch.work
+    with open_repository(context, task) as repository:
+        if task.review_of:
+            return diff_text(repository, f"{change.base}^", change.base, limit_bytes)
+        if change.has_clone and not change.snapshot_tree and (files := working_tree(context, repository, task)):
+            return diff_text(repository, change.base, files.tree, limit_bytes)
+        landed = task.commit if change.merge_sha else None
+        commit = landed or (change.has_clone and change.merge_sha) or (change.saved and change.saved.commit)
         return diff_text(repository, f"{commit}^", commit, limit_bytes) if commit else ""
 
 
-def review_material(context: Context, review: Task) -> str:
+def review_material(context: Context, review: TaskView) -> str:
     """The end of a reviewer's prompt: what was asked for, and what was done."""
     context.store.refresh()
-    task = context.store.records.need(Task, review.parent or "")
-    asked = (
-        load_blob(context.layout, task.spec.prompt_digest)
-        if task.spec.prompt_digest
-        else f"Run: {shlex.join(task.spec.command)}"
-    )
-    parts = {"The task": fill(asked, task.values), "The change": task_diff(context, review, _REVIEW_DIFF_BYTES_MAX)}
+    task = context.store.records.need(Task, review.review_of or "")
+    if task.spec.prompt_digest:
+        asked = task.filled_text(load_blob(context.layout, task.spec.prompt_digest))
+    else:
+        asked = f"Run: {shlex.join(task.filled(task.spec.command))}"
+    parts = {"The task": asked, "The change": task_diff(context, review, _REVIEW_DIFF_BYTES_MAX)}
     fence = "`" * max(3, *(len(run) + 1 for text in parts.values() for run in re.findall("`*", text)))
     return "".join(f"\n## {title}\n\n{fence}\n{text.rstrip()}\n{fence}\n" for title, text in parts.items())
 
 
-def task_violations(context: Context, task: Task) -> list[Violation]:
+def task_violations(context: Context, task: TaskView) -> list[Violation]:
     """What the guard has found in the task's work, or would find in it now."""
-    patch = patch_of(task)
-    if patch.tree or not patch.base:
-        return list(patch.violations)
-    with Repository(context.layout.repository) as repository:
-        if patch.workdir and (taken := take(context, repository, task)):
-            return violations_in(context, repository, task, patch.base, taken)
-        return (
-            violations_in(context, repository, task, f"{patch.work}^", Snapshot(patch.work, [])) if patch.work else []
-        )
+    change = task.change
+    if change is None or change.snapshot_tree or not change.base:
+        return list(change.violations if change else ())
+    with open_repository(context, task) as repository:
+        if change.has_clone and (files := working_tree(context, repository, task)):
+            return violations_in(context, repository, task, change.base, files)
+        commit = change.saved and change.saved.commit
+        return violations_in(context, repository, task, f"{commit}^", WorkingTree(commit, [])) if commit else []

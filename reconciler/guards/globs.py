@@ -1,12 +1,16 @@
 """Globs on paths in a repository: `*` stays within a folder, `**` crosses, dotfiles match, `dir/` means `dir/**`."""
 
 import re
-from collections.abc import Iterable
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from functools import cache, lru_cache
-from itertools import product
+from itertools import chain, islice, product
 from unicodedata import normalize
 
+_SPECIAL = re.compile(r"[*?\[{\\]")
+_PAIRS_MAX = 100
+_COMPARISONS_MAX = 2000
 _WILD = re.compile(r"[*?\[\]]")
 
 
@@ -27,9 +31,20 @@ def expressions(patterns: Iterable[str], *, forbidding: bool = False) -> list[st
     return [expression for each in globs for expression in glob.translate(each, flags=flags)[0]]
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=8192)
 def _compiled(pattern: str, forbidding: bool) -> list[re.Pattern[str]]:
     return [re.compile(expression) for expression in expressions([pattern], forbidding=forbidding)]
+
+
+def glob_problem(pattern: str) -> str | None:
+    """Why it cannot be matched against paths, if it cannot. A plain path is no trouble, and most are plain."""
+    try:
+        if _SPECIAL.search(pattern):
+            _compiled(pattern, True)
+    except Exception as error:  # wcmatch exports no class for a pattern that expands too far.
+        too_many = "limit" in str(error).lower()
+        return "its braces expand to over 1,000 patterns; use * in their place" if too_many else str(error)
+    return None
 
 
 def matches(pattern: str, path: str, *, forbidding: bool = False) -> bool:
@@ -47,19 +62,49 @@ def broken_rule(path: str, paths: Iterable[str], forbidden_paths: Iterable[str])
     return None if first_match(paths, path) else "paths"
 
 
-@lru_cache(maxsize=4096)
 def _spelled_out(pattern: str) -> str:
     """What every path that it matches begins with."""
-    return re.split(r"[*?\[{\\]", pattern)[0]
+    return _SPECIAL.split(pattern, maxsplit=1)[0]
 
 
 def may_overlap(one: str, other: str) -> bool:
     """Whether some path could match both. It errs toward yes."""
     if not all(map(str.__eq__, _spelled_out(one), _spelled_out(other))):
         return False
-    from bracex import expand
+    from bracex import ExpansionLimitException, expand
 
-    return any(_paths_meet(a.split("/"), b.split("/")) for a, b in product(expand(_whole(one)), expand(_whole(other))))
+    try:
+        ones, others = (expand(_whole(pattern), limit=_PAIRS_MAX) for pattern in (one, other))
+    except ExpansionLimitException:
+        return True
+    pairs = product(ones, others)
+    return len(ones) * len(others) > _PAIRS_MAX or any(_paths_meet(a.split("/"), b.split("/")) for a, b in pairs)
+
+
+class GlobIndex:
+    """Many owners' globs, by their literal beginnings, so that one is compared only with those that it could meet."""
+
+    def __init__(self, globs_by_owner: Mapping[str, Iterable[str]]) -> None:
+        self._by_start: dict[str, list[tuple[str, str]]] = {}
+        for owner, patterns in globs_by_owner.items():
+            for pattern in patterns:
+                self._by_start.setdefault(_spelled_out(pattern), []).append((owner, pattern))
+        self._starts = sorted(self._by_start)
+
+    def overlapping(self, patterns: Iterable[str], is_wanted: Callable[[str], bool]) -> Iterator[str]:
+        """Each wanted owner that may overlap, once. It is for advice, so it gives up after a bounded search."""
+        found: set[str] = set()
+        for pattern, (owner, other) in islice(self._candidates(patterns), _COMPARISONS_MAX):
+            if owner not in found and is_wanted(owner) and may_overlap(pattern, other):
+                found.add(owner)
+                yield owner
+
+    def _candidates(self, patterns: Iterable[str]) -> Iterator[tuple[str, tuple[str, str]]]:
+        for pattern in patterns:
+            start = _spelled_out(pattern)
+            longer = range(bisect_left(self._starts, start), bisect_left(self._starts, f"{start}\U0010ffff"))
+            for other in chain((start[:size] for size in range(len(start))), (self._starts[at] for at in longer)):
+                yield from ((pattern, entry) for entry in self._by_start.get(other, ()))
 
 
 def _paths_meet(one: list[str], other: list[str]) -> bool:

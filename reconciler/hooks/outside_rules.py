@@ -5,18 +5,16 @@ from typing import Any
 from reconciler.agents.tool_rules import tool_rules
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
-from reconciler.executors.activity import workdir_of
-from reconciler.model.task import Task
 from reconciler.store.layout import find_owning_root
 
 
 def rules_from_ledger(directory: str, task_id: str) -> dict[str, Any] | None:
     """None for a task that has no scope."""
     with Reconciler(find_owning_root(directory)) as reconciler:
-        task, layout = reconciler.look().find(Task, task_id), reconciler.context.layout
+        task, layout = reconciler.look().find_view(task_id), reconciler.context.layout
         if task is None or task.final:
             raise Refused(f"{layout.root} has no task {task_id} at work; name its workspace with -C")
         if task.spec.scope is None:
             return None
         scratch = (layout.result(task.attempt_key).parent, layout.events / f"{task.id}.result.json")
-        return tool_rules(task.spec.scope, workdir_of(reconciler.context, task), scratch, sandboxed=False)
+        return tool_rules(task.spec.scope, layout.workdir(task), scratch, sandboxed=False)

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from reconciler.api.views import Json, Views
 from reconciler.controllers.dispatch import Dispatch, StartRun
 from reconciler.controllers.explain import subject
+from reconciler.controllers.input_requests import awaiting_approval
 from reconciler.engine import loop
 from reconciler.engine.health import is_ticking, read_health
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Busy, Refused
 from reconciler.git.commits import require_repository
-from reconciler.model.pipeline import Gate
 from reconciler.model.task import Task
 from reconciler.spec.compiled import TaskFile
 from reconciler.spec.findings import Finding
@@ -63,8 +63,7 @@ def progress(name: str, reconciler: Reconciler) -> tuple[Json, bool]:
         return shown, False
     if not is_ticking(read_health(views.context.layout), views.world.now):
         return shown | {"note": _NOT_TICKING}, False
-    asking = (record for kind in (Gate, Task) for record in views.world.records.of(kind, "awaiting_approval"))
-    return shown, not any(name in (record.id, record.run) for record in asking)
+    return shown, not any(name in (record.id, record.run) for record in awaiting_approval(views.world))
 
 
 def _refuse_scoped_caller(reconciler: Reconciler) -> None:

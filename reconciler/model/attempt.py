@@ -1,94 +1,153 @@
-"""What is known about one attempt at a task."""
+"""An attempt: one try at a task, by one team, from its admission until nothing of it runs.
 
-from typing import Literal
+An attempt that does not end well goes down one ladder, whatever the cause: ask it to stop, wait, end its descendants,
+remove any outside schedule, close it. When several things are true at once, the order is: cancel, exit, timeout, stall.
 
+Only the current attempt is a live record. When it ends it joins its task's `attempts`, so that a finished task is
+one file in the archive.
+"""
+
+from enum import StrEnum
+
+from reconciler.model.base import LiveRecords, Record, initial
+from reconciler.model.machine import StateMachine, When
+from reconciler.model.report import Failure
 from reconciler.model.usage import NOTHING, Usage
-from reconciler.spec.compiled import Value
+from reconciler.spec.settings import AgentKind, TeamSettings
+from reconciler.spec.values import Value
 
 
-class Report(Value, frozen=True, kw_only=True):
-    """What a worker says about its own attempt."""
-
-    status: Literal["ok", "failed"] | None = None
-    summary: str = ""
-    tokens: int | None = None
-    followups: tuple[str, ...] = ()
-    relay_hints: tuple[str, ...] = ()
-    """The names of the hints that are true."""
-    callback_schedule_created: bool = False
-    self_key_used: bool = False
-    attempt: int | None = None
-    schedule_id: str | None = None
-    sha256: str | None = None
-    """Of the file that it was read from."""
-    malformed: str | None = None
-    """Why that file could not be understood."""
+class AttemptState(StrEnum):
+    STARTING = "starting"
+    ABORTING = "aborting"
+    """It was cancelled while it was being prepared, and that job is being ended."""
+    RUNNING = "running"
+    DIAGNOSING = "diagnosing"
+    STOPPING = "stopping"
+    DRAINING = "draining"
+    KILLING = "killing"
+    UNSCHEDULING = "unscheduling"
+    CLOSING = "closing"
+    ENDED = "ended"
 
 
-class Proof(Value, frozen=True, kw_only=True):
-    """Why we believe that a report came from the attempt that we started."""
+class ExecutorKind(StrEnum):
+    """Where an attempt runs. Other code asks what an executor can do, and never which one it is."""
 
-    l1_outcome: str = "live_attempt"
-    l2_verdict: str = "owner"
-    schedule_id: str | None = None
-    query_ok: bool = True
+    LOCAL = "local"
+    TEMPORAL = "temporal"
+    EXTERNAL = "external"
+    COKACDIR = "cokacdir"
 
+    @classmethod
+    def of(cls, team: TeamSettings, agent: AgentKind) -> "ExecutorKind":
+        if team.task_queue:
+            return cls.TEMPORAL
+        return cls(agent) if agent in (cls.EXTERNAL, cls.COKACDIR) else cls.LOCAL
 
-class Failure(Value, frozen=True, kw_only=True):
-    cause: str
-    """A name from exit records or structured events, such as `process_gone` or `usage_limit`."""
-    detail: str = ""
-    resets_at: float | None = None
+    @property
+    def shares_disk(self) -> bool:
+        """Its worker sees our files. Otherwise they travel through the git remote."""
+        return self is not ExecutorKind.TEMPORAL
 
+    @property
+    def starts_process(self) -> bool:
+        """It starts the agent, and gives it variables and a working directory. Otherwise a worker reports by a file."""
+        return self in (ExecutorKind.LOCAL, ExecutorKind.TEMPORAL)
 
-class AttemptStatus(Value, frozen=True, kw_only=True):
-    """An executor's answer to "how is this attempt doing?"."""
-
-    phase: Literal["absent", "running", "lost", "ended", "unknown"]
-    """`lost`: it died, and may have left processes behind. `ended`: nothing of it runs. `unknown`: ask a person."""
-    failure: Failure | None = None
-    report: Report | None = None
-    proof: Proof | None = None
-    """Set by an executor that had to establish one."""
-    reported: bool = False
-    """It has said that it is finished, although it may still run."""
-    message: str = ""
-    """The agent's final message."""
-    usage: Usage | None = None
-    """The total for this attempt so far; None if it has reported none."""
-    ran_s: float = 0
-    life_at: float | None = None
-    """The latest sign of life; None where silence means nothing."""
-    supervised: bool = True
-    """A process is at work, under a supervisor that enforces the timeout."""
-    scheduled: bool = False
-    """Something outside would still start it."""
-    waiting: str = ""
-    """What it waits for, if it is not at work."""
+    @property
+    def schedules(self) -> bool:
+        """It books a run on a bot that others use too, so a report must say which attempt it is from."""
+        return self is ExecutorKind.COKACDIR
 
 
-RecoveryAction = Literal["retry", "requeue", "accept", "failed", "cancelled", "escalated", "quarantined"]
-"""`retry` spends an attempt and `requeue` does not; `accept` takes the report; the rest are outcomes."""
+class RecoveryAction(StrEnum):
+    RETRY = "retry"
+    """Spend an attempt, and queue the next if one is left."""
+    REQUEUE = "requeue"
+    """Queue another without spending one."""
+    ACCEPT = "accept"
+    """Take its report."""
+    FAIL = "failed"
+    CANCEL = "cancelled"
+    ESCALATE = "escalated"
+    QUARANTINE = "quarantined"
 
 
 class Stop(Value, frozen=True, kw_only=True):
     """Why an attempt is being ended, and what follows."""
 
     failure: Failure
-    cure: RecoveryAction
+    recovery: RecoveryAction
     death: bool = False
     silent_s: float | None = None
-    job: str | None = None
-    """The job to end, when it is not the attempt itself."""
 
 
-class Attempt(Value, frozen=True, kw_only=True):
+def _has_its_clone(attempt: "Attempt", _: LiveRecords) -> bool:
+    """A task with a scope starts only in a clone that was made for this attempt."""
+    return not attempt.needs_clone or attempt.base is not None
+
+
+def _has_a_cause(attempt: "Attempt", _: LiveRecords) -> bool:
+    """An attempt is stopped only for a recorded cause."""
+    return attempt.stop is not None
+
+
+_S = AttemptState
+
+
+class Attempt(Record, frozen=True, kw_only=True):
+    """Its id is `<task>@<number>`, which is also the key of its process."""
+
+    machine = StateMachine(
+        {
+            _S.STARTING: (When(_S.RUNNING, _has_its_clone), _S.ABORTING, _S.ENDED),
+            _S.ABORTING: (_S.ENDED,),
+            _S.RUNNING: (When(_S.DIAGNOSING, _has_a_cause), When(_S.STOPPING, _has_a_cause), _S.ENDED),
+            _S.DIAGNOSING: (_S.STOPPING, _S.UNSCHEDULING),
+            _S.STOPPING: (_S.DRAINING,),
+            _S.DRAINING: (_S.KILLING,),
+            _S.KILLING: (_S.UNSCHEDULING,),
+            _S.UNSCHEDULING: (_S.CLOSING,),
+            _S.CLOSING: (_S.ENDED,),
+            _S.ENDED: (),
+        },
+        final=(_S.ENDED,),
+    )
+
+    state: AttemptState = initial(_S.STARTING)
+    task: str
     number: int
     team: str
-    executor: str
-    agent: str
+    """The team that really runs it, which may be the fallback of its task's."""
+    settings: TeamSettings
+    """That team as it was at admission. They hold for the checks of its work too, even if the team is renamed."""
+    executor: ExecutorKind
+    agent: AgentKind
     started_at: float
     ended_at: float | None = None
+    needs_clone: bool = False
+    base: str | None = None
+    """The commit that its clone was made from."""
     reserved: int = 0
     usage: Usage = NOTHING
+    usage_by_day: dict[str, Usage] = {}
+    """What it has put on each day's account."""
+    stop: Stop | None = None
     failure: Failure | None = None
+    aborted_job: str = ""
+
+    @property
+    def subject_id(self) -> tuple[str, str]:
+        return "task", self.task
+
+    @property
+    def shown_state(self) -> str | None:
+        return _SHOWN_AS.get(self.state, self.state)
+
+    @property
+    def still_reserved(self) -> int:
+        return 0 if self.final else max(0, self.reserved - self.usage.tokens)
+
+
+_SHOWN_AS: dict[AttemptState, str | None] = {_S.ABORTING: _S.STOPPING, _S.ENDED: None}

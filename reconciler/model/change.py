@@ -1,29 +1,42 @@
-"""A task's change to the repository, on its way to the branch."""
+"""A change: what a task with a scope does to the repository, and the evidence for letting it land.
+
+It has its task's id. It is a `draft` from the task's first admission, so that it is on record before its clone exists
+and every ending removes that clone. After a report it makes its way to the target, and it is a draft again if it is
+sent back. When the task has an outcome the change is `closed`, and is kept in the task.
+
+`landing`, `probing` and `reverting` cannot be aborted: a cancel waits for them, so that no landing is left half done.
+"""
+
+from enum import StrEnum
 
 import msgspec
 
-from reconciler.guards.text import count
-from reconciler.spec.compiled import Scope, Value, digest
+from reconciler.model.base import LiveRecords, Record, initial
+from reconciler.model.evidence import CheckRun, Clearance, Comparison, Diffstat, SignOff, Violation
+from reconciler.model.machine import StateMachine, When
+from reconciler.model.merge_queue import MergeQueue
+from reconciler.spec.compiled import Scope, digest
+from reconciler.spec.values import Value
 
 
-class Violation(Value, frozen=True, kw_only=True):
-    path: str
-    rule: str
-    """paths, forbidden_paths, symlink, secret, submodule, nested_repository, workspace_state or pins."""
-
-
-class Diffstat(Value, frozen=True, kw_only=True):
-    files: int = 0
-    added: int = 0
-    removed: int = 0
-    deleted_files: int = 0
-    binary_files: int = 0
-    paths: tuple[str, ...] = ()
-    """The first few."""
-
-    def __str__(self) -> str:
-        deleted = f", {self.deleted_files:,} deleted" if self.deleted_files else ""
-        return f"{count(self.files, 'file')} (+{self.added:,} -{self.removed:,}{deleted})"
+class ChangeState(StrEnum):
+    DRAFT = "draft"
+    CHECKING = "checking"
+    IN_LINE = "in_line"
+    INTEGRATING = "integrating"
+    VERIFYING = "verifying"
+    REVIEWING = "reviewing"
+    AWAITING_APPROVAL = "awaiting_approval"
+    LANDING = "landing"
+    BLOCKED = "blocked"
+    PROBING = "probing"
+    REVERTING = "reverting"
+    PUBLISHING = "publishing"
+    PROPOSING = "proposing"
+    AWAITING_MERGE = "awaiting_merge"
+    ABORTING = "aborting"
+    """Its task was cancelled, and the job that it was waiting for is being ended."""
+    CLOSED = "closed"
 
 
 class Blocker(Value, frozen=True, kw_only=True):
@@ -35,80 +48,197 @@ class Blocker(Value, frozen=True, kw_only=True):
     tries: int = 1
 
 
-class Patch(Value, frozen=True, kw_only=True):
-    workdir: str | None = None
-    """The private clone, relative to the workspace, while it exists."""
+class OnBranch(Value, frozen=True, kw_only=True):
+    branch: str
+    commit: str
+
+
+class Requirements(Value, frozen=True, kw_only=True):
+    """What its task's terms demand of it besides the scope guard."""
+
+    verify: bool = False
+    review: bool = False
+
+
+def _passed_the_guard(change: "Change", _: LiveRecords) -> bool:
+    """Only a commit that the scope guard has passed goes further."""
+    return bool(change.merge_sha and change.comparison and not change.comparison.violations)
+
+
+def _has_all_evidence(change: "Change", _: LiveRecords) -> bool:
+    """A change leaves only with its checks, its review and its approval for that very tree."""
+    return change.missing_evidence is None
+
+
+def _has_the_turn(change: "Change", records: LiveRecords) -> bool:
+    """Only the change that holds its queue's turn works on the target."""
+    queue = records.get(MergeQueue, change.queue)
+    return queue is not None and queue.holder == change.id
+
+
+def _failed_its_probe(change: "Change", _: LiveRecords) -> bool:
+    """Only a landed change whose health probe has failed is reverted."""
+    return bool(change.delivered and change.unhealthy)
+
+
+_S = ChangeState
+_LAND = When(_S.LANDING, _passed_the_guard, _has_all_evidence)
+_PUBLISH = When(_S.PUBLISHING, _passed_the_guard, _has_all_evidence)
+_ASK = When(_S.AWAITING_APPROVAL, _passed_the_guard)
+_ONWARD = (When(_S.REVIEWING, _passed_the_guard), _ASK, _LAND, _PUBLISH)
+_SETBACKS = (_S.BLOCKED, _S.DRAFT, _S.ABORTING, _S.CLOSED)
+
+HOLDING_THE_TURN = (_S.INTEGRATING, _S.VERIFYING, _S.LANDING, _S.PROBING, _S.REVERTING)
+"""For each target, one change at a time is in these states."""
+
+
+class Change(Record, frozen=True, kw_only=True):
+    machine = StateMachine(
+        {
+            _S.DRAFT: (_S.CHECKING, _S.CLOSED),
+            _S.CHECKING: (_S.IN_LINE, _S.BLOCKED, _S.DRAFT, _S.CLOSED),
+            _S.IN_LINE: (
+                When(_S.INTEGRATING, _has_the_turn),
+                When(_S.LANDING, _has_the_turn, *_LAND.conditions),
+                When(_S.REVERTING, _has_the_turn, _failed_its_probe),
+                _S.CLOSED,
+            ),
+            _S.INTEGRATING: (When(_S.VERIFYING, _passed_the_guard), *_ONWARD, _S.PROBING, *_SETBACKS),
+            _S.VERIFYING: (*_ONWARD, *_SETBACKS),
+            _S.REVIEWING: (_S.IN_LINE, _ASK, _PUBLISH, _S.DRAFT, _S.CLOSED),
+            _S.AWAITING_APPROVAL: (_S.IN_LINE, _S.CLOSED),
+            _S.LANDING: (_S.INTEGRATING, _S.PROBING, _S.BLOCKED, _S.CLOSED),
+            _S.BLOCKED: (_S.IN_LINE, _S.CHECKING, _S.CLOSED),
+            _S.PROBING: (When(_S.REVERTING, _failed_its_probe), _S.CLOSED),
+            _S.REVERTING: (_S.BLOCKED, _S.CLOSED),
+            _S.PUBLISHING: (_S.PROPOSING, _S.AWAITING_MERGE, _S.BLOCKED, _S.ABORTING, _S.CLOSED),
+            _S.PROPOSING: (_S.AWAITING_MERGE, _S.ABORTING, _S.CLOSED),
+            _S.AWAITING_MERGE: (_S.CLOSED,),
+            _S.ABORTING: (_S.CLOSED,),
+            _S.CLOSED: (),
+        },
+        final=(_S.CLOSED,),
+    )
+
+    state: ChangeState = initial(_S.DRAFT)
+    queue: str = ""
+    """The id of its target's merge queue."""
+    requires: Requirements = Requirements()
+
+    # The work.
+    has_clone: bool = False
+    """The clone exists, or may."""
     base: str | None = None
     """The commit that the clone began from."""
     conflicts: tuple[str, ...] = ()
     """Files in which the clone began with conflict markers."""
+    snapshot_tree: str | None = None
+    """The files as the latest attempt left them, once they have been checked."""
+    saved: OnBranch | None = None
+    """The latest snapshot as a commit on the task's own branch. Its parent is the base that it was made on."""
 
-    tree: str | None = None
-    """The snapshot of the task's work. Review and approval bind to it."""
-    work: str | None = None
-    """The latest snapshot as a commit, whose parent is the base that it was made on."""
-    branch: str | None = None
-    """The branch that holds the work: the task's own, or the target once it has landed."""
-
-    tip: str | None = None
-    candidate: str | None = None
-    """The work merged onto `tip`: the commit that is checked, and that lands."""
-    violations: tuple[Violation, ...] = ()
-    diffstat: Diffstat | None = None
-    rule: str = ""
-    """The rule that decided whether a person is asked."""
-    asks: bool = False
-    checks: tuple[str, ...] = ()
-    """What the change has passed, in words."""
-    verified: str | None = None
-    """The commit that passed `verify`."""
-
+    # The candidate, and its evidence.
+    target_sha: str | None = None
+    merge_sha: str | None = None
+    """The work merged onto `target_sha`: the commit that is checked, and that lands."""
+    comparison: Comparison | None = None
+    clearance: Clearance | None = None
+    checks: tuple[CheckRun, ...] = ()
+    review: SignOff | None = None
+    approval: SignOff | None = None
     reviews: int = 0
     """The number in the id of its latest review."""
     rejections: int = 0
-    reviewed: str | None = None
-    """The tree that a reviewer accepted."""
-    approved: str | None = None
-    """The tree that `approver` approved."""
-    approver: str | None = None
 
-    obstacle: Blocker | None = None
-    interruptions: int = 0
-    """How many of its jobs were killed since it was last checked, verified or landed."""
+    # What has become of it.
+    blocker: Blocker | None = None
+    aborted_job: str = ""
     published: str | None = None
     """The commit that was pushed for a pull request."""
     proposed: bool = False
     """`pr_command` has been run."""
-    looks: int = 0
-    looked_at: float | None = None
-    """When the target was last searched for the pull request's work; None while that is going on."""
-
-    commit: str | None = None
-    """The commit that landed. Under merge_policy none, the one that was left on the branch."""
     in_doubt: bool = False
-    """A landing broke off, and nobody has looked at the branch since."""
-    unhealthy: str | None = None
-    """How the health probe failed."""
-    revert: str | None = None
-    failed_shelvings: int = 0
+    """A landing broke off, and nobody has looked at the target since."""
+    delivered: OnBranch | None = None
+    """The commit that landed. Under merge_policy none, the one that was left on the task's branch."""
+    revert_sha: str | None = None
     earlier: tuple[str, ...] = ()
-    """What it landed and reverted before it was retried."""
+    """What it landed and reverted before its task was retried."""
 
-    def reopened(self) -> "Patch":
-        """The work and what the guard found stay. Whatever was granted to it must be earned again."""
-        return Patch(
-            workdir=self.workdir,
+    @property
+    def subject_id(self) -> tuple[str, str]:
+        return "task", self.id
+
+    @property
+    def shown_state(self) -> str | None:
+        return _SHOWN_AS.get(self.state, self.state)
+
+    @property
+    def violations(self) -> tuple[Violation, ...]:
+        return self.comparison.violations if self.comparison else ()
+
+    @property
+    def diffstat(self) -> Diffstat | None:
+        return self.comparison and self.comparison.diffstat
+
+    @property
+    def rule(self) -> str:
+        return self.clearance.rule if self.clearance else ""
+
+    @property
+    def approver(self) -> str | None:
+        return self._signer(self.approval)
+
+    @property
+    def reviewer(self) -> str | None:
+        return self._signer(self.review)
+
+    def _signer(self, sign_off: SignOff | None) -> str | None:
+        return sign_off.by if sign_off and sign_off.tree == self.snapshot_tree else None
+
+    @property
+    def verification(self) -> list[CheckRun]:
+        """The runs of `verify` on the candidate's tree."""
+        tree = self.comparison and self.comparison.tree
+        return [check for check in self.checks if check.stage == "verify" and check.tree == tree]
+
+    @property
+    def missing_evidence(self) -> ChangeState | None:
+        """The state in which it gets the first thing that it lacks. A person's approval stands in for a review."""
+        runs = self.verification
+        if self.requires.verify and (not runs or any(check.failure for check in runs)):
+            return _S.VERIFYING
+        if self.approver:
+            return None
+        if self.requires.review and not self.reviewer:
+            return _S.REVIEWING
+        return _S.AWAITING_APPROVAL if self.clearance is None or self.clearance.asks else None
+
+    @property
+    def unhealthy(self) -> str | None:
+        """How the health probe failed, if it did."""
+        failure = next((check.failure for check in self.checks if check.failure), None)
+        return f"the health probe {failure}" if self.delivered and failure else None
+
+    def reopened(self) -> "Change":
+        """For a retry. The work and what the guard found stay, and whatever was granted must be earned again."""
+        return Change(
+            id=self.id,
+            state=_S.CLOSED,
+            has_clone=self.has_clone,
             base=self.base,
             conflicts=self.conflicts,
-            tree=self.tree,
-            work=self.work,
-            branch=self.branch if self.commit is None else None,
-            violations=self.violations,
+            snapshot_tree=self.snapshot_tree,
+            saved=self.saved,
+            comparison=self.comparison if self.violations else None,
             reviews=self.reviews,
             published=self.published,
             proposed=self.proposed,
-            earlier=(*self.earlier, *filter(None, (self.commit, self.revert))),
+            earlier=(*self.earlier, *filter(None, (self.delivered and self.delivered.commit, self.revert_sha))),
         )
+
+
+_SHOWN_AS: dict[ChangeState, str | None] = {_S.DRAFT: None, _S.ABORTING: "stopping", _S.CLOSED: None}
 
 
 def branch_of(task_id: str) -> str:
@@ -118,3 +248,15 @@ def branch_of(task_id: str) -> str:
 
 def scope_hash(scope: Scope | None) -> str:
     return digest(msgspec.json.encode(scope, order="sorted").decode())
+
+
+def candidate_sha(change: Change) -> str:
+    if change.merge_sha is None:
+        raise ValueError(f"{change.id} has no candidate")
+    return change.merge_sha
+
+
+def delivered_sha(change: Change) -> str:
+    if change.delivered is None:
+        raise ValueError(f"{change.id} has not landed")
+    return change.delivered.commit

@@ -1,151 +1,138 @@
-"""What the states between a report and a landed commit owe to the outside, and ask of it."""
+"""The jobs that work on a change, and what each finds.
 
-from typing import Any, Literal
+A job reports facts: a tree, a conflict, an exit code, files that are in the way. What follows from them is for the
+controllers in `controllers/merge/` to decide. Each job is safe to run again after it was killed, except `Propose`.
+"""
 
-from msgspec.structs import replace
+from typing import Literal, TypeVar
 
-from reconciler.model.attempt import Failure
-from reconciler.model.change import Blocker, Diffstat, Patch
-from reconciler.model.effects import Effect, Job, Query
-from reconciler.model.task import Task
-from reconciler.spec.compiled import Argv, Scope, Value
+from reconciler.model.change import Blocker, OnBranch
+from reconciler.model.effects import Facts, Job, Query
+from reconciler.model.evidence import CheckRun, Clearance, Comparison, Violation, clearance_of
+from reconciler.model.task import Task, TaskView, change_of, scope_of, terms_of
+from reconciler.spec.values import Value
 
-_SIMULATED = "(simulated)"
-
-
-def patch_of(task: Task) -> Patch:
-    return task.patch or Patch()
+T = TypeVar("T")
 
 
-def scope_of(task: Task) -> Scope:
-    if task.spec.scope is None:
-        raise ValueError(f"{task.id} has no scope")
-    return task.spec.scope
+class ChangeJob(Job[T], frozen=True, kw_only=True):
+    task: TaskView
 
 
-class Progress(Value, frozen=True, kw_only=True):
-    """The answer of each job here: the patch as it now stands, and at most one reason why it cannot go on."""
-
-    patch: Patch
-    failure: Failure | None = None
-    """The work is at fault."""
-    feedback: str = ""
-    refusal: str | None = None
-    """A person must look."""
-    obstacle: Blocker | None = None
+class Snapshotted(Facts, frozen=True, kw_only=True):
+    comparison: Comparison | None = None
+    """With the base. None if the task's files were not found."""
+    saved: OnBranch | None = None
+    """None if nothing was changed."""
+    unresolved: tuple[str, ...] = ()
+    """Files that still hold conflict markers."""
+    blocker: Blocker | None = None
 
 
-class PatchJob(Job, frozen=True, kw_only=True):
-    task: Task
-
-    def _simulated(self, **fields: Any) -> Progress:
-        return Progress(patch=replace(patch_of(self.task), **fields))
-
-    def rehearse(self) -> Progress:
-        return self._simulated()
+class Snapshot(ChangeJob[Snapshotted], frozen=True, kw_only=True):
+    """Take the clone's files as the task's work, compare them with the base, and save them on the task's branch."""
 
 
-class Snapshot(PatchJob, frozen=True, kw_only=True):
-    """Take the clone's files as the task's work, and check them against its scope."""
-
-    handler = "git.snapshot:check"
-
-    def rehearse(self) -> Progress:
-        scope = scope_of(self.task)
-        if not scope.paths:
-            return self._simulated(diffstat=Diffstat())
-        rule, asks = f"merge_policy {scope.merge_policy}", scope.merge_policy == "manual"
-        names = dict.fromkeys(("tree", "work", "branch", "tip", "candidate"), _SIMULATED)
-        return self._simulated(diffstat=Diffstat(files=1, added=1), rule=rule, asks=asks, **names)
+class Integrated(Facts, frozen=True, kw_only=True):
+    target_sha: str
+    holds_candidate: bool = False
+    """The candidate is on the target, so an earlier landing got further than it could say."""
+    conflicts: tuple[str, ...] = ()
+    comparison: Comparison | None = None
+    merge_sha: str | None = None
+    """None if the merge changes nothing, or breaks a rule."""
 
 
-class Integrate(PatchJob, frozen=True, kw_only=True):
-    """Merge the work onto the tip, and check what that would change."""
-
-    handler = "git.snapshot:integrate"
-
-    def rehearse(self) -> Progress:
-        return self._simulated(candidate=_SIMULATED)
+class Integrate(ChangeJob[Integrated], frozen=True, kw_only=True):
+    """Merge the work onto the target's tip, and compare the result with that tip."""
 
 
-class Verify(PatchJob, frozen=True, kw_only=True):
-    handler = "executors.checks:verify"
-    patience_s = 2
-    commands: tuple[Argv, ...]
+class Checked(Facts, frozen=True, kw_only=True):
+    checks: tuple[CheckRun, ...] = ()
+    """They stop at the first that fails."""
+    output: str = ""
+    """The end of what that one printed."""
+    blocker: Blocker | None = None
 
 
-class Land(PatchJob, frozen=True, kw_only=True):
-    """Answers with no `commit` if the tip has moved."""
+class Verify(ChangeJob[Checked], frozen=True, kw_only=True):
+    """Run `setup` and `verify` on the candidate."""
 
-    handler = "git.landing:land"
-
-    def rehearse(self) -> Progress:
-        return self._simulated(commit=_SIMULATED)
-
-
-class Probe(PatchJob, frozen=True, kw_only=True):
-    handler = "executors.checks:probe"
     patience_s = 2
 
 
-class Revert(PatchJob, frozen=True, kw_only=True):
-    handler = "git.landing:revert"
+class Probe(ChangeJob[Checked], frozen=True, kw_only=True):
+    """Run `setup` and `health_probe` on the commit that has landed."""
 
-
-class Publish(PatchJob, frozen=True, kw_only=True):
-    handler = "git.pull_requests:publish"
-
-
-class Propose(PatchJob, frozen=True, kw_only=True):
-    handler = "git.pull_requests:propose"
-
-
-class LookForMerge(PatchJob, frozen=True, kw_only=True):
-    handler = "git.pull_requests:look_for_merge"
     patience_s = 2
 
-    def rehearse(self) -> Progress:
-        return self._simulated(commit=_SIMULATED)
+
+class TargetMoved(Facts, frozen=True, kw_only=True):
+    commit: str | None = None
+    """Our commit, if it is on the target now."""
+    conflicts: bool = False
+    blocker: Blocker | None = None
 
 
-class Shelve(PatchJob, frozen=True, kw_only=True):
-    """Keep unmerged work on the task's branch, and remove its clone."""
-
-    handler = "git.cleanup:shelve"
-
-    def rehearse(self) -> Progress:
-        return self._simulated(workdir=None)
+class Land(ChangeJob[TargetMoved], frozen=True, kw_only=True):
+    """Move the target to the candidate, unless its tip has moved."""
 
 
-class Uncopied(Query[tuple[Task, ...]], frozen=True, kw_only=True):
-    """The queued tasks whose scope has no copy in `memory/capabilities/`."""
-
-    handler = "workspace.capabilities:uncopied"
-    default_answer = ()
+class Revert(ChangeJob[TargetMoved], frozen=True, kw_only=True):
+    """Land a commit that undoes the change."""
 
 
-class CopyScope(Effect, frozen=True, kw_only=True):
-    handler = "workspace.capabilities:copy_scope"
-    task: Task
+class Published(Facts, frozen=True, kw_only=True):
+    saved: OnBranch
+    pushed: bool
+    """It was not if the remote's branch holds somebody else's commits."""
+
+
+class Publish(ChangeJob[Published], frozen=True, kw_only=True):
+    """Push the candidate as the task's branch."""
+
+
+class Propose(ChangeJob[None], frozen=True, kw_only=True):
+    """Run `pr_command`."""
+
+
+class LookForMerge(ChangeJob[str | None], frozen=True, kw_only=True):
+    """Find the commit with which the pull request's work has reached the target."""
+
+    patience_s = 2
+
+
+class Shelved(Facts, frozen=True, kw_only=True):
+    saved: OnBranch | None = None
+    unsaved: Violation | None = None
+    """Work that no branch can hold, for whose sake the clone stays."""
+
+
+class Shelve(ChangeJob[Shelved], frozen=True, kw_only=True):
+    """Remove the clone, once the task's branch is as it should stay."""
+
+    salvage: bool = False
+    """Save the clone's files first, since no check has."""
+    keep: str | None = None
+    """The commit that the branch is to hold."""
+    drop_branch: bool = False
 
 
 class InTrash(Query[tuple[str, ...]], frozen=True, kw_only=True):
     """The names of large clones that are still to be removed."""
 
-    handler = "workspace.lookups:in_trash"
     default_answer = ()
 
 
-class EmptyTrash(Job, frozen=True, kw_only=True):
-    handler = "git.cleanup:empty_trash"
+class EmptyTrash(Job[None], frozen=True, kw_only=True):
     patience_s = 0
     background = True
+
     name: str
 
 
 class BlockerChanged(Query[bool], frozen=True, kw_only=True):
-    handler = "git.lookups:blocker_changed"
-    obstacle: Blocker
+    blocker: Blocker
 
 
 class ReviewVerdict(Value, frozen=True, kw_only=True):
@@ -156,6 +143,17 @@ class ReviewVerdict(Value, frozen=True, kw_only=True):
 class ReviewVerdictOf(Query[ReviewVerdict], frozen=True, kw_only=True):
     """What a finished review says in its own words."""
 
-    handler = "git.lookups:review_verdict_of"
     default_answer = ReviewVerdict(verdict="approve")
+
     review: Task
+
+
+def approver_trailer(task: TaskView, comparison: Comparison | None, clearance: Clearance | None = None) -> str:
+    """Who lets a commit of this change land, as its message says. A job has no `clearance` yet, so it is foreseen."""
+    if approver := change_of(task).approver:
+        return approver
+    policy = scope_of(task).merge_policy
+    asks = comparison and (
+        comparison.violations or (clearance or clearance_of(policy, terms_of(task).tiered, comparison)).asks
+    )
+    return "nobody" if asks else f"policy:{policy}"

@@ -1,9 +1,9 @@
 """Claims: what somebody else writes to say that one of our tasks is finished."""
 
-from reconciler.model.attempt import Failure, Report
 from reconciler.model.effects import Effect, Query
-from reconciler.model.task import Task
-from reconciler.spec.compiled import Value
+from reconciler.model.report import Failure, Report
+from reconciler.model.task import Task, TaskView
+from reconciler.spec.values import Value
 
 SELF_KEY = "the report vouches for itself with the worker's own key (self_key_used)"
 
@@ -30,26 +30,22 @@ class Claim(Value, frozen=True, kw_only=True):
 class ClaimOn(Query[Claim | None], frozen=True, kw_only=True):
     """The claim on the task's current attempt."""
 
-    handler = "workspace.incoming:claim_on"
-    task: Task
+    task: TaskView
 
 
 class LooseClaims(Query[str], frozen=True, kw_only=True):
     """Empty if the task with this id has no claim in the events folder, else a value that changes when they do."""
 
-    handler = "workspace.incoming:loose_claims"
     default_answer = ""
 
 
 class LateClaims(Query[tuple[Task, ...]], frozen=True, kw_only=True):
     """The tasks that have a claim in the events folder and no attempt for it."""
 
-    handler = "integrations.legacy_files.results:late_claims"
     default_answer = ()
 
 
-class TakeClaims(Effect, frozen=True, kw_only=True):
+class TakeClaims(Effect[bool], frozen=True, kw_only=True):
     """Move the task's claims to `incoming/`."""
 
-    handler = "workspace.incoming:take"
-    task: Task
+    task: TaskView

@@ -1,49 +1,73 @@
-"""How the planner deals with the outside: it asks questions, and its states owe effects.
+"""How planning deals with the outside: it makes queries, and its states owe effects.
 
-Both are plain values. Each names its handler, `handler(context, value)`, as "module:function" within this package.
-A handler is imported when it is first needed, so a tick pays only for what it does.
+All three kinds are plain values, whose type parameter is the type of the answer.
+
+- A `Query` reads, in the middle of a pass. It must be quick, since the writer lock is held.
+- An `Effect` writes, after the commit and still under the lock. It is quick, and safe to repeat.
+- A `Job` is a slow effect. It runs once for its key, in a supervised process, and leaves a result.
+
+`engine/handlers.py` says which function answers each.
 """
 
-from typing import Any, ClassVar, Generic, TypeVar
+from collections.abc import Callable
+from functools import cache
+from typing import Any, ClassVar, Generic, Self, TypeVar, cast, get_args
 
 import msgspec
 
-from reconciler.spec.compiled import Value
+from reconciler.model.base import Record
+from reconciler.spec.values import Value
 
 T = TypeVar("T")
+C = TypeVar("C")
+
+Handler = Callable[[Any, Any], Any]
 
 
-class Query(Value, Generic[T], frozen=True, kw_only=True):
-    """Something to be read, never written. It is asked at most once a pass for each key."""
+class Operation(Value, Generic[T], frozen=True, kw_only=True):
+    @classmethod
+    def handled_by(cls, handler: Callable[[C, Self], T]) -> tuple[type, Handler]:
+        """A row of the table of handlers. Making it here lets the type checker match the handler's types to ours."""
+        return cls, handler
 
-    handler: ClassVar[str]
+
+class Query(Operation[T], frozen=True, kw_only=True):
+    """It is answered at most once a pass for each key."""
+
     default_answer: ClassVar[Any] = None
-    """The answer in a rehearsal, where nothing else is going on."""
+    """The answer in a simulation, where nothing else is going on."""
+
     key: str = ""
 
 
-class Effect(Value, frozen=True, kw_only=True):
-    """Something quick and safe to repeat, done under the writer lock.
+class Effect(Operation[T], frozen=True, kw_only=True):
+    """A handler that returns False is not finished, and is called again by the next pass."""
 
-    A handler that returns False is not finished, and is called again by the next pass.
-    """
-
-    handler: ClassVar[str]
     key: str
 
-    def rehearse(self) -> Any:
-        """What the handler would answer if all went well, for `run --dry-run`."""
-        return None
 
-
-class Job(Effect, frozen=True, kw_only=True):
-    """Something slow: its handler runs once, in a supervised process, and what it returns is the receipt's value."""
-
+class Job(Effect[T], frozen=True, kw_only=True):
     patience_s: ClassVar[float] = 20
     """How long a tick waits for it."""
     background: ClassVar[bool] = False
     """It recurs for ever, so `watch --until-idle` does not wait for it."""
+
     timeout_s: float = 600
+
+    def read(self, value: object) -> T:
+        """What the handler returned, from its stored form. Raises msgspec.ValidationError if it is something else."""
+        shape = _answer_type(type(self))
+        return cast(T, None) if shape is type(None) else msgspec.convert(msgspec.to_builtins(value), shape)
+
+
+@cache
+def _answer_type(kind: type) -> Any:
+    bases = (base for ancestor in kind.__mro__ for base in vars(ancestor).get("__orig_bases__", ()))
+    return next(arguments[0] for base in bases if (arguments := get_args(base)))
+
+
+class Facts(Value, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """What a job has found or done. The answer of an earlier release's job must not pass for one with its defaults."""
 
 
 class EffectResult(Value, frozen=True, kw_only=True):
@@ -52,5 +76,23 @@ class EffectResult(Value, frozen=True, kw_only=True):
     lost: bool = False
     """The job was killed before it could answer. Its leftovers are gone, so it may be run again."""
 
-    def read(self, shape: type[T]) -> T:
-        return msgspec.convert(msgspec.to_builtins(self.value), shape)
+
+class ResultOf(Query[EffectResult | None], frozen=True, kw_only=True):
+    """The result of the effect or job with this key, if it has one yet."""
+
+
+class Archived(Query[Record | None], frozen=True, kw_only=True):
+    kind: str
+    id: str
+
+
+class IdInUse(Query[bool], frozen=True, kw_only=True):
+    """Whether finished work, or anybody's file among the events, has this id."""
+
+
+class EndJob(Effect[bool], frozen=True, kw_only=True):
+    """It is finished once nothing of the job runs."""
+
+    job: str
+    force: bool = True
+    """Kill it, where it would otherwise be asked to stop."""

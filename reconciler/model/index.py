@@ -3,11 +3,12 @@
 from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Iterator
+from enum import StrEnum
 from typing import Any, TypeVar, cast
 
 from reconciler.model.base import Record
-from reconciler.model.pipeline import Gate, Step
-from reconciler.model.task import Task
+from reconciler.model.pipeline import Gate, Step, StepState
+from reconciler.model.task import Task, TaskState
 
 R = TypeVar("R", bound=Record)
 _Place = tuple[int, int, str]
@@ -43,7 +44,11 @@ class Records:
     def need(self, kind: type[R], record_id: str) -> R:
         return cast(R, self._by_id[kind][record_id])
 
-    def of(self, kind: type[R], *states: str, run: str | None = None) -> list[R]:
+    def named(self, kind: str, record_id: str) -> Record | None:
+        """By the name of its kind."""
+        return next((of.get(record_id) for each, of in self._by_id.items() if each.kind == kind), None)
+
+    def of(self, kind: type[R], *states: StrEnum, run: str | None = None) -> list[R]:
         """The records in these states, or in any. `run` narrows gates and steps to one run."""
         found: list[Any] = []
         for state, group in self._by_state.get((kind, run) if run else kind, _NOTHING).items():
@@ -51,11 +56,11 @@ class Records:
                 found += group.values()
         return sorted(found, key=_place) if len(found) > 1 else found
 
-    def count(self, kind: type[Record], *states: str, run: str | None = None) -> int:
+    def count(self, kind: type[Record], *states: StrEnum, run: str | None = None) -> int:
         groups = self._by_state.get((kind, run) if run else kind)
         return sum(len(group) for state, group in groups.items() if state in states) if groups else 0
 
-    def has(self, kind: type[Record], states: tuple[str, ...]) -> bool:
+    def has(self, kind: type[Record], states: tuple[StrEnum, ...]) -> bool:
         """Each pass asks this for each controller, so it is quicker than counting."""
         return kind in self._by_state and not self._by_state[kind].keys().isdisjoint(states)
 
@@ -96,11 +101,11 @@ class Records:
         self._by_id[type(record)][record.id] = record
         for key in self._group_keys(record):
             self._by_state.setdefault(key, {}).setdefault(record.state, {})[record.id] = record
-        if isinstance(record, Task) and record.state == "queued":
+        if isinstance(record, Task) and record.state is TaskState.QUEUED:
             insort(self._queues[record.team], _place(record))
             if record.spec.scope:
                 self.queued_with_scope[record.id] = record
-        elif isinstance(record, Step) and record.state == "pending":
+        elif isinstance(record, Step) and record.state is StepState.PENDING:
             unfinished = 0
             for need in record.needs:
                 self._dependents.setdefault(need, set()).add(record.id)
@@ -117,11 +122,11 @@ class Records:
                 del groups[record.state]
             if not groups:
                 del self._by_state[key]
-        if isinstance(record, Task) and record.state == "queued":
+        if isinstance(record, Task) and record.state is TaskState.QUEUED:
             queue = self._queues[record.team]
             del queue[bisect_left(queue, _place(record))]
             self.queued_with_scope.pop(record.id, None)
-        elif isinstance(record, Step) and record.state == "pending":
+        elif isinstance(record, Step) and record.state is StepState.PENDING:
             for need in record.needs:
                 _discard(self._dependents, need, record.id)
             del self._unfinished_needs[record.id]

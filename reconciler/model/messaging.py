@@ -1,7 +1,7 @@
 """What delivering notices asks of the outside, and what comes back."""
 
 from reconciler.model.effects import Effect, Job, Query
-from reconciler.spec.compiled import Value
+from reconciler.spec.values import Value
 
 CALL_TIMEOUT_S = 10
 LISTEN_S = 300
@@ -48,10 +48,9 @@ class CallOutcome(Value, frozen=True, kw_only=True):
     offset: int | None = None
 
 
-class Send(Job, frozen=True, kw_only=True):
-    """Answers CallOutcome: neither done nor failed, if an older script has announced one of the markers meanwhile."""
+class Send(Job[CallOutcome], frozen=True, kw_only=True):
+    """Its outcome is neither done nor failed, if an older script has announced one of the markers meanwhile."""
 
-    handler = "notify.sending:send"
     patience_s = 3
     timeout_s: float = 3 * CALL_TIMEOUT_S
     channel: str
@@ -59,14 +58,10 @@ class Send(Job, frozen=True, kw_only=True):
     notices: tuple[str, ...] = ()
     markers: tuple[str, ...] = ()
 
-    def rehearse(self) -> CallOutcome:
-        return CallOutcome(done=True)
 
+class Poll(Job[CallOutcome], frozen=True, kw_only=True):
+    """Answer the last presses, then read updates."""
 
-class Poll(Job, frozen=True, kw_only=True):
-    """Answer the last presses, then read updates. Answers CallOutcome."""
-
-    handler = "notify.polling:poll"
     patience_s = 3
     timeout_s: float = 2 * LISTEN_S
     long: bool = False
@@ -74,10 +69,6 @@ class Poll(Job, frozen=True, kw_only=True):
     offset: int | None = None
     offset_setup: str = ""
     answers: dict[str, str] = {}
-
-    def rehearse(self) -> CallOutcome:
-        """A poll that went well would be followed by another, without end."""
-        return CallOutcome(error="nobody is in the chat of a rehearsal")
 
 
 class LongPoll(Poll, frozen=True, kw_only=True):
@@ -94,18 +85,14 @@ class AwaitedPoll(LongPoll, frozen=True, kw_only=True):
 class SetUp(Query[str], frozen=True, kw_only=True):
     """A digest of the channel's settings and secret; empty if this process does not have the secret."""
 
-    handler = "notify.credentials:ask_setup"
     default_answer = ""
 
 
 class Notified(Query[bool], frozen=True, kw_only=True):
     """Whether `<key>.done.notified` exists."""
 
-    handler = "notify.markers:ask_notified"
 
-
-class MarkNotified(Effect, frozen=True, kw_only=True):
-    handler = "notify.markers:mark_notified"
+class MarkNotified(Effect[None], frozen=True, kw_only=True):
     task: str
 
 
@@ -124,9 +111,8 @@ class Recap(Value, frozen=True, kw_only=True):
     others_done: int = 0
 
 
-class MakeRecap(Job, frozen=True, kw_only=True):
-    """Answers Recap."""
+class MakeRecap(Job[Recap], frozen=True, kw_only=True):
+    """Read from the ledger what ended in some time."""
 
-    handler = "notify.recap:make_recap"
     since: float
     until: float

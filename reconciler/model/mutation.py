@@ -1,4 +1,6 @@
-"""One move of one record, as planned and as the ledger tells it."""
+"""One change to one record, and the moves that people are shown for a list of them."""
+
+from collections.abc import Iterable
 
 from msgspec import Struct, field
 
@@ -14,16 +16,25 @@ class Action(Struct, frozen=True):
 
 
 class Mutation(Struct, frozen=True):
-    """Without `before`, the record is new or comes back from the archive. Without `after`, it is retired."""
+    """Without `before`, the record is new or comes back from the archive. Without `after`, it is archived."""
 
     before: Record | None
-    trigger: str | None
     after: Record | None
     reason: str = ""
+    """Empty for bookkeeping, which nobody is shown."""
 
-    @property
-    def action(self) -> Action | None:
-        """What a person is shown. Bookkeeping has no reason, and is left out."""
-        if self.after is None or not self.reason:
-            return None
-        return Action(self.after.kind, self.after.id, self.before and self.before.state, self.after.state, self.reason)
+
+def actions_of(mutations: Iterable[Mutation]) -> list[Action]:
+    """A task, its attempts and its change appear as one subject, with one state at a time.
+
+    One of them hands over to the next within a pass, so a move comes from the last state that any of them showed.
+    """
+    actions: list[Action] = []
+    left: dict[tuple[str, str], str] = {}
+    for mutation in mutations:
+        before, after = mutation.before, mutation.after
+        if before and (state := before.shown_state):
+            left[before.subject_id] = state
+        if after and mutation.reason and (state := after.shown_state):
+            actions.append(Action(*after.subject_id, left.get(after.subject_id), str(state), mutation.reason))
+    return actions

@@ -1,24 +1,53 @@
 """What people should hear about, and how far it has got."""
 
-from reconciler.model.base import Record
+from enum import StrEnum
+from typing import Literal
+
+from reconciler.model.base import Record, initial
 from reconciler.model.machine import StateMachine
 from reconciler.model.messaging import Message, Poll, Send
-from reconciler.spec.compiled import Value
+
+Topic = Literal[
+    "approval",
+    "budget",
+    "completion",
+    "death",
+    "digest",
+    "escalation",
+    "failure",
+    "log",
+    "problem",
+    "promise",
+    "pull_request",
+    "quarantine",
+    "relay",
+    "reminder",
+    "timeout",
+    "usage_limit",
+    "warning",
+]
+
+
+class NoticeState(StrEnum):
+    PENDING = "pending"
+    QUEUED = "queued"
+    MARKING = "marking"
+    DELIVERED = "delivered"
 
 
 class Notice(Record, frozen=True, kw_only=True):
     machine = StateMachine(
         {
-            "pending": {"queue": "queued", "deliver": "delivered"},
-            "queued": {"mark": "marking", "deliver": "delivered"},
-            "marking": {"deliver": "delivered"},
-            "delivered": {},
+            NoticeState.PENDING: (NoticeState.QUEUED, NoticeState.DELIVERED),
+            NoticeState.QUEUED: (NoticeState.MARKING, NoticeState.DELIVERED),
+            NoticeState.MARKING: (NoticeState.DELIVERED,),
+            NoticeState.DELIVERED: (),
         },
-        final=("delivered",),
+        final=(NoticeState.DELIVERED,),
     )
 
-    topic: str
-    """completion, failure, timeout, death, escalation, quarantine, approval, budget, usage_limit, problem..."""
+    state: NoticeState = initial(NoticeState.PENDING)
+    topic: Topic
     subject: str
     text: str
     channels: tuple[str, ...] = ()
@@ -26,33 +55,25 @@ class Notice(Record, frozen=True, kw_only=True):
     sent: bool = False
     """At least one has."""
     ask: str | None = None
-    """The id of the question that it puts. Once that is answered, the notice is not worth sending."""
+    """The id of the input request that it shows. Once that is answered, the notice is not worth sending."""
 
 
-class Posted(Value, frozen=True, kw_only=True):
-    chat: str
-    message_id: int
-
-
-class InputRequest(Record, frozen=True, kw_only=True):
-    """An approval or escalation that waits for a person. Its id is the fingerprint of what is asked."""
-
-    subject: str
-    asked_at: float
-    text: str = ""
-    approval: bool = True
-    tree: str | None = None
-    posts: tuple[Posted, ...] = ()
-    """The chat messages that show it."""
-    answer: str | None = None
-    """Set when it was decided in the chat."""
+class LinkState(StrEnum):
+    WORKING = "working"
+    FAILING = "failing"
 
 
 class Link(Record, frozen=True, kw_only=True):
     """Our dealings with a remote service, one call at a time."""
 
-    machine = StateMachine({"working": {"fail": "failing"}, "failing": {"recover": "working"}})
+    machine = StateMachine(
+        {
+            LinkState.WORKING: (LinkState.FAILING,),
+            LinkState.FAILING: (LinkState.WORKING,),
+        }
+    )
 
+    state: LinkState = initial(LinkState.WORKING)
     failures: int = 0
     """In a row."""
     rested_at: float = 0
@@ -65,7 +86,6 @@ class Link(Record, frozen=True, kw_only=True):
 class Channel(Link, frozen=True, kw_only=True):
     """A way out: `telegram` or `apprise`."""
 
-    call: Send | None = None
     errands: tuple[Message, ...] = ()
     """Replies and edits, which are no notices."""
     bundles: int = 0
@@ -77,19 +97,38 @@ class Channel(Link, frozen=True, kw_only=True):
 class Listener(Link, frozen=True, kw_only=True):
     """The way in: presses and commands from Telegram."""
 
-    call: Poll | None = None
     offset: int | None = None
     heard_at: float = 0
     heard_with: str = ""
     """The set-up that the offset belongs to."""
 
 
+class Sending(Record, frozen=True, kw_only=True):
+    """The call that a channel is making. It has the channel's id, and lasts until the call has an outcome."""
+
+    job: Send
+
+
+class Polling(Record, frozen=True, kw_only=True):
+    """The same for the listener."""
+
+    job: Poll
+
+
+class DigestState(StrEnum):
+    WAITING = "waiting"
+    GATHERING = "gathering"
+
+
 class Digest(Record, frozen=True, kw_only=True):
     """There is one, while a daily digest is wanted."""
 
-    machine = StateMachine({"waiting": {"gather": "gathering"}, "gathering": {"rest": "waiting"}})
+    machine = StateMachine(
+        {
+            DigestState.WAITING: (DigestState.GATHERING,),
+            DigestState.GATHERING: (DigestState.WAITING,),
+        }
+    )
 
+    state: DigestState = initial(DigestState.WAITING)
     covered_to: float
-
-
-KINDS = (Notice, InputRequest, Channel, Listener, Digest)

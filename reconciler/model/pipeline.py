@@ -1,14 +1,36 @@
 """A run and its parts. Gates and steps have the id `<run>.<name>`."""
 
-from reconciler.model.base import Record
-from reconciler.model.pipeline_machines import GATE, RUN, SOURCE, STEP
-from reconciler.spec.compiled import BlastRadius, GateRule, StepRule
+from enum import StrEnum
+
+from reconciler.model.base import Record, initial
+from reconciler.model.effects import Effect, Job
+from reconciler.model.machine import StateMachine
+from reconciler.spec.compiled import Argv, BlastRadius, GateRule, StepRule
+from reconciler.spec.terms import Terms
+
+
+class RunState(StrEnum):
+    PENDING = "pending"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
 
 
 class Run(Record, frozen=True, kw_only=True):
-    machine = RUN
+    machine = StateMachine(
+        {
+            RunState.PENDING: (RunState.RUNNING, RunState.CANCELLED),
+            RunState.RUNNING: (RunState.SUCCEEDED, RunState.FAILED, RunState.CANCELLED),
+            RunState.SUCCEEDED: (),
+            RunState.FAILED: (RunState.PENDING,),
+            RunState.CANCELLED: (RunState.PENDING,),
+        },
+        final=(RunState.SUCCEEDED, RunState.FAILED, RunState.CANCELLED),
+    )
     folder = "runs"
 
+    state: RunState = initial(RunState.PENDING)
     pipeline: str
     version: str
     blast_radius: BlastRadius
@@ -18,16 +40,38 @@ class Run(Record, frozen=True, kw_only=True):
     values: dict[str, str]
     """What the placeholders of params, run and event stand for."""
     cause: str
+    terms: Terms | None = None
+    """For the tasks of its steps that have a scope."""
     cancelled_by: str | None = None
 
     def part(self, name: str) -> str:
         return f"{self.id}.{name}"
 
 
+class StepState(StrEnum):
+    PENDING = "pending"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    SKIPPED = "skipped"
+    CANCELLED = "cancelled"
+
+
 class Step(Record, frozen=True, kw_only=True):
-    machine = STEP
+    machine = StateMachine(
+        {
+            StepState.PENDING: (StepState.RUNNING, StepState.SKIPPED, StepState.CANCELLED),
+            StepState.RUNNING: (StepState.SUCCEEDED, StepState.FAILED, StepState.SKIPPED, StepState.CANCELLED),
+            StepState.SUCCEEDED: (),
+            StepState.FAILED: (StepState.RUNNING,),
+            StepState.SKIPPED: (StepState.PENDING,),
+            StepState.CANCELLED: (StepState.RUNNING, StepState.PENDING),
+        },
+        final=(StepState.SUCCEEDED, StepState.FAILED, StepState.SKIPPED, StepState.CANCELLED),
+    )
     folder = "steps"
 
+    state: StepState = initial(StepState.PENDING)
     run: str
     position: int
     rule: StepRule
@@ -40,22 +84,76 @@ class Step(Record, frozen=True, kw_only=True):
         return [f"{self.run}.{name}" for name in self.rule.needs]
 
 
+class GateState(StrEnum):
+    PENDING = "pending"
+    CHECKING = "checking"
+    WAITING = "waiting"
+    AWAITING_APPROVAL = "awaiting_approval"
+    ABORTING = "aborting"
+    PASSED = "passed"
+    FAILED = "failed"
+    DROPPED = "dropped"
+
+
 class Gate(Record, frozen=True, kw_only=True):
-    machine = GATE
+    machine = StateMachine(
+        {
+            GateState.PENDING: (GateState.CHECKING, GateState.AWAITING_APPROVAL, GateState.PASSED, GateState.DROPPED),
+            GateState.CHECKING: (GateState.PASSED, GateState.FAILED, GateState.WAITING, GateState.ABORTING),
+            GateState.WAITING: (GateState.CHECKING, GateState.DROPPED),
+            GateState.AWAITING_APPROVAL: (GateState.PASSED, GateState.FAILED, GateState.DROPPED),
+            GateState.ABORTING: (GateState.DROPPED,),
+            GateState.PASSED: (),
+            GateState.FAILED: (GateState.PENDING,),
+            GateState.DROPPED: (GateState.PENDING,),
+        },
+        final=(GateState.PASSED, GateState.FAILED, GateState.DROPPED),
+    )
     folder = "gate-records"
 
+    state: GateState = initial(GateState.PENDING)
     run: str
     rule: GateRule
     job: str = ""
-    """The key of its latest check."""
+    """The key of the latest check that it has stopped waiting for."""
     checks: int = 0
     decided_by: str | None = None
+
+
+class SourceState(StrEnum):
+    FOUND = "found"
+    INVALID = "invalid"
+    QUARANTINING = "quarantining"
+    QUARANTINED = "quarantined"
 
 
 class Source(Record, frozen=True, kw_only=True):
     """A pipeline file that cannot be used, for as long as it stays as it is."""
 
-    machine = SOURCE
+    machine = StateMachine(
+        {
+            SourceState.FOUND: (SourceState.INVALID, SourceState.QUARANTINING),
+            SourceState.INVALID: (),
+            SourceState.QUARANTINING: (SourceState.QUARANTINED,),
+            SourceState.QUARANTINED: (),
+        },
+        final=(SourceState.QUARANTINED,),
+    )
 
+    state: SourceState = initial(SourceState.FOUND)
     file: str
     version: str
+
+
+class Check(Job[None], frozen=True, kw_only=True):
+    """A gate's command, which is the job's own process. The result has an error unless it exits 0."""
+
+    patience_s = 2
+
+    argv: Argv
+
+
+class Quarantine(Effect[None], frozen=True, kw_only=True):
+    """Move a pipeline file out of the way."""
+
+    file: str

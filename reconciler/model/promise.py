@@ -1,9 +1,12 @@
 """Follow-ups that somebody has promised."""
 
-from reconciler.model.base import Record
+from enum import StrEnum
+
+from reconciler.model.base import Record, initial
 from reconciler.model.effects import Effect, Query
 from reconciler.model.machine import StateMachine
-from reconciler.spec.compiled import TaskFile, Value
+from reconciler.spec.compiled import TaskFile
+from reconciler.spec.values import Value
 
 
 class PromisedTask(Value, frozen=True, kw_only=True):
@@ -13,11 +16,23 @@ class PromisedTask(Value, frozen=True, kw_only=True):
     team: str
 
 
+class PromiseState(StrEnum):
+    OPEN = "open"
+    RESOLVED = "resolved"
+
+
 class Promise(Record, frozen=True, kw_only=True):
     """Its id is a number. The prompt hook reads these from the ledger by itself, so their stored names are fixed."""
 
-    machine = StateMachine({"open": {"resolve": "resolved"}, "resolved": {}}, final=("resolved",))
+    machine = StateMachine(
+        {
+            PromiseState.OPEN: (PromiseState.RESOLVED,),
+            PromiseState.RESOLVED: (),
+        },
+        final=(PromiseState.RESOLVED,),
+    )
 
+    state: PromiseState = initial(PromiseState.OPEN)
     description: str
     by: str
     task: str | None = None
@@ -47,15 +62,9 @@ class Registry(Record, frozen=True, kw_only=True):
 class ForeignView(Query[str | None], frozen=True, kw_only=True):
     """The signature of pending-actions.json, if another program wrote it."""
 
-    handler = "notify.pending_actions:foreign_view"
 
-
-class WriteView(Effect, frozen=True, kw_only=True):
+class WriteView(Effect[bool], frozen=True, kw_only=True):
     """Keep pending-actions.json true. That is never finished."""
 
-    handler = "notify.pending_actions:write_view"
     registry: Registry
     promises: tuple[Promise, ...]
-
-
-KINDS = (Promise, Registry)

@@ -1,73 +1,214 @@
-"""A task: one piece of work for one team, through all its attempts."""
+"""A task: what was asked of a team, on which terms, and how it came out.
+
+A task does no work itself. While it is `attempting`, its `Attempt` has the say, and while it is `merging`, its
+`Change`. Every ending sets an outcome and passes through `ledgered`, so closeout has one order.
+
+People know the three as one thing with one state. `TaskView` is that: a task put together with its current attempt
+and change, for front ends and handlers to read. It is never committed.
+"""
+
+from enum import StrEnum
 
 from msgspec import field
+from msgspec.structs import asdict
 
 from reconciler.guards.text import one_line
-from reconciler.model.attempt import Attempt, Proof, Report, Stop
-from reconciler.model.base import Record
-from reconciler.model.change import Patch
-from reconciler.model.task_machine import TASK
+from reconciler.model.attempt import Attempt
+from reconciler.model.base import LiveRecords, Record, initial
+from reconciler.model.change import Change, OnBranch, branch_of
+from reconciler.model.machine import StateMachine, When
+from reconciler.model.report import Proof, Report
 from reconciler.model.usage import NOTHING, Usage
-from reconciler.spec.compiled import TaskSpec
+from reconciler.spec.compiled import Argv, Scope, TaskSpec
 from reconciler.spec.placeholders import fill
+from reconciler.spec.terms import Terms
+from reconciler.spec.values import Value
 
 
-class Task(Record, frozen=True, kw_only=True):
-    machine = TASK
-    folder = "tasks"
+class TaskState(StrEnum):
+    QUEUED = "queued"
+    ATTEMPTING = "attempting"
+    MERGING = "merging"
+    SHELVING = "shelving"
+    """Its clone is being put away."""
+    LEDGERED = "ledgered"
+    """Its outcome is committed, and the files that announce it are being written."""
+    DONE = "done"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    ESCALATED = "escalated"
+    QUARANTINED = "quarantined"
 
+
+_S = TaskState
+OUTCOMES = (_S.DONE, _S.FAILED, _S.CANCELLED, _S.ESCALATED, _S.QUARANTINED)
+
+
+class Outcome(Value, frozen=True, kw_only=True):
+    state: TaskState
+    reason: str
+    at: float
+
+
+class Cancellation(Value, frozen=True, kw_only=True):
+    """A wish that the task should end. The controller of its present state acts on it when that is safe."""
+
+    by: str
+    after_failure: bool = False
+    """Another step has failed, and the run's blast radius reaches this one."""
+
+
+class TaskFields(Record, frozen=True, kw_only=True):
+    # What was asked. Only `retry` changes these.
     team: str
     spec: TaskSpec = field(name="work")
+    terms: Terms | None = None
+    """Those of a task with a scope."""
+    values: dict[str, str] = {}
+    """What the placeholders of its run stand for."""
     budget: str
     """The id of the budget that it spends."""
     run: str | None = None
     pipeline: str | None = None
-    parent: str | None = None
-    """The task whose change this one reviews. A review writes no marker and sends no notice."""
     position: int = 0
     after: tuple[str, ...] = ()
     """Tasks that must be done first, and whose reports it receives."""
-    values: dict[str, str] = {}
-    """What its placeholders stand for."""
+    review_of: str | None = field(default=None, name="parent")
+    """The task whose change this one judges. A review writes no marker and sends no notice."""
     opened_at: float = 0
     """When it was dispatched or last retried; `ttl_hours` counts from here."""
 
+    # How it is going.
     attempts: tuple[Attempt, ...] = ()
+    """Those that have ended. A view has the current one too."""
+    change: Change | None = None
+    """Its change while that is closed. A view has it at all times."""
     failures: int = 0
     """Attempts spent since it was opened."""
     not_before: float = 0
     feedback: str | None = None
     """The digest of what the next attempt is told about the last."""
-    stop: Stop | None = None
-    cancelled_by: str | None = None
+    cancellation: Cancellation | None = None
+
+    # How it came out.
     report: Report | None = None
     proof: Proof | None = None
     message: str | None = None
     """The digest of the agent's final message."""
-    patch: Patch | None = None
-
-    outcome: str | None = None
-    verdict: str = ""
-    """Why it has that outcome."""
-    closed_at: float = 0
+    outcome: Outcome | None = None
     closeouts: int = 0
     """How often it has been closed out before; only `retry` makes it more than none."""
-    settled: bool = False
-    """Everything that follows from its outcome has been committed."""
-    dismissed: bool = False
-    """A person has seen its escalation and wants no more of it."""
+
+    @property
+    def placeholder_values(self) -> dict[str, str]:
+        """The same for its prompt and for every command that is run for it."""
+        own = {"task.id": self.id, "task.branch": branch_of(self.id), "run.id": self.run or ""}
+        return {"event.task": ""} | self.values | own
+
+    def filled(self, command: Argv) -> Argv:
+        values = self.placeholder_values
+        return tuple(fill(word, values) for word in command)
+
+    def filled_text(self, text: str) -> str:
+        """Only a step's text has placeholders. A task file's own is taken exactly as it was written."""
+        return fill(text, self.placeholder_values) if self.run else text
+
+    @property
+    def title(self) -> str:
+        return one_line(self.filled_text(self.spec.title), 100)
+
+    @property
+    def verify_commands(self) -> tuple[Argv, ...]:
+        return tuple(map(self.filled, terms_of(self).verify if self.spec.verify is None else self.spec.verify))
+
+    @property
+    def scope_expires_at(self) -> float | None:
+        hours = self.spec.scope and self.spec.scope.ttl_hours
+        return self.opened_at + hours * 3600 if hours else None
+
+
+def scope_of(task: TaskFields) -> Scope:
+    if task.spec.scope is None:
+        raise ValueError(f"{task.id} has no scope")
+    return task.spec.scope
+
+
+def terms_of(task: TaskFields) -> Terms:
+    if task.terms is None:
+        raise ValueError(f"{task.id} has no terms for a change")
+    return task.terms
+
+
+def current_attempt(task: "Task", records: LiveRecords) -> Attempt | None:
+    return records.get(Attempt, f"{task.id}@{len(task.attempts) + 1}")
+
+
+def _has_no_attempt(task: "Task", records: LiveRecords) -> bool:
+    """A task moves on only when its attempt has ended."""
+    return current_attempt(task, records) is None
+
+
+def _is_wound_up(task: "Task", records: LiveRecords) -> bool:
+    """A task closes out only with an outcome, and with its change closed."""
+    return task.outcome is not None and records.get(Change, task.id) is None
+
+
+def _has_that_outcome(task: "Task", _: LiveRecords) -> bool:
+    """A task ends in the state that its committed outcome names."""
+    return task.outcome is not None and task.outcome.state is task.state
+
+
+_ENDINGS = (When(_S.SHELVING, _has_no_attempt, _is_wound_up), When(_S.LEDGERED, _has_no_attempt, _is_wound_up))
+
+
+class Task(TaskFields, frozen=True, kw_only=True):
+    machine = StateMachine(
+        {
+            _S.QUEUED: (When(_S.ATTEMPTING, _has_no_attempt), *_ENDINGS),
+            _S.ATTEMPTING: (When(_S.MERGING, _has_no_attempt), When(_S.QUEUED, _has_no_attempt), *_ENDINGS),
+            _S.MERGING: (_S.QUEUED, *_ENDINGS),
+            _S.SHELVING: (_S.LEDGERED,),
+            _S.LEDGERED: tuple(When(outcome, _has_that_outcome) for outcome in OUTCOMES),
+            _S.DONE: (),
+            _S.FAILED: (_S.QUEUED,),
+            _S.CANCELLED: (_S.QUEUED,),
+            _S.ESCALATED: (_S.QUEUED,),
+            _S.QUARANTINED: (_S.QUEUED,),
+        },
+        final=OUTCOMES,
+    )
+    folder = "tasks"
+
+    state: TaskState = initial(_S.QUEUED)
+
+    @property
+    def shown_state(self) -> str | None:
+        return None if self.state in _DELEGATING else self.state
+
+
+_DELEGATING = (_S.ATTEMPTING, _S.MERGING)
+
+
+class TaskView(TaskFields, frozen=True, kw_only=True, tag="task"):
+    """Its state, reason and times are those of whichever record has the say, and `team` is the team at work on it."""
+
+    kind = "task"
+    machine = Task.machine
+    folder = Task.folder
+
+    assigned_team: str = ""
 
     @property
     def attempt(self) -> int:
         return len(self.attempts)
 
     @property
-    def title(self) -> str:
-        return one_line(fill(self.spec.title, self.values), 100)
-
-    @property
     def attempt_key(self) -> str:
         return f"{self.id}@{self.attempt}"
+
+    @property
+    def last_attempt(self) -> Attempt:
+        return self.attempts[-1]
 
     @property
     def usage(self) -> Usage:
@@ -77,6 +218,50 @@ class Task(Record, frozen=True, kw_only=True):
         return total
 
     @property
-    def scope_expires_at(self) -> float | None:
-        hours = self.spec.scope and self.spec.scope.ttl_hours
-        return self.opened_at + hours * 3600 if hours else None
+    def where(self) -> OnBranch | None:
+        """Where its work can be found: where it was delivered, or else on its own branch."""
+        return self.change and (self.change.delivered or self.change.saved)
+
+    @property
+    def commit(self) -> str | None:
+        return self.change.delivered.commit if self.change and self.change.delivered else None
+
+    @property
+    def passed(self) -> tuple[str, ...]:
+        """What its change has passed, in words."""
+        change = self.change
+        if not (change and change.comparison) or change.violations:
+            return ()
+        verified = [check for check in change.verification if not check.failure]
+        return (
+            *("scope", "secret scan", *(["pins"] if self.spec.pins else [])),
+            *(f"verify `{one_line(check.command, 80)}`" for check in verified),
+            *([f"review by {change.reviewer}"] if change.reviewer else []),
+            *("health probe" for check in change.checks if check.stage == "health_probe" and not check.failure),
+        )
+
+
+def change_of(task: TaskView) -> Change:
+    if task.change is None:
+        raise ValueError(f"{task.id} has no change")
+    return task.change
+
+
+def view_of(task: Task, records: LiveRecords | None = None) -> TaskView:
+    """A finished task needs no other records."""
+    attempt = None if records is None else current_attempt(task, records)
+    change = None if records is None else records.get(Change, task.id)
+    speaker = attempt or (change if change and change.shown_state else task)
+    attempts = (*task.attempts, attempt) if attempt else task.attempts
+    fields = asdict(task)
+    fields.update(
+        state=str(speaker.shown_state or speaker.state),
+        reason=speaker.reason,
+        since=speaker.since,
+        transition_commit=speaker.transition_commit,
+        team=attempts[-1].team if attempts and task.state is not _S.QUEUED else task.team,
+        assigned_team=task.team,
+        attempts=attempts,
+        change=change or task.change,
+    )
+    return TaskView(**fields)

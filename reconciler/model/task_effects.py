@@ -1,73 +1,81 @@
-"""What the core states owe to the outside."""
+"""What the states of a task and its attempts ask of the outside, and owe to it."""
 
 from typing import Any, Literal
 
-from reconciler.model.attempt import Failure
-from reconciler.model.change import Patch
-from reconciler.model.effects import Effect, Job
-from reconciler.model.task import Task
-from reconciler.spec.compiled import Argv, Value
+from reconciler.model.change import OnBranch
+from reconciler.model.effects import Effect, Facts, Job, Query
+from reconciler.model.report import AttemptStatus, Failure
+from reconciler.model.task import Task, TaskView
 
 Want = Literal["run", "stop", "kill", "unschedule"]
 
 
-class Drive(Effect, frozen=True, kw_only=True):
-    """Have the task's executor bring its attempt closer to what is wanted."""
-
-    handler = "engine.executors:drive"
-    task: Task
-    want: Want
+class TeamLocked(Query[bool], frozen=True, kw_only=True):
+    """Whether another program holds the lock file of the team with this name."""
 
 
-class Check(Job, frozen=True, kw_only=True):
-    """A gate's command, which is the job's own process. The receipt has an error unless it exits 0."""
+class StatusOf(Query[AttemptStatus], frozen=True, kw_only=True):
+    """How the task's current attempt is doing."""
 
-    handler = "executors.checks:launch_of"
-    patience_s = 2
-    argv: Argv
+    task: TaskView
 
 
-class EndJob(Effect, frozen=True, kw_only=True):
-    handler = "workspace.jobs:end_job"
-    job: str
+class FilesChanged(Query[bool], frozen=True, kw_only=True):
+    """Whether any of the task's files has changed after `since`. The walk for this is done outside the lock."""
+
+    default_answer = False
+
+    task: TaskView
+    since: float
 
 
-class Prepared(Value, frozen=True, kw_only=True):
-    patch: Patch | None = None
+class Prepared(Facts, frozen=True, kw_only=True):
+    base: str | None = None
+    """The commit that the clone was made from."""
+    conflicts: tuple[str, ...] = ()
+    saved: OnBranch | None = None
+    """Work of an earlier attempt that no check had seen, and that is now on the task's branch."""
+    overlapping: tuple[str, ...] = ()
+    """Other tasks that may change the same files."""
     failure: Failure | None = None
     """It did not work this time."""
     refusal: str | None = None
     """A guard objects, and trying again would not help."""
 
 
-class Prepare(Job, frozen=True, kw_only=True):
-    """Make what an attempt needs: its clone and its prompt. Answers Prepared."""
+class Prepare(Job[Prepared], frozen=True, kw_only=True):
+    """Make what an attempt needs: its clone and its prompt."""
 
-    handler = "executors.prepare:prepare"
-    task: Task
+    task: TaskView
 
 
-class LogDeath(Effect, frozen=True, kw_only=True):
-    handler = "workspace.publish:log_death"
+class Drive(Effect[bool], frozen=True, kw_only=True):
+    """Have the task's executor bring its attempt closer to what is wanted."""
+
+    task: TaskView
+    want: Want
+
+
+class LogDeath(Effect[None], frozen=True, kw_only=True):
     line: dict[str, Any]
 
 
-class Collect(Effect, frozen=True, kw_only=True):
-    """Write the task's report and its collector result."""
+class CloseOut(Effect[None], frozen=True, kw_only=True):
+    """Write the files that announce an outcome: the report, the collector result, and the markers last."""
 
-    handler = "workspace.publish:collect"
-    task: Task
+    task_id: str
     result: dict[str, Any]
-
-
-class Mark(Effect, frozen=True, kw_only=True):
-    """Write the files that announce an outcome, in order, by suffix."""
-
-    handler = "workspace.publish:mark"
-    collect: Collect
     markers: dict[str, dict[str, Any]]
+    """By suffix, in order."""
+    task: TaskView | None = None
+    """Set if the task is ours. Of somebody else's task, no file is moved or replaced."""
 
 
-class Quarantine(Effect, frozen=True, kw_only=True):
-    handler = "workspace.publish:quarantine"
-    file: str
+class Uncopied(Query[tuple[Task, ...]], frozen=True, kw_only=True):
+    """The queued tasks whose scope has no copy in `memory/capabilities/`."""
+
+    default_answer = ()
+
+
+class CopyScope(Effect[None], frozen=True, kw_only=True):
+    task: Task

@@ -1,12 +1,15 @@
 """Records of what has fired, and of what is still to."""
 
-from reconciler.model.base import Record
+from enum import StrEnum
+
+from reconciler.model.base import Record, initial
 from reconciler.model.effects import Query
 from reconciler.model.machine import StateMachine
-from reconciler.spec.compiled import Trigger, Value
+from reconciler.spec.compiled import Trigger
+from reconciler.spec.values import Value
 
 
-class TriggerCursor(Record, frozen=True, kw_only=True):
+class Cursor(Record, frozen=True, kw_only=True):
     """One trigger of one pipeline, and how far it has got."""
 
     pipeline: str
@@ -21,19 +24,27 @@ class TriggerCursor(Record, frozen=True, kw_only=True):
     """A person has been told that its events are being dropped."""
 
 
+class FiringState(StrEnum):
+    DUE = "due"
+    WAITING = "waiting"
+    STARTED = "started"
+    SKIPPED = "skipped"
+
+
 class Firing(Record, frozen=True, kw_only=True):
     """A trigger has gone off, and a run is owed."""
 
     machine = StateMachine(
         {
-            "due": {"start": "started", "skip": "skipped", "wait": "waiting"},
-            "waiting": {"start": "started", "skip": "skipped", "wait": "waiting"},
-            "started": {},
-            "skipped": {},
+            FiringState.DUE: (FiringState.STARTED, FiringState.SKIPPED, FiringState.WAITING),
+            FiringState.WAITING: (FiringState.STARTED, FiringState.SKIPPED, FiringState.WAITING),
+            FiringState.STARTED: (),
+            FiringState.SKIPPED: (),
         },
-        final=("started", "skipped"),
+        final=(FiringState.STARTED, FiringState.SKIPPED),
     )
 
+    state: FiringState = initial(FiringState.DUE)
     cursor: str
     cause: str
     at: float
@@ -41,14 +52,26 @@ class Firing(Record, frozen=True, kw_only=True):
     """The task whose marker it was."""
 
 
+class EventState(StrEnum):
+    FOUND = "found"
+    CONSUMED = "consumed"
+    REFUSED = "refused"
+
+
 class Event(Record, frozen=True, kw_only=True):
     """Somebody else's marker. It is archived at once, and being in the archive is what makes it consumed."""
 
     machine = StateMachine(
-        {"found": {"consume": "consumed", "refuse": "refused"}, "consumed": {}, "refused": {}},
-        final=("consumed", "refused"),
+        {
+            EventState.FOUND: (EventState.CONSUMED, EventState.REFUSED),
+            EventState.CONSUMED: (),
+            EventState.REFUSED: (),
+        },
+        final=(EventState.CONSUMED, EventState.REFUSED),
     )
     folder = "events"
+
+    state: EventState = initial(EventState.FOUND)
 
 
 class Marker(Value, frozen=True, kw_only=True):
@@ -72,15 +95,9 @@ class Arrivals(Value, frozen=True, kw_only=True):
 class NewMarkers(Query[Arrivals], frozen=True, kw_only=True):
     """The markers of other people's tasks that are newer than `since`, and not yet consumed."""
 
-    handler = "workspace.events:new_markers"
     default_answer = Arrivals()
     since: float
 
 
 class SavedAt(Query[float | None], frozen=True, kw_only=True):
     """When the workspace's file with this name was last changed."""
-
-    handler = "workspace.events:saved_at"
-
-
-KINDS = (TriggerCursor, Firing, Event)

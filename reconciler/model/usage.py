@@ -1,7 +1,7 @@
 """Tokens, and the records that count them."""
 
 from reconciler.model.base import Record
-from reconciler.spec.compiled import Value
+from reconciler.spec.values import Value
 
 
 class Usage(Value, frozen=True, kw_only=True):
@@ -24,23 +24,25 @@ class Usage(Value, frozen=True, kw_only=True):
 NOTHING = Usage()
 
 
-class Budget(Record, frozen=True, kw_only=True):
+class Account(Record, frozen=True, kw_only=True):
+    usage: Usage = NOTHING
+    warned: bool = False
+    """People have been told that it nears its limit."""
+
+
+class Budget(Account, frozen=True, kw_only=True):
     """The tokens of one run, or of one dispatched task and its reviews. It has their id."""
 
     folder = "budgets"
 
     limit: int
-    usage: Usage = NOTHING
-    warned: bool = False
 
 
-class Day(Record, frozen=True, kw_only=True):
+class Day(Account, frozen=True, kw_only=True):
     """One day's spending. Its id is the date in the workspace's time zone."""
 
     folder = "days"
 
-    usage: Usage = NOTHING
     by_team: dict[str, Usage] = {}
     by_pipeline: dict[str, Usage] = {}
     starts: int = 0
-    warned: bool = False

@@ -1,10 +1,11 @@
 """Records about the workspace as a whole."""
 
-from reconciler.model.base import Record
+from enum import StrEnum
+
+from reconciler.model.base import Record, initial
 from reconciler.model.effects import Job
 from reconciler.model.machine import StateMachine
-from reconciler.model.pipeline_machines import WORKSPACE
-from reconciler.spec.compiled import Value
+from reconciler.spec.values import Value
 
 
 class Rest(Value, frozen=True, kw_only=True):
@@ -19,12 +20,23 @@ class StandingApproval(Value, frozen=True, kw_only=True):
     by: str
 
 
+class WorkspaceState(StrEnum):
+    ACTIVE = "active"
+    PAUSED = "paused"
+
+
 class Workspace(Record, frozen=True, kw_only=True):
     """There is one. Its `created_at` is the time of the first tick."""
 
-    machine = WORKSPACE
+    machine = StateMachine(
+        {
+            WorkspaceState.ACTIVE: (WorkspaceState.PAUSED,),
+            WorkspaceState.PAUSED: (WorkspaceState.ACTIVE,),
+        }
+    )
     folder = "workspace"
 
+    state: WorkspaceState = initial(WorkspaceState.ACTIVE)
     last_run: dict[str, int] = {}
     """The highest number given to a run, by pipeline."""
     approvals: dict[str, StandingApproval] = {}
@@ -47,11 +59,22 @@ class Problem(Record, frozen=True, kw_only=True):
     subject_key: str
 
 
+class SweepState(StrEnum):
+    SWEEPING = "sweeping"
+    RESTING = "resting"
+
+
 class Sweep(Record, frozen=True, kw_only=True):
     """There is one, from the time when the workspace is older than its retention."""
 
-    machine = StateMachine({"sweeping": {"rest": "resting", "sweep": "sweeping"}, "resting": {"sweep": "sweeping"}})
+    machine = StateMachine(
+        {
+            SweepState.SWEEPING: (SweepState.RESTING,),
+            SweepState.RESTING: (SweepState.SWEEPING,),
+        }
+    )
 
+    state: SweepState = initial(SweepState.SWEEPING)
     before: float
 
 
@@ -64,10 +87,9 @@ class Pruned(Value, frozen=True, kw_only=True):
     """What is old enough and stays, each with why."""
 
 
-class Prune(Job, frozen=True, kw_only=True):
-    """Remove what ended before a time. Answers Pruned."""
+class Prune(Job[Pruned], frozen=True, kw_only=True):
+    """Remove what ended before a time."""
 
-    handler = "store.gc:prune"
     patience_s = 0
     background = True
     before: float

@@ -8,7 +8,6 @@ import time
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 
 from reconciler.files import signature
 from reconciler.guards.secrets import redact
@@ -17,6 +16,7 @@ from reconciler.model.messaging import LISTEN_S, CallOutcome, Poll, Update
 from reconciler.notify.credentials import setup
 from reconciler.notify.telegram import Bot, CallFailed
 from reconciler.spec.catalog import SETTINGS_FILE
+from reconciler.spec.values import replace
 from reconciler.workspace.context import Context
 
 _HELD_S = 25

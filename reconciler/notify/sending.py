@@ -1,11 +1,10 @@
 """The job that sends one message."""
 
-from msgspec.structs import replace
-
 from reconciler.model.messaging import CallOutcome, Message, Send
 from reconciler.notify.credentials import setup
 from reconciler.notify.markers import is_notified
 from reconciler.notify.telegram import Bot, CallFailed
+from reconciler.spec.values import replace
 from reconciler.workspace.context import Context
 
 

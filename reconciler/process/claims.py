@@ -10,6 +10,7 @@ from typing import Literal
 import msgspec
 
 from reconciler.durable import make_folder
+from reconciler.process import linux, supervisor
 
 
 class Holder(msgspec.Struct, frozen=True):
@@ -66,35 +67,29 @@ def probe(path: Path) -> Status:
 
 
 def ask_to_stop(path: Path) -> None:
-    from reconciler.process import supervisor
-
     status = _take_if_unclaimed(path)
     if status.holder and status.phase == "running":
         _signal_supervisor(status.holder, signal.SIGTERM)
-    elif status.holder and status.phase == "lost" and status.holder.boot == supervisor.boot_id():
-        supervisor.signal_descendants(status.holder.tag, signal.SIGTERM, supervisor=0)
+    elif status.holder and status.phase == "lost" and status.holder.boot == linux.boot_id():
+        linux.signal_descendants(status.holder.tag, signal.SIGTERM, supervisor=0)
 
 
 def kill(path: Path) -> None:
     """One round of ending everything that the job started. Call it until the job has ended."""
-    from reconciler.process import supervisor
-
     status = _take_if_unclaimed(path)
     holder = status.holder
     if status.phase == "running" and holder:
-        supervisor.signal_descendants(holder.tag, signal.SIGKILL, supervisor=holder.pid)
+        linux.signal_descendants(holder.tag, signal.SIGKILL, supervisor=holder.pid)
         _signal_supervisor(holder, signal.SIGCONT)
     elif status.phase == "lost":
-        same_boot = holder and holder.boot == supervisor.boot_id()
-        if not (holder and same_boot and supervisor.signal_descendants(holder.tag, signal.SIGKILL, supervisor=0)):
+        same_boot = holder and holder.boot == linux.boot_id()
+        if not (holder and same_boot and linux.signal_descendants(holder.tag, signal.SIGKILL, supervisor=0)):
             with open(path, "ab") as file:
                 supervisor.record_ending(file.fileno(), {"ran_s": 0, "lost": True})
 
 
 def _take_if_unclaimed(path: Path) -> Status:
     """Taking the claim ourselves makes sure that a launch still on its way runs nothing."""
-    from reconciler.process import supervisor
-
     if not path.exists():
         make_folder(path.parent)
         descriptor = supervisor.claim(str(path), {}, {"ran_s": 0, "lost": True})
@@ -104,12 +99,4 @@ def _take_if_unclaimed(path: Path) -> Status:
 
 
 def _signal_supervisor(holder: Holder, number: int) -> None:
-    from reconciler.process import supervisor
-
-    with contextlib.suppress(ProcessLookupError, FileNotFoundError):
-        handle = os.pidfd_open(holder.pid)
-        try:
-            if (supervisor.start_time(holder.pid), supervisor.boot_id()) == (holder.start, holder.boot):
-                signal.pidfd_send_signal(handle, number)
-        finally:
-            os.close(handle)
+    linux.signal_process(holder.pid, holder.start, holder.boot, number)

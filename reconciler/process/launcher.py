@@ -14,15 +14,16 @@ from pathlib import Path
 import msgspec
 
 from reconciler.durable import make_folder, write_all
-from reconciler.store.reports import RESULT_BYTES_MAX
 
 LOG_BYTES_MAX = 256 * 1024 * 1024
+RESULT_BYTES_MAX = 1024 * 1024
 _CLAIM_WAIT_S = 10
 _OWN_SCOPE = ["systemd-run", "--user", "--scope", "--quiet", "--collect"]
-_FOR_COMMANDS = ("-S", "-I", str(Path(__file__).with_name("supervisor.py")))
 # The package may be importable only through a path that this process was given.
-_RUNNER = "import sys; sys.path.append(sys.argv[1]); from reconciler.engine.job_server import main; main()"
-_FOR_OWN_JOBS = ("-P", "-u", "-c", _RUNNER, str(Path(__file__).parents[2]))
+_PACKAGE_PARENT = str(Path(__file__).parents[2])
+_SERVE = "import sys; sys.path.append(sys.argv[1]); from {} import serve; serve()"
+_FOR_COMMANDS = ("-S", "-I", "-c", _SERVE.format("reconciler.process.supervisor"), _PACKAGE_PARENT)
+_FOR_OWN_JOBS = ("-P", "-u", "-c", _SERVE.format("reconciler.engine.job_server"), _PACKAGE_PARENT)
 
 
 class Launch(msgspec.Struct, frozen=True, kw_only=True):

@@ -1,8 +1,8 @@
 """Runs one job to its end, whatever becomes of the reconciler.
 
-This file is started as `python -S -I supervisor.py` and imports only the standard library. It reads launches from
-stdin and forks a supervisor for each, which is several times cheaper than starting a Python for each. `runner.py`
-serves our own jobs in the same way, with a function in place of the command.
+The launcher starts one small Python, which imports only this, `linux.py` and the standard library. `serve` reads
+launches from stdin and forks a supervisor for each, which is several times cheaper than starting a Python for each.
+The engine's job server serves our own jobs in the same way, with a function in place of the command.
 
 A job's file is its claim. The first line says who holds it, and the second, once there is one, how the job ended.
 The supervisor holds a lock on the file for as long as it lives.
@@ -12,12 +12,13 @@ import fcntl
 import json
 import marshal
 import os
-import resource
 import select
 import signal
 import stat
 import sys
 import time
+
+from reconciler.process import linux
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,47 +30,10 @@ if TYPE_CHECKING:
 CLAIMED, ENDED = b"c", b"e"
 """Written to stdout: once for each launch when its claim is settled, and again when its job has ended."""
 
-_RLIMIT_LOCKS = 10  # Linux no longer enforces it, and every descendant inherits it, so it serves as a tag.
+
 _SIGNALS = {signal.SIGCHLD, signal.SIGTERM}
 _LOG_CHECK_S = 1
 _SPARE_AFTER_S = 0.004
-
-
-def boot_id() -> str:
-    with open("/proc/sys/kernel/random/boot_id") as file:
-        return file.read().strip()
-
-
-def process_fields(pid: int) -> list[bytes]:
-    """The fields of /proc/PID/stat from the state on."""
-    with open(f"/proc/{pid}/stat", "rb") as file:
-        return file.read().rpartition(b")")[2].split()
-
-
-def start_time(pid: int) -> int:
-    return int(process_fields(pid)[19])
-
-
-def signal_descendants(tag: int, number: int, *, supervisor: int) -> int:
-    """Signal each process that carries the tag, other than its supervisor. Returns how many there were."""
-    found, own, needle = 0, supervisor == os.getpid(), b" %d " % tag
-    for pid in (int(name) for name in os.listdir("/proc") if name.isdecimal() and int(name) != supervisor):
-        try:
-            handle = os.pidfd_open(pid)  # Taken first, so that the signal cannot reach a later owner of the pid.
-        except OSError:
-            continue
-        try:
-            with open(f"/proc/{pid}/limits", "rb") as file:
-                tagged = needle in file.read()
-            fields = process_fields(pid) if tagged or own else [b"Z"]
-            if fields[0] != b"Z" and (tagged or int(fields[1]) == supervisor):
-                signal.pidfd_send_signal(handle, number)
-                found += 1
-        except OSError:
-            continue
-        finally:
-            os.close(handle)
-    return found
 
 
 def claim(path: str, holder: "dict[str, Any]", ending: "dict[str, Any] | None" = None) -> int | None:
@@ -102,13 +66,7 @@ def record_ending(descriptor: int, ending: "dict[str, Any]") -> None:
     line = b"\n%b\n" % json.dumps(ending).encode()
     while line:
         line = line[os.write(descriptor, line) :]
-    os.fdatasync(descriptor)
-
-
-def _new_tag() -> int:
-    """A hard limit can only go down, so a job within a job takes a tag below its parent's."""
-    ceiling = resource.getrlimit(_RLIMIT_LOCKS)[1]
-    return (ceiling if ceiling > 2**50 else 2**62) - 1 - int.from_bytes(os.urandom(6))
+    linux.sync_data(descriptor)
 
 
 def _spawn(launch: "dict[str, Any]", body: "Body | None", claim_descriptor: int) -> int:
@@ -174,7 +132,7 @@ def _lease_lapsed(launch: "dict[str, Any]") -> bool:
     except OSError:
         return True
     # The process that forked us lives exactly as long as whoever asked for the launch.
-    return os.getppid() != launch["parent"] or time.clock_gettime(time.CLOCK_BOOTTIME) >= lapses_at
+    return os.getppid() != launch["parent"] or linux.boot_time() >= lapses_at
 
 
 def _await(child: int, tag: int, launch: "dict[str, Any]", ending: "dict[str, Any]") -> None:
@@ -187,18 +145,18 @@ def _await(child: int, tag: int, launch: "dict[str, Any]", ending: "dict[str, An
             break
         if left <= 0 and asked:
             break
-        received = signal.sigtimedwait(_SIGNALS, min(left, _LOG_CHECK_S)) if left > 0 else None
-        if not asked and (left <= 0 or (received and received.si_signo == signal.SIGTERM) or _lease_lapsed(launch)):
+        received = linux.wait_for_signal(_SIGNALS, min(left, _LOG_CHECK_S)) if left > 0 else None
+        if not asked and (left <= 0 or received == signal.SIGTERM or _lease_lapsed(launch)):
             ending["limit"] = "timeout" if left <= 0 else "stopped"
             deadline, asked = time.monotonic() + launch["grace_s"], True
-            signal_descendants(tag, signal.SIGTERM, supervisor=os.getpid())
+            linux.signal_descendants(tag, signal.SIGTERM, supervisor=os.getpid())
     while _reap(child, ending):
         # A shell often goes first, while the program under it is still saving its work.
         if not asked or time.monotonic() >= deadline:
-            killed = signal_descendants(tag, signal.SIGKILL, supervisor=os.getpid())
+            killed = linux.signal_descendants(tag, signal.SIGKILL, supervisor=os.getpid())
             if not killed and _reap(child, ending) and "code" in ending:
                 return  # What is left belongs to another user.
-        signal.sigtimedwait(_SIGNALS, 0.02)
+        linux.wait_for_signal(_SIGNALS, 0.02)
 
 
 def _read_result(path: str, limit: int) -> str | None:
@@ -214,9 +172,11 @@ def _read_result(path: str, limit: int) -> str | None:
     return os.read(descriptor, limit + 1).decode("latin-1")
 
 
-def _sync_files(launch: "dict[str, Any]", libc: "Any", ending: "dict[str, Any]") -> None:
+def _sync_files(launch: "dict[str, Any]", ending: "dict[str, Any]") -> None:
     for folder in {os.stat(name).st_dev: name for name in (".", os.path.dirname(launch["stdout"]))}.values():
-        if libc.syncfs(os.open(folder, os.O_RDONLY)):
+        try:
+            linux.sync_filesystem(folder)
+        except OSError:
             ending["error"] = "its files could not be written to the disk"
 
 
@@ -227,19 +187,17 @@ def _ring(note: bytes) -> None:
         pass  # Nobody listens any more.
 
 
-def _get_ready(boot: str, libc: "Any") -> "dict[str, Any]":
+def _get_ready(boot: str) -> "dict[str, Any]":
     """All that needs no launch. Returns who this supervisor is."""
     os.dup2(2, 0)
     os.setsid()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
-    libc.prctl(36, 1, 0, 0, 0)  # PR_SET_CHILD_SUBREAPER
-    tag, pid = _new_tag(), os.getpid()
-    resource.setrlimit(_RLIMIT_LOCKS, (tag, tag))
-    return {"pid": pid, "start": start_time(pid), "boot": boot, "tag": tag}
+    tag, pid = linux.adopt_descendants(), os.getpid()
+    return {"pid": pid, "start": linux.start_time(pid), "boot": boot, "tag": tag}
 
 
-def _supervise(launch: "dict[str, Any]", body: "Body | None", holder: "dict[str, Any]", libc: "Any") -> None:
+def _supervise(launch: "dict[str, Any]", body: "Body | None", holder: "dict[str, Any]") -> None:
     tag, began = holder["tag"], time.monotonic()
     try:
         descriptor = claim(launch["path"], holder | {"uptime": began})
@@ -255,7 +213,7 @@ def _supervise(launch: "dict[str, Any]", body: "Body | None", holder: "dict[str,
     else:
         _await(child, tag, launch, ending)
         if launch["syncs"]:
-            _sync_files(launch, libc, ending)
+            _sync_files(launch, ending)
     ending["ran_s"] = time.monotonic() - began
     ending["result"] = _read_result(launch["result"], launch["result_bytes_max"]) if launch["result"] else None
     while True:
@@ -270,16 +228,16 @@ def _supervise(launch: "dict[str, Any]", body: "Body | None", holder: "dict[str,
     _ring(ENDED)
 
 
-def _fork_supervisor(body: "Body | None", boot: str, libc: "Any") -> int:
+def _fork_supervisor(body: "Body | None", boot: str) -> int:
     """Returns the pipe on which it waits for its launch."""
     server, (reader, writer) = os.getpid(), os.pipe()
     if os.fork() == 0:
         try:
             os.close(writer)
-            holder = _get_ready(boot, libc)
+            holder = _get_ready(boot)
             with open(reader, "rb", buffering=0) as pipe:
                 launch = marshal.loads(pipe.readall())
-            _supervise(launch | {"parent": server}, body, holder, libc)
+            _supervise(launch | {"parent": server}, body, holder)
         finally:
             os._exit(0)
     os.close(reader)
@@ -295,22 +253,16 @@ def _read(size: int) -> bytes:
 
 
 def serve(body_of: "Callable[[dict[str, Any]], Body] | None" = None) -> None:
-    import ctypes
-
-    libc, boot = ctypes.CDLL(None), boot_id()
-    _ = libc.prctl, libc.syncfs  # Looked up once, for every fork.
+    linux.libc()
+    boot = linux.boot_id()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     os.set_blocking(1, False)
     spare = None
     while request := _read(int.from_bytes(_read(4))):
         body = body_of(marshal.loads(request)) if body_of else None
-        with open(spare or _fork_supervisor(body, boot, libc), "wb") as pipe:
+        with open(spare or _fork_supervisor(body, boot), "wb") as pipe:
             pipe.write(request)
         # A command needs nothing from this process, so the next one's supervisor can be ready beforehand.
         # Forking it at once would take the processor from the one that has just been set going.
         quiet = not (body_of or select.select([0], [], [], _SPARE_AFTER_S)[0])
-        spare = _fork_supervisor(None, boot, libc) if quiet else None
-
-
-if __name__ == "__main__":
-    serve()
+        spare = _fork_supervisor(None, boot) if quiet else None

@@ -1,11 +1,8 @@
 """Everything that a workspace's YAML asks for, once validated."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 from unicodedata import normalize
 
 import msgspec
@@ -13,9 +10,7 @@ import msgspec
 from reconciler.errors import Refused
 from reconciler.spec.compiled import CompiledPipeline, Trigger
 from reconciler.spec.findings import Finding, Invalid, errors_in
-
-if TYPE_CHECKING:
-    from reconciler.spec.settings_file import Settings
+from reconciler.spec.settings import Settings
 
 SETTINGS_FILE = "reconciler.yaml"
 

@@ -1,12 +1,11 @@
 """Turns a valid pipeline into the compiled form that runs are made from."""
 
-from msgspec.structs import replace
-
 from reconciler.guards.text import one_line
 from reconciler.spec.compiled import CompiledPipeline, GateRule, StepRule, digest
 from reconciler.spec.pipeline import Gate, Pipeline, Step
 from reconciler.spec.placeholders import names_in
 from reconciler.spec.step_rules import texts_of
+from reconciler.spec.values import replace
 from reconciler.spec.work_keys import compile_work_keys
 
 

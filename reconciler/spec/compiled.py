@@ -3,16 +3,14 @@
 import hashlib
 from typing import Literal
 
-from msgspec import Struct, field
+from msgspec import field
+
+from reconciler.spec.values import Value
 
 Argv = tuple[str, ...]
 MergePolicy = Literal["auto", "tiered", "manual", "pr", "none"]
 BlastRadius = Literal["step", "team", "pipeline"]
 Approval = Literal["each_run", "each_version"]
-
-
-class Value(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """Plain immutable data. Defaults are left out when stored, so changing one is a change of format."""
 
 
 def digest(text: str) -> str:

@@ -11,7 +11,7 @@ from pydantic_core import core_schema
 
 from reconciler.spec.parsing import Model
 from reconciler.spec.pipeline import Pipeline
-from reconciler.spec.settings_file import Settings
+from reconciler.spec.settings_file import SettingsFile
 from reconciler.spec.task_file import TaskTerms
 
 
@@ -45,7 +45,7 @@ class _AsPeopleWrite(GenerateJsonSchema):
 
 def schema_files() -> dict[str, str]:
     files: dict[str, str] = {}
-    for name, model in (("pipeline", Pipeline), ("reconciler", Settings), ("task", TaskTerms)):
+    for name, model in (("pipeline", Pipeline), ("reconciler", SettingsFile), ("task", TaskTerms)):
         schema = {"$schema": _AsPeopleWrite.schema_dialect} | model.model_json_schema(schema_generator=_AsPeopleWrite)
         if model is TaskTerms:
             schema["additionalProperties"] = True

@@ -1,28 +1,136 @@
-"""Validated settings as plain attributes, so that a tick with nothing to validate never imports pydantic."""
+"""What reconciler.yaml says, once it is validated.
 
-from __future__ import annotations
+`settings_file.py` has the pydantic models, which hold the defaults and the meaning of each key. Importing pydantic
+would double the time of an idle tick, so everything else reads these frozen copies. A test keeps the two alike.
+"""
 
-import json
-from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import Literal
 
-if TYPE_CHECKING:
-    from reconciler.spec.settings_file import Settings
+from reconciler.spec.compiled import Argv
+from reconciler.spec.values import Value
 
-_MODEL = "@"  # Marks a model's fields apart from a mapping; no id can be spelled like this.
-
-
-def dump_settings(settings: Settings) -> str:
-    """For the model, and for what `restore_settings` gives."""
-
-    def mark(model: object) -> object:
-        return {_MODEL: vars(model)}
-
-    return json.dumps(settings, default=mark)
+SandboxMode = Literal["auto", "required", "off"]
+AgentKind = Literal["command", "claude", "codex", "gemini", "cokacdir", "external"]
 
 
-def restore_settings(text: str) -> Settings:
-    def restore(mapping: dict[str, Any]) -> object:
-        return SimpleNamespace(**mapping[_MODEL]) if _MODEL in mapping else mapping
+class TeamSettings(Value, frozen=True, kw_only=True):
+    """Each attempt stores a copy, so the usual values are defaults here."""
 
-    return json.loads(text, object_hook=restore)
+    agent: AgentKind = "command"
+    command: Argv | None = None
+    model: str | None = None
+    args: Argv = ()
+    slots: int = 1
+    fallback: str | None = None
+    env: tuple[str, ...] = ()
+    sandbox: SandboxMode = "auto"
+    writable: tuple[str, ...] = ()
+    task_queue: str | None = None
+    chat_id: int | None = None
+    key_file: str | None = None
+    stop_command: Argv | None = None
+
+
+class TieredRules(Value, frozen=True, kw_only=True):
+    max_files: int
+    max_lines: int
+    max_removed_lines: int
+    max_deleted_files: int
+    max_binary_files: int
+    protected_paths: tuple[str, ...]
+    also_protected: tuple[str, ...]
+
+
+class RepositorySettings(Value, frozen=True, kw_only=True):
+    path: str
+    branch: str
+    setup: tuple[Argv, ...]
+    verify: tuple[Argv, ...]
+    health_probe: Argv | None
+    remote: str | None
+    pr_command: Argv | None
+    tiered: TieredRules
+
+
+class LimitSettings(Value, frozen=True, kw_only=True):
+    daily_tokens: int
+    concurrent_pipelines: int
+    pipeline_starts_per_day: int
+    attempts_per_step: int
+    retry_delay_seconds: float
+    task_tokens: int
+    estimated_tokens_per_minute: int
+    retention_days: float
+
+
+class WatchdogSettings(Value, frozen=True, kw_only=True):
+    stale_seconds: float
+    stop_grace_seconds: float
+    report_grace_seconds: float
+    usage_limit_pause_seconds: float
+
+
+class TelegramSettings(Value, frozen=True, kw_only=True):
+    chat_id: str
+    token_env: str
+    api_url: str
+    approver_ids: tuple[int, ...]
+
+
+class AppriseSettings(Value, frozen=True, kw_only=True):
+    urls_env: str
+
+
+class NotifySettings(Value, frozen=True, kw_only=True):
+    telegram: TelegramSettings | None
+    apprise: AppriseSettings | None
+    remind_minutes: float
+    digest_at: str
+
+
+class PickupSettings(Value, frozen=True, kw_only=True):
+    driver_enabled: bool
+    real_wake_enabled: bool
+    activation_epoch: float | None
+    coordinator: str | None
+    proof_wait_seconds: float
+    timer_max_age_minutes: float
+
+
+class TlsSettings(Value, frozen=True, kw_only=True):
+    ca_file: str | None
+    cert_file: str | None
+    key_file: str | None
+    server_name: str | None
+
+
+class TemporalSettings(Value, frozen=True, kw_only=True):
+    address: str
+    namespace: str
+    api_key_env: str
+    tls: TlsSettings | None
+    heartbeat_timeout_seconds: float
+    verify_queue: str | None
+
+
+class PathSettings(Value, frozen=True, kw_only=True):
+    events: str
+    heartbeats: str
+    gates: str
+    locks: str
+    incoming: str
+    global_lock: str | None
+
+
+class Settings(Value, frozen=True, kw_only=True):
+    teams: dict[str, TeamSettings]
+    repository: RepositorySettings
+    timezone: str
+    limits: LimitSettings
+    watchdog: WatchdogSettings
+    approvers: tuple[str, ...]
+    env_file: str | None
+    notify: NotifySettings
+    pickup: PickupSettings
+    temporal: TemporalSettings
+    paths: PathSettings

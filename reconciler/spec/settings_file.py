@@ -1,15 +1,14 @@
-"""reconciler.yaml.
-
-These models hold data and no methods: the rest of the product reads them through `spec.plain`.
-"""
+"""reconciler.yaml as people write it. The rest of the product reads the frozen copy in `settings.py`."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
+import msgspec
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
 from reconciler.spec.fields import Choice, Command, Many, Name, Positive, Seconds, Span, Text, Zone
 from reconciler.spec.parsing import Model
+from reconciler.spec.settings import AgentKind, SandboxMode, Settings
 from reconciler.spec.settings_repository import Repository
 from reconciler.spec.settings_services import Notify, Temporal
 
@@ -20,7 +19,7 @@ def _off_if_false(value: Any) -> Any:
 
 
 class Team(Model):
-    agent: Choice[Literal["command", "claude", "codex", "gemini", "cokacdir", "external"]] = "command"
+    agent: Choice[AgentKind] = "command"
     command: Command | None = None
     """The argv of a plain agent, which gets the prompt on stdin. For other agents it replaces the executable."""
     model: Text | None = None
@@ -32,7 +31,7 @@ class Team(Model):
     """The team that takes over while this one is at its usage limit."""
     env: Many[Text] = []
     """Names of the variables to pass on, besides the agent's own."""
-    sandbox: Annotated[Choice[Literal["auto", "required", "off"]], BeforeValidator(_off_if_false)] = "auto"
+    sandbox: Annotated[Choice[SandboxMode], BeforeValidator(_off_if_false)] = "auto"
     writable: Many[Text] = []
     """Folders that a sandboxed agent may also write."""
     task_queue: Text | None = None
@@ -105,7 +104,7 @@ class Paths(Model):
     """An older scheduler's lock file, held during each pass."""
 
 
-class Settings(Model):
+class SettingsFile(Model):
     # `model_construct` spares building a validator for each section that is left out.
     teams: Annotated[dict[Name, Team], Field(min_length=1)]
     repository: Repository = Field(default_factory=Repository.model_construct)
@@ -121,3 +120,7 @@ class Settings(Model):
     pickup: Pickup = Field(default_factory=Pickup.model_construct)
     temporal: Temporal = Field(default_factory=Temporal.model_construct)
     paths: Paths = Field(default_factory=Paths.model_construct)
+
+
+def freeze_settings(written: SettingsFile) -> Settings:
+    return msgspec.convert(written.model_dump(), Settings)

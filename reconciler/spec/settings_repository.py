@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field
 
 from reconciler.spec.fields import Command, Commands, Many, Text
 from reconciler.spec.parsing import Model
-from reconciler.spec.work_keys import RepositoryPath
+from reconciler.spec.work_keys import Glob
 
 _CI = [
     "{.github,.gitlab,.circleci,.buildkite,.ci,.husky}/**",
@@ -55,9 +55,9 @@ class Tiered(Model):
     max_deleted_files: Count = 0
     """A renamed file counts as deleted."""
     max_binary_files: Count = 0
-    protected_paths: Many[RepositoryPath] = [*_CI, *_MANIFESTS, *_SCHEDULES, *_AGENT_INSTRUCTIONS]
+    protected_paths: Many[Glob] = [*_CI, *_MANIFESTS, *_SCHEDULES, *_AGENT_INSTRUCTIONS]
     """Setting this replaces the default list: CI, manifests, schedules and agent instructions."""
-    also_protected: Many[RepositoryPath] = []
+    also_protected: Many[Glob] = []
     """Adds to protected_paths."""
 
 

@@ -7,7 +7,7 @@ from reconciler.spec.graph_rules import Ancestry, hint_for
 from reconciler.spec.parsing import Model
 from reconciler.spec.pipeline import Pipeline, Step
 from reconciler.spec.placeholders import names_in, step_and_field
-from reconciler.spec.settings_file import Settings
+from reconciler.spec.settings import Settings
 from reconciler.spec.team_rules import SCOPE_EXAMPLE, check_work_keys, team_problems, unknown_team
 from reconciler.spec.triggers import check_trigger
 
@@ -16,7 +16,7 @@ def check_members(pipeline: Pipeline, prompts: list[str | None], settings: Setti
     ancestry = Ancestry(pipeline.steps or [])
     for index, team in enumerate(pipeline.allowed_teams or []):
         if settings and team not in settings.teams:
-            document.report(("allowed_teams", index), "allowed_teams", unknown_team(team, settings), "warning")
+            document.report(("allowed_teams", index), "allowed_teams", unknown_team(team, settings.teams), "warning")
     for index, trigger in enumerate(pipeline.triggers):
         _exactly_one(trigger, ("schedule", "event"), document, ("triggers", index))
         check_trigger(trigger, document, ("triggers", index))

@@ -6,8 +6,6 @@ import textwrap
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from reconciler.guards.ids import STEP_MAX, id_problem
 from reconciler.guards.text import printable
 from reconciler.guards.waivers import injection_objections, secret_objections
@@ -18,9 +16,10 @@ from reconciler.spec.fields import Positive, StepId
 from reconciler.spec.findings import Finding, Invalid, errors_in, in_order
 from reconciler.spec.limits import PROMPT_BYTES_MAX, SCOPE_BLOCKS_MAX
 from reconciler.spec.parsing import parse
-from reconciler.spec.settings_file import Settings
+from reconciler.spec.settings import Settings
 from reconciler.spec.team_rules import SCOPE_EXAMPLE, check_work_keys, team_problems
 from reconciler.spec.text_rules import ON_DISPATCH, as_findings
+from reconciler.spec.values import replace
 from reconciler.spec.work_keys import WorkKeys, compile_work_keys
 
 

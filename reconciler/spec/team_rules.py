@@ -1,31 +1,26 @@
 """Rules on whether a team can do the work it is given."""
 
-from __future__ import annotations
-
 import shlex
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Collection, Iterator
 
 from reconciler.spec.document import Document, Location
 from reconciler.spec.fields import did_you_mean
+from reconciler.spec.settings import Settings
 from reconciler.spec.work_keys import WorkKeys
-
-if TYPE_CHECKING:
-    from reconciler.spec.settings_file import Settings
 
 SCOPE_EXAMPLE = 'allowed_resources: {paths: ["src/**", "tests/**"]}'
 _WITHOUT_OUR_HOOK = ("--bare", "--safe-mode", "--settings")
 
 
-def unknown_team(name: str, settings: Settings) -> str:
-    hint = did_you_mean(name, settings.teams) or f"; the teams are {', '.join(settings.teams)}"
+def unknown_team(name: str, teams: Collection[str]) -> str:
+    hint = did_you_mean(name, teams) or f"; the teams are {', '.join(teams)}"
     return f"team '{name}' is not configured in reconciler.yaml{hint}"
 
 
 def team_problems(name: str, settings: Settings, *, prompt: bool) -> Iterator[str]:
     team = settings.teams.get(name)
     if team is None:
-        yield unknown_team(name, settings)
+        yield unknown_team(name, settings.teams)
     elif prompt and team.agent == "command" and not team.command:
         yield f"team '{name}' cannot take a prompt; give it an `agent` or a `command` in reconciler.yaml"
     elif prompt and team.agent == "cokacdir" and (team.chat_id is None or not team.key_file):

@@ -5,7 +5,6 @@ import re
 from pathlib import Path
 
 import msgspec
-from msgspec.structs import replace
 
 from reconciler.files import signature
 from reconciler.guards.ids import NAME_MAX, id_problem
@@ -20,11 +19,13 @@ from reconciler.spec.graph_rules import check_graph
 from reconciler.spec.parsing import parse
 from reconciler.spec.pipeline import Pipeline
 from reconciler.spec.prompt_rules import Prompts
-from reconciler.spec.settings_file import Settings
+from reconciler.spec.settings import Settings
+from reconciler.spec.settings_file import SettingsFile, freeze_settings
 from reconciler.spec.step_rules import check_members
 from reconciler.spec.team_rules import unknown_team
 from reconciler.spec.text_rules import ON_STEP, as_findings
 from reconciler.spec.triggers import compile_trigger
+from reconciler.spec.values import replace
 
 _WAIVE_KEY = re.compile(r"\bwaive:")
 _SECRETS_LISTED_MAX = 100
@@ -34,19 +35,19 @@ def load_settings(path: Path) -> Settings:
     text = read_source(path, SETTINGS_FILE)
     document = Document(text, SETTINGS_FILE)
     document.add(as_findings(secret_objections(text), SETTINGS_FILE))
-    settings = parse(Settings, document)
+    settings = parse(SettingsFile, document)
     for name, team in (settings.teams or {}).items():
         if team.fallback and team.fallback not in settings.teams:
-            document.report(("teams", name, "fallback"), "fallback", unknown_team(team.fallback, settings))
+            document.report(("teams", name, "fallback"), "fallback", unknown_team(team.fallback, settings.teams))
         if team.agent == "cokacdir" and not {"chat_id", "key_file"} <= team.model_fields_set:
             document.report(("teams", name), "teams", f"the cokacdir team '{name}' needs chat_id and key_file")
         if team.task_queue and team.agent in ("cokacdir", "external"):
             document.report(("teams", name, "task_queue"), "task_queue", f"a worker cannot run a {team.agent} agent")
     if (coordinator := settings.pickup.coordinator) and settings.teams and coordinator not in settings.teams:
-        document.report(("pickup", "coordinator"), "coordinator", unknown_team(coordinator, settings))
+        document.report(("pickup", "coordinator"), "coordinator", unknown_team(coordinator, settings.teams))
     if errors_in(document.findings):
         raise Invalid(in_order(document.findings))
-    return settings
+    return freeze_settings(settings)
 
 
 def load_pipeline(root: Path, path: Path, settings: Settings | None) -> PipelineFile:

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
+from reconciler.guards.globs import glob_problem
 from reconciler.spec.compiled import Review, Scope, TaskSpec
 from reconciler.spec.fields import Choice, Commands, Listed, Many, Name, Positive, Span, Text
 from reconciler.spec.parsing import Model
@@ -18,10 +19,19 @@ def _inside_repository(path: str) -> str:
 RepositoryPath = Annotated[str, AfterValidator(_inside_repository)]
 
 
+def _compiles(pattern: str) -> str:
+    if problem := glob_problem(pattern):
+        raise ValueError(f"'{pattern[:200]}' cannot be used: {problem}")
+    return pattern
+
+
+Glob = Annotated[RepositoryPath, AfterValidator(_compiles)]
+
+
 class AllowedResources(Model):
-    paths: Listed[RepositoryPath]
+    paths: Listed[Glob]
     """Globs of what may change. An empty list means read-only."""
-    forbidden_paths: Listed[RepositoryPath] = []
+    forbidden_paths: Listed[Glob] = []
     """Globs of what may not change; these win."""
     commands: Many[Text] | None = None
     """The shell commands that the agent may run. Default: any."""

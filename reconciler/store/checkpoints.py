@@ -1,16 +1,12 @@
-"""Each record's own JSON file. It follows the ledger, and is never synced by itself."""
+"""Each record's own JSON file, for people and their scripts. It follows the ledger, and is never synced by itself."""
 
 import os
 from collections.abc import Iterator
 
-import msgspec
-
 from reconciler import durable
-from reconciler.errors import Refused
 from reconciler.files import Unreadable, read_regular
 from reconciler.model.base import Record
-from reconciler.store import history
-from reconciler.store.entries import decode_record, encode_record
+from reconciler.store.entries import encode_record
 from reconciler.store.layout import Layout
 
 _RECORD_BYTES_MAX = 64 * 1024 * 1024
@@ -20,7 +16,8 @@ def path_of(layout: Layout, kind: type[Record], record_id: str, *, live: bool) -
     return f"{layout.state if live else layout.archive}/{kind.folder}/{record_id}.json"
 
 
-def _read(path: str) -> bytes | None:
+def read(path: str) -> bytes | None:
+    """None if it is missing, and empty if it cannot be read."""
     if not os.access(path, os.F_OK, follow_symlinks=False):  # Half are not there, and an exception costs more.
         return None
     try:
@@ -34,25 +31,14 @@ def _read(path: str) -> bytes | None:
 def write(layout: Layout, record: Record, *, live: bool) -> None:
     path, data = path_of(layout, type(record), record.id, live=live), encode_record(record)
     other = path_of(layout, type(record), record.id, live=not live)
-    stale = _read(other)
+    stale = read(other)
     if stale == data and os.path.isdir(os.path.dirname(path)):
         os.replace(other, path)
         return
-    if _read(path) != data:
+    if read(path) != data:
         durable.replace(path, data)
     if stale is not None:
         os.unlink(other)
-
-
-def read_archived(layout: Layout, kind: type[Record], record_id: str) -> Record | None:
-    path = path_of(layout, kind, record_id, live=False)
-    data = _read(path)
-    try:
-        return None if data is None else decode_record(data, kind)
-    except msgspec.DecodeError:
-        if record := history.last_version(layout, kind, record_id):
-            return record
-        raise Refused(f"{path} is damaged, and the ledger no longer holds it") from None
 
 
 def archived_ids(layout: Layout, kind: type[Record]) -> Iterator[str]:

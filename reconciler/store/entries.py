@@ -9,6 +9,7 @@ import msgspec
 from reconciler.errors import Refused
 from reconciler.model.base import FORMAT, Record
 from reconciler.model.mutation import Action
+from reconciler.spec.settings import Settings
 from reconciler.store.kinds import KINDS
 
 _CHECKSUM_BYTES = len(b',"crc":"00000000"}')
@@ -24,7 +25,7 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     records: tuple[Any, ...] = ()
     """Each changed record, whole."""
     retired: tuple[tuple[str, str], ...] = ()
-    """The kind and id of those among them that are no longer live."""
+    """The kind and id of those that are no longer live."""
 
 
 class _Version(msgspec.Struct):
@@ -32,10 +33,9 @@ class _Version(msgspec.Struct):
 
 
 @cache
-def _decoder() -> msgspec.json.Decoder[Any]:
+def _typed_entry() -> Any:
     any_record: Any = Union[tuple(KINDS.values())]  # noqa: UP007 - the members are known only at run time
-    typed = msgspec.defstruct("TypedEntry", [("records", tuple[any_record, ...], ())], bases=(Entry,), kw_only=True)
-    return msgspec.json.Decoder(typed)
+    return msgspec.defstruct("TypedEntry", [("records", tuple[any_record, ...], ())], bases=(Entry,), kw_only=True)
 
 
 def encode_entry(entry: Entry) -> bytes:
@@ -48,10 +48,14 @@ def is_whole(line: bytes) -> bool:
     return line[-_CHECKSUM_BYTES:] == b',"crc":"%08x"}' % zlib.crc32(line[:-_CHECKSUM_BYTES])
 
 
-def decode_entry(line: bytes) -> Entry:
-    _refuse_newer(line)
+def decode_entry(line: bytes, settings: Settings) -> Entry:
+    """In today's shape, whatever its `format` says. The settings supply what an earlier format did not store."""
     try:
-        return _decoder().decode(line)
+        if _format_of(line) == FORMAT:
+            return msgspec.json.decode(line, type=_typed_entry())
+        from reconciler.store.migrations import upgrade_entry
+
+        return msgspec.convert(upgrade_entry(msgspec.json.decode(line), settings), _typed_entry())
     except msgspec.DecodeError as error:
         raise Refused(f"the ledger holds a record that this release cannot read ({error}); upgrade it") from None
 
@@ -60,13 +64,17 @@ def encode_record(record: Record) -> bytes:
     return msgspec.json.format(b'{"format":%d,%b' % (FORMAT, msgspec.json.encode(record)[1:])) + b"\n"
 
 
-def decode_record(data: bytes, kind: type[Record]) -> Record:
-    _refuse_newer(data)
-    return msgspec.json.decode(data, type=kind)
+def decode_record(data: bytes, kind: type[Record], settings: Settings) -> Record:
+    if _format_of(data) == FORMAT:
+        return msgspec.json.decode(data, type=kind)
+    from reconciler.store.migrations import upgrade_record
+
+    return msgspec.convert(upgrade_record(msgspec.json.decode(data), settings)[0], kind)
 
 
-def _refuse_newer(data: bytes) -> None:
+def _format_of(data: bytes) -> int:
     if data.startswith(b'{"format":%d,' % FORMAT):
-        return
+        return FORMAT
     if (version := msgspec.json.decode(data, type=_Version).format) > FORMAT:
         raise Refused(f"state/ is in format {version}, and this release reads up to {FORMAT}; upgrade agent-reconciler")
+    return version

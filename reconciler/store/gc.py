@@ -14,29 +14,29 @@ from pathlib import Path
 import msgspec
 
 from reconciler.errors import Refused
-from reconciler.model.base import Record
+from reconciler.model.base import Record, RecordName
 from reconciler.model.pipeline import Gate, Run, Step
-from reconciler.model.task import Task
+from reconciler.model.task import Task, view_of
 from reconciler.model.usage import Budget, Day
 from reconciler.model.workspace import Prune, Pruned
 from reconciler.process import claims
 from reconciler.store import checkpoints, history
+from reconciler.store.entries import decode_record
 from reconciler.store.gc_files import Remover, older_than, published_files
 from reconciler.store.kinds import KINDS
+from reconciler.store.store import Store
 from reconciler.store.tombstones import forget
-from reconciler.workspace.context import Context
 
-_Name = tuple[type[Record], str]
 _LOCK_PATIENCE_S = 30
 _RECORDS_PER_TURN = 300
 _TURN_PAUSE_S = 0.02
 _DIGEST = re.compile(rb"[0-9a-f]{64}")
 
 
-def prune(context: Context, job: Prune) -> Pruned:
-    if not context.layout.ledger.exists():
+def prune(store: Store, job: Prune) -> Pruned:
+    if not store.layout.ledger.exists():
         return Pruned()
-    return _Pruning(context, job).run()
+    return _Pruning(store, job).run()
 
 
 def _family_of(record: Record) -> str:
@@ -49,11 +49,11 @@ def _family_of(record: Record) -> str:
 
 
 class _Pruning:
-    def __init__(self, context: Context, job: Prune) -> None:
-        self._context, self._store, self._layout = context, context.store, context.layout
+    def __init__(self, store: Store, job: Prune) -> None:
+        self._store, self._layout = store, store.layout
         self._before, self._dry_run = job.before, job.dry_run
-        self._bin = Remover(dry_run=job.dry_run)
-        self._gone: set[_Name] = set()
+        self._remover = Remover(dry_run=job.dry_run)
+        self._gone: set[RecordName] = set()
 
     def run(self) -> Pruned:
         self._close_old_segment()
@@ -65,13 +65,13 @@ class _Pruning:
         self._remove_texts()
         for _, segment in history.segments(self._layout):
             if older_than(segment, self._before):
-                self._bin.remove(segment)
+                self._remover.remove(segment)
         return Pruned(
             runs=sum(kind is Run for kind, _ in self._gone),
             tasks=sum(kind is Task for kind, _ in self._gone),
-            files=self._bin.files,
-            bytes=self._bin.bytes,
-            kept=tuple(self._bin.kept),
+            files=self._remover.files,
+            bytes=self._remover.bytes,
+            kept=tuple(self._remover.kept),
         )
 
     @contextmanager
@@ -88,23 +88,29 @@ class _Pruning:
             if not self._dry_run:
                 self._store.checkpoint(close_segment=began is not None and began < self._before)
 
-    def _path(self, name: _Name) -> Path:
+    def _path(self, name: RecordName) -> Path:
         return Path(checkpoints.path_of(self._layout, *name, live=False))
 
-    def _archive(self) -> Iterator[_Name]:
+    def _archive(self) -> Iterator[RecordName]:
         for kind in KINDS.values():
             if kind.folder:
                 yield from ((kind, record_id) for record_id in checkpoints.archived_ids(self._layout, kind))
 
-    def _read(self, name: _Name) -> Record | None:
+    def _read(self, name: RecordName) -> Record | None:
+        """The index lacks a file of the newest segment, and one that a killed pruning was about to remove."""
         try:
-            return checkpoints.read_archived(self._layout, *name)
+            if record := self._store.archive.read(*name):
+                return record
+            data = checkpoints.read(str(self._path(name)))
+            return None if data is None else decode_record(data, name[0], self._layout.settings)
         except Refused as damaged:
-            self._bin.kept.append(str(damaged))
-            return None
+            self._remover.kept.append(str(damaged))
+        except msgspec.DecodeError:
+            self._remover.kept.append(f"{self._path(name)} is damaged")
+        return None
 
-    def _old_families(self) -> dict[str, list[_Name]]:
-        families: dict[str, list[_Name]] = defaultdict(list)
+    def _old_families(self) -> dict[str, list[RecordName]]:
+        families: dict[str, list[RecordName]] = defaultdict(list)
         staying: set[str] = set()
         for name in self._archive():
             if (record := self._read(name)) is None:
@@ -114,11 +120,11 @@ class _Pruning:
                 staying.add(family)
             elif isinstance(record, Task) and (clone := self._layout.clones / record.id).exists():
                 staying.add(family)
-                self._bin.kept.append(f"{record.id}: its clone {clone} may hold work that is on no branch")
+                self._remover.kept.append(f"{record.id}: its clone {clone} may hold work that is on no branch")
         return {family: names for family, names in families.items() if family not in staying}
 
-    def _turns(self, families: dict[str, list[_Name]]) -> Iterator[dict[str, list[_Name]]]:
-        turn: dict[str, list[_Name]] = {}
+    def _turns(self, families: dict[str, list[RecordName]]) -> Iterator[dict[str, list[RecordName]]]:
+        turn: dict[str, list[RecordName]] = {}
         size = 0
         for family, names in families.items():
             turn[family], size = names, size + len(names)
@@ -128,7 +134,7 @@ class _Pruning:
         if turn:
             yield turn
 
-    def _remove_families(self, families: dict[str, list[_Name]]) -> None:
+    def _remove_families(self, families: dict[str, list[RecordName]]) -> None:
         store = self._store
         lately = () if self._dry_run else store.retired.values()
         in_use = {_family_of(record) for record in (*store.records, *lately)}
@@ -140,15 +146,19 @@ class _Pruning:
             if all(older_than(self._path(member), self._before) for member in members)
             for name in members
         ]
+        tasks = {name: self._read(name) for name in names if name[0] is Task}
         if not self._dry_run:
             forget(self._layout, (name for name in names if name[0] not in (Budget, Day, Gate)))
+            store.archive.remove(names)
         # Runs go first, so that nobody retries half of one. A task goes after its files, since it is what finds them.
         for name in sorted(names, key=lambda name: name[0] is not Run):
-            task = self._read(name) if name[0] is Task else None
-            for path in published_files(self._layout, task) if isinstance(task, Task) else ():
-                self._bin.remove(path)
-            self._bin.remove(self._path(name))
+            task = tasks.get(name)
+            for path in published_files(self._layout, view_of(task)) if isinstance(task, Task) else ():
+                self._remover.remove(path)
+            self._remover.remove(self._path(name))
         self._gone.update(names)
+        if not self._dry_run:
+            store.archive.note_own_changes()
 
     def _remove_job_files(self) -> None:
         """They are named `<owner>@...`. One that a state may still owe stays, or its job would run again."""
@@ -167,7 +177,7 @@ class _Pruning:
             for path in self._old_in(folder):
                 owner = path.name.partition("@")[0]
                 if owner not in tasks and not path.name.startswith(tuple(keys.get(owner, ()))):
-                    self._bin.remove(path)
+                    self._remover.remove(path)
 
     def _old_in(self, folder: Path) -> Iterator[Path]:
         paths = (folder / name for name in _names_in(folder) if "@" in name)
@@ -187,7 +197,7 @@ class _Pruning:
             old.difference_update(_DIGEST.findall(msgspec.json.encode([*self._store.records, *lately])))
             for path in (folder / name.decode() for name in old):
                 if older_than(path, self._before):  # A text that is needed again is written again.
-                    self._bin.remove(path)
+                    self._remover.remove(path)
 
 
 def _names_in(folder: Path) -> Iterable[str]:

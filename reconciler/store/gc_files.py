@@ -12,7 +12,7 @@ import msgspec
 
 from reconciler.errors import Refused
 from reconciler.files import read_regular
-from reconciler.model.task import Task
+from reconciler.model.task import TaskView
 from reconciler.store.blobs import load_blob
 from reconciler.store.layout import Layout
 
@@ -26,10 +26,10 @@ def older_than(path: Path, moment: float) -> bool:
         return False
 
 
-def published_files(layout: Layout, task: Task) -> Iterator[Path]:
+def published_files(layout: Layout, task: TaskView) -> Iterator[Path]:
     """Those that still say what we wrote. Under any of these names, somebody else may have put a file of their own."""
-    marker = {"team_id": task.team, "status": task.outcome, "summary": task.verdict}
-    violations = [{"path": found.path, "rule": found.rule} for found in (task.patch.violations if task.patch else ())]
+    marker = {"team_id": task.team, "status": task.state, "summary": task.reason}
+    violations = [{"path": found.path, "rule": found.rule} for found in (task.change.violations if task.change else ())]
     scope = task.spec.scope and msgspec.json.decode(msgspec.json.encode(msgspec.structs.asdict(task.spec.scope)))
     events = layout.events
     expected: list[tuple[Path, str, dict[str, Any]]] = [
@@ -38,7 +38,7 @@ def published_files(layout: Layout, task: Task) -> Iterator[Path]:
         (events, ".done.notified", {"by": "agent-reconciler"}),
         (events, ".escalate", marker),
         (events, ".scope-violation.json", {"violations": violations}),
-        (events, ".collector_result.json", {"attempt": task.attempt, "reason": task.verdict}),
+        (events, ".collector_result.json", {"attempt": task.attempt, "reason": task.reason}),
         (layout.capabilities, ".json", {"allowed_resources": scope, "pins": task.spec.pins}),
     ]
     for folder, suffix, fields in expected:

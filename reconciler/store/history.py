@@ -1,11 +1,12 @@
 """Reads the past from all segments of the ledger."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import cast
 
 from reconciler.errors import Refused
-from reconciler.model.base import Record
+from reconciler.model.base import Record, RecordName
 from reconciler.model.mutation import Action
 from reconciler.model.notice import Notice
 from reconciler.store.entries import Entry, decode_entry, is_whole
@@ -24,7 +25,7 @@ def newest_segment_began(layout: Layout) -> float | None:
         lines = [line.rstrip(b"\n") for line in (file.readline(), file.readline())]
     if not all(map(is_whole, lines)):
         return None
-    return next(entry.at for entry in map(decode_entry, lines) if not entry.opening)
+    return next(entry.at for line in lines if not (entry := decode_entry(line, layout.settings)).opening)
 
 
 def entries(
@@ -44,7 +45,7 @@ def entries(
                 if path == layout.ledger and number == len(lines):
                     continue
                 raise Refused(f"{path}:{number}: the ledger is damaged here. Restore the file from a backup")
-            entry = decode_entry(line)
+            entry = decode_entry(line, layout.settings)
             if not entry.opening and entry.commit not in seen and first <= entry.commit <= (last or entry.commit):
                 seen.add(entry.commit)
                 yield entry
@@ -60,12 +61,18 @@ def timeline(layout: Layout, record: Record) -> list[tuple[float, Action]]:
     ]
 
 
-def last_version(layout: Layout, kind: type[Record], record_id: str) -> Record | None:
-    for entry in entries(layout, holding=b'"%b"' % record_id.encode(), newest_first=True):
-        for record in entry.records:
-            if isinstance(record, kind) and record.id == record_id:
-                return record
-    return None
+def last_versions(layout: Layout, names: Collection[RecordName]) -> dict[RecordName, Record]:
+    """Each of these records as it was last archived, if the ledger still holds that."""
+    found: dict[RecordName, Record] = {}
+    holding = b'"%b"' % next(iter(names))[1].encode() if len(names) == 1 else b'"retired"'
+    for entry in entries(layout, holding=holding, newest_first=True):
+        archived = set(entry.retired)
+        for record in cast("tuple[Record, ...]", entry.records):
+            if (name := (type(record), record.id)) in names and (record.kind, record.id) in archived:
+                found.setdefault(name, record)
+        if len(found) == len(names):
+            break
+    return found
 
 
 def notices(layout: Layout) -> Iterator[Notice]:

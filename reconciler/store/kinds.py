@@ -2,21 +2,27 @@
 
 from reconciler.integrations.cokacdir.model import Booking, Relay
 from reconciler.integrations.legacy_files.model import Pickup, Timers
-from reconciler.model import notice, promise, trigger
+from reconciler.model.attempt import Attempt
 from reconciler.model.base import Record
+from reconciler.model.change import Change
+from reconciler.model.input_request import InputRequest
+from reconciler.model.merge_queue import MergeQueue
+from reconciler.model.notice import Channel, Digest, Listener, Notice, Polling, Sending
 from reconciler.model.pipeline import Gate, Run, Source, Step
+from reconciler.model.promise import Promise, Registry
+from reconciler.model.pull_request import PullRequest
 from reconciler.model.task import Task
+from reconciler.model.trigger import Cursor, Event, Firing
 from reconciler.model.usage import Budget, Day
 from reconciler.model.workspace import Problem, Sweep, Workspace
 
 KINDS: dict[str, type[Record]] = {
-    kind.__name__.lower(): kind
+    kind.kind: kind
     for kind in (
-        *(Workspace, Problem, Source, Run, Gate, Step, Task, Budget, Day),
-        *notice.KINDS,
-        *trigger.KINDS,
-        Sweep,
-        *promise.KINDS,
+        *(Workspace, Problem, Sweep, Budget, Day),
+        *(Source, Run, Gate, Step, Cursor, Firing, Event),
+        *(Task, Attempt, Change, MergeQueue, PullRequest, InputRequest),
+        *(Notice, Channel, Sending, Listener, Polling, Digest, Promise, Registry),
         *(Booking, Relay, Pickup, Timers),
     )
 }

@@ -1,16 +1,12 @@
 """Where everything is in a workspace."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from reconciler.errors import Refused
+from reconciler.model.task import TaskFields, terms_of
 from reconciler.spec.catalog import SETTINGS_FILE
-
-if TYPE_CHECKING:
-    from reconciler.spec.settings_file import Settings
+from reconciler.spec.settings import Settings
 
 
 def find_root(start: str | Path) -> Path:
@@ -34,10 +30,12 @@ def find_owning_root(start: str | Path) -> Path:
 class Layout:
     def __init__(self, root: Path, settings: Settings) -> None:
         self.root = root
+        self.settings = settings
         self.state = root / "state"
         self.ledger = self.state / "ledger.jsonl"
         self.segments = self.state / "ledger"
         self.archive = self.state / "archive"
+        self.archive_index = self.state / "archive-index"
         self.texts = self.state / "texts"
         self.jobs = self.state / "jobs"
         self.logs = self.state / "logs"
@@ -69,6 +67,13 @@ class Layout:
     def resolve(self, configured: str) -> Path:
         """A path from reconciler.yaml."""
         return Path(os.path.normpath(self.root / os.path.expanduser(configured)))
+
+    def workdir(self, task: TaskFields) -> Path:
+        """Where a task works, worked or will work. A clone exists only in between, and nothing stands in for it."""
+        return self.clones / task.id if task.spec.scope else self.root
+
+    def repository_of(self, task: TaskFields) -> Path:
+        return self.resolve(terms_of(task).target.repository)
 
     def log(self, key: str) -> Path:
         """The output of an attempt or job."""

@@ -1,4 +1,9 @@
-"""The newest segment of the ledger: the commit point."""
+"""The newest segment of the ledger: the commit point.
+
+A commit is one line with a checksum, appended and synced. A crash can tear only the last line, which was never
+answered, so that is cut off; damage anywhere else stops all work. A segment opens with every live record, so a process
+reads only the newest one, however long the history is.
+"""
 
 import contextlib
 import os
@@ -6,6 +11,8 @@ from collections.abc import Iterator
 
 from reconciler import durable
 from reconciler.errors import Refused
+from reconciler.model.base import FORMAT
+from reconciler.process import linux
 from reconciler.store.entries import Entry, decode_entry, encode_entry, is_whole
 from reconciler.store.layout import Layout
 
@@ -26,6 +33,9 @@ class Ledger:
 
     def _forget(self) -> None:
         self.last_commit = 0
+        self.format = FORMAT
+        """Of this segment. All lines of one have the same."""
+        self.follows_another = False
         self._first_commit = 0
         self._read_to = 0
         self._synced_to = 0
@@ -69,7 +79,7 @@ class Ledger:
             whole = is_whole(line)
             if not whole and index == len(lines) - 1 and not unfinished and not self._holds_more_than_one(line):
                 return
-            entry = decode_entry(line) if whole else None
+            entry = decode_entry(line, self._layout.settings) if whole else None
             if entry is None or not (entry.commit == self.last_commit + 1 or (entry.opening and not self._lines)):
                 raise Refused(
                     f"{self._layout.ledger}:{self._lines + 1}: the ledger is damaged here, so nothing was done. "
@@ -84,6 +94,7 @@ class Ledger:
 
     def _advance(self, entry: Entry, size: int) -> None:
         if not self._lines:
+            self.format, self.follows_another = entry.format, entry.opening
             self._first_commit, self._bytes_per_record = entry.commit, size // max(1, len(entry.records))
         self.last_commit = entry.commit
         self._read_to += size
@@ -107,14 +118,14 @@ class Ledger:
             durable.create(self._layout.quarantine / f"torn-commit-{self.last_commit + 1}", torn)
             os.ftruncate(descriptor, self._read_to)
         if torn or self._synced_to < self._read_to:
-            os.fdatasync(descriptor)
+            linux.sync_data(descriptor)
             self._synced_to = self._read_to
 
     def append(self, entry: Entry) -> None:
         descriptor, line = self._for_writing(), encode_entry(entry)
         try:
             durable.write_all(descriptor, line)
-            os.fdatasync(descriptor)
+            linux.sync_data(descriptor)
         except OSError:
             # After a failed sync the line may look fine and yet never reach the disk.
             with contextlib.suppress(OSError):
@@ -134,7 +145,7 @@ class Ledger:
         with contextlib.suppress(FileExistsError):  # An earlier try got this far.
             os.link(layout.ledger, layout.segments / f"{self._first_commit:012}.jsonl")
         # From here on, the archive is the only copy of finished records that is looked for by name.
-        durable.sync_filesystem(layout.state)
+        linux.sync_filesystem(layout.state)
         durable.replace(layout.ledger, line, sync=True)
         self.close()
         self._for_writing()

@@ -10,9 +10,9 @@ import msgspec
 
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import one_line, printable
-from reconciler.model.attempt import Report
+from reconciler.model.report import Report
+from reconciler.process.launcher import RESULT_BYTES_MAX
 
-RESULT_BYTES_MAX = 1024 * 1024
 _SUMMARY_MAX = 4000
 _ENTRIES_MAX = 100
 _OK = ("ok", "success", "succeeded", "done", "completed", "pass", "passed")

@@ -9,14 +9,14 @@ import msgspec
 from reconciler import __version__, durable
 from reconciler.files import signature
 from reconciler.spec.catalog import SETTINGS_FILE, PipelineFile, Spec, pipeline_paths, refuse_shared_ids
-from reconciler.spec.settings import dump_settings, restore_settings
+from reconciler.spec.settings import Settings
 
 _PACKAGE = Path(__file__).parent.parent
 
 
 class _Cached(msgspec.Struct, frozen=True):
     stamp: str
-    settings: str
+    settings: Settings | None
     files: dict[str, PipelineFile]
 
 
@@ -33,7 +33,7 @@ class SpecCache:
         self._validator = _validator_stamp()
         self._spec: Spec | None = None
         self._unsaved = False
-        self._cached = _Cached("", "", {})
+        self._cached = _Cached("", None, {})
         with contextlib.suppress(OSError, msgspec.DecodeError):
             self._cached = msgspec.json.decode(self._path.read_bytes(), type=_Cached)
 
@@ -52,10 +52,11 @@ class SpecCache:
 
             settings = load_settings(self._root / SETTINGS_FILE)
             files = {str(path): fresh.get(str(path)) or load_pipeline(self._root, path, settings) for path in paths}
-            self._cached, self._spec, self._unsaved = _Cached(stamp, dump_settings(settings), files), None, True
+            self._cached, self._spec, self._unsaved = _Cached(stamp, settings, files), None, True
         if self._spec is None:
+            assert self._cached.settings, "no stamp matches the empty cache"
             files = refuse_shared_ids(list(self._cached.files.values()))
-            self._spec = Spec(restore_settings(self._cached.settings), files)
+            self._spec = Spec(self._cached.settings, files)
         return self._spec
 
     def save(self) -> None:

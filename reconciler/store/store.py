@@ -1,4 +1,8 @@
-"""The workspace's records: read from the ledger by anyone, and changed by one writer at a time."""
+"""The workspace's records: read from the ledger by anyone, and changed by one writer at a time.
+
+A store holds the live records, and the finished ones of the newest segment. Anything older is asked of the archive by
+name. Readers take no lock and write nothing: a line of the ledger is whole or it is not there.
+"""
 
 from __future__ import annotations
 
@@ -10,12 +14,17 @@ from typing import TYPE_CHECKING, TypeVar, cast
 
 from reconciler import durable
 from reconciler.errors import Busy, Refused, Unwritable
-from reconciler.model.base import FORMAT, Record
+from reconciler.model.attempt import Attempt
+from reconciler.model.base import FORMAT, Record, RecordName
+from reconciler.model.change import Change
 from reconciler.model.index import Records
-from reconciler.model.mutation import Mutation
+from reconciler.model.mutation import Mutation, actions_of
+from reconciler.model.task import Task, view_of
 from reconciler.store import checkpoints
+from reconciler.store.archive import Archive
 from reconciler.store.blobs import store_blobs
 from reconciler.store.entries import Entry
+from reconciler.store.kinds import KINDS
 from reconciler.store.layout import Layout
 from reconciler.store.ledger import Ledger
 from reconciler.store.tombstones import has_tombstone
@@ -24,21 +33,21 @@ if TYPE_CHECKING:
     from filelock import BaseFileLock
 
 R = TypeVar("R", bound=Record)
-_Name = tuple[type[Record], str]
 
 
-def entry_for(changes: Sequence[Mutation], commit: int, at: float) -> Entry:
-    last: dict[_Name, tuple[Record, bool]] = {}
-    for change in changes:
-        if record := change.after or change.before:
-            last[type(record), record.id] = record, change.after is None
+def entry_for(mutations: Sequence[Mutation], commit: int, at: float) -> Entry:
+    last: dict[RecordName, tuple[Record, bool]] = {}
+    for mutation in mutations:
+        if record := mutation.after or mutation.before:
+            last[type(record), record.id] = record, mutation.after is None
     return Entry(
         format=FORMAT,
         commit=commit,
         at=at,
-        actions=tuple(action for change in changes if (action := change.action)),
-        records=tuple(record for record, _ in last.values()),
-        retired=tuple((record.kind, record.id) for record, retired in last.values() if retired),
+        actions=tuple(actions_of(mutations)),
+        # An ended attempt and a closed change are in their task, and need not be written twice.
+        records=tuple(record for record, gone in last.values() if not (gone and isinstance(record, Attempt | Change))),
+        retired=tuple((record.kind, record.id) for record, gone in last.values() if gone),
     )
 
 
@@ -48,23 +57,22 @@ class MemoryStore:
     def __init__(self) -> None:
         self.records = Records()
         self.last_commit = 0
-        self.retired: dict[_Name, Record] = {}
+        self.retired: dict[RecordName, Record] = {}
 
     def apply(self, entry: Entry) -> None:
-        retired = set(entry.retired)
         for record in cast("tuple[Record, ...]", entry.records):
-            name = type(record), record.id
-            leaves = bool(retired) and (record.kind, record.id) in retired
-            self.records.swap(self.records.get(*name), None if leaves else record)
-            if leaves and record.folder:
-                self.retired[name] = record
-            else:
-                self.retired.pop(name, None)
+            self.records.put(record)
+            self.retired.pop((type(record), record.id), None)
+        for kind, record_id in entry.retired:
+            if record := self.records.get(KINDS[kind], record_id):
+                self.records.swap(record, None)
+                if record.folder:
+                    self.retired[type(record), record_id] = record
         self.last_commit = entry.commit
 
-    def commit(self, changes: Sequence[Mutation], texts: Mapping[str, str], at: float) -> None:
-        if changes:
-            self.apply(entry_for(changes, self.last_commit + 1, at))
+    def commit(self, mutations: Sequence[Mutation], texts: Mapping[str, str], at: float) -> None:
+        if mutations:
+            self.apply(entry_for(mutations, self.last_commit + 1, at))
 
     def archived(self, kind: type[R], record_id: str) -> R | None:
         return cast("R | None", self.retired.get((kind, record_id)))
@@ -78,10 +86,13 @@ class Store(MemoryStore):
         super().__init__()
         self.layout = layout
         self._ledger = Ledger(layout)
+        self.archive = Archive(layout)
+        self.locked = False
+        """Whether we hold the writer lock."""
         self._locks: dict[Path, BaseFileLock] = {}
         self.listeners: list[Callable[[Entry], None]] = []
         """Told of each entry that is read or committed."""
-        self._unchecked: set[_Name] = set()
+        self._unchecked: set[RecordName] = set()
         """Records whose checkpoint may be behind."""
 
     def close(self) -> None:
@@ -97,16 +108,24 @@ class Store(MemoryStore):
             self._read()
 
     def _read(self) -> None:
-        if self._ledger.reopen_if_replaced():
+        if replaced := self._ledger.reopen_if_replaced():
             super().__init__()
             self._unchecked.clear()
         for entry in self._ledger.read_new():
             self.apply(entry)
+        if replaced:
+            self._open_archive()
+
+    def _open_archive(self) -> None:
+        self.archive = Archive(self.layout, exists=self._ledger.follows_another, indexed=self._ledger.format == FORMAT)
 
     def apply(self, entry: Entry) -> None:
         super().apply(entry)
-        records = cast("tuple[Record, ...]", entry.records)
-        self._unchecked.update((type(record), record.id) for record in records if record.folder)
+        for record in cast("tuple[Record, ...]", entry.records):
+            if record.folder:
+                self._unchecked.add((type(record), record.id))
+            elif isinstance(record, Attempt | Change):  # Their task's file shows them.
+                self._unchecked.add((Task, record.subject_id[1]))
         for listener in self.listeners:
             listener(entry)
 
@@ -126,11 +145,26 @@ class Store(MemoryStore):
                     raise Busy(f"another process has held {path} for over {patience_s:g}s; try again") from None
             self.refresh()
             self._ledger.mend()
-            yield
+            self._upgrade()
+            self.locked = True
+            try:
+                yield
+            finally:
+                self.locked = False
 
-    def commit(self, changes: Sequence[Mutation], texts: Mapping[str, str], at: float) -> None:
-        if changes:
-            entry = entry_for(changes, self.last_commit + 1, at)
+    def _upgrade(self) -> None:
+        """`migrations.py` says why closing the segment is all that a new format takes."""
+        try:
+            if self.archive.index_missing:
+                self.archive.save_index()
+            if self._ledger.format != FORMAT:
+                self.checkpoint(close_segment=True)
+        except OSError as error:
+            raise Unwritable(f"cannot bring state/ up to format {FORMAT}: {error}. Nothing was lost") from None
+
+    def commit(self, mutations: Sequence[Mutation], texts: Mapping[str, str], at: float) -> None:
+        if mutations:
+            entry = entry_for(mutations, self.last_commit + 1, at)
             try:
                 store_blobs(self.layout, texts)
                 self._ledger.append(entry)
@@ -148,32 +182,41 @@ class Store(MemoryStore):
 
     def checkpoint(self, *, close_segment: bool = False) -> None:
         """Bring the records' own files up to date, and close the segment if it is full. Needs the lock."""
+        self.archive.repair(lambda name: name in self.retired or self.records.get(*name) is not None)
         for name in list(self._unchecked):
             live = self.records.get(*name)
-            checkpoints.write(self.layout, live or self.retired[name], live=live is not None)
+            shown = view_of(live, self.records) if isinstance(live, Task) else live
+            checkpoints.write(self.layout, shown or self.retired[name], live=live is not None)
             self._unchecked.remove(name)
         if close_segment or self.segment_full:
+            self.archive.add(self.retired.values())
             self._ledger.open_segment(
                 Entry(format=FORMAT, commit=self.last_commit, at=0, opening=True, records=tuple(self.records))
             )
             self.retired.clear()
+            self._open_archive()
+        self.archive.note_own_changes()
 
     def archived(self, kind: type[R], record_id: str) -> R | None:
         if kind.folder is None or self.records.get(kind, record_id):
             return None
-        return super().archived(kind, record_id) or cast(
-            R | None, checkpoints.read_archived(self.layout, kind, record_id)
-        )
+        return super().archived(kind, record_id) or cast(R | None, self.archive.read(kind, record_id))
 
     def was_archived(self, kind: type[Record], record_id: str) -> bool:
         """It stays true after the record has been pruned."""
         return (
             (kind, record_id) in self.retired
             or os.path.lexists(f"{self.layout.archive}/{kind.folder}/{record_id}.json")
+            or self.archive.lists(kind, record_id)
             or has_tombstone(self.layout, kind, record_id)
         )
 
-    def all_archived(self, kind: type[R]) -> list[R]:
+    def all_archived(self, kind: type[R], on_damage: Callable[[str], object]) -> list[R]:
         """Every finished record of a kind, oldest first. It reads the whole archive, so no pass calls it."""
-        ids = {*checkpoints.archived_ids(self.layout, kind), *(name for of, name in self.retired if of is kind)}
-        return sorted(filter(None, (self.archived(kind, name) for name in ids)), key=lambda r: (r.created_commit, r.id))
+        found: list[R | None] = []
+        for name in self.archive.ids(kind) | {name for of, name in self.retired if of is kind}:
+            try:
+                found.append(self.archived(kind, name))
+            except Refused as damage:
+                on_damage(str(damage))
+        return sorted(filter(None, found), key=lambda record: (record.created_commit, record.id))

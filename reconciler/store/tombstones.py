@@ -11,6 +11,7 @@ from pathlib import Path
 
 from reconciler import durable
 from reconciler.model.base import Record
+from reconciler.process import linux
 from reconciler.store.layout import Layout
 
 
@@ -39,4 +40,4 @@ def forget(layout: Layout, names: Iterable[tuple[type[Record], str]]) -> None:
         with open(path, "ab") as file:
             file.write(b"\n" + b"".join(added))  # The newline also ends a line that a crash has torn.
     if lines:
-        durable.sync_filesystem(layout.archive)
+        linux.sync_filesystem(layout.archive)

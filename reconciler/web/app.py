@@ -21,7 +21,7 @@ from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
 from reconciler.git.views import task_diff
 from reconciler.model.pipeline import Run
-from reconciler.model.task import Task
+from reconciler.model.task import TaskView
 from reconciler.web import pages, subject_pages
 from reconciler.web.access import Access, read_form
 from reconciler.web.decisions import decide
@@ -98,7 +98,7 @@ def _show_subject(request: Request, reconciler: Reconciler, views: Views) -> Res
     found = _subject(views, request.path_params["id"])
     if isinstance(found, Run):
         template, values = "run", subject_pages.run_page(views, found)
-    elif isinstance(found, Task):
+    elif isinstance(found, TaskView):
         template, values = "task", subject_pages.task_page(reconciler, views, found)
     else:
         template, values = "part", subject_pages.part_page(reconciler, views, found)
@@ -107,7 +107,7 @@ def _show_subject(request: Request, reconciler: Reconciler, views: Views) -> Res
 
 def _show_diff(request: Request, _: Reconciler, views: Views) -> Response:
     found = _subject(views, request.path_params["id"])
-    if not (isinstance(found, Task) and found.spec.scope):
+    if not (isinstance(found, TaskView) and found.spec.scope):
         raise HTTPException(404, f"{found.id} has no diff, since it is not a task with a scope")
     return PlainTextResponse(revealed(task_diff(views.context, found)) or "It has changed nothing.")
 

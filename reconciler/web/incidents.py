@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from reconciler.controllers.task.lifecycle import describe
-from reconciler.model.task import Task
-from reconciler.store.entries import decode_entry, is_whole
+from reconciler.model.attempt import Attempt, AttemptState
+from reconciler.model.change import ChangeState
+from reconciler.model.task import Task, TaskState, view_of
+from reconciler.store.entries import Entry, decode_entry, is_whole
 from reconciler.store.history import segments
 from reconciler.store.layout import Layout
-
-KINDS = ("violation", "death", "revert", "quarantine")
 
 _PATIENCE_S = 0.15
 # Few lines hold one of these moves, and searching for them is many times quicker than decoding every line.
@@ -41,36 +41,39 @@ class IncidentLog:
     def since(self, layout: Layout, start: float) -> tuple[list[Incident], bool]:
         """Newest first; and whether that is all of them, or older segments are still being read."""
         self._closed = {
-            path: self._closed.get(path) or self._reader.submit(_read, path, start)
+            path: self._closed.get(path) or self._reader.submit(_read, layout, path, start)
             for _, path in reversed(segments(layout))
         }
         done, unread = wait(self._closed.values(), _PATIENCE_S)
-        found = {*_read(layout.ledger, start), *(incident for future in done for incident in future.result())}
+        found = {*_read(layout, layout.ledger, start), *(incident for future in done for incident in future.result())}
         recent = (incident for incident in found if incident.at >= start)
         return sorted(recent, key=lambda incident: (incident.at, incident.task), reverse=True), not unread
 
 
-def _read(path: Path, start: float) -> list[Incident]:
+def _read(layout: Layout, path: Path, start: float) -> list[Incident]:
     try:
         data = path.read_bytes() if path.stat().st_mtime >= start else b""
     except FileNotFoundError:  # There has been no tick yet, or `gc` has just removed it.
         return []
     starts = {data.rfind(b"\n", 0, match.start()) + 1 for pattern in _TELLING for match in pattern.finditer(data)}
     lines = (data[begin : data.find(b"\n", begin)] for begin in starts)
-    return [incident for line in lines if is_whole(line) for incident in _incidents_in(line)]
+    return [
+        incident for line in lines if is_whole(line) for incident in _incidents_in(decode_entry(line, layout.settings))
+    ]
 
 
-def _incidents_in(line: bytes) -> Iterator[Incident]:
-    entry = decode_entry(line)
-    tasks = {record.id: record for record in entry.records if isinstance(record, Task)}
+def _incidents_in(entry: Entry) -> Iterator[Incident]:
+    for attempt in entry.records:
+        closing = isinstance(attempt, Attempt) and attempt.state is AttemptState.CLOSING
+        if closing and attempt.transition_commit == entry.commit and attempt.stop and attempt.stop.death:
+            yield Incident(entry.at, "death", attempt.task, attempt.team, describe(attempt.stop.failure))
+    tasks = {record.id: view_of(record) for record in entry.records if isinstance(record, Task)}
     for action in entry.actions:
         if action.kind != "task" or not (task := tasks.get(action.subject)):
             continue
-        if action.target == "closing" and task.stop and task.stop.death:
-            yield Incident(entry.at, "death", task.id, task.team, describe(task.stop.failure))
-        elif action.target == "escalated" and task.patch and task.patch.violations:
+        if action.target == TaskState.ESCALATED and task.change and task.change.violations:
             yield Incident(entry.at, "violation", task.id, task.team, action.reason)
-        elif action.source == "reverting" and task.patch and task.patch.revert:
+        elif action.source == ChangeState.REVERTING and task.change and task.change.revert_sha:
             yield Incident(entry.at, "revert", task.id, task.team, action.reason)
-        elif action.target == "quarantined":
+        elif action.target == TaskState.QUARANTINED:
             yield Incident(entry.at, "quarantine", task.id, task.team, action.reason)

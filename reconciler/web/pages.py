@@ -7,35 +7,44 @@ from itertools import islice
 
 from reconciler.api.views import Json, Views
 from reconciler.controllers.clock import local_time, zone
-from reconciler.controllers.explain import approval_fingerprint, explain, subject
+from reconciler.controllers.explain import explain, subject
+from reconciler.controllers.input_requests import all_waiting
 from reconciler.controllers.promises import open_promises
 from reconciler.controllers.task.admission import Load
 from reconciler.controllers.world import World
 from reconciler.engine.health import is_ticking, read_health
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
-from reconciler.model.pipeline import Gate, Run, Step
-from reconciler.model.task import Task
-from reconciler.model.task_machine import IN_ATTEMPT
+from reconciler.model.attempt import Attempt
+from reconciler.model.change import Change, ChangeState
+from reconciler.model.input_request import approval_fingerprint
+from reconciler.model.pipeline import Gate, GateState, Run, Step, StepState
+from reconciler.model.task import Task, TaskState, TaskView
 from reconciler.model.usage import Day
 from reconciler.store import history
+from reconciler.store.kinds import KINDS
 from reconciler.web import chart
-from reconciler.web.incidents import KINDS, IncidentLog
+from reconciler.web.incidents import IncidentLog
 
 ROWS_MAX = 100
-_STANDING = ("queued", "awaiting_approval", "blocked")
+_STANDING = (ChangeState.AWAITING_APPROVAL, ChangeState.BLOCKED)
 _QUEUED_SHOWN = 5
 
 
 def _waiting_for_a_person(world: World) -> Json:
     records = world.records
     return {
-        "merges": records.of(Task, "awaiting_approval"),
-        "gates": records.of(Gate, "awaiting_approval"),
-        "escalations": [task for task in records.of(Task, "escalated") if not (task.dismissed or task.parent)],
-        "blocked": records.of(Task, "blocked"),
+        "merges": list(map(world.view, records.of(Change, ChangeState.AWAITING_APPROVAL))),
+        "gates": records.of(Gate, GateState.AWAITING_APPROVAL),
+        "escalations": [task for task in all_waiting(world) if task.final],
+        "blocked": list(map(world.view, records.of(Change, ChangeState.BLOCKED))),
         "promises": open_promises(world),
     }
+
+
+def _under_way(world: World) -> list[TaskView]:
+    states = (state for state in Task.machine.open if state is not TaskState.QUEUED)
+    return list(map(world.view, world.records.of(Task, *states)))
 
 
 def frame(views: Views) -> Json:
@@ -56,18 +65,18 @@ def frame(views: Views) -> Json:
     }
 
 
-def speaker_of(world: World, step: Step) -> Step | Task:
+def speaker_of(world: World, step: Step) -> Step | TaskView:
     """While a step runs, its task has more to say."""
-    task = world.records.get(Task, step.id) if step.state == "running" else None
-    return task or step
+    task = world.records.get(Task, step.id) if step.state is StepState.RUNNING else None
+    return world.view(task) if task else step
 
 
 def overview(reconciler: Reconciler, views: Views) -> Json:
     world, records = views.world, views.world.records
-    moving = records.of(Task, *(state for state in Task.machine.open if state not in _STANDING))
-    queued = records.of(Task, "queued")
-    tasks = [*moving[:ROWS_MAX], *queued[:_QUEUED_SHOWN]]
-    lately = (world.find(Run, name) or world.find(Task, name) for name in reversed(world.workspace.recent))
+    moving = [task for task in _under_way(world) if task.state not in _STANDING]
+    queued = records.of(Task, TaskState.QUEUED)
+    tasks = [*moving[:ROWS_MAX], *map(world.view, queued[:_QUEUED_SHOWN])]
+    lately = views.recent()
     runs = records.of(Run, *Run.machine.open)
     return _waiting_for_a_person(world) | {
         "problems": [*views.problems(), *([str(reconciler.settings_error)] if reconciler.settings_error else [])],
@@ -79,18 +88,18 @@ def overview(reconciler: Reconciler, views: Views) -> Json:
         "tasks": tasks,
         "tasks_left_out": len(moving) + len(queued) - len(tasks),
         "teams": world.settings.teams,
-        "busy": Counter(task.team for task in moving if task.state in IN_ATTEMPT),
+        "busy": Counter(attempt.team for attempt in records.of(Attempt)),
         "queued": Counter(task.team for task in queued),
         "resting": {name: rest.until for name, rest in world.workspace.resting.items() if rest.until > world.now},
         "tokens": views.tokens(),
-        "lately": [record for record in lately if record and record.final],
+        "lately": lately,
     }
 
 
 def permissions(incident_log: IncidentLog, _: Reconciler, views: Views) -> Json:
     world = views.world
-    holding: dict[str, list[Task]] = {name: [] for name in world.settings.teams}
-    for task in world.records.of(Task, *(state for state in Task.machine.open if state != "queued")):
+    holding: dict[str, list[TaskView]] = {name: [] for name in world.settings.teams}
+    for task in _under_way(world):
         holding.setdefault(task.team, []).append(task)
     days = {day: Counter[str]() for day in chart.last_days(local_time(world, world.now).date())}
     start = datetime.combine(min(days), time(), zone(world)).timestamp()

@@ -5,14 +5,14 @@ from collections import Counter
 from reconciler.api.logs import LogReader
 from reconciler.api.views import Json, Views
 from reconciler.controllers.explain import Subject
+from reconciler.controllers.input_requests import waiting_for_person
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
 from reconciler.files import read_regular
-from reconciler.git.guard import meaning
 from reconciler.git.views import task_diff
 from reconciler.guards.secrets import redact
 from reconciler.model.pipeline import Gate, Run, Step
-from reconciler.model.task import Task
+from reconciler.model.task import TaskView
 from reconciler.model.usage import Budget
 from reconciler.store.blobs import load_blob
 from reconciler.store.history import timeline
@@ -59,7 +59,7 @@ def part_page(reconciler: Reconciler, views: Views, part: Subject) -> Json:
     return {"part": part, "timeline": timeline(views.context.layout, part), "logs": by_source, "logs_cut": logs_cut}
 
 
-def task_page(reconciler: Reconciler, views: Views, task: Task) -> Json:
+def task_page(reconciler: Reconciler, views: Views, task: TaskView) -> Json:
     try:
         files, diff_problem = _files(views, task), None
     except Refused as error:
@@ -69,18 +69,18 @@ def task_page(reconciler: Reconciler, views: Views, task: Task) -> Json:
         "budget": views.world.find(Budget, task.budget),
         "prompt": redact(_stored(views, task.spec.prompt_digest)),
         "report": _report(views, task),
-        "meaning": meaning,
+        "needs_person": waiting_for_person(views.world, task.id) is not None,
         "files": files,
         "diff_problem": diff_problem,
     }
 
 
-def _files(views: Views, task: Task) -> list[File]:
+def _files(views: Views, task: TaskView) -> list[File]:
     """Only of work that is committed. Reading a clone is too much to do at every refresh."""
-    patch = task.patch
-    if not (patch and patch.work and (patch.tree or not patch.workdir)):
+    change = task.change
+    if not (change and change.saved and (change.snapshot_tree or not change.has_clone)):
         return []
-    version = task.id, patch.work, patch.candidate, patch.commit, patch.workdir
+    version = task.id, change.saved, change.merge_sha, change.delivered, change.has_clone
     kept: dict[object, list[File]] = views.context.memo.setdefault(_files, {})
     if version not in kept:
         if len(kept) >= _DIFFS_KEPT:
@@ -96,7 +96,7 @@ def _stored(views: Views, digest: str | None) -> str:
         return f"({error})"
 
 
-def _report(views: Views, task: Task) -> str:
+def _report(views: Views, task: TaskView) -> str:
     """The report that the worker wrote, or else its final message."""
     try:
         written = read_regular(views.context.layout.reports / f"{task.id}.md", _REPORT_BYTES_MAX) if task.final else b""

@@ -5,7 +5,7 @@ import pwd
 import stat
 
 from reconciler.errors import Refused
-from reconciler.model.queries import ApprovalFile, SignedApproval
+from reconciler.model.input_request import ApprovalFile, SignedApproval
 from reconciler.spec.catalog import SETTINGS_FILE
 from reconciler.workspace.context import Context
 
@@ -18,8 +18,8 @@ def user_name(uid: int | None = None) -> str:
         return str(uid)
 
 
-def _approvers(context: Context) -> list[str]:
-    return context.settings.approvers or [user_name((context.layout.root / SETTINGS_FILE).stat().st_uid)]
+def _approvers(context: Context) -> tuple[str, ...]:
+    return context.settings.approvers or (user_name((context.layout.root / SETTINGS_FILE).stat().st_uid),)
 
 
 def current_approver(context: Context) -> str:

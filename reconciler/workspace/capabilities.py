@@ -7,8 +7,8 @@ from msgspec.structs import asdict
 
 from reconciler import durable
 from reconciler.model.change import scope_hash
-from reconciler.model.change_jobs import CopyScope, Uncopied
-from reconciler.model.task import Task
+from reconciler.model.task import Task, TaskFields
+from reconciler.model.task_effects import CopyScope, Uncopied
 from reconciler.workspace.context import Context
 from reconciler.workspace.publish import as_json
 
@@ -19,15 +19,15 @@ def _time(at: float | None) -> str | None:
 
 def uncopied(context: Context, _: Uncopied) -> tuple[Task, ...]:
     folder, queued = context.layout.capabilities, context.store.records.queued_with_scope.values()
-    return tuple(task for task in queued if not (task.parent or os.path.lexists(f"{folder}/{task.id}.json")))
+    return tuple(task for task in queued if not (task.review_of or os.path.lexists(f"{folder}/{task.id}.json")))
 
 
 def copy_scope(context: Context, effect: CopyScope) -> None:
     write_capabilities(context, effect.task)
 
 
-def write_capabilities(context: Context, task: Task) -> None:
-    if task.spec.scope is None or task.parent:
+def write_capabilities(context: Context, task: TaskFields) -> None:
+    if task.spec.scope is None or task.review_of:
         return
     content = {
         "task_id": task.id,

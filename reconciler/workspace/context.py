@@ -1,25 +1,20 @@
 """What a handler gets to work with."""
 
-from __future__ import annotations
-
-import importlib
 import io
 import os
 import time
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from reconciler.errors import Refused
 from reconciler.files import Unreadable, read_text, signature
-from reconciler.model.effects import Effect, EffectResult, Query
+from reconciler.model.effects import EffectResult
 from reconciler.process.launcher import Launcher
+from reconciler.spec.settings import Settings
 from reconciler.store.layout import Layout
 from reconciler.store.store import Store
-
-if TYPE_CHECKING:
-    from reconciler.spec.settings_file import Settings
 
 _ENV_FILE_BYTES_MAX = 1024 * 1024
 
@@ -32,12 +27,6 @@ class Clock:
         return time.monotonic()
 
 
-@cache
-def resolve(name: str) -> Callable[..., Any]:
-    module, _, function = name.partition(":")
-    return getattr(importlib.import_module(f"reconciler.{module}"), function)
-
-
 class Context:
     def __init__(self, root: Path, settings: Settings, clock: Clock | None = None) -> None:
         self.settings = settings
@@ -46,10 +35,12 @@ class Context:
         self.store = Store(self.layout)
         """Within a job, call `refresh` before reading it."""
         self.launcher = Launcher()
-        self.receipts: dict[str, EffectResult] = {}
+        self.results: dict[str, EffectResult] = {}
         """Of the quick effects that this process has done."""
         self.memo: dict[Any, Any] = {}
         """For handlers to keep what saves them work. Nothing may depend on it."""
+        self.deferred: dict[str, Callable[[], object]] = {}
+        """Slow reads that a query has put off, under the writer lock. The engine does them, and plans again."""
         self._env_file_seen: str | None = None
 
     def reconfigure(self, settings: Settings) -> None:
@@ -63,9 +54,6 @@ class Context:
         if seen != self._env_file_seen:
             self._env_file_seen = seen
             self.__dict__.pop("environment", None)
-
-    def handle(self, value: Query[Any] | Effect) -> Any:
-        return resolve(value.handler)(self, value)
 
     def job(self, key: str) -> Path:
         return self.layout.jobs / key
@@ -89,3 +77,12 @@ class Context:
     def close(self) -> None:
         self.launcher.close()
         self.store.close()
+
+
+def without_our_secrets(context: Context) -> dict[str, str]:
+    """For the operator's own commands, such as a gate's check."""
+    settings = context.settings
+    ours = {"TELEGRAM_BOT_TOKEN", "RECONCILE_WEB_TOKEN", settings.temporal.api_key_env}
+    ours |= {settings.notify.telegram.token_env} if settings.notify.telegram else set()
+    ours |= {settings.notify.apprise.urls_env} if settings.notify.apprise else set()
+    return {name: value for name, value in context.environment.items() if name not in ours}

@@ -10,17 +10,20 @@ import hashlib
 import os
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from reconciler import durable
 from reconciler.errors import Refused
 from reconciler.files import Unreadable, read_regular
 from reconciler.integrations.cokacdir.model import Booking
-from reconciler.model.attempt import Report
-from reconciler.model.claims import Claim, ClaimOn, LooseClaims, TakeClaims
-from reconciler.model.task import Task
-from reconciler.store.reports import RESULT_BYTES_MAX, breaks_off, parse_report
+from reconciler.model.attempt import AttemptState
+from reconciler.model.claims import Claim, ClaimOn, LateClaims, LooseClaims, TakeClaims
+from reconciler.model.report import Report
+from reconciler.model.task import Task, TaskState, TaskView
+from reconciler.process import linux
+from reconciler.process.launcher import RESULT_BYTES_MAX
+from reconciler.spec.values import replace
+from reconciler.store.reports import breaks_off, parse_report
 from reconciler.workspace.context import Context
+from reconciler.workspace.events import listing
 from reconciler.workspace.keys import read_key
 
 RESULT = ".result.json"
@@ -63,14 +66,14 @@ def read_claim_file(context: Context, path: str) -> Claim | None:
     )
 
 
-def _is_of_another_attempt(context: Context, task: Task, report: Report) -> bool:
+def _is_of_another_attempt(context: Context, task: TaskView, report: Report) -> bool:
     if report.attempt not in (None, task.attempt):
         return True
     earlier = (context.store.find(Booking, f"{task.id}@{number}") for number in range(1, task.attempt))
     return bool(report.schedule_id) and any(booking and booking.is_named_by(report) for booking in earlier)
 
 
-def _sort_loose(context: Context, task: Task) -> tuple[dict[str, Claim], list[str]]:
+def _sort_loose(context: Context, task: TaskView) -> tuple[dict[str, Claim], list[str]]:
     """The claims among the events that are for the current attempt, by path, and the paths of the others."""
     claims = {path: claim for path in _loose(context, task.id) if (claim := read_claim_file(context, path))}
     stale = [path for path, claim in claims.items() if _is_of_another_attempt(context, task, claim.report)]
@@ -79,7 +82,7 @@ def _sort_loose(context: Context, task: Task) -> tuple[dict[str, Claim], list[st
     return {path: claim for path, claim in claims.items() if path not in stale}, stale
 
 
-def read_claim(context: Context, task: Task) -> Claim | None:
+def read_claim(context: Context, task: TaskView) -> Claim | None:
     """What counts is `finish`, or else the latest result, or else a marker."""
     claims = list(_sort_loose(context, task)[0].values())
     taken = _present(f"{context.layout.incoming}/{task.attempt_key}", (_FINISH, RESULT, *MARKERS))
@@ -108,22 +111,22 @@ def make_way_in(context: Context) -> None:
     durable.make_folder(context.layout.heartbeats)
 
 
-def deposit(context: Context, task: Task, data: bytes) -> None:
+def deposit(context: Context, task: TaskView, data: bytes) -> None:
     """Make a claim on the current attempt, as `finish` does. The same one may be made again."""
     report = parse_report(data, _bot_keys(context))
     if report.malformed:
         raise Refused(f"the result {report.malformed}. Nothing was reported")
     if _is_of_another_attempt(context, task, report):
         raise Refused(f"the result is from another attempt; {task.id} is at attempt {task.attempt}")
-    if task.patch and task.patch.workdir and os.path.isdir(workdir := context.layout.root / task.patch.workdir):
-        durable.sync_filesystem(workdir)  # The claim vouches for the worker's files.
+    if task.spec.scope and os.path.isdir(workdir := context.layout.workdir(task)):
+        linux.sync_filesystem(workdir)  # The claim vouches for the worker's files.
     path = context.layout.incoming / (task.attempt_key + _FINISH)
     if not durable.create(path, data, sync=True, mode=0o600) and path.read_bytes() != data:
         raise Refused(f"attempt {task.attempt} of {task.id} has reported already")
     durable.sync_folder(context.layout.incoming)
 
 
-def _move(context: Context, task: Task, path: str, label: str = "") -> None:
+def _move(context: Context, task: TaskView, path: str, label: str = "") -> None:
     folder, name = context.layout.incoming, task.attempt_key + label + os.path.basename(path).removeprefix(task.id)
     if not label and os.path.lexists(folder / name):
         durable.move_aside(folder / name, folder, f"{name}.superseded")
@@ -133,9 +136,9 @@ def _move(context: Context, task: Task, path: str, label: str = "") -> None:
 
 def take(context: Context, effect: TakeClaims) -> bool:
     task = effect.task
-    if task.state in ("queued", "starting") or task.final:
+    if task.state in (TaskState.QUEUED, AttemptState.STARTING) or task.final:
         for path in _loose(context, task.id):
-            if task.state != "done" or path.endswith(RESULT):
+            if task.state != TaskState.DONE or path.endswith(RESULT):
                 _move(context, task, path, ".ignored")
         return True
     current, stale = _sort_loose(context, task)
@@ -149,16 +152,49 @@ def take(context: Context, effect: TakeClaims) -> bool:
     return True
 
 
-def clear_for_closeout(context: Context, task: Task) -> None:
+def clear_for_closeout(context: Context, task: TaskView) -> None:
     """Make way for our own files. The claims of a quarantined task are put away, with the cause."""
     for path in _loose(context, task.id):
         _move(context, task, path)
-    if task.outcome != "quarantined":
+    if task.outcome is None or task.outcome.state is not TaskState.QUARANTINED:
         return
     quarantine = context.layout.quarantine
     for path in map(Path, _present(f"{context.layout.incoming}/{task.attempt_key}", (_FINISH, RESULT, *MARKERS))):
-        durable.create(quarantine / f"{task.attempt_key}.reason.txt", f"{task.verdict}\n".encode(), sync=True)
+        durable.create(quarantine / f"{task.attempt_key}.reason.txt", f"{task.outcome.reason}\n".encode(), sync=True)
         if path.is_file() and not path.is_symlink():
             with contextlib.suppress(PermissionError):  # It may hold a key, and it may be another user's.
                 path.chmod(0o600)
         durable.move_aside(path, quarantine, path.name)
+
+
+def task_named_by(name: str) -> str:
+    return next(name.removesuffix(suffix) for suffix in (RESULT, *MARKERS) if name.endswith(suffix))
+
+
+def written_at(context: Context, name: str) -> float | None:
+    try:
+        return os.lstat(f"{context.layout.events}/{name}").st_mtime
+    except OSError:
+        return None
+
+
+def late_claims(context: Context, _: LateClaims) -> tuple[Task, ...]:
+    store = context.store
+
+    def is_settled(name: str) -> bool:
+        task_id = task_named_by(name)
+        if store.records.get(Task, task_id):
+            return False
+        if not store.was_archived(Task, task_id):
+            return True
+        return not name.endswith(RESULT) and (
+            (task := store.archived(Task, task_id)) is None or task.state is TaskState.DONE
+        )
+
+    names = listing(context).unsettled("claims", (RESULT, *MARKERS), is_settled)
+    tasks = filter(None, (store.find(Task, task_id) for task_id in sorted(set(map(task_named_by, names)))))
+    return tuple(task for task in tasks if task.state is TaskState.QUEUED or (task.final and _is_late(context, task)))
+
+
+def _is_late(context: Context, task: Task) -> bool:
+    return task.state is not TaskState.DONE or written_at(context, task.id + RESULT) is not None

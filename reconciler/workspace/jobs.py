@@ -1,30 +1,30 @@
 """Runs our own slow effects as jobs, and reads their answers."""
 
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from reconciler.files import read_tail
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import one_line
-from reconciler.model.effects import EffectResult, Job
-from reconciler.model.queries import ResultOf
-from reconciler.model.task_effects import Check, EndJob
+from reconciler.model.effects import EffectResult, EndJob, Job, ResultOf
+from reconciler.model.pipeline import Check
 from reconciler.process import claims
 from reconciler.process.launcher import Launch
-from reconciler.spec.settings import dump_settings
-from reconciler.workspace.context import Context
+from reconciler.spec.settings import Settings
+from reconciler.workspace.context import Context, without_our_secrets
 
 _ANSWER_BYTES_MAX = 32 * 1024 * 1024
 _KILLED = (-9, -15)
 """From outside. After any other signal, such as a crash's, running it again would end in the same way."""
 
 
-class Order(msgspec.Struct):
+class JobOrder(msgspec.Struct):
     """What a job's process is told."""
 
     root: bytes
-    settings: str
+    settings: Settings
     kind: str
     job: msgspec.Raw
 
@@ -33,7 +33,7 @@ def answer_path(context: Context, key: str) -> Path:
     return context.layout.logs / f"{key}.answer"
 
 
-def advance_job(context: Context, job: Job) -> str:
+def advance_job(context: Context, job: Job[Any]) -> str:
     """Start the job if nobody has, or clear up after it if it died. Returns the phase that it was in.
 
     Unlike other effects, the same job may be ordered from outside the writer lock.
@@ -43,14 +43,26 @@ def advance_job(context: Context, job: Job) -> str:
     if phase == "lost":
         claims.kill(path)
     elif phase == "absent" and context.launcher.wanted(path):
-        context.launcher.launch(path, context.handle(job) if isinstance(job, Check) else _own_launch(context, job))
+        context.launcher.launch(
+            path, _check_launch(context, job) if isinstance(job, Check) else _own_launch(context, job)
+        )
     return phase
 
 
-def _own_launch(context: Context, job: Job) -> Launch:
-    kind = f"{type(job).__module__.removeprefix('reconciler.')}:{type(job).__name__}"
-    order = Order(
-        bytes(context.layout.root), dump_settings(context.settings), kind, msgspec.Raw(msgspec.json.encode(job))
+def _check_launch(context: Context, job: Check) -> Launch:
+    """A gate's check is the job's own process."""
+    return Launch(
+        argv=list(job.argv),
+        cwd=str(context.layout.root),
+        env=without_our_secrets(context),
+        timeout_s=job.timeout_s,
+        stdout=str(context.layout.log(job.key)),
+    )
+
+
+def _own_launch(context: Context, job: Job[Any]) -> Launch:
+    order = JobOrder(
+        bytes(context.layout.root), context.settings, type(job).__name__, msgspec.Raw(msgspec.json.encode(job))
     )
     return Launch(
         argv=[],
@@ -65,8 +77,8 @@ def _own_launch(context: Context, job: Job) -> Launch:
 
 
 def result_of(context: Context, query: ResultOf) -> EffectResult | None:
-    if receipt := context.receipts.get(query.key):
-        return receipt
+    if result := context.results.get(query.key):
+        return result
     ending = claims.probe(context.job(query.key)).ending
     if ending is None:
         return None
@@ -81,5 +93,7 @@ def result_of(context: Context, query: ResultOf) -> EffectResult | None:
 
 
 def end_job(context: Context, effect: EndJob) -> bool:
-    claims.kill(context.job(effect.job))
-    return claims.probe(context.job(effect.job)).phase == "ended"
+    (claims.kill if effect.force else claims.ask_to_stop)(path := context.job(effect.job))
+    if claims.probe(path).phase == "lost":  # It has no supervisor to give it a grace period.
+        claims.kill(path)
+    return claims.probe(path).phase == "ended"

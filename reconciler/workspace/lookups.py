@@ -3,12 +3,14 @@
 import fcntl
 import os
 
-from reconciler.files import Unreadable, open_regular
+from reconciler.errors import Refused
+from reconciler.files import Unreadable, open_regular, signature
 from reconciler.model.base import Record
-from reconciler.model.change_jobs import InTrash
+from reconciler.model.change_jobs import BlockerChanged, InTrash
+from reconciler.model.effects import Archived, IdInUse
 from reconciler.model.pipeline import Run, Step
-from reconciler.model.queries import Archived, IdInUse, TeamLocked
 from reconciler.model.task import Task
+from reconciler.model.task_effects import TeamLocked
 from reconciler.store.kinds import KINDS
 from reconciler.workspace.context import Context
 
@@ -29,8 +31,10 @@ def id_in_use(context: Context, query: IdInUse) -> bool:
 def team_locked(context: Context, query: TeamLocked) -> bool:
     try:
         descriptor = open_regular(f"{context.layout.locks}/{query.key}.lock", follow_links=True)
-    except (FileNotFoundError, Unreadable):
+    except FileNotFoundError:
         return False
+    except Unreadable as problem:
+        raise Refused(f"the lock file of team {query.key} {problem}, so the team may be busy") from None
     try:
         fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except BlockingIOError:
@@ -42,3 +46,7 @@ def team_locked(context: Context, query: TeamLocked) -> bool:
 
 def in_trash(context: Context, _: InTrash) -> tuple[str, ...]:
     return tuple(os.listdir(context.layout.trash)) if os.access(context.layout.trash, os.F_OK) else ()
+
+
+def blocker_changed(context: Context, query: BlockerChanged) -> bool:
+    return any(signature(path) != was for path, was in query.blocker.files.items())

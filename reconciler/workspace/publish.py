@@ -1,14 +1,18 @@
 """Writes the files that people and their scripts read."""
 
 import os
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from reconciler import durable
 from reconciler.files import read_tail
-from reconciler.model.task_effects import Collect, LogDeath, Mark, Quarantine
+from reconciler.model.pipeline import Quarantine
+from reconciler.model.task import TaskView
+from reconciler.model.task_effects import CloseOut, LogDeath
 from reconciler.store.blobs import load_blob
+from reconciler.store.layout import Layout
 from reconciler.workspace import incoming
 from reconciler.workspace.context import Context
 
@@ -19,35 +23,43 @@ def as_json(content: Any) -> bytes:
     return msgspec.json.format(msgspec.json.encode(content)) + b"\n"
 
 
-def collect(context: Context, effect: Collect) -> None:
-    incoming.clear_for_closeout(context, effect.task)
-    _write_results(context, effect)
+def close_out(context: Context, effect: CloseOut) -> None:
+    """The collector result's content is synced before a marker appears, and one sync of the folder covers all names."""
+    task, events = effect.task, context.layout.events
+    result = events / f"{effect.task_id}.collector_result.json"
+    if task is None:
+        durable.create(result, as_json(effect.result), sync=True)
+    else:
+        # Once our result is there, a `.done` beside it may be our own from an earlier try, and must stay.
+        if not _is_same_closeout(result, effect.result):
+            incoming.clear_for_closeout(context, task)
+            _write_report(context.layout, task)
+            durable.replace(result, as_json(effect.result), sync=True)
+        elif ".done" not in effect.markers:
+            incoming.clear_for_closeout(context, task)
+        for suffix in _ESCALATION_MARKERS if task.closeouts else ():
+            (events / f"{task.id}{suffix}").unlink(missing_ok=True)
+    for suffix, content in effect.markers.items():
+        # An older script may have renamed our marker since we last got this far.
+        if not os.path.lexists(events / f"{effect.task_id}{suffix}.notified"):
+            durable.create(events / f"{effect.task_id}{suffix}", as_json(content), sync=suffix != ".done" or not task)
+    durable.sync_folder(events)
 
 
-def _write_results(context: Context, effect: Collect) -> None:
-    task, layout = effect.task, context.layout
+def _is_same_closeout(path: Path, result: dict[str, Any]) -> bool:
+    try:
+        found = msgspec.json.decode(read_tail(path, 1 << 20), type=dict[str, Any])
+    except msgspec.DecodeError:
+        return False
+    return all(found.get(key) == result[key] for key in ("dedupe", "ts_kst", "reason"))
+
+
+def _write_report(layout: Layout, task: TaskView) -> None:
     if task.message:
         # A report that is there before the first closeout is the worker's own.
         write = durable.replace if task.closeouts else durable.create
         write(layout.reports / f"{task.id}.md", load_blob(layout, task.message).rstrip().encode() + b"\n", sync=True)
         durable.sync_folder(layout.reports)
-    durable.replace(layout.events / f"{task.id}.collector_result.json", as_json(effect.result), sync=True)
-
-
-def mark(context: Context, effect: Mark) -> None:
-    task, events = effect.collect.task, context.layout.events
-    # The collector result's name is synced with the markers', so a power cut may have undone it.
-    if read_tail(events / f"{task.id}.collector_result.json", 1 << 20) != as_json(effect.collect.result).decode():
-        _write_results(context, effect.collect)
-    if ".done" not in effect.markers:
-        incoming.clear_for_closeout(context, task)
-    for suffix in _ESCALATION_MARKERS if task.closeouts else ():
-        (events / f"{task.id}{suffix}").unlink(missing_ok=True)
-    for suffix, content in effect.markers.items():
-        # An older script may have renamed our marker since we last got this far.
-        if not os.path.lexists(events / f"{task.id}{suffix}.notified"):
-            durable.create(events / f"{task.id}{suffix}", as_json(content), sync=suffix != ".done")
-    durable.sync_folder(events)
 
 
 def log_death(context: Context, effect: LogDeath) -> None:

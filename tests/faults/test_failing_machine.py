@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from reconciler.process.supervisor import process_fields
+from reconciler.process.linux import process_fields
 from tests.faults.interception import SYNCS, run_intercepted
 from tests.faults.scenario import EXPECTED, SHARES, Scenario, points
 from tests.support.workspace import step

@@ -12,10 +12,10 @@ _SIMULATION = "tests/simulation/test_histories.py"
 _BREAKS = {
     "closeout order": (
         "controllers/closeout.py",
-        "    if task.parent or world.receipt(task.key):\n",
-        "    if True:\n",
+        "        if _is_review(record) or world.result(record.key):\n",
+        "        if True:\n",
         _SIMULATION,
-        "was marked before it was collected",
+        "ended before its files were written",
     ),
     "claim": (
         "process/supervisor.py",
@@ -26,21 +26,30 @@ _BREAKS = {
     ),
     "scope check": (
         "git/snapshot.py",
-        "guard.judge(site, repository, task, old, new.tree)",
+        "guard.judge(context, repository, task, old, new.tree)",
         "{}",
         "tests/end_to_end/test_demo.py",
         "tidy-docs should be escalated",
     ),
     "verification after a new merge": (
-        "controllers/merge/route.py",
-        "patch.verified != patch.candidate",
-        "not patch.verified",
+        "model/change.py",
+        'check.stage == "verify" and check.tree == tree',
+        'check.stage == "verify"',
         _SIMULATION,
         "is unverified",
     ),
+    "frozen terms": (
+        "controllers/task/admission.py",
+        "    name, number, reserved = team_for",
+        "    from reconciler.spec.terms import present_terms\n"
+        "    task = world.update(task, terms=task.terms and present_terms(world.settings))\n"
+        "    name, number, reserved = team_for",
+        _SIMULATION,
+        "works on a branch that it was not meant for",
+    ),
     "sync of the ledger": (
         "store/ledger.py",
-        "            os.fdatasync(descriptor)\n        except",
+        "            linux.sync_data(descriptor)\n        except",
         "        except",
         "tests/faults/test_power_cuts.py::test_an_answered_command_survives_a_power_cut",
         "there is no run",

@@ -7,7 +7,7 @@ from reconciler.engine.reconciler import Reconciler
 from reconciler.git import guard
 from reconciler.git.clone import Clone
 from reconciler.git.repository import Repository
-from reconciler.model.task import Task
+from reconciler.model.task import TaskView
 from reconciler.spec.compiled import Scope, TaskSpec
 from tests.support.project import git
 
@@ -20,7 +20,7 @@ def judged(project):
 
     def judge(script, paths=("src/**",), setup=None):
         scope = Scope(paths=paths, forbidden_paths=("src/legal",), merge_policy="auto")
-        task = Task(id="t", team="dev", budget="t", spec=TaskSpec(timeout_s=60, scope=scope))
+        task = TaskView(id="t", team="dev", budget="t", spec=TaskSpec(timeout_s=60, scope=scope))
         with Reconciler(project.root) as reconciler, Repository(project.root) as repository:
             clone = Clone(repository, project.out / "clone")
 

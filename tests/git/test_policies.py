@@ -3,7 +3,7 @@ import hashlib
 import pytest
 
 from reconciler.git import risk
-from reconciler.model.change import Diffstat
+from reconciler.model.evidence import Diffstat
 from reconciler.spec.settings_repository import Tiered
 from tests.support.project import git
 from tests.support.workspace import eventually, is_alive

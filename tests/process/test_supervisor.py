@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from reconciler.process import claims, supervisor
+from reconciler.process import claims, linux, supervisor
 from reconciler.process.launcher import Launch, Launcher
 from tests.support.workspace import eventually, is_alive, until_exists
 
@@ -68,8 +68,8 @@ def test_a_fifo_in_place_of_the_result_blocks_nothing(ws, job):
 
 
 def test_it_imports_only_the_standard_library():
-    nodes = list(ast.walk(ast.parse(Path(supervisor.__file__).read_text())))
+    nodes = [node for module in (supervisor, linux) for node in ast.walk(ast.parse(Path(module.__file__).read_text()))]
     imported = {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
-    imported |= {node.module.partition(".")[0] for node in nodes if isinstance(node, ast.ImportFrom)}
+    imported |= {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
 
-    assert imported <= sys.stdlib_module_names
+    assert imported <= sys.stdlib_module_names | {"collections.abc", "reconciler.process"}

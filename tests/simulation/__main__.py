@@ -4,7 +4,7 @@ import argparse
 import multiprocessing
 import sys
 
-from reconciler.model.task_machine import TASK
+from reconciler.git.commits import TASK
 from tests.simulation.history import History
 
 

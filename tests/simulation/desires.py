@@ -8,8 +8,8 @@ from reconciler.controllers.dispatch import Dispatch, StartRun
 from reconciler.controllers.requests import Cancel, Decide, Pause, Retry
 from reconciler.spec.catalog import PipelineFile, Spec
 from reconciler.spec.compiled import CompiledPipeline, GateRule, Review, Scope, StepRule, TaskFile, TaskSpec, digest
-from reconciler.spec.settings import dump_settings, restore_settings
-from reconciler.spec.settings_file import Settings
+from reconciler.spec.settings_file import SettingsFile, freeze_settings
+from reconciler.spec.values import replace
 
 TEAMS = ("a", "b")
 PROMPT = "Work."
@@ -28,7 +28,7 @@ def _settings(slots, pipelines, daily_tokens, attempts, probed):
         },
         "repository": {"pr_command": ["open-pr"]} | ({"health_probe": ["probe"]} if probed else {}),
     }
-    return restore_settings(dump_settings(Settings.model_validate(written)))
+    return freeze_settings(SettingsFile.model_validate(written))
 
 
 def _work(chance, kinds=("command", "prompt", "change", "change")):
@@ -42,7 +42,7 @@ def _work(chance, kinds=("command", "prompt", "change", "change")):
     )
     change = {
         "scope": scope,
-        "verify": chance.choice(((), (("test",),))),
+        "verify": chance.choice((None, (), (("test",),))),
         "review": chance.choice((None, None, Review(team=chance.choice(TEAMS), rounds=2))),
     }
     estimate = chance.choice((50, 300))
@@ -78,6 +78,13 @@ def _pipeline(chance):
 def random_spec(chance):
     choices = ((1, 3), (1, 2), (700, 100_000), (1, 2, 3), (False, True))
     return Spec(_settings(*map(chance.choice, choices)), [_pipeline(chance)])
+
+
+def edited_spec(chance, spec):
+    """What `git switch` or an editor does to reconciler.yaml under running work."""
+    branch, verify = chance.choice(("main", "release")), chance.choice(((), (("test",),)))
+    repository = replace(spec.settings.repository, branch=branch, verify=verify)
+    return Spec(replace(spec.settings, repository=repository), spec.files)
 
 
 def random_command(chance, known):

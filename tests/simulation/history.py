@@ -3,18 +3,19 @@
 import random
 from collections import Counter
 
-from reconciler.controllers.requests import Decide, Pause
+from reconciler.controllers.input_requests import awaiting_approval
+from reconciler.controllers.requests import Decide, Pause, Retry
 from reconciler.controllers.world import World
-from reconciler.engine.planner import owed, plan
+from reconciler.engine.planner import owed_effects, plan
 from reconciler.errors import Refused
-from reconciler.model.pipeline import Gate, Run
-from reconciler.model.queries import Archived, IdInUse
-from reconciler.model.task import Task
+from reconciler.model.effects import Archived, IdInUse
+from reconciler.model.pipeline import Run
+from reconciler.model.task import Task, TaskView
 from reconciler.store.entries import decode_entry, encode_entry
 from reconciler.store.kinds import KINDS
 from reconciler.store.store import MemoryStore, entry_for
 from tests.simulation import promises
-from tests.simulation.desires import TEAMS, random_command, random_spec
+from tests.simulation.desires import TEAMS, edited_spec, random_command, random_spec
 from tests.simulation.model_machine import ModelMachine
 
 _CALM_PASSES_MAX = 1500
@@ -31,6 +32,8 @@ class History:
         """The ids that a person has heard of."""
         self.notices = Counter()
         self.moves = set()
+        self.shown = {}
+        """The last state that people were told of, by subject."""
         self._on_action = on_action
 
     def world(self, store=None):
@@ -50,30 +53,41 @@ class History:
             return
         self.ledger.append(entry_for(decided.mutations, self.store.last_commit + 1, self.machine.now))
         self.store.apply(self.ledger[-1])
-        for change in decided.mutations:
-            before, after = change.before, change.after
-            if change.trigger:
-                self.moves.add((after.kind, before.state, change.trigger))
+        for mutation in decided.mutations:
+            before, after = mutation.before, mutation.after
+            if before and after and before.state != after.state:
+                self.moves.add((after.kind, before.state, after.state))
             elif before is None and after.kind in ("run", "task", "gate", "step"):
                 self.known.append(after.id)
             elif before is None and after.kind == "notice":
                 self.notices[after.subject, after.topic] += 1
-            if self._on_action and change.action:
-                self._on_action(change.action)
-        promises.check_commit(self, decided.mutations)
+            self._promise_terms(before, after)
+        for action in decided.actions if self._on_action else ():
+            self._on_action(action)
+        promises.check_commit(self, decided)
+
+    def _promise_terms(self, before, after):
+        promised, present = self.machine.repository.promised, self.spec.settings.repository
+        if isinstance(after, Run) and before is None:
+            promised.setdefault(after.id, present)
+        elif isinstance(after, Task) and after.state == "queued" and (before is None or before.final):
+            promised[after.id] = promised[source] if (source := after.review_of or after.run) else present
 
     def submit(self, request):
         try:
-            self._commit(plan(self.world(), [request], controllers=()))
+            decided = plan(self.world(), [request], controllers=())
         except Refused:
             return False
+        if isinstance(request, Retry) and decided.replies[0].startswith("Retrying"):
+            self.machine.repository.promised[request.id.partition(".")[0]] = self.spec.settings.repository
+        self._commit(decided)
         return True
 
     def _restart(self):
         """A new process knows only the ledger, and must plan exactly what the old one would have."""
         restarted = MemoryStore()
         for entry in self.ledger:
-            restarted.apply(decode_entry(encode_entry(entry).rstrip()))
+            restarted.apply(decode_entry(encode_entry(entry).rstrip(), self.spec.settings))
         self.machine.receipts.clear()
         assert plan(self.world(restarted)) == plan(self.world()), "a restart changed the plan"
         self.store = restarted
@@ -82,7 +96,7 @@ class History:
         world, machine = self.world(), self.machine
         decided = plan(world)
         self._commit(decided)
-        effects = [effect for _, effect in owed(world)]
+        effects = [effect for _, effect in owed_effects(world)]
         if machine.goes_wrong(0.1):  # A crash, after some of the effects.
             effects = self.chance.sample(effects, self.chance.randint(0, len(effects)))
         for effect in effects:
@@ -93,10 +107,10 @@ class History:
         return decided, effects
 
     def _approve(self):
-        asking = [record for kind in (Gate, Task) for record in self.store.records.of(kind, "awaiting_approval")]
+        asking = awaiting_approval(self.world())
         for record in self.chance.sample(asking, len(asking)):
             if not self.machine.goes_wrong(0.6) and self.submit(Decide(record.id, "person", True)):
-                tree = isinstance(record, Task) and record.patch.tree
+                tree = isinstance(record, TaskView) and record.attempt_key
                 self.machine.repository.granted |= {("approval", tree or record.id), ("person", tree)}
         return bool(asking)
 
@@ -117,6 +131,8 @@ class History:
             machine.receipts.clear()
         elif draw < 0.295:
             self._restart()
+        elif draw < 0.34:
+            self.spec = edited_spec(self.chance, self.spec)
 
     def _settle(self):
         machine = self.machine

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 
-from reconciler.model.attempt import AttemptStatus, Failure, Report
 from reconciler.model.change_jobs import ReviewVerdict, ReviewVerdictOf
-from reconciler.model.effects import EffectResult, Job
-from reconciler.model.queries import ResultOf, StatusOf, TeamLocked
-from reconciler.model.task import Task
-from reconciler.model.task_effects import Check, Collect, Drive, EndJob, Mark
+from reconciler.model.effects import EffectResult, EndJob, Job, ResultOf
+from reconciler.model.pipeline import Check
+from reconciler.model.report import AttemptStatus, Failure, Report
+from reconciler.model.task import TaskView
+from reconciler.model.task_effects import CloseOut, Drive, StatusOf, TeamLocked
 from reconciler.model.usage import Usage
+from reconciler.model.workspace import Pruned
 from tests.simulation.model_repository import ModelRepository
 
 _FAILURES = ("error_crash", "timeout", "usage_limit", "context_limit", "authentication", "malformed_claim")
@@ -16,7 +17,7 @@ _FAILURES = ("error_crash", "timeout", "usage_limit", "context_limit", "authenti
 
 @dataclass
 class Process:
-    task: Task | None = None
+    task: TaskView | None = None
     job: Job | None = None
     phase: str = "running"
     failure: Failure | None = None
@@ -37,7 +38,6 @@ class ModelMachine:
         self.alive = {}
         self.receipts = {}
         """Of quick effects. A crash forgets them."""
-        self.collected = {}
         self.marked = {}
         self.locked_team = None
 
@@ -74,7 +74,7 @@ class ModelMachine:
         )
 
     def _judgement(self, review):
-        reviewed = self.processes[review.attempt_key]
+        reviewed = self.processes[review.attempts[-1].id]
         return ReviewVerdict(verdict="reject" if reviewed.tokens % 3 == 1 else "approve")
 
     def perform(self, effect):
@@ -85,20 +85,19 @@ class ModelMachine:
             if process.phase == "lost":
                 self._end(effect.key)
         elif self._quick(effect):
-            self.receipts[effect.key] = EffectResult(value=effect.rehearse())
+            self.receipts[effect.key] = EffectResult()
 
     def _quick(self, effect):
         if isinstance(effect, Drive):
             return self._drive(effect.task, effect.want)
         if isinstance(effect, EndJob):
+            if not effect.force and self.goes_wrong(0.5):
+                return False
             self._end(effect.job)
-        elif isinstance(effect, Collect):
-            self.collected[effect.task.id, effect.task.closeouts] = effect.task.outcome
-        elif isinstance(effect, Mark):
-            task = effect.collect.task
-            assert (task.id, task.closeouts) in self.collected, f"{task.id} was marked before it was collected"
-            assert (".done" in effect.markers) == (task.outcome == "done")
-            assert self.marked.setdefault((task.id, task.closeouts), task.outcome) == task.outcome
+        elif isinstance(effect, CloseOut):
+            task, outcome = effect.task, effect.task.outcome.state
+            assert (".done" in effect.markers) == (outcome == "done")
+            assert self.marked.setdefault((task.id, task.closeouts), outcome) == outcome
         return True
 
     def _start(self, key, process):
@@ -106,7 +105,7 @@ class ModelMachine:
         return process
 
     def _drive(self, task, want):
-        key = (task.stop and task.stop.job) or task.attempt_key
+        key = task.attempt_key
         if want == "run" and key not in self.processes:
             twins = [name for name, other in self.alive.items() if other.task and other.task.id == task.id]
             assert not twins, f"{key} started beside {twins}"
@@ -137,7 +136,7 @@ class ModelMachine:
             receipt = None  # It was killed before it did anything.
         else:
             known = type(job) in self.repository.handlers
-            receipt = EffectResult(value=self.repository.perform(job) if known else job.rehearse())
+            receipt = EffectResult(value=self.repository.perform(job) if known else Pruned())
         if killed:
             process.phase = "lost"
         else:

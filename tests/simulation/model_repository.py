@@ -1,35 +1,46 @@
-"""A model of the repository and of the jobs that work on it. It refuses to land what was not checked."""
+"""A model of the repository and of the jobs that work on it. It refuses to land what was not checked.
+
+It keeps its own account of what was granted, and of the terms that each task was promised, and believes no record.
+"""
 
 from collections import Counter
 
-from msgspec.structs import replace
-
-from reconciler.model.attempt import Failure
-from reconciler.model.change import Blocker, Diffstat, Violation
+from reconciler.model.change import Blocker, OnBranch
 from reconciler.model.change_jobs import (
+    Checked,
     Integrate,
+    Integrated,
     Land,
     LookForMerge,
     Probe,
-    Progress,
     Propose,
     Publish,
+    Published,
     Revert,
+    Shelve,
+    Shelved,
     Snapshot,
+    Snapshotted,
+    TargetMoved,
     Verify,
-    patch_of,
 )
+from reconciler.model.evidence import CheckRun, Comparison, Diffstat, Violation
+from reconciler.model.report import Failure
 from reconciler.model.task_effects import Prepare, Prepared
 
 
 class ModelRepository:
     def __init__(self, goes_wrong):
         self._goes_wrong = goes_wrong
-        self.history = ["start"]
+        self.branches = {name: [f"start of {name}"] for name in ("main", "release")}
+        self.promised = {}
+        """For each run and task, the repository's settings when it was dispatched or last retried."""
         self.in_effect = Counter()
         """For each task, its landings less its reverts. A `retry` asks for a new change, and counts anew."""
         self.granted = set()
-        """Pairs of what was granted, and the commit or tree that it was granted to."""
+        """Pairs of what was granted, and the tree that it was granted to."""
+        self.trees = {}
+        """By commit."""
         self.proposals = Counter()
         self.handlers = {
             Prepare: self._prepare,
@@ -42,85 +53,102 @@ class ModelRepository:
             Publish: self._publish,
             Propose: self._propose,
             LookForMerge: self._look_for_merge,
+            Shelve: lambda task, change: Shelved(),
         }
 
     def move_tip(self):
-        self.history.append(f"person-{len(self.history)}")
+        for name, history in self.branches.items():
+            history.append(f"person-{name}-{len(history)}")
 
-    def _prepare(self, task, patch):
+    def _history(self, task):
+        branch = task.terms.target.branch
+        assert branch == self.promised[task.id].branch, f"{task.id} works on a branch that it was not meant for"
+        return self.branches[branch]
+
+    def _prepare(self, task, change):
         if self._goes_wrong(0.05):
             return Prepared(failure=Failure(cause="setup"))
-        fresh = replace(patch, base=self.history[-1], tree=None, tip=None, candidate=None, violations=(), checks=())
-        return Prepared(patch=fresh if task.spec.scope else None)
+        return Prepared(base=self._history(task)[-1] if task.spec.scope else None)
 
-    def _judge(self, task, patch, tip):
+    def _compare(self, task, snapshot, tip):
+        """Gives the commit too, unless the guard objects."""
+        tree = f"{snapshot} on {tip}"
         if self._goes_wrong(0.08):
-            found = replace(patch, candidate=None, violations=(Violation(path="ops/cron", rule="paths"),))
-            return Progress(patch=found, refusal="out of scope")
-        policy = task.spec.scope.merge_policy
-        asks = policy == "manual" or (policy == "tiered" and task.attempt % 2 == 1)
-        candidate = f"{patch.tree} on {tip} for {patch.approver}"
-        self.granted |= {("scope", candidate)} | (set() if asks else {("approval", patch.tree)})
-        return Progress(patch=replace(patch, tip=tip, candidate=candidate, asks=asks, diffstat=Diffstat(files=1)))
+            violations = (Violation(path="ops/cron", rule="paths"),)
+            return Comparison(tree=tree, diffstat=Diffstat(files=1), violations=violations), None
+        policy, large = task.spec.scope.merge_policy, task.attempt % 2 == 1
+        asks = policy == "manual" or (policy == "tiered" and large)
+        self.granted |= {("scope", tree)} | (set() if asks else {("approval", snapshot)})
+        self.trees[commit := f"{tree} for {task.change.approver}"] = tree
+        return Comparison(tree=tree, diffstat=Diffstat(files=99 if large else 1)), commit
 
-    def _snapshot(self, task, patch):
+    def _snapshot(self, task, change):
         if self._goes_wrong(0.05):
-            return Progress(patch=replace(patch, tree="unchanged", diffstat=Diffstat()))
-        return self._judge(task, replace(patch, tree=task.attempt_key, work=task.attempt_key), patch.base)
+            return Snapshotted(comparison=Comparison(tree="unchanged", diffstat=Diffstat()))
+        comparison, commit = self._compare(task, task.attempt_key, change.base)
+        return Snapshotted(comparison=comparison, saved=OnBranch(branch="own", commit=commit or "refused"))
 
-    def _integrate(self, task, patch):
-        if patch.candidate in self.history:
-            return Progress(patch=replace(patch, commit=patch.candidate))
+    def _integrate(self, task, change):
+        tip = self._history(task)[-1]
+        if change.merge_sha in self._history(task):
+            return Integrated(target_sha=tip, holds_candidate=True)
         if self._goes_wrong(0.1):
-            return Progress(patch=replace(patch, candidate=None), failure=Failure(cause="conflict"))
-        return self._judge(task, patch, self.history[-1])
+            return Integrated(target_sha=tip, conflicts=("src/a",))
+        comparison, commit = self._compare(task, task.attempt_key, tip)
+        return Integrated(target_sha=tip, comparison=comparison, merge_sha=commit)
 
-    def _verify(self, task, patch):
+    def _check(self, stage, commit, failure):
+        tree = self.trees[commit]
+        return Checked(checks=(CheckRun(stage=stage, tree=tree, command=stage, exit_code=0, failure=failure),))
+
+    def _verify(self, task, change):
         if self._goes_wrong(0.15):
-            return Progress(patch=patch, failure=Failure(cause="verify_failed"))
-        self.granted.add(("verification", patch.candidate))
-        return Progress(patch=patch)
+            return self._check("verify", change.merge_sha, "`test` exited 1")
+        self.granted.add(("verification", self.trees[change.merge_sha]))
+        return self._check("verify", change.merge_sha, None)
 
-    def _require_checks(self, task, patch):
-        assert ("scope", patch.candidate) in self.granted, f"{task.id} left without a scope check"
-        assert not task.spec.verify or ("verification", patch.candidate) in self.granted, f"{task.id} is unverified"
-        assert ("approval", patch.tree) in self.granted, f"{task.id} is not approved"
-        judged = {("review", patch.tree), ("person", patch.tree)} & self.granted
+    def _require_checks(self, task, change):
+        tree, snapshot = self.trees[change.merge_sha], task.attempt_key
+        verify = self.promised[task.id].verify if task.spec.verify is None else task.spec.verify
+        assert ("scope", tree) in self.granted, f"{task.id} left without a scope check"
+        assert not verify or ("verification", tree) in self.granted, f"{task.id} is unverified"
+        assert ("approval", snapshot) in self.granted, f"{task.id} is not approved"
+        judged = {("review", snapshot), ("person", snapshot)} & self.granted
         assert not task.spec.review or judged, f"{task.id} is not reviewed"
 
-    def _land(self, task, patch):
-        if patch.candidate not in self.history:
+    def _land(self, task, change):
+        history = self._history(task)
+        if change.merge_sha not in history:
             if self._goes_wrong(0.1):
-                return Progress(patch=patch, obstacle=Blocker(text="a person's edits are in the way"))
-            if patch.tip != self.history[-1]:
-                return Progress(patch=patch)
-            self._require_checks(task, patch)
-            self.history.append(patch.candidate)
+                return TargetMoved(blocker=Blocker(text="a person's edits are in the way"))
+            if change.target_sha != history[-1]:
+                return TargetMoved()
+            self._require_checks(task, change)
+            history.append(change.merge_sha)
             self.in_effect[task.id, task.closeouts] += 1
             assert self.in_effect[task.id, task.closeouts] == 1, f"{task.id} landed twice"
-        return Progress(patch=replace(patch, commit=patch.candidate))
+        return TargetMoved(commit=change.merge_sha)
 
-    def _probe(self, task, patch):
-        return Progress(patch=replace(patch, unhealthy="the probe failed") if self._goes_wrong(0.3) else patch)
+    def _probe(self, task, change):
+        return self._check("health_probe", task.commit, "`probe` exited 1" if self._goes_wrong(0.3) else None)
 
-    def _revert(self, task, patch):
-        revert = f"revert of {patch.commit}"
-        if revert not in self.history:
-            self.history.append(revert)
+    def _revert(self, task, change):
+        revert = f"revert of {task.commit}"
+        if revert not in self._history(task):
+            self._history(task).append(revert)
             self.in_effect[task.id, task.closeouts] -= 1
-        return Progress(patch=replace(patch, revert=revert))
+        return TargetMoved(commit=revert)
 
-    def _publish(self, task, patch):
-        self._require_checks(task, patch)
-        return Progress(patch=replace(patch, published=patch.candidate))
+    def _publish(self, task, change):
+        self._require_checks(task, change)
+        return Published(saved=OnBranch(branch="own", commit=change.merge_sha), pushed=True)
 
-    def _propose(self, task, patch):
+    def _propose(self, task, change):
         self.proposals[task.id, task.closeouts] += 1
         assert self.proposals[task.id, task.closeouts] == 1, f"pr_command ran twice for {task.id}"
-        return Progress(patch=patch)
 
-    def _look_for_merge(self, task, patch):
-        return Progress(patch=patch if self._goes_wrong(0.7) else replace(patch, commit=patch.published))
+    def _look_for_merge(self, task, change):
+        return None if self._goes_wrong(0.7) else change.published
 
     def perform(self, job):
-        return self.handlers[type(job)](job.task, patch_of(job.task))
+        return self.handlers[type(job)](job.task, job.task.change)

@@ -6,10 +6,13 @@ from reconciler.controllers.budgets import today
 from reconciler.controllers.explain import explain
 from reconciler.controllers.task.admission import Load
 from reconciler.engine.planner import plan
-from reconciler.model.change_machine import HOLDING_THE_TURN
+from reconciler.model.attempt import Attempt
+from reconciler.model.change import HOLDING_THE_TURN, Change
+from reconciler.model.input_request import InputRequest
+from reconciler.model.merge_queue import MergeQueue
 from reconciler.model.pipeline import Gate, Run, Step
+from reconciler.model.pull_request import PullRequest
 from reconciler.model.task import Task
-from reconciler.model.task_machine import IN_ATTEMPT
 from reconciler.model.usage import Budget
 
 
@@ -22,42 +25,64 @@ def check_start(history, task):
         assert "ok" not in step.rule.gates or ("approval", f"{step.run}.ok") in granted, f"{task.id} was not approved"
 
 
-def check_commit(history, changes):
+def check_commit(history, decided):
     records, settings = history.store.records, history.spec.settings
     assert records.count(Run, "running") <= settings.limits.concurrent_pipelines
-    assert records.count(Task, *HOLDING_THE_TURN) <= 1
-    for change in changes:
-        record = change.after
-        if change.trigger == "admit":
+    turns = Counter(history.store.find(Task, c.id).terms.target for c in records.of(Change, *HOLDING_THE_TURN))
+    assert all(holders == 1 for holders in turns.values()), "two changes work on one target"
+    _check_parts(records)
+    for mutation in decided.mutations:
+        before, record = mutation.before, mutation.after
+        if isinstance(record, Attempt) and before is None:
             _check_admission(history, record)
-        elif change.trigger == "done" and record.parent:
-            _note_review(history, record)
+        elif isinstance(record, Task) and before and before.state == "ledgered" and record.final:
+            _check_closing(history, record)
+        elif isinstance(record, InputRequest) and before and before.answer:
+            assert record.answer == before.answer, "a request was answered twice"
         elif record is not None and record.kind == "problem":
-            assert "Error" not in record.reason, f"a controller raised: {record.reason}"
+            raised = "Error" in record.reason or "IllegalTransition" in record.reason
+            assert not raised, f"a controller raised: {record.reason}"
         elif record is not None and record.kind == "day":
             assert record.starts <= settings.limits.pipeline_starts_per_day
+    for action in decided.actions:
+        shown = history.shown.get((action.kind, action.subject))
+        assert action.kind != "task" or action.source == shown, f"{action} does not follow from {shown}"
+        history.shown[action.kind, action.subject] = action.target
 
 
-def _note_review(history, review):
-    process = history.machine.processes[review.attempt_key]
-    if process.tokens % 3 != 1 and not (process.report and process.report.status == "failed"):
-        history.machine.repository.granted.add(("review", history.store.find(Task, review.parent).patch.tree))
+def _check_parts(records):
+    """No part outlives its task's need of it, and no task is left without the part that has the say."""
+    attempting = {task.id for task in records.of(Task, "attempting")}
+    assert sorted(attempt.task for attempt in records.of(Attempt)) == sorted(attempting)
+    under_way = {change.id for change in records.of(Change) if change.state != "draft"}
+    assert under_way == {task.id for task in records.of(Task, "merging")}
+    assert all(not records.need(Task, draft.id).outcome for draft in records.of(Change, "draft"))
+    assert all(records.need(Change, found.id).state == "awaiting_merge" for found in records.of(PullRequest))
 
 
-def _check_admission(history, task):
-    world, at_work = history.world(), history.store.records.of(Task, *IN_ATTEMPT)
+def _check_closing(history, task):
+    if not task.review_of:
+        assert (task.id, task.closeouts) in history.machine.marked, f"{task.id} ended before its files were written"
+    elif task.state == "done":
+        process, reviewed = history.machine.processes[task.attempts[-1].id], history.store.find(Task, task.review_of)
+        independent = task.attempts[-1].team not in {attempt.team for attempt in reviewed.attempts}
+        if independent and process.tokens % 3 != 1 and not (process.report and process.report.status == "failed"):
+            history.machine.repository.granted.add(("review", reviewed.attempts[-1].id))
+
+
+def _check_admission(history, attempt):
+    world, at_work = history.world(), history.store.records.of(Attempt)
     assert not world.paused
-    assert task.team != history.machine.locked_team
-    assert sum(other.team == task.team for other in at_work) <= world.settings.teams[task.team].slots
-    if task.attempts[-1].reserved:
+    assert attempt.team != history.machine.locked_team
+    assert sum(other.team == attempt.team for other in at_work) <= world.settings.teams[attempt.team].slots
+    if attempt.reserved:
         held = Counter()
         for other in at_work:
-            if other.attempts[-1].ended_at:  # What is being stopped is its verification, which spends no tokens.
-                assert other.attempt_key not in history.machine.alive, "an agent outlives its reservation"
-            else:
-                held[other.budget] += max(0, other.attempts[-1].reserved - other.attempts[-1].usage.tokens)
-        budget = world.records.need(Budget, task.budget)
-        assert budget.usage.tokens + held[task.budget] <= budget.limit, "a run's reservations pass its budget"
+            held[world.task_of(other).budget] += max(0, other.reserved - other.usage.tokens)
+        agents = {key for key, process in history.machine.alive.items() if process.task}
+        assert agents <= {other.id for other in at_work}, "an agent outlives its reservation"
+        budget = world.records.need(Budget, world.task_of(attempt).budget)
+        assert budget.usage.tokens + held[budget.id] <= budget.limit, "a run's reservations pass its budget"
         assert today(world).usage.tokens + held.total() <= world.settings.limits.daily_tokens, "the day is overbooked"
 
 
@@ -74,15 +99,18 @@ def is_at_rest(history):
     live = records.of(Task)
     world = history.world()
     load = Load(world)
-    assert all(explain(world, task, load) for task in live), "a task waits in silence"
-    return not records.of(Run) and all(_waits_for_a_person(history, task) for task in live)
+    assert all(explain(world, world.view(task), load) for task in live), "a task waits in silence"
+    leftovers = records.of(Run) or records.of(MergeQueue)
+    return not leftovers and all(_waits_for_a_person(history, task) for task in live)
 
 
 def check_end(history):
     store, machine = history.store, history.machine
     assert not [key for key, process in machine.alive.items() if process.task], "an agent outlived its task"
     assert plan(history.world()).actions == [], "it does not stay settled"
-    tasks = [task for name in set(history.known) if (task := store.find(Task, name))]
+    tasks = [history.world().view(task) for name in set(history.known) if (task := store.find(Task, name))]
+    asked = {request.subject for request in store.records.of(InputRequest)}
+    assert asked == {task.id for task in store.records.of(Task, "escalated")}, "a request outlived its subject"
     spent = Counter()
     for task in tasks:
         spent[task.budget] += task.usage.tokens
@@ -97,8 +125,8 @@ def check_end(history):
 
 def _check_closed(history, task):
     machine, told = history.machine, history.notices
-    assert not (task.patch and task.patch.workdir) or told[task.id, "problem"], f"the clone of {task.id} was left"
-    if task.parent:
+    assert not (task.change and task.change.has_clone) or told[task.id, "problem"], f"the clone of {task.id} was left"
+    if task.review_of:
         return
     assert machine.marked[task.id, task.closeouts] == task.state
     assert told[task.id, "completion"] == (task.state == "done"), f"{task.id} was not announced exactly once"

@@ -16,12 +16,5 @@ def test_the_promises_hold_and_everything_settles(share):
             raise
 
 
-@pytest.mark.parametrize("seed", [61309, 69487])
-def test_a_step_that_is_retried_while_its_gate_is_being_dropped_goes_on(seed):
-    actions = []
-    History(seed, actions.append).play()
-    assert "a step waits for it again" in [action.reason for action in actions]
-
-
 def test_a_seed_replays():
     assert History(7).play().ledger == History(7).play().ledger

@@ -14,7 +14,7 @@ from reconciler.spec.document import Document
 from reconciler.spec.fields import Command, Positive
 from reconciler.spec.findings import Invalid
 from reconciler.spec.placeholders import fill, names_in
-from reconciler.spec.settings_file import Settings
+from reconciler.spec.settings import Settings
 from reconciler.spec.validate import load_settings
 from tests.spec.samples import PIPELINE
 

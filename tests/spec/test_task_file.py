@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from reconciler.spec.findings import Invalid
 from reconciler.spec.limits import PROMPT_BYTES_MAX
-from reconciler.spec.settings_file import Settings
+from reconciler.spec.settings import Settings
 from reconciler.spec.task_file import parse_task
 
 SETTINGS = Settings.model_validate({"teams": {"dev": {"command": ["cat"]}}})

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from reconciler.guards.text import printable
-from reconciler.model.attempt import Report
-from reconciler.store.reports import RESULT_BYTES_MAX, parse_report
+from reconciler.model.report import Report
+from reconciler.process.launcher import RESULT_BYTES_MAX
+from reconciler.store.reports import parse_report
 
 KEY = "AKIA" + "IOSFODNN7EXAMPLE"
 TEXTS = st.text(max_size=8) | st.sampled_from(["ok", "\x1b[2J", "\ud800", f"key {KEY}", "a" * 5000])

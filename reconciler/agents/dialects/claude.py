@@ -16,7 +16,7 @@ from reconciler.agents.dialects import Dialect
 from reconciler.agents.environment import home_of
 from reconciler.agents.narration import call, events, note, output, said
 from reconciler.agents.stream import MESSAGE_MAX, Reading, Stream, Tail
-from reconciler.model.attempt import Failure
+from reconciler.model.report import Failure
 from reconciler.model.usage import NOTHING, Usage
 
 _GUARDED_TOOLS = "Bash|Monitor|PowerShell|Write|Edit|MultiEdit|NotebookEdit"

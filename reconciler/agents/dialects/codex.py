@@ -16,7 +16,7 @@ from reconciler.agents.dialects import Dialect
 from reconciler.agents.environment import home_of
 from reconciler.agents.narration import call, events, note, output, said
 from reconciler.agents.stream import MESSAGE_MAX, Reading, Stream, Tail
-from reconciler.model.attempt import Failure
+from reconciler.model.report import Failure
 from reconciler.model.usage import Usage
 
 # A failed turn has no code, only a message. That is the CLI's own, and nothing that the model says gets into it.

@@ -13,7 +13,7 @@ from reconciler.agents.dialects import Dialect
 from reconciler.agents.environment import home_of
 from reconciler.agents.narration import call, events, note, output
 from reconciler.agents.stream import MESSAGE_MAX, Reading, Stream, Tail
-from reconciler.model.attempt import Failure
+from reconciler.model.report import Failure
 from reconciler.model.usage import NOTHING, Usage
 
 # After an API error it exits with the HTTP status, modulo 256. With no way to log in, it exits 41.

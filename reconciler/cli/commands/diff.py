@@ -7,7 +7,7 @@ from msgspec.structs import asdict
 from reconciler.cli.output import complain, print_json, say
 from reconciler.cli.session import open_workspace, scoped_task
 from reconciler.git.views import task_diff
-from reconciler.model.change_jobs import patch_of
+from reconciler.model.change import Change
 
 _STYLES = {"diff ": "bold", "+++": "bold", "---": "bold", "@@": "cyan", "+": "green", "-": "red"}
 
@@ -19,10 +19,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     with open_workspace(args) as reconciler:
         task = scoped_task(reconciler.look(), args.task)
-        text, patch = task_diff(reconciler.context, task), patch_of(task)
+        text, change = task_diff(reconciler.context, task), task.change or Change(id=task.id)
     if args.json:
-        facts = {"diffstat": patch.diffstat and asdict(patch.diffstat), "rule": patch.rule, "checks": patch.checks}
-        print_json({"id": task.id, "tree": patch.tree, **facts, "diff": text})
+        facts = {"diffstat": change.diffstat and asdict(change.diffstat), "rule": change.rule, "checks": task.passed}
+        print_json({"id": task.id, "tree": change.snapshot_tree, **facts, "diff": text})
         return
     if not text:
         complain(f"{task.id} has changed nothing; it is {task.state}.")

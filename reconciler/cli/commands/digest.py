@@ -9,7 +9,8 @@ from reconciler.controllers.input_requests import all_waiting
 from reconciler.controllers.notifications.digests import digest_text, tokens_by_day
 from reconciler.controllers.promises import open_promises, promise_json
 from reconciler.errors import Refused
-from reconciler.model.messaging import MakeRecap, Recap
+from reconciler.model.messaging import MakeRecap
+from reconciler.notify.recap import make_recap
 
 _HOURS_MAX = 31 * 24
 
@@ -24,7 +25,7 @@ def run(args: argparse.Namespace) -> None:
     with open_workspace(args) as reconciler:
         world = reconciler.look()
         since = world.now - args.hours * 3600
-        recap: Recap = reconciler.context.handle(MakeRecap(key="", since=since, until=world.now))
+        recap = make_recap(reconciler.context, MakeRecap(key="", since=since, until=world.now))
         if not args.json:
             say(digest_text(world, since, recap))
             return

@@ -8,7 +8,7 @@ from reconciler.cli.output import complain, print_json, say
 from reconciler.cli.progress import follow
 from reconciler.cli.session import add_waive_option, open_workspace, tick_once, waivers_given, warn_if_left_alone
 from reconciler.controllers.dispatch import Dispatch
-from reconciler.controllers.merge.cleanup import overlap_warning
+from reconciler.controllers.task.overlap import overlap_warning, overlaps
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
 from reconciler.git.commits import require_repository
@@ -69,10 +69,11 @@ def run(args: argparse.Namespace) -> int:
         ids = reconciler.submit(request)
         world = reconciler.look()
         tasks = [task for name in ids if (task := world.records.get(Task, name))]
-        for index, task in enumerate(tasks):
+        for task in tasks:
             write_capabilities(context, task)
-            if warning := overlap_warning(world, task, tasks[:index]):
-                complain(f"warning: {task.id}: {warning}")
+        for name, others in overlaps(world.records, tasks).items():
+            if others:
+                complain(f"warning: {name}: {overlap_warning(others)}")
         if args.json:
             print_json({"ids": ids})
         else:

@@ -16,13 +16,21 @@ from reconciler.errors import Refused
 from reconciler.files import Unreadable, read_regular
 from reconciler.git.views import task_violations
 from reconciler.guards.text import one_line
-from reconciler.model.task import Task
+from reconciler.model.attempt import AttemptState
+from reconciler.model.change import ChangeState
+from reconciler.model.task import TaskState, TaskView
+from reconciler.process.launcher import RESULT_BYTES_MAX
 from reconciler.store.layout import find_owning_root
-from reconciler.store.reports import RESULT_BYTES_MAX, parse_report
+from reconciler.store.reports import parse_report
 from reconciler.workspace.context import Context
 from reconciler.workspace.incoming import deposit
 
-_WAITS_FOR_OTHERS = ("reviewing", "awaiting_approval", "blocked", "awaiting_merge")
+_WAITS_FOR_OTHERS = (
+    ChangeState.REVIEWING,
+    ChangeState.AWAITING_APPROVAL,
+    ChangeState.BLOCKED,
+    ChangeState.AWAITING_MERGE,
+)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -43,46 +51,50 @@ def _read_result(args: argparse.Namespace) -> bytes:
         raise Refused(f"{args.result} {problem}. Nothing was reported") from None
 
 
-def _live_task(reconciler: Reconciler, name: str, attempt: int | None) -> Task:
+def _live_task(reconciler: Reconciler, name: str, attempt: int | None) -> TaskView:
     task = subject(reconciler.look(), name)
-    if not isinstance(task, Task):
+    if not isinstance(task, TaskView):
         raise Refused(f"{name} is a {task.kind} ({task.state}), and only a running task takes a report")
-    if task.state != "running" or task.cancelled_by:
-        state = "being cancelled" if task.cancelled_by and not task.final else task.state
+    if task.state != AttemptState.RUNNING or task.cancellation:
+        state = "being cancelled" if task.cancellation and not task.final else task.state
         raise Refused(f"{name} is {state}, and only a running task takes a report. Nothing was changed")
     if attempt not in (None, task.attempt):
         raise Refused(f"{name} is at attempt {task.attempt}, so a report on attempt {attempt} changes nothing")
     return task
 
 
-def _follow(reconciler: Reconciler, reported: Task) -> None:
+def _follow(reconciler: Reconciler, reported: TaskView) -> None:
     def is_decided() -> bool:
         world = reconciler.look()
-        task = world.records.get(Task, reported.id)
+        task = world.find_view(reported.id)
         if task is None or task.final or task.attempt != reported.attempt or world.paused:
             return True
         # A worker that is still running is waiting for this very command.
-        return task.state in ("running", "queued", *_WAITS_FOR_OTHERS)
+        return task.state in (AttemptState.RUNNING, TaskState.QUEUED, *_WAITS_FOR_OTHERS)
 
     tick_once(reconciler)
     if not is_decided():
         loop.watch(reconciler, until=is_decided, on_trouble=complainer(reconciler))
 
 
-def _refusal(task: Task, attempt: int) -> str | None:
+def _refusal(task: TaskView, attempt: int) -> str | None:
     failure = task.attempts[attempt - 1].failure
     if failure and failure.cause == "reported_failure":
         return None  # The worker said so itself, and was believed.
-    if task.outcome not in (None, "done"):
-        return f"{task.id} {task.outcome}: {task.verdict}"
+    if task.outcome and task.outcome.state is not TaskState.DONE:
+        return f"{task.id} {task.outcome.state}: {task.outcome.reason}"
     if failure:
         return f"attempt {attempt} of {task.id} was not accepted, {failure.cause}: {failure.detail}"
     return None
 
 
-def _foreseen_refusal(context: Context, task: Task) -> str | None:
+def _foreseen_refusal(context: Context, task: TaskView) -> str | None:
     """The guard comes only after the worker's run has ended, and by then it could put nothing right."""
-    if task.state != "running" or task.spec.scope is None or not (violations := task_violations(context, task)):
+    if (
+        task.state != AttemptState.RUNNING
+        or task.spec.scope is None
+        or not (violations := task_violations(context, task))
+    ):
         return None
     paths = one_line(", ".join(found.path for found in violations), 400)
     return f"{task.id} is out of scope: {paths}. The report stands, so undo that before the run ends"
@@ -93,12 +105,12 @@ def run(args: argparse.Namespace) -> int:
     with Reconciler(find_owning_root(args.directory)) as reconciler:
         task, report = _live_task(reconciler, args.task, args.attempt), parse_report(data)
         named = args.attempt or report.attempt or report.schedule_id or report.malformed
-        if task.attempts[-1].executor == "cokacdir" and not named:
+        if task.last_attempt.executor.schedules and not named:
             raise Refused("a bot's report must name its attempt; pass --attempt N. Nothing was reported")
         deposit(reconciler.context, task, data)
         _follow(reconciler, task)
         views = Views(reconciler)
-        after = views.world.find(Task, task.id) or task
+        after = views.world.find_view(task.id) or task
         shown, refusal = views.task(after), _refusal(after, task.attempt) or _foreseen_refusal(views.context, after)
         if args.json:
             print_json(shown)

@@ -13,7 +13,7 @@ from reconciler.cli.session import open_workspace
 from reconciler.controllers.promises import PrunePromises
 from reconciler.controllers.retention import DAY_S
 from reconciler.guards.text import count
-from reconciler.model.promise import Promise
+from reconciler.model.promise import Promise, PromiseState
 from reconciler.model.workspace import Prune
 from reconciler.store.gc import prune
 
@@ -37,10 +37,10 @@ def run(args: argparse.Namespace) -> None:
     with open_workspace(args) as reconciler:
         world = reconciler.look()
         days = world.settings.limits.retention_days if args.older_than is None else args.older_than
-        promises = world.records.count(Promise, "resolved")
+        promises = world.records.count(Promise, PromiseState.RESOLVED)
         if promises and not args.dry_run:
             promises = reconciler.submit(PrunePromises())
-        pruned = prune(reconciler.context, Prune(key="gc", before=world.now - days * DAY_S, dry_run=args.dry_run))
+        pruned = prune(reconciler.context.store, Prune(key="gc", before=world.now - days * DAY_S, dry_run=args.dry_run))
     if args.json:
         print_json(msgspec.structs.asdict(pruned) | {"promises": promises})
         return

@@ -18,6 +18,7 @@ from reconciler.controllers.promises import (
     promise_line,
 )
 from reconciler.controllers.world import World
+from reconciler.engine.handlers import handle
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
 from reconciler.model.promise import Promise, PromisedTask, Registry
@@ -95,7 +96,7 @@ def _update_view(reconciler: Reconciler, before: Registry | None) -> None:
             world = reconciler.look()
             registry = world.records.need(Registry, "promises")
             for effect in owed_view(world, registry):
-                reconciler.context.handle(effect)
+                handle(reconciler.context, effect)
     except (Refused, OSError) as error:
         complain(f"warning: memory/pending-actions.json is left to the next tick: {error}")
         return

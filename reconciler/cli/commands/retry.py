@@ -17,13 +17,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("id", metavar="ID")
     parser.add_argument("--note", default="", metavar="TEXT", help="added to the agent's prompt")
     parser.add_argument("--budget", type=tokens, metavar="N", help="a new limit for the task's or its run's tokens")
+    parser.add_argument("--team", help="give the task to another team")
     add_waive_option(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     with open_workspace(args) as reconciler:
-        decide(
-            args,
-            reconciler,
-            Retry(args.id, user_name(), args.note, args.budget, waivers_given(args, reconciler.context)),
-        )
+        waivers = waivers_given(args, reconciler.context)
+        decide(args, reconciler, Retry(args.id, user_name(), args.note, args.budget, waivers, args.team))

@@ -10,7 +10,7 @@ from reconciler.cli.session import open_workspace, tick_once, warn_if_left_alone
 from reconciler.controllers.dispatch import StartRun
 from reconciler.controllers.task.admission import run_wait_reason
 from reconciler.engine.reconciler import Reconciler
-from reconciler.model.pipeline import Run
+from reconciler.model.pipeline import Run, RunState
 from reconciler.workspace.approvers import user_name
 
 
@@ -32,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
     request = StartRun(args.pipeline, user_name(), dict(args.param))
     with open_workspace(args) as reconciler:
         if args.dry_run:
-            return _rehearse(reconciler, request, args.json)
+            return _simulate(reconciler, request, args.json)
         run_id = reconciler.submit(request)
         if not args.json:
             say("Run ", (run_id, "bold"))
@@ -52,18 +52,18 @@ def run(args: argparse.Namespace) -> int:
 def _say_if_held(reconciler: Reconciler, run_id: str) -> None:
     world = reconciler.look()
     started = world.records.get(Run, run_id)
-    if started and started.state == "pending" and (reason := run_wait_reason(world)):
+    if started and started.state is RunState.PENDING and (reason := run_wait_reason(world)):
         say(f"It has not started: {reason}")
 
 
-def _rehearse(reconciler: Reconciler, request: StartRun, as_json: bool) -> int:
-    from reconciler.engine.dry_run import rehearse
+def _simulate(reconciler: Reconciler, request: StartRun, as_json: bool) -> int:
+    from reconciler.engine.dry_run import forecast_run
 
-    ended, actions = rehearse(reconciler, request)
+    ended, ahead = forecast_run(reconciler, request)
     if as_json:
-        print_json({"id": ended.id, "state": ended.state, "actions": actions})
+        print_json({"id": ended.id, "state": ended.state, "actions": ahead.later_actions, "effects": ahead.effects})
     else:
-        show_actions(actions)
+        show_actions(ahead.then)
         say("\nIf every command succeeds and every approval is given, ", (ended.id, "bold"), " ends up ", end="")
         say(styled_state(ended.state), ". Nothing was run or written.")
-    return 0 if ended.state == "succeeded" else 1
+    return 0 if ended.state is RunState.SUCCEEDED else 1

@@ -12,9 +12,8 @@ from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
 from reconciler.git import guard
 from reconciler.git.views import task_violations
-from reconciler.model.change import Violation
-from reconciler.model.change_jobs import scope_of
-from reconciler.model.task import Task
+from reconciler.model.evidence import Violation
+from reconciler.model.task import TaskView, scope_of
 from reconciler.spec.limits import FILE_BYTES_MAX
 from reconciler.store.layout import find_owning_root
 from reconciler.workspace.context import Context
@@ -49,12 +48,14 @@ def _unquoted(line: str) -> str:
     return line[1:-1].encode().decode("unicode_escape").encode("latin-1").decode(errors="replace")
 
 
-def _listed_violations(context: Context, task: Task, lines: list[str]) -> list[Violation]:
-    inside = (f"{context.layout.clones / task.id}/", f"{context.layout.repository}/")
+def _listed_violations(context: Context, task: TaskView, lines: list[str]) -> list[Violation]:
+    inside = (f"{context.layout.clones / task.id}/", f"{context.layout.repository_of(task)}/")
     paths = [posixpath.normpath(_unquoted(line)) for line in lines]
     paths = [path.removeprefix(inside[0]).removeprefix(inside[1]) for path in paths]
     outside = {path: "paths" for path in paths if f"{path}/".startswith(("/", "../"))}
-    return guard.as_violations(guard.judge_paths(context, context.layout.repository, scope_of(task), paths) | outside)
+    return guard.as_violations(
+        guard.judge_paths(context, context.layout.repository_of(task), scope_of(task), paths) | outside
+    )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -64,7 +65,7 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print_json({"violations": violations})
     elif violations:
-        columns([(found.rule, "red"), guard.meaning(found)] for found in violations)
+        columns([(found.rule, "red"), found.meaning] for found in violations)
     else:
         say((f"Within the scope of {task.id}.", "green"))
     return 1 if violations else 0

@@ -12,6 +12,7 @@ from reconciler.cli.output import complain
 from reconciler.errors import Refused
 from reconciler.integrations.temporal.executor import INSTALL_HINT, is_installed
 from reconciler.spec.catalog import SETTINGS_FILE
+from reconciler.spec.values import replace
 from reconciler.workspace.context import Context
 
 
@@ -39,14 +40,14 @@ def run(args: argparse.Namespace) -> None:
     if not is_installed():
         raise Refused(f"a worker needs the Temporal library: {INSTALL_HINT}")
     from reconciler.integrations.temporal.worker import serve
-    from reconciler.spec.settings_file import Settings
+    from reconciler.spec.settings_file import SettingsFile, freeze_settings
     from reconciler.spec.validate import load_settings
 
     folder = Path(args.directory).resolve()
     if not folder.is_dir():
         raise Refused(f"{args.directory} is not a folder")
     own = folder / SETTINGS_FILE
-    settings = load_settings(own) if os.path.lexists(own) else Settings.model_construct(teams={})
-    given = {name: value for name in ("address", "namespace") if (value := getattr(args, name))}
-    settings = settings.model_copy(update={"temporal": settings.temporal.model_copy(update=given)})
+    settings = load_settings(own) if os.path.lexists(own) else freeze_settings(SettingsFile.model_construct(teams={}))
+    address, namespace = args.address or settings.temporal.address, args.namespace or settings.temporal.namespace
+    settings = replace(settings, temporal=replace(settings.temporal, address=address, namespace=namespace))
     serve(Context(folder, settings), args.task_queue, slots=args.slots, remote=args.remote, tell=complain)

@@ -7,7 +7,7 @@ from reconciler.controllers.notifications.backoff import configured_channels
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
 from reconciler.guards.text import count
-from reconciler.model.notice import Channel, Notice
+from reconciler.model.notice import Channel, Notice, NoticeState
 from reconciler.model.workspace import Problem
 from reconciler.notify.credentials import secret, variable
 from reconciler.notify.services import load_services
@@ -50,7 +50,7 @@ def check(reconciler: Reconciler) -> Iterator[Diagnosis]:
             yield Diagnosis(name, "warning", detail, "Put it in a file, and name that file as env_file")
     for problem in world.records.of(Problem):
         if problem.subject_kind in LINK_KINDS:
-            unsent = sum(problem.subject in notice.channels for notice in world.records.of(Notice, "queued"))
+            unsent = sum(problem.subject in notice.channels for notice in world.records.of(Notice, NoticeState.QUEUED))
             detail = problem.reason + (f" ({count(unsent, 'notice')} waiting)" if unsent else "")
             yield Diagnosis(problem.subject, "error", detail, _RETRIED)
     telegram, channel = context.settings.notify.telegram, world.records.get(Channel, "telegram")

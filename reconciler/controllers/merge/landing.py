@@ -1,105 +1,172 @@
 """The states that run a job on a change: check it, merge it, verify it, land it, and take it back if it does harm."""
 
-from reconciler.controllers.base import Controller
-from reconciler.controllers.merge.route import advance, finish_landed, line_up, verify_commands
-from reconciler.controllers.merge.stages import amend_patch, call_off, follow, is_called_off, stage
-from reconciler.controllers.task.lifecycle import finish, try_again
+from collections.abc import Sequence
+
+from reconciler.controllers.jobs import JobError
+from reconciler.controllers.merge.route import advance, finish_landed, line_up
+from reconciler.controllers.merge.stages import (
+    block,
+    call_off,
+    escalate,
+    is_called_off,
+    job_failed,
+    send_back,
+    stage,
+    target_branch,
+)
+from reconciler.controllers.task.lifecycle import finish
 from reconciler.controllers.world import World
-from reconciler.model.attempt import Failure
-from reconciler.model.change_jobs import Integrate, Land, Probe, Revert, Snapshot, Verify, patch_of, scope_of
-from reconciler.model.task import Task
+from reconciler.model.change import Blocker, Change, ChangeState, OnBranch, delivered_sha
+from reconciler.model.change_jobs import (
+    Checked,
+    Integrate,
+    Integrated,
+    Land,
+    Probe,
+    Revert,
+    Snapshot,
+    Snapshotted,
+    TargetMoved,
+    Verify,
+)
+from reconciler.model.evidence import Comparison, clearance_of, describe_violations
+from reconciler.model.report import Failure
+from reconciler.model.task import TaskState, TaskView, scope_of, terms_of
+from reconciler.spec.values import replace
 
 _CHECKOUT_S = 600
 
 
-def _has_change(task: Task) -> bool:
-    """What a reviewer writes in its clone is thrown away."""
-    return task.spec.scope is not None and not task.parent
+def _judge(world: World, change: Change, target_sha: str | None, comparison: Comparison) -> Change:
+    """Note what the guard has found, and what the task's merge policy makes of it."""
+    task = world.task_of(change)
+    clearance = clearance_of(scope_of(task).merge_policy, terms_of(task).tiered, comparison)
+    return world.update(change, target_sha=target_sha, merge_sha=None, comparison=comparison, clearance=clearance)
 
 
-def _effects_of_snapshot(world: World, task: Task) -> list[Snapshot]:
-    return [Snapshot(key=task.key, task=task)] if _has_change(task) else []
+def _refuse(world: World, change: Change, comparison: Comparison) -> None:
+    reason = describe_violations(comparison.violations)
+    if options := " ".join(f"--waive {name}=REASON" for name in comparison.waivers_needed):
+        reason += f". If it is harmless: reconcile retry {change.id} {options}"
+    escalate(world, change, reason)
 
 
-def _check(world: World, task: Task) -> None:
-    if _has_change(task):
-        follow(world, task, _checked)
-    else:
-        finish(world, task, "done", task.reason)
+def _conflict(world: World, change: Change, paths: Sequence[str], problem: str) -> None:
+    feedback = (
+        f"Your change {problem} these files:\n\n" + "".join(f"- {path}\n" for path in paths) + "\n"
+        "Your earlier work is in place, on top of the newest commit of the target branch. Resolve each conflict "
+        "between `<<<<<<< target` and `>>>>>>> task`, keeping what both sides meant. A file without markers was "
+        "deleted or moved by one side."
+    )
+    send_back(world, change, Failure(cause="conflict", detail=f"its change {problem} {', '.join(paths[:5])}"), feedback)
 
 
-def _checked(world: World, task: Task) -> None:
-    diffstat = patch_of(task).diffstat
-    if is_called_off(world, task):
-        call_off(world, task)
-    elif diffstat and diffstat.files:
-        line_up(world, amend_patch(world, task, obstacle=None, interruptions=0), f"{diffstat} within its scope")
+def _snapshotted(world: World, change: Change, found: Snapshotted) -> None:
+    if found.blocker:
+        return block(world, change, found.blocker)
+    if (comparison := found.comparison) is None:
+        return send_back(world, change, Failure(cause="clone_gone", detail="its files are no longer there"))
+    change = world.update(change, snapshot_tree=comparison.tree, saved=found.saved or change.saved)
+    change, task = _judge(world, change, change.base, comparison), world.task_of(change)
+    if comparison.violations:
+        _refuse(world, change, comparison)
+    elif found.unresolved:
+        _conflict(world, change, found.unresolved, "still has conflict markers in")
+    elif is_called_off(world, change):
+        call_off(world, change)
+    elif found.saved:
+        change = world.update(change, merge_sha=found.saved.commit, blocker=None)
+        line_up(world, change, f"{comparison.diffstat} within its scope")
     elif task.spec.prompt_digest and scope_of(task).paths and not task.spec.allow_empty:
-        try_again(world, task, Failure(cause="no_change", detail="it changed nothing, and allow_empty is not set"))
+        send_back(world, change, Failure(cause="no_change", detail="it changed nothing, and allow_empty is not set"))
     else:
-        finish(world, task, "done", (task.report and task.report.summary) or "it changed nothing")
+        finish(world, task, TaskState.DONE, (task.report and task.report.summary) or "it changed nothing")
+    return None
 
 
-def _integrated(world: World, task: Task) -> None:
-    task = amend_patch(world, task, in_doubt=False)
-    patch = patch_of(task)
-    if patch.commit:
-        _landed(world, task)
-    elif patch.candidate:
-        advance(world, task)
+def _integrated(world: World, change: Change, found: Integrated) -> None:
+    change, branch = world.update(change, in_doubt=False), target_branch(world, change)
+    if found.holds_candidate:
+        return _landed(world, change, TargetMoved(commit=change.merge_sha))
+    if found.comparison is None:
+        change = world.update(change, target_sha=found.target_sha, merge_sha=None)
+        return _conflict(world, change, found.conflicts, f"conflicts with newer commits on {branch} in")
+    change = _judge(world, change, found.target_sha, found.comparison)
+    if found.comparison.violations:
+        _refuse(world, change, found.comparison)
+    elif found.merge_sha:
+        advance(world, world.update(change, merge_sha=found.merge_sha))
     else:
-        task = amend_patch(world, task, commit=patch.tip, branch=world.settings.repository.branch)
-        finish(world, task, "done", f"{world.settings.repository.branch} holds its change already")
+        world.update(change, delivered=OnBranch(branch=branch, commit=found.target_sha))
+        finish(world, world.task_of(change), TaskState.DONE, f"{branch} holds its change already")
+    return None
 
 
-def _time_for(world: World, task: Task, commands: int) -> float:
+def _time_for(task: TaskView, commands: int) -> float:
     """The job limits each command itself; this is for when the job hangs."""
-    return _CHECKOUT_S + (commands + len(world.settings.repository.setup)) * task.spec.timeout_s
+    return _CHECKOUT_S + (commands + len(terms_of(task).setup)) * task.spec.timeout_s
 
 
-def _verification(world: World, task: Task) -> Verify:
-    commands = verify_commands(world, task)
-    return Verify(key=task.key, task=task, commands=commands, timeout_s=_time_for(world, task, len(commands)))
+def _verification(task: TaskView) -> Verify:
+    return Verify(key=task.key, task=task, timeout_s=_time_for(task, len(task.verify_commands)))
 
 
-def _verified(world: World, task: Task) -> None:
-    advance(world, amend_patch(world, task, verified=patch_of(task).candidate, interruptions=0))
+def _verified(world: World, change: Change, found: Checked) -> None:
+    if found.blocker:
+        return block(world, change, found.blocker)
+    change = world.update(change, checks=found.checks)
+    if failure := next((check.failure for check in found.checks if check.failure), None):
+        feedback = (
+            "Verification failed in a clean checkout of your change, merged onto the target branch. Your earlier "
+            f"work is in place. {failure}\n\nThe end of its output:\n\n{found.output}"
+        )
+        return send_back(world, change, Failure(cause="verification", detail=failure), feedback)
+    return advance(world, change)
 
 
-def _landed(world: World, task: Task) -> None:
-    repository = world.settings.repository
-    if not patch_of(task).commit:
-        world.transition(task, "integrate", f"{repository.branch} has moved, so it is merged and checked again")
-        return
-    task = amend_patch(world, task, branch=repository.branch, obstacle=None, interruptions=0)
-    if repository.health_probe:
-        world.transition(task, "probe", "it has landed; run the health probe")
+def _landing_failed(world: World, change: Change, error: JobError) -> None:
+    job_failed(world, world.update(change, in_doubt=True), error)
+
+
+def _landed(world: World, change: Change, found: TargetMoved) -> None:
+    change, branch = world.update(change, in_doubt=False), target_branch(world, change)
+    if found.blocker:
+        block(world, change, found.blocker)
+    elif found.commit is None:
+        world.transition(change, ChangeState.INTEGRATING, f"{branch} has moved, so it is merged and checked again")
+    elif terms_of(world.task_of(change)).health_probe:
+        delivered, reason = OnBranch(branch=branch, commit=found.commit), "it has landed; run the health probe"
+        world.transition(change, ChangeState.PROBING, reason, delivered=delivered, blocker=None)
     else:
-        finish_landed(world, task)
+        finish_landed(world, change, found.commit)
 
 
-def _probe(world: World, task: Task) -> Probe:
-    return Probe(key=task.key, task=task, timeout_s=_time_for(world, task, 1))
-
-
-def _probed(world: World, task: Task) -> None:
-    if unhealthy := patch_of(task).unhealthy:
-        world.transition(task, "revert", unhealthy)
+def _probed(world: World, change: Change, found: Checked) -> None:
+    change = world.update(change, checks=(*change.checks, *found.checks))
+    if change.unhealthy:
+        world.transition(change, ChangeState.REVERTING, change.unhealthy)
     else:
-        finish_landed(world, task)
+        finish_landed(world, change, delivered_sha(change))
 
 
-def _reverted(world: World, task: Task) -> None:
-    patch = patch_of(task)
-    reason = f"it landed, and was reverted by {(patch.revert or '')[:12]}: {patch.unhealthy}"
-    finish(world, task, "failed", reason, cancelled_by=None)
+def _reverted(world: World, change: Change, found: TargetMoved) -> None:
+    if found.commit:
+        world.update(change, revert_sha=found.commit)
+        reason = f"it landed, and was reverted by {found.commit[:12]}: {change.unhealthy}"
+        finish(world, world.task_of(change), TaskState.FAILED, reason)
+    elif found.conflicts:
+        reason = f"newer commits conflict with the revert of {delivered_sha(change)[:12]}, so revert it by hand"
+        escalate(world, change, f"{reason}: {change.unhealthy}")
+    else:
+        blocker = found.blocker or Blocker(text="the target keeps moving")
+        block(world, change, replace(blocker, text=f"its revert waits: {blocker.text}"))
 
 
 CONTROLLERS = (
-    Controller(Task, ("checking",), _check, _effects_of_snapshot),
-    stage("integrating", Integrate, _integrated),
-    stage("verifying", _verification, _verified),
-    stage("landing", Land, _landed),
-    stage("probing", _probe, _probed),
-    stage("reverting", Revert, _reverted),
+    stage(ChangeState.CHECKING, lambda task: Snapshot(key=task.key, task=task), _snapshotted),
+    stage(ChangeState.INTEGRATING, lambda task: Integrate(key=task.key, task=task), _integrated),
+    stage(ChangeState.VERIFYING, _verification, _verified),
+    stage(ChangeState.LANDING, lambda task: Land(key=task.key, task=task), _landed, _landing_failed),
+    stage(ChangeState.PROBING, lambda task: Probe(key=task.key, task=task, timeout_s=_time_for(task, 1)), _probed),
+    stage(ChangeState.REVERTING, lambda task: Revert(key=task.key, task=task), _reverted),
 )

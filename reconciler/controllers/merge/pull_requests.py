@@ -1,73 +1,92 @@
 """merge_policy pr: push the branch, run `pr_command` once, and wait for the work to reach the target."""
 
-from reconciler.controllers import problems
 from reconciler.controllers.base import Controller
+from reconciler.controllers.jobs import JobError, job_controller
 from reconciler.controllers.merge.route import finish_landed
-from reconciler.controllers.merge.stages import amend_patch, call_off, follow, stage
+from reconciler.controllers.merge.stages import call_off, escalate, job_failed, stage, target_branch
 from reconciler.controllers.notifications.notices import notify
+from reconciler.controllers.problems import report_problem
 from reconciler.controllers.world import World
-from reconciler.model.change_jobs import LookForMerge, Progress, Propose, Publish, patch_of
-from reconciler.model.task import Task
+from reconciler.model.change import Change, ChangeState
+from reconciler.model.change_jobs import LookForMerge, Propose, Publish, Published
+from reconciler.model.pull_request import PullRequest, PullRequestState
+from reconciler.model.task import Task, terms_of
 
 _LOOK_MAX_S = 60
 
 
-def _published(world: World, task: Task) -> None:
-    task = amend_patch(world, task, obstacle=None)
-    if task.cancelled_by:
-        call_off(world, task)
-    elif patch_of(task).proposed:
-        _wait(world, task, "its pull request is brought up to date")
+def _published(world: World, change: Change, found: Published) -> None:
+    change, task = world.update(change, saved=found.saved, blocker=None), world.task_of(change)
+    if not found.pushed:
+        remote = terms_of(task).target.remote
+        return escalate(world, change, f"{found.saved.branch} on {remote} holds somebody else's commits")
+    change = world.update(change, published=found.saved.commit)
+    if task.cancellation:
+        call_off(world, change)
+    elif change.proposed:
+        _wait(world, change, "its pull request is brought up to date")
     else:
-        world.transition(task, "propose", f"{patch_of(task).branch} is pushed; run pr_command")
+        world.transition(change, ChangeState.PROPOSING, f"{found.saved.branch} is pushed; run pr_command")
+    return None
 
 
-def _effects_of_proposal(world: World, task: Task) -> list[Propose]:
-    return [Propose(key=task.key, task=task)]
+def _proposed(world: World, change: Change, _: None) -> None:
+    _wait(world, change, "its pull request is open")
 
 
-def _propose(world: World, task: Task) -> None:
-    receipt = world.receipt(task.key)
-    if receipt and receipt.lost:
-        _wait(world, task, "pr_command was interrupted and is not run twice, so see whether its pull request exists")
+def _not_proposed(world: World, change: Change, error: JobError) -> None:
+    if error.interrupted:
+        _wait(world, change, "pr_command was interrupted and is not run twice, so see whether its pull request exists")
     else:
-        follow(world, task, lambda world, task: _wait(world, task, "its pull request is open"))
+        job_failed(world, change, error)
 
 
-def _wait(world: World, task: Task, news: str) -> None:
-    task = amend_patch(world, task, proposed=True, looked_at=world.now)
-    reason = f"{news}; waits for {patch_of(task).branch} to reach {world.settings.repository.branch}"
-    world.transition(task, "wait", reason)
-    notify(world, "pull_request", task.id, f"{task.id} ({task.team}): {reason}")
+def _wait(world: World, change: Change, news: str) -> None:
+    reason = f"{news}; waits for {change.saved and change.saved.branch} to reach {target_branch(world, change)}"
+    change = world.transition(change, ChangeState.AWAITING_MERGE, reason, proposed=True)
+    notify(world, "pull_request", change.id, f"{change.id} ({world.view(change).team}): {reason}")
 
 
-def _look_key(task: Task) -> str:
-    return f"{task.key}-{patch_of(task).looks}"
+def _await_merge(world: World, change: Change) -> None:
+    pull_request = world.records.get(PullRequest, change.id)
+    if pull_request is None:
+        world.create(PullRequest(id=change.id))
+    elif pull_request.state is PullRequestState.RESTING and world.task_of(change).cancellation:
+        # A look that is under way may find that it has been merged, so a cancel waits for it.
+        world.archive(pull_request)
+        call_off(world, change)
 
 
-def _effects_of_look(world: World, task: Task) -> list[LookForMerge]:
-    return [] if patch_of(task).looked_at else [LookForMerge(key=_look_key(task), task=task, timeout_s=120)]
+def _look(world: World, pull_request: PullRequest) -> LookForMerge:
+    return LookForMerge(key=pull_request.key, task=world.view(world.records.need(Task, pull_request.id)), timeout_s=120)
 
 
-def _await_merge(world: World, task: Task) -> None:
-    patch = patch_of(task)
-    if patch.looked_at and task.cancelled_by:
-        call_off(world, task)
-    elif patch.looked_at:
-        if world.due(patch.looked_at + min(_LOOK_MAX_S, 0.5 + (patch.looked_at - task.since) / 20)):
-            amend_patch(world, task, looks=patch.looks + 1, looked_at=None)
-    elif receipt := world.receipt(_look_key(task)):
-        if receipt.value and (commit := receipt.read(Progress).patch.commit):
-            finish_landed(world, amend_patch(world, task, commit=commit, branch=world.settings.repository.branch))
-            return
-        if receipt.error and not receipt.lost:
-            problems.report(world, task, f"it waits for its pull request, and one look at it failed: {receipt.error}")
-        amend_patch(world, task, looked_at=world.now)
-        world.wake(world.now + 0.5)
+def _looked(world: World, pull_request: PullRequest, commit: str | None) -> None:
+    if commit:
+        world.archive(pull_request)
+        finish_landed(world, world.records.need(Change, pull_request.id), commit)
+    else:
+        world.transition(pull_request, PullRequestState.RESTING, "")
+
+
+def _look_failed(world: World, pull_request: PullRequest, error: JobError) -> None:
+    text = f"it waits for its pull request, and one look at it failed: {error.text}"
+    report_problem(world, world.records.need(Change, pull_request.id), text)
+    world.transition(pull_request, PullRequestState.RESTING, "")
+
+
+def _rest(world: World, pull_request: PullRequest) -> None:
+    """The longer it has been open, the less often we look."""
+    if world.due(pull_request.since + min(_LOOK_MAX_S, 0.5 + (pull_request.since - pull_request.created_at) / 20)):
+        world.transition(pull_request, PullRequestState.LOOKING, "")
 
 
 CONTROLLERS = (
-    stage("publishing", Publish, _published),
-    Controller(Task, ("proposing",), _propose, _effects_of_proposal),
-    Controller(Task, ("awaiting_merge",), _await_merge, _effects_of_look),
+    stage(ChangeState.PUBLISHING, lambda task: Publish(key=task.key, task=task), _published),
+    stage(
+        ChangeState.PROPOSING, lambda task: Propose(key=task.key, task=task), _proposed, _not_proposed, repeatable=False
+    ),
+    job_controller(PullRequest, PullRequestState.LOOKING, _look, _looked, _look_failed),
+    Controller(Change, (ChangeState.AWAITING_MERGE,), _await_merge),
+    Controller(PullRequest, (PullRequestState.RESTING,), _rest),
 )

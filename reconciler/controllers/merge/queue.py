@@ -1,58 +1,94 @@
-"""The landing queue: one task at a time has the turn on the branch, and a task that waits for anything else has not."""
+"""The merge queues. One change at a time has the turn on a target, and a change that waits for anything else has not.
 
-from reconciler.controllers.base import Controller, each_pass
-from reconciler.controllers.merge.route import advance, line_up, next_trigger
-from reconciler.controllers.merge.stages import call_off, is_called_off
-from reconciler.controllers.task.lifecycle import finish
+A queue is kept true to the changes: it drops those that have left, and appends those that have lined up. A revert goes
+first, since the target is known to be broken until it lands.
+"""
+
+from math import inf
+
+from reconciler.controllers.base import Controller
+from reconciler.controllers.merge.route import advance, line_up
+from reconciler.controllers.merge.stages import call_off, escalate, is_called_off, target_branch
+from reconciler.controllers.problems import isolated
 from reconciler.controllers.world import World
-from reconciler.model.change_jobs import BlockerChanged, patch_of
-from reconciler.model.change_machine import HOLDING_THE_TURN
-from reconciler.model.task import Task
+from reconciler.model.change import HOLDING_THE_TURN, Change, ChangeState
+from reconciler.model.change_jobs import BlockerChanged
+from reconciler.model.merge_queue import MergeQueue, QueueState
+from reconciler.model.task import scope_of
 
 _RETRY_MAX_S = 300
 
 
-def _gives_up(world: World, task: Task) -> bool:
-    patch = patch_of(task)
-    if patch.unhealthy and task.cancelled_by:
-        reason = f"{task.cancelled_by} called off its revert, so it is still on {patch.branch}: {patch.unhealthy}"
-        finish(world, task, "escalated", reason, cancelled_by=None)
-    elif not patch.unhealthy and is_called_off(world, task):
-        call_off(world, task)
+def _gives_up(world: World, change: Change) -> bool:
+    cancellation = world.task_of(change).cancellation
+    if change.unhealthy and cancellation:
+        reason = f"{cancellation.by} called off its revert, so it is still on {target_branch(world, change)}"
+        escalate(world, change, f"{reason}: {change.unhealthy}")
+    elif not change.unhealthy and is_called_off(world, change):
+        call_off(world, change)
     else:
         return False
     return True
 
 
-def _wait_for_blocker(world: World, task: Task) -> None:
-    patch = patch_of(task)
-    if _gives_up(world, task) or patch.obstacle is None:
+def _wait_for_blocker(world: World, change: Change) -> None:
+    blocker = change.blocker
+    if _gives_up(world, change) or blocker is None:
         return
-    obstacle = patch.obstacle
-    delay_s = _RETRY_MAX_S if obstacle.files else min(_RETRY_MAX_S, 2 ** min(obstacle.tries, 10))
-    if world.query(BlockerChanged(key=task.key, obstacle=obstacle)) or world.due(task.since + delay_s):
-        if patch.tree:
-            line_up(world, task, "trying again")
+    delay_s = _RETRY_MAX_S if blocker.files else min(_RETRY_MAX_S, 2 ** min(blocker.tries, 10))
+    if world.query(BlockerChanged(key=change.key, blocker=blocker)) or world.due(change.since + delay_s):
+        if change.snapshot_tree:
+            line_up(world, change, "trying again")
         else:
-            world.transition(task, "check", "trying again")
+            world.transition(change, ChangeState.CHECKING, "trying again")
 
 
-def _hand_out(world: World) -> None:
-    if not world.records.count(Task, "in_line") or world.records.count(Task, *HOLDING_THE_TURN):
+def _open_queue(world: World, change: Change) -> None:
+    if not world.records.get(MergeQueue, change.queue):
+        world.create(MergeQueue(id=change.queue))
+
+
+def _serve(world: World, queue: MergeQueue) -> None:
+    def members(*states: ChangeState) -> list[Change]:
+        return [change for change in world.records.of(Change, *states) if change.queue == queue.id]
+
+    places = {name: place for place, name in enumerate(queue.waiting)}
+    line = members(ChangeState.IN_LINE)
+    line.sort(key=lambda change: (not change.unhealthy, places.get(change.id, inf), change.transition_commit))
+    queue = world.update(queue, waiting=tuple(change.id for change in line))
+    if at_work := members(*HOLDING_THE_TURN):
+        if queue.state is QueueState.FREE:  # The turn was taken before the workspace had queues.
+            world.transition(queue, QueueState.TAKEN, "", holder=at_work[0].id)
         return
-    task = min(
-        world.records.of(Task, "in_line"), key=lambda task: (not patch_of(task).unhealthy, task.transition_commit)
-    )
-    patch = patch_of(task)
-    # Landing finds out by itself whether the tip has moved, so a task that has not waited saves a job.
-    fresh = task.transition_commit == world.commit and patch.candidate and not task.spec.pins
-    if patch.unhealthy:
-        world.transition(task, "revert", patch.unhealthy)
-    elif fresh and next_trigger(world, task) == "land":
-        advance(world, task)
+    if queue.state is QueueState.TAKEN:
+        queue = world.transition(queue, QueueState.FREE, "", holder=None)
+    for change in line:
+        isolated(world, change, _give_turn)
+        if change.subject_id not in world.held:
+            return
+    if not line:
+        world.archive(queue)
+
+
+def _give_turn(world: World, change: Change) -> None:
+    queue, task = world.records.need(MergeQueue, change.queue), world.task_of(change)
+    waiting = tuple(name for name in queue.waiting if name != change.id)
+    world.transition(queue, QueueState.TAKEN, "", holder=change.id, waiting=waiting)
+    # Landing finds out by itself whether the tip has moved, so a change that has not waited saves a job.
+    fresh = change.transition_commit == world.commit and change.merge_sha and not task.spec.pins
+    if change.unhealthy:
+        world.transition(change, ChangeState.REVERTING, change.unhealthy)
+    elif fresh and change.missing_evidence is None and scope_of(task).merge_policy not in ("pr", "none"):
+        advance(world, change)
     else:
-        world.transition(task, "integrate", f"merge it onto {world.settings.repository.branch}")
+        world.transition(change, ChangeState.INTEGRATING, f"merge it onto {target_branch(world, change)}")
 
 
-WAITING = (Controller(Task, ("blocked",), _wait_for_blocker), Controller(Task, ("in_line",), _gives_up))
-HANDING_OUT = (each_pass(_hand_out),)
+WAITING = (
+    Controller(Change, (ChangeState.BLOCKED,), _wait_for_blocker),
+    Controller(Change, (ChangeState.IN_LINE,), _gives_up),
+)
+SERVING = (
+    Controller(Change, (ChangeState.IN_LINE,), _open_queue),
+    Controller(MergeQueue, MergeQueue.machine.open, _serve),
+)

@@ -1,15 +1,18 @@
 """Follows the task in which a second agent judges a change."""
 
 from reconciler.controllers.base import Controller
-from reconciler.controllers.merge.route import advance, ask, review_id
-from reconciler.controllers.merge.stages import amend_patch, call_off, is_called_off
+from reconciler.controllers.merge.route import advance, ask, own_review, review_id, sign_off
+from reconciler.controllers.merge.stages import call_off, escalate, is_called_off
 from reconciler.controllers.notifications.notices import clean
-from reconciler.controllers.task.lifecycle import end_attempt, finish, requeue, withdraw
+from reconciler.controllers.promises import record_followups
+from reconciler.controllers.task.admission import is_author, team_for
+from reconciler.controllers.task.lifecycle import finish, requeue, withdraw
 from reconciler.controllers.world import World
 from reconciler.guards.text import count, one_line
-from reconciler.model.attempt import Failure
-from reconciler.model.change_jobs import ReviewVerdict, ReviewVerdictOf, patch_of
-from reconciler.model.task import Task
+from reconciler.model.change import Change, ChangeState
+from reconciler.model.change_jobs import ReviewVerdict, ReviewVerdictOf
+from reconciler.model.report import Failure
+from reconciler.model.task import Cancellation, Task, TaskState, view_of
 
 
 def _objection(review: Task) -> Failure | None:
@@ -17,44 +20,55 @@ def _objection(review: Task) -> Failure | None:
     return failure if failure and failure.cause == "reported_failure" else None
 
 
-def _judgement(world: World, review: Task) -> ReviewVerdict | None:
+def _verdict(world: World, review: Task) -> ReviewVerdict | None:
     if objection := _objection(review):
         return ReviewVerdict(verdict="reject", text=objection.detail)
-    return world.query(ReviewVerdictOf(key=review.id, review=review)) if review.state == "done" else None
+    return world.query(ReviewVerdictOf(key=review.id, review=review)) if review.state is TaskState.DONE else None
 
 
-def _follow(world: World, task: Task) -> None:
-    patch = patch_of(task)
-    review = world.find(Task, review_id(task, patch.reviews))
+def _follow(world: World, change: Change) -> None:
+    review = world.find(Task, review_id(change, change.reviews))
+    if review and review.state is TaskState.DONE and review.report:
+        record_followups(world, change.id, review.report.followups, f"team {view_of(review).team}")
     if review and not review.final:
-        if is_called_off(world, task):
-            withdraw(world, review, task.cancelled_by or "the end of the scope")
-        elif review.state == "queued" and _objection(review):
-            # From a reviewer, `status: failed` is an answer, and no reason for another attempt.
-            finish(world, review, "done", "it rejected the change")
-    elif is_called_off(world, task):
-        call_off(world, task)
-    elif review is None or (judgement := _judgement(world, review)) is None:
-        finish(world, task, "escalated", f"its review came to no end: {review.verdict if review else 'it is gone'}")
-    elif judgement.verdict == "reject":
-        _send_back(world, task, review, judgement.text)
-    elif judgement.verdict == "approve":
-        checks = (*patch.checks, f"review by {review.team}")
-        advance(world, amend_patch(world, task, reviewed=patch.tree, checks=checks))
+        _supervise(world, change, review)
+    elif is_called_off(world, change):
+        call_off(world, change)
+    elif review is None or (found := _verdict(world, review)) is None:
+        escalate(world, change, f"its review came to no end: {review.reason if review else 'it is gone'}")
+    elif found.verdict == "reject":
+        _send_back(world, change, review, found.text)
+    elif is_author(world.task_of(change), team := review.attempts[-1].team):
+        ask(world, change, own_review(team))
+    elif found.verdict == "approve":
+        advance(world, world.update(change, review=sign_off(change, team)))
     else:
-        ask(world, amend_patch(world, task, rule=f"{review.id} gave no verdict"))
+        ask(world, change, f"{review.id} gave no verdict")
 
 
-def _send_back(world: World, task: Task, review: Task, text: str) -> None:
-    rejections, text = patch_of(task).rejections + 1, text or "It gave no reason."
-    task = amend_patch(world, task, rejections=rejections)
+def _supervise(world: World, change: Change, review: Task) -> None:
+    task, queued = world.task_of(change), review.state is TaskState.QUEUED
+    if is_called_off(world, change):
+        withdraw(world, review, task.cancellation or Cancellation(by="the end of the scope"))
+    elif queued and _objection(review):
+        # From a reviewer, `status: failed` is an answer, and no reason for another attempt.
+        finish(world, review, TaskState.DONE, "it rejected the change")
+    elif queued and is_author(task, team := team_for(world, review)):
+        # The reviewer is at its usage limit, and its fallback is the author.
+        withdraw(world, review, Cancellation(by="the rule against reviewing one's own work"), own_review(team))
+        ask(world, change, own_review(team))
+
+
+def _send_back(world: World, change: Change, review: Task, text: str) -> None:
+    task, text = world.task_of(change), text or "It gave no reason."
+    rejections = world.update(change, rejections=change.rejections + 1).rejections
     failure = Failure(cause="review_rejected", detail=one_line(clean(text), 400))
     reason = f"{review.id} rejected it: {failure.detail}"
     if task.spec.prompt_digest and task.spec.review and rejections < task.spec.review.rounds:
         feedback = f"A reviewer rejected the change. Your earlier work is in place. The review:\n\n{text}"
         requeue(world, task, failure, reason, feedback)
     else:
-        finish(world, end_attempt(world, task, failure), "failed", f"{reason} (after {count(rejections, 'round')})")
+        finish(world, task, TaskState.FAILED, f"{reason} (after {count(rejections, 'round')})", failure)
 
 
-CONTROLLERS = (Controller(Task, ("reviewing",), _follow),)
+CONTROLLERS = (Controller(Change, (ChangeState.REVIEWING,), _follow),)

@@ -1,18 +1,21 @@
-"""Where a change goes next, from what it has passed so far."""
+"""Where a change goes next, from the evidence that it has so far; and a person's decision on it."""
 
-from msgspec.structs import replace
-
-from reconciler.controllers.merge.stages import amend_patch, call_off, can, is_called_off
+from reconciler.controllers.base import Controller
+from reconciler.controllers.input_requests import answer
+from reconciler.controllers.merge.stages import call_off, can, is_called_off, target_branch
 from reconciler.controllers.notifications.notices import clean, notify
 from reconciler.controllers.pipeline.runs import id_taken
+from reconciler.controllers.problems import report_problem
+from reconciler.controllers.task.admission import is_author
 from reconciler.controllers.task.lifecycle import finish
 from reconciler.controllers.world import World
+from reconciler.errors import Refused
 from reconciler.guards.text import one_line
-from reconciler.model.change import Patch
-from reconciler.model.change_jobs import patch_of, scope_of
-from reconciler.model.task import Task
-from reconciler.spec.compiled import Argv, Review, Scope, TaskSpec
-from reconciler.spec.placeholders import fill
+from reconciler.model.change import Change, ChangeState, OnBranch
+from reconciler.model.evidence import Clearance, SignOff
+from reconciler.model.input_request import ApprovalFile
+from reconciler.model.task import Task, TaskState, scope_of
+from reconciler.spec.compiled import Scope, TaskSpec
 
 _REVIEW_PROMPT = """\
 Review another agent's change. Your working folder holds the repository with that change as its newest commit, so \
@@ -24,72 +27,72 @@ be different, since your words go back to its author. End your final message wit
 "VERDICT: APPROVE" or "VERDICT: REJECT", without the quotes."""
 
 
-def verify_commands(world: World, task: Task) -> tuple[Argv, ...]:
-    commands = world.settings.repository.verify if task.spec.verify is None else task.spec.verify
-    return tuple(tuple(fill(word, task.values) for word in command) for command in commands)
-
-
-def next_trigger(world: World, task: Task) -> str:
-    patch, policy = patch_of(task), scope_of(task).merge_policy
-    approved = patch.approved == patch.tree
-    if verify_commands(world, task) and patch.verified != patch.candidate:
-        return "verify"
-    if task.spec.review and patch.reviewed != patch.tree and not approved:
-        return "review"
-    if patch.asks and not approved:
-        return "ask"
-    return {"none": "leave", "pr": "publish"}.get(policy, "land")
-
-
-def advance(world: World, task: Task) -> None:
-    """For a task whose candidate is within its scope."""
-    patch, trigger = patch_of(task), next_trigger(world, task)
-    if is_called_off(world, task):
-        call_off(world, task)
-    elif trigger == "review" and task.spec.review:
-        _order_review(world, task, task.spec.review)
-    elif trigger == "ask":
-        ask(world, task)
-    elif trigger == "leave":
-        task = amend_patch(world, task, commit=patch.candidate)
-        finish(world, task, "done", f"left {patch.diffstat} on the branch {patch.branch} (merge_policy none)")
-    elif not can(task, trigger):
-        line_up(world, task)
-    elif trigger == "verify":
-        world.transition(
-            task, trigger, one_line(clean("run " + "; ".join(map(" ".join, verify_commands(world, task)))))
-        )
+def advance(world: World, change: Change) -> None:
+    """For a change whose candidate is within its scope."""
+    task, missing = world.task_of(change), change.missing_evidence
+    policy = scope_of(task).merge_policy
+    following = missing or (ChangeState.PUBLISHING if policy == "pr" else ChangeState.LANDING)
+    if is_called_off(world, change):
+        call_off(world, change)
+    elif missing is ChangeState.REVIEWING:
+        _order_review(world, task, change)
+    elif missing is ChangeState.AWAITING_APPROVAL:
+        ask(world, change, change.rule)
+    elif missing is None and policy == "none":
+        _leave_on_branch(world, task, change)
+    elif not can(change, following):
+        line_up(world, change)
+    elif missing is ChangeState.VERIFYING:
+        commands = "; ".join(map(" ".join, task.verify_commands))
+        world.transition(change, ChangeState.VERIFYING, one_line(clean(f"run {commands}")))
     else:
-        world.transition(task, trigger, f"{patch.diffstat}; {_clearance(patch)}")
+        world.transition(change, following, f"{change.diffstat}; {_clearance(change)}")
 
 
-def line_up(world: World, task: Task, news: str = "") -> None:
-    waits = f"waits for its turn on {world.settings.repository.branch}"
-    world.transition(task, "line_up", f"{news}; {waits}" if news else waits)
+def _leave_on_branch(world: World, task: Task, change: Change) -> None:
+    if not (change.saved and change.merge_sha):
+        raise ValueError("it has no commit to leave")
+    world.update(change, delivered=OnBranch(branch=change.saved.branch, commit=change.merge_sha))
+    reason = f"left {change.diffstat} on the branch {change.saved.branch} (merge_policy none)"
+    finish(world, task, TaskState.DONE, reason)
 
 
-def ask(world: World, task: Task) -> None:
-    patch = patch_of(task)
-    world.transition(task, "ask", f"{patch.rule}; see `reconcile diff {task.id}`, then `reconcile approve {task.id}`")
-    lines = [
-        f"{task.id} ({task.team}) waits for approval: {task.title}".removesuffix(": "),
-        f"Change: {patch.diffstat}: {', '.join(patch.diffstat.paths if patch.diffstat else ())}",
-        f"Asked because: {patch.rule}",
-        f"Passed: {', '.join(patch.checks)}",
-    ]
-    notify(world, "approval", task.id, "\n".join(lines))
+def line_up(world: World, change: Change, news: str = "") -> None:
+    waits = f"waits for its turn on {target_branch(world, change)}"
+    world.transition(change, ChangeState.IN_LINE, f"{news}; {waits}" if news else waits)
 
 
-def review_id(task: Task, number: int) -> str:
-    return f"{task.id}.review-{number}"
+def _clearance(change: Change) -> str:
+    return f"approved by {change.approver}" if change.approver else change.rule
 
 
-def _order_review(world: World, task: Task, terms: Review) -> None:
-    patch = patch_of(task)
-    number = patch.reviews + 1
-    while id_taken(world, review_id(task, number)):
+def finish_landed(world: World, change: Change, commit: str) -> None:
+    task, branch = world.task_of(change), target_branch(world, change)
+    world.update(change, delivered=OnBranch(branch=branch, commit=commit))
+    reason = f"landed {change.diffstat} on {branch} as {commit[:12]}; {_clearance(change)}"
+    finish(world, task, TaskState.DONE, f"{reason}; the cancel came too late" if task.cancellation else reason)
+
+
+def review_id(change: Change, number: int) -> str:
+    return f"{change.id}.review-{number}"
+
+
+def own_review(team: str) -> str:
+    return f"team {team} wrote the change, so it cannot be its reviewer"
+
+
+def _order_review(world: World, task: Task, change: Change) -> None:
+    wanted = task.spec.review
+    if wanted is None:
+        raise ValueError("its task names no reviewer")
+    if is_author(task, wanted.team):
+        ask(world, change, own_review(wanted.team))
+        return
+    number = change.reviews + 1
+    while id_taken(world, review_id(change, number)):
         number += 1
-    work = TaskSpec(
+    name = review_id(change, number)
+    spec = TaskSpec(
         title=f"Review of {task.id}",
         prompt_digest=world.store_blob(_REVIEW_PROMPT),
         scope=Scope(paths=(), merge_policy="none"),
@@ -97,29 +100,67 @@ def _order_review(world: World, task: Task, terms: Review) -> None:
         token_estimate=task.spec.token_estimate,
     )
     review = Task(
-        id=review_id(task, number),
-        team=terms.team,
-        spec=work,
+        id=name,
+        team=wanted.team,
+        spec=spec,
+        terms=task.terms,
+        values=task.values,
         budget=task.budget,
         run=task.run,
         pipeline=task.pipeline,
-        parent=task.id,
+        review_of=task.id,
         opened_at=world.now,
-        patch=Patch(base=patch.candidate),
+        change=Change(id=name, state=ChangeState.CLOSED, base=change.merge_sha),
     )
-    world.transition(
-        task, "review", f"waits for {review.id} on team {terms.team}", patch=replace(patch, reviews=number)
-    )
-    world.create(review, f"round {patch.rejections + 1} of {terms.rounds}, for team {terms.team}")
+    world.transition(change, ChangeState.REVIEWING, f"waits for {name} on team {wanted.team}", reviews=number)
+    world.create(review, f"round {change.rejections + 1} of {wanted.rounds}, for team {wanted.team}")
 
 
-def _clearance(patch: Patch) -> str:
-    return f"approved by {patch.approver}" if patch.approved == patch.tree else patch.rule
+def ask(world: World, change: Change, rule: str) -> None:
+    reason = f"{rule}; see `reconcile diff {change.id}`, then `reconcile approve {change.id}`"
+    change = world.transition(change, ChangeState.AWAITING_APPROVAL, reason, clearance=Clearance(asks=True, rule=rule))
+    task = world.view(change)
+    lines = [
+        f"{task.id} ({task.team}) waits for approval: {task.title}".removesuffix(": "),
+        f"Change: {change.diffstat}: {', '.join(change.diffstat.paths if change.diffstat else ())}",
+        f"Asked because: {rule}",
+        f"Passed: {', '.join(task.passed)}",
+    ]
+    notify(world, "approval", task.id, "\n".join(lines))
 
 
-def finish_landed(world: World, task: Task) -> None:
-    patch = patch_of(task)
-    reason = f"landed {patch.diffstat} on {patch.branch} as {(patch.commit or '')[:12]}; {_clearance(patch)}"
-    finish(
-        world, task, "done", f"{reason}; the cancel came too late" if task.cancelled_by else reason, cancelled_by=None
-    )
+def sign_off(change: Change, by: str) -> SignOff:
+    if change.snapshot_tree is None:
+        raise ValueError("it has no snapshot")
+    return SignOff(tree=change.snapshot_tree, by=by)
+
+
+def decide_change(world: World, change: Change, by: str, *, approved: bool, note: str = "") -> None:
+    """A person's answer to a change in `awaiting_approval`."""
+    task = world.task_of(change)
+    if is_called_off(world, change):
+        why = "is being cancelled" if task.cancellation else "has outlived its scope (ttl_hours)"
+        raise Refused(f"{task.id} {why}. After the next tick, `reconcile retry {task.id}` takes it up again")
+    answer(world, world.view(task), by, approved=approved)
+    if approved:
+        # The commit names its approver, so a new one is made. If its tree is the same, it is not verified again.
+        line_up(world, world.update(change, approval=sign_off(change, by), merge_sha=None), f"approved by {by}")
+    else:
+        finish(world, task, TaskState.FAILED, f"rejected by {by}" + (f": {note}" if note else ""))
+
+
+def _await_approval(world: World, change: Change) -> None:
+    if is_called_off(world, change):
+        call_off(world, change)
+    elif (signed := world.query(ApprovalFile(key=change.id))) is None:
+        return
+    elif signed.problem:
+        report_problem(world, change, signed.problem)
+    elif signed.at < change.since:
+        stale = f"{change.id}.approved is older than the change that it would approve ({change.rule})"
+        report_problem(world, change, f"{stale}; touch it again, or run `reconcile approve {change.id}`")
+    else:
+        decide_change(world, change, signed.by, approved=True)
+
+
+CONTROLLERS = (Controller(Change, (ChangeState.AWAITING_APPROVAL,), _await_approval),)

@@ -1,100 +1,101 @@
 """What all states on the way to the branch share: following a job, and the ways of not getting on."""
 
 from collections.abc import Callable
-from typing import Any
-
-from msgspec.structs import replace
+from typing import TypeVar
 
 from reconciler.controllers.base import Controller
+from reconciler.controllers.jobs import JobError, abort_effects, follow, is_aborted
 from reconciler.controllers.notifications.notices import clean, notify
-from reconciler.controllers.task.lifecycle import cancellation, finish, stop, try_again
+from reconciler.controllers.task.lifecycle import cancelled, describe, end_cancelled, finish, try_again
 from reconciler.controllers.world import World
 from reconciler.guards.text import one_line
-from reconciler.model.change import Blocker
-from reconciler.model.change_jobs import PatchJob, Progress, patch_of
-from reconciler.model.task import Task
+from reconciler.model.change import Blocker, Change, ChangeState
+from reconciler.model.effects import Job
+from reconciler.model.report import Failure
+from reconciler.model.task import TaskState, TaskView, terms_of
+from reconciler.spec.values import replace
 
-_NO_USE_WAITING = ("checking", "verifying")  # An error here comes from the work itself, or from the set-up.
-_INTERRUPTIONS_MAX = 10
+T = TypeVar("T")
 
-
-def amend_patch(world: World, task: Task, **fields: Any) -> Task:
-    return world.update(task, patch=replace(patch_of(task), **fields))
-
-
-def can(task: Task, trigger: str) -> bool:
-    return trigger in task.machine.rows[task.state]
+_NO_USE_WAITING = (ChangeState.CHECKING, ChangeState.VERIFYING)
+"""An error here comes from the work itself, or from the set-up."""
 
 
-def is_called_off(world: World, task: Task) -> bool:
-    return bool(task.cancelled_by or ((expires_at := task.scope_expires_at) and world.due(expires_at)))
+def can(change: Change, state: ChangeState) -> bool:
+    return state in change.machine.rows[change.state]
 
 
-def call_off(world: World, task: Task) -> Task:
-    if task.cancelled_by:
-        return finish(world, task, "cancelled", f"cancelled by {task.cancelled_by}")
-    return finish(world, task, "escalated", "its scope expired (ttl_hours) before its change could land")
+def target_branch(world: World, change: Change) -> str:
+    return terms_of(world.task_of(change)).target.branch
+
+
+def is_called_off(world: World, change: Change) -> bool:
+    task = world.task_of(change)
+    return bool(task.cancellation or ((expires_at := task.scope_expires_at) and world.due(expires_at)))
+
+
+def call_off(world: World, change: Change) -> None:
+    task = world.task_of(change)
+    if task.cancellation:
+        end_cancelled(world, task)
+    else:
+        escalate(world, change, "its scope expired (ttl_hours) before its change could land")
+
+
+def escalate(world: World, change: Change, reason: str) -> None:
+    finish(world, world.task_of(change), TaskState.ESCALATED, reason)
+
+
+def send_back(world: World, change: Change, failure: Failure, feedback: str = "") -> None:
+    """The work is at fault, so it costs an attempt."""
+    task = world.task_of(change)
+    if task.cancellation:
+        end_cancelled(world, task)
+    else:
+        try_again(world, task, failure, feedback)
+
+
+def block(world: World, change: Change, blocker: Blocker) -> None:
+    """Something outside is at fault, so it costs none."""
+    text, known = one_line(clean(blocker.text), 600), change.blocker
+    blocker = replace(blocker, text=text, tries=known.tries + 1 if known else 1)
+    world.transition(change, ChangeState.BLOCKED, text, blocker=blocker)
+    if known is None:
+        notify(world, "problem", change.id, f"{change.id} waits, and goes on by itself once this is put right: {text}")
+
+
+def job_failed(world: World, change: Change, error: JobError) -> None:
+    text = f"{change.state}: {error.text}"
+    if can(change, ChangeState.BLOCKED) and (error.interrupted or change.state not in _NO_USE_WAITING):
+        block(world, change, Blocker(text=text))
+    else:
+        landed = f"it has landed as {change.delivered.commit[:12]}, and then " if change.delivered else ""
+        escalate(world, change, landed + text)
 
 
 def stage(
-    state: str, job: type[PatchJob] | Callable[[World, Task], PatchJob], then: Callable[[World, Task], object]
-) -> Controller[Task]:
-    """The controller of a state that owes one job. `then` is for when the job found nothing wrong."""
+    state: ChangeState,
+    job: Callable[[TaskView], Job[T]],
+    done: Callable[[World, Change, T], object],
+    failed: Callable[[World, Change, JobError], object] = job_failed,
+    *,
+    repeatable: bool = True,
+) -> Controller[Change]:
+    """The controller of a state that owes one job. A cancel ends that job, where the table allows it."""
 
-    def owes(world: World, task: Task) -> list[PatchJob]:
-        return [job(key=task.key, task=task) if isinstance(job, type) else job(world, task)]
+    def decide(world: World, change: Change) -> None:
+        task = world.view(change)
+        ended = follow(world, change, job(task), done, failed, repeatable=repeatable)
+        if not ended and task.cancellation and can(change, ChangeState.ABORTING):
+            reason = describe(cancelled(task.cancellation))
+            world.transition(change, ChangeState.ABORTING, reason, aborted_job=change.key)
 
-    return Controller(Task, (state,), lambda world, task: follow(world, task, then), owes)
-
-
-def follow(world: World, task: Task, then: Callable[[World, Task], object]) -> None:
-    receipt = world.receipt(task.key)
-    if receipt and task.state == "landing":
-        task = amend_patch(world, task, in_doubt=bool(receipt.error))
-    if receipt is None:
-        if task.cancelled_by and can(task, "stop"):
-            stop(world, task, cancellation(task), "cancelled", job=task.key)
-    elif receipt.lost:
-        _interrupted(world, task)
-    elif receipt.error and can(task, "block") and task.state not in _NO_USE_WAITING:
-        _block(world, task, Blocker(text=f"{task.state}: {receipt.error}"))
-    elif receipt.error:
-        landed = f"it has landed as {commit[:12]}, and then " if (commit := patch_of(task).commit) else ""
-        finish(world, task, "escalated", f"{landed}{task.state}: {receipt.error}")
-    else:
-        _take(world, task, receipt.read(Progress), then)
+    return Controller(Change, (state,), decide, lambda world, change: [job(world.view(change))])
 
 
-def _interrupted(world: World, task: Task) -> None:
-    """A job that is killed every time must not keep the turn from the others, with nobody told."""
-    times = patch_of(task).interruptions + 1
-    task = amend_patch(world, task, interruptions=times)
-    problem = f"{task.state}: its job was killed {times} times; see whether it runs out of memory"
-    if times < _INTERRUPTIONS_MAX:
-        world.transition(task, "again", "its job was interrupted")
-    elif can(task, "block"):
-        _block(world, task, Blocker(text=problem))
-    else:
-        finish(world, task, "escalated", problem)
+def _abort(world: World, change: Change) -> None:
+    if is_aborted(world, change):
+        call_off(world, change)
 
 
-def _take(world: World, task: Task, progress: Progress, then: Callable[[World, Task], object]) -> None:
-    task = world.update(task, patch=progress.patch)
-    if progress.refusal:
-        finish(world, task, "escalated", progress.refusal)
-    elif progress.obstacle:
-        _block(world, task, progress.obstacle)
-    elif progress.failure and task.cancelled_by:
-        call_off(world, task)
-    elif progress.failure:
-        try_again(world, task, progress.failure, progress.feedback)
-    else:
-        then(world, task)
-
-
-def _block(world: World, task: Task, obstacle: Blocker) -> None:
-    text, known = one_line(clean(obstacle.text), 600), patch_of(task).obstacle
-    task = amend_patch(world, task, obstacle=replace(obstacle, text=text, tries=known.tries + 1 if known else 1))
-    world.transition(task, "block", text)
-    if known is None:
-        notify(world, "problem", task.id, f"{task.id} waits, and goes on by itself once this is put right: {text}")
+CONTROLLERS = (Controller(Change, (ChangeState.ABORTING,), _abort, abort_effects),)

@@ -2,10 +2,11 @@
 
 from typing import TypeVar
 
+from reconciler.controllers.jobs import JobError
 from reconciler.controllers.world import WakePriority, World
 from reconciler.guards.text import one_line
 from reconciler.model.messaging import CallOutcome, SetUp
-from reconciler.model.notice import Link
+from reconciler.model.notice import Link, LinkState
 from reconciler.model.workspace import Problem
 
 L = TypeVar("L", bound=Link)
@@ -25,25 +26,23 @@ def call_key(world: World, link: Link) -> str:
     return f"notify@{link.id}-{world.commit}"
 
 
-def outcome_of(world: World, key: str) -> CallOutcome | None:
-    receipt = world.receipt(key)
-    if receipt is None:
-        return None
-    return CallOutcome(error=f"the call {receipt.error}") if receipt.error else receipt.read(CallOutcome)
+def failed_call(error: JobError) -> CallOutcome:
+    """A call that was killed is not repeated at once. Like any failure, it is left to the back-off."""
+    return CallOutcome(error=f"the call {error.text}")
 
 
-def is_rested(world: World, link: Link, channel: str, urge: WakePriority) -> bool:
+def is_rested(world: World, link: Link, channel: str, priority: WakePriority) -> bool:
     """Whether the next call may be made. A failing service keeps nobody but `watch` waiting."""
     if link.failed_with is not None and world.query(SetUp(key=channel)) not in ("", link.failed_with):
         return True
     if link.rested_at > world.now:  # The clock was set back.
         return True
-    return world.due(link.rested_at + link.rest_s, urge if link.state == "working" else "distant")
+    return world.due(link.rested_at + link.rest_s, priority if link.state is LinkState.WORKING else "distant")
 
 
 def take_outcome(world: World, link: L, outcome: CallOutcome) -> L:
     if outcome.error is None:
-        link = world.transition(link, "recover", "it works again") if link.state == "failing" else link
+        link = world.transition(link, LinkState.WORKING, "it works again") if link.state is LinkState.FAILING else link
         return world.update(link, failures=0, rest_s=0, failed_with=None)
     failures = link.failures + (outcome.retry_after_s is None)
     if outcome.retry_after_s is not None:
@@ -53,7 +52,7 @@ def take_outcome(world: World, link: L, outcome: CallOutcome) -> L:
         rest_s = delays[min(failures, len(delays)) - 1]
         serious = outcome.permanent or outcome.code == 409 or failures > len(_QUICK_RETRIES_S)
     if serious:
-        link = world.transition(link, "fail", "") if link.state == "working" else link
+        link = world.transition(link, LinkState.FAILING, "") if link.state is LinkState.WORKING else link
         _show(world, link, one_line(outcome.error, 500))
     return world.update(
         link, failures=failures, rested_at=world.now, rest_s=0 if outcome.done else rest_s, failed_with=outcome.setup

@@ -1,21 +1,22 @@
 """Sends what is queued, one message at a time for each channel. What gathers meanwhile goes out together."""
 
-from collections.abc import Iterator
-
 from reconciler.controllers.base import Controller, each_pass
+from reconciler.controllers.jobs import JobError, job_controller
 from reconciler.controllers.notifications.backoff import (
     call_key,
     configured_channels,
+    failed_call,
     is_rested,
-    outcome_of,
     take_outcome,
 )
 from reconciler.controllers.notifications.batching import MESSAGE_MAX, bundle, fit
 from reconciler.controllers.world import World
-from reconciler.model.effects import Effect
+from reconciler.model.base import Constant
+from reconciler.model.change import Change, ChangeState
+from reconciler.model.input_request import InputRequest, Posted, RequestKind
 from reconciler.model.messaging import CallOutcome, Message, Notified, Send
-from reconciler.model.notice import Channel, InputRequest, Notice, Posted
-from reconciler.model.task import Task
+from reconciler.model.notice import Channel, Notice, NoticeState, Sending
+from reconciler.model.task import Task, TaskState
 
 _BUNDLE_MAX = 100
 _ERRANDS_MAX = 100
@@ -23,7 +24,6 @@ _POSTS_MAX = 5
 _GAP_S = 1  # Telegram takes about one message a second for each chat.
 _QUIET_GAP_S = 0.4  # Starting the next call takes the rest of that second.
 _BURST_GAPS_S = (4, 8)
-_AT_WORK = tuple(state for state in Task.machine.open if state not in ("queued", "awaiting_approval"))
 
 
 def add_errand(world: World, message: Message) -> None:
@@ -42,21 +42,22 @@ def _open_channels(world: World) -> None:
 
 
 def _queue(world: World, channel: Channel) -> list[Notice]:
-    return [notice for notice in world.records.of(Notice, "queued") if channel.id in notice.channels]
+    return [notice for notice in world.records.of(Notice, NoticeState.QUEUED) if channel.id in notice.channels]
 
 
 def _strike(world: World, notice: Notice, channel: Channel, *, sent: bool) -> None:
     left = tuple(name for name in notice.channels if name != channel.id)
     notice = world.update(notice, channels=left, sent=notice.sent or sent)
     if not left and notice.sent and notice.topic == "completion":
-        world.transition(notice, "mark", "")
+        world.transition(notice, NoticeState.MARKING, "")
     elif not left:
-        world.archive(world.transition(notice, "deliver", ""))
+        world.archive(world.transition(notice, NoticeState.DELIVERED, ""))
 
 
 def _is_moot(world: World, notice: Notice) -> bool:
     if notice.ask:
-        return world.records.get(InputRequest, notice.ask) is None
+        request = world.records.get(InputRequest, notice.ask)
+        return request is None or request.final
     return notice.topic == "completion" and world.query(Notified(key=notice.subject))
 
 
@@ -83,7 +84,7 @@ def _next_call(world: World, channel: Channel, queue: list[Notice]) -> Send | No
         ask = world.records.get(InputRequest, notice.ask) if notice.ask else None
         if _is_moot(world, notice):
             _strike(world, notice, channel, sent=False)
-        elif not (ask and ask.approval):
+        elif not (ask and ask.asks_for is RequestKind.APPROVAL):
             plain.append(notice)
         elif not plain:
             message = _approval_message(world, channel, notice, ask)
@@ -102,8 +103,10 @@ def _next_call(world: World, channel: Channel, queue: list[Notice]) -> Send | No
     )
 
 
-def _end_call(world: World, channel: Channel, call: Send, outcome: CallOutcome) -> Channel:
-    channel, message, telegram = world.update(channel, call=None), call.message, world.settings.notify.telegram
+def _end_call(world: World, sending: Sending, outcome: CallOutcome) -> Channel:
+    world.archive(sending)
+    channel, call = world.records.need(Channel, sending.id), sending.job
+    message, telegram = call.message, world.settings.notify.telegram
     if not call.notices and outcome.code in (400, 403):
         # The message or the chat is gone, or the edit was made already. That must not hold up the notices.
         return world.update(channel, errands=channel.errands[1:])
@@ -125,33 +128,40 @@ def _end_call(world: World, channel: Channel, call: Send, outcome: CallOutcome) 
     return world.update(channel, errands=errands, rested_at=world.now, rest_s=rest_s, bundles=bundles)
 
 
+def _tasks_at_work(world: World) -> int:
+    begun = world.records.count(Task, *Task.machine.open) - world.records.count(Task, TaskState.QUEUED)
+    return begun - world.records.count(Change, ChangeState.AWAITING_APPROVAL)
+
+
 def _burst_goes_on(world: World, channel: Channel) -> bool:
     """After a bundle, wait a little for the tasks that are still at work."""
-    if not channel.bundles or channel.errands or channel.failures or not world.records.count(Task, *_AT_WORK):
+    if not channel.bundles or channel.errands or channel.failures or not _tasks_at_work(world):
         return False
     gap_s = _BURST_GAPS_S[min(channel.bundles, len(_BURST_GAPS_S)) - 1]
     return channel.rested_at <= world.now and not world.due(channel.rested_at + gap_s, "hold")
 
 
 def _serve(world: World, channel: Channel) -> None:
-    if channel.call:
-        if (outcome := outcome_of(world, channel.call.key)) is None:
-            return
-        channel = _end_call(world, channel, channel.call, outcome)
+    if world.records.get(Sending, channel.id):
+        return
     if channel.id not in configured_channels(world):
         for notice in _queue(world, channel):
             _strike(world, notice, channel, sent=False)
         world.archive(channel)
         return
-    if not (channel.errands or world.records.count(Notice, "queued")):
+    if not (channel.errands or world.records.count(Notice, NoticeState.QUEUED)):
         return
-    if is_rested(world, channel, channel.id, "hold") and not _burst_goes_on(world, channel):
-        world.update(channel, call=_next_call(world, channel, _queue(world, channel)))
+    may_call = is_rested(world, channel, channel.id, "hold") and not _burst_goes_on(world, channel)
+    if may_call and (call := _next_call(world, channel, _queue(world, channel))):
+        world.create(Sending(id=channel.id, job=call))
 
 
-def _effects_of_call(world: World, channel: Channel) -> Iterator[Effect]:
-    if channel.call:
-        yield channel.call
+def _call_failed(world: World, sending: Sending, error: JobError) -> None:
+    _end_call(world, sending, failed_call(error))
 
 
-CONTROLLERS = (each_pass(_open_channels), Controller(Channel, Channel.machine.open, _serve, _effects_of_call))
+CONTROLLERS = (
+    each_pass(_open_channels),
+    job_controller(Sending, Constant.OPEN, lambda _, sending: sending.job, _end_call, _call_failed, repeatable=False),
+    Controller(Channel, Channel.machine.open, _serve),
+)

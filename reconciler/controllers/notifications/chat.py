@@ -1,13 +1,14 @@
 """Decisions from the chat: presses of Approve and Reject, and the typed /approve, /reject and /status."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from msgspec.structs import asdict
 
 from reconciler.controllers.base import Controller, each_pass
-from reconciler.controllers.explain import approval_fingerprint
 from reconciler.controllers.input_requests import all_waiting, waiting_for_person
-from reconciler.controllers.notifications.backoff import call_key, is_rested, outcome_of, take_outcome
+from reconciler.controllers.jobs import JobError, follow
+from reconciler.controllers.notifications.backoff import call_key, failed_call, is_rested, take_outcome
 from reconciler.controllers.notifications.batching import fit
 from reconciler.controllers.notifications.channels import add_errand, remember_post
 from reconciler.controllers.notifications.notices import clean
@@ -16,10 +17,11 @@ from reconciler.controllers.requests import Decide
 from reconciler.controllers.world import World
 from reconciler.errors import Refused
 from reconciler.guards.text import one_line
-from reconciler.model.effects import Effect
+from reconciler.model.base import Constant
+from reconciler.model.effects import Effect, EndJob
+from reconciler.model.input_request import InputRequest, Posted, RequestKind, RequestState, approval_fingerprint
 from reconciler.model.messaging import AwaitedPoll, CallOutcome, LongPoll, Message, Poll, Update
-from reconciler.model.notice import InputRequest, Listener, Posted
-from reconciler.model.task_effects import EndJob
+from reconciler.model.notice import Listener, Polling
 
 _ANSWER_MAX = 200
 _CLOCK_SKEW_S = 5
@@ -27,23 +29,18 @@ _OFFSET_LIFE_S = 6 * 86400  # After a week of silence, Telegram numbers its upda
 _USAGE = "Commands: /status, /approve ID, /reject ID [reason]"
 
 
-def _approver_ids(world: World) -> list[int]:
+def _approver_ids(world: World) -> tuple[int, ...]:
     telegram = world.settings.notify.telegram
-    return telegram.approver_ids if telegram else []
+    return telegram.approver_ids if telegram else ()
 
 
 def _decide(world: World, update: Update, name: str, *, approved: bool, note: str = "") -> str:
-    by = f"{update.user_name or 'an approver'} (Telegram user {update.user_id})"
-    asking, kept = waiting_for_person(world, name), len(world.mutations)
-    fingerprint = asking and approval_fingerprint(asking)
+    by, kept = f"{update.user_name or 'an approver'} (Telegram user {update.user_id})", len(world.mutations)
     try:
-        answer = Decide(name, by, approved, note, fingerprint).apply(world)
+        return Decide(name, by, approved, note).apply(world)
     except Refused as refusal:
         world.undo(kept)
         return str(refusal)
-    if fingerprint and (ask := world.records.get(InputRequest, fingerprint)):
-        world.update(ask, answer=f"{'Approved' if approved else 'Rejected'} by {by}.")
-    return answer
 
 
 def _press(world: World, update: Update) -> str:
@@ -91,46 +88,62 @@ def _open_listener(world: World) -> None:
 
 
 def _approvals_wait(world: World) -> bool:
-    return any(ask.approval for ask in world.records.of(InputRequest))
+    return any(
+        request.asks_for is RequestKind.APPROVAL for request in world.records.of(InputRequest, RequestState.OPEN)
+    )
 
 
-def _listen(world: World, listener: Listener) -> None:
-    last, outcome = listener.call, CallOutcome()
-    if last:
-        if (ended := outcome_of(world, last.key)) is None:
-            return
-        outcome = ended
+def _polled(world: World, polling: Polling, outcome: CallOutcome) -> None:
+    world.archive(polling)
     if not _approver_ids(world):
-        world.archive(listener)
         return
-    if last:
-        listener = take_outcome(world, world.update(listener, call=None), outcome)
+    listener = take_outcome(world, world.records.need(Listener, polling.id), outcome)
     if outcome.offset is not None:
         listener = world.update(listener, offset=outcome.offset, heard_at=world.now, heard_with=outcome.setup or "")
     answers = _hear(world, outcome.updates)
-    if not is_rested(world, listener, "telegram", "distant"):
-        return
     # A short poll shows at once that it works, and fetches what came while nobody listened.
-    lapsed = bool(last and last.long and outcome.offset is None and _approvals_wait(world))
-    call = Poll(
-        key=call_key(world, listener),
-        long=outcome.done and not lapsed,
-        offset=listener.offset if world.now - listener.heard_at < _OFFSET_LIFE_S else None,
-        offset_setup=listener.heard_with,
-        answers=answers,
-    )
-    world.update(listener, call=call)
+    lapsed = polling.job.long and outcome.offset is None and _approvals_wait(world)
+    _poll(world, listener, answers, long=outcome.done and not lapsed)
 
 
-def _effects_of_poll(world: World, listener: Listener) -> Iterator[Effect]:
-    if (call := listener.call) is None:
+def _poll_failed(world: World, polling: Polling, error: JobError) -> None:
+    _polled(world, polling, failed_call(error))
+
+
+def _poll(world: World, listener: Listener, answers: dict[str, str], *, long: bool) -> None:
+    if is_rested(world, listener, "telegram", "distant"):
+        offset = listener.offset if world.now - listener.heard_at < _OFFSET_LIFE_S else None
+        job = Poll(
+            key=call_key(world, listener), long=long, offset=offset, offset_setup=listener.heard_with, answers=answers
+        )
+        world.create(Polling(id=listener.id, job=job))
+
+
+def _listen(world: World, listener: Listener) -> None:
+    if world.records.get(Polling, listener.id):
         return
-    if not _approver_ids(world):
-        yield EndJob(key=f"{call.key}-end", job=call.key)
-    elif call.long:
-        yield (AwaitedPoll if _approvals_wait(world) else LongPoll)(**asdict(call))
+    if _approver_ids(world):
+        _poll(world, listener, {}, long=False)
     else:
-        yield call
+        world.archive(listener)
 
 
-CONTROLLERS = (each_pass(_open_listener), Controller(Listener, Listener.machine.open, _listen, _effects_of_poll))
+def _follow_poll(world: World, polling: Polling) -> None:
+    follow(world, polling, polling.job, _polled, _poll_failed, repeatable=False)
+
+
+def _poll_effects(world: World, polling: Polling) -> Iterator[Effect[Any]]:
+    job = polling.job
+    if not _approver_ids(world):
+        yield EndJob(key=f"{job.key}-end", job=job.key)
+    elif job.long:
+        yield (AwaitedPoll if _approvals_wait(world) else LongPoll)(**asdict(job))
+    else:
+        yield job
+
+
+CONTROLLERS = (
+    each_pass(_open_listener),
+    Controller(Polling, (Constant.OPEN,), _follow_poll, _poll_effects),
+    Controller(Listener, Listener.machine.open, _listen),
+)

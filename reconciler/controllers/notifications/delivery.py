@@ -1,18 +1,19 @@
 """Gets notices to people: completes their text, queues them for each channel, and marks what was delivered."""
 
 from collections.abc import Iterator
+from typing import Any
 
-from reconciler.controllers import input_requests
 from reconciler.controllers.base import Controller
-from reconciler.controllers.explain import approval_fingerprint
-from reconciler.controllers.notifications import channels, chat, digests
+from reconciler.controllers.input_requests import waiting_for_person
+from reconciler.controllers.notifications import channels
 from reconciler.controllers.notifications.backoff import configured_channels
 from reconciler.controllers.notifications.notices import TEXT_MAX, clean
 from reconciler.controllers.notifications.summaries import approval_details, promises_note
 from reconciler.controllers.world import World
 from reconciler.model.effects import Effect
+from reconciler.model.input_request import InputRequest, approval_fingerprint
 from reconciler.model.messaging import MarkNotified
-from reconciler.model.notice import InputRequest, Notice
+from reconciler.model.notice import Notice, NoticeState
 
 _HEAD_MIN = 300
 
@@ -27,7 +28,7 @@ def _add(world: World, notice: Notice, more: str) -> Notice:
 def _complete(world: World, notice: Notice) -> Notice:
     if notice.topic == "completion":
         return _add(world, notice, promises_note(world, notice.subject))
-    if notice.topic != "approval" or not (asking := input_requests.waiting_for_person(world, notice.subject)):
+    if notice.topic != "approval" or not (asking := waiting_for_person(world, notice.subject)):
         return notice
     notice = _add(world, notice, approval_details(world, asking))
     if ask := world.records.get(InputRequest, approval_fingerprint(asking)):
@@ -38,25 +39,22 @@ def _complete(world: World, notice: Notice) -> Notice:
 def _route(world: World, notice: Notice) -> None:
     notice = _complete(world, notice)
     if notice.topic != "log" and (names := notice.channels or configured_channels(world)):
-        world.transition(notice, "queue", "", channels=names)
+        world.transition(notice, NoticeState.QUEUED, "", channels=names)
     else:
-        world.archive(world.transition(notice, "deliver", ""))
+        world.archive(world.transition(notice, NoticeState.DELIVERED, ""))
 
 
-def _effects_of_marker(world: World, notice: Notice) -> Iterator[Effect]:
+def _marker_effects(world: World, notice: Notice) -> Iterator[Effect[Any]]:
     yield MarkNotified(key=notice.key, task=notice.subject)
 
 
 def _confirm_marker(world: World, notice: Notice) -> None:
-    if world.receipt(notice.key):
-        world.archive(world.transition(notice, "deliver", ""))
+    if world.result(notice.key):
+        world.archive(world.transition(notice, NoticeState.DELIVERED, ""))
 
 
 CONTROLLERS = (
-    *chat.CONTROLLERS,
-    *input_requests.CONTROLLERS,
-    *digests.CONTROLLERS,
-    Controller(Notice, ("pending",), _route),
+    Controller(Notice, (NoticeState.PENDING,), _route),
     *channels.CONTROLLERS,
-    Controller(Notice, ("marking",), _confirm_marker, _effects_of_marker),
+    Controller(Notice, (NoticeState.MARKING,), _confirm_marker, _marker_effects),
 )

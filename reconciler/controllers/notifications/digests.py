@@ -1,20 +1,19 @@
 """The daily digest: what landed, what failed and why, what waits, tokens and open promises."""
 
-from collections.abc import Iterator
 from datetime import datetime, time, timedelta
 
 from reconciler.controllers.base import Controller, each_pass
 from reconciler.controllers.clock import local_time, zone
 from reconciler.controllers.input_requests import all_waiting
+from reconciler.controllers.jobs import JobError, job_controller
 from reconciler.controllers.notifications.backoff import configured_channels
 from reconciler.controllers.notifications.notices import notify
 from reconciler.controllers.notifications.summaries import listing, waiting_line
 from reconciler.controllers.promises import open_promises, promise_line
 from reconciler.controllers.world import World
 from reconciler.guards.text import count, one_line
-from reconciler.model.effects import Effect
 from reconciler.model.messaging import MakeRecap, Recap
-from reconciler.model.notice import Digest
+from reconciler.model.notice import Digest, DigestState
 from reconciler.model.usage import Day
 
 _SECTION_ROOM = 600
@@ -68,33 +67,25 @@ def _wait(world: World, digest: Digest) -> None:
     elif digest.covered_to > world.now + 86400:  # The clock was far ahead.
         world.update(digest, covered_to=world.now)
     elif world.due(_next_time(world, digest.covered_to)):
-        world.transition(digest, "gather", "")
+        world.transition(digest, DigestState.GATHERING, "")
 
 
-def _job_key(digest: Digest) -> str:
-    return f"notify@digest-{digest.transition_commit}"
+def _recap(world: World, digest: Digest) -> MakeRecap:
+    return MakeRecap(key=f"notify@digest-{digest.transition_commit}", since=digest.covered_to, until=digest.since)
 
 
-def _effects_of_recap(world: World, digest: Digest) -> Iterator[Effect]:
-    yield MakeRecap(key=_job_key(digest), since=digest.covered_to, until=digest.since)
+def _announce(world: World, digest: Digest, recap: Recap) -> None:
+    notify(world, "digest", "daily", digest_text(world, digest.covered_to, recap, _SECTION_ROOM))
+    world.transition(digest, DigestState.WAITING, "", covered_to=digest.since)
 
 
-def _announce(world: World, digest: Digest) -> None:
-    receipt = world.receipt(_job_key(digest))
-    if receipt is None:
-        return
-    if receipt.lost:
-        world.transition(digest, "rest", "")
-        return
-    if receipt.error:
-        notify(world, "problem", "digest", f"The daily digest could not be made: {receipt.error}")
-    else:
-        notify(world, "digest", "daily", digest_text(world, digest.covered_to, receipt.read(Recap), _SECTION_ROOM))
-    world.transition(digest, "rest", "", covered_to=digest.since)
+def _not_made(world: World, digest: Digest, error: JobError) -> None:
+    notify(world, "problem", "digest", f"The daily digest could not be made: {error.text}")
+    world.transition(digest, DigestState.WAITING, "", covered_to=digest.since)
 
 
 CONTROLLERS = (
     each_pass(_open_digest),
-    Controller(Digest, ("gathering",), _announce, _effects_of_recap),
-    Controller(Digest, ("waiting",), _wait),
+    job_controller(Digest, DigestState.GATHERING, _recap, _announce, _not_made),
+    Controller(Digest, (DigestState.WAITING,), _wait),
 )

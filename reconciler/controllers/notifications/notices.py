@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from reconciler.controllers.world import World
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import printable
-from reconciler.model.notice import Notice
+from reconciler.model.notice import Notice, Topic
 
 TEXT_MAX = 3000
 
 
-def notify(world: World, topic: str, subject: str, text: str) -> Notice:
+def notify(world: World, topic: Topic, subject: str, text: str) -> Notice:
     """A `completion` stands for the marker `<subject>.done`, whoever wrote it. Delivery adds the open promises,
     sends nothing if `.done.notified` is there, and creates that file afterwards.
     """

@@ -8,8 +8,8 @@ from reconciler.controllers.promises import open_promises, promise_line
 from reconciler.controllers.task.admission import Load
 from reconciler.controllers.world import World
 from reconciler.guards.text import count, duration, one_line
-from reconciler.model.pipeline import Gate, Run, Step
-from reconciler.model.task import Task
+from reconciler.model.pipeline import Gate, GateState, Run, Step
+from reconciler.model.task import Task, TaskState, TaskView
 from reconciler.model.workspace import Problem
 from reconciler.spec.placeholders import fill
 
@@ -37,9 +37,9 @@ def promises_note(world: World, task_id: str) -> str:
     return "\n".join([*lines, *([count(others, "other open promise")] if others else [])])
 
 
-def approval_details(world: World, asking: Gate | Task) -> str:
+def approval_details(world: World, asking: Gate | TaskView) -> str:
     """What the notice does not say by itself."""
-    summary = asking.report.summary if isinstance(asking, Task) and asking.report else ""
+    summary = asking.report.summary if isinstance(asking, TaskView) and asking.report else ""
     facts = _gate_facts(world, asking) if isinstance(asking, Gate) else {"Summary": summary}
     return "\n".join(f"{name}: {one_line(value, 500)}" for name, value in facts.items() if value)
 
@@ -48,7 +48,7 @@ def _gate_facts(world: World, gate: Gate) -> dict[str, str]:
     run = world.records.need(Run, gate.run)
     guarded = [step.rule for step in world.records.of(Step, run=run.id) if gate.rule.id in step.rule.gates]
     params = {name.removeprefix("params."): value for name, value in run.values.items() if name.startswith("params.")}
-    passed = [other.rule.id for other in world.records.of(Gate, "passed", run=run.id) if other.rule.check]
+    passed = [other.rule.id for other in world.records.of(Gate, GateState.PASSED, run=run.id) if other.rule.check]
     return {
         "Steps behind it": "; ".join(
             f"{rule.id} ({fill(rule.spec.title, run.values)})" if rule.spec.title else rule.id for rule in guarded
@@ -59,15 +59,16 @@ def _gate_facts(world: World, gate: Gate) -> dict[str, str]:
     }
 
 
-def waiting_line(world: World, record: Gate | Task) -> str:
-    what = "waits for approval" if record.state == "awaiting_approval" else f"escalated: {one_line(record.reason, 160)}"
+def waiting_line(world: World, record: Gate | TaskView) -> str:
+    what = f"escalated: {one_line(record.reason, 160)}" if record.final else "waits for approval"
     return f"{record.id} ({duration(world.now - record.since)}) {what}"
 
 
-def status_text(world: World, waiting: Sequence[Gate | Task]) -> str:
+def status_text(world: World, waiting: Sequence[Gate | TaskView]) -> str:
     load, asked = Load(world), {record.id for record in waiting}
-    live = [r for r in (*world.records.of(Run, *Run.machine.open), *world.records.of(Task)) if r.id not in asked]
-    live.sort(key=lambda record: record.state == "queued")
+    tasks = map(world.view, world.records.of(Task))
+    live = [r for r in (*world.records.of(Run, *Run.machine.open), *tasks) if r.id not in asked]
+    live.sort(key=lambda record: record.state == TaskState.QUEUED)
     work = [f"{r.id} {r.state}: {one_line(explain(world, r, load), 120)}" for r in live[:20]] + [
         r.id for r in live[20:]
     ]

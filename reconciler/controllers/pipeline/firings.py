@@ -9,17 +9,17 @@ from reconciler.controllers.world import World
 from reconciler.errors import Refused
 from reconciler.guards.text import count, duration
 from reconciler.model.pipeline import Run
-from reconciler.model.trigger import Firing, TriggerCursor
+from reconciler.model.trigger import Cursor, Firing, FiringState
 
 ON_TIME_S = 150
 """With `catch_up: none`, how late a tick may be."""
 WAITING_MAX = 1000
 
 
-def fire(world: World, cursor: TriggerCursor, at: float, cause: str, *, name: str, event: str = "") -> None:
+def fire(world: World, cursor: Cursor, at: float, cause: str, *, name: str, event: str = "") -> None:
     firing = Firing(id=f"{cursor.pipeline}@{name}", cursor=cursor.id, cause=cause, at=at, event=event)
     if not event:
-        for earlier in world.records.of(Firing, "waiting"):
+        for earlier in world.records.of(Firing, FiringState.WAITING):
             if earlier.cursor == cursor.id:
                 _skip(world, earlier, f"{cause} takes its place")
     # Two schedules of one pipeline may name the same minute.
@@ -28,23 +28,23 @@ def fire(world: World, cursor: TriggerCursor, at: float, cause: str, *, name: st
 
 
 def _skip(world: World, firing: Firing, reason: str) -> None:
-    world.archive(world.transition(firing, "skip", reason))
+    world.archive(world.transition(firing, FiringState.SKIPPED, reason))
 
 
-def _tell_once(world: World, cursor: TriggerCursor, text: str) -> None:
+def _tell_once(world: World, cursor: Cursor, text: str) -> None:
     if cursor.complaint != text:
         world.update(cursor, complaint=text)
         notify(world, "problem", cursor.pipeline, text)
 
 
-def _open_run(world: World, cursor: TriggerCursor) -> Run | None:
+def _open_run(world: World, cursor: Cursor) -> Run | None:
     return next((run for run in world.records.of(Run, *Run.machine.open) if run.pipeline == cursor.pipeline), None)
 
 
-def _reason_to_skip(world: World, firing: Firing, cursor: TriggerCursor) -> str | None:
+def _reason_to_skip(world: World, firing: Firing, cursor: Cursor) -> str | None:
     rule, late_s = cursor.rule, world.now - firing.at
     # One that was on time, and is queued behind a run, was not missed.
-    queued = firing.state == "waiting" and rule.overlap == "queue"
+    queued = firing.state is FiringState.WAITING and rule.overlap == "queue"
     if rule.schedule and rule.catch_up == "none" and late_s > ON_TIME_S and not queued:
         return f"it was missed by {duration(late_s)} (catch_up: none)"
     if (rule.overlap == "skip" or (rule.schedule and not rule.overlap)) and (run := _open_run(world, cursor)):
@@ -52,7 +52,7 @@ def _reason_to_skip(world: World, firing: Firing, cursor: TriggerCursor) -> str 
     return None
 
 
-def _reason_to_wait(world: World, cursor: TriggerCursor) -> str | None:
+def _reason_to_wait(world: World, cursor: Cursor) -> str | None:
     if world.paused:
         return "the workspace is paused; `reconcile resume` goes on"
     if not any(file.id == cursor.pipeline and file.valid for file in world.spec.files):
@@ -69,7 +69,7 @@ def _reason_to_wait(world: World, cursor: TriggerCursor) -> str | None:
 
 
 def _decide(world: World, firing: Firing) -> None:
-    cursor = world.records.get(TriggerCursor, firing.cursor)
+    cursor = world.records.get(Cursor, firing.cursor)
     if cursor is None:
         _skip(world, firing, "its trigger was removed")
     elif reason := _reason_to_skip(world, firing, cursor):
@@ -81,18 +81,22 @@ def _decide(world: World, firing: Firing) -> None:
 
 
 def _wait(world: World, firing: Firing, reason: str) -> None:
-    if firing.state == "due" and firing.event and world.records.count(Firing, "waiting") >= WAITING_MAX:
+    if (
+        firing.state is FiringState.DUE
+        and firing.event
+        and world.records.count(Firing, FiringState.WAITING) >= WAITING_MAX
+    ):
         _skip(world, firing, f"{WAITING_MAX:,} triggered runs are waiting already")
-        cursor = world.records.need(TriggerCursor, firing.cursor)
+        cursor = world.records.need(Cursor, firing.cursor)
         if not cursor.overflowed:
             world.update(cursor, overflowed=True)
             text = f"Events start no run of {cursor.pipeline} while {WAITING_MAX:,} triggered runs wait. Each {reason}"
             notify(world, "problem", cursor.pipeline, text)
     elif reason != firing.reason:
-        world.transition(firing, "wait", reason)
+        world.transition(firing, FiringState.WAITING, reason)
 
 
-def _start(world: World, firing: Firing, cursor: TriggerCursor) -> None:
+def _start(world: World, firing: Firing, cursor: Cursor) -> None:
     try:
         run = create_run(world, world.spec.pipeline(cursor.pipeline).compiled(), firing.cause, event=firing.event)
     except Refused as refusal:
@@ -100,7 +104,11 @@ def _start(world: World, firing: Firing, cursor: TriggerCursor) -> None:
         _tell_once(world, cursor, str(refusal))
     else:
         # The run's own first move says why it began, so only the end of a wait is worth showing.
-        world.archive(world.transition(firing, "start", f"it is {run.id}" if firing.state == "waiting" else ""))
+        world.archive(
+            world.transition(
+                firing, FiringState.STARTED, f"it is {run.id}" if firing.state is FiringState.WAITING else ""
+            )
+        )
         world.update(cursor, complaint="", overflowed=False)
 
 

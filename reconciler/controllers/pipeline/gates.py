@@ -1,37 +1,39 @@
 """Gates: commands that must pass, and approvals that a person must give."""
 
-from collections.abc import Iterator
-
-from reconciler.controllers import problems
 from reconciler.controllers.base import Controller
+from reconciler.controllers.input_requests import answer
+from reconciler.controllers.jobs import JobError, is_aborted, job_controller
 from reconciler.controllers.notifications.notices import clean, notify
+from reconciler.controllers.problems import report_problem
 from reconciler.controllers.world import World
 from reconciler.guards.text import one_line
-from reconciler.integrations.cokacdir.model import FirstCommitSeen
-from reconciler.model.effects import Effect
-from reconciler.model.pipeline import Gate, Run
-from reconciler.model.queries import ApprovalFile
-from reconciler.model.task_effects import Check, EndJob
+from reconciler.model.effects import EndJob
+from reconciler.model.input_request import ApprovalFile
+from reconciler.model.pipeline import Check, Gate, GateState, Run
 from reconciler.model.workspace import StandingApproval
 from reconciler.spec.placeholders import fill
 
 _RECHECK_MIN_S = 2
 _RECHECK_MAX_S = 60
-_KILLS_MAX = 3
 
 
 def open_gates(world: World, run: Run, names: tuple[str, ...]) -> list[Gate]:
     """Set going the gates of a step that waits for nothing else. A person is asked once the checks have passed."""
     gates = [_needed(world, world.records.need(Gate, run.part(name))) for name in names]
-    checked = all(gate.state == "passed" for gate in gates if gate.rule.check)
+    checked = all(gate.state is GateState.PASSED for gate in gates if gate.rule.check)
     return [
-        _open(world, run, gate) if gate.state == "pending" and (gate.rule.check or checked) else gate for gate in gates
+        _open(world, run, gate) if gate.state is GateState.PENDING and (gate.rule.check or checked) else gate
+        for gate in gates
     ]
 
 
 def _needed(world: World, gate: Gate) -> Gate:
     """A step can be retried while the check that it no longer waited for is still being ended."""
-    return world.transition(gate, "reset", "a step waits for it again", checks=0) if gate.state == "dropped" else gate
+    return (
+        world.transition(gate, GateState.PENDING, "a step waits for it again", checks=0)
+        if gate.state is GateState.DROPPED
+        else gate
+    )
 
 
 def _standing_key(run: Run, gate: Gate) -> str:
@@ -43,9 +45,13 @@ def _open(world: World, run: Run, gate: Gate) -> Gate:
         return _check(world, gate)
     standing = world.workspace.approvals.get(_standing_key(run, gate))
     if gate.rule.approval == "each_version" and standing and standing.version == run.version:
-        return world.transition(gate, "pass", f"{standing.by} has approved this version", decided_by=standing.by)
-    gate = _look_for_approval(world, world.transition(gate, "ask", f"waits for `reconcile approve {gate.id}`"))
-    if gate.state == "awaiting_approval":
+        return world.transition(
+            gate, GateState.PASSED, f"{standing.by} has approved this version", decided_by=standing.by
+        )
+    gate = _look_for_approval(
+        world, world.transition(gate, GateState.AWAITING_APPROVAL, f"waits for `reconcile approve {gate.id}`")
+    )
+    if gate.state is GateState.AWAITING_APPROVAL:
         notify(world, "approval", gate.id, f"{run.id} waits for approval of its gate {gate.rule.id}: {gate.id}")
     return gate
 
@@ -53,34 +59,31 @@ def _open(world: World, run: Run, gate: Gate) -> Gate:
 def _check(world: World, gate: Gate) -> Gate:
     # Checking again is routine, and would bury everything else in the plan.
     reason = "" if gate.checks else one_line("run " + " ".join(gate.rule.check))
-    gate = world.transition(gate, "check", reason, checks=gate.checks + 1)
-    return world.update(gate, job=gate.key, reason=gate.reason or "checking again")
+    gate = world.transition(gate, GateState.CHECKING, reason, checks=gate.checks + 1)
+    return world.update(gate, reason=gate.reason or "checking again")
 
 
-def _effects_of_check(world: World, gate: Gate) -> Iterator[Effect]:
+def _check_job(world: World, gate: Gate) -> Check:
     values = world.records.need(Run, gate.run).values
-    argv = tuple(fill(word, values) for word in gate.rule.check)
-    yield Check(key=gate.job, argv=argv, timeout_s=gate.rule.timeout_s)
+    return Check(
+        key=gate.key, argv=tuple(fill(word, values) for word in gate.rule.check), timeout_s=gate.rule.timeout_s
+    )
 
 
-def _follow_check(world: World, gate: Gate) -> None:
-    receipt = world.receipt(gate.job)
-    if receipt is None:
-        return
-    if receipt.lost and gate.checks < _KILLS_MAX:
-        _check(world, world.transition(gate, "wait", "its check was interrupted"))
-    elif receipt.error:
-        reason = one_line(clean(f"`{' '.join(gate.rule.check)}` {receipt.error}"), 400)
-        world.transition(gate, "wait" if gate.rule.wait else "fail", reason)
-    else:
-        world.transition(gate, "pass", "its check passed")
+def _passed(world: World, gate: Gate, _: None) -> None:
+    world.transition(gate, GateState.PASSED, "its check passed", job=gate.key)
+
+
+def _not_passed(world: World, gate: Gate, error: JobError) -> None:
+    reason = one_line(clean(f"`{' '.join(gate.rule.check)}` {error.text}"), 400)
+    world.transition(gate, GateState.WAITING if gate.rule.wait else GateState.FAILED, reason, job=gate.key)
 
 
 def _check_again(world: World, gate: Gate) -> None:
     waited_s = world.now - gate.created_at
     delay_s = max(gate.rule.recheck_s or _RECHECK_MIN_S, min(_RECHECK_MAX_S, waited_s / 20))
     # Whoever has just put the cause right, and ticks, expects that tick to look.
-    is_new_tick = not gate.rule.recheck_s and gate.transition_commit <= world.query(FirstCommitSeen())
+    is_new_tick = not gate.rule.recheck_s and gate.transition_commit <= world.first_commit
     if not world.paused and gate.transition_commit < world.commit and (is_new_tick or world.due(gate.since + delay_s)):
         _check(world, gate)
 
@@ -88,42 +91,41 @@ def _check_again(world: World, gate: Gate) -> None:
 def _look_for_approval(world: World, gate: Gate) -> Gate:
     signature = world.query(ApprovalFile(key=gate.id))
     if signature and signature.problem:
-        problems.report(world, gate, signature.problem)
+        report_problem(world, gate, signature.problem)
     elif signature:
-        return approve_gate(world, gate, signature.by)
+        return decide_gate(world, gate, signature.by, approved=True)
     return gate
 
 
-def approve_gate(world: World, gate: Gate, by: str) -> Gate:
+def decide_gate(world: World, gate: Gate, by: str, *, approved: bool, note: str = "") -> Gate:
+    """A person's answer to a gate in `awaiting_approval`."""
+    answer(world, gate, by, approved=approved)
+    if not approved:
+        reason = clean(f"rejected by {by}" + (f": {note}" if note else ""))
+        return world.transition(gate, GateState.FAILED, reason, decided_by=by)
     if gate.rule.approval == "each_version":
         run, workspace = world.records.need(Run, gate.run), world.workspace
         standing = {_standing_key(run, gate): StandingApproval(version=run.version, by=by)}
         world.update(workspace, approvals=workspace.approvals | standing)
-    return world.transition(gate, "pass", f"approved by {by}", decided_by=by)
+    return world.transition(gate, GateState.PASSED, f"approved by {by}", decided_by=by)
 
 
 def drop_gate(world: World, gate: Gate) -> None:
     """For a gate that guards nothing any more."""
-    if gate.state == "checking":
-        world.transition(gate, "abort", "no step waits for it")
-    elif gate.state != "aborting":
-        world.transition(gate, "drop", "no step waits for it")
+    if gate.state is GateState.CHECKING:
+        world.transition(gate, GateState.ABORTING, "no step waits for it", job=gate.key)
+    elif gate.state is not GateState.ABORTING:
+        world.transition(gate, GateState.DROPPED, "no step waits for it")
 
 
-def _effects_of_abort(world: World, gate: Gate) -> Iterator[Effect]:
-    yield EndJob(key=gate.key, job=gate.job)
-
-
-def _confirm_abort(world: World, gate: Gate) -> None:
-    if world.receipt(gate.key):
-        world.transition(gate, "drop", "its check was ended")
-    else:
-        world.wake(world.now + 0.05, "hold")
+def _abort(world: World, gate: Gate) -> None:
+    if is_aborted(world, gate):
+        world.transition(gate, GateState.DROPPED, "its check was ended")
 
 
 CONTROLLERS = (
-    Controller(Gate, ("checking",), _follow_check, _effects_of_check),
-    Controller(Gate, ("waiting",), _check_again),
-    Controller(Gate, ("awaiting_approval",), _look_for_approval),
-    Controller(Gate, ("aborting",), _confirm_abort, _effects_of_abort),
+    job_controller(Gate, GateState.CHECKING, _check_job, _passed, _not_passed),
+    Controller(Gate, (GateState.WAITING,), _check_again),
+    Controller(Gate, (GateState.AWAITING_APPROVAL,), _look_for_approval),
+    Controller(Gate, (GateState.ABORTING,), _abort, lambda _, gate: [EndJob(key=gate.key, job=gate.job)]),
 )

@@ -3,31 +3,32 @@
 from collections.abc import Mapping
 
 from reconciler.controllers.base import Controller
-from reconciler.controllers.budgets import open_today, today
+from reconciler.controllers.budgets import open_day, today
 from reconciler.controllers.notifications.notices import announce_waivers, notify
 from reconciler.controllers.pipeline.gates import drop_gate
 from reconciler.controllers.task.admission import unaffordable
 from reconciler.controllers.world import World
 from reconciler.errors import Refused
 from reconciler.guards.text import count
-from reconciler.model.pipeline import Gate, Run, Step
-from reconciler.model.queries import IdInUse
+from reconciler.model.effects import IdInUse
+from reconciler.model.pipeline import Gate, GateState, Run, RunState, Step, StepState
 from reconciler.model.task import Task
 from reconciler.model.usage import Budget
 from reconciler.spec.compiled import CompiledPipeline
+from reconciler.spec.terms import present_terms
 
 
 def create_run(
     world: World, compiled: CompiledPipeline, cause: str, *, params: Mapping[str, str] = {}, event: str = ""
 ) -> Run:
-    """Freeze a pipeline into a pending run. Raises Refused, having changed nothing, if it may not start."""
+    """Freeze a pipeline and the terms of its changes into a pending run. Raises Refused if it may not start."""
     _check_start(world, compiled, params)
     number = world.workspace.last_run.get(compiled.id, 0) + 1
     while _collides(world, f"{compiled.id}-{number}", compiled):
         number += 1
     run_id = f"{compiled.id}-{number}"
     world.update(world.workspace, last_run=world.workspace.last_run | {compiled.id: number})
-    day = open_today(world)
+    day = open_day(world)
     world.update(day, starts=day.starts + 1)
     world.texts |= compiled.texts
 
@@ -42,6 +43,7 @@ def create_run(
         gates=tuple(gate.id for gate in compiled.gates),
         values=values | {"run.id": run_id, "event.task": event},
         cause=cause,
+        terms=present_terms(world.settings) if any(step.spec.scope for step in compiled.steps) else None,
     )
     run = world.create(run, f"{cause}; {count(len(run.steps), 'step')}")
     world.create(Budget(id=run_id, limit=compiled.token_budget))
@@ -84,22 +86,22 @@ def _end(world: World, run: Run) -> None:
         drop_gate(world, gate)
     if records.count(Gate, *Gate.machine.open, run=run.id):
         return
-    failed = [*records.of(Gate, "failed", run=run.id), *records.of(Step, "failed", run=run.id)]
-    cancelled = records.of(Step, "cancelled", run=run.id)
+    failed = [*records.of(Gate, GateState.FAILED, run=run.id), *records.of(Step, StepState.FAILED, run=run.id)]
+    cancelled = records.of(Step, StepState.CANCELLED, run=run.id)
     if run.cancelled_by:
-        world.transition(run, "cancel", f"cancelled by {run.cancelled_by}")
-    elif run.state == "pending":
+        world.transition(run, RunState.CANCELLED, f"cancelled by {run.cancelled_by}")
+    elif run.state is RunState.PENDING:
         return
     elif failed:
         first = failed[0]
         reason = f"{first.kind} {first.rule.id}: {first.reason.removeprefix('failed: ')}"
         reason += f" (and {len(failed) - 1} more)" if len(failed) > 1 else ""
-        world.transition(run, "fail", reason)
+        world.transition(run, RunState.FAILED, reason)
         notify(world, "failure", run.id, f"Run {run.id} failed at {reason}")
     elif cancelled:
-        world.transition(run, "cancel", f"step {cancelled[0].rule.id} was cancelled")
+        world.transition(run, RunState.CANCELLED, f"step {cancelled[0].rule.id} was cancelled")
     else:
-        world.transition(run, "succeed", f"{count(len(run.steps), 'step')} succeeded")
+        world.transition(run, RunState.SUCCEEDED, f"{count(len(run.steps), 'step')} succeeded")
 
 
 CONTROLLERS = (Controller(Run, Run.machine.open, _end),)

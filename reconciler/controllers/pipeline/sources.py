@@ -1,19 +1,19 @@
 """Sets aside a pipeline file that cannot be used, and quarantines one that holds a secret."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from reconciler.controllers.base import Controller, each_pass
 from reconciler.controllers.notifications.notices import notify
 from reconciler.controllers.world import World
 from reconciler.model.effects import Effect
-from reconciler.model.pipeline import Source
-from reconciler.model.task_effects import Quarantine
+from reconciler.model.pipeline import Quarantine, Source, SourceState
 from reconciler.spec.findings import errors_in
 
 
 def _survey(world: World) -> None:
     broken = {f"{file.file}#{file.version[:12]}": file for file in world.spec.files if not file.valid}
-    for source in world.records.of(Source, "invalid"):
+    for source in world.records.of(Source, SourceState.INVALID):
         if source.id not in broken:
             world.archive(source)
     for source_id, file in broken.items():
@@ -22,23 +22,23 @@ def _survey(world: World) -> None:
         source = world.create(Source(id=source_id, file=file.file, version=file.version))
         if file.holds_secret:
             lines = ", ".join(str(finding.line) for finding in file.findings if finding.rule == "secret")
-            world.transition(source, "quarantine", f"it holds a secret (line {lines})")
+            world.transition(source, SourceState.QUARANTINING, f"it holds a secret (line {lines})")
         else:
-            world.transition(source, "set_aside", "")
+            world.transition(source, SourceState.INVALID, "")
             errors = "\n".join(map(str, errors_in(file.findings)[:5]))
             notify(world, "problem", file.id, f"{file.file} cannot be used until it is fixed:\n{errors}")
 
 
-def _effects_of_move(world: World, source: Source) -> Iterator[Effect]:
+def _move_effects(world: World, source: Source) -> Iterator[Effect[Any]]:
     still_bad = any(file.file == source.file and file.holds_secret for file in world.spec.files)
     yield Quarantine(key=source.key, file=source.file if still_bad else "")
 
 
 def _confirm_move(world: World, source: Source) -> None:
-    if world.receipt(source.key):
+    if world.result(source.key):
         text = f"{source.file} was moved to state/quarantine/: {source.reason}. Replace that secret"
-        world.archive(world.transition(source, "moved", text))
+        world.archive(world.transition(source, SourceState.QUARANTINED, text))
         notify(world, "quarantine", source.file, text)
 
 
-CONTROLLERS = (each_pass(_survey), Controller(Source, ("quarantining",), _confirm_move, _effects_of_move))
+CONTROLLERS = (each_pass(_survey), Controller(Source, (SourceState.QUARANTINING,), _confirm_move, _move_effects))

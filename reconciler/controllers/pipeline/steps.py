@@ -1,35 +1,35 @@
 """Steps: give each a task when its turn has come, take its result, and skip those that a failure reaches."""
 
-from reconciler.controllers.base import Controller, on_closed
+from reconciler.controllers.base import Controller
 from reconciler.controllers.pipeline.gates import open_gates
+from reconciler.controllers.problems import isolated
 from reconciler.controllers.task.lifecycle import reopen, withdraw
 from reconciler.controllers.world import World
-from reconciler.model.pipeline import Gate, Run, Step
-from reconciler.model.task import Task
+from reconciler.model.pipeline import Gate, GateState, Run, RunState, Step, StepState
+from reconciler.model.task import Cancellation, Task, TaskState, view_of
+from reconciler.spec.compiled import TaskSpec
 from reconciler.spec.placeholders import step_and_field
 
-_BLAST = "the blast radius"
 
-
-def _take_result(world: World, task: Task) -> None:
+def take_result(world: World, task: Task) -> None:
+    """A consequence of closeout."""
     step = world.records.get(Step, task.id) if task.run else None
-    if step is None or step.state != "running":
+    if step is None or step.state is not StepState.RUNNING:
         return
-    if task.state == "done":
-        patch = task.patch
+    if task.state is TaskState.DONE:
+        view = view_of(task)
         outputs = {
-            "summary": (task.report and task.report.summary) or (task.verdict if task.message else ""),
-            "branch": patch and patch.branch,
-            "commit": patch and patch.commit,
+            "summary": (task.report and task.report.summary) or (task.reason if task.message else ""),
+            "branch": view.where and view.where.branch,
+            "commit": view.commit,
         }
-        world.transition(
-            step, "succeed", "its task is done", outputs={key: value for key, value in outputs.items() if value}
-        )
-    elif task.cancelled_by == _BLAST:
-        world.transition(step, "skip", "it had not started when another step failed")
+        given = {name: value for name, value in outputs.items() if value}
+        world.transition(step, StepState.SUCCEEDED, "its task is done", outputs=given)
+    elif task.cancellation and task.cancellation.after_failure:
+        world.transition(step, StepState.SKIPPED, "it had not started when another step failed")
     else:
-        reason = task.verdict if task.verdict.startswith(task.state) else f"{task.state}: {task.verdict}"
-        world.transition(step, "cancel" if task.state == "cancelled" else "fail", reason)
+        reason = task.reason if task.reason.startswith(task.state) else f"{task.state}: {task.reason}"
+        world.transition(step, StepState.CANCELLED if task.state is TaskState.CANCELLED else StepState.FAILED, reason)
 
 
 def _advance(world: World, run: Run) -> None:
@@ -41,48 +41,49 @@ def _advance(world: World, run: Run) -> None:
     while ready := [step for step in world.records.ready_steps(run.id) if step.id not in seen]:
         for step in ready:
             seen.add(step.id)
-            _start_or_skip(world, run, step)
+            isolated(world, step, _start_or_skip)
 
 
 def _contain_failures(world: World, run: Run) -> None:
     records = world.records
     if run.blast_radius == "step":
         return
-    failed = records.of(Step, "failed", run=run.id)
+    failed = records.of(Step, StepState.FAILED, run=run.id)
     teams = {step.rule.team: step.rule.id for step in failed}
     whole_run = None
     if run.blast_radius == "pipeline":
-        causes = [*failed, *records.of(Gate, "failed", run=run.id)]
+        causes = [*failed, *records.of(Gate, GateState.FAILED, run=run.id)]
         whole_run = causes[0].rule.id if causes else None
-    for step in records.of(Step, "pending", "running", run=run.id) if whole_run or teams else ():
+    for step in records.of(Step, StepState.PENDING, StepState.RUNNING, run=run.id) if whole_run or teams else ():
         culprit = whole_run or teams.get(step.rule.team)
         reason = f"{culprit} failed (blast_radius: {run.blast_radius})"
         task = records.get(Task, step.id)
-        if culprit and step.state == "pending":
-            world.transition(step, "skip", reason)
-        elif culprit and task and task.state == "queued" and not task.attempts:
-            withdraw(world, task, _BLAST, reason)
+        if culprit and step.state is StepState.PENDING:
+            world.transition(step, StepState.SKIPPED, reason)
+        elif culprit and task and task.state is TaskState.QUEUED and not task.attempts:
+            withdraw(world, task, Cancellation(by="the blast radius", after_failure=True), reason)
 
 
-def _start_or_skip(world: World, run: Run, step: Step) -> None:
+def _start_or_skip(world: World, step: Step) -> None:
+    run = world.records.need(Run, step.run)
     for upstream in (world.records.need(Step, need) for need in step.needs):
-        if upstream.state != "succeeded":
-            was = "failed" if upstream.state == "failed" else f"was {upstream.state}"
-            world.transition(step, "skip", f"it depends on {upstream.rule.id}, which {was}")
+        if upstream.state is not StepState.SUCCEEDED:
+            was = "failed" if upstream.state is StepState.FAILED else f"was {upstream.state}"
+            world.transition(step, StepState.SKIPPED, f"it depends on {upstream.rule.id}, which {was}")
             return
     gates = open_gates(world, run, step.rule.gates)
-    if failed := next((gate for gate in gates if gate.state == "failed"), None):
-        world.transition(step, "skip", f"its gate {failed.rule.id} failed")
-    elif all(gate.state == "passed" for gate in gates):
+    if failed := next((gate for gate in gates if gate.state is GateState.FAILED), None):
+        world.transition(step, StepState.SKIPPED, f"its gate {failed.rule.id} failed")
+    elif all(gate.state is GateState.PASSED for gate in gates):
         _start(world, run, step)
 
 
 def _start(world: World, run: Run, step: Step) -> None:
     rule = step.rule
     reason = "its dependencies succeeded" if rule.needs else "its gates have passed"
-    world.transition(step, "start", reason, has_task=True)
+    world.transition(step, StepState.RUNNING, reason, has_task=True)
     if step.has_task:
-        reopen(world, world.restore(Task, step.id), "its run was retried")
+        reopen_step(world, world.restore(Task, step.id), "its run was retried")
         return
     task = Task(
         id=step.id,
@@ -93,17 +94,29 @@ def _start(world: World, run: Run, step: Step) -> None:
         pipeline=run.pipeline,
         position=step.position,
         after=tuple(step.needs) if rule.spec.prompt_digest else (),
-        values={name: _value(world, run, step, name) for name in rule.spec.placeholders},
+        terms=run.terms if rule.spec.scope else None,
+        values=_values(world, run, rule.spec),
         opened_at=world.now,
     )
     world.create(task, f"for team {rule.team}")
 
 
-def _value(world: World, run: Run, step: Step, name: str) -> str:
-    if name.startswith("steps."):
-        upstream, field = step_and_field(name)
-        return world.records.need(Step, run.part(upstream)).outputs.get(field, "")
-    return {"task.id": step.id, "task.branch": f"reconcile/{step.id}"}.get(name) or run.values.get(name, "")
+def reopen_step(world: World, task: Task, reason: str, note: str = "") -> Task:
+    """Give a step's task another attempt, on the terms that its run has now."""
+    run = world.records.need(Run, task.run or "")
+    return reopen(world, world.update(task, values=_values(world, run, task.spec)), run.terms, reason, note)
 
 
-CONTROLLERS = (on_closed(_take_result), Controller(Run, ("running",), _advance))
+def _values(world: World, run: Run, spec: TaskSpec) -> dict[str, str]:
+    """For the placeholders in the step itself, and in the repository's commands."""
+    values: dict[str, str] = {}
+    for name in (*spec.placeholders, *(run.terms.placeholders if run.terms and spec.scope else ())):
+        upstream, output = step_and_field(name)
+        if name.startswith("steps.") and upstream in run.steps:
+            values[name] = world.restore(Step, run.part(upstream)).outputs.get(output, "")
+        elif name in run.values:
+            values[name] = run.values[name]
+    return values
+
+
+CONTROLLERS = (Controller(Run, (RunState.RUNNING,), _advance),)

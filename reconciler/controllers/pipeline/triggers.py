@@ -3,17 +3,17 @@
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
-from msgspec.structs import replace
-
-from reconciler.controllers.base import Controller, each_pass, on_closed
+from reconciler.controllers.base import Controller, each_pass
 from reconciler.controllers.notifications.notices import notify
 from reconciler.controllers.pipeline import firings
 from reconciler.controllers.world import World
 from reconciler.integrations.legacy_files.timers import timer_team
-from reconciler.model.task import Task
-from reconciler.model.trigger import Event, Marker, NewMarkers, SavedAt, TriggerCursor
+from reconciler.model.base import Constant
+from reconciler.model.task import Task, TaskState
+from reconciler.model.trigger import Cursor, Event, EventState, Marker, NewMarkers, SavedAt
 from reconciler.spec.catalog import PipelineFile
 from reconciler.spec.compiled import Trigger
+from reconciler.spec.values import replace
 
 _CORRECTION_S = 3 * 3600
 """As in cron, a clock that goes back further than this was wrong before, and schedules go by the new time."""
@@ -34,17 +34,17 @@ def _follow_files(world: World) -> None:
     }
     # A file that is broken for a while keeps its triggers, so that a typo loses no event.
     broken = {file.file for file in world.spec.files if not file.valid}
-    for cursor in world.records.of(TriggerCursor):
+    for cursor in world.records.of(Cursor):
         if cursor.id not in wanted and cursor.file not in broken:
             world.archive(cursor)
     for cursor_id, (file, rule) in wanted.items():
         rule = replace(rule, timezone=zone_of(world, rule)) if rule.schedule else rule
-        if cursor := world.records.get(TriggerCursor, cursor_id):
+        if cursor := world.records.get(Cursor, cursor_id):
             world.update(cursor, file=file.file, rule=rule)
         else:
             saved_at = world.query(SavedAt(key=file.file)) if rule.event else None
             after = min(world.now, saved_at or world.now)
-            cursor = TriggerCursor(id=cursor_id, pipeline=file.id, file=file.file, rule=rule, after=after)
+            cursor = Cursor(id=cursor_id, pipeline=file.id, file=file.file, rule=rule, after=after)
             world.create(replace(cursor, next_at=next_firing_of(world, rule, world.now)))
 
 
@@ -56,7 +56,7 @@ def next_firing_of(world: World, rule: Trigger, after: float) -> float | None:
     return next_firing(rule.schedule, zone_of(world, rule), after)
 
 
-def _follow_schedule(world: World, cursor: TriggerCursor) -> None:
+def _follow_schedule(world: World, cursor: Cursor) -> None:
     rule = cursor.rule
     if rule.schedule is None or cursor.next_at is None:
         return
@@ -76,7 +76,7 @@ def _follow_schedule(world: World, cursor: TriggerCursor) -> None:
 def _fire_for_event(world: World, task_id: str, at: float | None = None, own_pipeline: str | None = None) -> None:
     """A pipeline gets one run for an event, however many of its globs match."""
     fired = {own_pipeline}
-    for cursor in world.records.of(TriggerCursor):
+    for cursor in world.records.of(Cursor):
         if cursor.rule.event and cursor.pipeline not in fired and (at is None or at > cursor.after):
             from wcmatch.fnmatch import BRACE, fnmatch
 
@@ -85,8 +85,9 @@ def _fire_for_event(world: World, task_id: str, at: float | None = None, own_pip
                 firings.fire(world, cursor, world.now, f"event {task_id}.done", name=task_id, event=task_id)
 
 
-def _take_own_marker(world: World, task: Task) -> None:
-    if task.state == "done" and not task.parent:
+def fire_own_marker(world: World, task: Task) -> None:
+    """A consequence of closeout."""
+    if task.state is TaskState.DONE:
         _fire_for_event(world, task.id, own_pipeline=task.pipeline)
 
 
@@ -99,9 +100,9 @@ def _take_other_markers(world: World) -> None:
         event = world.create(Event(id=marker.id))
         if marker.problem:
             refusals.append(f"{marker.name} was refused as an event: {marker.problem}")
-            world.archive(world.transition(event, "refuse", refusals[-1]))
+            world.archive(world.transition(event, EventState.REFUSED, refusals[-1]))
         else:
-            world.archive(world.transition(event, "consume", f"{marker.name} appeared"))
+            world.archive(world.transition(event, EventState.CONSUMED, f"{marker.name} appeared"))
             _fire_for_event(world, marker.id, marker.at)
             _announce(world, marker)
     if refusals:
@@ -118,8 +119,7 @@ def _announce(world: World, marker: Marker) -> None:
 
 CONTROLLERS = (
     each_pass(_follow_files),
-    Controller(TriggerCursor, ("open",), _follow_schedule),
-    on_closed(_take_own_marker),
+    Controller(Cursor, (Constant.OPEN,), _follow_schedule),
     each_pass(_take_other_markers),
     *firings.CONTROLLERS,
 )

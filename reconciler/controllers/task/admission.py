@@ -1,19 +1,28 @@
-"""Hands out slots and tokens. Nothing else does."""
+"""Hands out slots and tokens. Nothing else does.
+
+Admission makes a task's next attempt, and settles which team runs it. The functions that say why a task must wait
+serve `status` too, so what a person is told is the very reason that holds the task.
+"""
 
 from collections import Counter
+from collections.abc import Iterator
 
 from reconciler.controllers.base import Controller, each_pass
 from reconciler.controllers.budgets import spent_budget, today
 from reconciler.controllers.clock import local_time, next_midnight
+from reconciler.controllers.input_requests import waiting_for_person
+from reconciler.controllers.problems import isolated
 from reconciler.controllers.task.lifecycle import finish
 from reconciler.controllers.world import World
 from reconciler.guards.text import count
 from reconciler.integrations.legacy_files.timers import busy_elsewhere
-from reconciler.model.attempt import Attempt
-from reconciler.model.pipeline import Run
-from reconciler.model.task import Task
-from reconciler.model.task_machine import CLOSING_OUT, IN_ATTEMPT
+from reconciler.model.attempt import Attempt, ExecutorKind
+from reconciler.model.change import Change, Requirements
+from reconciler.model.merge_queue import queue_id
+from reconciler.model.pipeline import Run, RunState
+from reconciler.model.task import Task, TaskState, terms_of
 from reconciler.model.usage import Budget
+from reconciler.spec.values import replace
 
 
 class Load:
@@ -26,36 +35,32 @@ class Load:
         self.reserved_in_all = 0
         self.failing = [
             task
-            for task in world.records.of(Task, *CLOSING_OUT)
-            if task.run and task.outcome not in ("done", "cancelled")
+            for task in world.records.of(Task, TaskState.SHELVING, TaskState.LEDGERED)
+            if task.run and task.outcome and task.outcome.state not in (TaskState.DONE, TaskState.CANCELLED)
         ]
         """Their steps fail once they are closed out, and the blast radius must hold until then."""
-        for task in world.records.of(Task, *IN_ATTEMPT):
-            self.add(task)
+        for attempt in world.records.of(Attempt):
+            self.add(world, attempt)
 
-    def add(self, task: Task) -> None:
-        self.slots[task.team] += 1
-        self.reserved[task.budget] += (tokens := still_reserved(task))
-        self.reserved_in_all += tokens
-
-
-def still_reserved(task: Task) -> int:
-    attempt = task.attempts[-1]
-    return 0 if attempt.ended_at else max(0, attempt.reserved - attempt.usage.tokens)
+    def add(self, world: World, attempt: Attempt) -> None:
+        self.slots[attempt.team] += 1
+        if tokens := attempt.still_reserved:
+            self.reserved[world.task_of(attempt).budget] += tokens
+            self.reserved_in_all += tokens
 
 
 def run_wait_reason(world: World) -> str | None:
     limit = world.settings.limits.concurrent_pipelines
     if world.paused:
         return "the workspace is paused; `reconcile resume` goes on"
-    if world.records.count(Run, "running") >= limit:
+    if world.records.count(Run, RunState.RUNNING) >= limit:
         return f"waits for one of {count(limit, 'running pipeline')} to end (limits.concurrent_pipelines)"
     return None
 
 
 def _admit_run(world: World, run: Run) -> None:
     if not run.cancelled_by and not run_wait_reason(world):
-        world.transition(run, "start", "there is room for another pipeline")
+        world.transition(run, RunState.RUNNING, "there is room for another pipeline")
 
 
 def team_wait_reason(world: World, name: str, load: Load) -> str | None:
@@ -76,14 +81,18 @@ def _resting(world: World, team: str) -> str | None:
     return rest.reason if rest and not world.due(rest.until) else None
 
 
-def _team_for(world: World, task: Task) -> str:
+def team_for(world: World, task: Task) -> str:
     """The task's own team, or its fallback while that is at its usage limit."""
     team = world.settings.teams.get(task.team)
     if not (team and team.fallback and task.spec.prompt_digest and _resting(world, task.team)):
         return task.team
-    run = world.records.get(Run, task.run or "")
-    allowed = run is None or team.fallback in run.allowed_teams
+    allowed = task.run is None or team.fallback in world.records.need(Run, task.run).allowed_teams
     return team.fallback if allowed and not _resting(world, team.fallback) else task.team
+
+
+def is_author(task: Task, team: str) -> bool:
+    """Whether any attempt at the task was this team's. Even one that failed may have left work in the clone."""
+    return any(attempt.team == team for attempt in task.attempts)
 
 
 def _reservation(world: World, task: Task) -> int:
@@ -93,23 +102,28 @@ def _reservation(world: World, task: Task) -> int:
 
 def wait_reason(world: World, task: Task, load: Load) -> str | None:
     """What a queued task waits for."""
-    run = world.records.get(Run, task.run or "")
-    if world.paused or (run and run.state == "pending"):
+    run = world.records.need(Run, task.run) if task.run else None
+    if world.paused or (run and run.state is RunState.PENDING):
         return run_wait_reason(world) or "waits for its run to start"
-    for failing in load.failing if run and run.blast_radius != "step" and not task.attempts else ():
-        if run and failing.run == run.id and (run.blast_radius == "pipeline" or failing.team == task.team):
-            return f"waits while {failing.id} fails"
-    for upstream in () if task.run else task.after:
-        if (found := world.find(Task, upstream)) and found.state != "done":
-            return f"waits for {upstream}, which is {found.state}"
+    if run and run.blast_radius != "step" and not task.attempts:
+        for failing in load.failing:
+            if failing.run == run.id and (run.blast_radius == "pipeline" or failing.team == task.team):
+                return f"waits while {failing.id} fails"
+    for name, upstream in _upstream_of(world, task):
+        if upstream is None or upstream.state is not TaskState.DONE:
+            return f"waits for {name}, which is {world.view(upstream).state if upstream else 'not on record'}"
     if not world.due(task.not_before, "hold"):
         return f"{task.reason}; next attempt at {local_time(world, task.not_before):%H:%M:%S}"
-    team = _team_for(world, task)
-    return (
-        (task.spec.prompt_digest and _resting(world, team))
-        or team_wait_reason(world, team, load)
-        or _cost(world, task, load)
-    )
+    team = team_for(world, task)
+    if task.review_of and is_author(world.records.need(Task, task.review_of), team):
+        return f"team {team} wrote the change, and may not review it"
+    resting = _resting(world, team) if task.spec.prompt_digest else None
+    return resting or team_wait_reason(world, team, load) or _cost(world, task, load)
+
+
+def _upstream_of(world: World, task: Task) -> Iterator[tuple[str, Task | None]]:
+    """A step's task has none to wait for, since it is made only when its dependencies have succeeded."""
+    return ((name, world.find(Task, name)) for name in (() if task.run else task.after))
 
 
 def _cost(world: World, task: Task, load: Load) -> str | None:
@@ -128,21 +142,23 @@ def _cost(world: World, task: Task, load: Load) -> str | None:
     return None
 
 
-def _dead_end(world: World, task: Task) -> tuple[str, str] | None:
+def _dead_end(world: World, task: Task) -> tuple[TaskState, str] | None:
     """The outcome and reason, if waiting cannot help this task."""
-    for upstream in () if task.run else task.after:
-        found = world.find(Task, upstream)
-        if found and (found.state in ("failed", "cancelled", "quarantined") or found.dismissed):
-            return "cancelled", f"it comes after {upstream}, which is {found.state}"
+    for name, upstream in _upstream_of(world, task):
+        if upstream is None:
+            return TaskState.ESCALATED, f"it comes after {name}, of which there is no record any more"
+        if upstream.final and upstream.state is not TaskState.DONE and not waiting_for_person(world, name):
+            return TaskState.CANCELLED, f"it comes after {name}, which is {upstream.state}"
     if task.team not in world.settings.teams:
-        return "escalated", f"team {task.team} is no longer in reconciler.yaml"
+        way_on = f"put it back and `reconcile retry {task.review_of or task.id}`, or retry with --team"
+        return TaskState.ESCALATED, f"team {task.team} is no longer in reconciler.yaml; {way_on}"
     if (expires_at := task.scope_expires_at) and world.due(expires_at):
-        return "escalated", "its scope expired (ttl_hours) before it could start"
+        return TaskState.ESCALATED, "its scope expired (ttl_hours) before it could start"
     budget = world.records.need(Budget, task.budget)
     if budget.usage.tokens > budget.limit or (task.spec.prompt_digest and budget.usage.tokens == budget.limit):
-        return "failed", spent_budget(budget, task)
+        return TaskState.FAILED, spent_budget(budget, task)
     if problem := unaffordable(world, _reservation(world, task)):
-        return "failed", problem
+        return TaskState.FAILED, problem
     return None
 
 
@@ -158,30 +174,53 @@ def _admit_tasks(world: World) -> None:
     if not teams or world.paused:
         return
     load = Load(world)
+
+    def consider(world: World, task: Task) -> None:
+        if ending := _dead_end(world, task):
+            finish(world, task, *ending)
+        elif not wait_reason(world, task, load):
+            load.add(world, _admit(world, task))
+
     for name in teams:
         for task in world.records.queue(name):
             # The rest of a long queue is not even looked at while its team is full.
             if name in world.settings.teams and not _resting(world, name) and team_wait_reason(world, name, load):
                 break
-            if ending := _dead_end(world, task):
-                finish(world, task, *ending)
-            elif not wait_reason(world, task, load):
-                load.add(_admit(world, task))
+            isolated(world, task, consider)
 
 
-def _admit(world: World, task: Task) -> Task:
-    name = _team_for(world, task)
+def _admit(world: World, task: Task) -> Attempt:
+    name, number, reserved = team_for(world, task), len(task.attempts) + 1, _reservation(world, task)
     team = world.settings.teams[name]
+    if task.spec.scope:
+        team = replace(team, sandbox=terms_of(task).sandbox_for(name, team.sandbox))
+        _open_change(world, task)
     agent = team.agent if task.spec.prompt_digest else "command"
-    executor = "temporal" if team.task_queue else agent if agent in ("cokacdir", "external") else "local"
-    reserved = _reservation(world, task)
     attempt = Attempt(
-        number=task.attempt + 1, team=name, executor=executor, agent=agent, started_at=world.now, reserved=reserved
+        id=f"{task.id}@{number}",
+        task=task.id,
+        number=number,
+        team=name,
+        settings=team,
+        executor=ExecutorKind.of(team, agent),
+        agent=agent,
+        started_at=world.now,
+        needs_clone=task.spec.scope is not None,
+        reserved=reserved,
     )
     reason = f"team {name} has a free slot" if name == task.team else f"team {name} stands in for {task.team}"
     reason += f"; {reserved:,} tokens reserved" if reserved else ""
-    return world.transition(task, "admit", reason, team=name, attempts=(*task.attempts, attempt))
+    world.transition(task, TaskState.ATTEMPTING, "", change=None)
+    return world.create(attempt, reason)
 
 
-RUNS = (Controller(Run, ("pending",), _admit_run),)
+def _open_change(world: World, task: Task) -> None:
+    """A retried task goes on from its closed change. One that was sent back still has a draft."""
+    if not world.records.get(Change, task.id):
+        requires = Requirements(verify=bool(task.verify_commands), review=task.spec.review is not None)
+        queue = queue_id(terms_of(task).target)
+        world.create(replace(task.change or Change(id=task.id), queue=queue, requires=requires, has_clone=True))
+
+
+RUNS = (Controller(Run, (RunState.PENDING,), _admit_run),)
 TASKS = (each_pass(_admit_tasks),)

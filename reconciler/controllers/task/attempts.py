@@ -1,87 +1,128 @@
 """Starts an attempt, and follows it until it reports or something must be done about it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 
-from reconciler.controllers.base import Controller
+from reconciler.controllers.base import Controller, each_pass
 from reconciler.controllers.budgets import meter, overspent
+from reconciler.controllers.jobs import JobError, abort_effects, follow, is_aborted
 from reconciler.controllers.notifications.notices import clean
-from reconciler.controllers.task.lifecycle import cancellation, describe, end_attempt, finish, stop, try_again
+from reconciler.controllers.task.lifecycle import cancelled, describe, end_attempt, end_cancelled, finish, try_again
+from reconciler.controllers.task.overlap import overlap_warning
 from reconciler.controllers.world import World
 from reconciler.guards.text import duration, one_line
-from reconciler.model.attempt import AttemptStatus, Failure, Stop
+from reconciler.model.attempt import Attempt, AttemptState, RecoveryAction, Stop
+from reconciler.model.change import Change, ChangeState
 from reconciler.model.claims import LooseClaims
-from reconciler.model.effects import Effect
-from reconciler.model.queries import FilesChanged, StatusOf
-from reconciler.model.task import Task
-from reconciler.model.task_effects import Drive, Prepare, Prepared
+from reconciler.model.report import AttemptStatus, Failure
+from reconciler.model.task import Task, TaskState
+from reconciler.model.task_effects import CopyScope, Drive, FilesChanged, Prepare, Prepared, StatusOf, Uncopied, Want
+from reconciler.spec.values import replace
 
 _LOOK_EVERY_S = 0.4  # Budgets stop an agent within a second.
-_CURES = {
-    "usage_limit": "requeue",
-    "authentication": "escalated",
-    "left_on_worker": "escalated",
-    "malformed_claim": "quarantined",
-    "not_owner": "quarantined",
+_RECOVERIES = {
+    "usage_limit": RecoveryAction.REQUEUE,
+    "authentication": RecoveryAction.ESCALATE,
+    "left_on_worker": RecoveryAction.ESCALATE,
+    "malformed_claim": RecoveryAction.QUARANTINE,
+    "not_owner": RecoveryAction.QUARANTINE,
 }
+"""By cause. Any other spends an attempt."""
 _NOT_DEATHS = ("reported_failure", "bad_report", "malformed_claim", "not_owner", "left_on_worker")
 
 
-def sighting(world: World, task: Task) -> AttemptStatus:
-    return world.query(StatusOf(key=(task.stop and task.stop.job) or task.attempt_key, task=task))
+def status_of(world: World, attempt: Attempt) -> AttemptStatus:
+    return world.query(StatusOf(key=attempt.id, task=world.view(attempt)))
 
 
-def _needs_preparing(task: Task) -> bool:
-    return bool(task.spec.prompt_digest or task.spec.scope)
+def _preparation(world: World, attempt: Attempt) -> list[Prepare]:
+    """A plain command with no scope needs none."""
+    spec = world.task_of(attempt).spec
+    if not (spec.prompt_digest or spec.scope):
+        return []
+    return [Prepare(key=attempt.key, task=world.view(attempt), timeout_s=max(600, spec.timeout_s))]
 
 
-def _effects_of_preparation(world: World, task: Task) -> Iterator[Effect]:
-    if _needs_preparing(task):
-        yield Prepare(key=task.key, task=task, timeout_s=max(600, task.spec.timeout_s))
+def _start(world: World, attempt: Attempt) -> None:
+    jobs, cancellation = _preparation(world, attempt), world.task_of(attempt).cancellation
+    if cancellation and not (jobs and world.result(attempt.key)):
+        world.transition(attempt, AttemptState.ABORTING, describe(cancelled(cancellation)), aborted_job=attempt.key)
+    elif jobs:
+        follow(world, attempt, jobs[0], _prepared, _unprepared)
+    else:
+        _prepared(world, attempt, Prepared())
 
 
-def _start(world: World, task: Task) -> None:
-    receipt = world.receipt(task.key) if _needs_preparing(task) else None
-    prepared = receipt.read(Prepared) if receipt and receipt.value else Prepared()
-    task = world.update(task, patch=prepared.patch or task.patch)
-    if task.cancelled_by:
-        stop(world, task, cancellation(task), "cancelled", job=task.key)
-    elif receipt is None and _needs_preparing(task):
-        return
-    elif receipt and receipt.lost:
-        world.transition(task, "again", "its preparation was interrupted")
+def _unprepared(world: World, attempt: Attempt, error: JobError) -> None:
+    _prepared(world, attempt, Prepared(failure=Failure(cause="preparation", detail=error.text)))
+
+
+def _prepared(world: World, attempt: Attempt, prepared: Prepared) -> None:
+    task = world.task_of(attempt)
+    if prepared.base:
+        _begin_draft(world, world.records.need(Change, task.id), prepared)
+    if task.cancellation:
+        end_cancelled(world, task)
     elif prepared.refusal:
-        finish(world, task, "escalated", prepared.refusal)
-    elif receipt and (prepared.failure or receipt.error):
-        try_again(world, task, prepared.failure or Failure(cause="preparation", detail=receipt.error or ""))
-    elif not world.query(LooseClaims(key=task.id)):  # What was written before the attempt must not pass for its claim.
-        world.transition(task, "start", f"attempt {task.attempt} on team {task.team}")
+        finish(world, task, TaskState.ESCALATED, prepared.refusal)
+    elif prepared.failure:
+        try_again(world, task, prepared.failure)
+    # What was written before the attempt must not pass for its claim.
+    elif not world.query(LooseClaims(key=task.id)):
+        reason = f"attempt {attempt.number} on team {attempt.team}"
+        reason += f"; {overlap_warning(prepared.overlapping)}" if prepared.overlapping else ""
+        world.transition(attempt, AttemptState.RUNNING, reason, base=prepared.base)
         world.wake(world.now + _LOOK_EVERY_S, "work")
 
 
-def _effects_of_run(world: World, task: Task) -> Iterator[Effect]:
-    yield Drive(key=task.key, task=task, want="run")
+def _begin_draft(world: World, change: Change, prepared: Prepared) -> None:
+    """The files are an agent's again, so nothing that was found about them holds."""
+    same_base = prepared.base == change.base  # On another base, the same tree is another change.
+    world.update(
+        change,
+        base=prepared.base,
+        conflicts=tuple(sorted({*change.conflicts, *prepared.conflicts})),
+        saved=prepared.saved or change.saved,
+        snapshot_tree=None,
+        target_sha=None,
+        merge_sha=None,
+        comparison=None,
+        clearance=None,
+        review=change.review if same_base else None,
+        approval=change.approval if same_base else None,
+    )
 
 
-def _follow(world: World, task: Task) -> None:
-    seen = sighting(world, task)
-    task = meter(world, task, seen)
-    if task.cancelled_by:
-        stop(world, task, cancellation(task), "cancelled")
+def _abort(world: World, attempt: Attempt) -> None:
+    if is_aborted(world, attempt):
+        end_cancelled(world, world.task_of(attempt))
+
+
+def driving(want: Want) -> Callable[[World, Attempt], list[Drive]]:
+    """The effects of a state in which the executor has something to do."""
+    return lambda world, attempt: [Drive(key=attempt.key, task=world.view(attempt), want=want)]
+
+
+def _follow(world: World, attempt: Attempt) -> None:
+    seen, task = status_of(world, attempt), world.task_of(attempt)
+    attempt = meter(world, attempt, seen)
+    if task.cancellation:
+        _stop(world, attempt, cancelled(task.cancellation), RecoveryAction.CANCEL)
     elif seen.phase == "unknown":
-        stop(world, task, seen.failure or Failure(cause="unknown", detail=seen.waiting), "escalated")
+        _stop(world, attempt, seen.failure or Failure(cause="unknown", detail=seen.waiting), RecoveryAction.ESCALATE)
     elif seen.phase == "ended":
         if failure := failure_in(seen):
-            _diagnose(world, world.update(task, report=seen.report, proof=seen.proof), failure, seen)
+            world.update(task, report=seen.report, proof=seen.proof)
+            _diagnose(world, attempt, failure, seen)
         else:
             accept(world, task, seen)
     elif seen.failure:  # Its events say that it has failed, and it has not gone yet.
-        _diagnose(world, task, seen.failure, seen)
+        _diagnose(world, attempt, seen.failure, seen)
     elif seen.phase == "lost" and seen.reported:
-        stop(world, task, Failure(cause="process_gone", detail="after it had reported"), "accept")
+        _stop(world, attempt, Failure(cause="process_gone", detail="after it had reported"), RecoveryAction.ACCEPT)
     elif seen.phase == "lost":
-        _diagnose(world, task, Failure(cause="process_gone", detail="its supervisor is gone"), seen)
-    elif not _enforce_limits(world, task, seen):
-        _watch_for_silence(world, task, seen)
+        _diagnose(world, attempt, Failure(cause="process_gone", detail="its supervisor is gone"), seen)
+    elif not _enforce_limits(world, attempt, seen):
+        _watch_for_silence(world, attempt, seen)
         world.wake(world.now + _LOOK_EVERY_S, "work" if seen.supervised else "distant")
 
 
@@ -96,69 +137,89 @@ def failure_in(seen: AttemptStatus) -> Failure | None:
 
 
 def accept(world: World, task: Task, seen: AttemptStatus) -> None:
+    """Take the attempt's report. With a change there is more to do, and without one the task is done."""
     summary = seen.report.summary if seen.report else ""
     message = seen.message or summary
-    world.transition(
-        end_attempt(world, task),
-        "report",
-        one_line(clean(summary or message)) or ("it reported" if seen.report else "it exited 0"),
-        report=seen.report,
-        proof=seen.proof,
-        message=world.store_blob(message) if message else None,
-        stop=None,
-    )
+    reason = one_line(clean(summary or message)) or ("it reported" if seen.report else "it exited 0")
+    stored = world.store_blob(message) if message else None
+    task = world.update(end_attempt(world, task), report=seen.report, proof=seen.proof, message=stored)
+    if task.spec.scope and not task.review_of:  # What a reviewer writes in its clone is thrown away.
+        world.transition(task, TaskState.MERGING, "")
+        world.transition(world.records.need(Change, task.id), ChangeState.CHECKING, reason)
+    else:
+        finish(world, task, TaskState.DONE, reason)
 
 
-def _enforce_limits(world: World, task: Task, seen: AttemptStatus) -> bool:
-    expires_at = task.scope_expires_at
-    if (seen.supervised or not seen.reported) and (reason := overspent(world, task)):
+def _enforce_limits(world: World, attempt: Attempt, seen: AttemptStatus) -> bool:
+    task = world.task_of(attempt)
+    expires_at, timeout_s = task.scope_expires_at, task.spec.timeout_s
+    if (seen.supervised or not seen.reported) and (reason := overspent(world, task, attempt)):
         # One that has reported keeps its report, and spends no more.
-        stop(world, task, Failure(cause="budget", detail=reason), "accept" if seen.reported else "failed")
+        recovery = RecoveryAction.ACCEPT if seen.reported else RecoveryAction.FAIL
+        _stop(world, attempt, Failure(cause="budget", detail=reason), recovery)
     elif expires_at and world.due(expires_at):
-        stop(world, task, Failure(cause="scope_expired", detail="its ttl_hours have passed"), "escalated")
-    elif not (seen.supervised or seen.reported) and world.due(_steady_start(world, task) + task.spec.timeout_s):
-        _diagnose(world, task, Failure(cause="timeout", detail=f"no report in {duration(task.spec.timeout_s)}"), seen)
+        expired = Failure(cause="scope_expired", detail="its ttl_hours have passed")
+        _stop(world, attempt, expired, RecoveryAction.ESCALATE)
+    elif not (seen.supervised or seen.reported) and world.due(_steady_start(world, attempt) + timeout_s):
+        _diagnose(world, attempt, Failure(cause="timeout", detail=f"no report in {duration(timeout_s)}"), seen)
     else:
         return False
     return True
 
 
-def _steady_start(world: World, task: Task) -> float:
-    return max(task.since, world.workspace.steady_since)
+def _steady_start(world: World, attempt: Attempt) -> float:
+    return max(attempt.since, world.workspace.steady_since)
 
 
-def _silence(world: World, task: Task, seen: AttemptStatus) -> float:
+def _silence(world: World, attempt: Attempt, seen: AttemptStatus) -> float:
     # A time in the future is from before the clock was set back.
     life_at = seen.life_at if seen.life_at and seen.life_at <= world.now + 5 else 0
-    return max(0, world.now - max(life_at, _steady_start(world, task)))
+    return max(0, world.now - max(life_at, _steady_start(world, attempt)))
 
 
-def _watch_for_silence(world: World, task: Task, seen: AttemptStatus) -> None:
+def _watch_for_silence(world: World, attempt: Attempt, seen: AttemptStatus) -> None:
     if seen.life_at is None:
         return
-    watchdog, silent_s = world.settings.watchdog, _silence(world, task, seen)
+    watchdog, silent_s = world.settings.watchdog, _silence(world, attempt, seen)
     if seen.reported:
         grace_s = min(watchdog.report_grace_seconds, watchdog.stale_seconds)
         if world.due(world.now - silent_s + grace_s, "hold"):
-            stop(world, task, Failure(cause="hung_after_report"), "accept")
+            _stop(world, attempt, Failure(cause="hung_after_report"), RecoveryAction.ACCEPT)
     elif silent_s > watchdog.stale_seconds:
         since = world.now - watchdog.stale_seconds
-        if not world.query(FilesChanged(key=task.attempt_key, task=task, since=since)):
+        if not world.query(FilesChanged(key=attempt.id, task=world.view(attempt), since=since)):
             detail = f"no output, heartbeat or changed file for over {duration(watchdog.stale_seconds)}"
-            _diagnose(world, task, Failure(cause=f"heartbeat_stale_{silent_s:.0f}s", detail=detail), seen)
+            _diagnose(world, attempt, Failure(cause=f"heartbeat_stale_{silent_s:.0f}s", detail=detail), seen)
 
 
-def _diagnose(world: World, task: Task, failure: Failure, seen: AttemptStatus) -> None:
-    """The cause decides the cure."""
-    failure = Failure(cause=failure.cause, detail=clean(failure.detail), resets_at=failure.resets_at)
-    found = Stop(
+def _stop(world: World, attempt: Attempt, failure: Failure, recovery: RecoveryAction) -> None:
+    """Start down the ladder for a reason of our own."""
+    world.transition(attempt, AttemptState.STOPPING, describe(failure), stop=Stop(failure=failure, recovery=recovery))
+
+
+def _diagnose(world: World, attempt: Attempt, failure: Failure, seen: AttemptStatus) -> None:
+    """Start down the ladder because it has failed. The cause decides what follows."""
+    failure = replace(failure, detail=clean(failure.detail))
+    stop = Stop(
         failure=failure,
-        cure=_CURES.get(failure.cause, "retry"),  # pyright: ignore[reportArgumentType]
+        recovery=_RECOVERIES.get(failure.cause, RecoveryAction.RETRY),
         death=failure.cause not in _NOT_DEATHS,
-        silent_s=round(_silence(world, task, seen), 1),
+        silent_s=round(_silence(world, attempt, seen), 1),
     )
-    world.transition(task, "diagnose", describe(failure), stop=found)
+    world.transition(attempt, AttemptState.DIAGNOSING, describe(failure), stop=stop)
 
 
-STARTING = (Controller(Task, ("starting",), _start, _effects_of_preparation),)
-RUNNING = (Controller(Task, ("running",), _follow, _effects_of_run),)
+def _scope_copies(world: World) -> list[CopyScope]:
+    """A task that starts at once gets its copy with its clone."""
+    tasks = world.query(Uncopied()) if world.records.queued_with_scope else ()
+    return [CopyScope(key=f"{task.key}/scope", task=task) for task in tasks]
+
+
+STARTING = (
+    Controller(Attempt, (AttemptState.STARTING,), _start, _preparation),
+    each_pass(effects=_scope_copies),
+)
+RUNNING = (
+    Controller(Attempt, (AttemptState.RUNNING,), _follow, driving("run")),
+    Controller(Attempt, (AttemptState.ABORTING,), _abort, abort_effects),
+)

@@ -2,28 +2,24 @@
 
 from collections.abc import Iterator
 
-from reconciler.controllers.base import Controller
+from reconciler.controllers.base import Controller, each_pass
 from reconciler.controllers.world import World
 from reconciler.model.claims import LateClaims, LooseClaims, TakeClaims
-from reconciler.model.effects import Effect
-from reconciler.model.task import Task
-from reconciler.model.workspace import Workspace
+from reconciler.model.task import Task, TaskState
 
 # A queue may be long, so its claims are found from the folder's side. Closeout makes way for itself.
-_UNDER_WAY = tuple(state for state in Task.machine.open if state not in ("queued", "ledgered", "collected"))
+_UNDER_WAY = (TaskState.ATTEMPTING, TaskState.MERGING, TaskState.SHELVING)
 
 
-def _effects_of_taking(world: World, task: Task) -> Iterator[Effect]:
+def _taking(world: World, task: Task) -> Iterator[TakeClaims]:
     if files := world.query(LooseClaims(key=task.id)):
-        yield TakeClaims(key=f"{task.key}/claims/{files}", task=task)
+        view = world.view(task)
+        yield TakeClaims(key=f"{view.key}/claims/{files}", task=view)
 
 
-def _effects_of_taking_late(world: World, _: Workspace) -> Iterator[Effect]:
+def _taking_late(world: World) -> Iterator[TakeClaims]:
     for task in world.query(LateClaims()):
-        yield from _effects_of_taking(world, task)
+        yield from _taking(world, task)
 
 
-CONTROLLERS = (
-    Controller(Task, _UNDER_WAY, effects=_effects_of_taking),
-    Controller(Workspace, Workspace.machine.open, effects=_effects_of_taking_late),
-)
+CONTROLLERS = (Controller(Task, _UNDER_WAY, effects=_taking), each_pass(effects=_taking_late))

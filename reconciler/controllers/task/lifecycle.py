@@ -1,32 +1,44 @@
-"""The ways in which a task leaves its attempt: for another, or for good."""
+"""The ways in which a task leaves its attempt or its change: for another attempt, or for good, and back again.
 
-from typing import Any
-
-from msgspec.structs import replace
+Each of these moves the task together with its parts, so that no commit holds a live attempt or an open change of a
+task that has moved on.
+"""
 
 from reconciler.controllers.notifications.notices import clean
 from reconciler.controllers.world import World
 from reconciler.guards.text import count, one_line
-from reconciler.model.attempt import Failure, RecoveryAction, Stop
-from reconciler.model.task import Task
-
-
-def finish(world: World, task: Task, outcome: str, reason: str, **fields: Any) -> Task:
-    """Set the outcome and begin closeout. A clone is put away first."""
-    trigger = "shelve" if task.patch and task.patch.workdir else "end"
-    if task.patch and task.patch.in_doubt and outcome == "cancelled":
-        outcome, reason = "escalated", f"{reason}, after a landing that broke off; `reconcile audit` says if it arrived"
-    reason = one_line(clean(reason), 600)
-    fields |= {"outcome": outcome, "verdict": reason, "closed_at": world.now, "stop": None}
-    return world.transition(end_attempt(world, task), trigger, reason, **fields)
+from reconciler.model.attempt import AttemptState
+from reconciler.model.change import Change, ChangeState
+from reconciler.model.report import Failure
+from reconciler.model.task import Cancellation, Outcome, Task, TaskState, current_attempt
+from reconciler.spec.terms import Terms
+from reconciler.spec.values import replace
 
 
 def end_attempt(world: World, task: Task, failure: Failure | None = None) -> Task:
-    if not task.attempts:
-        return task
-    last = task.attempts[-1]
-    ended = replace(last, ended_at=last.ended_at or world.now, failure=failure or last.failure)
-    return world.update(task, attempts=(*task.attempts[:-1], ended))
+    """Take the current attempt into the task. A failure that is found after its end, as by `verify`, is noted on it."""
+    if attempt := current_attempt(task, world.records):
+        ended = world.transition(attempt, AttemptState.ENDED, "", ended_at=world.now, failure=failure, stop=None)
+        world.archive(ended)
+        return world.update(task, attempts=(*task.attempts, ended))
+    if failure and task.attempts:
+        return world.update(task, attempts=(*task.attempts[:-1], replace(task.attempts[-1], failure=failure)))
+    return task
+
+
+def finish(world: World, task: Task, outcome: TaskState, reason: str, failure: Failure | None = None) -> Task:
+    """Set the outcome and begin closeout. A clone is put away first."""
+    task, change = end_attempt(world, task, failure), task.change
+    if live := world.records.get(Change, task.id):
+        change = world.transition(live, ChangeState.CLOSED, "")
+        world.archive(change)
+    if change and change.in_doubt and outcome is TaskState.CANCELLED:
+        outcome = TaskState.ESCALATED
+        reason += ", after a landing that broke off; `reconcile audit` says if it arrived"
+    reason = one_line(clean(reason), 600)
+    state = TaskState.SHELVING if change and change.has_clone else TaskState.LEDGERED
+    ending = Outcome(state=outcome, reason=reason, at=world.now)
+    return world.transition(task, state, reason, outcome=ending, change=change)
 
 
 def describe(failure: Failure) -> str:
@@ -34,67 +46,74 @@ def describe(failure: Failure) -> str:
     return one_line(joint.join(filter(None, (failure.cause, failure.detail))), 400)
 
 
-def requeue(world: World, task: Task, failure: Failure, reason: str, feedback: str = "", **fields: Any) -> Task:
+def requeue(world: World, task: Task, failure: Failure, reason: str, feedback: str = "") -> Task:
     """Queue another attempt, which is told the feedback. This spends none of the task's attempts."""
-    failure = replace(failure, detail=clean(failure.detail))
+    task = end_attempt(world, task, replace(failure, detail=clean(failure.detail)))
+    change = world.records.get(Change, task.id)
+    if change and change.state is not ChangeState.DRAFT:
+        world.transition(change, ChangeState.DRAFT, "")
     told = world.store_blob(feedback) if feedback and task.spec.prompt_digest else task.feedback
-    return world.transition(
-        end_attempt(world, task, failure), "requeue", clean(reason), stop=None, report=None, feedback=told, **fields
-    )
+    return world.transition(task, TaskState.QUEUED, clean(reason), report=None, feedback=told)
 
 
 def try_again(world: World, task: Task, failure: Failure, feedback: str = "") -> Task:
     """Spend an attempt: queue the next, or fail the task if there is none left."""
-    limits, failures = world.settings.limits, task.failures + 1
-    failure = replace(failure, detail=clean(failure.detail))
-    if failures >= limits.attempts_per_step:
-        reason = f"{describe(failure)} (after {count(failures, 'attempt')})"
-        return finish(world, end_attempt(world, task, failure), "failed", reason, failures=failures)
-    feedback = feedback or f"Attempt {task.attempt} ended with {failure.cause}.\n\n{failure.detail}"
-    reason = f"attempt {task.attempt} failed, {describe(failure)}"
-    not_before = world.now + limits.retry_delay_seconds
-    return requeue(world, task, failure, reason, feedback, failures=failures, not_before=not_before)
+    limits, failure = world.settings.limits, replace(failure, detail=clean(failure.detail))
+    task = world.update(end_attempt(world, task), failures=task.failures + 1)
+    if task.failures >= limits.attempts_per_step:
+        reason = f"{describe(failure)} (after {count(task.failures, 'attempt')})"
+        return finish(world, task, TaskState.FAILED, reason, failure)
+    number = len(task.attempts)
+    feedback = feedback or f"Attempt {number} ended with {failure.cause}.\n\n{failure.detail}"
+    task = world.update(task, not_before=world.now + limits.retry_delay_seconds)
+    return requeue(world, task, failure, f"attempt {number} failed, {describe(failure)}", feedback)
 
 
-def stop(world: World, task: Task, failure: Failure, cure: RecoveryAction, job: str | None = None) -> Task:
-    """Start down the ladder that ends the running attempt, or else the job with this key."""
-    return world.transition(task, "stop", describe(failure), stop=Stop(failure=failure, cure=cure, job=job))
+def cancelled(cancellation: Cancellation) -> Failure:
+    return Failure(cause="cancelled", detail=f"by {cancellation.by}")
 
 
-def cancellation(task: Task) -> Failure:
-    return Failure(cause="cancelled", detail=f"by {task.cancelled_by}")
+def end_cancelled(world: World, task: Task) -> None:
+    """For a task that has been withdrawn, once nothing of it runs."""
+    if task.cancellation is None:
+        raise ValueError("nobody has cancelled it")
+    failure = cancelled(task.cancellation)
+    finish(world, task, TaskState.CANCELLED, describe(failure), failure if task.state is TaskState.ATTEMPTING else None)
 
 
-def withdraw(world: World, task: Task, by: str, reason: str = "") -> None:
+def withdraw(world: World, task: Task, cancellation: Cancellation, reason: str = "") -> None:
     """A queued task ends here. Any other is marked, and the controller of its state ends it when that is safe."""
-    if task.outcome or task.cancelled_by:
+    if task.outcome or task.cancellation:
         return
-    task = world.update(task, cancelled_by=by)
-    if task.state == "queued":
-        finish(world, task, "cancelled", reason or f"cancelled by {by}")
+    task = world.update(task, cancellation=cancellation)
+    if task.state is TaskState.QUEUED:
+        finish(world, task, TaskState.CANCELLED, reason or describe(cancelled(cancellation)))
 
 
-def reopen(world: World, task: Task, reason: str, note: str = "") -> Task:
-    told = [f"Attempt {task.attempt} ended {task.state}: {task.verdict}"] if task.attempts else []
-    if task.patch and task.patch.violations:
+def reopen(world: World, task: Task, terms: Terms | None, reason: str, note: str = "") -> Task:
+    """Give a finished task another attempt, on these terms."""
+    told = [f"Attempt {len(task.attempts)} ended {task.state}: {task.reason}"] if task.attempts else []
+    change = task.change and task.change.reopened()
+    if change and task.terms and terms and task.terms.target.repository != terms.target.repository:
+        change = Change(id=task.id, state=ChangeState.CLOSED, has_clone=change.has_clone, reviews=change.reviews)
+        told.append("This attempt is in another repository, so your earlier work is not in place.")
+    if change and change.violations:
         told.append("Your earlier work is in place, apart from the changes that broke those rules.")
     told += [f"A note from the person who asked for this attempt:\n\n{note}"] if note else []
     return world.transition(
         task,
-        "retry",
+        TaskState.QUEUED,
         reason,
-        feedback=world.store_blob("\n\n".join(told)) if told and task.spec.prompt_digest else None,
-        closeouts=task.closeouts + 1,
+        terms=terms if task.spec.scope else None,
         opened_at=world.now,
+        change=change,
         failures=0,
         not_before=0,
-        cancelled_by=None,
-        patch=task.patch and task.patch.reopened(),
+        feedback=world.store_blob("\n\n".join(told)) if told and task.spec.prompt_digest else None,
+        cancellation=None,
         report=None,
         proof=None,
         message=None,
         outcome=None,
-        verdict="",
-        settled=False,
-        dismissed=False,
+        closeouts=task.closeouts + 1,
     )

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import msgspec
 
-from reconciler.agents.environment import without_our_secrets
 from reconciler.errors import Refused
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import one_line, printable
@@ -21,8 +20,8 @@ from reconciler.integrations.cokacdir.model import (
 from reconciler.integrations.cokacdir.relay import relay
 from reconciler.model.base import Record
 from reconciler.spec.compiled import digest
-from reconciler.spec.placeholders import fill
-from reconciler.workspace.context import Context
+from reconciler.spec.settings import TeamSettings
+from reconciler.workspace.context import Context, without_our_secrets
 
 _ARGUMENT_BYTES_MAX = 100_000  # Linux takes 128 KiB in one argument.
 _SCHEDULE_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]*")
@@ -43,8 +42,9 @@ class _Runs(msgspec.Struct):
     history: list[_Run]
 
 
-def bot_of(context: Context, name: str, cwd: Path | None = None) -> Bot:
-    team = context.settings.teams.get(name)
+def bot_of(context: Context, name: str, known: TeamSettings | None = None, cwd: Path | None = None) -> Bot:
+    """`known` is the team as it was when an attempt began. It serves if the team has been renamed since."""
+    team = context.settings.teams.get(name) or known
     if team is None or team.agent != "cokacdir":
         raise Refused(f"reconciler.yaml has no cokacdir team {name}")
     if team.chat_id is None or not team.key_file:
@@ -73,7 +73,7 @@ def register(context: Context, job: Register) -> ScheduleOutcome:
     heading = f"Task {booking.task} (reference {_reference(context, booking)})"
     intent = _intent(context, booking)
     try:
-        bot = bot_of(context, booking.team, context.layout.root / job.workdir)
+        bot = bot_of(context, booking.team, booking.settings, context.layout.workdir(job.task))
         return ScheduleOutcome(schedule_id=bot.schedule_once(heading, prompt, intent))
     except Refused as error:
         if intent.exists() and not isinstance(error, Declined):
@@ -108,7 +108,7 @@ def ask_history(context: Context, job: AskHistory) -> ScheduleHistory:
         return ScheduleHistory(answer="foreign")
     answers: list[ScheduleHistory] = []
     for team in job.teams:
-        answers.append(_history(bot_of(context, team), job.schedule_id))
+        answers.append(_history(bot_of(context, team, job.known), job.schedule_id))
         if answers[-1].answer in ("finished", "waiting"):
             return answers[-1]
     return next((found for found in answers if found.answer == "denied"), answers[0])
@@ -116,7 +116,7 @@ def ask_history(context: Context, job: AskHistory) -> ScheduleHistory:
 
 def withdraw(context: Context, job: Withdraw) -> ScheduleOutcome:
     booking, schedule_id = job.booking, job.booking.schedule_id or ""
-    bot = bot_of(context, booking.team)
+    bot = bot_of(context, booking.team, booking.settings)
     try:
         bot.call(dict[str, object], "--cron-remove", schedule_id)
         return ScheduleOutcome(text=f"schedule {schedule_id} was removed before it started")
@@ -126,7 +126,8 @@ def withdraw(context: Context, job: Withdraw) -> ScheduleOutcome:
         return ScheduleOutcome(text=f"the run of schedule {schedule_id} has ended")
     if unremoved:
         raise Refused(f"schedule {schedule_id} could not be removed: {unremoved}")
-    command = context.settings.teams[booking.team].stop_command
+    team = context.settings.teams.get(booking.team) or booking.settings
+    command = team and team.stop_command
     if not command:
         raise Refused(f"schedule {schedule_id} has started, and team {booking.team} has no stop_command")
     env = {
@@ -134,7 +135,7 @@ def withdraw(context: Context, job: Withdraw) -> ScheduleOutcome:
         "RECONCILE_ATTEMPT": booking.id.rpartition("@")[2],
         "RECONCILE_SCHEDULE_ID": schedule_id,
     }
-    ran = bot.run(*(fill(word, {"task.id": booking.task}) for word in command), env=env)
+    ran = bot.run(*job.task.filled(command), env=env)
     # An old cokacdir that does not know a flag complains on stderr, and exits 0.
     believed = ran.returncode == 0 and (not ran.stderr.strip() if (ok := says_ok(ran)) is None else ok)
     if believed or _history(bot, schedule_id).answer == "finished":

@@ -1,33 +1,32 @@
 """Attempts that a cokacdir bot runs. Every call to it is a job of the attempt's booking, and this reads the outcome."""
 
-from msgspec.structs import replace
-
 from reconciler.executors.activity import latest_life
 from reconciler.executors.claims import refused, reported
 from reconciler.guards.text import one_line
-from reconciler.integrations.cokacdir.model import Booking
-from reconciler.model.attempt import AttemptStatus, Failure, Proof
+from reconciler.integrations.cokacdir.model import Booking, BookingState
 from reconciler.model.claims import Claim
-from reconciler.model.task import Task
+from reconciler.model.report import AttemptStatus, Failure, Proof
+from reconciler.model.task import TaskView
 from reconciler.model.task_effects import Want
+from reconciler.spec.values import replace
 from reconciler.workspace.context import Context
 from reconciler.workspace.incoming import make_way_in, read_claim
 
 
-def drive(context: Context, task: Task, want: Want) -> bool:
+def drive(context: Context, task: TaskView, want: Want) -> bool:
     """The booking follows the task's state, so it does whatever is wanted by itself."""
     make_way_in(context)
     return False
 
 
-def observe(context: Context, task: Task) -> AttemptStatus:
+def observe(context: Context, task: TaskView) -> AttemptStatus:
     booking = context.store.records.get(Booking, task.attempt_key)
     seen = AttemptStatus(phase="running", supervised=False, scheduled=bool(booking and not booking.final))
-    if booking is None and task.stop:
+    if booking is None and task.last_attempt.stop:
         return replace(seen, phase="ended")
-    if booking is None or booking.state == "registering":
+    if booking is None or booking.state is BookingState.REGISTERING:
         return replace(seen, waiting=f"it is being handed to the bot of team {task.team}")
-    if booking.state == "doubtful":
+    if booking.state is BookingState.DOUBTFUL:
         detail = f"{booking.reason}. Make sure that the bot is not at work on it, then retry"
         return replace(seen, phase="unknown", failure=Failure(cause="unknown", detail=detail))
     if booking.schedule_id is None:
@@ -38,10 +37,10 @@ def observe(context: Context, task: Task) -> AttemptStatus:
         seen = replace(seen, ran_s=max(0, context.clock.now() - booking.started_at))
     claim = read_claim(context, task)
     seen = _with_claim(seen, booking, claim) if claim else _without_claim(context, task, seen, booking)
-    return replace(seen, phase="ended" if booking.final else "running") if task.stop else seen
+    return replace(seen, phase="ended" if booking.final else "running") if task.last_attempt.stop else seen
 
 
-def _without_claim(context: Context, task: Task, seen: AttemptStatus, booking: Booking) -> AttemptStatus:
+def _without_claim(context: Context, task: TaskView, seen: AttemptStatus, booking: Booking) -> AttemptStatus:
     run, schedule = booking.finished, f"schedule {booking.schedule_id}"
     if run and run.status != "ok":
         cause = "process_gone" if run.status == "cancelled" else "error_crash"

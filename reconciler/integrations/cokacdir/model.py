@@ -1,12 +1,15 @@
 """What we ask of cokacdir bots."""
 
+from enum import StrEnum
 from typing import Literal
 
-from reconciler.model.attempt import Proof, Report
-from reconciler.model.base import Record
-from reconciler.model.effects import Job, Query
+from reconciler.model.base import Record, initial
+from reconciler.model.effects import Job
 from reconciler.model.machine import StateMachine
-from reconciler.spec.compiled import Value
+from reconciler.model.report import Proof, Report
+from reconciler.model.task import TaskView
+from reconciler.spec.settings import TeamSettings
+from reconciler.spec.values import Value
 
 
 class ScheduleHistory(Value, frozen=True, kw_only=True):
@@ -21,24 +24,35 @@ class ScheduleHistory(Value, frozen=True, kw_only=True):
     ran_s: float = 0
 
 
+class BookingState(StrEnum):
+    REGISTERING = "registering"
+    WATCHING = "watching"
+    LOOKING = "looking"
+    WITHDRAWING = "withdrawing"
+    OVER = "over"
+    DOUBTFUL = "doubtful"
+
+
 class Booking(Record, frozen=True, kw_only=True):
     """The one-time schedule of one attempt, whose key is its id."""
 
     machine = StateMachine(
         {
-            "registering": {"register": "watching", "again": "registering", "end": "over", "doubt": "doubtful"},
-            "watching": {"look": "looking", "withdraw": "withdrawing", "end": "over"},
-            "looking": {"answer": "watching", "again": "looking"},
-            "withdrawing": {"again": "withdrawing", "end": "over", "doubt": "doubtful"},
-            "over": {},
-            "doubtful": {},
+            BookingState.REGISTERING: (BookingState.WATCHING, BookingState.OVER, BookingState.DOUBTFUL),
+            BookingState.WATCHING: (BookingState.LOOKING, BookingState.WITHDRAWING, BookingState.OVER),
+            BookingState.LOOKING: (BookingState.WATCHING,),
+            BookingState.WITHDRAWING: (BookingState.OVER, BookingState.DOUBTFUL),
+            BookingState.OVER: (),
+            BookingState.DOUBTFUL: (),
         },
-        final=("over", "doubtful"),
+        final=(BookingState.OVER, BookingState.DOUBTFUL),
     )
     folder = "bookings"
 
+    state: BookingState = initial(BookingState.REGISTERING)
     task: str
     team: str
+    settings: TeamSettings | None = None
     schedule_id: str | None = None
     history: ScheduleHistory | None = None
     started_at: float | None = None
@@ -59,19 +73,27 @@ class Booking(Record, frozen=True, kw_only=True):
         return report.attempt is not None
 
 
+class RelayState(StrEnum):
+    BUILT = "built"
+    SENDING = "sending"
+    WOKEN = "woken"
+    NOTICED = "noticed"
+
+
 class Relay(Record, frozen=True, kw_only=True):
     """A report has asked for the coordinator."""
 
     machine = StateMachine(
         {
-            "built": {"send": "sending", "tell": "noticed"},
-            "sending": {"again": "sending", "wake": "woken", "tell": "noticed"},
-            "woken": {},
-            "noticed": {},
+            RelayState.BUILT: (RelayState.SENDING, RelayState.NOTICED),
+            RelayState.SENDING: (RelayState.WOKEN, RelayState.NOTICED),
+            RelayState.WOKEN: (),
+            RelayState.NOTICED: (),
         },
-        final=("woken", "noticed"),
+        final=(RelayState.WOKEN, RelayState.NOTICED),
     )
 
+    state: RelayState = initial(RelayState.BUILT)
     task: str
     team: str | None
     outcome: str
@@ -80,46 +102,37 @@ class Relay(Record, frozen=True, kw_only=True):
     coordinator: str = ""
 
 
-class FirstCommitSeen(Query[int], frozen=True, kw_only=True):
-    """The ledger's last commit when this process first asked."""
-
-    handler = "integrations.legacy_files.results:first_commit_seen"
-    default_answer = 0
-
-
 class ScheduleOutcome(Value, frozen=True, kw_only=True):
-    """How a call that changes a schedule came out. If it may have gone either way, its receipt has an error."""
+    """How a call that changes a schedule came out. If it may have gone either way, its result has an error."""
 
     schedule_id: str | None = None
     text: str = ""
 
 
-class Register(Job, frozen=True, kw_only=True):
-    """Answers ScheduleOutcome, with no id if nothing was registered."""
+class Register(Job[ScheduleOutcome], frozen=True, kw_only=True):
+    """Book the run. The outcome has no id if nothing was registered."""
 
-    handler = "integrations.cokacdir.calls:register"
     booking: Booking
-    workdir: str
+    task: TaskView
 
 
-class AskHistory(Job, frozen=True, kw_only=True):
-    """Ask with each team's key, until one is the owner's. Answers ScheduleHistory."""
+class AskHistory(Job[ScheduleHistory], frozen=True, kw_only=True):
+    """Ask with each team's key, until one is the owner's."""
 
-    handler = "integrations.cokacdir.calls:ask_history"
     teams: tuple[str, ...]
     schedule_id: str
+    known: TeamSettings | None = None
 
 
-class Withdraw(Job, frozen=True, kw_only=True):
-    """Remove the schedule, or stop its run. Answers ScheduleOutcome."""
+class Withdraw(Job[ScheduleOutcome], frozen=True, kw_only=True):
+    """Remove the schedule, or stop its run."""
 
-    handler = "integrations.cokacdir.calls:withdraw"
     booking: Booking
+    task: TaskView
 
 
-class Wake(Job, frozen=True, kw_only=True):
-    """Answers why the report was not sent, if it was not. The receipt has an error if the wake failed."""
+class Wake(Job[str | None], frozen=True, kw_only=True):
+    """Answers why the report was not sent, if it was not. The result has an error if the wake failed."""
 
-    handler = "integrations.cokacdir.calls:wake"
     relay: Relay
     promises: tuple[str, ...]

@@ -2,18 +2,18 @@
 
 from math import inf
 
+from reconciler.controllers.jobs import JobError
 from reconciler.controllers.world import World
 from reconciler.guards.text import duration
-from reconciler.integrations.cokacdir.model import FirstCommitSeen, ScheduleHistory
-from reconciler.model.attempt import Proof
+from reconciler.integrations.cokacdir.model import ScheduleHistory
 from reconciler.model.base import Record
-from reconciler.model.effects import EffectResult
+from reconciler.model.report import Proof
 
 PROOF_EVERY_S = 5
 
 
-def history_in(receipt: EffectResult) -> ScheduleHistory:
-    return ScheduleHistory(answer="failed", text=receipt.error) if receipt.error else receipt.read(ScheduleHistory)
+def failed_query(error: JobError) -> ScheduleHistory:
+    return ScheduleHistory(answer="failed", text=error.text)
 
 
 def judge(
@@ -40,4 +40,4 @@ def judge(
 
 def is_look_due(world: World, record: Record, every_s: float) -> bool:
     """Each tick looks once, and a process that stays looks at intervals."""
-    return record.transition_commit <= world.query(FirstCommitSeen()) or world.due(record.since + every_s)
+    return record.transition_commit <= world.first_commit or world.due(record.since + every_s)

@@ -1,15 +1,24 @@
-"""Results of tasks that we did not dispatch."""
+"""What we know of older scripts: results of tasks that we did not dispatch, and `memory/task-timers.json`."""
 
-from typing import Any
+from enum import StrEnum
 
-from reconciler.model.attempt import Proof, Report
-from reconciler.model.base import Record
+from reconciler.model.base import Record, initial
 from reconciler.model.claims import Claim
-from reconciler.model.effects import Effect, Query
+from reconciler.model.effects import Query
 from reconciler.model.machine import StateMachine
-from reconciler.spec.compiled import Value
+from reconciler.model.report import Proof, Report
+from reconciler.model.task import Outcome
+from reconciler.spec.values import Value
 
-_OUTCOMES = ("done", "failed", "quarantined")
+
+class PickupState(StrEnum):
+    FOUND = "found"
+    PROVING = "proving"
+    LEDGERED = "ledgered"
+    DONE = "done"
+    FAILED = "failed"
+    QUARANTINED = "quarantined"
+    DROPPED = "dropped"
 
 
 class Pickup(Record, frozen=True, kw_only=True):
@@ -17,22 +26,23 @@ class Pickup(Record, frozen=True, kw_only=True):
 
     machine = StateMachine(
         {
-            "found": {"ask": "proving", "end": "ledgered", "drop": "dropped"},
-            "proving": {"wait": "found", "again": "proving", "end": "ledgered"},
-            "ledgered": {"collect": "collected"},
-            "collected": {outcome: outcome for outcome in _OUTCOMES},
-            **{state: {} for state in (*_OUTCOMES, "dropped")},
+            PickupState.FOUND: (PickupState.PROVING, PickupState.LEDGERED, PickupState.DROPPED),
+            PickupState.PROVING: (PickupState.FOUND, PickupState.LEDGERED),
+            PickupState.LEDGERED: (PickupState.DONE, PickupState.FAILED, PickupState.QUARANTINED),
+            PickupState.DONE: (),
+            PickupState.FAILED: (),
+            PickupState.QUARANTINED: (),
+            PickupState.DROPPED: (),
         },
-        final=(*_OUTCOMES, "dropped"),
+        final=(PickupState.DONE, PickupState.FAILED, PickupState.QUARANTINED, PickupState.DROPPED),
     )
     folder = "pickups"
 
+    state: PickupState = initial(PickupState.FOUND)
     team: str | None = None
     report: Report | None = None
     proof: Proof | None = None
-    outcome: str | None = None
-    verdict: str = ""
-    closed_at: float = 0
+    outcome: Outcome | None = None
 
 
 class FoundResults(Value, frozen=True, kw_only=True):
@@ -44,23 +54,12 @@ class FoundResults(Value, frozen=True, kw_only=True):
 class NewResults(Query[FoundResults], frozen=True, kw_only=True):
     """Other people's tasks with a result that is newer than `since`, and that nobody has closed out."""
 
-    handler = "integrations.legacy_files.results:new_results"
     default_answer = FoundResults()
     since: float
 
 
 class OpenResult(Query[Claim | None], frozen=True, kw_only=True):
     """The result of the task with this id, unless it is gone or somebody has closed it out."""
-
-    handler = "integrations.legacy_files.results:open_result"
-
-
-class Publish(Effect, frozen=True, kw_only=True):
-    """Write a file among the events, unless somebody has."""
-
-    handler = "integrations.legacy_files.results:publish"
-    name: str
-    content: dict[str, Any]
 
 
 class Timer(Value, frozen=True, kw_only=True):
@@ -83,7 +82,6 @@ class TimerFile(Value, frozen=True, kw_only=True):
 
 
 class ReadTimers(Query[TimerFile], frozen=True, kw_only=True):
-    handler = "integrations.legacy_files.timer_file:read_timers"
     default_answer = TimerFile()
 
 

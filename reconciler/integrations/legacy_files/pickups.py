@@ -1,20 +1,19 @@
 """Closes out the results of tasks that we did not dispatch, once the operator has turned that on."""
 
-from collections.abc import Iterator
-
 from reconciler.controllers.base import Controller, each_pass
-from reconciler.controllers.collector import collector_result, marker, relay_hints
+from reconciler.controllers.closeout import closeout_controller, collector_result, relay_hints
+from reconciler.controllers.jobs import JobError, job_controller
 from reconciler.controllers.notifications.notices import clean, notify
 from reconciler.controllers.promises import record_followups
 from reconciler.controllers.world import World
 from reconciler.guards.text import one_line
-from reconciler.integrations.cokacdir.model import AskHistory
-from reconciler.integrations.cokacdir.proof import PROOF_EVERY_S, history_in, is_look_due, judge
+from reconciler.integrations.cokacdir.model import AskHistory, ScheduleHistory
+from reconciler.integrations.cokacdir.proof import PROOF_EVERY_S, failed_query, is_look_due, judge
 from reconciler.integrations.cokacdir.relays import bot_teams, build_relay
-from reconciler.integrations.legacy_files.model import NewResults, OpenResult, Pickup, Publish
+from reconciler.integrations.legacy_files.model import NewResults, OpenResult, Pickup, PickupState
 from reconciler.integrations.legacy_files.timers import timer_team
-from reconciler.model.attempt import Proof, Report
-from reconciler.model.effects import Effect
+from reconciler.model.report import Proof, Report
+from reconciler.model.task import Outcome, TaskState
 
 _PROVING_MAX = 4
 
@@ -48,7 +47,7 @@ def _examine(world: World, pickup: Pickup) -> None:
         return
     claim = world.query(OpenResult(key=pickup.id))
     if claim is None:
-        world.transition(pickup, "drop", "another program has dealt with it")
+        world.transition(pickup, PickupState.DROPPED, "another program has dealt with it")
         return
     report = claim.report
     if claim.unfinished:
@@ -63,73 +62,57 @@ def _examine(world: World, pickup: Pickup) -> None:
     elif not report.schedule_id:
         proof = Proof(l1_outcome="unnamed", l2_verdict="not_asked", query_ok=False)
         _end(world, pickup, report, proof, "the report names no `schedule_id`, so its owner cannot be proved")
-    elif world.records.count(Pickup, "proving") < _PROVING_MAX:
+    elif world.records.count(Pickup, PickupState.PROVING) < _PROVING_MAX:
         reason = f"ask whether schedule {report.schedule_id} is ours; if so, {_prospect(report)}"
-        world.transition(pickup, "ask", "" if pickup.proof else reason, report=report)
+        world.transition(pickup, PickupState.PROVING, "" if pickup.proof else reason, report=report)
 
 
 def _prospect(report: Report) -> str:
     return f"WAKE_BUILT ({', '.join(report.relay_hints)})" if report.relay_hints else "close it out with no wake"
 
 
-def _effects_of_question(world: World, pickup: Pickup) -> Iterator[Effect]:
+def _proving(world: World, pickup: Pickup) -> AskHistory:
     schedule_id = pickup.report.schedule_id if pickup.report else None
-    yield AskHistory(key=pickup.key, teams=_owners(world, pickup), schedule_id=schedule_id or "")
+    return AskHistory(key=pickup.key, teams=_owners(world, pickup), schedule_id=schedule_id or "")
 
 
-def _prove(world: World, pickup: Pickup) -> None:
-    receipt, report = world.receipt(pickup.key), pickup.report or Report()
-    if receipt is None:
-        return
-    if receipt.lost:
-        world.transition(pickup, "again", "")
-        return
-    proof, finding = judge(world, history_in(receipt), report.schedule_id or "", pickup.created_at)
+def _proved(world: World, pickup: Pickup, history: ScheduleHistory) -> None:
+    report = pickup.report or Report()
+    proof, finding = judge(world, history, report.schedule_id or "", pickup.created_at)
     if proof.l2_verdict == "pending":
-        world.transition(pickup, "wait", "" if pickup.proof else finding, proof=proof)
+        world.transition(pickup, PickupState.FOUND, "" if pickup.proof else finding, proof=proof)
     else:
         _end(world, pickup, report, proof, None if proof.l2_verdict == "owner" else finding)
 
 
+def _not_proved(world: World, pickup: Pickup, error: JobError) -> None:
+    _proved(world, pickup, failed_query(error))
+
+
 def _end(world: World, pickup: Pickup, report: Report, proof: Proof, refusal: str | None = None) -> None:
-    outcome = "quarantined" if refusal else "failed" if report.status == "failed" else "done"
-    verdict = one_line(clean(refusal or report.summary), 600) or "it reported"
-    ended = world.update(pickup, report=report, proof=proof, outcome=outcome, verdict=verdict, closed_at=world.now)
+    state = TaskState.QUARANTINED if refusal else TaskState.FAILED if report.status == "failed" else TaskState.DONE
+    reason = one_line(clean(refusal or report.summary), 600) or "it reported"
+    ended = world.update(pickup, report=report, proof=proof, outcome=Outcome(state=state, reason=reason, at=world.now))
     hints = "".join(f" ({hint})" for hint in relay_hints(ended)[:1])
-    world.transition(ended, "end", f"{collector_result(ended)['verdict']}{hints}: {verdict}")
+    world.transition(ended, PickupState.LEDGERED, f"{collector_result(ended)['verdict']}{hints}: {reason}")
 
 
-def _effects_of_result(world: World, pickup: Pickup) -> Iterator[Effect]:
-    yield Publish(key=pickup.key, name=f"{pickup.id}.collector_result.json", content=collector_result(pickup))
-
-
-def _collect(world: World, pickup: Pickup) -> None:
-    if world.receipt(pickup.key):
-        world.transition(pickup, "collect", "the collector result is written")
-
-
-def _effects_of_marker(world: World, pickup: Pickup) -> Iterator[Effect]:
-    if pickup.outcome == "done":
-        yield Publish(key=pickup.key, name=f"{pickup.id}.done", content=marker(world, pickup))
-
-
-def _close(world: World, pickup: Pickup) -> None:
+def _announce(world: World, pickup: Pickup) -> None:
     """A success needs no notice from here: its marker is announced like anybody's."""
-    if not pickup.outcome or (pickup.outcome == "done" and not world.receipt(pickup.key)):
-        return
-    if pickup.outcome != "done":
-        topic = "failure" if pickup.outcome == "failed" else "quarantine"
-        notify(world, topic, pickup.id, f"{pickup.id} ({pickup.team or 'not ours'}) {pickup.outcome}: {pickup.verdict}")
-    if pickup.report and pickup.outcome != "quarantined":
+    if pickup.state is not PickupState.DONE:
+        topic = "failure" if pickup.state is PickupState.FAILED else "quarantine"
+        notify(world, topic, pickup.id, f"{pickup.id} ({pickup.team or 'not ours'}) {pickup.state}: {pickup.reason}")
+
+
+def _record_followups(world: World, pickup: Pickup) -> None:
+    if pickup.report and pickup.state is not PickupState.QUARANTINED:
         record_followups(world, pickup.id, pickup.report.followups, f"team {pickup.team or 'unknown'}")
-    build_relay(world, world.transition(pickup, pickup.outcome, pickup.verdict))
 
 
 CONTROLLERS = (
     each_pass(_find),
-    Controller(Pickup, ("proving",), _prove, _effects_of_question),
-    Controller(Pickup, ("found",), _examine),
-    Controller(Pickup, ("ledgered",), _collect, _effects_of_result),
-    Controller(Pickup, ("collected",), _close, _effects_of_marker),
+    job_controller(Pickup, PickupState.PROVING, _proving, _proved, _not_proved),
+    Controller(Pickup, (PickupState.FOUND,), _examine),
+    closeout_controller(Pickup, _announce, _record_followups, build_relay),
     Controller(Pickup, Pickup.machine.final, World.archive),
 )

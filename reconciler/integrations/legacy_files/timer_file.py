@@ -6,12 +6,12 @@ from datetime import datetime
 from typing import Any, cast
 
 import msgspec
-from msgspec.structs import replace
 
 from reconciler.files import Unreadable, read_text, signature
 from reconciler.guards.ids import id_problem
 from reconciler.guards.text import one_line
 from reconciler.integrations.legacy_files.model import ReadTimers, Timer, TimerFile
+from reconciler.spec.values import replace
 from reconciler.workspace.context import Context
 
 _BYTES_MAX = 32 * 1024 * 1024

@@ -2,8 +2,6 @@
 
 from datetime import datetime, time
 
-from msgspec.structs import replace
-
 from reconciler.controllers.base import each_pass
 from reconciler.controllers.budgets import charge_day, estimate
 from reconciler.controllers.clock import local_time, zone
@@ -12,9 +10,10 @@ from reconciler.controllers.world import World
 from reconciler.guards.ids import id_problem
 from reconciler.guards.text import duration, one_line
 from reconciler.integrations.legacy_files.model import ReadTimers, Timer, Timers
-from reconciler.model.queries import TeamLocked
 from reconciler.model.task import Task
+from reconciler.model.task_effects import TeamLocked
 from reconciler.model.usage import Usage
+from reconciler.spec.values import replace
 
 _ID = "task-timers"
 _ESTIMATE_STEP_S = 30  # Running estimates grow together and in steps, since each is a commit.
@@ -71,7 +70,7 @@ def is_overdue(world: World, timer: Timer) -> bool:
 
 def _follow(world: World) -> None:
     file, known = world.query(ReadTimers()), known_timers(world)
-    if not (file.timers or file.problem or known.state):
+    if not (file.timers or file.problem or known.created_commit):
         return
     running = running_outside(world)
     overdue = [task_id for task_id, timer in running.items() if is_overdue(world, timer)]
@@ -85,7 +84,7 @@ def _follow(world: World) -> None:
         notify(world, "warning", _ID, f"task-timers.json {problem}. `reconcile doctor` says what it should hold")
     day = local_time(world, world.now).date().isoformat()
     charged = _charge(world, running, known.charged if known.day == day else {})
-    known = known if known.state else world.create(known)
+    known = known if known.created_commit else world.create(known)
     world.update(known, running=running, overdue=tuple(overdue), day=day, charged=charged, problem=problem)
 
 

@@ -6,20 +6,19 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import replace
-
 from reconciler import durable
 from reconciler.agents import sandbox
 from reconciler.agents.attempt_spec import AttemptPaths, attempt_spec
-from reconciler.agents.environment import without_our_secrets
 from reconciler.agents.launch import build_launch
 from reconciler.agents.status import read_status
 from reconciler.executors.activity import first_change, latest_change
-from reconciler.integrations.temporal.checkouts import Fetch, Push, Verify
 from reconciler.integrations.temporal.heartbeat import HostedOrder
 from reconciler.integrations.temporal.messages import GIT_TIMEOUT_S, Verification, ended
-from reconciler.model.attempt import AttemptStatus, Failure
-from reconciler.model.change_jobs import Progress as Verdict
+from reconciler.integrations.temporal.model import Fetch, Push, VerifyCheckout
+from reconciler.model.report import AttemptStatus, Failure
+from reconciler.model.task import terms_of
+from reconciler.spec.values import replace
+from reconciler.workspace.context import without_our_secrets
 
 _PUSH_AGAIN_FOR_S = 300
 _PUSH_AGAIN_AFTER_S = 5
@@ -32,13 +31,13 @@ async def carry_out(hosted: HostedOrder) -> AttemptStatus:
         return await _verify(hosted, order.verification)
     if not order.task.spec.scope:
         return await _run_agent(hosted, layout.root)
-    sandbox.is_on(hosted.context.settings.teams[order.task.team].sandbox)  # Refuses before anything is fetched.
+    sandbox.is_on(order.task.last_attempt.settings.sandbox)  # Refuses before anything is fetched.
     hosted.sighting = AttemptStatus(phase="running", waiting=f"worker {hosted.worker} makes its clone")
-    fetched = await hosted.run(Fetch(**_fields(hosted, "fetch", _checkout_timeout_s(hosted))))
+    fetched = await hosted.run(fetch := Fetch(**_fields(hosted, "fetch", _checkout_timeout_s(hosted))))
     if fetched.error:
         return _not_done(hosted, fetched.error)
     if fetched.value:
-        return AttemptStatus(phase="ended", failure=fetched.read(Failure))
+        return AttemptStatus(phase="ended", failure=fetch.read(fetched.value))
     seen = await _run_agent(hosted, layout.clones / hosted.key)
     hosted.sighting = replace(
         seen, phase="running", failure=None, reported=True, waiting=f"worker {hosted.worker} pushes its work"
@@ -55,7 +54,7 @@ def _fields(hosted: HostedOrder, what: str, timeout_s: float) -> dict[str, Any]:
 
 
 def _checkout_timeout_s(hosted: HostedOrder, commands: int = 0) -> float:
-    return GIT_TIMEOUT_S + (len(hosted.context.settings.repository.setup) + commands) * hosted.order.task.spec.timeout_s
+    return GIT_TIMEOUT_S + (len(terms_of(hosted.order.task).setup) + commands) * hosted.order.task.spec.timeout_s
 
 
 def _not_done(hosted: HostedOrder, error: str) -> AttemptStatus:
@@ -65,12 +64,12 @@ def _not_done(hosted: HostedOrder, error: str) -> AttemptStatus:
 
 
 async def _verify(hosted: HostedOrder, verification: Verification) -> AttemptStatus:
-    fields = _fields(hosted, "verify", _checkout_timeout_s(hosted, len(verification.commands)))
-    receipt = await hosted.run(Verify(**fields, ref=verification.ref, commands=verification.commands))
+    fields = _fields(hosted, "verify", _checkout_timeout_s(hosted, len(hosted.order.task.verify_commands)))
+    result = await hosted.run(job := VerifyCheckout(**fields, ref=verification.ref))
     # A command that fails because we have signalled it says nothing about the work.
-    if receipt.error or hosted.stop_reason:
-        return _not_done(hosted, receipt.error or "")
-    hosted.verdict = receipt.read(Verdict)
+    if result.error or hosted.stop_reason:
+        return _not_done(hosted, result.error or "")
+    hosted.verdict = job.read(result.value)
     return AttemptStatus(phase="ended")
 
 
@@ -80,10 +79,10 @@ async def _push(hosted: HostedOrder) -> str | None:
     for number in count(1):
         timeout_s = _LAST_PUSH_TIMEOUT_S if hosted.stop_reason else GIT_TIMEOUT_S
         hosted.lease.release()
-        receipt = await hosted.run(Push(**_fields(hosted, f"push-{number}", timeout_s)), stoppable=False)
-        if not receipt.error or hosted.stop_reason or time.monotonic() > gives_up_at:
-            return receipt.error or receipt.value
-        hosted.sighting = replace(hosted.sighting, waiting=f"worker {hosted.worker} tries again: {receipt.error}")
+        result = await hosted.run(Push(**_fields(hosted, f"push-{number}", timeout_s)), stoppable=False)
+        if not result.error or hosted.stop_reason or time.monotonic() > gives_up_at:
+            return result.error or result.value
+        hosted.sighting = replace(hosted.sighting, waiting=f"worker {hosted.worker} tries again: {result.error}")
         await asyncio.sleep(_PUSH_AGAIN_AFTER_S)
     return None
 
@@ -101,7 +100,7 @@ async def _run_agent(hosted: HostedOrder, workdir: Path) -> AttemptStatus:
     )
     if spec.prompted:
         durable.replace(paths.prompt, hosted.order.prompt.encode())
-    mounts = sandbox.workspace_mounts(context, task.team) if sandbox.is_on(spec.sandbox) else None
+    mounts = sandbox.workspace_mounts(context, task) if sandbox.is_on(spec.sandbox) else None
     context.launcher.launch(job, build_launch(spec, paths, without_our_secrets(context), mounts))
     life_at = context.clock.now()
 

@@ -2,50 +2,27 @@
 
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
 from reconciler import durable
-from reconciler.executors.checks import CommandFailed, run_setup, verify_commit
+from reconciler.executors.checks import CheckFailed, check_commit, run_setup
 from reconciler.git import remote_attempts
 from reconciler.git.clone import Clone
 from reconciler.git.repository import Repository
-from reconciler.model.attempt import Failure
-from reconciler.model.change_jobs import Progress as Verdict
-from reconciler.model.effects import Job
-from reconciler.model.task import Task
-from reconciler.spec.compiled import Argv, digest
+from reconciler.integrations.temporal.model import CheckoutJob, Fetch, Push, VerifyCheckout
+from reconciler.model.change import candidate_sha
+from reconciler.model.change_jobs import Checked
+from reconciler.model.report import Failure
+from reconciler.model.task import change_of, terms_of
+from reconciler.spec.compiled import digest
 from reconciler.workspace.context import Context
 
 _MIRRORS = ".reconciler-mirrors"  # Clones borrow their objects from here, and the sandbox hides state/.
 
 
-class CheckoutJob(Job, frozen=True, kw_only=True):
-    task: Task
-    remote: str
-    name: str
-    """Of the checkout's folder, and of the log."""
-
-
-class Fetch(CheckoutJob, frozen=True, kw_only=True):
-    """Make the attempt's clone. Answers with a Failure, or nothing."""
-
-    handler = "integrations.temporal.checkouts:fetch"
-
-
-class Push(CheckoutJob, frozen=True, kw_only=True):
-    """Push the clone's snapshot, and remove the clone. Answers with why it must not be pushed, or nothing."""
-
-    handler = "integrations.temporal.checkouts:push"
-
-
-class Verify(CheckoutJob, frozen=True, kw_only=True):
-    handler = "integrations.temporal.checkouts:verify"
-    ref: str
-    commands: tuple[Argv, ...]
-
-
-def _mirror(context: Context, job: CheckoutJob) -> Repository:
+def _mirror(context: Context, job: CheckoutJob[Any]) -> Repository:
     mirrors: Path = context.layout.root / _MIRRORS
     durable.create(mirrors / ".gitignore", b"*\n")
     with FileLock(mirrors / "lock"):
@@ -53,12 +30,12 @@ def _mirror(context: Context, job: CheckoutJob) -> Repository:
 
 
 def fetch(context: Context, job: Fetch) -> Failure | None:
-    folder, repository = context.layout.clones / job.name, context.settings.repository
-    setup = partial(run_setup, context, job.task, folder, context.layout.log(job.key)) if repository.setup else None
+    folder, terms = context.layout.clones / job.name, terms_of(job.task)
+    setup = partial(run_setup, context, job.task, folder, job.key) if terms.setup else None
     with _mirror(context, job) as mirror:
         try:
-            remote_attempts.fetch_start(mirror, job.remote, job.task, folder, repository.branch, setup)
-        except CommandFailed as failed:
+            remote_attempts.fetch_start(mirror, job.remote, job.task, folder, terms.target.branch, setup)
+        except CheckFailed as failed:
             Clone(mirror, folder).remove()
             return Failure(cause="setup", detail=str(failed))
     return None
@@ -76,10 +53,10 @@ def push(context: Context, job: Push) -> str | None:
     return None
 
 
-def verify(context: Context, job: Verify) -> Verdict:
+def verify(context: Context, job: VerifyCheckout) -> Checked:
     with _mirror(context, job) as mirror:
         mirror.git.run("update-ref", "refs/heads/latest", mirror.fetch(job.remote, job.ref, job.ref), ok=(0, 128))
         mirror.git.run("update-ref", "-d", job.ref, ok=(0, 1, 128))
-        folder, log = context.layout.clones / job.name, context.layout.log(job.name)
-        durable.make_folder(log.parent)
-        return verify_commit(context, mirror, job.task, folder, job.commands, log)
+        durable.make_folder(context.layout.logs)
+        commit, folder = candidate_sha(change_of(job.task)), context.layout.clones / job.name
+        return check_commit(context, mirror, job.task, "verify", commit, folder, job.name)

@@ -1,6 +1,7 @@
 """Brings one order to Temporal, and what becomes of it into its spool."""
 
 import asyncio
+import contextlib
 import time
 import zlib
 from collections.abc import Sequence
@@ -8,7 +9,6 @@ from datetime import timedelta
 from functools import cached_property
 
 import msgspec
-from msgspec.structs import replace
 from temporalio.api.common.v1 import Payload
 from temporalio.api.enums.v1 import PendingActivityState
 from temporalio.api.history.v1 import HistoryEvent
@@ -17,14 +17,25 @@ from temporalio.common import WorkflowIDConflictPolicy, WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
+from reconciler import __version__
 from reconciler.errors import Refused
 from reconciler.git.remote_attempts import remote_url
 from reconciler.integrations.temporal import workflow
 from reconciler.integrations.temporal.connection import CONVERTER, TROUBLES, Link, describe_trouble
 from reconciler.integrations.temporal.logs import copy_tail
-from reconciler.integrations.temporal.messages import Order, Progress, ended, without_credentials
+from reconciler.integrations.temporal.messages import (
+    Order,
+    OrderHeading,
+    Progress,
+    ended,
+    order_for,
+    without_credentials,
+)
 from reconciler.integrations.temporal.spool import Seen, Spool
-from reconciler.model.attempt import AttemptStatus, Failure
+from reconciler.model.report import AttemptStatus, Failure
+from reconciler.model.task import Task, view_of
+from reconciler.spec.values import replace
+from reconciler.store.store import Store
 from reconciler.workspace.context import Context
 
 _PAYLOAD_BYTES_MAX = 2 * 1024 * 1024 - 4096  # Temporal's limit, less room for its own wrapping.
@@ -39,8 +50,8 @@ class Follower:
         self._closed_at: float | None = None
 
     @cached_property
-    def _order(self) -> Order:
-        return self._spool.order()
+    def _order(self) -> OrderHeading:
+        return self._spool.heading()
 
     @property
     def sighting(self) -> AttemptStatus:
@@ -142,14 +153,25 @@ class Follower:
 
     def _completed(self) -> Order:
         """The order with the parts that are too slow for a pass."""
-        order, task = self._order, self._order.task
+        order = self._spool.order() if self._order.version == __version__ else self._written_anew()
+        task = order.task
         if not order.queue:
             raise Refused(f"team {task.team} no longer has a task_queue")
-        if task.spec.scope:
-            order = replace(order, remote=without_credentials(remote_url(self._context)))
+        if order.source:
+            order = replace(order, source=None, remote=without_credentials(remote_url(self._context, order.source)))
         if task.spec.prompt_digest and not order.verification:
             order = replace(order, prompt=self._context.layout.prompt(task.attempt_key).read_text())
         return order
+
+    def _written_anew(self) -> Order:
+        """For an order that an earlier release left, and had yet to send. It gets the same workflow id."""
+        task_id = self._spool.key.partition("@")[0]
+        # This runs in a thread, beside other attempts' threads, so it reads the ledger by itself.
+        with contextlib.closing(Store(self._context.layout)) as store:
+            store.refresh()
+            if (task := store.records.get(Task, task_id)) is None:
+                raise Refused(f"{task_id} is no longer at work")
+            return order_for(self._context, view_of(task, store.records))
 
     async def _read(self, event: HistoryEvent) -> None:
         if event.HasField("activity_task_completed_event_attributes"):

@@ -8,17 +8,17 @@ import importlib.util
 import time
 
 import msgspec
-from msgspec.structs import replace
 
 from reconciler import durable
 from reconciler.errors import Refused, how_to_install
 from reconciler.integrations.temporal.messages import order_for
+from reconciler.integrations.temporal.model import TemporalRelay
 from reconciler.integrations.temporal.spool import Seen, Spool
-from reconciler.model.attempt import AttemptStatus
-from reconciler.model.effects import Job
-from reconciler.model.queries import ResultOf
-from reconciler.model.task import Task
+from reconciler.model.effects import ResultOf
+from reconciler.model.report import AttemptStatus
+from reconciler.model.task import TaskView
 from reconciler.model.task_effects import Want
+from reconciler.spec.values import replace
 from reconciler.workspace.context import Context
 from reconciler.workspace.jobs import advance_job, result_of
 
@@ -26,16 +26,11 @@ INSTALL_HINT = how_to_install("temporal")
 _CHECK_RELAY_EVERY_S = 0.2
 
 
-class Relay(Job, frozen=True, kw_only=True):
-    handler = "integrations.temporal.relay:relay"
-    timeout_s: float = 3600
-
-
 def is_installed() -> bool:
     return importlib.util.find_spec("temporalio") is not None
 
 
-def observe(context: Context, task: Task) -> AttemptStatus:
+def observe(context: Context, task: TaskView) -> AttemptStatus:
     seen = Spool(context.layout, task.attempt_key).read()
     if seen is None:
         waiting = f"waits for Temporal at {context.settings.temporal.address}"
@@ -48,7 +43,7 @@ def observe(context: Context, task: Task) -> AttemptStatus:
     )
 
 
-def drive(context: Context, task: Task, want: Want) -> bool:
+def drive(context: Context, task: TaskView, want: Want) -> bool:
     spool = Spool(context.layout, task.attempt_key)
     # The relay removes an order after it has written the ending, so the order is looked for first.
     if not spool.has("order"):
@@ -67,15 +62,15 @@ def drive(context: Context, task: Task, want: Want) -> bool:
 
 
 def _keep_relay_running(context: Context) -> None:
-    if time.monotonic() < context.memo.get(Relay, 0):
+    if time.monotonic() < context.memo.get(TemporalRelay, 0):
         return
     current = context.layout.remote / "relay"
     key = current.read_text() if current.exists() else ""
-    if not key or advance_job(context, Relay(key=key)) == "ended":
-        receipt = result_of(context, ResultOf(key=key)) if key else None
+    if not key or advance_job(context, TemporalRelay(key=key)) == "ended":
+        result = result_of(context, ResultOf(key=key)) if key else None
         key = f"temporal@relay-{time.time_ns()}"
         durable.replace(current, key.encode())
-        if receipt and receipt.error and not receipt.lost:
-            raise Refused(f"the relay to Temporal failed: {receipt.error}")
-        advance_job(context, Relay(key=key))
-    context.memo[Relay] = time.monotonic() + _CHECK_RELAY_EVERY_S
+        if result and result.error and not result.lost:
+            raise Refused(f"the relay to Temporal failed: {result.error}")
+        advance_job(context, TemporalRelay(key=key))
+    context.memo[TemporalRelay] = time.monotonic() + _CHECK_RELAY_EVERY_S

@@ -4,24 +4,25 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 from temporalio import activity
 from temporalio.client import AsyncActivityCancelledError
 from temporalio.service import RPCError, RPCStatusCode
 
 from reconciler.errors import Refused
 from reconciler.integrations.temporal.connection import TROUBLES
-from reconciler.integrations.temporal.lease import Lease, boot_time
+from reconciler.integrations.temporal.lease import Lease
 from reconciler.integrations.temporal.logs import LogTail, Scrubber
 from reconciler.integrations.temporal.messages import Order, Progress, ended
-from reconciler.model.attempt import AttemptStatus
-from reconciler.model.change_jobs import Progress as Verdict
-from reconciler.model.effects import EffectResult, Job
-from reconciler.model.queries import ResultOf
+from reconciler.model.change_jobs import Checked
+from reconciler.model.effects import EffectResult, Job, ResultOf
+from reconciler.model.report import AttemptStatus
 from reconciler.process import claims
+from reconciler.process.linux import boot_time
 from reconciler.spec.compiled import digest
+from reconciler.spec.values import replace
 from reconciler.workspace.context import Context
 from reconciler.workspace.jobs import advance_job, result_of
 
@@ -43,10 +44,10 @@ class HostedOrder:
         self.context, self.order, self.worker, self._crowd = context, order, worker, crowd
         self.key = f"{order.task.attempt_key}{MARK}{digest(order.workflow_id)[:12]}"
         self.lease = Lease(context.layout, self.key)
-        self.scrubber = Scrubber(context.environment, context.settings.teams[order.task.team].env)
+        self.scrubber = Scrubber(context.environment, order.task.last_attempt.settings.env)
         self.sighting = AttemptStatus(phase="running", waiting=f"starts on worker {worker}")
         self.silent_s: float | None = None
-        self.verdict: Verdict | None = None
+        self.verdict: Checked | None = None
         self._stop_reason: str | None = None
         logs = context.layout.log(self.key), context.layout.error_log(self.key)
         self._logs = [LogTail(path, self.scrubber, size) for path, size in zip(logs, _RESULT_TAIL_BYTES, strict=True)]
@@ -146,7 +147,7 @@ class HostedOrder:
         self.lease.extend(sent_at + self.order.lease_s)
         return True
 
-    async def run(self, job: Job, *, stoppable: bool = True) -> EffectResult:
+    async def run(self, job: Job[Any], *, stoppable: bool = True) -> EffectResult:
         advance_job(self.context, job)
         await self.see_out(self.context.job(job.key), stoppable=stoppable)
         return result_of(self.context, ResultOf(key=job.key)) or EffectResult(error="gave no answer")

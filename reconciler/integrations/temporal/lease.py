@@ -5,21 +5,15 @@ longer than that before it gives the attempt up. The supervisors enforce it, so 
 """
 
 import os
-import time
 from pathlib import Path
-
-from msgspec.structs import replace
 
 from reconciler import durable
 from reconciler.process.launcher import Launch, Launcher
+from reconciler.process.linux import boot_time
+from reconciler.spec.values import replace
 from reconciler.store.layout import Layout
 
 _RELEASED_S = 86400
-
-
-def boot_time() -> float:
-    """Unlike the monotonic clock, it goes on while the machine sleeps, as Temporal's does."""
-    return time.clock_gettime(time.CLOCK_BOOTTIME)
 
 
 def _lease_file(layout: Layout, key: str) -> Path:

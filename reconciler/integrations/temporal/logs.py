@@ -1,4 +1,4 @@
-"""What a worker lets out about an attempt: its words and the tails of its logs, without the worker's credentials."""
+"""An attempt's words and logs on their way from a worker: scrubbed of its credentials, and pieced together here."""
 
 import json
 import os
@@ -15,12 +15,12 @@ from reconciler.files import Unreadable, open_regular
 from reconciler.guards.secrets import redact
 from reconciler.integrations.temporal.messages import Tail
 from reconciler.integrations.temporal.spool import Copied
-from reconciler.spec.compiled import Value
+from reconciler.spec.values import Value
 
 V = TypeVar("V", bound=Value)
 
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH(?!OR_)", re.IGNORECASE)
-_OUR_OWN_FIELDS = ("phase", "cause", "status", "sha256")
+_OUR_OWN_FIELDS = ("phase", "cause", "status", "sha256", "stage", "tree")
 
 
 class Scrubber:

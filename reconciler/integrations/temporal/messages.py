@@ -1,16 +1,16 @@
 """What travels through Temporal. It is all in Temporal's history, so no credential belongs here."""
 
 import re
-from types import SimpleNamespace
-from typing import Any, cast
 
 from reconciler import __version__
 from reconciler.guards.text import printable
-from reconciler.model.attempt import AttemptStatus, Failure
-from reconciler.model.change_jobs import Progress as Verdict
-from reconciler.model.task import Task
-from reconciler.spec.compiled import Argv, Value, digest
-from reconciler.spec.settings import dump_settings
+from reconciler.model.change_jobs import Checked
+from reconciler.model.report import AttemptStatus, Failure
+from reconciler.model.task import TaskView
+from reconciler.spec.compiled import digest
+from reconciler.spec.settings import WatchdogSettings
+from reconciler.spec.terms import Target
+from reconciler.spec.values import Value, replace
 from reconciler.workspace.context import Context
 
 GIT_TIMEOUT_S = 600
@@ -21,24 +21,30 @@ class Verification(Value, frozen=True, kw_only=True):
     key: str
     ref: str
     """Where the candidate is on the remote."""
-    commands: tuple[Argv, ...]
 
 
-class Order(Value, frozen=True, kw_only=True):
-    """An attempt or a verification, with all that a worker needs for it."""
+class OrderHeading(Value, frozen=True, kw_only=True):
+    """What following an order takes. Every release writes these alike, so an upgrade loses sight of no attempt."""
 
     version: str
     workflow_id: str
     queue: str
-    task: Task
-    settings: str
-    """The sections of reconciler.yaml that take the place of the worker's own."""
     lease_s: float
     """How long the worker may go on after a heartbeat that Temporal has acknowledged."""
     lost_after_s: float
     """Temporal's heartbeat timeout. By then the lease has lapsed and the agent has been killed."""
+
+
+class Order(OrderHeading, frozen=True, kw_only=True):
+    """An attempt or a verification, with all that a worker needs for it."""
+
+    task: TaskView
+    watchdog: WatchdogSettings
+    """It takes the place of the worker's own."""
     longest_s: float
     verification: Verification | None = None
+    source: Target | None = None
+    """Where the files are, as we know it. `remote` takes its place before the order is sent."""
     prompt: str = ""
     remote: str = ""
 
@@ -59,7 +65,7 @@ class Progress(Value, frozen=True, kw_only=True):
     silent_s: float | None = None
     tails: tuple[Tail, Tail] = (Tail(), Tail())
     """Of the log and of the error log."""
-    verdict: Verdict | None = None
+    verdict: Checked | None = None
 
 
 def ended(cause: str, detail: str) -> AttemptStatus:
@@ -72,26 +78,31 @@ def without_credentials(url: str) -> str:
     return re.sub(r"^(\w[\w+]*://[^/:@]*):[^/]*@", r"\1@", url)
 
 
-def order_for(context: Context, task: Task, verification: Verification | None = None) -> Order:
+def _for_a_worker(task: TaskView) -> TaskView:
+    """Our path means nothing there, and the remote or `pr_command` may hold a credential."""
+    if task.terms is None:
+        return task
+    target = Target(repository=".", branch=task.terms.target.branch)
+    change = task.change and replace(task.change, queue="")
+    return replace(task, terms=replace(task.terms, target=target, pr_command=None), change=change)
+
+
+def order_for(context: Context, task: TaskView, verification: Verification | None = None) -> Order:
     settings, root = context.settings, context.layout.root
-    team = settings.teams.get(task.team)
-    repository = SimpleNamespace(**vars(settings.repository) | {"path": ".", "remote": None, "pr_command": None})
-    sections = SimpleNamespace(
-        teams={task.team: team} if team else {}, repository=repository, watchdog=settings.watchdog
-    )
     # Another workspace of the same name, or this one after its state was wiped, must not find our workflows.
-    unique = digest(f"{root!r} {task.attempts[-1].started_at}")[:12]
+    unique = digest(f"{root!r} {task.last_attempt.started_at}")[:12]
     lease_s = settings.temporal.heartbeat_timeout_seconds
     lost_after_s = lease_s + settings.watchdog.stop_grace_seconds + _LAPSE_NOTICED_S
-    commands = len(settings.repository.setup) + (len(verification.commands) if verification else 1)
+    commands = len(task.terms.setup if task.terms else ()) + (len(task.verify_commands) if verification else 1)
     return Order(
         version=__version__,
         workflow_id=f"{printable(root.name)}/{verification.key if verification else task.attempt_key}/{unique}",
-        queue=(settings.temporal.verify_queue if verification else team and team.task_queue) or "",
-        task=task,
-        settings=dump_settings(cast(Any, sections)),
+        queue=(settings.temporal.verify_queue if verification else task.last_attempt.settings.task_queue) or "",
+        task=_for_a_worker(task),
+        watchdog=settings.watchdog,
         lease_s=lease_s,
         lost_after_s=lost_after_s,
         longest_s=commands * task.spec.timeout_s + 3 * GIT_TIMEOUT_S + 6 * lost_after_s,
         verification=verification,
+        source=task.terms and task.terms.target,
     )

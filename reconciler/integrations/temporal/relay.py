@@ -6,7 +6,7 @@ import time
 from reconciler.files import signature
 from reconciler.integrations.temporal.client import Follower
 from reconciler.integrations.temporal.connection import Link
-from reconciler.integrations.temporal.executor import Relay
+from reconciler.integrations.temporal.model import TemporalRelay
 from reconciler.integrations.temporal.spool import Spool, open_spools
 from reconciler.spec.catalog import SETTINGS_FILE
 from reconciler.workspace.context import Context
@@ -17,7 +17,7 @@ _LOOKS_PER_S = 50  # For all attempts together, so that many of them are no more
 _LINGER_S = 5
 
 
-def relay(context: Context, job: Relay) -> None:
+def relay(context: Context, job: TemporalRelay) -> None:
     """Ends when it is idle, old, or has outdated settings. The next pass that needs a relay starts another."""
     asyncio.run(_relay(context, ends_at=time.monotonic() + 0.9 * job.timeout_s))
 

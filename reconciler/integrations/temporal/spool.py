@@ -8,10 +8,10 @@ from typing import Literal
 import msgspec
 
 from reconciler import durable
-from reconciler.integrations.temporal.messages import Order
-from reconciler.model.attempt import AttemptStatus
-from reconciler.model.change_jobs import Progress as Verdict
-from reconciler.spec.compiled import Value
+from reconciler.integrations.temporal.messages import Order, OrderHeading
+from reconciler.model.change_jobs import Checked
+from reconciler.model.report import AttemptStatus
+from reconciler.spec.values import Value
 from reconciler.store.layout import Layout
 
 
@@ -29,7 +29,7 @@ class Seen(Value, frozen=True, kw_only=True):
     sighting: AttemptStatus
     silent_s: float | None = None
     copied: tuple[Copied, Copied] = (Copied(), Copied())
-    verdict: Verdict | None = None
+    verdict: Checked | None = None
 
 
 _SEEN = msgspec.json.Decoder(Seen)
@@ -58,6 +58,9 @@ class Spool:
     def mark(self, mark: Mark, content: bytes = b"") -> None:
         if durable.create(Path(self._path(mark)), content, sync=bool(content)):
             durable.sync_folder(self._folder)
+
+    def heading(self) -> OrderHeading:
+        return msgspec.json.decode(Path(self._path("order")).read_bytes(), type=OrderHeading)
 
     def order(self) -> Order:
         return msgspec.json.decode(Path(self._path("order")).read_bytes(), type=Order)

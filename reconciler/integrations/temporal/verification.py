@@ -6,44 +6,45 @@ import signal
 import time
 
 import msgspec
-from msgspec.structs import replace
 
 from reconciler.errors import Refused
 from reconciler.git.command import GitFailed
+from reconciler.git.commits import open_repository
 from reconciler.git.remote_attempts import attempt_ref
-from reconciler.git.repository import Repository
 from reconciler.integrations.temporal.client import Follower
 from reconciler.integrations.temporal.connection import Link
 from reconciler.integrations.temporal.messages import Verification, order_for
 from reconciler.integrations.temporal.spool import Spool
-from reconciler.model.change import Blocker
-from reconciler.model.change_jobs import Progress, Verify, patch_of
+from reconciler.model.change import Blocker, candidate_sha
+from reconciler.model.change_jobs import Checked, Verify
+from reconciler.model.task import change_of, terms_of
+from reconciler.spec.values import replace
 from reconciler.workspace.context import Context
 
 _LOOK_EVERY_S = 0.25
 _WORKER_WITHIN_S = 60
 
 
-def verify_on_worker(context: Context, job: Verify) -> Progress:
-    """Trouble with Temporal or a worker is an obstacle, and never counts against the work."""
-    patch, remote = patch_of(job.task), context.settings.repository.remote
+def verify_on_worker(context: Context, job: Verify) -> Checked:
+    """Trouble with Temporal or a worker is a blocker, and never counts against the work."""
+    commit, remote = candidate_sha(change_of(job.task)), terms_of(job.task).target.remote
     if not remote:
         raise Refused("temporal.verify_queue needs repository.remote in reconciler.yaml")
     ref = attempt_ref(job.task, f"verify-{job.task.transition_commit}")
-    order = order_for(context, job.task, Verification(key=job.key, ref=ref, commands=job.commands))
+    order = order_for(context, job.task, Verification(key=job.key, ref=ref))
     spool = Spool(context.layout, job.key, context.layout.exchange / job.key)
-    with Repository(context.layout.repository) as repository:
-        repository.push(remote, f"+{patch.candidate}:{ref}")
+    with open_repository(context, job.task) as repository:
+        repository.push(remote, f"+{commit}:{ref}")
         spool.mark("order", msgspec.json.encode(order))
         waited_for = asyncio.run(_follow(context, spool))
         with contextlib.suppress(GitFailed):  # A ref that is left does no harm.
             repository.push(remote, f":{ref}")
     seen = spool.read()
     if seen and seen.verdict:
-        return replace(seen.verdict, patch=replace(patch, checks=seen.verdict.patch.checks))
+        return replace(seen.verdict, checks=tuple(replace(check, log=job.key) for check in seen.verdict.checks))
     failure = seen and seen.sighting.failure
     text = waited_for or (failure and f"did not end: {failure.detail}") or "was stopped"
-    return Progress(patch=patch, obstacle=Blocker(text=f"its verification {text}"))
+    return Checked(blocker=Blocker(text=f"its verification {text}"))
 
 
 async def _follow(context: Context, spool: Spool) -> str | None:

@@ -8,8 +8,7 @@ import signal
 import socket
 import time
 from collections.abc import Callable
-from types import SimpleNamespace
-from typing import Any, cast
+from typing import Any
 
 import msgspec
 from temporalio import activity
@@ -26,7 +25,7 @@ from reconciler.integrations.temporal.heartbeat import MARK, HostedOrder
 from reconciler.integrations.temporal.lease import LeasedLauncher
 from reconciler.integrations.temporal.messages import Order, Progress, ended
 from reconciler.process import claims
-from reconciler.spec.settings import restore_settings
+from reconciler.spec.values import replace
 from reconciler.workspace.context import Context
 
 _PRUNE_EVERY_S = 3600
@@ -89,8 +88,7 @@ class Serving:
 
     def _context_for(self, order: Order) -> Context:
         """Our folder, environment and connection, with the reconciler's word on how the work is done."""
-        settings = SimpleNamespace(**vars(self._context.settings) | vars(restore_settings(order.settings)))
-        context = Context(self._context.layout.root, cast(Any, settings))
+        context = Context(self._context.layout.root, replace(self._context.settings, watchdog=order.watchdog))
         context.launcher = self._context.launcher
         return context
 

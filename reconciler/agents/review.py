@@ -1,9 +1,8 @@
-"""Answers the planner's questions about changes. It runs within a pass, so it starts no git."""
+"""Reads a reviewer's verdict out of its final words."""
 
 import re
 
-from reconciler.files import signature
-from reconciler.model.change_jobs import BlockerChanged, ReviewVerdict, ReviewVerdictOf
+from reconciler.model.change_jobs import ReviewVerdict, ReviewVerdictOf
 from reconciler.store.blobs import load_blob
 from reconciler.workspace.context import Context
 
@@ -14,10 +13,6 @@ _VERDICT = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _OPENS_WITH_NO = re.compile(r"\W{0,12}(?:reject(?:ed)?|request[ _]changes|changes[ _]requested)\b", re.IGNORECASE)
-
-
-def blocker_changed(context: Context, query: BlockerChanged) -> bool:
-    return any(signature(path) != was for path, was in query.obstacle.files.items())
 
 
 def review_verdict_of(context: Context, query: ReviewVerdictOf) -> ReviewVerdict:

@@ -1,0 +1,102 @@
+"""Following a job. Every controller that waits for one reads its result here.
+
+There are four cases. With no result yet, the record waits. A job that was killed is run again under a new key, up to a
+limit, so that one which is always killed cannot hold its record in silence. A job that has failed, or was killed too
+often, goes to the controller's `failed`. Anything else is a typed answer for its `done`.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import TypeVar
+
+import msgspec
+
+from reconciler.controllers.base import Controller
+from reconciler.controllers.world import World
+from reconciler.model.attempt import Attempt
+from reconciler.model.base import Record
+from reconciler.model.change import Change
+from reconciler.model.effects import EffectResult, EndJob, Job
+
+R = TypeVar("R", bound=Record)
+T = TypeVar("T")
+
+RESTARTS_MAX = 9
+
+
+@dataclass(frozen=True)
+class JobError:
+    text: str
+    interrupted: bool = False
+    """It was killed, so it may have done any part of its work."""
+
+
+def follow(
+    world: World,
+    record: R,
+    job: Job[T],
+    done: Callable[[World, R, T], object],
+    failed: Callable[[World, R, JobError], object],
+    *,
+    repeatable: bool = True,
+) -> bool:
+    """Returns whether the job has ended. One that is `repeatable` must get a new key when the record is restarted."""
+    result = world.result(job.key)
+    if result is None:
+        return False
+    if result.error is None:
+        try:
+            answer = job.read(result.value)
+        except msgspec.ValidationError:
+            # Its answer is missing, or an earlier release wrote it. Either way, we do not know what it found.
+            result = EffectResult(error="gave no answer that this release can read", lost=True)
+        else:
+            done(world, record, answer)
+            return True
+    if not (result.lost and repeatable):
+        failed(world, record, JobError(result.error or "", result.lost))
+    elif record.restarts < RESTARTS_MAX:
+        world.restart(record, "its job was interrupted")
+    else:
+        text = f"its job was killed {record.restarts + 1} times; see whether it runs out of memory"
+        failed(world, record, JobError(text, interrupted=True))
+    return True
+
+
+def job_controller(
+    kind: type[R],
+    state: StrEnum,
+    job: Callable[[World, R], Job[T]],
+    done: Callable[[World, R, T], object],
+    failed: Callable[[World, R, JobError], object],
+    *,
+    repeatable: bool = True,
+) -> Controller[R]:
+    """The controller of a state that owes one job, and does nothing but wait for it."""
+    return Controller(
+        kind,
+        (state,),
+        lambda world, record: follow(world, record, job(world, record), done, failed, repeatable=repeatable),
+        lambda world, record: [job(world, record)],
+    )
+
+
+def abort_effects(world: World, record: Attempt | Change) -> list[EndJob]:
+    """A job that is no longer wanted is asked to stop, and killed once its grace is over."""
+    force = world.now >= record.since + world.settings.watchdog.stop_grace_seconds
+    return [EndJob(key=record.key, job=record.aborted_job, force=force)]
+
+
+def is_aborted(world: World, record: Record) -> bool:
+    """For a state that owes `EndJob`."""
+    if world.result(record.key):
+        return True
+    look_again_soon(world, record)
+    return False
+
+
+def look_again_soon(world: World, record: Record) -> None:
+    # A tick does not stay for something that will not go, such as an attempt on a server that is down.
+    slow = world.now - record.since > 10
+    world.wake(world.now + (1 if slow else 0.05), "work" if slow else "hold")

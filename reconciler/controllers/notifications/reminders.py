@@ -1,0 +1,62 @@
+"""Follows each input request in the chat: repeats it while nobody answers, and edits its messages when it is over."""
+
+from reconciler.controllers.base import Controller
+from reconciler.controllers.input_requests import waiting_for_person
+from reconciler.controllers.notifications.backoff import configured_channels
+from reconciler.controllers.notifications.batching import MESSAGE_MAX, fit
+from reconciler.controllers.notifications.channels import add_errand
+from reconciler.controllers.notifications.notices import notify
+from reconciler.controllers.world import World
+from reconciler.guards.text import duration, one_line
+from reconciler.model.input_request import InputRequest, RequestKind, RequestState, approval_fingerprint
+from reconciler.model.messaging import Message
+from reconciler.model.notice import Notice, NoticeState, Sending
+from reconciler.model.pipeline import Gate
+from reconciler.model.task import Task, TaskView, view_of
+
+
+def _follow(world: World, request: InputRequest) -> None:
+    asking = waiting_for_person(world, request.subject)
+    if asking and approval_fingerprint(asking) == request.id:
+        _remind(world, request, asking)
+    else:
+        world.transition(request, RequestState.WITHDRAWN, "")
+
+
+def _remind(world: World, request: InputRequest, asking: Gate | TaskView) -> None:
+    interval_s, channels = world.settings.notify.remind_minutes * 60, configured_channels(world)
+    if not (interval_s and channels and world.due(request.asked_at + interval_s)):
+        return
+    world.update(request, asked_at=world.now)
+    # During an outage, one reminder in the queue is enough. A channel that works still gets the next.
+    queued = world.records.of(Notice, NoticeState.QUEUED)
+    unsent = {name for notice in queued if notice.ask == request.id for name in notice.channels}
+    if names := tuple(name for name in channels if name not in unsent):
+        advice = "" if request.asks_for is RequestKind.APPROVAL else "\nRetry it, or reject it to hear no more of it."
+        text = f"Reminder, after {duration(world.now - asking.since)}: {request.text}{advice}"
+        world.update(notify(world, "reminder", asking.id, text), ask=request.id, channels=names)
+
+
+def _wind_up(world: World, request: InputRequest) -> None:
+    task, sending = world.records.get(Task, request.subject), world.records.get(Sending, "telegram")
+    if task and task.final and approval_fingerprint(view_of(task)) == request.id:
+        return  # Its answer is what lets the escalated task go to the archive.
+    if sending and sending.job.message.ask == request.id:
+        return  # One more message is on its way, and will need its edit too.
+    for post in request.posts:
+        text = f"{fit(request.text, MESSAGE_MAX - 400)}\n\n{fit(_what_became_of(world, request), 380)}"
+        add_errand(world, Message(text=text, chat=post.chat, replaces=post.message_id))
+    world.archive(request)
+
+
+def _what_became_of(world: World, request: InputRequest) -> str:
+    if request.answer:
+        return f"{'Approved' if request.answer.approved else 'Rejected'} by {request.answer.by}."
+    found = world.find(Gate, request.subject) or world.find_view(request.subject)
+    return f"No longer asked: {one_line(found.reason or found.state, 300)}" if found else "No longer asked."
+
+
+CONTROLLERS = (
+    Controller(InputRequest, (RequestState.OPEN,), _follow),
+    Controller(InputRequest, InputRequest.machine.final, _wind_up),
+)

@@ -1,0 +1,196 @@
+"""The table of handlers: which function answers each query, effect and job.
+
+The rows stand in groups, and a group's modules are imported when one of its operations first comes up. So an idle tick
+loads no git, agent or HTTP code. `handled_by` makes the type checker match each handler to its operation.
+"""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, TypeVar
+
+from reconciler.integrations.cokacdir import model as cokacdir
+from reconciler.integrations.legacy_files import model as legacy_files
+from reconciler.integrations.temporal import model as temporal
+from reconciler.model import (
+    change_jobs,
+    claims,
+    effects,
+    input_request,
+    messaging,
+    pipeline,
+    promise,
+    task_effects,
+    trigger,
+    workspace,
+)
+from reconciler.model.effects import Handler, Job, Operation
+from reconciler.workspace.context import Context
+
+T = TypeVar("T")
+Rows = list[tuple[type, Handler]]
+
+
+def _workspace_files() -> Rows:
+    from reconciler.integrations.legacy_files import results, timer_file
+    from reconciler.workspace import approvers, capabilities, events, incoming, jobs, lookups, publish
+
+    return [
+        effects.ResultOf.handled_by(jobs.result_of),
+        effects.EndJob.handled_by(jobs.end_job),
+        effects.Archived.handled_by(lookups.archived),
+        effects.IdInUse.handled_by(lookups.id_in_use),
+        task_effects.TeamLocked.handled_by(lookups.team_locked),
+        task_effects.LogDeath.handled_by(publish.log_death),
+        task_effects.CloseOut.handled_by(publish.close_out),
+        task_effects.Uncopied.handled_by(capabilities.uncopied),
+        task_effects.CopyScope.handled_by(capabilities.copy_scope),
+        change_jobs.InTrash.handled_by(lookups.in_trash),
+        change_jobs.BlockerChanged.handled_by(lookups.blocker_changed),
+        input_request.ApprovalFile.handled_by(approvers.approval_file),
+        pipeline.Quarantine.handled_by(publish.quarantine),
+        trigger.NewMarkers.handled_by(events.new_markers),
+        trigger.SavedAt.handled_by(events.saved_at),
+        claims.ClaimOn.handled_by(incoming.claim_on),
+        claims.LooseClaims.handled_by(incoming.loose_claims),
+        claims.LateClaims.handled_by(incoming.late_claims),
+        claims.TakeClaims.handled_by(incoming.take),
+        legacy_files.NewResults.handled_by(results.new_results),
+        legacy_files.OpenResult.handled_by(results.open_result),
+        legacy_files.ReadTimers.handled_by(timer_file.read_timers),
+    ]
+
+
+def _notification_files() -> Rows:
+    from reconciler.notify import credentials, markers, pending_actions
+
+    return [
+        messaging.SetUp.handled_by(credentials.ask_setup),
+        messaging.Notified.handled_by(markers.ask_notified),
+        messaging.MarkNotified.handled_by(markers.mark_notified),
+        promise.ForeignView.handled_by(pending_actions.foreign_view),
+        promise.WriteView.handled_by(pending_actions.write_view),
+    ]
+
+
+def _attempts() -> Rows:
+    from reconciler.agents import review
+    from reconciler.engine import executors
+    from reconciler.executors import activity
+
+    return [
+        task_effects.StatusOf.handled_by(executors.observe),
+        task_effects.Drive.handled_by(executors.drive),
+        task_effects.FilesChanged.handled_by(activity.files_changed),
+        change_jobs.ReviewVerdictOf.handled_by(review.review_verdict_of),
+    ]
+
+
+def _repository_jobs() -> Rows:
+    from reconciler.executors import checks, prepare
+    from reconciler.git import cleanup, landing, pull_requests, snapshot
+
+    def verify(context: Context, job: change_jobs.Verify) -> change_jobs.Checked:
+        if not context.settings.temporal.verify_queue:
+            return checks.verify(context, job)
+        from reconciler.integrations.temporal.verification import verify_on_worker
+
+        return verify_on_worker(context, job)
+
+    return [
+        task_effects.Prepare.handled_by(prepare.prepare),
+        change_jobs.Snapshot.handled_by(snapshot.snapshot),
+        change_jobs.Integrate.handled_by(snapshot.integrate),
+        change_jobs.Verify.handled_by(verify),
+        change_jobs.Probe.handled_by(checks.probe),
+        change_jobs.Land.handled_by(landing.land),
+        change_jobs.Revert.handled_by(landing.revert),
+        change_jobs.Publish.handled_by(pull_requests.publish),
+        change_jobs.Propose.handled_by(pull_requests.propose),
+        change_jobs.LookForMerge.handled_by(pull_requests.look_for_merge),
+        change_jobs.Shelve.handled_by(cleanup.shelve),
+        change_jobs.EmptyTrash.handled_by(cleanup.empty_trash),
+    ]
+
+
+def _messaging_jobs() -> Rows:
+    from reconciler.notify import polling, recap, sending
+
+    return [
+        messaging.Send.handled_by(sending.send),
+        messaging.Poll.handled_by(polling.poll),
+        messaging.LongPoll.handled_by(polling.poll),
+        messaging.AwaitedPoll.handled_by(polling.poll),
+        messaging.MakeRecap.handled_by(recap.make_recap),
+    ]
+
+
+def _pruning_job() -> Rows:
+    from reconciler.store import gc
+
+    def prune(context: Context, job: workspace.Prune) -> workspace.Pruned:
+        return gc.prune(context.store, job)
+
+    return [workspace.Prune.handled_by(prune)]
+
+
+def _cokacdir_jobs() -> Rows:
+    from reconciler.integrations.cokacdir import calls
+
+    return [
+        cokacdir.Register.handled_by(calls.register),
+        cokacdir.AskHistory.handled_by(calls.ask_history),
+        cokacdir.Withdraw.handled_by(calls.withdraw),
+        cokacdir.Wake.handled_by(calls.wake),
+    ]
+
+
+def _temporal_jobs() -> Rows:
+    from reconciler.integrations.temporal import checkouts
+
+    def relay(context: Context, job: temporal.TemporalRelay) -> None:
+        from reconciler.integrations.temporal.relay import relay  # A worker's jobs need no Temporal library.
+
+        relay(context, job)
+
+    return [
+        temporal.TemporalRelay.handled_by(relay),
+        temporal.Fetch.handled_by(checkouts.fetch),
+        temporal.Push.handled_by(checkouts.push),
+        temporal.VerifyCheckout.handled_by(checkouts.verify),
+    ]
+
+
+_QUICK_GROUPS = (_workspace_files, _notification_files, _attempts)
+"""Queries and quick effects, most often needed first. They are loaded in turn until the operation is found."""
+_JOB_GROUPS = {
+    task_effects.__name__: _repository_jobs,
+    change_jobs.__name__: _repository_jobs,
+    messaging.__name__: _messaging_jobs,
+    workspace.__name__: _pruning_job,
+    cokacdir.__name__: _cokacdir_jobs,
+    temporal.__name__: _temporal_jobs,
+}
+"""By the module that defines the job."""
+
+
+@cache
+def handler_of(kind: type) -> Handler:
+    is_job = issubclass(kind, Job)
+    for group in (_JOB_GROUPS[kind.__module__],) if is_job else _QUICK_GROUPS:
+        if handler := dict(group()).get(kind):
+            return handler
+    raise LookupError(f"{kind.__name__} has no handler")
+
+
+def handle(context: Context, operation: Operation[T]) -> T:
+    return handler_of(type(operation))(context, operation)
+
+
+def kinds_of(base: type[Any]) -> Iterator[type[Any]]:
+    for kind in base.__subclasses__():
+        yield kind
+        yield from kinds_of(kind)
+
+
+def job_named(name: str) -> type[Job[Any]]:
+    return next(kind for kind in kinds_of(Job) if kind.__name__ == name)

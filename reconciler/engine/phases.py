@@ -1,0 +1,71 @@
+"""The order in which the controllers run, and why.
+
+Every controller is level-triggered, so any order would reach the same end. The order decides how many passes that
+takes, and each pass that changes something costs a sync. So work flows down this list: what frees something comes
+before what could use it, and one pass carries an ended attempt as far as the start of the step that depends on it.
+"""
+
+from typing import Any
+
+from reconciler.controllers import archiving, budgets, clock, followups, input_requests, problems, retention
+from reconciler.controllers.base import Controller
+from reconciler.controllers.closeout import announce, closeout_controller
+from reconciler.controllers.merge import cleanup, landing, pull_requests, queue, review, route, stages
+from reconciler.controllers.notifications import chat, delivery, digests, reminders
+from reconciler.controllers.pipeline import gates, runs, sources, steps, triggers
+from reconciler.controllers.task import admission, attempts, claims, stopping
+from reconciler.integrations.cokacdir import bookings, relays
+from reconciler.integrations.legacy_files import pickups, timers
+from reconciler.model.task import Task
+
+_TASK_CLOSEOUT = closeout_controller(
+    Task, relays.build_relay, followups.record_reported, triggers.fire_own_marker, announce, steps.take_result
+)
+
+CONTROLLERS: tuple[Controller[Any], ...] = (
+    # Ground truth first. A jump of the clock must be known before any deadline is judged by it.
+    *clock.CONTROLLERS,
+    *sources.CONTROLLERS,
+    *budgets.CONTROLLERS,
+    # Attempts end before anything starts, so that their slots and tokens are free in this same pass.
+    *attempts.RUNNING,
+    *stopping.CONTROLLERS,
+    # Changes take their jobs' results in the order of their way to the branch.
+    *landing.CONTROLLERS,
+    *review.CONTROLLERS,
+    *route.CONTROLLERS,
+    *pull_requests.CONTROLLERS,
+    *stages.CONTROLLERS,
+    *queue.WAITING,
+    # Tasks close out before their steps, promises and triggers are looked at.
+    *cleanup.CONTROLLERS,
+    _TASK_CLOSEOUT,
+    # What other programs have done counts before admission, since it can keep a team busy.
+    *timers.CONTROLLERS,
+    *claims.CONTROLLERS,
+    *bookings.CONTROLLERS,
+    *pickups.CONTROLLERS,
+    *relays.CONTROLLERS,
+    # New work, from the outside in: what starts a run or task, then runs, gates and steps.
+    *followups.CONTROLLERS,
+    *triggers.CONTROLLERS,
+    *admission.RUNS,
+    *gates.CONTROLLERS,
+    *steps.CONTROLLERS,
+    *runs.CONTROLLERS,
+    # Slots and turns are handed out once everything that wants one has asked.
+    *admission.TASKS,
+    *queue.SERVING,
+    *attempts.STARTING,
+    # People are told last, so that a notice goes out with the pass that raised it. A decision from the chat comes
+    # before the requests are followed, or a reminder could be sent for what has just been answered.
+    *problems.CONTROLLERS,
+    *chat.CONTROLLERS,
+    *input_requests.CONTROLLERS,
+    *reminders.CONTROLLERS,
+    *digests.CONTROLLERS,
+    *delivery.CONTROLLERS,
+    # Nothing is archived until every controller has had its look at it.
+    *archiving.CONTROLLERS,
+    *retention.CONTROLLERS,
+)

@@ -1,0 +1,35 @@
+"""The jobs of the Temporal integration: the relay beside the reconciler, and a worker's work on its checkouts."""
+
+from typing import TypeVar
+
+from reconciler.model.change_jobs import Checked
+from reconciler.model.effects import Job
+from reconciler.model.report import Failure
+from reconciler.model.task import TaskView
+
+T = TypeVar("T")
+
+
+class TemporalRelay(Job[None], frozen=True, kw_only=True):
+    """Talk to Temporal for all remote attempts."""
+
+    timeout_s: float = 3600
+
+
+class CheckoutJob(Job[T], frozen=True, kw_only=True):
+    task: TaskView
+    remote: str
+    name: str
+    """Of the checkout's folder, and of the log."""
+
+
+class Fetch(CheckoutJob[Failure | None], frozen=True, kw_only=True):
+    """Make the attempt's clone. Answers with a Failure, or nothing."""
+
+
+class Push(CheckoutJob[str | None], frozen=True, kw_only=True):
+    """Push the clone's snapshot, and remove the clone. Answers with why it must not be pushed, or nothing."""
+
+
+class VerifyCheckout(CheckoutJob[Checked], frozen=True, kw_only=True):
+    ref: str

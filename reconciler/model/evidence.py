@@ -1,0 +1,112 @@
+"""What is known about a change: how it compares with the target, what it has passed, and whether a person must see it.
+
+All of it belongs to a tree. A commit that differs from a checked one only in its message needs no new evidence, and
+any other tree needs all of it again.
+"""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from reconciler.guards.text import count
+from reconciler.model.effects import Facts
+from reconciler.spec.compiled import MergePolicy
+from reconciler.spec.settings import TieredRules
+from reconciler.spec.values import Value
+
+_MEANINGS = {
+    "paths": "is outside allowed_resources.paths",
+    "forbidden_paths": "is in forbidden_paths",
+    "workspace_state": "is the reconciler's own state",
+    "symlink": "is a link that leaves the repository's files",
+    "secret": "gains a secret",
+    "submodule": "is in a submodule",
+    "nested_repository": "is a repository of its own",
+    "pins": "does not have its pinned sha256",
+}
+
+
+class Violation(Value, frozen=True, kw_only=True):
+    path: str
+    rule: str
+
+    @property
+    def meaning(self) -> str:
+        return f"{self.path} {_MEANINGS[self.rule]}"
+
+
+def describe_violations(violations: Sequence[Violation]) -> str:
+    more = f"; and {count(len(violations) - 3, 'other file')}" if len(violations) > 3 else ""
+    return f"scope violation: {'; '.join(violation.meaning for violation in violations[:3])}{more}"
+
+
+class Diffstat(Value, frozen=True, kw_only=True):
+    files: int = 0
+    added: int = 0
+    removed: int = 0
+    deleted_files: int = 0
+    binary_files: int = 0
+    paths: tuple[str, ...] = ()
+    """The first few."""
+
+    def __str__(self) -> str:
+        deleted = f", {self.deleted_files:,} deleted" if self.deleted_files else ""
+        return f"{count(self.files, 'file')} (+{self.added:,} -{self.removed:,}{deleted})"
+
+
+class Comparison(Facts, frozen=True, kw_only=True):
+    """A tree beside the commit that it would follow, as the scope guard saw it."""
+
+    tree: str
+    diffstat: Diffstat
+    violations: tuple[Violation, ...] = ()
+    protected: tuple[str, str] | None = None
+    """The first tiered rule that protects a changed path, and that path."""
+    waivers_needed: tuple[str, ...] = ()
+    """Those that would let its secrets through."""
+
+
+class Clearance(Value, frozen=True, kw_only=True):
+    """Whether a person is asked, and the rule that says so."""
+
+    asks: bool
+    rule: str
+
+
+def clearance_of(policy: MergePolicy, rules: TieredRules, comparison: Comparison) -> Clearance:
+    if policy != "tiered":
+        return Clearance(asks=policy == "manual", rule=f"merge_policy {policy}")
+    if comparison.protected:
+        name, path = comparison.protected
+        return Clearance(asks=True, rule=f"tiered rule {name}: it changes {path}")
+    diffstat = comparison.diffstat
+    for name, limit, found, what in (
+        ("max_deleted_files", rules.max_deleted_files, diffstat.deleted_files, "deleted files"),
+        ("max_binary_files", rules.max_binary_files, diffstat.binary_files, "binary files"),
+        ("max_files", rules.max_files, diffstat.files, "changed files"),
+        ("max_lines", rules.max_lines, diffstat.added + diffstat.removed, "changed lines"),
+        ("max_removed_lines", rules.max_removed_lines, diffstat.removed, "removed lines"),
+    ):
+        if found > limit:
+            return Clearance(asks=True, rule=f"tiered rule {name}: {what} are {found:,}, over the limit of {limit:,}")
+    return Clearance(asks=False, rule="tiered: low risk, within every limit and outside the protected paths")
+
+
+class CheckRun(Value, frozen=True, kw_only=True):
+    """One command that was run in a clean checkout."""
+
+    stage: Literal["setup", "verify", "health_probe"]
+    tree: str
+    command: str
+    exit_code: int | None
+    """None if it could not be started, or was stopped."""
+    log: str = ""
+    """The key of the job whose log holds its output."""
+    failure: str | None = None
+    """How it ended and its last line, unless it passed."""
+
+
+class SignOff(Value, frozen=True, kw_only=True):
+    """A reviewing team's or a person's yes to a snapshot. It survives a new merge, and not a new base."""
+
+    tree: str
+    by: str

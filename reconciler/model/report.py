@@ -1,0 +1,67 @@
+"""What workers and executors say about an attempt."""
+
+from typing import Literal
+
+from reconciler.model.usage import Usage
+from reconciler.spec.values import Value
+
+
+class Report(Value, frozen=True, kw_only=True):
+    """What a worker says about its own attempt."""
+
+    status: Literal["ok", "failed"] | None = None
+    summary: str = ""
+    tokens: int | None = None
+    followups: tuple[str, ...] = ()
+    relay_hints: tuple[str, ...] = ()
+    """The names of the hints that are true."""
+    callback_schedule_created: bool = False
+    self_key_used: bool = False
+    attempt: int | None = None
+    schedule_id: str | None = None
+    sha256: str | None = None
+    """Of the file that it was read from."""
+    malformed: str | None = None
+    """Why that file could not be understood."""
+
+
+class Proof(Value, frozen=True, kw_only=True):
+    """Why we believe that a report came from the attempt that we started."""
+
+    l1_outcome: str = "live_attempt"
+    l2_verdict: str = "owner"
+    schedule_id: str | None = None
+    query_ok: bool = True
+
+
+class Failure(Value, frozen=True, kw_only=True):
+    cause: str
+    """A name from exit records or structured events, such as `process_gone` or `usage_limit`."""
+    detail: str = ""
+    resets_at: float | None = None
+
+
+class AttemptStatus(Value, frozen=True, kw_only=True):
+    """An executor's answer to "how is this attempt doing?"."""
+
+    phase: Literal["absent", "running", "lost", "ended", "unknown"]
+    """`lost`: it died, and may have left processes behind. `ended`: nothing of it runs. `unknown`: ask a person."""
+    failure: Failure | None = None
+    report: Report | None = None
+    proof: Proof | None = None
+    """Set by an executor that had to establish one."""
+    reported: bool = False
+    """It has said that it is finished, although it may still run."""
+    message: str = ""
+    """The agent's final message."""
+    usage: Usage | None = None
+    """The total for this attempt so far; None if it has reported none."""
+    ran_s: float = 0
+    life_at: float | None = None
+    """The latest sign of life; None where silence means nothing."""
+    supervised: bool = True
+    """A process is at work, under a supervisor that enforces the timeout."""
+    scheduled: bool = False
+    """Something outside would still start it."""
+    waiting: str = ""
+    """What it waits for, if it is not at work."""

@@ -1,0 +1,118 @@
+"""Every call that only Linux has. A port to another system starts here.
+
+The supervisor imports this, so it uses the standard library alone, and only its quick parts.
+"""
+
+import os
+import resource
+import signal
+import time
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ctypes import CDLL
+
+_RLIMIT_LOCKS = 10  # Linux no longer enforces it, and every descendant inherits it, so it serves as a tag.
+_PR_SET_CHILD_SUBREAPER = 36
+_loaded: "list[CDLL]" = []
+
+
+def libc() -> "CDLL":
+    """A process that forks calls this first, so that no child pays for loading it."""
+    if not _loaded:
+        import ctypes
+
+        _loaded.append(ctypes.CDLL(None, use_errno=True))
+        _ = _loaded[0].prctl, _loaded[0].syncfs
+    return _loaded[0]
+
+
+def sync_filesystem(folder: "str | os.PathLike[str]") -> None:
+    """One call in place of an fsync for each of many files."""
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        if libc().syncfs(descriptor):
+            from ctypes import get_errno
+
+            raise OSError(get_errno(), os.strerror(get_errno()), str(folder))
+    finally:
+        os.close(descriptor)
+
+
+def sync_data(descriptor: int) -> None:
+    """Like fsync, without the file's times."""
+    os.fdatasync(descriptor)
+
+
+def boot_time() -> float:
+    """Unlike the monotonic clock, it goes on while the machine sleeps."""
+    return time.clock_gettime(time.CLOCK_BOOTTIME)
+
+
+def wait_for_signal(numbers: "set[signal.Signals]", timeout_s: float) -> int | None:
+    received = signal.sigtimedwait(numbers, timeout_s)
+    return received.si_signo if received else None
+
+
+def process_exists(pid: int) -> bool:
+    return os.path.exists(f"/proc/{pid}")
+
+
+def boot_id() -> str:
+    with open("/proc/sys/kernel/random/boot_id") as file:
+        return file.read().strip()
+
+
+def process_fields(pid: int) -> list[bytes]:
+    """The fields of /proc/PID/stat from the state on."""
+    with open(f"/proc/{pid}/stat", "rb") as file:
+        return file.read().rpartition(b")")[2].split()
+
+
+def start_time(pid: int) -> int:
+    return int(process_fields(pid)[19])
+
+
+def signal_descendants(tag: int, number: int, *, supervisor: int) -> int:
+    """Signal each process that carries the tag, other than its supervisor. Returns how many there were."""
+    found, own, needle = 0, supervisor == os.getpid(), b" %d " % tag
+    for pid in (int(name) for name in os.listdir("/proc") if name.isdecimal() and int(name) != supervisor):
+        try:
+            handle = os.pidfd_open(pid)  # Taken first, so that the signal cannot reach a later owner of the pid.
+        except OSError:
+            continue
+        try:
+            with open(f"/proc/{pid}/limits", "rb") as file:
+                tagged = needle in file.read()
+            fields = process_fields(pid) if tagged or own else [b"Z"]
+            if fields[0] != b"Z" and (tagged or int(fields[1]) == supervisor):
+                signal.pidfd_send_signal(handle, number)
+                found += 1
+        except OSError:
+            continue
+        finally:
+            os.close(handle)
+    return found
+
+
+def signal_process(pid: int, started: int, boot: str, number: int) -> None:
+    """Signal the process that began at that time of that boot, and never a later owner of its pid."""
+    try:
+        handle = os.pidfd_open(pid)
+        try:
+            if (start_time(pid), boot_id()) == (started, boot):
+                signal.pidfd_send_signal(handle, number)
+        finally:
+            os.close(handle)
+    except (ProcessLookupError, FileNotFoundError):
+        return
+
+
+def adopt_descendants() -> int:
+    """Become the parent of every orphan below this process, and tag all of them. Returns the tag."""
+    libc().prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    # A hard limit can only go down, so a job within a job takes a tag below its parent's.
+    ceiling = resource.getrlimit(_RLIMIT_LOCKS)[1]
+    tag = (ceiling if ceiling > 2**50 else 2**62) - 1 - int.from_bytes(os.urandom(6))
+    resource.setrlimit(_RLIMIT_LOCKS, (tag, tag))
+    return tag

@@ -1,0 +1,85 @@
+"""The terms of a change: where it lands, and what it must pass.
+
+They are copied out of reconciler.yaml when a task is dispatched or a run starts, and nothing reads those settings
+for that work again. The file is often tracked, so `git switch` can change it under a running agent, and an approval
+must not carry over to a branch that the approver never saw. Only `retry` takes newer terms.
+"""
+
+import shlex
+
+import msgspec
+from msgspec.structs import asdict
+
+from reconciler.spec.compiled import Argv
+from reconciler.spec.placeholders import names_in
+from reconciler.spec.settings import SandboxMode, Settings, TieredRules
+from reconciler.spec.values import Value
+
+_WEAKEST_FIRST: tuple[SandboxMode, ...] = ("off", "auto", "required")
+
+
+class Target(Value, frozen=True, kw_only=True):
+    repository: str
+    """As reconciler.yaml spells it, so that a workspace can be moved."""
+    branch: str
+    remote: str | None = None
+
+    def __str__(self) -> str:
+        return self.branch + (f" of {self.remote}" if self.remote else "") + f" in {self.repository}"
+
+
+class Terms(Value, frozen=True, kw_only=True):
+    target: Target
+    tiered: TieredRules
+    setup: tuple[Argv, ...] = ()
+    verify: tuple[Argv, ...] = ()
+    """For a task that names none of its own."""
+    health_probe: Argv | None = None
+    pr_command: Argv | None = None
+    sandboxes: dict[str, SandboxMode] = {}
+    """Each team's `sandbox`. The rest of a team says how to reach its agent, and is read when an attempt starts."""
+
+    @property
+    def placeholders(self) -> tuple[str, ...]:
+        commands = (*self.setup, *self.verify, self.health_probe or (), self.pr_command or ())
+        return tuple({name: None for command in commands for word in command for name in names_in(word)})
+
+    def sandbox_for(self, team: str, present: SandboxMode) -> SandboxMode:
+        """A later edit may tighten the sandbox, and never loosen it."""
+        return _WEAKEST_FIRST[max(map(_WEAKEST_FIRST.index, (present, self.sandboxes.get(team, present))))]
+
+
+def present_terms(settings: Settings) -> Terms:
+    repository = settings.repository
+    return Terms(
+        target=Target(repository=repository.path, branch=repository.branch, remote=repository.remote),
+        tiered=repository.tiered,
+        setup=repository.setup,
+        verify=repository.verify,
+        health_probe=repository.health_probe,
+        pr_command=repository.pr_command,
+        sandboxes={name: team.sandbox for name, team in settings.teams.items()},
+    )
+
+
+def differences(old: Terms, new: Terms) -> list[str]:
+    """In words, by the names of the settings."""
+    before, after = _in_words(old), _in_words(new)
+    return [
+        f"{name} was {was}, and is now {after[name]}" for name, was in before.items() if after.get(name, was) != was
+    ]
+
+
+def _in_words(terms: Terms) -> dict[str, str]:
+    def commands(*given: Argv | None) -> str:
+        return "; ".join(f"`{shlex.join(command)}`" for command in given if command) or "unset"
+
+    return {
+        "the target": str(terms.target),
+        "setup": commands(*terms.setup),
+        "verify": commands(*terms.verify),
+        "health_probe": commands(terms.health_probe),
+        "pr_command": commands(terms.pr_command),
+        **{f"tiered.{name}": msgspec.json.encode(rule).decode() for name, rule in asdict(terms.tiered).items()},
+        **{f"teams.{name}.sandbox": mode for name, mode in terms.sandboxes.items()},
+    }
