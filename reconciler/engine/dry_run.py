@@ -18,6 +18,7 @@ from reconciler.controllers.base import Request
 from reconciler.controllers.dispatch import StartRun
 from reconciler.controllers.input_requests import awaiting_approval
 from reconciler.controllers.requests import Decide
+from reconciler.controllers.task.overlap import overlaps
 from reconciler.controllers.world import World
 from reconciler.engine.loop import TICK_S
 from reconciler.engine.planner import Plan, owed_effects, plan
@@ -168,7 +169,9 @@ class _Simulation:
     def _succeed(self, effect: Effect[Any]) -> object:
         """What its handler would answer if all went well."""
         if isinstance(effect, Prepare):
-            return Prepared(base=self._tip(effect.task) if effect.task.spec.scope else None)
+            task = effect.task
+            overlapping = overlaps(self.store.records, [task])[task.id] if task.spec.scope else ()
+            return Prepared(base=self._tip(task) if task.spec.scope else None, overlapping=overlapping)
         if isinstance(effect, Snapshot | Integrate | Verify | Probe | Land | Revert | Publish | LookForMerge):
             return self._succeed_on_change(effect)
         answers: dict[type, object] = {

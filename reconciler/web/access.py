@@ -2,7 +2,7 @@
 
 A script sends the token as a Bearer header, and may do both. A browser trades the token for two secrets. A cookie
 lets it look. But browsers send cookies to every port of a host, so also to a server that an agent has started.
-Deciding therefore takes a key, which the page keeps in its own origin's storage and sends as a header. No other context
+Deciding therefore takes a key, which the page keeps in its own origin's storage and sends as a header. No other site
 can read that or send such a header, so it is the defence against forged requests as well.
 """
 
@@ -41,7 +41,7 @@ def _is_cross_site(request: Request) -> bool:
     if "origin" in headers and headers["origin"].partition("://")[2] != headers["host"]:
         return True
     followed_link = request.method == "GET" and headers.get("sec-fetch-dest") == "document"
-    return headers.get("sec-fetch-context") in ("cross-context", "same-context") and not followed_link
+    return headers.get("sec-fetch-site") in ("cross-site", "same-site") and not followed_link
 
 
 def _is_too_long(request: Request) -> bool:
@@ -70,7 +70,7 @@ class Access(BaseHTTPMiddleware):
     async def _intercept(self, request: Request) -> Response | None:
         headers = request.headers
         if _is_cross_site(request):
-            return PlainTextResponse("Another context may not use this dashboard.", 403)
+            return PlainTextResponse("Another site may not use this dashboard.", 403)
         if _is_too_long(request):
             return PlainTextResponse(f"A request states its length, of at most {_BODY_BYTES_MAX // 1024} KiB.", 413)
         scheme, _, bearer = headers.get("authorization", "").partition(" ")

@@ -14,6 +14,7 @@ from reconciler.store.entries import Entry, decode_entry, is_whole
 from reconciler.store.history import segments
 from reconciler.store.layout import Layout
 
+INCIDENT_KINDS = ("violation", "death", "revert", "quarantine")
 _PATIENCE_S = 0.15
 # Few lines hold one of these moves, and searching for them is many times quicker than decoding every line.
 _TELLING = re.compile(rb'"to":"(?:closing|escalated|quarantined)"'), re.compile(rb'"from":"reverting"')

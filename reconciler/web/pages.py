@@ -22,9 +22,8 @@ from reconciler.model.pipeline import Gate, GateState, Run, Step, StepState
 from reconciler.model.task import Task, TaskState, TaskView
 from reconciler.model.usage import Day
 from reconciler.store import history
-from reconciler.store.kinds import KINDS
 from reconciler.web import chart
-from reconciler.web.incidents import IncidentLog
+from reconciler.web.incidents import INCIDENT_KINDS, IncidentLog
 
 ROWS_MAX = 100
 _STANDING = (ChangeState.AWAITING_APPROVAL, ChangeState.BLOCKED)
@@ -111,8 +110,8 @@ def permissions(incident_log: IncidentLog, _: Reconciler, views: Views) -> Json:
         "holding": holding,
         "incidents": incidents,
         "complete": complete,
-        "totals": {kind: sum(incident.kind == kind for incident in incidents) for kind in KINDS},
-        "chart": chart.stack(days, list(KINDS)),
+        "totals": {kind: sum(incident.kind == kind for incident in incidents) for kind in INCIDENT_KINDS},
+        "chart": chart.stack(days, list(INCIDENT_KINDS)),
     }
 
 

@@ -1,9 +1,11 @@
 import hashlib
 
+import msgspec
 import pytest
 
 from reconciler.git import risk
-from reconciler.model.evidence import Diffstat
+from reconciler.model.evidence import Comparison, Diffstat, clearance_of
+from reconciler.spec.settings import TieredRules
 from reconciler.spec.settings_repository import Tiered
 from tests.support.project import git
 from tests.support.workspace import eventually, is_alive
@@ -25,9 +27,11 @@ from tests.support.workspace import eventually, is_alive
     ],
 )
 def test_tiered_names_its_rule(path, figures, rule):
-    asks, said = risk.decide("tiered", Tiered(also_protected=["db/"]), Diffstat(**figures), [path])
-    assert asks == bool(rule)
-    assert (f"rule {rule}:" if rule else "low risk") in said
+    rules = msgspec.convert(Tiered(also_protected=["db/"]).model_dump(), TieredRules)
+    comparison = Comparison(tree="", diffstat=Diffstat(**figures), protected=risk.first_protected(rules, [path]))
+    clearance = clearance_of("tiered", rules, comparison)
+    assert clearance.asks == bool(rule)
+    assert (f"rule {rule}:" if rule else "low risk") in clearance.rule
 
 
 def test_tiered_lands_a_small_change_and_asks_about_a_deletion(project, ws):

@@ -21,7 +21,7 @@ def drain(ws, clock):
 
             def quiet():
                 done = reconciler.run_pass()
-                if done.moved or any(not job.background for job in done.work.jobs):
+                if done.moved or any(not job.background for job in done.effects.jobs):
                     return False
                 if "hold" in done.plan.wakes:
                     clock.advance(done.plan.wakes["hold"] - reconciler.context.clock.now())

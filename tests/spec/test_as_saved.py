@@ -34,12 +34,12 @@ SAME = {
 def test_it_gives_the_clean_result(load, form):
     clean, saved = load(PIPELINE), load(SAME[form], "p.yml")
     assert saved.findings == ()
-    assert replace(saved.blueprint(), version="") == replace(clean.blueprint(), version="")
+    assert replace(saved.compiled(), version="") == replace(clean.compiled(), version="")
 
 
 def test_the_schema_decides_types(load):
-    blueprint = load(edited("[make, publish]", "[true, off, NO, 1.10, 22:30, 010, null]")).blueprint()
-    assert blueprint.steps[1].work.command == ("true", "off", "NO", "1.10", "22:30", "010", "null")
+    compiled = load(edited("[make, publish]", "[true, off, NO, 1.10, 22:30, 010, null]")).compiled()
+    assert compiled.steps[1].spec.command == ("true", "off", "NO", "1.10", "22:30", "010", "null")
 
 
 @pytest.mark.parametrize(
@@ -84,7 +84,7 @@ def test_a_template_is_found_however_its_name_is_composed(ws, load, forms):
     folder, name, written = forms.split()
     ws.write(f"pipelines/{normalize(folder, '양식')}/{normalize(name, '노트')}.md", "\ufeff써라\r\n")
     file = load(edited(PROMPT, f"task_file: {normalize(written, '양식/노트.md')}"))
-    assert list(file.blueprint().texts.values()) == ["써라\n"]
+    assert list(file.compiled().texts.values()) == ["써라\n"]
 
 
 def test_a_pipeline_is_found_by_its_decomposed_file_name(ws, load):
@@ -96,5 +96,5 @@ def test_settings_as_saved(ws):
     text = "\ufeffteams:\n  1: {agent: Claude, sandbox: off, env: KEY}\n  b:\nlimits: {daily_tokens: 2_000_000}\n"
     settings = load_settings(ws.write("reconciler.yaml", (text + "timezone: asia/seoul\n").replace("\n", "\r\n")))
     team = settings.teams["1"]
-    assert (team.agent, team.sandbox, team.env, settings.teams["b"].slots) == ("claude", "off", ["KEY"], 1)
+    assert (team.agent, team.sandbox, team.env, settings.teams["b"].slots) == ("claude", "off", ("KEY",), 1)
     assert (settings.limits.daily_tokens, settings.timezone) == (2_000_000, "Asia/Seoul")

@@ -14,7 +14,7 @@ from reconciler.spec.document import Document
 from reconciler.spec.fields import Command, Positive
 from reconciler.spec.findings import Invalid
 from reconciler.spec.placeholders import fill, names_in
-from reconciler.spec.settings import Settings
+from reconciler.spec.settings_file import SettingsFile
 from reconciler.spec.validate import load_settings
 from tests.spec.samples import PIPELINE
 
@@ -49,11 +49,11 @@ def assert_well_formed(findings, text):
 
 @settings(max_examples=80)
 @given(st.integers(0, len(PIPELINE)), st.integers(0, 20), st.text("[]{}:,-&*!|>'\"#?%\t\n \x1ba", max_size=4))
-def test_a_damaged_pipeline_gives_findings_or_a_blueprint(load, start, length, inserted):
+def test_a_damaged_pipeline_gives_findings_or_a_pipeline(load, start, length, inserted):
     text = PIPELINE[:start] + inserted + PIPELINE[start + length :]
     file = load(text)
     assert_well_formed(file.findings, text)
-    assert not file.valid or file.blueprint().steps
+    assert not file.valid or file.compiled().steps
 
 
 def places(value):
@@ -83,18 +83,18 @@ FULL["steps"].append({"id": "t", "target_team": "dev", "task_file": "reconciler.
 
 @settings(max_examples=200)
 @given(st.data())
-def test_any_value_anywhere_in_a_pipeline_gives_findings_or_a_blueprint(load, data):
+def test_any_value_anywhere_in_a_pipeline_gives_findings_or_a_pipeline(load, data):
     text = with_values_replaced(FULL, data)
     file = load(text)
     assert_well_formed(file.findings, text)
-    assert not file.valid or file.blueprint().steps
+    assert not file.valid or file.compiled().steps
 
 
 @settings(max_examples=150)
 @given(st.data())
 def test_any_value_anywhere_in_the_settings_gives_findings_or_settings(ws, data):
     text = with_values_replaced(
-        Settings.model_validate({"teams": {"a": {"fallback": "b"}, "b": {}}}).model_dump(), data
+        SettingsFile.model_validate({"teams": {"a": {"fallback": "b"}, "b": {}}}).model_dump(), data
     )
     try:
         assert load_settings(ws.write("reconciler.yaml", text)).teams

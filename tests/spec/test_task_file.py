@@ -4,10 +4,10 @@ from hypothesis import strategies as st
 
 from reconciler.spec.findings import Invalid
 from reconciler.spec.limits import PROMPT_BYTES_MAX
-from reconciler.spec.settings import Settings
+from reconciler.spec.settings_file import SettingsFile, freeze_settings
 from reconciler.spec.task_file import parse_task
 
-SETTINGS = Settings.model_validate({"teams": {"dev": {"command": ["cat"]}}})
+SETTINGS = freeze_settings(SettingsFile.model_validate({"teams": {"dev": {"command": ["cat"]}}}))
 TERMS = "task_id: 42\ntoken_budget: 50_000\nallowed_resources:\n  paths: src/**\n"
 BODY = "# 로그인 고치기\n\nFix the form."
 INDENTED = "".join(f"  {line}\n" for line in ["```yaml", *TERMS.splitlines(), "```"])
@@ -43,8 +43,8 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_terms_are_found(form):
     task, warnings = read(FORMS[form])
-    assert (task.id, task.token_budget, task.work.scope.paths, warnings) == ("42", 50_000, ("src/**",), [])
-    assert task.work.title == "로그인 고치기"
+    assert (task.id, task.token_budget, task.spec.scope.paths, warnings) == ("42", 50_000, ("src/**",), [])
+    assert task.spec.title == "로그인 고치기"
     assert "Fix the form." in task.text
 
 
@@ -96,7 +96,7 @@ PIECES = ["---\n", "```yaml\n", "```\n", TERMS, "# T\n", "\n", "  ", "verify: x\
 @given(st.lists(st.sampled_from(PIECES) | st.text(max_size=5), max_size=12).map("".join))
 def test_any_text_gives_a_task_with_the_written_scope_or_findings_within_it(text):
     try:
-        assert read(text)[0].work.scope.paths[0].startswith("src/**")
+        assert read(text)[0].spec.scope.paths[0].startswith("src/**")
     except Invalid as invalid:
         lines = [finding.line for finding in invalid.findings]
         assert 1 <= min(lines) <= max(lines) <= len(text.splitlines()) + 2

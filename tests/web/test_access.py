@@ -62,8 +62,8 @@ def test_the_cookie_alone_cannot_decide(ws, visitor):
         {"Origin": "https://other.test"},
         {"Origin": "http://127.0.0.1:3000"},
         {"Origin": "null"},
-        {"Sec-Fetch-Context": "cross-site"},
-        {"Sec-Fetch-Context": "same-site"},
+        {"Sec-Fetch-Site": "cross-site"},
+        {"Sec-Fetch-Site": "same-site"},
     ],
 )
 def test_other_origins_are_refused_even_with_the_token(ws, client, headers):

@@ -50,9 +50,13 @@ def _wind_up(world: World, request: InputRequest) -> None:
 
 
 def _what_became_of(world: World, request: InputRequest) -> str:
-    if request.answer:
-        return f"{'Approved' if request.answer.approved else 'Rejected'} by {request.answer.by}."
-    found = world.find(Gate, request.subject) or world.find_view(request.subject)
+    answer, task = request.answer, world.find_view(request.subject)
+    if answer and answer.approved:
+        return f"Approved by {answer.by}."
+    if answer:
+        ending = f"\n{task.id} ends as {task.outcome.state}: {task.outcome.reason}" if task and task.outcome else ""
+        return f"Rejected by {answer.by}.{ending}"
+    found = task or world.find(Gate, request.subject)
     return f"No longer asked: {one_line(found.reason or found.state, 300)}" if found else "No longer asked."
 
 
