@@ -21,7 +21,7 @@ def main() -> None:
     from reconciler.cli.main import run
 
     # Most commands live for a tenth of a second, of which looking for garbage among the imports would take a fifth.
-    gc.set_threshold(50_000)
+    gc.set_threshold(150_000)
     code = run(argv)
     gc.freeze()
     sys.exit(code)

@@ -4,11 +4,11 @@ A controller looks after some states of one kind of record. It asks what is true
 a missed event or a restart needs no code of its own. A request is a command from a person or a program.
 """
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, Generic, TypeVar
+
+from msgspec import Struct
 
 from reconciler.controllers.world import World
 from reconciler.model.base import Record
@@ -19,8 +19,7 @@ R = TypeVar("R", bound=Record)
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class Controller(Generic[R]):
+class Controller(Struct, Generic[R], frozen=True):
     kind: type[R]
     states: tuple[StrEnum, ...]
     decide: Callable[[World, R], object] | None = None
@@ -44,9 +43,8 @@ def each_pass(
     )
 
 
-class Request(ABC, Generic[T]):
+class Request(Struct, Generic[T], frozen=True):
     """It is applied inside a pass of its own, and answered after the commit."""
 
-    @abstractmethod
     def apply(self, world: World) -> T:
         """Make the mutations and give the answer, or raise Refused."""

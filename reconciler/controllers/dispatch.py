@@ -1,7 +1,5 @@
 """Requests that bring new work."""
 
-from dataclasses import dataclass, field
-
 from reconciler.controllers.base import Request
 from reconciler.controllers.notifications.notices import announce_waivers, notify
 from reconciler.controllers.pipeline.runs import create_run, id_taken
@@ -16,19 +14,17 @@ from reconciler.spec.terms import present_terms
 from reconciler.spec.values import replace
 
 
-@dataclass(frozen=True)
-class StartRun(Request[str]):
+class StartRun(Request[str], frozen=True):
     pipeline: str
     by: str
-    params: dict[str, str] = field(default_factory=dict[str, str])
+    params: dict[str, str] = {}
 
     def apply(self, world: World) -> str:
         compiled = world.spec.pipeline(self.pipeline).compiled()
         return create_run(world, compiled, f"requested by {self.by}", params=self.params).id
 
 
-@dataclass(frozen=True)
-class Dispatch(Request[list[str]]):
+class Dispatch(Request[list[str]], frozen=True):
     """All of the tasks, or none."""
 
     task_files: tuple[TaskFile, ...]

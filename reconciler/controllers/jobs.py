@@ -6,11 +6,11 @@ often, goes to the controller's `failed`. Anything else is a typed answer for it
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import TypeVar
 
 import msgspec
+from msgspec import Struct
 
 from reconciler.controllers.base import Controller
 from reconciler.controllers.world import World
@@ -25,8 +25,7 @@ T = TypeVar("T")
 RESTARTS_MAX = 9
 
 
-@dataclass(frozen=True)
-class JobError:
+class JobError(Struct, frozen=True):
     text: str
     interrupted: bool = False
     """It was killed, so it may have done any part of its work."""

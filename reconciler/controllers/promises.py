@@ -1,6 +1,5 @@
 """Making, resolving and listing promises."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from reconciler.controllers.base import Request
@@ -107,8 +106,7 @@ def owed_view(world: World, registry: Registry) -> list[WriteView]:
     return [WriteView(key="pending-actions", registry=registry, promises=tuple(open_promises(world)))]
 
 
-@dataclass(frozen=True)
-class AddPromise(Request[int]):
+class AddPromise(Request[int], frozen=True):
     text: str
     by: str
     task: str | None = None
@@ -130,8 +128,7 @@ class AddPromise(Request[int]):
         return promise.position
 
 
-@dataclass(frozen=True)
-class ResolvePromise(Request[str]):
+class ResolvePromise(Request[str], frozen=True):
     id: str
     by: str
 
@@ -145,8 +142,7 @@ class ResolvePromise(Request[str]):
         return f"Resolved promise {promise.id}."
 
 
-@dataclass(frozen=True)
-class PrunePromises(Request[int]):
+class PrunePromises(Request[int], frozen=True):
     """Forget the resolved promises, and say how many there were. Their ids are not used again."""
 
     def apply(self, world: World) -> int:

@@ -1,7 +1,5 @@
 """Requests in which a person decides about existing work. Each answers with a sentence."""
 
-from dataclasses import dataclass, field
-
 from reconciler.controllers.base import Request
 from reconciler.controllers.explain import Subject, subject
 from reconciler.controllers.input_requests import answer, awaiting_approval, waiting_for_person
@@ -18,13 +16,11 @@ from reconciler.model.pipeline import Gate, GateState, Run, RunState, Step, Step
 from reconciler.model.task import Cancellation, Task, TaskState, TaskView, change_of
 from reconciler.model.usage import Budget
 from reconciler.model.workspace import WorkspaceState
-from reconciler.spec.team_rules import team_problems
 from reconciler.spec.terms import differences, present_terms
 from reconciler.spec.values import replace
 
 
-@dataclass(frozen=True)
-class Decide(Request[str]):
+class Decide(Request[str], frozen=True):
     """Approve or reject. The caller has made sure that `by` may."""
 
     id: str
@@ -56,8 +52,7 @@ def _dismiss(world: World, name: str, by: str) -> str:
     return f"Dismissed the escalation of {name}."
 
 
-@dataclass(frozen=True)
-class Cancel(Request[str]):
+class Cancel(Request[str], frozen=True):
     id: str
     by: str
 
@@ -81,8 +76,7 @@ class Cancel(Request[str]):
         return f"Cancelling {self.id}."
 
 
-@dataclass(frozen=True)
-class Retry(Request[str]):
+class Retry(Request[str], frozen=True):
     """The work goes on under the terms that reconciler.yaml has now, and the answer says how they differ."""
 
     id: str
@@ -90,7 +84,7 @@ class Retry(Request[str]):
     note: str = ""
     budget: int | None = None
     """A new limit for the task's or its run's tokens."""
-    waivers: dict[str, str] = field(default_factory=dict[str, str])
+    waivers: dict[str, str] = {}
     team: str | None = None
     """Another team for the task."""
 
@@ -120,6 +114,8 @@ class Retry(Request[str]):
         return f"Retrying {self.id}.{news}"
 
     def _check_team(self, world: World, found: Subject, team: str) -> None:
+        from reconciler.spec.team_rules import team_problems  # It brings pydantic, which no tick should load.
+
         if not isinstance(found, TaskView):
             raise Refused(f"--team is for one task, and {self.id} is a {found.kind}")
         for problem in team_problems(team, world.settings, prompt=bool(found.spec.prompt_digest)):
@@ -169,8 +165,7 @@ class Retry(Request[str]):
         return changed
 
 
-@dataclass(frozen=True)
-class Pause(Request[str]):
+class Pause(Request[str], frozen=True):
     by: str
     paused: bool = True
 

@@ -8,7 +8,6 @@ except by `run --dry-run`, which is asked how a whole pipeline would go.
 import contextlib
 import shlex
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from math import inf
 from typing import Any, Literal
 
@@ -88,8 +87,7 @@ class OutsideEffect(Struct, frozen=True):
     text: str
 
 
-@dataclass(frozen=True)
-class Forecast:
+class Forecast(Struct, frozen=True):
     next_pass: list[Action]
     then: list[Action | OutsideEffect]
     """In the order in which they would happen."""

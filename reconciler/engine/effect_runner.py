@@ -6,9 +6,11 @@ own file, and a new process that knows neither simply does the safe thing again.
 
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from typing import Any
 
+from msgspec import Struct
+
+from reconciler import durable
 from reconciler.engine.handlers import handle
 from reconciler.errors import describe_error
 from reconciler.model.base import Record
@@ -19,12 +21,11 @@ from reconciler.workspace.jobs import advance_job
 _RETRY_S = 5
 
 
-@dataclass
-class EffectsRun:
+class EffectsRun(Struct):
     answered: bool = False
     """There is a result that the plan has not seen."""
     launched: bool = False
-    jobs: list[Job[Any]] = field(default_factory=list[Job[Any]])
+    jobs: list[Job[Any]] = []
     """Those that have not ended."""
 
 
@@ -41,6 +42,7 @@ class EffectRunner:
 
     def run(self, owed: Iterable[tuple[Record, Effect[Any] | Exception]]) -> EffectsRun:
         outcome, keys, launches = EffectsRun(), set[str](), self._context.launcher.launches
+        done: list[tuple[str, Record]] = []
         for record, effect in owed:
             key = record.key if isinstance(effect, Exception) else effect.key
             keys.add(key)
@@ -49,15 +51,32 @@ class EffectRunner:
                 continue
             try:
                 self._run_one(effect, outcome)
-                self._failed.pop(key, None)
+                done.append((key, record))
             except Exception as error:  # One failing effect must not stop the rest.
-                outcome.answered |= failure is None
-                self._failed[key] = time.monotonic() + _RETRY_S, record, describe_error(error)
+                self._fail(key, record, error, outcome)
+        self._sync(done, outcome)
         self._context.results = {key: result for key, result in self._context.results.items() if key in keys}
         self._failed = {key: failure for key, failure in self._failed.items() if key in keys}
         self._ended &= keys
         outcome.launched = self._context.launcher.launches > launches
         return outcome
+
+    def _fail(self, key: str, record: Record, error: Exception, outcome: EffectsRun) -> None:
+        outcome.answered |= key not in self._failed
+        self._failed[key] = time.monotonic() + _RETRY_S, record, describe_error(error)
+
+    def _sync(self, done: list[tuple[str, Record]], outcome: EffectsRun) -> None:
+        """Tasks that close out together share one sync. If that fails, none of the pass's quick effects counts."""
+        try:
+            while self._context.unsynced:
+                durable.sync_folder(self._context.unsynced.pop())
+        except OSError as error:
+            for key, record in done:
+                if self._context.results.pop(key, None):
+                    self._fail(key, record, error, outcome)
+        else:
+            for key, _ in done:
+                self._failed.pop(key, None)
 
     def _run_one(self, effect: Effect[Any] | Exception, outcome: EffectsRun) -> None:
         if isinstance(effect, Exception):

@@ -6,23 +6,28 @@ nothing.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from functools import cache
 from typing import Any
+
+from msgspec import Struct
 
 from reconciler.controllers.base import Controller, Request
 from reconciler.controllers.problems import isolated
 from reconciler.controllers.world import WakePriority, World
-from reconciler.engine.phases import CONTROLLERS
 from reconciler.model.base import Record
 from reconciler.model.effects import Effect
 from reconciler.model.mutation import Action, Mutation, actions_of
 from reconciler.model.workspace import Workspace
 
-_WITH_EFFECTS = tuple(controller for controller in CONTROLLERS if controller.effects)
+
+@cache
+def _controllers() -> tuple[Controller[Any], ...]:
+    from reconciler.engine.phases import CONTROLLERS  # A command that only looks never loads them.
+
+    return CONTROLLERS
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(Struct, frozen=True):
     mutations: tuple[Mutation, ...]
     texts: dict[str, str]
     wakes: dict[WakePriority, float]
@@ -33,16 +38,14 @@ class Plan:
         return actions_of(self.mutations)
 
 
-def plan(
-    world: World, requests: Sequence[Request[Any]] = (), controllers: Sequence[Controller[Any]] = CONTROLLERS
-) -> Plan:
+def plan(world: World, requests: Sequence[Request[Any]] = (), *, only_requests: bool = False) -> Plan:
     """A request that is refused raises, and nothing is planned."""
     try:
         if not world.records.get(Workspace, "workspace"):
             world.create(Workspace(id="workspace", clock_offset=world.now - world.uptime))
         replies = tuple(request.apply(world) for request in requests)
         has = world.records.has
-        for controller in controllers:
+        for controller in () if only_requests else _controllers():
             if has(controller.kind, controller.states) and controller.decide:
                 _run(world, controller, controller.decide)
         return Plan(tuple(world.mutations), world.texts, world.wakes, replies)
@@ -60,7 +63,7 @@ def _run(world: World, controller: Controller[Any], decide: Callable[[World, Any
 
 def owed_effects(world: World) -> Iterator[tuple[Record, Effect[Any] | Exception]]:
     """What the committed states still need from the outside, or why that could not be worked out."""
-    for controller in _WITH_EFFECTS:
+    for controller in _controllers():
         if controller.effects and world.records.has(controller.kind, controller.states):
             for record in world.records.of(controller.kind, *controller.states):
                 try:

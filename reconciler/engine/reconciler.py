@@ -8,11 +8,12 @@ a slow read is thrown away: the read is done without the lock, and the pass is p
 import time
 from collections.abc import Generator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from functools import partial
 from math import inf
 from pathlib import Path
 from typing import Self, TypeVar
+
+from msgspec import Struct
 
 from reconciler.controllers.base import Request
 from reconciler.controllers.task.attempts import status_of
@@ -34,8 +35,7 @@ _LOCK_HELD_S = 0.02
 _CHECKPOINT_EVERY_S = 0.25
 
 
-@dataclass(frozen=True)
-class Pass:
+class Pass(Struct, frozen=True):
     plan: Plan
     effects: EffectsRun
 
@@ -131,7 +131,7 @@ class Reconciler:
     def submit(self, request: Request[T]) -> T:
         """Commit a request and give its answer, or raise Refused. What follows from it is the next pass's work."""
         with self._writing(_REQUEST_PATIENCE_S) as world:
-            decided = plan(world, [request], controllers=())
+            decided = plan(world, [request], only_requests=True)
             self.context.store.commit(decided.mutations, decided.texts, world.now)
             self._runner.checkpoint()
         return decided.replies[0]

@@ -123,6 +123,10 @@ class Launcher:
             with contextlib.suppress(OSError):  # The supervisor would, but it is waiting for its claim's sync.
                 os.mkdir(folder)
 
+    def get_ready(self) -> None:
+        """For a process that is sure to launch commands: the server starts while it does other things."""
+        self._server_for(_FOR_COMMANDS)
+
     def _server_for(self, program: tuple[str, ...]) -> _Server:
         if program in self._servers and self._servers[program].process.poll() is not None:
             self._servers.pop(program).close()

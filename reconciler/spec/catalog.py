@@ -1,11 +1,11 @@
 """Everything that a workspace's YAML asks for, once validated."""
 
 import os
-from dataclasses import dataclass, field
 from pathlib import Path
 from unicodedata import normalize
 
 import msgspec
+from msgspec import Struct
 
 from reconciler.errors import Refused
 from reconciler.spec.compiled import CompiledPipeline, Trigger
@@ -38,10 +38,9 @@ class PipelineFile(msgspec.Struct, frozen=True, kw_only=True):
         return msgspec.json.decode(self.frozen, type=CompiledPipeline)
 
 
-@dataclass
-class Spec:
+class Spec(Struct):
     settings: Settings
-    files: list[PipelineFile] = field(default_factory=list[PipelineFile])
+    files: list[PipelineFile] = []
 
     def pipeline(self, name: str) -> PipelineFile:
         """Find a pipeline by its id, or else by its file."""

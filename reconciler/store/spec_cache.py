@@ -29,6 +29,7 @@ def _validator_stamp() -> str:
 class SpecCache:
     def __init__(self, root: Path) -> None:
         self._root = root
+        self._settings_path = root / SETTINGS_FILE
         self._path = root / "state" / "cache" / "spec.json"
         self._validator = _validator_stamp()
         self._spec: Spec | None = None
@@ -39,7 +40,7 @@ class SpecCache:
 
     def load(self) -> Spec:
         """The same object for as long as no file has changed. Raises Invalid if reconciler.yaml is."""
-        stamp = f"{self._validator} {signature(self._root / SETTINGS_FILE)}"
+        stamp = f"{self._validator} {signature(self._settings_path)}"
         paths = pipeline_paths(self._root)
         known = self._cached.files if stamp == self._cached.stamp else {}
         fresh = {
@@ -50,7 +51,7 @@ class SpecCache:
         if stamp != self._cached.stamp or not list(fresh) == list(known) == [str(path) for path in paths]:
             from reconciler.spec.validate import load_pipeline, load_settings
 
-            settings = load_settings(self._root / SETTINGS_FILE)
+            settings = load_settings(self._settings_path)
             files = {str(path): fresh.get(str(path)) or load_pipeline(self._root, path, settings) for path in paths}
             self._cached, self._spec, self._unsaved = _Cached(stamp, settings, files), None, True
         if self._spec is None:

@@ -39,6 +39,8 @@ class Context:
         """Of the quick effects that this process has done."""
         self.memo: dict[Any, Any] = {}
         """For handlers to keep what saves them work. Nothing may depend on it."""
+        self.unsynced: set[Path] = set()
+        """Folders to sync once for all of a pass's effects, before any of those counts as done."""
         self.deferred: dict[str, Callable[[], object]] = {}
         """Slow reads that a query has put off, under the writer lock. The engine does them, and plans again."""
         self._env_file_seen: str | None = None

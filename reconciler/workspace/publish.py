@@ -43,7 +43,7 @@ def close_out(context: Context, effect: CloseOut) -> None:
         # An older script may have renamed our marker since we last got this far.
         if not os.path.lexists(events / f"{effect.task_id}{suffix}.notified"):
             durable.create(events / f"{effect.task_id}{suffix}", as_json(content), sync=suffix != ".done" or not task)
-    durable.sync_folder(events)
+    context.unsynced.add(events)
 
 
 def _is_same_closeout(path: Path, result: dict[str, Any]) -> bool:

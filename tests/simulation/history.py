@@ -75,7 +75,7 @@ class History:
 
     def submit(self, request):
         try:
-            decided = plan(self.world(), [request], controllers=())
+            decided = plan(self.world(), [request], only_requests=True)
         except Refused:
             return False
         if isinstance(request, Retry) and decided.replies[0].startswith("Retrying"):

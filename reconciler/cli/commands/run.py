@@ -33,6 +33,7 @@ def run(args: argparse.Namespace) -> int:
     with open_workspace(args) as reconciler:
         if args.dry_run:
             return _simulate(reconciler, request, args.json)
+        reconciler.context.launcher.get_ready()
         run_id = reconciler.submit(request)
         if not args.json:
             say("Run ", (run_id, "bold"))
