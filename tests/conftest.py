@@ -4,6 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from reconciler.workspace.context import Clock
+from tests.support.planner import Planner
 from tests.support.workspace import Workspace
 
 settings.register_profile(
@@ -65,3 +66,8 @@ def clock(monkeypatch):
     monkeypatch.setattr(Clock, "now", lambda self: now(self) + shifted.of_day)
     monkeypatch.setattr(Clock, "uptime", lambda self: uptime(self) + shifted.of_uptime)
     return shifted
+
+
+@pytest.fixture
+def planner():
+    return Planner()

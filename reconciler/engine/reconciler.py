@@ -131,9 +131,11 @@ class Reconciler:
     def submit(self, request: Request[T]) -> T:
         """Commit a request and give its answer, or raise Refused. What follows from it is the next pass's work."""
         with self._writing(_REQUEST_PATIENCE_S) as world:
-            decided = plan(world, [request], only_requests=True)
-            self.context.store.commit(decided.mutations, decided.texts, world.now)
-            self._runner.checkpoint()
+            try:
+                decided = plan(world, [request], only_requests=True)
+                self.context.store.commit(decided.mutations, decided.texts, world.now)
+            finally:
+                self._runner.checkpoint()  # Even a refused request may have come across a damaged file.
         return decided.replies[0]
 
     def _read_slowly(self) -> None:

@@ -8,6 +8,7 @@ from typing import Literal
 
 from reconciler.agents.environment import allowed_environment
 from reconciler.agents.sandbox import sandboxed
+from reconciler.errors import Refused
 from reconciler.files import read_tail
 from reconciler.git.clone import check_out, remove_folder
 from reconciler.git.commits import open_repository
@@ -75,7 +76,10 @@ def check_commit(
     context: Context, repository: Repository, task: TaskView, stage: Stage, commit: str, folder: Path, log: str
 ) -> Checked:
     """Check a commit out into `folder`, run `setup` and the stage's commands there, and remove it."""
-    terms, tree, checks = terms_of(task), repository.tree_of(commit), list[CheckRun]()
+    terms, comparison, checks = terms_of(task), change_of(task).comparison, list[CheckRun]()
+    # The evidence goes under the name that the guard knows the tree by. In a record of format 1, that is a commit's.
+    if comparison is None or repository.tree_of(tree := comparison.tree) != repository.tree_of(commit):
+        raise Refused(f"{commit[:12]} is not what the scope guard has seen")
     own = task.verify_commands if stage == "verify" else [task.filled(terms.health_probe or ())]
     commands: list[tuple[Stage, Argv]] = [("setup", task.filled(command)) for command in terms.setup]
     commands.extend((stage, command) for command in own)

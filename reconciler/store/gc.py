@@ -57,7 +57,11 @@ class _Pruning:
 
     def run(self) -> Pruned:
         self._close_old_segment()
-        for families in self._turns(self._old_families()):
+        old = self._old_families()
+        with self._turn():
+            if not self._dry_run:  # Reading the whole archive has found every damaged file, and this puts them right.
+                self._store.checkpoint()
+        for families in self._turns(old):
             with self._turn():
                 self._remove_families(families)
             time.sleep(0 if self._dry_run else _TURN_PAUSE_S)

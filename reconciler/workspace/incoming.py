@@ -181,18 +181,20 @@ def written_at(context: Context, name: str) -> float | None:
 def late_claims(context: Context, _: LateClaims) -> tuple[Task, ...]:
     store = context.store
 
+    def find(task_id: str) -> Task | None:
+        with contextlib.suppress(Refused):  # A damaged record is reported by whatever needs it.
+            return store.find(Task, task_id)
+
     def is_settled(name: str) -> bool:
         task_id = task_named_by(name)
         if store.records.get(Task, task_id):
             return False
         if not store.was_archived(Task, task_id):
             return True
-        return not name.endswith(RESULT) and (
-            (task := store.archived(Task, task_id)) is None or task.state is TaskState.DONE
-        )
+        return not name.endswith(RESULT) and ((task := find(task_id)) is None or task.state is TaskState.DONE)
 
     names = listing(context).unsettled("claims", (RESULT, *MARKERS), is_settled)
-    tasks = filter(None, (store.find(Task, task_id) for task_id in sorted(set(map(task_named_by, names)))))
+    tasks = filter(None, map(find, sorted(set(map(task_named_by, names)))))
     return tuple(task for task in tasks if task.state is TaskState.QUEUED or (task.final and _is_late(context, task)))
 
 

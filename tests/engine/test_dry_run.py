@@ -1,3 +1,6 @@
+import pytest
+
+from tests.support.project import Project
 from tests.support.workspace import step
 
 
@@ -48,3 +51,63 @@ def test_colour_is_for_terminals(ws, monkeypatch):
     assert "\x1b[" not in ws.cli("run", "p", "--dry-run").out
     monkeypatch.setenv("FORCE_COLOR", "1")
     assert "\x1b[32m+\x1b[0m" in ws.cli("run", "p", "--dry-run").out
+
+
+def _moves(actions):
+    return [(action["subject"], action["from"], action["to"]) for action in actions if action["kind"] == "task"]
+
+
+@pytest.mark.parametrize("target_moves", [False, True])
+def test_after_an_approval_it_tells_all_that_the_tick_then_does(ws, target_moves):
+    project = Project(ws)
+    ws.configure(repository={"verify": [["true"]], "health_probe": ["true"]})
+    project.run("echo new > src/new.txt", "manual")
+    ws.cli("dispatch", project.task_file("next", "echo x > src/next.txt"), "--team", "dev", "--after", "t")
+    ws.cli("approve", "t")
+    if target_moves:
+        project.commit({"ops/other.txt": "theirs\n"})
+    before = ws.snapshot()
+
+    story, text = ws.json("--dry-run"), ws.cli("--dry-run").out
+
+    assert ws.snapshot() == before
+    assert _moves(story["actions"]) == [("t", "in_line", "integrating")]
+    outside = [(effect["kind"], effect["subject"]) for effect in story["effects"]]
+    assert outside == [("branch", "t"), ("marker", "t"), ("agent", "next"), ("branch", "next"), ("marker", "next")]
+    assert text.index("Plan:") < text.index("move the branch main") < text.index("start the agent of team dev")
+    assert _moves(ws.settle()) == _moves(story["actions"] + story["then"])
+    assert ws.json("--dry-run") == {"actions": [], "then": [], "effects": []}
+
+
+def test_it_names_a_push_and_each_message_and_assumes_no_approval(ws):
+    project = Project(ws)
+    project.add_remote()
+    ws.configure(notify={"telegram": {"chat_id": 1, "api_url": "http://127.0.0.1:9"}})
+    ws.cli("pause")
+    project.start("true", "auto", "lands")
+    project.start("true", "manual", "asks")
+    ws.cli("resume")
+
+    story = ws.json("--dry-run")
+
+    texts = [effect["text"] for effect in story["effects"]]
+    assert [text for text in texts if text.startswith("push")] == ["push its change to main of origin"]
+    assert all(
+        any(f"send to telegram: {start}" in text for text in texts)
+        for start in ("lands (dev) done", "asks (dev) waits")
+    )
+    assert [move for move in _moves(story["then"]) if move[0] == "asks"][-1][2] == "awaiting_approval"
+
+
+def test_a_simulated_run_gets_past_a_pull_request(ws):
+    Project(ws).add_remote()
+    ws.configure(repository={"pr_command": ["true"]})
+    scope = {"paths": ["src/**"], "merge_policy": "pr"}
+    edit = {"id": "edit", "target_team": "dev", "task_desc": "Edit.", "allowed_resources": scope}
+    ws.pipeline(edit, step("after", depends_on=["edit"]))
+
+    story = ws.json("run", "p", "--dry-run")
+
+    assert story["state"] == "succeeded"
+    kinds = [effect["kind"] for effect in story["effects"]]
+    assert kinds == ["command", "agent", "push", "pull_request", "marker", "command", "marker"]

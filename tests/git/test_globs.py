@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from reconciler.guards import globs
 from reconciler.guards.globs import broken_rule, matches, may_overlap
 from tests.support.outside_data import shared_rows
 
@@ -46,3 +47,15 @@ def test_no_overlap_is_missed(one, other):
     names = ["a", "b", "ab"]
     paths = [*names, *(f"{x}/{y}" for x in names for y in names), *(f"{x}/a/{y}" for x in names for y in names)]
     assert may_overlap(one, other) or not any(matches(one, path) and matches(other, path) for path in paths)
+
+
+def test_long_scopes_are_compared_only_where_they_could_meet(monkeypatch):
+    compared = []
+    monkeypatch.setattr(globs, "may_overlap", lambda *pair: compared.append(pair) or True)
+    scopes = {f"t{n}": [f"src/t{n}/file{m}.py" for m in range(300)] for n in range(30)} | {"wide": ["src/t7/**"]}
+    index = globs.GlobIndex(scopes)
+
+    found = {name: list(index.overlapping(paths, name.__ne__)) for name, paths in scopes.items()}
+
+    assert {name: others for name, others in found.items() if others} == {"t7": ["wide"], "wide": ["t7"]}
+    assert len(compared) == 2

@@ -115,6 +115,8 @@ def _verified(world: World, change: Change, found: Checked) -> None:
     if found.blocker:
         return block(world, change, found.blocker)
     change = world.update(change, checks=found.checks)
+    if not found.checks:
+        return escalate(world, change, "its verification ran no command")
     if failure := next((check.failure for check in found.checks if check.failure), None):
         feedback = (
             "Verification failed in a clean checkout of your change, merged onto the target branch. Your earlier "

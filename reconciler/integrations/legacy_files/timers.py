@@ -7,6 +7,7 @@ from reconciler.controllers.budgets import charge_day, estimate
 from reconciler.controllers.clock import local_time, zone
 from reconciler.controllers.notifications.notices import notify
 from reconciler.controllers.world import World
+from reconciler.errors import Refused
 from reconciler.guards.ids import id_problem
 from reconciler.guards.text import duration, one_line
 from reconciler.integrations.legacy_files.model import ReadTimers, Timer, Timers
@@ -52,7 +53,10 @@ def running_outside(world: World) -> dict[str, Timer]:
 
 
 def _is_ours(world: World, task_id: str) -> bool:
-    return not id_problem(task_id) and world.find(Task, task_id) is not None
+    try:
+        return not id_problem(task_id) and world.find(Task, task_id) is not None
+    except Refused:  # Its record is damaged, so it has one.
+        return True
 
 
 def _start(world: World, task_id: str, timer: Timer) -> float | None:

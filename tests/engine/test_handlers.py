@@ -1,0 +1,30 @@
+import subprocess
+
+import pytest
+
+from reconciler.engine.handlers import handler_of, job_named, kinds_of
+from reconciler.model.effects import Job, Operation
+from reconciler.model.pipeline import Check
+from tests.support.workspace import RECONCILE, step
+
+_BASES = ("Query", "Effect", "Job", "ChangeJob", "CheckoutJob")
+
+
+def test_every_operation_has_a_handler_and_every_job_a_name_of_its_own():
+    kinds = [kind for kind in kinds_of(Operation) if kind.__name__ not in _BASES and kind is not Check]
+
+    assert len(kinds) > 50
+    assert all(callable(handler_of(kind)) for kind in kinds)
+    assert all(job_named(kind.__name__) is kind for kind in kinds if issubclass(kind, Job))
+
+
+@pytest.mark.parametrize("command", ["tick", "status"])
+def test_an_idle_command_imports_no_large_library_and_no_adapter(ws, command):
+    ws.pipeline(step("a"))
+    ws.cli("run", "p", "--wait")
+
+    done = subprocess.run([RECONCILE[0], "-X", "importtime", *RECONCILE[1:], command], cwd=ws.root, capture_output=True)
+
+    imported = {line.rpartition(b"|")[2].strip().decode() for line in done.stderr.splitlines()}
+    assert "reconciler.store.ledger" in imported
+    assert not imported & {"pydantic", "yaml", "networkx", "transitions", "reconciler.git", "reconciler.agents"}

@@ -1,0 +1,187 @@
+"""Workspaces that the real release of format 1 has left in mid-flight. `make test` installs it from its commit."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.faults.scenario import EXPECTED, Scenario
+from tests.support.crashing import THOROUGH, killed_at
+from tests.support.outside_data import CHECKOUT
+from tests.support.project import Project
+from tests.support.workspace import eventually, step
+
+EARLIER = CHECKOUT / ".tools/format-1/bin"
+pytestmark = pytest.mark.skipif(not (EARLIER / "reconcile").exists(), reason="the earlier release is not installed")
+
+_CLOSING_SEGMENTS = (
+    "from reconciler.store import ledger; ledger.SEGMENT_BYTES = 1; import reconciler.cli.entry as e; e.main()"
+)
+_UNTIL_COMMIT = """
+import sys, time
+from pathlib import Path
+from reconciler.loop.reconciler import Reconciler
+from reconciler.plan.decisions import Decide
+from reconciler.plan.starting import StartRun
+
+with Reconciler(Path.cwd()) as reconciler:
+    reconciler.submit(StartRun("p", "me"))
+    while reconciler.site.store.last_commit < int(sys.argv[1]):
+        asking = [record.id for record in reconciler.look().records if record.state == "awaiting_approval"]
+        done = reconciler.run_pass()
+        if not done.moved and not done.work.jobs:
+            if asking:
+                reconciler.submit(Decide(asking[0], "me", True))
+            elif not {"work", "hold"} & done.plan.wakes.keys():
+                break
+        time.sleep(0.01)
+"""
+
+
+def earlier(ws, *args, python=False):
+    program = [EARLIER / "python", "-P", "-c"] if python else [EARLIER / "reconcile"]
+    done = subprocess.run([*program, *map(str, args)], cwd=ws.root, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def format_of(ws):
+    return json.loads((ws / "state/ledger.jsonl").read_bytes().partition(b"\n")[0])["format"]
+
+
+def within(old, new):
+    """Later releases may add keys, and change none."""
+    if isinstance(old, dict):
+        return all(key in new and within(value, new[key]) for key, value in old.items())
+    if isinstance(old, list):
+        return len(old) == len(new) and all(map(within, old, new))
+    return old == new
+
+
+@pytest.fixture
+def night(ws):
+    project = Project(ws)
+    ws.configure(repository={"verify": [["test", "-d", "src"]]}, limits={"daily_tokens": 10**7})
+
+    def dispatch(name, script, policy="auto", *options):
+        file = project.task_file(name, f"echo {name} >> $OUT/starts; {script}", policy)
+        earlier(ws, "dispatch", file, "--team", "dev", *options)
+
+    dispatch("finished", "echo x > src/finished")
+    dispatch("escalated", "echo x > src/kept; rm ops/job.txt")
+    dispatch("dismissed", "rm ops/job.txt")
+    dispatch("awaiting", "echo x > src/awaiting", "manual")
+    ws.pipeline(step("a"), gates=[{"id": "ok", "approval": "each_run"}])
+    earlier(ws, "run", "p")
+    earlier(ws, "promise", "add", "배포하기")
+    earlier(ws, "watch", "--until-idle")
+    earlier(ws, _CLOSING_SEGMENTS, "tick", python=True)
+    earlier(ws, "cancel", "dismissed")
+    dispatch("running", "until [ -e $OUT/go ]; do sleep 0.05; done; echo x > src/running")
+    dispatch("queued", "echo x > src/queued", "auto", "--after", "running")
+    eventually(lambda: "running" in ws.lines(project.out / "starts"))
+    assert list((ws / "state/ledger").iterdir())
+    return project
+
+
+_TASKS = ("finished", "escalated", "dismissed", "awaiting", "running", "queued")
+_READERS = [("status", "--all"), ("audit",), ("inbox",), ("promise", "list"), ("diff", "awaiting"), ("show", "p-1")]
+
+
+def test_it_reads_as_it_did_and_only_a_writer_migrates_it(night, ws):
+    readers = [*_READERS, *(("show", name) for name in _TASKS)]
+    said = [json.loads(earlier(ws, *words, "--json")) for words in readers]
+    for task in (task for answer in said for task in (answer, *answer.get("tasks", ())) if task.get("id") == "running"):
+        for changing in ("tokens", "tokens_estimated", "attempts"):
+            task.pop(changing, None)
+    before = {path: file for path, file in ws.snapshot().items() if "/state/" in str(path)}
+
+    for migrated in (False, True):
+        for words, answer in zip(readers, said, strict=True):
+            assert within(answer, ws.json(*words)), words
+        for words in (["--dry-run"], ["run", "p", "--dry-run"], ["gc", "--dry-run"], ["digest"], ["logs", "finished"]):
+            ws.cli(*words)
+        assert format_of(ws) == 1 + migrated
+        assert migrated or before == {path: file for path, file in ws.snapshot().items() if "/state/" in str(path)}
+        ws.cli("resume")
+
+    refusal = subprocess.run([EARLIER / "reconcile", "status"], cwd=ws.root, capture_output=True, text=True)
+    assert "format 2" in refusal.stderr
+
+
+def test_all_of_it_goes_on_and_the_running_agent_is_adopted(night, ws):
+    ws.tick()
+    ws.cli("approve", "awaiting", "p-1.ok")
+    ws.cli("retry", "escalated")
+    (night.out / "go").touch()
+
+    ws.settle()
+
+    states = {name: ws.state(name) for name in (*_TASKS, "p-1")}
+    assert states == dict.fromkeys(_TASKS, "done") | {
+        "escalated": "escalated",
+        "dismissed": "escalated",
+        "p-1": "succeeded",
+    }
+    assert sorted(ws.lines(night.out / "starts")) == sorted([*_TASKS, "escalated"])
+    assert sorted(night.landings()) == ["awaiting", "finished", "queued", "running"]
+    assert [task["id"] for task in ws.json("status")["tasks"]] == ["escalated"]
+    assert (night.read("src/kept", "reconcile/escalated"), ws.json("promise", "count")["count"]) == ("x", 1)
+    ws.cli("audit")
+
+
+def test_a_kill_at_any_write_of_the_migration_loses_nothing(night, ws, make_workspace):
+    def seen(copy):
+        shown = [copy.json(*words) for words in (("status", "--all"), ("inbox",), ("show", "finished"))]
+        return json.dumps(shown).replace(str(copy.root), "")
+
+    expected = None
+    for point in range(1000):
+        copy = make_workspace(f"killed-at-{point}")
+        shutil.copytree(ws.root, copy.root, dirs_exist_ok=True, symlinks=True, ignore=shutil.ignore_patterns("jobs"))
+        expected = expected or seen(copy)
+        killed = killed_at(point, lambda copy=copy: copy.cli("resume"))
+        assert seen(copy) == expected, f"killed at point {point}"
+        copy.cli("resume")
+        assert (format_of(copy), seen(copy)) == (2, expected), f"killed at point {point}"
+        if not killed:
+            break
+    assert point > 10
+
+
+@pytest.mark.parametrize("commit", range(2, 42) if THOROUGH else range(6, 24, 4))
+def test_a_run_that_changes_release_after_any_commit_ends_as_if_it_had_not(ws, commit):
+    with Scenario(ws) as scenario:
+        earlier(ws, _UNTIL_COMMIT, commit, python=True)
+
+        scenario.drive()
+
+        assert scenario.results() == EXPECTED
+        assert scenario.starts == ["p-1.change 1", "p-1.after 1"]
+
+
+def test_the_units_and_the_hook_line_that_it_wrote_still_work(night, ws):
+    """An upgrade puts the new program where the old one was."""
+
+    def upgraded(line):
+        assert str(EARLIER) in line
+        return line.replace(str(EARLIER), os.path.dirname(sys.executable))
+
+    units = json.loads(earlier(ws, "systemd", "--json"))["units"]
+    earlier(ws, "init", "--hooks")
+    [settings] = ws.root.glob(".claude/settings*.json")
+    [hook] = json.loads(settings.read_text())["hooks"]["UserPromptSubmit"][0]["hooks"]
+    [tick] = [text for name, text in units.items() if name.endswith(".service") and "watch" not in name]
+    [start] = re.findall(r"^ExecStart=(.*)", tick, re.MULTILINE)
+
+    subprocess.run(shlex.split(upgraded(start)), cwd=ws.root, check=True)
+    environment = os.environ | {"CLAUDE_PROJECT_DIR": str(ws.root)}
+    said = subprocess.check_output(["sh", "-c", upgraded(hook["command"])], input=b"{}", cwd="/", env=environment)
+
+    assert format_of(ws) == 2
+    assert "배포하기" in said.decode()

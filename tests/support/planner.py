@@ -1,0 +1,145 @@
+"""The real planner on records in memory, with the outside played by the test. A pass takes under a millisecond."""
+
+import msgspec
+
+from reconciler.controllers.dispatch import Dispatch, StartRun
+from reconciler.controllers.explain import explain
+from reconciler.controllers.task.admission import Load
+from reconciler.controllers.world import World
+from reconciler.engine.planner import owed_effects, plan
+from reconciler.model.change import OnBranch
+from reconciler.model.change_jobs import Checked, Integrate, Integrated, Snapshot, Snapshotted, Verify
+from reconciler.model.effects import Archived, EffectResult, Job, ResultOf
+from reconciler.model.evidence import CheckRun, Comparison, Diffstat
+from reconciler.model.notice import Notice
+from reconciler.model.report import AttemptStatus, Failure
+from reconciler.model.task_effects import Prepare, Prepared, StatusOf
+from reconciler.spec.catalog import PipelineFile, Spec
+from reconciler.spec.compiled import CompiledPipeline, Scope, TaskFile, TaskSpec, digest
+from reconciler.spec.settings_file import SettingsFile, freeze_settings
+from reconciler.spec.values import replace
+from reconciler.store.kinds import KINDS
+from reconciler.store.store import MemoryStore
+
+PROMPT = "Work on {{ task.id }}."
+_TEAMS = {"a": {"command": ["agent"], "slots": 9}, "b": {"command": ["agent"], "slots": 9}}
+
+
+def task_spec(policy="auto", **fields):
+    scope = policy and Scope(paths=("src/**",), merge_policy=policy)
+    return TaskSpec(timeout_s=60, prompt_digest=digest(PROMPT), scope=scope, **fields)
+
+
+class Planner:
+    def __init__(self):
+        self.store, self.now = MemoryStore(), 1_800_000_000.0
+        self.answers = {}
+        """By the query's class and key. An exception is raised."""
+        self.results, self.statuses, self.notices, self.actions, self.owed = {}, {}, [], [], []
+        self._written = {"teams": _TEAMS, "limits": {"retry_delay_seconds": 0, "task_tokens": 1000}}
+        self._files = []
+        self.configure()
+
+    def configure(self, **sections):
+        self._written |= sections
+        self.spec = Spec(freeze_settings(SettingsFile.model_validate(self._written)), self._files)
+
+    def world(self):
+        commit = self.store.last_commit + 1
+        return World(self.spec, self.store.records, self._answer, now=self.now, uptime=self.now, commit=commit)
+
+    def _answer(self, query):
+        if isinstance(given := self.answers.get((type(query), query.key)), Exception):
+            raise given
+        if given is not None:
+            return given
+        if isinstance(query, ResultOf):
+            return self.results.get(query.key)
+        if isinstance(query, StatusOf):
+            return self.statuses.get(query.key, AttemptStatus(phase="running"))
+        if isinstance(query, Archived):
+            return self.store.archived(KINDS[query.kind], query.id)
+        return query.default_answer
+
+    def _commit(self, decided):
+        self.store.commit(decided.mutations, decided.texts, self.now)
+        self.actions += decided.actions
+        self.notices += [m.after for m in decided.mutations if m.before is None and isinstance(m.after, Notice)]
+        return decided
+
+    def run_pass(self):
+        return self._commit(plan(self.world()))
+
+    def settle(self):
+        """Pass until nothing moves. Quick effects succeed, and jobs wait for the test."""
+        for _ in range(100):
+            moved = self.run_pass().mutations
+            self.owed = [effect for _, effect in owed_effects(self.world())]
+            assert not [effect for effect in self.owed if isinstance(effect, Exception)]
+            quick = [e.key for e in self.owed if not isinstance(e, Job) and e.key not in self.results]
+            self.results |= dict.fromkeys(quick, EffectResult())
+            if not (moved or quick):
+                return
+        raise AssertionError("it never settles")
+
+    def submit(self, request, *, settle=True):
+        reply = self._commit(plan(self.world(), [request], only_requests=True)).replies[0]
+        if settle:
+            self.settle()
+        return reply
+
+    def dispatch(self, name="t", policy="auto", team="a", after=(), **fields):
+        task_file = TaskFile(id=name, spec=task_spec(policy, **fields), text=PROMPT)
+        self.submit(Dispatch((task_file,), team, "me", queue=True, after=after))
+
+    def start_run(self, *steps, gates=(), params=()):
+        fixed = {"version": "1", "token_budget": 10_000, "blast_radius": "step", "allowed_teams": ("a", "b")}
+        compiled = CompiledPipeline(id="p", params=dict(params), gates=gates, steps=steps, texts={}, **fixed)
+        frozen = msgspec.Raw(msgspec.json.encode(compiled))
+        self._files[:] = [PipelineFile(file="p.yaml", id="p", version="1", findings=(), frozen=frozen)]
+        return self.submit(StartRun("p", "me"))
+
+    def job(self, kind, name="t"):
+        [job] = [job for job in self.owed if isinstance(job, kind) and job.key.startswith(f"{name}@")]
+        return job
+
+    def end_job(self, kind, value=None, name="t", **failure):
+        self.results[self.job(kind, name).key] = EffectResult(value=value, **failure)
+        self.settle()
+
+    def end_attempt(self, name="t", cause=None, **status):
+        """Prepares the attempt first, if that is still to do."""
+        if self.state(name) == "starting":
+            self.end_job(Prepare, Prepared(base="tip" if self.task(name).spec.scope else None), name)
+        failure = cause and Failure(cause=cause)
+        self.statuses[self.task(name).attempt_key] = AttemptStatus(phase="ended", failure=failure, **status)
+        self.settle()
+
+    def work(self, name="t", files=1):
+        """Take the task through its attempt and its snapshot."""
+        self.end_attempt(name)
+        comparison = Comparison(tree=f"{name}-tree", diffstat=Diffstat(files=files))
+        saved = OnBranch(branch=f"reconcile/{name}", commit=f"{name}-commit")
+        self.end_job(Snapshot, Snapshotted(comparison=comparison, saved=saved), name)
+
+    def integrate(self, name="t", tree=None):
+        comparison = replace(self.task(name).change.comparison, tree=tree or f"{name}-tree")
+        self.end_job(Integrate, Integrated(target_sha="tip", comparison=comparison, merge_sha=f"{name}-merge"), name)
+
+    def verify(self, name="t", failure=None):
+        tree = self.task(name).change.comparison.tree
+        check = CheckRun(stage="verify", tree=tree, command="test", exit_code=int(bool(failure)), failure=failure)
+        self.end_job(Verify, Checked(checks=(check,)), name)
+
+    def task(self, name="t"):
+        return self.world().find_view(name)
+
+    def state(self, name="t"):
+        return self.task(name).state
+
+    def waits_for(self, name):
+        world = self.world()
+        return explain(world, self.task(name), Load(world))
+
+    def told(self, topic):
+        return [notice.text for notice in self.notices if notice.topic == topic]
