@@ -48,3 +48,4 @@ class Request(Struct, Generic[T], frozen=True):
 
     def apply(self, world: World) -> T:
         """Make the mutations and give the answer, or raise Refused."""
+        raise TypeError(f"{type(self).__name__} does not say what it does")

@@ -4,7 +4,7 @@ from datetime import datetime
 
 import pytest
 
-from reconciler.cli.doctor import ticks
+from reconciler.cli.doctor import workspace as checks
 from reconciler.workspace.approvers import user_name
 from tests.support.project import Project, git
 from tests.support.workspace import eventually, step, until_exists
@@ -58,8 +58,8 @@ def test_a_killed_watch_is_noticed_at_once(ws):
 
 
 def test_lingering(ws, tmp_path, monkeypatch):
-    monkeypatch.setattr(ticks, "SYSTEMD_RUNTIME", tmp_path)
-    monkeypatch.setattr(ticks, "LINGERING_USERS", tmp_path)
+    monkeypatch.setattr(checks, "SYSTEMD_RUNTIME", tmp_path)
+    monkeypatch.setattr(checks, "LINGERING_USERS", tmp_path)
     assert [found["fix"] for found in diagnoses(ws, "lingering")] == [f"loginctl enable-linger {user_name()}"]
 
     (tmp_path / user_name()).touch()

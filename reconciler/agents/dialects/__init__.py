@@ -1,6 +1,5 @@
 """How each kind of agent is started and understood. A module is named as in `Team.agent`, and has a `DIALECT`."""
 
-import importlib
 import io
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -42,7 +41,17 @@ class Dialect:
 
 
 def dialect_of(agent: str) -> Dialect:
-    return importlib.import_module(f"{__name__}.{agent}").DIALECT if agent in CLIS else Dialect()
+    """Each is imported when it is first needed."""
+    match agent:
+        case "claude":
+            from reconciler.agents.dialects.claude import DIALECT
+        case "codex":
+            from reconciler.agents.dialects.codex import DIALECT
+        case "gemini":
+            from reconciler.agents.dialects.gemini import DIALECT
+        case _:
+            return Dialect()
+    return DIALECT
 
 
 def readable(agent: str, output: str) -> str:

@@ -1,26 +1,35 @@
 """Check the set-up, and give the fix for whatever is wrong. Exits 1 if something is broken."""
 
 import argparse
-import importlib
-import pkgutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
-from reconciler.cli import doctor
-from reconciler.cli.doctor import Diagnosis
+from reconciler.cli.doctor import Diagnosis, agents, integrations, notices, permissions, repository, workspace
 from reconciler.cli.output import Span, columns, print_json
 from reconciler.cli.session import open_workspace
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
 
+_CHECKS: dict[str, Callable[[Reconciler], Iterable[Diagnosis]]] = {
+    "agents": agents.check,
+    "cokacdir": integrations.check_cokacdir,
+    "dashboard": workspace.check_dashboard,
+    "notices": notices.check,
+    "permissions": permissions.check,
+    "repository": repository.check,
+    "task_timers": integrations.check_task_timers,
+    "temporal": integrations.check_temporal,
+    "ticks": workspace.check_ticks,
+    "workspace": workspace.check_workspace,
+}
 _STYLES = {"ok": "green", "warning": "yellow", "error": "red"}
 
 
 def _diagnose(reconciler: Reconciler) -> Iterator[Diagnosis]:
-    for module in pkgutil.iter_modules(doctor.__path__):
+    for name, check in _CHECKS.items():
         try:
-            yield from importlib.import_module(f"{doctor.__name__}.{module.name}").check(reconciler)
+            yield from check(reconciler)
         except (Refused, OSError) as error:
-            yield Diagnosis(module.name, "error", str(error))
+            yield Diagnosis(name, "error", str(error))
 
 
 def run(args: argparse.Namespace) -> int:

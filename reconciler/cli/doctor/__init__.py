@@ -1,4 +1,4 @@
-"""What `doctor` checks. Each module has `check(reconciler) -> Iterable[Diagnosis]`, and changes nothing."""
+"""What `doctor` checks. Each check gives diagnoses, and changes nothing."""
 
 from typing import Literal
 

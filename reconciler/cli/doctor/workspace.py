@@ -1,15 +1,19 @@
-"""Whether the ledger and the pipelines can be read, and nothing is stuck."""
+"""Whether the workspace can be read, is kept moving, and is safe to serve."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 from reconciler.cli.doctor import Diagnosis
 from reconciler.cli.doctor.notices import LINK_KINDS
+from reconciler.engine.health import read_health, why_not_ticking
 from reconciler.engine.reconciler import Reconciler
-from reconciler.guards.text import count
+from reconciler.guards.text import count, duration
 from reconciler.model.workspace import Problem
+from reconciler.workspace.approvers import user_name
 
 
-def check(reconciler: Reconciler) -> Iterator[Diagnosis]:
+def check_workspace(reconciler: Reconciler) -> Iterator[Diagnosis]:
+    """Whether the ledger and the pipelines can be read, and nothing is stuck."""
     files = reconciler.spec.files
     if broken := [file.file for file in files if not file.valid]:
         yield Diagnosis("pipelines", "error", f"cannot be used: {', '.join(broken)}", "`reconcile validate` says why")
@@ -20,3 +24,43 @@ def check(reconciler: Reconciler) -> Iterator[Diagnosis]:
             continue
         detail = f"{problem.subject_kind} {problem.subject} cannot go on: {problem.reason}"
         yield Diagnosis("state", "warning", detail, "remove that cause; every tick tries again")
+
+
+SYSTEMD_RUNTIME = Path("/run/systemd/system")
+LINGERING_USERS = Path("/var/lib/systemd/linger")
+
+
+def check_ticks(reconciler: Reconciler) -> Iterator[Diagnosis]:
+    """Whether anything keeps the workspace moving, now and after a logout."""
+    health, now = read_health(reconciler.context.layout), reconciler.context.clock.now()
+    if trouble := why_not_ticking(health, now):
+        fix = "run `reconcile watch`, or set up a timer with `reconcile systemd --write ~/.config/systemd/user`"
+        yield Diagnosis("ticks", "warning", trouble, fix)
+    elif health:
+        yield Diagnosis("ticks", "ok", f"the last tick was {duration(max(0, now - health.last_tick.timestamp()))} ago")
+    yield _lingering()
+
+
+def _lingering() -> Diagnosis:
+    user = user_name()
+    if not SYSTEMD_RUNTIME.is_dir():
+        return Diagnosis("lingering", "ok", "not needed, since systemd is not running here; use `watch` or cron")
+    if (LINGERING_USERS / user).exists():
+        return Diagnosis("lingering", "ok", f"the units of {user} go on after a logout or a reboot")
+    detail = f"the units of {user} stop at logout, and do not start at boot"
+    return Diagnosis("lingering", "warning", detail, f"loginctl enable-linger {user}")
+
+
+_TOKEN_CHARS_MIN = 16
+
+
+def check_dashboard(reconciler: Reconciler) -> Iterator[Diagnosis]:
+    """The dashboard's token, where a person has chosen it."""
+    token = reconciler.context.environment.get("RECONCILE_WEB_TOKEN", "").strip()
+    if len(token) >= _TOKEN_CHARS_MIN:
+        yield Diagnosis("dashboard", "ok", "its token is RECONCILE_WEB_TOKEN")
+    elif token:
+        detail = "RECONCILE_WEB_TOKEN is short enough to guess, and agents can reach the dashboard"
+        yield Diagnosis(
+            "dashboard", "warning", detail, f"use {_TOKEN_CHARS_MIN} or more random characters, or unset it"
+        )
