@@ -1,8 +1,6 @@
 """The base of every model that people write, and the step from a document to a model and its findings."""
 
-import os
-from collections.abc import Callable, Generator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast, get_args
 
@@ -56,23 +54,9 @@ class Model(BaseModel):
         return None if field.is_required() else field.get_default(call_default_factory=True)
 
 
-@contextmanager
-def _without_plugins() -> Generator[None]:
-    """pydantic would search every installed package for them, and show them our users' files."""
-    name = "PYDANTIC_DISABLE_PLUGINS"
-    is_ours = name not in os.environ
-    os.environ.setdefault(name, "1")
-    try:
-        yield
-    finally:
-        if is_ours:  # Our commands and agents must not inherit it.
-            os.environ.pop(name, None)
-
-
 M = TypeVar("M", bound=Model)
 
 
-@_without_plugins()
 def parse(model: type[M], document: Document) -> M:
     """Validate a document, adding what is wrong to its findings.
 
