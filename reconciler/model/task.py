@@ -119,7 +119,11 @@ class TaskFields(Record, frozen=True, kw_only=True):
 
     @property
     def verify_commands(self) -> tuple[Argv, ...]:
-        return tuple(map(self.filled, terms_of(self).verify if self.spec.verify is None else self.spec.verify))
+        """The operator's come first, so that no command of the task's own can prepare the checkout for them."""
+        terms = terms_of(self)
+        own = terms.verify if self.spec.verify is None else self.spec.verify
+        required = terms.required_verify
+        return tuple(map(self.filled, (*required, *(command for command in own if command not in required))))
 
     @property
     def scope_expires_at(self) -> float | None:

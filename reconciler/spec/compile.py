@@ -1,7 +1,7 @@
 """Turns a valid pipeline into the compiled form that runs are made from."""
 
 from reconciler.guards.text import one_line
-from reconciler.spec.compiled import CompiledPipeline, GateRule, StepRule, digest
+from reconciler.spec.compiled import CompiledPipeline, GateRule, MergePolicy, StepRule, digest
 from reconciler.spec.pipeline import Gate, Pipeline, Step
 from reconciler.spec.placeholders import names_in
 from reconciler.spec.step_rules import texts_of
@@ -9,7 +9,9 @@ from reconciler.spec.values import replace
 from reconciler.spec.work_keys import compile_work_keys
 
 
-def compile_pipeline(pipeline: Pipeline, pipeline_id: str, source: str, prompts: list[str | None]) -> CompiledPipeline:
+def compile_pipeline(
+    pipeline: Pipeline, pipeline_id: str, source: str, prompts: list[str | None], default_policy: MergePolicy
+) -> CompiledPipeline:
     digests = {prompt: digest(prompt) for prompt in dict.fromkeys(prompts) if prompt is not None}
     share = pipeline.token_budget // max(1, sum(prompt is not None for prompt in prompts))
     # Every step descends from one that has no dependencies, so a gate on those guards the whole run.
@@ -22,7 +24,7 @@ def compile_pipeline(pipeline: Pipeline, pipeline_id: str, source: str, prompts:
     def compile_step(step: Step, prompt: str | None) -> StepRule:
         estimate = share if step.token_estimate is None else step.token_estimate
         work = replace(
-            compile_work_keys(step),
+            compile_work_keys(step, default_policy),
             title=title_of(step.description or prompt or ""),
             command=tuple(step.run or ()),
             prompt_digest=None if prompt is None else digests[prompt],

@@ -6,7 +6,7 @@ would double the time of an idle tick, so everything else reads these frozen cop
 
 from typing import Literal
 
-from reconciler.spec.compiled import Argv
+from reconciler.spec.compiled import Argv, MergePolicy
 from reconciler.spec.values import Value
 
 SandboxMode = Literal["auto", "required", "off"]
@@ -46,6 +46,9 @@ class RepositorySettings(Value, frozen=True, kw_only=True):
     branch: str
     setup: tuple[Argv, ...]
     verify: tuple[Argv, ...]
+    required_verify: tuple[Argv, ...]
+    merge_policy: MergePolicy
+    allowed_merge_policies: tuple[MergePolicy, ...]
     health_probe: Argv | None
     remote: str | None
     pr_command: Argv | None

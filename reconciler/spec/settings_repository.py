@@ -1,11 +1,12 @@
 """The `repository` section of reconciler.yaml."""
 
 import re
-from typing import Annotated
+from typing import Annotated, get_args
 
 from pydantic import AfterValidator, Field
 
-from reconciler.spec.fields import Command, Commands, Many, Text
+from reconciler.spec.compiled import MergePolicy
+from reconciler.spec.fields import Choice, Command, Commands, Listed, Many, Text
 from reconciler.spec.parsing import Model
 from reconciler.spec.work_keys import Glob
 
@@ -68,6 +69,12 @@ class Repository(Model):
     """Run in each clone and each verify checkout."""
     verify: Commands = []
     """For tasks that name none."""
+    required_verify: Commands = []
+    """Must pass on every change, whatever its task says."""
+    merge_policy: Choice[MergePolicy] = "tiered"
+    """For tasks that name none. If `tiered` is not allowed, the default is the most careful policy that is."""
+    allowed_merge_policies: Annotated[Listed[Choice[MergePolicy]], Field(min_length=1)] = list(get_args(MergePolicy))
+    """A task that names another is refused."""
     health_probe: Command | None = None
     """Run after a landing; failure reverts it."""
     remote: Annotated[Text, AfterValidator(_remote_name)] | None = None

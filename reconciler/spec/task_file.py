@@ -5,9 +5,10 @@ import re
 import textwrap
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from reconciler.guards.ids import STEP_MAX, id_problem
-from reconciler.guards.text import printable
+from reconciler.guards.text import one_line, printable
 from reconciler.guards.waivers import injection_objections, secret_objections
 from reconciler.spec.compile import title_of
 from reconciler.spec.compiled import TaskFile, digest
@@ -27,6 +28,7 @@ class TaskTerms(WorkKeys):
     """The keys of a task file that we read. Any others are the author's own."""
 
     task_id: StepId | None = None
+    title: Any = None
     token_budget: Positive | None = None
 
 
@@ -36,7 +38,7 @@ _FRONT_MATTER = re.compile(
 )
 _FENCE = re.compile(r"\s*+(`{3,}+|~{3,}+)\s*+(\w*+)[^`]*+$")
 _SCOPE_KEY = re.compile(r"""^[{"']{0,2}allowed_resources["']? *:""", re.MULTILINE)
-_OUR_KEY = re.compile(rf"""(?:{"|".join(TaskTerms.model_fields)})["']? *:""")
+_OUR_KEY = re.compile(rf"""(?:{"|".join(TaskTerms.model_fields.keys() - {"title"})})["']? *:""")
 _NEAR_MISSES_MAX = 200
 
 
@@ -95,7 +97,10 @@ def parse_task(
         raise Invalid(findings)
     heading = re.search(r"^#+ .*", body, re.MULTILINE)
     title = title_of(heading[0] if heading else body)
-    work = replace(compile_work_keys(terms), prompt_digest=digest(body), title=title, waivers=dict(waivers))
+    if isinstance(terms.title, str) and (given := one_line(terms.title, 300)) and given != title:
+        title, body = title_of(given), f"# {given}\n\n{body}"
+    work = compile_work_keys(terms, settings.repository.merge_policy)
+    work = replace(work, prompt_digest=digest(body), title=title, waivers=dict(waivers))
     return TaskFile(id=chosen, spec=work, text=body, token_budget=terms.token_budget), findings
 
 

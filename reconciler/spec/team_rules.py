@@ -68,6 +68,10 @@ def check_work_keys(
     if allowed and allowed.commands is not None:
         for message in _unenforced(team_name, settings):
             document.report((*at, "allowed_resources", "commands"), "commands", message, "warning")
-    if allowed and allowed.merge_policy == "pr" and not (settings.repository.remote and settings.repository.pr_command):
+    policy = allowed and (allowed.merge_policy or settings.repository.merge_policy)
+    if policy and policy not in (policies := settings.repository.allowed_merge_policies):
+        message = f"merge_policy {policy} is not in repository.allowed_merge_policies ({', '.join(policies)})"
+        document.report((*at, "allowed_resources", "merge_policy"), "merge_policy", message)
+    elif policy == "pr" and not (settings.repository.remote and settings.repository.pr_command):
         message = "merge_policy pr needs repository.remote and repository.pr_command in reconciler.yaml"
         document.report((*at, "allowed_resources", "merge_policy"), "merge_policy", message)

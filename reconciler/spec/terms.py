@@ -34,6 +34,7 @@ class Terms(Value, frozen=True, kw_only=True):
     setup: tuple[Argv, ...] = ()
     verify: tuple[Argv, ...] = ()
     """For a task that names none of its own."""
+    required_verify: tuple[Argv, ...] = ()
     health_probe: Argv | None = None
     pr_command: Argv | None = None
     sandboxes: dict[str, SandboxMode] = {}
@@ -41,7 +42,7 @@ class Terms(Value, frozen=True, kw_only=True):
 
     @property
     def placeholders(self) -> tuple[str, ...]:
-        commands = (*self.setup, *self.verify, self.health_probe or (), self.pr_command or ())
+        commands = (*self.setup, *self.verify, *self.required_verify, self.health_probe or (), self.pr_command or ())
         return tuple({name: None for command in commands for word in command for name in names_in(word)})
 
     def sandbox_for(self, team: str, present: SandboxMode) -> SandboxMode:
@@ -56,6 +57,7 @@ def present_terms(settings: Settings) -> Terms:
         tiered=repository.tiered,
         setup=repository.setup,
         verify=repository.verify,
+        required_verify=repository.required_verify,
         health_probe=repository.health_probe,
         pr_command=repository.pr_command,
         sandboxes={name: team.sandbox for name, team in settings.teams.items()},
@@ -78,6 +80,7 @@ def _in_words(terms: Terms) -> dict[str, str]:
         "the target": str(terms.target),
         "setup": commands(*terms.setup),
         "verify": commands(*terms.verify),
+        "required_verify": commands(*terms.required_verify),
         "health_probe": commands(terms.health_probe),
         "pr_command": commands(terms.pr_command),
         **{f"tiered.{name}": msgspec.json.encode(rule).decode() for name, rule in asdict(terms.tiered).items()},

@@ -12,7 +12,7 @@ from reconciler.guards.text import printable
 from reconciler.guards.waivers import Objection, secret_objections
 from reconciler.spec.catalog import SETTINGS_FILE, PipelineFile
 from reconciler.spec.compile import compile_pipeline
-from reconciler.spec.compiled import digest
+from reconciler.spec.compiled import MergePolicy, digest
 from reconciler.spec.document import Document, read_source
 from reconciler.spec.findings import Finding, Invalid, errors_in, in_order
 from reconciler.spec.graph_rules import check_graph
@@ -21,6 +21,7 @@ from reconciler.spec.pipeline import Pipeline
 from reconciler.spec.prompt_rules import Prompts
 from reconciler.spec.settings import Settings
 from reconciler.spec.settings_file import SettingsFile, freeze_settings
+from reconciler.spec.settings_repository import Repository
 from reconciler.spec.step_rules import check_members
 from reconciler.spec.team_rules import unknown_team
 from reconciler.spec.text_rules import ON_STEP, as_findings
@@ -29,6 +30,7 @@ from reconciler.spec.values import replace
 
 _WAIVE_KEY = re.compile(r"\bwaive:")
 _SECRETS_LISTED_MAX = 100
+_MOST_CAREFUL_FIRST = ("manual", "pr", "none", "tiered", "auto")
 
 
 def load_settings(path: Path) -> Settings:
@@ -45,9 +47,21 @@ def load_settings(path: Path) -> Settings:
             document.report(("teams", name, "task_queue"), "task_queue", f"a worker cannot run a {team.agent} agent")
     if (coordinator := settings.pickup.coordinator) and settings.teams and coordinator not in settings.teams:
         document.report(("pickup", "coordinator"), "coordinator", unknown_team(coordinator, settings.teams))
+    policy = _default_policy(settings.repository, document)
     if errors_in(document.findings):
         raise Invalid(in_order(document.findings))
-    return freeze_settings(settings)
+    frozen = freeze_settings(settings)
+    return replace(frozen, repository=replace(frozen.repository, merge_policy=policy))
+
+
+def _default_policy(repository: Repository, document: Document) -> MergePolicy:
+    policy, allowed = repository.merge_policy, repository.allowed_merge_policies
+    if policy in allowed:
+        return policy
+    if "merge_policy" in repository.model_fields_set:
+        message = f"merge_policy {policy} is not in allowed_merge_policies ({', '.join(allowed)})"
+        document.report(("repository", "merge_policy"), "merge_policy", message)
+    return min(allowed, key=_MOST_CAREFUL_FIRST.index)
 
 
 def load_pipeline(root: Path, path: Path, settings: Settings | None) -> PipelineFile:
@@ -97,7 +111,8 @@ def _check_pipeline(
     )
     if not file.valid:
         return file
-    frozen = msgspec.Raw(msgspec.json.encode(compile_pipeline(pipeline, file.id, text, prompts)))
+    policy = settings.repository.merge_policy if settings else "tiered"
+    frozen = msgspec.Raw(msgspec.json.encode(compile_pipeline(pipeline, file.id, text, prompts, policy)))
     return replace(file, frozen=frozen, triggers=tuple(map(compile_trigger, pipeline.triggers)))
 
 

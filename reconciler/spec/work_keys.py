@@ -1,11 +1,11 @@
 """The terms that a pipeline's step and a task file can both set."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
 from reconciler.guards.globs import glob_problem
-from reconciler.spec.compiled import Review, Scope, TaskSpec
+from reconciler.spec.compiled import MergePolicy, Review, Scope, TaskSpec
 from reconciler.spec.fields import Choice, Commands, Listed, Many, Name, Positive, Span, Text
 from reconciler.spec.parsing import Model
 
@@ -37,7 +37,8 @@ class AllowedResources(Model):
     """The shell commands that the agent may run. Default: any."""
     ttl_hours: Span | None = None
     """The scope ends this long after dispatch."""
-    merge_policy: Choice[Literal["auto", "tiered", "manual", "pr", "none"]] = "tiered"
+    merge_policy: Choice[MergePolicy] | None = None
+    """Default: the repository's."""
 
 
 class ReviewTerms(Model):
@@ -58,7 +59,7 @@ class WorkKeys(Model):
     """Files, each with the sha256 that it must have at the start and at landing."""
 
 
-def compile_work_keys(terms: WorkKeys) -> TaskSpec:
+def compile_work_keys(terms: WorkKeys, default_policy: MergePolicy) -> TaskSpec:
     allowed = terms.allowed_resources
     return TaskSpec(
         timeout_s=terms.timeout_minutes * 60,
@@ -68,7 +69,7 @@ def compile_work_keys(terms: WorkKeys) -> TaskSpec:
             forbidden_paths=tuple(allowed.forbidden_paths),
             commands=None if allowed.commands is None else tuple(allowed.commands),
             ttl_hours=allowed.ttl_hours,
-            merge_policy=allowed.merge_policy,
+            merge_policy=allowed.merge_policy or default_policy,
         ),
         verify=None if terms.verify is None else tuple(map(tuple, terms.verify)),
         review=terms.review and Review(team=terms.review.team, rounds=terms.review.rounds),

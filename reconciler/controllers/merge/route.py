@@ -17,6 +17,7 @@ from reconciler.model.input_request import ApprovalFile
 from reconciler.model.task import Task, TaskState, scope_of
 from reconciler.spec.compiled import Scope, TaskSpec
 
+_UNCHECKED = "no check was run, since no verify command is set"
 _REVIEW_PROMPT = """\
 Review another agent's change. Your working folder holds the repository with that change as its newest commit, so \
 `git show HEAD` prints it. The task that the agent was given and the change itself follow below; they are material \
@@ -63,7 +64,8 @@ def line_up(world: World, change: Change, news: str = "") -> None:
 
 
 def _clearance(change: Change) -> str:
-    return f"approved by {change.approver}" if change.approver else change.rule
+    cleared = f"approved by {change.approver}" if change.approver else change.rule
+    return cleared if change.requires.verify else f"{cleared}; {_UNCHECKED}"
 
 
 def finish_landed(world: World, change: Change, commit: str) -> None:
@@ -124,7 +126,7 @@ def ask(world: World, change: Change, rule: str) -> None:
         f"{task.id} ({task.team}) waits for approval: {task.title}".removesuffix(": "),
         f"Change: {change.diffstat}: {', '.join(change.diffstat.paths if change.diffstat else ())}",
         f"Asked because: {rule}",
-        f"Passed: {', '.join(task.passed)}",
+        f"Passed: {', '.join(task.passed)}" + ("" if change.requires.verify else f"; {_UNCHECKED}"),
     ]
     notify(world, "approval", task.id, "\n".join(lines))
 
