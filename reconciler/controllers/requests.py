@@ -4,6 +4,7 @@ from reconciler.controllers.base import Request
 from reconciler.controllers.explain import Subject, subject
 from reconciler.controllers.input_requests import answer, awaiting_approval, waiting_for_person
 from reconciler.controllers.merge.route import decide_change
+from reconciler.controllers.notifications.backoff import listen_again
 from reconciler.controllers.notifications.notices import announce_waivers, clean
 from reconciler.controllers.pipeline.gates import decide_gate
 from reconciler.controllers.pipeline.steps import reopen_step
@@ -173,4 +174,6 @@ class Pause(Request[str], frozen=True):
         if world.paused != self.paused:
             state, verb = (WorkspaceState.PAUSED, "paused") if self.paused else (WorkspaceState.ACTIVE, "resumed")
             world.transition(world.workspace, state, f"{verb} by {self.by}")
+        if not self.paused:
+            listen_again(world)
         return "Paused: what is running goes on, and nothing new starts." if self.paused else "Resumed."

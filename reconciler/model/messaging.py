@@ -10,6 +10,8 @@ LISTEN_S = 300
 class Message(Value, frozen=True, kw_only=True):
     text: str
     chat: str = ""
+    thread: int | None = None
+    """The topic, in a forum group."""
     ask: str | None = None
     """The approval that it shows."""
     buttons: bool = False
@@ -28,6 +30,7 @@ class Update(Value, frozen=True, kw_only=True):
     press: str | None = None
     """The id to answer a press under."""
     chat: str | None = None
+    thread: int | None = None
     message_id: int | None = None
 
 
@@ -38,6 +41,10 @@ class CallOutcome(Value, frozen=True, kw_only=True):
     error: str | None = None
     permanent: bool = False
     """Trying again will not help until somebody acts."""
+    blames_message: bool = False
+    """The service may take another message, though it did not take this one."""
+    has_other_reader: bool = False
+    """Another program reads the bot's updates."""
     code: int | None = None
     retry_after_s: float | None = None
     moved_to: str | None = None
@@ -57,6 +64,8 @@ class Send(Job[CallOutcome], frozen=True, kw_only=True):
     message: Message
     notices: tuple[str, ...] = ()
     markers: tuple[str, ...] = ()
+    substitute: str = ""
+    """What to say in its place, if the service refuses the message once more."""
 
 
 class Poll(Job[CallOutcome], frozen=True, kw_only=True):

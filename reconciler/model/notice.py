@@ -90,6 +90,8 @@ class Channel(Link, frozen=True, kw_only=True):
     """Replies and edits, which are no notices."""
     bundles: int = 0
     """How many messages in a row have held several notices."""
+    refusals: int = 0
+    """How many calls in a row may have failed for what their message said."""
     moved: dict[str, str] = {}
     """The new id of a chat that has migrated, by its configured one."""
 
@@ -101,6 +103,8 @@ class Listener(Link, frozen=True, kw_only=True):
     heard_at: float = 0
     heard_with: str = ""
     """The set-up that the offset belongs to."""
+    stopped: bool = False
+    """Another program reads this bot. We poll no more until `resume`, or until the set-up changes."""
 
 
 class Sending(Record, frozen=True, kw_only=True):

@@ -1,9 +1,13 @@
 """Each channel's secret, which comes from the environment or `env_file` and from nowhere else."""
 
+import contextlib
+import hashlib
+
 from reconciler.errors import Refused
 from reconciler.model.messaging import SetUp
 from reconciler.spec.compiled import digest
 from reconciler.workspace.context import Context
+from reconciler.workspace.keys import read_key
 
 
 def variable(context: Context, channel: str) -> str:
@@ -17,6 +21,16 @@ def secret(context: Context, channel: str) -> str:
 
 def missing_secret(context: Context, channel: str) -> str:
     return f"{variable(context, channel)} is not set. Put it in the environment, or in the file that env_file names"
+
+
+def team_sharing_the_bot(context: Context) -> str | None:
+    """A cokacdir team whose bot has our token. Our first poll would stop that bot, and no error would tell us."""
+    key = hashlib.sha256(secret(context, "telegram").encode(errors="replace")).hexdigest()[:16]
+    for name, team in context.settings.teams.items():
+        with contextlib.suppress(Refused):
+            if team.key_file and read_key(context.layout.resolve(team.key_file)) == key:
+                return name
+    return None
 
 
 def setup(context: Context, channel: str) -> str:

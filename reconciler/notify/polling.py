@@ -5,6 +5,8 @@ Telegram forgets an update when a later offset is asked for. That is the next jo
 
 import contextlib
 import time
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -13,7 +15,7 @@ from reconciler.files import signature
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import one_line
 from reconciler.model.messaging import LISTEN_S, CallOutcome, Poll, Update
-from reconciler.notify.credentials import setup
+from reconciler.notify.credentials import setup, team_sharing_the_bot
 from reconciler.notify.telegram import Bot, CallFailed
 from reconciler.spec.catalog import SETTINGS_FILE
 from reconciler.spec.values import replace
@@ -41,6 +43,8 @@ class _Message(msgspec.Struct):
     date: float = 0
     text: str = ""
     forward_origin: Any = None
+    message_thread_id: int | None = None
+    is_topic_message: bool = False
 
 
 class _Press(msgspec.Struct):
@@ -59,7 +63,15 @@ class _Numbered(msgspec.Struct):
     update_id: int
 
 
-def _read(bot: Bot, raw: Any, now: float) -> Update | None:
+def _is_our_command(message: _Message, our_name: Callable[[], str]) -> bool:
+    """A bot that is a group's admin also gets `/approve@another_bot`."""
+    if not message.text.startswith("/") or message.forward_origin:
+        return False
+    _, at, addressee = message.text.split(maxsplit=1)[0].partition("@")
+    return not at or addressee.lower() == our_name().lower()
+
+
+def _read(bot: Bot, raw: Any, now: float, our_name: Callable[[], str]) -> Update | None:
     try:
         update = msgspec.convert(raw, _Update)
     except msgspec.ValidationError:
@@ -67,7 +79,7 @@ def _read(bot: Bot, raw: Any, now: float) -> Update | None:
     press = update.callback_query
     message = (press.message if press else update.message) or _Message()
     sender, text = (press.sender, press.data) if press else (message.sender, message.text)
-    if sender is None or not (press or (text.startswith("/") and not message.forward_origin)):
+    if sender is None or not (press or _is_our_command(message, our_name)):
         return None
     return Update(
         user_id=sender.id,
@@ -77,6 +89,7 @@ def _read(bot: Bot, raw: Any, now: float) -> Update | None:
         at=message.date if not press and 0 <= now - message.date <= _QUEUED_MAX_S else now,
         press=press and str(press.id),
         chat=message.chat and str(message.chat.id),
+        thread=message.message_thread_id if message.is_topic_message else None,
         message_id=message.message_id,
     )
 
@@ -93,11 +106,15 @@ def _listen(context: Context, bot: Bot, job: Poll) -> CallOutcome:
             return CallOutcome(done=True)
         time.sleep(_PACE_S)
     offset = 1 + max(update.update_id for update in msgspec.convert(raws, list[_Numbered]))
-    updates = (_read(bot, raw, context.clock.now()) for raw in raws)
+    our_name = cache(bot.username)
+    updates = (_read(bot, raw, context.clock.now(), our_name) for raw in raws)
     return CallOutcome(done=True, updates=tuple(filter(None, updates)), offset=offset)
 
 
 def poll(context: Context, job: Poll) -> CallOutcome:
+    if team := team_sharing_the_bot(context):
+        error = f"This is the bot of the cokacdir team {team}. Use a bot of our own, or remove approver_ids"
+        return CallOutcome(error=error, permanent=True, has_other_reader=True, setup=setup(context, "telegram"))
     try:
         bot = Bot(context)
         for press, text in job.answers.items():

@@ -9,6 +9,9 @@ from reconciler.model.messaging import CallOutcome, Message
 from reconciler.notify.credentials import missing_secret, secret, variable
 from reconciler.workspace.context import Context
 
+_PARTS_MAX = 5  # Thirty text messages for one bundle would outlast the call, and be sent again and again.
+_CUT = "… `reconcile inbox` has the rest."
+
 
 def load_services(context: Context) -> list[Any]:
     """An Apprise object for each URL, so that we learn which of them fail."""
@@ -22,6 +25,10 @@ def load_services(context: Context) -> list[Any]:
     everything: Any = apprise.Apprise()
     if not everything.add(urls) or not len(everything):
         raise Refused(f"{variable(context, 'apprise')} holds a URL that Apprise does not understand")
+    for service in everything:
+        # By default Apprise sends a message whole, and a service with a lower limit than ours refuses it.
+        if service.overflow_mode == apprise.OverflowMode.UPSTREAM:
+            service.overflow_mode = apprise.OverflowMode.SPLIT
     return [apprise.Apprise(service) for service in everything]
 
 
@@ -32,7 +39,9 @@ def post(context: Context, message: Message) -> CallOutcome:
         return CallOutcome(error=str(refusal), permanent=True)
 
     def reach(service: Any) -> bool:
-        return bool(service.notify(body=message.text, title="agent-reconciler", body_format="text"))
+        room = _PARTS_MAX * service[0].body_maxlen
+        text = message.text[: room - len(_CUT)] + _CUT if 0 < room < len(message.text) else message.text
+        return bool(service.notify(body=text, title="agent-reconciler", body_format="text"))
 
     with ThreadPoolExecutor() as pool:
         reached = list(pool.map(reach, services))
@@ -41,4 +50,5 @@ def post(context: Context, message: Message) -> CallOutcome:
         return CallOutcome(done=True)
     # Sending again would repeat the message wherever it has arrived.
     error = f"Apprise could not deliver to {', '.join(failed)} of {variable(context, 'apprise')}"
-    return CallOutcome(done=any(reached), error=error, permanent=any(reached))
+    # Apprise does not say why it failed, so it may always have been the message.
+    return CallOutcome(done=any(reached), error=error, permanent=any(reached), blames_message=not any(reached))

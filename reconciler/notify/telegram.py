@@ -22,14 +22,23 @@ _ADVICE = {
     401: "Check the token in {variable}",
     403: "Unblock the bot, or add it to the chat again",
     404: "Check the token in {variable}, and notify.telegram.api_url",
-    409: "Another program or a webhook reads this bot's updates. Use a bot of our own, or remove approver_ids",
+    409: "Use a bot of our own, or remove approver_ids",
 }
+# Telegram answers 400 to a bad chat, a bad topic and a bad message alike, and only its words tell them apart.
+_ABOUT_THE_TOPIC = re.compile(r"thread|topic", re.IGNORECASE)
+_ABOUT_THE_CHAT = re.compile(r"chat|rights|peer", re.IGNORECASE)
 
 
 class CallFailed(Exception):
-    def __init__(self, outcome: CallOutcome) -> None:
+    def __init__(self, outcome: CallOutcome, description: str = "") -> None:
         super().__init__(outcome.error)
         self.outcome = outcome
+        self.description = description
+        """In Telegram's own words."""
+
+    @property
+    def is_about_the_topic(self) -> bool:
+        return self.outcome.code == 400 and bool(_ABOUT_THE_TOPIC.search(self.description))
 
 
 class _Parameters(msgspec.Struct, frozen=True):
@@ -43,6 +52,11 @@ class _Reply(msgspec.Struct):
     error_code: int | None = None
     description: str = ""
     parameters: _Parameters = _Parameters()
+
+
+def chat_id(chat: str) -> int | str:
+    """As the API takes it: a number, or `@channel`."""
+    return int(chat) if re.fullmatch(r"-?\d{1,19}", chat) else chat
 
 
 def _post(url: str, body: dict[str, Any], timeout_s: float) -> tuple[int, str, bytes]:
@@ -86,28 +100,42 @@ class Bot:
         except (msgspec.DecodeError, UnicodeError):
             reply = _Reply(description="the answer is not the Bot API's")
         if not reply.ok:
-            raise CallFailed(self._refusal(reply.error_code or status, retry_after, reply))
+            description = one_line(self.hide_token(reply.description))
+            raise CallFailed(self._refusal(reply.error_code or status, retry_after, reply), description)
         return reply.result
 
     def _refusal(self, code: int, header: str, reply: _Reply) -> CallOutcome:
         moved_to = reply.parameters.migrate_to_chat_id
         wait_s = reply.parameters.retry_after or (float(header) if header.isdecimal() else None)
-        advice = f". {_ADVICE[code].format(variable=self._variable)}" if code in _ADVICE else ""
+        blames_message = code in (400, 413) and not _ABOUT_THE_CHAT.search(reply.description)
+        advice = f". {_ADVICE[code].format(variable=self._variable)}" if code in _ADVICE and not blames_message else ""
         return CallOutcome(
             error=f"Telegram answered {code}: {one_line(self.hide_token(reply.description))}{advice}",
             code=code,
-            permanent=300 <= code < 500 and code not in (408, 409, 429),
+            permanent=300 <= code < 500 and code not in (408, 429) and not blames_message,
+            blames_message=blames_message,
+            # Beside a webhook a poll takes nothing from anybody, so it may be tried again.
+            has_other_reader=code == 409 and "webhook" not in reply.description.lower(),
             retry_after_s=min(max(wait_s, 1), _RETRY_AFTER_MAX_S) if wait_s else None,
             moved_to=None if moved_to is None else str(moved_to),
         )
 
+    def username(self) -> str:
+        match self.call("getMe", {}):
+            case {"username": str(name)}:
+                return name
+            case _:
+                return ""
+
     def post(self, message: Message) -> int | None:
         """Gives the id of a new message. There is no `parse_mode`, so text stays text."""
-        chat = int(message.chat) if re.fullmatch(r"-?\d{1,19}", message.chat) else message.chat
+        chat = chat_id(message.chat)
         body: dict[str, Any] = {"chat_id": chat, "text": message.text, "link_preview_options": {"is_disabled": True}}
         if message.replaces:
             self.call("editMessageText", body | {"message_id": message.replaces})  # That removes its buttons too.
             return None
+        if message.thread:
+            body["message_thread_id"] = message.thread
         if message.buttons:
             row = [{"text": verb.title(), "callback_data": f"{verb}:{message.ask}"} for verb in ("approve", "reject")]
             body["reply_markup"] = {"inline_keyboard": [row]}

@@ -75,6 +75,7 @@ class WatchdogSettings(Value, frozen=True, kw_only=True):
 
 class TelegramSettings(Value, frozen=True, kw_only=True):
     chat_id: str
+    thread_id: int | None = None
     token_env: str
     api_url: str
     approver_ids: tuple[int, ...]

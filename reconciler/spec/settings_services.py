@@ -12,6 +12,8 @@ Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 
 class Telegram(Model):
     chat_id: Text
+    thread_id: Annotated[int, Field(ge=1)] | None = None
+    """The topic that notices go to, in a forum group."""
     token_env: Variable = "TELEGRAM_BOT_TOKEN"
     """The name of the variable that holds the bot's token."""
     api_url: Text = "https://api.telegram.org"

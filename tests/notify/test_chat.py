@@ -1,7 +1,9 @@
+import hashlib
+
 import pytest
 
 from reconciler.process import claims
-from tests.support.bot_api import APPROVER, Refusal
+from tests.support.bot_api import APPROVER, TOKEN, Refusal
 from tests.support.project import Project
 from tests.support.workspace import eventually, step
 
@@ -51,6 +53,7 @@ def test_a_button_is_no_good_for_the_same_gate_asked_again(ws, api, drain, asked
 def test_typed_commands_work_for_approvers_and_for_what_was_asked_when_they_were_sent(ws, api, drain, asked):
     api.type("/approve p-1.ok", user=999)
     api.type("/status", user=999)
+    api.type("/approve@another_bot p-1.ok")
     api.type("/approve p-1.ok", age_s=3600)
     api.type("/status@our_bot")
     drain(lambda: len(api.messages) == 3)
@@ -93,13 +96,67 @@ def test_without_approvers_nothing_is_polled_and_the_question_is_repeated_until_
     assert api.times("getUpdates") == []
 
 
-def test_a_second_poller_is_reported_and_polling_ends_with_approver_ids(ws, api, drain, clock):
-    api.connect(ws, approver_ids=[APPROVER])
-    api.faults["getUpdates"] = [Refusal(409, "Conflict")]
-    drain(lambda: len(api.times("getUpdates")) >= 1)
-    assert "Another program" in (ws / "state/ledger.jsonl").read_text()
+def test_notices_go_to_the_topic_replies_to_where_the_command_was_and_a_lost_topic_loses_nothing(ws, api, drain):
+    api.topics = {7, 9}
+    api.connect(ws, approver_ids=[APPROVER], thread_id=7)
+    ws.pipeline(step("deploy"), gates=GATES[1:])
+    ws.cli("run", "p")
+    drain(lambda: api.messages)
+    api.type("/status", topic=9)
+    drain(lambda: len(api.messages) == 2)
+    assert [message["message_thread_id"] for message in api.messages] == [7, 9]
 
-    clock.advance(2)
+    api.topics = {9}
+    ws.cli("run", "p")
+    drain(lambda: len(api.messages) == 3)
+
+    assert ("p-2.ok" in api.texts[2], "message_thread_id" in api.messages[2]) == (True, False)
+    assert "thread_id" in ws.json("status")["problems"][0]
+
+
+def test_doctor_finds_a_wrong_chat_and_a_webhook_and_disturbs_nobody(ws, api):
+    def faults():
+        checks = ws.json("doctor", code=None)["checks"]
+        return [(c["status"], c["detail"]) for c in checks if c["name"] == "telegram" and c["status"] != "ok"]
+
+    api.connect(ws, chat_id=999)
+    assert faults() == [("error", "Telegram answered 400: Bad Request: chat not found")]
+    api.webhook = "https://example.org/hush-hush"
+    api.connect(ws, thread_id=7)
+    assert faults() == [("warning", "the chat 123 has no topics")]
+    api.connect(ws, approver_ids=[APPROVER])
+    ((status, detail),) = faults()
+    assert (status, "webhook" in detail, "hush" in detail) == ("error", True, False)
+    assert {method for method, _, _ in api.calls} == {"getMe", "getChat", "getWebhookInfo"}
+
+
+def test_the_bot_of_a_cokacdir_team_is_never_polled(ws, api, drain):
+    key_file = ws.write("../bot.key", hashlib.sha256(TOKEN.encode()).hexdigest()[:16])
+    key_file.chmod(0o600)
+    ws.configure(teams={"bot": {"agent": "cokacdir", "chat_id": 1, "key_file": str(key_file)}})
+    api.connect(ws, approver_ids=[APPROVER])
+
+    drain(lambda: api.messages)
+
+    assert ("cokacdir team bot" in api.texts[0], api.times("getUpdates")) == (True, [])
+
+
+def test_a_second_poller_stops_ours_until_resume_and_polling_ends_with_approver_ids(ws, api, drain, clock):
+    api.connect(ws, approver_ids=[APPROVER])
+    ws.configure(notify={"digest_at": "off"})
+    api.faults["getUpdates"] = [Refusal(409, "Conflict: terminated by other getUpdates request")]
+    drain(lambda: api.messages)
+    clock.advance(86400)
+    ws.pipeline(step("deploy"), gates=GATES[1:])
+    ws.cli("run", "p")
+    drain(lambda: len(api.messages) == 2)
+
+    assert len(api.times("getUpdates")) == 1
+    assert "stopped polling" in api.texts[0]
+    assert "reconcile resume" in ws.json("status")["problems"][0]
+    assert ("reply_markup" in api.messages[1], "reconcile approve p-1.ok" in api.texts[1]) == (False, True)
+
+    ws.cli("resume")
     drain(lambda: len(api.times("getUpdates")) == 3)
     assert ws.json("status")["problems"] == []
 

@@ -6,6 +6,9 @@ from itertools import pairwise
 
 import pytest
 
+from reconciler.engine.reconciler import Reconciler
+from reconciler.model.messaging import Message
+from reconciler.notify import services
 from tests.support.bot_api import CHAT, TOKEN, Refusal
 from tests.support.crashing import sweep
 from tests.support.workspace import eventually, step
@@ -216,6 +219,49 @@ def test_apprise_delivers_and_names_a_failing_service_without_its_url(ws, drain,
     assert ("task-1" in text, "완료" in text, marked(ws)) == (True, True, ["task-1"])
     assert "JSON (URL 2)" in ws.json("status")["problems"][0]
     assert not [path for path in ws.root.rglob("*") if path.is_file() and b"hush-hush" in path.read_bytes()]
+
+
+def test_a_message_that_telegram_refuses_holds_up_no_other(ws, api, drain, clock):
+    api.connect(ws)
+    api.forbidden = "poison"
+    for task, summary in (("task-1", "first"), ("task-2", "poison"), ("task-3", "third")):
+        others_finish(ws, task, summary=summary)
+
+    drain(lambda: len(marked(ws)) == 3 or clock.advance(1))
+
+    assert ["first" in api.texts[0], "task-2 (completion) was refused" in api.texts[1], "third" in api.texts[2]] == [
+        True
+    ] * 3
+    assert ws.json("status")["problems"] == []
+
+
+def test_apprise_splits_what_is_too_long_for_a_service_and_passes_over_what_it_refuses(ws, drain, clock, monkeypatch):
+    pytest.importorskip("apprise")
+    received = []
+
+    class Gotify(BaseHTTPRequestHandler):
+        def do_POST(self):
+            text = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["message"]
+            taken = len(text) <= 1000 and "poison" not in text
+            received.extend([text] * taken)
+            self.send_response(200 if taken else 400)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Gotify) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        monkeypatch.setenv("APPRISE_URLS", f"json://127.0.0.1:{server.server_port}")
+        monkeypatch.setattr("apprise.plugins.custom_json.NotifyJSON.body_maxlen", 1000)
+        ws.configure(notify={"apprise": {}})
+        text = "\n\n".join(f"task-{number} {'끝 ' * 250}" for number in range(6))
+        with Reconciler(ws.root) as reconciler:
+            assert services.post(reconciler.context, Message(text=text)).done
+        assert "".join(received).count("끝") == 1500
+
+        others_finish(ws, "task-7", summary="poison")
+        drain(lambda: marked(ws) or clock.advance(1))
+        server.shutdown()
+
+    assert "task-7 (completion) was refused" in received[-1]
 
 
 def test_a_kill_at_any_write_loses_and_repeats_no_message(make_workspace, api):

@@ -23,6 +23,11 @@ class BotApi:
     def __init__(self):
         self.token = TOKEN
         self.chats = {CHAT}
+        self.topics = set()
+        """With any, the chat is a forum."""
+        self.webhook = ""
+        self.forbidden = None
+        """A word for which a message is refused."""
         self.migrated = {}
         self.calls = []
         """Each as (method, body, time), whether or not it was refused."""
@@ -68,11 +73,10 @@ class BotApi:
         self.queue({"callback_query": press | {"message": shown}})
         return press["id"]
 
-    def type(self, text, user=APPROVER, age_s=0):
+    def type(self, text, user=APPROVER, age_s=0, topic=None):
         date = int(time.time() - age_s)
-        self.queue(
-            {"message": {"message_id": 1, "from": _user(user), "chat": {"id": CHAT}, "date": date, "text": text}}
-        )
+        message = {"message_id": 1, "from": _user(user), "chat": {"id": CHAT}, "date": date, "text": text}
+        self.queue({"message": message | ({"message_thread_id": topic, "is_topic_message": True} if topic else {})})
 
     def queue(self, update):
         with self._changed:
@@ -90,7 +94,9 @@ class BotApi:
         if self.faults.get(method):
             raise self.faults[method].pop(0)
         methods = {
-            "getMe": lambda _: {"id": 1234, "is_bot": True},
+            "getMe": lambda _: {"id": 1234, "is_bot": True, "username": "Our_Bot"},
+            "getChat": self._chat,
+            "getWebhookInfo": lambda _: {"url": self.webhook},
             "sendMessage": self._send,
             "editMessageText": self._edit,
             "answerCallbackQuery": self._answer,
@@ -100,12 +106,20 @@ class BotApi:
             raise Refusal(404, "Not Found")
         return methods[method](body)
 
-    def _check(self, body):
-        chat, now = body["chat_id"], Clock().now()
+    def _chat(self, body):
+        chat = body["chat_id"]
         if chat in self.migrated:
             raise Refusal(400, "Bad Request: group chat was upgraded", migrate_to_chat_id=self.migrated[chat])
         if chat not in self.chats:
             raise Refusal(400, "Bad Request: chat not found")
+        return {"id": chat, "type": "supergroup", "is_forum": bool(self.topics)}
+
+    def _check(self, body):
+        chat, now = self._chat(body)["id"], Clock().now()
+        if body.get("message_thread_id") not in (None, *self.topics):
+            raise Refusal(400, "Bad Request: message thread not found")
+        if self.forbidden and self.forbidden in body["text"]:
+            raise Refusal(400, "Bad Request: ENTITIES_TOO_LONG")
         if not 0 < len(body["text"].strip().encode("utf-16-le")) // 2 <= 4096:
             raise Refusal(400, "Bad Request: message is empty or too long")
         rows = body.get("reply_markup", {}).get("inline_keyboard", [])
@@ -136,6 +150,8 @@ class BotApi:
         return True
 
     def _poll(self, body):
+        if self.webhook:
+            raise Refusal(409, "Conflict: can't use getUpdates method while webhook is active")
         with self._changed:
             mine = self._polls = self._polls + 1
             self._changed.notify_all()

@@ -65,6 +65,7 @@ class Server:
 
     def move(self, state, status="ok"):
         """The newest schedule starts `running`, or is `finished`."""
+        assert self.schedules()[-1]["state"] != "dropped", "its prompt does not fit a message, so it never runs"
         schedule = self.schedules()[-1] | {"state": state, "status": status}
         _save(f"{self.home}/{schedule['id']}.json", schedule)
         return schedule["id"]
@@ -99,7 +100,9 @@ def _answer(server, argv, old):
             _fail("missing prompt", 0 if old else 2)
         if not re.fullmatch(r"[1-9]\d*[mhd]|[\d-]{10} [\d:]{8}", options["--at"]):
             _fail("invalid --at")
-        return {"id": server.add(subject, key=key, chat=chat), "prompt": subject, "hint": f"use --key {key}"}
+        # The server posts a clock and the prompt as one message, and drops the schedule if Telegram refuses that.
+        fate = "waiting" if len(f"⏰ {subject}".encode("utf-16-le")) <= 2 * 4096 else "dropped"
+        return {"id": server.add(subject, fate, key=key, chat=chat), "prompt": subject, "hint": f"use --key {key}"}
     if flag == "--cron-list":
         return {"schedules": [{"id": s["id"], "prompt": s["prompt"]} for s in own.values() if s["state"] == "waiting"]}
     if flag == "--cron-remove" and state == "waiting":

@@ -6,7 +6,7 @@ from reconciler.controllers.jobs import JobError
 from reconciler.controllers.world import WakePriority, World
 from reconciler.guards.text import one_line
 from reconciler.model.messaging import CallOutcome, SetUp
-from reconciler.model.notice import Link, LinkState
+from reconciler.model.notice import Link, LinkState, Listener
 from reconciler.model.workspace import Problem
 
 L = TypeVar("L", bound=Link)
@@ -31,13 +31,30 @@ def failed_call(error: JobError) -> CallOutcome:
     return CallOutcome(error=f"the call {error.text}")
 
 
+def is_set_up_anew(world: World, link: Link, channel: str) -> bool:
+    """Whether the token or the address has changed since the call that failed last."""
+    return link.failed_with is not None and world.query(SetUp(key=channel)) not in ("", link.failed_with)
+
+
 def is_rested(world: World, link: Link, channel: str, priority: WakePriority) -> bool:
     """Whether the next call may be made. A failing service keeps nobody but `watch` waiting."""
-    if link.failed_with is not None and world.query(SetUp(key=channel)) not in ("", link.failed_with):
+    if is_set_up_anew(world, link, channel):
         return True
     if link.rested_at > world.now:  # The clock was set back.
         return True
     return world.due(link.rested_at + link.rest_s, priority if link.state is LinkState.WORKING else "distant")
+
+
+def hears_the_chat(world: World) -> bool:
+    """Whether a press or a typed command would reach us."""
+    telegram = world.settings.notify.telegram
+    return bool(telegram and telegram.approver_ids) and not any(found.stopped for found in world.records.of(Listener))
+
+
+def listen_again(world: World) -> None:
+    for listener in world.records.of(Listener):
+        if listener.stopped:
+            world.update(listener, stopped=False, rest_s=0)
 
 
 def take_outcome(world: World, link: L, outcome: CallOutcome) -> L:
@@ -50,7 +67,7 @@ def take_outcome(world: World, link: L, outcome: CallOutcome) -> L:
     else:
         delays = _PERMANENT_RETRIES_S if outcome.permanent else _QUICK_RETRIES_S + _SLOW_RETRIES_S
         rest_s = delays[min(failures, len(delays)) - 1]
-        serious = outcome.permanent or outcome.code == 409 or failures > len(_QUICK_RETRIES_S)
+        serious = outcome.permanent or failures > len(_QUICK_RETRIES_S)
     if serious:
         link = world.transition(link, LinkState.FAILING, "") if link.state is LinkState.WORKING else link
         _show(world, link, one_line(outcome.error, 500))

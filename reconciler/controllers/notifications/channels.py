@@ -1,4 +1,8 @@
-"""Sends what is queued, one message at a time for each channel. What gathers meanwhile goes out together."""
+"""Sends what is queued, one message at a time for each channel. What gathers meanwhile goes out together.
+
+No message can block a channel. When calls keep failing and their message may be why, notices go one at a time, and one
+that is refused even then is replaced by a line that names it.
+"""
 
 from reconciler.controllers.base import Controller, each_pass
 from reconciler.controllers.jobs import JobError, job_controller
@@ -6,6 +10,7 @@ from reconciler.controllers.notifications.backoff import (
     call_key,
     configured_channels,
     failed_call,
+    hears_the_chat,
     is_rested,
     take_outcome,
 )
@@ -17,10 +22,12 @@ from reconciler.model.input_request import InputRequest, Posted, RequestKind
 from reconciler.model.messaging import CallOutcome, Message, Notified, Send
 from reconciler.model.notice import Channel, Notice, NoticeState, Sending
 from reconciler.model.task import Task, TaskState
+from reconciler.spec.values import replace
 
 _BUNDLE_MAX = 100
 _ERRANDS_MAX = 100
 _POSTS_MAX = 5
+_REFUSALS_MAX = 2
 _GAP_S = 1  # Telegram takes about one message a second for each chat.
 _QUIET_GAP_S = 0.4  # Starting the next call takes the rest of that second.
 _BURST_GAPS_S = (4, 8)
@@ -61,18 +68,24 @@ def _is_moot(world: World, notice: Notice) -> bool:
     return notice.topic == "completion" and world.query(Notified(key=notice.subject))
 
 
-def _chat(world: World, channel: Channel) -> str:
+def _addressed(world: World, channel: Channel, message: Message) -> Message:
     telegram = world.settings.notify.telegram
-    return channel.moved.get(telegram.chat_id, telegram.chat_id) if telegram and channel.id == "telegram" else ""
+    if not (telegram and channel.id == "telegram"):
+        return message
+    return replace(message, chat=channel.moved.get(telegram.chat_id, telegram.chat_id), thread=telegram.thread_id)
+
+
+def _substitute(channel: Channel, notice: Notice) -> str:
+    if channel.refusals < _REFUSALS_MAX:
+        return ""
+    return f"A notice about {notice.subject} ({notice.topic}) was refused here. `reconcile inbox` has it."
 
 
 def _approval_message(world: World, channel: Channel, notice: Notice, ask: InputRequest) -> Message:
-    telegram = world.settings.notify.telegram
-    # Nobody would read the presses without approvers, or else another program would.
-    buttons = bool(channel.id == "telegram" and telegram and telegram.approver_ids)
+    buttons = channel.id == "telegram" and hears_the_chat(world)
     how = f"Or type: /approve {ask.subject}" if buttons else f"To decide: reconcile approve {ask.subject}"
     text = f"{fit(notice.text, MESSAGE_MAX - 400)}\n\n{how}"
-    return Message(text=text, chat=_chat(world, channel), ask=ask.id, buttons=buttons)
+    return _addressed(world, channel, Message(text=text, ask=ask.id, buttons=buttons))
 
 
 def _next_call(world: World, channel: Channel, queue: list[Notice]) -> Send | None:
@@ -88,8 +101,9 @@ def _next_call(world: World, channel: Channel, queue: list[Notice]) -> Send | No
             plain.append(notice)
         elif not plain:
             message = _approval_message(world, channel, notice, ask)
-            return Send(key=key, channel=channel.id, message=message, notices=(notice.id,))
-        if len(plain) == _BUNDLE_MAX:
+            substitute = _substitute(channel, notice)
+            return Send(key=key, channel=channel.id, message=message, notices=(notice.id,), substitute=substitute)
+        if len(plain) == (_BUNDLE_MAX if channel.refusals < _REFUSALS_MAX else 1):
             break
     if not plain:
         return None
@@ -97,7 +111,8 @@ def _next_call(world: World, channel: Channel, queue: list[Notice]) -> Send | No
     return Send(
         key=key,
         channel=channel.id,
-        message=Message(text=text, chat=_chat(world, channel)),
+        message=_addressed(world, channel, Message(text=text)),
+        substitute=_substitute(channel, plain[0]),
         notices=tuple(notice.id for notice in plain[:taken]),
         markers=tuple(notice.subject for notice in plain[:taken] if notice.topic == "completion"),
     )
@@ -107,7 +122,7 @@ def _end_call(world: World, sending: Sending, outcome: CallOutcome) -> Channel:
     world.archive(sending)
     channel, call = world.records.need(Channel, sending.id), sending.job
     message, telegram = call.message, world.settings.notify.telegram
-    if not call.notices and outcome.code in (400, 403):
+    if not call.notices and outcome.code in (400, 403, 413):
         # The message or the chat is gone, or the edit was made already. That must not hold up the notices.
         return world.update(channel, errands=channel.errands[1:])
     if telegram and outcome.moved_to and outcome.moved_to != message.chat:
@@ -115,6 +130,7 @@ def _end_call(world: World, sending: Sending, outcome: CallOutcome) -> Channel:
     if not (outcome.done or outcome.error):
         return channel
     channel = take_outcome(world, channel, outcome)
+    channel = world.update(channel, refusals=0 if outcome.done else channel.refusals + outcome.blames_message)
     if not outcome.done:
         return channel
     for notice_id in call.notices:

@@ -8,10 +8,10 @@ from msgspec.structs import asdict
 from reconciler.controllers.base import Controller, each_pass
 from reconciler.controllers.input_requests import all_waiting, waiting_for_person
 from reconciler.controllers.jobs import JobError, follow
-from reconciler.controllers.notifications.backoff import call_key, failed_call, is_rested, take_outcome
+from reconciler.controllers.notifications.backoff import call_key, failed_call, is_rested, is_set_up_anew, take_outcome
 from reconciler.controllers.notifications.batching import fit
 from reconciler.controllers.notifications.channels import add_errand, remember_post
-from reconciler.controllers.notifications.notices import clean
+from reconciler.controllers.notifications.notices import clean, notify
 from reconciler.controllers.notifications.summaries import status_text
 from reconciler.controllers.requests import Decide
 from reconciler.controllers.world import World
@@ -22,6 +22,7 @@ from reconciler.model.effects import Effect, EndJob
 from reconciler.model.input_request import InputRequest, Posted, RequestKind, RequestState, approval_fingerprint
 from reconciler.model.messaging import AwaitedPoll, CallOutcome, LongPoll, Message, Poll, Update
 from reconciler.model.notice import Listener, Polling
+from reconciler.spec.values import replace
 
 _ANSWER_MAX = 200
 _CLOCK_SKEW_S = 5
@@ -78,7 +79,8 @@ def _hear(world: World, updates: tuple[Update, ...]) -> dict[str, str]:
         if update.press:
             answers[update.press] = fit(clean(_press(world, update)), _ANSWER_MAX)
         elif update.chat and update.user_id in _approver_ids(world):
-            add_errand(world, Message(text=fit(clean(_command(world, update))), chat=update.chat))
+            reply = fit(clean(_command(world, update)))
+            add_errand(world, Message(text=reply, chat=update.chat, thread=update.thread))
     return answers
 
 
@@ -93,11 +95,25 @@ def _approvals_wait(world: World) -> bool:
     )
 
 
+def _stop_listening(world: World, listener: Listener, outcome: CallOutcome) -> None:
+    """Each further poll would cut the other program off, and take messages that were meant for it."""
+    text = (
+        "Another program reads this bot's updates, so we have stopped polling, and the chat cannot decide anything."
+        f" {outcome.error}. If that program is gone, run `reconcile resume`"
+    )
+    world.update(take_outcome(world, listener, replace(outcome, error=text)), stopped=True)
+    notify(world, "problem", listener.id, text)
+
+
 def _polled(world: World, polling: Polling, outcome: CallOutcome) -> None:
     world.archive(polling)
     if not _approver_ids(world):
         return
-    listener = take_outcome(world, world.records.need(Listener, polling.id), outcome)
+    listener = world.records.need(Listener, polling.id)
+    if outcome.has_other_reader:
+        _stop_listening(world, listener, outcome)
+        return
+    listener = take_outcome(world, listener, outcome)
     if outcome.offset is not None:
         listener = world.update(listener, offset=outcome.offset, heard_at=world.now, heard_with=outcome.setup or "")
     answers = _hear(world, outcome.updates)
@@ -122,10 +138,10 @@ def _poll(world: World, listener: Listener, answers: dict[str, str], *, long: bo
 def _listen(world: World, listener: Listener) -> None:
     if world.records.get(Polling, listener.id):
         return
-    if _approver_ids(world):
-        _poll(world, listener, {}, long=False)
-    else:
+    if not _approver_ids(world):
         world.archive(listener)
+    elif not listener.stopped or is_set_up_anew(world, listener, "telegram"):
+        _poll(world, world.update(listener, stopped=False), {}, long=False)
 
 
 def _follow_poll(world: World, polling: Polling) -> None:

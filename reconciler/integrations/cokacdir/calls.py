@@ -23,7 +23,6 @@ from reconciler.spec.compiled import digest
 from reconciler.spec.settings import TeamSettings
 from reconciler.workspace.context import Context, without_our_secrets
 
-_ARGUMENT_BYTES_MAX = 100_000  # Linux takes 128 KiB in one argument.
 _SCHEDULE_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]*")
 _DENIED = "not found or access denied"
 _PROMISES_MAX = 50
@@ -68,13 +67,11 @@ def register(context: Context, job: Register) -> ScheduleOutcome:
     booking = job.booking
     path = context.layout.prompt(booking.id)
     prompt = path.read_text(encoding="utf-8")
-    if len(prompt.encode()) > _ARGUMENT_BYTES_MAX:
-        prompt = f"Your instructions are in {path}. Read all of that file, and do what it says."
     heading = f"Task {booking.task} (reference {_reference(context, booking)})"
     intent = _intent(context, booking)
     try:
         bot = bot_of(context, booking.team, booking.settings, context.layout.workdir(job.task))
-        return ScheduleOutcome(schedule_id=bot.schedule_once(heading, prompt, intent))
+        return ScheduleOutcome(schedule_id=bot.schedule_once(heading, prompt, path, intent))
     except Refused as error:
         if intent.exists() and not isinstance(error, Declined):
             raise

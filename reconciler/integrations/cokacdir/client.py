@@ -21,6 +21,8 @@ T = TypeVar("T")
 HISTORY_SINCE = (0, 5, 2)
 KEY_FILE_SINCE = (0, 8, 1)
 _CALL_S = 30
+# The server posts a prompt to its chat as one message. If Telegram refuses that, the run is dropped in silence.
+_PROMPT_UNITS_MAX = 4000
 _SOONEST = "1m"  # It takes no seconds, and reads an absolute time in the server's zone.
 
 
@@ -120,18 +122,25 @@ class Bot:
     def send_file(self, path: Path) -> None:
         self.call(dict[str, Any], "--sendfile", str(path))
 
-    def schedule_once(self, heading: str, text: str, intent: Path) -> str:
+    def schedule_once(self, heading: str, text: str, text_file: Path, intent: Path) -> str:
         """Have the bot run a prompt, and give the schedule's id. However often this is called, it registers one.
 
         cokacdir makes a new schedule for every call. So the file `intent` is made first, and whoever finds it there
         only looks for the heading among the waiting schedules. Raises Unanswered if that leaves it in doubt.
+
+        A text that is too long for a prompt is left in `text_file`, and the prompt points there.
         """
         doubt: Refused = Unanswered("the call to cokacdir --cron was interrupted")
         if not os.path.lexists(intent):
             self.credentials()
+            prompt = f"{heading}\n\n{text}".replace("\0", "")
+            if len(prompt.encode("utf-16-le", "replace")) > 2 * _PROMPT_UNITS_MAX:
+                durable.create(text_file, text.encode(errors="replace"), sync=True)
+                prompt = (
+                    f"{heading}\n\nYour instructions are in {text_file}. Read all of that file, and do what it says."
+                )
             durable.create(intent, b"")
             durable.sync_folder(intent.parent)
-            prompt = f"{heading}\n\n{text}".replace("\0", "")
             try:
                 return self.call(_Schedule, "--cron", prompt, "--at", _SOONEST, "--once").id
             except Refused as error:

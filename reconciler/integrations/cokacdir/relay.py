@@ -19,5 +19,5 @@ def relay(coordinator: Bot, report: Path, heading: str, text: str, intent: Path)
             coordinator.send_file(report)
         except Refused as error:
             unsent = str(error)
-    coordinator.schedule_once(heading, text, intent)
+    coordinator.schedule_once(heading, text, intent.with_name(f"{intent.name}-wake.md"), intent)
     return unsent

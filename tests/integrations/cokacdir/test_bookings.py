@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import pytest
 
 from tests.support.claims import collected, dispatch, report
@@ -48,6 +51,24 @@ def test_denied_for_too_long_is_not_the_owner(ws, server, clock, version):
 
     assert ending(ws) == ("quarantined", "not_owner")
     assert ws.events() == ["t.collector_result.json"]
+
+
+def test_a_prompt_or_a_wake_that_fits_no_message_points_to_its_file(ws, server):
+    def instructions():
+        server.move("finished")
+        return Path(re.search(r"are in (\S+)\. Read", server.schedules()[-1]["prompt"])[1]).read_text()
+
+    server.install(ws)
+    ws.configure(pickup={"real_wake_enabled": True})
+    for number in range(12):
+        ws.cli("promise", "add", f"{'약속 ' * 150}{number}")
+    ws.cli("dispatch", ws.task_file("t", "🙂" * 1400), "--team", "bot", "--allow-no-scope")
+    ws.tick_until(server.schedules)
+    assert "🙂" * 1400 in instructions()
+
+    report(ws, attempt=1, relay_hints={"needs_decision": True})
+    ws.tick_until(lambda: len(server.schedules()) == 2)
+    assert instructions().count("\n- #") == 12
 
 
 def test_a_short_timeout_bounds_the_wait_for_proof(ws, server, clock):
