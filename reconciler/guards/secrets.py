@@ -4,6 +4,8 @@ import re
 from functools import cache
 from typing import NamedTuple
 
+from reconciler.guards.samples import is_local_word, is_sample, is_sample_login
+
 
 class Secret(NamedTuple):
     kind: str
@@ -37,7 +39,7 @@ _ASSIGNMENTS = (
     ("password", rf"(?i)(?:password|passwd|passphrase|비밀번호|패스워드){_SIGN}{_VALUE}"),
     ("password", rf"""--password["']?(?P<sign>,? ){_VALUE}"""),
     ("token", rf"(?i)(?:secret|(?:api|access|secret|account)[_-]?key|token){_SIGN}{_VALUE}"),
-    ("password in a URL", r"://[^\s/:@]{0,100}:(?P<value>[^\s/@]{4,200})@"),
+    ("password in a URL", r"://(?P<user>[^\s/:@]{0,100}):(?P<value>[^\s/@]{4,200})@(?P<host>\[::1\]|[\w.-]{0,255})"),
 )
 # A reference to a secret, a type or an algorithm, or code.
 _NOT_A_VALUE = (
@@ -76,21 +78,31 @@ def _is_secret(kind: str, match: re.Match[str]) -> bool:
     return len(value) >= 6 and (mixed or bool(match["quote"] and "=" in match["sign"]))
 
 
-def _spans(text: str) -> list[tuple[int, int, str]]:
+def _is_sample(kind: str, match: re.Match[str]) -> bool:
+    value, text = match["value"].rstrip(")]}."), match.string
+    if kind == "password in a URL":
+        return is_sample_login(match["user"], value, match["host"].rstrip("."))
+    before, after = text[max(0, match.start() - 200) : match.start()], text[match.end() : match.end() + 200]
+    return is_sample(value) or is_local_word(value, before.rpartition("\n")[2] + " " + after.partition("\n")[0])
+
+
+def _spans(text: str, *, samples: bool) -> list[tuple[int, int, str]]:
     """In order; of two that start together, a known shape comes first."""
     spans = [(*match.span(), kind) for kind, shape in _SHAPES.items() for match in _compiled(shape).finditer(text)]
     for kind, pattern in _ASSIGNMENTS:
         spans += [
-            (*match.span("value"), kind) for match in _compiled(pattern).finditer(text) if _is_secret(kind, match)
+            (*match.span("value"), kind)
+            for match in _compiled(pattern).finditer(text)
+            if _is_secret(kind, match) and (samples or not _is_sample(kind, match))
         ]
     return sorted(spans, key=lambda span: span[0])
 
 
 def find_secrets(text: str) -> list[Secret]:
-    """In order, with one finding of a kind to a line."""
+    """In order, with one finding of a kind to a line. Sample passwords are not findings."""
     found: dict[Secret, None] = {}
     line, position = 1, -1
-    for start, _, kind in _spans(text):
+    for start, _, kind in _spans(text, samples=False):
         if start > position:
             line += text.count("\n", max(position, 0), start)
             position = start
@@ -99,9 +111,10 @@ def find_secrets(text: str) -> list[Secret]:
 
 
 def redact(text: str) -> str:
+    """Samples go too: hiding one costs nothing, and somebody may really be using it."""
     parts: list[str] = []
     position = 0
-    for start, end, _ in _spans(text):
+    for start, end, _ in _spans(text, samples=True):
         if start >= position:
             parts += [text[position:start], "[redacted]"]
         position = max(position, end)

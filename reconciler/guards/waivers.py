@@ -40,14 +40,19 @@ def injection_objections(text: str) -> list[Objection]:
     ]
 
 
-def screen(text: str, origin: str, task_id: str, waivers: Mapping[str, str]) -> None:
-    """Check text that joins a prompt after validation. Raises Refused for a finding that blocks and has no waiver."""
+def blocking_objections(text: str) -> dict[str, Objection]:
+    """For text that joins a prompt late: the first of each rule, by the name of the waiver that would cover it."""
     digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:_DIGEST_LENGTH]
     blocking: dict[str, Objection] = {}
     for found in secret_objections(text) + injection_objections(text):
-        if found.blocks and (name := f"{found.rule}@{digest}") not in waivers:
-            blocking.setdefault(name, found)
-    if blocking:
+        if found.blocks:
+            blocking.setdefault(f"{found.rule}@{digest}", found)
+    return blocking
+
+
+def screen(text: str, origin: str, task_id: str, waivers: Mapping[str, str]) -> None:
+    """Check text that joins a prompt after validation. Raises Refused for a finding that blocks and has no waiver."""
+    if blocking := {name: found for name, found in blocking_objections(text).items() if name not in waivers}:
         first = next(iter(blocking.values()))
         options = " ".join(f"--waive {name}=REASON" for name in blocking)
         raise Refused(

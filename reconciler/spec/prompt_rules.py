@@ -8,7 +8,7 @@ from unicodedata import normalize
 
 from reconciler.files import Unreadable, find_file, read_text, signature
 from reconciler.guards.text import printable
-from reconciler.guards.waivers import Objection, injection_objections, secret_objections
+from reconciler.guards.waivers import Objection, blocking_objections, injection_objections, secret_objections
 from reconciler.spec.document import Document, Location
 from reconciler.spec.limits import PROMPT_BYTES_MAX, TEMPLATES_CHARACTERS_MAX
 from reconciler.spec.pipeline import Step
@@ -21,6 +21,13 @@ class _Template(NamedTuple):
     objections: list[Objection]
 
 
+def _objections_to(path: Path) -> dict[str, Objection] | Unreadable:
+    try:
+        return blocking_objections(read_text(path, PROMPT_BYTES_MAX))
+    except Unreadable as problem:
+        return problem
+
+
 class Prompts:
     def __init__(self, root: Path, folder: Path, document: Document) -> None:
         self._root, self._folder, self._document = root, folder, document
@@ -28,6 +35,7 @@ class Prompts:
         self._characters = 0
         self._reported: set[tuple[Path, frozenset[str]]] = set()
         self._injections = cache(injection_objections)
+        self._context_objections = cache(_objections_to)
         self._resolved = cache(self._resolve)
         self.inputs: dict[str, str] = {}
         """The signature of every path that the result depends on."""
@@ -39,11 +47,25 @@ class Prompts:
             if path and not os.path.isfile(path):
                 message = f"'{source}' is not a file yet; it must be by the time this step starts"
                 self._document.report(location, "missing_file", message, "warning")
+            elif path:
+                self._check_context(path, source, step, location)
         if step.task_file is not None:
             return self._from_template(step.task_file, step, at)
         for found in as_findings(self._injections(step.task_desc), "", step.waive, ON_STEP) if step.task_desc else []:
             self._document.report((*at, "task_desc"), found.rule, found.message, found.severity, found.line)
         return step.task_desc
+
+    def _check_context(self, path: Path, name: str, step: Step, at: Location) -> None:
+        """These are only warnings, since the file is read when its step starts and may be different by then."""
+        objections = self._context_objections(path)
+        if isinstance(objections, Unreadable):
+            self._document.report(at, "file", f"'{name}' {objections}, which would stop this step", "warning")
+            return
+        for waiver, found in objections.items():
+            if waiver not in step.waive:
+                message = f"line {found.line} of '{name}' {found.complaint}, which would stop this step"
+                way_on = ON_STEP.format(rule=waiver)
+                self._document.report(at, found.guard, f"{message}. If it is harmless, {way_on}", "warning")
 
     def _from_template(self, name: str, step: Step, at: Location) -> str | None:
         path = self._inside(name, (self._folder, self._root), (*at, "task_file"))

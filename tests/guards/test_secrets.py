@@ -24,7 +24,14 @@ SECRETS = [
     ("bearer-token", "Authorization: Bearer ", BODY, ""),
     ("password", "password=", "hunter2", ""),
     ("password", "PGPASSWORD=", "swordfish", " psql"),
-    ("password", "password=", "mypassword", ""),
+    ("password", "password=", "test_9fK2mQx7", ""),
+    ("password", "password=", "Summer2024!", ""),
+    ("password", "password=", "admin73915", ""),
+    ("password", "password=", "contest2winner", ""),
+    ("password", "PGPASSWORD=", "k3Jq9zLw", " psql -h localhost"),
+    ("password-in-a-url", "postgres://admin:", "admin123", "@db.shop.io/app"),
+    ("password-in-a-url", "postgres://app:", "k3Jq9zLw", "@localhost/app"),
+    ("github-token", "test token: ghp_", "test" * 9, ""),
     ("password", '{"password": "', "hunter22", '"}'),
     ("password", "[mysql, --password, ", "hunter22", "]"),
     ("password", "비밀번호: ", "hunter22", ""),
@@ -70,6 +77,28 @@ def test_a_secret_is_found_once_and_redacted(rule, before, value, after):
 def test_talk_of_secrets_is_none(text):
     assert find_secrets(text) == []
     assert redact(text) == text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"user": "sam", "password": "testpassword1"}',
+        "PGPASSWORD=postgres psql",
+        "PGPASSWORD=shop psql -h localhost shop",
+        "POSTGRES_PASSWORD=mysecretpassword",
+        "MINIO_ROOT_PASSWORD=minioadmin",
+        'password = "P@ssw0rd123!"',
+        'login(user, password="wrong-password")',
+        "비밀번호: test1234",
+        'JWT_SECRET="test-signing-key-for-unit-tests-1"',
+        "postgres://postgres:postgres@localhost:5432/shop",
+        "postgres://shop:shop@db/shop",
+        "amqp://guest:guest@127.0.0.1/",
+    ],
+)
+def test_a_sample_passes_and_is_still_kept_out_of_logs(text):
+    assert find_secrets(text) == []
+    assert "[redacted]" in redact(text)
 
 
 @given(st.text(), st.sampled_from(SECRETS), st.text())

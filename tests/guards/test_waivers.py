@@ -26,6 +26,18 @@ def prompt_of(ws, task):
     return "\n".join(ws.lines(f"prompt-{task}"))
 
 
+def test_validate_warns_of_a_context_file_that_would_stop_its_step_and_names_a_waiver_that_works(ws):
+    ws.write("AGENTS.md", f"PGPASSWORD=postgres psql\n{PASSWORD}\n")
+    context = {"inject_context": {"source": ["AGENTS.md"]}}
+    ws.pipeline(prompted("a", "Work.", **context))
+    warning = ws.cli("validate").err
+    assert "line 2 of 'AGENTS.md' holds a secret" in warning
+    ws.pipeline(prompted("a", "Work.", waive={re.search(r"password@\w+", warning)[0]: "a fixture"}, **context))
+    ws.cli("validate", "--strict")
+    ws.cli("run", "p", "--wait")
+    assert PASSWORD in prompt_of(ws, "p-1.a")
+
+
 def told_of_waivers(ws):
     return [notice["text"] for notice in ws.notices("warning") if "waived" in notice["text"]]
 

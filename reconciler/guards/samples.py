@@ -1,0 +1,45 @@
+"""Tells a sample password from a secret one.
+
+Tests, READMEs and Compose files are full of `testpassword1` and `postgres:postgres@localhost`. Such a value is known
+to everybody, so there is nothing to leak. A value counts as a sample only if every part of it is accounted for: one
+random-looking part, as in `test_9fK2mQx7`, makes it a secret again.
+"""
+
+import re
+
+_MARKERS = (
+    "test tests testing fake dummy sample example demo mock stub fixture bogus wrong invalid incorrect insecure "
+    "notreal real placeholder"
+)
+_STOCK = (
+    "password passw0rd p@ssword p@ssw0rd pa55word passwd pass pwd pw secret s3cret s3cr3t key token api jwt "
+    "admin root user guest default local dev development ci db my the a new old other another some any very super "
+    "top not so valid correct good bad weak strong secure short long change changeit me this letmein qwerty asdf abc "
+    "abcd abcdef xyz foo bar baz postgres postgresql pg mysql mariadb mongo mongodb redis rabbitmq minio elastic "
+    "neo4j keycloak grafana airflow oracle sa docker app horse battery staple"
+)
+_COUNTING = ["1234567890"[:length] for length in range(3, 11)]
+_PARTS = sorted([*_MARKERS.split(), *_STOCK.split(), *_COUNTING, "456", "789"], key=len, reverse=True)
+_ALL_STOCK = rf"(?>{'|'.join(_PARTS)}|0{{3,}}|[0-9]{{1,2}}(?![0-9])|[-_.!@#$])++"
+_PLAIN_WORD = r"[A-Z]?[a-z]{1,12}|[A-Z]{1,12}|[0-9]{1,4}"
+_LOCAL_HOST = r"(?i)[\w-]+|127(?:\.\d+){3}|0\.0\.0\.0|\[::1\]|host\.docker\.internal|(?:.+\.)?(?:localhost|test|invalid|example(?:\.(?:com|net|org))?)"  # noqa: E501
+
+
+def is_sample(value: str) -> bool:
+    """Whether it is made of stock words alone, or is a plain phrase that calls itself a test."""
+    if re.fullmatch(_ALL_STOCK, value.lower()):
+        return True
+    words = re.split(r"[-_.]", value.rstrip("!"))
+    return all(re.fullmatch(_PLAIN_WORD, word) for word in words) and bool(
+        {word.lower() for word in words} & set(_MARKERS.split())
+    )
+
+
+def is_sample_login(user: str, password: str, host: str) -> bool:
+    """For a URL. Even a stock password is a secret beside the name of a server that others can reach."""
+    return bool(re.fullmatch(_LOCAL_HOST, host)) and (password == user or is_sample(password))
+
+
+def is_local_word(value: str, line: str) -> bool:
+    """A plain word on a line about this very machine, as in `PGPASSWORD=shop psql -h localhost shop`."""
+    return bool(re.fullmatch("[a-z]{1,12}", value) and re.search(r"\blocalhost\b|\b127\.0\.0\.1\b", line))
