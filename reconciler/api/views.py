@@ -59,6 +59,7 @@ class Views:
             "tokens": usage.tokens,
             "tokens_estimated": usage.estimated,
             "cost_usd": usage.cost_usd,
+            "cost_complete": usage.cost_is_complete,
             "summary": task.report.summary if task.report else None,
             "workdir": str(layout.workdir(task)),
             "prompt": str(layout.prompt(task.attempt_key)) if task.spec.prompt_digest and task.attempts else None,
@@ -165,9 +166,14 @@ class Views:
             "estimated": day.usage.estimated,
             "cache_read": day.usage.cache_read,
             "cost_usd": day.usage.cost_usd,
+            "cost_complete": day.usage.cost_is_complete,
             "by_team": split(day.by_team, lambda attempt: attempt.team),
             "by_pipeline": split(day.by_pipeline, lambda attempt: self.world.task_of(attempt).pipeline),
         }
+
+    def cost(self) -> Json:
+        usage, limit = today(self.world).usage, self.world.settings.limits.daily_usd
+        return {"usd_today": usage.cost_usd, "complete": usage.cost_is_complete, "daily_limit": limit}
 
     def problems(self) -> list[str]:
         stuck = [f"{p.subject_kind} {p.subject}: {p.reason}" for p in self.world.records.of(Problem)]
@@ -188,6 +194,7 @@ class Views:
             "approvals": self.approvals(),
             "triggered": [self._common(firing) for firing in world.records.of(Firing)],
             "tokens": self.tokens(),
+            "cost": self.cost(),
             "recent": [self._common(record) for record in self.recent()],
             "problems": self.problems(),
             "paused": world.paused,
@@ -198,4 +205,5 @@ class Views:
 
 
 def _usage(usage: Usage, reserved: int) -> Json:
-    return {"used": usage.tokens, "estimated": usage.estimated, "reserved": reserved, "cost_usd": usage.cost_usd}
+    cost = {"cost_usd": usage.cost_usd, "cost_complete": usage.cost_is_complete}
+    return {"used": usage.tokens, "estimated": usage.estimated, "reserved": reserved} | cost

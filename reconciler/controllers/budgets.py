@@ -1,6 +1,9 @@
-"""Counts tokens: against the attempt, its run or task, and the day."""
+"""Counts tokens and dollars: against the attempt, its run or task, and the day."""
 
+from functools import reduce
 from math import ceil
+
+from msgspec.structs import asdict
 
 from reconciler.controllers.base import Controller
 from reconciler.controllers.clock import local_time
@@ -10,11 +13,12 @@ from reconciler.model.attempt import Attempt
 from reconciler.model.base import Constant
 from reconciler.model.report import AttemptStatus
 from reconciler.model.task import Task
-from reconciler.model.usage import NOTHING, Account, Budget, Day, Usage
+from reconciler.model.usage import NOTHING, Account, Budget, Day, Usage, dollars
 from reconciler.spec.values import replace
 
 _WARNING_SHARE = 0.8
 _ESTIMATE_STEP_S = 10  # A running estimate grows in steps, since each one is a commit.
+_NAMING_THEIR_COST = ("command", "external", "cokacdir")
 
 
 def today(world: World) -> Day:
@@ -34,12 +38,21 @@ def estimate(world: World, ran_s: float) -> Usage:
     return Usage(tokens=tokens, estimated=tokens)
 
 
-def meter(world: World, attempt: Attempt, seen: AttemptStatus) -> Attempt:
-    """Set the attempt's total, and charge the difference. Reading the same total again charges nothing."""
-    usage, task = seen.usage, world.task_of(attempt)
-    if usage is None and task.spec.prompt_digest and seen.ran_s:
+def _total(world: World, attempt: Attempt, seen: AttemptStatus) -> Usage | None:
+    """What the attempt has used so far, with its cost. None if nothing is known."""
+    usage = seen.usage
+    if usage is None and world.task_of(attempt).spec.prompt_digest and seen.ran_s:
         running = seen.phase == "running"
         usage = estimate(world, seen.ran_s // _ESTIMATE_STEP_S * _ESTIMATE_STEP_S if running else seen.ran_s)
+    # Behind a CLI it is the model that writes the result file, and its word must not set the bill.
+    if seen.report and seen.report.cost_usd is not None and attempt.agent in _NAMING_THEIR_COST:
+        return replace(usage or NOTHING, cost_usd=round(seen.report.cost_usd, 6))
+    return usage and usage.priced(attempt.settings.prices)
+
+
+def meter(world: World, attempt: Attempt, seen: AttemptStatus) -> Attempt:
+    """Set the attempt's total, and charge the difference. Reading the same total again charges nothing."""
+    usage, task = _total(world, attempt, seen), world.task_of(attempt)
     if usage is None or usage == attempt.usage:
         return attempt
     if usage.tokens < attempt.usage.tokens - attempt.usage.estimated:
@@ -55,12 +68,17 @@ def meter(world: World, attempt: Attempt, seen: AttemptStatus) -> Attempt:
 
 
 def _by_day(world: World, attempt: Attempt, added: Usage) -> dict[str, Usage]:
-    """New usage is today's. An estimate that it replaces is taken back from the days that were charged with it."""
+    """New usage is today's. A provisional figure that it replaces is taken back from the days that were charged."""
     shares: dict[str, Usage] = {}
     for date, charged in sorted(attempt.usage_by_day.items(), reverse=True):
-        if (taken := min(charged.estimated, -added.estimated)) > 0:
-            shares[date] = Usage(tokens=-taken, estimated=-taken)
-            added = added.plus(shares[date], -1)
+        taken = Usage(
+            tokens=min(charged.estimated, max(0, -added.estimated)),
+            estimated=min(charged.estimated, max(0, -added.estimated)),
+            unpriced=min(charged.unpriced, max(0, -added.unpriced)),
+            cost_usd=min(charged.cost_usd, max(0, -added.cost_usd)),
+        )
+        if taken != NOTHING:
+            shares[date], added = NOTHING.plus(taken, -1), added.plus(taken)
     date = today(world).id
     return shares | {date: shares.get(date, NOTHING).plus(added)}
 
@@ -69,15 +87,19 @@ def charge_day(world: World, added: Usage, team: str, pipeline: str | None = Non
     def add(totals: dict[str, Usage], key: str | None) -> dict[str, Usage]:
         return totals if key is None else totals | {key: _at_least_nothing(totals.get(key, NOTHING).plus(added))}
 
-    day = open_day(world, date)
-    usage = _at_least_nothing(day.usage.plus(added))
-    day = world.update(day, usage=usage, by_team=add(day.by_team, team), by_pipeline=add(day.by_pipeline, pipeline))
-    _warn(world, day, world.settings.limits.daily_tokens, "Today's work has used", "the daily limit")
+    day, limits = open_day(world, date), world.settings.limits
+    by_team = add(day.by_team, team)
+    usage = reduce(Usage.plus, by_team.values())
+    day = world.update(day, usage=usage, by_team=by_team, by_pipeline=add(day.by_pipeline, pipeline))
+    if limits.daily_usd and not day.warned_of_cost and usage.cost_usd >= _WARNING_SHARE * limits.daily_usd:
+        day = world.update(day, warned_of_cost=True)
+        notify(world, "budget", day.id, f"Today's work has cost over 80% of the daily limit: {_of_limit(world, day)}")
+    _warn(world, day, limits.daily_tokens, "Today's work has used", "the daily limit")
 
 
 def _at_least_nothing(usage: Usage) -> Usage:
     """A day that has been pruned meanwhile must not come back with a credit."""
-    return replace(usage, tokens=max(0, usage.tokens), estimated=max(0, usage.estimated))
+    return Usage(**{name: max(0, figure) for name, figure in asdict(usage).items()})
 
 
 def _warn(world: World, record: Account, limit: int, who: str, what: str) -> None:
@@ -87,14 +109,28 @@ def _warn(world: World, record: Account, limit: int, who: str, what: str) -> Non
         notify(world, "budget", record.id, f"{who} over 80% of {what}: {used:,} of {limit:,} tokens")
 
 
+def _of_limit(world: World, day: Day) -> str:
+    return f"{day.usage.dollars or '$0'} of {dollars(world.settings.limits.daily_usd or 0) or '$0'}"
+
+
+def out_of_dollars(world: World) -> str | None:
+    """Why no agent may start before midnight, if none may."""
+    limit, day = world.settings.limits.daily_usd, today(world)
+    if limit is None or day.usage.cost_usd < limit:
+        return None
+    return f"waits for tomorrow's budget: today has cost {_of_limit(world, day)} (limits.daily_usd)"
+
+
 def overspent(world: World, task: Task, attempt: Attempt) -> str | None:
     """Why this running task must be stopped, if it must."""
-    if not (task.spec.prompt_digest or attempt.usage.tokens):
+    if not (task.spec.prompt_digest or attempt.usage.tokens or attempt.usage.cost_usd):
         return None
-    budget = world.records.need(Budget, task.budget)
+    budget, day, limits = world.records.need(Budget, task.budget), today(world), world.settings.limits
     if budget.usage.tokens > budget.limit:
         return spent_budget(budget, task)
-    used, limit = today(world).usage.tokens, world.settings.limits.daily_tokens
+    if limits.daily_usd is not None and day.usage.cost_usd > limits.daily_usd:
+        return f"the daily budget is spent ({_of_limit(world, day)}, limits.daily_usd)"
+    used, limit = day.usage.tokens, limits.daily_tokens
     return f"the daily token budget is spent ({used:,} of {limit:,})" if used > limit else None
 
 
@@ -106,7 +142,8 @@ def spent_budget(budget: Budget, task: Task) -> str:
 
 
 def _archive_past_day(world: World, day: Day) -> None:
-    if day.id != today(world).id:
+    """It stays while an attempt may yet correct what it has charged to it."""
+    if day.id != today(world).id and not any(day.id in attempt.usage_by_day for attempt in world.records.of(Attempt)):
         world.archive(day)
 
 

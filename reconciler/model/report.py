@@ -12,6 +12,7 @@ class Report(Value, frozen=True, kw_only=True):
     status: Literal["ok", "failed"] | None = None
     summary: str = ""
     tokens: int | None = None
+    cost_usd: float | None = None
     followups: tuple[str, ...] = ()
     relay_hints: tuple[str, ...] = ()
     """The names of the hints that are true."""

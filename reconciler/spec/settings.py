@@ -13,6 +13,13 @@ SandboxMode = Literal["auto", "required", "off"]
 AgentKind = Literal["command", "claude", "codex", "gemini", "cokacdir", "external"]
 
 
+class Prices(Value, frozen=True, kw_only=True):
+    input: float
+    output: float
+    cache_read: float | None = None
+    cache_write: float | None = None
+
+
 class TeamSettings(Value, frozen=True, kw_only=True):
     """Each attempt stores a copy, so the usual values are defaults here."""
 
@@ -22,6 +29,7 @@ class TeamSettings(Value, frozen=True, kw_only=True):
     args: Argv = ()
     slots: int = 1
     fallback: str | None = None
+    prices: Prices | None = None
     env: tuple[str, ...] = ()
     sandbox: SandboxMode = "auto"
     writable: tuple[str, ...] = ()
@@ -57,6 +65,7 @@ class RepositorySettings(Value, frozen=True, kw_only=True):
 
 class LimitSettings(Value, frozen=True, kw_only=True):
     daily_tokens: int
+    daily_usd: float | None
     concurrent_pipelines: int
     pipeline_starts_per_day: int
     attempts_per_step: int

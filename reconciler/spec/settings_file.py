@@ -18,6 +18,24 @@ def _off_if_false(value: Any) -> Any:
     return "off" if str(value).lower() == "false" else value
 
 
+def _without_dollar_sign(value: Any) -> Any:
+    return value.strip().removeprefix("$") if isinstance(value, str) else value
+
+
+Dollars = Annotated[float, Field(ge=0, le=10**9), BeforeValidator(_without_dollar_sign)]
+
+
+class Prices(Model):
+    """Dollars for a million tokens."""
+
+    input: Dollars
+    output: Dollars
+    cache_read: Dollars | None = None
+    """Default: as `input`."""
+    cache_write: Dollars | None = None
+    """Default: as `input`."""
+
+
 class Team(Model):
     agent: Choice[AgentKind] = "command"
     command: Command | None = None
@@ -29,6 +47,8 @@ class Team(Model):
     """How many tasks the team works on at once."""
     fallback: Name | None = None
     """The team that takes over while this one is at its usage limit."""
+    prices: Prices | None = None
+    """For an agent that names no cost of its own."""
     env: Many[Text] = []
     """Names of the variables to pass on, besides the agent's own."""
     sandbox: Annotated[Choice[SandboxMode], BeforeValidator(_off_if_false)] = "auto"
@@ -46,6 +66,8 @@ class Team(Model):
 
 class Limits(Model):
     daily_tokens: Positive = 1_000_000
+    daily_usd: Dollars | None = None
+    """Like `daily_tokens`, for the cost that agents name or that their team's `prices` give."""
     concurrent_pipelines: Positive = 3
     pipeline_starts_per_day: Positive = 20
     attempts_per_step: Positive = 2

@@ -27,6 +27,17 @@ def team_problems(name: str, settings: Settings, *, prompt: bool) -> Iterator[st
         yield f"team '{name}' is a cokacdir bot, so it needs `chat_id` and `key_file` in reconciler.yaml"
 
 
+def metering_gaps(settings: Settings) -> Iterator[tuple[str, str]]:
+    """The teams for which a limit holds less well than one would think, each with why."""
+    for name, team in settings.teams.items():
+        if settings.limits.daily_usd is None or team.prices:
+            continue
+        if team.agent == "claude":
+            yield name, f"team '{name}' names its cost only at the end; give it `prices`, so that daily_usd can stop it"
+        elif team.agent != "command" or team.command:
+            yield name, f"team '{name}' has no `prices`, so daily_usd counts only what its agent says that it cost"
+
+
 def _command_problem(command: str) -> str | None:
     try:
         words = shlex.split(command)

@@ -23,7 +23,7 @@ from reconciler.spec.settings import Settings
 from reconciler.spec.settings_file import SettingsFile, freeze_settings
 from reconciler.spec.settings_repository import Repository
 from reconciler.spec.step_rules import check_members
-from reconciler.spec.team_rules import unknown_team
+from reconciler.spec.team_rules import metering_gaps, unknown_team
 from reconciler.spec.text_rules import ON_STEP, as_findings
 from reconciler.spec.triggers import compile_trigger
 from reconciler.spec.values import replace
@@ -34,6 +34,11 @@ _MOST_CAREFUL_FIRST = ("manual", "pr", "none", "tiered", "auto")
 
 
 def load_settings(path: Path) -> Settings:
+    return check_settings(path)[0]
+
+
+def check_settings(path: Path) -> tuple[Settings, tuple[Finding, ...]]:
+    """The settings, and the warnings about them. Raises Invalid if there is an error."""
     text = read_source(path, SETTINGS_FILE)
     document = Document(text, SETTINGS_FILE)
     document.add(as_findings(secret_objections(text), SETTINGS_FILE))
@@ -51,7 +56,9 @@ def load_settings(path: Path) -> Settings:
     if errors_in(document.findings):
         raise Invalid(in_order(document.findings))
     frozen = freeze_settings(settings)
-    return replace(frozen, repository=replace(frozen.repository, merge_policy=policy))
+    for name, message in metering_gaps(frozen):
+        document.report(("teams", name), "usage", message, "warning")
+    return replace(frozen, repository=replace(frozen.repository, merge_policy=policy)), in_order(document.findings)
 
 
 def _default_policy(repository: Repository, document: Document) -> MergePolicy:

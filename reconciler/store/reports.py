@@ -23,6 +23,7 @@ class _Written(msgspec.Struct):
     status: str | None = None
     summary: str | list[str] | None = None
     tokens: int | str | None = None
+    cost_usd: float | str | None = None
     followups: str | list[str | dict[str, Any]] | None = None
     relay_hints: dict[str, Any] | list[str] | str | None = None
     callback_schedule_created: bool | None = None
@@ -63,11 +64,15 @@ def parse_report(data: bytes, keys: Iterable[str] = ()) -> Report:
     tokens = _count(written.tokens)
     if tokens is not None and not 0 <= tokens <= 10**15:
         return Report(sha256=sha256, malformed="has a number of tokens that cannot be right")
+    cost_usd = _dollars(written.cost_usd)
+    if cost_usd is not None and not 0 <= cost_usd <= 10**9:
+        return Report(sha256=sha256, malformed="has a cost_usd that cannot be right")
     summary = "\n".join(_as_list(written.summary))
     return Report(
         status=status,
         summary=printable(redact(summary[: 2 * _SUMMARY_MAX]))[:_SUMMARY_MAX].strip(),
         tokens=tokens,
+        cost_usd=cost_usd,
         followups=tuple(filter(None, map(_followup, _as_list(written.followups)[:_ENTRIES_MAX]))),
         relay_hints=tuple(_short(name, 64) for name in _true_hints(written.relay_hints)[:_ENTRIES_MAX]),
         callback_schedule_created=bool(written.callback_schedule_created),
@@ -91,6 +96,15 @@ def _count(tokens: int | str | None) -> int | None:
     if re.fullmatch(r"[0-9]{1,16}|[0-9]{1,3}(?:[,_ ][0-9]{3}){1,5}", tokens.strip()):
         return int(re.sub(r"\D", "", tokens))
     return -1 if re.search(r"\d", tokens) else None
+
+
+def _dollars(cost: float | str | None) -> float | None:
+    """Text is taken as by `_count`."""
+    if not isinstance(cost, str):
+        return cost
+    if found := re.fullmatch(r"\$?([0-9]{1,10}(?:\.[0-9]{1,20})?)", cost.strip()):
+        return float(found[1])
+    return -1 if re.search(r"\d", cost) else None
 
 
 def _short(value: object, limit: int) -> str:

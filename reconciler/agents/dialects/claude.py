@@ -114,7 +114,8 @@ _EVENTS = msgspec.json.Decoder(_Event)
 
 
 def _usage(fresh: int, cache_write: int, cache_read: int, written: int, cost_usd: float = 0) -> Usage:
-    return Usage(tokens=fresh + cache_write + written, cache_read=cache_read, cost_usd=cost_usd)
+    tokens = fresh + cache_write + written
+    return Usage(tokens=tokens, output=written, cache_write=cache_write, cache_read=cache_read, cost_usd=cost_usd)
 
 
 def _over_models(models: dict[str, _ModelTokens], start: Usage = NOTHING) -> Usage:

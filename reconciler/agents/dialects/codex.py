@@ -133,7 +133,7 @@ class _CodexStream(Stream):
         if total:
             tokens = max(0, total.input_tokens - total.cached_input_tokens) + total.output_tokens
             if self._usage is None or tokens >= self._usage.tokens:
-                self._usage = Usage(tokens=tokens, cache_read=total.cached_input_tokens)
+                self._usage = Usage(tokens=tokens, output=total.output_tokens, cache_read=total.cached_input_tokens)
 
 
 class _Codex(Dialect):

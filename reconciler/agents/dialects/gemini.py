@@ -29,6 +29,7 @@ _ERRORS = {
 class _Stats(Struct):
     total_tokens: int = 0
     """The only count that includes thinking."""
+    input_tokens: int | None = None
     cached: int = 0
 
 
@@ -55,6 +56,7 @@ class _Event(Struct):
 
 class _Tokens(Struct):
     total: int = 0
+    input: int | None = None
     cached: int = 0
 
 
@@ -70,8 +72,9 @@ def _home(env: Mapping[str, str]) -> Path:
     return Path(env.get("GEMINI_CLI_HOME") or home_of(env)) / ".gemini"
 
 
-def _usage(total: int, cached: int) -> Usage:
-    return Usage(tokens=max(0, total - cached), cache_read=cached)
+def _usage(total: int, prompt: int | None, cached: int) -> Usage:
+    """The prompt includes what was cached. Thinking is billed as output."""
+    return Usage(tokens=max(0, total - cached), output=max(0, total - (prompt or total)), cache_read=cached)
 
 
 class _GeminiStream(Stream):
@@ -100,7 +103,7 @@ class _GeminiStream(Stream):
             finished=finished,
             failure=self._failure(exit_code) if over and not finished else None,
             message=self._message,
-            usage=_usage(result.stats.total_tokens, result.stats.cached) if result and result.stats else self._live,
+            usage=_usage(*msgspec.structs.astuple(result.stats)) if result and result.stats else self._live,
         )
 
     def _take(self, event: _Event) -> None:
@@ -114,7 +117,7 @@ class _GeminiStream(Stream):
 
     def _take_from_session(self, reply: _SessionReply) -> None:
         """A reply is written again whenever one of its tool calls moves on."""
-        usage = _usage(reply.tokens.total, reply.tokens.cached)
+        usage = _usage(*msgspec.structs.astuple(reply.tokens))
         self._live = (self._live or NOTHING).plus(usage).plus(self._replies.get(reply.id, NOTHING), -1)
         self._replies[reply.id] = usage
 

@@ -8,6 +8,7 @@ from reconciler.cli.session import open_workspace
 from reconciler.controllers.clock import local_time
 from reconciler.controllers.explain import subject
 from reconciler.guards.text import one_line
+from reconciler.model.usage import dollars
 from reconciler.store.history import timeline
 
 _HEADLINE = ("id", "kind", "state", "reason")
@@ -29,6 +30,8 @@ def run(args: argparse.Namespace) -> None:
     facts = {
         key: value for key, value in shown.items() if key not in _HEADLINE and isinstance(value, str | int | float)
     }
+    if "cost_usd" in facts:
+        facts["cost"] = dollars(float(facts.pop("cost_usd")), complete=bool(facts.pop("cost_complete")))
     columns(
         (((key.replace("_", " "), "dim"), one_line(str(value), 500)) for key, value in facts.items() if value), "  "
     )

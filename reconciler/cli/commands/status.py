@@ -6,6 +6,7 @@ from reconciler.api.views import Json, Views
 from reconciler.cli.output import Span, print_json, say, section, styled_state
 from reconciler.cli.session import open_workspace
 from reconciler.guards.text import one_line
+from reconciler.model.usage import dollars
 
 _QUEUED_SHOWN = 20
 
@@ -23,17 +24,23 @@ def run(args: argparse.Namespace) -> None:
     needing = [*status["approvals"], *(task for task in status["tasks"] if task["state"] in ("escalated", "blocked"))]
     hidden = [] if args.all else [task["id"] for task in status["tasks"] if task["state"] == "queued"][_QUEUED_SHOWN:]
     left_out = {*hidden, *(item["id"] for item in needing)}
-    tasks = [_row(task, task["team"]) for task in status["tasks"] if task["id"] not in left_out]
+    tasks = [
+        _row(task, task["team"], _cost(task) if task["cost_usd"] else "")
+        for task in status["tasks"]
+        if task["id"] not in left_out
+    ]
     section("Needs you", [_row(item) for item in needing])
     section("Problems", [[(problem, "red")] for problem in status["problems"]])
     section("Runs", [_row(item) for item in status["runs"]])
     triggered = status["triggered"]
     section(f"Triggered, not yet started ({len(triggered):,})", [_row(item) for item in triggered[:_QUEUED_SHOWN]])
-    section("Tasks", tasks + ([["", "", "", f"and {len(hidden):,} more queued"]] if hidden else []))
+    section("Tasks", tasks + ([["", "", "", "", f"and {len(hidden):,} more queued"]] if hidden else []))
     section("Ended lately", [] if args.all else [_row(item) for item in status["recent"]])
     if not (status["runs"] or status["tasks"]):
         say("Nothing is running.")
     _show_tokens(status["tokens"])
+    if (limit := status["cost"]["daily_limit"]) is not None:
+        say(("Cost today: ", "bold"), f"{_cost(status['tokens']) or '$0'}; the limit is {dollars(limit) or '$0'}")
     if status["paused"]:
         say(("Paused: nothing new starts until `reconcile resume`.", "yellow"))
     if status["last_tick"]:
@@ -46,9 +53,13 @@ def _row(item: Json, *more: Span) -> list[Span]:
     return [(item["id"], "bold"), *more, styled_state(item["state"]), one_line(item["reason"], 300)]
 
 
+def _cost(usage: Json) -> str:
+    return dollars(usage["cost_usd"], complete=usage["cost_complete"])
+
+
 def _spending(used: int, usage: Json) -> str:
     estimate = f" ({usage['estimated']:,} estimated)" if usage["estimated"] else ""
-    cost = f", ${usage['cost_usd']:.2f}" if usage["cost_usd"] else ""
+    cost = f", {_cost(usage)}" if _cost(usage) else ""
     return f"{used:,} used{estimate}, {usage['reserved']:,} reserved{cost}"
 
 

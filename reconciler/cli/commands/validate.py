@@ -27,12 +27,14 @@ def _root_of(path: Path, directory: str) -> Path | None:
 
 
 def _check(root: Path | None, paths: list[Path]) -> list[Finding]:
-    from reconciler.spec.validate import load_pipeline, load_settings
+    from reconciler.spec.validate import check_settings, load_pipeline
 
     findings: list[Finding] = []
     settings = None
     try:
-        settings = root and load_settings(root / SETTINGS_FILE)
+        if root:
+            settings, warnings = check_settings(root / SETTINGS_FILE)
+            findings += warnings
     except Invalid as invalid:
         findings += invalid.findings
     # Outside a workspace, a pipeline's files must stay within the folder above its own.

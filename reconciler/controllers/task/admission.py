@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from reconciler.controllers.base import Controller, each_pass
-from reconciler.controllers.budgets import spent_budget, today
+from reconciler.controllers.budgets import out_of_dollars, spent_budget, today
 from reconciler.controllers.clock import local_time, next_midnight
 from reconciler.controllers.input_requests import waiting_for_person
 from reconciler.controllers.problems import isolated
@@ -132,6 +132,9 @@ def _cost(world: World, task: Task, load: Load) -> str | None:
     wanted, budget = _reservation(world, task), world.records.need(Budget, task.budget)
     if budget.usage.tokens + load.reserved[budget.id] + wanted > budget.limit:
         return f"waits for {wanted:,} tokens of its run's budget, which other steps have reserved"
+    if spent := out_of_dollars(world):
+        world.wake(next_midnight(world))
+        return spent
     limit = world.settings.limits.daily_tokens
     left = limit - today(world).usage.tokens
     if max(1, wanted) > left:

@@ -103,7 +103,7 @@ def _charge(world: World, running: dict[str, Timer], before: dict[str, int]) -> 
             continue
         tokens = estimate(world, min(end, world.now, start + _max_age_s(world)) - max(start, midnight)).tokens
         if (added := tokens - charged.get(task_id, 0)) > 0 and not _is_ours(world, task_id):
-            charge_day(world, Usage(tokens=added, estimated=added), one_line(timer.team, 64))
+            charge_day(world, Usage(tokens=added, estimated=added, unpriced=added), one_line(timer.team, 64))
             charged[task_id] = tokens
     return charged
 
