@@ -67,6 +67,8 @@ def reporting_section(context: Context, task: TaskView) -> str:
         *(f"- `{name}`: true if {meaning}." for name, meaning in _HINTS.items()),
         "- `callback_schedule_created` stays false: create no schedule or callback, and write no `.done` file.",
     ]
+    if task.spec.scope and task.spec.scope.paths:
+        fields.insert(1, "- `commit_message`: add it to propose your change's message, in the style of `git log`.")
     opening, more = _outside_reporting(context, task) if _is_outside(task) else (_own_reporting(), [])
     parts = ["## How to report", opening, f"```json\n{json.dumps(example)}\n```", "\n".join([*fields, *more])]
     return "\n\n".join([*parts, "Put no key, token or password in a report."])

@@ -4,9 +4,8 @@ from itertools import count
 
 from reconciler.errors import Refused
 from reconciler.git.clone import Clone
+from reconciler.git.messages import message_of
 from reconciler.git.repository import Repository
-from reconciler.guards.secrets import redact
-from reconciler.guards.text import one_line, printable
 from reconciler.model.change import OnBranch, branch_of, scope_hash
 from reconciler.model.task import TaskView, change_of, terms_of
 from reconciler.workspace.context import Context
@@ -37,19 +36,9 @@ def tip_for(repository: Repository, task: TaskView) -> str:
     return repository.tip(target.branch, target.remote, task.id)
 
 
-def message(subject: str, body: str, trailers: dict[str, str]) -> str:
-    # The body is an agent's, and none of its lines may pass for a trailer or end the message.
-    lines = printable(redact(body)).split("\n")
-    quoted = "\n".join(
-        f"> {line}" if line.lower().lstrip().startswith(("reconcile-", "---")) else line for line in lines
-    )
-    ending = "\n".join(f"{key}: {one_line(value, 300)}" for key, value in trailers.items())
-    return "\n\n".join(filter(None, (one_line(redact(subject), 100), quoted.strip(), ending))) + "\n"
-
-
 def commit_for(repository: Repository, task: TaskView, tree: str, parent: str, approver: str, at: float) -> str:
     trailers = {TASK: task.id, SCOPE: scope_hash(task.spec.scope), APPROVER: approver}
-    text = message(task.title or f"Apply {task.id}", task.report.summary if task.report else "", trailers)
+    text = message_of(task, trailers)
     return repository.commit(tree, parent, text, at, author=f"{task.team} (agent)")
 
 

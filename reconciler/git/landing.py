@@ -7,6 +7,7 @@ from reconciler.git import commits
 from reconciler.git.command import GitFailed
 from reconciler.git.commits import open_repository
 from reconciler.git.fast_forward import advance
+from reconciler.git.messages import message
 from reconciler.git.repository import Repository
 from reconciler.model.change import Blocker, candidate_sha, delivered_sha, scope_hash
 from reconciler.model.change_jobs import Land, Revert, TargetMoved
@@ -61,7 +62,7 @@ def revert(context: Context, job: Revert) -> TargetMoved:
         commits.APPROVER: "policy:health_probe",
         commits.REVERTS: landed,
     }
-    text = commits.message(f"Revert {task.id}", f"This reverts commit {landed}: {change.unhealthy}", trailers)
+    text = message(f"Revert {task.id}\n\nThis reverts commit {landed}: {change.unhealthy}", trailers)
     with open_repository(context, task) as repository:
         undoing = repository.commit(f"{landed}^^{{tree}}", landed, text, task.since)
         for _ in range(_REVERT_TRIES):

@@ -11,6 +11,8 @@ class Report(Value, frozen=True, kw_only=True):
 
     status: Literal["ok", "failed"] | None = None
     summary: str = ""
+    commit_message: str = ""
+    """What it proposes for its change."""
     tokens: int | None = None
     cost_usd: float | None = None
     followups: tuple[str, ...] = ()

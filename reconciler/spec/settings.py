@@ -49,6 +49,14 @@ class TieredRules(Value, frozen=True, kw_only=True):
     also_protected: tuple[str, ...]
 
 
+class DefaultResources(Value, frozen=True, kw_only=True):
+    paths: tuple[str, ...]
+    forbidden_paths: tuple[str, ...]
+    commands: tuple[str, ...] | None
+    ttl_hours: float | None
+    merge_policy: MergePolicy | None
+
+
 class RepositorySettings(Value, frozen=True, kw_only=True):
     path: str
     branch: str
@@ -57,6 +65,8 @@ class RepositorySettings(Value, frozen=True, kw_only=True):
     required_verify: tuple[Argv, ...]
     merge_policy: MergePolicy
     allowed_merge_policies: tuple[MergePolicy, ...]
+    default_resources: DefaultResources | None
+    commit_message: str
     health_probe: Argv | None
     remote: str | None
     pr_command: Argv | None

@@ -5,10 +5,11 @@ from typing import Annotated, get_args
 
 from pydantic import AfterValidator, Field
 
+from reconciler.spec.commit_template import DEFAULT_TEMPLATE, checked_template
 from reconciler.spec.compiled import MergePolicy
 from reconciler.spec.fields import Choice, Command, Commands, Listed, Many, Text
 from reconciler.spec.parsing import Model
-from reconciler.spec.work_keys import Glob
+from reconciler.spec.work_keys import AllowedResources, Glob
 
 _CI = [
     "{.github,.gitlab,.circleci,.buildkite,.ci,.husky}/**",
@@ -75,6 +76,10 @@ class Repository(Model):
     """For tasks that name none. If `tiered` is not allowed, the default is the most careful policy that is."""
     allowed_merge_policies: Annotated[Listed[Choice[MergePolicy]], Field(min_length=1)] = list(get_args(MergePolicy))
     """A task that names another is refused."""
+    default_resources: AllowedResources | None = None
+    """The scope of a task file that has no allowed_resources."""
+    commit_message: Annotated[Text, AfterValidator(checked_template)] = DEFAULT_TEMPLATE
+    """Also has {{ change.subject }}, {{ change.body }}, {{ task.id }} and {{ task.title }}."""
     health_probe: Command | None = None
     """Run after a landing; failure reverts it."""
     remote: Annotated[Text, AfterValidator(_remote_name)] | None = None

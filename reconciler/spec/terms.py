@@ -6,14 +6,16 @@ must not carry over to a branch that the approver never saw. Only `retry` takes 
 """
 
 import shlex
+from typing import get_args
 
 import msgspec
 from msgspec.structs import asdict
 
-from reconciler.spec.compiled import Argv
+from reconciler.spec.commit_template import DEFAULT_TEMPLATE
+from reconciler.spec.compiled import Argv, MergePolicy, TaskSpec
 from reconciler.spec.placeholders import names_in
 from reconciler.spec.settings import SandboxMode, Settings, TieredRules
-from reconciler.spec.values import Value
+from reconciler.spec.values import Value, replace
 
 _WEAKEST_FIRST: tuple[SandboxMode, ...] = ("off", "auto", "required")
 
@@ -35,6 +37,9 @@ class Terms(Value, frozen=True, kw_only=True):
     verify: tuple[Argv, ...] = ()
     """For a task that names none of its own."""
     required_verify: tuple[Argv, ...] = ()
+    merge_policy: MergePolicy = "tiered"
+    allowed_merge_policies: tuple[MergePolicy, ...] = get_args(MergePolicy)
+    commit_message: str = DEFAULT_TEMPLATE
     health_probe: Argv | None = None
     pr_command: Argv | None = None
     sandboxes: dict[str, SandboxMode] = {}
@@ -50,6 +55,13 @@ class Terms(Value, frozen=True, kw_only=True):
         return _WEAKEST_FIRST[max(map(_WEAKEST_FIRST.index, (present, self.sandboxes.get(team, present))))]
 
 
+def held_to(terms: Terms | None, spec: TaskSpec) -> TaskSpec:
+    """For retried work, whose policy may have been forbidden since. It then gets the operator's default."""
+    if terms is None or spec.scope is None or spec.scope.merge_policy in terms.allowed_merge_policies:
+        return spec
+    return replace(spec, scope=replace(spec.scope, merge_policy=terms.merge_policy))
+
+
 def present_terms(settings: Settings) -> Terms:
     repository = settings.repository
     return Terms(
@@ -58,6 +70,9 @@ def present_terms(settings: Settings) -> Terms:
         setup=repository.setup,
         verify=repository.verify,
         required_verify=repository.required_verify,
+        merge_policy=repository.merge_policy,
+        allowed_merge_policies=repository.allowed_merge_policies,
+        commit_message=repository.commit_message,
         health_probe=repository.health_probe,
         pr_command=repository.pr_command,
         sandboxes={name: team.sandbox for name, team in settings.teams.items()},
@@ -81,6 +96,8 @@ def _in_words(terms: Terms) -> dict[str, str]:
         "setup": commands(*terms.setup),
         "verify": commands(*terms.verify),
         "required_verify": commands(*terms.required_verify),
+        "allowed_merge_policies": ", ".join(terms.allowed_merge_policies),
+        "commit_message": repr(terms.commit_message),
         "health_probe": commands(terms.health_probe),
         "pr_command": commands(terms.pr_command),
         **{f"tiered.{name}": msgspec.json.encode(rule).decode() for name, rule in asdict(terms.tiered).items()},

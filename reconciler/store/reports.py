@@ -22,6 +22,7 @@ _FAILED = ("failed", "fail", "failure", "error", "rejected")
 class _Written(msgspec.Struct):
     status: str | None = None
     summary: str | list[str] | None = None
+    commit_message: str | list[str] | None = None
     tokens: int | str | None = None
     cost_usd: float | str | None = None
     followups: str | list[str | dict[str, Any]] | None = None
@@ -67,10 +68,10 @@ def parse_report(data: bytes, keys: Iterable[str] = ()) -> Report:
     cost_usd = _dollars(written.cost_usd)
     if cost_usd is not None and not 0 <= cost_usd <= 10**9:
         return Report(sha256=sha256, malformed="has a cost_usd that cannot be right")
-    summary = "\n".join(_as_list(written.summary))
     return Report(
         status=status,
-        summary=printable(redact(summary[: 2 * _SUMMARY_MAX]))[:_SUMMARY_MAX].strip(),
+        summary=_prose(written.summary),
+        commit_message=_prose(written.commit_message),
         tokens=tokens,
         cost_usd=cost_usd,
         followups=tuple(filter(None, map(_followup, _as_list(written.followups)[:_ENTRIES_MAX]))),
@@ -105,6 +106,10 @@ def _dollars(cost: float | str | None) -> float | None:
     if found := re.fullmatch(r"\$?([0-9]{1,10}(?:\.[0-9]{1,20})?)", cost.strip()):
         return float(found[1])
     return -1 if re.search(r"\d", cost) else None
+
+
+def _prose(lines: str | list[str] | None) -> str:
+    return printable(redact("\n".join(_as_list(lines))[: 2 * _SUMMARY_MAX]))[:_SUMMARY_MAX].strip()
 
 
 def _short(value: object, limit: int) -> str:

@@ -9,6 +9,7 @@ from reconciler.model.pipeline import Gate, GateState, Run, RunState, Step, Step
 from reconciler.model.task import Cancellation, Task, TaskState, view_of
 from reconciler.spec.compiled import TaskSpec
 from reconciler.spec.placeholders import step_and_field
+from reconciler.spec.terms import held_to
 
 
 def take_result(world: World, task: Task) -> None:
@@ -88,7 +89,7 @@ def _start(world: World, run: Run, step: Step) -> None:
     task = Task(
         id=step.id,
         team=rule.team,
-        spec=rule.spec,
+        spec=held_to(run.terms, rule.spec),
         budget=run.id,
         run=run.id,
         pipeline=run.pipeline,

@@ -11,7 +11,7 @@ from reconciler.model.attempt import AttemptState
 from reconciler.model.change import Change, ChangeState
 from reconciler.model.report import Failure
 from reconciler.model.task import Cancellation, Outcome, Task, TaskState, current_attempt
-from reconciler.spec.terms import Terms
+from reconciler.spec.terms import Terms, held_to
 from reconciler.spec.values import replace
 
 
@@ -104,6 +104,7 @@ def reopen(world: World, task: Task, terms: Terms | None, reason: str, note: str
         task,
         TaskState.QUEUED,
         reason,
+        spec=held_to(terms, task.spec),
         terms=terms if task.spec.scope else None,
         opened_at=world.now,
         change=change,
