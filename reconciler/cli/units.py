@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import sys
+from pathlib import Path
 
 from reconciler.errors import Refused
 from reconciler.store.layout import Layout
@@ -16,7 +17,7 @@ _SERVICE = """\
 WorkingDirectory={root}
 ExecStart={command}
 Environment={search_path}
-# Agents start in a scope of their own: they outlive this unit, and do not share its memory limit.
+# Each agent starts in a scope of its own: it outlives this unit, and shares no memory limit.
 Environment=RECONCILE_OWN_SCOPE=1
 KillMode=process
 MemoryMax=512M
@@ -99,17 +100,40 @@ def _quoted(text: str) -> str:
     return '"' + _literal(text).replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
+def _goes_at_reboot(folder: str, layout: Layout) -> bool:
+    path, runtime = Path(folder), os.environ.get("XDG_RUNTIME_DIR")
+    if path.is_relative_to("/run/current-system") or path.is_relative_to("/run/wrappers"):
+        return False  # NixOS makes these again at each boot.
+    tops = ("/run", "/var/run", "/tmp", "/dev/shm", *filter(None, [runtime]))
+    # Where the workspace itself is in such a place, the units are not meant to last.
+    return any(path.is_relative_to(top) and (top == runtime or not layout.root.is_relative_to(top)) for top in tops)
+
+
+def search_path(layout: Layout) -> tuple[list[str], list[str]]:
+    """This shell's PATH as a unit can keep it, and the entries that had to be left out.
+
+    The manager's own PATH lacks what a login adds, which is where agents' programs usually are. But version managers
+    such as fnm add a link that lasts only as long as the shell, so the unit gets what that link leads to.
+    """
+    kept: list[str] = []
+    dropped: list[str] = []
+    for folder in filter(os.path.isabs, os.get_exec_path()):
+        passing = "fnm_multishells" in folder or _goes_at_reboot(folder, layout)
+        real = os.path.realpath(folder) if passing else folder
+        (dropped if "fnm_multishells" in real or _goes_at_reboot(real, layout) else kept).append(real)
+    return list(dict.fromkeys(kept)), dropped
+
+
 def unit_files(layout: Layout, interval_s: int) -> dict[str, str]:
     name, root = unit_name(layout), _literal(layout.root)
-    # The manager's own PATH lacks what a login adds, which is where agents' programs usually are.
-    search_path = _quoted("PATH=" + ":".join(dict.fromkeys(filter(os.path.isabs, os.get_exec_path()))))
+    folders_searched = _quoted("PATH=" + ":".join(search_path(layout)[0]))
 
     def service(verb: str) -> str:
         arguments = (
             _quoted(word.replace("$", "$$")) for word in ("-P", "-m", "reconciler", "-C", str(layout.root), verb)
         )
         command = " ".join([_quoted(sys.executable), *arguments])
-        return _SERVICE.format(root=root, command=command, search_path=search_path, name=name)
+        return _SERVICE.format(root=root, command=command, search_path=folders_searched, name=name)
 
     # Every tick writes in state/ itself.
     folders = dict.fromkeys(path for path in (layout.events, layout.gates, layout.incoming) if path != layout.state)

@@ -1,7 +1,10 @@
 """state/health.json: a view that tells people and monitors whether anything is ticking."""
 
 import contextlib
+import fcntl
 import os
+import time
+from collections.abc import Generator
 from datetime import UTC, datetime
 
 import msgspec
@@ -26,9 +29,15 @@ class Health(msgspec.Struct, frozen=True, kw_only=True):
     last_unattended_tick: datetime | None = None
     """The last one by a timer or by `watch`, which will be followed by another."""
     watcher_pid: int | None = None
+    other_watcher_pids: tuple[int, ...] = ()
+    """A command with `--wait` watches too, beside any `watch`."""
     active_pipelines: int = 0
     tokens: dict[str, int] = {}
     error_count: int = 0
+
+    @property
+    def live_watchers(self) -> list[int]:
+        return [pid for pid in (self.watcher_pid, *self.other_watcher_pids) if pid and linux.process_exists(pid)]
 
 
 def read_health(layout: Layout) -> Health | None:
@@ -37,17 +46,28 @@ def read_health(layout: Layout) -> Health | None:
     return None
 
 
+@contextlib.contextmanager
+def _updating(layout: Layout) -> Generator[None]:
+    """Two processes that wrote at once would each drop the other from the watchers."""
+    descriptor = os.open(layout.state, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        for _ in range(50):  # One that was stopped in here must hold nobody up.
+            with contextlib.suppress(BlockingIOError):
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            time.sleep(0.004)
+        yield
+    finally:
+        os.close(descriptor)
+
+
 def write_health(reconciler: Reconciler, by: str) -> None:
-    """`by` is `tick`, `watch`, or `command` for a tick that was part of something else."""
+    """`by` is `tick`, `watch`, or `command` for a tick that was part of something else. Raises OSError."""
     world, layout = reconciler.look(), reconciler.context.layout
     now = datetime.fromtimestamp(int(world.now), UTC)
-    before = read_health(layout) or Health(last_tick=now)
-    others_watch = before.watcher_pid if before.watcher_pid != os.getpid() else None
     broken_files = sum(not file.valid for file in world.spec.files)
     health = Health(
         last_tick=now,
-        last_unattended_tick=now if by == "tick" else before.last_unattended_tick,
-        watcher_pid=os.getpid() if by == "watch" else others_watch,
         active_pipelines=world.records.count(Run, RunState.RUNNING),
         tokens={
             "used_today": today(world).usage.tokens,
@@ -56,14 +76,22 @@ def write_health(reconciler: Reconciler, by: str) -> None:
         },
         error_count=world.records.count(Problem, Constant.OPEN) + broken_files + bool(reconciler.settings_error),
     )
-    with contextlib.suppress(OSError):  # It is only a view.
+    with _updating(layout):
+        before = read_health(layout) or health
+        watchers = [pid for pid in before.live_watchers if pid != os.getpid()] + [os.getpid()] * (by == "watch")
+        health = msgspec.structs.replace(
+            health,
+            last_unattended_tick=now if by == "tick" else before.last_unattended_tick,
+            watcher_pid=next(iter(watchers), None),
+            other_watcher_pids=tuple(watchers[1:]),
+        )
         durable.replace(layout.health, as_json(health))
 
 
 def is_ticking(health: Health | None, now: float) -> bool:
     if health is None or abs(now - health.last_tick.timestamp()) >= STOPPED_AFTER_S:
         return False
-    if health.watcher_pid and linux.process_exists(health.watcher_pid):
+    if health.live_watchers:
         return True
     return bool(health.last_unattended_tick and now - health.last_unattended_tick.timestamp() < STOPPED_AFTER_S)
 

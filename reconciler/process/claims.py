@@ -30,6 +30,10 @@ class Ending(msgspec.Struct, frozen=True):
     """Why the command could not be started, or its files could not be saved."""
     lost: bool = False
     """It was written for a job that had no supervisor."""
+    moved: bool = False
+    """The workspace was moved meanwhile, so the paths that the command was given led nowhere."""
+    copied: bool = False
+    """This file is a copy of the claim, and the job goes on for the original. Its processes are not ours to end."""
     result: str | None = None
 
     @property
@@ -63,6 +67,8 @@ def probe(path: Path) -> Status:
         return Status("running", holder)
     with contextlib.suppress(msgspec.DecodeError):
         ending = msgspec.json.decode(lines[-1], type=Ending)
+    if ending is None and holder and linux.is_at_work(holder.pid, holder.start, holder.boot):
+        ending = Ending(ran_s=0, lost=True, copied=True)
     return Status("ended" if ending else "lost", holder, ending)
 
 

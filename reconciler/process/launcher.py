@@ -8,7 +8,7 @@ import os
 import select
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import msgspec
@@ -50,14 +50,17 @@ class Launch(msgspec.Struct, frozen=True, kw_only=True):
     result_bytes_max: int = RESULT_BYTES_MAX
 
 
+def _scope() -> list[str]:
+    """Under a systemd unit, work leaves the unit's cgroup, so that it does not share its memory limit."""
+    return _OWN_SCOPE if os.environ.get("RECONCILE_OWN_SCOPE") else []
+
+
 class _Server:
     """A Python that forks a supervisor for each launch."""
 
-    def __init__(self, program: tuple[str, ...]) -> None:
+    def __init__(self, program: tuple[str, ...], scope: Sequence[str] = ()) -> None:
         import subprocess
 
-        # Under a systemd unit, agents leave its cgroup so that they do not share its memory limit.
-        scope = _OWN_SCOPE if os.environ.get("RECONCILE_OWN_SCOPE") else []
         self.process = subprocess.Popen(
             [*scope, sys.executable, "-X", "utf8", *program],
             bufsize=0,
@@ -76,6 +79,10 @@ class _Server:
     def send(self, request: bytes) -> None:
         write_all(self._requests.fileno(), len(request).to_bytes(4) + request)
         self._unclaimed += 1
+
+    def serve_no_more(self) -> None:
+        """It exits, so its bell closes when its last supervisor has gone."""
+        self._requests.close()
 
     def hear(self) -> bytes:
         notes = self.bell.read(65536)
@@ -103,6 +110,8 @@ def _ringing(servers: Iterable[_Server], timeout_s: float) -> list[_Server]:
 class Launcher:
     def __init__(self) -> None:
         self._servers: dict[tuple[str, ...], _Server] = {}
+        self._single_servers: list[_Server] = []
+        """Each has served one command, in a systemd scope of its own."""
         self._sent: dict[Path, float] = {}
         self.launches = 0
 
@@ -116,7 +125,13 @@ class Launcher:
         make_folder(path.parent)
         fields = msgspec.structs.asdict(launch)
         fields |= {"path": str(path), "folders": [os.path.dirname(launch.stdout), *launch.folders]}
-        self._server_for(_FOR_OWN_JOBS if launch.order else _FOR_COMMANDS).send(marshal.dumps(fields))
+        # When one process of a scope runs out of memory, systemd ends all of them. A lease needs its server to stay.
+        if not (launch.order or launch.lease) and (scope := _scope()):
+            self._single_servers.append(server := _Server(_FOR_COMMANDS, scope))
+            server.send(marshal.dumps(fields))
+            server.serve_no_more()
+        else:
+            self._server_for(_FOR_OWN_JOBS if launch.order else _FOR_COMMANDS).send(marshal.dumps(fields))
         self._sent[path] = time.monotonic()
         self.launches += 1
         for folder in launch.folders:
@@ -125,13 +140,14 @@ class Launcher:
 
     def get_ready(self) -> None:
         """For a process that is sure to launch commands: the server starts while it does other things."""
-        self._server_for(_FOR_COMMANDS)
+        if not _scope():
+            self._server_for(_FOR_COMMANDS)
 
     def _server_for(self, program: tuple[str, ...]) -> _Server:
         if program in self._servers and self._servers[program].process.poll() is not None:
             self._servers.pop(program).close()
         if program not in self._servers:
-            self._servers[program] = _Server(program)
+            self._servers[program] = _Server(program, _scope())
         return self._servers[program]
 
     def wanted(self, path: Path) -> bool:
@@ -144,8 +160,12 @@ class Launcher:
     def wait(self, timeout_s: float) -> bool:
         """Sleep until one of our jobs ends, or the time is up. Returns whether one has ended."""
         deadline, ended = time.monotonic() + timeout_s, False
-        while not ended and (ringing := _ringing(self._servers.values(), max(0, deadline - time.monotonic()))):
+        servers = [*self._servers.values(), *self._single_servers]
+        while not ended and (ringing := _ringing(servers, max(0, deadline - time.monotonic()))):
             ended = b"e" in b"".join(server.hear() for server in ringing)
+        for server in [each for each in self._single_servers if each.bell.closed]:
+            self._single_servers.remove(server)
+            server.close()
         self._sent = {path: at for path, at in self._sent.items() if not os.path.exists(path)}
         return ended
 
@@ -153,3 +173,5 @@ class Launcher:
         """Return when every launch has its claim. The jobs go on."""
         while self._servers:
             self._servers.popitem()[1].close()
+        while self._single_servers:
+            self._single_servers.pop().close()

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 _RLIMIT_LOCKS = 10  # Linux no longer enforces it, and every descendant inherits it, so it serves as a tag.
 _PR_SET_CHILD_SUBREAPER = 36
+_PF_EXITING = 4
+_PIDFD_OPEN, _PIDFD_SEND_SIGNAL = 434, 424  # Python has these only if it was built on a new enough system.
 _loaded: "list[CDLL]" = []
 
 
@@ -27,14 +29,28 @@ def libc() -> "CDLL":
     return _loaded[0]
 
 
+def _checked(answer: int, *name: str) -> int:
+    if answer < 0:
+        from ctypes import get_errno
+
+        raise OSError(get_errno(), os.strerror(get_errno()), *name)
+    return answer
+
+
+def open_process(pid: int) -> int:
+    """A descriptor that means this very process, and never a later owner of its pid. It needs Linux 5.3."""
+    return _checked(libc().syscall(_PIDFD_OPEN, pid, 0))
+
+
+def _send_signal(handle: int, number: int) -> None:
+    _checked(libc().syscall(_PIDFD_SEND_SIGNAL, handle, number, None, 0))
+
+
 def sync_filesystem(folder: "str | os.PathLike[str]") -> None:
     """One call in place of an fsync for each of many files."""
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
-        if libc().syncfs(descriptor):
-            from ctypes import get_errno
-
-            raise OSError(get_errno(), os.strerror(get_errno()), str(folder))
+        _checked(libc().syncfs(descriptor), str(folder))
     finally:
         os.close(descriptor)
 
@@ -73,12 +89,26 @@ def start_time(pid: int) -> int:
     return int(process_fields(pid)[19])
 
 
+def is_at_work(pid: int, started: int, boot: str) -> bool:
+    """Whether that very process lives and has not begun to exit, so that it still holds its locks."""
+    try:
+        fields = process_fields(pid)
+        return int(fields[19]) == started and not int(fields[6]) & _PF_EXITING and boot == boot_id()
+    except (OSError, IndexError):
+        return False
+
+
+def lasting_name(folder: str) -> str:
+    """A path that leads to the folder for as long as this process lives, wherever the folder is moved."""
+    return f"/proc/self/fd/{os.open(folder, os.O_PATH | os.O_DIRECTORY)}"
+
+
 def signal_descendants(tag: int, number: int, *, supervisor: int) -> int:
     """Signal each process that carries the tag, other than its supervisor. Returns how many there were."""
     found, own, needle = 0, supervisor == os.getpid(), b" %d " % tag
     for pid in (int(name) for name in os.listdir("/proc") if name.isdecimal() and int(name) != supervisor):
         try:
-            handle = os.pidfd_open(pid)  # Taken first, so that the signal cannot reach a later owner of the pid.
+            handle = open_process(pid)  # Taken first, so that the signal cannot reach a later owner of the pid.
         except OSError:
             continue
         try:
@@ -86,7 +116,7 @@ def signal_descendants(tag: int, number: int, *, supervisor: int) -> int:
                 tagged = needle in file.read()
             fields = process_fields(pid) if tagged or own else [b"Z"]
             if fields[0] != b"Z" and (tagged or int(fields[1]) == supervisor):
-                signal.pidfd_send_signal(handle, number)
+                _send_signal(handle, number)
                 found += 1
         except OSError:
             continue
@@ -98,10 +128,10 @@ def signal_descendants(tag: int, number: int, *, supervisor: int) -> int:
 def signal_process(pid: int, started: int, boot: str, number: int) -> None:
     """Signal the process that began at that time of that boot, and never a later owner of its pid."""
     try:
-        handle = os.pidfd_open(pid)
+        handle = open_process(pid)
         try:
             if (start_time(pid), boot_id()) == (started, boot):
-                signal.pidfd_send_signal(handle, number)
+                _send_signal(handle, number)
         finally:
             os.close(handle)
     except (ProcessLookupError, FileNotFoundError):

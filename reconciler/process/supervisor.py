@@ -80,15 +80,28 @@ def _spawn(launch: "dict[str, Any]", body: "Body | None", claim_descriptor: int)
     if body:
         return os.fork() or _call(body, launch["env"], streams, claim_descriptor)
     os.putenv("PATH", launch["env"].get("PATH", os.defpath))
-    return os.posix_spawnp(
-        launch["argv"][0],
-        launch["argv"],
-        launch["env"],
-        file_actions=[(os.POSIX_SPAWN_DUP2, descriptor, number) for number, descriptor in enumerate(streams)],
-        setsid=True,
-        setsigmask=(),
-        setsigdef=(signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP),
-    )
+    command = launch["argv"][0], launch["argv"], launch["env"]
+    options: dict[str, Any] = {
+        "file_actions": [(os.POSIX_SPAWN_DUP2, descriptor, number) for number, descriptor in enumerate(streams)],
+        "setsigmask": (),
+        "setsigdef": (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP),
+    }
+    try:
+        return os.posix_spawnp(*command, setsid=True, **options)
+    except NotImplementedError:
+        # Some builds of Python lack it. Our own session has no terminal either, so a process group does as well.
+        return os.posix_spawnp(*command, setpgroup=0, **options)
+
+
+def _following_moves(launch: "dict[str, Any]") -> "dict[str, Any]":
+    """The launch, with names for its files that still hold if somebody moves the workspace while the job runs."""
+    state = os.path.dirname(os.path.dirname(launch["path"]))
+    try:
+        lasting = linux.lasting_name(state)
+    except OSError:
+        return launch
+    names = (name for name in ("path", "stdout", "stderr", "result") if (launch[name] or "").startswith(f"{state}/"))
+    return launch | {name: lasting + launch[name].removeprefix(state) for name in names}
 
 
 def _call(body: "Body", env: "dict[str, str]", streams: "tuple[int, ...]", claim_descriptor: int) -> int:
@@ -173,11 +186,11 @@ def _read_result(path: str, limit: int) -> str | None:
 
 
 def _sync_files(launch: "dict[str, Any]", ending: "dict[str, Any]") -> None:
-    for folder in {os.stat(name).st_dev: name for name in (".", os.path.dirname(launch["stdout"]))}.values():
-        try:
+    try:
+        for folder in {os.stat(name).st_dev: name for name in (".", os.path.dirname(launch["stdout"]))}.values():
             linux.sync_filesystem(folder)
-        except OSError:
-            ending["error"] = "its files could not be written to the disk"
+    except OSError:
+        ending["error"] = "its files could not be written to the disk"
 
 
 def _ring(note: bytes) -> None:
@@ -208,12 +221,17 @@ def _supervise(launch: "dict[str, Any]", body: "Body | None", holder: "dict[str,
     ending: dict[str, Any] = {}
     try:
         child = _spawn(launch, body, descriptor)
-    except (OSError, ValueError) as error:
+    except (
+        Exception
+    ) as error:  # Whatever it is, dying of it would look like a kill, and the job would be tried for ever.
         ending["error"] = f"it could not be started: {error}"
     else:
+        claimed_as, launch = launch["path"], _following_moves(launch)
         _await(child, tag, launch, ending)
         if launch["syncs"]:
             _sync_files(launch, ending)
+        if not os.path.exists(claimed_as):
+            ending["moved"] = True
     ending["ran_s"] = time.monotonic() - began
     ending["result"] = _read_result(launch["result"], launch["result_bytes_max"]) if launch["result"] else None
     while True:

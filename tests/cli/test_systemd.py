@@ -79,10 +79,11 @@ def test_an_idle_tick_changes_nothing_that_the_path_unit_watches(ws, tmp_path):
     assert not {str(each) for path in changed for each in (path, path.parent)} & set(watched)
 
 
-def test_under_the_unit_work_starts_in_a_scope_of_its_own(ws, tmp_path, monkeypatch):
+def test_under_the_unit_each_attempt_starts_in_a_scope_of_its_own(ws, tmp_path, monkeypatch):
     """No user manager runs here, so a stand-in for systemd-run marks what it starts."""
     stand_in = ws.write(
-        "../bin/systemd-run", '#!/bin/sh\necho "$1 $2" >> "$0.log"; shift 4; ulimit -n 777; exec "$@"\n'
+        "../bin/systemd-run",
+        '#!/bin/sh\necho "$1 $2" >> "$0.log"; shift 4; ulimit -n $((700 + $(wc -l < "$0.log"))); exec "$@"\n',
     )
     stand_in.chmod(0o755)
     monkeypatch.setenv("PATH", f"{stand_in.parent}:{os.environ['PATH']}")
@@ -91,11 +92,24 @@ def test_under_the_unit_work_starts_in_a_scope_of_its_own(ws, tmp_path, monkeypa
         assert "RECONCILE_OWN_SCOPE=1" in variables
         assert str(stand_in.parent) in variables[0]
     monkeypatch.setenv("RECONCILE_OWN_SCOPE", "1")
-    ws.pipeline(step("a", "ulimit -n >> trace"))
+    ws.pipeline(step("a", "ulimit -n >> trace"), step("b", "ulimit -n >> trace", depends_on=["a"]))
 
     ws.cli("run", "p", "--wait")
 
-    assert (ws.lines(), ws.lines("../bin/systemd-run.log")) == (["a", "777"], ["--user --scope"])
+    assert ws.lines() == ["a", "702", "b", "703"]  # The gate's check had the first.
+    assert set(ws.lines("../bin/systemd-run.log")) == {"--user --scope"}
+
+
+def test_the_units_path_holds_nothing_that_a_reboot_removes(ws, tmp_path, monkeypatch):
+    (tmp_path / "run/shell").mkdir(parents=True)
+    (tmp_path / "run/shell/node").symlink_to("/usr/share")
+    monkeypatch.setenv("XDG_RUNTIME_DIR", str(tmp_path / "run"))
+    monkeypatch.setenv("PATH", f"{tmp_path}/run/shell/node/bin:/run/user/7/shims:/run/current-system/sw/bin:/usr/bin")
+
+    printed = ws.cli("systemd")
+
+    assert "Environment=PATH=/usr/share/bin:/run/current-system/sw/bin:/usr/bin\n" in printed.out
+    assert "/run/user/7/shims is left out" in printed.err
 
 
 def test_only_our_own_units_are_replaced(ws, make_workspace, tmp_path):

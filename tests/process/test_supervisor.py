@@ -1,4 +1,5 @@
 import ast
+import shutil
 import sys
 from pathlib import Path
 
@@ -65,6 +66,21 @@ def test_a_fifo_in_place_of_the_result_blocks_nothing(ws, job):
     launch(ws, job, "mkfifo result", result=str(ws / "result")).close()
 
     assert ending_of(job).result == "(not a regular file)"
+
+
+def test_a_job_outlives_a_move_of_the_workspace_and_a_copy_cannot_end_it(ws, job, tmp_path):
+    script = f"{until_exists('go')}; echo report > state/result"
+    launch(ws, job, script, syncs=True, stdout=str(ws / "state/logs/log"), result=str(ws / "state/result")).close()
+    eventually((ws / "state/logs/log").exists)
+    copy = shutil.copytree(ws.root, tmp_path / "copy") / "state/jobs/job"
+    claims.kill(copy)
+    assert claims.probe(copy).ending.copied
+
+    moved = ws.root.rename(tmp_path / "moved")
+    (moved / "go").touch()
+
+    ending = ending_of(moved / "state/jobs/job")
+    assert (ending.code, ending.error, ending.result, ending.moved) == (0, None, "report\n", True)
 
 
 def test_it_imports_only_the_standard_library():

@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Callable, Iterable, Iterator
 
-from reconciler.cli.doctor import Diagnosis, agents, integrations, notices, permissions, repository, workspace
+from reconciler.cli.doctor import Diagnosis, agents, integrations, machine, notices, permissions, repository, workspace
 from reconciler.cli.output import Span, columns, print_json
 from reconciler.cli.session import open_workspace
 from reconciler.engine.reconciler import Reconciler
@@ -13,6 +13,7 @@ _CHECKS: dict[str, Callable[[Reconciler], Iterable[Diagnosis]]] = {
     "agents": agents.check,
     "cokacdir": integrations.check_cokacdir,
     "dashboard": workspace.check_dashboard,
+    "machine": machine.check,
     "notices": notices.check,
     "permissions": permissions.check,
     "repository": repository.check,

@@ -5,9 +5,9 @@ import shlex
 from pathlib import Path
 
 from reconciler import durable
-from reconciler.cli.output import print_json, say
+from reconciler.cli.output import complain, print_json, say
 from reconciler.cli.session import open_workspace
-from reconciler.cli.units import HEADING, unit_files, unit_name
+from reconciler.cli.units import HEADING, search_path, unit_files, unit_name
 from reconciler.errors import Refused
 
 _INTERVAL_MAX_S = 120  # With longer gaps, `status` would say that ticks have stopped.
@@ -29,6 +29,8 @@ def run(args: argparse.Namespace) -> None:
     with open_workspace(args) as reconciler:
         layout = reconciler.context.layout
     units = unit_files(layout, args.interval)
+    for entry in search_path(layout)[1]:
+        complain((f"{entry} is left out of the units' PATH, since it will be gone after a reboot.", "yellow"))
     folder = None if args.write is None else Path(args.write).expanduser().absolute()
     if folder:
         _write(folder, units)
