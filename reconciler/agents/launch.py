@@ -5,6 +5,8 @@ from __future__ import annotations
 import json
 import os
 import re
+import shutil
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -35,6 +37,19 @@ def located(command: Argv, root: Path) -> Argv:
         if os.path.isfile(root / words[index]):
             words[index] = str(root / words[index])
     return tuple(words)
+
+
+def _own_programs(spec: AttemptSpec, env: Mapping[str, str], checkout: Path | None) -> list[Path]:
+    """The team's program with its folder, and our hook, stay the operator's where the sandbox covers the checkout."""
+    if checkout is None or not spec.prompted:
+        return []
+    words = [shutil.which((spec.command or [spec.agent])[0], path=env.get("PATH")) or "", *spec.command]
+    named = [Path(word) for word in words if os.path.isabs(word) and os.path.isfile(word)]
+    files = [*named, *(path.resolve() for path in named)]
+    kept = [path if path.parent == checkout else path.parent for path in files]
+    kept += [folder for path in files for folder in path.parents if folder.name == "node_modules"]
+    kept += [Path(sys.prefix).resolve(), Path(__file__).resolve().parents[1]] if spec.agent != "command" else []
+    return [path for path in kept if checkout in path.parents]
 
 
 def write_tool_rules(spec: AttemptSpec, paths: AttemptPaths, mounts: SandboxMounts | None) -> None:
@@ -72,7 +87,7 @@ def build_launch(
 
         mounts = mounts.opened(
             writable=filter(None, [paths.exchange, dialect.home(env)]),
-            readable=[paths.tool_rules, *dialect.settings(paths, env)],
+            readable=[paths.tool_rules, *dialect.settings(paths, env), *_own_programs(spec, env, mounts.checkout)],
         )
         argv = confine(argv, paths.workdir, env, mounts)
     return Launch(

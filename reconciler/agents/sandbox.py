@@ -10,6 +10,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from reconciler.agents import checkout_cover
+from reconciler.agents.caches import cache_mounts
 from reconciler.errors import Refused
 from reconciler.files import Unreadable, read_regular
 from reconciler.guards.text import one_line
@@ -34,6 +36,12 @@ class SandboxMounts(Struct, frozen=True, kw_only=True):
     writable: tuple[Path, ...] = ()
     readable: tuple[Path, ...] = ()
     hidden: tuple[Path, ...] = ()
+    replaced: tuple[tuple[Path, Path], ...] = ()
+    """A writable folder, and the path at which it is seen. What was there is out of sight."""
+    checkout: Path | None = None
+    """The operator's. The workdir's files are seen in its place; see `checkout_cover.py`."""
+    private_caches: bool = False
+    """The workdir gets its own; see `caches.py`."""
 
     def opened(self, *, writable: Iterable[Path], readable: Iterable[Path]) -> "SandboxMounts":
         return replace(self, writable=(*self.writable, *writable), readable=(*self.readable, *readable))
@@ -45,11 +53,24 @@ def workspace_mounts(context: Context, task: TaskView) -> SandboxMounts:
     keys = [settings.env_file, settings.temporal.tls and settings.temporal.tls.key_file]
     keys += [other.key_file for other in settings.teams.values()]
     # Named although they are read-only anyway, since `writable` may name a folder above them.
-    ours = (layout.root, layout.repository_of(task), layout.events, layout.gates, layout.locks, layout.incoming)
+    repository = layout.repository_of(task)
+    ours = [layout.root, repository, layout.events, layout.gates, layout.locks, layout.incoming]
+    ours += [layout.reports, layout.capabilities]
+    writable = tuple(map(layout.resolve, task.last_attempt.settings.writable))
+    checkout = checkout_cover.checkout_of(repository)
+    if checkout in (path.resolve() for path in writable):
+        checkout = None  # The operator has opened it by name.
+    if checkout:
+        tracked = (layout.root, repository)
+        ours = [path for path in ours if path not in tracked or not path.resolve().is_relative_to(checkout)]
+        ours += checkout_cover.git_folders(checkout)
+    secret = (*(layout.resolve(key) for key in keys if key), *checkout_cover.signing_keys(repository))
     return SandboxMounts(
-        writable=tuple(map(layout.resolve, task.last_attempt.settings.writable)),
+        writable=writable,
         readable=tuple(path for path in ours if not path.is_relative_to(layout.state)),
-        hidden=(layout.state, *(layout.resolve(key) for key in keys if key)),
+        hidden=(layout.state, layout.clones, *secret),
+        checkout=checkout,
+        private_caches=True,
     )
 
 
@@ -93,7 +114,14 @@ def confine(argv: Sequence[str], workdir: Path, env: Mapping[str, str], wanted: 
     # Whoever can reach these sockets can have a program started outside the sandbox.
     sockets = (Path(f"/run/user/{os.getuid()}"), Path("/run/dbus"), Path("/run/systemd/private"))
     sockets += (Path("/run/docker.sock"), Path("/run/podman"), Path("/run/containerd"))
-    access = dict.fromkeys(_needed_from_tmp(argv, workdir, env, wanted), "read")
+    workdir, checkout = Path(os.path.realpath(workdir)), wanted.checkout
+    texts = [*argv, *_wrapper_scripts(argv, workdir, env)]
+    access = dict.fromkeys(_needed_from_tmp(argv, workdir, env, wanted, texts), "read")
+    if checkout:
+        decided = [path.resolve() for path in (*wanted.hidden, *wanted.writable) if checkout in path.resolve().parents]
+        named = checkout_cover.named_within(checkout, workdir, texts, env)
+        access |= {str(path): "read" for path in named if not any(map(path.is_relative_to, decided))}
+        access[str(checkout)] = "hide"
     for kind, paths in (
         ("read", wanted.readable),
         ("hide", sockets),
@@ -101,30 +129,42 @@ def confine(argv: Sequence[str], workdir: Path, env: Mapping[str, str], wanted: 
         ("hide", wanted.hidden),
     ):
         access |= {os.path.realpath(path): kind for path in paths if os.path.exists(path)}
-    mounts: list[str] = []
-    sealed: list[str] = []
-    for path, kind in sorted(access.items()):  # A folder sorts before what it holds.
+    mounts: dict[str, list[str]] = {}
+    if wanted.private_caches:
+        unseen = (*wanted.hidden, *(place for _, place in wanted.replaced))
+        mounts = cache_mounts(workdir, env, wanted.writable, unseen)
+    for path, kind in access.items():
         if kind != "hide":
-            mounts += ["--bind" if kind == "write" else "--ro-bind-try", path, path]
-        elif os.path.isdir(path):
-            mounts += ["--tmpfs", path]
-            sealed += ["--remount-ro", path]
+            mounts[path] = ["--bind" if kind == "write" else "--ro-bind-try", path, path]
         else:
-            mounts += ["--ro-bind", os.devnull, path]
-    place = ["--setenv", "TMPDIR", "/tmp", "--chdir", os.path.realpath(workdir)]
-    return [shutil.which("bwrap") or "bwrap", *_BASE, *mounts, *sealed, *place, "--", *argv]
+            mounts[path] = ["--tmpfs", path] if os.path.isdir(path) else ["--ro-bind", os.devnull, path]
+    for folder, place in wanted.replaced:
+        mounts[os.path.realpath(place)] = ["--bind", str(folder), os.path.realpath(place)]
+    if checkout:
+        links = checkout_cover.links(checkout, workdir, mounts)
+        mounts |= {link: ["--symlink", target, link] for link, target in links.items()}
+    options = [word for path in sorted(mounts) for word in mounts[path]]  # A folder sorts before what it holds.
+    sealed = [word for path in sorted(mounts) if mounts[path][0] == "--tmpfs" for word in ("--remount-ro", path)]
+    start = ["--setenv", "TMPDIR", "/tmp", "--chdir", str(workdir)]
+    return [shutil.which("bwrap") or "bwrap", *_BASE, *options, *sealed, *start, "--", *argv]
 
 
-def _needed_from_tmp(argv: Sequence[str], workdir: Path, env: Mapping[str, str], wanted: SandboxMounts) -> set[str]:
+def _wrapper_scripts(argv: Sequence[str], workdir: Path, env: Mapping[str, str]) -> list[str]:
+    """The text of the operator's, and never of the agent's, which could name anything."""
+    program = shutil.which(argv[0], path=env.get("PATH")) or argv[0]
+    words = (word for word in (program, *argv) if os.path.isabs(word))
+    return [_script_text(word) for word in words if not Path(os.path.realpath(word)).is_relative_to(workdir)]
+
+
+def _needed_from_tmp(
+    argv: Sequence[str], workdir: Path, env: Mapping[str, str], wanted: SandboxMounts, texts: list[str]
+) -> set[str]:
     """The private /tmp covers the real one. Its entries that the command is known to refer to are put back."""
     if Path("/tmp") in wanted.writable:
         return set()
     program = shutil.which(argv[0], path=env.get("PATH")) or argv[0]
     paths = [program, workdir, sys.prefix, sys.executable, __file__, *wanted.readable, *wanted.writable]
-    mentions = [*argv, *(value for name, value in env.items() if name != "TMPDIR")]
-    # The operator's wrapper scripts, and never the agent's, which could name anything.
-    scripts = (word for word in (program, *argv) if os.path.isabs(word) and not Path(word).is_relative_to(workdir))
-    mentions += map(_script_text, scripts)
+    mentions = [*texts, *(value for name, value in env.items() if name != "TMPDIR")]
     found = {entry for text in mentions for entry in _TEMPORARY.findall(text)}
     parts = [Path(os.path.realpath(workdir / path)).parts for path in (*paths, *found)]
     found |= {f"/tmp/{each[2]}" for each in parts if len(each) > 2 and each[1] == "tmp"}

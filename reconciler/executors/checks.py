@@ -10,8 +10,8 @@ from reconciler.agents.environment import allowed_environment
 from reconciler.agents.sandbox import sandboxed
 from reconciler.errors import Refused
 from reconciler.files import read_tail
-from reconciler.git.clone import check_out, remove_folder
 from reconciler.git.commits import open_repository
+from reconciler.git.fresh_clone import check_out, remove_checkout
 from reconciler.git.repository import Repository
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import duration, one_line, printable
@@ -91,7 +91,7 @@ def check_commit(
             if check.failure:
                 return Checked(checks=tuple(checks), output=output)
     finally:
-        remove_folder(folder)
+        remove_checkout(folder)
     return Checked(checks=tuple(checks))
 
 

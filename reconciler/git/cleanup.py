@@ -3,9 +3,9 @@
 import contextlib
 
 from reconciler.git import commits, remote_attempts
-from reconciler.git.clone import remove_folder
 from reconciler.git.command import GitFailed
 from reconciler.git.commits import open_repository
+from reconciler.git.fresh_clone import remove_checkout, remove_folder
 from reconciler.git.snapshot import working_tree
 from reconciler.model.change_jobs import EmptyTrash, Shelve, Shelved
 from reconciler.model.task import change_of, terms_of
@@ -30,10 +30,11 @@ def shelve(context: Context, job: Shelve) -> Shelved:
             commits.drop_branch(repository, task)
         elif job.keep:  # Somebody may have moved or deleted the branch meanwhile.
             saved = commits.point_branch(repository, task, job.keep)
-        remove_folder(context.layout.clones / f"{task.id}@verify")
+        clone = commits.clone_of(context, repository, task)
+        remove_checkout(context.layout.clones / f"{task.id}@verify")
         if unsaved:
             return Shelved(saved=saved, unsaved=unsaved[0])
-        commits.clone_of(context, repository, task).remove(context.layout.trash)
+        clone.remove(context.layout.trash)
         if remote and not all(attempt.executor.shares_disk for attempt in task.attempts):
             with contextlib.suppress(GitFailed):  # The work is safe here, and a ref that is left does no harm.
                 remote_attempts.clear(repository, remote, task)

@@ -17,12 +17,12 @@ from typing import NamedTuple
 
 from reconciler import durable
 from reconciler.git.command import Git, nul_separated
+from reconciler.git.fresh_clone import check_out, remove_checkout, remove_folder
 from reconciler.git.repository import SUBMODULE, Repository
 from reconciler.guards.text import printable
 from reconciler.model.evidence import Violation
 from reconciler.process import linux
 
-_SECOND_LEVEL = ("-mindepth", "2", "-maxdepth", "2", "-type", "d", "-print0")
 _REMOVAL_PATIENCE_S = 0.1
 _CACHE_SIGNS = ("CACHEDIR.TAG", "pyvenv.cfg")
 
@@ -31,32 +31,6 @@ class WorkingTree(NamedTuple):
     tree: str
     left_out: list[Violation]
     """Edits that no tree can hold."""
-
-
-def remove_folder(folder: Path) -> None:
-    if not os.path.lexists(folder):
-        return
-    # Removing a large checkout takes half as long as making it, so its folders go side by side.
-    inner = subprocess.run(["find", folder, *_SECOND_LEVEL], capture_output=True).stdout
-    subprocess.run(["xargs", "-0", "-r", "-P4", "-n32", "rm", "-rf", "--"], input=inner, capture_output=True)
-    if subprocess.run(["rm", "-rf", "--", folder], capture_output=True).returncode:
-        # Some tools, such as Go, leave folders that cannot be written.
-        subprocess.run(["chmod", "-R", "u+rwX", "--", folder], capture_output=True)
-        shutil.rmtree(folder)
-
-
-def check_out(repository: Repository, folder: Path, commit: str, branch: str, others: dict[str, str]) -> Git:
-    """A new repository that borrows the objects, and shares no config, hook or ref. `others` are more branches."""
-    remove_folder(folder)
-    repository.make_git_folder(folder / ".git", f"refs/heads/{branch}", bare=False)
-    tags = repository.git.text("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags").splitlines()
-    heads = [f"{at} refs/heads/{name}" for name, at in (others | {branch: commit}).items()]
-    (folder / ".git/packed-refs").write_bytes(os.fsencode("".join(f"{line}\n" for line in heads + tags)))
-    git = Git.unconfigured(folder)
-    for key, value in zip(("user.name", "user.email"), repository.identity, strict=True):
-        git.run("config", key, value)
-    git.run("-c", "checkout.workers=0", "read-tree", "--reset", "-u", commit)
-    return git
 
 
 class Clone:
@@ -101,9 +75,9 @@ class Clone:
         if trash:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 subprocess.run(["rm", "-rf", "--", self.folder], capture_output=True, timeout=_REMOVAL_PATIENCE_S)
-            if os.path.lexists(self.folder):
+            if os.path.lexists(self.folder) and self.folder.lstat().st_dev == trash.parent.stat().st_dev:
                 durable.move_aside(self.folder, trash, os.urandom(8).hex())
-        remove_folder(self.folder)
+        remove_checkout(self.folder)
         remove_folder(self._notes)
         with contextlib.suppress(FileNotFoundError):
             durable.sync_folder(self.folder.parent)

@@ -8,6 +8,7 @@ from reconciler.git.messages import message_of
 from reconciler.git.repository import Repository
 from reconciler.model.change import OnBranch, branch_of, scope_hash
 from reconciler.model.task import TaskView, change_of, terms_of
+from reconciler.store.clone_folder import take_over
 from reconciler.workspace.context import Context
 
 TASK, SCOPE, APPROVER, REVERTS = "Reconcile-Task", "Reconcile-Scope", "Reconcile-Approver", "Reconcile-Reverts"
@@ -28,6 +29,7 @@ def open_repository(context: Context, task: TaskView) -> Repository:
 
 
 def clone_of(context: Context, repository: Repository, task: TaskView) -> Clone:
+    take_over(context.layout)
     return Clone(repository, context.layout.clones / task.id)
 
 

@@ -12,6 +12,7 @@ from reconciler.model.change import Change, OnBranch, branch_of
 from reconciler.model.task import TaskView, change_of, terms_of
 from reconciler.model.task_effects import Prepared
 from reconciler.spec.values import replace
+from reconciler.store.clone_folder import place_clones
 from reconciler.workspace.context import Context
 
 
@@ -21,6 +22,7 @@ def begin(context: Context, task: TaskView, setup: Callable[[], object] | None) 
     if not (task.last_attempt.executor.shares_disk or remote):
         raise Refused("Temporal workers get a task's files through git, so set repository.remote in reconciler.yaml")
     with open_repository(context, task) as repository:
+        place_clones(context.layout, repository.top)
         clone = clone_of(context, repository, task)
         if not (remote or task.review_of) and _goes_on(change, clone.base):
             return Prepared(base=change.base)

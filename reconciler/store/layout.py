@@ -8,6 +8,22 @@ from reconciler.model.task import TaskFields, terms_of
 from reconciler.spec.catalog import SETTINGS_FILE
 from reconciler.spec.settings import Settings
 
+OWNER_FILE = ".reconciler-workspace"
+"""Beside clones that are kept outside their workspace. It holds the workspace's path."""
+
+
+def owner_of(folder: Path) -> Path | None:
+    try:
+        return Path(os.fsdecode((folder / OWNER_FILE).read_bytes()))
+    except OSError:
+        return None
+
+
+def _owner_of_clone(here: Path) -> Path | None:
+    """The outermost decides, since an agent can write whatever it likes in its clone."""
+    owners = (owner_of(folder.parent) for folder in reversed(here.parents) if folder.name == "clones")
+    return next(filter(None, owners), None)
+
 
 def find_root(start: str | Path) -> Path:
     here = Path(start).resolve()
@@ -18,12 +34,14 @@ def find_root(start: str | Path) -> Path:
             return folder
         if (folder / "reconciler.yml").exists():
             raise Refused(f"rename {folder / 'reconciler.yml'} to {SETTINGS_FILE}")
+    if owner := _owner_of_clone(here):
+        return owner
     raise Refused(f"there is no {SETTINGS_FILE} in {here} or above it. Run `reconcile init`, or pass -C DIR")
 
 
 def find_owning_root(start: str | Path) -> Path:
     """For what is run in a task's clone, which may hold a copy of reconciler.yaml."""
-    root = find_root(start)
+    root = _owner_of_clone(Path(start).resolve()) or find_root(start)
     return next((folder for folder in root.parents if root.is_relative_to(folder / "state/clones")), root)
 
 
