@@ -9,6 +9,9 @@ A script is a list of replies, one for each request that offers tools; the last 
     tool          a [name, arguments] call
     status, body  an HTTP error in place of the reply
     headers       more response headers
+    finish        why the reply ends, in the words of Anthropic's or Google's API
+    prompt_tokens the size that Google's API gives for the request
+    subagent      a script of its own for the subagent that this reply starts, whose task must be SUBTASK
 
 Every reply costs TOKENS, in the sense of a budget, and CACHE_READ.
 """
@@ -17,12 +20,17 @@ import json
 import subprocess
 import sys
 import threading
+import uuid
+from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import takewhile
 from pathlib import Path
 
 PORT = 8765
 FRESH, OUTPUT, CACHE_READ = 900, 100, 5000
 TOKENS = FRESH + OUTPUT
+SUBTASK = "Do the part of the subagent."
+_RUN = uuid.uuid4().hex[:8]  # Agents ignore an id that their session already has.
 
 
 def _anthropic(request, reply, number):
@@ -38,7 +46,7 @@ def _anthropic(request, reply, number):
         yield {"type": "content_block_start", "index": index, "content_block": opening}
         yield {"type": "content_block_delta", "index": index, "delta": delta}
         yield {"type": "content_block_stop", "index": index}
-    stop = {"stop_reason": "tool_use" if "tool" in reply else "end_turn"}
+    stop = {"stop_reason": reply.get("finish", "tool_use" if "tool" in reply else "end_turn")}
     yield {"type": "message_delta", "delta": stop, "usage": {"output_tokens": OUTPUT}}
     yield {"type": "message_stop"}
 
@@ -52,6 +60,7 @@ def _openai(request, reply, number):
     if "tool" in reply:
         name, arguments = reply["tool"]
         item = {"type": "function_call", "call_id": f"call_{number}", "name": name, "arguments": json.dumps(arguments)}
+        item |= {"namespace": "collaboration"} if name.endswith("_agent") else {}
         yield {"type": "response.output_item.done", "item": item}
     usage = {
         "input_tokens": FRESH + CACHE_READ,
@@ -67,14 +76,14 @@ def _google(request, reply, number):
     parts = [{"text": reply["text"]}] if "text" in reply else []
     parts += [{"functionCall": {"name": reply["tool"][0], "args": reply["tool"][1]}}] if "tool" in reply else []
     usage = {
-        "promptTokenCount": FRESH + CACHE_READ,
+        "promptTokenCount": reply.get("prompt_tokens", FRESH + CACHE_READ),
         "cachedContentTokenCount": CACHE_READ,
         "candidatesTokenCount": OUTPUT - 30,
         "thoughtsTokenCount": 30,
         "totalTokenCount": TOKENS + CACHE_READ,
     }
     yield {
-        "candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}],
+        "candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": reply.get("finish", "STOP")}],
         "usageMetadata": usage,
     }
 
@@ -90,6 +99,22 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(text.encode())
 
+    def _is_from_subagent(self, request):
+        if "input" in request:  # Codex gives a subagent the whole conversation, and names it in a header.
+            return "x-openai-subagent" in self.headers
+        turns = request.get("messages") or request["contents"]
+        return SUBTASK in json.dumps(list(takewhile(lambda turn: turn["role"] not in ("assistant", "model"), turns)))
+
+    def _next(self, request):
+        server = self.server
+        with server.lock, server.requests.open("a") as requests:
+            print(json.dumps(request), file=requests)
+            own = next((reply["subagent"] for reply in server.script if "subagent" in reply), None)
+            who = "subagent" if own and self._is_from_subagent(request) else "main"
+            server.served[who] += 1
+            script = own if who == "subagent" else server.script
+            return f"{_RUN}{who}{server.served[who]}", script[min(server.served[who], len(script)) - 1]
+
     def do_POST(self):
         request, path = json.loads(self.rfile.read(int(self.headers["content-length"]))), self.path.split("?")[0]
         speakers = {"/messages": _anthropic, "/responses": _openai, ":streamGenerateContent": _google}
@@ -98,10 +123,7 @@ class _Handler(BaseHTTPRequestHandler):
             return self._answer(404, "application/json", "{}")
         number, reply = 0, {"text": "A side reply."}
         if request.get("tools") or speak is _openai:
-            with self.server.lock, self.server.requests.open("a") as requests:
-                number = self.server.served = self.server.served + 1
-                print(json.dumps(request), file=requests)
-            reply = self.server.script[min(number, len(self.server.script)) - 1]
+            number, reply = self._next(request)
         if "status" in reply:
             return self._answer(
                 reply["status"], "application/json", json.dumps(reply["body"]), reply.get("headers", ())
@@ -116,7 +138,7 @@ class _Handler(BaseHTTPRequestHandler):
 def main(script, requests, *command):
     server = ThreadingHTTPServer(("127.0.0.1", PORT), _Handler)
     server.script, server.requests = json.loads(Path(script).read_text()), Path(requests)
-    server.lock, server.served = threading.Lock(), 0
+    server.lock, server.served = threading.Lock(), Counter()
     threading.Thread(target=server.serve_forever, daemon=True).start()
     return subprocess.call(command)
 
