@@ -9,7 +9,7 @@ from typing import Literal
 from reconciler.spec.compiled import Argv, MergePolicy
 from reconciler.spec.values import Value
 
-SandboxMode = Literal["auto", "required", "off"]
+SandboxMode = Literal["auto", "required", "strict", "off"]
 AgentKind = Literal["command", "claude", "codex", "gemini", "cokacdir", "external"]
 
 
@@ -18,6 +18,12 @@ class Prices(Value, frozen=True, kw_only=True):
     output: float
     cache_read: float | None = None
     cache_write: float | None = None
+
+
+class Resources(Value, frozen=True, kw_only=True):
+    memory_mb: int | None = None
+    processes: int | None = None
+    disk_mb: int | None = None
 
 
 class TeamSettings(Value, frozen=True, kw_only=True):
@@ -33,6 +39,10 @@ class TeamSettings(Value, frozen=True, kw_only=True):
     env: tuple[str, ...] = ()
     sandbox: SandboxMode = "auto"
     writable: tuple[str, ...] = ()
+    readable: tuple[str, ...] = ()
+    hosts: tuple[str, ...] = ()
+    ports: tuple[int, ...] = ()
+    resources: Resources | None = None
     task_queue: str | None = None
     chat_id: int | None = None
     key_file: str | None = None

@@ -4,9 +4,10 @@ from datetime import UTC, datetime
 from typing import Annotated, Any
 
 import msgspec
-from pydantic import BeforeValidator, Field, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
-from reconciler.spec.fields import Choice, Command, Many, Name, Positive, Seconds, Span, Text, Zone
+from reconciler.guards.hosts import parse_entry
+from reconciler.spec.fields import Choice, Command, Listed, Many, Name, Positive, Seconds, Span, Text, Zone
 from reconciler.spec.parsing import Model
 from reconciler.spec.settings import AgentKind, SandboxMode, Settings
 from reconciler.spec.settings_repository import Repository
@@ -36,6 +37,23 @@ class Prices(Model):
     """Default: as `input`."""
 
 
+def _host(text: str) -> str:
+    try:
+        parse_entry(text)
+    except ValueError as error:
+        raise ValueError(f"'{text[:300]}' cannot be used: {error}") from None
+    return text.strip()
+
+
+class Resources(Model):
+    """What one attempt, or one command of its checks, may use. Past a limit it is stopped."""
+
+    memory_mb: Positive | None = None
+    processes: Positive | None = None
+    disk_mb: Positive | None = None
+    """What it may add to its clone, its caches and its temporary files."""
+
+
 class Team(Model):
     agent: Choice[AgentKind] = "command"
     command: Command | None = None
@@ -54,6 +72,13 @@ class Team(Model):
     sandbox: Annotated[Choice[SandboxMode], BeforeValidator(_off_if_false)] = "auto"
     writable: Many[Text] = []
     """Folders that a sandboxed agent may also write."""
+    readable: Many[Text] = []
+    """What a strict sandbox shows of the home folder."""
+    hosts: Listed[Annotated[Text, AfterValidator(_host)]] = []
+    """What a strict sandbox may reach, besides the model's host: names, `*.name`, addresses and ranges."""
+    ports: Annotated[Listed[Annotated[int, Field(ge=1, le=65535)]], Field(max_length=100)] = []
+    """The ports of this machine's loopback that a strict sandbox may reach."""
+    resources: Resources | None = None
     task_queue: Text | None = None
     """Run attempts on the Temporal workers of this queue."""
     chat_id: int | None = None

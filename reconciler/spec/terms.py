@@ -17,7 +17,7 @@ from reconciler.spec.placeholders import names_in
 from reconciler.spec.settings import SandboxMode, Settings, TieredRules
 from reconciler.spec.values import Value, replace
 
-_WEAKEST_FIRST: tuple[SandboxMode, ...] = ("off", "auto", "required")
+_WEAKEST_FIRST: tuple[SandboxMode, ...] = ("off", "auto", "required", "strict")
 
 
 class Target(Value, frozen=True, kw_only=True):
