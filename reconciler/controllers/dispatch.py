@@ -1,5 +1,7 @@
 """Requests that bring new work."""
 
+from collections.abc import Iterator
+
 from reconciler.controllers.base import Request
 from reconciler.controllers.notifications.notices import announce_waivers, notify
 from reconciler.controllers.pipeline.runs import create_run, id_taken
@@ -7,7 +9,9 @@ from reconciler.controllers.promises import record_followups
 from reconciler.controllers.task.admission import Load, team_wait_reason, unaffordable
 from reconciler.controllers.world import World
 from reconciler.errors import Refused
+from reconciler.guards.ids import id_problem
 from reconciler.model.task import Task, TaskState
+from reconciler.model.task_queues import pool_of
 from reconciler.model.usage import Budget
 from reconciler.spec.compiled import TaskFile
 from reconciler.spec.terms import present_terms
@@ -29,27 +33,25 @@ class Dispatch(Request[list[str]], frozen=True):
 
     task_files: tuple[TaskFile, ...]
     team: str
+    """For the files that have none."""
     by: str
     queue: bool = False
     after: tuple[str, ...] = ()
     followups: tuple[str, ...] = ()
+    only_new: frozenset[str] = frozenset()
+    """The ids that are passed over if they are taken, as by a dispatch of the same folder a moment ago."""
 
     def apply(self, world: World) -> list[str]:
         for upstream in self.after:
-            found = world.find(Task, upstream)
-            if found is None:
-                raise Refused(f"--after names {upstream}, and there is no such task")
-            if found.final and found.state not in (TaskState.DONE, TaskState.ESCALATED):
-                raise Refused(f"--after names {upstream}, which is {found.state}; retry it first")
-        ids = [self._create(world, task_file, position) for position, task_file in enumerate(self.task_files)]
+            _check_upstream(world, upstream, "--after")
+        files = [file for file in self.task_files if not (file.id in self.only_new and id_taken(world, file.id))]
+        together = {file.id for file in self.task_files}
+        ids = [self._create(world, file, position, together) for position, file in enumerate(files)]
         if not (self.queue or self.after):
-            load = Load(world)
-            load.slots[self.team] += sum(not task.after for task in world.records.queue(self.team)) - 1
-            if busy := team_wait_reason(world, self.team, load):
-                raise Refused(f"nothing was dispatched: {busy}. Pass --queue to wait for a free slot")
+            _require_slots(world, ids)
         return ids
 
-    def _create(self, world: World, task_file: TaskFile, position: int) -> str:
+    def _create(self, world: World, task_file: TaskFile, position: int, together: set[str]) -> str:
         if id_taken(world, task_file.id):
             raise Refused(f"the id {task_file.id} is taken, so nothing was dispatched. Pass --id, or use `retry`")
         budget = task_file.token_budget or world.settings.limits.task_tokens
@@ -59,18 +61,57 @@ class Dispatch(Request[list[str]], frozen=True):
         world.create(Budget(id=task_file.id, limit=budget))
         task = Task(
             id=task_file.id,
-            team=self.team,
+            team=task_file.team or self.team,
             spec=replace(task_file.spec, token_estimate=budget),
             terms=present_terms(world.settings) if task_file.spec.scope else None,
             budget=task_file.id,
             position=position,
-            after=self.after,
+            after=tuple(dict.fromkeys([*self.after, *_dependencies(world, task_file, together)])),
             opened_at=world.now,
         )
         record_followups(world, task.id, self.followups, self.by)
-        world.create(task, f"dispatched to team {self.team} by {self.by}")
+        world.create(task, f"dispatched to team {' or '.join(pool_of(task))} by {self.by}")
         announce_waivers(world, task.id, self.by, task.spec.waivers)
         if task.spec.scope is None:
             text = f"Warning: {self.by} dispatched {task.id} with no scope (--allow-no-scope)"
             notify(world, "log", task.id, text)
         return task.id
+
+
+def has_ended_badly(task: Task) -> bool:
+    """Whether waiting for it is no use. An escalated task may yet be put right."""
+    return task.final and task.state not in (TaskState.DONE, TaskState.ESCALATED)
+
+
+def _check_upstream(world: World, name: str, named_by: str) -> None:
+    found = world.find(Task, name)
+    if found is None:
+        raise Refused(f"{named_by} names {name}, and there is no such task")
+    if has_ended_badly(found):
+        raise Refused(f"{named_by} names {name}, which is {found.state}; retry it first")
+
+
+def _dependencies(world: World, task_file: TaskFile, together: set[str]) -> Iterator[str]:
+    """The command line has settled these names already. A file that came by another way may have any."""
+    for name in task_file.depends_on:
+        if name == task_file.id:
+            raise Refused(f"dependency cycle: {name} depends on itself")
+        if name in together:
+            yield name
+        elif id_problem(name) or world.find(Task, name) is None:
+            notify(world, "warning", task_file.id, f"{task_file.id} does not wait for '{name}': there is no such task")
+        else:
+            _check_upstream(world, name, f"depends_on of {task_file.id}")
+            yield name
+
+
+def _require_slots(world: World, ids: list[str]) -> None:
+    """Each new task that waits for no other must get a slot, after those that are ahead of it."""
+    load, new = Load(world), set(ids)
+    for task in world.records.queues.in_turn():
+        free = [name for name in pool_of(task) if not team_wait_reason(world, name, load)]
+        if free:
+            load.slots[free[0]] += 1
+        elif task.id in new:
+            busy = team_wait_reason(world, task.team, load)
+            raise Refused(f"nothing was dispatched: {busy}. Pass --queue to wait for a free slot")

@@ -1,6 +1,5 @@
 """The live records, indexed so that a pass costs what can move, and not what merely waits."""
 
-from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Iterator
 from enum import StrEnum
@@ -9,6 +8,7 @@ from typing import Any, TypeVar, cast
 from reconciler.model.base import Record
 from reconciler.model.pipeline import Gate, Step, StepState
 from reconciler.model.task import Task, TaskState
+from reconciler.model.task_queues import TaskQueues
 
 R = TypeVar("R", bound=Record)
 _Place = tuple[int, int, str]
@@ -25,7 +25,7 @@ class Records:
         self._by_id: dict[type[Record], dict[str, Record]] = defaultdict(dict)
         self._by_state: dict[object, dict[str, dict[str, Record]]] = {}
         """For each kind, and for each kind within a run. No group is left empty."""
-        self._queues: dict[str, list[_Place]] = defaultdict(list)
+        self.queues = TaskQueues()
         self.queued_with_scope: dict[str, Task] = {}
         self._dependents: dict[str, set[str]] = {}
         self._unfinished_needs: dict[str, int] = {}
@@ -64,17 +64,6 @@ class Records:
         """Each pass asks this for each controller, so it is quicker than counting."""
         return kind in self._by_state and not self._by_state[kind].keys().isdisjoint(states)
 
-    def queued_teams(self) -> list[str]:
-        return sorted(team for team, queue in self._queues.items() if queue)
-
-    def queue(self, team: str) -> Iterator[Task]:
-        """A team's queued tasks, oldest first. They may leave the queue meanwhile."""
-        queue, index = self._queues[team], 0
-        while index < len(queue):
-            place = queue[index]
-            yield self.need(Task, place[2])
-            index += queue[index : index + 1] == [place]
-
     def ready_steps(self, run: str) -> list[Step]:
         """Pending steps whose dependencies have all ended, well or not."""
         return sorted((self.need(Step, step_id) for step_id in self._ready.get(run, ())), key=_place)
@@ -85,7 +74,9 @@ class Records:
             self._leave(before)
         if after is not None:
             self._enter(after)
-        if isinstance(step := after or before, Step):
+        if isinstance(after or before, Task):
+            self.queues.swap(cast("Task | None", before), cast("Task | None", after))
+        elif isinstance(step := after or before, Step):
             was_open, is_open = bool(before and not before.final), bool(after and not after.final)
             if was_open != is_open:
                 for dependent in self._dependents.get(step.id, ()):
@@ -102,7 +93,6 @@ class Records:
         for key in self._group_keys(record):
             self._by_state.setdefault(key, {}).setdefault(record.state, {})[record.id] = record
         if isinstance(record, Task) and record.state is TaskState.QUEUED:
-            insort(self._queues[record.team], _place(record))
             if record.spec.scope:
                 self.queued_with_scope[record.id] = record
         elif isinstance(record, Step) and record.state is StepState.PENDING:
@@ -123,8 +113,6 @@ class Records:
             if not groups:
                 del self._by_state[key]
         if isinstance(record, Task) and record.state is TaskState.QUEUED:
-            queue = self._queues[record.team]
-            del queue[bisect_left(queue, _place(record))]
             self.queued_with_scope.pop(record.id, None)
         elif isinstance(record, Step) and record.state is StepState.PENDING:
             for need in record.needs:

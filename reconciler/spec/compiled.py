@@ -23,11 +23,22 @@ class Scope(Value, frozen=True, kw_only=True):
     forbidden_paths: tuple[str, ...] = ()
     commands: tuple[str, ...] | None = None
     ttl_hours: float | None = None
+    ceiling: tuple[str, ...] | None = None
+    """For a task that an agent has planned: the operator's globs, one of which each path must match as well."""
 
 
 class Review(Value, frozen=True, kw_only=True):
     team: str
     rounds: int
+
+
+class Ceiling(Value, frozen=True, kw_only=True):
+    """The most that the tasks which a step's agent plans may be given."""
+
+    teams: tuple[str, ...]
+    max_tasks: int
+    scope: Scope
+    approval: bool = True
 
 
 class TaskSpec(Value, frozen=True, kw_only=True):
@@ -49,6 +60,12 @@ class TaskSpec(Value, frozen=True, kw_only=True):
     """Guard rules that a person has waived, each with their reason."""
     token_estimate: int = 0
     allow_empty: bool = False
+    priority: int = 0
+    """A higher one starts first."""
+    pool: tuple[str, ...] = ()
+    """If several teams may run it: all of them. The first with a free slot does."""
+    spawns: Ceiling | None = None
+    """It plans other tasks."""
 
 
 class GateRule(Value, frozen=True, kw_only=True):
@@ -98,3 +115,6 @@ class TaskFile(Value, frozen=True, kw_only=True):
     spec: TaskSpec = field(name="work")
     text: str
     token_budget: int | None = None
+    team: str = ""
+    """Its team, or the first of its pool."""
+    depends_on: tuple[str, ...] = ()

@@ -21,6 +21,7 @@ from reconciler.model.change import Change, Requirements
 from reconciler.model.merge_queue import queue_id
 from reconciler.model.pipeline import Run, RunState
 from reconciler.model.task import Task, TaskState, terms_of
+from reconciler.model.task_queues import Pool, pool_of
 from reconciler.model.usage import Budget
 from reconciler.spec.values import replace
 
@@ -81,13 +82,23 @@ def _resting(world: World, team: str) -> str | None:
     return rest.reason if rest and not world.due(rest.until) else None
 
 
-def team_for(world: World, task: Task) -> str:
-    """The task's own team, or its fallback while that is at its usage limit."""
-    team = world.settings.teams.get(task.team)
-    if not (team and team.fallback and task.spec.prompt_digest and _resting(world, task.team)):
-        return task.team
+def _stand_in(world: World, task: Task, name: str) -> str:
+    """That team, or its fallback while it is at its usage limit."""
+    team = world.settings.teams.get(name)
+    if not (team and team.fallback and task.spec.prompt_digest and _resting(world, name)):
+        return name
     allowed = task.run is None or team.fallback in world.records.need(Run, task.run).allowed_teams
-    return team.fallback if allowed and not _resting(world, team.fallback) else task.team
+    return team.fallback if allowed and not _resting(world, team.fallback) else name
+
+
+def team_for(world: World, task: Task, load: Load | None = None) -> str:
+    """The first of the task's teams that can start it now, or else the first that is worth waiting for."""
+    if not task.spec.pool:
+        return _stand_in(world, task, task.team)
+    load = load or Load(world)
+    teams = [_stand_in(world, task, name) for name in task.spec.pool if name in world.settings.teams] or [task.team]
+    awake = [name for name in teams if not _resting(world, name)] or teams
+    return next((name for name in awake if not team_wait_reason(world, name, load)), awake[0])
 
 
 def is_author(task: Task, team: str) -> bool:
@@ -114,11 +125,13 @@ def wait_reason(world: World, task: Task, load: Load) -> str | None:
             return f"waits for {name}, which is {world.view(upstream).state if upstream else 'not on record'}"
     if not world.due(task.not_before, "hold"):
         return f"{task.reason}; next attempt at {local_time(world, task.not_before):%H:%M:%S}"
-    team = team_for(world, task)
+    team = team_for(world, task, load)
     if task.review_of and is_author(world.records.need(Task, task.review_of), team):
         return f"team {team} wrote the change, and may not review it"
     resting = _resting(world, team) if task.spec.prompt_digest else None
-    return resting or team_wait_reason(world, team, load) or _cost(world, task, load)
+    if (unable := resting or team_wait_reason(world, team, load)) and task.spec.pool:
+        return f"none of its teams ({', '.join(task.spec.pool)}) is free: {unable}"
+    return unable or _cost(world, task, load)
 
 
 def _upstream_of(world: World, task: Task) -> Iterator[tuple[str, Task | None]]:
@@ -152,7 +165,7 @@ def _dead_end(world: World, task: Task) -> tuple[TaskState, str] | None:
             return TaskState.ESCALATED, f"it comes after {name}, of which there is no record any more"
         if upstream.final and upstream.state is not TaskState.DONE and not waiting_for_person(world, name):
             return TaskState.CANCELLED, f"it comes after {name}, which is {upstream.state}"
-    if task.team not in world.settings.teams:
+    if world.settings.teams.keys().isdisjoint(pool_of(task)):
         way_on = f"put it back and `reconcile retry {task.review_of or task.id}`, or retry with --team"
         return TaskState.ESCALATED, f"team {task.team} is no longer in reconciler.yaml; {way_on}"
     if (expires_at := task.scope_expires_at) and world.due(expires_at):
@@ -173,8 +186,7 @@ def unaffordable(world: World, tokens: int) -> str | None:
 
 
 def _admit_tasks(world: World) -> None:
-    teams = world.records.queued_teams()
-    if not teams or world.paused:
+    if not world.records.queues or world.paused:
         return
     load = Load(world)
 
@@ -182,18 +194,21 @@ def _admit_tasks(world: World) -> None:
         if ending := _dead_end(world, task):
             finish(world, task, *ending)
         elif not wait_reason(world, task, load):
-            load.add(world, _admit(world, task))
+            load.add(world, _admit(world, task, load))
 
-    for name in teams:
-        for task in world.records.queue(name):
-            # The rest of a long queue is not even looked at while its team is full.
-            if name in world.settings.teams and not _resting(world, name) and team_wait_reason(world, name, load):
-                break
-            isolated(world, task, consider)
+    def has_room(pool: Pool) -> bool:
+        """The rest of a long queue is not even looked at while its teams are full."""
+        teams = [name for name in pool if name in world.settings.teams]
+        if not teams:
+            return True  # Each of its tasks is at a dead end.
+        return any(_resting(world, name) or not team_wait_reason(world, name, load) for name in teams)
+
+    for task in world.records.queues.in_turn(has_room):
+        isolated(world, task, consider)
 
 
-def _admit(world: World, task: Task) -> Attempt:
-    name, number, reserved = team_for(world, task), len(task.attempts) + 1, _reservation(world, task)
+def _admit(world: World, task: Task, load: Load) -> Attempt:
+    name, number, reserved = team_for(world, task, load), len(task.attempts) + 1, _reservation(world, task)
     team = world.settings.teams[name]
     if task.spec.scope:
         team = replace(team, sandbox=terms_of(task).sandbox_for(name, team.sandbox))
@@ -211,7 +226,7 @@ def _admit(world: World, task: Task) -> Attempt:
         needs_clone=task.spec.scope is not None,
         reserved=reserved,
     )
-    reason = f"team {name} has a free slot" if name == task.team else f"team {name} stands in for {task.team}"
+    reason = f"team {name} has a free slot" if name in pool_of(task) else f"team {name} stands in for {task.team}"
     reason += f"; {reserved:,} tokens reserved" if reserved else ""
     world.transition(task, TaskState.ATTEMPTING, "", change=None)
     return world.create(attempt, reason)
