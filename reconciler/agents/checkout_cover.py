@@ -15,6 +15,15 @@ from pathlib import Path
 
 _LINKS_MAX = 2000  # Bubblewrap takes 9,000 arguments, and each link needs three.
 
+UNSIGNED = {
+    "GIT_CONFIG_COUNT": "2",
+    "GIT_CONFIG_KEY_0": "commit.gpgsign",
+    "GIT_CONFIG_VALUE_0": "false",
+    "GIT_CONFIG_KEY_1": "tag.gpgsign",
+    "GIT_CONFIG_VALUE_1": "false",
+}
+"""With the key hidden, a test suite that makes commits would fail on the operator's global settings."""
+
 
 def checkout_of(repository: Path) -> Path | None:
     """The top of the files that hold this folder. A bare repository has none."""
@@ -38,7 +47,8 @@ def git_folders(checkout: Path) -> list[Path]:
 
 def signing_keys(repository: Path) -> list[Path]:
     """What the operator signs commits with. We sign outside the sandbox, so nothing inside needs it."""
-    argv = ["git", "config", "-z", "--get-regexp", r"^(commit\.gpgsign|gpg\.format|user\.signingkey)$"]
+    names = r"^(commit\.gpgsign|gpg\.format|user\.signingkey)$"
+    argv = ["git", "-c", "safe.bareRepository=all", "config", "-z", "--get-regexp", names]
     try:
         said = os.fsdecode(subprocess.run(argv, cwd=repository, capture_output=True).stdout)
     except OSError:

@@ -19,6 +19,7 @@ from reconciler.model.task import TaskView
 from reconciler.spec.settings import SandboxMode
 from reconciler.spec.values import replace
 from reconciler.workspace.context import Context
+from reconciler.workspace.keys import key_files
 
 # Not --die-with-parent: bwrap goes at the first SIGTERM, and the agent would lose its grace period.
 _BASE = (
@@ -42,6 +43,8 @@ class SandboxMounts(Struct, frozen=True, kw_only=True):
     """The operator's. The workdir's files are seen in its place; see `checkout_cover.py`."""
     private_caches: bool = False
     """The workdir gets its own; see `caches.py`."""
+    variables: Mapping[str, str] = {}
+    """Set in the sandbox, unless the command is given one of them."""
 
     def opened(self, *, writable: Iterable[Path], readable: Iterable[Path]) -> "SandboxMounts":
         return replace(self, writable=(*self.writable, *writable), readable=(*self.readable, *readable))
@@ -49,9 +52,7 @@ class SandboxMounts(Struct, frozen=True, kw_only=True):
 
 def workspace_mounts(context: Context, task: TaskView) -> SandboxMounts:
     """What holds for the agent and the checks of a task's latest attempt."""
-    settings, layout = context.settings, context.layout
-    keys = [settings.env_file, settings.temporal.tls and settings.temporal.tls.key_file]
-    keys += [other.key_file for other in settings.teams.values()]
+    layout = context.layout
     # Named although they are read-only anyway, since `writable` may name a folder above them.
     repository = layout.repository_of(task)
     ours = [layout.root, repository, layout.events, layout.gates, layout.locks, layout.incoming]
@@ -64,13 +65,14 @@ def workspace_mounts(context: Context, task: TaskView) -> SandboxMounts:
         tracked = (layout.root, repository)
         ours = [path for path in ours if path not in tracked or not path.resolve().is_relative_to(checkout)]
         ours += checkout_cover.git_folders(checkout)
-    secret = (*(layout.resolve(key) for key in keys if key), *checkout_cover.signing_keys(repository))
+    signing_keys = checkout_cover.signing_keys(repository)
     return SandboxMounts(
         writable=writable,
         readable=tuple(path for path in ours if not path.is_relative_to(layout.state)),
-        hidden=(layout.state, layout.clones, *secret),
+        hidden=(layout.state, layout.clones, *key_files(context), *signing_keys),
         checkout=checkout,
         private_caches=True,
+        variables=checkout_cover.UNSIGNED if signing_keys else {},
     )
 
 
@@ -146,6 +148,8 @@ def confine(argv: Sequence[str], workdir: Path, env: Mapping[str, str], wanted: 
     options = [word for path in sorted(mounts) for word in mounts[path]]  # A folder sorts before what it holds.
     sealed = [word for path in sorted(mounts) if mounts[path][0] == "--tmpfs" for word in ("--remount-ro", path)]
     start = ["--setenv", "TMPDIR", "/tmp", "--chdir", str(workdir)]
+    if env.keys().isdisjoint(wanted.variables):
+        start += [word for name, value in wanted.variables.items() for word in ("--setenv", name, value)]
     return [shutil.which("bwrap") or "bwrap", *_BASE, *options, *sealed, *start, "--", *argv]
 
 

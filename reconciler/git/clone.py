@@ -17,7 +17,8 @@ from typing import NamedTuple
 
 from reconciler import durable
 from reconciler.git.command import Git, nul_separated
-from reconciler.git.fresh_clone import check_out, remove_checkout, remove_folder
+from reconciler.git.fresh_clone import TargetTip, check_out, remove_checkout, remove_folder
+from reconciler.git.lending import lend
 from reconciler.git.repository import SUBMODULE, Repository
 from reconciler.guards.text import printable
 from reconciler.model.evidence import Violation
@@ -46,16 +47,25 @@ class Clone:
         return note.read_text() if note.exists() and self.folder.is_dir() else None
 
     def create(
-        self, base: str, branch: str, target: str, tree: str | None = None, setup: Callable[[], object] | None = None
+        self,
+        base: str,
+        branch: str,
+        target: str,
+        tree: str | None = None,
+        setup: Callable[[], object] | None = None,
+        *,
+        remote: str | None = None,
+        lent: Iterable[Path] = (),
     ) -> None:
-        """`tree` is earlier work, which appears as uncommitted changes. What `setup` leaves is nobody's work."""
+        """`tree` is earlier work, which appears as uncommitted changes. What is `lent` or set up is nobody's work."""
         self.remove()
-        git = check_out(self._repository, self.folder, base, branch, {target: base})
+        git = check_out(self._repository, self.folder, base, branch, TargetTip(target, base, remote))
         self._notes.mkdir()
         shutil.copyfile(self.folder / ".git/index", self._notes / "index")
         if tree:
             git.run("read-tree", "--reset", "-u", tree)
             git.run("reset", "--quiet")
+        (self._notes / "lent").write_text(json.dumps(lend(self._repository, self.folder, lent)))
         by_products: dict[str, str] = {}
         if setup:
             before = self._touched_now() if tree else set[str]()
@@ -142,7 +152,7 @@ class Clone:
         touched = {p: "gone" if how == "D" else "present" for how, p in zip(fields[::2], fields[1::2], strict=True)}
         rules = [entry.partition("\t")[2] for entry in entries if entry.endswith(("\t.gitignore", "/.gitignore"))]
         new = _without_caches(git.fields("ls-files", "-z", "--others"))
-        for path in self._unignored(git, scratch, rules, new):
+        for path in self._unignored(git, scratch, rules, self._without_lent(new)):
             touched[path] = "nested_repository" if path.endswith("/") else "present"
         for path in (entry.partition("\t")[2] for entry in entries if entry.startswith(SUBMODULE)):
             if (self.folder / path).is_dir() and not (self.folder / path).is_symlink():
@@ -150,6 +160,12 @@ class Clone:
             else:
                 touched[path] = "submodule"
         return touched
+
+    def _without_lent(self, new: list[str]) -> list[str]:
+        """The operator ignores these, and the base may not."""
+        note = self._notes / "lent"  # A clone of an earlier release has none.
+        lent = tuple(f"{name}/" for name in json.loads(note.read_text())) if note.exists() else ()
+        return [path for path in new if not f"{path}/".startswith(lent)]
 
     def _changed_since_checkout(self, entries: Iterable[str]) -> Iterator[str]:
         """By the time of the last change to each file's inode, which no program can set."""

@@ -73,6 +73,7 @@ class RepositorySettings(Value, frozen=True, kw_only=True):
     setup: tuple[Argv, ...]
     verify: tuple[Argv, ...]
     required_verify: tuple[Argv, ...]
+    include_ignored: tuple[str, ...] = ()
     merge_policy: MergePolicy
     allowed_merge_policies: tuple[MergePolicy, ...]
     default_resources: DefaultResources | None

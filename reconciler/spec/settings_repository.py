@@ -72,6 +72,8 @@ class Repository(Model):
     """For tasks that name none."""
     required_verify: Commands = []
     """Must pass on every change, whatever its task says."""
+    include_ignored: Listed[Glob] = []
+    """Ignored files of your checkout, such as .env, of which agents and checks get a copy. They never land."""
     merge_policy: Choice[MergePolicy] = "tiered"
     """For tasks that name none. If `tiered` is not allowed, the default is the most careful policy that is."""
     allowed_merge_policies: Annotated[Listed[Choice[MergePolicy]], Field(min_length=1)] = list(get_args(MergePolicy))

@@ -1,0 +1,81 @@
+"""Runs one command of `setup`, `verify` or the health probe, and makes the checkout that such commands run in."""
+
+import contextlib
+import os
+import shlex
+import subprocess
+from collections.abc import Generator
+from pathlib import Path
+from typing import Literal
+
+from reconciler.agents.environment import allowed_environment
+from reconciler.agents.sandbox import sandboxed
+from reconciler.agents.sandbox_hints import hint
+from reconciler.files import read_tail
+from reconciler.git.fresh_clone import TargetTip, check_out, remove_checkout
+from reconciler.git.lending import lend, to_lend
+from reconciler.git.repository import Repository
+from reconciler.guards.secrets import redact
+from reconciler.guards.text import duration, one_line, printable
+from reconciler.model.evidence import CheckRun
+from reconciler.model.task import TaskView, change_of, terms_of
+from reconciler.spec.compiled import Argv
+from reconciler.spec.values import replace
+from reconciler.workspace.context import Context, without_our_secrets
+
+_OUTPUT_BYTES_MAX = 16 * 1024
+
+Stage = Literal["setup", "verify", "health_probe"]
+
+
+@contextlib.contextmanager
+def clean_checkout(
+    context: Context, repository: Repository, task: TaskView, commit: str, folder: Path
+) -> Generator[None]:
+    """`folder` is a fresh clone at this commit, with the files that the operator lends, until the block ends."""
+    terms = terms_of(task)
+    target = TargetTip(terms.target.branch, change_of(task).target_sha or commit, terms.target.remote)
+    try:
+        check_out(repository, folder, commit, target.branch, target)
+        lend(repository, folder, to_lend(context, repository, terms.include_ignored))
+        yield
+    finally:
+        remove_checkout(folder)
+
+
+def run_command(
+    context: Context, task: TaskView, stage: Stage, argv: Argv, folder: Path, log: str
+) -> tuple[CheckRun, str]:
+    """Gives the end of a failed command's output too. Only the probe gets more than the task's agent does."""
+    trusted, limit_s, path = stage == "health_probe", task.spec.timeout_s, context.layout.log(log)
+    env = without_our_secrets(context) if trusted else allowed_environment(context, task.last_attempt.settings.env)
+    env |= {"RECONCILE_TASK": task.id, "RECONCILE_ATTEMPT": str(task.attempt)}
+    confined, shown = argv if trusted else sandboxed(context, task, argv, folder, env), redact(shlex.join(argv))
+    with open(path, "ab", buffering=0) as output:
+        output.write(os.fsencode(f"$ {shown}\n"))
+        start, code, unstarted = output.tell(), None, ""
+        try:
+            code = subprocess.call(
+                confined,
+                cwd=folder,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                timeout=limit_s,
+                start_new_session=True,  # A script's `trap 'kill 0' EXIT` must not end this job.
+            )
+            ending = f"exited {code}"
+        except subprocess.TimeoutExpired:
+            ending = f"was stopped after {duration(limit_s)}"
+        except OSError as error:
+            ending, unstarted = f"could not be started: {error.strerror}", str(error)
+    check = CheckRun(stage=stage, tree="", command=one_line(shown), exit_code=code, log=log)
+    if code == 0:
+        return check, ""
+    tail = printable(redact(read_tail(path, max(0, min(_OUTPUT_BYTES_MAX, path.stat().st_size - start))))).strip()
+    failure = ": ".join(filter(None, (f"`{check.command}` {ending}", one_line(tail.rpartition("\n")[2]))))
+    place = {"workdir": folder, "repository": context.layout.repository_of(task)}
+    if advice := hint(tail + unstarted, team=task.last_attempt.team, sandboxed=[*confined] != [*argv], **place):
+        failure += f". {advice}"
+    return replace(check, failure=failure), tail
