@@ -1,10 +1,11 @@
 """Moves finished work to the archive, so that a pass costs only what is live."""
 
+from reconciler.controllers.attention import note_ending
 from reconciler.controllers.base import Controller
 from reconciler.controllers.input_requests import waiting_for_person
 from reconciler.controllers.world import World
 from reconciler.model.pipeline import Gate, Run, Step
-from reconciler.model.task import OUTCOMES, Task
+from reconciler.model.task import OUTCOMES, Task, view_of
 from reconciler.model.usage import Budget
 
 _RECENT_MAX = 10
@@ -21,11 +22,14 @@ def _archive_task(world: World, task: Task) -> None:
     if waiting_for_person(world, task.id):
         return  # An escalation stays in sight until a person answers.
     world.archive(task)
+    note_ending(world, view_of(task))
     if task.budget == task.id:
         _remember(world, task.id)
 
 
 def _archive_run(world: World, run: Run) -> None:
+    for gate in world.records.of(Gate, run=run.id):
+        note_ending(world, gate)
     for record in (*world.records.of(Step, run=run.id), *world.records.of(Gate, run=run.id), run):
         world.archive(record)
     _remember(world, run.id)

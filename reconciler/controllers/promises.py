@@ -131,6 +131,8 @@ class AddPromise(Request[int], frozen=True):
 class ResolvePromise(Request[str], frozen=True):
     id: str
     by: str
+    discard: bool = False
+    """The person knows that the task which it would dispatch is then never run."""
 
     def apply(self, world: World) -> str:
         promise = world.records.get(Promise, self.id.removeprefix("#"))
@@ -138,8 +140,14 @@ class ResolvePromise(Request[str], frozen=True):
             raise Refused(f"there is no promise '{one_line(self.id)}'; `reconcile promise pending` lists the open ones")
         if promise.final:
             return f"Promise {promise.id} is resolved already."
+        sequel = promise.sequel and promise.sequel.assignment.id
+        if sequel and not self.discard:
+            raise Refused(
+                f"promise {promise.id} dispatches the task {sequel} when {promise.task} is done, and marking it as "
+                f"kept would discard that task. If you mean that: `reconcile promise resolve {promise.id} --discard`"
+            )
         resolve(world, promise, f"resolved by {self.by}")
-        return f"Resolved promise {promise.id}."
+        return f"Resolved promise {promise.id}." + (f" Its task {sequel} is discarded." if sequel else "")
 
 
 class PrunePromises(Request[int], frozen=True):

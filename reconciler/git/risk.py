@@ -2,7 +2,7 @@
 
 from reconciler.git.repository import ABSENT, Repository
 from reconciler.guards.globs import first_match
-from reconciler.guards.text import one_line
+from reconciler.guards.text import one_line, revealed
 from reconciler.model.evidence import Diffstat
 from reconciler.spec.settings import TieredRules
 
@@ -10,17 +10,23 @@ _PATHS_NAMED = 10
 
 
 def measure(repository: Repository, old: str, new: str) -> tuple[Diffstat, list[str]]:
-    """The figures, and every changed path."""
-    options = ("-r", "-z", "--numstat", "--no-renames", "--ignore-submodules=none")
-    rows = [row.split("\t", 2) for row in repository.objects.fields("diff-tree", *options, old, new)]
-    text, paths = [row for row in rows if row[0] != "-"], [row[2] for row in rows]
+    """The figures, and every changed path. A rename is one file, as in the diff, and both of its names are paths."""
+    options = ("-r", "-z", "--numstat", "--find-renames", "--ignore-submodules=none")
+    fields = iter(repository.objects.fields("diff-tree", *options, old, new))
+    rows: list[list[str]] = []
+    paths: list[str] = []
+    for row in (field.split("\t", 2) for field in fields):
+        rows.append(row)
+        paths += [row[2]] if row[2] else [next(fields), next(fields)]
+    text = [row for row in rows if row[0] != "-"]
     diffstat = Diffstat(
         files=len(rows),
         added=sum(int(row[0]) for row in text),
         removed=sum(int(row[1]) for row in text),
         deleted_files=sum(change.new_mode == ABSENT for change in repository.differences(old, new)),
+        renamed_files=len(paths) - len(rows),
         binary_files=len(rows) - len(text),
-        paths=tuple(one_line(path) for path in paths[:_PATHS_NAMED]),
+        paths=tuple(one_line(revealed(path)) for path in paths[:_PATHS_NAMED]),
     )
     return diffstat, paths
 
@@ -30,5 +36,5 @@ def first_protected(rules: TieredRules, paths: list[str]) -> tuple[str, str] | N
     for path in paths:
         for name, patterns in (("protected_paths", rules.protected_paths), ("also_protected", rules.also_protected)):
             if first_match(patterns, path):
-                return name, one_line(path)
+                return name, one_line(revealed(path))
     return None

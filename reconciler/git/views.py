@@ -9,7 +9,7 @@ from reconciler.git.commits import open_repository
 from reconciler.git.repository import Repository
 from reconciler.git.snapshot import violations_in, working_tree
 from reconciler.guards.secrets import redact
-from reconciler.guards.text import printable
+from reconciler.guards.text import revealed
 from reconciler.model.evidence import Violation
 from reconciler.model.task import Task, TaskView
 from reconciler.store.blobs import load_blob
@@ -20,7 +20,7 @@ _REVIEW_DIFF_BYTES_MAX = 128 * 1024
 
 
 def diff_text(repository: Repository, old: str, new: str, limit_bytes: int) -> str:
-    """With secrets and control characters taken out."""
+    """With secrets taken out, and control characters spelled out."""
     options = ("-r", "--patch", "--stat", "--find-renames", "--ignore-submodules=none")
     with repository.objects.start("-c", "core.quotePath=false", "diff-tree", *options, old, new) as process:
         assert process.stdout
@@ -30,8 +30,7 @@ def diff_text(repository: Repository, old: str, new: str, limit_bytes: int) -> s
             data = data[:limit_bytes] + b"\n[The diff goes on; it is cut off here.]\n"
         elif process.wait():
             raise Refused(f"{new} is no longer in the repository, so its change cannot be shown")
-    # A carriage return must not start what looks like a line of the diff.
-    return printable(redact(data.decode(errors="replace")).replace("\r\n", "\n").replace("\r", "\ufffd"))
+    return revealed(redact(data.decode(errors="replace")).replace("\r\n", "\n"))
 
 
 def task_diff(context: Context, task: TaskView, limit_bytes: int = DIFF_BYTES_MAX) -> str:

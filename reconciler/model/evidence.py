@@ -13,6 +13,7 @@ from reconciler.spec.compiled import MergePolicy
 from reconciler.spec.settings import TieredRules
 from reconciler.spec.values import Value
 
+LOW_RISK = "tiered: low risk, within every limit and outside the protected paths"
 _MEANINGS = {
     "paths": "is outside allowed_resources.paths",
     "forbidden_paths": "is in forbidden_paths",
@@ -44,13 +45,16 @@ class Diffstat(Value, frozen=True, kw_only=True):
     added: int = 0
     removed: int = 0
     deleted_files: int = 0
+    """Those that were renamed too, since their old names are gone."""
+    renamed_files: int = 0
     binary_files: int = 0
     paths: tuple[str, ...] = ()
     """The first few."""
 
     def __str__(self) -> str:
-        deleted = f", {self.deleted_files:,} deleted" if self.deleted_files else ""
-        return f"{count(self.files, 'file')} (+{self.added:,} -{self.removed:,}{deleted})"
+        gone = {"deleted": self.deleted_files - self.renamed_files, "renamed": self.renamed_files}
+        notes = "".join(f", {number:,} {how}" for how, number in gone.items() if number)
+        return f"{count(self.files, 'file')} (+{self.added:,} -{self.removed:,}{notes})"
 
 
 class Comparison(Facts, frozen=True, kw_only=True):
@@ -80,7 +84,7 @@ def clearance_of(policy: MergePolicy, rules: TieredRules, comparison: Comparison
         return Clearance(asks=True, rule=f"tiered rule {name}: it changes {path}")
     diffstat = comparison.diffstat
     for name, limit, found, what in (
-        ("max_deleted_files", rules.max_deleted_files, diffstat.deleted_files, "deleted files"),
+        ("max_deleted_files", rules.max_deleted_files, diffstat.deleted_files, "deleted or renamed files"),
         ("max_binary_files", rules.max_binary_files, diffstat.binary_files, "binary files"),
         ("max_files", rules.max_files, diffstat.files, "changed files"),
         ("max_lines", rules.max_lines, diffstat.added + diffstat.removed, "changed lines"),
@@ -88,7 +92,7 @@ def clearance_of(policy: MergePolicy, rules: TieredRules, comparison: Comparison
     ):
         if found > limit:
             return Clearance(asks=True, rule=f"tiered rule {name}: {what} are {found:,}, over the limit of {limit:,}")
-    return Clearance(asks=False, rule="tiered: low risk, within every limit and outside the protected paths")
+    return Clearance(asks=False, rule=LOW_RISK)
 
 
 class CheckRun(Value, frozen=True, kw_only=True):

@@ -61,4 +61,5 @@ def _compile_gate(gate: Gate) -> GateRule:
         wait=gate.on_fail == "wait",
         timeout_s=gate.timeout_minutes * 60,
         recheck_s=gate.recheck_seconds or 0,
+        description=gate.description.strip(),
     )

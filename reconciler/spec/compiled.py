@@ -75,6 +75,7 @@ class GateRule(Value, frozen=True, kw_only=True):
     wait: bool = False
     timeout_s: float = 600
     recheck_s: float = 0
+    description: str = ""
 
 
 class StepRule(Value, frozen=True, kw_only=True):

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 
 from reconciler.spec.document import Document, Location
 from reconciler.spec.fields import did_you_mean
-from reconciler.spec.settings import Settings
+from reconciler.spec.settings import Settings, TeamSettings
 from reconciler.spec.work_keys import WorkKeys
 
 SCOPE_EXAMPLE = 'allowed_resources: {paths: ["src/**", "tests/**"]}'
@@ -48,15 +48,21 @@ def _command_problem(command: str) -> str | None:
     return None if words else "is empty, so it allows nothing"
 
 
-def _unenforced(name: str | None, settings: Settings) -> Iterator[str]:
+def why_unenforced(team: TeamSettings) -> str | None:
+    """Why a scope's `commands` would be only words in this team's prompts."""
+    if team.agent != "claude":
+        return f" (a {team.agent} agent); it is only stated in the prompt"
+    flags = [word for word in team.args if word.partition("=")[0] in _WITHOUT_OUR_HOOK]
+    return f": {flags[0]} in its args turns the hook off" if flags else None
+
+
+def unenforced_commands(name: str | None, settings: Settings) -> Iterator[str]:
     """For the team, and for those that may stand in for it."""
     seen: list[str] = []
     while name and name not in seen and (team := settings.teams.get(name)):
         who = f"team '{name}'" + (f", the fallback of '{seen[-1]}'" if seen else "")
-        if team.agent != "claude":
-            yield f"`commands` cannot be enforced for {who} (a {team.agent} agent); it is only stated in the prompt"
-        elif flags := [word for word in team.args if word.partition("=")[0] in _WITHOUT_OUR_HOOK]:
-            yield f"`commands` cannot be enforced for {who}: {flags[0]} in its args turns the hook off"
+        if why := why_unenforced(team):
+            yield f"`commands` cannot be enforced for {who}{why}"
         seen.append(name)
         name = team.fallback
 
@@ -77,7 +83,7 @@ def check_work_keys(
         for problem in team_problems(terms.review.team, settings, prompt=True):
             document.report((*at, "review"), "review", problem)
     if allowed and allowed.commands is not None:
-        for message in _unenforced(team_name, settings):
+        for message in unenforced_commands(team_name, settings):
             document.report((*at, "allowed_resources", "commands"), "commands", message, "warning")
     policy = allowed and (allowed.merge_policy or settings.repository.merge_policy)
     if policy and policy not in (policies := settings.repository.allowed_merge_policies):

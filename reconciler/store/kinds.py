@@ -8,6 +8,7 @@ from reconciler.model.change import Change
 from reconciler.model.input_request import InputRequest
 from reconciler.model.merge_queue import MergeQueue
 from reconciler.model.notice import Channel, Digest, Listener, Notice, Polling, Sending
+from reconciler.model.open_failure import OpenFailure
 from reconciler.model.pipeline import Gate, Run, Source, Step
 from reconciler.model.promise import Promise, Registry
 from reconciler.model.pull_request import PullRequest
@@ -19,7 +20,7 @@ from reconciler.model.workspace import Problem, Sweep, Workspace
 KINDS: dict[str, type[Record]] = {
     kind.kind: kind
     for kind in (
-        *(Workspace, Problem, Sweep, Budget, Day),
+        *(Workspace, Problem, OpenFailure, Sweep, Budget, Day),
         *(Source, Run, Gate, Step, Cursor, Firing, Event),
         *(Task, Attempt, Change, MergeQueue, PullRequest, InputRequest),
         *(Notice, Channel, Sending, Listener, Polling, Digest, Promise, Registry),

@@ -7,7 +7,8 @@ can read that or send such a header, so it is the defence against forged request
 """
 
 import hmac
-from urllib.parse import parse_qs, quote
+import re
+from urllib.parse import parse_qs, quote, urlencode
 
 from starlette.middleware.base import BaseHTTPMiddleware, RequestResponseEndpoint
 from starlette.requests import Request
@@ -18,6 +19,7 @@ from reconciler.web.rendering import SIGN_IN_STYLE_HASH, render
 
 _COOKIE_AGE_S = 30 * 86400
 _BODY_BYTES_MAX = 64 * 1024
+_PLAIN_TEXT = re.compile(r"/static/|/tasks/[^/]+/.")
 _HEADERS = {
     "Content-Security-Policy": (
         f"default-src 'none'; script-src 'self'; style-src 'self' '{SIGN_IN_STYLE_HASH}'; img-src 'self'; "
@@ -47,6 +49,19 @@ def _is_cross_site(request: Request) -> bool:
 def _is_too_long(request: Request) -> bool:
     headers = request.headers
     return "transfer-encoding" in headers or int(headers.get("content-length", 0)) > _BODY_BYTES_MAX
+
+
+def _address(request: Request) -> str:
+    """Where the person was going, without the token."""
+    query = urlencode([pair for pair in request.query_params.multi_items() if pair[0] != "token"])
+    return request.scope["path"] + (f"?{query}" if query else "")
+
+
+def _landing(address: str, key: str) -> str:
+    """Only a page can put the key away. So the way to a plain text leads through the front page, which goes on."""
+    path, mark, query = address.partition("?")
+    ours = f"/{quote(path.lstrip('/'))}{mark}{quote(query, safe='=&+%')}"
+    return f"/#{urlencode({'key': key, 'then': ours})}" if _PLAIN_TEXT.match(ours) else f"{ours}#key={key}"
 
 
 async def read_form(request: Request) -> dict[str, str]:
@@ -82,17 +97,17 @@ class Access(BaseHTTPMiddleware):
             form = await read_form(request)
             return self._sign_in(request, form.get("token", ""), form.get("next", "/"))
         if request.method == "GET" and "token" in request.query_params:
-            return self._sign_in(request, request.query_params["token"], request.scope["path"])
+            return self._sign_in(request, request.query_params["token"], _address(request))
         if not _same(request.cookies.get(self._cookie_name, ""), self._cookie):
-            return _ask_for_token(request.scope["path"])
+            return _ask_for_token(_address(request))
         if request.method not in ("GET", "HEAD") and not _same(headers.get("x-reconcile-key", ""), self._key):
-            return PlainTextResponse("To decide from this browser, go to /sign-in with JavaScript on.", 403)
+            return PlainTextResponse("Nothing was decided. To decide at this address, sign in here once more.", 403)
         return None
 
     def _sign_in(self, request: Request, offered: str, path: str) -> Response:
         if not _same(offered.strip(), self._token):
             return _ask_for_token(path, wrong=True)
-        response = RedirectResponse(f"/{quote(path.lstrip('/'))}#key={self._key}", 303)
+        response = RedirectResponse(_landing(path, self._key), 303)
         secure = request.scope["scheme"] == "https"
         response.set_cookie(
             self._cookie_name, self._cookie, _COOKIE_AGE_S, httponly=True, samesite="strict", secure=secure

@@ -25,7 +25,6 @@ from reconciler.model.task import TaskView
 from reconciler.web import pages, subject_pages
 from reconciler.web.access import Access, read_form
 from reconciler.web.decisions import decide
-from reconciler.web.diffs import revealed
 from reconciler.web.incidents import IncidentLog
 from reconciler.web.rendering import render
 
@@ -109,7 +108,7 @@ def _show_diff(request: Request, _: Reconciler, views: Views) -> Response:
     found = _subject(views, request.path_params["id"])
     if not (isinstance(found, TaskView) and found.spec.scope):
         raise HTTPException(404, f"{found.id} has no diff, since it is not a task with a scope")
-    return PlainTextResponse(revealed(task_diff(views.context, found)) or "It has changed nothing.")
+    return PlainTextResponse(task_diff(views.context, found) or "It has changed nothing.")
 
 
 def _show_error(_: Request, error: Exception) -> Response:

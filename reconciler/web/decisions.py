@@ -1,6 +1,7 @@
 """Turns a posted form into a request. Nothing else here changes the workspace."""
 
 from reconciler.controllers.base import Request
+from reconciler.controllers.dismissal import Dismiss
 from reconciler.controllers.promises import ResolvePromise
 from reconciler.controllers.requests import Cancel, Decide, Pause, Retry
 from reconciler.engine.reconciler import Reconciler
@@ -24,8 +25,10 @@ def _request(verb: str, form: dict[str, str], reconciler: Reconciler) -> Request
             return Retry(name, by, note, _budget(form.get("budget", "")))
         case "cancel":
             return Cancel(name, by)
+        case "dismiss":
+            return Dismiss(name, by, form.get("fingerprint"))
         case "resolve":
-            return ResolvePromise(name, by)
+            return ResolvePromise(name, by, discard="discard" in form)
         case "pause" | "resume":
             return Pause(by, paused=verb == "pause")
         case _:

@@ -3,13 +3,13 @@
 import re
 from dataclasses import dataclass, field
 
+from reconciler.guards.text import revealed
+
 LINES_MAX = 5000
 _LINE_CHARS_MAX = 2000
 _CUT_NOTE = "["  # How `task_diff` says that it stopped. No line of git's own begins so.
 _HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
 _NOTES = ("new file", "deleted file", "old mode", "new mode", "rename from", "copy from", "Binary files")
-# What would move the cursor, reorder the line or take no room, and so hide code from whoever approves it.
-_HIDDEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b-\u200f\u2028-\u202e\u2060-\u2069\ufeff\U000e0000-\U000e007f]")
 
 
 @dataclass(frozen=True)
@@ -32,19 +32,16 @@ class File:
     """Some of it is not in `lines`."""
 
 
-def revealed(text: str) -> str:
-    return _HIDDEN.sub(lambda match: f"⟨U+{ord(match[0]):04X}⟩", text)
-
-
 def parse_diff(diff: str) -> list[File]:
     """Every file is listed and counted, but only the first LINES_MAX lines are kept."""
     files: list[File] = []
     old = new = kept = 0
-    in_hunks = False
+    heading, in_hunks = "", False
     for text in diff.removesuffix("\n").split("\n"):
         if text.startswith("diff --git "):
-            files.append(File(_name(text.removeprefix("diff --git "))))
-            in_hunks = False
+            if text != heading:  # A file that becomes a link is two patches under one heading.
+                files.append(File(_name(text.removeprefix("diff --git "))))
+            heading, in_hunks = text, False
             continue
         if not files:
             continue

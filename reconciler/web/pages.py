@@ -6,9 +6,9 @@ from functools import partial
 from itertools import islice
 
 from reconciler.api.views import Json, Views
+from reconciler.controllers.attention import needs_you
 from reconciler.controllers.clock import local_time, zone
 from reconciler.controllers.explain import explain, subject
-from reconciler.controllers.input_requests import all_waiting
 from reconciler.controllers.promises import open_promises
 from reconciler.controllers.task.admission import Load
 from reconciler.controllers.world import World
@@ -16,29 +16,17 @@ from reconciler.engine.health import is_ticking, read_health
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
 from reconciler.model.attempt import Attempt
-from reconciler.model.change import Change, ChangeState
 from reconciler.model.input_request import approval_fingerprint
-from reconciler.model.pipeline import Gate, GateState, Run, Step, StepState
+from reconciler.model.pipeline import Run, Step, StepState
 from reconciler.model.task import Task, TaskState, TaskView
 from reconciler.model.usage import Day
+from reconciler.spec.team_rules import unenforced_commands, why_unenforced
 from reconciler.store import history
 from reconciler.web import chart
 from reconciler.web.incidents import INCIDENT_KINDS, IncidentLog
 
 ROWS_MAX = 100
-_STANDING = (ChangeState.AWAITING_APPROVAL, ChangeState.BLOCKED)
 _QUEUED_SHOWN = 5
-
-
-def _waiting_for_a_person(world: World) -> Json:
-    records = world.records
-    return {
-        "merges": list(map(world.view, records.of(Change, ChangeState.AWAITING_APPROVAL))),
-        "gates": records.of(Gate, GateState.AWAITING_APPROVAL),
-        "escalations": [task for task in all_waiting(world) if task.final],
-        "blocked": list(map(world.view, records.of(Change, ChangeState.BLOCKED))),
-        "promises": open_promises(world),
-    }
 
 
 def _under_way(world: World) -> list[TaskView]:
@@ -49,7 +37,7 @@ def _under_way(world: World) -> list[TaskView]:
 def frame(views: Views) -> Json:
     """What every page has."""
     world, health = views.world, read_health(views.context.layout)
-    load = Load(world)
+    load, needs, promises = Load(world), needs_you(world), open_promises(world)
     return {
         "workspace": views.context.layout.root.name,
         "now": world.now,
@@ -57,7 +45,9 @@ def frame(views: Views) -> Json:
         "paused": world.paused,
         "last_tick": health and health.last_tick.timestamp(),
         "ticking": is_ticking(health, world.now),
-        "needing": sum(map(len, _waiting_for_a_person(world).values())),
+        "needs": {need.id: need for need in needs},
+        "promises": promises,
+        "needing": len(needs) + len(promises),
         "rows_max": ROWS_MAX,
         "explain": partial(explain, world, load=load),
         "fingerprint": approval_fingerprint,
@@ -72,12 +62,13 @@ def speaker_of(world: World, step: Step) -> Step | TaskView:
 
 def overview(reconciler: Reconciler, views: Views) -> Json:
     world, records = views.world, views.world.records
-    moving = [task for task in _under_way(world) if task.state not in _STANDING]
+    standing = {need.id for need in needs_you(world)}
+    moving = [task for task in _under_way(world) if task.id not in standing]
     queued = records.of(Task, TaskState.QUEUED)
     tasks = [*moving[:ROWS_MAX], *map(world.view, queued[:_QUEUED_SHOWN])]
     lately = views.recent()
     runs = records.of(Run, *Run.machine.open)
-    return _waiting_for_a_person(world) | {
+    return {
         "problems": [*views.problems(), *([str(reconciler.settings_error)] if reconciler.settings_error else [])],
         "runs": [
             (run, Counter(speaker_of(world, step).state for step in records.of(Step, run=run.id)))
@@ -95,10 +86,17 @@ def overview(reconciler: Reconciler, views: Views) -> Json:
     }
 
 
+def enforces_commands(world: World, task: TaskView) -> bool:
+    """Whether its `commands` are more than words in the prompt. A queued task may yet go to a team's fallback."""
+    if task.attempts and task.state != TaskState.QUEUED:
+        return why_unenforced(task.last_attempt.settings) is None
+    return not any(unenforced_commands(task.team, world.settings))
+
+
 def permissions(incident_log: IncidentLog, _: Reconciler, views: Views) -> Json:
     world = views.world
     holding: dict[str, list[TaskView]] = {name: [] for name in world.settings.teams}
-    for task in _under_way(world):
+    for task in (*_under_way(world), *map(world.view, world.records.of(Task, TaskState.QUEUED))):
         holding.setdefault(task.team, []).append(task)
     days = {day: Counter[str]() for day in chart.last_days(local_time(world, world.now).date())}
     start = datetime.combine(min(days), time(), zone(world)).timestamp()
@@ -108,6 +106,7 @@ def permissions(incident_log: IncidentLog, _: Reconciler, views: Views) -> Json:
     return {
         "teams": world.settings.teams,
         "holding": holding,
+        "enforces_commands": partial(enforces_commands, world),
         "incidents": incidents,
         "complete": complete,
         "totals": {kind: sum(incident.kind == kind for incident in incidents) for kind in INCIDENT_KINDS},
@@ -131,7 +130,9 @@ def tokens(_: Reconciler, views: Views) -> Json:
 
 
 def plan(reconciler: Reconciler, _: Views) -> Json:
-    return {"actions": reconciler.preview().actions}
+    """With broken settings the dry run gives only their error, and so does this."""
+    actions = () if reconciler.settings_error else reconciler.preview().actions
+    return {"actions": actions, "errors": reconciler.complaints, "refused": bool(reconciler.settings_error)}
 
 
 def activity(_: Reconciler, views: Views) -> Json:

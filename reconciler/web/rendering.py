@@ -12,7 +12,8 @@ from jinja2.runtime import Context
 from markupsafe import Markup
 from starlette.responses import HTMLResponse
 
-from reconciler.guards.text import count, duration, one_line, printable
+from reconciler.guards.text import count, duration, one_line, printable, revealed
+from reconciler.model.wording import PASSAGES, brief, is_rejection, state_in_words
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _TONES = {
@@ -20,10 +21,10 @@ _TONES = {
     **dict.fromkeys(("failed", "escalated", "quarantined", "quarantining", "invalid"), "bad"),
     **dict.fromkeys(("failure", "escalation", "quarantine", "timeout", "death", "problem"), "bad"),
     **dict.fromkeys(("awaiting_approval", "awaiting_merge", "waiting", "diagnosing", "stopping", "draining"), "ask"),
-    **dict.fromkeys(("killing", "reverting"), "ask"),
+    **dict.fromkeys(("killing", "reverting", "gate", "question", "awaiting_input"), "ask"),
     **dict.fromkeys(("approval", "budget", "usage_limit", "warning", "promise", "resting", "blocked"), "ask"),
     **dict.fromkeys(("pending", "queued", "in_line", "idle"), "idle"),
-    **dict.fromkeys(("skipped", "cancelled", "dropped"), "off"),
+    **dict.fromkeys(("skipped", "cancelled", "dropped", "rejected", "rejection"), "off"),
 }
 _SIGNS = {"good": "✓", "bad": "✕", "ask": "◆", "idle": "○", "off": "\N{EN DASH}", "busy": "●"}
 
@@ -32,9 +33,9 @@ _SIGN_IN_STYLE = (_TEMPLATES / "sign_in.css").read_text()
 SIGN_IN_STYLE_HASH = "sha256-" + base64.b64encode(hashlib.sha256(_SIGN_IN_STYLE.encode()).digest()).decode()
 
 
-def tone(state: str) -> str:
+def tone(state: str, reason: str = "") -> str:
     """Which of six colours, each with its own sign, stands for a state or a notice's topic."""
-    return _TONES.get(state, "busy")
+    return "off" if is_rejection(state, reason) else _TONES.get(state, "busy")
 
 
 def _short(number: float) -> str:
@@ -70,19 +71,23 @@ _environment = jinja2.Environment(
 )
 _FILTERS: dict[str, Any] = {
     "ago": _ago,
+    "brief": brief,
     "command": shlex.join,
     "commas": "{:,}".format,
     "counted": count,
     "duration": duration,
+    "in_words": state_in_words,
     "local": _local,
     "one_line": one_line,
+    "revealed": revealed,
     "short": _short,
     "sign": _SIGNS.get,
     "tone": tone,
 }
 _environment.filters.update(_FILTERS)
+_CONSTANTS: dict[str, Any] = {"sign_in_style": Markup(_SIGN_IN_STYLE), "passages": PASSAGES}
 
 
 def render(template: str, values: dict[str, Any], *, status: int = 200) -> HTMLResponse:
-    page = _environment.get_template(f"{template}.html").render(values, sign_in_style=Markup(_SIGN_IN_STYLE))
+    page = _environment.get_template(f"{template}.html").render(values, **_CONSTANTS)
     return HTMLResponse(page, status)

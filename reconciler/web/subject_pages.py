@@ -5,12 +5,12 @@ from collections import Counter
 from reconciler.api.logs import LogReader
 from reconciler.api.views import Json, Views
 from reconciler.controllers.explain import Subject
-from reconciler.controllers.input_requests import waiting_for_person
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
 from reconciler.files import read_regular
 from reconciler.git.views import task_diff
 from reconciler.guards.secrets import redact
+from reconciler.model.evidence import Diffstat
 from reconciler.model.pipeline import Gate, Run, Step
 from reconciler.model.task import TaskView
 from reconciler.model.usage import Budget
@@ -18,7 +18,7 @@ from reconciler.store.blobs import load_blob
 from reconciler.store.history import timeline
 from reconciler.web import graph
 from reconciler.web.diffs import File, parse_diff
-from reconciler.web.pages import speaker_of
+from reconciler.web.pages import enforces_commands, speaker_of
 from reconciler.web.rendering import tone
 
 _LOG_BYTES = 256 * 1024
@@ -69,10 +69,15 @@ def task_page(reconciler: Reconciler, views: Views, task: TaskView) -> Json:
         "budget": views.world.find(Budget, task.budget),
         "prompt": redact(_stored(views, task.spec.prompt_digest)),
         "report": _report(views, task),
-        "needs_person": waiting_for_person(views.world, task.id) is not None,
+        "enforced": enforces_commands(views.world, task),
         "files": files,
+        "size": (task.change and task.change.diffstat) or _size_of(files),
         "diff_problem": diff_problem,
     }
+
+
+def _size_of(files: list[File]) -> Diffstat:
+    return Diffstat(files=len(files), added=sum(f.added for f in files), removed=sum(f.removed for f in files))
 
 
 def _files(views: Views, task: TaskView) -> list[File]:

@@ -80,7 +80,6 @@ def test_a_real_diff_is_split_and_hides_nothing(ws):
 
 
 def test_a_long_diff_is_counted_in_full_and_marked_as_cut():
-    one = "diff --git a/f b/f\n@@ -0,0 +1,3000 @@\n" + "+x\n" * 3000
-    files = parse_diff(one * 3)
+    files = parse_diff("".join(f"diff --git a/{n} b/{n}\n@@ -0,0 +1,3000 @@\n" + "+x\n" * 3000 for n in range(3)))
     assert [(file.added, file.cut) for file in files] == [(3000, False), (3000, True), (3000, True)]
     assert sum(len(file.lines) for file in files) == LINES_MAX

@@ -186,5 +186,5 @@ def test_scopes_violations_and_reverts_are_on_the_permissions_page(ws, client):
     assert "+two" in client.get("/tasks/fine/diff").text
 
     assert "Escalation" in words(client.get("/"), "needs")
-    client.post("/do/cancel", data=form(client.get("/tasks/stray"), "cancel"))
+    client.post("/do/dismiss", data=form(client.get("/tasks/stray"), "dismiss"))
     assert "Escalation" not in words(client.get("/"), "needs")

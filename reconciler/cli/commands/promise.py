@@ -37,7 +37,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add.add_argument("--dispatch", metavar="FILE", help="a task file to dispatch when --task is done")
     add.add_argument("--team", help="the team for that file")
     add.add_argument("--id", help="that task's id; default: the file's task_id, or else its name")
-    verbs.add_parser("resolve", help="mark a promise as kept").add_argument("id", metavar="ID")
+    resolve = verbs.add_parser("resolve", help="mark a promise as kept")
+    resolve.add_argument("id", metavar="ID")
+    resolve.add_argument("--discard", action="store_true", help="also if it has a task that it has yet to dispatch")
     verbs.add_parser("pending", help="list the open promises")
     verbs.add_parser("count", help="print how many are open")
     verbs.add_parser("list", help="list the resolved ones too")
@@ -80,7 +82,7 @@ def _change(args: argparse.Namespace, reconciler: Reconciler) -> None:
         number = reconciler.submit(AddPromise(args.text, user_name(), args.task, due_at, _sequel(args, world)))
         answer, document = f"Recorded promise {number}.", {"id": number}
     else:
-        answer = reconciler.submit(ResolvePromise(args.id, user_name()))
+        answer = reconciler.submit(ResolvePromise(args.id, user_name(), args.discard))
         document = {"answers": [answer]}
     if args.json:
         print_json(document)

@@ -2,15 +2,27 @@
 
 const POLL_MS = 2000;
 const ANSWER_MS = 8000;
+const SETTLE_MS = 1000;
 const page = document.getElementById("page");
 const connection = document.getElementById("connection");
 const answer = document.getElementById("answer");
+const signIn = document.getElementById("sign-in");
 
 // Signing in hands over the key for deciding. Unlike a cookie, this storage is closed to the host's other ports.
 function takeKey() {
-  if (!location.hash.startsWith("#key=")) return;
-  localStorage.setItem("key", location.hash.slice("#key=".length));
-  history.replaceState(null, "", location.pathname);
+  const given = new URLSearchParams(location.hash.slice(1));
+  if (!given.has("key")) return;
+  localStorage.setItem("key", given.get("key"));
+  signIn.hidden = true;
+  history.replaceState(null, "", location.pathname + location.search);
+  const then = given.has("then") && new URL(given.get("then"), location.origin);
+  if (then && then.origin === location.origin) location.replace(then);
+}
+
+// The cookie reaches a dashboard that was started again on another port, and the key does not.
+function askForToken() {
+  signIn.elements.next.value = location.pathname + location.search;
+  signIn.hidden = false;
 }
 
 const idOf = (node) => node.getAttribute?.("id") ?? null; // A form's `.id` is its field of that name.
@@ -49,6 +61,39 @@ function morph(old, fresh) {
   while (next) dropNext();
 }
 
+// A tap is meant for what was under the finger a moment ago. So a button that has just appeared, moved or changed its
+// meaning takes no tap until it has stood still for a while, and none does while a decision is on its way.
+const unsettledUntil = new WeakMap();
+const buttons = () => [...page.querySelectorAll("form[method=post] button")];
+let deciding = false;
+
+function placeOf(button) {
+  const { x, y } = button.getBoundingClientRect();
+  const meaning = [...button.form.querySelectorAll("[type=hidden]")].map((field) => field.value);
+  return [Math.round(x), Math.round(y), button.form.action, ...meaning].join();
+}
+
+function markUnsettled() {
+  for (const button of buttons()) {
+    button.ariaDisabled = deciding || unsettledUntil.get(button) > performance.now() ? "true" : null;
+  }
+}
+
+function guardingButtons(change) {
+  const before = new Map(buttons().map((button) => [button, placeOf(button)]));
+  change();
+  for (const button of buttons()) {
+    if (before.get(button) !== placeOf(button)) unsettledUntil.set(button, performance.now() + SETTLE_MS);
+  }
+  markUnsettled();
+  setTimeout(markUnsettled, SETTLE_MS + 10);
+}
+
+// The keyboard's focus moves with its button, so only a pointer can miss.
+page.addEventListener("click", (event) => {
+  if (event.detail && event.target.closest("[aria-disabled=true]")) event.preventDefault();
+});
+
 const logs = () => [...page.querySelectorAll("[data-follow]")];
 const askedIn = (root) => root.querySelector("[data-asking]")?.dataset.asking;
 
@@ -65,7 +110,7 @@ function show(html) {
   }
   if (!document.getSelection().isCollapsed) return "Updates wait while text is selected.";
   const scrolledBack = logs().filter((log) => log.scrollHeight - log.scrollTop - log.clientHeight > 24);
-  morph(page, fresh.getElementById("page"));
+  guardingButtons(() => morph(page, fresh.getElementById("page")));
   for (const log of logs()) if (!scrolledBack.includes(log)) log.scrollTop = log.scrollHeight;
   document.title = fresh.title;
   shown = html;
@@ -104,10 +149,11 @@ function tell(text, ok) {
 
 document.addEventListener("submit", async (event) => {
   const form = event.target;
-  if (form.method !== "post") return;
+  if (form.method !== "post" || form === signIn) return;
   event.preventDefault();
-  const button = form.querySelector("button");
-  button.disabled = true;
+  if (deciding) return;
+  deciding = true;
+  markUnsettled();
   try {
     const response = await fetch(form.action, {
       method: "POST",
@@ -115,7 +161,11 @@ document.addEventListener("submit", async (event) => {
       body: new URLSearchParams(new FormData(form)),
     });
     tell(response.status === 401 ? "Reload the page to sign in." : await response.text(), response.ok);
-    if (response.ok) {
+    if (response.status === 403) {
+      guardingButtons(askForToken);
+      signIn.elements.token.focus();
+    } else if (response.ok) {
+      unsettledUntil.set(form.querySelector("button"), performance.now() + SETTLE_MS);
       form.closest("details.confirm")?.removeAttribute("open");
       form.reset();
       document.getSelection().removeAllRanges();
@@ -123,8 +173,8 @@ document.addEventListener("submit", async (event) => {
   } catch {
     tell("The dashboard did not answer. Look at the page again before you repeat this.", false);
   }
-  button.disabled = false;
   await refresh();
+  guardingButtons(() => (deciding = false));
 });
 
 document.addEventListener("keydown", (event) => {
@@ -151,6 +201,7 @@ document.addEventListener("visibilitychange", () => document.hidden || refresh()
 addEventListener("hashchange", takeKey);
 
 takeKey();
+if (!localStorage.getItem("key") && buttons().length) askForToken();
 for (const log of logs()) log.scrollTop = log.scrollHeight;
 for (const wide of page.querySelectorAll("[data-centre]")) wide.scrollLeft = (wide.scrollWidth - wide.clientWidth) / 2;
 setTimeout(poll, POLL_MS);

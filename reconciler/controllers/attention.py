@@ -1,0 +1,154 @@
+"""What needs a person: one list for `status`, the digest, the chat and the dashboard.
+
+Each item says what it is, shows the evidence, and names the command that moves it. What waits for an answer comes
+first, since work stands still behind it. Failures come last, and stay until they are dismissed or retried.
+"""
+
+from typing import Literal
+
+from reconciler.controllers.input_requests import all_waiting
+from reconciler.controllers.world import World
+from reconciler.guards.text import one_line
+from reconciler.model.change import Change, ChangeState
+from reconciler.model.input_request import approval_fingerprint
+from reconciler.model.open_failure import OpenFailure
+from reconciler.model.pipeline import Gate, GateState
+from reconciler.model.task import Task, TaskState, TaskView, change_of
+from reconciler.model.wording import is_rejection
+from reconciler.spec.values import Value
+
+NeedKind = Literal["approval", "gate", "escalation", "blocked", "failure"]
+
+
+class Need(Value, frozen=True, kw_only=True):
+    kind: NeedKind
+    id: str
+    title: str
+    state: str
+    team: str = ""
+    run: str | None = None
+    since: float
+    reason: str
+    evidence: tuple[str, ...] = ()
+    action: str
+    """The commands that move it, each in backticks."""
+    fingerprint: str
+
+
+def needs_you(world: World) -> list[Need]:
+    waiting = [_gate(asking) if isinstance(asking, Gate) else _waiting_task(asking) for asking in all_waiting(world)]
+    blocked = [_blocked(world.view(change)) for change in world.records.of(Change, ChangeState.BLOCKED)]
+    return [*waiting, *blocked, *map(_failure, open_failures(world))]
+
+
+def open_failures(world: World) -> list[OpenFailure]:
+    """One whose subject is live has been retried. It is replaced or dropped when that ends again."""
+    records = world.records
+    return [f for f in records.of(OpenFailure) if not (records.get(Task, f.id) or _gate_is_retried(world, f))]
+
+
+def _gate_is_retried(world: World, failure: OpenFailure) -> bool:
+    gate = world.records.get(Gate, failure.id)
+    return gate is not None and gate.state is not GateState.FAILED
+
+
+def note_ending(world: World, ended: TaskView | Gate) -> None:
+    """For a task or gate that goes to the archive."""
+    fingerprint, known = approval_fingerprint(ended), world.records.get(OpenFailure, ended.id)
+    if known:
+        world.archive(known)
+    failed = ended.state in (TaskState.FAILED, TaskState.QUARANTINED) and not is_rejection(ended.state, ended.reason)
+    if not failed or (isinstance(ended, TaskView) and ended.review_of):
+        return
+    task = ended if isinstance(ended, TaskView) else None
+    failure = OpenFailure(
+        id=ended.id,
+        title=title_of(ended),
+        team=task.team if task else "",
+        run=ended.run,
+        ending=ended.state,
+        why=ended.reason,
+        evidence=evidence_of(task) if task else (),
+        fingerprint=fingerprint,
+    )
+    world.create(failure)
+
+
+def title_of(record: TaskView | Gate) -> str:
+    return record.title if isinstance(record, TaskView) else f"Gate {record.rule.id}"
+
+
+def evidence_of(task: TaskView) -> tuple[str, ...]:
+    """What a person would want to read before acting, besides the task's reason."""
+    summary = task.report.summary if task.report else ""
+    return (f"Its agent says: {one_line(summary, 500)}",) if summary and summary not in task.reason else ()
+
+
+def _of_task(task: TaskView, kind: NeedKind, reason: str, action: str, *facts: str) -> Need:
+    return Need(
+        kind=kind,
+        id=task.id,
+        title=task.title,
+        state=task.state,
+        team=task.team,
+        run=task.run,
+        since=task.since,
+        reason=reason,
+        evidence=(*facts, *evidence_of(task)),
+        action=action,
+        fingerprint=approval_fingerprint(task),
+    )
+
+
+def _waiting_task(task: TaskView) -> Need:
+    if task.final:
+        return _of_task(task, "escalation", task.reason, _retry_or_dismiss(task.id))
+    change = change_of(task)
+    paths = ", ".join(change.diffstat.paths if change.diffstat else ())
+    action = f"`reconcile diff {task.id}`, then `reconcile approve {task.id}` or `reconcile reject {task.id}`"
+    return _of_task(task, "approval", change.rule, action, f"Change: {change.diffstat}: {paths}", checks_of(task))
+
+
+def checks_of(task: TaskView) -> str:
+    unchecked = "" if task.change and task.change.requires.verify else "; no verify command is set"
+    return f"Passed: {', '.join(task.passed)}{unchecked}" if task.passed else ""
+
+
+def _blocked(task: TaskView) -> Need:
+    return _of_task(task, "blocked", task.reason, f"Put that right, and it goes on; or `reconcile cancel {task.id}`")
+
+
+def _gate(gate: Gate) -> Need:
+    holds = "until the pipeline's file changes" if gate.rule.approval == "each_version" else "for this run"
+    return Need(
+        kind="gate",
+        id=gate.id,
+        title=title_of(gate),
+        state=gate.state,
+        run=gate.run,
+        since=gate.since,
+        reason=f"an approval holds {holds}",
+        evidence=(gate.rule.description,) if gate.rule.description else (),
+        action=f"`reconcile approve {gate.id}` or `reconcile reject {gate.id}`",
+        fingerprint=approval_fingerprint(gate),
+    )
+
+
+def _failure(failure: OpenFailure) -> Need:
+    return Need(
+        kind="failure",
+        id=failure.id,
+        title=failure.title,
+        state=failure.ending,
+        team=failure.team,
+        run=failure.run,
+        since=failure.since,
+        reason=failure.why,
+        evidence=failure.evidence,
+        action=f"`reconcile show {failure.id}`, then {_retry_or_dismiss(failure.id)}",
+        fingerprint=failure.fingerprint,
+    )
+
+
+def _retry_or_dismiss(name: str) -> str:
+    return f"`reconcile retry {name}` or `reconcile dismiss {name}`"

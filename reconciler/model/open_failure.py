@@ -1,0 +1,20 @@
+"""A failure that no person has dismissed yet."""
+
+from reconciler.model.base import Record
+
+
+class OpenFailure(Record, frozen=True, kw_only=True):
+    """It has the id of the task or gate that failed, and stays live when that goes to the archive.
+
+    It holds all that a list shows, so `status` reads no archive, and a hundred failures cost a pass next to nothing.
+    """
+
+    title: str
+    team: str = ""
+    run: str | None = None
+    ending: str
+    """The state in which its subject ended."""
+    why: str
+    evidence: tuple[str, ...] = ()
+    fingerprint: str
+    """Of that ending. After a retry that fails again, there is another."""

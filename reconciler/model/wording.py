@@ -1,0 +1,42 @@
+"""States and reasons as people read them.
+
+The machines have many states so that a crash can be taken up anywhere, and JSON and the dry run give those names. A
+person who reads a report wants fewer: that a task is being stopped, and not which rung of the ladder it is on.
+"""
+
+import re
+
+from reconciler.model.base import Record
+from reconciler.model.evidence import LOW_RISK
+
+_WORDS = {
+    "in_line": "in the merge queue",
+    "integrating": "merging",
+    "probing": "checking health",
+    **dict.fromkeys(("publishing", "proposing"), "opening a pull request"),
+    **dict.fromkeys(("shelving", "ledgered"), "finishing"),
+    **dict.fromkeys(("diagnosing", "draining", "killing", "unscheduling", "closing", "aborting"), "stopping"),
+}
+PASSAGES = frozenset(("shelving", "ledgered", "stopping", "draining", "killing", "unscheduling", "closing"))
+"""States whose moves add nothing to the one before or after them."""
+
+# A step repeats its task's reason, and a run that of the one part which has failed.
+_REJECTION = re.compile(r"(?:failed: |(?:gate|step) \S+: )?rejected by (?!.*\(and \d+ more\)$)", re.DOTALL)
+
+
+def is_rejection(state: str, reason: str) -> bool:
+    """A person has said no. Scripts see `failed`, but nothing has gone wrong, and nobody needs to be called."""
+    return state == "failed" and _REJECTION.match(reason) is not None
+
+
+def state_in_words(state: str, reason: str = "") -> str:
+    return "rejected" if is_rejection(state, reason) else _WORDS.get(state) or state.replace("_", " ")
+
+
+def standing(record: Record) -> str:
+    return state_in_words(record.state, record.reason)
+
+
+def brief(reason: str) -> str:
+    """For a list, where the state stands beside it, and where most landings would say that they were of low risk."""
+    return reason.removeprefix("failed: ").replace(f"; {LOW_RISK}", "")
