@@ -25,7 +25,9 @@ class Ending(msgspec.Struct, frozen=True):
     ran_s: float
     code: int | None = None
     """The exit code, or minus the signal."""
-    limit: Literal["timeout", "log", "stopped"] | None = None
+    limit: Literal["timeout", "log", "stopped", "memory", "processes", "disk"] | None = None
+    excess: str | None = None
+    """Which of its resources it has overdrawn, in words."""
     error: str | None = None
     """Why the command could not be started, or its files could not be saved."""
     lost: bool = False

@@ -18,12 +18,33 @@ from reconciler.durable import make_folder, write_all
 LOG_BYTES_MAX = 256 * 1024 * 1024
 RESULT_BYTES_MAX = 1024 * 1024
 _CLAIM_WAIT_S = 10
+_THREADS_PER_PROCESS = 32
 _OWN_SCOPE = ["systemd-run", "--user", "--scope", "--quiet", "--collect"]
 # The package may be importable only through a path that this process was given.
 _PACKAGE_PARENT = str(Path(__file__).parents[2])
 _SERVE = "import sys; sys.path.append(sys.argv[1]); from {} import serve; serve()"
 _FOR_COMMANDS = ("-S", "-I", "-c", _SERVE.format("reconciler.process.supervisor"), _PACKAGE_PARENT)
 _FOR_OWN_JOBS = ("-P", "-u", "-c", _SERVE.format("reconciler.engine.job_server"), _PACKAGE_PARENT)
+
+
+class Limits(msgspec.Struct, frozen=True, kw_only=True):
+    """What a job may use; see `resources.py`."""
+
+    memory_mb: int | None = None
+    processes: int | None = None
+    own_processes: int = 0
+    """How many more are the sandbox's."""
+    disk_mb: int | None = None
+    folders: list[str] = []
+    """What is written in these is this job's doing."""
+    skipped: list[str] = []
+    """Within those, what is not."""
+
+    def as_properties(self) -> list[str]:
+        """For systemd. The kernel counts threads, so its ceiling is far above the limit on processes."""
+        properties = [f"MemoryMax={self.memory_mb}M", "MemorySwapMax=0"] if self.memory_mb else []
+        properties += [f"TasksMax={(self.processes + 10) * _THREADS_PER_PROCESS}"] if self.processes else []
+        return [f"--property={each}" for each in properties]
 
 
 class Launch(msgspec.Struct, frozen=True, kw_only=True):
@@ -45,6 +66,7 @@ class Launch(msgspec.Struct, frozen=True, kw_only=True):
     """The file systems of `cwd` and `stdout` are synced before the exit is recorded, so it vouches for the files."""
     lease: str | None = None
     """A file. The job is stopped when CLOCK_BOOTTIME passes its modification time, or when its launcher is gone."""
+    limits: Limits | None = None
     grace_s: float = 3
     log_bytes_max: int = LOG_BYTES_MAX
     result_bytes_max: int = RESULT_BYTES_MAX
@@ -125,10 +147,12 @@ class Launcher:
         make_folder(path.parent)
         fields = msgspec.structs.asdict(launch)
         fields |= {"path": str(path), "folders": [os.path.dirname(launch.stdout), *launch.folders]}
+        fields |= {"limits": launch.limits and msgspec.structs.asdict(launch.limits), "has_own_cgroup": False}
         # When one process of a scope runs out of memory, systemd ends all of them. A lease needs its server to stay.
         if not (launch.order or launch.lease) and (scope := _scope()):
-            self._single_servers.append(server := _Server(_FOR_COMMANDS, scope))
-            server.send(marshal.dumps(fields))
+            properties = launch.limits.as_properties() if launch.limits else []
+            self._single_servers.append(server := _Server(_FOR_COMMANDS, [*scope, *properties]))
+            server.send(marshal.dumps(fields | {"has_own_cgroup": True}))
             server.serve_no_more()
         else:
             self._server_for(_FOR_OWN_JOBS if launch.order else _FOR_COMMANDS).send(marshal.dumps(fields))

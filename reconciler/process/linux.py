@@ -6,6 +6,7 @@ The supervisor imports this, so it uses the standard library alone, and only its
 import os
 import resource
 import signal
+import stat
 import time
 
 TYPE_CHECKING = False
@@ -146,3 +147,69 @@ def adopt_descendants() -> int:
     tag = (ceiling if ceiling > 2**50 else 2**62) - 1 - int.from_bytes(os.urandom(6))
     resource.setrlimit(_RLIMIT_LOCKS, (tag, tag))
     return tag
+
+
+def descendants(ancestor: int) -> list[int]:
+    """Those that live. An ancestor that has called `adopt_descendants` loses none."""
+    children: dict[int, list[int]] = {}
+    for pid in (int(name) for name in os.listdir("/proc") if name.isdecimal()):
+        try:
+            fields = process_fields(pid)
+            if fields[0] != b"Z" or int(fields[17]) > 1:  # A process whose first thread has ended looks dead.
+                children.setdefault(int(fields[1]), []).append(pid)
+        except (OSError, IndexError):
+            continue
+    found = children.pop(ancestor, [])
+    for pid in found:
+        found += children.pop(pid, ())
+    return found
+
+
+def memory_bytes(pid: int, *, exact: bool) -> int:
+    """What the kernel could not take back from it. If `exact`, a shared page is divided among those who share it."""
+    names = (b"Pss_Anon:", b"Pss_Shmem:", b"SwapPss:") if exact else (b"RssAnon:", b"RssShmem:", b"VmSwap:")
+    try:
+        with open(f"/proc/{pid}/{'smaps_rollup' if exact else 'status'}", "rb") as file:
+            return 1024 * sum(int(line.split()[1]) for line in file if line.startswith(names))
+    except OSError:
+        return memory_bytes(pid, exact=False) if exact else 0
+
+
+def files_being_written(pid: int) -> "list[tuple[str, os.stat_result]]":
+    """The regular files that it has open for writing, deleted ones included."""
+    found: list[tuple[str, os.stat_result]] = []
+    try:
+        for entry in list(os.scandir(f"/proc/{pid}/fd")):
+            if entry.stat(follow_symlinks=False).st_mode & stat.S_IWUSR and entry.is_file():
+                found.append((os.readlink(entry), entry.stat()))
+    except OSError:
+        pass  # It has ended, or closed the file.
+    return found
+
+
+def private_tmp_bytes(pids: list[int]) -> dict[int, int]:
+    """By device, what is in the /tmp and /dev/shm of the sandboxes that these processes are in."""
+    used: dict[int, int] = {}
+    for folder in ("/tmp", "/dev/shm"):
+        for pid in pids:
+            try:
+                device = os.stat(path := f"/proc/{pid}/root{folder}").st_dev
+                if device not in used and device != os.stat(folder).st_dev:
+                    space = os.statvfs(path)
+                    used[device] = (space.f_blocks - space.f_bfree) * space.f_frsize
+                    break  # The outermost sandbox comes first.
+            except OSError:
+                continue
+    return used
+
+
+def own_cgroup() -> str | None:
+    with open("/proc/self/cgroup") as file:
+        return next((f"/sys/fs/cgroup{line[3:].strip()}" for line in file if line.startswith("0::")), None)
+
+
+def bound_sockets() -> set[str]:
+    """The paths of the Unix sockets of this network namespace."""
+    with open("/proc/net/unix", "rb") as file:
+        names = (line.rstrip(b"\n").split(None, 7)[7:] for line in file)
+        return {os.fsdecode(name[0]) for name in names if name and name[0].startswith(b"/")}

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
+    from reconciler.process.resources import Watch
+
     Body = Callable[[], object]
 
 CLAIMED, ENDED = b"c", b"e"
@@ -33,6 +35,7 @@ CLAIMED, ENDED = b"c", b"e"
 
 _SIGNALS = {signal.SIGCHLD, signal.SIGTERM}
 _LOG_CHECK_S = 1
+_RESOURCES_CHECK_S = 0.2
 _SPARE_AFTER_S = 0.004
 
 
@@ -148,7 +151,15 @@ def _lease_lapsed(launch: "dict[str, Any]") -> bool:
     return os.getppid() != launch["parent"] or linux.boot_time() >= lapses_at
 
 
-def _await(child: int, tag: int, launch: "dict[str, Any]", ending: "dict[str, Any]") -> None:
+def _watch_over(launch: "dict[str, Any]") -> "Watch | None":
+    if not launch["limits"]:
+        return None
+    from reconciler.process.resources import Watch
+
+    return Watch(launch["limits"], linux.own_cgroup() if launch["has_own_cgroup"] else None)
+
+
+def _await(child: int, tag: int, launch: "dict[str, Any]", ending: "dict[str, Any]", watch: "Watch | None") -> None:
     # The monotonic clock stands still while the machine sleeps, and ignores a jump in the time of day.
     deadline, asked = time.monotonic() + launch["timeout_s"], False
     while _reap(child, ending) and "code" not in ending:
@@ -156,9 +167,13 @@ def _await(child: int, tag: int, launch: "dict[str, Any]", ending: "dict[str, An
         if _log_bytes(launch) > launch["log_bytes_max"]:
             ending["limit"] = "log"
             break
+        if watch and (excess := watch.excess()):
+            ending["limit"], ending["excess"], asked = *excess, False
+            break
         if left <= 0 and asked:
             break
-        received = linux.wait_for_signal(_SIGNALS, min(left, _LOG_CHECK_S)) if left > 0 else None
+        wait_s = min(left, _RESOURCES_CHECK_S if watch else _LOG_CHECK_S)
+        received = linux.wait_for_signal(_SIGNALS, wait_s) if left > 0 else None
         if not asked and (left <= 0 or received == signal.SIGTERM or _lease_lapsed(launch)):
             ending["limit"] = "timeout" if left <= 0 else "stopped"
             deadline, asked = time.monotonic() + launch["grace_s"], True
@@ -220,14 +235,18 @@ def _supervise(launch: "dict[str, Any]", body: "Body | None", holder: "dict[str,
         return
     ending: dict[str, Any] = {}
     try:
+        watch, lasting = _watch_over(launch), _following_moves(launch)
         child = _spawn(launch, body, descriptor)
     except (
         Exception
     ) as error:  # Whatever it is, dying of it would look like a kill, and the job would be tried for ever.
         ending["error"] = f"it could not be started: {error}"
     else:
-        claimed_as, launch = launch["path"], _following_moves(launch)
-        _await(child, tag, launch, ending)
+        claimed_as, launch = launch["path"], lasting
+        _await(child, tag, launch, ending, watch)
+        # It may have ended between two looks, or the kernel may have ended it.
+        if watch and "excess" not in ending and (excess := watch.excess(ended=True)):
+            ending["limit"], ending["excess"] = excess
         if launch["syncs"]:
             _sync_files(launch, ending)
         if not os.path.exists(claimed_as):
