@@ -13,6 +13,9 @@ from typing import NamedTuple
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 _Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
+FIRST_OPEN_PORT = 1024
+"""Nothing in a sandbox may listen on a lower one, so those cannot be forwarded."""
+
 _NAME = re.compile(r"(?:[a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}")
 _NAME_CHARACTERS_MAX = 253
 _NAT64 = ipaddress.IPv6Network("64:ff9b::/96")
@@ -94,6 +97,12 @@ def parse_entry(text: str) -> _Entry:
     if rest != text:
         raise ValueError("write a range of addresses as in 10.0.0.0/8")
     return _Entry(ipaddress.ip_network(host), port)
+
+
+def loopback_ports(hosts: Iterable[str]) -> list[int]:
+    """Of entries such as `localhost:5432`, which is another way to list a port."""
+    named = (split_host(host) for host in hosts if "*" not in host and "/" not in host)
+    return [port for host, port in named if port and port >= FIRST_OPEN_PORT and is_loopback(host)]
 
 
 class AllowList:

@@ -64,6 +64,8 @@ class Layout:
         self.remote = self.state / "remote"
         self.cache = self.state / "cache"
         self.quarantine = self.state / "quarantine"
+        self.mirrors = root / ".reconciler-mirrors"
+        """On a worker, clones borrow their objects from here. The sandbox hides `state`, so it is not in there."""
         self.health = self.state / "health.json"
         self.writer_lock = self.state / "writer.lock"
         self.memory = root / "memory"
@@ -106,6 +108,10 @@ class Layout:
 
     def result(self, key: str) -> Path:
         return self.exchange / key / "result.json"
+
+    def agent_home(self, task_id: str) -> Path:
+        """What a strict sandbox has for a home folder, through all the attempts of a task."""
+        return self.exchange / f"{task_id}@home"
 
     def heartbeat(self, key: str) -> Path:
         return self.exchange / key / "heartbeat"
