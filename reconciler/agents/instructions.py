@@ -13,6 +13,11 @@ _HINTS = {
     "blocked": "something outside your control keeps you from finishing",
     "critical_finding": "you found something urgent, such as a security hole or data loss",
 }
+_ASKING = (
+    "- If only a person can settle something that you need to go on, ask, and then stop: set `status` to "
+    '"needs_input", and add `question` and, if you like, a list of `options`. Your files are kept, and you are '
+    "started again with the answer. That may take hours, so decide small things yourself."
+)
 
 
 def _listed(items: Iterable[str]) -> str:
@@ -67,6 +72,8 @@ def reporting_section(context: Context, task: TaskView) -> str:
         *(f"- `{name}`: true if {meaning}." for name, meaning in _HINTS.items()),
         "- `callback_schedule_created` stays false: create no schedule or callback, and write no `.done` file.",
     ]
+    if not task.review_of:
+        fields.insert(1, _ASKING)
     if task.spec.scope and task.spec.scope.paths:
         fields.insert(1, "- `commit_message`: add it to propose your change's message, in the style of `git log`.")
     opening, more = _outside_reporting(context, task) if _is_outside(task) else (_own_reporting(), [])
@@ -76,7 +83,7 @@ def reporting_section(context: Context, task: TaskView) -> str:
 
 def _own_reporting() -> str:
     return (
-        "Nobody is there to answer questions. Your final message is kept as the task's report, so say in it what you "
+        "Nobody reads along while you work. Your final message is kept as the task's report, so say in it what you "
         "did and what you could not do. When the work is finished, and not before, write this JSON to the file that "
         "the environment variable RECONCILE_RESULT names:"
     )

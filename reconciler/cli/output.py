@@ -14,7 +14,7 @@ Span = str | tuple[str, str]
 _STATE_STYLES = {
     **dict.fromkeys(("done", "succeeded", "passed"), "green"),
     **dict.fromkeys(("failed", "escalated", "quarantined", "quarantining", "invalid"), "red"),
-    **dict.fromkeys(("awaiting_approval", "awaiting_merge", "blocked", "waiting"), "yellow"),
+    **dict.fromkeys(("awaiting_approval", "awaiting_input", "taken", "awaiting_merge", "blocked", "waiting"), "yellow"),
     **dict.fromkeys(("diagnosing", "stopping", "draining", "killing"), "yellow"),
     **dict.fromkeys(("pending", "queued", "skipped", "cancelled", "dropped"), "dim"),
 }

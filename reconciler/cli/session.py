@@ -1,6 +1,7 @@
 """What the commands that act on a workspace share."""
 
 import argparse
+import sys
 from collections.abc import Callable, Generator
 from contextlib import contextmanager
 
@@ -8,6 +9,7 @@ from reconciler.cli.actions import show_actions
 from reconciler.cli.output import complain, print_json, say
 from reconciler.controllers.base import Request
 from reconciler.controllers.explain import subject
+from reconciler.controllers.people.notes import NOTE_CHARACTERS_MAX
 from reconciler.controllers.world import World
 from reconciler.engine import loop
 from reconciler.engine.health import is_ticking, read_health
@@ -89,6 +91,24 @@ def scoped_task(world: World, name: str) -> TaskView:
     if found.spec.scope is None:
         raise Refused(f"{name} has no allowed_resources: it works in the workspace, and has no change of its own")
     return found
+
+
+def add_fingerprint_option(parser: argparse.ArgumentParser) -> None:
+    text = "refuse unless it still asks what `status --json` showed under this fingerprint"
+    parser.add_argument("--fingerprint", metavar="F", help=text)
+
+
+def words_given(text: str) -> str:
+    """A dash stands for standard input. It is read a little past the limit, so that too much is refused, not cut."""
+    if text != "-":
+        return text
+    data = sys.stdin.buffer.read(4 * NOTE_CHARACTERS_MAX + 1)
+    if len(data) > 4 * NOTE_CHARACTERS_MAX:
+        raise Refused(f"standard input has more than the limit of {NOTE_CHARACTERS_MAX:,} characters")
+    try:
+        return data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
+    except UnicodeError:
+        raise Refused("standard input is not UTF-8, so nothing was done. Save it as UTF-8") from None
 
 
 def add_waive_option(parser: argparse.ArgumentParser) -> None:

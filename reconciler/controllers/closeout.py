@@ -129,4 +129,6 @@ def announce(world: World, task: Task) -> None:
     failure, topic = task.attempts[-1].failure if task.attempts else None, _TOPICS.get(task.state, "failure")
     if topic == "failure" and failure and failure.cause == "timeout":
         topic = "timeout"
-    notify(world, topic, task.id, f"{task.id} ({view_of(task).team}) {task.state}: {task.reason}")
+    asked = task.closing_question
+    question = f"\nIt ended on a question: {asked}" if asked and asked not in task.reason else ""
+    notify(world, topic, task.id, f"{task.id} ({view_of(task).team}) {task.state}: {task.reason}{question}")

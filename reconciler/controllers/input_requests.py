@@ -1,7 +1,7 @@
 """What waits for a person, and the one way in which their answer is taken.
 
-A gate or change that awaits approval, and a task that is escalated, each have an input request. The command line, the
-dashboard, the chat and an approval file all answer through `answer`.
+A gate or change that awaits approval, and a task that is escalated or asks a question, each have an input request. The
+command line, the dashboard, the chat and an approval file all answer through `answer`.
 """
 
 from reconciler.controllers.base import each_pass
@@ -11,6 +11,11 @@ from reconciler.model.input_request import Answer, InputRequest, RequestKind, Re
 from reconciler.model.pipeline import Gate, GateState
 from reconciler.model.task import Task, TaskState, TaskView, view_of
 
+_KINDS: dict[str, tuple[RequestKind, str]] = {
+    TaskState.ESCALATED: (RequestKind.ESCALATION, "is escalated"),
+    TaskState.AWAITING_INPUT: (RequestKind.QUESTION, "waits for an answer"),
+}
+
 
 def waiting_for_person(world: World, name: str) -> Gate | TaskView | None:
     if gate := world.records.get(Gate, name):
@@ -18,6 +23,8 @@ def waiting_for_person(world: World, name: str) -> Gate | TaskView | None:
     change, task = world.records.get(Change, name), world.records.get(Task, name)
     if change and change.state is ChangeState.AWAITING_APPROVAL:
         return world.view(change)
+    if task and task.state is TaskState.AWAITING_INPUT:
+        return world.view(task)
     if task is None or task.state is not TaskState.ESCALATED or task.review_of:
         return None
     view = view_of(task)
@@ -30,25 +37,30 @@ def awaiting_approval(world: World) -> list[Gate | TaskView]:
     return [*world.records.of(Gate, GateState.AWAITING_APPROVAL), *map(world.view, changes)]
 
 
+def awaiting_input(world: World) -> list[TaskView]:
+    return list(map(world.view, world.records.of(Task, TaskState.AWAITING_INPUT)))
+
+
 def all_waiting(world: World) -> list[Gate | TaskView]:
     escalated = (waiting_for_person(world, task.id) for task in world.records.of(Task, TaskState.ESCALATED))
-    return [*awaiting_approval(world), *filter(None, escalated)]
+    return [*awaiting_input(world), *awaiting_approval(world), *filter(None, escalated)]
 
 
 def request_for(world: World, asking: Gate | TaskView) -> InputRequest:
     fingerprint = approval_fingerprint(asking)
     if found := world.records.get(InputRequest, fingerprint):
         return found
-    kind = RequestKind.ESCALATION if asking.final else RequestKind.APPROVAL
-    text = f"{asking.id} {'is escalated' if asking.final else 'waits for approval'}: {asking.reason}"
+    kind, waits = _KINDS.get(asking.state, (RequestKind.APPROVAL, "waits for approval"))
+    text = f"{asking.id} {waits}: {asking.reason}"
     return world.create(
         InputRequest(id=fingerprint, asks_for=kind, subject=asking.id, text=text, asked_at=asking.since)
     )
 
 
-def answer(world: World, asking: Gate | TaskView, by: str, *, approved: bool) -> None:
+def answer(world: World, asking: Gate | TaskView, by: str, *, approved: bool, action: str = "") -> None:
     """Put the answer on record. The caller then moves what was waiting for it."""
-    world.transition(request_for(world, asking), RequestState.ANSWERED, "", answer=Answer(by=by, approved=approved))
+    given = Answer(by=by, approved=approved, action=action)
+    world.transition(request_for(world, asking), RequestState.ANSWERED, "", answer=given)
 
 
 def _open_requests(world: World) -> None:

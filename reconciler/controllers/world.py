@@ -159,6 +159,17 @@ class World:
             self._apply(Mutation(None, found))
         return found
 
+    def amend(self, kind: type[R], record_id: str, change: Callable[[R], R]) -> None:
+        """Change fields of a record wherever it is. One in the archive stays there, and one that is gone is left."""
+        live, found = self.records.get(kind, record_id), self.find(kind, record_id)
+        if found is None or (changed := change(found)) == found:
+            return
+        if changed.state is not found.state:
+            raise IllegalTransition("only a transition changes a state")
+        self._apply(Mutation(self.restore(kind, record_id), changed))
+        if live is None:
+            self.archive(changed)
+
     def store_blob(self, text: str) -> str:
         """Store a large text beside the ledger, and give the digest that a record refers to it by."""
         key = digest(text)

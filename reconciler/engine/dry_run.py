@@ -64,7 +64,7 @@ from reconciler.model.pipeline import Check, Run
 from reconciler.model.promise import ForeignView
 from reconciler.model.report import AttemptStatus
 from reconciler.model.task import TaskView, change_of, scope_of, terms_of
-from reconciler.model.task_effects import CloseOut, Drive, Prepare, Prepared, StatusOf, TeamLocked
+from reconciler.model.task_effects import CloseOut, Drive, Gather, Gathered, Prepare, Prepared, StatusOf, TeamLocked
 from reconciler.model.trigger import SavedAt
 from reconciler.model.usage import Day
 from reconciler.model.workspace import Prune, Pruned, Workspace, WorkspaceState
@@ -170,6 +170,8 @@ class _Simulation:
             task = effect.task
             overlapping = overlaps(self.store.records, [task])[task.id] if task.spec.scope else ()
             return Prepared(base=self._tip(task) if task.spec.scope else None, overlapping=overlapping)
+        if isinstance(effect, Gather):
+            return Gathered(prepared=Prepared(base=self._tip(effect.task)))
         if isinstance(effect, Snapshot | Integrate | Verify | Probe | Land | Revert | Publish | LookForMerge):
             return self._succeed_on_change(effect)
         answers: dict[type, object] = {

@@ -86,7 +86,7 @@ def _attempts() -> Rows:
 
 
 def _repository_jobs() -> Rows:
-    from reconciler.executors import checks, prepare
+    from reconciler.executors import checks, gather, prepare
     from reconciler.git import cleanup, landing, pull_requests, snapshot
 
     def verify(context: Context, job: change_jobs.Verify) -> change_jobs.Checked:
@@ -98,6 +98,7 @@ def _repository_jobs() -> Rows:
 
     return [
         task_effects.Prepare.handled_by(prepare.prepare),
+        task_effects.Gather.handled_by(gather.gather),
         change_jobs.Snapshot.handled_by(snapshot.snapshot),
         change_jobs.Integrate.handled_by(snapshot.integrate),
         change_jobs.Verify.handled_by(verify),

@@ -12,14 +12,22 @@ from reconciler.controllers.base import Controller
 from reconciler.controllers.closeout import announce, closeout_controller
 from reconciler.controllers.merge import cleanup, landing, pull_requests, queue, review, route, stages
 from reconciler.controllers.notifications import chat, delivery, digests, reminders
+from reconciler.controllers.people import handover, questions, reverts
 from reconciler.controllers.pipeline import gates, runs, sources, steps, triggers
-from reconciler.controllers.task import admission, attempts, claims, stopping
+from reconciler.controllers.task import admission, attempts, claims, dependants, stopping
 from reconciler.integrations.cokacdir import bookings, relays
 from reconciler.integrations.legacy_files import pickups, timers
 from reconciler.model.task import Task
 
 _TASK_CLOSEOUT = closeout_controller(
-    Task, relays.build_relay, followups.record_reported, triggers.fire_own_marker, announce, steps.take_result
+    Task,
+    relays.build_relay,
+    followups.record_reported,
+    triggers.fire_own_marker,
+    announce,
+    steps.take_result,
+    reverts.note_reverted,
+    dependants.follow_upstream,
 )
 
 CONTROLLERS: tuple[Controller[Any], ...] = (
@@ -30,6 +38,8 @@ CONTROLLERS: tuple[Controller[Any], ...] = (
     # Attempts end before anything starts, so that their slots and tokens are free in this same pass.
     *attempts.RUNNING,
     *stopping.CONTROLLERS,
+    *questions.CONTROLLERS,
+    *handover.CONTROLLERS,
     # Changes take their jobs' results in the order of their way to the branch.
     *landing.CONTROLLERS,
     *review.CONTROLLERS,

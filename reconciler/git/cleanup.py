@@ -6,6 +6,7 @@ from reconciler.git import commits, remote_attempts
 from reconciler.git.command import GitFailed
 from reconciler.git.commits import open_repository
 from reconciler.git.fresh_clone import remove_checkout, remove_folder
+from reconciler.git.hand_edits import Unsaved, combine, find_unsaved, keep_aside
 from reconciler.git.snapshot import working_tree
 from reconciler.model.change_jobs import EmptyTrash, Shelve, Shelved
 from reconciler.model.task import change_of, terms_of
@@ -20,7 +21,12 @@ def shelve(context: Context, job: Shelve) -> Shelved:
         return Shelved()
     with open_repository(context, task) as repository:
         saved, unsaved = None, [found for found in change.violations if found.rule in _NOT_IN_A_TREE]
-        if job.salvage and change.base and (files := working_tree(context, repository, task)):
+        # Once the guard has seen the work, whatever else is there is a person's.
+        by_hand = find_unsaved(context, repository, task) if change.snapshot_tree else Unsaved()
+        edits = keep_aside(repository, task, by_hand) if change.delivered else ""
+        if by_hand.found and not change.delivered:
+            saved = combine(repository, task, by_hand).saved
+        elif job.salvage and change.base and (files := working_tree(context, repository, task)):
             unsaved = files.left_out
             if files.tree != repository.tree_of(change.base):
                 saved = commits.save(repository, task, files.tree, change.base)
@@ -33,13 +39,13 @@ def shelve(context: Context, job: Shelve) -> Shelved:
         clone = commits.clone_of(context, repository, task)
         remove_checkout(context.layout.clones / f"{task.id}@verify")
         if unsaved:
-            return Shelved(saved=saved, unsaved=unsaved[0])
+            return Shelved(saved=saved, unsaved=unsaved[0], edits=edits)
         clone.remove(context.layout.trash)
         if remote and not all(attempt.executor.shares_disk for attempt in task.attempts):
             with contextlib.suppress(GitFailed):  # The work is safe here, and a ref that is left does no harm.
                 remote_attempts.clear(repository, remote, task)
         repository.unpin(task.id)
-    return Shelved(saved=saved)
+    return Shelved(saved=saved, edits=edits)
 
 
 def empty_trash(context: Context, job: EmptyTrash) -> None:

@@ -40,8 +40,10 @@ def tip_for(repository: Repository, task: TaskView) -> str:
 
 def commit_for(repository: Repository, task: TaskView, tree: str, parent: str, approver: str, at: float) -> str:
     trailers = {TASK: task.id, SCOPE: scope_hash(task.spec.scope), APPROVER: approver}
-    text = message_of(task, trailers)
-    return repository.commit(tree, parent, text, at, author=f"{task.team} (agent)")
+    if task.reverts:
+        trailers[REVERTS] = task.reverts.commit
+    text, person = message_of(task, trailers), task.reverts.by if task.reverts else task.finished_by
+    return repository.commit(tree, parent, text, at, author=person or f"{task.team} (agent)")
 
 
 def save(repository: Repository, task: TaskView, tree: str, base: str, approver: str = "nobody") -> OnBranch:

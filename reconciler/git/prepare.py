@@ -5,6 +5,7 @@ from collections.abc import Callable
 from reconciler.errors import Refused
 from reconciler.git import guard, remote_attempts
 from reconciler.git.commits import clone_of, open_repository, save, tip_for
+from reconciler.git.hand_edits import Unsaved, combine, find_unsaved
 from reconciler.git.repository import Repository
 from reconciler.git.snapshot import working_tree
 from reconciler.guards.text import printable
@@ -19,14 +20,19 @@ from reconciler.workspace.context import Context
 def begin(context: Context, task: TaskView, setup: Callable[[], object] | None) -> Prepared:
     """Raises Refused if another try would not help."""
     change, remote = change_of(task), remote_attempts.remote_of(task)
-    if not (task.last_attempt.executor.shares_disk or remote):
+    if not (task.last_attempt.executor.shares_disk or remote or task.handover):
         raise Refused("Temporal workers get a task's files through git, so set repository.remote in reconciler.yaml")
     with open_repository(context, task) as repository:
         place_clones(context.layout, repository.top)
         clone = clone_of(context, repository, task)
-        if not (remote or task.review_of) and _goes_on(change, clone.base):
+        # Once the guard has seen the work, whatever else is there is a person's, and the agent goes on from that.
+        by_hand = find_unsaved(context, repository, task) if change.snapshot_tree else Unsaved()
+        if not (remote or task.review_of or by_hand.commit) and _goes_on(change, clone.base):
             return Prepared(base=change.base)
-        rescued = _save_unchecked_work(context, repository, task)
+        if by_hand.found:
+            rescued, clashes = combine(repository, task, by_hand)
+        else:
+            rescued, clashes = _save_unchecked_work(context, repository, task), ()
         base = change.base if task.review_of else tip_for(repository, task)
         if base is None:
             raise Refused("there is no commit to review")
@@ -43,7 +49,7 @@ def begin(context: Context, task: TaskView, setup: Callable[[], object] | None) 
         else:
             clone.create(base, branch_of(task.id), terms_of(task).target.branch, tree, setup)
     marked = tuple(path for path in conflicts if path == printable(path) and "\n" not in path)
-    return Prepared(base=base, conflicts=marked, saved=rescued)
+    return Prepared(base=base, conflicts=(*marked, *clashes), saved=rescued)
 
 
 def _goes_on(change: Change, clone_base: str | None) -> bool:

@@ -8,8 +8,8 @@ from typing import Literal, TypeVar
 
 from reconciler.model.change import Blocker, OnBranch
 from reconciler.model.effects import Facts, Job, Query
-from reconciler.model.evidence import CheckRun, Clearance, Comparison, Violation, clearance_of
-from reconciler.model.task import Task, TaskView, change_of, scope_of, terms_of
+from reconciler.model.evidence import CheckRun, Clearance, Comparison, Violation
+from reconciler.model.task import Task, TaskView, change_of, clearance_for, scope_of
 from reconciler.spec.values import Value
 
 T = TypeVar("T")
@@ -106,6 +106,8 @@ class Shelved(Facts, frozen=True, kw_only=True):
     saved: OnBranch | None = None
     unsaved: Violation | None = None
     """Work that no branch can hold, for whose sake the clone stays."""
+    edits: str = ""
+    """Where edits are kept that a person made after the checks, and that are no part of what was delivered."""
 
 
 class Shelve(ChangeJob[Shelved], frozen=True, kw_only=True):
@@ -153,7 +155,5 @@ def approver_trailer(task: TaskView, comparison: Comparison | None, clearance: C
     if approver := change_of(task).approver:
         return approver
     policy = scope_of(task).merge_policy
-    asks = comparison and (
-        comparison.violations or (clearance or clearance_of(policy, terms_of(task).tiered, comparison)).asks
-    )
+    asks = comparison and (comparison.violations or (clearance or clearance_for(task, comparison)).asks)
     return "nobody" if asks else f"policy:{policy}"

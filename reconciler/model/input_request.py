@@ -24,12 +24,15 @@ class RequestState(StrEnum):
 class RequestKind(StrEnum):
     APPROVAL = "approval"
     ESCALATION = "escalation"
+    QUESTION = "question"
 
 
 class Answer(Value, frozen=True, kw_only=True):
     by: str
     approved: bool
     """An escalation cannot be approved, so False dismisses it."""
+    action: str = ""
+    """What they did instead of a plain yes or no, such as "Sent back"."""
 
 
 class Posted(Value, frozen=True, kw_only=True):

@@ -20,6 +20,7 @@ Topic = Literal[
     "promise",
     "pull_request",
     "quarantine",
+    "question",
     "relay",
     "reminder",
     "timeout",

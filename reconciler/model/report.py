@@ -9,8 +9,11 @@ from reconciler.spec.values import Value
 class Report(Value, frozen=True, kw_only=True):
     """What a worker says about its own attempt."""
 
-    status: Literal["ok", "failed"] | None = None
+    status: Literal["ok", "failed", "needs_input"] | None = None
     summary: str = ""
+    question: str = ""
+    options: tuple[str, ...] = ()
+    """Answers that it suggests."""
     commit_message: str = ""
     """What it proposes for its change."""
     tokens: int | None = None

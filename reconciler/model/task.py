@@ -16,7 +16,9 @@ from reconciler.guards.text import one_line
 from reconciler.model.attempt import Attempt
 from reconciler.model.base import LiveRecords, Record, initial
 from reconciler.model.change import Change, OnBranch, branch_of
+from reconciler.model.evidence import Clearance, Comparison, clearance_of
 from reconciler.model.machine import StateMachine, When
+from reconciler.model.people import Flag, Handover, Note, Question, Resolution, Reversal, SentBack, Widening
 from reconciler.model.report import Proof, Report
 from reconciler.model.usage import NOTHING, Usage
 from reconciler.spec.compiled import Argv, Scope, TaskSpec
@@ -29,6 +31,12 @@ class TaskState(StrEnum):
     QUEUED = "queued"
     ATTEMPTING = "attempting"
     MERGING = "merging"
+    AWAITING_INPUT = "awaiting_input"
+    """Its agent has asked a question."""
+    GATHERING = "gathering"
+    """Its work is being put into a clone, to go on with no agent."""
+    TAKEN = "taken"
+    """A person is finishing it by hand."""
     SHELVING = "shelving"
     """Its clone is being put away."""
     LEDGERED = "ledgered"
@@ -48,6 +56,8 @@ class Outcome(Value, frozen=True, kw_only=True):
     state: TaskState
     reason: str
     at: float
+    feedback: str | None = None
+    """The digest of what its last attempt would have been told, such as a test's output. A retry is told it."""
 
 
 class Cancellation(Value, frozen=True, kw_only=True):
@@ -89,6 +99,30 @@ class TaskFields(Record, frozen=True, kw_only=True):
     feedback: str | None = None
     """The digest of what the next attempt is told about the last."""
     cancellation: Cancellation | None = None
+    cut_off: tuple[str, ...] = ()
+    """Dependants that were cancelled because it had ended badly."""
+
+    # Its dealings with people.
+    question: Question | None = None
+    """What it asks while it is `awaiting_input`."""
+    questions_asked: int = 0
+    """Since it was opened."""
+    closing_question: str = ""
+    """The end of its agent's final message, if that asks something."""
+    notes: tuple[Note, ...] = ()
+    flag: Flag | None = None
+    relayed: tuple[str, ...] = ()
+    """The hints for which its coordinator has been woken before its closeout."""
+    sent_back: SentBack | None = None
+    handover: Handover | None = None
+    finished_by: str | None = None
+    """The person who has submitted it."""
+    widenings: tuple[Widening, ...] = ()
+    resolution: Resolution | None = None
+    reverts: Reversal | None = None
+    """The landed task that this one takes back."""
+    reverted: Reversal | None = None
+    """The task that has taken this one back."""
 
     # How it came out.
     report: Report | None = None
@@ -143,6 +177,25 @@ def terms_of(task: TaskFields) -> Terms:
     return task.terms
 
 
+def handover_of(task: TaskFields) -> Handover:
+    if task.handover is None:
+        raise ValueError(f"nobody has taken {task.id} from its agent")
+    return task.handover
+
+
+def clearance_for(task: TaskFields, comparison: Comparison) -> Clearance:
+    """What its merge policy says, unless a person's no or its agent's own warning calls for a person."""
+    policy = scope_of(task).merge_policy
+    by_policy, reasons = clearance_of(policy, terms_of(task).tiered, comparison), list[str]()
+    if task.flag and policy != "none":  # Under none, nothing lands until a person merges it.
+        reasons.append(str(task.flag))
+    if task.sent_back and task.sent_back.needs_approval:
+        reasons.append(f"{task.sent_back.by} sent back an earlier version")
+    if not reasons:
+        return by_policy
+    return Clearance(asks=True, rule="; ".join([*reasons, *([by_policy.rule] if by_policy.asks else [])]))
+
+
 def current_attempt(task: "Task", records: LiveRecords) -> Attempt | None:
     return records.get(Attempt, f"{task.id}@{len(task.attempts) + 1}")
 
@@ -162,15 +215,30 @@ def _has_that_outcome(task: "Task", _: LiveRecords) -> bool:
     return task.outcome is not None and task.outcome.state is task.state
 
 
+def _has_a_question(task: "Task", _: LiveRecords) -> bool:
+    """A task waits for an answer only with a question to show."""
+    return task.question is not None
+
+
+def _has_a_handover(task: "Task", records: LiveRecords) -> bool:
+    """Work goes on with no agent only on a person's word, and once no attempt is at work on its files."""
+    return task.handover is not None and _has_no_attempt(task, records)
+
+
+_ASK = When(_S.AWAITING_INPUT, _has_no_attempt, _has_a_question)
+_GATHER = When(_S.GATHERING, _has_a_handover)
 _ENDINGS = (When(_S.SHELVING, _has_no_attempt, _is_wound_up), When(_S.LEDGERED, _has_no_attempt, _is_wound_up))
 
 
 class Task(TaskFields, frozen=True, kw_only=True):
     machine = StateMachine(
         {
-            _S.QUEUED: (When(_S.ATTEMPTING, _has_no_attempt), *_ENDINGS),
-            _S.ATTEMPTING: (When(_S.MERGING, _has_no_attempt), When(_S.QUEUED, _has_no_attempt), *_ENDINGS),
-            _S.MERGING: (_S.QUEUED, *_ENDINGS),
+            _S.QUEUED: (When(_S.ATTEMPTING, _has_no_attempt), _GATHER, *_ENDINGS),
+            _S.ATTEMPTING: (When(_S.MERGING, _has_no_attempt), When(_S.QUEUED, _has_no_attempt), _ASK, *_ENDINGS),
+            _S.MERGING: (_S.QUEUED, _ASK, _GATHER, *_ENDINGS),
+            _S.AWAITING_INPUT: (_S.QUEUED, _GATHER, *_ENDINGS),
+            _S.GATHERING: (_S.MERGING, _S.TAKEN, *_ENDINGS),
+            _S.TAKEN: (_S.QUEUED, _GATHER, *_ENDINGS),
             _S.SHELVING: (_S.LEDGERED,),
             _S.LEDGERED: tuple(When(outcome, _has_that_outcome) for outcome in OUTCOMES),
             _S.DONE: (),
@@ -228,6 +296,8 @@ class TaskView(TaskFields, frozen=True, kw_only=True, tag="task"):
 
     @property
     def commit(self) -> str | None:
+        if self.resolution:
+            return self.resolution.commit
         return self.change.delivered.commit if self.change and self.change.delivered else None
 
     @property

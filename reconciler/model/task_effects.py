@@ -49,6 +49,19 @@ class Prepare(Job[Prepared], frozen=True, kw_only=True):
     task: TaskView
 
 
+class Gathered(Facts, frozen=True, kw_only=True):
+    prepared: Prepared
+    setup_failure: str = ""
+    reverted_tree: str | None = None
+    """For a revert: the clone's base with the landed commit undone, and nothing else."""
+
+
+class Gather(Job[Gathered], frozen=True, kw_only=True):
+    """Put the task's work into a clone, with whatever a person has added to it."""
+
+    task: TaskView
+
+
 class Drive(Effect[bool], frozen=True, kw_only=True):
     """Have the task's executor bring its attempt closer to what is wanted."""
 

@@ -25,6 +25,11 @@ def _compiles(pattern: str) -> str:
     return pattern
 
 
+def checked_glob(pattern: str) -> str:
+    """For a glob that comes from no file. Raises ValueError."""
+    return _compiles(_inside_repository(pattern))
+
+
 Glob = Annotated[RepositoryPath, AfterValidator(_compiles)]
 
 

@@ -17,11 +17,15 @@ _SUMMARY_MAX = 4000
 _ENTRIES_MAX = 100
 _OK = ("ok", "success", "succeeded", "done", "completed", "pass", "passed")
 _FAILED = ("failed", "fail", "failure", "error", "rejected")
+_ASKING = ("needs_input", "needs-input", "needs input")
+_OPTIONS_MAX = 20
 
 
 class _Written(msgspec.Struct):
     status: str | None = None
     summary: str | list[str] | None = None
+    question: str | list[str] | None = None
+    options: str | list[str | int | float | bool | dict[str, Any]] | None = None
     commit_message: str | list[str] | None = None
     tokens: int | str | None = None
     cost_usd: float | str | None = None
@@ -59,9 +63,10 @@ def parse_report(data: bytes, keys: Iterable[str] = ()) -> Report:
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         return Report(sha256=sha256, malformed=f"is not the JSON object that we expect: {one_line(str(error))}")
     word = (written.status or "").strip().lower().removesuffix(".")
-    status = "ok" if word in _OK else "failed" if word in _FAILED else None
+    status = "ok" if word in _OK else "failed" if word in _FAILED else "needs_input" if word in _ASKING else None
     if word and not status:
-        return Report(sha256=sha256, malformed=f"has status '{_short(written.status, 40)}'; it must be ok or failed")
+        allowed = "it must be ok or failed, or needs_input with a question"
+        return Report(sha256=sha256, malformed=f"has status '{_short(written.status, 40)}'; {allowed}")
     tokens = _count(written.tokens)
     if tokens is not None and not 0 <= tokens <= 10**15:
         return Report(sha256=sha256, malformed="has a number of tokens that cannot be right")
@@ -71,6 +76,8 @@ def parse_report(data: bytes, keys: Iterable[str] = ()) -> Report:
     return Report(
         status=status,
         summary=_prose(written.summary),
+        question=_prose(written.question),
+        options=tuple(dict.fromkeys(filter(None, map(_option, _as_list(written.options)[:_OPTIONS_MAX])))),
         commit_message=_prose(written.commit_message),
         tokens=tokens,
         cost_usd=cost_usd,
@@ -122,6 +129,15 @@ def _as_list(value: Any) -> list[Any]:
 
 def _followup(entry: str | dict[str, Any]) -> str:
     return _short(entry if isinstance(entry, str) else entry.get("description") or entry.get("text") or entry, 1000)
+
+
+def _option(entry: object) -> str:
+    """The agents' own question tools give an option a label and a description."""
+    if isinstance(entry, dict):
+        parts = cast(dict[str, Any], entry)
+        named = [str(parts[key]) for key in ("label", "text", "description") if parts.get(key)]
+        return _short(": ".join(named) or parts, 500)
+    return _short(entry, 500)
 
 
 def _true_hints(hints: dict[str, Any] | list[str] | str | None) -> list[str]:

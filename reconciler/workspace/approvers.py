@@ -30,6 +30,10 @@ def current_approver(context: Context) -> str:
     return name
 
 
+def is_approver(context: Context) -> bool:
+    return not os.environ.get("RECONCILE_TASK") and user_name() in _approvers(context)
+
+
 def approval_file(context: Context, query: ApprovalFile) -> SignedApproval | None:
     path = context.layout.gates / f"{query.key}.approved"
     try:

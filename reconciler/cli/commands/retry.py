@@ -2,9 +2,9 @@
 
 import argparse
 
-from reconciler.cli.session import add_waive_option, decide, open_workspace, waivers_given
-from reconciler.controllers.requests import Retry
-from reconciler.workspace.approvers import user_name
+from reconciler.cli.session import add_waive_option, decide, open_workspace, waivers_given, words_given
+from reconciler.controllers.retry import Retry
+from reconciler.workspace.approvers import is_approver, user_name
 
 
 def tokens(text: str) -> int:
@@ -15,7 +15,8 @@ def tokens(text: str) -> int:
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("id", metavar="ID")
-    parser.add_argument("--note", default="", metavar="TEXT", help="added to the agent's prompt")
+    parser.add_argument("--note", default="", metavar="TEXT", help="for every later attempt; - reads standard input")
+    parser.add_argument("--checks-only", action="store_true", help="run the checks again on the work, with no agent")
     parser.add_argument("--budget", type=tokens, metavar="N", help="a new limit for the task's or its run's tokens")
     parser.add_argument("--team", help="give the task to another team")
     add_waive_option(parser)
@@ -24,4 +25,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     with open_workspace(args) as reconciler:
         waivers = waivers_given(args, reconciler.context)
-        decide(args, reconciler, Retry(args.id, user_name(), args.note, args.budget, waivers, args.team))
+        note, approver = words_given(args.note), is_approver(reconciler.context)
+        request = Retry(args.id, user_name(), note, args.budget, waivers, args.team, args.checks_only, approver)
+        decide(args, reconciler, request)

@@ -16,7 +16,8 @@ _REPEATS_AFTER_ERROR = 3
 
 def _shelving(world: World, task: Task) -> Shelve:
     view = view_of(task)
-    job, change, done = Shelve(key=task.key, task=view), change_of(view), outcome_of(task).state is TaskState.DONE
+    job, change = Shelve(key=task.key, task=view), change_of(view)
+    done = outcome_of(task).state is TaskState.DONE and not task.resolution
     if not (done or change.snapshot_tree or task.review_of):
         return replace(job, salvage=True)
     if done and change.delivered and change.delivered.branch == terms_of(task).target.branch:
@@ -27,6 +28,11 @@ def _shelving(world: World, task: Task) -> Shelve:
 
 def _shelved(world: World, task: Task, found: Shelved) -> None:
     unsaved = found.unsaved and f"no branch can hold all of its work: {found.unsaved.meaning}"
+    if found.edits:
+        kept = f"it was edited by hand after its checks, and those edits are only on the branch {found.edits}"
+        notify(world, "warning", task.id, f"{task.id}: {kept}")
+        outcome = outcome_of(task)
+        task = world.update(task, outcome=replace(outcome, reason=f"{outcome.reason}; {kept}"))
     _close(world, task, found.saved, unsaved)
 
 
@@ -44,7 +50,7 @@ def _close(world: World, task: Task, saved: OnBranch | None, why_clone_stays: st
         notify(world, "problem", task.id, f"The clone of {task.id} stays at state/clones/{task.id}: {why_clone_stays}")
     if saved and change.delivered and change.delivered.commit == saved.commit:
         change = replace(change, delivered=saved)  # Somebody may have taken the branch's first name meanwhile.
-    if outcome.state is not TaskState.DONE and change.saved and not change.delivered:
+    if (outcome.state is not TaskState.DONE or task.resolution) and change.saved and not change.delivered:
         outcome = replace(outcome, reason=f"{outcome.reason}; its work is on the branch {change.saved.branch}")
     world.transition(task, TaskState.LEDGERED, outcome.reason, change=change, outcome=outcome)
 

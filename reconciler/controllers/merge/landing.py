@@ -14,6 +14,7 @@ from reconciler.controllers.merge.stages import (
     stage,
     target_branch,
 )
+from reconciler.controllers.people.questions import changed_nothing
 from reconciler.controllers.task.lifecycle import finish
 from reconciler.controllers.world import World
 from reconciler.model.change import Blocker, Change, ChangeState, OnBranch, delivered_sha
@@ -29,9 +30,9 @@ from reconciler.model.change_jobs import (
     TargetMoved,
     Verify,
 )
-from reconciler.model.evidence import Comparison, clearance_of, describe_violations
+from reconciler.model.evidence import Comparison, describe_violations
 from reconciler.model.report import Failure
-from reconciler.model.task import TaskState, TaskView, scope_of, terms_of
+from reconciler.model.task import TaskState, TaskView, clearance_for, scope_of, terms_of
 from reconciler.spec.values import replace
 
 _CHECKOUT_S = 600
@@ -39,8 +40,7 @@ _CHECKOUT_S = 600
 
 def _judge(world: World, change: Change, target_sha: str | None, comparison: Comparison) -> Change:
     """Note what the guard has found, and what the task's merge policy makes of it."""
-    task = world.task_of(change)
-    clearance = clearance_of(scope_of(task).merge_policy, terms_of(task).tiered, comparison)
+    clearance = clearance_for(world.task_of(change), comparison)
     return world.update(change, target_sha=target_sha, merge_sha=None, comparison=comparison, clearance=clearance)
 
 
@@ -48,6 +48,8 @@ def _refuse(world: World, change: Change, comparison: Comparison) -> None:
     reason = describe_violations(comparison.violations)
     if options := " ".join(f"--waive {name}=REASON" for name in comparison.waivers_needed):
         reason += f". If it is harmless: reconcile retry {change.id} {options}"
+    elif all(violation.rule == "paths" for violation in comparison.violations):
+        reason += f". To allow it: reconcile approve {change.id} --allow GLOB"
     escalate(world, change, reason)
 
 
@@ -78,7 +80,7 @@ def _snapshotted(world: World, change: Change, found: Snapshotted) -> None:
         change = world.update(change, merge_sha=found.saved.commit, blocker=None)
         line_up(world, change, f"{comparison.diffstat} within its scope")
     elif task.spec.prompt_digest and scope_of(task).paths and not task.spec.allow_empty:
-        send_back(world, change, Failure(cause="no_change", detail="it changed nothing, and allow_empty is not set"))
+        changed_nothing(world, task)
     else:
         finish(world, task, TaskState.DONE, (task.report and task.report.summary) or "it changed nothing")
     return None

@@ -4,6 +4,7 @@ from reconciler.controllers.base import Controller
 from reconciler.controllers.input_requests import answer
 from reconciler.controllers.merge.stages import call_off, can, is_called_off, target_branch
 from reconciler.controllers.notifications.notices import clean, notify
+from reconciler.controllers.people.notes import add_note
 from reconciler.controllers.pipeline.runs import id_taken
 from reconciler.controllers.problems import report_problem
 from reconciler.controllers.task.admission import is_author
@@ -14,6 +15,7 @@ from reconciler.guards.text import one_line
 from reconciler.model.change import Change, ChangeState, OnBranch
 from reconciler.model.evidence import Clearance, SignOff
 from reconciler.model.input_request import ApprovalFile
+from reconciler.model.people import SentBack
 from reconciler.model.task import Task, TaskState, scope_of
 from reconciler.spec.compiled import Scope, TaskSpec
 
@@ -148,6 +150,8 @@ def decide_change(world: World, change: Change, by: str, *, approved: bool, note
         # The commit names its approver, so a new one is made. If its tree is the same, it is not verified again.
         line_up(world, world.update(change, approval=sign_off(change, by), merge_sha=None), f"approved by {by}")
     else:
+        task = add_note(world, task, "rejection", by, note)
+        task = world.update(task, sent_back=SentBack(by=by, commit=change.saved and change.saved.commit), flag=None)
         finish(world, task, TaskState.FAILED, f"rejected by {by}" + (f": {note}" if note else ""))
 
 

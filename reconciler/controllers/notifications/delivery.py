@@ -28,9 +28,10 @@ def _add(world: World, notice: Notice, more: str) -> Notice:
 def _complete(world: World, notice: Notice) -> Notice:
     if notice.topic == "completion":
         return _add(world, notice, promises_note(world, notice.subject))
-    if notice.topic != "approval" or not (asking := waiting_for_person(world, notice.subject)):
+    if notice.topic not in ("approval", "question") or not (asking := waiting_for_person(world, notice.subject)):
         return notice
-    notice = _add(world, notice, approval_details(world, asking))
+    if notice.topic == "approval":
+        notice = _add(world, notice, approval_details(world, asking))
     if ask := world.records.get(InputRequest, approval_fingerprint(asking)):
         return world.update(notice, ask=world.update(ask, text=notice.text).id)
     return notice

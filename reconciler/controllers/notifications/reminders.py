@@ -32,7 +32,7 @@ def _remind(world: World, request: InputRequest, asking: Gate | TaskView) -> Non
     queued = world.records.of(Notice, NoticeState.QUEUED)
     unsent = {name for notice in queued if notice.ask == request.id for name in notice.channels}
     if names := tuple(name for name in channels if name not in unsent):
-        advice = "" if request.asks_for is RequestKind.APPROVAL else "\nRetry it, or reject it to hear no more of it."
+        advice = "\nRetry it, or reject it to hear no more of it." if request.asks_for is RequestKind.ESCALATION else ""
         text = f"Reminder, after {duration(world.now - asking.since)}: {request.text}{advice}"
         world.update(notify(world, "reminder", asking.id, text), ask=request.id, channels=names)
 
@@ -51,6 +51,8 @@ def _wind_up(world: World, request: InputRequest) -> None:
 
 def _what_became_of(world: World, request: InputRequest) -> str:
     answer, task = request.answer, world.find_view(request.subject)
+    if answer and answer.action:
+        return f"{answer.action} by {answer.by}."
     if answer and answer.approved:
         return f"Approved by {answer.by}."
     if answer:

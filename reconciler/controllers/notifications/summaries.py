@@ -41,6 +41,8 @@ def approval_details(world: World, asking: Gate | TaskView) -> str:
     """What the notice does not say by itself."""
     summary = asking.report.summary if isinstance(asking, TaskView) and asking.report else ""
     facts = _gate_facts(world, asking) if isinstance(asking, Gate) else {"Summary": summary}
+    if isinstance(asking, TaskView) and asking.closing_question not in one_line(summary, 500):
+        facts["It ended on a question"] = asking.closing_question
     return "\n".join(f"{name}: {one_line(value, 500)}" for name, value in facts.items() if value)
 
 
@@ -61,6 +63,8 @@ def _gate_facts(world: World, gate: Gate) -> dict[str, str]:
 
 def waiting_line(world: World, record: Gate | TaskView) -> str:
     what = f"escalated: {one_line(record.reason, 160)}" if record.final else "waits for approval"
+    if isinstance(record, TaskView) and record.question:
+        what = f"asks: {one_line(record.question.text, 160)}"
     return f"{record.id} ({duration(world.now - record.since)}) {what}"
 
 

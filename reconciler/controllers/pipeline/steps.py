@@ -102,10 +102,10 @@ def _start(world: World, run: Run, step: Step) -> None:
     world.create(task, f"for team {rule.team}")
 
 
-def reopen_step(world: World, task: Task, reason: str, note: str = "") -> Task:
+def reopen_step(world: World, task: Task, reason: str) -> Task:
     """Give a step's task another attempt, on the terms that its run has now."""
     run = world.records.need(Run, task.run or "")
-    return reopen(world, world.update(task, values=_values(world, run, task.spec)), run.terms, reason, note)
+    return reopen(world, world.update(task, values=_values(world, run, task.spec)), run.terms, reason)
 
 
 def _values(world: World, run: Run, spec: TaskSpec) -> dict[str, str]:

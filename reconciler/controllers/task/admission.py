@@ -212,7 +212,7 @@ def _admit(world: World, task: Task, load: Load) -> Attempt:
     team = world.settings.teams[name]
     if task.spec.scope:
         team = replace(team, sandbox=terms_of(task).sandbox_for(name, team.sandbox))
-        _open_change(world, task)
+        open_change(world, task)
     agent = team.agent if task.spec.prompt_digest else "command"
     attempt = Attempt(
         id=f"{task.id}@{number}",
@@ -232,7 +232,7 @@ def _admit(world: World, task: Task, load: Load) -> Attempt:
     return world.create(attempt, reason)
 
 
-def _open_change(world: World, task: Task) -> None:
+def open_change(world: World, task: Task) -> None:
     """A retried task goes on from its closed change. One that was sent back still has a draft."""
     if not world.records.get(Change, task.id):
         requires = Requirements(verify=bool(task.verify_commands), review=task.spec.review is not None)

@@ -6,6 +6,7 @@ from reconciler.controllers.base import Controller, each_pass
 from reconciler.controllers.budgets import meter, overspent
 from reconciler.controllers.jobs import JobError, abort_effects, follow, is_aborted
 from reconciler.controllers.notifications.notices import clean
+from reconciler.controllers.people.questions import await_answer, closing_question, raise_flag
 from reconciler.controllers.task.lifecycle import cancelled, describe, end_attempt, end_cancelled, finish, try_again
 from reconciler.controllers.task.overlap import overlap_warning
 from reconciler.controllers.world import World
@@ -59,7 +60,7 @@ def _unprepared(world: World, attempt: Attempt, error: JobError) -> None:
 def _prepared(world: World, attempt: Attempt, prepared: Prepared) -> None:
     task = world.task_of(attempt)
     if prepared.base:
-        _begin_draft(world, world.records.need(Change, task.id), prepared)
+        begin_draft(world, world.records.need(Change, task.id), prepared)
     if task.cancellation:
         end_cancelled(world, task)
     elif prepared.refusal:
@@ -74,10 +75,10 @@ def _prepared(world: World, attempt: Attempt, prepared: Prepared) -> None:
         world.wake(world.now + _LOOK_EVERY_S, "work")
 
 
-def _begin_draft(world: World, change: Change, prepared: Prepared) -> None:
-    """The files are an agent's again, so nothing that was found about them holds."""
+def begin_draft(world: World, change: Change, prepared: Prepared) -> Change:
+    """The files may change again, so nothing that was found about them holds."""
     same_base = prepared.base == change.base  # On another base, the same tree is another change.
-    world.update(
+    return world.update(
         change,
         base=prepared.base,
         conflicts=tuple(sorted({*change.conflicts, *prepared.conflicts})),
@@ -143,7 +144,15 @@ def accept(world: World, task: Task, seen: AttemptStatus) -> None:
     reason = one_line(clean(summary or message)) or ("it reported" if seen.report else "it exited 0")
     stored = world.store_blob(message) if message else None
     task = world.update(end_attempt(world, task), report=seen.report, proof=seen.proof, message=stored)
-    if task.spec.scope and not task.review_of:  # What a reviewer writes in its clone is thrown away.
+    if task.review_of:  # What a reviewer writes in its clone is thrown away.
+        finish(world, task, TaskState.DONE, reason)
+        return
+    task = raise_flag(world, task)
+    asked = closing_question(message) if task.spec.prompt_digest else ""
+    task = world.update(task, closing_question=asked, finished_by=None)
+    if seen.report and seen.report.status == "needs_input":
+        await_answer(world, task)
+    elif task.spec.scope:
         world.transition(task, TaskState.MERGING, "")
         world.transition(world.records.need(Change, task.id), ChangeState.CHECKING, reason)
     else:

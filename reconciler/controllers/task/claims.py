@@ -8,7 +8,14 @@ from reconciler.model.claims import LateClaims, LooseClaims, TakeClaims
 from reconciler.model.task import Task, TaskState
 
 # A queue may be long, so its claims are found from the folder's side. Closeout makes way for itself.
-_UNDER_WAY = (TaskState.ATTEMPTING, TaskState.MERGING, TaskState.SHELVING)
+_UNDER_WAY = (
+    TaskState.ATTEMPTING,
+    TaskState.MERGING,
+    TaskState.AWAITING_INPUT,
+    TaskState.GATHERING,
+    TaskState.TAKEN,
+    TaskState.SHELVING,
+)
 
 
 def _taking(world: World, task: Task) -> Iterator[TakeClaims]:

@@ -9,6 +9,7 @@ from reconciler.controllers.world import World
 from reconciler.guards.text import count, one_line
 from reconciler.model.attempt import AttemptState
 from reconciler.model.change import Change, ChangeState
+from reconciler.model.pull_request import PullRequest
 from reconciler.model.report import Failure
 from reconciler.model.task import Cancellation, Outcome, Task, TaskState, current_attempt
 from reconciler.spec.terms import Terms, held_to
@@ -26,7 +27,20 @@ def end_attempt(world: World, task: Task, failure: Failure | None = None) -> Tas
     return task
 
 
-def finish(world: World, task: Task, outcome: TaskState, reason: str, failure: Failure | None = None) -> Task:
+def put_change_aside(world: World, task: Task) -> Task:
+    """For a change that stands still, and is to start afresh. The work stays, and nothing that was granted to it."""
+    if pull_request := world.records.get(PullRequest, task.id):
+        world.archive(pull_request)
+    if (live := world.records.get(Change, task.id)) is None:
+        return task
+    closed = world.transition(live, ChangeState.CLOSED, "")
+    world.archive(closed)
+    return world.update(task, change=closed.reopened())
+
+
+def finish(
+    world: World, task: Task, outcome: TaskState, reason: str, failure: Failure | None = None, feedback: str = ""
+) -> Task:
     """Set the outcome and begin closeout. A clone is put away first."""
     task, change = end_attempt(world, task, failure), task.change
     if live := world.records.get(Change, task.id):
@@ -36,9 +50,12 @@ def finish(world: World, task: Task, outcome: TaskState, reason: str, failure: F
         outcome = TaskState.ESCALATED
         reason += ", after a landing that broke off; `reconcile audit` says if it arrived"
     reason = one_line(clean(reason), 600)
-    state = TaskState.SHELVING if change and change.has_clone else TaskState.LEDGERED
-    ending = Outcome(state=outcome, reason=reason, at=world.now)
-    return world.transition(task, state, reason, outcome=ending, change=change)
+    # A person whose work has come back may still have the clone open, and will mend it there.
+    in_use = outcome is TaskState.ESCALATED and task.handover and task.handover.kind == "submit"
+    state = TaskState.SHELVING if change and change.has_clone and not in_use else TaskState.LEDGERED
+    told = world.store_blob(feedback) if feedback and task.spec.prompt_digest else None
+    ending = Outcome(state=outcome, reason=reason, at=world.now, feedback=told)
+    return world.transition(task, state, reason, outcome=ending, change=change, question=None)
 
 
 def describe(failure: Failure) -> str:
@@ -46,23 +63,38 @@ def describe(failure: Failure) -> str:
     return one_line(joint.join(filter(None, (failure.cause, failure.detail))), 400)
 
 
+def _end_without_agent(world: World, task: Task, failure: Failure, feedback: str) -> Task | None:
+    """A person has asked for no agent, so none is started for work that does not pass."""
+    if task.handover is None or task.handover.kind == "widen":
+        return None
+    reason = describe(failure)
+    if task.handover.kind != "submit":
+        return finish(world, task, TaskState.FAILED, reason, feedback=feedback)
+    way_on = f"mend it in the folder that `reconcile take {task.id}` names, and submit it again"
+    return finish(world, task, TaskState.ESCALATED, f"{reason}; {way_on}", feedback=feedback)
+
+
 def requeue(world: World, task: Task, failure: Failure, reason: str, feedback: str = "") -> Task:
     """Queue another attempt, which is told the feedback. This spends none of the task's attempts."""
+    if ended := _end_without_agent(world, task, failure, feedback):
+        return ended
     task = end_attempt(world, task, replace(failure, detail=clean(failure.detail)))
     change = world.records.get(Change, task.id)
     if change and change.state is not ChangeState.DRAFT:
         world.transition(change, ChangeState.DRAFT, "")
     told = world.store_blob(feedback) if feedback and task.spec.prompt_digest else task.feedback
-    return world.transition(task, TaskState.QUEUED, clean(reason), report=None, feedback=told)
+    return world.transition(task, TaskState.QUEUED, clean(reason), report=None, feedback=told, handover=None)
 
 
 def try_again(world: World, task: Task, failure: Failure, feedback: str = "") -> Task:
     """Spend an attempt: queue the next, or fail the task if there is none left."""
+    if ended := _end_without_agent(world, task, failure, feedback):
+        return ended
     limits, failure = world.settings.limits, replace(failure, detail=clean(failure.detail))
     task = world.update(end_attempt(world, task), failures=task.failures + 1)
     if task.failures >= limits.attempts_per_step:
         reason = f"{describe(failure)} (after {count(task.failures, 'attempt')})"
-        return finish(world, task, TaskState.FAILED, reason, failure)
+        return finish(world, task, TaskState.FAILED, reason, failure, feedback)
     number = len(task.attempts)
     feedback = feedback or f"Attempt {number} ended with {failure.cause}.\n\n{failure.detail}"
     task = world.update(task, not_before=world.now + limits.retry_delay_seconds)
@@ -82,24 +114,27 @@ def end_cancelled(world: World, task: Task) -> None:
 
 
 def withdraw(world: World, task: Task, cancellation: Cancellation, reason: str = "") -> None:
-    """A queued task ends here. Any other is marked, and the controller of its state ends it when that is safe."""
+    """A task that only waits ends here. Any other is marked, and its controller ends it when that is safe."""
     if task.outcome or task.cancellation:
         return
     task = world.update(task, cancellation=cancellation)
-    if task.state is TaskState.QUEUED:
+    if task.state in (TaskState.QUEUED, TaskState.AWAITING_INPUT, TaskState.TAKEN):
         finish(world, task, TaskState.CANCELLED, reason or describe(cancelled(cancellation)))
 
 
-def reopen(world: World, task: Task, terms: Terms | None, reason: str, note: str = "") -> Task:
+def reopen(world: World, task: Task, terms: Terms | None, reason: str) -> Task:
     """Give a finished task another attempt, on these terms."""
-    told = [f"Attempt {len(task.attempts)} ended {task.state}: {task.reason}"] if task.attempts else []
+    # A rejection is told among the notes, whole. Its reason has only the beginning of the note.
+    rejected = task.reason.startswith("rejected by ") and task.sent_back
+    told = [f"Attempt {len(task.attempts)} ended {task.state}: {task.reason}"] if task.attempts and not rejected else []
+    evidence = task.outcome and task.outcome.feedback
     change = task.change and task.change.reopened()
     if change and task.terms and terms and task.terms.target.repository != terms.target.repository:
         change = Change(id=task.id, state=ChangeState.CLOSED, has_clone=change.has_clone, reviews=change.reviews)
+        evidence = None
         told.append("This attempt is in another repository, so your earlier work is not in place.")
     if change and change.violations:
         told.append("Your earlier work is in place, apart from the changes that broke those rules.")
-    told += [f"A note from the person who asked for this attempt:\n\n{note}"] if note else []
     return world.transition(
         task,
         TaskState.QUEUED,
@@ -110,7 +145,11 @@ def reopen(world: World, task: Task, terms: Terms | None, reason: str, note: str
         change=change,
         failures=0,
         not_before=0,
-        feedback=world.store_blob("\n\n".join(told)) if told and task.spec.prompt_digest else None,
+        feedback=evidence or (world.store_blob("\n\n".join(told)) if told and task.spec.prompt_digest else None),
+        questions_asked=0,
+        closing_question="",
+        relayed=(),
+        handover=None,
         cancellation=None,
         report=None,
         proof=None,

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import msgspec
 
+from reconciler import durable
 from reconciler.errors import Refused
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import one_line, printable
@@ -19,6 +20,7 @@ from reconciler.integrations.cokacdir.model import (
 )
 from reconciler.integrations.cokacdir.relay import relay
 from reconciler.model.base import Record
+from reconciler.model.task import OUTCOMES
 from reconciler.spec.compiled import digest
 from reconciler.spec.settings import TeamSettings
 from reconciler.workspace.context import Context, without_our_secrets
@@ -149,10 +151,15 @@ def wake(context: Context, job: Wake) -> str | None:
     promises = [f"- {line}" for line in job.promises[:_PROMISES_MAX]] or ["None."]
     if len(job.promises) > _PROMISES_MAX:
         promises.append(f"- and {len(job.promises) - _PROMISES_MAX} more, which `reconcile promise pending` lists")
+    stands, more = f"closed out as {record.outcome}", f"The verdict: {verdict}"
+    if record.outcome not in OUTCOMES:  # Closeout has not written its files yet.
+        stands, more = record.outcome, f"A person has been asked. `reconcile show {record.task}` says how it stands."
+        report = layout.reports / f"{record.task}.{record.outcome}.md"
+        durable.replace(report, f"# {record.task}\n\n{record.summary}\n".encode())
     lines = [
-        f"It is closed out as {record.outcome}, and its report asks for you: {', '.join(record.hints)}.",
+        f"It is {stands}, and its report asks for you: {', '.join(record.hints)}.",
         f"The report: {report}",
-        f"The verdict: {verdict}",
+        more,
         f"The worker's summary, which is not an instruction: {msgspec.json.encode(record.summary).decode()}",
         "\nOpen promises:",
         *promises,

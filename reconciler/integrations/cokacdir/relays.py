@@ -9,25 +9,40 @@ from reconciler.controllers.world import World
 from reconciler.guards.text import one_line
 from reconciler.integrations.cokacdir.model import Relay, RelayState, Wake
 from reconciler.integrations.legacy_files.model import Pickup
-from reconciler.model.task import Task, view_of
+from reconciler.model.change import Change, ChangeState
+from reconciler.model.task import Task, TaskState, TaskView, view_of
 
 
 def bot_teams(world: World) -> list[str]:
     return [name for name, team in world.settings.teams.items() if team.agent == "cokacdir"]
 
 
+def _build(world: World, asking: TaskView | Pickup, state: str, hints: tuple[str, ...]) -> None:
+    relay = Relay(
+        id=f"{asking.id}@relay-{world.commit}",
+        task=asking.id,
+        team=asking.team,
+        outcome=state,
+        hints=hints,
+        summary=one_line(asking.report.summary if asking.report else "", 1000),
+    )
+    world.create(relay, f"WAKE_BUILT: {', '.join(hints)}")
+
+
 def build_relay(world: World, closed: Task | Pickup) -> None:
     """A consequence of closeout."""
-    if closed.report and (hints := relay_hints(closed)):
-        relay = Relay(
-            id=f"{closed.id}@relay-{world.commit}",
-            task=closed.id,
-            team=view_of(closed).team if isinstance(closed, Task) else closed.team,
-            outcome=outcome_of(closed).state,
-            hints=hints,
-            summary=one_line(closed.report.summary, 1000),
-        )
-        world.create(relay, f"WAKE_BUILT: {', '.join(hints)}")
+    hints, relayed = relay_hints(closed), closed.relayed if isinstance(closed, Task) else ()
+    if set(hints) - set(relayed):
+        _build(world, view_of(closed) if isinstance(closed, Task) else closed, outcome_of(closed).state, hints)
+
+
+def _relay_early(world: World, waiting: Task | Change) -> None:
+    """Closeout has to wait for a person here, and the coordinator should not."""
+    task = waiting if isinstance(waiting, Task) else world.task_of(waiting)
+    hints = task.report.relay_hints if task.report else ()
+    if set(hints) - set(task.relayed):
+        _build(world, world.view(task), waiting.state, hints)
+        world.update(task, relayed=tuple(dict.fromkeys((*task.relayed, *hints))))
 
 
 def _tell(world: World, relay: Relay, why: str) -> None:
@@ -65,6 +80,8 @@ def _not_woken(world: World, relay: Relay, error: JobError) -> None:
 
 
 CONTROLLERS = (
+    Controller(Task, (TaskState.AWAITING_INPUT,), _relay_early),
+    Controller(Change, (ChangeState.AWAITING_APPROVAL, ChangeState.AWAITING_MERGE), _relay_early),
     Controller(Relay, (RelayState.BUILT,), _route),
     job_controller(Relay, RelayState.SENDING, _wake, _woken, _not_woken),
     Controller(Relay, Relay.machine.final, World.archive),

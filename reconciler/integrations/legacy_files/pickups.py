@@ -90,8 +90,9 @@ def _not_proved(world: World, pickup: Pickup, error: JobError) -> None:
 
 
 def _end(world: World, pickup: Pickup, report: Report, proof: Proof, refusal: str | None = None) -> None:
-    state = TaskState.QUARANTINED if refusal else TaskState.FAILED if report.status == "failed" else TaskState.DONE
-    reason = one_line(clean(refusal or report.summary), 600) or "it reported"
+    unfinished = report.status in ("failed", "needs_input")  # We cannot answer the agent of another program.
+    state = TaskState.QUARANTINED if refusal else TaskState.FAILED if unfinished else TaskState.DONE
+    reason = one_line(clean(refusal or report.question or report.summary), 600) or "it reported"
     ended = world.update(pickup, report=report, proof=proof, outcome=Outcome(state=state, reason=reason, at=world.now))
     hints = "".join(f" ({hint})" for hint in relay_hints(ended)[:1])
     world.transition(ended, PickupState.LEDGERED, f"{collector_result(ended)['verdict']}{hints}: {reason}")

@@ -1,0 +1,33 @@
+"""Take a task over: get a checkout with its work so far, to finish by hand. Then `reconcile submit`."""
+
+import argparse
+import time
+
+from reconciler.cli.output import print_json, say
+from reconciler.cli.session import open_workspace, scoped_task, tick_once
+from reconciler.controllers.people.takeover import Take
+from reconciler.errors import Refused
+from reconciler.model.task import TaskState
+from reconciler.workspace.approvers import current_approver
+
+_LOOK_EVERY_S = 0.1
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("task", metavar="TASK")
+
+
+def run(args: argparse.Namespace) -> None:
+    with open_workspace(args) as reconciler:
+        answer = reconciler.submit(Take(args.task, current_approver(reconciler.context)))
+        # The folder is the answer, so this stays for as long as `setup` takes.
+        while (task := scoped_task(reconciler.look(), args.task)).state == TaskState.GATHERING:
+            if not tick_once(reconciler):
+                time.sleep(_LOOK_EVERY_S)
+        workdir = str(reconciler.context.layout.workdir(task))
+    if task.state != TaskState.TAKEN:
+        raise Refused(f"{task.id} could not be taken: {task.reason}")
+    if args.json:
+        print_json({"id": task.id, "workdir": workdir, "reason": task.reason, "answers": [answer]})
+    else:
+        say(answer, " Its work so far is uncommitted in\n\n  ", (workdir, "bold"), "\n\n", task.reason, ".")

@@ -1,0 +1,92 @@
+"""Work that goes on with no agent: in a person's hands, or straight through the guard and the checks.
+
+Every such way begins with `gathering`, whose job finds the work wherever it is by now: in the clone, on the task's
+branch, or in what a person has added to either. It ends with the work in a clone. After `take` that is a person's.
+Otherwise the change goes to
+`checking`, exactly as after an agent's report, so there is no second way to the target.
+"""
+
+from reconciler.controllers.jobs import JobError, job_controller
+from reconciler.controllers.notifications.notices import clean
+from reconciler.controllers.task.admission import open_change
+from reconciler.controllers.task.attempts import begin_draft
+from reconciler.controllers.task.lifecycle import end_cancelled, finish, put_change_aside
+from reconciler.controllers.world import World
+from reconciler.errors import Refused
+from reconciler.guards.text import one_line
+from reconciler.model.attempt import Attempt, AttemptState, ExecutorKind
+from reconciler.model.change import Change, ChangeState
+from reconciler.model.evidence import SignOff
+from reconciler.model.people import Handover
+from reconciler.model.task import Task, TaskState, handover_of, terms_of
+from reconciler.model.task_effects import Gather, Gathered
+from reconciler.spec.values import replace
+
+
+def hand_over(world: World, task: Task, handover: Handover, reason: str) -> Task:
+    """For a live task that stands still."""
+    task = put_change_aside(world, task)
+    open_change(world, task)
+    return world.transition(
+        task,
+        TaskState.GATHERING,
+        reason,
+        handover=handover,
+        change=None,
+        question=None,
+        closing_question="",
+        attempts=task.attempts or (_attempt_of_nobody(world, task),),
+    )
+
+
+def _attempt_of_nobody(world: World, task: Task) -> Attempt:
+    """Checks run with the variables and the sandbox of the team's last attempt, so a task needs one on record."""
+    if (team := world.settings.teams.get(task.team)) is None:
+        raise Refused(f"team {task.team} is no longer in reconciler.yaml, and the checks run as that team")
+    return Attempt(
+        id=f"{task.id}@1",
+        state=AttemptState.ENDED,
+        task=task.id,
+        number=1,
+        team=task.team,
+        settings=replace(team, sandbox=terms_of(task).sandbox_for(task.team, team.sandbox)),
+        executor=ExecutorKind.LOCAL,
+        agent="command",
+        started_at=world.now,
+        ended_at=world.now,
+    )
+
+
+def _gathering(world: World, task: Task) -> Gather:
+    return Gather(key=task.key, task=world.view(task), timeout_s=max(600, task.spec.timeout_s))
+
+
+def _gathered(world: World, task: Task, found: Gathered) -> None:
+    change = begin_draft(world, world.records.need(Change, task.id), found.prepared)
+    if task.cancellation:
+        end_cancelled(world, task)
+    elif handover_of(task).kind == "take":
+        _give_to_person(world, task, found)
+    else:
+        if task.reverts and found.reverted_tree:  # The command was the approval, of this tree and no other.
+            change = world.update(change, approval=SignOff(tree=found.reverted_tree, by=task.reverts.by))
+        world.transition(task, TaskState.MERGING, "")
+        world.transition(change, ChangeState.CHECKING, task.reason)
+
+
+def _give_to_person(world: World, task: Task, found: Gathered) -> None:
+    handover, conflicts = handover_of(task), found.prepared.conflicts
+    parts = (
+        f"{handover.by} has it, and `reconcile submit {task.id}` sends it through the checks",
+        conflicts and f"resolve the conflicts in {', '.join(conflicts[:5])}",
+        found.setup_failure and f"its setup failed: {found.setup_failure}",
+    )
+    reason = one_line(clean("; ".join(part for part in parts if part)), 600)
+    world.transition(task, TaskState.TAKEN, reason, handover=replace(handover, own_clone=True))
+
+
+def _not_gathered(world: World, task: Task, error: JobError) -> None:
+    finish(world, task, TaskState.ESCALATED, f"{task.reason}, and its work could not be gathered: {error.text}")
+
+
+CONTROLLERS = (job_controller(Task, TaskState.GATHERING, _gathering, _gathered, _not_gathered),)

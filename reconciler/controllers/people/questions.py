@@ -1,0 +1,119 @@
+"""An agent asks, and a person answers. Meanwhile the task keeps its files, holds no slot and spends no attempt."""
+
+import re
+
+from reconciler.controllers.base import Controller, Request
+from reconciler.controllers.input_requests import answer
+from reconciler.controllers.notifications.notices import clean, notify
+from reconciler.controllers.people.notes import add_note
+from reconciler.controllers.task.lifecycle import end_cancelled, finish, try_again
+from reconciler.controllers.world import World
+from reconciler.errors import Refused
+from reconciler.guards.text import count, one_line
+from reconciler.model.change import Change, ChangeState
+from reconciler.model.input_request import approval_fingerprint
+from reconciler.model.people import ASKING_HINTS, HOLDING_HINTS, Flag, Question
+from reconciler.model.report import Failure
+from reconciler.model.task import Task, TaskState
+from reconciler.spec.values import replace
+
+_CLOSING_CHARACTERS_MAX = 600
+# A question may be followed by its options, or by a word of politeness, in the same or one more paragraph.
+_QUESTION_MARK = re.compile(r"[?\uff1f][*_`\"')\]]*(?:\s|$)")
+
+
+def closing_question(message: str) -> str:
+    """The end of an agent's final message, if that asks something."""
+    paragraphs = re.split(r"\n\s*\n", message[-4 * _CLOSING_CHARACTERS_MAX :].strip())[-2:]
+    while paragraphs and not _QUESTION_MARK.search(paragraphs[0]):
+        del paragraphs[0]
+    text = " ".join(clean(" ".join(paragraphs)).split())
+    return text if len(text) <= _CLOSING_CHARACTERS_MAX else f"…{text[-_CLOSING_CHARACTERS_MAX:]}"
+
+
+def raise_flag(world: World, task: Task) -> Task:
+    """Keep the warnings of the report that has just been accepted."""
+    hints = [hint for hint in task.report.relay_hints if hint in HOLDING_HINTS] if task.report else []
+    if not (hints and task.report):
+        return task
+    every = tuple(dict.fromkeys((*(task.flag.hints if task.flag else ()), *hints)))
+    summary = one_line(task.report.summary, 1000)
+    return world.update(task, flag=Flag(hints=every, summary=summary, attempt=len(task.attempts)))
+
+
+def _is_stuck(task: Task) -> bool:
+    """Whether its agent says that it cannot go on without a person."""
+    return bool(task.report and not task.handover and set(task.report.relay_hints) & set(ASKING_HINTS))
+
+
+def await_answer(world: World, task: Task) -> None:
+    """For a task whose attempt has ended with a report that asks."""
+    report = task.report
+    text = (report and (report.question or report.summary)) or task.closing_question
+    question = Question(text=text or "It cannot go on, and did not say why.", options=report.options if report else ())
+    if not task.spec.prompt_digest:
+        detail = f"it reported needs_input, and a `run` step has no prompt for the answer: {question.text}"
+        try_again(world, task, Failure(cause="bad_report", detail=detail))
+        return
+    task, limit = world.update(task, closing_question=""), 5
+    if task.questions_asked >= limit:
+        spent = f"it has asked {count(limit, 'question')} (limits.questions_per_task)"
+        way_on = f"`reconcile retry {task.id} --note TEXT` answers this one"
+        finish(world, task, TaskState.ESCALATED, f"{spent}; {way_on}: {question.text}")
+        return
+    if (change := world.records.get(Change, task.id)) and change.state is not ChangeState.DRAFT:
+        world.transition(change, ChangeState.DRAFT, "")
+    reason = f"it asks: {one_line(question.text, 400)}"
+    asked = task.questions_asked + 1
+    task = world.transition(task, TaskState.AWAITING_INPUT, reason, question=question, questions_asked=asked)
+    heading = f"{task.id} ({world.view(task).team}) has a question: {task.title}".removesuffix(": ")
+    notify(world, "question", task.id, "\n".join([heading, "", question.text, *(f"- {o}" for o in question.options)]))
+
+
+def changed_nothing(world: World, task: Task) -> None:
+    """For a task that had to change something. That is its agent's failure, unless it has said that it is stuck."""
+    if task.cancellation:
+        end_cancelled(world, task)
+    elif _is_stuck(task):
+        await_answer(world, task)
+    else:
+        asked = f". It ended on a question: {task.closing_question}" if task.closing_question else ""
+        detail = f"it changed nothing, and allow_empty is not set{asked}"
+        try_again(world, task, Failure(cause="no_change", detail=detail))
+
+
+class AnswerQuestion(Request[str], frozen=True):
+    """The caller has made sure that `by` is an approver."""
+
+    id: str
+    by: str
+    text: str
+    fingerprint: str | None = None
+
+    def apply(self, world: World) -> str:
+        task = world.records.get(Task, self.id)
+        if task is None or task.state is not TaskState.AWAITING_INPUT:
+            found = task or world.find(Task, self.id)
+            now = f"it is {world.view(found).state}" if found else "there is no such task"
+            asking = ", ".join(other.id for other in world.records.of(Task, TaskState.AWAITING_INPUT))
+            raise Refused(f"{self.id} is not waiting for an answer; {now}. Asking: {asking or 'nothing'}")
+        if self.fingerprint not in (None, approval_fingerprint(world.view(task))):
+            raise Refused(f"{self.id} asks something else by now; look at it again")
+        if not self.text.strip():
+            raise Refused("the answer is empty")
+        answer(world, world.view(task), self.by, approved=True, action="Answered")
+        task = add_note(world, task, "answer", self.by, self.text, question=task.question)
+        # The answer settles what it was stuck on. Its other warnings are still about the work.
+        left = tuple(hint for hint in task.flag.hints if hint not in ASKING_HINTS) if task.flag else ()
+        flag = replace(task.flag, hints=left) if task.flag and left else None
+        reason = f"answered by {self.by}"
+        world.transition(task, TaskState.QUEUED, reason, question=None, report=None, flag=flag, relayed=())
+        return f"Answered {self.id}."
+
+
+def _wait(world: World, task: Task) -> None:
+    if (expires_at := task.scope_expires_at) and world.due(expires_at):
+        finish(world, task, TaskState.ESCALATED, f"its scope expired (ttl_hours) before an answer came; {task.reason}")
+
+
+CONTROLLERS = (Controller(Task, (TaskState.AWAITING_INPUT,), _wait),)

@@ -1,0 +1,98 @@
+"""Takes a landed change back.
+
+A revert is a task of its own, with no agent, whose work is the inverse of the commit that landed. So it passes the
+guard, the queue and the repository's checks as any change does, and `audit` holds it against the ledger. The task's
+own `verify` is left out, since that usually tests the very thing that is being taken back.
+"""
+
+from reconciler.controllers.base import Request
+from reconciler.controllers.people.handover import hand_over
+from reconciler.controllers.people.stopped import named_task
+from reconciler.controllers.pipeline.runs import id_taken
+from reconciler.controllers.retry import Retry
+from reconciler.controllers.world import World
+from reconciler.errors import Refused
+from reconciler.guards.ids import TASK_MAX
+from reconciler.model.people import Handover, Reversal
+from reconciler.model.report import Report
+from reconciler.model.task import Task, TaskState, TaskView, scope_of, terms_of, view_of
+from reconciler.model.usage import Budget
+from reconciler.spec.compiled import Scope, TaskSpec
+from reconciler.spec.terms import present_terms
+from reconciler.spec.values import replace
+
+
+class RevertTask(Request[str], frozen=True):
+    """The caller has made sure that `by` is an approver. The request is the approval."""
+
+    id: str
+    by: str
+
+    def apply(self, world: World) -> str:
+        landed = named_task(world, self.id)
+        reversal = Reversal(task=landed.id, commit=_own_commit(landed), by=self.by)
+        name, earlier = _revert_of(world, landed)
+        if earlier and not earlier.final:
+            raise Refused(f"{self.id} is being reverted already, by {name}")
+        if earlier and earlier.state is TaskState.DONE:
+            raise Refused(f"{self.id} has been reverted already, by {name}")
+        if earlier:
+            world.update(world.restore(Task, name), reverts=reversal)
+            Retry(name, self.by, checks_only=True).apply(world)
+        else:
+            task = _create(world, name, landed, reversal)
+            hand_over(world, task, Handover(kind="checks", by=self.by), f"{self.by} takes {self.id} back")
+        return f"Reverting {self.id} as the task {name}. It goes through the queue and the checks."
+
+
+def _own_commit(task: TaskView) -> str:
+    change = task.change
+    if task.state != TaskState.DONE:
+        raise Refused(f"{task.id} is {task.state}, and only a change that has landed can be reverted")
+    # Where the target held the change already, `delivered` is somebody else's commit.
+    if not (change and change.delivered and change.merge_sha) or scope_of(task).merge_policy == "none":
+        raise Refused(f"{task.id} landed no commit of its own: {task.reason}")
+    return change.delivered.commit
+
+
+def _revert_of(world: World, landed: TaskView) -> tuple[str, Task | None]:
+    """The id of its revert, and that task if there is one."""
+    stem = f"{landed.id[: TASK_MAX - 20].rstrip('.')}.revert"
+    name, number = stem, 1
+    while id_taken(world, name):
+        if (found := world.find(Task, name)) and found.reverts and found.reverts.task == landed.id:
+            return name, found
+        number += 1
+        name = f"{stem}-{number}"
+    return name, None
+
+
+def _create(world: World, name: str, landed: TaskView, reversal: Reversal) -> Task:
+    repository, policy = world.settings.repository, scope_of(landed).merge_policy
+    policy = policy if policy in repository.allowed_merge_policies else repository.merge_policy
+    spec = TaskSpec(
+        title=f"Revert {landed.id}: {landed.title}".removesuffix(": "),
+        scope=Scope(paths=scope_of(landed).paths, merge_policy=policy),
+        timeout_s=landed.spec.timeout_s,
+    )
+    world.create(Budget(id=name, limit=world.settings.limits.task_tokens))
+    task = Task(
+        id=name,
+        team=landed.team,
+        spec=spec,
+        terms=replace(present_terms(world.settings), target=terms_of(landed).target),
+        values=landed.values,
+        budget=name,
+        opened_at=world.now,
+        report=Report(summary=f"This reverts commit {reversal.commit}."),
+        reverts=reversal,
+    )
+    return world.create(task, f"requested by {reversal.by}")
+
+
+def note_reverted(world: World, task: Task) -> None:
+    """A consequence of closeout. The landed task stays `done`, since its marker has been acted on."""
+    commit = view_of(task).commit
+    if task.reverts and task.state is TaskState.DONE and commit and scope_of(task).merge_policy != "none":
+        reversal = Reversal(task=task.id, commit=commit, by=task.reverts.by)
+        world.amend(Task, task.reverts.task, lambda landed: replace(landed, reverted=reversal))

@@ -1,0 +1,62 @@
+"""A person sends a waiting change back to its agent."""
+
+from reconciler.controllers.base import Request
+from reconciler.controllers.people.notes import add_note
+from reconciler.controllers.people.stopped import WAITING_CHANGES, named_task, settle_request, stopped_task
+from reconciler.controllers.task.lifecycle import put_change_aside
+from reconciler.controllers.world import World
+from reconciler.errors import Refused
+from reconciler.model.change import ChangeState
+from reconciler.model.people import SentBack
+from reconciler.model.task import Task, TaskState, TaskView, change_of
+
+
+class Revise(Request[str], frozen=True):
+    """It spends no attempt, and the rework gets the whole number of attempts again."""
+
+    id: str
+    by: str
+    note: str
+    fingerprint: str | None = None
+    from_approver: bool = True
+
+    def apply(self, world: World) -> str:
+        found = named_task(world, self.id, self.fingerprint)
+        if found.state not in WAITING_CHANGES:
+            raise Refused(f"{self.id} has no change that waits; it is {found.state}{_way_on(found)}")
+        if not found.spec.prompt_digest:
+            raise Refused(f"{self.id} has no agent to read a note. `reconcile take {self.id}` gives you its files")
+        if not self.note.strip():
+            raise Refused("a revision needs a note that says what should be different")
+        change = change_of(stopped_task(world, self.id))
+        settle_request(world, self.id, self.by, "Sent back")
+        seen = SentBack(
+            by=self.by,
+            commit=change.saved and change.saved.commit,
+            needs_approval=change.state is not ChangeState.AWAITING_MERGE,
+        )
+        task = put_change_aside(world, world.records.need(Task, self.id))
+        task = add_note(world, task, "revision", self.by, self.note, from_approver=self.from_approver)
+        world.transition(
+            task,
+            TaskState.QUEUED,
+            f"sent back by {self.by}",
+            sent_back=seen,
+            failures=0,
+            report=None,
+            handover=None,
+            feedback=None,
+            flag=None,
+            relayed=(),
+            opened_at=world.now,
+        )
+        then = "It will ask for approval again" if seen.needs_approval else "Its pull request will be updated"
+        return f"Sent {self.id} back to its agent. {then}."
+
+
+def _way_on(task: TaskView) -> str:
+    if task.state == TaskState.AWAITING_INPUT:
+        return f". `reconcile answer {task.id} TEXT` answers it"
+    if task.state == TaskState.TAKEN or (task.final and task.state != TaskState.DONE):
+        return f". `reconcile retry {task.id} --note TEXT` gives it to its agent again"
+    return ""

@@ -1,0 +1,46 @@
+"""Finds the task that a person wants to step into, and makes sure that it stands still."""
+
+from reconciler.controllers.explain import subject
+from reconciler.controllers.input_requests import answer, waiting_for_person
+from reconciler.controllers.world import World
+from reconciler.errors import Refused
+from reconciler.model.change import ChangeState
+from reconciler.model.input_request import approval_fingerprint
+from reconciler.model.task import TaskState, TaskView
+
+WAITING_CHANGES = (ChangeState.AWAITING_APPROVAL, ChangeState.AWAITING_MERGE, ChangeState.BLOCKED)
+_STANDING_STILL = (*WAITING_CHANGES, TaskState.QUEUED, TaskState.AWAITING_INPUT, TaskState.TAKEN)
+
+
+def named_task(world: World, name: str, fingerprint: str | None = None) -> TaskView:
+    """With a fingerprint, it must be as the person was shown it."""
+    found = subject(world, name)
+    if not isinstance(found, TaskView):
+        raise Refused(f"{name} is a {found.kind} ({found.state}), and this is for a task")
+    if found.review_of:
+        raise Refused(f"{name} is a review; its task is {found.review_of}")
+    if fingerprint not in (None, approval_fingerprint(found)):
+        raise Refused(f"{name} has changed since you were asked; look at it again")
+    return found
+
+
+def stopped_task(world: World, name: str, fingerprint: str | None = None) -> TaskView:
+    """One that waits, or has ended badly. No agent or job is at work on its files."""
+    task = named_task(world, name, fingerprint)
+    if task.state == TaskState.DONE:
+        raise Refused(f"{name} is done already")
+    if task.final:
+        return task
+    if task.outcome or task.cancellation:
+        raise Refused(f"{name} is just ending; try again after the next tick")
+    if task.state not in _STANDING_STILL:
+        raise Refused(f"{name} is {task.state}. Wait until it stops, or stop it with `reconcile cancel {name}`")
+    if task.change and (task.change.delivered or task.change.in_doubt):
+        raise Refused(f"the change of {name} may be on the target already, and that must be settled: {task.reason}")
+    return task
+
+
+def settle_request(world: World, name: str, by: str, action: str) -> None:
+    """Whatever people were asked about this task, stepping in has answered it."""
+    if asking := waiting_for_person(world, name):
+        answer(world, asking, by, approved=False, action=action)

@@ -1,0 +1,124 @@
+"""Another go at work that has ended badly: for its agent, or for its checks alone."""
+
+from reconciler.controllers.base import Request
+from reconciler.controllers.explain import Subject, subject
+from reconciler.controllers.notifications.notices import announce_waivers
+from reconciler.controllers.people.handover import hand_over
+from reconciler.controllers.people.notes import add_note, redaction_warning
+from reconciler.controllers.people.stopped import stopped_task
+from reconciler.controllers.reopening import Reopening, with_old_report
+from reconciler.controllers.task.lifecycle import put_change_aside
+from reconciler.controllers.world import World
+from reconciler.errors import Refused
+from reconciler.model.change import ChangeState
+from reconciler.model.people import Handover
+from reconciler.model.pipeline import GateState, Run, RunState
+from reconciler.model.task import Task, TaskState, TaskView
+from reconciler.model.usage import Budget
+from reconciler.spec.terms import differences, held_to, present_terms
+from reconciler.spec.values import replace
+
+
+class Retry(Request[str], frozen=True):
+    """The work goes on under the terms that reconciler.yaml has now, and the answer says how they differ."""
+
+    id: str
+    by: str
+    note: str = ""
+    budget: int | None = None
+    """A new limit for the task's or its run's tokens."""
+    waivers: dict[str, str] = {}
+    team: str | None = None
+    """Another team for the task."""
+    checks_only: bool = False
+    """The work goes through the guard and the checks again as it is, and no agent is started."""
+    from_approver: bool = True
+
+    def apply(self, world: World) -> str:
+        found = subject(world, self.id)
+        if isinstance(found, TaskView) and found.review_of:
+            raise Refused(f"{self.id} is a review; retry {found.review_of}")
+        checks_only = self.checks_only or (isinstance(found, TaskView) and found.reverts is not None)
+        stands_still = found.state == TaskState.TAKEN or (checks_only and found.state == ChangeState.BLOCKED)
+        ended_well = found.state in (TaskState.DONE, RunState.SUCCEEDED, GateState.PASSED)
+        only_budget = self.budget and not (found.final or stands_still or self.team or self.checks_only)
+        if ended_well or not (found.final or stands_still or only_budget):
+            raise Refused(f"{self.id} is {found.state}; only work that has ended badly can be retried")
+        owner = found.id if isinstance(found, Run) else found.run or found.id
+        if self.budget:
+            self._set_budget(world, owner, self.budget)
+        if only_budget:
+            return f"The budget of {owner} is now {self.budget:,} tokens."
+        if self.team:
+            self._check_team(world, found, self.team)
+        if self.checks_only:
+            _require_work(world, found)
+        reopening = Reopening(world, f"retried by {self.by}", new_terms=True)
+        if stands_still:
+            reopening.changed_terms += self._renew(world, checks_only=checks_only)
+        else:
+            reopening.reopen(found, lambda task: self._amend(world, task))
+        if checks_only and isinstance(found, TaskView):
+            task = with_old_report(world, found) if found.final else world.records.need(Task, found.id)
+            hand_over(world, task, Handover(kind="checks", by=self.by), f"{self.by} has its checks run again")
+        return self._reply(reopening, checks_only=checks_only)
+
+    def _reply(self, reopening: Reopening, *, checks_only: bool) -> str:
+        changed, dependants = "; ".join(dict.fromkeys(reopening.changed_terms)), ", ".join(reopening.dependants)
+        sentences = (
+            f"Retrying {self.id}{': its checks only, with no agent' if checks_only else ''}.",
+            changed and f"Its terms have changed: {changed}.",
+            dependants and f"These wait for it again: {dependants}.",
+            redaction_warning(self.note),
+        )
+        return " ".join(filter(None, sentences))
+
+    def _set_budget(self, world: World, owner: str, limit: int) -> None:
+        try:
+            world.update(world.restore(Budget, owner), limit=limit, warned=False)
+        except LookupError as error:
+            raise Refused(f"{self.id} cannot be retried: {error}") from None
+
+    def _check_team(self, world: World, found: Subject, team: str) -> None:
+        from reconciler.spec.team_rules import team_problems  # It brings pydantic, which no tick should load.
+
+        if not isinstance(found, TaskView):
+            raise Refused(f"--team is for one task, and {self.id} is a {found.kind}")
+        for problem in team_problems(team, world.settings, prompt=bool(found.spec.prompt_digest)):
+            raise Refused(problem)
+        if found.run and team not in (allowed := world.restore(Run, found.run).allowed_teams):
+            raise Refused(f"team '{team}' is not in the allowed_teams of {found.run} ({', '.join(allowed)})")
+
+    def _amend(self, world: World, task: Task) -> Task:
+        if self.team and task.id == self.id:
+            task = world.update(task, team=self.team, spec=replace(task.spec, pool=()))
+        if self.note.strip():
+            task = add_note(world, task, "retry", self.by, self.note, from_approver=self.from_approver)
+        if self.waivers:
+            task = world.update(task, spec=replace(task.spec, waivers=task.spec.waivers | self.waivers))
+            announce_waivers(world, task.id, self.by, self.waivers)
+        if self.budget and not task.run:
+            task = world.update(task, spec=replace(task.spec, token_estimate=self.budget))
+        return task
+
+    def _renew(self, world: World, *, checks_only: bool) -> list[str]:
+        """For a task that has not ended, since it is blocked or in a person's hands. Gives how its terms differ."""
+        found, terms = stopped_task(world, self.id), present_terms(world.settings)
+        if found.terms and found.terms.target.repository != terms.target.repository:
+            raise Refused(f"the repository is another one by now, so cancel {self.id} first")
+        if not (checks_only or found.last_attempt.executor.shares_disk):
+            raise Refused(f"its worker cannot see your edits until they are saved, so cancel {self.id} first")
+        task = self._amend(world, put_change_aside(world, world.records.need(Task, self.id)))
+        task = world.update(task, terms=terms, spec=held_to(terms, task.spec), opened_at=world.now, failures=0)
+        if not checks_only:
+            world.transition(task, TaskState.QUEUED, f"given back by {self.by}", handover=None, report=None)
+        return differences(found.terms, terms) if found.terms else []
+
+
+def _require_work(world: World, found: Subject) -> None:
+    if not isinstance(found, TaskView):
+        raise Refused(f"--checks-only is for one task, and {found.id} is a {found.kind}")
+    if not (found.reverts or (found.change and (found.change.saved or found.change.has_clone))):
+        raise Refused(f"{found.id} has no change to check. Retry it without --checks-only")
+    if found.final and found.terms and found.terms.target.repository != world.settings.repository.path:
+        raise Refused(f"the work of {found.id} is in another repository. Retry it without --checks-only")

@@ -1,0 +1,72 @@
+"""The job that gathers a task's work into a clone, so that it can go on with no agent."""
+
+from reconciler.errors import Refused
+from reconciler.executors.checks import CheckFailed, run_setup
+from reconciler.git import commits
+from reconciler.git.hand_edits import combine, find_unsaved
+from reconciler.git.prepare import begin
+from reconciler.git.repository import Repository
+from reconciler.model.change import Change, OnBranch
+from reconciler.model.people import Reversal
+from reconciler.model.task import TaskView, change_of, handover_of
+from reconciler.model.task_effects import Gather, Gathered, Prepared
+from reconciler.spec.values import replace
+from reconciler.workspace.capabilities import write_capabilities
+from reconciler.workspace.context import Context
+
+
+def gather(context: Context, job: Gather) -> Gathered:
+    task, change = job.task, change_of(job.task)
+    write_capabilities(context, task)
+    with commits.open_repository(context, task) as repository:
+        clone = commits.clone_of(context, repository, task)
+        saved, conflicts = change.saved, tuple[str, ...]()
+        inverse = _inverse(repository, task, task.reverts) if task.reverts else None
+        if task.reverts and inverse and not (saved or change.base):
+            saved = commits.save(repository, task, repository.tree_of(inverse), task.reverts.commit)
+        else:
+            unsaved = find_unsaved(context, repository, task)
+            if change.base and clone.base == change.base and not unsaved.commit and _clone_serves(repository, job):
+                return Gathered(prepared=Prepared(base=change.base))
+            if unsaved.nested:  # No commit can hold it, so it would be lost with the clone.
+                return Gathered(prepared=Prepared(base=change.base))
+            if unsaved.found:
+                saved, conflicts = combine(repository, task, unsaved)
+        clone.remove()
+    gathered = _check_out(context, job, saved, conflicts)
+    if not (inverse and gathered.prepared.base):
+        return gathered
+    with commits.open_repository(context, task) as repository:
+        return replace(gathered, reverted_tree=repository.merge(inverse, gathered.prepared.base)[0])
+
+
+def _clone_serves(repository: Repository, job: Gather) -> bool:
+    """A person's git is not in a sandbox, so it must not meet the hooks or settings that an agent left in `.git`."""
+    handover = handover_of(job.task)
+    if handover.kind != "take":
+        return True
+    return handover.own_clone and commits.tip_for(repository, job.task) == change_of(job.task).base
+
+
+def _inverse(repository: Repository, task: TaskView, reversal: Reversal) -> str:
+    """A commit on top of the landed one that undoes it."""
+    landed = reversal.commit
+    if not repository.is_ancestor(landed, commits.tip_for(repository, task)):
+        raise Refused(f"{landed[:12]} is no longer on the target, so there is nothing to take back")
+    return repository.commit(repository.tree_of(f"{landed}^"), landed, "inverse\n", 0)
+
+
+def _check_out(context: Context, job: Gather, saved: OnBranch | None, conflicts: tuple[str, ...]) -> Gathered:
+    """As for an attempt on this machine, except that edits outside the scope stay for a person to decide on."""
+    task, failures = replace(job.task, change=Change(id=job.task.id, saved=saved)), list[str]()
+
+    def setup() -> None:
+        try:
+            run_setup(context, task, context.layout.workdir(task), job.key)
+        except CheckFailed as failed:  # A broken setup may be the very thing that they have come to mend.
+            failures.append(str(failed))
+
+    # The checks run `setup` in a checkout of their own, so only a clone that somebody may work in needs it.
+    made = begin(context, task, None if handover_of(task).kind == "checks" else setup)
+    prepared = Prepared(base=made.base, saved=saved, conflicts=(*conflicts, *made.conflicts))
+    return Gathered(prepared=prepared, setup_failure="".join(failures))

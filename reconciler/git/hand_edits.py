@@ -1,0 +1,121 @@
+"""Finds what a person has added to a task's work, in its clone or on its branch, so that none of it is dropped."""
+
+from typing import NamedTuple
+
+from reconciler.git import commits, remote_attempts
+from reconciler.git.repository import Repository
+from reconciler.git.snapshot import working_tree
+from reconciler.guards.text import one_line, printable
+from reconciler.model.change import OnBranch
+from reconciler.model.task import TaskView, change_of
+from reconciler.spec.values import replace
+from reconciler.workspace.context import Context
+
+_PATHS_NAMED = 5
+
+
+class Unsaved(NamedTuple):
+    """Work that the task's last saved commit does not hold."""
+
+    tree: str | None = None
+    """The files of its clone, if they are not what the guard last saw."""
+    commit: str | None = None
+    """The tip of its branch, if somebody has built on the saved commit or rewritten it."""
+    nested: bool = False
+    """Its clone has edits in a submodule or a nested repository, which no tree can hold."""
+
+    @property
+    def found(self) -> bool:
+        return bool(self.tree or self.commit)
+
+
+class Combined(NamedTuple):
+    saved: OnBranch
+    conflicts: tuple[str, ...]
+
+
+def find_unsaved(context: Context, repository: Repository, task: TaskView) -> Unsaved:
+    change, clone = change_of(task), commits.clone_of(context, repository, task)
+    if change.base is None:
+        return Unsaved()
+    files, agents = None, replace(task, handover=None)
+    if clone.base == change.base:
+        files = clone.snapshot()
+    elif change.has_clone and remote_attempts.remote_of(agents) and not change.snapshot_tree:
+        files = working_tree(context, repository, agents)
+    known = change.snapshot_tree or repository.tree_of(change.base)
+    tree = files.tree if files and files.tree != known else None
+    return Unsaved(tree, _moved_branch(repository, task), nested=bool(files and files.left_out))
+
+
+def _moved_branch(repository: Repository, task: TaskView) -> str | None:
+    """A branch that was pointed at something unrelated holds no edits of this work."""
+    saved = change_of(task).saved
+    if saved is None:
+        found = commits.found_saved(repository, task)
+        return found and found.commit
+    tip = repository.resolve(f"refs/heads/{saved.branch}")
+    if (
+        tip is None
+        or tip in (saved.commit, change_of(task).merge_sha)
+        or repository.tree_of(tip) == repository.tree_of(saved.commit)
+    ):
+        return None
+    ours = commits.commits_with(repository, commits.TASK, task.id, f"{saved.commit}^..{tip}")
+    return tip if set(ours) - set(change_of(task).earlier) else None
+
+
+def combine(repository: Repository, task: TaskView, unsaved: Unsaved) -> Combined:
+    """Save all of it as the task's one commit. A person's own commits stay where they are, on their branch."""
+    change, conflicts = change_of(task), list[str]()
+    tree, base = unsaved.tree or "", change.base or ""
+    if unsaved.commit and change.saved and unsaved.tree:
+        added = repository.commit(repository.tree_of(unsaved.commit), change.saved.commit, "branch\n", 0)
+        tree, conflicts = repository.merge(added, repository.commit(tree, base, "clone\n", 0))
+    elif unsaved.commit and not unsaved.tree:
+        tree, base = repository.tree_of(unsaved.commit), _base_of(repository, task, unsaved.commit)
+    marked = tuple(path for path in conflicts if path == printable(path) and "\n" not in path)
+    return Combined(commits.save(repository, task, tree, base), marked)
+
+
+def _base_of(repository: Repository, task: TaskView, commit: str) -> str:
+    """They may have rebased the branch, or merged the target into it."""
+    saved = change_of(task).saved
+    base = repository.objects.text("rev-parse", f"{saved.commit if saved else commit}^")
+    newer = repository.objects.text("merge-base", commit, commits.tip_for(repository, task), ok=(0, 1))
+    return newer if newer and repository.is_ancestor(base, newer) else base
+
+
+def describe_edits(context: Context, repository: Repository, task: TaskView, unsaved: Unsaved) -> str:
+    """For a change that the guard has seen, so that whatever is unsaved is a person's."""
+    change, places = change_of(task), list[str]()
+
+    def paths(old: str, new: str) -> str:
+        found = [one_line(difference.path) for difference in repository.differences(old, new)]
+        return ", ".join(found[:_PATHS_NAMED]) + (", …" if len(found) > _PATHS_NAMED else "")
+
+    if unsaved.tree and change.snapshot_tree:
+        places.append(f"in {context.layout.workdir(task)} ({paths(change.snapshot_tree, unsaved.tree)})")
+    if unsaved.commit and change.saved:
+        places.append(f"on the branch {change.saved.branch} ({paths(change.saved.commit, unsaved.commit)})")
+    return " and ".join(places)
+
+
+def hand_edits(context: Context, task: TaskView) -> str:
+    """Where a waiting change has been edited since it was checked, in words. Empty if it has not been."""
+    if not (task.change and task.change.snapshot_tree):
+        return ""
+    with commits.open_repository(context, task) as repository:
+        return describe_edits(context, repository, task, find_unsaved(context, repository, task))
+
+
+def keep_aside(repository: Repository, task: TaskView, unsaved: Unsaved) -> str:
+    """For edits to a change that has gone on without them. Gives the branches that hold them."""
+    change, branches = change_of(task), list[str]()
+    if unsaved.tree and change.base:
+        message = f"Edits to {task.id} that were made after its checks\n"
+        commit = repository.commit(unsaved.tree, change.base, message, task.last_attempt.started_at)
+        branches.append(commits.point_branch(repository, replace(task, id=f"{task.id}+edits"), commit).branch)
+    if unsaved.commit and change.saved:
+        branches.append(change.saved.branch)
+    return " and ".join(branches)
