@@ -13,10 +13,17 @@ class Unwritable(Refused):
     """The disk would not take a commit, so nothing was changed."""
 
 
+class Interrupted(Exception):
+    """A program of ours was killed from outside, so the job is done again.
+
+    It is no `Refused`: code that turns a refusal into an outcome for the task must let this one pass.
+    """
+
+
 def how_to_install(extra: str) -> str:
     return f"in agent-reconciler's folder, run pip install '.[{extra}]', or pipx install --force '.[all]'"
 
 
 def describe_error(error: Exception) -> str:
     """Our own messages and the system's stand by themselves. Anything else is a fault, and is named by its class."""
-    return str(error) if isinstance(error, Refused | OSError) else f"{type(error).__name__}: {error}"
+    return str(error) if isinstance(error, Refused | Interrupted | OSError) else f"{type(error).__name__}: {error}"

@@ -9,7 +9,7 @@ from types import ModuleType
 
 from reconciler import __version__
 from reconciler.cli.output import complain, print_json
-from reconciler.errors import Refused
+from reconciler.errors import Interrupted, Refused
 
 _OLDER_FLAGS = {
     "--scan": ["tick"],
@@ -87,7 +87,7 @@ def run(argv: list[str]) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         return 0
-    except (Refused, OSError, UnicodeError) as error:
+    except (Refused, Interrupted, OSError, UnicodeError) as error:
         message = "an argument or a file's name is not UTF-8" if isinstance(error, UnicodeError) else str(error)
         complain(message if hasattr(error, "findings") else f"error: {message}")
         if args.json:

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from reconciler.engine.handlers import handle, handler_of, job_named
-from reconciler.errors import Refused, describe_error
+from reconciler.errors import Interrupted, Refused, describe_error
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import printable
 from reconciler.model.effects import EffectResult, Job
@@ -38,6 +38,8 @@ def _run(order: JobOrder, kind: type[Job[Any]]) -> None:
     context = Context(Path(os.fsdecode(order.root)), order.settings)
     try:
         result = EffectResult(value=handle(context, job))
+    except Interrupted as error:
+        result = EffectResult(error=str(error), lost=True)
     except Exception as error:
         if not isinstance(error, Refused):
             print(redact(traceback.format_exc()), file=sys.stderr)

@@ -1,17 +1,23 @@
 """Runs git so that nothing which was planted in a repository or inherited from a shell can steer it."""
 
+import contextlib
 import os
+import re
+import signal
 import subprocess
-from collections.abc import Iterable, Mapping
+from collections.abc import Generator, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from reconciler.errors import Refused
+from reconciler.errors import Interrupted, Refused
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import one_line
 
 _SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false")
+# By default git reads any file of up to 512 MiB into memory, and maps whole packs. With these it streams them.
+_BOUNDED_MEMORY = ("core.bigFileThreshold=16m", "core.packedGitWindowSize=16m", "core.packedGitLimit=64m")
+_HELPER_KILLED = re.compile(rb"^error: .* died of signal (9|15)$", re.MULTILINE)
 _KEPT = ("GIT_SSH", "GIT_SSL", "GIT_ASKPASS", "GIT_CONFIG_", "GIT_EXEC_PATH", "GIT_PROXY", "GIT_ALLOW_PROTOCOL")
 _FIXED = {"GIT_NO_REPLACE_OBJECTS": "1", "GIT_GRAFT_FILE": "", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
 _UNCONFIGURED = {
@@ -26,7 +32,7 @@ class GitFailed(Refused):
     """Git said no. The message holds its words."""
 
 
-class GitKilled(GitFailed):
+class GitKilled(Interrupted):
     """It had no chance to remove its locks."""
 
 
@@ -53,7 +59,8 @@ class Git:
         return replace(self.using(GIT_WORK_TREE=folder), folder=folder)
 
     def _argv(self, arguments: Iterable[str]) -> list[str]:
-        return ["git", *(word for setting in (*_SETTINGS, "core.fsync=all") for word in ("-c", setting)), *arguments]
+        settings = (*_SETTINGS, *_BOUNDED_MEMORY, "core.fsync=all")
+        return ["git", *(word for setting in settings for word in ("-c", setting)), *arguments]
 
     def run(
         self, *arguments: str, stdin: bytes = b"", ok: tuple[int, ...] = (0,)
@@ -61,7 +68,7 @@ class Git:
         done = subprocess.run(
             self._argv(arguments), cwd=self.folder, env=self.environment, input=stdin, capture_output=True
         )
-        if done.returncode not in ok:
+        if done.returncode not in ok or (done.returncode and _HELPER_KILLED.search(done.stderr)):
             command = next(word for word in arguments if word[0] != "-" and "=" not in word)
             raise failure(command, done.returncode, done.stderr)
         return done
@@ -71,6 +78,19 @@ class Git:
         return subprocess.Popen(
             self._argv(arguments), cwd=self.folder, env=self.environment, stdin=pipe, stdout=pipe, stderr=pipe
         )
+
+    @contextlib.contextmanager
+    def talking(self, command: str, *arguments: str) -> Generator[subprocess.Popen[bytes]]:
+        """For a git that answers line by line. Whatever goes wrong because it was killed is raised as that."""
+        process = self.start(command, *arguments)
+        try:
+            with process:
+                yield process
+        except (GitFailed, OSError):
+            # SIGPIPE comes from our own hanging up.
+            if process.wait() != -signal.SIGPIPE and _killed_by(process.returncode, b""):
+                raise failure(command, process.returncode, b"") from None
+            raise
 
     def text(self, *arguments: str, stdin: bytes = b"", ok: tuple[int, ...] = (0,)) -> str:
         return os.fsdecode(self.run(*arguments, stdin=stdin, ok=ok).stdout).removesuffix("\n")
@@ -83,9 +103,16 @@ class Git:
         return self.run(*arguments, ok=(0, 1)).returncode == 0
 
 
-def failure(command: str, code: int, errors: bytes) -> GitFailed:
-    if code < 0:
-        return GitKilled(f"git {command} was killed by signal {-code}")
+def _killed_by(code: int, errors: bytes) -> int:
+    """The signal that ended git, one of its helpers, or the git under a wrapper script. Zero if none did."""
+    if code - 128 in (signal.SIGKILL, signal.SIGTERM):
+        return code - 128
+    return int(helper[1]) if (helper := _HELPER_KILLED.search(errors)) else max(0, -code)
+
+
+def failure(command: str, code: int, errors: bytes) -> GitFailed | GitKilled:
+    if number := _killed_by(code, errors):
+        return GitKilled(f"git {command} was killed by signal {number}")
     lines = [line for line in errors.decode(errors="replace").splitlines() if not line.startswith("hint:")]
     return GitFailed(f"git {command} failed: {one_line(redact(' '.join(lines)), 400)}")
 

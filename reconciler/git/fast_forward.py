@@ -40,7 +40,7 @@ def advance(repository: Repository, branch: str, old: str, new: str) -> Blocker 
                     blocker = _bring_along(repository, git, branch, old, new, journal) if checkouts else None
                     if not blocker:
                         commit()
-        except (GitFailed, OSError) as error:
+        except (GitFailed, GitKilled, OSError) as error:
             _take_up(repository, git, ref, journal, killed=isinstance(error, GitKilled))
             raise
         _close(repository, journal)
@@ -72,7 +72,7 @@ def _close(repository: Repository, journal: BinaryIO) -> None:
 @contextlib.contextmanager
 def _transaction(git: Git, ref: str, old: str, new: str) -> Generator[Callable[[], None]]:
     """Holds the ref's lock. Git drops the update unless the function that this gives is called."""
-    with git.start("update-ref", "-m", "reconcile: land", "--stdin") as process:
+    with git.talking("update-ref", "-m", "reconcile: land", "--stdin") as process:
         assert process.stdin
         assert process.stdout
 

@@ -11,6 +11,7 @@ from typing import NamedTuple, Self
 
 from reconciler.errors import Refused
 from reconciler.git.command import Git, GitFailed, nul_separated
+from reconciler.git.ref_deletion import deleting
 from reconciler.model.change import branch_of
 from reconciler.process import linux
 
@@ -101,6 +102,7 @@ class Repository:
 
     def fetch(self, remote: str, theirs: str, ours: str) -> str:
         options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--refmap=")
+        self._unlock(ours)
         self.git.run("fetch", *options, "--", remote, f"+{theirs}:{ours}")
         return self.git.text("show-ref", "--verify", "--hash", ours)
 
@@ -119,11 +121,17 @@ class Repository:
     def change_own_refs(self, changes: Mapping[str, str | None], old: str | None = None) -> None:
         """Set or delete refs that only this task's job writes, durably. An empty `old` is for a ref that is new."""
         for ref in changes:
-            (self.git_folder / f"{ref}.lock").unlink(missing_ok=True)  # A git that was killed has left it.
+            self._unlock(ref)
         was = "" if old is None else f" {old}"
         lines = "".join(f"update {ref} {new}{was}\n" if new else f"delete {ref}{was}\n" for ref, new in changes.items())
-        self.git.run("update-ref", "--stdin", stdin=os.fsencode(lines))
+        with deleting(self.git_folder, (ref for ref, new in changes.items() if not new)):
+            self.git.run("update-ref", "--stdin", stdin=os.fsencode(lines))
         linux.sync_filesystem(self.git_folder)  # Git syncs its files, and not their names.
+
+    def _unlock(self, own_ref: str) -> None:
+        """Only one job writes such a ref, so a lock on it is from a git that was killed."""
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):  # A reftable has no locks for single refs.
+            (self.git_folder / f"{own_ref}.lock").unlink()
 
     def checkouts_of(self, branch: str) -> list[Path]:
         found: list[Path] = []
@@ -182,19 +190,24 @@ class Repository:
 
     def blobs(self, names: Iterable[str]) -> Generator[bytes]:
         """The content of each blob in turn, cut off at a limit. One that does not exist is empty."""
-        with self.objects.start("cat-file", "--batch") as process:
+        with self.objects.talking("cat-file", "--batch") as process:
             assert process.stdin
             assert process.stdout
             for name in names:
                 process.stdin.write(f"{name}\n".encode())
                 process.stdin.flush()
                 header = process.stdout.readline().split()
+                if not header:
+                    raise GitFailed(f"git cat-file gave no answer for {name}")
                 if header[-1] == b"missing":
                     yield b""
                     continue
                 content = process.stdout.read(min(size := int(header[2]), _BLOB_BYTES_MAX))
-                for start in range(len(content), size + 1, _BLOB_BYTES_MAX):
-                    process.stdout.read(min(_BLOB_BYTES_MAX, size + 1 - start))
+                left = size + 1 - len(content)
+                while left and (skipped := process.stdout.read(min(1024 * 1024, left))):
+                    left -= len(skipped)
+                if left:
+                    raise GitFailed(f"git cat-file broke off in {name}")
                 yield content
 
 
