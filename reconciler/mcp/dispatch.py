@@ -4,6 +4,7 @@ import contextlib
 import os
 from dataclasses import dataclass
 
+from reconciler.api.backlog import read_backlog
 from reconciler.api.views import Json, Views
 from reconciler.controllers.dispatch import Dispatch, StartRun
 from reconciler.controllers.explain import subject
@@ -17,7 +18,7 @@ from reconciler.model.task import Task
 from reconciler.spec.compiled import TaskFile
 from reconciler.spec.findings import Finding
 from reconciler.spec.limits import PROMPT_BYTES_MAX
-from reconciler.spec.task_file import load_task_file, parse_task
+from reconciler.spec.task_file import parse_task
 from reconciler.spec.team_rules import SCOPE_EXAMPLE
 from reconciler.workspace.approvers import user_name
 
@@ -80,7 +81,10 @@ def _load(order: Order, reconciler: Reconciler) -> tuple[TaskFile, list[Finding]
     settings, task_id = reconciler.spec.settings, order.id or None
     if order.file:
         path = reconciler.context.layout.root / order.file
-        return load_task_file(path, order.team, settings, task_id=task_id, allow_no_scope=True)
+        if path.is_dir():
+            raise Refused(f"{order.file} is a folder; name one task file")
+        backlog = read_backlog(reconciler.look(), [path], [order.team], task_id=task_id, allow_no_scope=True)
+        return next(iter(backlog.tasks.values())), backlog.findings
     if len(order.text.encode()) > PROMPT_BYTES_MAX:
         raise Refused(f"the text is larger than the limit of {PROMPT_BYTES_MAX // 1024:,} KiB")
     text = order.text.removeprefix("\ufeff").replace("\r\n", "\n")

@@ -73,18 +73,22 @@ def check_graph(pipeline: Pipeline, document: Document) -> None:
         document.report(("gates",), "limit", message)
 
     edges = [(step.id, need) for step in steps if step.id for need in step.depends_on if need in positions]
-    # Steps that only look back cannot form a cycle, and networkx is slow to import.
-    if any(positions[need] >= positions[step] for step, need in edges):
-        for cycle in _cycles(edges, positions):
-            path = " -> ".join([*cycle, cycle[0]])
-            if len(path) > _CYCLE_CHARACTERS_MAX:
-                path = " -> ".join([*cycle[:4], f"({len(cycle) - 8:,} more)", *cycle[-4:], cycle[0]])
-            message = f"dependency cycle: {path}; remove one of these dependencies"
-            document.report(("steps", positions[cycle[0]], "depends_on"), "cycle", message)
+    for cycle in cycles_in(edges, positions):
+        document.report(("steps", positions[cycle[0]], "depends_on"), "cycle", cycle_message(cycle))
 
 
-def _cycles(edges: list[tuple[str, str]], positions: dict[str, int]) -> list[list[str]]:
+def cycle_message(cycle: list[str]) -> str:
+    path = " -> ".join([*cycle, cycle[0]])
+    if len(path) > _CYCLE_CHARACTERS_MAX:
+        path = " -> ".join([*cycle[:4], f"({len(cycle) - 8:,} more)", *cycle[-4:], cycle[0]])
+    return f"dependency cycle: {path}; remove one of these dependencies"
+
+
+def cycles_in(edges: list[tuple[str, str]], positions: dict[str, int]) -> list[list[str]]:
     """Each step that needs itself, and one cycle from every tangle of steps."""
+    # Steps that only look back cannot form a cycle, and networkx is slow to import.
+    if all(positions[need] < positions[step] for step, need in edges):
+        return []
     import networkx
 
     graph: networkx.DiGraph[str] = networkx.DiGraph()

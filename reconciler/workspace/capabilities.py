@@ -18,8 +18,15 @@ def _time(at: float | None) -> str | None:
 
 
 def uncopied(context: Context, _: Uncopied) -> tuple[Task, ...]:
-    folder, queued = context.layout.capabilities, context.store.records.queued_with_scope.values()
-    return tuple(task for task in queued if not (task.review_of or os.path.lexists(f"{folder}/{task.id}.json")))
+    """A long queue would cost a system call for each task in every pass, so what has been seen is remembered."""
+    folder, queued = context.layout.capabilities, context.store.records.queued_with_scope
+    seen: set[str] = context.memo.setdefault((Uncopied, folder), set())
+    if seen.issuperset(queued):
+        return ()
+    seen.intersection_update(queued)
+    unseen = [task for name, task in queued.items() if name not in seen]
+    seen.update(task.id for task in unseen if task.review_of or os.path.lexists(f"{folder}/{task.id}.json"))
+    return tuple(task for task in unseen if task.id not in seen)
 
 
 def copy_scope(context: Context, effect: CopyScope) -> None:
@@ -32,7 +39,7 @@ def write_capabilities(context: Context, task: TaskFields) -> None:
     content = {
         "task_id": task.id,
         "team": task.team,
-        "allowed_resources": asdict(task.spec.scope),
+        "allowed_resources": {key: rule for key, rule in asdict(task.spec.scope).items() if rule or key != "ceiling"},
         "pins": task.spec.pins,
         "scope_hash": scope_hash(task.spec.scope),
         "captured_at": _time(task.created_at),

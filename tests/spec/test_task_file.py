@@ -44,7 +44,9 @@ FORMS = {
 def test_terms_are_found(form):
     task, warnings = read(FORMS[form])
     assert (task.id, task.token_budget, task.spec.scope.paths, warnings) == ("42", 50_000, ("src/**",), [])
-    assert task.spec.title == ("x" if form == "the author's keys" else "로그인 고치기")
+    assert task.spec.title == {"the author's keys": "x", "front matter of another tool": "Fix: it"}.get(
+        form, "로그인 고치기"
+    )
     assert "Fix the form." in task.text
 
 

@@ -1,27 +1,39 @@
-"""Give a team one task for each Markdown file, then tick once."""
+"""Make a task of each Markdown file, or of each new ticket in a folder, then tick once."""
 
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from reconciler.cli.actions import is_news, show_actions
+from reconciler.cli.outline import outline, show_outline, show_skipped
 from reconciler.cli.output import complain, print_json, say
 from reconciler.cli.progress import follow
 from reconciler.cli.session import add_waive_option, open_workspace, tick_once, waivers_given, warn_if_left_alone
+from reconciler.controllers.budgets import today
 from reconciler.controllers.dispatch import Dispatch
 from reconciler.controllers.task.overlap import overlap_warning, overlaps
+from reconciler.engine.planner import plan
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
 from reconciler.git.commits import require_repository
+from reconciler.guards.text import count
 from reconciler.model.task import Task
-from reconciler.spec.compiled import TaskFile
-from reconciler.spec.findings import Finding, Invalid
 from reconciler.workspace.approvers import user_name
 from reconciler.workspace.capabilities import write_capabilities
 
+if TYPE_CHECKING:
+    from reconciler.api.backlog import Backlog
+
+_NAMED_MAX = 10
+_COMPARED_MAX = 200
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("files", nargs="+", metavar="FILE")
-    parser.add_argument("--team", required=True)
+    parser.add_argument("files", nargs="+", metavar="FILE|DIR")
+    parser.add_argument("--team", help="a team, or a pool such as dev1,dev2; default: the file's")
+    parser.add_argument(
+        "--dry-run", action="store_true", help="show the order, teams, scopes and budget; write nothing"
+    )
     parser.add_argument("--id", help="the task's id; default: the file's task_id, or else its name")
     parser.add_argument("--wait", action="store_true", help="follow the tasks to their end; exit 1 unless all are done")
     parser.add_argument("--queue", action="store_true", help="wait for a free slot, where the team has none")
@@ -31,57 +43,91 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_waive_option(parser)
 
 
-def _load(args: argparse.Namespace, reconciler: Reconciler) -> tuple[TaskFile, ...]:
-    from reconciler.spec.task_file import load_task_file
+def _load(args: argparse.Namespace, reconciler: Reconciler) -> "Backlog":
+    from reconciler.api.backlog import read_backlog
 
-    if args.id and len(args.files) > 1:
+    paths = [Path(name) if Path(name).exists() else Path(args.directory, name) for name in args.files]
+    if args.id and (len(paths) > 1 or paths[0].is_dir()):
         raise Refused("--id names one task, and there are several files")
-    assignments: list[TaskFile] = []
-    findings: list[Finding] = []
-    for name in args.files:
-        path = Path(name) if Path(name).exists() else Path(args.directory, name)
-        try:
-            assignment, warnings = load_task_file(
-                path,
-                args.team,
-                reconciler.spec.settings,
-                task_id=args.id,
-                allow_no_scope=args.allow_no_scope,
-                waivers=waivers_given(args, reconciler.context),
-            )
-            assignments.append(assignment)
-            findings += warnings
-        except Invalid as invalid:
-            findings += invalid.findings
-    if len(assignments) < len(args.files):
-        raise Invalid(findings)
-    for warning in findings:
+    backlog = read_backlog(
+        reconciler.look(),
+        paths,
+        [name.strip() for name in args.team.split(",")] if args.team else [],
+        task_id=args.id,
+        allow_no_scope=args.allow_no_scope,
+        waivers=waivers_given(args, reconciler.context),
+    )
+    for warning in backlog.findings:
         complain(str(warning))
-    return tuple(assignments)
+    return backlog
 
 
 def run(args: argparse.Namespace) -> int:
     with open_workspace(args) as reconciler:
-        context, assignments = reconciler.context, _load(args, reconciler)
-        if any(assignment.spec.scope for assignment in assignments):
+        context, backlog = reconciler.context, _load(args, reconciler)
+        if any(task.spec.scope for task in backlog.tasks.values()):
             require_repository(context)
-        request = Dispatch(assignments, args.team, user_name(), args.queue, tuple(args.after), tuple(args.followup))
+        request = Dispatch(
+            tuple(backlog.tasks.values()),
+            "",
+            user_name(),
+            queue=args.queue or bool(backlog.from_folders),
+            after=tuple(args.after),
+            followups=tuple(args.followup),
+            only_new=frozenset(backlog.from_folders),
+        )
+        if args.dry_run:
+            _preview(args, reconciler, request, backlog)
+            return 0
         ids = reconciler.submit(request)
-        world = reconciler.look()
-        tasks = [task for name in ids if (task := world.records.get(Task, name))]
-        for task in tasks:
-            write_capabilities(context, task)
-        for name, others in overlaps(world.records, tasks).items():
-            if others:
-                complain(f"warning: {name}: {overlap_warning(others)}")
+        _after_dispatch(reconciler, ids)
         if args.json:
-            print_json({"ids": ids})
+            print_json({"ids": ids} | ({"skipped": backlog.skipped} if backlog.skipped else {}))
         else:
-            say("Dispatched ", (", ".join(ids), "bold"))
-        if args.wait:
+            show_skipped([file.reason for file in backlog.skipped])
+            say(*(("Dispatched ", (_some(ids), "bold")) if ids else ("There is no new ticket to dispatch.",)))
+        if args.wait and ids:
             return 0 if follow(reconciler, ids, quiet=args.json) else 1
         actions = tick_once(reconciler)
         if not args.json:
             show_actions(list(filter(is_news, actions)))
         warn_if_left_alone(reconciler)
     return 0
+
+
+def _some(ids: list[str]) -> str:
+    return ", ".join(ids[:_NAMED_MAX]) + (f" and {len(ids) - _NAMED_MAX:,} more" if len(ids) > _NAMED_MAX else "")
+
+
+def _after_dispatch(reconciler: Reconciler, ids: list[str]) -> None:
+    world = reconciler.look()
+    tasks = [task for name in ids if (task := world.records.get(Task, name))]
+    for task in tasks:
+        write_capabilities(reconciler.context, task)
+    # Tickets with the default scope all overlap, which is no news to whoever set it.
+    default = world.settings.repository.default_resources
+    own = [task for task in tasks if task.spec.scope and not (default and task.spec.scope.paths == default.paths)]
+    overlapping = {name: others for name, others in overlaps(world.records, own[:_COMPARED_MAX]).items() if others}
+    for name in list(overlapping)[:_NAMED_MAX]:
+        complain(f"warning: {name}: {overlap_warning(overlapping[name])}")
+    if len(overlapping) > _NAMED_MAX:
+        complain("warning: the scopes of more tasks overlap")
+
+
+def _preview(args: argparse.Namespace, reconciler: Reconciler, request: Dispatch, backlog: "Backlog") -> None:
+    world = reconciler.look()
+    decided = plan(world, [request], only_requests=True)  # It refuses whatever the dispatch would.
+    rows, limit = outline(world, request.task_files, request.after), world.settings.limits.daily_tokens
+    tokens, left = sum(row["token_budget"] for row in rows), max(0, limit - today(world).usage.tokens)
+    if args.json:
+        budget = {"tokens": tokens, "left_today": left, "daily_limit": limit}
+        ids = [row["id"] for row in rows]
+        print_json(
+            {"ids": ids, "tasks": rows, "budget": budget, "skipped": backlog.skipped, "actions": decided.actions}
+        )
+        return
+    show_outline(rows)
+    show_skipped([file.reason for file in backlog.skipped])
+    spills = ", so some may wait for another day" if tokens > left else ""
+    say(f"{count(len(rows), 'task')}, with a budget of {tokens:,} tokens in all. Today has {left:,} left{spills}.")
+    say("Nothing was dispatched or written.")

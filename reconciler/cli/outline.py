@@ -1,0 +1,46 @@
+"""Prints tasks that are not under way yet, in the order in which they would start."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from reconciler.cli.output import Span, columns, say
+from reconciler.controllers.world import World
+from reconciler.guards.text import count
+from reconciler.spec.compiled import TaskFile
+from reconciler.spec.stages import start_order
+
+
+def outline(world: World, tasks: Sequence[TaskFile], after: Sequence[str] = ()) -> list[dict[str, Any]]:
+    return [
+        {
+            "id": task.id,
+            "title": task.spec.title,
+            "teams": task.spec.pool or (task.team,),
+            "priority": task.spec.priority,
+            "depends_on": tuple(dict.fromkeys([*after, *task.depends_on])),
+            "allowed_resources": task.spec.scope,
+            "token_budget": task.token_budget or world.settings.limits.task_tokens,
+        }
+        for task in start_order(tasks)
+    ]
+
+
+def show_outline(rows: Sequence[dict[str, Any]]) -> None:
+    def cells(number: int, row: dict[str, Any]) -> list[Span]:
+        scope = row["allowed_resources"]
+        paths = (", ".join(scope.paths) or "read-only") if scope else "no scope"
+        paths += f" but not {', '.join(scope.forbidden_paths)}" if scope and scope.forbidden_paths else ""
+        after = f" (after {', '.join(row['depends_on'])})" if row["depends_on"] else ""
+        terms = [" or ".join(row["teams"]), str(row["priority"] or ""), paths, scope.merge_policy if scope else ""]
+        return [(str(number), "dim"), (row["id"], "bold"), *terms, f"{row['token_budget']:,}", row["title"] + after]
+
+    heads: list[Span] = [
+        (head, "dim") for head in ("", "task", "team", "priority", "scope", "policy", "tokens", "title")
+    ]
+    columns([heads, *(cells(number, row) for number, row in enumerate(rows, 1))] if rows else [])
+
+
+def show_skipped(reasons: Sequence[str]) -> None:
+    for reason, number in Counter(reasons).items():
+        say((f"Skipped {count(number, 'file')}: {reason}", "dim"))
