@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from reconciler.model.task import TaskView
 from reconciler.spec.compiled import Argv, Scope
-from reconciler.spec.settings import SandboxMode
+from reconciler.spec.settings import Resources, SandboxMode
 from reconciler.spec.values import Value
 from reconciler.workspace.context import Context
 
@@ -32,6 +32,9 @@ class AttemptSpec(Value, frozen=True, kw_only=True):
     scope: Scope | None = None
     sandbox: SandboxMode = "off"
     writable: tuple[str, ...] = ()
+    resources: Resources | None = None
+    allowance: int | None = None
+    """The tokens after which a strict sandbox's gateway refuses requests."""
 
 
 class AttemptPaths(Struct, frozen=True, kw_only=True):
@@ -44,6 +47,8 @@ class AttemptPaths(Struct, frozen=True, kw_only=True):
     result: Path
     heartbeat: Path
     """In the same folder as `result`. The agent may write that folder, so it must hold none of the others."""
+    home: Path | None = None
+    """What a strict sandbox has for a home folder."""
 
     @property
     def exchange(self) -> Path:
@@ -52,6 +57,16 @@ class AttemptPaths(Struct, frozen=True, kw_only=True):
     @property
     def tool_rules(self) -> Path:
         return self.prompt.with_suffix(".scope.json")
+
+    @property
+    def egress_journal(self) -> Path:
+        return self.log.with_suffix(".egress")
+
+
+def sandbox_of(task: TaskView) -> SandboxMode:
+    """Work without a scope runs unconfined, except that a strict team's agent never holds the keys."""
+    mode = task.last_attempt.settings.sandbox
+    return mode if task.spec.scope or (task.spec.prompt_digest and mode == "strict") else "off"
 
 
 def attempt_spec(context: Context, task: TaskView) -> AttemptSpec:
@@ -70,6 +85,8 @@ def attempt_spec(context: Context, task: TaskView) -> AttemptSpec:
         reviews=bool(task.review_of),
         env=team.env,
         scope=spec.scope,
-        sandbox=team.sandbox if spec.scope else "off",
+        sandbox=sandbox_of(task),
         writable=team.writable,
+        resources=team.resources,
+        allowance=attempt.allowance,
     )

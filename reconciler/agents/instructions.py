@@ -57,6 +57,24 @@ def scope_section(context: Context, task: TaskView) -> str:
     return "\n\n".join(parts)
 
 
+def network_section(task: TaskView) -> str:
+    """Most programs say no more of a refused host than "403", so the agent is told beforehand."""
+    attempt = task.last_attempt
+    team = attempt.settings
+    if team.sandbox != "strict" or _is_outside(task):
+        return ""
+    listed = [*team.hosts, *(f"localhost:{port}" for port in team.ports)]
+    parts = [
+        "## Network",
+        f"You can reach only these hosts:\n\n{_listed(listed)}" if listed else "You can reach no other machine.",
+        "The sandbox's proxy answers 403 for any other host. Do not look for a way round it. If the task needs one, "
+        f"name it in your report: a person can add it to `teams.{attempt.team}.hosts`.",
+    ]
+    if refused := task.attempts[-2].refused if len(task.attempts) > 1 else ():
+        parts.append(f"The previous attempt was refused these:\n\n{_listed(each.host for each in refused)}")
+    return "\n\n".join(parts)
+
+
 def reporting_section(context: Context, task: TaskView) -> str:
     example = {
         **({"attempt": task.attempt} if _is_outside(task) else {}),

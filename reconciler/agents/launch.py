@@ -11,15 +11,21 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from msgspec.structs import asdict
+
 from reconciler import durable
 from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec
 from reconciler.agents.dialects import dialect_of
 from reconciler.agents.environment import only_allowed
-from reconciler.process.launcher import Launch
+from reconciler.process.launcher import Launch, Limits
 from reconciler.spec.compiled import Argv
+from reconciler.spec.values import replace
+from reconciler.workspace.context import Context, without_our_secrets
 
 if TYPE_CHECKING:
     from reconciler.agents.sandbox import SandboxMounts
+    from reconciler.agents.strict.confinement import Confinement
+    from reconciler.model.task import TaskView
 
 _INTERPRETER = r"(?:ba|da|z)?sh|python[\d.]*|node|ruby|perl"
 
@@ -62,8 +68,44 @@ def write_tool_rules(spec: AttemptSpec, paths: AttemptPaths, mounts: SandboxMoun
         durable.replace(paths.tool_rules, json.dumps(rules).encode(), sync=True)
 
 
+def mounts_for(context: Context, task: TaskView, spec: AttemptSpec) -> SandboxMounts | None:
+    """None where it runs in no sandbox. Raises Refused if it must, and none can be had."""
+    if spec.sandbox == "off":
+        return None
+    from reconciler.agents import sandbox
+
+    return sandbox.workspace_mounts(context, task) if sandbox.is_on(spec.sandbox) else None
+
+
+def launch_for(context: Context, task: TaskView, spec: AttemptSpec, paths: AttemptPaths) -> Launch:
+    """With the sandbox and the limits that its team asks for."""
+    mounts, strict = mounts_for(context, task, spec), None
+    if mounts and spec.sandbox == "strict":
+        from reconciler.agents.strict.confinement import confinement
+
+        strict = confinement(context, task, mounts, paths.workdir)
+    launch = build_launch(spec, paths, without_our_secrets(context), mounts, strict)
+    if spec.resources is None:
+        return launch
+    from reconciler.agents.caches import private_folder
+
+    # Without a scope it works in the workspace, which holds the other tasks' logs and clones too.
+    folders = [paths.workdir, paths.exchange, *([private_folder(paths.workdir)] if spec.scope else [])]
+    limits = Limits(
+        **asdict(spec.resources),
+        own_processes=3 if strict else 2 if mounts else 0,  # Bubblewrap is two, and the proxy is one more.
+        folders=[*map(str, folders), *([str(strict.home)] if strict else [])],
+        skipped=[os.path.realpath(context.layout.state)],
+    )
+    return replace(launch, limits=limits)
+
+
 def build_launch(
-    spec: AttemptSpec, paths: AttemptPaths, environment: Mapping[str, str], mounts: SandboxMounts | None = None
+    spec: AttemptSpec,
+    paths: AttemptPaths,
+    environment: Mapping[str, str],
+    mounts: SandboxMounts | None = None,
+    strict: Confinement | None = None,
 ) -> Launch:
     """The agent gets the allowed part of `environment`. With `mounts` it runs in the sandbox: ask `is_on` first.
 
@@ -81,8 +123,17 @@ def build_launch(
         if not paths.tool_rules.exists():
             write_tool_rules(spec, paths, mounts)
         env["RECONCILE_SCOPE"] = str(paths.tool_rules)
+    if strict:
+        strict.for_agent(spec, paths, env)
+        spec, env = replace(spec, args=(*spec.args, *strict.args)), strict.env
     argv = dialect.argv(spec, paths, env, sandboxed=mounts is not None)
-    if mounts is not None:
+    if strict:
+        # The CLI's folder is the private home's, so of its settings only those that we wrote are needed.
+        ours = [path for path in dialect.settings(paths, env) if path.parent == paths.prompt.parent]
+        readable = [paths.tool_rules, *ours, *_own_programs(spec, env, strict.mounts.checkout)]
+        strict.mounts = strict.mounts.opened(writable=[paths.exchange], readable=readable)
+        argv, env = strict.command(argv, paths.workdir)
+    elif mounts is not None:
         from reconciler.agents.sandbox import confine
 
         mounts = mounts.opened(

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from reconciler.agents.instructions import reporting_section, scope_section
+from reconciler.agents.instructions import network_section, reporting_section, scope_section
 from reconciler.agents.notes import notes_section
 from reconciler.errors import Refused
 from reconciler.files import Unreadable, find_file, open_regular, read_text
@@ -35,9 +35,8 @@ def build_prompt(context: Context, task: TaskView) -> str:
     parts += _upstream_reports(context, task)
     if task.feedback:
         parts.append(f"## About the previous attempt\n\n{_defused(load_blob(context.layout, task.feedback))}")
-    parts += filter(
-        None, (notes_section(context.layout, task), scope_section(context, task), reporting_section(context, task))
-    )
+    parts += filter(None, (notes_section(context.layout, task), scope_section(context, task), network_section(task)))
+    parts.append(reporting_section(context, task))
     return "\n\n".join(parts) + "\n"
 
 

@@ -5,7 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -28,7 +28,7 @@ _BASE = (
 )
 _TEMPORARY = re.compile(r"(?<![\w./-])/tmp/[^/\s:'\"]+")
 _SCRIPT_BYTES_MAX = 64 * 1024
-_working: set[str] = set()
+_working: set[tuple[str, bool]] = set()
 
 
 class SandboxMounts(Struct, frozen=True, kw_only=True):
@@ -54,13 +54,13 @@ def workspace_mounts(context: Context, task: TaskView) -> SandboxMounts:
     """What holds for the agent and the checks of a task's latest attempt."""
     layout = context.layout
     # Named although they are read-only anyway, since `writable` may name a folder above them.
-    repository = layout.repository_of(task)
+    repository = layout.repository_of(task) if task.spec.scope else layout.root
     ours = [layout.root, repository, layout.events, layout.gates, layout.locks, layout.incoming]
     ours += [layout.reports, layout.capabilities]
     writable = tuple(map(layout.resolve, task.last_attempt.settings.writable))
     checkout = checkout_cover.checkout_of(repository)
-    if checkout in (path.resolve() for path in writable):
-        checkout = None  # The operator has opened it by name.
+    if not task.spec.scope or checkout in (path.resolve() for path in writable):
+        checkout = None  # There is no clone to show in its place, or the operator has opened it by name.
     if checkout:
         tracked = (layout.root, repository)
         ours = [path for path in ours if path not in tracked or not path.resolve().is_relative_to(checkout)]
@@ -71,45 +71,66 @@ def workspace_mounts(context: Context, task: TaskView) -> SandboxMounts:
         readable=tuple(path for path in ours if not path.is_relative_to(layout.state)),
         hidden=(layout.state, layout.clones, *key_files(context), *signing_keys),
         checkout=checkout,
-        private_caches=True,
+        private_caches=task.spec.scope is not None,
         variables=checkout_cover.UNSIGNED if signing_keys else {},
     )
 
 
-def why_unavailable() -> str | None:
+def why_unavailable(*, strict: bool = False) -> str | None:
     program = shutil.which("bwrap")
     if program is None:
         return "bubblewrap (bwrap) is not installed"
-    if program not in _working:
+    if (program, strict) not in _working:
+        argv = [program, *_BASE, *(["--unshare-net"] if strict else []), "/bin/sh", "-c", ":"]
         try:
-            tried = subprocess.run([program, *_BASE, "/bin/sh", "-c", ":"], capture_output=True, env={}, timeout=20)
+            tried = subprocess.run(argv, capture_output=True, env={}, timeout=20)
         except (OSError, subprocess.TimeoutExpired) as error:
             return f"bubblewrap does not work here: {error}"
         if tried.returncode:
             return f"bubblewrap does not work here: {one_line(tried.stderr.decode(errors='replace'))}"
-        _working.add(program)
+        _working.add((program, strict))
     return None
 
 
 def is_on(mode: SandboxMode) -> bool:
     """Raises Refused if it is required and cannot be had."""
-    problem = None if mode == "off" else why_unavailable()
-    if problem and mode == "required":
-        raise Refused(f"the team has `sandbox: required`, but {problem}. `reconcile doctor` gives the fix")
+    problem = None if mode == "off" else why_unavailable(strict=mode == "strict")
+    if problem and mode in ("required", "strict"):
+        raise Refused(f"the team has `sandbox: {mode}`, but {problem}. `reconcile doctor` gives the fix")
     return mode != "off" and not problem
 
 
-def sandboxed(
-    context: Context, task: TaskView, argv: Sequence[str], workdir: Path, env: Mapping[str, str]
-) -> list[str]:
-    """The argv that runs a command, such as `setup` or `verify`, as the team's `sandbox` says."""
-    if not is_on(task.last_attempt.settings.sandbox):
+def sandboxed(context: Context, task: TaskView, argv: Sequence[str], workdir: Path, env: dict[str, str]) -> list[str]:
+    """The argv that runs a command, such as `setup` or `verify`, as the team's `sandbox` says.
+
+    A strict sandbox also changes `env`, to the one that this argv must be started with.
+    """
+    if not is_on(mode := task.last_attempt.settings.sandbox):
         return list(argv)
-    return confine(argv, workdir, env, workspace_mounts(context, task))
+    mounts = workspace_mounts(context, task)
+    if mode != "strict":
+        return confine(argv, workdir, env, mounts)
+    from reconciler.agents.strict.confinement import confinement
+
+    strict = confinement(context, task, mounts, workdir)
+    strict.for_check(env)
+    confined, outer_env = strict.command(argv, workdir)
+    env.clear()
+    env.update(outer_env)
+    return confined
 
 
-def confine(argv: Sequence[str], workdir: Path, env: Mapping[str, str], wanted: SandboxMounts) -> list[str]:
-    """The argv that runs this one within the walls, in `workdir`, which it may write."""
+def confine(
+    argv: Sequence[str],
+    workdir: Path,
+    env: Mapping[str, str],
+    wanted: SandboxMounts,
+    amend: Callable[[dict[str, list[str]]], dict[str, list[str]]] = dict,
+) -> list[str]:
+    """The argv that runs this one within the walls, in `workdir`, which it may write.
+
+    `amend` is given bubblewrap's options, by the path that they mount, and has the last word on them.
+    """
     for folder in wanted.writable:
         if not os.path.lexists(folder):
             folder.mkdir(parents=True, exist_ok=True)
@@ -145,6 +166,7 @@ def confine(argv: Sequence[str], workdir: Path, env: Mapping[str, str], wanted: 
     if checkout:
         links = checkout_cover.links(checkout, workdir, mounts)
         mounts |= {link: ["--symlink", target, link] for link, target in links.items()}
+    mounts = amend(mounts)
     options = [word for path in sorted(mounts) for word in mounts[path]]  # A folder sorts before what it holds.
     sealed = [word for path in sorted(mounts) if mounts[path][0] == "--tmpfs" for word in ("--remount-ro", path)]
     start = ["--setenv", "TMPDIR", "/tmp", "--chdir", str(workdir)]

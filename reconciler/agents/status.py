@@ -20,12 +20,22 @@ from reconciler.store.reports import parse_report
 
 # How the sandbox, a shell or a CLI's own handler passes on that a process was killed.
 _KILLED = {128 + signal.SIGKILL: signal.SIGKILL, 128 + signal.SIGTERM: signal.SIGTERM}
+_RESOURCE_CAUSES = {"memory": "memory_limit", "processes": "process_limit", "disk": "disk_limit"}
 _LAST_WORDS_S = 30
 _REJECTION_CHARACTERS_MAX = 8000
 
 
 def read_status(spec: AttemptSpec, paths: AttemptPaths, job: Path, environment: Mapping[str, str]) -> AttemptStatus:
     """It writes nothing. `life_at` is left to the caller, who knows where else life may show."""
+    if spec.sandbox != "strict" or paths.home is None:
+        return _read_status(spec, paths, job, environment)
+    from reconciler.agents.strict.outcome import seen_from_outside, with_egress
+
+    environment = seen_from_outside(environment, paths.home)
+    return with_egress(_read_status(spec, paths, job, environment), paths)
+
+
+def _read_status(spec: AttemptSpec, paths: AttemptPaths, job: Path, environment: Mapping[str, str]) -> AttemptStatus:
     status = claims.probe(job)  # Before the log is read, so that the log of an ended attempt is whole.
     if status.phase == "absent":
         return AttemptStatus(phase="absent")
@@ -39,6 +49,8 @@ def read_status(spec: AttemptSpec, paths: AttemptPaths, job: Path, environment: 
     filed = bool(report and report.status) and not (stream and _worked_on(paths))
     reported = not reading.failure and (reading.finished or filed)
     failure = reading.failure
+    if ending and ending.excess:
+        failure, reported = Failure(cause=_RESOURCE_CAUSES[ending.limit or ""], detail=ending.excess), False
     if ending and not failure:
         rejection = _rejection(spec, ending, report, reading.message) if spec.reviews else None
         failure = rejection or _exit_failure(spec, paths, ending, reported)

@@ -1,9 +1,7 @@
 """Attempts that run on this machine, under a supervisor."""
 
-from typing import TYPE_CHECKING
-
-from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec, attempt_spec
-from reconciler.agents.launch import build_launch, located, write_tool_rules
+from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec, attempt_spec, sandbox_of
+from reconciler.agents.launch import launch_for, located, mounts_for, write_tool_rules
 from reconciler.agents.status import read_status
 from reconciler.executors.activity import latest_life
 from reconciler.model.report import AttemptStatus
@@ -12,10 +10,7 @@ from reconciler.model.task_effects import Want
 from reconciler.process import claims
 from reconciler.process.launcher import Launch
 from reconciler.spec.values import replace
-from reconciler.workspace.context import Context, without_our_secrets
-
-if TYPE_CHECKING:
-    from reconciler.agents.sandbox import SandboxMounts
+from reconciler.workspace.context import Context
 
 
 def drive(context: Context, task: TaskView, want: Want) -> bool:
@@ -29,25 +24,17 @@ def drive(context: Context, task: TaskView, want: Want) -> bool:
     return want in ("stop", "unschedule")
 
 
-def _mounts(context: Context, task: TaskView, spec: AttemptSpec) -> "SandboxMounts | None":
-    if spec.sandbox == "off":
-        return None
-    from reconciler.agents import sandbox
-
-    return sandbox.workspace_mounts(context, task) if sandbox.is_on(spec.sandbox) else None
-
-
 def prepare_launch(context: Context, task: TaskView) -> None:
     """The slow parts of a launch, for the job that prepares the attempt. Raises Refused if the sandbox is missing."""
     spec = attempt_spec(context, task)
-    write_tool_rules(spec, _paths(context, task), _mounts(context, task, spec))
+    write_tool_rules(spec, _paths(context, task), mounts_for(context, task, spec))
 
 
 def _launch(context: Context, task: TaskView) -> Launch:
     spec = attempt_spec(context, task)
     if not task.spec.command:
         spec = replace(spec, command=located(spec.command, context.layout.root))
-    return build_launch(spec, _paths(context, task), without_our_secrets(context), _mounts(context, task, spec))
+    return launch_for(context, task, spec, _paths(context, task))
 
 
 def observe(context: Context, task: TaskView) -> AttemptStatus:
@@ -60,6 +47,7 @@ def observe(context: Context, task: TaskView) -> AttemptStatus:
         agent=task.last_attempt.agent if task.spec.prompt_digest else "command",
         prompted=bool(task.spec.prompt_digest),
         reviews=bool(task.review_of),
+        sandbox=sandbox_of(task),
     )
     environment = {} if spec.agent == "command" else context.environment
     seen = read_status(spec, _paths(context, task), context.job(task.attempt_key), environment)
@@ -75,4 +63,5 @@ def _paths(context: Context, task: TaskView) -> AttemptPaths:
         error_log=layout.error_log(key),
         result=layout.result(key),
         heartbeat=layout.heartbeat(key),
+        home=layout.agent_home(task.id),
     )

@@ -11,7 +11,7 @@ from enum import StrEnum
 
 from reconciler.model.base import LiveRecords, Record, initial
 from reconciler.model.machine import StateMachine, When
-from reconciler.model.report import Failure
+from reconciler.model.report import Failure, RefusedHost
 from reconciler.model.usage import NOTHING, Usage
 from reconciler.spec.settings import AgentKind, TeamSettings
 from reconciler.spec.values import Value
@@ -130,6 +130,9 @@ class Attempt(Record, frozen=True, kw_only=True):
     base: str | None = None
     """The commit that its clone was made from."""
     reserved: int = 0
+    allowance: int | None = None
+    """What was left of its budget at admission. A strict sandbox holds it to that even while no tick runs."""
+    refused: tuple[RefusedHost, ...] = ()
     usage: Usage = NOTHING
     usage_by_day: dict[str, Usage] = {}
     """What it has put on each day's account."""

@@ -47,6 +47,15 @@ class Failure(Value, frozen=True, kw_only=True):
     resets_at: float | None = None
 
 
+class RefusedHost(Value, frozen=True, kw_only=True):
+    """One that a strict sandbox did not let an attempt reach."""
+
+    host: str
+    """With its port."""
+    advice: str
+    """Why, and which setting would admit it."""
+
+
 class AttemptStatus(Value, frozen=True, kw_only=True):
     """An executor's answer to "how is this attempt doing?"."""
 
@@ -62,6 +71,7 @@ class AttemptStatus(Value, frozen=True, kw_only=True):
     """The agent's final message."""
     usage: Usage | None = None
     """The total for this attempt so far; None if it has reported none."""
+    refused: tuple[RefusedHost, ...] = ()
     ran_s: float = 0
     life_at: float | None = None
     """The latest sign of life; None where silence means nothing."""

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from reconciler.process import claims, linux, supervisor
+from reconciler.process import claims, linux, resources, supervisor
 from reconciler.process.launcher import Launch, Launcher
 from tests.support.workspace import eventually, is_alive, until_exists
 
@@ -84,8 +84,12 @@ def test_a_job_outlives_a_move_of_the_workspace_and_a_copy_cannot_end_it(ws, job
 
 
 def test_it_imports_only_the_standard_library():
-    nodes = [node for module in (supervisor, linux) for node in ast.walk(ast.parse(Path(module.__file__).read_text()))]
+    nodes = [
+        node
+        for module in (supervisor, linux, resources)
+        for node in ast.walk(ast.parse(Path(module.__file__).read_text()))
+    ]
     imported = {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
     imported |= {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
 
-    assert imported <= sys.stdlib_module_names | {"collections.abc", "reconciler.process"}
+    assert imported <= sys.stdlib_module_names | {"collections.abc", "reconciler.process", resources.__name__}

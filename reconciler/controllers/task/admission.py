@@ -214,6 +214,7 @@ def _admit(world: World, task: Task, load: Load) -> Attempt:
         team = replace(team, sandbox=terms_of(task).sandbox_for(name, team.sandbox))
         open_change(world, task)
     agent = team.agent if task.spec.prompt_digest else "command"
+    budget = world.records.need(Budget, task.budget)
     attempt = Attempt(
         id=f"{task.id}@{number}",
         task=task.id,
@@ -225,6 +226,7 @@ def _admit(world: World, task: Task, load: Load) -> Attempt:
         started_at=world.now,
         needs_clone=task.spec.scope is not None,
         reserved=reserved,
+        allowance=budget.limit - budget.usage.tokens if team.sandbox == "strict" else None,
     )
     reason = f"team {name} has a free slot" if name in pool_of(task) else f"team {name} stands in for {task.team}"
     reason += f"; {reserved:,} tokens reserved" if reserved else ""

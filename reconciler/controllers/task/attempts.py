@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from reconciler.controllers.base import Controller, each_pass
-from reconciler.controllers.budgets import meter, overspent
+from reconciler.controllers.budgets import meter, overspent, spent_budget
 from reconciler.controllers.jobs import JobError, abort_effects, follow, is_aborted
 from reconciler.controllers.notifications.notices import clean
 from reconciler.controllers.people.questions import await_answer, closing_question, raise_flag
@@ -17,6 +17,7 @@ from reconciler.model.claims import LooseClaims
 from reconciler.model.report import AttemptStatus, Failure
 from reconciler.model.task import Task, TaskState
 from reconciler.model.task_effects import CopyScope, Drive, FilesChanged, Prepare, Prepared, StatusOf, Uncopied, Want
+from reconciler.model.usage import Budget
 from reconciler.spec.values import replace
 
 _LOOK_EVERY_S = 0.4  # Budgets stop an agent within a second.
@@ -106,10 +107,15 @@ def driving(want: Want) -> Callable[[World, Attempt], list[Drive]]:
 def _follow(world: World, attempt: Attempt) -> None:
     seen, task = status_of(world, attempt), world.task_of(attempt)
     attempt = meter(world, attempt, seen)
+    if len(seen.refused) > len(attempt.refused):
+        attempt = world.update(attempt, refused=seen.refused)
     if task.cancellation:
         _stop(world, attempt, cancelled(task.cancellation), RecoveryAction.CANCEL)
     elif seen.phase == "unknown":
         _stop(world, attempt, seen.failure or Failure(cause="unknown", detail=seen.waiting), RecoveryAction.ESCALATE)
+    elif seen.failure and seen.failure.cause == "budget":  # Its gateway has refused a request.
+        reason = spent_budget(world.records.need(Budget, task.budget), task)
+        _stop(world, attempt, Failure(cause="budget", detail=reason), RecoveryAction.FAIL)
     elif seen.phase == "ended":
         if failure := failure_in(seen):
             world.update(task, report=seen.report, proof=seen.proof)

@@ -9,7 +9,7 @@ from typing import Any
 from reconciler import durable
 from reconciler.agents import sandbox
 from reconciler.agents.attempt_spec import AttemptPaths, attempt_spec
-from reconciler.agents.launch import build_launch
+from reconciler.agents.launch import launch_for
 from reconciler.agents.status import read_status
 from reconciler.executors.activity import first_change, latest_change
 from reconciler.integrations.temporal.heartbeat import HostedOrder
@@ -18,7 +18,6 @@ from reconciler.integrations.temporal.model import Fetch, Push, VerifyCheckout
 from reconciler.model.report import AttemptStatus, Failure
 from reconciler.model.task import terms_of
 from reconciler.spec.values import replace
-from reconciler.workspace.context import without_our_secrets
 
 _PUSH_AGAIN_FOR_S = 300
 _PUSH_AGAIN_AFTER_S = 5
@@ -97,11 +96,11 @@ async def _run_agent(hosted: HostedOrder, workdir: Path) -> AttemptStatus:
         error_log=layout.error_log(key),
         result=layout.result(key),
         heartbeat=layout.heartbeat(key),
+        home=layout.agent_home(task.id),
     )
     if spec.prompted:
         durable.replace(paths.prompt, hosted.order.prompt.encode())
-    mounts = sandbox.workspace_mounts(context, task) if sandbox.is_on(spec.sandbox) else None
-    context.launcher.launch(job, build_launch(spec, paths, without_our_secrets(context), mounts))
+    context.launcher.launch(job, launch_for(context, task, spec, paths))
     life_at = context.clock.now()
 
     async def look() -> None:

@@ -1,0 +1,187 @@
+"""Builds the command and the environment of an agent or a check in a strict sandbox."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from itertools import count
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import msgspec
+from msgspec import Struct
+
+from reconciler.agents import checkout_cover, sandbox
+from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec
+from reconciler.agents.caches import private_folder
+from reconciler.agents.sandbox import SandboxMounts
+from reconciler.agents.strict import home, mounts, vendors
+from reconciler.agents.strict.programs import Needs
+from reconciler.egress import runner
+from reconciler.egress.policy import Policy, Route
+from reconciler.errors import Refused
+from reconciler.guards.hosts import loopback_ports
+from reconciler.model.task import TaskView
+from reconciler.spec.settings import TeamSettings
+from reconciler.spec.values import replace
+from reconciler.workspace.context import Context, without_our_secrets
+
+_FIRST_PORT = 61_128  # Above the range that the kernel picks from, and none that a test server usually has.
+_CERTIFICATES = ("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE", "REQUESTS_CA_BUNDLE", "SSL_CERT_DIR")
+_PACKAGE = Path(__file__).resolve().parents[2]
+_RUN = "import sys; sys.path += sys.argv[1].split(':'); from reconciler.egress.runner import main; main(sys.argv[2:])"
+
+
+class Confinement(Struct, kw_only=True):
+    """Ask for `for_agent` or `for_check`, and then for the `command`."""
+
+    team: TeamSettings
+    team_name: str
+    operator: Mapping[str, str]
+    """The environment outside, keys included."""
+    mounts: SandboxMounts
+    named: tuple[Path, ...]
+    """The team's `readable` and `writable`, as it spells them."""
+    home: Path
+    env: dict[str, str] = {}
+    policy: Policy = Policy(proxy_port=0)
+    args: tuple[str, ...] = ()
+    """More arguments for the agent's CLI."""
+    read_only: tuple[Path, ...] = ()
+    files: mounts.Options = {}
+    """Of the operator's, which are seen at another path."""
+    programs: tuple[Sequence[str], ...] = ()
+
+    def for_check(self, env: Mapping[str, str]) -> None:
+        keys = list(vendors.find_access(self.team.agent, self.team.args, self.operator, self.operator))
+        home.furnish(self.home, self.operator)
+        self._set_up(vendors.without_keys(env, keys))
+
+    def for_agent(self, spec: AttemptSpec, paths: AttemptPaths, env: Mapping[str, str]) -> None:
+        accesses = list(vendors.find_access(spec.agent, spec.args, env, self.operator))
+        own = next((access for access in accesses if access.name == spec.agent), None)
+        home.furnish(self.home, self.operator, own)
+        ports = self._set_up(vendors.without_keys(env, accesses))
+        for access in accesses:
+            if access.upstream:
+                self._add_gateway(access, access.upstream, next(ports), is_own=access is own)
+        if own and own.login and not own.headers:
+            self.policy = replace(self.policy, hosts=(*self.policy.hosts, *vendors.VENDORS[own.name].login_hosts))
+            place = mounts.real_home(self.operator) / vendors.cli_folder(own.name, self.env).name / own.login.name
+            self.files = {str(place): ["--bind", str(own.login), str(place)]}
+        if spec.agent == "claude":
+            self.env.setdefault("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1")
+        if spec.agent != "command":  # Our hook, or our side of its protocol, runs inside.
+            self.named += (Path(sys.prefix), Path(sys.executable), _PACKAGE, Path(msgspec.__file__).parents[1])
+            self.mounts = self.mounts.opened(writable=(), readable=self._out_of_sight(self.named[-4:]))
+        if not spec.scope:
+            # The workspace holds the terms of all other work, and the operator's CLI takes hooks from it.
+            self.read_only = () if paths.workdir in self.mounts.writable else (paths.workdir,)
+        self.programs = (spec.command,)
+        self.policy = replace(self.policy, journal=str(paths.egress_journal), allowance=spec.allowance)
+
+    def _set_up(self, env: dict[str, str]) -> Iterator[int]:
+        """Returns the ports that are still free."""
+        listed = tuple(dict.fromkeys((*self.team.ports, *loopback_ports(self.team.hosts))))
+        free = (port for port in count(_FIRST_PORT) if port not in listed)
+        self.policy = Policy(
+            proxy_port=next(free),
+            team=self.team_name,
+            hosts=self.team.hosts,
+            ports=listed,
+            proxies=operators_proxies(self.operator),
+            ca_files=tuple(path for name in _CERTIFICATES[:-1] if os.path.isfile(path := self.operator.get(name, ""))),
+        )
+        proxy, direct = f"http://127.0.0.1:{self.policy.proxy_port}", "localhost,127.0.0.1,::1,0.0.0.0"
+        proxies = {"http_proxy": proxy, "https_proxy": proxy, "no_proxy": direct}
+        dropped = (*mounts.HOME_VARIABLES, "ALL_PROXY", "all_proxy")
+        self.env = {name: value for name, value in env.items() if name not in dropped}
+        self.env |= proxies | {name.upper(): value for name, value in proxies.items()} | {"NODE_USE_ENV_PROXY": "1"}
+        return free
+
+    def _add_gateway(self, access: vendors.Access, upstream: str, port: int, *, is_own: bool) -> None:
+        route = Route(port=port, upstream=upstream, headers=access.headers)
+        self.policy = replace(self.policy, routes=(*self.policy.routes, route))
+        url = f"http://127.0.0.1:{port}{urlsplit(upstream).path.rstrip('/')}"
+        self.env |= dict.fromkeys(access.stand_ins, vendors.STAND_IN) | {vendors.VENDORS[access.name].url_variable: url}
+        if is_own and access.name == "codex":
+            self.args = vendors.codex_arguments(url, access)
+        if is_own and access.headers and access.name != "claude":  # It may have had the key under another name.
+            self.env[next(iter(vendors.VENDORS[access.name].keys))] = vendors.STAND_IN
+
+    def _hidden(self) -> list[Path]:
+        return [mounts.real_home(self.operator), *mounts.private_places(self.operator)]
+
+    def _out_of_sight(self, paths: Sequence[Path] | set[Path]) -> list[Path]:
+        """Those that need a mount. What is in the checkout is left to its cover."""
+        hidden, checkout = self._hidden(), self.mounts.checkout
+        reals = sorted({Path(os.path.realpath(path)) for path in paths})
+        within = [path for path in reals if any(place in path.parents for place in hidden) and path not in hidden]
+        within = [path for path in within if not (checkout and path.is_relative_to(checkout))]
+        return [path for path in within if not any(folder in within for folder in path.parents)]
+
+    def command(self, argv: Sequence[str], workdir: Path) -> tuple[list[str], dict[str, str]]:
+        """The environment is the runner's, and holds the keys. The runner takes them out of it."""
+        python, (real_home, *others) = os.path.realpath(sys.executable), (hidden := self._hidden())
+        needs = Needs(self.env, hidden, [workdir] if not self.read_only else [])
+        needs.add_search_path()
+        for each in (argv, *self.programs, [python]):
+            needs.add_command(each)
+        needs.add(Path(self.env[name]) for name in _CERTIFICATES if os.path.isabs(self.env.get(name, "")))
+        opened = {path.resolve() for path in self.named}
+        wanted = replace(
+            self.mounts.opened(writable=(), readable=self._out_of_sight(needs.paths)),
+            hidden=(*self.mounts.hidden, *(place for place in others if place not in opened)),
+            replaced=(*([] if real_home in opened else [(self.home, real_home)]), *self.mounts.replaced),
+        )
+        shown = [*needs.paths, *self.named, *self.mounts.readable, Path(self.env.get("HOME", real_home))]
+        amend = partial(mounts.tighten, more=self.files, shown=shown, read_only=self.read_only)
+        program, *options = sandbox.confine(argv, workdir, self.env, wanted, amend)[: -len(argv)]
+        ports = (self.policy.proxy_port, *(route.port for route in self.policy.routes), *self.policy.ports)
+        inside = [python, "-I", "-S", "-c", runner.LISTEN, ",".join(map(str, ports)), *argv]
+        libraries = ":".join([str(_PACKAGE.parent), *(path for path in sys.path if path.endswith("-packages"))])
+        outside = [sys.executable, "-I", "-S", "-X", "utf8", "-c", _RUN, libraries]
+        policy = {runner.POLICY_VARIABLE: msgspec.json.encode(self.policy).decode()}
+        return [*outside, program, "--unshare-net", *options, *inside], self.env | policy
+
+
+def confinement(context: Context, task: TaskView, ordinary: SandboxMounts, workdir: Path) -> Confinement:
+    """`setup` in the agent's clone shares the agent's home folder. Any other check gets an empty one."""
+    layout, team = context.layout, task.last_attempt.settings
+    readable = tuple(map(layout.resolve, team.readable))
+    objects = list(layout.mirrors.glob("*/objects"))
+    workspace = {layout.root, layout.events, layout.gates, layout.locks, layout.incoming, layout.reports}
+    if task.spec.scope:
+        objects += mounts.object_folders(repository := layout.repository_of(task))
+        workspace |= {layout.capabilities, repository}
+        workspace |= {*checkout_cover.git_folders(ordinary.checkout)} if ordinary.checkout else set()
+    # Within a writable folder they are named so that they stay read-only.
+    kept = [
+        path for path in ordinary.readable if path not in workspace or any(map(path.is_relative_to, ordinary.writable))
+    ]
+    is_agents = workdir in (layout.workdir(task), layout.clones / task.attempt_key)
+    return Confinement(
+        team=team,
+        team_name=task.last_attempt.team,
+        operator=without_our_secrets(context),
+        mounts=replace(ordinary, readable=(*kept, *objects, *readable)),
+        named=(*readable, *map(layout.resolve, team.writable)),
+        home=layout.agent_home(task.id) if is_agents else private_folder(workdir) / "home",
+    )
+
+
+def operators_proxies(environment: Mapping[str, str]) -> dict[str, str]:
+    """Raises Refused for a kind that we cannot go through, since going round it would not honour it."""
+    proxies: dict[str, str] = {}
+    for scheme in ("http", "https", "no"):
+        names = [f"{scheme}_proxy", f"{scheme.upper()}_PROXY", *(["all_proxy", "ALL_PROXY"] if scheme != "no" else [])]
+        if name := next((name for name in names if environment.get(name, "").strip()), None):
+            proxies[scheme] = environment[name].strip()
+            if scheme != "no" and not re.fullmatch(
+                r"(?:http://)?(?:[^/]*@)?(?:[\w.-]+|\[[\w:]+\])(?::\d{1,5})?/?", proxies[scheme]
+            ):
+                raise Refused(
+                    f"`sandbox: strict` can go only through a proxy such as http://HOST:PORT; {name} is not one"
+                )
+    return proxies

@@ -1,0 +1,119 @@
+"""The folder that a strict sandbox has in place of the operator's home.
+
+An agent's lasts as long as its task's record, so that a later attempt can go on with the session. It is given the few
+settings without which programs would not work as they do outside: which model a CLI uses, and which index a package
+manager asks. Hooks, logins and tokens are never copied.
+"""
+
+import configparser
+import contextlib
+import io
+import json
+import os
+import re
+import shutil
+import stat
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from reconciler.agents.environment import home_of
+from reconciler.agents.strict.vendors import Access, cli_folder, read_settings, section
+from reconciler.files import Unreadable, read_text
+
+_SETTINGS_BYTES_MAX = 1024 * 1024
+_NPM_SETTING = re.compile(r"\s*(?:(?:@[\w.-]+:)?registry|strict-ssl|ignore-scripts)\s*=")
+_PIP_SETTINGS = ("index-url", "extra-index-url", "trusted-host")
+_UV_SETTINGS = ("index-url", "extra-index-url", "native-tls", "allow-insecure-host")
+_UV_INDEX_SETTINGS = ("name", "url", "default", "explicit")
+
+
+def make_way(top: Path, relative: Path, *, folder: bool | None) -> None:
+    """Remove whatever an agent has put where we are about to write or mount: it may be a link that leads outside.
+
+    What is at the end stays if it is a real folder or file, as `folder` asks. With None it goes in any case.
+    """
+    place = top
+    for number, part in enumerate(relative.parts, 1):
+        os.chmod(place, stat.S_IMODE(place.stat().st_mode) | stat.S_IRWXU)
+        place, wanted = place / part, folder if number == len(relative.parts) else True
+        try:
+            mode = place.lstat().st_mode
+        except FileNotFoundError:
+            return
+        if wanted is None or not (stat.S_ISDIR if wanted else stat.S_ISREG)(mode):
+            (shutil.rmtree if stat.S_ISDIR(mode) else os.unlink)(place)
+            return
+
+
+def furnish(private: Path, environment: Mapping[str, str], own: Access | None = None) -> None:
+    """`own` is for an agent that is that vendor's CLI."""
+    private.mkdir(mode=0o700, parents=True, exist_ok=True)
+    for name, text in (*_index_settings(environment), *(_cli_settings(own, environment) if own else ())):
+        make_way(private, Path(name), folder=None)
+        (private / name).parent.mkdir(parents=True, exist_ok=True)
+        with open(private / name, "x", encoding="utf-8") as file:
+            file.write(text)
+
+
+def _only(settings: Mapping[str, Any], *names: str) -> dict[str, Any]:
+    return {name: settings[name] for name in names if name in settings}
+
+
+def _toml(settings: Mapping[str, Any]) -> str:
+    return "".join(f"{name} = {json.dumps(value, ensure_ascii=False)}\n" for name, value in settings.items())
+
+
+def _cli_settings(own: Access, environment: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    folder = cli_folder(own.name, environment)
+    if own.name == "claude":
+        yield (
+            ".claude/settings.json",
+            json.dumps(_only(read_settings(folder / "settings.json"), "model", "effortLevel")),
+        )
+    elif own.name == "codex":
+        kept = _only(read_settings(folder / "config.toml"), "model", "model_reasoning_effort")
+        # With these on, it asks for hosts that have nothing to do with the work.
+        quiet = {"check_for_update_on_startup": False, "analytics.enabled": False, "features.plugins": False}
+        yield ".codex/config.toml", _toml(kept | quiet)
+    else:
+        theirs = read_settings(folder / "settings.json")
+        login = section(section(theirs, "security"), "auth").get("selectedType", "oauth-personal")
+        settings = _only(theirs, "model") | {
+            "security": {"auth": {"selectedType": "gemini-api-key" if own.headers else login}},
+            "privacy": {"usageStatisticsEnabled": False},
+        }
+        yield ".gemini/settings.json", json.dumps(settings)
+
+
+def _text_of(path: Path) -> str:
+    try:
+        return read_text(path, _SETTINGS_BYTES_MAX)
+    except (FileNotFoundError, Unreadable):
+        return ""
+
+
+def _without_logins(text: str) -> str:
+    return re.sub(r"(?<=://)[^/\s\"]*@", "", text)
+
+
+def _index_settings(environment: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    home = home_of(environment)
+    config = Path(environment.get("XDG_CONFIG_HOME") or home / ".config")
+    if lines := list(filter(_NPM_SETTING.match, _text_of(home / ".npmrc").splitlines())):
+        yield ".npmrc", _without_logins("\n".join(lines) + "\n")
+
+    pip = configparser.RawConfigParser(strict=False)
+    for path in (home / ".pip/pip.conf", config / "pip/pip.conf"):
+        with contextlib.suppress(configparser.Error):
+            pip.read_string(_text_of(path))
+    kept, text = configparser.RawConfigParser(), io.StringIO()
+    for name in pip.sections():
+        kept[name] = {key: value for key, value in pip[name].items() if key.replace("_", "-") in _PIP_SETTINGS}
+    if kept.sections():
+        kept.write(text)
+        yield ".config/pip/pip.conf", _without_logins(text.getvalue())
+
+    if uv := read_settings(config / "uv/uv.toml"):
+        indexes = "".join(f"[[index]]\n{_toml(_only(index, *_UV_INDEX_SETTINGS))}" for index in uv.get("index", ()))
+        yield ".config/uv/uv.toml", _without_logins(_toml(_only(uv, *_UV_SETTINGS)) + indexes)

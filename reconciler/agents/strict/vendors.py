@@ -1,0 +1,204 @@
+"""Where each vendor's key is kept and where its API is, and the swapping of keys for a stand-in.
+
+An agent of any kind gets a gateway for each vendor whose key it would have been given. A vendor's own CLI may also
+have its key or its address in its settings, which it cannot see in the sandbox, so those are read for it here.
+"""
+
+import contextlib
+import io
+import json
+import re
+import tomllib
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, cast
+from urllib.parse import urlsplit
+
+from msgspec import Struct
+
+from reconciler.agents.dialects import dialect_of
+from reconciler.errors import Refused
+from reconciler.files import Unreadable, read_text
+
+STAND_IN = "stand-in-for-the-key"
+_SETTINGS_BYTES_MAX = 1024 * 1024
+_SECRET_CHARACTERS_MIN = 8
+_BEARER = "authorization"
+_VENDORS_SECRET = re.compile(r"(?:ANTHROPIC|OPENAI|CODEX|GEMINI)_\w*(?:KEY|TOKEN|SECRET|HEADERS)")
+
+
+class Vendor(Struct, frozen=True, kw_only=True):
+    keys: dict[str, str]
+    """Each variable that may hold a key, with the header that carries it. The first that is set is used."""
+    url_variable: str
+    url: str
+    login_file: str
+    """In its CLI's folder."""
+    login_hosts: tuple[str, ...]
+
+
+VENDORS = {
+    "claude": Vendor(
+        keys={"ANTHROPIC_AUTH_TOKEN": _BEARER, "ANTHROPIC_API_KEY": "x-api-key", "CLAUDE_CODE_OAUTH_TOKEN": _BEARER},
+        url_variable="ANTHROPIC_BASE_URL",
+        url="https://api.anthropic.com",
+        login_file=".credentials.json",
+        login_hosts=("api.anthropic.com", "console.anthropic.com", "platform.claude.com", "claude.ai"),
+    ),
+    "codex": Vendor(
+        keys={"CODEX_API_KEY": _BEARER, "OPENAI_API_KEY": _BEARER},
+        url_variable="OPENAI_BASE_URL",
+        url="https://api.openai.com/v1",
+        login_file="auth.json",
+        login_hosts=("chatgpt.com", "auth.openai.com"),
+    ),
+    "gemini": Vendor(
+        keys={"GEMINI_API_KEY": "x-goog-api-key", "GOOGLE_API_KEY": "x-goog-api-key"},
+        url_variable="GOOGLE_GEMINI_BASE_URL",
+        url="https://generativelanguage.googleapis.com",
+        login_file="oauth_creds.json",
+        login_hosts=("cloudcode-pa.googleapis.com", "oauth2.googleapis.com", "www.googleapis.com"),
+    ),
+}
+"""By the name of the vendor's CLI."""
+
+
+class Access(Struct, frozen=True, kw_only=True):
+    """How an agent reaches one vendor."""
+
+    name: str
+    upstream: str | None = None
+    """Of its gateway, if it has one."""
+    headers: dict[str, str] = {}
+    """They hold the key. Without them, the gateway passes on whatever login the agent has."""
+    stand_ins: tuple[str, ...] = ()
+    """The variables in which the agent looks for the key."""
+    login: Path | None = None
+    """A subscription's file, which the agent must read and renew."""
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    """A JSON or TOML file of another program's. One that cannot be read is that program's to complain of."""
+    with contextlib.suppress(FileNotFoundError, Unreadable, ValueError):
+        text = read_text(path, _SETTINGS_BYTES_MAX)
+        return section({"": tomllib.loads(text) if path.suffix == ".toml" else json.loads(text)}, "")
+    return {}
+
+
+def section(settings: Mapping[str, Any], name: str) -> dict[str, Any]:
+    found = settings.get(name)
+    return cast(dict[str, Any], found) if isinstance(found, dict) else {}
+
+
+def cli_folder(agent: str, environment: Mapping[str, str]) -> Path:
+    return cast(Path, dialect_of(agent).home(environment))
+
+
+def find_access(
+    agent: str, args: Sequence[str], allowed: Mapping[str, str], environment: Mapping[str, str]
+) -> Iterator[Access]:
+    """`allowed` is the part of the operator's `environment` that the agent would get in any other sandbox."""
+    for name, vendor in VENDORS.items():
+        known = {key: allowed[key] for key in (*vendor.keys, "ANTHROPIC_CUSTOM_HEADERS") if allowed.get(key)}
+        known[vendor.url_variable] = environment.get(vendor.url_variable, "")
+        login = None
+        if name == agent:
+            known = _with_own_settings(name, args, known, environment)
+            login = path if (path := cli_folder(name, environment) / vendor.login_file).is_file() else None
+        keys, url = [key for key in vendor.keys if known.get(key, "").strip()], known[vendor.url_variable].strip()
+        if keys:
+            header, key = vendor.keys[keys[0]], known[keys[0]].strip()
+            headers = _custom_headers(known) if name == "claude" else {}
+            headers[header] = f"Bearer {key}" if header == _BEARER else key
+            if not all(text.isascii() and text.isprintable() for text in (*headers, *headers.values())):
+                raise Refused(f"{keys[0]} holds a line break or another character that no key has")
+            yield Access(name=name, upstream=_checked(url or vendor.url, vendor), headers=headers, stand_ins=(*keys,))
+        elif name == agent or (url and vendor.url_variable in allowed):
+            yield Access(name=name, upstream=_checked(url, vendor) if url else None, login=login)
+
+
+def _checked(url: str, vendor: Vendor) -> str:
+    with contextlib.suppress(ValueError):
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and parts.path.isascii():
+            return url
+    raise Refused(f"{vendor.url_variable} must be an address such as {vendor.url}")
+
+
+def _custom_headers(known: Mapping[str, str]) -> dict[str, str]:
+    """A company's own gateway often takes its key in one of these."""
+    lines = (line.partition(":") for line in known.get("ANTHROPIC_CUSTOM_HEADERS", "").splitlines())
+    return {name.strip().lower(): value.strip() for name, colon, value in lines if colon}
+
+
+def _with_own_settings(
+    name: str, args: Sequence[str], known: dict[str, str], environment: Mapping[str, str]
+) -> dict[str, str]:
+    """In the order in which the CLI itself would take them."""
+    folder = cli_folder(name, environment)
+    if name == "claude":
+        return known | {
+            key: str(value) for key, value in section(read_settings(folder / "settings.json"), "env").items()
+        }
+    if name == "gemini":
+        with contextlib.suppress(FileNotFoundError, Unreadable):
+            from dotenv import dotenv_values
+
+            saved = dotenv_values(stream=io.StringIO(read_text(folder / ".env", _SETTINGS_BYTES_MAX)))
+            return known | {key: value for key, value in saved.items() if value and not known.get(key)}
+        return known
+    settings, login = _codex_settings(folder, args), read_settings(folder / "auth.json")
+    provider = f"model_providers.{settings.get('model_provider')}"
+    if url := settings.get(f"{provider}.base_url"):
+        # The vendor's key is not for another provider, unless that one names it.
+        key = environment.get(settings.get(f"{provider}.env_key", "")) or settings.get(
+            f"{provider}.experimental_bearer_token"
+        )
+        if key or settings.get(f"{provider}.requires_openai_auth") != "True":
+            return {"OPENAI_BASE_URL": url, "CODEX_API_KEY": key or ""}
+    known = known | {"OPENAI_BASE_URL": url or settings.get("openai_base_url") or known["OPENAI_BASE_URL"]}
+    if login and "CODEX_API_KEY" not in known:  # A login comes before OPENAI_API_KEY.
+        known |= {"OPENAI_API_KEY": "" if login.get("tokens") else str(login.get("OPENAI_API_KEY") or "")}
+    return known
+
+
+def _codex_settings(folder: Path, args: Sequence[str]) -> dict[str, str]:
+    """By dotted names, as its `-c` takes them."""
+
+    def flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+        for name, value in table.items():
+            yield from (
+                flattened(section(table, name), f"{prefix}{name}.")
+                if section(table, name)
+                else [(prefix + name, str(value))]
+            )
+
+    settings = dict(flattened(read_settings(folder / "config.toml")))
+    for flag, text in pairwise(args):
+        if flag in ("-c", "--config"):
+            try:
+                settings |= flattened(tomllib.loads(text))
+            except tomllib.TOMLDecodeError:
+                settings |= [text.partition("=")[::2]]
+    return settings
+
+
+def without_keys(env: Mapping[str, str], accesses: Collection[Access]) -> dict[str, str]:
+    """A key is left out under whatever name it has."""
+    values = {value.removeprefix("Bearer ") for access in accesses for value in list(access.headers.values())[-1:]}
+    names = {name for vendor in VENDORS.values() for name in vendor.keys}
+    values |= {env[name].strip() for name in names & env.keys()}
+    secrets = [value for value in values if len(value) >= _SECRET_CHARACTERS_MIN]
+    return {
+        name: value
+        for name, value in env.items()
+        if not (name in names or _VENDORS_SECRET.fullmatch(name) or any(secret in value for secret in secrets))
+    }
+
+
+def codex_arguments(url: str, access: Access) -> tuple[str, ...]:
+    """With its built-in provider it would try a WebSocket first, which the gateway could not count."""
+    login = 'env_key="CODEX_API_KEY"' if access.headers else f"requires_openai_auth={json.dumps(bool(access.login))}"
+    provider = f'{{name="gateway",wire_api="responses",base_url={json.dumps(url)},{login}}}'
+    return "-c", 'model_provider="gateway"', "-c", f"model_providers.gateway={provider}"
