@@ -28,6 +28,13 @@ def styled_state(state: str) -> Span:
     return state, state_style(state)
 
 
+def spoken_state(state: str, reason: str) -> Span:
+    """In a report, where the machines' own names for their passing states would tell a person nothing."""
+    from reconciler.model.wording import is_rejection, state_in_words
+
+    return state_in_words(state, reason), "dim" if is_rejection(state, reason) else state_style(state)
+
+
 def _coloured(stream: TextIO) -> bool:
     return not os.environ.get("NO_COLOR") and (stream.isatty() or bool(os.environ.get("FORCE_COLOR")))
 

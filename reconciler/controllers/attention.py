@@ -4,20 +4,21 @@ Each item says what it is, shows the evidence, and names the command that moves 
 first, since work stands still behind it. Failures come last, and stay until they are dismissed or retried.
 """
 
+import shlex
 from typing import Literal
 
 from reconciler.controllers.input_requests import all_waiting
 from reconciler.controllers.world import World
-from reconciler.guards.text import one_line
+from reconciler.guards.text import one_line, revealed
 from reconciler.model.change import Change, ChangeState
 from reconciler.model.input_request import approval_fingerprint
 from reconciler.model.open_failure import OpenFailure
-from reconciler.model.pipeline import Gate, GateState
+from reconciler.model.pipeline import Gate
 from reconciler.model.task import Task, TaskState, TaskView, change_of
 from reconciler.model.wording import is_rejection
 from reconciler.spec.values import Value
 
-NeedKind = Literal["approval", "gate", "escalation", "blocked", "failure"]
+NeedKind = Literal["question", "approval", "gate", "escalation", "blocked", "taken", "failure"]
 
 
 class Need(Value, frozen=True, kw_only=True):
@@ -34,22 +35,22 @@ class Need(Value, frozen=True, kw_only=True):
     """The commands that move it, each in backticks."""
     fingerprint: str
 
+    def as_json(self) -> dict[str, object]:
+        shown = ("id", "kind", "title", "state", "reason", "evidence", "action")
+        return {name: getattr(self, name) for name in shown}
+
 
 def needs_you(world: World) -> list[Need]:
     waiting = [_gate(asking) if isinstance(asking, Gate) else _waiting_task(asking) for asking in all_waiting(world)]
     blocked = [_blocked(world.view(change)) for change in world.records.of(Change, ChangeState.BLOCKED)]
-    return [*waiting, *blocked, *map(_failure, open_failures(world))]
+    taken = [_taken(world.view(task)) for task in world.records.of(Task, TaskState.TAKEN)]
+    return [*waiting, *blocked, *taken, *map(_failure, open_failures(world))]
 
 
 def open_failures(world: World) -> list[OpenFailure]:
     """One whose subject is live has been retried. It is replaced or dropped when that ends again."""
     records = world.records
-    return [f for f in records.of(OpenFailure) if not (records.get(Task, f.id) or _gate_is_retried(world, f))]
-
-
-def _gate_is_retried(world: World, failure: OpenFailure) -> bool:
-    gate = world.records.get(Gate, failure.id)
-    return gate is not None and gate.state is not GateState.FAILED
+    return [f for f in records.of(OpenFailure) if not (records.get(Task, f.id) or records.get(Gate, f.id))]
 
 
 def note_ending(world: World, ended: TaskView | Gate) -> None:
@@ -81,7 +82,9 @@ def title_of(record: TaskView | Gate) -> str:
 def evidence_of(task: TaskView) -> tuple[str, ...]:
     """What a person would want to read before acting, besides the task's reason."""
     summary = task.report.summary if task.report else ""
-    return (f"Its agent says: {one_line(summary, 500)}",) if summary and summary not in task.reason else ()
+    told = task.reason + (task.question.text if task.question else "")
+    lines = {"Its agent says": summary, "It ended on a question": task.closing_question}
+    return tuple(f"{label}: {one_line(text, 500)}" for label, text in lines.items() if text and text not in told)
 
 
 def _of_task(task: TaskView, kind: NeedKind, reason: str, action: str, *facts: str) -> Need:
@@ -102,11 +105,25 @@ def _of_task(task: TaskView, kind: NeedKind, reason: str, action: str, *facts: s
 
 def _waiting_task(task: TaskView) -> Need:
     if task.final:
-        return _of_task(task, "escalation", task.reason, _retry_or_dismiss(task.id))
+        return _of_task(task, "escalation", task.reason, _widen(task) + _retry_or_dismiss(task.id))
+    if question := task.question if task.state == TaskState.AWAITING_INPUT else None:
+        options = (f"Option: {option}" for option in question.options)
+        return _of_task(
+            task, "question", "its agent asks", f"`reconcile answer {task.id} TEXT`", question.text, *options
+        )
     change = change_of(task)
     paths = ", ".join(change.diffstat.paths if change.diffstat else ())
     action = f"`reconcile diff {task.id}`, then `reconcile approve {task.id}` or `reconcile reject {task.id}`"
     return _of_task(task, "approval", change.rule, action, f"Change: {change.diffstat}: {paths}", checks_of(task))
+
+
+def _widen(task: TaskView) -> str:
+    """Only a path that is merely outside its scope can be allowed afterwards."""
+    violations = task.change.violations if task.change else ()
+    if not violations or len(violations) > 3 or any(violation.rule != "paths" for violation in violations):
+        return ""
+    paths = (f"--allow {shlex.quote(revealed(violation.path))}" for violation in violations)
+    return f"`reconcile approve {task.id} {' '.join(paths)}`, "
 
 
 def checks_of(task: TaskView) -> str:
@@ -116,6 +133,10 @@ def checks_of(task: TaskView) -> str:
 
 def _blocked(task: TaskView) -> Need:
     return _of_task(task, "blocked", task.reason, f"Put that right, and it goes on; or `reconcile cancel {task.id}`")
+
+
+def _taken(task: TaskView) -> Need:
+    return _of_task(task, "taken", task.reason, f"`reconcile submit {task.id}` or `reconcile cancel {task.id}`")
 
 
 def _gate(gate: Gate) -> Need:

@@ -1,6 +1,8 @@
 """What delivering notices asks of the outside, and what comes back."""
 
 from reconciler.model.effects import Effect, Job, Query
+from reconciler.model.people import Reversal
+from reconciler.model.usage import NOTHING, Usage
 from reconciler.spec.values import Value
 
 CALL_TIMEOUT_S = 10
@@ -108,20 +110,37 @@ class MarkNotified(Effect[None], frozen=True, kw_only=True):
 class RecapItem(Value, frozen=True, kw_only=True):
     id: str
     title: str = ""
+    state: str = ""
+    at: float = 0
     reason: str = ""
     commit: str | None = None
+    summary: str = ""
+    """In its agent's words."""
+    size: str = ""
+    checks: str = ""
+    usage: Usage = NOTHING
+    reverted: Reversal | None = None
+
+
+class RecapSection(Value, frozen=True, kw_only=True):
+    items: tuple[RecapItem, ...] = ()
+    """The latest ones, oldest first."""
+    total: int = 0
 
 
 class Recap(Value, frozen=True, kw_only=True):
-    """What ended in some time, oldest first."""
+    """What ended in some time."""
 
-    landed: tuple[RecapItem, ...] = ()
-    failed: tuple[RecapItem, ...] = ()
+    landed: RecapSection = RecapSection()
+    failed: RecapSection = RecapSection()
+    rejected: RecapSection = RecapSection()
     others_done: int = 0
 
 
 class MakeRecap(Job[Recap], frozen=True, kw_only=True):
-    """Read from the ledger what ended in some time."""
+    """Look up what ended in some time."""
 
     since: float
     until: float
+    items_max: int | None = None
+    """Of each section."""

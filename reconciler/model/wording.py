@@ -12,6 +12,7 @@ from reconciler.model.evidence import LOW_RISK
 _WORDS = {
     "in_line": "in the merge queue",
     "integrating": "merging",
+    "gathering": "preparing",
     "probing": "checking health",
     **dict.fromkeys(("publishing", "proposing"), "opening a pull request"),
     **dict.fromkeys(("shelving", "ledgered"), "finishing"),

@@ -1,38 +1,65 @@
-"""Reads from the ledger what ended in some time."""
+"""Looks up what ended in some time."""
 
 from itertools import takewhile
 
-from reconciler.model.messaging import MakeRecap, Recap, RecapItem
+from reconciler.controllers.attention import checks_of
+from reconciler.errors import Refused
+from reconciler.guards.text import one_line
+from reconciler.model.messaging import MakeRecap, Recap, RecapItem, RecapSection
 from reconciler.model.pipeline import Run
-from reconciler.model.task import Task, TaskState, TaskView, view_of
-from reconciler.store import history
+from reconciler.model.task import Task, TaskState, view_of
+from reconciler.store.store import Store
+from reconciler.store.summaries import Summary, landed_as
 from reconciler.workspace.context import Context
 
-
-def _landed_as(task: TaskView) -> str | None:
-    stays_on_branch = task.spec.scope and task.spec.scope.merge_policy == "none"
-    return None if stays_on_branch else task.commit
+_BAD_ENDINGS = (TaskState.FAILED, TaskState.ESCALATED, TaskState.QUARANTINED)
 
 
 def make_recap(context: Context, job: MakeRecap) -> Recap:
-    """Work that was retried counts by how it ended last."""
-    endings: dict[str, Task | Run] = {}
-    for entry in takewhile(lambda entry: entry.at > job.since, history.entries(context.layout, newest_first=True)):
-        for record in reversed(entry.records) if entry.at <= job.until else ():
-            if isinstance(record, Task | Run) and record.final and record.transition_commit == entry.commit:
-                endings.setdefault(record.id, record)
-    landed: list[RecapItem] = []
-    failed: list[RecapItem] = []
+    """Work counts by where it stands now, so a failure that has been retried is not among the failures."""
+    store = context.store
+    store.refresh()
+    landed: list[Summary] = []
+    failed: list[Summary] = []
+    rejected: list[Summary] = []
     others_done = 0
-    for record in reversed(endings.values()):
-        task = view_of(record) if isinstance(record, Task) else None
-        if task and task.review_of:
+    for summary in takewhile(lambda summary: summary.since > job.since, store.summaries()):
+        if summary.is_review or summary.since > job.until:
             continue
-        title, commit = (task.title, _landed_as(task)) if task else ("", None)
-        if record.state in (TaskState.FAILED, TaskState.ESCALATED, TaskState.QUARANTINED):
-            failed.append(RecapItem(id=record.id, title=title, reason=f"{record.state}, {record.reason}"))
-        elif record.state == TaskState.DONE and commit:
-            landed.append(RecapItem(id=record.id, title=title, reason=record.reason, commit=commit))
-        elif record.state == TaskState.DONE:
+        if summary.landed:
+            landed.append(summary)
+        elif summary.state in _BAD_ENDINGS:
+            (rejected if summary.rejected else failed).append(summary)
+        elif summary.state == TaskState.DONE:
             others_done += 1
-    return Recap(landed=tuple(landed), failed=tuple(failed), others_done=others_done)
+
+    def section(newest_first: list[Summary]) -> RecapSection:
+        items = (_item(store, summary) for summary in reversed(newest_first[: job.items_max]))
+        return RecapSection(items=tuple(items), total=len(newest_first))
+
+    return Recap(landed=section(landed), failed=section(failed), rejected=section(rejected), others_done=others_done)
+
+
+def _item(store: Store, summary: Summary) -> RecapItem:
+    try:
+        record = store.find(Run, summary.id) if summary.kind == "run" else store.find(Task, summary.id)
+        reason = record.reason if record else ""
+    except Refused as damage:
+        record, reason = None, str(damage)
+    if not isinstance(record, Task):
+        title = f"Run of {summary.title}" if summary.kind == "run" else summary.title
+        return RecapItem(id=summary.id, title=title, state=summary.state, at=summary.since, reason=reason)
+    task = view_of(record)
+    return RecapItem(
+        id=task.id,
+        title=task.title,
+        state=task.state,
+        at=task.since,
+        reason=reason,
+        commit=landed_as(task),
+        summary=one_line(task.report.summary, 1000) if task.report else "",
+        size=str(task.change.diffstat or "") if task.change and not task.resolution else "",
+        checks="" if task.resolution else checks_of(task),
+        usage=task.usage,
+        reverted=task.reverted,
+    )

@@ -6,7 +6,7 @@ read from the ledger, and the next writer puts the file right. A file that the i
 
 The index is spread over a few hundred files, so a look-up reads little. It is added to when a segment is closed, since
 the store remembers the records of the newest one by itself. Where it is missing, as in format 1, it is worked out from
-the closed segments.
+the closed segments. The line of a run or task also holds its summary, which is how they are listed and searched.
 """
 
 import contextlib
@@ -17,6 +17,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
 
 import msgspec
@@ -25,14 +26,18 @@ from reconciler import durable
 from reconciler.errors import Refused
 from reconciler.files import signature
 from reconciler.model.base import Record, RecordName
+from reconciler.model.pipeline import Run
+from reconciler.model.task import Task
 from reconciler.process import linux
 from reconciler.store import checkpoints, history
-from reconciler.store.entries import decode_record, is_whole
+from reconciler.store.entries import decode_entry, decode_record, is_whole
 from reconciler.store.kinds import KINDS
 from reconciler.store.layout import Layout
+from reconciler.store.summaries import Summary, decode_summaries, summary_of_finished
 from reconciler.store.tombstones import has_tombstone
 
 _BUCKETS = 256
+_SUMMARY_LINE = re.compile(rb"\n((?:tasks|runs)/\S+) \w* ?([^\n]*)")
 _FORMAT_KEY = re.compile(rb'\{"format":\d+,')
 
 
@@ -50,6 +55,11 @@ def _digest(stored: bytes) -> bytes:
     """The same for a record in a line of the ledger and in its own file, whose layout is not part of it."""
     compact = msgspec.json.format(stored, indent=-1)
     return hashlib.sha256(_FORMAT_KEY.sub(b"{", compact, count=1)).hexdigest()[:16].encode()
+
+
+def _with_summary(digest: bytes, record: Record | None) -> bytes:
+    summary = summary_of_finished(record)
+    return b"%b %b" % (digest, msgspec.json.encode(summary)) if summary else digest
 
 
 def _bucket(record_id: str) -> str:
@@ -76,6 +86,7 @@ class Archive:
         self._layout, self._exists = layout, exists
         self.index_missing = exists and not (indexed and os.path.isdir(layout.archive_index))
         self._damaged: dict[RecordName, Record] = {}
+        self._summaries: tuple[str, list[Summary]] | None = None
 
     def _index(self, bucket: str) -> bytes:
         if not self._exists:
@@ -100,6 +111,23 @@ class Archive:
         lines = re.compile(rb"\n%b/(\S+) " % str(kind.folder).encode())
         return {os.fsdecode(name) for number in range(_BUCKETS) for name in lines.findall(self._index(f"{number:02x}"))}
 
+    def summaries(self) -> list[Summary]:
+        """Of every run and task, newest first. A server keeps them for as long as the index stays as it is."""
+        buckets = [f"{number:02x}" for number in range(_BUCKETS)]
+        version = " ".join(signature(f"{self._layout.archive_index}/{bucket}") for bucket in buckets)
+        if self._summaries is None or self._summaries[0] != version:
+            stored: dict[bytes, bytes] = {}
+            for bucket in buckets:
+                stored.update(_SUMMARY_LINE.findall(self._index(bucket)))  # A later line takes an earlier one's place.
+            found = decode_summaries(stored, self._summary_from_record)
+            self._summaries = version, sorted(found, key=attrgetter("since"), reverse=True)
+        return self._summaries[1]
+
+    def _summary_from_record(self, label: bytes) -> Summary | None:
+        folder, _, record_id = os.fsdecode(label).partition("/")
+        with contextlib.suppress(Refused):
+            return summary_of_finished(self.read(Run if folder == Run.folder else Task, record_id))
+
     def read(self, kind: type[Record], record_id: str) -> Record | None:
         """Raises Refused if the record was archived, and neither its file nor the ledger can say what it was."""
         name, listed = (kind, record_id), self._listed_digest(kind, record_id)
@@ -118,7 +146,7 @@ class Archive:
     def add(self, records: Iterable[Record]) -> None:
         """The caller syncs."""
         durable.make_folder(self._layout.archive_index)
-        digests = (((type(record), record.id), _digest(msgspec.json.encode(record))) for record in records)
+        digests = (((type(r), r.id), _with_summary(_digest(msgspec.json.encode(r)), r)) for r in records)
         for bucket, lines in _lines_by_bucket(digests).items():
             with open(f"{self._layout.archive_index}/{bucket}", "ab") as file:
                 file.write(lines)
@@ -185,7 +213,7 @@ class Archive:
                 if name not in digests:
                     data, digests[name] = checkpoints.read(checkpoints.path_of(self._layout, *name, live=False)), b""
                     with contextlib.suppress(msgspec.DecodeError):
-                        digests[name] = _digest(data or b"")
+                        digests[name] = _digest(data or b"")  # With no summary, the file is asked for that.
         return _lines_by_bucket(item for item in digests.items() if not has_tombstone(self._layout, *item[0]))
 
     def _archived_in_closed_segments(self) -> Iterator[tuple[RecordName, bytes]]:
@@ -194,8 +222,12 @@ class Archive:
                 if b'"retired"' in line and is_whole(line):
                     entry = msgspec.json.decode(line, type=_RawEntry)
                     archived = set(entry.retired)
+                    listed = any(kind in (Run.kind, Task.kind) for kind, _ in archived)
+                    decoded = decode_entry(line, self._layout.settings).records if listed else ()
+                    records = {(record.kind, record.id): record for record in decoded}
                     for stored in entry.records:
                         heading = msgspec.json.decode(stored, type=_Heading)
                         kind = KINDS.get(heading.kind)
                         if kind and kind.folder and (heading.kind, heading.id) in archived:
-                            yield (kind, heading.id), _digest(bytes(stored))
+                            record = records.get((heading.kind, heading.id))
+                            yield (kind, heading.id), _with_summary(_digest(bytes(stored)), record)

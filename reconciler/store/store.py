@@ -6,9 +6,11 @@ name. Readers take no lock and write nothing: a line of the ledger is whole or i
 
 from __future__ import annotations
 
+import heapq
 import os
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar, cast
 
@@ -19,6 +21,7 @@ from reconciler.model.base import FORMAT, Record, RecordName
 from reconciler.model.change import Change
 from reconciler.model.index import Records
 from reconciler.model.mutation import Mutation, actions_of
+from reconciler.model.pipeline import Run
 from reconciler.model.task import Task, view_of
 from reconciler.store import checkpoints
 from reconciler.store.archive import Archive
@@ -27,6 +30,7 @@ from reconciler.store.entries import Entry
 from reconciler.store.kinds import KINDS
 from reconciler.store.layout import Layout
 from reconciler.store.ledger import Ledger
+from reconciler.store.summaries import Summary, summary_of
 from reconciler.store.tombstones import has_tombstone
 
 if TYPE_CHECKING:
@@ -210,6 +214,18 @@ class Store(MemoryStore):
             or self.archive.lists(kind, record_id)
             or has_tombstone(self.layout, kind, record_id)
         )
+
+    def summaries(self) -> Iterator[Summary]:
+        """Of every run and task, live or finished, with what moved last first. No pass calls it."""
+        in_memory = (*self.records.of(Run), *self.records.of(Task), *self.retired.values())
+        newer = [
+            summary_of(view_of(record, self.records) if isinstance(record, Task) else record)
+            for record in reversed(in_memory)
+            if isinstance(record, Run | Task)
+        ]
+        names, by_time = {summary.id for summary in newer}, attrgetter("since")
+        older = (summary for summary in self.archive.summaries() if summary.id not in names)
+        return heapq.merge(sorted(newer, key=by_time, reverse=True), older, key=by_time, reverse=True)
 
     def all_archived(self, kind: type[R], on_damage: Callable[[str], object]) -> list[R]:
         """Every finished record of a kind, oldest first. It reads the whole archive, so no pass calls it."""

@@ -4,6 +4,7 @@ from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import asynccontextmanager, closing
 from functools import partial
 from pathlib import Path
+from urllib.parse import urlencode
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -25,6 +26,7 @@ from reconciler.model.task import TaskView
 from reconciler.web import pages, subject_pages
 from reconciler.web.access import Access, read_form
 from reconciler.web.decisions import decide
+from reconciler.web.history_page import history_page
 from reconciler.web.incidents import IncidentLog
 from reconciler.web.rendering import render
 
@@ -61,6 +63,7 @@ def make_app(shared: SharedReconciler, token: str, more_hosts: Sequence[str] = (
             looking("/tokens", _page("tokens", pages.tokens)),
             looking("/plan", _page("plan", pages.plan)),
             looking("/activity", _page("activity", pages.activity)),
+            looking("/history", _show_history),
             looking("/find", _find),
             looking("/runs/{id}", _show_subject),
             looking("/tasks/{id}", _show_subject),
@@ -89,8 +92,21 @@ def _subject(views: Views, name: str) -> Subject:
 
 
 def _find(request: Request, _: Reconciler, views: Views) -> Response:
-    found = _subject(views, request.query_params.get("id", "").strip())
+    """An exact id leads to its page, and anything else to a search."""
+    text = request.query_params.get("id", "").strip()
+    try:
+        found = subject(views.world, text)
+    except Refused:
+        return RedirectResponse(f"/history?{urlencode({'q': text})}", 303)
     return RedirectResponse(f"/{'runs' if isinstance(found, Run) else 'tasks'}/{found.id}", 303)
+
+
+def _show_history(request: Request, _: Reconciler, views: Views) -> Response:
+    try:
+        values = history_page(views, request.query_params)
+    except Refused as error:
+        raise HTTPException(400, str(error)) from None
+    return render("history", pages.frame(views) | values)
 
 
 def _show_subject(request: Request, reconciler: Reconciler, views: Views) -> Response:

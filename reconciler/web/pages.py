@@ -17,9 +17,11 @@ from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
 from reconciler.model.attempt import Attempt
 from reconciler.model.input_request import approval_fingerprint
+from reconciler.model.messaging import MakeRecap
 from reconciler.model.pipeline import Run, Step, StepState
 from reconciler.model.task import Task, TaskState, TaskView
 from reconciler.model.usage import Day
+from reconciler.notify.recap import make_recap
 from reconciler.spec.team_rules import unenforced_commands, why_unenforced
 from reconciler.store import history
 from reconciler.web import chart
@@ -27,6 +29,7 @@ from reconciler.web.incidents import INCIDENT_KINDS, IncidentLog
 
 ROWS_MAX = 100
 _QUEUED_SHOWN = 5
+_NIGHT_S = 24 * 3600
 
 
 def _under_way(world: World) -> list[TaskView]:
@@ -66,7 +69,7 @@ def overview(reconciler: Reconciler, views: Views) -> Json:
     moving = [task for task in _under_way(world) if task.id not in standing]
     queued = records.of(Task, TaskState.QUEUED)
     tasks = [*moving[:ROWS_MAX], *map(world.view, queued[:_QUEUED_SHOWN])]
-    lately = views.recent()
+    night = MakeRecap(key="", since=world.now - _NIGHT_S, until=world.now, items_max=ROWS_MAX)
     runs = records.of(Run, *Run.machine.open)
     return {
         "problems": [*views.problems(), *([str(reconciler.settings_error)] if reconciler.settings_error else [])],
@@ -82,7 +85,7 @@ def overview(reconciler: Reconciler, views: Views) -> Json:
         "queued": Counter(task.team for task in queued),
         "resting": {name: rest.until for name, rest in world.workspace.resting.items() if rest.until > world.now},
         "tokens": views.tokens(),
-        "lately": lately,
+        "recap": make_recap(views.context, night),
     }
 
 

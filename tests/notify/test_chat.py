@@ -199,7 +199,8 @@ def test_a_change_is_shown_and_a_press_lands_that_tree_only(ws, api, drain):
     drain(lambda: "t.done.notified" in ws.events())
     assert project.read("src/b.txt") == "try-2"
     assert f"Telegram user {APPROVER}" in project.git("log", "-1", "main")
-    assert ws.json("digest")["landed"] == [{"id": "t", "title": "Work on t", "commit": project.tip}]
+    [landed] = ws.json("digest")["landed"]
+    assert (landed["id"], landed["title"], landed["commit"]) == ("t", "Work on t", project.tip)
 
 
 def test_an_escalation_is_repeated_until_it_is_dismissed(ws, api, drain, clock):

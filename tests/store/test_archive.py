@@ -16,6 +16,7 @@ def finished(ws, monkeypatch):
     ws.configure(teams={"dev": {"command": ["sh", "-c", "echo $RECONCILE_TASK >> trace; [ $RECONCILE_TASK != bad ]"]}})
     for name in ("bad", "good"):
         dispatch(ws, name, "--wait", code=None)
+    ws.cli("dismiss", "bad")
     with monkeypatch.context() as patch:
         patch.setattr(ledger, "SEGMENT_BYTES", 1)
         ws.tick()

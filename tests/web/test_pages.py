@@ -10,7 +10,7 @@ from reconciler.store import ledger
 from tests.support.project import Project
 from tests.support.workspace import eventually, step, until_exists
 
-PAGES = ("/", "/activity", "/permissions", "/tokens", "/plan")
+PAGES = ("/", "/history", "/activity", "/permissions", "/tokens", "/plan")
 MARKUP = "<img src=x onerror=alert(1)>"
 SIGN_OFF = [{"id": "sign-off", "approval": "each_run"}]
 
@@ -49,7 +49,7 @@ def test_the_front_page_lists_what_needs_a_person_until_it_is_decided(ws, client
     ws.settle()
     assert ws.state("p-1") == "succeeded"
     assert "Nothing needs you" in words(client.get("/"))
-    assert "p-1" in words(client.get("/"), "lately")
+    assert "1 task done with nothing to land" in words(client.get("/"), "landed")
 
 
 def test_a_decision_is_about_what_was_shown(ws, client):
@@ -146,7 +146,7 @@ def test_other_peoples_text_stays_text(ws, client):
     ws.write("result", f'{{"status": "failed", "summary": "{MARKUP}", "followups": ["`{MARKUP}`"]}}')
     task = ws.task_file("t", f"# {MARKUP}\nPrint {{{{ 7 * 7 }}}}")
     ws.cli("dispatch", task, "--team", "dev", "--allow-no-scope", "--wait", code=1)
-    for path in ("/", "/activity", "/tasks/t", f"/find?id={MARKUP}"):
+    for path in ("/", "/activity", "/tasks/t", f"/history?q={MARKUP}"):
         response = client.get(path)
         assert html.escape(MARKUP) in response.text
         assert MARKUP not in response.text
@@ -154,7 +154,7 @@ def test_other_peoples_text_stays_text(ws, client):
     assert "{{ 7 * 7 }}" in words(client.get("/tasks/t"))
 
 
-@pytest.mark.parametrize("path", ["/tasks/nobody", "/runs/..%2F..", "/find", "/tasks/" + "x" * 400, "/nothing"])
+@pytest.mark.parametrize("path", ["/tasks/nobody", "/runs/..%2F..", "/tasks/" + "x" * 400, "/nothing"])
 def test_what_does_not_exist_is_not_found(client, path):
     assert client.get(path).status_code == 404
 

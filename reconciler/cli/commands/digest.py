@@ -1,15 +1,16 @@
-"""What landed, what failed and why, what waits for you, tokens and open promises."""
+"""The report of the night: what needs you, what landed, and what failed and why."""
 
 import argparse
 
 from reconciler.cli.output import print_json, say
 from reconciler.cli.session import open_workspace
+from reconciler.controllers.attention import needs_you
 from reconciler.controllers.clock import local_time
 from reconciler.controllers.input_requests import all_waiting
-from reconciler.controllers.notifications.digests import digest_text, tokens_by_day
+from reconciler.controllers.notifications.digest_text import digest_text, usage_by_day
 from reconciler.controllers.promises import open_promises, promise_json
 from reconciler.errors import Refused
-from reconciler.model.messaging import MakeRecap
+from reconciler.model.messaging import MakeRecap, RecapItem
 from reconciler.notify.recap import make_recap
 
 _HOURS_MAX = 31 * 24
@@ -32,11 +33,22 @@ def run(args: argparse.Namespace) -> None:
         print_json(
             {
                 "since": local_time(world, since).isoformat(timespec="seconds"),
-                "landed": [{"id": end.id, "title": end.title, "commit": end.commit} for end in recap.landed],
+                "needs_you": [need.as_json() for need in needs_you(world)],
+                "landed": [_landed(item) for item in recap.landed.items],
                 "others_done": recap.others_done,
-                "failed": [{"id": end.id, "title": end.title, "reason": end.reason} for end in recap.failed],
+                "failed": [_ended(item, f"{item.state}, {item.reason}") for item in recap.failed.items],
+                "rejected": [_ended(item, item.reason) for item in recap.rejected.items],
                 "waiting": [{"id": r.id, "state": r.state, "reason": r.reason} for r in all_waiting(world)],
-                "tokens": tokens_by_day(world, since),
+                "tokens": {date: usage.tokens for date, usage in usage_by_day(world, since).items()},
                 "promises": [promise_json(world, promise) for promise in open_promises(world)],
             }
         )
+
+
+def _landed(item: RecapItem) -> dict[str, object]:
+    facts = {"commit": item.commit, "summary": item.summary, "checks": item.checks, "reverted": item.reverted}
+    return _ended(item, item.reason) | facts
+
+
+def _ended(item: RecapItem, reason: str) -> dict[str, object]:
+    return {"id": item.id, "title": item.title, "reason": reason, "cost_usd": item.usage.cost_usd}

@@ -3,10 +3,12 @@
 import argparse
 
 from reconciler.api.views import Json, Views
-from reconciler.cli.output import Span, print_json, say, section, styled_state
+from reconciler.cli.output import Span, print_json, say, section, spoken_state
 from reconciler.cli.session import open_workspace
+from reconciler.controllers.attention import Need, needs_you
 from reconciler.guards.text import one_line
 from reconciler.model.usage import dollars
+from reconciler.model.wording import brief
 
 _QUEUED_SHOWN = 20
 
@@ -17,25 +19,26 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     with open_workspace(args) as reconciler:
-        status = Views(reconciler).status(everything=args.all)
+        views = Views(reconciler)
+        status, needs = views.status(everything=args.all), needs_you(views.world)
     if args.json:
         print_json(status)
         return
-    needing = [*status["approvals"], *(task for task in status["tasks"] if task["state"] in ("escalated", "blocked"))]
     hidden = [] if args.all else [task["id"] for task in status["tasks"] if task["state"] == "queued"][_QUEUED_SHOWN:]
-    left_out = {*hidden, *(item["id"] for item in needing)}
+    needing = {need.id for need in needs}
+    left_out = {*hidden, *(() if args.all else needing)}
     tasks = [
         _row(task, task["team"], _cost(task) if task["cost_usd"] else "")
         for task in status["tasks"]
         if task["id"] not in left_out
     ]
-    section("Needs you", [_row(item) for item in needing])
+    _show_needs(needs)
     section("Problems", [[(problem, "red")] for problem in status["problems"]])
     section("Runs", [_row(item) for item in status["runs"]])
     triggered = status["triggered"]
     section(f"Triggered, not yet started ({len(triggered):,})", [_row(item) for item in triggered[:_QUEUED_SHOWN]])
     section("Tasks", tasks + ([["", "", "", "", f"and {len(hidden):,} more queued"]] if hidden else []))
-    section("Ended lately", [] if args.all else [_row(item) for item in status["recent"]])
+    section("Ended lately", [] if args.all else [_row(item) for item in status["recent"] if item["id"] not in needing])
     if not (status["runs"] or status["tasks"]):
         say("Nothing is running.")
     _show_tokens(status["tokens"])
@@ -50,7 +53,20 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _row(item: Json, *more: Span) -> list[Span]:
-    return [(item["id"], "bold"), *more, styled_state(item["state"]), one_line(item["reason"], 300)]
+    text = ": ".join(filter(None, (item.get("title"), one_line(brief(item["reason"]), 300))))
+    return [(item["id"], "bold"), *more, spoken_state(item["state"], item["reason"]), text]
+
+
+def _show_needs(needs: list[Need]) -> None:
+    if not needs:
+        return
+    say(("Needs you", "bold"))
+    for need in needs:
+        say("  ", (need.id, "bold"), "  ", spoken_state(need.state, need.reason), "  ", need.title)
+        for line in filter(None, (brief(need.reason), *need.evidence)):
+            say("    ", one_line(line, 600))
+        say("    ", (need.action, "cyan"))
+    say()
 
 
 def _cost(usage: Json) -> str:

@@ -1,0 +1,104 @@
+"""The report of the night, as text: what needs you, what landed, what failed and why.
+
+The dashboard's front page has the same three parts, from the same `Need`s and `Recap`.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from datetime import timedelta
+
+from reconciler.controllers.attention import Need, needs_you
+from reconciler.controllers.clock import local_time
+from reconciler.controllers.promises import open_promises, promise_line
+from reconciler.controllers.world import World
+from reconciler.guards.text import count, duration, one_line
+from reconciler.model.messaging import Recap, RecapItem, RecapSection
+from reconciler.model.usage import NOTHING, Day, Usage
+from reconciler.model.wording import brief
+from reconciler.model.workspace import Problem
+
+_DAYS_MAX = 31
+_LINE_MAX = 600
+_BETWEEN_ITEMS = re.compile(r"(?<!\):)(?=\n- |\n\n)")  # A heading stays with its first item.
+
+Item = Sequence[str]
+"""A headline, and the lines that go under it."""
+
+
+def usage_by_day(world: World, since: float) -> dict[str, Usage]:
+    """For each budget day from `since` to now."""
+    last = local_time(world, world.now).date()
+    span = min(_DAYS_MAX, (last - local_time(world, since).date()).days + 1)
+    dates = [(last - timedelta(days=back)).isoformat() for back in reversed(range(span))]
+    return {date: day.usage if (day := world.find(Day, date)) else NOTHING for date in dates}
+
+
+def digest_text(world: World, since: float, recap: Recap, room: int | None = None) -> str:
+    """With `room`, each part has about that many characters, and counts what it leaves out."""
+    needs = [need_item(world, need) for need in needs_you(world)]
+    problems = [[f"{p.subject_kind} {p.subject} cannot go on: {p.reason}"] for p in world.records.of(Problem)]
+    promises = [[promise_line(world, promise, _LINE_MAX)] for promise in open_promises(world)]
+    others = f"{count(recap.others_done, 'task')} done with nothing to land." if recap.others_done else ""
+    parts = [
+        f"Digest since {local_time(world, since):%Y-%m-%d %H:%M %Z}",
+        part("Needs you", [*needs, *problems], room) or "Nothing needs you.",
+        _ended("Landed", recap.landed, map(_landed, recap.landed.items), room) or "Nothing landed.",
+        others,
+        _ended("Failed", recap.failed, map(_failed, recap.failed.items), room) or "Nothing failed.",
+        _ended("Rejected", recap.rejected, ([_name(i), i.reason] for i in recap.rejected.items), room),
+        part("Open promises", promises, room),
+        _spending(world, since),
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def part(title: str, items: Sequence[Item], room: int | None, total: int | None = None) -> str:
+    total, shown = total or len(items), list[str]()
+    for item in items:
+        text = "- " + "\n  ".join(one_line(line, _LINE_MAX) for line in item if line)
+        if room is not None and (room := room - len(text)) < 0 and shown:
+            break
+        shown.append(text)
+    more = [f"- and {total - len(shown):,} more"] if total > len(shown) else []
+    return "\n".join([f"{title} ({total:,}):", *shown, *more]) if items else ""
+
+
+def _ended(title: str, section: RecapSection, items: Iterable[Item], room: int | None) -> str:
+    return part(title, list(items), room, section.total)
+
+
+def _name(item: Need | RecapItem) -> str:
+    return f"{item.title} ({item.id})" if item.title else item.id
+
+
+def need_item(world: World, need: Need) -> Item:
+    headline = f"{need.kind.capitalize()}, {duration(max(0, world.now - need.since))} ago: {_name(need)}"
+    return [headline, brief(need.reason), *need.evidence, need.action]
+
+
+def _landed(item: RecapItem) -> Item:
+    facts = (item.commit or "")[:10], item.size, item.usage.dollars
+    reverted = item.reverted and f"{item.id} was reverted by {item.reverted.by} in {item.reverted.commit[:10]}"
+    return [_name(item), item.summary, "; ".join(filter(None, facts)), item.checks or item.reason, reverted or ""]
+
+
+def _failed(item: RecapItem) -> Item:
+    cost = f"; {item.usage.dollars}" if item.usage.dollars else ""
+    return [item.title or item.id, f"{item.id}: {item.state}, {item.reason}{cost}"]
+
+
+def _spending(world: World, since: float) -> str:
+    days = list(usage_by_day(world, since).items())[-7:]
+    spent = (f"{usage.tokens:,} on {date}" + (f" ({usage.dollars})" if usage.dollars else "") for date, usage in days)
+    return f"Tokens: {', '.join(spent)}; the daily limit is {world.settings.limits.daily_tokens:,}"
+
+
+def pages(text: str, limit: int) -> list[str]:
+    """Split between items, so that each piece fits a message."""
+    pieces = [""]
+    for block in _BETWEEN_ITEMS.split(text):
+        if len(pieces[-1]) + len(block) <= limit:
+            pieces[-1] += block
+        else:
+            pieces.append(block.lstrip("\n"))
+    return pieces

@@ -1,0 +1,65 @@
+"""One line about a run or task: enough to list it, and to find it among a hundred thousand.
+
+The archive's index keeps this beside each digest, so `history` and the digest open only the records that they show.
+"""
+
+import contextlib
+import unicodedata
+from collections.abc import Callable
+
+import msgspec
+
+from reconciler.model.base import Record
+from reconciler.model.pipeline import Run
+from reconciler.model.task import Task, TaskView, view_of
+from reconciler.model.wording import is_rejection
+
+
+class Summary(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """It is stored as an array, so a new field goes last, with a default."""
+
+    kind: str
+    id: str
+    state: str
+    title: str
+    since: float
+    team: str = ""
+    rejected: bool = False
+    landed: bool = False
+    is_review: bool = False
+
+
+def landed_as(task: TaskView) -> str | None:
+    stays_on_branch = task.spec.scope and task.spec.scope.merge_policy == "none" and not task.resolution
+    return None if stays_on_branch or task.state != "done" else task.commit
+
+
+def summary_of(record: Run | TaskView) -> Summary:
+    state, rejected = str(record.state), is_rejection(record.state, record.reason)
+    if isinstance(record, Run):
+        return Summary("run", record.id, state, record.pipeline, record.since, rejected=rejected)
+    # Some systems save Korean as separate letters, which nobody types into a search.
+    title, landed = unicodedata.normalize("NFC", record.title), landed_as(record) is not None
+    return Summary("task", record.id, state, title, record.since, record.team, rejected, landed, bool(record.review_of))
+
+
+def summary_of_finished(record: Record | None) -> Summary | None:
+    """None for the other kinds of record."""
+    if isinstance(record, Task):
+        return summary_of(view_of(record))
+    return summary_of(record) if isinstance(record, Run) else None
+
+
+def decode_summaries(stored: dict[bytes, bytes], from_record: Callable[[bytes], Summary | None]) -> list[Summary]:
+    """`stored` is by label. Where one is torn, its record is asked."""
+    with contextlib.suppress(msgspec.DecodeError, UnicodeError):
+        if len(found := msgspec.json.decode(b"[%b]" % b",".join(stored.values()), type=list[Summary])) == len(stored):
+            return found
+
+    def decode(label: bytes) -> Summary | None:
+        try:
+            return msgspec.json.decode(stored[label], type=Summary)
+        except (msgspec.DecodeError, UnicodeError):
+            return from_record(label)
+
+    return list(filter(None, map(decode, stored)))
