@@ -39,10 +39,16 @@ def cache_folders(env: Mapping[str, str]) -> list[Path]:
     """The general one comes first."""
     home = home_of(env)
     folders = [Path(env.get("XDG_CACHE_HOME") or home / ".cache")]
+    folders += [home / ".local/share/uv/python"] if _lacks_pythons(home, env) else []
     for program, names in _IN_HOME.items():
         installed = shutil.which(program, path=env.get("PATH"))
         folders += [home / name for name in names if installed or os.path.isdir(home / name)]
     return folders
+
+
+def _lacks_pythons(home: Path, env: Mapping[str, str]) -> bool:
+    """uv downloads the Python that a project names. Those that it has are no cache, and must stay in sight."""
+    return bool(shutil.which("uv", path=env.get("PATH"))) and not any(home.glob(".local/share/uv/python/*-*"))
 
 
 def cache_mounts(

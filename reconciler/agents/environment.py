@@ -10,7 +10,13 @@ _ALLOWED = (
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE"),
     *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"),
     *("XDG_CONFIG_HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME", "LC_*"),
+    *("CARGO_HOME", "RUSTUP_HOME", "GOROOT", "JAVA_HOME", "PYENV_ROOT", "PIP_CERT", "UV_NATIVE_TLS"),
 )
+_REGISTRIES = (
+    *("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL"),
+    *("NPM_CONFIG_REGISTRY", "npm_config_registry", "COREPACK_NPM_REGISTRY", "GOPROXY"),
+)
+"""Where packages come from. An address that may hold a credential is passed on only if a team's `env` names it."""
 
 
 def allowed_environment(context: Context, also: Iterable[str] = ()) -> dict[str, str]:
@@ -20,7 +26,7 @@ def allowed_environment(context: Context, also: Iterable[str] = ()) -> dict[str,
 
 def only_allowed(environment: Mapping[str, str], also: Iterable[str] = ()) -> dict[str, str]:
     """A name that ends in * is a prefix."""
-    names = {*_ALLOWED, *also}
+    names = {*_ALLOWED, *also, *(name for name in _REGISTRIES if {"@", "?"}.isdisjoint(environment.get(name, "")))}
     prefixes = tuple(name[:-1] for name in names if name.endswith("*"))
     return {name: value for name, value in environment.items() if name in names or name.startswith(prefixes)}
 

@@ -14,7 +14,10 @@ from reconciler.errors import Interrupted, Refused
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import one_line
 
-_SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false")
+_SETTINGS = (
+    *("core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false"),
+    "safe.bareRepository=all",  # We open only repositories that the operator has named, as `explicit` asks.
+)
 # By default git reads any file of up to 512 MiB into memory, and maps whole packs. With these it streams them.
 _BOUNDED_MEMORY = ("core.bigFileThreshold=16m", "core.packedGitWindowSize=16m", "core.packedGitLimit=64m")
 _HELPER_KILLED = re.compile(rb"^error: .* died of signal (9|15)$", re.MULTILINE)

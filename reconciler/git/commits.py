@@ -6,6 +6,7 @@ from reconciler.errors import Refused
 from reconciler.git.clone import Clone
 from reconciler.git.messages import message_of
 from reconciler.git.repository import Repository
+from reconciler.git.signing import signed_if_wanted
 from reconciler.model.change import OnBranch, branch_of, scope_hash
 from reconciler.model.task import TaskView, change_of, terms_of
 from reconciler.store.clone_folder import take_over
@@ -38,17 +39,26 @@ def tip_for(repository: Repository, task: TaskView) -> str:
     return repository.tip(target.branch, target.remote, task.id)
 
 
-def commit_for(repository: Repository, task: TaskView, tree: str, parent: str, approver: str, at: float) -> str:
+def commit_for(
+    repository: Repository, task: TaskView, tree: str, parent: str, approver: str, at: float, *, may_land: bool = True
+) -> str:
+    """One that may land is signed, if the operator signs. Raises NotSigned."""
     trailers = {TASK: task.id, SCOPE: scope_hash(task.spec.scope), APPROVER: approver}
     if task.reverts:
         trailers[REVERTS] = task.reverts.commit
     text, person = message_of(task, trailers), task.reverts.by if task.reverts else task.finished_by
-    return repository.commit(tree, parent, text, at, author=person or f"{task.team} (agent)")
+
+    def make(signed: bool) -> str:
+        return repository.commit(tree, parent, text, at, author=person or f"{task.team} (agent)", signed=signed)
+
+    return signed_if_wanted(repository, task.id, make) if may_land else make(False)
 
 
-def save(repository: Repository, task: TaskView, tree: str, base: str, approver: str = "nobody") -> OnBranch:
+def save(
+    repository: Repository, task: TaskView, tree: str, base: str, approver: str = "nobody", *, may_land: bool = False
+) -> OnBranch:
     """Put a snapshot on the task's branch. Doing it again gives the same commit."""
-    commit = commit_for(repository, task, tree, base, approver, task.last_attempt.started_at)
+    commit = commit_for(repository, task, tree, base, approver, task.last_attempt.started_at, may_land=may_land)
     repository.pin(task.id, "work", commit)
     return point_branch(repository, task, commit)
 

@@ -25,6 +25,8 @@ def advance(repository: Repository, branch: str, old: str, new: str) -> Blocker 
     ref = f"refs/heads/{branch}"
     with open(repository.git_folder / "reconcile-landing", "a+b", buffering=0) as journal:
         fcntl.flock(journal, fcntl.LOCK_EX)
+        if "core.sharedrepository" in repository.config and os.fstat(journal.fileno()).st_uid == os.getuid():
+            os.fchmod(journal.fileno(), (repository.git_folder / "objects").stat().st_mode & 0o666)
         checkouts = repository.checkouts_of(branch)
         git = Git.configured(checkouts[0]) if checkouts else repository.git
         _take_up(repository, git, ref, journal, killed=True)
@@ -109,7 +111,7 @@ def _take_up(repository: Repository, git: Git, ref: str, journal: BinaryIO, *, k
         old, new, own = words[0], words[1], checkout.own_folder(git)
         checkout.unlock(own)
         for lock in (own / "HEAD.lock", repository.git_folder / f"{ref}.lock") if killed else ():
-            with contextlib.suppress(FileNotFoundError):
+            with contextlib.suppress(FileNotFoundError, NotADirectoryError):  # A reftable has no such locks.
                 if new.startswith(lock.read_text().strip()):
                     lock.unlink()
         if "writing" in words and repository.resolve(ref) == old and git is not repository.git:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import closing
 from pathlib import Path
 
+from reconciler.git import lfs
 from reconciler.git.repository import ABSENT, SUBMODULE, SYMLINK, Difference, Repository
 from reconciler.guards.globs import broken_rule
 from reconciler.guards.secrets import find_secrets
@@ -88,7 +89,8 @@ def gaining_secrets(repository: Repository, task: TaskView, changes: list[Differ
     found: dict[str, set[str]] = {}
     with closing(repository.blobs(blob for file in files for blob in (file.old_blob, file.new_blob))) as contents:
         for file in files:
-            old, new = set(next(contents).split(b"\n")), next(contents).split(b"\n")
+            before, after = (lfs.content_of(repository.lfs_store, next(contents)) for _ in range(2))
+            old, new = set(before.split(b"\n")), after.split(b"\n")
             # Without its NUL bytes, UTF-16 reads as text.
             added = b"\n".join(line for line in new if line not in old).replace(b"\0", b"")
             rules = {secret.rule for secret in find_secrets(added.decode(errors="replace"))}

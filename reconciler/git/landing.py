@@ -9,6 +9,7 @@ from reconciler.git.commits import open_repository
 from reconciler.git.fast_forward import advance
 from reconciler.git.messages import message
 from reconciler.git.repository import Repository
+from reconciler.git.signing import signed_if_wanted
 from reconciler.model.change import Blocker, candidate_sha, delivered_sha, scope_hash
 from reconciler.model.change_jobs import Land, Revert, TargetMoved
 from reconciler.model.task import TaskView, change_of, terms_of
@@ -53,6 +54,12 @@ def land(context: Context, job: Land) -> TargetMoved:
         return _move_target(repository, job.task, change.target_sha, candidate_sha(change))
 
 
+def _revert_commit(repository: Repository, task: TaskView, tree: str, tip: str, text: str) -> str:
+    return signed_if_wanted(
+        repository, task.id, lambda signed: repository.commit(tree, tip, text, task.since, signed=signed)
+    )
+
+
 def revert(context: Context, job: Revert) -> TargetMoved:
     task, change = job.task, change_of(job.task)
     landed = delivered_sha(change)
@@ -73,7 +80,7 @@ def revert(context: Context, job: Revert) -> TargetMoved:
                 return TargetMoved(commit=reverts[0] if reverts else tip)
             if conflicts:
                 return TargetMoved(conflicts=True)
-            moved = _move_target(repository, task, tip, repository.commit(tree, tip, text, task.since))
+            moved = _move_target(repository, task, tip, _revert_commit(repository, task, tree, tip, text))
             if moved.commit or moved.blocker:
                 return moved
     return TargetMoved()

@@ -1,11 +1,13 @@
 """The files that an attempt begins with: the target's tip, with the task's earlier work on top."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 from reconciler.errors import Refused
 from reconciler.git import guard, remote_attempts
 from reconciler.git.commits import clone_of, open_repository, save, tip_for
+from reconciler.git.filters import newly_filtered
 from reconciler.git.hand_edits import Unsaved, combine, find_unsaved
+from reconciler.git.lending import to_lend
 from reconciler.git.repository import Repository
 from reconciler.git.snapshot import working_tree
 from reconciler.guards.text import printable
@@ -41,13 +43,16 @@ def begin(context: Context, task: TaskView, setup: Callable[[], object] | None) 
         repository.pin(task.id, "base", base)
         earlier = rescued or change.saved
         tree, conflicts = repository.merge(earlier.commit, base) if earlier else (None, [])
+        if earlier and tree and (unfiltered := newly_filtered(repository, earlier.commit, base, tree)):
+            tree = _as_in(repository, base, tree, unfiltered)
         if tree and change.violations:
             tree = _within_scope(context, repository, task, base, tree)
         if remote:
             clone.remove()
             remote_attempts.push_start(repository, remote, task, base, tree)
         else:
-            clone.create(base, branch_of(task.id), terms_of(task).target.branch, tree, setup)
+            target, lent = terms_of(task).target, to_lend(context, repository, terms_of(task).include_ignored)
+            clone.create(base, branch_of(task.id), target.branch, tree, setup, remote=target.remote, lent=lent)
     marked = tuple(path for path in conflicts if path == printable(path) and "\n" not in path)
     return Prepared(base=base, conflicts=(*marked, *clashes), saved=rescued)
 
@@ -71,5 +76,9 @@ def _save_unchecked_work(context: Context, repository: Repository, task: TaskVie
 
 def _within_scope(context: Context, repository: Repository, task: TaskView, base: str, tree: str) -> str:
     broken = guard.judge(context, repository, task, base, tree) | guard.broken_pins(repository, task.spec.pins, tree)
+    return _as_in(repository, base, tree, broken)
+
+
+def _as_in(repository: Repository, base: str, tree: str, paths: Container[str]) -> str:
     changes = repository.differences(base, tree)
-    return repository.tree_with(tree, {c.path: (c.old_mode, c.old_blob) for c in changes if c.path in broken})
+    return repository.tree_with(tree, {c.path: (c.old_mode, c.old_blob) for c in changes if c.path in paths})

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from reconciler.errors import Refused
+from reconciler.git import lfs
 from reconciler.git.command import Git, GitFailed, nul_separated
 from reconciler.git.ref_deletion import deleting
 from reconciler.model.change import branch_of
@@ -63,11 +64,29 @@ class Repository:
         (folder / "HEAD").write_bytes(os.fsencode(f"ref: {head}\n"))
         extension = "" if self.object_format == "sha1" else f"[extensions]\nobjectformat = {self.object_format}\n"
         version = 1 if extension else 0
-        (folder / "config").write_text(f"[core]\nrepositoryformatversion = {version}\nbare = {bare}\n{extension}")
+        core = f"repositoryformatversion = {version}\nbare = {bare}\n"
+        if bare and (shared := self.config.get("core.sharedrepository")):
+            core += f"sharedRepository = {shared}\n"  # Ours write into the repository's own objects.
+        (folder / "config").write_text(f"[core]\n{core}{extension}")
         (folder / "objects/info/alternates").write_bytes(bytes(self.git_folder / "objects") + b"\n")
         for name in ("shallow", "info/exclude"):
             with contextlib.suppress(FileNotFoundError):
                 shutil.copyfile(self.git_folder / name, folder / name)
+
+    @cached_property
+    def config(self) -> dict[str, str]:
+        """The operator's settings. Sections and names are in lower case, and of several values the last is kept."""
+        entries = (entry.partition("\n") for entry in self.git.fields("config", "-z", "--list"))
+        return {key: value if has_value else "true" for key, has_value, value in entries}
+
+    def own_file(self, setting: str, name: str) -> str:
+        """The operator's personal ignore or attributes file."""
+        default = os.path.join(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "git", name)
+        return os.path.expanduser(self.config.get(setting) or default)
+
+    @property
+    def lfs_store(self) -> Path:
+        return self.git_folder / self.config.get("lfs.storage", "lfs")
 
     @cached_property
     def top(self) -> Path | None:
@@ -78,7 +97,7 @@ class Repository:
     @cached_property
     def identity(self) -> tuple[str, str]:
         """The operator's name and address, or ours."""
-        name, email = (self.git.text("config", f"user.{key}", ok=(0, 1)) for key in ("name", "email"))
+        name, email = (self.config.get(f"user.{key}") for key in ("name", "email"))
         return name or "agent-reconciler", email or "agent-reconciler@localhost"
 
     def resolve(self, ref: str) -> str | None:
@@ -104,10 +123,15 @@ class Repository:
         options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--refmap=")
         self._unlock(ours)
         self.git.run("fetch", *options, "--", remote, f"+{theirs}:{ours}")
-        return self.git.text("show-ref", "--verify", "--hash", ours)
+        commit = self.git.text("show-ref", "--verify", "--hash", ours)
+        if "--skip" not in self.config.get("filter.lfs.smudge", "--skip"):
+            lfs.fetch(self.git, remote, commit)
+        return commit
 
     def push(self, remote: str, *refspecs: str, lease: str | None = None) -> None:
         options = ("--quiet", "--no-follow-tags", "--recurse-submodules=no")
+        if self.lfs_store.is_dir():
+            lfs.push(self.git, remote, refspecs)
         self.git.run("push", *options, *([f"--force-with-lease={lease}"] if lease else []), "--", remote, *refspecs)
 
     def pin(self, task_id: str, name: str, commit: str) -> None:
@@ -157,12 +181,16 @@ class Repository:
         )
         return [Difference(path, *head[1:].split()[:4]) for head, path in zip(fields[::2], fields[1::2], strict=True)]
 
-    def commit(self, tree: str, parent: str, message: str, at: float, author: str | None = None) -> str:
+    def commit(
+        self, tree: str, parent: str, message: str, at: float, author: str | None = None, *, signed: bool = False
+    ) -> str:
         name, email = self.identity
         date = f"@{int(at)} +0000"
-        git = self.objects.using(GIT_COMMITTER_NAME=name, GIT_COMMITTER_EMAIL=email, GIT_COMMITTER_DATE=date)
+        git = self.git if signed else self.objects
+        git = git.using(GIT_COMMITTER_NAME=name, GIT_COMMITTER_EMAIL=email, GIT_COMMITTER_DATE=date)
         git = git.using(GIT_AUTHOR_NAME=author or name, GIT_AUTHOR_EMAIL=email, GIT_AUTHOR_DATE=date)
-        return git.text("commit-tree", "-p", parent, tree, stdin=message.encode())
+        options = ("-c", "i18n.commitEncoding=UTF-8", "commit-tree", "--gpg-sign") if signed else ("commit-tree",)
+        return git.text(*options, "-p", parent, tree, stdin=message.encode())
 
     def merge(self, commit: str, onto: str) -> tuple[str, list[str]]:
         """Apply what one commit changed to another. Gives the tree, and the paths that hold conflict markers."""
@@ -175,10 +203,21 @@ class Repository:
             (self.scratch / "refs" / name).write_text(f"{value}\n")
         options = ("--write-tree", "-z", "--name-only", "--no-messages")
         done = self.objects.run("merge-tree", *options, "target", "task", ok=(0, 1))
+        if done.returncode and (git := self._with_attributes_of(onto)):  # They may say `merge=union`.
+            done = git.run("merge-tree", *options, "target", "task", ok=(0, 1))
         tree, *conflicts = os.fsdecode(done.stdout).split("\0")
         if not tree:
             raise GitFailed(f"git merge-tree could not read {commit} or {onto}")
         return tree, list(filter(None, conflicts)) or ["."] * done.returncode
+
+    def _with_attributes_of(self, commit: str) -> Git | None:
+        """Git reads attributes from files, so it gets a folder that holds only those."""
+        folder = Path(tempfile.mkdtemp(dir=self.scratch))
+        git = self.objects.using(GIT_INDEX_FILE=f"{folder}.index").on_files(folder)
+        git.run("read-tree", commit)
+        found = git.run("ls-files", "-z", "--", ":(glob)**/.gitattributes").stdout
+        git.run("checkout-index", "-z", "--stdin", stdin=found)
+        return git if found else None
 
     def tree_with(self, start: str, entries: Mapping[str, tuple[str, str]]) -> str:
         """A tree with some paths set to a mode and a blob."""

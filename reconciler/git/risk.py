@@ -1,5 +1,6 @@
 """Measures a change, for the tiered rules to judge."""
 
+from reconciler.git.lfs import POINTER_START
 from reconciler.git.repository import ABSENT, Repository
 from reconciler.guards.globs import first_match
 from reconciler.guards.text import one_line, revealed
@@ -19,11 +20,16 @@ def measure(repository: Repository, old: str, new: str) -> tuple[Diffstat, list[
         rows.append(row)
         paths += [row[2]] if row[2] else [next(fields), next(fields)]
     text = [row for row in rows if row[0] != "-"]
+    changes = repository.differences(old, new)
+    if repository.lfs_store.is_dir():  # A pointer's three lines say nothing of the file that it stands for.
+        pairs = zip(changes, repository.blobs(change.new_blob for change in changes), strict=True)
+        pointers = {change.path for change, content in pairs if content.startswith(POINTER_START)}
+        text = [row for row in text if row[2] not in pointers]
     diffstat = Diffstat(
         files=len(rows),
         added=sum(int(row[0]) for row in text),
         removed=sum(int(row[1]) for row in text),
-        deleted_files=sum(change.new_mode == ABSENT for change in repository.differences(old, new)),
+        deleted_files=sum(change.new_mode == ABSENT for change in changes),
         renamed_files=len(paths) - len(rows),
         binary_files=len(rows) - len(text),
         paths=tuple(one_line(revealed(path)) for path in paths[:_PATHS_NAMED]),

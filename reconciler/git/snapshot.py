@@ -9,7 +9,9 @@ from reconciler.git import guard, remote_attempts, risk
 from reconciler.git.clone import WorkingTree
 from reconciler.git.command import GitFailed
 from reconciler.git.commits import clone_of, commit_for, open_repository, save, tip_for
+from reconciler.git.filters import newly_filtered
 from reconciler.git.repository import Repository
+from reconciler.git.signing import NotSigned
 from reconciler.guards.text import one_line
 from reconciler.model.change import Blocker
 from reconciler.model.change_jobs import Integrate, Integrated, Snapshot, Snapshotted, approver_trailer
@@ -71,12 +73,17 @@ def snapshot(context: Context, job: Snapshot) -> Snapshotted:
             return Snapshotted(blocker=Blocker(text=f"its work cannot be fetched: {error}"))
         if files is None or change.base is None:
             return Snapshotted()
+        if files.obstacle:
+            return Snapshotted(blocker=Blocker(text=files.obstacle))
         comparison = _compare(context, repository, task, change.base, files)
         if not comparison.diffstat.files:
             return Snapshotted(comparison=comparison)
         # An earlier approval is for this snapshot only if the tree is the same.
         approver = approver_trailer(replace(task, change=replace(change, snapshot_tree=files.tree)), comparison)
-        saved = save(repository, task, files.tree, change.base, approver)
+        try:
+            saved = save(repository, task, files.tree, change.base, approver, may_land=True)
+        except NotSigned as error:
+            return Snapshotted(blocker=Blocker(text=str(error)))
         contents = repository.blobs(f"{files.tree}:{path}" for path in change.conflicts) if change.conflicts else ()
         marked = [path for path, content in zip(change.conflicts, contents, strict=True) if _MARKER.search(content)]
         return Snapshotted(comparison=comparison, saved=saved, unresolved=_named(marked))
@@ -93,7 +100,8 @@ def integrate(context: Context, job: Integrate) -> Integrated:
         tree, conflicts = repository.merge(change.saved.commit, tip)
         if conflicts:
             return Integrated(target_sha=tip, conflicts=_named(conflicts))
-        comparison = _compare(context, repository, task, tip, WorkingTree(tree, []))
+        unfiltered = dict.fromkeys(newly_filtered(repository, change.saved.commit, tip, tree), "unfiltered")
+        comparison = _compare(context, repository, task, tip, WorkingTree(tree, guard.as_violations(unfiltered)))
         if comparison.violations or not comparison.diffstat.files:
             return Integrated(target_sha=tip, comparison=comparison)
         if commit is None or tip != change.target_sha:

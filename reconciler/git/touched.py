@@ -1,0 +1,148 @@
+"""Finds the files that may have changed since a checkout was made, from the index that we kept then.
+
+The checkout's own `.git` is never read, and its ignore files count only as they were in that index.
+"""
+
+import contextlib
+import filecmp
+import os
+import shutil
+import stat
+import subprocess
+import tempfile
+import time
+from collections.abc import Collection, Generator, Iterable, Iterator
+from functools import cached_property
+from pathlib import Path
+
+from reconciler.git.command import nul_separated
+from reconciler.git.filters import with_filters
+from reconciler.git.repository import SUBMODULE, Repository
+
+_CACHE_SIGNS = ("CACHEDIR.TAG", "pyvenv.cfg")
+# A folder is opened as it is met, so that `find` can go on into it. What is still closed then is somebody else's.
+_MAKE_READABLE = (
+    *("-name", ".git", "-prune", "-o"),
+    *("-type", "d", "(", "!", "-readable", "-o", "!", "-executable", ")"),
+    *("!", "(", "-exec", "chmod", "u+rx", "{}", ";", "-readable", "-executable", ")", "-prune", "-printf", r"%P/\0"),
+    *("-o", "-type", "f", "!", "-readable"),
+    *("!", "(", "-exec", "chmod", "u+r", "{}", ";", "-readable", ")", "-printf", r"%P\0"),
+)
+
+
+class Baseline:
+    """Its `git` works on a copy of the index, with the operator's attributes and without their filters."""
+
+    def __init__(self, repository: Repository, folder: Path, index: Path, scratch: Path) -> None:
+        self.repository, self.folder, self.scratch = repository, folder, scratch
+        self._checked_out_ns = index.stat().st_ctime_ns
+        shutil.copyfile(index, scratch / "index")
+        # Git keeps whole seconds, so it would read every file of the checkout's last second. With an index
+        # that seems newer it reads none, and `_changed_since_checkout` looks at that second instead.
+        os.utime(scratch / "index", (0, time.time() + 2))
+        repository.make_git_folder(scratch / "git", "refs/heads/none", bare=True)
+        self.attributes = scratch / "git/info/attributes"
+        """What this says outranks every `.gitattributes`."""
+        with contextlib.suppress(FileNotFoundError):
+            shutil.copyfile(repository.git_folder / "info/attributes", self.attributes)
+        self.git = repository.objects.using(GIT_DIR=scratch / "git", GIT_INDEX_FILE=scratch / "index").on_files(folder)
+
+    @cached_property
+    def entries(self) -> dict[str, str]:
+        """The mode, blob and stage of each tracked path."""
+        rows = (row.split("\t", 1) for row in self.git.fields("ls-files", "-z", "--stage"))
+        return {path: entry for entry, path in rows}
+
+    def tracks(self, path: str) -> bool:
+        """A folder's name ends with a slash."""
+        return path in self.entries or (path.endswith("/") and any(name.startswith(path) for name in self.entries))
+
+    def make_readable(self) -> list[str]:
+        """Git takes a folder that it cannot read for an empty or unchanged one. Returns what stays closed."""
+        done = subprocess.run(["find", "-H", self.folder, *_MAKE_READABLE], capture_output=True)
+        return os.fsdecode(done.stdout).split("\0")[:-1]
+
+    def touched(self, filled: Collection[str]) -> dict[str, str]:
+        """Each path as present, gone, submodule or nested_repository. `filled` submodules are not looked into."""
+        git = self.git
+        if suspects := [f"{self.entries[path]}\t{path}" for path in self._changed_since_checkout()]:
+            # Entered anew, they lose their times and sizes, so git no longer takes them for unchanged.
+            git.run("update-index", "-z", "--index-info", stdin=nul_separated(suspects))
+        fields = git.fields("diff-files", "-z", "--name-status", "--no-renames", "--ignore-submodules=all")
+        touched = {p: "gone" if how == "D" else "present" for how, p in zip(fields[::2], fields[1::2], strict=True)}
+        for path in self.unignored(_without_caches(git.fields("ls-files", "-z", "--others"))):
+            touched[path] = "nested_repository" if path.endswith("/") else "present"
+        for path in (path for path, entry in self.entries.items() if entry.startswith(SUBMODULE)):
+            if not (self.folder / path).is_dir() or (self.folder / path).resolve() != self.folder.resolve() / path:
+                touched[path] = "submodule"
+            elif path not in filled:
+                touched |= dict.fromkeys(self.unignored(list(self._files_under(path))), "submodule")
+        return touched
+
+    def _changed_since_checkout(self) -> Iterator[str]:
+        """By the time of the last change to each file's inode, which no program can set."""
+        top = f"{self.folder}/"
+        for path in self.entries:
+            try:
+                if os.lstat(top + path).st_ctime_ns >= self._checked_out_ns:
+                    yield path
+            except OSError:
+                continue  # Git names what is gone.
+
+    def really_changed(self, paths: Iterable[str]) -> list[str]:
+        """Those of the paths that are not what checking them out gives, in content or in mode."""
+        paths = list(paths)
+        tracked = [path for path in paths if path in self.entries and not self.entries[path].startswith(SUBMODULE)]
+        if not tracked:
+            return paths
+        with tempfile.TemporaryDirectory(dir=self.scratch) as original:
+            git = with_filters(self.repository, self.git.on_files(Path(original)))
+            git.run("checkout-index", "-z", "--stdin", stdin=nul_separated(tracked))
+            same = {path for path in tracked if _alike(Path(original, path), self.folder / path)}
+        return [path for path in paths if path not in same]
+
+    def unignored(self, paths: list[str]) -> list[str]:
+        """A link also counts as a folder, since one that is named `node_modules` stands in for that folder."""
+        if not paths:
+            return []
+        with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
+            git = self.git.on_files(Path(folder))
+            rules = [path for path in self.entries if os.path.basename(path) == ".gitignore"]
+            git.run("checkout-index", "-z", "--stdin", stdin=nul_separated(rules))
+            # A leading colon would be taken for a pathspec's magic.
+            names = [f"./{path}" for path in paths]
+            names += [f"./{path}/" for path in paths if os.path.islink(f"{self.folder}/{path}")]
+            own = self.repository.own_file("core.excludesfile", "ignore")
+            options = ("-c", f"core.excludesFile={own}", "check-ignore", "--no-index", "-z", "--stdin")
+            ignored = set(git.fields(*options, stdin=nul_separated(names), ok=(0, 1)))
+        return [path for path in paths if ignored.isdisjoint((f"./{path}", f"./{path}/"))]
+
+    def _files_under(self, path: str) -> Iterator[str]:
+        for folder, folders, names in os.walk(self.folder / path):
+            folders[:] = [name for name in folders if name != ".git"]
+            yield from (os.path.relpath(f"{folder}/{name}", self.folder) for name in names if name != ".git")
+
+
+@contextlib.contextmanager
+def open_baseline(repository: Repository, folder: Path, index: Path) -> Generator[Baseline]:
+    """Its scratch folder is beside the index, on the clone's file system, so that files can be linked into it."""
+    with tempfile.TemporaryDirectory(dir=index.parent) as scratch:
+        yield Baseline(repository, folder, index, Path(scratch))
+
+
+def _alike(one: Path, other: Path) -> bool:
+    try:
+        kinds = {(stat.S_IFMT(mode), mode & stat.S_IXUSR) for mode in (one.lstat().st_mode, other.lstat().st_mode)}
+        if len(kinds) > 1:
+            return False
+        return one.readlink() == other.readlink() if one.is_symlink() else filecmp.cmp(one, other, shallow=False)
+    except OSError:
+        return False
+
+
+def _without_caches(new: list[str]) -> list[str]:
+    """Tools such as pytest, ruff and venv make folders that ignore themselves, so few projects list them."""
+    known = set(new)
+    folders = [path.removesuffix(".gitignore") for path in new if path.endswith("/.gitignore")]
+    caches = tuple(folder for folder in folders if any(folder + sign in known for sign in _CACHE_SIGNS))
+    return [path for path in new if not path.startswith(caches)]
