@@ -14,7 +14,9 @@ from pathlib import Path
 
 from reconciler.agents.environment import home_of
 
+_PYTHONS = ".local/share/uv/python"  # uv downloads the Python that a project names.
 _IN_HOME = {
+    "uv": (_PYTHONS,),
     "npm": (".npm",),
     "pnpm": (".local/share/pnpm/store", ".local/state/pnpm"),
     "yarn": (".yarn/berry",),
@@ -39,16 +41,10 @@ def cache_folders(env: Mapping[str, str]) -> list[Path]:
     """The general one comes first."""
     home = home_of(env)
     folders = [Path(env.get("XDG_CACHE_HOME") or home / ".cache")]
-    folders += [home / ".local/share/uv/python"] if _lacks_pythons(home, env) else []
     for program, names in _IN_HOME.items():
         installed = shutil.which(program, path=env.get("PATH"))
         folders += [home / name for name in names if installed or os.path.isdir(home / name)]
     return folders
-
-
-def _lacks_pythons(home: Path, env: Mapping[str, str]) -> bool:
-    """uv downloads the Python that a project names. Those that it has are no cache, and must stay in sight."""
-    return bool(shutil.which("uv", path=env.get("PATH"))) and not any(home.glob(".local/share/uv/python/*-*"))
 
 
 def cache_mounts(
@@ -70,7 +66,8 @@ def cache_mounts(
             mounts[path] = ["--overlay-src", path, "--overlay", str(upper), str(work), path]
             continue
         mounts[path] = ["--bind", str(upper), path]
-        for name in () if unseen else _INSTALLED:
+        installed = [found.name for found in folder.glob("*-*")] if folder.match(_PYTHONS) else _INSTALLED
+        for name in () if unseen else installed:
             # Whoever ran here before could have put a link where the mount goes.
             if (folder / name).is_dir() and os.path.realpath(upper / name) == str(upper / name):
                 mounts[f"{path}/{name}"] = ["--ro-bind", f"{path}/{name}", f"{path}/{name}"]
