@@ -33,7 +33,7 @@ _FREE = re.compile(
 )
 _LISTING = re.compile(_VERSION + rb"(?:/models|" + _MODEL + rb")")
 # Whatever key the agent sends is dropped, or it could store the project's files under somebody else's account.
-_REPLACED = (b"authorization", b"x-api-key", b"api-key", b"x-goog-api-key", b"accept-encoding")
+_KEY_HEADERS = (b"authorization", b"x-api-key", b"api-key", b"x-goog-api-key")
 _KEY_PARAMETERS = (b"key", b"$key", b"access_token")
 _ERROR_BYTES_MAX = 1024 * 1024
 _SECRET_BYTES_MIN = 8
@@ -51,6 +51,8 @@ class Gateway:
         # An encoded reply could not be counted.
         self._headers = [(b"host", authority), (b"accept-encoding", b"identity")]
         self._headers += [(name.encode(), value.encode()) for name, value in route.headers.items()]
+        # With no key of ours, the agent's own login goes through.
+        self._replaced = [name for name, _ in self._headers] + [*(_KEY_HEADERS if route.headers else ())]
         self._origin = b""
         if self._outer and url.scheme == "http":
             self._origin, self._headers = b"http://" + authority, self._headers + self._outer.headers
@@ -98,7 +100,7 @@ class Gateway:
         path, _, query = request.target.partition(b"?")
         kept = [p for p in query.split(b"&") if p and unquote_to_bytes(p.partition(b"=")[0]) not in _KEY_PARAMETERS]
         target = self._origin + path + (b"?" + b"&".join(kept) if kept else b"")
-        headers = self._headers + passed_on(request, _REPLACED)
+        headers = self._headers + passed_on(request, self._replaced)
         server.send(h11.Request(method=request.method, target=target, headers=headers))
         size, response = server.send_body(client.body()), server.response()
         if response.status_code >= 300:

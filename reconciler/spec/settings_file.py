@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import msgspec
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
-from reconciler.guards.hosts import parse_entry
+from reconciler.guards.hosts import FIRST_OPEN_PORT, parse_entry
 from reconciler.spec.fields import Choice, Command, Listed, Many, Name, Positive, Seconds, Span, Text, Zone
 from reconciler.spec.parsing import Model
 from reconciler.spec.settings import AgentKind, SandboxMode, Settings
@@ -45,8 +45,14 @@ def _host(text: str) -> str:
     return text.strip()
 
 
+def _open_port(port: int) -> int:
+    if port < FIRST_OPEN_PORT:
+        raise ValueError(f"a port below {FIRST_OPEN_PORT} cannot be forwarded; have the service listen on a higher one")
+    return port
+
+
 class Resources(Model):
-    """What one attempt, or one command of its checks, may use. Past a limit it is stopped."""
+    """What one attempt may use. Past a limit it is stopped."""
 
     memory_mb: Positive | None = None
     processes: Positive | None = None
@@ -76,7 +82,9 @@ class Team(Model):
     """What a strict sandbox shows of the home folder."""
     hosts: Listed[Annotated[Text, AfterValidator(_host)]] = []
     """What a strict sandbox may reach, besides the model's host: names, `*.name`, addresses and ranges."""
-    ports: Annotated[Listed[Annotated[int, Field(ge=1, le=65535)]], Field(max_length=100)] = []
+    ports: Annotated[
+        Listed[Annotated[int, Field(ge=1, le=65535), AfterValidator(_open_port)]], Field(max_length=100)
+    ] = []
     """The ports of this machine's loopback that a strict sandbox may reach."""
     resources: Resources | None = None
     task_queue: Text | None = None

@@ -19,6 +19,7 @@ from reconciler.spec.graph_rules import check_graph
 from reconciler.spec.parsing import parse
 from reconciler.spec.pipeline import Pipeline
 from reconciler.spec.prompt_rules import Prompts
+from reconciler.spec.sandbox_rules import sandbox_gaps
 from reconciler.spec.settings import Settings
 from reconciler.spec.settings_file import SettingsFile, freeze_settings
 from reconciler.spec.settings_repository import Repository
@@ -48,6 +49,9 @@ def check_settings(path: Path) -> tuple[Settings, tuple[Finding, ...]]:
             document.report(("teams", name, "fallback"), "fallback", unknown_team(team.fallback, settings.teams))
         if team.agent == "cokacdir" and not {"chat_id", "key_file"} <= team.model_fields_set:
             document.report(("teams", name), "teams", f"the cokacdir team '{name}' needs chat_id and key_file")
+        if team.sandbox == "strict" and team.agent in ("cokacdir", "external"):
+            message = f"we do not start a {team.agent} agent, so it cannot have `sandbox: strict`"
+            document.report(("teams", name, "sandbox"), "sandbox", message)
         if team.task_queue and team.agent in ("cokacdir", "external"):
             document.report(("teams", name, "task_queue"), "task_queue", f"a worker cannot run a {team.agent} agent")
     if (coordinator := settings.pickup.coordinator) and settings.teams and coordinator not in settings.teams:
@@ -56,6 +60,8 @@ def check_settings(path: Path) -> tuple[Settings, tuple[Finding, ...]]:
     if errors_in(document.findings):
         raise Invalid(in_order(document.findings))
     frozen = freeze_settings(settings)
+    for name, key, message in sandbox_gaps(frozen):
+        document.report(("teams", name, key), key, message, "warning")
     for name, message in metering_gaps(frozen):
         document.report(("teams", name), "usage", message, "warning")
     return replace(frozen, repository=replace(frozen.repository, merge_policy=policy)), in_order(document.findings)

@@ -134,7 +134,7 @@ def test_a_check_that_is_refused_a_host_names_the_setting(project):
 
 def test_work_without_a_scope_is_confined_too(keyed):
     script = f"env > $OUT/env && cat src/b.txt && ! touch reconciler.yaml && ! test -e state/ledger.jsonl && {ASK}"
-    keyed.ws.pipeline({"id": "plan", "target_team": "dev", "prompt": f"$ {script}"})
+    keyed.ws.pipeline({"id": "plan", "target_team": "dev", "task_desc": f"$ {script}", "allow_no_scope": True})
 
     keyed.network.reconcile(keyed.ws, "run", "p", "--wait")
 

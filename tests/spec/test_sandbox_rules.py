@@ -1,0 +1,26 @@
+import pytest
+
+
+def findings(ws, code, **team):
+    ws.configure(teams={"dev": {"command": ["true"], "sandbox": "strict"} | team})
+    done = ws.cli("validate", code=code)
+    return done.out + done.err
+
+
+@pytest.mark.parametrize(
+    ("team", "advice"),
+    [
+        ({"hosts": ["https://pypi.org/simple"]}, "write the host alone, as in pypi.org"),
+        ({"hosts": [".example.org"]}, "write *.example.org"),
+        ({"ports": [80]}, "below 1024"),
+        ({"resources": {"memory": 100}}, "memory_mb"),
+        ({"agent": "external"}, "cannot have `sandbox: strict`"),
+    ],
+)
+def test_a_setting_that_cannot_hold_is_refused_with_advice(ws, team, advice):
+    assert advice in findings(ws, 1, **team)
+
+
+def test_hosts_without_strict_are_pointed_out(ws):
+    assert "`hosts` has no effect" in findings(ws, 0, sandbox="auto", hosts="a.example.org, b.example.org")
+    assert "0 warnings" in findings(ws, 0, hosts="a.example.org, b.example.org", ports=5432)
