@@ -1,5 +1,7 @@
 """Prints tasks that are not under way yet, in the order in which they would start."""
 
+import shlex
+import textwrap
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -27,13 +29,21 @@ def outline(world: World, tasks: Sequence[TaskFile], after: Sequence[str] = ()) 
 
 
 def show_outline(rows: Sequence[dict[str, Any]]) -> None:
+    """The rows of a plan are numbered by their stage."""
+
     def cells(number: int, row: dict[str, Any]) -> list[Span]:
         scope = row["allowed_resources"]
         paths = (", ".join(scope.paths) or "read-only") if scope else "no scope"
         paths += f" but not {', '.join(scope.forbidden_paths)}" if scope and scope.forbidden_paths else ""
         after = f" (after {', '.join(row['depends_on'])})" if row["depends_on"] else ""
         terms = [" or ".join(row["teams"]), str(row["priority"] or ""), paths, scope.merge_policy if scope else ""]
-        return [(str(number), "dim"), (row["id"], "bold"), *terms, f"{row['token_budget']:,}", row["title"] + after]
+        return [
+            (str(row.get("stage", number)), "dim"),
+            (row["id"], "bold"),
+            *terms,
+            f"{row['token_budget']:,}",
+            row["title"] + after,
+        ]
 
     heads: list[Span] = [
         (head, "dim") for head in ("", "task", "team", "priority", "scope", "policy", "tokens", "title")
@@ -44,3 +54,15 @@ def show_outline(rows: Sequence[dict[str, Any]]) -> None:
 def show_skipped(reasons: Sequence[str]) -> None:
     for reason, number in Counter(reasons).items():
         say((f"Skipped {count(number, 'file')}: {reason}", "dim"))
+
+
+def show_planned(plan: Sequence[dict[str, Any]]) -> None:
+    """The graph first, and then all that each agent would be told."""
+    show_outline([task | {"id": task["name"]} for task in plan])
+    for task in plan:
+        say("\n", (task["id"], "bold"))
+        for command in task["verify"] or ():
+            say(("  verify: ", "dim"), shlex.join(command))
+        say(textwrap.indent(task["text"], "  | ", lambda _: True))
+    if plan:
+        say()

@@ -20,6 +20,8 @@ from reconciler.spec.values import Value
 
 NeedKind = Literal["question", "approval", "gate", "escalation", "blocked", "taken", "failure"]
 
+_PLAN_LINES_MAX = 20
+
 
 class Need(Value, frozen=True, kw_only=True):
     kind: NeedKind
@@ -111,6 +113,12 @@ def _waiting_task(task: TaskView) -> Need:
         return _of_task(
             task, "question", "its agent asks", f"`reconcile answer {task.id} TEXT`", question.text, *options
         )
+    if task.plan and not task.plan.cleared:
+        revise = f"`reconcile revise {task.id} --note TEXT`"
+        action = f"`reconcile show {task.id}`, then `reconcile approve {task.id}` or {revise}"
+        lines = task.plan.lines()
+        more = [f"and {len(lines) - _PLAN_LINES_MAX} more"] if len(lines) > _PLAN_LINES_MAX else []
+        return _of_task(task, "approval", task.reason.partition("; see `")[0], action, *lines[:_PLAN_LINES_MAX], *more)
     change = change_of(task)
     paths = ", ".join(change.diffstat.paths if change.diffstat else ())
     action = f"`reconcile diff {task.id}`, then `reconcile approve {task.id}` or `reconcile reject {task.id}`"

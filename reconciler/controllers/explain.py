@@ -1,5 +1,6 @@
 """Finds what a person means by an id, and says what it waits for."""
 
+from reconciler.controllers.pipeline.children import children_of
 from reconciler.controllers.task.admission import Load, run_wait_reason, wait_reason
 from reconciler.controllers.task.attempts import status_of
 from reconciler.controllers.world import World
@@ -41,6 +42,9 @@ def _waits_for(world: World, found: Subject, load: Load) -> str | None:
         return _explain_task(world, found, load)
     if isinstance(found, Step) and found.state is StepState.PENDING:
         return _explain_step(world, found)
+    if isinstance(found, Step) and found.state is StepState.AWAITING_CHILDREN:
+        done = sum(child.state is StepState.SUCCEEDED for child in children_of(world, found))
+        return f"{done} of the {len(found.children)} tasks that it planned are done"
     if isinstance(found, Run) and found.state is RunState.PENDING:
         return run_wait_reason(world) or "starts with the next tick"
     if isinstance(found, Run) and found.state is RunState.RUNNING:

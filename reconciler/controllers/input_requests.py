@@ -1,7 +1,7 @@
 """What waits for a person, and the one way in which their answer is taken.
 
-A gate or change that awaits approval, and a task that is escalated or asks a question, each have an input request. The
-command line, the dashboard, the chat and an approval file all answer through `answer`.
+A gate, plan or change that awaits approval, and a task that is escalated or asks a question, each have an input
+request. The command line, the dashboard, the chat and an approval file all answer through `answer`.
 """
 
 from reconciler.controllers.base import each_pass
@@ -23,7 +23,7 @@ def waiting_for_person(world: World, name: str) -> Gate | TaskView | None:
     change, task = world.records.get(Change, name), world.records.get(Task, name)
     if change and change.state is ChangeState.AWAITING_APPROVAL:
         return world.view(change)
-    if task and task.state is TaskState.AWAITING_INPUT:
+    if task and task.state in (TaskState.AWAITING_INPUT, TaskState.AWAITING_APPROVAL):
         return world.view(task)
     if task is None or task.state is not TaskState.ESCALATED or task.review_of:
         return None
@@ -34,7 +34,8 @@ def waiting_for_person(world: World, name: str) -> Gate | TaskView | None:
 
 def awaiting_approval(world: World) -> list[Gate | TaskView]:
     changes = world.records.of(Change, ChangeState.AWAITING_APPROVAL)
-    return [*world.records.of(Gate, GateState.AWAITING_APPROVAL), *map(world.view, changes)]
+    plans = world.records.of(Task, TaskState.AWAITING_APPROVAL)
+    return [*world.records.of(Gate, GateState.AWAITING_APPROVAL), *map(world.view, (*plans, *changes))]
 
 
 def awaiting_input(world: World) -> list[TaskView]:

@@ -72,8 +72,12 @@ class Reopening:
             if gate.state in (GateState.FAILED, GateState.DROPPED):
                 world.transition(gate, GateState.PENDING, reason, checks=0, decided_by=None)
         for step in [world.restore(Step, run.part(name)) for name in run.steps]:
-            chosen = (everything or step.id == found.id) and step.state in (StepState.FAILED, StepState.CANCELLED)
-            if step.state is StepState.SKIPPED or (chosen and not step.has_task):
+            named = found.id in (step.id, step.parent and run.part(step.parent))
+            chosen = (everything or named) and step.state in (StepState.FAILED, StepState.CANCELLED)
+            if step.children:  # Its plan stands, and it ends as they do.
+                if step.final and step.state is not StepState.SUCCEEDED:
+                    world.transition(step, StepState.AWAITING_CHILDREN, reason)
+            elif step.state is StepState.SKIPPED or (chosen and not step.has_task):
                 world.transition(step, StepState.PENDING, reason)
             elif chosen:
                 world.transition(step, StepState.RUNNING, reason)

@@ -6,6 +6,7 @@ from reconciler.controllers.notifications.notices import announce_waivers
 from reconciler.controllers.people.handover import hand_over
 from reconciler.controllers.people.notes import add_note, redaction_warning
 from reconciler.controllers.people.stopped import stopped_task
+from reconciler.controllers.pipeline.children import failed_planner
 from reconciler.controllers.reopening import Reopening, with_old_report
 from reconciler.controllers.task.lifecycle import put_change_aside
 from reconciler.controllers.world import World
@@ -35,7 +36,7 @@ class Retry(Request[str], frozen=True):
     from_approver: bool = True
 
     def apply(self, world: World) -> str:
-        found = subject(world, self.id)
+        found = failed_planner(world, self.id) or subject(world, self.id)
         if isinstance(found, TaskView) and found.review_of:
             raise Refused(f"{self.id} is a review; retry {found.review_of}")
         checks_only = self.checks_only or (isinstance(found, TaskView) and found.reverts is not None)

@@ -61,6 +61,7 @@ from reconciler.model.input_request import ApprovalFile
 from reconciler.model.messaging import CallOutcome, MakeRecap, Notified, Poll, Recap, Send, SetUp
 from reconciler.model.mutation import Action
 from reconciler.model.pipeline import Check, Run
+from reconciler.model.plan_jobs import CheckPlan, PlanChecked
 from reconciler.model.promise import ForeignView
 from reconciler.model.report import AttemptStatus
 from reconciler.model.task import TaskView, change_of, scope_of, terms_of
@@ -176,6 +177,7 @@ class _Simulation:
             return self._succeed_on_change(effect)
         answers: dict[type, object] = {
             Shelve: Shelved(),
+            CheckPlan: PlanChecked(),
             Send: CallOutcome(done=True),
             MakeRecap: Recap(),
             Prune: Pruned(),

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cache, lru_cache
 from itertools import chain, islice, product
@@ -79,6 +79,19 @@ def may_overlap(one: str, other: str) -> bool:
         return True
     pairs = product(ones, others)
     return len(ones) * len(others) > _PAIRS_MAX or any(_paths_meet(a.split("/"), b.split("/")) for a, b in pairs)
+
+
+def lies_within(pattern: str, outer: Sequence[str]) -> bool:
+    """Whether `outer` matches all that the pattern does, going by a few paths that it matches. It errs toward yes."""
+    from bracex import expand
+
+    def examples(glob: str) -> Iterator[str]:
+        for folders in ("", "q0/", "q0/q1/q2/"):
+            path = re.sub(r"(?<![^/])\*\*$", f"{folders}*", re.sub(r"(?<![^/])\*\*/", folders, glob))
+            yield re.sub(r"\*+|\?", "\u2400", path)
+
+    globs = expand(_whole(pattern))
+    return pattern in outer or all(first_match(outer, path) for glob in globs for path in examples(glob))
 
 
 class GlobIndex:

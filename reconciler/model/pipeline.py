@@ -51,23 +51,29 @@ class Run(Record, frozen=True, kw_only=True):
 class StepState(StrEnum):
     PENDING = "pending"
     RUNNING = "running"
+    AWAITING_CHILDREN = "awaiting_children"
+    """Its own task is done, and those that it has planned are not."""
     SUCCEEDED = "succeeded"
     FAILED = "failed"
     SKIPPED = "skipped"
     CANCELLED = "cancelled"
 
 
+_STEP_ENDINGS = (StepState.SUCCEEDED, StepState.FAILED, StepState.SKIPPED, StepState.CANCELLED)
+
+
 class Step(Record, frozen=True, kw_only=True):
     machine = StateMachine(
         {
             StepState.PENDING: (StepState.RUNNING, StepState.SKIPPED, StepState.CANCELLED),
-            StepState.RUNNING: (StepState.SUCCEEDED, StepState.FAILED, StepState.SKIPPED, StepState.CANCELLED),
+            StepState.RUNNING: (StepState.AWAITING_CHILDREN, *_STEP_ENDINGS),
+            StepState.AWAITING_CHILDREN: _STEP_ENDINGS,
             StepState.SUCCEEDED: (),
-            StepState.FAILED: (StepState.RUNNING,),
-            StepState.SKIPPED: (StepState.PENDING,),
-            StepState.CANCELLED: (StepState.RUNNING, StepState.PENDING),
+            StepState.FAILED: (StepState.RUNNING, StepState.AWAITING_CHILDREN),
+            StepState.SKIPPED: (StepState.PENDING, StepState.AWAITING_CHILDREN),
+            StepState.CANCELLED: (StepState.RUNNING, StepState.PENDING, StepState.AWAITING_CHILDREN),
         },
-        final=(StepState.SUCCEEDED, StepState.FAILED, StepState.SKIPPED, StepState.CANCELLED),
+        final=_STEP_ENDINGS,
     )
     folder = "steps"
 
@@ -78,6 +84,18 @@ class Step(Record, frozen=True, kw_only=True):
     has_task: bool = False
     outputs: dict[str, str] = {}
     """Summary, branch and commit, for later steps."""
+    children: tuple[str, ...] = ()
+    """The steps that it has planned, by their names in the run."""
+    parent: str | None = None
+
+    @property
+    def shown_state(self) -> str:
+        return StepState.RUNNING if self.state is StepState.AWAITING_CHILDREN else self.state
+
+    @property
+    def drawn_after(self) -> tuple[str, ...]:
+        """In a graph, a plan's first tasks follow their planner."""
+        return self.rule.needs or ((self.parent,) if self.parent else ())
 
     @property
     def needs(self) -> list[str]:

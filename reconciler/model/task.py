@@ -19,9 +19,10 @@ from reconciler.model.change import Change, OnBranch, branch_of
 from reconciler.model.evidence import Clearance, Comparison, clearance_of
 from reconciler.model.machine import StateMachine, When
 from reconciler.model.people import Flag, Handover, Note, Question, Resolution, Reversal, SentBack, Widening
+from reconciler.model.plan import Plan
 from reconciler.model.report import Proof, Report
 from reconciler.model.usage import NOTHING, Usage
-from reconciler.spec.compiled import Argv, Scope, TaskSpec
+from reconciler.spec.compiled import Argv, Ceiling, Scope, TaskSpec
 from reconciler.spec.placeholders import fill
 from reconciler.spec.terms import Terms
 from reconciler.spec.values import Value
@@ -33,6 +34,10 @@ class TaskState(StrEnum):
     MERGING = "merging"
     AWAITING_INPUT = "awaiting_input"
     """Its agent has asked a question."""
+    CHECKING_PLAN = "checking_plan"
+    """The task files that its agent has written are being held against its step's ceiling."""
+    AWAITING_APPROVAL = "awaiting_approval"
+    """Of its plan. A change that waits for approval has a state of its own."""
     GATHERING = "gathering"
     """Its work is being put into a clone, to go on with no agent."""
     TAKEN = "taken"
@@ -102,6 +107,9 @@ class TaskFields(Record, frozen=True, kw_only=True):
     cut_off: tuple[str, ...] = ()
     """Dependants that were cancelled because it had ended badly."""
 
+    plan: Plan | None = None
+    """The latest that has passed its check, if its step spawns tasks."""
+
     # Its dealings with people.
     question: Question | None = None
     """What it asks while it is `awaiting_input`."""
@@ -145,7 +153,8 @@ class TaskFields(Record, frozen=True, kw_only=True):
 
     def filled_text(self, text: str) -> str:
         """Only a step's text has placeholders. A task file's own is taken exactly as it was written."""
-        return fill(text, self.placeholder_values) if self.run else text
+        is_planned = self.spec.scope is not None and self.spec.scope.ceiling is not None
+        return fill(text, self.placeholder_values) if self.run and not is_planned else text
 
     @property
     def title(self) -> str:
@@ -175,6 +184,18 @@ def terms_of(task: TaskFields) -> Terms:
     if task.terms is None:
         raise ValueError(f"{task.id} has no terms for a change")
     return task.terms
+
+
+def ceiling_of(task: TaskFields) -> Ceiling:
+    if task.spec.spawns is None:
+        raise ValueError(f"{task.id} spawns no tasks")
+    return task.spec.spawns
+
+
+def plan_of(task: TaskFields) -> Plan:
+    if task.plan is None:
+        raise ValueError(f"{task.id} has no plan")
+    return task.plan
 
 
 def handover_of(task: TaskFields) -> Handover:
@@ -225,6 +246,13 @@ def _has_a_handover(task: "Task", records: LiveRecords) -> bool:
     return task.handover is not None and _has_no_attempt(task, records)
 
 
+def _has_a_cleared_plan(task: "Task", _: LiveRecords) -> bool:
+    """A planner goes on only with a plan that is approved, or needs no approval."""
+    return task.plan is not None and task.plan.cleared
+
+
+_AFTER_A_PLAN = (When(_S.MERGING, _has_a_cleared_plan), _S.QUEUED)
+_CHECK_PLAN = When(_S.CHECKING_PLAN, _has_no_attempt)
 _ASK = When(_S.AWAITING_INPUT, _has_no_attempt, _has_a_question)
 _GATHER = When(_S.GATHERING, _has_a_handover)
 _ENDINGS = (When(_S.SHELVING, _has_no_attempt, _is_wound_up), When(_S.LEDGERED, _has_no_attempt, _is_wound_up))
@@ -234,7 +262,15 @@ class Task(TaskFields, frozen=True, kw_only=True):
     machine = StateMachine(
         {
             _S.QUEUED: (When(_S.ATTEMPTING, _has_no_attempt), _GATHER, *_ENDINGS),
-            _S.ATTEMPTING: (When(_S.MERGING, _has_no_attempt), When(_S.QUEUED, _has_no_attempt), _ASK, *_ENDINGS),
+            _S.ATTEMPTING: (
+                When(_S.MERGING, _has_no_attempt),
+                When(_S.QUEUED, _has_no_attempt),
+                _CHECK_PLAN,
+                _ASK,
+                *_ENDINGS,
+            ),
+            _S.CHECKING_PLAN: (_S.AWAITING_APPROVAL, *_AFTER_A_PLAN, _ASK, *_ENDINGS),
+            _S.AWAITING_APPROVAL: (*_AFTER_A_PLAN, *_ENDINGS),
             _S.MERGING: (_S.QUEUED, _ASK, _GATHER, *_ENDINGS),
             _S.AWAITING_INPUT: (_S.QUEUED, _GATHER, *_ENDINGS),
             _S.GATHERING: (_S.MERGING, _S.TAKEN, *_ENDINGS),

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from reconciler.api.logs import LogReader
+from reconciler.api.plans import plan_json
 from reconciler.api.views import Json, Views
 from reconciler.controllers.explain import Subject
 from reconciler.engine.reconciler import Reconciler
@@ -36,7 +37,7 @@ def run_page(views: Views, run: Run) -> Json:
         step.rule.id: speaker.state for step, speaker in zip(steps, spoken_for, strict=True)
     }
     needs = [(gate.rule.id, ()) for gate in gates] + [
-        (step.rule.id, tuple(name for name in (*step.rule.needs, *step.rule.gates) if name in parts)) for step in steps
+        (step.rule.id, tuple(name for name in (*step.drawn_after, *step.rule.gates) if name in parts)) for step in steps
     ]
     return {
         "run": run,
@@ -66,6 +67,8 @@ def task_page(reconciler: Reconciler, views: Views, task: TaskView) -> Json:
         files, diff_problem = [], str(error)
     return part_page(reconciler, views, task) | {
         "task": task,
+        "plan": (plan := plan_json(views.context.layout, task)),
+        "plan_drawing": _draw_plan(plan),
         "budget": views.world.find(Budget, task.budget),
         "prompt": redact(_stored(views, task.spec.prompt_digest)),
         "report": _report(views, task),
@@ -74,6 +77,11 @@ def task_page(reconciler: Reconciler, views: Views, task: TaskView) -> Json:
         "size": (task.change and task.change.diffstat) or _size_of(files),
         "diff_problem": diff_problem,
     }
+
+
+def _draw_plan(plan: list[Json]) -> graph.Drawing | None:
+    needs = tuple((planned["name"], planned["depends_on"]) for planned in plan)
+    return graph.draw(needs) if 0 < len(plan) <= graph.PARTS_MAX else None
 
 
 def _size_of(files: list[File]) -> Diffstat:

@@ -1,22 +1,50 @@
 """Draw a pipeline's steps and gates, as text or for Mermaid."""
 
 import argparse
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from reconciler.cli.output import Span, columns, print_json, say
 from reconciler.cli.session import open_workspace
-from reconciler.spec.compiled import CompiledPipeline, GateRule
+from reconciler.engine.reconciler import Reconciler
+from reconciler.guards.ids import id_problem
+from reconciler.model.pipeline import Gate, Run, Step
+from reconciler.model.plan import teams_of
+from reconciler.model.task import Task
+from reconciler.spec.compiled import GateRule, StepRule
 from reconciler.spec.stages import stages
+from reconciler.spec.values import replace
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("pipeline")
+    parser.add_argument("pipeline", help="or a run, with the tasks that were planned in it, or a planner's task")
     parser.add_argument("--format", choices=("text", "mermaid"), default="text")
     parser.add_argument("--mermaid", dest="format", action="store_const", const="mermaid", help="--format mermaid")
 
 
+class _Graph(NamedTuple):
+    id: str
+    steps: Sequence[StepRule]
+    gates: Sequence[GateRule] = ()
+
+
+def _graph_of(reconciler: Reconciler, name: str) -> _Graph:
+    world = reconciler.look()
+    if not (id_problem(name) or any(file.id == name for file in world.spec.files)):
+        if found := world.find(Run, name):
+            steps = filter(None, (world.find(Step, found.part(step)) for step in found.steps))
+            gates = filter(None, (world.find(Gate, found.part(gate)) for gate in found.gates))
+            rules = [replace(step.rule, needs=step.drawn_after) for step in steps]
+            return _Graph(name, rules, [gate.rule for gate in gates])
+        if (task := world.find(Task, name)) and task.plan:
+            return _Graph(name, task.plan.tasks)
+    compiled = world.spec.pipeline(name).compiled()
+    return _Graph(compiled.id, compiled.steps, compiled.gates)
+
+
 def run(args: argparse.Namespace) -> None:
     with open_workspace(args) as reconciler:
-        compiled = reconciler.spec.pipeline(args.pipeline).compiled()
+        compiled = _graph_of(reconciler, args.pipeline)
     if args.json:
         steps = {step.id: {"team": step.team, "depends_on": step.needs, "gates": step.gates} for step in compiled.steps}
         print_json({"id": compiled.id, "steps": steps})
@@ -30,7 +58,7 @@ def _describe(gate: GateRule) -> str:
     return f"approval, {gate.approval.replace('_', ' ')}" if gate.approval else "check"
 
 
-def _draw_text(compiled: CompiledPipeline) -> None:
+def _draw_text(compiled: _Graph) -> None:
     gates = {gate.id: gate for gate in compiled.gates}
     rows: list[list[Span]] = []
     for number, stage in enumerate(stages(compiled.steps), 1):
@@ -42,7 +70,7 @@ def _draw_text(compiled: CompiledPipeline) -> None:
                 [
                     (str(number) if step is stage[0] else "", "dim"),
                     (step.id, "bold"),
-                    step.team,
+                    " or ".join(teams_of(step)),
                     after and f"after {after}",
                 ]
             )
@@ -50,7 +78,7 @@ def _draw_text(compiled: CompiledPipeline) -> None:
     columns(rows, "  ")
 
 
-def _draw_mermaid(compiled: CompiledPipeline) -> None:
+def _draw_mermaid(compiled: _Graph) -> None:
     # Numbered nodes, since an id such as `end` means something to Mermaid.
     nodes = {part.id: f"n{number}" for number, part in enumerate((*compiled.gates, *compiled.steps))}
     say("flowchart LR")

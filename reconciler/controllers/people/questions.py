@@ -41,7 +41,7 @@ def raise_flag(world: World, task: Task) -> Task:
     return world.update(task, flag=Flag(hints=every, summary=summary, attempt=len(task.attempts)))
 
 
-def _is_stuck(task: Task) -> bool:
+def is_stuck(task: Task) -> bool:
     """Whether its agent says that it cannot go on without a person."""
     return bool(task.report and not task.handover and set(task.report.relay_hints) & set(ASKING_HINTS))
 
@@ -74,7 +74,7 @@ def changed_nothing(world: World, task: Task) -> None:
     """For a task that had to change something. That is its agent's failure, unless it has said that it is stuck."""
     if task.cancellation:
         end_cancelled(world, task)
-    elif _is_stuck(task):
+    elif is_stuck(task):
         await_answer(world, task)
     else:
         asked = f". It ended on a question: {task.closing_question}" if task.closing_question else ""

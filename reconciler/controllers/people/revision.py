@@ -4,6 +4,7 @@ from reconciler.controllers.base import Request
 from reconciler.controllers.people.notes import add_note
 from reconciler.controllers.people.stopped import WAITING_CHANGES, named_task, settle_request, stopped_task
 from reconciler.controllers.task.lifecycle import put_change_aside
+from reconciler.controllers.task.plans import revise_plan
 from reconciler.controllers.world import World
 from reconciler.errors import Refused
 from reconciler.model.change import ChangeState
@@ -22,6 +23,8 @@ class Revise(Request[str], frozen=True):
 
     def apply(self, world: World) -> str:
         found = named_task(world, self.id, self.fingerprint)
+        if (task := world.records.get(Task, self.id)) and task.state is TaskState.AWAITING_APPROVAL:
+            return revise_plan(world, task, self.by, self.note, from_approver=self.from_approver)
         if found.state not in WAITING_CHANGES:
             raise Refused(f"{self.id} has no change that waits; it is {found.state}{_way_on(found)}")
         if not found.spec.prompt_digest:

@@ -40,9 +40,10 @@ class Widen(Request[str], frozen=True):
             raise Refused(f"that would still leave a {describe_violations(left)}. Pass --allow for each")
         settle_request(world, self.id, self.by, "Scope widened")
         task, scope = live_again(world, found, self.by), scope_of(found)
+        ceiling = None if scope.ceiling is None else (*scope.ceiling, *paths)  # It binds planners, and not people.
         task = world.update(
             task,
-            spec=replace(task.spec, scope=replace(scope, paths=(*scope.paths, *paths))),
+            spec=replace(task.spec, scope=replace(scope, paths=(*scope.paths, *paths), ceiling=ceiling)),
             widenings=(*task.widenings, Widening(by=self.by, at=world.now, paths=paths)),
         )
         listed = one_line(shlex.join(paths), 400)

@@ -43,7 +43,9 @@ def create_run(
         gates=tuple(gate.id for gate in compiled.gates),
         values=values | {"run.id": run_id, "event.task": event},
         cause=cause,
-        terms=present_terms(world.settings) if any(step.spec.scope for step in compiled.steps) else None,
+        terms=present_terms(world.settings)
+        if any(step.spec.scope or step.spec.spawns for step in compiled.steps)
+        else None,
     )
     run = world.create(run, f"{cause}; {count(len(run.steps), 'step')}")
     world.create(Budget(id=run_id, limit=compiled.token_budget))
@@ -86,7 +88,8 @@ def _end(world: World, run: Run) -> None:
         drop_gate(world, gate)
     if records.count(Gate, *Gate.machine.open, run=run.id):
         return
-    failed = [*records.of(Gate, GateState.FAILED, run=run.id), *records.of(Step, StepState.FAILED, run=run.id)]
+    steps = [step for step in records.of(Step, StepState.FAILED, run=run.id) if not step.children]
+    failed = [*records.of(Gate, GateState.FAILED, run=run.id), *steps]
     cancelled = records.of(Step, StepState.CANCELLED, run=run.id)
     if run.cancelled_by:
         world.transition(run, RunState.CANCELLED, f"cancelled by {run.cancelled_by}")

@@ -1,12 +1,14 @@
 """Steps: give each a task when its turn has come, take its result, and skip those that a failure reaches."""
 
 from reconciler.controllers.base import Controller
+from reconciler.controllers.pipeline.children import has_work_planned, spawn
 from reconciler.controllers.pipeline.gates import open_gates
 from reconciler.controllers.problems import isolated
 from reconciler.controllers.task.lifecycle import reopen, withdraw
 from reconciler.controllers.world import World
 from reconciler.model.pipeline import Gate, GateState, Run, RunState, Step, StepState
 from reconciler.model.task import Cancellation, Task, TaskState, view_of
+from reconciler.model.task_queues import pool_of
 from reconciler.spec.compiled import TaskSpec
 from reconciler.spec.placeholders import step_and_field
 from reconciler.spec.terms import held_to
@@ -25,7 +27,10 @@ def take_result(world: World, task: Task) -> None:
             "commit": view.commit,
         }
         given = {name: value for name, value in outputs.items() if value}
-        world.transition(step, StepState.SUCCEEDED, "its task is done", outputs=given)
+        if has_work_planned(task):
+            spawn(world, step, task, given)
+        else:
+            world.transition(step, StepState.SUCCEEDED, "its task is done", outputs=given)
     elif task.cancellation and task.cancellation.after_failure:
         world.transition(step, StepState.SKIPPED, "it had not started when another step failed")
     else:
@@ -50,7 +55,7 @@ def _contain_failures(world: World, run: Run) -> None:
     if run.blast_radius == "step":
         return
     failed = records.of(Step, StepState.FAILED, run=run.id)
-    teams = {step.rule.team: step.rule.id for step in failed}
+    teams = {step.rule.team: step.rule.id for step in failed if not step.children}
     whole_run = None
     if run.blast_radius == "pipeline":
         causes = [*failed, *records.of(Gate, GateState.FAILED, run=run.id)]
@@ -99,7 +104,7 @@ def _start(world: World, run: Run, step: Step) -> None:
         values=_values(world, run, rule.spec),
         opened_at=world.now,
     )
-    world.create(task, f"for team {rule.team}")
+    world.create(task, f"for team {' or '.join(pool_of(task))}")
 
 
 def reopen_step(world: World, task: Task, reason: str) -> Task:

@@ -58,6 +58,15 @@ def finish(
     return world.transition(task, state, reason, outcome=ending, change=change, question=None)
 
 
+def deliver(world: World, task: Task, reason: str) -> None:
+    """For a task whose agent has done its part. With a change there is more to do, and without one it is done."""
+    if task.spec.scope:
+        world.transition(task, TaskState.MERGING, "")
+        world.transition(world.records.need(Change, task.id), ChangeState.CHECKING, reason)
+    else:
+        finish(world, task, TaskState.DONE, reason)
+
+
 def describe(failure: Failure) -> str:
     joint = " " if failure.cause == "cancelled" else ": "
     return one_line(joint.join(filter(None, (failure.cause, failure.detail))), 400)
@@ -118,7 +127,7 @@ def withdraw(world: World, task: Task, cancellation: Cancellation, reason: str =
     if task.outcome or task.cancellation:
         return
     task = world.update(task, cancellation=cancellation)
-    if task.state in (TaskState.QUEUED, TaskState.AWAITING_INPUT, TaskState.TAKEN):
+    if task.state in (TaskState.QUEUED, TaskState.AWAITING_INPUT, TaskState.AWAITING_APPROVAL, TaskState.TAKEN):
         finish(world, task, TaskState.CANCELLED, reason or describe(cancelled(cancellation)))
 
 

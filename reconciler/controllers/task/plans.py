@@ -1,0 +1,139 @@
+"""A planner's task, between its attempt and its end: its plan is checked, and a person approves it.
+
+A plan with findings goes back to the planner and spends an attempt, as a change that fails its checks does. Once the
+plan is cleared the task goes on like any other, and `pipeline/children.py` starts the plan when the task is done.
+"""
+
+from reconciler.controllers.base import Controller
+from reconciler.controllers.input_requests import answer
+from reconciler.controllers.jobs import JobError, job_controller
+from reconciler.controllers.notifications.notices import TEXT_MAX, clean, notify
+from reconciler.controllers.people.notes import add_note
+from reconciler.controllers.people.questions import await_answer, is_stuck
+from reconciler.controllers.pipeline.runs import id_taken
+from reconciler.controllers.problems import report_problem
+from reconciler.controllers.task.lifecycle import deliver, end_cancelled, finish, try_again
+from reconciler.controllers.world import World
+from reconciler.errors import Refused
+from reconciler.guards.text import one_line
+from reconciler.model.input_request import ApprovalFile
+from reconciler.model.pipeline import Run
+from reconciler.model.plan import Plan
+from reconciler.model.plan_jobs import CheckPlan, PlanChecked
+from reconciler.model.report import Failure
+from reconciler.model.task import Task, TaskState, ceiling_of, plan_of
+from reconciler.model.usage import Budget
+from reconciler.spec.compiled import StepRule, TaskFile
+from reconciler.spec.values import replace
+
+
+def _job(world: World, task: Task) -> CheckPlan:
+    budget, terms = world.records.need(Budget, task.budget), world.records.need(Run, task.run or "").terms
+    left = max(0, budget.limit - budget.usage.tokens)
+    return CheckPlan(key=task.key, task=world.view(task), tokens_left=left, verify=terms.verify if terms else ())
+
+
+def _rule(world: World, planned: TaskFile) -> StepRule:
+    world.store_blob(planned.text)
+    spec = replace(planned.spec, token_estimate=planned.token_budget or 0)
+    team = spec.pool[0] if spec.pool else planned.team
+    return StepRule(id=planned.id, team=team, spec=spec, needs=planned.depends_on)
+
+
+def _checked(world: World, task: Task, found: PlanChecked) -> None:
+    taken = [f"{each.id}.md: that name is taken; rename it" for each in found.tasks if _is_taken(world, task, each)]
+    recalled = f"\n\nThese were the files of your plan:\n\n{found.written}" if found.written else ""
+    if task.cancellation:
+        end_cancelled(world, task)
+    elif findings := [*found.findings, *taken]:
+        feedback = "Your plan was not accepted. Write all of it again, without these faults:\n\n" + "\n".join(findings)
+        try_again(world, task, Failure(cause="bad_plan", detail="; ".join(findings[:3])), feedback + recalled)
+    elif not found.tasks and is_stuck(task):
+        await_answer(world, task)
+    else:
+        plan = Plan(tasks=tuple(_rule(world, planned) for planned in found.tasks))
+        # An attempt that only mends the planner's own change does not ask about the same plan again.
+        if task.plan and task.plan.cleared and task.plan.tasks == plan.tasks:
+            _go_on(world, task)
+        elif why := _why_it_asks(task, plan):
+            # If a person sends it back, the next attempt is reminded of what they saw.
+            _ask(world, world.update(task, plan=plan, feedback=world.store_blob(recalled.strip())), why)
+        else:
+            _go_on(world, world.update(task, plan=replace(plan, cleared=True)))
+
+
+def _is_taken(world: World, task: Task, planned: TaskFile) -> bool:
+    return id_taken(world, f"{task.id}.{planned.id}")
+
+
+def _not_checked(world: World, task: Task, error: JobError) -> None:
+    finish(world, task, TaskState.ESCALATED, f"its plan could not be checked: {error.text}")
+
+
+def _why_it_asks(task: Task, plan: Plan) -> str | None:
+    if task.flag:
+        return str(task.flag)
+    if not plan.tasks:
+        return None
+    if said_no := [note.by for note in task.notes if note.kind in ("revision", "rejection")]:
+        return f"{said_no[-1]} sent back an earlier plan"
+    return "a plan needs approval" if ceiling_of(task).approval else None
+
+
+def _ask(world: World, task: Task, why: str) -> None:
+    plan = plan_of(task)
+    reason = f"{why} ({plan.size}); see `reconcile show {task.id}`, then `reconcile approve {task.id}`"
+    world.transition(task, TaskState.AWAITING_APPROVAL, clean(reason))
+    lines, room = [f"{task.id} waits for approval: {why} ({plan.size})"], TEXT_MAX - 1200
+    for shown, line in enumerate(plan.lines()):
+        if (room := room - len(line) - 1) < 0:
+            lines.append(f"... and {len(plan.tasks) - shown} more, which `reconcile show {task.id}` lists")
+            break
+        lines.append(line)
+    notify(world, "approval", task.id, "\n".join(lines))
+
+
+def _go_on(world: World, task: Task) -> None:
+    plan = plan_of(task)
+    approved = f", approved by {plan.approved_by}" if plan.approved_by else ""
+    deliver(world, task, f"it planned {plan.size}{approved}" if plan.tasks else "it planned no tasks")
+
+
+def decide_plan(world: World, task: Task, by: str, *, approved: bool, note: str = "") -> None:
+    """A person's answer to a task in `awaiting_approval`."""
+    answer(world, world.view(task), by, approved=approved)
+    if approved:
+        _go_on(world, world.update(task, plan=replace(plan_of(task), cleared=True, approved_by=by)))
+    else:
+        task = add_note(world, task, "rejection", by, note)
+        finish(world, task, TaskState.FAILED, f"rejected by {by}" + (f": {one_line(note, 400)}" if note else ""))
+
+
+def revise_plan(world: World, task: Task, by: str, note: str, *, from_approver: bool) -> str:
+    """It spends no attempt."""
+    if not task.spec.prompt_digest:
+        raise Refused(f"{task.id} has no agent to read a note. Reject it, and retry it when its input is right")
+    if not note.strip():
+        raise Refused("a revision needs a note that says what should be different")
+    answer(world, world.view(task), by, approved=False, action="Sent back")
+    task = add_note(world, task, "revision", by, note, from_approver=from_approver)
+    fresh = world.update(task, plan=None, failures=0, report=None, flag=None, relayed=(), opened_at=world.now)
+    world.transition(fresh, TaskState.QUEUED, f"sent back by {by}")
+    return f"Sent {task.id} back to its agent. It will ask for approval again."
+
+
+def _await_approval(world: World, task: Task) -> None:
+    if (signed := world.query(ApprovalFile(key=task.id))) is None:
+        return
+    if signed.problem:
+        report_problem(world, task, signed.problem)
+    elif signed.at < task.since:
+        report_problem(world, task, f"{task.id}.approved is older than the plan that it would approve; touch it again")
+    else:
+        decide_plan(world, task, signed.by, approved=True)
+
+
+CONTROLLERS = (
+    job_controller(Task, TaskState.CHECKING_PLAN, _job, _checked, _not_checked),
+    Controller(Task, (TaskState.AWAITING_APPROVAL,), _await_approval),
+)

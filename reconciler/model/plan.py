@@ -1,0 +1,47 @@
+"""A plan: the tasks that a step's agent has written, once they have been found to lie within the step's ceiling.
+
+It is data on the planner's task, whose states say whether it is being checked or waits for a person. Its tasks become
+steps of the run in the commit that closes the planner out.
+"""
+
+from reconciler.guards.text import count, one_line
+from reconciler.spec.compiled import StepRule
+from reconciler.spec.values import Value
+
+
+class Plan(Value, frozen=True, kw_only=True):
+    tasks: tuple[StepRule, ...]
+    """Under their own short names, each after those that it depends on."""
+    cleared: bool = False
+    """It has been approved, or needs no approval."""
+    approved_by: str | None = None
+
+    @property
+    def size(self) -> str:
+        return f"{count(len(self.tasks), 'task')}, {sum(task.spec.token_estimate for task in self.tasks):,} tokens"
+
+    @property
+    def stages(self) -> dict[str, int]:
+        """For each task, one more than the latest stage of those that it depends on."""
+        stages: dict[str, int] = {}
+        for task in self.tasks:
+            stages[task.id] = 1 + max((stages[need] for need in task.needs), default=0)
+        return stages
+
+    def lines(self) -> list[str]:
+        """The graph as text: one line for each task, stage by stage."""
+        stages = self.stages
+        return [f"{stages[task.id]}. {_line(task)}" for task in sorted(self.tasks, key=lambda task: stages[task.id])]
+
+
+def teams_of(task: StepRule) -> tuple[str, ...]:
+    return task.spec.pool or (task.team,)
+
+
+def _line(task: StepRule) -> str:
+    scope, after = task.spec.scope, f" (after {', '.join(task.needs)})" if task.needs else ""
+    terms = [
+        " or ".join(teams_of(task)),
+        *([", ".join(scope.paths) or "read-only", scope.merge_policy] if scope else []),
+    ]
+    return f"{task.id}{after}: {task.spec.title} [{one_line('; '.join(terms), 300)}]"
