@@ -11,6 +11,7 @@ from reconciler.guards.ids import id_problem
 from reconciler.guards.text import one_line
 from reconciler.model.change import Change, scope_hash
 from reconciler.model.change_jobs import approver_trailer
+from reconciler.model.people import Widening
 from reconciler.model.task import Task, TaskView, scope_of, view_of
 from reconciler.spec.values import replace
 from reconciler.workspace.context import Context
@@ -26,6 +27,11 @@ class Landing(Struct, frozen=True, kw_only=True):
     scope_hash: str
     approver: str
     reverts: str | None = None
+    reverted_by: str | None = None
+    """The commit that has taken this one back."""
+    widened: tuple[Widening, ...] = ()
+    finished_by: str | None = None
+    """The person who finished it by hand."""
     team: str | None = None
     rule: str | None = None
     checks: tuple[str, ...] = ()
@@ -45,12 +51,15 @@ def landings(context: Context, limit: int) -> Iterator[Landing]:
         options = ("-z", f"--max-count={limit}", f"--grep=^{commits.TASK}: ", f"--format={shape}")
         fields = repository.objects.fields("log", *options, tip)
         repository.unpin(_FETCHES_AS)
+    reverted_by: dict[str, str] = {}
     for start in range(0, len(fields), 7):
         commit, at, subject, name, scope, approver, reverts = (one_line(f, 300) for f in fields[start : start + 7])
         if not name:
             continue
         found = None if id_problem(name) else context.store.find(Task, name)
         task = found and view_of(found, context.store.records)
+        if reverts:
+            reverted_by[reverts] = commit
         yield Landing(
             commit=commit,
             at=datetime.fromtimestamp(int(at), UTC).isoformat(),
@@ -59,6 +68,9 @@ def landings(context: Context, limit: int) -> Iterator[Landing]:
             scope_hash=scope,
             approver=approver,
             reverts=reverts or None,
+            reverted_by=reverted_by.get(commit),
+            widened=task.widenings if task else (),
+            finished_by=task and task.finished_by,
             team=task and task.team,
             rule=task and task.change and task.change.rule,
             checks=task.passed if task else (),
@@ -67,8 +79,17 @@ def landings(context: Context, limit: int) -> Iterator[Landing]:
         )
 
 
+def _scope_hashes(task: TaskView) -> Iterator[str]:
+    """That of its scope, and those from before each widening, which an earlier landing of it may carry."""
+    scope = task.spec.scope
+    yield scope_hash(scope)
+    for widening in reversed(task.widenings):
+        scope = scope and replace(scope, paths=scope.paths[: -len(widening.paths)])
+        yield scope_hash(scope)
+
+
 def _contradiction(task: TaskView, commit: str, scope: str, approver: str, *, is_revert: bool) -> str | None:
-    if scope != scope_hash(task.spec.scope):
+    if scope not in _scope_hashes(task):
         return "its scope hash is not that of the scope in the ledger"
     change = task.change or Change(id=task.id)
     if commit in change.earlier or (is_revert and commit == change.revert_sha):
@@ -76,6 +97,8 @@ def _contradiction(task: TaskView, commit: str, scope: str, approver: str, *, is
     by_others = scope_of(task).merge_policy in ("pr", "none")  # Whoever merges these may rebase them.
     if not by_others and commit not in (task.commit, None if task.outcome else change.merge_sha):
         return f"the ledger does not have this commit as what {task.id} landed"
+    if task.resolution:
+        return None  # A person has put this commit on the target, and has named it since.
     recorded = approver_trailer(replace(task, change=change), change.comparison, change.clearance)
     if approver != recorded:
         return f"the ledger has {recorded} as its approver"

@@ -48,6 +48,25 @@ def task_diff(context: Context, task: TaskView, limit_bytes: int = DIFF_BYTES_MA
         return diff_text(repository, f"{commit}^", commit, limit_bytes) if commit else ""
 
 
+def diff_since_seen(context: Context, task: TaskView, limit_bytes: int = DIFF_BYTES_MAX) -> str:
+    """From the version that a person sent back to the present one. What the target has gained meanwhile is left out."""
+    seen, change = task.sent_back and task.sent_back.commit, task.change
+    if not (seen and change and change.saved):
+        raise Refused(f"nobody has rejected or sent back a version of {task.id}, so all of its change is new")
+    with open_repository(context, task) as repository:
+        if repository.objects.run("cat-file", "-e", seen, ok=(0, 1)).returncode:
+            raise Refused(f"git has pruned the version that was sent back, {seen[:12]}")
+        base, now = repository.objects.text("rev-parse", f"{change.saved.commit}^"), change.saved.commit
+        if (
+            change.base
+            and change.has_clone
+            and not change.snapshot_tree
+            and (files := working_tree(context, repository, task))
+        ):
+            base, now = change.base, files.tree
+        return diff_text(repository, repository.merge(seen, base)[0], now, limit_bytes)
+
+
 def review_material(context: Context, review: TaskView) -> str:
     """The end of a reviewer's prompt: what was asked for, and what was done."""
     context.store.refresh()

@@ -9,20 +9,36 @@ CALL_TIMEOUT_S = 10
 LISTEN_S = 300
 
 
+class Button(Value, frozen=True, kw_only=True):
+    label: str
+    data: str
+
+
 class Message(Value, frozen=True, kw_only=True):
     text: str
     chat: str = ""
     thread: int | None = None
     """The topic, in a forum group."""
     ask: str | None = None
-    """The approval that it shows."""
+    """The input request that it shows."""
     buttons: bool = False
+    """Approve and Reject."""
+    keyboard: tuple[Button, ...] = ()
+    """Other buttons, one to a row."""
     replaces: int | None = None
     """The message to edit."""
 
 
+class RepliedTo(Value, frozen=True, kw_only=True):
+    message_id: int
+    ours: bool = False
+    """Our bot has sent it."""
+    ask: str | None = None
+    """The input request that its buttons are for."""
+
+
 class Update(Value, frozen=True, kw_only=True):
-    """A press of a button, or a typed command."""
+    """A press of a button, a typed command, or a reply."""
 
     user_id: int
     user_name: str
@@ -34,6 +50,9 @@ class Update(Value, frozen=True, kw_only=True):
     chat: str | None = None
     thread: int | None = None
     message_id: int | None = None
+    reply_to: RepliedTo | None = None
+    held_a_secret: bool = False
+    """It has been taken out of the text."""
 
 
 class CallOutcome(Value, frozen=True, kw_only=True):

@@ -1,9 +1,10 @@
-"""The job that waits for presses and commands.
+"""The job that waits for presses, commands and replies.
 
 Telegram forgets an update when a later offset is asked for. That is the next job's, which starts after the commit.
 """
 
 import contextlib
+import re
 import time
 from collections.abc import Callable
 from functools import cache
@@ -13,8 +14,8 @@ import msgspec
 
 from reconciler.files import signature
 from reconciler.guards.secrets import redact
-from reconciler.guards.text import one_line
-from reconciler.model.messaging import LISTEN_S, CallOutcome, Poll, Update
+from reconciler.guards.text import one_line, printable
+from reconciler.model.messaging import LISTEN_S, CallOutcome, Poll, RepliedTo, Update
 from reconciler.notify.credentials import setup, team_sharing_the_bot
 from reconciler.notify.telegram import Bot, CallFailed
 from reconciler.spec.catalog import SETTINGS_FILE
@@ -36,6 +37,22 @@ class _Chat(msgspec.Struct):
     id: int | str
 
 
+class _Button(msgspec.Struct):
+    callback_data: str = ""
+
+
+class _Keyboard(msgspec.Struct):
+    inline_keyboard: list[list[_Button]] = []
+
+
+class _Original(msgspec.Struct):
+    """A message that was replied to."""
+
+    message_id: int
+    sender: _User | None = msgspec.field(name="from", default=None)
+    reply_markup: _Keyboard = msgspec.field(default_factory=_Keyboard)
+
+
 class _Message(msgspec.Struct):
     message_id: int | None = None
     chat: _Chat | None = None
@@ -45,6 +62,7 @@ class _Message(msgspec.Struct):
     forward_origin: Any = None
     message_thread_id: int | None = None
     is_topic_message: bool = False
+    reply_to_message: _Original | None = None
 
 
 class _Press(msgspec.Struct):
@@ -71,7 +89,22 @@ def _is_our_command(message: _Message, our_name: Callable[[], str]) -> bool:
     return not at or addressee.lower() == our_name().lower()
 
 
-def _read(bot: Bot, raw: Any, now: float, our_name: Callable[[], str]) -> Update | None:
+def _is_for_another_bot(message: _Message) -> bool:
+    return bool(re.match(r"/\w+@\w+", message.text))
+
+
+def _replied_to(bot: Bot, message: _Message) -> RepliedTo | None:
+    """What is forwarded is somebody else's words, and only the buttons of our own message say what it asks."""
+    original = message.reply_to_message
+    if original is None or message.forward_origin or _is_for_another_bot(message):
+        return None
+    ours = original.sender is not None and str(original.sender.id) == bot.id
+    data = [button.callback_data for row in original.reply_markup.inline_keyboard for button in row]
+    ask = data[0].split(":")[1] if ours and data and ":" in data[0] else None
+    return RepliedTo(message_id=original.message_id, ours=ours, ask=ask)
+
+
+def _read(bot: Bot, raw: Any, now: float, approvers: tuple[int, ...], our_name: Callable[[], str]) -> Update | None:
     try:
         update = msgspec.convert(raw, _Update)
     except msgspec.ValidationError:
@@ -79,12 +112,18 @@ def _read(bot: Bot, raw: Any, now: float, our_name: Callable[[], str]) -> Update
     press = update.callback_query
     message = (press.message if press else update.message) or _Message()
     sender, text = (press.sender, press.data) if press else (message.sender, message.text)
-    if sender is None or not (press or _is_our_command(message, our_name)):
+    reply_to = None if press else _replied_to(bot, message)
+    if sender is None or not (press or reply_to or _is_our_command(message, our_name)):
         return None
+    if reply_to and sender.id not in approvers:
+        return None  # What others say to each other is not ours to keep.
+    without_secrets = redact(bot.hide_token(text))
     return Update(
         user_id=sender.id,
         user_name=one_line(sender.first_name + (f" @{sender.username}" if sender.username else ""), 80),
-        text=one_line(redact(bot.hide_token(text)), 1000),
+        text=printable(without_secrets),
+        held_a_secret=without_secrets != text,
+        reply_to=reply_to,
         # Telegram keeps a message for a day, so any other date comes from a wrong clock.
         at=message.date if not press and 0 <= now - message.date <= _QUEUED_MAX_S else now,
         press=press and str(press.id),
@@ -106,8 +145,9 @@ def _listen(context: Context, bot: Bot, job: Poll) -> CallOutcome:
             return CallOutcome(done=True)
         time.sleep(_PACE_S)
     offset = 1 + max(update.update_id for update in msgspec.convert(raws, list[_Numbered]))
-    our_name = cache(bot.username)
-    updates = (_read(bot, raw, context.clock.now(), our_name) for raw in raws)
+    our_name, telegram = cache(bot.username), context.settings.notify.telegram
+    approvers = telegram.approver_ids if telegram else ()
+    updates = (_read(bot, raw, context.clock.now(), approvers, our_name) for raw in raws)
     return CallOutcome(done=True, updates=tuple(filter(None, updates)), offset=offset)
 
 

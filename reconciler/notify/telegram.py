@@ -84,6 +84,10 @@ class Bot:
             raise CallFailed(CallOutcome(error="notify.telegram.api_url must start with https://", permanent=True))
         self._url = f"{telegram.api_url.rstrip('/')}/bot{self._token}"
 
+    @property
+    def id(self) -> str:
+        return (self._token or "").partition(":")[0]
+
     def hide_token(self, text: str) -> str:
         # The part before the colon is the bot's public id, and the colon may have been escaped.
         return text.replace(self._token, "[token]").replace(self._token.rpartition(":")[2] or self._token, "[token]")
@@ -139,6 +143,9 @@ class Bot:
         if message.buttons:
             row = [{"text": verb.title(), "callback_data": f"{verb}:{message.ask}"} for verb in ("approve", "reject")]
             body["reply_markup"] = {"inline_keyboard": [row]}
+        elif message.keyboard:
+            rows = [[{"text": button.label, "callback_data": button.data}] for button in message.keyboard]
+            body["reply_markup"] = {"inline_keyboard": rows}
         match self.call("sendMessage", body):
             case {"message_id": int(message_id)}:
                 return message_id

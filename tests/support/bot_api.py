@@ -67,7 +67,9 @@ class BotApi:
 
     def press(self, message, label, user=APPROVER):
         """`message` may be an old copy, as on a phone that has not seen the edit. Returns the press's id."""
-        (button,) = [button for button in message["reply_markup"]["inline_keyboard"][0] if button["text"] == label]
+        (button,) = [
+            button for row in message["reply_markup"]["inline_keyboard"] for button in row if button["text"] == label
+        ]
         shown = {"message_id": message["message_id"], "chat": {"id": message["chat_id"]}, "date": 1}
         press = {"id": f"press-{self._numbered}", "from": _user(user), "data": button["callback_data"]}
         self.queue({"callback_query": press | {"message": shown}})
@@ -77,6 +79,11 @@ class BotApi:
         date = int(time.time() - age_s)
         message = {"message_id": 1, "from": _user(user), "chat": {"id": CHAT}, "date": date, "text": text}
         self.queue({"message": message | ({"message_thread_id": topic, "is_topic_message": True} if topic else {})})
+
+    def reply(self, message, text, user=APPROVER, sender=1234):
+        original = {"message_id": message["message_id"], "from": {"id": sender, "is_bot": True}}
+        sent = {"message_id": 1, "from": _user(user), "chat": {"id": CHAT}, "date": int(time.time()), "text": text}
+        self.queue({"message": sent | {"reply_to_message": original}})
 
     def queue(self, update):
         with self._changed:

@@ -5,6 +5,7 @@ import argparse
 from reconciler.cli.output import Span, columns, print_json, say
 from reconciler.cli.session import open_workspace
 from reconciler.git.audit import Landing, landings
+from reconciler.guards.text import one_line
 
 
 def positive(text: str) -> int:
@@ -23,6 +24,17 @@ def _standing(landing: Landing) -> Span:
     return ("agrees with the ledger", "green") if landing.recorded else ("not in this ledger", "yellow")
 
 
+def _subject(landing: Landing) -> str:
+    remarks = [f"{each.by} widened its scope by {one_line(', '.join(each.paths), 300)}" for each in landing.widened]
+    if landing.finished_by:
+        remarks.append(f"finished by {landing.finished_by}")
+    if landing.reverts:
+        remarks.append(f"reverts {landing.reverts[:12]}")
+    if landing.reverted_by:
+        remarks.append(f"reverted by {landing.reverted_by[:12]}")
+    return f"{landing.subject} ({'; '.join(remarks)})" if remarks else landing.subject
+
+
 def run(args: argparse.Namespace) -> int:
     with open_workspace(args) as reconciler:
         found = list(landings(reconciler.context, args.n))
@@ -37,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
                 f"scope {each.scope_hash[:12]}",
                 each.approver,
                 _standing(each),
-                each.subject,
+                _subject(each),
             ]
             for each in found
         )

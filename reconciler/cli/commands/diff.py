@@ -6,7 +6,7 @@ from msgspec.structs import asdict
 
 from reconciler.cli.output import complain, print_json, say
 from reconciler.cli.session import open_workspace, scoped_task
-from reconciler.git.views import task_diff
+from reconciler.git.views import diff_since_seen, task_diff
 from reconciler.model.change import Change
 
 _STYLES = {"diff ": "bold", "+++": "bold", "---": "bold", "@@": "cyan", "+": "green", "-": "red"}
@@ -14,17 +14,19 @@ _STYLES = {"diff ": "bold", "+++": "bold", "---": "bold", "@@": "cyan", "+": "gr
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("task", metavar="TASK")
+    parser.add_argument("--since-seen", action="store_true", help="only what is new since it was rejected or sent back")
 
 
 def run(args: argparse.Namespace) -> None:
     with open_workspace(args) as reconciler:
         task = scoped_task(reconciler.look(), args.task)
-        text, change = task_diff(reconciler.context, task), task.change or Change(id=task.id)
+        read = diff_since_seen if args.since_seen else task_diff
+        text, change = read(reconciler.context, task), task.change or Change(id=task.id)
     if args.json:
         facts = {"diffstat": change.diffstat and asdict(change.diffstat), "rule": change.rule, "checks": task.passed}
         print_json({"id": task.id, "tree": change.snapshot_tree, **facts, "diff": text})
         return
     if not text:
-        complain(f"{task.id} has changed nothing; it is {task.state}.")
+        complain(f"{task.id} has changed nothing{' since' if args.since_seen else ''}; it is {task.state}.")
     for line in text.split("\n")[:-1]:
         say((line, next((style for start, style in _STYLES.items() if line.startswith(start)), "")))

@@ -30,6 +30,7 @@ _WAITS_FOR_OTHERS = (
     ChangeState.AWAITING_APPROVAL,
     ChangeState.BLOCKED,
     ChangeState.AWAITING_MERGE,
+    TaskState.AWAITING_INPUT,
 )
 
 

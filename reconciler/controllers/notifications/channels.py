@@ -15,10 +15,11 @@ from reconciler.controllers.notifications.backoff import (
     take_outcome,
 )
 from reconciler.controllers.notifications.batching import MESSAGE_MAX, bundle, fit
+from reconciler.controllers.notifications.keyboards import ENDING_MAX, is_interactive, request_message
 from reconciler.controllers.world import World
 from reconciler.model.base import Constant
 from reconciler.model.change import Change, ChangeState
-from reconciler.model.input_request import InputRequest, Posted, RequestKind
+from reconciler.model.input_request import InputRequest, Posted
 from reconciler.model.messaging import CallOutcome, Message, Notified, Send
 from reconciler.model.notice import Channel, Notice, NoticeState, Sending
 from reconciler.model.task import Task, TaskState
@@ -39,7 +40,9 @@ def add_errand(world: World, message: Message) -> None:
 
 
 def remember_post(world: World, ask: InputRequest, post: Posted) -> InputRequest:
-    return world.update(ask, posts=tuple(dict.fromkeys((*ask.posts, post)))[-_POSTS_MAX:])
+    """The first is kept besides the latest reminders, since that is the one that people reply to."""
+    first, *later = dict.fromkeys((*ask.posts, post))
+    return world.update(ask, posts=(first, *later[1 - _POSTS_MAX :]))
 
 
 def _open_channels(world: World) -> None:
@@ -81,26 +84,21 @@ def _substitute(channel: Channel, notice: Notice) -> str:
     return f"A notice about {notice.subject} ({notice.topic}) was refused here. `reconcile inbox` has it."
 
 
-def _approval_message(world: World, channel: Channel, notice: Notice, ask: InputRequest) -> Message:
-    buttons = channel.id == "telegram" and hears_the_chat(world)
-    how = f"Or type: /approve {ask.subject}" if buttons else f"To decide: reconcile approve {ask.subject}"
-    text = f"{fit(notice.text, MESSAGE_MAX - 400)}\n\n{how}"
-    return _addressed(world, channel, Message(text=text, ask=ask.id, buttons=buttons))
-
-
 def _next_call(world: World, channel: Channel, queue: list[Notice]) -> Send | None:
     key = call_key(world, channel)
     if channel.errands:
         return Send(key=key, channel=channel.id, message=channel.errands[0])
     plain: list[Notice] = []
+    hears = channel.id == "telegram" and hears_the_chat(world)
     for notice in queue:
         ask = world.records.get(InputRequest, notice.ask) if notice.ask else None
         if _is_moot(world, notice):
             _strike(world, notice, channel, sent=False)
-        elif not (ask and ask.asks_for is RequestKind.APPROVAL):
+        elif not (ask and is_interactive(world, ask, hears=hears)):
             plain.append(notice)
         elif not plain:
-            message = _approval_message(world, channel, notice, ask)
+            text = fit(notice.text, MESSAGE_MAX - ENDING_MAX)
+            message = _addressed(world, channel, request_message(world, ask, text, hears=hears))
             substitute = _substitute(channel, notice)
             return Send(key=key, channel=channel.id, message=message, notices=(notice.id,), substitute=substitute)
         if len(plain) == (_BUNDLE_MAX if channel.refusals < _REFUSALS_MAX else 1):
@@ -146,7 +144,8 @@ def _end_call(world: World, sending: Sending, outcome: CallOutcome) -> Channel:
 
 def _tasks_at_work(world: World) -> int:
     begun = world.records.count(Task, *Task.machine.open) - world.records.count(Task, TaskState.QUEUED)
-    return begun - world.records.count(Change, ChangeState.AWAITING_APPROVAL)
+    with_people = world.records.count(Task, TaskState.AWAITING_INPUT, TaskState.TAKEN)
+    return begun - with_people - world.records.count(Change, ChangeState.AWAITING_APPROVAL)
 
 
 def _burst_goes_on(world: World, channel: Channel) -> bool:

@@ -1,4 +1,4 @@
-"""Decisions from the chat: presses of Approve and Reject, and the typed /approve, /reject and /status."""
+"""Listens to the chat, and hands what approvers press and type to `chat_decisions`."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,28 +6,22 @@ from typing import Any
 from msgspec.structs import asdict
 
 from reconciler.controllers.base import Controller, each_pass
-from reconciler.controllers.input_requests import all_waiting, waiting_for_person
 from reconciler.controllers.jobs import JobError, follow
 from reconciler.controllers.notifications.backoff import call_key, failed_call, is_rested, is_set_up_anew, take_outcome
 from reconciler.controllers.notifications.batching import fit
-from reconciler.controllers.notifications.channels import add_errand, remember_post
+from reconciler.controllers.notifications.channels import add_errand
+from reconciler.controllers.notifications.chat_decisions import take_message, take_press
 from reconciler.controllers.notifications.notices import clean, notify
-from reconciler.controllers.notifications.summaries import status_text
-from reconciler.controllers.requests import Decide
 from reconciler.controllers.world import World
-from reconciler.errors import Refused
-from reconciler.guards.text import one_line
 from reconciler.model.base import Constant
 from reconciler.model.effects import Effect, EndJob
-from reconciler.model.input_request import InputRequest, Posted, RequestKind, RequestState, approval_fingerprint
+from reconciler.model.input_request import InputRequest, RequestKind, RequestState
 from reconciler.model.messaging import AwaitedPoll, CallOutcome, LongPoll, Message, Poll, Update
-from reconciler.model.notice import Listener, Polling
+from reconciler.model.notice import Listener, Polling, Sending
 from reconciler.spec.values import replace
 
 _ANSWER_MAX = 200
-_CLOCK_SKEW_S = 5
 _OFFSET_LIFE_S = 6 * 86400  # After a week of silence, Telegram numbers its updates afresh.
-_USAGE = "Commands: /status, /approve ID, /reject ID [reason]"
 
 
 def _approver_ids(world: World) -> tuple[int, ...]:
@@ -35,51 +29,15 @@ def _approver_ids(world: World) -> tuple[int, ...]:
     return telegram.approver_ids if telegram else ()
 
 
-def _decide(world: World, update: Update, name: str, *, approved: bool, note: str = "") -> str:
-    by, kept = f"{update.user_name or 'an approver'} (Telegram user {update.user_id})", len(world.mutations)
-    try:
-        return Decide(name, by, approved, note).apply(world)
-    except Refused as refusal:
-        world.undo(kept)
-        return str(refusal)
-
-
-def _press(world: World, update: Update) -> str:
-    if update.user_id not in _approver_ids(world):
-        return "You are not among the approvers."
-    verb, _, fingerprint = update.text.partition(":")
-    ask = world.records.get(InputRequest, fingerprint)
-    asking = ask and waiting_for_person(world, ask.subject)
-    if not (verb in ("approve", "reject") and ask and asking and approval_fingerprint(asking) == fingerprint):
-        return "That has been decided already, or has changed since. /status shows what waits."
-    if update.chat and update.message_id:
-        # We do not know of this message if the answer to its sending was lost.
-        remember_post(world, ask, Posted(chat=update.chat, message_id=update.message_id))
-    return _decide(world, update, ask.subject, approved=verb == "approve")
-
-
-def _command(world: World, update: Update) -> str:
-    word, name, note = [*update.text.split(maxsplit=2), "", ""][:3]
-    command = word.partition("@")[0].lower()
-    if command == "/status":
-        return status_text(world, all_waiting(world))
-    if command not in ("/approve", "/reject") or not name or (note and command == "/approve"):
-        return _USAGE
-    # A message can wait a day for us, and the id may stand for another tree by then.
-    asking = waiting_for_person(world, name)
-    if asking and update.at < asking.since - _CLOCK_SKEW_S:
-        return f"You sent that before {name} asked what it asks now. Look at it, then send it again."
-    return _decide(world, update, name, approved=command == "/approve", note=one_line(note, 500))
-
-
 def _hear(world: World, updates: tuple[Update, ...]) -> dict[str, str]:
     """Gives the answers to the presses."""
     answers: dict[str, str] = {}
     for update in updates:
+        is_approver = update.user_id in _approver_ids(world)
         if update.press:
-            answers[update.press] = fit(clean(_press(world, update)), _ANSWER_MAX)
-        elif update.chat and update.user_id in _approver_ids(world):
-            reply = fit(clean(_command(world, update)))
+            said = take_press(world, update) if is_approver else "You are not among the approvers."
+            answers[update.press] = fit(clean(said), _ANSWER_MAX)
+        elif update.chat and is_approver and (reply := fit(clean(take_message(world, update)))):
             add_errand(world, Message(text=reply, chat=update.chat, thread=update.thread))
     return answers
 
@@ -90,9 +48,8 @@ def _open_listener(world: World) -> None:
 
 
 def _approvals_wait(world: World) -> bool:
-    return any(
-        request.asks_for is RequestKind.APPROVAL for request in world.records.of(InputRequest, RequestState.OPEN)
-    )
+    waiting = world.records.of(InputRequest, RequestState.OPEN)
+    return any(request.asks_for is not RequestKind.ESCALATION or request.posts for request in waiting)
 
 
 def _stop_listening(world: World, listener: Listener, outcome: CallOutcome) -> None:
@@ -106,6 +63,9 @@ def _stop_listening(world: World, listener: Listener, outcome: CallOutcome) -> N
 
 
 def _polled(world: World, polling: Polling, outcome: CallOutcome) -> None:
+    sending = world.records.get(Sending, "telegram")
+    if sending and sending.job.message.ask and any(update.reply_to for update in outcome.updates):
+        return  # It may be a reply to that very message, whose id we are about to learn.
     world.archive(polling)
     if not _approver_ids(world):
         return

@@ -9,11 +9,13 @@ from reconciler.controllers.notifications import channels
 from reconciler.controllers.notifications.backoff import configured_channels
 from reconciler.controllers.notifications.notices import TEXT_MAX, clean
 from reconciler.controllers.notifications.summaries import approval_details, promises_note
+from reconciler.controllers.people.widening import paths_to_allow
 from reconciler.controllers.world import World
 from reconciler.model.effects import Effect
 from reconciler.model.input_request import InputRequest, approval_fingerprint
 from reconciler.model.messaging import MarkNotified
 from reconciler.model.notice import Notice, NoticeState
+from reconciler.model.task import TaskView
 
 _HEAD_MIN = 300
 
@@ -28,7 +30,11 @@ def _add(world: World, notice: Notice, more: str) -> Notice:
 def _complete(world: World, notice: Notice) -> Notice:
     if notice.topic == "completion":
         return _add(world, notice, promises_note(world, notice.subject))
-    if notice.topic not in ("approval", "question") or not (asking := waiting_for_person(world, notice.subject)):
+    if notice.topic not in ("approval", "question", "escalation") or not (
+        asking := waiting_for_person(world, notice.subject)
+    ):
+        return notice
+    if notice.topic == "escalation" and not (isinstance(asking, TaskView) and paths_to_allow(asking)):
         return notice
     if notice.topic == "approval":
         notice = _add(world, notice, approval_details(world, asking))

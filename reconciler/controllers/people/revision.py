@@ -53,7 +53,11 @@ class Revise(Request[str], frozen=True):
             relayed=(),
             opened_at=world.now,
         )
-        then = "It will ask for approval again" if seen.needs_approval else "Its pull request will be updated"
+        then = (
+            f"It will ask again, and `reconcile diff {self.id} --since-seen` shows what is new"
+            if seen.needs_approval
+            else "Its pull request will be updated"
+        )
         return f"Sent {self.id} back to its agent. {then}."
 
 

@@ -1,5 +1,6 @@
 """An approver widens the scope of a task that was escalated for it, and the work goes on as it is."""
 
+import re
 import shlex
 from collections.abc import Sequence
 
@@ -14,10 +15,16 @@ from reconciler.guards.globs import first_match
 from reconciler.guards.text import one_line
 from reconciler.model.evidence import describe_violations
 from reconciler.model.people import Handover, Widening
-from reconciler.model.task import TaskState, scope_of
+from reconciler.model.task import TaskState, TaskView, scope_of
 from reconciler.spec.values import replace
 
 _PATHS_MAX = 100
+
+
+def paths_to_allow(task: TaskView) -> tuple[str, ...]:
+    """The files for which it was escalated, if a wider scope is all that it lacks."""
+    violations = task.change.violations if task.change and task.state == TaskState.ESCALATED else ()
+    return tuple(found.path for found in violations) if all(found.rule == "paths" for found in violations) else ()
 
 
 class Widen(Request[str], frozen=True):
@@ -27,9 +34,14 @@ class Widen(Request[str], frozen=True):
     by: str
     paths: tuple[str, ...]
     fingerprint: str | None = None
+    literal: bool = False
+    """The paths are names of files, which an agent has chosen. A file called `**` must not allow everything."""
 
     def apply(self, world: World) -> str:
-        found, paths = named_task(world, self.id, self.fingerprint), _checked(self.paths)
+        found = named_task(world, self.id, self.fingerprint)
+        paths = _checked(
+            [re.sub(r"([*?\[\]{}\\])", r"\\\1", path) for path in self.paths] if self.literal else self.paths
+        )
         violations = found.change.violations if found.change and found.state == TaskState.ESCALATED else ()
         if not violations:
             raise Refused(f"{self.id} was not escalated for its scope; it is {found.state}")

@@ -1,0 +1,103 @@
+"""What an approver's press, reply or typed command means. Each becomes the request that the command line would make."""
+
+from reconciler.controllers.base import Request
+from reconciler.controllers.input_requests import all_waiting, waiting_for_person
+from reconciler.controllers.notifications.channels import remember_post
+from reconciler.controllers.notifications.summaries import status_text
+from reconciler.controllers.people.questions import AnswerQuestion
+from reconciler.controllers.people.revision import Revise
+from reconciler.controllers.people.widening import Widen, paths_to_allow
+from reconciler.controllers.requests import Decide
+from reconciler.controllers.world import World
+from reconciler.errors import Refused
+from reconciler.model.change import Change
+from reconciler.model.input_request import InputRequest, Posted, RequestKind, approval_fingerprint
+from reconciler.model.messaging import RepliedTo, Update
+from reconciler.model.pipeline import Gate
+from reconciler.model.task import TaskView
+
+_CLOCK_SKEW_S = 5
+_USAGE = "Commands: /status, /approve ID, /reject ID [reason], /answer ID TEXT, /revise ID TEXT"
+_STALE = "That has been decided already, or has changed since. /status shows what waits."
+_NOT_ASKING = "That message asks nothing now, so nothing was done. /status shows what waits."
+_SECRET = "That held a secret, so nothing was done. Delete the message, and say it again without the secret."
+
+
+def _who(update: Update) -> str:
+    return f"{update.user_name or 'an approver'} (Telegram user {update.user_id})"
+
+
+def _apply(world: World, request: Request[str]) -> str:
+    kept = len(world.mutations)
+    try:
+        return request.apply(world)
+    except Refused as refusal:
+        world.undo(kept)
+        return str(refusal)
+
+
+def _still_asking(world: World, ask: InputRequest | None) -> Gate | TaskView | None:
+    asking = ask and waiting_for_person(world, ask.subject)
+    return asking if ask and asking and approval_fingerprint(asking) == ask.id else None
+
+
+def take_press(world: World, update: Update) -> str:
+    verb, fingerprint, number = [*update.text.split(":", 2), "", ""][:3]
+    ask = world.records.get(InputRequest, fingerprint)
+    asking = _still_asking(world, ask)
+    if not (ask and asking and (request := _pressed(asking, _who(update), verb, number))):
+        return _STALE
+    if update.chat and update.message_id:
+        # We do not know of this message if the answer to its sending was lost.
+        remember_post(world, ask, Posted(chat=update.chat, message_id=update.message_id))
+    return _apply(world, request)
+
+
+def _pressed(asking: Gate | TaskView, by: str, verb: str, number: str) -> Request[str] | None:
+    if verb in ("approve", "reject"):
+        return Decide(asking.id, by, approved=verb == "approve")
+    if isinstance(asking, Gate):
+        return None
+    if verb == "allow" and (paths := paths_to_allow(asking)):
+        return Widen(asking.id, by, paths, literal=True)
+    options = {str(index): text for index, text in enumerate(asking.question.options if asking.question else ())}
+    return AnswerQuestion(asking.id, by, options[number]) if verb == "option" and number in options else None
+
+
+def take_message(world: World, update: Update) -> str:
+    """Gives what to say back, if anything."""
+    word, name, words = [*update.text.split(maxsplit=2), "", "", ""][:3]
+    command = word.partition("@")[0].lower()
+    if command == "/status":
+        return status_text(world, all_waiting(world))
+    if command not in ("/approve", "/reject", "/answer", "/revise"):
+        return (
+            _take_reply(world, update, update.reply_to) if update.reply_to else _USAGE
+        )  # A reply may begin with a path.
+    if not name or (words and command == "/approve"):
+        return _USAGE
+    # A message can wait a day for us, and the id may stand for another tree by then.
+    asking = waiting_for_person(world, name) or world.records.get(Change, name)
+    if asking and update.at < asking.since - _CLOCK_SKEW_S:
+        return f"You sent that before {name} asked what it asks now. Look at it, then send it again."
+    if command in ("/approve", "/reject"):
+        return _apply(world, Decide(name, _who(update), approved=command == "/approve", note=words))
+    request = AnswerQuestion if command == "/answer" else Revise
+    return _SECRET if update.held_a_secret else _apply(world, request(name, _who(update), words))
+
+
+def _take_reply(world: World, update: Update, to: RepliedTo) -> str:
+    post = Posted(chat=update.chat or "", message_id=to.message_id)
+    known = (ask for ask in world.records.of(InputRequest) if post in ask.posts or ask.id == to.ask)
+    ask = next(known, None)
+    if ask is None:  # In a group, people reply to each other too.
+        return _NOT_ASKING if to.ours else ""
+    if not _still_asking(world, ask):
+        return _STALE
+    if update.held_a_secret:
+        return _SECRET
+    if not update.text.strip():
+        return "Only text can be passed on, so nothing was done."
+    if ask.asks_for is RequestKind.QUESTION:
+        return _apply(world, AnswerQuestion(ask.subject, _who(update), update.text))
+    return _apply(world, Revise(ask.subject, _who(update), update.text))

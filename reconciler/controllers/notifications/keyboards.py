@@ -1,0 +1,54 @@
+"""The message that shows an input request in the chat: its buttons, and a last line on the other ways to decide.
+
+A button's data is `verb:fingerprint`, and for an option its number too. It never holds what was chosen, which is read
+from the task again when the press arrives. So a press can decide only what its message showed.
+"""
+
+from reconciler.controllers.input_requests import waiting_for_person
+from reconciler.controllers.notifications.batching import fit
+from reconciler.controllers.people.widening import paths_to_allow
+from reconciler.controllers.world import World
+from reconciler.model.input_request import InputRequest, RequestKind
+from reconciler.model.messaging import Button, Message
+from reconciler.model.task import TaskView
+
+ENDING_MAX = 1000
+_LABEL_MAX = 100
+
+
+def is_interactive(world: World, ask: InputRequest, *, hears: bool) -> bool:
+    """Whether it gets a message to itself. Most escalations have nothing to press, and go out with other notices."""
+    return ask.asks_for is not RequestKind.ESCALATION or (hears and bool(_allowable(world, ask)))
+
+
+def _allowable(world: World, ask: InputRequest) -> tuple[str, ...]:
+    """Nobody should allow a path that the message had no room to name."""
+    task = waiting_for_person(world, ask.subject)
+    paths = paths_to_allow(task) if isinstance(task, TaskView) else ()
+    return paths if len(", ".join(paths)) < ENDING_MAX // 2 - 100 else ()
+
+
+def request_message(world: World, ask: InputRequest, text: str, *, hears: bool) -> Message:
+    """`hears` says whether a press or a reply would reach us."""
+    asking, name = waiting_for_person(world, ask.subject), ask.subject
+    task = asking if isinstance(asking, TaskView) else None
+    keyboard: list[Button] = []
+    if ask.asks_for is RequestKind.QUESTION:
+        options = task.question.options if task and task.question and hears else ()
+        keyboard = [Button(label=fit(text, _LABEL_MAX), data=f"option:{ask.id}:{n}") for n, text in enumerate(options)]
+        how = (
+            f"Reply to this message, or type: /answer {name} TEXT"
+            if hears
+            else f"To answer: reconcile answer {name} TEXT"
+        )
+    elif ask.asks_for is RequestKind.ESCALATION:
+        paths = ", ".join(_allowable(world, ask))
+        keyboard = [Button(label=fit(f"Allow {paths}", _LABEL_MAX), data=f"allow:{ask.id}")]
+        how = f"The button adds exactly this to its scope, and its work goes on through the checks: {paths}"
+    elif hears:
+        how = "A reply to this message sends it back to its agent.\n" if task and task.spec.prompt_digest else ""
+        how += f"Or type: /approve {name}"
+    else:
+        how = f"To decide: reconcile approve {name}"
+    buttons = hears and ask.asks_for is RequestKind.APPROVAL
+    return Message(text=f"{text}\n\n{how}", ask=ask.id, buttons=buttons, keyboard=tuple(keyboard))
