@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from reconciler.agents.dialects import readable
+from reconciler.api.checks import check_logs
 from reconciler.controllers.explain import subject
 from reconciler.controllers.task.attempts import status_of
 from reconciler.engine.reconciler import Reconciler
@@ -20,8 +21,11 @@ _PIECE_BYTES = 4 * 1024 * 1024
 
 
 class LogReader:
-    def __init__(self, reconciler: Reconciler, name: str, *, attempt: int | None = None, raw: bool = False) -> None:
+    def __init__(
+        self, reconciler: Reconciler, name: str, *, attempt: int | None = None, raw: bool = False, checks: bool = False
+    ) -> None:
         self._reconciler, self._name, self._attempt, self._raw = reconciler, name, attempt, raw
+        self._checks = checks
         self._read_to: dict[Path, int] = {}
         self.several = False
         """Whether there is more than one attempt to tell apart."""
@@ -29,9 +33,8 @@ class LogReader:
     def ended(self) -> bool:
         world = self._reconciler.look()
         found = subject(world, self._name)
-        if (
-            isinstance(found, TaskView) and found.state == AttemptState.RUNNING
-        ):  # There may be no tick to notice its exit.
+        # There may be no tick to notice its exit.
+        if isinstance(found, TaskView) and found.state == AttemptState.RUNNING and not self._checks:
             seen = status_of(world, found.last_attempt)
             return seen.phase == "ended" and not seen.failure
         return found.final
@@ -44,6 +47,9 @@ class LogReader:
             yield found.id, layout.log(job), "command"
         tasks = [world.find_view(found.part(step)) for step in found.steps] if isinstance(found, Run) else [found]
         for task in (task for task in tasks if isinstance(task, TaskView)):
+            if self._checks:
+                yield from ((title, path, "command") for title, path in check_logs(layout, task, self._attempt))
+                continue
             for attempt in (attempt for attempt in task.attempts if self._attempt in (None, attempt.number)):
                 key, title = f"{task.id}@{attempt.number}", f"{task.id}, attempt {attempt.number}"
                 yield title, layout.log(key), "command" if self._raw else attempt.agent

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from reconciler.api.checks import listed_checks
 from reconciler.controllers.budgets import today
 from reconciler.controllers.clock import local_time
 from reconciler.controllers.explain import Subject, explain, subject
@@ -77,18 +78,11 @@ class Views:
         """As they were frozen."""
         if task.terms is None:
             return {}
-        target, checks = task.terms.target, task.change.checks if task.change else ()
+        target = task.terms.target
         return {
             "target": target.branch + (f" of {redact(target.remote)}" if target.remote else ""),
             "verify": task.verify_commands,
-            "checks": [
-                {
-                    "command": check.command,
-                    "exit": check.exit_code,
-                    "log": check.log and str(self.context.layout.log(check.log)),
-                }
-                for check in checks
-            ],
+            "checks": listed_checks(self.context.layout, task),
         }
 
     def _readable(self, read: Callable[[], T]) -> T | None:

@@ -15,6 +15,7 @@ from reconciler.files import read_tail
 from reconciler.git.fresh_clone import TargetTip, check_out, remove_checkout
 from reconciler.git.lending import lend, to_lend
 from reconciler.git.repository import Repository
+from reconciler.guards.excerpts import headline, lines_that_matter
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import duration, one_line, printable
 from reconciler.model.evidence import CheckRun
@@ -23,7 +24,8 @@ from reconciler.spec.compiled import Argv
 from reconciler.spec.values import replace
 from reconciler.workspace.context import Context, without_our_secrets
 
-_OUTPUT_BYTES_MAX = 16 * 1024
+_OUTPUT_CHARACTERS_MAX = 16 * 1024
+_SEARCHED_BYTES_MAX = 1024 * 1024
 
 Stage = Literal["setup", "verify", "health_probe"]
 
@@ -73,9 +75,10 @@ def run_command(
     check = CheckRun(stage=stage, tree="", command=one_line(shown), exit_code=code, log=log)
     if code == 0:
         return check, ""
-    tail = printable(redact(read_tail(path, max(0, min(_OUTPUT_BYTES_MAX, path.stat().st_size - start))))).strip()
-    failure = ": ".join(filter(None, (f"`{check.command}` {ending}", one_line(tail.rpartition("\n")[2]))))
+    printed = printable(redact(read_tail(path, max(0, min(_SEARCHED_BYTES_MAX, path.stat().st_size - start))))).strip()
+    tail, excerpt = printed[-_OUTPUT_CHARACTERS_MAX:], lines_that_matter(printed)
+    failure = ": ".join((f"`{check.command}` {ending}", *headline(excerpt)))
     place = {"workdir": folder, "repository": context.layout.repository_of(task)}
     if advice := hint(tail + unstarted, team=task.last_attempt.team, sandboxed=[*confined] != [*argv], **place):
         failure += f". {advice}"
-    return replace(check, failure=failure), tail
+    return replace(check, failure=failure, excerpt=excerpt), tail

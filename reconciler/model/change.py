@@ -12,7 +12,17 @@ from enum import StrEnum
 import msgspec
 
 from reconciler.model.base import LiveRecords, Record, initial
-from reconciler.model.evidence import CheckRun, Clearance, Comparison, Diffstat, SignOff, Violation
+from reconciler.model.evidence import (
+    CheckRun,
+    Clearance,
+    Comparison,
+    Diffstat,
+    SignOff,
+    Violation,
+    failure_among,
+    failure_with_targets_tests,
+    flakiness,
+)
 from reconciler.model.machine import StateMachine, When
 from reconciler.model.merge_queue import MergeQueue
 from reconciler.spec.compiled import Scope, digest
@@ -183,7 +193,27 @@ class Change(Record, frozen=True, kw_only=True):
 
     @property
     def rule(self) -> str:
+        if self._may_not_grade_itself:
+            return "tiered: it changes what decides its checks"
         return self.clearance.rule if self.clearance else ""
+
+    @property
+    def evidence(self) -> list[CheckRun]:
+        """Whatever was run for the candidate's tree."""
+        tree = self.comparison and self.comparison.tree
+        return [check for check in self.checks if check.tree == tree]
+
+    @property
+    def _may_not_grade_itself(self) -> bool:
+        distrusted = self.clearance and not (self.clearance.asks or self.clearance.trusts_own_tests)
+        return bool(distrusted and failure_with_targets_tests(self.evidence))
+
+    @property
+    def caveats(self) -> list[str]:
+        """What whoever relies on its checks should know."""
+        own = failure_with_targets_tests(self.evidence)
+        graded = own and f"it passes only with its own version of {own.restored}; with the target's, {own.failure}"
+        return list(filter(None, (flakiness(self.evidence), graded)))
 
     @property
     def approver(self) -> str | None:
@@ -199,8 +229,7 @@ class Change(Record, frozen=True, kw_only=True):
     @property
     def verification(self) -> list[CheckRun]:
         """The runs of `verify` on the candidate's tree."""
-        tree = self.comparison and self.comparison.tree
-        return [check for check in self.checks if check.stage == "verify" and check.tree == tree]
+        return [check for check in self.evidence if check.stage == "verify" and check.decides]
 
     @property
     def missing_evidence(self) -> ChangeState | None:
@@ -212,13 +241,14 @@ class Change(Record, frozen=True, kw_only=True):
             return None
         if self.requires.review and not self.reviewer:
             return _S.REVIEWING
-        return _S.AWAITING_APPROVAL if self.clearance is None or self.clearance.asks else None
+        asks = self.clearance is None or self.clearance.asks or self._may_not_grade_itself
+        return _S.AWAITING_APPROVAL if asks else None
 
     @property
     def unhealthy(self) -> str | None:
         """How the health probe failed, if it did."""
-        failure = next((check.failure for check in self.checks if check.failure), None)
-        return f"the health probe {failure}" if self.delivered and failure else None
+        failed = failure_among(self.checks)
+        return f"the health probe {failed.failure}" if self.delivered and failed else None
 
     def reopened(self) -> "Change":
         """For a retry. The work and what the guard found stay, and whatever was granted must be earned again."""

@@ -74,6 +74,8 @@ class Clearance(Value, frozen=True, kw_only=True):
 
     asks: bool
     rule: str
+    trusts_own_tests: bool = True
+    """If not, a person is also asked about a change that passes only with its own version of the tests."""
 
 
 def clearance_of(policy: MergePolicy, rules: TieredRules, comparison: Comparison) -> Clearance:
@@ -106,7 +108,41 @@ class CheckRun(Value, frozen=True, kw_only=True):
     log: str = ""
     """The key of the job whose log holds its output."""
     failure: str | None = None
-    """How it ended and its last line, unless it passed."""
+    """How it ended and the line that says most, unless it passed."""
+    excerpt: tuple[str, ...] = ()
+    """The lines of a failure's output that matter."""
+    repeated: bool = False
+    """It failed, and the same commit was then checked again, so this run decides nothing."""
+    variant: Literal["targets_tests", "tests_alone"] | None = None
+    """It ran on the change with the target's tests, or on the target with the change's tests."""
+    restored: str = ""
+    """The files that were put back for `targets_tests`, in words."""
+
+    @property
+    def decides(self) -> bool:
+        return not (self.repeated or self.variant)
+
+
+def failure_among(checks: Sequence[CheckRun]) -> CheckRun | None:
+    return next((check for check in checks if check.failure and check.decides), None)
+
+
+def failure_with_targets_tests(checks: Sequence[CheckRun]) -> CheckRun | None:
+    runs = (check for check in checks if check.variant == "targets_tests" and not check.repeated)
+    return next((check for check in runs if check.failure), None)
+
+
+def flakiness(checks: Sequence[CheckRun]) -> str | None:
+    """Says so if a pass needed a repeat."""
+    failures = [check for check in checks if check.repeated and not check.variant]
+    if not failures or failure_among(checks):
+        return None
+    return f"`{failures[0].command}` is flaky: it failed {count(len(failures), 'time')}, then passed on the same commit"
+
+
+def quoted(check: CheckRun | None) -> str:
+    """The lines that matter, to follow a notice's sentence."""
+    return "".join(f"\n> {line}" for line in check.excerpt) if check else ""
 
 
 class SignOff(Value, frozen=True, kw_only=True):

@@ -60,6 +60,7 @@ class TaskSpec(Value, frozen=True, kw_only=True):
     """Guard rules that a person has waived, each with their reason."""
     token_estimate: int = 0
     allow_empty: bool = False
+    prove: bool = False
     priority: int = 0
     """A higher one starts first."""
     pool: tuple[str, ...] = ()

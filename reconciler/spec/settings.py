@@ -67,12 +67,21 @@ class DefaultResources(Value, frozen=True, kw_only=True):
     merge_policy: MergePolicy | None
 
 
+class QueueSettings(Value, frozen=True, kw_only=True):
+    parallel: int
+    batch: int
+    flaky_retries: int
+
+
 class RepositorySettings(Value, frozen=True, kw_only=True):
     path: str
     branch: str
     setup: tuple[Argv, ...]
     verify: tuple[Argv, ...]
     required_verify: tuple[Argv, ...]
+    test_paths: tuple[str, ...]
+    reuse_setup: bool
+    queue: QueueSettings
     include_ignored: tuple[str, ...] = ()
     merge_policy: MergePolicy
     allowed_merge_policies: tuple[MergePolicy, ...]

@@ -29,6 +29,15 @@ _AGENT_INSTRUCTIONS = [
     "**/reconciler.yaml",
     "pipelines/**",
 ]
+_TESTS = [
+    "**/{test,tests,__tests__,__mocks__,__snapshots__,testdata,e2e}/**",
+    "spec/**",
+    "**/{test_*.py,*_test.py,tests.py,*_test.go,*_spec.rb,*_test.rb,*_test.exs,test.sh,*_test.sh,test_*.sh,*.bats}",
+    "**/{test,*.test,*.spec,*.test-d}.{js,jsx,mjs,cjs,ts,tsx,mts,cts}",
+    "**/{conftest.py,sitecustomize.py,pytest.ini,.pytest.ini,pytest.toml,tox.ini,setup.cfg,noxfile.py,.coveragerc}",
+    "**/{jest,vitest,playwright,cypress,karma,ava}.{config,conf,setup,workspace}.*",
+    "**/{.mocharc*,.nycrc*,.c8rc*,.taprc,.rspec,phpunit.xml*,nextest.toml}",
+]
 
 
 def _branch_name(name: str) -> str:
@@ -63,6 +72,17 @@ class Tiered(Model):
     """Adds to protected_paths."""
 
 
+class Queue(Model):
+    """How changes are verified on their way to the branch."""
+
+    parallel: Annotated[int, Field(ge=1, le=256)] = 1
+    """How many runs of `verify` may go on at once, each on the target plus the changes ahead."""
+    batch: Annotated[int, Field(ge=1, le=256)] = 1
+    """How many changes one run may cover. Above 1, the commits inside a batch are not tested alone."""
+    flaky_retries: Annotated[int, Field(ge=0, le=10)] = 0
+    """How often a commit that has failed is checked again."""
+
+
 class Repository(Model):
     path: Text = "."
     branch: Annotated[Text, AfterValidator(_branch_name)] = "main"
@@ -74,6 +94,11 @@ class Repository(Model):
     """Must pass on every change, whatever its task says."""
     include_ignored: Listed[Glob] = []
     """Ignored files of your checkout, such as .env, of which agents and checks get a copy. They never land."""
+    test_paths: Many[Glob] = _TESTS
+    """Tests and their configuration. A change to them is also checked with the target's version."""
+    reuse_setup: bool = True
+    """Copy what `setup` has left on the target, for as long as the files that it read are unchanged."""
+    queue: Queue = Field(default_factory=Queue.model_construct)
     merge_policy: Choice[MergePolicy] = "tiered"
     """For tasks that name none. If `tiered` is not allowed, the default is the most careful policy that is."""
     allowed_merge_policies: Annotated[Listed[Choice[MergePolicy]], Field(min_length=1)] = list(get_args(MergePolicy))

@@ -37,6 +37,7 @@ class Terms(Value, frozen=True, kw_only=True):
     verify: tuple[Argv, ...] = ()
     """For a task that names none of its own."""
     required_verify: tuple[Argv, ...] = ()
+    test_paths: tuple[str, ...] = ()
     include_ignored: tuple[str, ...] = ()
     merge_policy: MergePolicy = "tiered"
     allowed_merge_policies: tuple[MergePolicy, ...] = get_args(MergePolicy)
@@ -71,6 +72,7 @@ def present_terms(settings: Settings) -> Terms:
         setup=repository.setup,
         verify=repository.verify,
         required_verify=repository.required_verify,
+        test_paths=repository.test_paths,
         include_ignored=repository.include_ignored,
         merge_policy=repository.merge_policy,
         allowed_merge_policies=repository.allowed_merge_policies,
@@ -99,6 +101,7 @@ def _in_words(terms: Terms) -> dict[str, str]:
         "verify": commands(*terms.verify),
         "required_verify": commands(*terms.required_verify),
         "include_ignored": ", ".join(terms.include_ignored) or "unset",
+        "test_paths": ", ".join(terms.test_paths) or "unset",
         "allowed_merge_policies": ", ".join(terms.allowed_merge_policies),
         "commit_message": repr(terms.commit_message),
         "health_probe": commands(terms.health_probe),

@@ -12,13 +12,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("id", metavar="ID")
     parser.add_argument("-f", "--follow", action="store_true", help="keep printing until its work has ended")
     parser.add_argument("--attempt", type=int, metavar="N", help="default: all of them")
+    parser.add_argument("--checks", action="store_true", help="the output of setup, verify and the health probe")
     parser.add_argument("--raw", action="store_true", help="an agent's events as it wrote them")
 
 
 def run(args: argparse.Namespace) -> None:
     pieces: list[dict[str, str]] = []
     with open_workspace(args) as reconciler:
-        reader, heading = LogReader(reconciler, args.id, attempt=args.attempt, raw=args.raw), None
+        reader, heading = LogReader(reconciler, args.id, attempt=args.attempt, raw=args.raw, checks=args.checks), None
         while True:
             ended = reader.ended()  # Asked first, so that the last lines are not missed.
             for title, text in reader.read_new(to_the_end=ended or not args.follow):
@@ -35,4 +36,5 @@ def run(args: argparse.Namespace) -> None:
     if args.json:
         print_json({"id": args.id, "logs": pieces})
     elif heading is None:
-        complain(f"{args.id} has printed nothing" + ("." if ended else " yet."))
+        said = f"No check has run for {args.id}" if args.checks else f"{args.id} has printed nothing"
+        complain(said + ("." if ended else " yet."))

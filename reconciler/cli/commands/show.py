@@ -37,6 +37,7 @@ def run(args: argparse.Namespace) -> None:
     )
     say()
     section("Waivers", list(shown.get("waivers", {}).items()))
+    section("Checks", [row for check in shown.get("checks", ()) for row in _check(check)])
     section("Gates", [_part(name, gate) for name, gate in shown.get("gates", {}).items()])
     section("Steps", [_part(name, step, step["team"]) for name, step in shown.get("steps", {}).items()])
     section(
@@ -50,6 +51,15 @@ def run(args: argparse.Namespace) -> None:
             for at, move in moves
         ],
     )
+
+
+def _check(check: Json) -> list[list[Span]]:
+    ending = "no exit" if check["exit"] is None else f"exit {check['exit']}"
+    heading: list[Span] = [
+        (ending, "red" if check["failure"] else "green"),
+        f"{check['command']}  ({check['purpose']})",
+    ]
+    return [heading, *(["", (line, "dim")] for line in check["excerpt"])]
 
 
 def _part(name: str, part: Json, *more: Span) -> list[Span]:

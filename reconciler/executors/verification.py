@@ -1,0 +1,75 @@
+"""The runs that make up a change's verification, and its health probe.
+
+A change does not grade itself. Once `verify` has passed on the candidate, it runs again with the target's version of
+whatever the change did to the tests, and under `prove` on the target with the change's tests alone. This module reports
+how each run ended. What follows from that is for `controllers/merge/` to say.
+"""
+
+from pathlib import Path
+
+from reconciler.errors import Refused
+from reconciler.executors.checker import Checker
+from reconciler.git.commits import open_repository
+from reconciler.git.grading import Grading
+from reconciler.git.repository import Repository
+from reconciler.guards.text import one_line
+from reconciler.model.change import candidate_sha, delivered_sha
+from reconciler.model.change_jobs import Checked, Probe, Verify
+from reconciler.model.evidence import CheckRun, failure_among
+from reconciler.model.task import TaskView, change_of, terms_of
+from reconciler.spec.values import replace
+from reconciler.workspace.context import Context
+
+_PATHS_NAMED = 3
+
+
+def _tree_of(repository: Repository, task: TaskView, commit: str) -> str:
+    """Evidence goes under the name that the guard knows the tree by. In a record of format 1, that is a commit's."""
+    comparison = change_of(task).comparison
+    if comparison is None or repository.tree_of(comparison.tree) != repository.tree_of(commit):
+        raise Refused(f"{commit[:12]} is not what the scope guard has seen")
+    return comparison.tree
+
+
+def verify_candidate(context: Context, repository: Repository, task: TaskView, folder: Path, log: str) -> Checked:
+    change, terms, commands = change_of(task), terms_of(task), task.verify_commands
+    commit = candidate_sha(change)
+    checker = Checker(context, repository, task, folder, log, _tree_of(repository, task, commit))
+    found = checker.check(commit, "verify", commands)
+    if failure_among(found.checks):
+        return found
+    parent, checks = f"{commit}^", list(found.checks)
+
+    def check_instead(tree: str, heading: str, retries: int | None = None) -> tuple[CheckRun, ...]:
+        checker.note(heading)
+        other = repository.commit(tree, parent, f"{heading}\n", task.since)
+        return checker.check(other, "verify", commands, retries).checks
+
+    grading = Grading(repository, parent, commit, commands, terms.test_paths)
+    if task.spec.prove and (tree := grading.tests_alone()):
+        # These are meant to fail, so a failure is not tried again.
+        runs = check_instead(tree, "The change's tests on the target, without the rest of the change", retries=0)
+        checks += (replace(run, variant="tests_alone") for run in runs)
+    if restored := grading.with_targets_tests():
+        tree, paths = restored
+        named = ", ".join(map(one_line, paths[:_PATHS_NAMED])) + (" and more" if len(paths) > _PATHS_NAMED else "")
+        runs = check_instead(tree, f"The change with the target's version of {named}")
+        checks += (replace(run, variant="targets_tests", restored=named) for run in runs)
+    return replace(found, checks=tuple(checks))
+
+
+def checkout_of(context: Context, task: TaskView) -> Path:
+    return context.layout.clones / f"{task.id}@verify"
+
+
+def verify(context: Context, job: Verify) -> Checked:
+    with open_repository(context, job.task) as repository:
+        return verify_candidate(context, repository, job.task, checkout_of(context, job.task), job.key)
+
+
+def probe(context: Context, job: Probe) -> Checked:
+    task, commit = job.task, delivered_sha(change_of(job.task))
+    with open_repository(context, task) as repository:
+        tree = _tree_of(repository, task, commit)
+        checker = Checker(context, repository, task, checkout_of(context, task), job.key, tree)
+        return checker.check(commit, "health_probe", [task.filled(terms_of(task).health_probe or ())])
