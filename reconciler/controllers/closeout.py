@@ -21,6 +21,7 @@ from reconciler.controllers.notifications.notices import notify
 from reconciler.controllers.world import World
 from reconciler.integrations.legacy_files.model import Pickup
 from reconciler.model.base import Record
+from reconciler.model.evidence import failure_among, quoted
 from reconciler.model.notice import Topic
 from reconciler.model.report import Proof, Report
 from reconciler.model.task import Outcome, Task, TaskFields, TaskState, TaskView, view_of
@@ -123,6 +124,14 @@ def _markers(world: World, closed: TaskView | Pickup) -> dict[str, dict[str, Any
     return ({".scope-violation.json": listed} if violations else {}) | {".escalate": content}
 
 
+def _evidence(task: Task) -> str:
+    """The output of the check that it ended on. An earlier attempt's would mislead."""
+    change, failure = task.change, task.attempts[-1].failure if task.attempts else None
+    relevant = change and (change.unhealthy or (failure and failure.cause == "verification"))
+    lines = quoted(failure_among(change.checks)) if change and relevant else ""
+    return lines and f"{lines}\nAll of it: `reconcile logs {task.id} --checks`"
+
+
 def announce(world: World, task: Task) -> None:
     if task.cancellation and task.state is TaskState.CANCELLED:
         return
@@ -131,4 +140,5 @@ def announce(world: World, task: Task) -> None:
         topic = "timeout"
     asked = task.closing_question
     question = f"\nIt ended on a question: {asked}" if asked and asked not in task.reason else ""
-    notify(world, topic, task.id, f"{task.id} ({view_of(task).team}) {task.state}: {task.reason}{question}")
+    said = f"{task.id} ({view_of(task).team}) {task.state}: {task.reason}"
+    notify(world, topic, task.id, said + question + _evidence(task))

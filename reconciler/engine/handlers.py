@@ -86,12 +86,12 @@ def _attempts() -> Rows:
 
 
 def _repository_jobs() -> Rows:
-    from reconciler.executors import checks, gather, prepare
+    from reconciler.executors import gather, prepare, verification
     from reconciler.git import cleanup, landing, pull_requests, snapshot
 
     def verify(context: Context, job: change_jobs.Verify) -> change_jobs.Checked:
         if not context.settings.temporal.verify_queue:
-            return checks.verify(context, job)
+            return verification.verify(context, job)
         from reconciler.integrations.temporal.verification import verify_on_worker
 
         return verify_on_worker(context, job)
@@ -102,7 +102,7 @@ def _repository_jobs() -> Rows:
         change_jobs.Snapshot.handled_by(snapshot.snapshot),
         change_jobs.Integrate.handled_by(snapshot.integrate),
         change_jobs.Verify.handled_by(verify),
-        change_jobs.Probe.handled_by(checks.probe),
+        change_jobs.Probe.handled_by(verification.probe),
         change_jobs.Land.handled_by(landing.land),
         change_jobs.Revert.handled_by(landing.revert),
         change_jobs.Publish.handled_by(pull_requests.publish),

@@ -22,6 +22,8 @@ _MEANINGS = {
     "secret": "gains a secret",
     "submodule": "is in a submodule",
     "nested_repository": "is a repository of its own",
+    "unfiltered": "is under a git filter that could not be applied",
+    "unreadable": "cannot be read",
     "pins": "does not have its pinned sha256",
 }
 
@@ -94,7 +96,7 @@ def clearance_of(policy: MergePolicy, rules: TieredRules, comparison: Comparison
     ):
         if found > limit:
             return Clearance(asks=True, rule=f"tiered rule {name}: {what} are {found:,}, over the limit of {limit:,}")
-    return Clearance(asks=False, rule=LOW_RISK)
+    return Clearance(asks=False, rule=LOW_RISK, trusts_own_tests=False)
 
 
 class CheckRun(Value, frozen=True, kw_only=True):
@@ -111,6 +113,8 @@ class CheckRun(Value, frozen=True, kw_only=True):
     """How it ended and the line that says most, unless it passed."""
     excerpt: tuple[str, ...] = ()
     """The lines of a failure's output that matter."""
+    leak: str | None = None
+    """How a check outside the sandbox could read the operator's checkout."""
     repeated: bool = False
     """It failed, and the same commit was then checked again, so this run decides nothing."""
     variant: Literal["targets_tests", "tests_alone"] | None = None

@@ -71,7 +71,7 @@ def check_work_keys(
     terms: WorkKeys, team_name: str, settings: Settings | None, document: Document, at: Location
 ) -> None:
     if "allowed_resources" not in terms.model_fields_set:
-        for key in sorted({"verify", "review", "pins"} & terms.model_fields_set):
+        for key in sorted({"verify", "prove", "review", "pins"} & terms.model_fields_set):
             document.report((*at, key), key, f"{key} applies to a change, so it needs `{SCOPE_EXAMPLE}`")
     allowed = terms.allowed_resources
     for command in (allowed and allowed.commands) or ():

@@ -55,6 +55,8 @@ class WorkKeys(Model):
     allowed_resources: AllowedResources | None = None
     verify: Commands | None = None
     """Commands that must pass on the commit that lands. Default: the repository's."""
+    prove: bool = False
+    """The change's new tests must fail without the rest of it."""
     review: ReviewTerms | None = None
     """A second agent judges the change before it lands."""
     timeout_minutes: Span = 60
@@ -79,5 +81,6 @@ def compile_work_keys(terms: WorkKeys, default_policy: MergePolicy) -> TaskSpec:
         verify=None if terms.verify is None else tuple(map(tuple, terms.verify)),
         review=terms.review and Review(team=terms.review.team, rounds=terms.review.rounds),
         pins=terms.pins,
+        prove=terms.prove,
         allow_empty=terms.allow_empty,
     )

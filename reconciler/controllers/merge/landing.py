@@ -14,6 +14,7 @@ from reconciler.controllers.merge.stages import (
     stage,
     target_branch,
 )
+from reconciler.controllers.merge.verdicts import fault_in, lack_of_proof, warn_of_flakes
 from reconciler.controllers.people.questions import changed_nothing
 from reconciler.controllers.task.lifecycle import finish
 from reconciler.controllers.world import World
@@ -36,6 +37,7 @@ from reconciler.model.task import TaskState, TaskView, clearance_for, scope_of, 
 from reconciler.spec.values import replace
 
 _CHECKOUT_S = 600
+_RUNS_MAX = 25  # With every repeat of a flaky check, on the change and with the target's tests.
 
 
 def _judge(world: World, change: Change, target_sha: str | None, comparison: Comparison) -> Change:
@@ -106,7 +108,7 @@ def _integrated(world: World, change: Change, found: Integrated) -> None:
 
 def _time_for(task: TaskView, commands: int) -> float:
     """The job limits each command itself; this is for when the job hangs."""
-    return _CHECKOUT_S + (commands + len(terms_of(task).setup)) * task.spec.timeout_s
+    return _RUNS_MAX * (_CHECKOUT_S + (commands + len(terms_of(task).setup)) * task.spec.timeout_s)
 
 
 def _verification(task: TaskView) -> Verify:
@@ -119,12 +121,10 @@ def _verified(world: World, change: Change, found: Checked) -> None:
     change = world.update(change, checks=found.checks)
     if not found.checks:
         return escalate(world, change, "its verification ran no command")
-    if failure := next((check.failure for check in found.checks if check.failure), None):
-        feedback = (
-            "Verification failed in a clean checkout of your change, merged onto the target branch. Your earlier "
-            f"work is in place. {failure}\n\nThe end of its output:\n\n{found.output}"
-        )
-        return send_back(world, change, Failure(cause="verification", detail=failure), feedback)
+    unproven = lack_of_proof(found.checks) if world.task_of(change).spec.prove else None
+    if fault := fault_in(found.checks, found.output) or unproven:
+        return send_back(world, change, *fault)
+    warn_of_flakes(world, change, found.checks)
     return advance(world, change)
 
 

@@ -13,7 +13,7 @@ from reconciler.controllers.world import World
 from reconciler.errors import Refused
 from reconciler.guards.text import one_line
 from reconciler.model.change import Change, ChangeState, OnBranch
-from reconciler.model.evidence import Clearance, SignOff
+from reconciler.model.evidence import Clearance, SignOff, failure_with_targets_tests, quoted
 from reconciler.model.input_request import ApprovalFile
 from reconciler.model.people import SentBack
 from reconciler.model.task import Task, TaskState, scope_of
@@ -57,7 +57,7 @@ def _leave_on_branch(world: World, task: Task, change: Change) -> None:
         raise ValueError("it has no commit to leave")
     world.update(change, delivered=OnBranch(branch=change.saved.branch, commit=change.merge_sha))
     reason = f"left {change.diffstat} on the branch {change.saved.branch} (merge_policy none)"
-    finish(world, task, TaskState.DONE, reason)
+    finish(world, task, TaskState.DONE, "; ".join([reason, *change.caveats]))
 
 
 def line_up(world: World, change: Change, news: str = "") -> None:
@@ -67,7 +67,7 @@ def line_up(world: World, change: Change, news: str = "") -> None:
 
 def _clearance(change: Change) -> str:
     cleared = f"approved by {change.approver}" if change.approver else change.rule
-    return cleared if change.requires.verify else f"{cleared}; {_UNCHECKED}"
+    return "; ".join([cleared, *(change.caveats if change.requires.verify else [_UNCHECKED])])
 
 
 def finish_landed(world: World, change: Change, commit: str) -> None:
@@ -121,13 +121,14 @@ def _order_review(world: World, task: Task, change: Change) -> None:
 
 
 def ask(world: World, change: Change, rule: str) -> None:
-    reason = f"{rule}; see `reconcile diff {change.id}`, then `reconcile approve {change.id}`"
+    why = "; ".join([rule, *change.caveats])
+    reason = f"{why}; see `reconcile diff {change.id}`, then `reconcile approve {change.id}`"
     change = world.transition(change, ChangeState.AWAITING_APPROVAL, reason, clearance=Clearance(asks=True, rule=rule))
     task = world.view(change)
     lines = [
         f"{task.id} ({task.team}) waits for approval: {task.title}".removesuffix(": "),
         f"Change: {change.diffstat}: {', '.join(change.diffstat.paths if change.diffstat else ())}",
-        f"Asked because: {rule}",
+        f"Asked because: {why}{quoted(failure_with_targets_tests(change.evidence))}",
         f"Passed: {', '.join(task.passed)}" + ("" if change.requires.verify else f"; {_UNCHECKED}"),
     ]
     notify(world, "approval", task.id, "\n".join(lines))

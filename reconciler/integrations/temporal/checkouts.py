@@ -7,15 +7,15 @@ from typing import Any
 from filelock import FileLock
 
 from reconciler import durable
-from reconciler.executors.checks import CheckFailed, check_commit, run_setup
+from reconciler.executors.checks import CheckFailed, run_setup
+from reconciler.executors.verification import verify_candidate
 from reconciler.git import remote_attempts
 from reconciler.git.clone import Clone
 from reconciler.git.repository import Repository
 from reconciler.integrations.temporal.model import CheckoutJob, Fetch, Push, VerifyCheckout
-from reconciler.model.change import candidate_sha
 from reconciler.model.change_jobs import Checked
 from reconciler.model.report import Failure
-from reconciler.model.task import change_of, terms_of
+from reconciler.model.task import terms_of
 from reconciler.spec.compiled import digest
 from reconciler.workspace.context import Context
 
@@ -58,5 +58,4 @@ def verify(context: Context, job: VerifyCheckout) -> Checked:
         mirror.git.run("update-ref", "refs/heads/latest", mirror.fetch(job.remote, job.ref, job.ref), ok=(0, 128))
         mirror.git.run("update-ref", "-d", job.ref, ok=(0, 1, 128))
         durable.make_folder(context.layout.logs)
-        commit, folder = candidate_sha(change_of(job.task)), context.layout.clones / job.name
-        return check_commit(context, mirror, job.task, "verify", commit, folder, job.name)
+        return verify_candidate(context, mirror, job.task, context.layout.clones / job.name, job.name)
