@@ -16,12 +16,16 @@ _STOCK = (
     "admin root user guest default local dev development ci db my the a new old other another some any very super "
     "top not so valid correct good bad weak strong secure short long change changeit me this letmein qwerty asdf abc "
     "abcd abcdef xyz foo bar baz postgres postgresql pg mysql mariadb mongo mongodb redis rabbitmq minio elastic "
-    "neo4j keycloak grafana airflow oracle sa docker app horse battery staple"
+    "neo4j keycloak grafana airflow oracle sa docker app horse battery staple "
+    "qwer welcome hash hashed plain initial temp current updated reset alice bob john jane doe"
 )
 _COUNTING = ["1234567890"[:length] for length in range(3, 11)]
 _PARTS = sorted([*_MARKERS.split(), *_STOCK.split(), *_COUNTING, "456", "789"], key=len, reverse=True)
 _ALL_STOCK = rf"(?>{'|'.join(_PARTS)}|0{{3,}}|[0-9]{{1,2}}(?![0-9])|[-_.!@#$])++"
-_PLAIN_WORD = r"[A-Z]?[a-z]{1,12}|[A-Z]{1,12}|[0-9]{1,4}"
+_PLAIN_WORD = r"[A-Z]?[a-z]{1,12}|[A-Z]{1,12}|[0-9]{1,4}|0?12345(?:6(?:7(?:8(?:90?)?)?)?)?"
+_CALLS_ITSELF_ONE = (
+    rf"(?:^|[-_.])(?:{'|'.join(_MARKERS.split())}|change[-_](?:(?:me|this)[-_])?in[-_]prod\w*)(?:$|[-_.])"
+)
 _LOCAL_HOST = r"(?i)[\w-]+|127(?:\.\d+){3}|0\.0\.0\.0|\[::1\]|host\.docker\.internal|(?:.+\.)?(?:localhost|test|invalid|example(?:\.(?:com|net|org))?)"  # noqa: E501
 
 
@@ -30,14 +34,17 @@ def is_sample(value: str) -> bool:
     if re.fullmatch(_ALL_STOCK, value.lower()):
         return True
     words = re.split(r"[-_.]", value.rstrip("!"))
-    return all(re.fullmatch(_PLAIN_WORD, word) for word in words) and bool(
-        {word.lower() for word in words} & set(_MARKERS.split())
-    )
+    is_plain = all(re.fullmatch(_PLAIN_WORD, word) for word in words)
+    return is_plain and bool(re.search(_CALLS_ITSELF_ONE, value.rstrip("!").lower()))
 
 
 def is_sample_login(user: str, password: str, host: str) -> bool:
     """For a URL. Even a stock password is a secret beside the name of a server that others can reach."""
     return bool(re.fullmatch(_LOCAL_HOST, host)) and (password == user or is_sample(password))
+
+
+def is_sample_header(text: str) -> bool:
+    return text.startswith("Bearer ") and is_sample(text.removeprefix("Bearer ").rstrip("."))
 
 
 def is_local_word(value: str, line: str) -> bool:

@@ -4,7 +4,7 @@ import re
 from functools import cache
 from typing import NamedTuple
 
-from reconciler.guards.samples import is_local_word, is_sample, is_sample_login
+from reconciler.guards.samples import is_local_word, is_sample, is_sample_header, is_sample_login
 
 
 class Secret(NamedTuple):
@@ -89,6 +89,8 @@ def _is_sample(kind: str, match: re.Match[str]) -> bool:
 def _spans(text: str, *, samples: bool) -> list[tuple[int, int, str]]:
     """In order; of two that start together, a known shape comes first."""
     spans = [(*match.span(), kind) for kind, shape in _SHAPES.items() for match in _compiled(shape).finditer(text)]
+    if not samples:  # Any word may follow `Bearer`, so that is no shape of a key.
+        spans = [span for span in spans if not is_sample_header(text[span[0] : span[1]])]
     for kind, pattern in _ASSIGNMENTS:
         spans += [
             (*match.span("value"), kind)

@@ -112,3 +112,17 @@ def test_no_surrounding_lines_hide_a_secret(above, secret, below):
 @given(st.lists(st.sampled_from([" ", "\n", "=", '"', *("".join(secret[1:]) for secret in SECRETS)])).map(" ".join))
 def test_redacted_text_holds_no_secret(text):
     assert find_secrets(redact(text)) == []
+
+
+@pytest.mark.parametrize(
+    ("form", "sample"),
+    [
+        ('password="{}"', "alice123"),
+        ('SECRET_KEY = "{}"', "django-insecure-key-1234567890"),
+        ("JWT_SECRET={}", "dev-secret-change-in-production-123"),
+        ("Authorization: Bearer {}", "fake-access-token-1234567890"),
+    ],
+)
+def test_one_random_part_makes_a_sample_a_secret(form, sample):
+    assert find_secrets(form.format(sample)) == []
+    assert find_secrets(form.format(f"{sample}-9fK2mQx7")) != []
