@@ -14,7 +14,7 @@ from reconciler.model.task import Task, TaskState
 from reconciler.model.task_queues import pool_of
 from reconciler.model.usage import Budget
 from reconciler.spec.compiled import TaskFile
-from reconciler.spec.terms import present_terms
+from reconciler.spec.terms import held_to, present_terms
 from reconciler.spec.values import replace
 
 
@@ -59,11 +59,13 @@ class Dispatch(Request[list[str]], frozen=True):
             raise Refused(f"{task_file.id} was not dispatched: {problem}. Lower token_budget or limits.task_tokens")
         world.store_blob(task_file.text)
         world.create(Budget(id=task_file.id, limit=budget))
+        terms = present_terms(world.settings) if task_file.spec.scope else None
         task = Task(
             id=task_file.id,
             team=task_file.team or self.team,
-            spec=replace(task_file.spec, token_estimate=budget),
-            terms=present_terms(world.settings) if task_file.spec.scope else None,
+            # A promise's file was validated when the promise was made, and the floor may have risen since.
+            spec=replace(held_to(terms, task_file.spec), token_estimate=budget),
+            terms=terms,
             budget=task_file.id,
             position=position,
             after=tuple(dict.fromkeys([*self.after, *_dependencies(world, task_file, together)])),

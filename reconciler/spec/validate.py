@@ -69,6 +69,9 @@ def check_settings(path: Path) -> tuple[Settings, tuple[Finding, ...]]:
 
 def _default_policy(repository: Repository, document: Document) -> MergePolicy:
     policy, allowed = repository.merge_policy, repository.allowed_merge_policies
+    if (named := repository.default_resources and repository.default_resources.merge_policy) and named not in allowed:
+        message = f"merge_policy {named} is not in allowed_merge_policies ({', '.join(allowed)})"
+        document.report(("repository", "default_resources", "merge_policy"), "merge_policy", message)
     if policy in allowed:
         return policy
     if "merge_policy" in repository.model_fields_set:

@@ -49,3 +49,15 @@ def test_task_files_and_steps_get_the_default_policy_and_cannot_name_a_forbidden
 
     assert load().compiled().steps[0].spec.scope.merge_policy == "manual"
     assert [finding.rule for finding in load(merge_policy="none").findings] == ["merge_policy"]
+
+
+def test_a_file_that_was_validated_before_the_floor_rose_is_held_to_it(planner):
+    planner.configure(repository={"allowed_merge_policies": ["manual"], "merge_policy": "manual"})
+    planner.dispatch(policy="auto")
+    assert planner.task().spec.scope.merge_policy == "manual"
+
+
+def test_the_default_scope_keeps_to_the_floor(ws):
+    default = {"paths": ["a"], "merge_policy": "auto"}
+    ws.configure(repository={"allowed_merge_policies": ["manual"], "default_resources": default})
+    assert "auto is not in allowed_merge_policies" in ws.cli("validate", code=1).err
