@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from reconciler.api.checks import listed_checks
+from reconciler.api.plans import plan_json
 from reconciler.controllers.budgets import today
 from reconciler.controllers.clock import local_time
 from reconciler.controllers.explain import Subject, explain, subject
@@ -108,7 +109,7 @@ class Views:
     def step(self, step: Step) -> Json:
         task = self.world.find_view(step.id) if step.has_task and step.state is StepState.RUNNING else None
         return {
-            "state": step.state,
+            "state": step.shown_state,
             "task": step.id if step.has_task else None,
             "task_state": task and task.state,
             "team": step.rule.team,
@@ -131,7 +132,11 @@ class Views:
             # A task that a failure elsewhere withdrew before it began is, to a person, a skipped step.
             skipped = {"state": "skipped"} if step and step.state is StepState.SKIPPED else {}
             return (
-                self.task(found) | {"attempts": attempts, "waivers": found.spec.waivers} | self._terms(found) | skipped
+                self.task(found)
+                | ({"plan": plan_json(self.context.layout, found)} if found.plan else {})
+                | {"attempts": attempts, "waivers": found.spec.waivers}
+                | self._terms(found)
+                | skipped
             )
         if isinstance(found, Gate):
             return self._common(found) | {"run": found.run, "decided_by": found.decided_by}

@@ -18,6 +18,7 @@ from reconciler.model import (
     input_request,
     messaging,
     pipeline,
+    plan_jobs,
     promise,
     task_effects,
     trigger,
@@ -113,6 +114,12 @@ def _repository_jobs() -> Rows:
     ]
 
 
+def _planning_job() -> Rows:
+    from reconciler.executors import plans
+
+    return [plan_jobs.CheckPlan.handled_by(plans.check)]
+
+
 def _messaging_jobs() -> Rows:
     from reconciler.notify import polling, recap, sending
 
@@ -166,6 +173,7 @@ _QUICK_GROUPS = (_workspace_files, _notification_files, _attempts)
 _JOB_GROUPS = {
     task_effects.__name__: _repository_jobs,
     change_jobs.__name__: _repository_jobs,
+    plan_jobs.__name__: _planning_job,
     messaging.__name__: _messaging_jobs,
     workspace.__name__: _pruning_job,
     cokacdir.__name__: _cokacdir_jobs,

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from reconciler.git import lfs
 from reconciler.git.repository import ABSENT, SUBMODULE, SYMLINK, Difference, Repository
-from reconciler.guards.globs import broken_rule
+from reconciler.guards.globs import broken_rule, first_match
 from reconciler.guards.secrets import find_secrets
 from reconciler.guards.text import printable
 from reconciler.model.evidence import Violation
@@ -33,6 +33,8 @@ def judge_paths(context: Context, top: Path | None, scope: Scope, paths: Iterabl
     for path in paths:
         if rule := broken_rule(path, scope.paths, scope.forbidden_paths):
             found[path] = rule
+        elif scope.ceiling is not None and not first_match(scope.ceiling, path):
+            found[path] = "paths"
         elif f"{path}/".startswith(tuple(kept)):
             found[path] = "workspace_state"
     return found

@@ -3,6 +3,7 @@
 import argparse
 
 from reconciler.api.views import Json, Views
+from reconciler.cli.outline import show_planned
 from reconciler.cli.output import Span, columns, print_json, say, section, styled_state
 from reconciler.cli.session import open_workspace
 from reconciler.controllers.clock import local_time
@@ -36,6 +37,7 @@ def run(args: argparse.Namespace) -> None:
         (((key.replace("_", " "), "dim"), one_line(str(value), 500)) for key, value in facts.items() if value), "  "
     )
     say()
+    show_planned(shown.get("plan", ()))
     section("Waivers", list(shown.get("waivers", {}).items()))
     section("Checks", [row for check in shown.get("checks", ()) for row in _check(check)])
     section("Gates", [_part(name, gate) for name, gate in shown.get("gates", {}).items()])
