@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import agent_costs, at_rest, beside_peers, dashboard, landing, remote, step_cost
+from tests.benchmarks import agent_costs, at_rest, backlog, beside_peers, dashboard, landing, remote, step_cost
 
 BENCHMARKS = {
     benchmark.__name__: benchmark
@@ -26,6 +26,7 @@ BENCHMARKS = {
         agent_costs.metering,
         # Last, since they make or delete so many files.
         landing.landing,
+        backlog.tickets,
         at_rest.history,
         dashboard.dashboard,
     )
