@@ -97,8 +97,8 @@ def test_a_change_that_passes_only_with_its_own_tests_asks_and_shows_what_failed
     assert (honest["state"], [check["exit"] for check in honest["checks"]]) == ("done", [0, 1, 0])
     assert cheat["state"] == "awaiting_approval"
     assert "its own version of tests/a; with the target's, `sh run.sh` exited 1: FAIL: total" in cheat["reason"]
-    assert "exit 1  sh run.sh  (verify with the target's tests/a)" in project.ws.cli("show", "cheat").stdout
-    logs = project.ws.cli("logs", "cheat", "--checks").stdout
+    assert "exit 1  sh run.sh  (verify with the target's tests/a)" in project.ws.cli("show", "cheat").out
+    logs = project.ws.cli("logs", "cheat", "--checks").out
     assert "# The change with the target's version of tests/a\n$ sh run.sh\nFAIL: total\n1\n" in logs
 
 
