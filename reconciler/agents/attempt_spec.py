@@ -4,6 +4,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from reconciler.model.session import Session, session_to_resume
 from reconciler.model.task import TaskView
 from reconciler.spec.compiled import Argv, Scope
 from reconciler.spec.settings import Resources, SandboxMode
@@ -25,6 +26,7 @@ class AttemptSpec(Value, frozen=True, kw_only=True):
     model: str | None = None
     args: Argv = ()
     prompted: bool = False
+    resumes: Session | None = None
     reviews: bool = False
     """It judges another task's change."""
     env: tuple[str, ...] = ()
@@ -82,6 +84,7 @@ def attempt_spec(context: Context, task: TaskView) -> AttemptSpec:
         model=team.model,
         args=team.args if spec.prompt_digest else (),
         prompted=bool(spec.prompt_digest),
+        resumes=session_to_resume(task.attempts),
         reviews=bool(task.review_of),
         env=team.env,
         scope=spec.scope,

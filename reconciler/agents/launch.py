@@ -111,8 +111,9 @@ def build_launch(
 
     The workdir and the prompt must be in place.
     """
-    dialect = dialect_of(spec.agent)
+    dialect = dialect_of(spec.agent, spec.command)
     env = only_allowed(environment, (*dialect.variables, *spec.env))
+    env |= dialect.environment(env)
     env |= {
         "RECONCILE_TASK": spec.task,
         "RECONCILE_ATTEMPT": str(spec.attempt),
@@ -137,7 +138,7 @@ def build_launch(
         from reconciler.agents.sandbox import confine
 
         mounts = mounts.opened(
-            writable=filter(None, [paths.exchange, dialect.home(env)]),
+            writable=[paths.exchange, *dialect.state_folders(env)],
             readable=[paths.tool_rules, *dialect.settings(paths, env), *_own_programs(spec, env, mounts.checkout)],
         )
         argv = confine(argv, paths.workdir, env, mounts)

@@ -13,6 +13,7 @@ from reconciler.guards.injection import find_injections
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import printable
 from reconciler.guards.waivers import screen
+from reconciler.model.session import session_to_resume
 from reconciler.model.task import TaskView
 from reconciler.spec.limits import PROMPT_BYTES_MAX
 from reconciler.store.blobs import load_blob
@@ -21,6 +22,11 @@ from reconciler.workspace.context import Context
 _REPORTS_BYTES_MAX = 512 * 1024
 _REPORT_BYTES_MIN = 1024
 _WITHHELD_LINES_MAX = 20
+_RESUMED = (
+    "Go on with the task that you were given earlier in this conversation. Your work is in place, but it may have "
+    "been moved onto a newer commit or edited by a person, so read a file again before you change it. "
+    "RECONCILE_RESULT names a new file, so report again when you have finished."
+)
 
 
 def build_prompt(context: Context, task: TaskView) -> str:
@@ -30,9 +36,13 @@ def build_prompt(context: Context, task: TaskView) -> str:
     """
     for name, value in task.values.items():
         screen(value, f"the value of {{{{ {name} }}}}", task.id, task.spec.waivers)
-    parts = [task.filled_text(load_blob(context.layout, task.spec.prompt_digest or "")).strip("\n")]
-    parts += [_context(context, task, name) for name in task.spec.context]
-    parts += _upstream_reports(context, task)
+    session = session_to_resume(task.attempts)
+    if session and session.knows_task:
+        parts = [_RESUMED]
+    else:
+        parts = [task.filled_text(load_blob(context.layout, task.spec.prompt_digest or "")).strip("\n")]
+        parts += [_context(context, task, name) for name in task.spec.context]
+        parts += _upstream_reports(context, task)
     if task.feedback:
         parts.append(f"## About the previous attempt\n\n{_defused(load_blob(context.layout, task.feedback))}")
     parts += filter(None, (notes_section(context.layout, task), scope_section(context, task), network_section(task)))

@@ -8,11 +8,13 @@ from pathlib import Path
 
 from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec
 from reconciler.agents.dialects import dialect_of
+from reconciler.agents.false_starts import false_start
 from reconciler.agents.stream import MESSAGE_MAX, Reading, Stream
 from reconciler.files import Unreadable, read_regular, read_tail
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import duration, one_line, printable
 from reconciler.model.report import AttemptStatus, Failure, Report
+from reconciler.model.session import Session
 from reconciler.model.usage import Usage
 from reconciler.process import claims
 from reconciler.process.launcher import LOG_BYTES_MAX, RESULT_BYTES_MAX
@@ -21,6 +23,8 @@ from reconciler.store.reports import parse_report
 # How the sandbox, a shell or a CLI's own handler passes on that a process was killed.
 _KILLED = {128 + signal.SIGKILL: signal.SIGKILL, 128 + signal.SIGTERM: signal.SIGTERM}
 _RESOURCE_CAUSES = {"memory": "memory_limit", "processes": "process_limit", "disk": "disk_limit"}
+_FAILED_RESUMES = ("error_crash", "context_limit")
+"""Before the model's first reply, these say that the session is gone, damaged or too long."""
 _LAST_WORDS_S = 30
 _REJECTION_CHARACTERS_MAX = 8000
 
@@ -41,21 +45,24 @@ def _read_status(spec: AttemptSpec, paths: AttemptPaths, job: Path, environment:
         return AttemptStatus(phase="absent")
     ending, running = status.ending, status.phase == "running"
     report = _report(paths, ending)
-    stream = _stream(spec.agent, paths.log, status.holder)
+    stream = _stream(spec.agent, paths.log, paths.exchange, spec.resumes, status.holder)
     if stream:
         reading = stream.read(environment, over=not running, exit_code=ending and ending.code)
     else:
         reading = Reading(message=read_tail(paths.log, MESSAGE_MAX) if spec.prompted and not running else "")
-    filed = bool(report and report.status) and not (stream and _worked_on(paths))
+    filed = bool(report and report.status) and not (reading.busy or (stream and _worked_on(paths)))
     reported = not reading.failure and (reading.finished or filed)
     failure = reading.failure
     if ending and ending.excess:
         failure, reported = Failure(cause=_RESOURCE_CAUSES[ending.limit or ""], detail=ending.excess), False
     if ending and not failure:
         rejection = _rejection(spec, ending, report, reading.message) if spec.reviews else None
-        failure = rejection or _exit_failure(spec, paths, ending, reported)
+        failure = false_start(spec, paths, ending) or rejection or _exit_failure(spec, paths, ending, reported)
         if stream and not (failure or reported):
             failure = Failure(cause="error_crash", detail=f"it exited 0 with no closing event of {spec.agent}'s")
+    if spec.resumes and failure and failure.cause in _FAILED_RESUMES and not (reading.usage and reading.usage.tokens):
+        # An agent that reports its usage only at the end may have been at work all the same.
+        failure = failure if reading.message else Failure(cause="resume_failed", detail=failure.detail)
     running_s = time.monotonic() - status.holder.uptime if status.holder and running else 0
     return AttemptStatus(
         phase=status.phase,
@@ -64,14 +71,17 @@ def _read_status(spec: AttemptSpec, paths: AttemptPaths, job: Path, environment:
         reported=reported,
         message="" if running else _clean(reading.message),
         usage=reading.usage or (Usage(tokens=report.tokens) if report and report.tokens is not None else None),
+        session=reading.session,
         ran_s=ending.ran_s if ending else running_s,
     )
 
 
 @lru_cache(maxsize=1024)
-def _stream(agent: str, log: Path, holder: claims.Holder | None) -> Stream | None:
+def _stream(
+    agent: str, log: Path, exchange: Path, resumes: Session | None, holder: claims.Holder | None
+) -> Stream | None:
     """Kept so that each look reads only what is new. A new one reads from the start, to the same totals."""
-    return dialect_of(agent).stream(log)
+    return dialect_of(agent).stream(log, exchange, resumes)
 
 
 def _worked_on(paths: AttemptPaths) -> bool:

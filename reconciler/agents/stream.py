@@ -2,9 +2,10 @@
 
 import contextlib
 import os
+import re
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -28,6 +29,14 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True):
     failure: Failure | None = None
     message: str = ""
     usage: Usage | None = None
+    session: str | None = None
+    busy: bool = False
+    """Something that it started is still at work, whatever it has said."""
+
+
+def session_id(text: str) -> str | None:
+    """An id goes into a later attempt's arguments and into file patterns, so it must be a plain word."""
+    return text if re.fullmatch(r"\w[\w.:-]{0,127}", text, re.ASCII) else None
 
 
 def decoded(decoder: msgspec.json.Decoder[E], line: bytes) -> E | None:
@@ -68,6 +77,18 @@ class Tail(Generic[E]):
                 self._offset += len(line)
                 if (event := decoded(self._decoder, line)) is not None:
                     self._take(event)
+
+
+class Tails(Generic[E]):
+    """Follows files that appear over time, such as one for each subagent."""
+
+    def __init__(self, decoder: msgspec.json.Decoder[E], take: Callable[[E], None]) -> None:
+        self._decoder, self._take = decoder, take
+        self._tails: dict[Path, Tail[E]] = {}
+
+    def advance(self, paths: Iterable[Path], *, over: bool) -> None:
+        for path in paths:
+            self._tails.setdefault(path, Tail(path, self._decoder, self._take)).advance(over=over)
 
 
 class Stream(ABC):

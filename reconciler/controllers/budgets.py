@@ -11,7 +11,7 @@ from reconciler.controllers.notifications.notices import notify
 from reconciler.controllers.world import World
 from reconciler.model.attempt import Attempt
 from reconciler.model.base import Constant
-from reconciler.model.report import AttemptStatus
+from reconciler.model.report import OUTAGES, AttemptStatus
 from reconciler.model.task import Task
 from reconciler.model.usage import NOTHING, Account, Budget, Day, Usage, dollars
 from reconciler.spec.values import replace
@@ -38,12 +38,23 @@ def estimate(world: World, ran_s: float) -> Usage:
     return Usage(tokens=tokens, estimated=tokens)
 
 
+def _at_least_estimate(world: World, attempt: Attempt, seen: AttemptStatus) -> Usage | None:
+    """For an agent that has counted no tokens, or not all of them."""
+    if not world.task_of(attempt).spec.prompt_digest:
+        return seen.usage
+    ran_s = seen.ran_s // _ESTIMATE_STEP_S * _ESTIMATE_STEP_S if seen.phase == "running" else seen.ran_s
+    counted = seen.usage or NOTHING
+    tokens = max(counted.tokens, estimate(world, ran_s).tokens)
+    return replace(counted, tokens=tokens, estimated=tokens)
+
+
 def _total(world: World, attempt: Attempt, seen: AttemptStatus) -> Usage | None:
     """What the attempt has used so far, with its cost. None if nothing is known."""
     usage = seen.usage
-    if usage is None and world.task_of(attempt).spec.prompt_digest and seen.ran_s:
-        running = seen.phase == "running"
-        usage = estimate(world, seen.ran_s // _ESTIMATE_STEP_S * _ESTIMATE_STEP_S if running else seen.ran_s)
+    if usage is None and seen.failure and seen.failure.cause in (*OUTAGES, "resume_failed"):
+        return NOTHING  # It has spent its time waiting, so an estimate from that time is taken back.
+    if (usage is None or 0 < usage.estimated == usage.tokens or (usage.cost_usd and not usage.tokens)) and seen.ran_s:
+        usage = _at_least_estimate(world, attempt, seen)
     # Behind a CLI it is the model that writes the result file, and its word must not set the bill.
     if seen.report and seen.report.cost_usd is not None and attempt.agent in _NAMING_THEIR_COST:
         return replace(usage or NOTHING, cost_usd=round(seen.report.cost_usd, 6))

@@ -3,8 +3,10 @@
 from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec, attempt_spec, sandbox_of
 from reconciler.agents.launch import launch_for, located, mounts_for, write_tool_rules
 from reconciler.agents.status import read_status
+from reconciler.errors import Refused
 from reconciler.executors.activity import latest_life
-from reconciler.model.report import AttemptStatus
+from reconciler.model.report import AttemptStatus, Failure
+from reconciler.model.session import session_to_resume
 from reconciler.model.task import TaskView
 from reconciler.model.task_effects import Want
 from reconciler.process import claims
@@ -24,17 +26,34 @@ def drive(context: Context, task: TaskView, want: Want) -> bool:
     return want in ("stop", "unschedule")
 
 
-def prepare_launch(context: Context, task: TaskView) -> None:
-    """The slow parts of a launch, for the job that prepares the attempt. Raises Refused if the sandbox is missing."""
+def prepare_launch(context: Context, task: TaskView) -> Failure | None:
+    """The slow parts of a launch, for the job that prepares the attempt. Gives what would keep it from working."""
+    spec = _spec(context, task)
+    try:
+        mounts = mounts_for(context, task, spec)
+        if spec.sandbox == "strict":
+            _launch(context, task)  # It refuses a proxy or an API's address that the gateway cannot use.
+    except Refused as refusal:
+        return Failure(cause="no_sandbox", detail=str(refusal))
+    write_tool_rules(spec, _paths(context, task), mounts)
+    if mounts is None and spec.agent == "codex":
+        from reconciler.agents import own_sandbox, sandbox
+        from reconciler.agents.environment import allowed_environment
+
+        # Where ours could be had, so can its own.
+        env = allowed_environment(context, ("CODEX_HOME", *spec.env))
+        if sandbox.why_unavailable() and (problem := own_sandbox.why_broken(spec, env)):
+            return Failure(cause="no_sandbox", detail=f"{problem}. `reconcile doctor` gives the fix")
+    return None
+
+
+def _spec(context: Context, task: TaskView) -> AttemptSpec:
     spec = attempt_spec(context, task)
-    write_tool_rules(spec, _paths(context, task), mounts_for(context, task, spec))
+    return spec if task.spec.command else replace(spec, command=located(spec.command, context.layout.root))
 
 
 def _launch(context: Context, task: TaskView) -> Launch:
-    spec = attempt_spec(context, task)
-    if not task.spec.command:
-        spec = replace(spec, command=located(spec.command, context.layout.root))
-    return launch_for(context, task, spec, _paths(context, task))
+    return launch_for(context, task, _spec(context, task), _paths(context, task))
 
 
 def observe(context: Context, task: TaskView) -> AttemptStatus:
@@ -46,6 +65,8 @@ def observe(context: Context, task: TaskView) -> AttemptStatus:
         grace_s=context.settings.watchdog.stop_grace_seconds,
         agent=task.last_attempt.agent if task.spec.prompt_digest else "command",
         prompted=bool(task.spec.prompt_digest),
+        command=task.last_attempt.settings.command or (),
+        resumes=session_to_resume(task.attempts),
         reviews=bool(task.review_of),
         sandbox=sandbox_of(task),
     )

@@ -3,6 +3,7 @@
 from functools import partial
 
 from reconciler import durable
+from reconciler.agents.dialects import dialect_of
 from reconciler.agents.prompt import build_prompt
 from reconciler.controllers.task.overlap import overlaps
 from reconciler.errors import Refused
@@ -14,7 +15,7 @@ from reconciler.git.views import review_material
 from reconciler.guards.globs import glob_problem
 from reconciler.guards.text import one_line
 from reconciler.model.report import Failure
-from reconciler.model.task import scope_of, terms_of
+from reconciler.model.task import TaskView, terms_of
 from reconciler.model.task_effects import Prepare, Prepared
 from reconciler.spec.values import replace
 from reconciler.workspace.capabilities import write_capabilities
@@ -25,6 +26,10 @@ def prepare(context: Context, job: Prepare) -> Prepared:
     task, prepared = job.task, Prepared()
     try:
         prompt = build_prompt(context, task) if task.spec.prompt_digest else None
+        _refuse_unusable_globs(task)
+        executor = task.last_attempt.executor
+        if executor.starts_process and executor.shares_disk and (failure := prepare_launch(context, task)):
+            return Prepared(failure=failure)
         if task.spec.scope:
             prepared = _prepare_clone(context, job)
         if prompt and task.review_of:
@@ -36,20 +41,22 @@ def prepare(context: Context, job: Prepare) -> Prepared:
     except Refused as refusal:
         return Prepared(refusal=str(refusal))
     if prompt:
+        prompt = dialect_of(task.last_attempt.agent).framed(prompt)
         durable.replace(context.layout.prompt(task.attempt_key), prompt.encode(), sync=True)
         durable.sync_folder(context.layout.prompts)
     return prepared
 
 
-def _prepare_clone(context: Context, job: Prepare) -> Prepared:
-    task, layout, scope = job.task, context.layout, scope_of(job.task)
-    # An earlier release did not compile globs when it validated them.
-    for pattern in (*scope.paths, *scope.forbidden_paths):
+def _refuse_unusable_globs(task: TaskView) -> None:
+    """An earlier release did not compile globs when it validated them."""
+    scope = task.spec.scope
+    for pattern in (*scope.paths, *scope.forbidden_paths) if scope else ():
         if problem := glob_problem(pattern):
             raise Refused(f"its scope's '{one_line(pattern)}' cannot be used: {problem}. Dispatch it anew")
-    executor = task.last_attempt.executor
-    if executor.starts_process and executor.shares_disk:
-        prepare_launch(context, task)
+
+
+def _prepare_clone(context: Context, job: Prepare) -> Prepared:
+    task, layout = job.task, context.layout
     write_capabilities(context, task)
     # A person's `git add -A`, `git stash -u` or `git clean` must not take the ledger and the clones.
     durable.create(layout.state / ".gitignore", b"*\n")

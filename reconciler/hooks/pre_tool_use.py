@@ -1,6 +1,7 @@
 """Denies a tool call that would leave the task's scope. Whatever goes wrong in here denies it too.
 
 For files this is an early warning that saves an attempt; the scope guard has the last word.
+Run as a PermissionRequest hook, it grants the writes within the scope that Claude Code would ask a person about.
 """
 
 import json
@@ -29,7 +30,10 @@ def main(argv: list[str]) -> int:
     try:
         call = json.loads(sys.stdin.buffer.read().decode("utf-8-sig"))
         if call["tool_name"] in (*_SHELL_TOOLS, *_FILE_TOOLS, "PowerShell") and (rules := _rules(argv)) is not None:
-            check(rules, call)
+            if call.get("hook_event_name") == "PermissionRequest":
+                _grant(rules, call)
+            else:
+                check(rules, call)
     except Denied as denial:
         verdict = {"hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": str(denial)}
         print(json.dumps({"hookSpecificOutput": verdict}))
@@ -62,6 +66,26 @@ def check(rules: "dict[str, Any]", call: "dict[str, Any]") -> None:
         _check_line(rules, arguments["command"], cwd)
     elif rules["commands"] is not None:
         raise Denied(f"{tool} cannot be checked against this task's commands. Use Bash.")
+
+
+def _grant(rules: "dict[str, Any]", call: "dict[str, Any]") -> None:
+    """Only for the dotfiles that Claude Code guards by itself. What an operator's `ask` rule names stays refused."""
+    from reconciler.hooks.shell import Opaque, commands_in
+
+    tool, arguments, cwd = call["tool_name"], call["tool_input"], call.get("cwd") or rules["workdir"]
+    try:
+        check(rules, call)
+        if tool in _FILE_TOOLS:
+            names = [arguments[_FILE_TOOLS[tool]]]
+        else:
+            names = [name for each in commands_in(arguments["command"]) for name in each.writes + each.words[1:]]
+    except (Denied, Opaque):
+        return
+    inside = (_within(rules["workdir"], os.path.realpath(os.path.join(cwd, name))) for name in names if name)
+    dotted = [name for name in inside if name and name != "." and "/." in f"/{name}"]
+    if any(_matches(rules["allowed"], name) for name in dotted) and not any(".git" in n.split("/") for n in dotted):
+        verdict = {"hookEventName": "PermissionRequest", "decision": {"behavior": "allow"}}
+        print(json.dumps({"hookSpecificOutput": verdict}))
 
 
 def _check_line(rules: "dict[str, Any]", line: str, cwd: str) -> None:

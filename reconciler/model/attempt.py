@@ -129,6 +129,8 @@ class Attempt(Record, frozen=True, kw_only=True):
     needs_clone: bool = False
     base: str | None = None
     """The commit that its clone was made from."""
+    session: str | None = None
+    """The agent's id for its conversation; see `session.py`."""
     reserved: int = 0
     allowance: int | None = None
     """What was left of its budget at admission. A strict sandbox holds it to that even while no tick runs."""

@@ -16,6 +16,7 @@ Topic = Literal[
     "escalation",
     "failure",
     "log",
+    "outage",
     "problem",
     "promise",
     "pull_request",

@@ -40,6 +40,10 @@ class Proof(Value, frozen=True, kw_only=True):
     query_ok: bool = True
 
 
+OUTAGES = ("outage", "no_program", "no_sandbox")
+"""The causes that are no fault of the agent's, and have no known end: the provider, the program, the sandbox."""
+
+
 class Failure(Value, frozen=True, kw_only=True):
     cause: str
     """A name from exit records or structured events, such as `process_gone` or `usage_limit`."""
@@ -71,6 +75,8 @@ class AttemptStatus(Value, frozen=True, kw_only=True):
     """The agent's final message."""
     usage: Usage | None = None
     """The total for this attempt so far; None if it has reported none."""
+    session: str | None = None
+    """The agent's id for its conversation, once it has begun."""
     refused: tuple[RefusedHost, ...] = ()
     ran_s: float = 0
     life_at: float | None = None

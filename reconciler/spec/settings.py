@@ -10,7 +10,7 @@ from reconciler.spec.compiled import Argv, MergePolicy
 from reconciler.spec.values import Value
 
 SandboxMode = Literal["auto", "required", "strict", "off"]
-AgentKind = Literal["command", "claude", "codex", "gemini", "cokacdir", "external"]
+AgentKind = Literal["command", "claude", "codex", "gemini", "acp", "cokacdir", "external"]
 
 
 class Prices(Value, frozen=True, kw_only=True):

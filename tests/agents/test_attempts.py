@@ -18,7 +18,7 @@ def test_the_final_message_is_the_report(ws):
 
 
 @pytest.mark.parametrize(
-    ("output", "then"), [(lines(reply(1)), "exit 0"), (lines(api_failure(500)), "exit 0"), (lines(result()), "exit 3")]
+    ("output", "then"), [(lines(reply(1)), "exit 0"), (lines(api_failure(400)), "exit 0"), (lines(result()), "exit 3")]
 )
 def test_success_needs_both_the_event_and_exit_0(ws, output, then):
     replay(ws, "claude", output, then)

@@ -18,12 +18,14 @@ CAUSES = {
     "codex/usage-limit",
     "context_limit": "claude/context-limit claude/context-full-compact-off codex/context-limit gemini/context-limit",
     "authentication": "claude/http-401 codex/http-401 gemini/http-401",
-    "process_gone": "claude/sigkill-group claude/sigterm codex/slow-api-down gemini/sigterm",
-    "error_crash": "claude/api-down claude/hook-pretool-halt claude/hook-prompt-exit2 claude/http-529 "
-    "claude/max-output-tokens claude/max-turns claude/perm-bypass-root claude/perm-default claude/resume-unknown "
-    "claude/sigint codex/http-500 codex/sigterm",
+    "process_gone": "claude/sigkill-group claude/sigterm gemini/sigterm",
+    "outage": "claude/api-down claude/http-529 codex/http-500 codex/slow-api-down",
+    "gave_up": "claude/max-output-tokens",
+    "error_crash": "claude/hook-pretool-halt claude/hook-prompt-exit2 "
+    "claude/max-turns claude/perm-bypass-root claude/perm-default claude/resume-unknown "
+    "claude/sigint codex/sigterm",
 }
-# Ended before their usage was printed; or resumed, which we never do and which makes Codex count the earlier run.
+# Ended before their usage was printed; or resumed, which makes Codex count the earlier run too.
 WITHOUT_TOTAL = [
     "claude/sigkill-group",
     "claude/sigterm",

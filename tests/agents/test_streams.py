@@ -186,7 +186,9 @@ def test_gemini_is_metered_from_its_session_file(tmp_path):
     [
         (173, "[API Error: Slow down.]", "usage_limit"),
         (144, "[API Error: API key not valid. Please pass a valid API key.]", "authentication"),
-        (244, "[API Error: Internal error.]", "error_crash"),
+        (244, "[API Error: Internal error.]", "outage"),
+        (1, "[API Error: exception TypeError: fetch failed sending request]", "outage"),
+        (1, "[API Error: Something else.]", "error_crash"),
         (41, None, "authentication"),
     ],
 )

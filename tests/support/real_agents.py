@@ -22,6 +22,7 @@ from tests.support.outside_data import CHECKOUT
 from tests.support.workspace import RECONCILE
 
 PROGRAMS = CHECKOUT / ".tools/agent-clis/node_modules/.bin"
+ACP_PROGRAMS = Path(os.environ.get("TEST_ACP_AGENTS") or CHECKOUT / ".tools/acp-agents") / "node_modules/.bin"
 _URL = f"http://127.0.0.1:{model_api.PORT}"
 _VARIABLES = {
     "claude": {
@@ -32,10 +33,41 @@ _VARIABLES = {
     "codex": {"OPENAI_API_KEY": "dummy"},
     "gemini": {"GOOGLE_GEMINI_BASE_URL": _URL, "GEMINI_API_KEY": "dummy"},
 }
+_SCRIPTED_PROVIDER = {
+    "npm": "@ai-sdk/anthropic",
+    "options": {"baseURL": f"{_URL}/v1", "apiKey": "dummy"},
+    "models": {"m": {"name": "m", "limit": {"context": 200_000, "output": 8000}}},
+}
+_VARIABLES |= {
+    "codex-acp": _VARIABLES["codex"],
+    "opencode": {
+        **{
+            f"OPENCODE_DISABLE_{what}": "1"
+            for what in ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD")
+        },
+        "npm_config_offline": "true",
+        "OPENCODE_CONFIG_CONTENT": json.dumps(
+            {
+                "model": "scripted/m",
+                "enabled_providers": ["scripted"],
+                "permission": {"edit": "ask", "bash": "ask"},
+                "provider": {"scripted": _SCRIPTED_PROVIDER},
+            }
+        ),
+    },
+    "copilot": {
+        "COPILOT_OFFLINE": "true",
+        "COPILOT_PROVIDER_TYPE": "anthropic",
+        "COPILOT_PROVIDER_BASE_URL": _URL,
+        "COPILOT_PROVIDER_API_KEY": "dummy",
+        "COPILOT_MODEL": "claude-sonnet-4.5",
+    },
+}
 _SETTINGS = {
     "codex": (
         ".codex/config.toml",
         'model_provider = "scripted"\ncheck_for_update_on_startup = false\nanalytics.enabled = false\n'
+        "features.plugins = false\n"
         f'[model_providers.scripted]\nname = "scripted"\nbase_url = "{_URL}/v1"\nenv_key = "OPENAI_API_KEY"\n',
     ),
     "gemini": (
@@ -43,6 +75,22 @@ _SETTINGS = {
         '{"security": {"auth": {"selectedType": "gemini-api-key"}}, "privacy": {"usageStatisticsEnabled": false}}',
     ),
 }
+_SETTINGS["codex-acp"] = _SETTINGS["codex"]
+_SHELL_TOOLS = {
+    "claude": ("Bash", "command"),
+    "codex": ("exec_command", "cmd"),
+    "codex-acp": ("exec_command", "cmd"),
+    "gemini": ("run_shell_command", "command"),
+    "opencode": ("bash", "command"),
+    "copilot": ("bash", "command"),
+}
+
+
+def shell(name, command, **more):
+    """The reply with which this agent's model runs a command."""
+    tool, argument = _SHELL_TOOLS[name]
+    described = {"description": "A command"} if tool == "bash" else {}
+    return {"tool": [tool, {argument: command, **described, **more}]}
 
 
 @cache
@@ -57,16 +105,18 @@ def _own_network():
 
 class RealAgent:
     def __init__(self, name, folder, script):
-        if not (PROGRAMS / name).exists():
-            pytest.skip(f"{name} is not installed; source .ci/install/agent-clis.sh")
+        is_native = name in ("claude", "codex", "gemini")
+        programs, installer = (PROGRAMS, "agent-clis") if is_native else (ACP_PROGRAMS, "agents-acp")
+        if not (programs / name).exists():
+            pytest.skip(f"{name} is not installed; source .ci/install/{installer}.sh")
         if _own_network() is None:
             pytest.skip("a network namespace cannot be made here")
-        self.program = PROGRAMS / name
+        self.program = programs / name
         self._folder = Path(folder) / f"real-{name}"
         self.home = self._folder / "home"
         self.home.mkdir(parents=True)
         self.script = script
-        path = f"{PROGRAMS}:{os.environ['PATH']}"
+        path = f"{PROGRAMS}:{ACP_PROGRAMS}:{os.environ['PATH']}"
         self.env = {"HOME": str(self.home), "PATH": path, "LANG": "C.UTF-8", **_VARIABLES[name]}
         if name in _SETTINGS:
             relative, text = _SETTINGS[name]

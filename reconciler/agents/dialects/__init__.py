@@ -1,11 +1,12 @@
 """How each kind of agent is started and understood. A module is named as in `Team.agent`, and has a `DIALECT`."""
 
 import io
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec
 from reconciler.agents.stream import Stream
+from reconciler.model.session import Session
 
 CLIS = ("claude", "codex", "gemini")
 
@@ -17,22 +18,40 @@ class Dialect:
     """What it needs from the environment. A name that ends in * is a prefix."""
     package = ""
     """Its name on npm."""
+    warned_before_stop = False
+    """It can wind its agent down if it hears of a stop before the agent does."""
 
     def argv(self, spec: AttemptSpec, paths: AttemptPaths, env: Mapping[str, str], *, sandboxed: bool) -> list[str]:
         return [*spec.command, *spec.args]
+
+    def environment(self, env: Mapping[str, str]) -> dict[str, str]:
+        """The variables that it needs besides those that it was allowed."""
+        return {}
+
+    def framed(self, prompt: str) -> str:
+        """What it must be sent for the model to get this text as it is."""
+        return prompt
 
     def home(self, env: Mapping[str, str]) -> Path | None:
         """The folder in which it keeps its login and sessions."""
         return None
 
+    def state_folders(self, env: Mapping[str, str]) -> Iterable[Path]:
+        """All that it must be able to write, besides its work."""
+        return filter(None, [self.home(env)])
+
     def settings(self, paths: AttemptPaths, env: Mapping[str, str]) -> Iterable[Path]:
         """What it must read and may not change, since that would decide what a later session runs."""
         return ()
 
+    def own_sandbox_trial(self, spec: AttemptSpec) -> list[str] | None:
+        """A command that succeeds if the sandbox works which the agent uses where ours is off."""
+        return None
+
     def has_credentials(self, env: Mapping[str, str]) -> bool:
         return True
 
-    def stream(self, log: Path) -> Stream | None:
+    def stream(self, log: Path, exchange: Path | None = None, resumes: Session | None = None) -> Stream | None:
         return None
 
     def narrate(self, lines: Iterable[str]) -> Iterable[str]:
@@ -40,9 +59,13 @@ class Dialect:
         return lines
 
 
-def dialect_of(agent: str) -> Dialect:
-    """Each is imported when it is first needed."""
+def dialect_of(agent: str, command: Sequence[str] = ()) -> Dialect:
+    """Each is imported when it is first needed. What an ACP agent needs depends on its team's `command`."""
     match agent:
+        case "acp":
+            from reconciler.agents.dialects.acp import Acp
+
+            return Acp(command)
         case "claude":
             from reconciler.agents.dialects.claude import DIALECT
         case "codex":

@@ -1,10 +1,10 @@
 """Codex, as `codex exec --json`."""
 
 import contextlib
-import glob
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +15,24 @@ from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec
 from reconciler.agents.dialects import Dialect
 from reconciler.agents.environment import home_of
 from reconciler.agents.narration import call, events, note, output, said
-from reconciler.agents.stream import MESSAGE_MAX, Reading, Stream, Tail
+from reconciler.agents.stream import MESSAGE_MAX, Reading, Stream, Tail, decoded, session_id
+from reconciler.files import Unreadable, open_regular
 from reconciler.model.report import Failure
-from reconciler.model.usage import Usage
+from reconciler.model.session import Session
+from reconciler.model.usage import NOTHING, Usage
 
 # A failed turn has no code, only a message. That is the CLI's own, and nothing that the model says gets into it.
 _CAUSES = {
     "context_limit": r"ran out of room|context.(?:window|length)",
     "authentication": r"status:? 40[13]\b|^Missing environment variable|(?:access|refresh) token|sign in again",
     "usage_limit": r"usage limit|rate limit|quota exceeded|out of credits|status:? 429\b",
+    "outage": r"status:? 5\d\d\b|high demand|at capacity|overloaded|connection failed|error sending request"
+    r"|stream disconnected before completion(?!: incomplete)",
 }
+# It waits for the network for ever, and says so at growing intervals. The third time is after about 15 s.
+_WAITS_FOR_NETWORK_MAX = 3
+_HEADER_BYTES_MAX = 1024 * 1024
+_NAME_TO_THE_HOUR = len("rollout-2026-12-25T19")
 _RESET = r"try again at (?:(\w{3} \d{1,2})[a-z]{2}, (\d{4}) )?(\d{1,2}:\d\d [AP]M)"
 _OWN_SANDBOX = ("-s", "--sandbox", "--dangerously-bypass-approvals-and-sandbox", "--yolo", "--approve-for-me")
 
@@ -73,7 +81,18 @@ class _SessionEvent(Struct):
     payload: _Payload
 
 
+class _Origin(Struct):
+    id: str = ""
+    session_id: str | None = None
+    parent_thread_id: str | None = None
+
+
+class _Header(Struct):
+    payload: _Origin
+
+
 _EVENTS, _SESSION_EVENTS = msgspec.json.Decoder(_Event), msgspec.json.Decoder(_SessionEvent)
+_HEADERS = msgspec.json.Decoder(_Header)
 
 
 def _home(env: Mapping[str, str]) -> Path:
@@ -89,51 +108,121 @@ def _reset_time(message: str, said_at: float) -> float | None:
     return None
 
 
+def _origin_of(path: Path) -> _Origin | None:
+    """None until the file's first line is whole."""
+    try:
+        with open(open_regular(path), "rb") as file:
+            header = decoded(_HEADERS, file.readline(_HEADER_BYTES_MAX))
+    except (FileNotFoundError, Unreadable):
+        return None
+    return header and header.payload
+
+
+class _Thread:
+    """The usage of the agent, or of one subagent, since its thread began."""
+
+    def __init__(self) -> None:
+        self.usage: Usage | None = None
+        self.tail: Tail[_SessionEvent] | None = None
+
+    def follow(self, path: Path) -> None:
+        self.tail = Tail(path, _SESSION_EVENTS, self._take)
+
+    def _take(self, event: _SessionEvent) -> None:
+        self.count(event.payload.info and event.payload.info.total_token_usage)
+
+    def count(self, total: _Tokens | None) -> None:
+        """Totals are cumulative, and the one after a context error is zeroed. Input includes what was cached."""
+        if total:
+            tokens = max(0, total.input_tokens - total.cached_input_tokens) + total.output_tokens
+            if self.usage is None or tokens >= self.usage.tokens:
+                self.usage = Usage(tokens=tokens, output=total.output_tokens, cache_read=total.cached_input_tokens)
+
+
 class _CodexStream(Stream):
-    def __init__(self, log: Path) -> None:
+    def __init__(self, log: Path, resumes: Session | None) -> None:
         super().__init__()
         self._tail = Tail(log, _EVENTS, self._take)
-        self._session: Tail[_SessionEvent] | None = None
-        self._thread = self._message = ""
+        self._resumes = resumes
+        self._session: str | None = None
+        self._main, self._subagents = _Thread(), dict[str, _Thread]()
+        self._looked_at: set[Path] = set()
+        self._message = ""
         self._finished = False
         self._failure: Failure | None = None
-        self._usage: Usage | None = None
+        self._waits_for_network = 0
 
     def _read(self, environment: Mapping[str, str], over: bool, exit_code: int | None) -> Reading:
         self._tail.advance(over=over)
-        # Its events give the usage only after a turn that succeeded. Its session file has it all along.
-        if self._thread and not self._finished:
-            pattern = f"sessions/*/*/*/rollout-*-{glob.escape(self._thread)}.jsonl"
-            if not self._session and (path := next(_home(environment).glob(pattern), None)):
-                self._session = Tail(path, _SESSION_EVENTS, self._take_from_session)
-            if self._session:
-                self._session.advance(over=over)
-        return Reading(finished=self._finished, failure=self._failure, message=self._message, usage=self._usage)
+        # Its events give the usage only after a turn that succeeded, and without the subagents'.
+        if self._session:
+            self._find_threads(_home(environment) / "sessions")
+        for thread in (self._main, *self._subagents.values()):
+            if thread.tail:
+                thread.tail.advance(over=over)
+        return Reading(
+            finished=self._finished,
+            failure=self._failure,
+            message=self._message,
+            usage=self._usage(),
+            session=self._session,
+        )
+
+    def _find_threads(self, sessions: Path) -> None:
+        """Each subagent has a file of its own, which is no older than the agent's and names its parent."""
+        if not self._main.tail and (path := next(sessions.glob(f"*/*/*/rollout-*-{self._session}.jsonl"), None)):
+            self._main.follow(path)
+        if not self._main.tail:
+            return
+        own = self._main.tail.path
+        for day in sorted(day for day in sessions.glob("*/*/*") if day >= own.parent):
+            for path in sorted(set(day.glob("rollout-*.jsonl")) - self._looked_at - {own}):
+                if path.name >= own.name[:_NAME_TO_THE_HOUR] and (origin := _origin_of(path)):
+                    self._looked_at.add(path)
+                    if {origin.session_id, origin.parent_thread_id} & {self._session, *self._subagents}:
+                        self._subagents.setdefault(origin.id or path.name, _Thread()).follow(path)
+
+    def _usage(self) -> Usage | None:
+        known = [thread.usage for thread in (self._main, *self._subagents.values()) if thread.usage]
+        if not known:
+            return None
+        total = reduce(Usage.plus, known)
+        before = self._resumes.usage if self._resumes and self._resumes.id == self._session else NOTHING
+        return Usage(
+            tokens=max(0, total.tokens - before.tokens),
+            output=max(0, total.output - before.output),
+            cache_read=max(0, total.cache_read - before.cache_read),
+        )
 
     def _take(self, event: _Event) -> None:
-        if event.type == "thread.started" and "/" not in event.thread_id:
-            self._thread = event.thread_id
+        if event.type == "error":  # It is not the end, since it may be followed by a retry.
+            self._waits_for_network += "waiting for network" in event.message
+            if self._waits_for_network >= _WAITS_FOR_NETWORK_MAX:
+                self._failure = Failure(cause="outage", detail=event.message[:1000])
+            return
+        if self._waits_for_network:
+            self._waits_for_network, self._failure = 0, None
+        if event.type == "thread.started":
+            self._session = session_id(event.thread_id)
         elif event.type == "turn.started":
             self._finished, self._failure = False, None
         elif event.type == "item.completed" and event.item and event.item.type == "agent_message":
             self._message = event.item.text[-MESSAGE_MAX:]
         elif event.type == "turn.completed":
             self._finished, self._failure = True, None
-            self._count(event.usage)
-        elif event.type == "turn.failed":  # An `error` event is not the end: it may be followed by a retry.
+            self._main.count(event.usage)
+        elif event.type == "turn.failed":
             self._finished, message = False, (event.error.message if event.error else "")[:1000]
             cause = next((cause for cause, mark in _CAUSES.items() if re.search(mark, message, re.I)), "error_crash")
             self._failure = Failure(cause=cause, detail=message, resets_at=_reset_time(message, self._tail.changed_at))
 
-    def _take_from_session(self, event: _SessionEvent) -> None:
-        self._count(event.payload.info and event.payload.info.total_token_usage)
 
-    def _count(self, total: _Tokens | None) -> None:
-        """Totals are cumulative, and the one after a context error is zeroed. Input includes what was cached."""
-        if total:
-            tokens = max(0, total.input_tokens - total.cached_input_tokens) + total.output_tokens
-            if self._usage is None or tokens >= self._usage.tokens:
-                self._usage = Usage(tokens=tokens, output=total.output_tokens, cache_read=total.cached_input_tokens)
+def _is_logged_in(env: Mapping[str, str]) -> bool:
+    return (_home(env) / "auth.json").exists()
+
+
+def _chooses_sandbox(spec: AttemptSpec) -> bool:
+    return any(word.partition("=")[0] in _OWN_SANDBOX for word in spec.args)
 
 
 class _Codex(Dialect):
@@ -143,14 +232,24 @@ class _Codex(Dialect):
     def argv(self, spec: AttemptSpec, paths: AttemptPaths, env: Mapping[str, str], *, sandboxed: bool) -> list[str]:
         argv = [*(spec.command or ["codex"]), "exec", "--json", "--skip-git-repo-check"]
         argv += ["-c", 'approval_policy="never"']
-        if not any(word.partition("=")[0] in _OWN_SANDBOX for word in spec.args):
+        argv += ["--cd", str(paths.workdir)]  # A resumed session would run its tools in the folder where it began.
+        if not _chooses_sandbox(spec):
             # Its own sandbox cannot be set up inside ours.
             argv += ["--sandbox", "danger-full-access" if sandboxed else "workspace-write"]
         if not sandboxed:
             argv += ["-c", "sandbox_workspace_write.network_access=true"]
             for folder in (paths.exchange, *spec.writable):
                 argv += ["--add-dir", str(Path(folder).expanduser())]
-        return [*argv, *(["--model", spec.model] if spec.model else []), *spec.args, "-"]
+        resume = ["resume", spec.resumes.id] if spec.resumes else []
+        return [*argv, *(["--model", spec.model] if spec.model else []), *spec.args, *resume, "-"]
+
+    def environment(self, env: Mapping[str, str]) -> dict[str, str]:
+        """It sends OPENAI_API_KEY only to a provider that names it. A login is kept, since a key would outrank it."""
+        unsent = "OPENAI_API_KEY" in env and "CODEX_API_KEY" not in env and not _is_logged_in(env)
+        return {"CODEX_API_KEY": env["OPENAI_API_KEY"]} if unsent else {}
+
+    def own_sandbox_trial(self, spec: AttemptSpec) -> list[str] | None:
+        return None if _chooses_sandbox(spec) else [*(spec.command or ["codex"]), "sandbox", "--", "true"]
 
     def home(self, env: Mapping[str, str]) -> Path:
         return _home(env)
@@ -159,10 +258,10 @@ class _Codex(Dialect):
         return [_home(env) / name for name in ("config.toml", "hooks.json", "AGENTS.md", "rules")]
 
     def has_credentials(self, env: Mapping[str, str]) -> bool:
-        return any(name.endswith("_API_KEY") for name in env) or (_home(env) / "auth.json").exists()
+        return any(name.endswith("_API_KEY") for name in env) or _is_logged_in(env)
 
-    def stream(self, log: Path) -> Stream:
-        return _CodexStream(log)
+    def stream(self, log: Path, exchange: Path | None = None, resumes: Session | None = None) -> Stream:
+        return _CodexStream(log, resumes)
 
     def narrate(self, lines: Iterable[str]) -> Iterator[str]:
         for event in events(_EVENTS, lines):

@@ -17,6 +17,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from reconciler.agents.dialects import gemini
 from reconciler.agents.environment import home_of
 from reconciler.agents.strict.vendors import Access, cli_folder, read_settings, section
 from reconciler.files import Unreadable, read_text
@@ -84,6 +85,7 @@ def _cli_settings(own: Access, environment: Mapping[str, str]) -> Iterator[tuple
             "privacy": {"usageStatisticsEnabled": False},
         }
         yield ".gemini/settings.json", json.dumps(settings)
+        yield f".gemini/{gemini.COMMAND_FILE}", gemini.COMMAND_TEXT
 
 
 def _text_of(path: Path) -> str:

@@ -1,0 +1,199 @@
+"""Reads the events of our ACP client, for an agent's usage and for how it ended.
+
+The protocol settles less than it seems to. `end_turn` also follows a refused edit, and in one agent a failed request.
+Token counts are a draft that each agent fills in its own way, and `usage_update` says how full the context is, which is
+not what was spent.
+"""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct, field
+
+from reconciler.agents.stream import MESSAGE_MAX, Reading, Stream, Tail, session_id
+from reconciler.model.report import Failure
+from reconciler.model.session import Session
+from reconciler.model.usage import NOTHING, Usage
+from reconciler.spec.values import replace
+
+_COUNT_WHOLE_TURN = r"gemini-cli|claude-agent-acp|copilot"
+"""By the names that they give. The others were seen to leave requests out, or have not been measured."""
+_LOGIN_NEEDED = -32000
+# Agents pass on their provider's error in their own words.
+_CAUSES = {
+    "context_limit": r"context.(?:window|length|overflow)|prompt is too long|token count.{0,40}exceeds",
+    "authentication": r"\b40[13]\b|authenticat|unauthori[sz]ed|api.?key",
+    "usage_limit": r"\b429\b|usage.?limit|rate.?limit|quota|credit balance|RESOURCE_EXHAUSTED",
+    "outage": r"\b5(?:0[0234]|29)\b|overloaded|high demand|unavailable|server.?error|fetch failed|ECONNRE|ENOTFOUND"
+    r"|connection (?:error|failed|refused)|(?:unable to|cannot|could not) connect",
+}
+_ERROR_AS_MESSAGE = "Error: "
+
+
+class _Tokens(Struct, rename="camel"):
+    total_tokens: int | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    thought_tokens: int | None = None
+    cached_read_tokens: int | None = None
+    cached_write_tokens: int | None = None
+
+    def usage(self, agent: str) -> Usage:
+        """Agents differ on whether the input includes the cache, and all have it once in the total."""
+        output, cached, written = self.output_tokens or 0, self.cached_read_tokens or 0, self.cached_write_tokens or 0
+        total = self.total_tokens or (self.input_tokens or 0) + output + cached + written
+        thinking = (self.thought_tokens or 0) if agent == "gemini-cli" else 0  # It alone leaves that out of both.
+        tokens = max(0, total - cached) + thinking
+        return Usage(tokens=tokens, output=output + thinking, cache_read=cached, cache_write=written)
+
+
+class _Cost(Struct):
+    amount: float = 0
+    currency: str = ""
+
+
+class _Meta(Struct):
+    usage: _Tokens | None = None
+
+
+class _Content(Struct):
+    text: str = ""
+    content: "_Content | None" = None
+
+
+class Update(Struct, rename="camel"):
+    session_update: str
+    content: _Content | list[_Content] | None = None
+    tool_call_id: str = ""
+    title: str | None = None
+    kind: str | None = None
+    status: str | None = None
+    raw_input: Any = None
+    cost: _Cost | None = None
+    meta: _Meta | None = field(default=None, name="_meta")
+
+    @property
+    def text(self) -> str:
+        parts = self.content if isinstance(self.content, list) else [self.content]
+        return "\n".join((part.content or part).text for part in parts if part)
+
+    @property
+    def said(self) -> str:
+        return self.text if self.session_update == "agent_message_chunk" else ""
+
+
+class Event(Struct, rename="camel"):
+    type: str
+    session: str = ""
+    agent: str = ""
+    update: Update | None = None
+    own: bool = True
+    """The update is the session's own, and not a subagent's."""
+    call: str = ""
+    refusal: str | None = None
+    stop_reason: str = ""
+    usage: _Tokens | None = None
+    code: int | None = None
+    message: str = ""
+
+
+EVENTS = msgspec.json.Decoder(Event)
+
+
+def _failure_named(text: str, code: int | None = None) -> Failure:
+    named = (cause for cause, mark in _CAUSES.items() if re.search(mark, f"{code} {text}", re.I))
+    return Failure(cause=next(named, "authentication" if code == _LOGIN_NEEDED else "error_crash"), detail=text[:1000])
+
+
+class AcpStream(Stream):
+    def __init__(self, log: Path, resumes: Session | None) -> None:
+        super().__init__()
+        self._tail = Tail(log, EVENTS, self._take)
+        self._earlier_cost_usd = resumes.usage.cost_usd if resumes else 0
+        self._session: str | None = None
+        self._agent = self._message = self._last_piece = ""
+        self._speaking = self._finished = self._worked = False
+        self._failure: Failure | None = None
+        self._open_calls: dict[str, str] = {}
+        self._refused_calls: set[str] = set()
+        self._last_refusal: str | None = None
+        self._by_request: Usage | None = None
+        self._of_turn: Usage | None = None
+        self._cost_usd = 0.0
+
+    def _read(self, environment: Mapping[str, str], over: bool, exit_code: int | None) -> Reading:
+        self._tail.advance(over=over)
+        return Reading(
+            finished=self._finished,
+            failure=self._failure,
+            message=self._message,
+            usage=self._usage(),
+            session=self._session,
+        )
+
+    def _usage(self) -> Usage | None:
+        usage = max(filter(None, (self._of_turn, self._by_request)), key=lambda each: each.tokens, default=NOTHING)
+        whole = usage is self._of_turn and re.search(_COUNT_WHOLE_TURN, self._agent, re.I)
+        cost_usd = round(max(0, self._cost_usd - self._earlier_cost_usd), 6)
+        usage = replace(usage, estimated=0 if whole else usage.tokens, cost_usd=cost_usd)
+        return usage if usage.tokens or cost_usd else None
+
+    def _take(self, event: Event) -> None:
+        if event.update:
+            self._take_update(event.update, own=event.own)
+        elif event.type == "session":
+            self._session, self._agent = session_id(event.session), event.agent
+        elif event.type == "permission" and event.refusal:
+            self._refused_calls.add(event.call)
+            self._last_refusal = event.refusal
+        elif event.type == "error":
+            self._finished, self._failure = False, _failure_named(event.message, event.code)
+        elif event.type == "result":
+            self._of_turn = event.usage and event.usage.usage(self._agent)
+            self._failure = self._failure_at(event.stop_reason)
+            self._finished = self._failure is None
+
+    def _take_update(self, update: Update, *, own: bool) -> None:
+        if update.meta and update.meta.usage:
+            self._by_request = (self._by_request or NOTHING).plus(update.meta.usage.usage(self._agent))
+        if own and update.cost and update.cost.currency == "USD":
+            if update.cost.amount < self._earlier_cost_usd:
+                self._earlier_cost_usd = 0  # This agent counts from the resume, and not from the session's start.
+            self._cost_usd = update.cost.amount
+        if own and update.said:
+            self._message = ((self._message if self._speaking else "") + update.said)[-MESSAGE_MAX:]
+            self._speaking, self._last_piece = True, update.said
+        elif update.tool_call_id:
+            self._take_call(update)
+
+    def _take_call(self, update: Update) -> None:
+        call, self._speaking, self._last_piece = update.tool_call_id, False, ""
+        if update.status in ("completed", "failed"):
+            self._open_calls.pop(call, None)
+        elif update.session_update == "tool_call":
+            self._open_calls[call] = update.title or call
+        if update.status == "completed" and call not in self._refused_calls:
+            self._worked, self._last_refusal = True, None
+
+    def _failure_at(self, stop_reason: str) -> Failure | None:
+        if stop_reason == "cancelled":
+            return Failure(cause="process_gone", detail="its turn was cancelled")
+        if stop_reason != "end_turn":
+            return Failure(cause="gave_up", detail=f"its turn ended with {stop_reason[:50]}")
+        if self._last_piece.startswith(_ERROR_AS_MESSAGE) and "copilot" in self._agent.lower():
+            return _failure_named(self._last_piece)
+        if self._last_refusal:
+            return Failure(cause="unfinished", detail=f"it stopped at a refused tool call. {self._last_refusal}"[:1000])
+        if unended := [title for call, title in self._open_calls.items() if call not in self._refused_calls]:
+            return Failure(
+                cause="unfinished", detail=f"its turn ended in the middle of a tool call: {unended[0][:200]}"
+            )
+        if not (self._worked or self._usage()):
+            if self._message.lstrip().startswith(_ERROR_AS_MESSAGE):
+                return _failure_named(self._message)
+            if not self._message.strip():
+                return Failure(cause="gave_up", detail="its turn ended with no word and no tool call")
+        return None

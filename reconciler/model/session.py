@@ -1,0 +1,45 @@
+"""Which session an attempt goes on with.
+
+An agent that is sent back to its work, by an answer, a revision or a failed check, or that was interrupted by its
+provider, still knows what it has read and tried. It starts cold only where that memory may be what went wrong.
+The choice follows from the attempts that have ended, which no longer change, so it is not stored.
+"""
+
+from collections.abc import Sequence
+from functools import reduce
+
+from reconciler.model.attempt import Attempt
+from reconciler.model.usage import NOTHING, Usage
+from reconciler.spec.values import Value
+
+_COLD_AFTER = (
+    *("context_limit", "gave_up", "reported_failure", "resume_failed"),
+    *("error_crash", "process_gone", "timeout", "log_limit", "heartbeat_stale"),
+)
+"""The beginnings of causes."""
+
+
+class Session(Value, frozen=True, kw_only=True):
+    id: str
+    usage: Usage = NOTHING
+    """What earlier attempts were charged for it. Some agents count from the session's start."""
+    knows_task: bool = False
+    """The model has replied in it. A first prompt that got no reply may be missing from its history."""
+
+
+def session_to_resume(attempts: Sequence[Attempt]) -> Session | None:
+    """For the last of these attempts."""
+    current = attempts[-1]
+    if not current.executor.shares_disk:
+        return None  # The session's files are on whichever worker had it.
+    for earlier in reversed(attempts[:-1]):
+        if earlier.failure and earlier.failure.cause.startswith(_COLD_AFTER):
+            return None
+        if earlier.session is None:
+            continue
+        if (earlier.team, earlier.agent, earlier.executor) != (current.team, current.agent, current.executor):
+            return None
+        shares = [each.usage for each in attempts[:-1] if each.session == earlier.session]
+        counted = reduce(Usage.plus, (share for share in shares if share.cost_usd or not share.estimated), NOTHING)
+        return Session(id=earlier.session, usage=counted, knows_task=counted.tokens > 0)
+    return None
