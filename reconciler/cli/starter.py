@@ -1,25 +1,19 @@
 """The files that a new workspace starts with."""
 
 import json
+import os
+import re
+import shutil
 from pathlib import Path
+from typing import NamedTuple
 
 from reconciler import durable
+from reconciler.agents.dialects import CLIS, dialect_of
+from reconciler.cli.project_kinds import Command, Kind, kinds_of
 from reconciler.git.command import Git, GitFailed
 
-_SETTINGS = """\
-# yaml-language-server: $schema=schemas/reconciler.schema.json
-teams:
-  script: {slots: 4}            # runs commands
-  # dev1: {agent: claude}       # or codex, or gemini
-
-repository:
-  branch: $branch
-  # verify: [[make, test]]      # must pass before an agent's change lands
-
-limits:
-  daily_tokens: 1_000_000
-"""
-
+_COMMENT_COLUMN = 32
+_NOT_STRINGS = ("y", "n", "yes", "no", "on", "off", "true", "false", "null")
 _PIPELINE = """\
 # yaml-language-server: $schema=../schemas/pipeline.schema.json
 schema_version: 1
@@ -51,7 +45,62 @@ def _current_branch(root: Path) -> str:
         return "main"
 
 
-def write_starter(root: Path) -> list[str]:
+class Starter(NamedTuple):
+    """What `init` finds on this machine and in the project."""
+
+    branch: str
+    agents: dict[str, str]
+    """The agent of each team."""
+    kinds: list[Kind]
+
+
+def find_starter(root: Path) -> Starter:
+    installed = [name for name in CLIS if shutil.which(name)]
+    installed.sort(key=lambda name: not dialect_of(name).has_credentials(os.environ))  # dev1 should be able to work.
+    return Starter(_current_branch(root), {f"dev{n}": name for n, name in enumerate(installed, 1)}, kinds_of(root))
+
+
+def _word(text: str) -> str:
+    """Quoted, unless it is plainly a string to YAML."""
+    plain = re.fullmatch(r"-{0,2}[A-Za-z][\w./-]*|\.[\w./-]*/[\w./-]*|\.venv", text, re.ASCII)
+    return text if plain and text.lower() not in _NOT_STRINGS else json.dumps(text, ensure_ascii=False)
+
+
+def _commands(key: str, meaning: str, commands: list[Command], example: str) -> list[str]:
+    if not commands:
+        return [f"  # {key}: {example}".ljust(_COMMENT_COLUMN) + f"# {meaning}"]
+    listed = (f"    - [{', '.join(map(_word, command))}]" for command in commands)
+    return [f"  {key}:".ljust(_COMMENT_COLUMN) + f"# {meaning}", *listed]
+
+
+def _team_lines(starter: Starter) -> list[str]:
+    lines = ["  script: {slots: 4}            # runs commands"]
+    lines += [f"  {team}: {{agent: {agent}}}" for team, agent in starter.agents.items()]
+    return lines if starter.agents else [*lines, "  # dev1: {agent: claude}       # or codex, or gemini"]
+
+
+def _repository_lines(starter: Starter) -> list[str]:
+    setup = [command for kind in starter.kinds for command in kind.setup]
+    verify = [command for kind in starter.kinds for command in kind.verify]
+    return [
+        f"  branch: {json.dumps(starter.branch, ensure_ascii=False)}",
+        *_commands("setup", "runs in each fresh clone", setup, "[[npm, ci]]"),
+        *_commands("verify", "must pass before an agent's change lands", verify, "[[make, test]]"),
+        "  # include_ignored: [.env]     # ignored files of which agents and checks get a copy",
+    ]
+
+
+def _settings(starter: Starter) -> str:
+    lines = [
+        "# yaml-language-server: $schema=schemas/reconciler.schema.json",
+        *("teams:", *_team_lines(starter), ""),
+        *("repository:", *_repository_lines(starter), ""),
+        *("limits:", "  daily_tokens: 1_000_000", ""),
+    ]
+    return "\n".join(lines)
+
+
+def write_starter(root: Path, starter: Starter) -> list[str]:
     """Returns the names of the files that it made."""
     from reconciler.spec.schemas import schema_files
 
@@ -60,6 +109,5 @@ def write_starter(root: Path) -> list[str]:
     if not (root / "memory").exists():  # One that is there may hold the project's own files.
         files["memory/.gitignore"] = "*\n"
     if not (root / "reconciler.yaml").exists():
-        settings = _SETTINGS.replace("$branch", json.dumps(_current_branch(root), ensure_ascii=False))
-        files |= {"reconciler.yaml": settings, "pipelines/hello.yaml": _PIPELINE}
+        files |= {"reconciler.yaml": _settings(starter), "pipelines/hello.yaml": _PIPELINE}
     return [name for name, text in sorted(files.items()) if durable.create(root / name, text.encode())]

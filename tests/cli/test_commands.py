@@ -42,7 +42,8 @@ def test_a_new_workspace_runs_its_example_and_init_overwrites_nothing(tmp_path, 
 
 
 @pytest.mark.parametrize("branch", ["master", "#12/수정"])
-def test_after_init_a_task_lands_on_the_current_branch_and_leaves_no_litter(tmp_path, branch):
+def test_after_init_a_task_lands_on_the_current_branch_and_leaves_no_litter(tmp_path, branch, monkeypatch):
+    monkeypatch.setattr("reconciler.cli.starter.CLIS", ())  # Whatever this machine has installed.
     root, task = tmp_path / "project", tmp_path / "task.md"
     task.write_text("---\nallowed_resources: {paths: [new.txt]}\n---\nMake new.txt.\n")
     git(tmp_path, "init", "-b", branch, root)
