@@ -23,4 +23,4 @@ def test_a_setting_that_cannot_hold_is_refused_with_advice(ws, team, advice):
 
 def test_hosts_without_strict_are_pointed_out(ws):
     assert "`hosts` has no effect" in findings(ws, 0, sandbox="auto", hosts="a.example.org, b.example.org")
-    assert "0 warnings" in findings(ws, 0, hosts="a.example.org, b.example.org", ports=5432)
+    assert "all valid" in findings(ws, 0, hosts="a.example.org, b.example.org", ports=5432)
