@@ -7,10 +7,11 @@ import msgspec
 
 from reconciler.api.checks import listed_checks
 from reconciler.api.plans import plan_json
+from reconciler.controllers.attention import needs_you
 from reconciler.controllers.budgets import today
 from reconciler.controllers.clock import local_time
 from reconciler.controllers.explain import Subject, explain, subject
-from reconciler.controllers.input_requests import awaiting_approval
+from reconciler.controllers.input_requests import awaiting_approval, awaiting_input
 from reconciler.controllers.task.admission import Load
 from reconciler.engine.health import is_ticking, read_health, why_not_ticking
 from reconciler.engine.reconciler import Reconciler
@@ -190,17 +191,27 @@ class Views:
         return {
             "runs": [self.run(run) for run in runs],
             "tasks": [self.task(world.view(task)) for task in tasks],
+            "needs_you": [need.as_json() for need in needs_you(world)],
             "approvals": self.approvals(),
+            "questions": [
+                {"id": task.id, "text": task.question.text, "options": task.question.options}
+                for task in awaiting_input(world)
+                if task.question
+            ],
             "triggered": [self._common(firing) for firing in world.records.of(Firing)],
             "tokens": self.tokens(),
             "cost": self.cost(),
-            "recent": [self._common(record) for record in self.recent()],
+            "recent": [self._common(record) | _title(record) for record in self.recent()],
             "problems": self.problems(),
             "paused": world.paused,
             "last_tick": self.time(health and health.last_tick.timestamp()),
             "ticking": is_ticking(health, world.now),
             "not_ticking": why_not_ticking(health, world.now),
         }
+
+
+def _title(record: Run | TaskView) -> Json:
+    return {"title": record.title} if isinstance(record, TaskView) else {}
 
 
 def _usage(usage: Usage, reserved: int) -> Json:

@@ -11,6 +11,7 @@ from reconciler.controllers.input_requests import all_waiting
 from reconciler.controllers.world import World
 from reconciler.guards.text import one_line, revealed
 from reconciler.model.change import Change, ChangeState
+from reconciler.model.evidence import failure_among
 from reconciler.model.input_request import approval_fingerprint
 from reconciler.model.open_failure import OpenFailure
 from reconciler.model.pipeline import Gate
@@ -86,7 +87,9 @@ def evidence_of(task: TaskView) -> tuple[str, ...]:
     summary = task.report.summary if task.report else ""
     told = task.reason + (task.question.text if task.question else "")
     lines = {"Its agent says": summary, "It ended on a question": task.closing_question}
-    return tuple(f"{label}: {one_line(text, 500)}" for label, text in lines.items() if text and text not in told)
+    said = (f"{label}: {one_line(text, 500)}" for label, text in lines.items() if text and text not in told)
+    failed = failure_among(task.change.checks) if task.change else None
+    return (*(f"> {line}" for line in (failed.excerpt if failed else ())), *said)
 
 
 def _of_task(task: TaskView, kind: NeedKind, reason: str, action: str, *facts: str) -> Need:
@@ -136,7 +139,8 @@ def _widen(task: TaskView) -> str:
 
 def checks_of(task: TaskView) -> str:
     unchecked = "" if task.change and task.change.requires.verify else "; no verify command is set"
-    return f"Passed: {', '.join(task.passed)}{unchecked}" if task.passed else ""
+    caveats = "".join(f"; but {caveat}" for caveat in (task.change.caveats if task.change else ()))
+    return f"Passed: {', '.join(task.passed)}{unchecked}{caveats}" if task.passed else ""
 
 
 def _blocked(task: TaskView) -> Need:

@@ -26,6 +26,7 @@ from reconciler.model.notice import Topic
 from reconciler.model.report import Proof, Report
 from reconciler.model.task import Outcome, Task, TaskFields, TaskState, TaskView, view_of
 from reconciler.model.task_effects import CloseOut
+from reconciler.model.wording import is_rejection
 
 R = TypeVar("R", bound=Task | Pickup)
 
@@ -134,6 +135,9 @@ def _evidence(task: Task) -> str:
 
 def announce(world: World, task: Task) -> None:
     if task.cancellation and task.state is TaskState.CANCELLED:
+        return
+    if is_rejection(task.state, task.reason):  # The person who said no needs no message about it.
+        notify(world, "log", task.id, f"{task.id} ({view_of(task).team}) was {task.reason}")
         return
     failure, topic = task.attempts[-1].failure if task.attempts else None, _TOPICS.get(task.state, "failure")
     if topic == "failure" and failure and failure.cause == "timeout":

@@ -4,6 +4,7 @@ Edges that other edges imply are left out. Many parts with the same neighbours s
 fan of 200 steps has two edges and not 400.
 """
 
+import textwrap
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import lru_cache
@@ -23,6 +24,10 @@ _ROOMY_PARTS_MAX = 24
 _FRAMED_MIN = 6
 _GAP = 14
 _PADDING = 8
+_LINE_LETTERS = 36
+"""A node with a line this long still fits a phone."""
+_LETTER_WIDTH = 7.3
+_LINE_HEIGHT = 15
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,15 @@ class Node:
     block: int
     """The number that its edges know it by."""
 
+    @property
+    def lines(self) -> list[str]:
+        return _lines(self.name)
+
+
+def _lines(name: str) -> list[str]:
+    """Names often differ only in the middle, so none is cut."""
+    return textwrap.wrap(name, _LINE_LETTERS)
+
 
 @dataclass(frozen=True)
 class Edge:
@@ -60,6 +74,7 @@ class Drawing:
     nodes: list[Node]
     frames: list[Box]
     edges: list[Edge]
+    line_height: int = _LINE_HEIGHT
 
 
 @dataclass(frozen=True)
@@ -102,7 +117,13 @@ class _Row:
 @lru_cache(maxsize=16)
 def draw(needs: Needs) -> Drawing:
     roomy = len(needs) <= _ROOMY_PARTS_MAX
-    grid = _Grid(200, 50, 36) if roomy else _Grid(134, 24, 30)
+    names = [_lines(name) for name, _ in needs]
+    text_width = ceil(_LETTER_WIDTH * max(len(line) for lines in names for line in lines))
+    taller = _LINE_HEIGHT * (max(map(len, names)) - 1)
+    if roomy:
+        grid = _Grid(max(200, text_width + 48), 50 + taller, 36)
+    else:
+        grid = _Grid(max(134, text_width + 34), 24 + taller, 30)
     blocks, graph = _blocks(needs)
     rows = _place(blocks, graph, grid)
     boxes = {number: box for row in rows for number, box in row.boxes.items()}

@@ -35,7 +35,7 @@ SIGN_IN_STYLE_HASH = "sha256-" + base64.b64encode(hashlib.sha256(_SIGN_IN_STYLE.
 
 def tone(state: str, reason: str = "") -> str:
     """Which of six colours, each with its own sign, stands for a state or a notice's topic."""
-    return "off" if is_rejection(state, reason) else _TONES.get(state, "busy")
+    return "off" if is_rejection(state, reason) else _TONES.get(state.replace(" ", "_"), "busy")
 
 
 def _short(number: float) -> str:

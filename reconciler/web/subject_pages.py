@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from reconciler.api.checks import check_output, listed_checks
 from reconciler.api.logs import LogReader
 from reconciler.api.plans import plan_json
 from reconciler.api.views import Json, Views
@@ -15,6 +16,7 @@ from reconciler.model.evidence import Diffstat
 from reconciler.model.pipeline import Gate, Run, Step
 from reconciler.model.task import TaskView
 from reconciler.model.usage import Budget
+from reconciler.model.wording import standing
 from reconciler.store.blobs import load_blob
 from reconciler.store.history import timeline
 from reconciler.web import graph
@@ -25,6 +27,17 @@ from reconciler.web.rendering import tone
 _LOG_BYTES = 256 * 1024
 _REPORT_BYTES_MAX = 1024 * 1024
 _DIFFS_KEPT = 8
+_CHECK_OUTPUT_BYTES = 64 * 1024
+_NOTABLE = ("bad", "ask")
+_TONES_BY_URGENCY = (*_NOTABLE, "busy", "idle", "off", "good")
+
+
+def _tone_of(part: Subject) -> str:
+    return tone(part.state, part.reason)
+
+
+def _urgency(part: Subject) -> int:
+    return _TONES_BY_URGENCY.index(_tone_of(part))
 
 
 def run_page(views: Views, run: Run) -> Json:
@@ -33,8 +46,8 @@ def run_page(views: Views, run: Run) -> Json:
     gates = list(filter(None, (world.find(Gate, run.part(name)) for name in run.gates)))
     spoken_for = [speaker_of(world, step) for step in steps]
     parts = {part.rule.id: part for part in (*gates, *steps)}
-    states = {gate.rule.id: gate.state for gate in gates} | {
-        step.rule.id: speaker.state for step, speaker in zip(steps, spoken_for, strict=True)
+    states = {gate.rule.id: standing(gate) for gate in gates} | {
+        step.rule.id: standing(speaker) for step, speaker in zip(steps, spoken_for, strict=True)
     }
     needs = [(gate.rule.id, ()) for gate in gates] + [
         (step.rule.id, tuple(name for name in (*step.drawn_after, *step.rule.gates) if name in parts)) for step in steps
@@ -42,8 +55,8 @@ def run_page(views: Views, run: Run) -> Json:
     return {
         "run": run,
         "budget": world.find(Budget, run.id),
-        "notable": [part for part in (*gates, *spoken_for) if tone(part.state) in ("ask", "bad")],
-        "steps": spoken_for,
+        "notable": sorted((part for part in (*gates, *spoken_for) if _tone_of(part) in _NOTABLE), key=_urgency),
+        "steps": sorted(spoken_for, key=_urgency),
         "parts": parts,
         "states": states,
         "counts": Counter(states[step.rule.id] for step in steps),
@@ -72,6 +85,9 @@ def task_page(reconciler: Reconciler, views: Views, task: TaskView) -> Json:
         "budget": views.world.find(Budget, task.budget),
         "prompt": redact(_stored(views, task.spec.prompt_digest)),
         "report": _report(views, task),
+        "checks": listed_checks(views.context.layout, task),
+        "check_output": check_output(views.context.layout, task, _CHECK_OUTPUT_BYTES) if task.spec.scope else [],
+        "check_failed": bool(task.change and any(check.failure for check in task.change.checks)),
         "enforced": enforces_commands(views.world, task),
         "files": files,
         "size": (task.change and task.change.diffstat) or _size_of(files),

@@ -4,12 +4,13 @@ import argparse
 
 from reconciler.api.views import Json, Views
 from reconciler.cli.outline import show_planned
-from reconciler.cli.output import Span, columns, print_json, say, section, styled_state
+from reconciler.cli.output import Span, columns, print_json, say, section, spoken_state
 from reconciler.cli.session import open_workspace
 from reconciler.controllers.clock import local_time
 from reconciler.controllers.explain import subject
 from reconciler.guards.text import one_line
 from reconciler.model.usage import dollars
+from reconciler.model.wording import PASSAGES, brief
 from reconciler.store.history import timeline
 
 _HEADLINE = ("id", "kind", "state", "reason")
@@ -27,7 +28,14 @@ def run(args: argparse.Namespace) -> None:
             print_json(shown)
             return
         moves = timeline(reconciler.context.layout, subject(views.world, args.id))
-    say(f"{shown['kind']} ", (shown["id"], "bold"), "  ", styled_state(shown["state"]), "  ", shown["reason"])
+    say(
+        f"{shown['kind']} ",
+        (shown["id"], "bold"),
+        "  ",
+        spoken_state(shown["state"], shown["reason"]),
+        "  ",
+        shown["reason"],
+    )
     facts = {
         key: value for key, value in shown.items() if key not in _HEADLINE and isinstance(value, str | int | float)
     }
@@ -47,10 +55,11 @@ def run(args: argparse.Namespace) -> None:
         [
             [
                 (f"{local_time(views.world, at):%m-%d %H:%M:%S}", "dim"),
-                styled_state(move.target),
+                spoken_state(move.target, move.reason),
                 one_line(move.reason, 400),
             ]
             for at, move in moves
+            if move.target not in PASSAGES
         ],
     )
 
@@ -65,4 +74,5 @@ def _check(check: Json) -> list[list[Span]]:
 
 
 def _part(name: str, part: Json, *more: Span) -> list[Span]:
-    return [(name, "bold"), *more, styled_state(part.get("task_state") or part["state"]), one_line(part["reason"], 300)]
+    state = spoken_state(part.get("task_state") or part["state"], part["reason"])
+    return [(name, "bold"), *more, state, one_line(brief(part["reason"]), 300)]

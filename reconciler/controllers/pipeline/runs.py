@@ -14,6 +14,7 @@ from reconciler.model.effects import IdInUse
 from reconciler.model.pipeline import Gate, GateState, Run, RunState, Step, StepState
 from reconciler.model.task import Task
 from reconciler.model.usage import Budget
+from reconciler.model.wording import is_rejection
 from reconciler.spec.compiled import CompiledPipeline
 from reconciler.spec.terms import present_terms
 
@@ -100,7 +101,10 @@ def _end(world: World, run: Run) -> None:
         reason = f"{first.kind} {first.rule.id}: {first.reason.removeprefix('failed: ')}"
         reason += f" (and {len(failed) - 1} more)" if len(failed) > 1 else ""
         world.transition(run, RunState.FAILED, reason)
-        notify(world, "failure", run.id, f"Run {run.id} failed at {reason}")
+        if is_rejection(RunState.FAILED, reason):
+            notify(world, "log", run.id, f"Run {run.id} ended at {reason}")
+        else:
+            notify(world, "failure", run.id, f"Run {run.id} failed at {reason}")
     elif cancelled:
         world.transition(run, RunState.CANCELLED, f"step {cancelled[0].rule.id} was cancelled")
     else:

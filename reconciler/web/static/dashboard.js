@@ -195,6 +195,16 @@ function lightEdges(event) {
   if (block) for (const edge of page.querySelectorAll(`[data-ends~="${block}"]`)) edge.classList.add("lit");
 }
 
+// A graph that is larger than its frame opens on what matters most.
+function showFirstNode() {
+  const node = page.querySelector(".graph [data-first]");
+  if (!node) return;
+  const graph = node.closest(".graph");
+  const [inner, outer] = [node.getBoundingClientRect(), graph.getBoundingClientRect()];
+  graph.scrollLeft += inner.x + inner.width / 2 - outer.x - outer.width / 2;
+  graph.scrollTop += inner.y + inner.height / 2 - outer.y - outer.height / 3;
+}
+
 document.addEventListener("pointerover", lightEdges);
 document.addEventListener("focusin", lightEdges);
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
@@ -203,5 +213,5 @@ addEventListener("hashchange", takeKey);
 takeKey();
 if (!localStorage.getItem("key") && buttons().length) askForToken();
 for (const log of logs()) log.scrollTop = log.scrollHeight;
-for (const wide of page.querySelectorAll("[data-centre]")) wide.scrollLeft = (wide.scrollWidth - wide.clientWidth) / 2;
+showFirstNode();
 setTimeout(poll, POLL_MS);
