@@ -7,6 +7,7 @@ from pathlib import Path
 
 from reconciler.agents.instructions import network_section, reporting_section, scope_section
 from reconciler.agents.notes import notes_section
+from reconciler.agents.planning import planning_section
 from reconciler.errors import Refused
 from reconciler.files import Unreadable, find_file, open_regular, read_text
 from reconciler.guards.injection import find_injections
@@ -43,6 +44,7 @@ def build_prompt(context: Context, task: TaskView) -> str:
         parts = [task.filled_text(load_blob(context.layout, task.spec.prompt_digest or "")).strip("\n")]
         parts += [_context(context, task, name) for name in task.spec.context]
         parts += _upstream_reports(context, task)
+    parts += filter(None, [planning_section(context, task)])
     if task.feedback:
         parts.append(f"## About the previous attempt\n\n{_defused(load_blob(context.layout, task.feedback))}")
     parts += filter(None, (notes_section(context.layout, task), scope_section(context, task), network_section(task)))

@@ -40,6 +40,8 @@ def prepare(context: Context, job: Prepare) -> Prepared:
         return Prepared(failure=Failure(cause="preparation", detail=str(failed)))
     except Refused as refusal:
         return Prepared(refusal=str(refusal))
+    if task.spec.spawns:  # An outside worker gets no launch that would make it.
+        durable.make_folder(context.layout.planned_tasks(task.attempt_key))
     if prompt:
         prompt = dialect_of(task.last_attempt.agent).framed(prompt)
         durable.replace(context.layout.prompt(task.attempt_key), prompt.encode(), sync=True)

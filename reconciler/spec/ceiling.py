@@ -120,6 +120,7 @@ def _held_to(ticket: Ticket, spec: TaskSpec, planner: TaskSpec, ceiling: Ceiling
         # Where nobody adds to the repository's checks, a retry takes the newer ones.
         verify=tuple(dict.fromkeys((*checks, *(spec.verify or ())))) if spec.verify or planner.verify else None,
         review=review,
+        prove=planner.prove or spec.prove,
         pins=spec.pins | planner.pins,
         placeholders=planner.placeholders,
         pool=tuple(pool),
