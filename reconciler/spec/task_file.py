@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -44,6 +45,7 @@ class TaskTerms(WorkKeys):
 _STRICT = tuple(key for key in TaskTerms.model_fields if key not in ("title", "team", "priority", "depends_on"))
 """A mistake in one of these refuses the file. `Ticket` reads the others."""
 _UNDER_SCOPE = ("forbidden_paths", "merge_policy", "ttl_hours")
+_ANY_SCOPE_KEY = re.compile(r"(?m)^[^\w\n`]*+allowed_resources[^\w\n]{0,4}[:=\]]")
 _NEAR_MISSES_MAX = 200
 
 
@@ -154,7 +156,7 @@ def _pool(ticket: Ticket, given: Sequence[str], settings: Settings, terms: TaskT
 def _with_a_scope(terms: TaskTerms, ticket: Ticket, settings: Settings, *, allow_no_scope: bool) -> TaskTerms:
     """The default scope is for a file that says nothing of one. It must not stand in for one that is miswritten."""
     document, default = ticket.document, settings.repository.default_resources
-    miswritten = _point_out_unread_keys(ticket) or "allowed_resources" in document.top_keys
+    miswritten = _point_out_unread_keys(ticket) or _ANY_SCOPE_KEY.search(ticket.text)
     if "allowed_resources" in terms.model_fields_set:
         return terms
     if default and not miswritten:

@@ -74,7 +74,8 @@ def _default_policy(repository: Repository, document: Document) -> MergePolicy:
         document.report(("repository", "default_resources", "merge_policy"), "merge_policy", message)
     if policy in allowed:
         return policy
-    if "merge_policy" in repository.model_fields_set:
+    # A value that could not be read has become the default, and has a finding of its own.
+    if "merge_policy" in repository.model_fields_set and not any(f.rule == "merge_policy" for f in document.findings):
         message = f"merge_policy {policy} is not in allowed_merge_policies ({', '.join(allowed)})"
         document.report(("repository", "merge_policy"), "merge_policy", message)
     return min(allowed, key=_MOST_CAREFUL_FIRST.index)

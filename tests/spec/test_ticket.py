@@ -69,6 +69,19 @@ def test_a_mistake_in_our_own_terms_refuses_it_and_the_default_scope_does_not_st
     assert rule in [found for _, found in refusal(f"assignee: @kim\n{ours}")]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"---\n{SCOPE}\nWork, below front matter that is never closed.",
+        "---\nallowed_resources:\xa0src/**\n---\nWork.",
+        '+++\n[allowed_resources]\npaths = ["src/**"]\n+++\nWork.',
+        'Work.\n```json\n{"allowed_resources": {"paths": ["src/**"]}}\n```',
+    ],
+)
+def test_a_scope_that_we_cannot_find_is_not_replaced_by_the_default(text):
+    assert refusal(body=text) == [(1, "allowed_resources")]
+
+
 def test_a_file_with_no_scope_takes_the_default_and_may_still_name_its_checks():
     task, warnings = read("verify: make test")
     assert (task.spec.scope.paths, task.spec.scope.merge_policy, warnings) == (("lib/**",), "manual", [])
