@@ -4,6 +4,7 @@ from reconciler.guards.text import one_line
 from reconciler.spec.compiled import CompiledPipeline, GateRule, MergePolicy, StepRule, digest
 from reconciler.spec.pipeline import Gate, Pipeline, Step
 from reconciler.spec.placeholders import names_in
+from reconciler.spec.spawns import compile_spawns
 from reconciler.spec.step_rules import texts_of
 from reconciler.spec.values import replace
 from reconciler.spec.work_keys import compile_work_keys
@@ -33,6 +34,8 @@ def compile_pipeline(
             waivers=step.waive,
             token_estimate=0 if prompt is None else estimate,
         )
+        if step.spawns:
+            work = replace(work, spawns=compile_spawns(step.spawns, step.target_team, default_policy), allow_empty=True)
         needs, gates = tuple(dict.fromkeys(step.depends_on)), tuple(gates_of.get(step.id, ()))
         return StepRule(id=step.id, team=step.target_team, spec=work, needs=needs, gates=gates)
 

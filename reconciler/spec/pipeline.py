@@ -1,8 +1,8 @@
 """pipelines/*.yaml."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, WithJsonSchema
+from pydantic import AfterValidator, Field, WithJsonSchema, model_validator
 
 from reconciler.spec.fields import (
     Choice,
@@ -21,8 +21,9 @@ from reconciler.spec.fields import (
 )
 from reconciler.spec.limits import STEPS_MAX
 from reconciler.spec.parsing import Model
+from reconciler.spec.spawns import Spawns
 from reconciler.spec.triggers import TriggerTerms
-from reconciler.spec.work_keys import WorkKeys
+from reconciler.spec.work_keys import AllowedResources, WorkKeys
 
 
 def _supported(version: str) -> str:
@@ -69,6 +70,14 @@ class Step(WorkKeys):
     """Let a prompt step work in the workspace, with no scope."""
     waive: Waivers = {}
     """Guard rules that do not apply to this step's own text, each with the reason."""
+    spawns: Spawns | None = None
+    """Its agent writes task files into $RECONCILE_TASKS, and they run within this ceiling."""
+
+    @model_validator(mode="after")
+    def _planner_is_read_only_by_default(self) -> Self:
+        if not self.spawns or self.run or self.allow_no_scope or "allowed_resources" in self.model_fields_set:
+            return self
+        return self.model_copy(update={"allowed_resources": AllowedResources.model_construct(paths=[])})
 
 
 class Pipeline(Model):

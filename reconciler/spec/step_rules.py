@@ -8,6 +8,7 @@ from reconciler.spec.parsing import Model
 from reconciler.spec.pipeline import Pipeline, Step
 from reconciler.spec.placeholders import names_in, step_and_field
 from reconciler.spec.settings import Settings
+from reconciler.spec.spawns import Spawns
 from reconciler.spec.team_rules import SCOPE_EXAMPLE, check_work_keys, team_problems, unknown_team
 from reconciler.spec.triggers import check_trigger
 
@@ -60,6 +61,24 @@ def _check_step(step: Step, pipeline: Pipeline, settings: Settings | None, docum
         for problem in team_problems(step.target_team, settings, prompt=prompted):
             document.report((*at, "target_team"), "target_team", problem)
     check_work_keys(step, step.target_team, settings, document, at)
+    if step.spawns:
+        _check_spawns(step, step.spawns, pipeline, settings, document, (*at, "spawns"))
+
+
+def _check_spawns(
+    step: Step, spawns: Spawns, pipeline: Pipeline, settings: Settings | None, document: Document, at: Location
+) -> None:
+    for team in spawns.teams or filter(None, [step.target_team]):
+        if pipeline.allowed_teams and team not in pipeline.allowed_teams:
+            message = f"team '{team}' is not in allowed_teams ({', '.join(pipeline.allowed_teams)})"
+            document.report((*at, "teams"), "spawns", message)
+        for problem in team_problems(team, settings, prompt=True) if settings else ():
+            document.report((*at, "teams"), "spawns", problem)
+        check_work_keys(spawns.as_work_keys, team, settings, document, at)
+    own = settings.teams.get(step.target_team) if settings else None
+    if own and own.task_queue:
+        message = f"team '{step.target_team}' works on another machine, from which task files are not fetched"
+        document.report(at, "spawns", f"{message}; plan with a team on this one")
 
 
 def _check_placeholders(
