@@ -9,7 +9,11 @@ class Busy(Refused):
     """Another process has held the writer lock for too long."""
 
 
-class Unwritable(Refused):
+class Halted(Refused):
+    """The ledger cannot be used. No work can go on, and no notice can be raised to say so."""
+
+
+class Unwritable(Halted):
     """The disk would not take a commit, so nothing was changed."""
 
 

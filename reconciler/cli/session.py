@@ -17,9 +17,9 @@ from reconciler.engine.planner import Plan
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Busy, Refused, how_to_install
 from reconciler.guards.waivers import parse_waivers
+from reconciler.model.index import has_open_work
 from reconciler.model.mutation import Action
-from reconciler.model.pipeline import Run
-from reconciler.model.task import Task, TaskView
+from reconciler.model.task import TaskView
 from reconciler.store.layout import find_root
 from reconciler.workspace.approvers import current_approver
 from reconciler.workspace.context import Context
@@ -59,13 +59,9 @@ def tick_once(reconciler: Reconciler, *, by: str = "command") -> list[Action]:
     return actions
 
 
-def has_open_work(world: World) -> bool:
-    return bool(world.records.count(Run, *Run.machine.open) or world.records.count(Task, *Task.machine.open))
-
-
 def warn_if_left_alone(reconciler: Reconciler) -> None:
     world = reconciler.look()
-    if has_open_work(world) and not is_ticking(read_health(reconciler.context.layout), world.now):
+    if has_open_work(world.records) and not is_ticking(read_health(reconciler.context.layout), world.now):
         complain(("Nothing is ticking, so this work goes no further by itself. Run `reconcile watch`.", "yellow"))
 
 

@@ -46,6 +46,11 @@ def each_pass(
 class Request(Struct, Generic[T], frozen=True):
     """It is applied inside a pass of its own, and answered after the commit."""
 
+    @property
+    def needs_settings(self) -> bool:
+        """Whether it is refused while reconciler.yaml is broken. What only stops work, or takes a note, is not."""
+        return True
+
     def apply(self, world: World) -> T:
         """Make the mutations and give the answer, or raise Refused."""
         raise TypeError(f"{type(self).__name__} does not say what it does")

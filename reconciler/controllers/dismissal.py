@@ -18,6 +18,10 @@ class Dismiss(Request[str], frozen=True):
     fingerprint: str | None = None
     """Of the ending that the person was shown. A later failure is news, and is not dismissed with it."""
 
+    @property
+    def needs_settings(self) -> bool:
+        return False
+
     def apply(self, world: World) -> str:
         failures = [failure for failure in open_failures(world) if self.id in (failure.id, failure.run)]
         escalated = [task for task in all_waiting(world) if task.final and self.id in (task.id, task.run)]

@@ -113,6 +113,10 @@ class AddPromise(Request[int], frozen=True):
     due_at: float | None = None
     sequel: PromisedTask | None = None
 
+    @property
+    def needs_settings(self) -> bool:
+        return False
+
     def apply(self, world: World) -> int:
         if self.task is not None and (problem := id_problem(self.task)):
             raise Refused(f"'{one_line(self.task)}' cannot be a task's id: {problem}")
@@ -133,6 +137,10 @@ class ResolvePromise(Request[str], frozen=True):
     by: str
     discard: bool = False
     """The person knows that the task which it would dispatch is then never run."""
+
+    @property
+    def needs_settings(self) -> bool:
+        return False
 
     def apply(self, world: World) -> str:
         promise = world.records.get(Promise, self.id.removeprefix("#"))

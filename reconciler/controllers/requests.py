@@ -29,6 +29,10 @@ class Decide(Request[str], frozen=True):
     fingerprint: str | None = None
     """Of what the person was shown. The decision is refused if something else is being asked by now."""
 
+    @property
+    def needs_settings(self) -> bool:
+        return self.approved
+
     def apply(self, world: World) -> str:
         found, asking = subject(world, self.id), waiting_for_person(world, self.id)
         if asking and self.fingerprint not in (None, approval_fingerprint(asking)):
@@ -60,6 +64,10 @@ class Cancel(Request[str], frozen=True):
     id: str
     by: str
 
+    @property
+    def needs_settings(self) -> bool:
+        return False
+
     def apply(self, world: World) -> str:
         found = subject(world, self.id)
         if found.state == TaskState.ESCALATED:
@@ -83,6 +91,10 @@ class Cancel(Request[str], frozen=True):
 class Pause(Request[str], frozen=True):
     by: str
     paused: bool = True
+
+    @property
+    def needs_settings(self) -> bool:
+        return False
 
     def apply(self, world: World) -> str:
         if world.paused != self.paused:

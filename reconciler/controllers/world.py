@@ -73,6 +73,13 @@ class World:
     def paused(self) -> bool:
         return self.workspace.state is WorkspaceState.PAUSED
 
+    @property
+    def standstill(self) -> str | None:
+        """Why nothing new starts: a person's pause, or a hold."""
+        if self.paused:
+            return "the workspace is paused; `reconcile resume` goes on"
+        return next(iter(self.workspace.holds.values()), None)
+
     def query(self, query: Query[T]) -> T:
         key = type(query), query.key
         if key not in self._answers:

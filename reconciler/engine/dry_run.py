@@ -68,7 +68,7 @@ from reconciler.model.task import TaskView, change_of, scope_of, terms_of
 from reconciler.model.task_effects import CloseOut, Drive, Gather, Gathered, Prepare, Prepared, StatusOf, TeamLocked
 from reconciler.model.trigger import SavedAt
 from reconciler.model.usage import Day
-from reconciler.model.workspace import Prune, Pruned, Workspace, WorkspaceState
+from reconciler.model.workspace import AtWork, LowDisk, Prune, Pruned, Workspace, WorkspaceState
 from reconciler.spec.catalog import Spec
 from reconciler.spec.terms import Target
 from reconciler.spec.values import replace
@@ -78,7 +78,7 @@ from reconciler.workspace.context import Context
 
 _SIMULATED = "(simulated)"
 _PASSES_MAX = 2000
-_STAY_TRUE = (TeamLocked, ReadTimers, OpenResult, Notified, ApprovalFile, ForeignView, SetUp, SavedAt)
+_STAY_TRUE = (TeamLocked, ReadTimers, OpenResult, Notified, ApprovalFile, ForeignView, SetUp, SavedAt, LowDisk, AtWork)
 """The queries about things that our own effects do not change. They get real answers throughout."""
 
 

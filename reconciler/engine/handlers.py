@@ -33,13 +33,15 @@ Rows = list[tuple[type, Handler]]
 
 def _workspace_files() -> Rows:
     from reconciler.integrations.legacy_files import results, timer_file
-    from reconciler.workspace import approvers, capabilities, events, incoming, jobs, lookups, publish
+    from reconciler.workspace import approvers, capabilities, disk, events, incoming, jobs, lookups, publish
 
     return [
         effects.ResultOf.handled_by(jobs.result_of),
         effects.EndJob.handled_by(jobs.end_job),
         effects.Archived.handled_by(lookups.archived),
         effects.IdInUse.handled_by(lookups.id_in_use),
+        workspace.LowDisk.handled_by(disk.low_disk),
+        workspace.AtWork.handled_by(lookups.at_work),
         task_effects.TeamLocked.handled_by(lookups.team_locked),
         task_effects.LogDeath.handled_by(publish.log_death),
         task_effects.CloseOut.handled_by(publish.close_out),

@@ -12,7 +12,7 @@ from math import inf
 from reconciler.engine.health import write_health
 from reconciler.engine.planner import Plan
 from reconciler.engine.reconciler import Pass, Reconciler
-from reconciler.errors import Busy, Unwritable
+from reconciler.errors import Busy, Halted, Unwritable
 from reconciler.files import signature
 from reconciler.spec.catalog import SETTINGS_FILE
 from reconciler.workspace.events import listing
@@ -30,6 +30,15 @@ OnPlan = Callable[[Plan], object]
 
 def tick(reconciler: Reconciler, on_plan: OnPlan = lambda _: None, *, by: str = "tick") -> None:
     """Pass until only attempts, long checks, people and distant deadlines are left. Raises Busy."""
+    try:
+        _tick(reconciler, on_plan)
+        _leave_word(reconciler, by)
+    except Halted as error:
+        _raise_alarm(reconciler, error)
+        raise
+
+
+def _tick(reconciler: Reconciler, on_plan: OnPlan) -> None:
     ends = time.monotonic() + TICK_S
     first_seen: dict[str, float] = {}
     while True:
@@ -47,7 +56,6 @@ def tick(reconciler: Reconciler, on_plan: OnPlan = lambda _: None, *, by: str = 
             break
         if not done.moved:
             _sleep(reconciler, min(*waits, _next_wake_s(reconciler, done)))
-    _leave_word(reconciler, by)
 
 
 def watch(
@@ -71,6 +79,7 @@ def watch(
                 if until_idle:
                     raise
                 on_trouble(str(error))
+                _raise_alarm(reconciler, error)
                 _sleep(reconciler, _IDLE_PASS_S)
                 continue
             for done in passes:
@@ -93,14 +102,27 @@ def watch(
             # However many tasks are live, looking at them takes a fraction of the time.
             wake_s = min(_next_wake_s(reconciler, done), reconciler.checkpoint_in_s)
             _sleep(reconciler, max(wake_s, 2 * (time.monotonic() - began)), files)
+    except Halted as error:
+        _raise_alarm(reconciler, error)
+        raise
     finally:
-        _leave_word(reconciler, "command")
+        with contextlib.suppress(Halted):
+            _leave_word(reconciler, "command")
+
+
+def _raise_alarm(reconciler: Reconciler, error: Halted) -> None:
+    from reconciler.notify.alarm import raise_alarm
+
+    raise_alarm(reconciler.context, type(error).__name__, str(error))
 
 
 def _leave_word(reconciler: Reconciler, by: str) -> None:
     """For monitors, and for the next tick."""
-    with contextlib.suppress(OSError):  # A monitor sees that the file is old.
+    try:
         write_health(reconciler, by)
+    except OSError as error:
+        # The ledger's last block may have had room for a notice, but no job could be started to send it.
+        _raise_alarm(reconciler, Unwritable(f"cannot write {reconciler.context.layout.health}: {error.strerror}"))
     listing(reconciler.context).save()
 
 

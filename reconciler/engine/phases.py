@@ -7,7 +7,7 @@ before what could use it, and one pass carries an ended attempt as far as the st
 
 from typing import Any
 
-from reconciler.controllers import archiving, budgets, clock, followups, input_requests, problems, retention
+from reconciler.controllers import archiving, budgets, clock, followups, holds, input_requests, problems, retention
 from reconciler.controllers.base import Controller
 from reconciler.controllers.closeout import announce, closeout_controller
 from reconciler.controllers.merge import cleanup, landing, pull_requests, queue, review, route, stages
@@ -33,6 +33,7 @@ _TASK_CLOSEOUT = closeout_controller(
 CONTROLLERS: tuple[Controller[Any], ...] = (
     # Ground truth first. A jump of the clock must be known before any deadline is judged by it.
     *clock.CONTROLLERS,
+    *holds.CONTROLLERS,
     *sources.CONTROLLERS,
     *budgets.CONTROLLERS,
     # Attempts end before anything starts, so that their slots and tokens are free in this same pass.

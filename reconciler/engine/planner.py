@@ -18,6 +18,7 @@ from reconciler.model.base import Record
 from reconciler.model.effects import Effect
 from reconciler.model.mutation import Action, Mutation, actions_of
 from reconciler.model.workspace import Workspace
+from reconciler.spec.findings import Invalid
 
 
 @cache
@@ -40,6 +41,8 @@ class Plan(Struct, frozen=True):
 
 def plan(world: World, requests: Sequence[Request[Any]] = (), *, only_requests: bool = False) -> Plan:
     """A request that is refused raises, and nothing is planned."""
+    if world.spec.settings_errors and any(request.needs_settings for request in requests):
+        raise Invalid(world.spec.settings_errors)
     try:
         if not world.records.get(Workspace, "workspace"):
             world.create(Workspace(id="workspace", clock_offset=world.now - world.uptime))

@@ -23,6 +23,7 @@ from reconciler.engine.handlers import handle
 from reconciler.engine.planner import Plan, owed_effects, plan
 from reconciler.errors import Busy
 from reconciler.model.attempt import Attempt
+from reconciler.model.workspace import Workspace
 from reconciler.spec.findings import Invalid, errors_in
 from reconciler.store.spec_cache import SpecCache
 from reconciler.workspace.context import Clock, Context
@@ -56,8 +57,6 @@ class Reconciler:
     def __init__(self, root: Path, clock: Clock | None = None) -> None:
         self._specs = SpecCache(root)
         self.spec = self._specs.load()
-        self.settings_error: Invalid | None = None
-        """Set while reconciler.yaml is broken, and we go on with what it said when we started."""
         self.context = Context(root, self.spec.settings, clock)
         self._runner = EffectRunner(self.context)
         self._checkpoint_at = 0.0
@@ -72,18 +71,21 @@ class Reconciler:
         self.context.close()
 
     @property
+    def settings_error(self) -> Invalid | None:
+        """While reconciler.yaml is broken, and we go on with the last good settings."""
+        return Invalid(self.spec.settings_errors) if self.spec.settings_errors else None
+
+    @property
     def complaints(self) -> list[str]:
         """What is wrong just now, for whoever runs this process."""
         lines = [str(error) for file in self.spec.files for error in errors_in(file.findings)]
         lines += [f"{record.kind} {record.id}: {error}" for record, error in self._runner.troubles]
+        held = self.context.store.records.get(Workspace, "workspace")
+        lines += [held.holds["disk"]] if held and "disk" in held.holds else []
         return lines + [str(error) for error in (self.settings_error, self._runner.checkpoint_error) if error]
 
     def reload(self) -> None:
-        try:
-            spec, self.settings_error = self._specs.load(), None
-        except Invalid as error:
-            spec, self.settings_error = self.spec, error
-        if spec is not self.spec:
+        if (spec := self._specs.load()) is not self.spec:
             self.spec = spec
             self.context.reconfigure(spec.settings)
         self.context.notice_env_file()

@@ -1,5 +1,7 @@
 """Attempts that run on this machine, under a supervisor."""
 
+import msgspec
+
 from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec, attempt_spec, sandbox_of
 from reconciler.agents.launch import launch_for, located, mounts_for, write_tool_rules
 from reconciler.agents.status import read_status
@@ -22,7 +24,8 @@ def drive(context: Context, task: TaskView, want: Want) -> bool:
     elif want == "kill":
         claims.kill(job)
     elif want == "run" and context.launcher.wanted(job):
-        context.launcher.launch(job, _launch(context, task))
+        launch = msgspec.structs.replace(_launch(context, task), presence=(str(context.layout.root), task.id))
+        context.launcher.launch(job, launch)
     return want in ("stop", "unschedule")
 
 

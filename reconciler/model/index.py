@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import Any, TypeVar, cast
 
 from reconciler.model.base import Record
-from reconciler.model.pipeline import Gate, Step, StepState
+from reconciler.model.pipeline import Gate, Run, Step, StepState
 from reconciler.model.task import Task, TaskState
 from reconciler.model.task_queues import TaskQueues
 
@@ -133,3 +133,7 @@ def _discard(sets: dict[str, set[str]], key: str, member: str) -> None:
         sets[key].discard(member)
         if not sets[key]:
             del sets[key]
+
+
+def has_open_work(records: Records) -> bool:
+    return bool(records.count(Run, *Run.machine.open) or records.count(Task, *Task.machine.open))

@@ -1,9 +1,10 @@
 """Records about the workspace as a whole."""
 
 from enum import StrEnum
+from typing import Literal
 
 from reconciler.model.base import Record, initial
-from reconciler.model.effects import Job
+from reconciler.model.effects import Job, Query
 from reconciler.model.machine import StateMachine
 from reconciler.spec.values import Value
 
@@ -18,6 +19,19 @@ class StandingApproval(Value, frozen=True, kw_only=True):
 
     version: str
     by: str
+
+
+Hold = Literal["settings", "disk"]
+
+
+class LowDisk(Query[str | None], frozen=True, kw_only=True):
+    """In words, which disk has too little room for more work."""
+
+    was_low: bool = False
+
+
+class AtWork(Query[int | None], frozen=True, kw_only=True):
+    """The pid of the supervisor of an attempt at the task with this id, whether or not the ledger knows of it."""
 
 
 class WorkspaceState(StrEnum):
@@ -43,6 +57,8 @@ class Workspace(Record, frozen=True, kw_only=True):
     """By `<pipeline>/<gate>`."""
     resting: dict[str, Rest] = {}
     """Teams at their usage limit."""
+    holds: dict[Hold, str] = {}
+    """What keeps new work from starting, each with its cause."""
     recent: tuple[str, ...] = ()
     """The runs and dispatched tasks that ended last."""
     clock_offset: float = 0

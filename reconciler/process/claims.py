@@ -19,6 +19,8 @@ class Holder(msgspec.Struct, frozen=True):
     boot: str
     tag: int
     uptime: float
+    place: int | None = None
+    inode: int | None = None
 
 
 class Ending(msgspec.Struct, frozen=True):
@@ -33,9 +35,9 @@ class Ending(msgspec.Struct, frozen=True):
     lost: bool = False
     """It was written for a job that had no supervisor."""
     moved: bool = False
-    """The workspace was moved meanwhile, so the paths that the command was given led nowhere."""
+    """The workspace was moved or restored meanwhile, so the paths that the command was given may have led nowhere."""
     copied: bool = False
-    """This file is a copy of the claim, and the job goes on for the original. Its processes are not ours to end."""
+    """Another file is the real claim, and only that will say how the job ends. Its processes are not ours to end."""
     result: str | None = None
 
     @property
@@ -62,6 +64,7 @@ def probe(path: Path) -> Status:
         except BlockingIOError:
             supervised = True
         lines = file.readall().rstrip(b"\n").split(b"\n")
+        inode = None if supervised or len(lines) > 1 else os.fstat(file.fileno()).st_ino
     holder = ending = None
     with contextlib.suppress(msgspec.DecodeError):  # A power cut can tear either line.
         holder = msgspec.json.decode(lines[0], type=Holder)
@@ -69,8 +72,16 @@ def probe(path: Path) -> Status:
         return Status("running", holder)
     with contextlib.suppress(msgspec.DecodeError):
         ending = msgspec.json.decode(lines[-1], type=Ending)
-    if ending is None and holder and linux.is_at_work(holder.pid, holder.start, holder.boot):
-        ending = Ending(ran_s=0, lost=True, copied=True)
+    if ending is None and holder:
+        in_place = holder.place == supervisor.place_of(path)
+        if linux.is_at_work(holder.pid, holder.start, holder.boot):
+            if in_place:  # It was restored from a backup, and the supervisor will write the end here.
+                return Status("running", holder)
+            ending = Ending(ran_s=0, lost=True, copied=True)
+        elif in_place and inode and holder.inode != inode and path.stat().st_size > len(lines[0]) + 1:
+            return probe(path)  # Such a claim has no lock, and its supervisor has ended since we read it.
+        elif not in_place and inode and holder.inode not in (None, inode):
+            ending = Ending(ran_s=0, lost=True, copied=True)
     return Status("ended" if ending else "lost", holder, ending)
 
 

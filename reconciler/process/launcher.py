@@ -67,6 +67,8 @@ class Launch(msgspec.Struct, frozen=True, kw_only=True):
     lease: str | None = None
     """A file. The job is stopped when CLOCK_BOOTTIME passes its modification time, or when its launcher is gone."""
     limits: Limits | None = None
+    presence: tuple[str, str] | None = None
+    """For an attempt, its workspace and its task; see `presence.py`."""
     grace_s: float = 3
     log_bytes_max: int = LOG_BYTES_MAX
     result_bytes_max: int = RESULT_BYTES_MAX

@@ -17,8 +17,9 @@ import signal
 import stat
 import sys
 import time
+import zlib
 
-from reconciler.process import linux
+from reconciler.process import linux, presence
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -39,6 +40,11 @@ _RESOURCES_CHECK_S = 0.2
 _SPARE_AFTER_S = 0.004
 
 
+def place_of(path: "str | os.PathLike[str]") -> int:
+    """With its inode, this tells a claim from one that was moved, restored or copied."""
+    return zlib.crc32(os.fsencode(path))
+
+
 def claim(path: str, holder: "dict[str, Any]", ending: "dict[str, Any] | None" = None) -> int | None:
     """Publish a job's file, already locked, unless somebody else has. Returns its descriptor."""
     folder = os.path.dirname(path)
@@ -48,7 +54,8 @@ def claim(path: str, holder: "dict[str, Any]", ending: "dict[str, Any] | None" =
     descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o666)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
-        os.write(descriptor, json.dumps(holder).encode())
+        identity = {"place": place_of(path), "inode": os.fstat(descriptor).st_ino}
+        os.write(descriptor, json.dumps(holder | identity).encode())
         if ending is not None:
             record_ending(descriptor, ending)
         os.link(draft, path)
@@ -208,6 +215,22 @@ def _sync_files(launch: "dict[str, Any]", ending: "dict[str, Any]") -> None:
         ending["error"] = "its files could not be written to the disk"
 
 
+def _is_in_place(path: str, descriptor: int) -> bool:
+    try:
+        return os.path.samestat(os.stat(path), os.fstat(descriptor))
+    except OSError:
+        return False
+
+
+def _restored_claim(path: str, holder: "dict[str, Any]") -> int | None:
+    """If a backup has put a copy of our claim in its place, that is where the end will be looked for."""
+    try:
+        descriptor = os.open(path, os.O_RDWR | os.O_APPEND)
+        return descriptor if b" %d," % holder["tag"] in os.read(descriptor, 4096) else None
+    except OSError:
+        return None
+
+
 def _ring(note: bytes) -> None:
     try:  # noqa: SIM105 - contextlib is slow to import
         os.write(1, note)
@@ -234,28 +257,35 @@ def _supervise(launch: "dict[str, Any]", body: "Body | None", holder: "dict[str,
     if descriptor is None:
         return
     ending: dict[str, Any] = {}
+    announced = successor = None
     try:
         watch, lasting = _watch_over(launch), _following_moves(launch)
+        if launch["presence"] and (announced := presence.announce(*launch["presence"])) is None:
+            ending["copied"] = True
+            raise RuntimeError("another attempt at its task is at work")
         child = _spawn(launch, body, descriptor)
-    except (
-        Exception
-    ) as error:  # Whatever it is, dying of it would look like a kill, and the job would be tried for ever.
+    # Whatever it is, dying of it would look like a kill, and the job would be tried for ever.
+    except Exception as error:
         ending["error"] = f"it could not be started: {error}"
     else:
-        claimed_as, launch = launch["path"], lasting
+        given, launch = launch, lasting
         _await(child, tag, launch, ending, watch)
         # It may have ended between two looks, or the kernel may have ended it.
         if watch and "excess" not in ending and (excess := watch.excess(ended=True)):
             ending["limit"], ending["excess"] = excess
         if launch["syncs"]:
             _sync_files(launch, ending)
-        if not os.path.exists(claimed_as):
+        if not _is_in_place(given["path"], descriptor):
             ending["moved"] = True
+            if (successor := _restored_claim(given["path"], holder)) is not None:
+                launch = given
     ending["ran_s"] = time.monotonic() - began
     ending["result"] = _read_result(launch["result"], launch["result_bytes_max"]) if launch["result"] else None
+    if announced is not None:
+        os.close(announced)  # Once the end is on record, the next attempt may start.
     while True:
         try:
-            record_ending(descriptor, ending)
+            record_ending(successor or descriptor, ending)
             break
         except OSError:
             # On a full disk, giving up would make finished work look dead.

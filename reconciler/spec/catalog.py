@@ -41,6 +41,8 @@ class PipelineFile(msgspec.Struct, frozen=True, kw_only=True):
 class Spec(Struct):
     settings: Settings
     files: list[PipelineFile] = []
+    settings_errors: tuple[Finding, ...] = ()
+    """If there are any, `settings` are the last that were good."""
 
     def pipeline(self, name: str) -> PipelineFile:
         """Find a pipeline by its id, or else by its file."""

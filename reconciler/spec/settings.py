@@ -103,6 +103,7 @@ class LimitSettings(Value, frozen=True, kw_only=True):
     task_tokens: int
     estimated_tokens_per_minute: int
     retention_days: float
+    min_free_disk_mb: int | None = None
 
 
 class WatchdogSettings(Value, frozen=True, kw_only=True):

@@ -111,6 +111,8 @@ class Limits(Model):
     """What an agent that reports no usage is taken to spend."""
     retention_days: Span = 30
     """How long finished work, logs and history are kept. Older ones are pruned daily, and by `gc`."""
+    min_free_disk_mb: Annotated[int, Field(ge=0)] | None = None
+    """With less free space, nothing new starts. Default: 500, or a tenth of a small disk. 0 turns the check off."""
 
 
 class Watchdog(Model):

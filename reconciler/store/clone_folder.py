@@ -52,6 +52,12 @@ def take_over(layout: Layout) -> None:
     durable.sync_folder(layout.state)
 
 
+def clones_left_by(layout: Layout) -> list[Path]:
+    """For a workspace that has lost its link to them."""
+    folders = (folder for folder in _state_home().glob("*") if owner_of(folder) == layout.root)
+    return sorted(clone for folder in folders for clone in folder.glob("clones/[!.]*") if "@" not in clone.name)
+
+
 def _state_home() -> Path:
     named = os.environ.get("XDG_STATE_HOME", "")
     return Path(named if os.path.isabs(named) else os.path.expanduser("~/.local/state")) / "agent-reconciler"

@@ -36,6 +36,10 @@ def find_root(start: str | Path) -> Path:
             raise Refused(f"rename {folder / 'reconciler.yml'} to {SETTINGS_FILE}")
     if owner := _owner_of_clone(here):
         return owner
+    # Work can still be looked at and stopped where the settings have been deleted.
+    for folder in (here, *here.parents):
+        if os.path.exists(folder / "state/ledger.jsonl") and os.path.exists(folder / "state/cache/spec.json"):
+            return folder
     raise Refused(f"there is no {SETTINGS_FILE} in {here} or above it. Run `reconcile init`, or pass -C DIR")
 
 

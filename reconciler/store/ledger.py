@@ -10,11 +10,12 @@ import os
 from collections.abc import Iterator
 
 from reconciler import durable
-from reconciler.errors import Refused
+from reconciler.errors import Halted
 from reconciler.model.base import FORMAT
-from reconciler.process import linux
+from reconciler.process import linux, presence
 from reconciler.store.entries import Entry, decode_entry, encode_entry, is_whole
 from reconciler.store.layout import Layout
+from reconciler.store.witness import Witness
 
 SEGMENT_BYTES = 1024 * 1024
 """Every tick reads the newest segment. It is closed at this size, beyond three times what a new one would open with."""
@@ -28,7 +29,7 @@ class Ledger:
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
         self._descriptor: int | None = None
-        self._writable = self._has_appended = False
+        self._writable = self._has_appended = self._has_read = False
         self._forget()
 
     def _forget(self) -> None:
@@ -53,11 +54,9 @@ class Ledger:
         try:
             status = os.stat(self._layout.ledger)
         except FileNotFoundError:
-            if any(map(os.path.isdir, (self._layout.segments, self._layout.state / "workspace"))):
-                raise Refused(
-                    f"{self._layout.ledger} is missing, although there is other state. "
-                    "Restore it from a backup, or move state/ away to start afresh"
-                ) from None
+            # Another process may have made the first ledger, and begun work, since we looked.
+            if (loss := self._loss()) and not os.path.exists(self._layout.ledger):
+                raise Halted(f"{self._layout.ledger} {loss}") from None
             self.close()
             return True
         same = self._descriptor is not None and os.path.samestat(status, os.fstat(self._descriptor))
@@ -66,6 +65,25 @@ class Ledger:
         self.close()
         self._descriptor = os.open(self._layout.ledger, os.O_RDONLY)
         return True
+
+    def _loss(self) -> str | None:
+        """Why a workspace without a ledger must not be taken for a new one."""
+        layout = self._layout
+        if any(map(os.path.isdir, (layout.segments, layout.state / "workspace"))):
+            return (
+                "is missing, although there is other state. "
+                "Restore it from a backup, or move state/ away to start afresh"
+            )
+        if not os.path.isdir(layout.root):
+            return "has vanished with its workspace. If that was moved, run this again in its new place"
+        if os.path.lexists(Witness(layout).path) or presence.supervisor_at_work(layout.root) is not None:
+            return (
+                "has vanished while work was under way, so nothing is started or landed. Restore state/ from a backup, "
+                "or run `reconcile start-over`, which stops the agents that are left and keeps their files"
+            )
+        if self._has_read:
+            return "has vanished while it was in use. Restore state/ from a backup, or run this again to start afresh"
+        return None
 
     def _unread(self) -> bytes:
         if self._descriptor is None:
@@ -81,7 +99,7 @@ class Ledger:
                 return
             entry = decode_entry(line, self._layout.settings) if whole else None
             if entry is None or not (entry.commit == self.last_commit + 1 or (entry.opening and not self._lines)):
-                raise Refused(
+                raise Halted(
                     f"{self._layout.ledger}:{self._lines + 1}: the ledger is damaged here, so nothing was done. "
                     "Restore the file from a backup"
                 )
@@ -99,6 +117,7 @@ class Ledger:
         self.last_commit = entry.commit
         self._read_to += size
         self._lines += 1
+        self._has_read = True
 
     def _for_writing(self) -> int:
         if self._descriptor is None or not self._writable:

@@ -1,4 +1,7 @@
-"""Keeps the validated YAML, so that a tick reads no YAML that has not changed."""
+"""Keeps the validated YAML, so that a tick reads no YAML that has not changed.
+
+It is also where the last good settings are, when somebody has made a typo in reconciler.yaml.
+"""
 
 import contextlib
 import os
@@ -9,6 +12,7 @@ import msgspec
 from reconciler import __version__, durable
 from reconciler.files import signature
 from reconciler.spec.catalog import SETTINGS_FILE, PipelineFile, Spec, pipeline_paths, refuse_shared_ids
+from reconciler.spec.findings import Finding, Invalid, errors_in
 from reconciler.spec.settings import Settings
 
 _PACKAGE = Path(__file__).parent.parent
@@ -18,6 +22,7 @@ class _Cached(msgspec.Struct, frozen=True):
     stamp: str
     settings: Settings | None
     files: dict[str, PipelineFile]
+    settings_errors: tuple[Finding, ...] = ()
 
 
 def _validator_stamp() -> str:
@@ -39,7 +44,7 @@ class SpecCache:
             self._cached = msgspec.json.decode(self._path.read_bytes(), type=_Cached)
 
     def load(self) -> Spec:
-        """The same object for as long as no file has changed. Raises Invalid if reconciler.yaml is."""
+        """The same object for as long as no file has changed. Raises Invalid if no settings were ever good."""
         stamp = f"{self._validator} {signature(self._settings_path)}"
         paths = pipeline_paths(self._root)
         known = self._cached.files if stamp == self._cached.stamp else {}
@@ -51,13 +56,18 @@ class SpecCache:
         if stamp != self._cached.stamp or not list(fresh) == list(known) == [str(path) for path in paths]:
             from reconciler.spec.validate import load_pipeline, load_settings
 
-            settings = load_settings(self._settings_path)
+            try:
+                settings, errors = load_settings(self._settings_path), ()
+            except Invalid as invalid:
+                if self._cached.settings is None:
+                    raise
+                settings, errors = self._cached.settings, tuple(errors_in(invalid.findings))
             files = {str(path): fresh.get(str(path)) or load_pipeline(self._root, path, settings) for path in paths}
-            self._cached, self._spec, self._unsaved = _Cached(stamp, settings, files), None, True
+            self._cached, self._spec, self._unsaved = _Cached(stamp, settings, files, errors), None, True
         if self._spec is None:
             assert self._cached.settings, "no stamp matches the empty cache"
             files = refuse_shared_ids(list(self._cached.files.values()))
-            self._spec = Spec(self._cached.settings, files)
+            self._spec = Spec(self._cached.settings, files, self._cached.settings_errors)
         return self._spec
 
     def save(self) -> None:

@@ -10,6 +10,7 @@ import heapq
 import os
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar, cast
@@ -19,7 +20,7 @@ from reconciler.errors import Busy, Refused, Unwritable
 from reconciler.model.attempt import Attempt
 from reconciler.model.base import FORMAT, Record, RecordName
 from reconciler.model.change import Change
-from reconciler.model.index import Records
+from reconciler.model.index import Records, has_open_work
 from reconciler.model.mutation import Mutation, actions_of
 from reconciler.model.pipeline import Run
 from reconciler.model.task import Task, view_of
@@ -32,6 +33,7 @@ from reconciler.store.layout import Layout
 from reconciler.store.ledger import Ledger
 from reconciler.store.summaries import Summary, summary_of
 from reconciler.store.tombstones import has_tombstone
+from reconciler.store.witness import Witness
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -98,6 +100,8 @@ class Store(MemoryStore):
         """Told of each entry that is read or committed."""
         self._unchecked: set[RecordName] = set()
         """Records whose checkpoint may be behind."""
+        self._noted_live: bool | None = None
+        """What the witness says, unless another process has committed since we saw to it."""
 
     def close(self) -> None:
         self._ledger.close()
@@ -117,6 +121,7 @@ class Store(MemoryStore):
             self._unchecked.clear()
         for entry in self._ledger.read_new():
             self.apply(entry)
+            self._noted_live = None
         if replaced:
             self._open_archive()
 
@@ -136,25 +141,33 @@ class Store(MemoryStore):
     @contextmanager
     def writing(self, patience_s: float) -> Generator[None]:
         """Hold the writer lock, with every commit so far read and durable."""
-        from filelock import FileLock, Timeout
-
+        if not os.path.isdir(self.layout.state):
+            self.refresh()  # If it has vanished, taking the lock must not put an empty folder in a backup's way.
         with ExitStack() as held:
-            for path in filter(None, (self.layout.global_lock, self.layout.writer_lock)):
-                if path not in self._locks:
-                    durable.make_folder(path.parent)
-                    self._locks[path] = FileLock(path, thread_local=False)
-                try:
-                    held.enter_context(self._locks[path].acquire(timeout=patience_s, poll_interval=0.004))
-                except Timeout:
-                    raise Busy(f"another process has held {path} for over {patience_s:g}s; try again") from None
-            self.refresh()
-            self._ledger.mend()
+            try:
+                self._take_locks(held, patience_s)
+                self.refresh()
+                self._ledger.mend()
+            except OSError as error:
+                raise Unwritable(f"cannot write in {self.layout.state}: {error}. Nothing was changed") from None
             self._upgrade()
             self.locked = True
             try:
                 yield
             finally:
                 self.locked = False
+
+    def _take_locks(self, held: ExitStack, patience_s: float) -> None:
+        from filelock import FileLock, Timeout
+
+        for path in filter(None, (self.layout.global_lock, self.layout.writer_lock)):
+            if path not in self._locks:
+                durable.make_folder(path.parent)
+                self._locks[path] = FileLock(path, thread_local=False)
+            try:
+                held.enter_context(self._locks[path].acquire(timeout=patience_s, poll_interval=0.004))
+            except Timeout:
+                raise Busy(f"another process has held {path} for over {patience_s:g}s; try again") from None
 
     def _upgrade(self) -> None:
         """`migrations.py` says why closing the segment is all that a new format takes."""
@@ -175,6 +188,13 @@ class Store(MemoryStore):
             except OSError as error:
                 raise Unwritable(f"cannot write {self.layout.ledger}: {error.strerror}. Nothing was changed") from None
             self.apply(entry)
+            if (live := has_open_work(self.records)) != self._noted_live:
+                self._witness.note(live=live)
+                self._noted_live = live
+
+    @cached_property
+    def _witness(self) -> Witness:
+        return Witness(self.layout)
 
     @property
     def segment_full(self) -> bool:

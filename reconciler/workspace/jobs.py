@@ -82,6 +82,8 @@ def result_of(context: Context, query: ResultOf) -> EffectResult | None:
     ending = claims.probe(context.job(query.key)).ending
     if ending is None:
         return None
+    if ending.moved:
+        return EffectResult(error="was interrupted by a move of the workspace", lost=True)
     if ending.code == 0 and (ending.result_bytes or not ending.limit):
         return msgspec.json.decode(ending.result_bytes, type=EffectResult) if ending.result_bytes else EffectResult()
     if ending.limit in ("timeout", "log"):

@@ -11,6 +11,8 @@ from reconciler.model.effects import Archived, IdInUse
 from reconciler.model.pipeline import Run, Step
 from reconciler.model.task import Task
 from reconciler.model.task_effects import TeamLocked
+from reconciler.model.workspace import AtWork
+from reconciler.process import presence
 from reconciler.store.kinds import KINDS
 from reconciler.workspace.context import Context
 
@@ -42,6 +44,10 @@ def team_locked(context: Context, query: TeamLocked) -> bool:
     finally:
         os.close(descriptor)
     return False
+
+
+def at_work(context: Context, query: AtWork) -> int | None:
+    return presence.supervisor_at_work(context.layout.root, query.key)
 
 
 def in_trash(context: Context, _: InTrash) -> tuple[str, ...]:

@@ -1,6 +1,6 @@
 import pytest
 
-from reconciler.git.command import GitFailed
+from reconciler.git.command import GitFailed, GitKilled
 from reconciler.git.fast_forward import advance
 from reconciler.git.repository import Repository
 from tests.support.project import git
@@ -90,7 +90,7 @@ def test_a_git_that_breaks_off_leaves_the_checkout_as_it_was(project, ws, change
     for name, value in (("smudge", dying), ("clean", "cat"), ("required", "true")):
         project.git("config", f"filter.dying.{name}", value)
 
-    with pytest.raises(GitFailed, match="read-tree"):
+    with pytest.raises((GitFailed, GitKilled), match="read-tree"):
         land()
 
     assert (project.tip, project.git("status", "--porcelain")) == (old, "")

@@ -36,6 +36,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     with open_workspace(args) as reconciler:
         world = reconciler.look()
+        if reconciler.settings_error and args.older_than is None:
+            raise reconciler.settings_error
         days = world.settings.limits.retention_days if args.older_than is None else args.older_than
         promises = world.records.count(Promise, PromiseState.RESOLVED)
         if promises and not args.dry_run:

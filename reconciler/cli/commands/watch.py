@@ -5,9 +5,10 @@ import contextlib
 
 from reconciler.cli.output import complain, print_json
 from reconciler.cli.progress import narrating
-from reconciler.cli.session import complainer, has_open_work, open_workspace
+from reconciler.cli.session import complainer, open_workspace
 from reconciler.engine import loop
 from reconciler.engine.planner import Plan
+from reconciler.model.index import has_open_work
 from reconciler.model.mutation import Action
 
 
@@ -29,7 +30,7 @@ def run(args: argparse.Namespace) -> None:
                 tell()
 
             loop.watch(reconciler, note, until_idle=args.until_idle, on_trouble=tell)
-        if has_open_work(reconciler.look()):
+        if has_open_work(reconciler.look().records):
             complain(("Some work has not ended. `reconcile status` says what it waits for.", "yellow"))
     if args.json:
         print_json({"actions": actions})

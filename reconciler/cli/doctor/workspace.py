@@ -8,12 +8,17 @@ from reconciler.cli.doctor.notices import LINK_KINDS
 from reconciler.engine.health import read_health, why_not_ticking
 from reconciler.engine.reconciler import Reconciler
 from reconciler.guards.text import count, duration
-from reconciler.model.workspace import Problem
+from reconciler.model.workspace import LowDisk, Problem
 from reconciler.workspace.approvers import user_name
+from reconciler.workspace.disk import low_disk
 
 
 def check_workspace(reconciler: Reconciler) -> Iterator[Diagnosis]:
     """Whether the ledger and the pipelines can be read, and nothing is stuck."""
+    for error in reconciler.spec.settings_errors:
+        yield Diagnosis("settings", "error", str(error), "put it right; until then, nothing new starts")
+    if shortage := low_disk(reconciler.context, LowDisk()):
+        yield Diagnosis("disk", "error", shortage, "free some space, perhaps with `reconcile gc --older-than 7`")
     files = reconciler.spec.files
     if broken := [file.file for file in files if not file.valid]:
         yield Diagnosis("pipelines", "error", f"cannot be used: {', '.join(broken)}", "`reconcile validate` says why")

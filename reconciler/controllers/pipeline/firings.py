@@ -53,8 +53,8 @@ def _reason_to_skip(world: World, firing: Firing, cursor: Cursor) -> str | None:
 
 
 def _reason_to_wait(world: World, cursor: Cursor) -> str | None:
-    if world.paused:
-        return "the workspace is paused; `reconcile resume` goes on"
+    if world.standstill:
+        return world.standstill
     if not any(file.id == cursor.pipeline and file.valid for file in world.spec.files):
         return f"waits until {cursor.file} is valid again"
     if cursor.rule.overlap == "queue" and _open_run(world, cursor):

@@ -23,6 +23,7 @@ from reconciler.model.pipeline import Run, RunState
 from reconciler.model.task import Task, TaskState, terms_of
 from reconciler.model.task_queues import Pool, pool_of
 from reconciler.model.usage import Budget
+from reconciler.model.workspace import AtWork
 from reconciler.spec.values import replace
 
 
@@ -52,8 +53,8 @@ class Load:
 
 def run_wait_reason(world: World) -> str | None:
     limit = world.settings.limits.concurrent_pipelines
-    if world.paused:
-        return "the workspace is paused; `reconcile resume` goes on"
+    if world.standstill:
+        return world.standstill
     if world.records.count(Run, RunState.RUNNING) >= limit:
         return f"waits for one of {count(limit, 'running pipeline')} to end (limits.concurrent_pipelines)"
     return None
@@ -114,7 +115,7 @@ def _reservation(world: World, task: Task) -> int:
 def wait_reason(world: World, task: Task, load: Load) -> str | None:
     """What a queued task waits for."""
     run = world.records.need(Run, task.run) if task.run else None
-    if world.paused or (run and run.state is RunState.PENDING):
+    if world.standstill or (run and run.state is RunState.PENDING):
         return run_wait_reason(world) or "waits for its run to start"
     if run and run.blast_radius != "step" and not task.attempts:
         for failing in load.failing:
@@ -186,14 +187,20 @@ def unaffordable(world: World, tokens: int) -> str | None:
 
 
 def _admit_tasks(world: World) -> None:
-    if not world.records.queues or world.paused:
+    if not world.records.queues or world.standstill:
         return
     load = Load(world)
 
     def consider(world: World, task: Task) -> None:
         if ending := _dead_end(world, task):
             finish(world, task, *ending)
-        elif not wait_reason(world, task, load):
+        elif wait_reason(world, task, load):
+            return
+        elif (pid := world.query(AtWork(key=task.id))) is not None:
+            unknown = "an attempt that this ledger does not know is at work on it, as happens when state/ is restored"
+            way_on = f"When it has ended (its supervisor is process {pid}), `reconcile retry {task.id}`"
+            finish(world, task, TaskState.ESCALATED, f"{unknown}. {way_on}")
+        else:
             load.add(world, _admit(world, task, load))
 
     def has_room(pool: Pool) -> bool:
