@@ -6,9 +6,11 @@ from reconciler.controllers.input_requests import answer, awaiting_approval, wai
 from reconciler.controllers.merge.route import decide_change
 from reconciler.controllers.notifications.backoff import listen_again
 from reconciler.controllers.people.notes import add_note, redaction_warning
+from reconciler.controllers.pipeline.children import cancel_children
 from reconciler.controllers.pipeline.gates import decide_gate
 from reconciler.controllers.retry import Retry
 from reconciler.controllers.task.lifecycle import withdraw
+from reconciler.controllers.task.plans import decide_plan
 from reconciler.controllers.world import World
 from reconciler.errors import Refused
 from reconciler.model.input_request import approval_fingerprint
@@ -49,6 +51,8 @@ class Decide(Request[str], frozen=True):
             raise Refused(f"{self.id} is not waiting for approval; it is {found.state}. Waiting: {others}")
         if isinstance(asking, Gate):
             decide_gate(world, asking, self.by, approved=self.approved, note=self.note)
+        elif (task := world.records.need(Task, self.id)).state is TaskState.AWAITING_APPROVAL:
+            decide_plan(world, task, self.by, approved=self.approved, note=self.note)
         else:
             decide_change(world, change_of(asking), self.by, approved=self.approved, note=self.note)
         return f"{'Approved' if self.approved else 'Rejected'} {self.id}. {redaction_warning(self.note)}".strip()
@@ -74,6 +78,9 @@ class Cancel(Request[str], frozen=True):
             return _dismiss(world, self.id, self.by)
         if isinstance(found, Gate):
             raise Refused(f"{self.id} is a gate; reject it, or cancel its run {found.run}")
+        if (step := world.records.get(Step, self.id)) and step.state is StepState.AWAITING_CHILDREN:
+            cancel_children(world, step, self.by)
+            return f"Cancelling the tasks that {self.id} has planned."
         if found.state == TaskState.CANCELLED:
             return f"{self.id} is cancelled already."
         if found.final or (isinstance(found, TaskView) and found.outcome):

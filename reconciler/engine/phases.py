@@ -13,8 +13,8 @@ from reconciler.controllers.closeout import announce, closeout_controller
 from reconciler.controllers.merge import cleanup, landing, pull_requests, queue, review, route, stages
 from reconciler.controllers.notifications import chat, delivery, digests, reminders
 from reconciler.controllers.people import handover, questions, reverts
-from reconciler.controllers.pipeline import gates, runs, sources, steps, triggers
-from reconciler.controllers.task import admission, attempts, claims, dependants, stopping
+from reconciler.controllers.pipeline import children, gates, runs, sources, steps, triggers
+from reconciler.controllers.task import admission, attempts, claims, dependants, plans, stopping
 from reconciler.integrations.cokacdir import bookings, relays
 from reconciler.integrations.legacy_files import pickups, timers
 from reconciler.model.task import Task
@@ -41,6 +41,7 @@ CONTROLLERS: tuple[Controller[Any], ...] = (
     *stopping.CONTROLLERS,
     *questions.CONTROLLERS,
     *handover.CONTROLLERS,
+    *plans.CONTROLLERS,
     # Changes take their jobs' results in the order of their way to the branch.
     *landing.CONTROLLERS,
     *review.CONTROLLERS,
@@ -62,6 +63,7 @@ CONTROLLERS: tuple[Controller[Any], ...] = (
     *triggers.CONTROLLERS,
     *admission.RUNS,
     *gates.CONTROLLERS,
+    *children.CONTROLLERS,
     *steps.CONTROLLERS,
     *runs.CONTROLLERS,
     # Slots and turns are handed out once everything that wants one has asked.

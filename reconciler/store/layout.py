@@ -117,5 +117,8 @@ class Layout:
         """What a strict sandbox has for a home folder, through all the attempts of a task."""
         return self.exchange / f"{task_id}@home"
 
+    def planned_tasks(self, key: str) -> Path:
+        return self.exchange / key / "tasks"
+
     def heartbeat(self, key: str) -> Path:
         return self.exchange / key / "heartbeat"
