@@ -11,7 +11,7 @@ from reconciler.spec.compiled import Scope
 def tool_rules(scope: Scope, workdir: Path, scratch: Iterable[Path], *, sandboxed: bool) -> dict[str, Any]:
     """`scratch` is where else it may write; the first of them is suggested to it."""
     return {
-        "workdir": str(workdir),
+        "workdir": str(workdir.resolve()),  # The link that leads to it is out of sight in the sandbox.
         "scratch": list(map(str, scratch)),
         "sandboxed": sandboxed,
         "paths": scope.paths,
