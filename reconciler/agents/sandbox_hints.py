@@ -16,11 +16,14 @@ from reconciler.guards.text import one_line
 _READ_ONLY = re.compile(r"read-only file ?system|EROFS", re.IGNORECASE)
 _MISSING = re.compile(r"no such file|not found|ENOENT|cannot (?:find|open)|can't open|does not exist", re.IGNORECASE)
 _DAEMON = re.compile(r"docker\.sock|podman\.sock|docker daemon|failed to connect to bus", re.IGNORECASE)
+_NO_SERVICE = re.compile(r"connection refused|ECONNREFUSED", re.IGNORECASE)
 _WORD = re.compile(r"[^\s'\"`‘’“”:;,()\[\]<>=]+")  # noqa: RUF001
 _LINES_READ = 200
 
 
-def hint(output: str, *, team: str, workdir: Path, repository: Path, sandboxed: bool) -> str | None:
+def hint(
+    output: str, *, team: str, workdir: Path, repository: Path, sandboxed: bool, strict: bool = False
+) -> str | None:
     lines = [line[:1000] for line in output.splitlines()[-_LINES_READ:]]
     if sandboxed and any(map(_READ_ONLY.search, lines)):
         return _read_only(lines, team, checkout_of(repository))
@@ -36,6 +39,12 @@ def hint(output: str, *, team: str, workdir: Path, repository: Path, sandboxed: 
             return f"{hides} fresh clone has no {name}; make it in setup, or lend it with repository.include_ignored"
         if sandboxed and word.startswith("/tmp/") and os.path.exists(word) and not _within(word, workdir):
             return f"The sandbox has a /tmp of its own; to share {one_line(word)}, add it to teams.{team}.writable"
+        if strict and home_of(os.environ) in Path(word).parents and os.path.exists(word) and not _within(word, workdir):
+            return f"The sandbox hides your home folder; to show {one_line(word)}, add it to teams.{team}.readable"
+    if strict and any(map(_NO_SERVICE.search, lines)):
+        return (
+            f"The sandbox has a loopback of its own; to reach a service of this machine, add it to teams.{team}.ports"
+        )
     return None
 
 

@@ -8,8 +8,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from reconciler import durable
+from reconciler.agents import sandbox
 from reconciler.agents.dialects import CLIS, dialect_of
+from reconciler.agents.strict.confinement import operators_proxies
+from reconciler.agents.strict.mounts import real_home
+from reconciler.agents.strict.vendors import unsupported_login
+from reconciler.cli.package_hosts import Reach, package_hosts
 from reconciler.cli.project_kinds import Command, Kind, kinds_of
+from reconciler.errors import Refused
 from reconciler.git.command import Git, GitFailed
 
 _COMMENT_COLUMN = 32
@@ -52,12 +58,26 @@ class Starter(NamedTuple):
     agents: dict[str, str]
     """The agent of each team."""
     kinds: list[Kind]
+    reach: Reach | None = None
+    """What a strict sandbox must reach, if this machine can have one."""
 
 
 def find_starter(root: Path) -> Starter:
     installed = [name for name in CLIS if shutil.which(name)]
     installed.sort(key=lambda name: not dialect_of(name).has_credentials(os.environ))  # dev1 should be able to work.
-    return Starter(_current_branch(root), {f"dev{n}": name for n, name in enumerate(installed, 1)}, kinds_of(root))
+    agents, kinds = {f"dev{n}": name for n, name in enumerate(installed, 1)}, kinds_of(root)
+    is_new = not (root / "reconciler.yaml").exists()
+    reach = package_hosts(root, (kind.name for kind in kinds)) if is_new and _can_be_strict() else None
+    return Starter(_current_branch(root), agents, kinds, reach)
+
+
+def _can_be_strict() -> bool:
+    try:
+        operators_proxies(os.environ)
+        real_home(os.environ)
+    except Refused:
+        return False
+    return sandbox.why_unavailable(strict=True) is None
 
 
 def _word(text: str) -> str:
@@ -75,8 +95,24 @@ def _commands(key: str, meaning: str, commands: list[Command], example: str) -> 
 
 def _team_lines(starter: Starter) -> list[str]:
     lines = ["  script: {slots: 4}            # runs commands"]
-    lines += [f"  {team}: {{agent: {agent}}}" for team, agent in starter.agents.items()]
-    return lines if starter.agents else [*lines, "  # dev1: {agent: claude}       # or codex, or gemini"]
+    for team, agent in starter.agents.items():
+        lines += _agent_lines(team, agent, starter.reach)
+    if starter.agents:
+        return lines
+    first, *rest = (f"  # {line[2:]}" for line in _agent_lines("dev1", "claude", starter.reach))
+    return [*lines, first.ljust(_COMMENT_COLUMN) + "# claude, codex or gemini", *rest]
+
+
+def _agent_lines(team: str, agent: str, reach: Reach | None) -> list[str]:
+    if reach is None or unsupported_login(agent, os.environ):
+        return [f"  {team}: {{agent: {agent}}}"]
+    return [
+        f"  {team}:",
+        f"    agent: {agent}",
+        "    sandbox: strict".ljust(_COMMENT_COLUMN) + "# it holds no key, sees no home folder, and reaches only these",
+        f"    hosts: [{', '.join(map(_word, reach.hosts))}]",
+        *([f"    ports: {reach.ports}"] if reach.ports else []),
+    ]
 
 
 def _repository_lines(starter: Starter) -> list[str]:

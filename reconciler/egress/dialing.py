@@ -1,6 +1,7 @@
 """Connections from the real network, direct or through the operator's own proxy."""
 
 import base64
+import contextlib
 import ipaddress
 import socket
 from collections.abc import Iterable, Mapping
@@ -39,8 +40,9 @@ def _bypasses(proxies: Mapping[str, str], host: str, port: int) -> bool:
         name = entry.lstrip("*.")
         if entry == "*" or any(f".{each}".endswith(f".{name}") for each in (host, join_host(host, port))):
             return True
-        if address and address_in(entry.partition("/")[0]) and address in ipaddress.ip_network(entry, strict=False):
-            return True
+        with contextlib.suppress(ValueError):
+            if address and address in ipaddress.ip_network(entry, strict=False):
+                return True
     return False
 
 

@@ -2,7 +2,8 @@
 
     python model_api.py SCRIPT.json REQUESTS.jsonl COMMAND...
 
-serves on loopback for as long as the command runs. It makes no outgoing connection and checks no key.
+serves on loopback for as long as the command runs. It makes no outgoing connection and checks no key,
+but lists those that it was sent in the file `keys`, beside REQUESTS.jsonl.
 A script is a list of replies, one for each request that offers tools; the last one repeats. A reply has any of
 
     text          what the model says
@@ -117,6 +118,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         request, path = json.loads(self.rfile.read(int(self.headers["content-length"]))), self.path.split("?")[0]
+        with self.server.requests.with_name("keys").open("a") as keys:
+            print(*filter(None, map(self.headers.get, ("x-api-key", "authorization", "x-goog-api-key"))), file=keys)
         speakers = {"/messages": _anthropic, "/responses": _openai, ":streamGenerateContent": _google}
         speak = next((speaker for ending, speaker in speakers.items() if path.endswith(ending)), None)
         if speak is None:

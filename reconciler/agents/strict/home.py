@@ -23,8 +23,10 @@ from reconciler.agents.strict.vendors import Access, cli_folder, read_settings, 
 from reconciler.files import Unreadable, read_text
 
 _SETTINGS_BYTES_MAX = 1024 * 1024
-_NPM_SETTING = re.compile(r"\s*(?:(?:@[\w.-]+:)?registry|strict-ssl|ignore-scripts)\s*=")
-_PIP_SETTINGS = ("index-url", "extra-index-url", "trusted-host")
+_NPM_SETTING = re.compile(r"\s*(?:(?:@[\w.-]+:)?registry|strict-ssl|cafile|ignore-scripts)\s*=")
+_PIP_SETTINGS = ("index-url", "extra-index-url", "trusted-host", "cert")
+_GO_SETTINGS = ("GOPROXY=", "GOSUMDB=", "GOPRIVATE=", "GONOSUMDB=")
+_CARGO_SETTINGS = ("replace-with", "registry", "index")
 _UV_SETTINGS = ("index-url", "extra-index-url", "native-tls", "allow-insecure-host")
 _UV_INDEX_SETTINGS = ("name", "url", "default", "explicit")
 
@@ -115,6 +117,18 @@ def _index_settings(environment: Mapping[str, str]) -> Iterator[tuple[str, str]]
     if kept.sections():
         kept.write(text)
         yield ".config/pip/pip.conf", _without_logins(text.getvalue())
+
+    if lines := [line for line in _text_of(config / "go/env").splitlines() if line.startswith(_GO_SETTINGS)]:
+        yield ".config/go/env", _without_logins("\n".join(lines) + "\n")
+
+    cargo = read_settings(home / ".cargo/config.toml")
+    tables = (
+        f"[{kind}.{json.dumps(name)}]\n{_toml(_only(section(section(cargo, kind), name), *_CARGO_SETTINGS))}"
+        for kind in ("source", "registries")
+        for name in section(cargo, kind)
+    )
+    if sources := "".join(tables):
+        yield ".cargo/config.toml", _without_logins(sources)
 
     if uv := read_settings(config / "uv/uv.toml"):
         indexes = "".join(f"[[index]]\n{_toml(_only(index, *_UV_INDEX_SETTINGS))}" for index in uv.get("index", ()))

@@ -22,8 +22,12 @@ from reconciler.errors import Refused
 from reconciler.files import Unreadable, read_text
 
 STAND_IN = "stand-in-for-the-key"
-_SETTINGS_BYTES_MAX = 1024 * 1024
+_SETTINGS_BYTES_MAX = 32 * 1024 * 1024
 _SECRET_CHARACTERS_MIN = 8
+_CLOUD_SWITCHES = {
+    "claude": ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"),
+    "gemini": ("GOOGLE_GENAI_USE_VERTEXAI",),
+}
 _BEARER = "authorization"
 _VENDORS_SECRET = re.compile(r"(?:ANTHROPIC|OPENAI|CODEX|GEMINI)_\w*(?:KEY|TOKEN|SECRET|HEADERS)")
 
@@ -118,6 +122,20 @@ def find_access(
             yield Access(name=name, upstream=_checked(url, vendor) if url else None, login=login)
 
 
+def host_of(access: Access) -> str:
+    return urlsplit(access.upstream or "").netloc.rpartition("@")[2]
+
+
+def unsupported_login(agent: str, environment: Mapping[str, str]) -> str | None:
+    """How a CLI logs in, if it is in a way that needs files or hosts that we do not know."""
+    settings = read_settings(cli_folder(agent, environment) / "settings.json") if agent == "claude" else {}
+    variables = {**environment, **section(settings, "env")}
+    for name in _CLOUD_SWITCHES.get(agent, ()):
+        if str(variables.get(name, "")).lower() not in ("", "0", "false"):
+            return f"{name} makes it log in to a cloud provider"
+    return "it gets its key from apiKeyHelper" if settings.get("apiKeyHelper") else None
+
+
 def _checked(url: str, vendor: Vendor) -> str:
     with contextlib.suppress(ValueError):
         parts = urlsplit(url)
@@ -138,9 +156,12 @@ def _with_own_settings(
     """In the order in which the CLI itself would take them."""
     folder = cli_folder(name, environment)
     if name == "claude":
-        return known | {
-            key: str(value) for key, value in section(read_settings(folder / "settings.json"), "env").items()
-        }
+        known |= {key: str(value) for key, value in section(read_settings(folder / "settings.json"), "env").items()}
+        if known.keys().isdisjoint(VENDORS[name].keys) and not (folder / VENDORS[name].login_file).exists():
+            # Logging in with a Console account leaves an API key here.
+            state = (folder if environment.get("CLAUDE_CONFIG_DIR") else folder.parent) / ".claude.json"
+            known["ANTHROPIC_API_KEY"] = str(read_settings(state).get("primaryApiKey") or "")
+        return known
     if name == "gemini":
         with contextlib.suppress(FileNotFoundError, Unreadable):
             from dotenv import dotenv_values

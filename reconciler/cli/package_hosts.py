@@ -1,0 +1,135 @@
+"""Finds the hosts from which a project's packages come, for `init` to list in a strict sandbox."""
+
+import contextlib
+import os
+import re
+import subprocess
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from reconciler.agents.strict.vendors import read_settings, section
+from reconciler.egress import dialing
+from reconciler.files import Unreadable, read_text
+from reconciler.guards.hosts import FIRST_OPEN_PORT, address_in, is_public, join_host, split_host
+
+_URL = re.compile(r"https?://[^\s'\",|\\]+")
+_LOCKED = re.compile(r"""(?:"resolved":|resolved|url =|tarball:) "?(https?://[^/"\s]+)""")
+_LOCK_BYTES_MAX = 64 * 1024 * 1024
+_LOOK_UP_FOR_S = 3
+_PYPI, _NPM = "https://pypi.org", "https://registry.npmjs.org"
+_COMPANIONS = {
+    "pypi.org": "https://files.pythonhosted.org",
+    "index.crates.io": "https://static.crates.io",
+    "proxy.golang.org": "https://sum.golang.org",
+}
+"""The files, or their checksums, are on a second host."""
+
+
+class Reach(NamedTuple):
+    hosts: list[str]
+    ports: list[int]
+
+
+def _said(folder: Path, *argv: str) -> str:
+    with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+        return os.fsdecode(subprocess.run(argv, cwd=folder, input=b"", capture_output=True, timeout=20).stdout)
+    return ""
+
+
+def _locked(folder: Path, *names: str) -> Iterator[str]:
+    """An install from a lock file goes where the file says."""
+    for name in names:
+        with contextlib.suppress(FileNotFoundError, Unreadable):
+            yield from _LOCKED.findall(read_text(folder / name, _LOCK_BYTES_MAX))
+
+
+def _pip(folder: Path) -> list[str]:
+    said = _said(folder, "python3", "-I", "-m", "pip", "config", "list") or _said(folder, "pip", "config", "list")
+    lines = [line for line in said.splitlines() if "index-url=" in line]
+    lines += [f".index-url={url}" for url in [os.environ.get("PIP_INDEX_URL")] if url]
+    with contextlib.suppress(FileNotFoundError, Unreadable):
+        wanted = read_text(folder / "requirements.txt", _LOCK_BYTES_MAX).splitlines()
+        lines += [line for line in wanted if line.startswith(("-i", "--index-url", "--extra-index-url"))]
+    return [*([] if any(".index-url=" in line for line in lines) else [_PYPI]), *_URL.findall("\n".join(lines))]
+
+
+def _uv(folder: Path) -> list[str]:
+    """It has no command that reports its settings."""
+    config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+    tables = [read_settings(each / "uv.toml") for each in (folder, config / "uv", Path("/etc/uv"))]
+    tables.append(section(section(read_settings(folder / "pyproject.toml"), "tool"), "uv"))
+    default: list[Any] = [os.environ.get(name) for name in ("UV_DEFAULT_INDEX", "UV_INDEX_URL")]
+    others: list[Any] = [os.environ.get(name) for name in ("UV_INDEX", "UV_EXTRA_INDEX_URL")]
+    for table in tables:
+        default += [
+            table.get("index-url"),
+            *(each for each in table.get("index", ()) if "'default': True" in str(each)),
+        ]
+        others += [table.get("extra-index-url"), table.get("index")]
+    return [*(_URL.findall(str(default)) or [_PYPI]), *_URL.findall(str(others)), *_locked(folder, "uv.lock")]
+
+
+def _node(folder: Path, manager: str) -> list[str]:
+    registry = _URL.findall(_said(folder, manager, "config", "get", "registry"))
+    registry = registry or _URL.findall(_said(folder, manager, "config", "get", "npmRegistryServer")) or [_NPM]
+    scoped = [line for line in _said(folder, "npm", "config", "list").splitlines() if line.startswith("@")]
+    # npm asks the configured registry for what a lock file has at the public one.
+    locked = [url for url in _locked(folder, "package-lock.json", "pnpm-lock.yaml") if url != _NPM]
+    return [*registry, *_URL.findall("\n".join(scoped)), *locked, *_locked(folder, "yarn.lock")]
+
+
+def _cargo(folder: Path) -> list[str]:
+    homes = (folder / ".cargo", Path(os.environ.get("CARGO_HOME") or Path.home() / ".cargo"))
+    tables = [read_settings(home / "config.toml") for home in homes]
+    replacements = _URL.findall(str([section(table, "source") for table in tables]))
+    others = _URL.findall(str([section(table, "registries") for table in tables]))
+    return [*(replacements or ["https://index.crates.io"]), *others]
+
+
+def _urls(folder: Path, kind: str) -> list[str]:
+    if kind in ("npm", "pnpm", "yarn"):
+        return _node(folder, kind)
+    if kind == "go":
+        return _URL.findall(_said(folder, "go", "env", "GOPROXY")) or ["https://proxy.golang.org"]
+    finder = {"pip": _pip, "uv": _uv, "cargo": _cargo}.get(kind)
+    return finder(folder) if finder else []
+
+
+def _addresses(places: Iterable[tuple[str, int]]) -> dict[tuple[str, int], list[str]]:
+    """Of those that are found in time. A machine with no network must not keep `init` waiting."""
+    found: dict[tuple[str, int], list[str]] = {}
+
+    def look_up(place: tuple[str, int]) -> None:
+        with contextlib.suppress(OSError):
+            found[place] = dialing.resolve(*place)
+
+    threads = [threading.Thread(target=look_up, args=(place,), daemon=True) for place in places]
+    until = time.monotonic() + _LOOK_UP_FOR_S
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join(max(0, until - time.monotonic()))
+    return dict(found)
+
+
+def package_hosts(folder: Path, kinds: Iterable[str]) -> Reach:
+    """A company's index is often at a private address, which the sandbox refuses unless that is listed too."""
+    places: dict[tuple[str, int], None] = {}
+    for url in (urls := list(dict.fromkeys(url for kind in kinds for url in _urls(folder, kind)))):
+        with contextlib.suppress(ValueError):
+            host, port = split_host(urlsplit(url).netloc.rpartition("@")[2])
+            places[host, port or (443 if url.startswith("https") else 80)] = None
+            urls += [_COMPANIONS[host]] if host in _COMPANIONS else []
+    addresses, hosts, ports = _addresses(places), list[str](), list[int]()
+    for host, port in places:
+        if host in ("localhost", "127.0.0.1", "::1") and port >= FIRST_OPEN_PORT:
+            ports.append(port)
+            continue
+        found = filter(None, map(address_in, addresses.get((host, port), ())))
+        private = [each for each in found if not (is_public(each) or each.is_link_local)]
+        hosts += [*([] if address_in(host) in private else [host]), *(join_host(str(each), port) for each in private)]
+    return Reach(list(dict.fromkeys(hosts)), list(dict.fromkeys(ports)))

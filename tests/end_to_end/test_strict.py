@@ -1,0 +1,151 @@
+"""The makers' CLIs, pip and npm in a strict sandbox, against servers of our own in a network namespace of our own."""
+
+import json
+import os
+import shutil
+import sys
+import tarfile
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from reconciler.agents import sandbox
+from tests.agents.strict.conftest import network, project  # noqa: F401
+from tests.support import model_api
+from tests.support.own_network import PORT
+from tests.support.project import Project
+from tests.support.real_agents import RealAgent
+
+KEY = "dummy-key-of-the-operator"
+_SHELL = {"claude": ("Bash", "command"), "codex": ("exec_command", "cmd"), "gemini": ("run_shell_command", "command")}
+_KEYS = {"claude": "ANTHROPIC_API_KEY", "codex": "OPENAI_API_KEY", "gemini": "GEMINI_API_KEY"}
+thorough = pytest.mark.skipif(not os.environ.get("TEST_THOROUGH"), reason="it is run with TEST_THOROUGH=1")
+
+
+def strict_agent(ws, name, script):
+    if problem := sandbox.why_unavailable(strict=True):
+        pytest.skip(problem)
+    agent, repository = RealAgent(name, ws.root.parent, script), Project(ws)
+    agent.env[_KEYS[name]] = KEY
+    model = {"model": "gemini-2.5-pro"} if name == "gemini" else {}
+    team = {"agent": name, "sandbox": "strict", "writable": [str(repository.out)], **model}
+    ws.configure(teams={"dev": team}, limits={"attempts_per_step": 1})
+    return agent, repository
+
+
+def dispatch(ws, agent, **terms):
+    file = ws.task_file("t", allowed_resources={"paths": ["src/**"], "merge_policy": "auto"}, **terms)
+    done = agent.reconcile(ws, "dispatch", file, "--team", "dev", "--wait")
+    print(done.stdout, done.stderr, ws.cli("logs", "t").out)
+    return ws.show("t")
+
+
+def shell(name, command):
+    return {"tool": [_SHELL[name][0], {_SHELL[name][1]: command}]}
+
+
+def keys_sent(agent):
+    return {line.removeprefix("Bearer ") for line in agent.home.with_name("keys").read_text().splitlines()}
+
+
+@pytest.mark.parametrize("name", list(_SHELL))
+def test_a_cli_lands_a_change_holding_only_the_stand_in(ws, name):
+    look = ws.root.with_name("workspace-out") / "seen"
+    script = [shell(name, f"echo hello > src/hello.txt; cat /proc/[0-9]*/environ > {look}"), {"text": "Done."}]
+    agent, repository = strict_agent(ws, name, script)
+
+    shown = dispatch(ws, agent)
+
+    assert (shown["state"], shown["tokens"], shown["tokens_estimated"]) == ("done", 2 * model_api.TOKENS, 0)
+    assert repository.read("src/hello.txt") == "hello"
+    assert keys_sent(agent) == {KEY}
+    assert b"=stand-in" in look.read_bytes()
+    assert KEY.encode() not in look.read_bytes()
+    assert not (ws / "state/logs/t@1.egress").read_text().count("refusal")
+    assert not list(agent.home.rglob("*.jsonl"))
+
+
+@thorough
+def test_codex_takes_the_base_url_variable_and_a_saved_key(ws):
+    agent, _ = strict_agent(ws, "codex", [shell("codex", "touch src/new"), {"text": "Done."}])
+    (agent.home / ".codex/config.toml").unlink()
+    (agent.home / ".codex/auth.json").write_text(json.dumps({"OPENAI_API_KEY": agent.env.pop("OPENAI_API_KEY")}))
+    agent.env["OPENAI_BASE_URL"] = f"http://127.0.0.1:{model_api.PORT}/v1"
+
+    assert dispatch(ws, agent)["state"] == "done"
+    assert keys_sent(agent) == {KEY}
+
+
+@thorough
+def test_a_subagent_that_codex_leaves_out_of_its_total_is_counted(ws):
+    spawn = {
+        "tool": ["spawn_agent", {"task_name": "part", "message": model_api.SUBTASK}],
+        "subagent": [{"text": "Ok."}],
+    }
+    agent, _ = strict_agent(ws, "codex", [spawn, shell("codex", "sleep 2; touch src/new"), {"text": "Done."}])
+
+    assert dispatch(ws, agent)["tokens"] == len(agent.requests) * model_api.TOKENS >= 4 * model_api.TOKENS
+
+
+@thorough
+@pytest.mark.parametrize("name", list(_SHELL))
+def test_a_cli_gives_up_when_the_gateway_refuses(ws, name):
+    agent, _ = strict_agent(ws, name, [shell(name, "true")])
+
+    shown = dispatch(ws, agent, token_budget=2 * model_api.TOKENS)
+
+    assert (shown["state"], len(agent.requests)) == ("failed", 2)
+    assert "the token budget is spent" in shown["reason"]
+
+
+@thorough
+def test_claude_works_with_a_login(ws):
+    agent, _ = strict_agent(ws, "claude", [shell("claude", "touch src/new"), {"text": "Done."}])
+    del agent.env["ANTHROPIC_API_KEY"]
+    login = {"accessToken": "dummy-login", "expiresAt": 4 * 10**12, "scopes": ["user:inference"]}
+    (agent.home / ".claude").mkdir()
+    (agent.home / ".claude/.credentials.json").write_text(json.dumps({"claudeAiOauth": login}))
+
+    assert dispatch(ws, agent)["state"] == "done"
+    assert keys_sent(agent) == {"dummy-login"}
+
+
+def publish(files):
+    """A package named `sample`, for each of the two."""
+    (folder := files / "simple/sample").mkdir(parents=True)
+    with zipfile.ZipFile(folder / "sample-1.0-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("sample.py", "")
+        wheel.writestr("sample-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: sample\nVersion: 1.0\n")
+        wheel.writestr("sample-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        wheel.writestr("sample-1.0.dist-info/RECORD", "")
+    manifest = {"name": "sample", "version": "1.0.0"}
+    (files / "package.json").write_text(json.dumps(manifest))
+    with tarfile.open(files / "sample.tgz", "w:gz") as archive:
+        archive.add(files / "package.json", "package/package.json")
+    version = manifest | {"dist": {"tarball": f"http://listed.test:{PORT}/sample.tgz"}}
+    (files / "sample").write_text(
+        json.dumps(manifest | {"dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}})
+    )
+
+
+@pytest.mark.parametrize("manager", ["pip", "npm"])
+def test_packages_come_from_a_listed_index_and_from_no_other(project, manager):  # noqa: F811
+    if not (shutil.which("npm") if manager == "npm" else Path(sys.executable).with_name("pip").exists()):
+        pytest.skip(f"{manager} is not installed")
+    publish(project.network.files)
+    project.at_home(".npmrc", f"registry=http://listed.test:{PORT}/\n")
+    project.at_home(
+        ".pip/pip.conf", f"[global]\nindex-url = http://listed.test:{PORT}/simple\ntrusted-host = listed.test"
+    )
+    pip = f"{sys.executable} -m pip install --disable-pip-version-check --retries 0 --target $(mktemp -d) sample"
+    npm = "npm install --no-audit --no-update-notifier --prefix $(mktemp -d) sample"
+    other = f"http://unlisted.test:{PORT}"
+    tries = {
+        "pip": {"listed": pip, "unlisted": f"{pip} --index-url {other}/simple --trusted-host unlisted.test"},
+        "npm": {"listed": npm, "unlisted": f"{npm} --registry {other}"},
+    }
+
+    assert project.could(tries[manager]) == ["listed"]
+    assert {request["host"] for request in project.network.requests} == {f"listed.test:{PORT}"}
+    assert "add unlisted.test to teams.dev.hosts" in (project.root / "state/logs/t@1.egress").read_text()
