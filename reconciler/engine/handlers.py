@@ -25,6 +25,7 @@ from reconciler.model import (
     workspace,
 )
 from reconciler.model.effects import Handler, Job, Operation
+from reconciler.model.local_branch import LocalBranchLacks
 from reconciler.workspace.context import Context
 
 T = TypeVar("T")
@@ -88,8 +89,14 @@ def _attempts() -> Rows:
     ]
 
 
+def _local_branch() -> Rows:
+    from reconciler.git import local_branch
+
+    return [LocalBranchLacks.handled_by(local_branch.lacks)]
+
+
 def _repository_jobs() -> Rows:
-    from reconciler.executors import gather, prepare, verification
+    from reconciler.executors import gather, prepare, trial, verification
     from reconciler.git import cleanup, landing, pull_requests, snapshot
 
     def verify(context: Context, job: change_jobs.Verify) -> change_jobs.Checked:
@@ -106,6 +113,7 @@ def _repository_jobs() -> Rows:
         change_jobs.Integrate.handled_by(snapshot.integrate),
         change_jobs.Verify.handled_by(verify),
         change_jobs.Probe.handled_by(verification.probe),
+        change_jobs.Trial.handled_by(trial.run_trial),
         change_jobs.Land.handled_by(landing.land),
         change_jobs.Revert.handled_by(landing.revert),
         change_jobs.Publish.handled_by(pull_requests.publish),
@@ -170,7 +178,7 @@ def _temporal_jobs() -> Rows:
     ]
 
 
-_QUICK_GROUPS = (_workspace_files, _notification_files, _attempts)
+_QUICK_GROUPS = (_workspace_files, _notification_files, _attempts, _local_branch)
 """Queries and quick effects, most often needed first. They are loaded in turn until the operation is found."""
 _JOB_GROUPS = {
     task_effects.__name__: _repository_jobs,

@@ -8,9 +8,11 @@ from collections.abc import Generator
 from pathlib import Path
 from typing import Literal
 
+from reconciler.agents.checkout_cover import checkout_of
 from reconciler.agents.environment import allowed_environment
 from reconciler.agents.sandbox import sandboxed
 from reconciler.agents.sandbox_hints import hint
+from reconciler.executors.leaks import find_leak
 from reconciler.files import read_tail
 from reconciler.git.fresh_clone import TargetTip, check_out, remove_checkout
 from reconciler.git.lending import lend, to_lend
@@ -73,12 +75,17 @@ def run_command(
         except OSError as error:
             ending, unstarted = f"could not be started: {error.strerror}", str(error)
     check = CheckRun(stage=stage, tree="", command=one_line(shown), exit_code=code, log=log)
+    in_sandbox, repository = [*confined] != [*argv], context.layout.repository_of(task)
+    if stage == "verify" and not in_sandbox and (checkout := checkout_of(repository)):
+        check = replace(check, leak=find_leak(argv, env, folder, checkout))
     if code == 0:
         return check, ""
     printed = printable(redact(read_tail(path, max(0, min(_SEARCHED_BYTES_MAX, path.stat().st_size - start))))).strip()
     tail, excerpt = printed[-_OUTPUT_CHARACTERS_MAX:], lines_that_matter(printed)
     failure = ": ".join((f"`{check.command}` {ending}", *headline(excerpt)))
-    place = {"workdir": folder, "repository": context.layout.repository_of(task)}
-    if advice := hint(tail + unstarted, team=task.last_attempt.team, sandboxed=[*confined] != [*argv], **place):
+    team = task.last_attempt.team
+    if advice := hint(tail + unstarted, team=team, workdir=folder, repository=repository, sandboxed=in_sandbox):
         failure += f". {advice}"
+    elif check.leak:
+        failure += f". With no sandbox it may have read the operator's checkout: {check.leak}"
     return replace(check, failure=failure, excerpt=excerpt), tail

@@ -53,10 +53,12 @@ def find_leak(argv: Sequence[str], env: Mapping[str, str], folder: Path, checkou
 
 def _site_packages(argv: Sequence[str], env: Mapping[str, str], folder: Path) -> Iterator[Path]:
     """Of each Python that the command may run: one that it names, one in the clone, and the first on PATH."""
+    if tuple(argv[:2]) == ("env", "-C") and argv[3:]:
+        folder, argv = folder / argv[2], argv[3:]
     words = [word for argument in argv for word in argument.split()]
     programs = [str(folder / word) for word in words if "/bin/" in word]
     prefixes = [marker.parent for marker in folder.glob("*/pyvenv.cfg")]
-    if (not prefixes and os.path.basename(argv[0]) not in _OWN_ENVIRONMENT) or argv[0].startswith(("python", "pytest")):
+    if not (os.path.basename(argv[0]) in _OWN_ENVIRONMENT or re.search(r"/bin/(python|pytest)", argv[0])):
         programs += filter(None, (shutil.which(name, path=env.get("PATH")) for name in (argv[0], "python", "python3")))
     for program in programs:
         prefixes += [Path(program).parent.parent, *_behind(Path(program))]

@@ -8,6 +8,7 @@ import contextlib
 import hashlib
 import json
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Callable, Iterable
@@ -25,6 +26,7 @@ from reconciler.model.evidence import Violation
 from reconciler.process import linux
 
 _REMOVAL_PATIENCE_S = 0.1
+_INSTALLATION = re.compile(r"((?:.*?/)??node_modules)/|(.+)/(?:pyvenv\.cfg|CACHEDIR\.TAG)$")
 
 
 class WorkingTree(NamedTuple):
@@ -68,12 +70,14 @@ class Clone:
         if tree:
             git.run("read-tree", "--reset", "-u", tree)
             git.run("reset", "--quiet")
-        (self._notes / "lent").write_text(json.dumps(lend(self._repository, self.folder, lent)))
+        nobodys = lend(self._repository, self.folder, lent)
         by_products: dict[str, str] = {}
         if setup:
             before = self._touched_now() if tree else set[str]()
             setup()
             by_products = {path: self._signature(path) for path in self._touched_now() - before}
+            nobodys += _installations(by_products)
+        (self._notes / "lent").write_text(json.dumps(nobodys))
         (self._notes / "by-products").write_text(json.dumps(by_products))
         # After a power cut, a file that never reached the disk would pass for an agent's edit.
         linux.sync_filesystem(self.folder)
@@ -144,8 +148,10 @@ class Clone:
         folders = tuple(path for path in hiding if path.endswith("/"))
         touched = {path: kind for path, kind in touched.items() if not path.startswith(folders)}
         touched |= dict.fromkeys(hiding, "unreadable")
-        # The operator ignores what was lent, and the base may not.
-        return {path: kind for path, kind in touched.items() if not f"{path}/".startswith(lent)}
+        # The base may not ignore what was lent or installed.
+        new = (path for path in touched if path not in baseline.entries)
+        nobodys = {path for path in new if f"{path}/".startswith(lent)}
+        return {path: kind for path, kind in touched.items() if path not in nobodys}
 
     def _note(self, name: str) -> Any:
         """A clone that an earlier release made lacks some."""
@@ -158,3 +164,8 @@ class Clone:
         except OSError:
             return ""
         return f"{status.st_ino}:{status.st_size}:{status.st_ctime_ns}"
+
+
+def _installations(made: Iterable[str]) -> set[str]:
+    """Environments and build folders that `setup` has made. They grow as they are used, and are still nobody's work."""
+    return {found[1] or found[2] for path in made if (found := _INSTALLATION.match(path))}

@@ -1,24 +1,29 @@
 """A task's work as a commit: its message and trailers, and the branch that keeps it."""
 
+from collections.abc import Iterable
 from itertools import count
 
 from reconciler.errors import Refused
 from reconciler.git.clone import Clone
 from reconciler.git.messages import message_of
+from reconciler.git.package_paths import require_paths_from_top
 from reconciler.git.repository import Repository
 from reconciler.git.signing import signed_if_wanted
 from reconciler.model.change import OnBranch, branch_of, scope_hash
 from reconciler.model.task import TaskView, change_of, terms_of
+from reconciler.spec.compiled import TaskSpec
 from reconciler.store.clone_folder import take_over
 from reconciler.workspace.context import Context
 
 TASK, SCOPE, APPROVER, REVERTS = "Reconcile-Task", "Reconcile-Scope", "Reconcile-Approver", "Reconcile-Reverts"
 
 
-def require_repository(context: Context) -> None:
-    """Raises Refused, without using the network, if no clone could be made."""
+def require_repository(context: Context, specs: Iterable[TaskSpec] = ()) -> None:
+    """Raises Refused, without using the network, if no clone could be made, or one of these would misread it."""
     settings = context.settings.repository
     with Repository(context.layout.repository) as repository:
+        for spec in specs:
+            require_paths_from_top(repository, spec)
         if settings.remote is None:
             repository.local_tip(settings.branch)
         elif not {"/", ":"} & set(settings.remote) and settings.remote not in repository.git.text("remote").split():

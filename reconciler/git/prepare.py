@@ -8,6 +8,7 @@ from reconciler.git.commits import clone_of, open_repository, save, tip_for
 from reconciler.git.filters import newly_filtered
 from reconciler.git.hand_edits import Unsaved, combine, find_unsaved
 from reconciler.git.lending import to_lend
+from reconciler.git.package_paths import require_paths_from_top
 from reconciler.git.repository import Repository
 from reconciler.git.snapshot import working_tree
 from reconciler.guards.text import printable
@@ -25,6 +26,8 @@ def begin(context: Context, task: TaskView, setup: Callable[[], object] | None) 
     if not (task.last_attempt.executor.shares_disk or remote or task.handover):
         raise Refused("Temporal workers get a task's files through git, so set repository.remote in reconciler.yaml")
     with open_repository(context, task) as repository:
+        if change.base is None and not task.reverts:
+            require_paths_from_top(repository, task.spec)
         place_clones(context.layout, repository.top)
         clone = clone_of(context, repository, task)
         # Once the guard has seen the work, whatever else is there is a person's, and the agent goes on from that.

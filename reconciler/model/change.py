@@ -195,6 +195,8 @@ class Change(Record, frozen=True, kw_only=True):
     def rule(self) -> str:
         if self._may_not_grade_itself:
             return "tiered: it changes what decides its checks"
+        if self._may_be_unchecked:
+            return "its checks may not have seen it"
         return self.clearance.rule if self.clearance else ""
 
     @property
@@ -209,11 +211,20 @@ class Change(Record, frozen=True, kw_only=True):
         return bool(distrusted and failure_with_targets_tests(self.evidence))
 
     @property
+    def _leak(self) -> str | None:
+        return next((check.leak for check in self.verification if check.leak), None)
+
+    @property
+    def _may_be_unchecked(self) -> bool:
+        return bool(self.clearance and not (self.clearance.asks or self.clearance.hands_over) and self._leak)
+
+    @property
     def caveats(self) -> list[str]:
         """What whoever relies on its checks should know."""
         own = failure_with_targets_tests(self.evidence)
         graded = own and f"it passes only with its own version of {own.restored}; with the target's, {own.failure}"
-        return list(filter(None, (flakiness(self.evidence), graded)))
+        leak = self._leak and f"with no sandbox, its checks could read the operator's checkout: {self._leak}"
+        return list(filter(None, (flakiness(self.evidence), graded, leak)))
 
     @property
     def approver(self) -> str | None:
@@ -241,7 +252,7 @@ class Change(Record, frozen=True, kw_only=True):
             return None
         if self.requires.review and not self.reviewer:
             return _S.REVIEWING
-        asks = self.clearance is None or self.clearance.asks or self._may_not_grade_itself
+        asks = self.clearance is None or self.clearance.asks or self._may_not_grade_itself or self._may_be_unchecked
         return _S.AWAITING_APPROVAL if asks else None
 
     @property

@@ -67,6 +67,10 @@ class Probe(ChangeJob[Checked], frozen=True, kw_only=True):
     patience_s = 2
 
 
+class Trial(ChangeJob[Checked], frozen=True, kw_only=True):
+    """Run `setup` and `verify` on the target's tip. No record owes it: `doctor --trial` starts it, and waits."""
+
+
 class TargetMoved(Facts, frozen=True, kw_only=True):
     commit: str | None = None
     """Our commit, if it is on the target now."""

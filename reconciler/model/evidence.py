@@ -78,11 +78,13 @@ class Clearance(Value, frozen=True, kw_only=True):
     rule: str
     trusts_own_tests: bool = True
     """If not, a person is also asked about a change that passes only with its own version of the tests."""
+    hands_over: bool = False
+    """The change does not land by our hand, so somebody looks at it in any case."""
 
 
 def clearance_of(policy: MergePolicy, rules: TieredRules, comparison: Comparison) -> Clearance:
     if policy != "tiered":
-        return Clearance(asks=policy == "manual", rule=f"merge_policy {policy}")
+        return Clearance(asks=policy == "manual", rule=f"merge_policy {policy}", hands_over=policy in ("pr", "none"))
     if comparison.protected:
         name, path = comparison.protected
         return Clearance(asks=True, rule=f"tiered rule {name}: it changes {path}")

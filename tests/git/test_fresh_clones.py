@@ -198,3 +198,11 @@ def test_our_own_keys_are_not_lent(project, ws):
     ws.configure(env_file="keys.log", repository={"include_ignored": ["*.log"]})
     assert "holds the reconciler's own keys" in project.run("touch $OUT/ran")["reason"]
     assert not (project.out / "ran").exists()
+
+
+def test_an_environment_that_setup_made_stays_out_as_it_grows(project, work):
+    def setup():
+        script = "mkdir -p .venv src/node_modules/a; touch .venv/pyvenv.cfg src/node_modules/a/b"
+        subprocess.run(["sh", "-ec", script], cwd=project.out / "clone", check=True)
+
+    assert work("touch .venv/x.pyc src/node_modules/c; echo x > src/b.txt", setup=setup)[1] == {"src/b.txt": "x"}

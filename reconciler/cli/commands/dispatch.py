@@ -66,7 +66,7 @@ def run(args: argparse.Namespace) -> int:
     with open_workspace(args) as reconciler:
         context, backlog = reconciler.context, _load(args, reconciler)
         if any(task.spec.scope for task in backlog.tasks.values()):
-            require_repository(context)
+            require_repository(context, [task.spec for task in backlog.tasks.values()])
         request = Dispatch(
             tuple(backlog.tasks.values()),
             "",

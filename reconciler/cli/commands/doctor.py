@@ -3,7 +3,17 @@
 import argparse
 from collections.abc import Callable, Iterable, Iterator
 
-from reconciler.cli.doctor import Diagnosis, agents, integrations, machine, notices, permissions, repository, workspace
+from reconciler.cli.doctor import (
+    Diagnosis,
+    agents,
+    integrations,
+    machine,
+    notices,
+    permissions,
+    repository,
+    trial,
+    workspace,
+)
 from reconciler.cli.output import Span, columns, print_json
 from reconciler.cli.session import open_workspace
 from reconciler.engine.reconciler import Reconciler
@@ -25,8 +35,12 @@ _CHECKS: dict[str, Callable[[Reconciler], Iterable[Diagnosis]]] = {
 _STYLES = {"ok": "green", "warning": "yellow", "error": "red"}
 
 
-def _diagnose(reconciler: Reconciler) -> Iterator[Diagnosis]:
-    for name, check in _CHECKS.items():
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--trial", action="store_true", help="also run setup and verify on the tip, as a task would")
+
+
+def _diagnose(reconciler: Reconciler, *, with_trial: bool) -> Iterator[Diagnosis]:
+    for name, check in (_CHECKS | ({"trial": trial.check} if with_trial else {})).items():
         try:
             yield from check(reconciler)
         except (Refused, OSError) as error:
@@ -35,7 +49,7 @@ def _diagnose(reconciler: Reconciler) -> Iterator[Diagnosis]:
 
 def run(args: argparse.Namespace) -> int:
     with open_workspace(args) as reconciler:
-        diagnoses = list(_diagnose(reconciler))
+        diagnoses = list(_diagnose(reconciler, with_trial=args.trial))
     if args.json:
         print_json({"checks": diagnoses})
     else:

@@ -3,8 +3,9 @@
 from reconciler.controllers.base import Controller
 from reconciler.controllers.pipeline.children import has_work_planned, spawn
 from reconciler.controllers.pipeline.gates import open_gates
-from reconciler.controllers.problems import isolated
+from reconciler.controllers.problems import isolated, report_problem
 from reconciler.controllers.task.lifecycle import reopen, withdraw
+from reconciler.controllers.task.local_branch import step_waits_for_branch
 from reconciler.controllers.world import World
 from reconciler.model.pipeline import Gate, GateState, Run, RunState, Step, StepState
 from reconciler.model.task import Cancellation, Task, TaskState, view_of
@@ -77,6 +78,9 @@ def _start_or_skip(world: World, step: Step) -> None:
             was = "failed" if upstream.state is StepState.FAILED else f"was {upstream.state}"
             world.transition(step, StepState.SKIPPED, f"it depends on {upstream.rule.id}, which {was}")
             return
+    if lag := step_waits_for_branch(world, run, step):
+        report_problem(world, step, lag)
+        return
     gates = open_gates(world, run, step.rule.gates)
     if failed := next((gate for gate in gates if gate.state is GateState.FAILED), None):
         world.transition(step, StepState.SKIPPED, f"its gate {failed.rule.id} failed")

@@ -13,6 +13,7 @@ from reconciler.controllers.clock import local_time, next_midnight
 from reconciler.controllers.input_requests import waiting_for_person
 from reconciler.controllers.problems import isolated
 from reconciler.controllers.task.lifecycle import finish
+from reconciler.controllers.task.local_branch import task_waits_for_branch
 from reconciler.controllers.world import World
 from reconciler.guards.text import count
 from reconciler.integrations.legacy_files.timers import busy_elsewhere
@@ -124,6 +125,8 @@ def wait_reason(world: World, task: Task, load: Load) -> str | None:
     for name, upstream in _upstream_of(world, task):
         if upstream is None or upstream.state is not TaskState.DONE:
             return f"waits for {name}, which is {world.view(upstream).state if upstream else 'not on record'}"
+        if lag := task_waits_for_branch(world, task, upstream):
+            return lag
     if not world.due(task.not_before, "hold"):
         return f"{task.reason}; next attempt at {local_time(world, task.not_before):%H:%M:%S}"
     team = team_for(world, task, load)

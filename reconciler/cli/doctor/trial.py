@@ -1,0 +1,110 @@
+"""`doctor --trial`: runs `setup` and `verify` on the target's tip, as a task would, with no agent.
+
+It is a job like a task's own, so it has the same supervisor, sandbox and variables, and leaves no process behind.
+"""
+
+import os
+from collections.abc import Iterator
+
+from reconciler.cli.doctor import Diagnosis
+from reconciler.engine.reconciler import Reconciler
+from reconciler.git.commits import require_repository
+from reconciler.git.fresh_clone import remove_checkout
+from reconciler.model.attempt import Attempt, ExecutorKind
+from reconciler.model.change import Change
+from reconciler.model.change_jobs import Trial
+from reconciler.model.effects import EffectResult, ResultOf
+from reconciler.model.task import TaskView
+from reconciler.process import claims
+from reconciler.spec.compiled import Scope, TaskSpec
+from reconciler.spec.settings import Settings
+from reconciler.spec.terms import present_terms
+from reconciler.spec.values import replace
+from reconciler.workspace.context import Context
+from reconciler.workspace.jobs import advance_job, answer_path, result_of
+
+_COMMAND_S = 3600  # A task's default `timeout_minutes`.
+_NAME = "trial"
+
+
+def check(reconciler: Reconciler) -> Iterator[Diagnosis]:
+    context, terms = reconciler.context, present_terms(reconciler.context.settings)
+    require_repository(context)
+    if not (terms.verify or terms.required_verify):
+        fix = "set repository.verify in reconciler.yaml, or `verify` in each task"
+        yield Diagnosis(_NAME, "warning", "no verify command is set, so changes would land unchecked", fix)
+        if not terms.setup:
+            return
+    teams = _teams_to_try(context.settings)
+    for team in teams:
+        yield from _try(context, team, f"{_NAME} {team}" if len(teams) > 1 else _NAME)
+
+
+def _teams_to_try(settings: Settings) -> list[str]:
+    """One of the agents' teams for each way in which checks would be run."""
+    agents = {name: team for name, team in settings.teams.items() if team.agent != "command" or team.command}
+    unlike: dict[str, str] = {}
+    for name, team in (agents or settings.teams).items():
+        alike = replace(team, agent="command", command=None, model=None, args=(), slots=1, fallback=None, prices=None)
+        unlike.setdefault(repr(alike), name)
+    return list(unlike.values())
+
+
+def _made_up_task(context: Context, team: str) -> TaskView:
+    settings, name = context.settings, f"trial-{os.getpid()}"
+    attempt = Attempt(
+        id=f"{name}@1",
+        task=name,
+        number=1,
+        team=team,
+        settings=settings.teams[team],
+        executor=ExecutorKind.of(settings.teams[team], "command"),
+        agent="command",
+        started_at=context.clock.now(),
+    )
+    return TaskView(
+        id=name,
+        team=team,
+        spec=TaskSpec(timeout_s=_COMMAND_S, scope=Scope(paths=(), merge_policy="none")),
+        terms=present_terms(settings),
+        budget=name,
+        attempts=(attempt,),
+        change=Change(id=name),
+    )
+
+
+def _run(context: Context, job: Trial) -> EffectResult:
+    claim, key = context.job(job.key), ResultOf(key=job.key)
+    try:
+        while (result := result_of(context, key)) is None:
+            advance_job(context, job)
+            context.launcher.wait(1)
+    finally:
+        if claims.probe(claim).phase != "ended":
+            claims.kill(claim)
+        remove_checkout(context.layout.clones / job.key)
+        for file in (claim, answer_path(context, job.key)):
+            file.unlink(missing_ok=True)
+    return result
+
+
+def _try(context: Context, team: str, title: str) -> Iterator[Diagnosis]:
+    task = _made_up_task(context, team)
+    commands = len(task.verify_commands) + len(context.settings.repository.setup)
+    job = Trial(key=f"trial@{os.urandom(4).hex()}", task=task, timeout_s=(commands + 1) * _COMMAND_S)
+    result, log = _run(context, job), context.layout.log(job.key)
+    if result.error:
+        yield Diagnosis(title, "error", result.error)
+        return
+    checks = job.read(result.value).checks
+    for run in checks:
+        if run.failure:
+            fix = f"change repository.{run.stage}, or mend the target; all of the output is in {log}"
+            yield Diagnosis(title, "error", run.failure, fix)
+        else:
+            yield Diagnosis(title, "ok", f"{run.stage} `{run.command}` passes")
+    if leak := next((run.leak for run in checks if run.leak), None):
+        detail = f"without a sandbox the checks may read your checkout, so every change would ask: {leak}"
+        yield Diagnosis(title, "warning", detail, "turn the sandbox on, or install into the clone in repository.setup")
+    if not any(run.failure for run in checks):
+        log.unlink(missing_ok=True)

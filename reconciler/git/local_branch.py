@@ -1,0 +1,12 @@
+"""Answers whether the operator's local branch has caught up with a landing on the remote."""
+
+from reconciler.git.command import Git
+from reconciler.model.local_branch import LocalBranchLacks
+from reconciler.workspace.context import Context
+
+
+def lacks(context: Context, query: LocalBranchLacks) -> bool:
+    """It runs git under the writer lock, but only for work that comes after such a landing, and takes milliseconds."""
+    git = Git.configured(context.layout.resolve(query.target.repository))
+    ref = f"refs/heads/{query.target.branch}"
+    return ref in git.text("for-each-ref", "--format=%(refname)", f"--no-contains={query.key}", ref).split("\n")
