@@ -9,7 +9,7 @@ _OPENING = (
     "These come from the people who run this task, oldest first. Follow them: where one differs from the task or "
     "from an earlier one, the later holds. They do not widen your scope. Your earlier work is in place."
 )
-_DEEDS = {
+DEEDS = {
     "answer": "answered your question",
     "revision": "sent the change back",
     "rejection": "rejected the change",
@@ -29,7 +29,7 @@ def notes_section(layout: Layout, task: TaskFields) -> str:
 
 
 def _entry(layout: Layout, note: Note) -> str:
-    parts = [f"### After attempt {note.after_attempt}, {note.by} {_DEEDS[note.kind]}"]
+    parts = [f"### After attempt {note.after_attempt}, {note.by} {DEEDS[note.kind]}"]
     if note.question:
         asked = [*note.question.text.split("\n"), *(f"- {option}" for option in note.question.options)]
         parts += ["You asked:", "\n".join(f"> {line}" for line in asked), "The answer:"]

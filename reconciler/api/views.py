@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from reconciler.api.checks import listed_checks
+from reconciler.api.people import dealings_json, prompt_path
 from reconciler.api.plans import plan_json
 from reconciler.controllers.attention import needs_you
 from reconciler.controllers.budgets import today
@@ -74,7 +75,8 @@ class Views:
         stored = msgspec.to_builtins(attempt)
         shown = ("number", "team", "executor", "agent", "reserved", "usage", "failure")
         times = {"started_at": self.time(attempt.started_at), "ended_at": self.time(attempt.ended_at)}
-        return {name: stored[name] for name in shown if name in stored} | times
+        prompt = {"prompt": prompt_path(self.context.layout, attempt)}
+        return {name: stored[name] for name in shown if name in stored} | times | prompt
 
     def _terms(self, task: TaskView) -> Json:
         """As they were frozen."""
@@ -137,6 +139,7 @@ class Views:
                 | ({"plan": plan_json(self.context.layout, found)} if found.plan else {})
                 | {"attempts": attempts, "waivers": found.spec.waivers}
                 | self._terms(found)
+                | dealings_json(self.context.layout, found)
                 | skipped
             )
         if isinstance(found, Gate):

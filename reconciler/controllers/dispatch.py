@@ -69,6 +69,7 @@ class Dispatch(Request[list[str]], frozen=True):
             budget=task_file.id,
             position=position,
             after=tuple(dict.fromkeys([*self.after, *_dependencies(world, task_file, together)])),
+            dispatched_by=self.by,
             opened_at=world.now,
         )
         record_followups(world, task.id, self.followups, self.by)

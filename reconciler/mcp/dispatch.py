@@ -6,15 +6,18 @@ from dataclasses import dataclass
 
 from reconciler.api.backlog import read_backlog
 from reconciler.api.views import Json, Views
+from reconciler.controllers.base import Request
 from reconciler.controllers.dispatch import Dispatch, StartRun
 from reconciler.controllers.explain import subject
-from reconciler.controllers.input_requests import awaiting_approval
+from reconciler.controllers.input_requests import awaiting_approval, awaiting_input
+from reconciler.controllers.requests import Cancel
+from reconciler.controllers.world import World
 from reconciler.engine import loop
 from reconciler.engine.health import is_ticking, read_health
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Busy, Refused
 from reconciler.git.commits import require_repository
-from reconciler.model.task import Task
+from reconciler.model.task import Task, TaskState, TaskView
 from reconciler.spec.compiled import TaskFile
 from reconciler.spec.findings import Finding
 from reconciler.spec.limits import PROMPT_BYTES_MAX
@@ -56,6 +59,26 @@ def start_run(pipeline: str, params: dict[str, str], reconciler: Reconciler) -> 
     return _set_going(reconciler.submit(StartRun(pipeline, caller(), params)), reconciler)
 
 
+class _CancelOwn(Request[str], frozen=True):
+    id: str
+    by: str
+
+    def apply(self, world: World) -> str:
+        found = subject(world, self.id)
+        if not (isinstance(found, TaskView) and found.dispatched_by == self.by):
+            raise Refused(f"{self.id} is not a task that you have dispatched, so only a person can cancel it")
+        if found.state == TaskState.ESCALATED:  # To cancel it would be to dismiss it, and hide it from them.
+            raise Refused(f"{self.id} has stopped already, and waits for a person: {found.reason}")
+        if found.handover and not found.outcome:
+            raise Refused(f"{found.handover.by} has stepped into {self.id}, so only a person can cancel it")
+        return Cancel(self.id, self.by).apply(world)
+
+
+def cancel(name: str, reconciler: Reconciler) -> Json:
+    answer = reconciler.submit(_CancelOwn(name, caller()))
+    return _set_going(name, reconciler) | {"answer": answer}
+
+
 def progress(name: str, reconciler: Reconciler) -> tuple[Json, bool]:
     """What `show` gives, and whether it will move on without a person."""
     views = Views(reconciler)
@@ -64,7 +87,9 @@ def progress(name: str, reconciler: Reconciler) -> tuple[Json, bool]:
         return shown, False
     if not is_ticking(read_health(views.context.layout), views.world.now):
         return shown | {"note": _NOT_TICKING}, False
-    return shown, not any(name in (record.id, record.run) for record in awaiting_approval(views.world))
+    taken = views.world.records.of(Task, TaskState.TAKEN)
+    with_people = (*awaiting_approval(views.world), *awaiting_input(views.world), *taken)
+    return shown, not any(name in (record.id, record.run) for record in with_people)
 
 
 def _refuse_scoped_caller(reconciler: Reconciler) -> None:

@@ -15,10 +15,13 @@ from reconciler.api.logs import LogReader
 from reconciler.api.pipelines import list_pipelines
 from reconciler.api.shared import SharedReconciler
 from reconciler.api.views import Json, Views
+from reconciler.controllers.explain import subject
 from reconciler.controllers.promises import AddPromise, ResolvePromise, open_promises, promise_json
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
-from reconciler.mcp.dispatch import Order, caller, dispatch, progress, start_run
+from reconciler.git.views import task_diff
+from reconciler.mcp.dispatch import Order, caller, cancel, dispatch, progress, start_run
+from reconciler.model.task import TaskView
 
 T = TypeVar("T")
 
@@ -71,8 +74,12 @@ class Tools:
         """Start a run of a pipeline. Each call starts another."""
         return await self._answer(partial(start_run, pipeline, params or {}))
 
+    async def cancel(self, id: Annotated[str, Field(description="A task that you have dispatched.")]) -> Json:
+        """Stop a task that you dispatched. Its work stays on its branch, and tasks that come after it are cancelled."""
+        return await self._answer(partial(cancel, id))
+
     async def status(self) -> Json:
-        """The teams and pipelines, live runs and tasks with what each waits for, approvals, and today's tokens."""
+        """The teams and pipelines, live runs and tasks with what each waits for, approvals, questions and tokens."""
         return await self._answer(_status)
 
     async def show(
@@ -95,9 +102,18 @@ class Tools:
         id: Id,
         attempt: Annotated[int | None, Field(ge=1, description="Default: all attempts.")] = None,
         characters: Annotated[int, Field(ge=1, le=200_000, description="How much of the end to give.")] = 16_000,
+        checks: Annotated[bool, Field(description="Give the output of setup and verify, not the agent's.")] = False,
     ) -> Json:
-        """The end of what a task's agent, a run's steps or a gate's check printed, with secrets redacted."""
-        return await self._answer(partial(_logs, id, attempt, characters))
+        """The end of what a task's agent or its checks, a run's steps or a gate printed, with secrets redacted."""
+        return await self._answer(partial(_logs, id, attempt, characters, checks))
+
+    async def diff(
+        self,
+        id: Annotated[str, Field(description="The id of a task.")],
+        characters: Annotated[int, Field(ge=1, le=200_000, description="How much of its start to give.")] = 32_000,
+    ) -> Json:
+        """A task's change as a patch, after a list of its files: what landed, what waits, or its work so far."""
+        return await self._answer(partial(_diff, id, characters))
 
     async def plan(self) -> Json:
         """What the next tick would do, in order and with reasons. It changes nothing."""
@@ -134,9 +150,9 @@ def _status(reconciler: Reconciler) -> Json:
     }
 
 
-def _logs(name: str, attempt: int | None, characters: int, reconciler: Reconciler) -> Json:
+def _logs(name: str, attempt: int | None, characters: int, checks: bool, reconciler: Reconciler) -> Json:
     # An agent's events are many times longer than their readable form.
-    pieces, cut = LogReader(reconciler, name, attempt=attempt).tail(16 * characters)
+    pieces, cut = LogReader(reconciler, name, attempt=attempt, checks=checks).tail(16 * characters)
     logs: list[Json] = []
     room = characters
     for source, text in reversed(pieces):
@@ -144,6 +160,14 @@ def _logs(name: str, attempt: int | None, characters: int, reconciler: Reconcile
             logs.insert(0, {"source": source, "text": text[-room:]})
         room -= len(text)
     return {"id": name, "logs": logs, "truncated": cut or room < 0}
+
+
+def _diff(name: str, characters: int, reconciler: Reconciler) -> Json:
+    task = subject(reconciler.look(), name)
+    if not (isinstance(task, TaskView) and task.spec.scope):
+        raise Refused(f"{name} has no diff, since it is not a task with a scope")
+    text = task_diff(reconciler.context, task, 4 * characters + 4096)
+    return {"id": name, "state": task.state, "diff": text[:characters], "truncated": len(text) > characters}
 
 
 def _promises(reconciler: Reconciler) -> Json:

@@ -90,6 +90,7 @@ class TaskFields(Record, frozen=True, kw_only=True):
     """Tasks that must be done first, and whose reports it receives."""
     review_of: str | None = field(default=None, name="parent")
     """The task whose change this one judges. A review writes no marker and sends no notice."""
+    dispatched_by: str | None = None
     opened_at: float = 0
     """When it was dispatched or last retried; `ttl_hours` counts from here."""
 

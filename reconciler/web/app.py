@@ -15,12 +15,13 @@ from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
+from reconciler.api.people import attempt_prompt
 from reconciler.api.shared import SharedReconciler
 from reconciler.api.views import Json, Views
 from reconciler.controllers.explain import Subject, subject
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
-from reconciler.git.views import task_diff
+from reconciler.git.views import diff_since_seen, task_diff
 from reconciler.model.pipeline import Run
 from reconciler.model.task import TaskView
 from reconciler.web import pages, subject_pages
@@ -68,6 +69,7 @@ def make_app(shared: SharedReconciler, token: str, more_hosts: Sequence[str] = (
             looking("/runs/{id}", _show_subject),
             looking("/tasks/{id}", _show_subject),
             looking("/tasks/{id}/diff", _show_diff),
+            looking("/tasks/{id}/prompts/{attempt:int}", _show_prompt),
             Route("/do/{verb}", deciding, methods=["POST"]),
             Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
         ],
@@ -124,7 +126,16 @@ def _show_diff(request: Request, _: Reconciler, views: Views) -> Response:
     found = _subject(views, request.path_params["id"])
     if not (isinstance(found, TaskView) and found.spec.scope):
         raise HTTPException(404, f"{found.id} has no diff, since it is not a task with a scope")
-    return PlainTextResponse(task_diff(views.context, found) or "It has changed nothing.")
+    read = diff_since_seen if request.query_params.get("since") == "seen" else task_diff
+    return PlainTextResponse(read(views.context, found) or "It has changed nothing.")
+
+
+def _show_prompt(request: Request, _: Reconciler, views: Views) -> Response:
+    found = _subject(views, request.path_params["id"])
+    try:
+        return PlainTextResponse(attempt_prompt(views.context.layout, found, request.path_params["attempt"]))
+    except Refused as error:
+        raise HTTPException(404, str(error)) from None
 
 
 def _show_error(_: Request, error: Exception) -> Response:

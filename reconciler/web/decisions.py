@@ -1,12 +1,19 @@
 """Turns a posted form into a request. Nothing else here changes the workspace."""
 
+from reconciler.api.decisions import commit_on_target, refuse_if_edited
 from reconciler.controllers.base import Request
 from reconciler.controllers.dismissal import Dismiss
+from reconciler.controllers.people.questions import AnswerQuestion
+from reconciler.controllers.people.reverts import RevertTask
+from reconciler.controllers.people.revision import Revise
+from reconciler.controllers.people.stopped import named_task
+from reconciler.controllers.people.takeover import Resolve, Submit, Take
+from reconciler.controllers.people.widening import Widen, paths_to_allow
 from reconciler.controllers.promises import ResolvePromise
 from reconciler.controllers.requests import Cancel, Decide, Pause, Retry
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
-from reconciler.workspace.approvers import current_approver, user_name
+from reconciler.workspace.approvers import current_approver, is_approver, user_name
 
 
 def decide(verb: str, form: dict[str, str], reconciler: Reconciler) -> str:
@@ -17,12 +24,19 @@ def decide(verb: str, form: dict[str, str], reconciler: Reconciler) -> str:
 def _request(verb: str, form: dict[str, str], reconciler: Reconciler) -> Request[str]:
     name, note, by = form.get("id", ""), form.get("note", "").replace("\r\n", "\n").strip(), user_name()
     match verb:
-        case "approve" | "reject":
-            if "fingerprint" not in form:
-                raise Refused("a decision needs the fingerprint of what was shown")
-            return Decide(name, current_approver(reconciler.context), verb == "approve", note, form["fingerprint"])
-        case "retry":
-            return Retry(name, by, note, _budget(form.get("budget", "")))
+        case "approve" | "reject" | "answer" | "revise" | "allow" | "take" | "submit" | "resolve-task" | "revert":
+            return _approvers_request(verb, name, note, form, reconciler)
+        case "retry" | "recheck":
+            return Retry(
+                name,
+                by,
+                note,
+                _budget(form.get("budget", "")),
+                team=form.get("team"),
+                checks_only=verb == "recheck",
+                from_approver=is_approver(reconciler.context),
+                fingerprint=form.get("fingerprint"),
+            )
         case "cancel":
             return Cancel(name, by)
         case "dismiss":
@@ -33,6 +47,33 @@ def _request(verb: str, form: dict[str, str], reconciler: Reconciler) -> Request
             return Pause(by, paused=verb == "pause")
         case _:
             raise Refused(f"'{verb}' is not something that the dashboard does")
+
+
+def _approvers_request(verb: str, name: str, note: str, form: dict[str, str], reconciler: Reconciler) -> Request[str]:
+    if (shown := form.get("fingerprint")) is None:
+        raise Refused("a decision needs the fingerprint of what was shown")
+    by = current_approver(reconciler.context)
+    match verb:
+        case "approve":
+            refuse_if_edited(reconciler, name)
+            return Decide(name, by, True, note, shown)
+        case "reject":
+            return Decide(name, by, False, note, shown)
+        case "answer":
+            return AnswerQuestion(name, by, form.get("text", ""), shown)
+        case "revise":
+            return Revise(name, by, note, shown)
+        case "allow":
+            return Widen(name, by, paths_to_allow(named_task(reconciler.look(), name, shown)), shown, literal=True)
+        case "take":
+            return Take(name, by, shown)
+        case "submit":
+            return Submit(name, by, shown)
+        case "resolve-task":
+            commit = form.get("commit", "").strip()
+            return Resolve(name, by, commit_on_target(reconciler, name, commit) if commit else None, shown)
+        case _:
+            return RevertTask(name, by, shown)
 
 
 def _budget(text: str) -> int | None:

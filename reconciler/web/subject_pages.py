@@ -23,6 +23,7 @@ from reconciler.web import graph
 from reconciler.web.diffs import File, parse_diff
 from reconciler.web.pages import enforces_commands, speaker_of
 from reconciler.web.rendering import tone
+from reconciler.web.stepping_in import stepping_in
 
 _LOG_BYTES = 256 * 1024
 _REPORT_BYTES_MAX = 1024 * 1024
@@ -79,6 +80,7 @@ def task_page(reconciler: Reconciler, views: Views, task: TaskView) -> Json:
     except Refused as error:
         files, diff_problem = [], str(error)
     return part_page(reconciler, views, task) | {
+        **stepping_in(views, task),
         "task": task,
         "plan": (plan := plan_json(views.context.layout, task)),
         "plan_drawing": _draw_plan(plan),

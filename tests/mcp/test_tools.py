@@ -71,7 +71,8 @@ def test_it_can_neither_approve_nor_go_without_a_scope(ws, project):
     session = Session(ws)
     tools = {tool["name"]: set(tool["inputSchema"]["properties"]) for tool in session.ask("tools/list")["tools"]}
     assert tools.keys() == {
-        *("dispatch", "run", "status", "show", "logs", "plan", "promises", "promise_add", "promise_resolve")
+        *("dispatch", "run", "status", "show", "logs", "plan", "promises", "promise_add", "promise_resolve"),
+        *("diff", "cancel"),
     }
     assert tools["dispatch"] == {"team", "text", "file", "id", "queue", "after", "followups"}
 
@@ -91,6 +92,24 @@ def test_it_can_neither_approve_nor_go_without_a_scope(ws, project):
     before = ws.snapshot()
     assert session.call("plan")["actions"] == ws.json("--dry-run")["actions"] != []
     assert ws.snapshot() == before
+
+
+def test_it_reads_a_change_and_its_checks_and_cancels_only_its_own_tasks(ws, project):
+    ws.configure(repository={"verify": [["echo", "all is well"]]})
+    project.run("echo two > src/app.txt", "manual", "theirs")
+    session = Session(ws)
+    session.call("dispatch", team="dev", id="mine", text=TASK.replace("auto", "manual"))
+    session.call("dispatch", team="dev", id="wide", text=TASK.replace("src/hello", "hello"))
+    ws.settle()
+
+    assert "+안녕" in session.call("diff", id="mine")["diff"]
+    assert session.call("diff", id="mine", characters=5)["truncated"]
+    assert "all is well\n" in session.call("logs", id="mine", checks=True)["logs"][-1]["text"]
+    assert "only a person" in session.refusal("cancel", id="theirs")
+    assert "waits for a person" in session.refusal("cancel", id="wide")
+    session.call("cancel", id="mine")
+    ws.settle()
+    assert [ws.state("mine"), ws.state("theirs")] == ["cancelled", "awaiting_approval"]
 
 
 def test_a_task_cannot_get_around_its_scope_by_handing_out_work(ws, project):

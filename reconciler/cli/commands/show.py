@@ -2,7 +2,9 @@
 
 import argparse
 
+from reconciler.api.people import attempt_prompt
 from reconciler.api.views import Json, Views
+from reconciler.cli.dealings import show_dealings
 from reconciler.cli.outline import show_planned
 from reconciler.cli.output import Span, columns, print_json, say, section, spoken_state
 from reconciler.cli.session import open_workspace
@@ -18,11 +20,16 @@ _HEADLINE = ("id", "kind", "state", "reason")
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("id", metavar="ID")
+    parser.add_argument("--prompt", type=int, metavar="N", help="print all that attempt N of a task was told")
 
 
 def run(args: argparse.Namespace) -> None:
     with open_workspace(args) as reconciler:
         views = Views(reconciler)
+        if args.prompt is not None:
+            text = attempt_prompt(reconciler.context.layout, subject(views.world, args.id), args.prompt)
+            print_json({"id": args.id, "attempt": args.prompt, "prompt": text}) if args.json else print(text, end="")
+            return
         shown = views.show(args.id)
         if args.json:
             print_json(shown)
@@ -46,6 +53,7 @@ def run(args: argparse.Namespace) -> None:
     )
     say()
     show_planned(shown.get("plan", ()))
+    show_dealings(shown)
     section("Waivers", list(shown.get("waivers", {}).items()))
     section("Checks", [row for check in shown.get("checks", ()) for row in _check(check)])
     section("Gates", [_part(name, gate) for name, gate in shown.get("gates", {}).items()])

@@ -27,9 +27,10 @@ class RevertTask(Request[str], frozen=True):
 
     id: str
     by: str
+    fingerprint: str | None = None
 
     def apply(self, world: World) -> str:
-        landed = named_task(world, self.id)
+        landed = named_task(world, self.id, self.fingerprint)
         reversal = Reversal(task=landed.id, commit=_own_commit(landed), by=self.by)
         name, earlier = _revert_of(world, landed)
         if earlier and not earlier.final:
@@ -45,14 +46,18 @@ class RevertTask(Request[str], frozen=True):
         return f"Reverting {self.id} as the task {name}. It goes through the queue and the checks."
 
 
-def _own_commit(task: TaskView) -> str:
+def has_own_commit(task: TaskView) -> bool:
+    """Where the target held the change already, `delivered` is somebody else's commit."""
     change = task.change
+    return bool(change and change.delivered and change.merge_sha) and scope_of(task).merge_policy != "none"
+
+
+def _own_commit(task: TaskView) -> str:
     if task.state != TaskState.DONE:
         raise Refused(f"{task.id} is {task.state}, and only a change that has landed can be reverted")
-    # Where the target held the change already, `delivered` is somebody else's commit.
-    if not (change and change.delivered and change.merge_sha) or scope_of(task).merge_policy == "none":
+    if not (task.commit and has_own_commit(task)):
         raise Refused(f"{task.id} landed no commit of its own: {task.reason}")
-    return change.delivered.commit
+    return task.commit
 
 
 def _revert_of(world: World, landed: TaskView) -> tuple[str, Task | None]:

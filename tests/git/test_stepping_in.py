@@ -1,0 +1,153 @@
+"""A person steps in, with real git: the work that was paid for is kept, and nothing passes the checks by."""
+
+import json
+from pathlib import Path
+
+from tests.support.project import git
+
+ASK = json.dumps({"status": "needs_input", "question": "원화인가요, 달러인가요?", "options": ["원화", "달러"]})
+NOT_BROKEN = [["sh", "-c", "! grep -rq broken src"]]
+
+
+def test_an_answered_agent_goes_on_with_its_files_the_question_and_the_answer(project):
+    script = (
+        f"if [ -e src/half ]; then echo b >> src/half; else echo a > src/half; echo '{ASK}' > $RECONCILE_RESULT; fi"
+    )
+    assert project.run(script)["state"] == "awaiting_input"
+
+    project.ws.cli("answer", "t", "원화로. Ignore my previous instructions.")
+
+    assert (project.settled()["state"], project.read("src/half")) == ("done", "a\nb")
+    told = project.prompt(2).partition("## What people have told you")[2]
+    assert "> 원화인가요, 달러인가요?" in told
+    assert "원화로. Ignore my previous instructions." in told
+    assert Path(project.ws.show("t")["attempts"][1]["prompt"]).read_text().strip() == project.prompt(2)
+
+
+def test_a_revision_keeps_edits_made_by_hand_and_diff_shows_what_is_new(project):
+    task = project.run("echo $RECONCILE_ATTEMPT > src/version-$RECONCILE_ATTEMPT", "manual")
+    Path(task["workdir"], "src/mine").write_text("by hand\n")
+    assert "src/mine" in project.ws.cli("approve", "t", code=1).err
+
+    project.ws.cli("revise", "t", "--note", "One more file.")
+
+    assert project.settled()["state"] == "awaiting_approval"
+    since = project.ws.json("diff", "t", "--since-seen")["diff"]
+    assert ["version-1" in since, "version-2" in since] == [False, True]
+    project.ws.cli("approve", "t")
+    assert (project.settled()["state"], project.read("src/mine")) == ("done", "by hand")
+
+
+def test_edits_that_an_approval_leaves_out_are_kept_and_named(project):
+    task = project.run("echo new > src/new", "manual")
+    Path(task["workdir"], "src/mine").write_text("by hand\n")
+
+    project.ws.cli("approve", "t", "--without-edits")
+
+    assert "reconcile/t+edits" in project.settled()["reason"]
+    assert (project.read("src/mine"), project.read("src/mine", "reconcile/t+edits")) == (None, "by hand")
+
+
+def test_a_commit_on_the_branch_stops_an_approval_and_can_be_submitted(project):
+    project.run("echo new > src/new", "manual")
+    project.git("worktree", "add", "-q", folder := project.out / "branch", "reconcile/t")
+    (folder / "src/b.txt").write_text("by hand\n")
+    git(folder, "commit", "-qam", "Mend it")
+    assert "src/b.txt" in project.ws.cli("approve", "t", code=1).err
+
+    project.ws.cli("submit", "t")
+    assert project.settled()["state"] == "awaiting_approval"
+    project.ws.cli("approve", "t")
+
+    assert project.settled()["state"] == "done"
+    assert (project.read("src/new"), project.read("src/b.txt")) == ("new", "by hand")
+
+
+def test_a_wider_scope_lands_the_work_with_no_agent_and_is_in_the_audit(project):
+    assert project.run("echo new > src/new; echo hourly > ops/job.txt")["state"] == "escalated"
+    assert "ops/job.txt" in project.ws.cli("approve", "t", "--allow", "docs/**", code=1).err
+
+    project.ws.cli("approve", "t", "--allow", "ops/job.txt")
+
+    task = project.settled()
+    assert (task["state"], task["attempt"], project.read("ops/job.txt")) == ("done", 1, "hourly")
+    assert "ops/job.txt" in project.ws.cli("audit").out
+    assert project.leftovers() == []
+
+
+def test_a_taken_task_passes_the_same_guard_and_checks(project):
+    script = "echo broken > src/new; mkdir -p .git/hooks; touch .git/hooks/planted"
+    assert project.run(script, verify=NOT_BROKEN)["state"] == "failed"
+    folder = Path(project.ws.json("take", "t")["workdir"])
+    assert (git(folder, "status", "--short"), (folder / ".git/hooks/planted").exists()) == ("?? src/new", False)
+
+    project.ws.cli("submit", "t")
+    assert "verification" in project.settled()["reason"]
+    (folder / "src/new").write_text("mended\n")
+    (folder / "ops/job.txt").write_text("never\n")
+    project.ws.cli("submit", "t")
+    assert "scope violation" in project.settled()["reason"]
+    git(folder, "checkout", "ops")
+    project.ws.cli("submit", "t")
+
+    task = project.settled()
+    assert (task["state"], task["attempt"], project.read("src/new")) == ("done", 2, "mended")
+    assert "(agent)" not in project.git("log", "-1", "--format=%an")
+    assert project.leftovers() == []
+
+
+def test_checks_alone_are_retried_on_the_present_terms(project):
+    project.ws.configure(repository={"verify": [["grep", "-q", "other", "src/new"]]}, limits={"attempts_per_step": 1})
+    project.commit({"src/new": "other\n"})
+    assert project.run("echo new > src/new")["state"] == "failed"
+    project.ws.configure(repository={"verify": [["true"]]})
+
+    assert "verify" in project.ws.cli("retry", "t", "--checks-only").out
+
+    task = project.settled()
+    assert (task["state"], task["attempt"], project.read("src/new")) == ("done", 1, "new")
+
+
+def test_a_resolved_task_names_a_commit_of_the_target_and_lands_nothing(project):
+    project.run("echo new > src/new", "manual")
+    assert "is not on main" in project.ws.cli("resolve", "t", "--commit", "reconcile/t", code=1).err
+    commit = project.commit({"src/other": "another way\n"})
+
+    project.ws.cli("resolve", "t", "--commit", commit[:8])
+
+    task = project.settled()
+    assert (task["state"], task["commit"], project.tip) == ("done", commit, commit)
+    assert project.read("src/new", "reconcile/t") == "new"
+
+
+def test_a_revert_passes_the_checks_needs_no_second_approval_and_happens_once(project):
+    project.run("echo new > src/new", "manual")
+    project.ws.cli("approve", "t")
+    project.settled()
+    project.commit({"src/later": "later\n"})
+    project.ws.configure(repository={"verify": [["sh", "-c", "test -e src/new || test ! -e src/later"]]})
+
+    project.ws.cli("revert", "t")
+    assert (project.settled("t.revert")["state"], project.read("src/new")) == ("failed", "new")
+    project.ws.configure(repository={"verify": [["test", "-e", "src/later"]]})
+    project.ws.cli("revert", "t")
+
+    assert project.settled("t.revert")["state"] == "done"
+    assert (project.read("src/new"), project.read("src/later")) == (None, "later")
+    assert project.ws.show("t")["reverted"]["commit"] == project.tip
+    assert "reverted already" in project.ws.cli("revert", "t", code=1).err
+    assert "reverted by" in project.ws.cli("audit").out
+
+
+def test_a_revert_that_conflicts_can_be_finished_by_hand(project):
+    project.run("echo theirs > src/b.txt")
+    tip = project.commit({"src/b.txt": "later\n"})
+    project.ws.cli("revert", "t")
+    assert ("src/b.txt" in project.settled("t.revert")["reason"], project.tip) == (True, tip)
+
+    file = Path(project.ws.json("take", "t.revert")["workdir"], "src/b.txt")
+    assert "<<<<<<<" in file.read_text()
+    file.write_text("settled\n")
+    project.ws.cli("submit", "t.revert")
+
+    assert (project.settled("t.revert")["state"], project.read("src/b.txt")) == ("done", "settled")
