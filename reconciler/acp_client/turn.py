@@ -81,13 +81,19 @@ class _Client:
         return schema.RequestPermissionResponse(outcome=outcome)
 
 
-async def _open(link: ClientSideConnection, client: _Client, options: argparse.Namespace) -> tuple[str, str]:
-    """Gives the session's id and the agent's name."""
+async def _greet(link: ClientSideConnection) -> schema.InitializeResponse:
     about_us = schema.Implementation(name="agent-reconciler", version=__version__)
     hello = await link.initialize(protocol_version=_VERSION, client_info=about_us)
     if hello.protocol_version != _VERSION:
         raise Unusable(f"it speaks version {hello.protocol_version} of the protocol, and we speak {_VERSION}")
-    able, session = hello.agent_capabilities or schema.AgentCapabilities(), options.resume
+    return hello
+
+
+async def _open(
+    link: ClientSideConnection, client: _Client, able: schema.AgentCapabilities, options: argparse.Namespace
+) -> str:
+    """Gives the session's id."""
+    session = options.resume
     if not session:
         opened = await link.new_session(cwd=os.getcwd(), mcp_servers=[])
         session = opened.session_id
@@ -108,13 +114,18 @@ async def _open(link: ClientSideConnection, client: _Client, options: argparse.N
         if choice is None:
             raise Unusable("it offers no choice of model over ACP; name the model in the team's `args` instead")
         await link.set_config_option(config_id=choice.id, session_id=session, value=options.model)
-    return session, hello.agent_info.name if hello.agent_info else ""
+    return session
 
 
 async def _converse(link: ClientSideConnection, client: _Client, options: argparse.Namespace, prompt: str) -> int:
     try:
-        client.session, name = await _open(link, client, options)
-        _emit("session", session=client.session, agent=name)
+        hello = await _greet(link)
+        agent = hello.agent_info or schema.Implementation(name="", version="")
+        if options.greet:
+            print(f"{agent.name} {agent.version}".strip() or "it speaks ACP", flush=True)
+            return 0
+        client.session = await _open(link, client, hello.agent_capabilities or schema.AgentCapabilities(), options)
+        _emit("session", session=client.session, agent=agent.name)
         text = schema.TextContentBlock(type="text", text=prompt)
         answer = await link.prompt(session_id=client.session, prompt=[text])
     except acp.RequestError as error:
@@ -162,10 +173,11 @@ async def _run(options: argparse.Namespace, rules: dict[str, Any] | None, prompt
     return turn.result() and (128 - code if code < 0 else code)
 
 
-def main(argv: list[str]) -> None:
+def take_turn(argv: list[str]) -> None:
     parser = argparse.ArgumentParser()
     for name in ("--resume", "--mode", "--model"):
         parser.add_argument(name)
+    parser.add_argument("--greet", action="store_true", help="only agree on the protocol, and print the agent's name")
     parser.add_argument("command", nargs="+")
     options, rules = parser.parse_args(argv), None
     if path := os.environ.get("RECONCILE_SCOPE"):

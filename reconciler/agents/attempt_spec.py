@@ -19,6 +19,7 @@ class AttemptSpec(Value, frozen=True, kw_only=True):
     attempt: int
     timeout_s: float
     grace_s: float
+    stale_s: float = 600
     agent: str = "command"
     """The dialect. A `run` step is a plain command, whatever its team."""
     command: Argv = ()
@@ -27,6 +28,8 @@ class AttemptSpec(Value, frozen=True, kw_only=True):
     args: Argv = ()
     prompted: bool = False
     resumes: Session | None = None
+    trial: bool = False
+    """The program is only to show that it starts."""
     reviews: bool = False
     """It judges another task's change."""
     env: tuple[str, ...] = ()
@@ -79,6 +82,7 @@ def attempt_spec(context: Context, task: TaskView) -> AttemptSpec:
         attempt=task.attempt,
         timeout_s=spec.timeout_s,
         grace_s=context.settings.watchdog.stop_grace_seconds,
+        stale_s=context.settings.watchdog.stale_seconds,
         agent=attempt.agent if spec.prompt_digest else "command",
         command=task.filled(spec.command) or team.command or (),
         model=team.model,

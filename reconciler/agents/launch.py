@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from reconciler.model.task import TaskView
 
 _INTERPRETER = r"(?:ba|da|z)?sh|python[\d.]*|node|ruby|perl"
+_CPU_CHECK_MAX_S = 15
 
 
 def located(command: Argv, root: Path) -> Argv:
@@ -127,7 +128,7 @@ def build_launch(
     if strict:
         strict.for_agent(spec, paths, env)
         spec, env = replace(spec, args=(*spec.args, *strict.args)), strict.env
-    argv = dialect.argv(spec, paths, env, sandboxed=mounts is not None)
+    argv = dialect.trial(spec) if spec.trial else dialect.argv(spec, paths, env, sandboxed=mounts is not None)
     if strict:
         # The CLI's folder is the private home's, so of its settings only those that we wrote are needed.
         ours = [path for path in dialect.settings(paths, env) if path.parent == paths.prompt.parent]
@@ -148,6 +149,8 @@ def build_launch(
         env=env,
         timeout_s=spec.timeout_s,
         grace_s=spec.grace_s,
+        warns=dialect.warned_before_stop,
+        cpu_check_s=min(_CPU_CHECK_MAX_S, spec.stale_s / 4),
         stdin=str(paths.prompt) if spec.prompted else None,
         stdout=str(paths.log),
         stderr=str(paths.error_log) if spec.prompted else None,

@@ -1,4 +1,4 @@
-"""Signs of life: output, a touched heartbeat, or changing files."""
+"""Signs of life: output, a touched heartbeat, changing files, or a claim that its supervisor touches for CPU time."""
 
 import contextlib
 import os
@@ -35,7 +35,8 @@ def latest_change(*paths: str | Path) -> float:
 def latest_life(context: Context, task: TaskView) -> float:
     layout, key = context.layout, task.attempt_key
     shared = f"{layout.heartbeats}/{task.id}"  # Where older scripts have their agents touch.
-    return latest_change(layout.log(key), layout.error_log(key), layout.heartbeat(key), shared, f"{shared}.heartbeat")
+    own = layout.log(key), layout.error_log(key), layout.heartbeat(key), context.job(key)
+    return latest_change(*own, shared, f"{shared}.heartbeat")
 
 
 def files_changed(context: Context, query: FilesChanged) -> bool:

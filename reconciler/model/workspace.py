@@ -12,6 +12,8 @@ from reconciler.spec.values import Value
 class Rest(Value, frozen=True, kw_only=True):
     until: float
     reason: str
+    tries: int = 0
+    """How often in a row the team has met an outage. It is 0 at a usage limit."""
 
 
 class StandingApproval(Value, frozen=True, kw_only=True):
@@ -56,7 +58,7 @@ class Workspace(Record, frozen=True, kw_only=True):
     approvals: dict[str, StandingApproval] = {}
     """By `<pipeline>/<gate>`."""
     resting: dict[str, Rest] = {}
-    """Teams at their usage limit."""
+    """Teams at their usage limit, or in an outage."""
     holds: dict[Hold, str] = {}
     """What keeps new work from starting, each with its cause."""
     recent: tuple[str, ...] = ()

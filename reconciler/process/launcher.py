@@ -70,6 +70,10 @@ class Launch(msgspec.Struct, frozen=True, kw_only=True):
     presence: tuple[str, str] | None = None
     """For an attempt, its workspace and its task; see `presence.py`."""
     grace_s: float = 3
+    warns: bool = False
+    """The first half of the grace period comes before SIGTERM. It begins with SIGWINCH, which ends no program."""
+    cpu_check_s: float | None = None
+    """How often the claim is touched while the job uses the CPU; see `cpu.py`."""
     log_bytes_max: int = LOG_BYTES_MAX
     result_bytes_max: int = RESULT_BYTES_MAX
 

@@ -165,6 +165,18 @@ def descendants(ancestor: int) -> list[int]:
     return found
 
 
+def descendants_cpu_seconds() -> float:
+    """What all processes below this one have used. One that has ended is counted with whoever waited for it."""
+    ticks = 0
+    for pid in descendants(os.getpid()):
+        try:
+            ticks += sum(map(int, process_fields(pid)[11:15]))
+        except OSError:
+            continue
+    own = os.times()
+    return ticks / os.sysconf("SC_CLK_TCK") + own.children_user + own.children_system
+
+
 def memory_bytes(pid: int, *, exact: bool) -> int:
     """What the kernel could not take back from it. If `exact`, a shared page is divided among those who share it."""
     names = (b"Pss_Anon:", b"Pss_Shmem:", b"SwapPss:") if exact else (b"RssAnon:", b"RssShmem:", b"VmSwap:")

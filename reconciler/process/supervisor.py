@@ -20,6 +20,7 @@ import time
 import zlib
 
 from reconciler.process import linux, presence
+from reconciler.process.cpu import CpuWatch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -166,11 +167,22 @@ def _watch_over(launch: "dict[str, Any]") -> "Watch | None":
     return Watch(launch["limits"], linux.own_cgroup() if launch["has_own_cgroup"] else None)
 
 
-def _await(child: int, tag: int, launch: "dict[str, Any]", ending: "dict[str, Any]", watch: "Watch | None") -> None:
+def _warn(child: int, tag: int, wait_s: float, ending: "dict[str, Any]") -> None:
+    """Give the command time to wind down the programs that it has started, before they are all asked to stop."""
+    linux.signal_descendants(tag, signal.SIGWINCH, supervisor=os.getpid())
+    until = time.monotonic() + wait_s
+    while _reap(child, ending) and "code" not in ending and (left := until - time.monotonic()) > 0:
+        linux.wait_for_signal(_SIGNALS, left)
+
+
+def _await(
+    child: int, tag: int, launch: "dict[str, Any]", ending: "dict[str, Any]", watch: "Watch | None", cpu: CpuWatch
+) -> None:
     # The monotonic clock stands still while the machine sleeps, and ignores a jump in the time of day.
     deadline, asked = time.monotonic() + launch["timeout_s"], False
     while _reap(child, ending) and "code" not in ending:
         left = deadline - time.monotonic()
+        cpu.look()
         if _log_bytes(launch) > launch["log_bytes_max"]:
             ending["limit"] = "log"
             break
@@ -184,6 +196,8 @@ def _await(child: int, tag: int, launch: "dict[str, Any]", ending: "dict[str, An
         if not asked and (left <= 0 or received == signal.SIGTERM or _lease_lapsed(launch)):
             ending["limit"] = "timeout" if left <= 0 else "stopped"
             deadline, asked = time.monotonic() + launch["grace_s"], True
+            if launch["warns"]:
+                _warn(child, tag, launch["grace_s"] / 2, ending)
             linux.signal_descendants(tag, signal.SIGTERM, supervisor=os.getpid())
     while _reap(child, ending):
         # A shell often goes first, while the program under it is still saving its work.
@@ -269,7 +283,7 @@ def _supervise(launch: "dict[str, Any]", body: "Body | None", holder: "dict[str,
         ending["error"] = f"it could not be started: {error}"
     else:
         given, launch = launch, lasting
-        _await(child, tag, launch, ending, watch)
+        _await(child, tag, launch, ending, watch, CpuWatch(descriptor, launch["cpu_check_s"]))
         # It may have ended between two looks, or the kernel may have ended it.
         if watch and "excess" not in ending and (excess := watch.excess(ended=True)):
             ending["limit"], ending["excess"] = excess

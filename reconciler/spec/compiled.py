@@ -60,6 +60,8 @@ class TaskSpec(Value, frozen=True, kw_only=True):
     """Guard rules that a person has waived, each with their reason."""
     token_estimate: int = 0
     allow_empty: bool = False
+    has_own_timeout: bool = False
+    """Its author has said how long it may take. A command may then be silent for all that time."""
     prove: bool = False
     priority: int = 0
     """A higher one starts first."""

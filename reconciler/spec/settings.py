@@ -111,6 +111,7 @@ class WatchdogSettings(Value, frozen=True, kw_only=True):
     stop_grace_seconds: float
     report_grace_seconds: float
     usage_limit_pause_seconds: float
+    outage_hours: float
 
 
 class TelegramSettings(Value, frozen=True, kw_only=True):

@@ -63,14 +63,15 @@ class Resources(Model):
 class Team(Model):
     agent: Choice[AgentKind] = "command"
     command: Command | None = None
-    """The argv of a plain agent, which gets the prompt on stdin. For other agents it replaces the executable."""
+    """The argv of a plain agent, which gets the prompt on stdin. For `acp`, the agent's argv. For the others it
+    replaces the executable."""
     model: Text | None = None
     args: Many[Text] = []
     """More arguments for the agent."""
     slots: Positive = 1
     """How many tasks the team works on at once."""
     fallback: Name | None = None
-    """The team that takes over while this one is at its usage limit."""
+    """The team that takes over while this one is at its usage limit, or in an outage."""
     prices: Prices | None = None
     """For an agent that names no cost of its own."""
     env: Many[Text] = []
@@ -123,6 +124,8 @@ class Watchdog(Model):
     """An agent that has reported, and is then silent for this long, is closed out."""
     usage_limit_pause_seconds: Span = 1800
     """How long a team rests at a usage limit that names no reset time."""
+    outage_hours: Span = 3
+    """A task that has met nothing but outages for this long is escalated."""
 
 
 def _epoch_seconds(value: Any) -> Any:

@@ -23,6 +23,8 @@ def team_problems(name: str, settings: Settings, *, prompt: bool) -> Iterator[st
         yield unknown_team(name, settings.teams)
     elif prompt and team.agent == "command" and not team.command:
         yield f"team '{name}' cannot take a prompt; give it an `agent` or a `command` in reconciler.yaml"
+    elif prompt and team.agent == "acp" and not team.command:
+        yield f"team '{name}' speaks ACP, so it needs a `command` in reconciler.yaml, such as [opencode, acp]"
     elif prompt and team.agent == "cokacdir" and (team.chat_id is None or not team.key_file):
         yield f"team '{name}' is a cokacdir bot, so it needs `chat_id` and `key_file` in reconciler.yaml"
 
@@ -30,6 +32,11 @@ def team_problems(name: str, settings: Settings, *, prompt: bool) -> Iterator[st
 def metering_gaps(settings: Settings) -> Iterator[tuple[str, str]]:
     """The teams for which a limit holds less well than one would think, each with why."""
     for name, team in settings.teams.items():
+        if team.agent == "acp" and team.sandbox != "strict":
+            partial = (
+                "its usage is partial: estimated while it runs, and then its agent's own count, which may miss some"
+            )
+            yield name, f"team '{name}' speaks ACP, so {partial}. Its budgets are approximate"
         if settings.limits.daily_usd is None or team.prices:
             continue
         if team.agent == "claude":

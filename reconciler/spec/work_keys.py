@@ -70,6 +70,7 @@ def compile_work_keys(terms: WorkKeys, default_policy: MergePolicy) -> TaskSpec:
     allowed = terms.allowed_resources
     return TaskSpec(
         timeout_s=terms.timeout_minutes * 60,
+        has_own_timeout="timeout_minutes" in terms.model_fields_set,
         scope=allowed
         and Scope(
             paths=tuple(allowed.paths),

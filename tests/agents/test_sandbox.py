@@ -99,7 +99,7 @@ def test_without_bubblewrap_auto_goes_on_and_required_does_not(ws, broken_bwrap)
 
     project.team("dev", sandbox="required")
     shown = project.run("touch $OUT/ran")
-    assert shown["state"] == "escalated"
+    assert shown["state"] == "queued"
     assert "No permissions to create new namespace" in shown["reason"]
     assert not (project.out / "ran").exists()
     assert "install bubblewrap" in next(c["fix"] for c in diagnoses(ws, "sandbox") if c["status"] == "error")

@@ -24,6 +24,12 @@ class Dialect:
     def argv(self, spec: AttemptSpec, paths: AttemptPaths, env: Mapping[str, str], *, sandboxed: bool) -> list[str]:
         return [*spec.command, *spec.args]
 
+    def trial(self, spec: AttemptSpec) -> list[str]:
+        """A command that shows whether the program starts. A plain one might set to work, so it is only looked for."""
+        if spec.agent in CLIS:
+            return [*(spec.command or [spec.agent]), "--version"]
+        return ["/bin/sh", "-c", 'found=$(command -v "$0") && [ -x "$found" ] && echo "$found"', spec.command[0]]
+
     def environment(self, env: Mapping[str, str]) -> dict[str, str]:
         """The variables that it needs besides those that it was allowed."""
         return {}

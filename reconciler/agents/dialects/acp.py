@@ -16,7 +16,7 @@ from reconciler.agents.narration import call, events, note, output
 from reconciler.agents.stream import Stream
 from reconciler.model.session import Session
 
-_CLIENT = "import sys; sys.path.append(sys.argv[1]); from reconciler.acp_client.turn import main; main(sys.argv[2:])"
+_CLIENT = "import sys; sys.path.append(sys.argv[1]); from reconciler.acp_client import main; main(sys.argv[2:])"
 _XDG_DEFAULTS = {"XDG_CONFIG_HOME": ".config", "XDG_CACHE_HOME": ".cache", "XDG_DATA_HOME": ".local/share"}
 
 
@@ -75,6 +75,11 @@ def _located(name: str, env: Mapping[str, str]) -> Path:
     return home_of(env) / name
 
 
+def _client(spec: AttemptSpec, *options: str) -> list[str]:
+    python = [sys.executable, "-I", "-X", "utf8", "-c", _CLIENT, str(Path(__file__).parents[3])]
+    return [*python, *options, "--", *spec.command, *spec.args]
+
+
 class Acp(Dialect):
     warned_before_stop = True
 
@@ -89,9 +94,10 @@ class Acp(Dialect):
             "mode": (sandboxed and self._program.sandboxed_mode) or self._program.mode,
             "model": spec.model,
         }
-        client = [sys.executable, "-I", "-X", "utf8", "-c", _CLIENT, str(Path(__file__).parents[3])]
-        client += [f"--{name}={value}" for name, value in options.items() if value]
-        return [*client, "--", *spec.command, *spec.args]
+        return _client(spec, *(f"--{name}={value}" for name, value in options.items() if value))
+
+    def trial(self, spec: AttemptSpec) -> list[str]:
+        return _client(spec, "--greet")
 
     def environment(self, env: Mapping[str, str]) -> dict[str, str]:
         return self._engine.environment(env)

@@ -64,6 +64,9 @@ class _Claude(Dialect):
         argv += ["--permission-mode", "acceptEdits", *(["--model", spec.model] if spec.model else [])]
         return [*argv, *spec.args]
 
+    def environment(self, env: Mapping[str, str]) -> dict[str, str]:
+        return {"CLAUDE_CODE_DISABLE_FILE_MENTIONS": "1"}  # An `@word` in a prompt would attach a file.
+
     def framed(self, prompt: str) -> str:
         """It would take a leading `/help` for one of its own commands."""
         return f"## Task\n\n{prompt}" if prompt.lstrip().startswith("/") else prompt

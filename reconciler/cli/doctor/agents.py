@@ -5,25 +5,29 @@ import shutil
 import subprocess
 from collections.abc import Iterator
 
-from reconciler.agents import sandbox
+from reconciler.agents import own_sandbox, sandbox, trial
+from reconciler.agents.attempt_spec import attempt_spec
 from reconciler.agents.dialects import CLIS, dialect_of
 from reconciler.agents.environment import allowed_environment
+from reconciler.agents.launch import located
 from reconciler.cli.doctor import Diagnosis
 from reconciler.engine.reconciler import Reconciler
+from reconciler.errors import Refused
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import one_line
+from reconciler.spec.compiled import Argv
+from reconciler.spec.values import replace
 from reconciler.workspace.context import Context
 
 _SANDBOX_FIX = (
-    "install bubblewrap (`apt install bubblewrap`), and allow it user namespaces: on Ubuntu through AppArmor's "
-    "bwrap-userns-restrict profile, in a container through its security options"
+    "install bubblewrap (`apt install bubblewrap`), and allow it user namespaces. " + own_sandbox.ALLOWING_NAMESPACES
 )
 
 
 def check(reconciler: Reconciler) -> Iterator[Diagnosis]:
     context = reconciler.context
     teams = context.settings.teams
-    local = [name for name, team in teams.items() if team.agent in ("command", *CLIS) and not team.task_queue]
+    local = [name for name, team in teams.items() if team.agent in ("command", "acp", *CLIS) and not team.task_queue]
     for name in local:
         if teams[name].agent in CLIS or teams[name].command:
             yield from _check_agent(context, name)
@@ -33,7 +37,7 @@ def check(reconciler: Reconciler) -> Iterator[Diagnosis]:
 
 def _check_agent(context: Context, name: str) -> Iterator[Diagnosis]:
     team, title = context.settings.teams[name], f"agent {name}"
-    dialect = dialect_of(team.agent)
+    dialect = dialect_of(team.agent, team.command or ())
     env = allowed_environment(context, (*dialect.variables, *team.env))
     program, *words = team.command or [team.agent]
     # A relative path is looked for where the agent works: in the workspace, or in a clone of the repository.
@@ -46,10 +50,12 @@ def _check_agent(context: Context, name: str) -> Iterator[Diagnosis]:
         fix = f"{install}give the program's full path in teams.{name}.command"
         yield Diagnosis(title, "error", f"{program} was not found, or is not executable", fix)
         return
-    if team.agent not in CLIS:
-        yield Diagnosis(title, "ok", found)
-    else:
-        yield _check_version(title, [found, *words], env, dialect.package)
+    command = located((found if "/" in program else program, *words), context.layout.root)
+    yield _check_start(context, name, command, found, env)
+    if team.sandbox == "off" or (team.sandbox == "auto" and sandbox.why_unavailable()):
+        spec = replace(attempt_spec(context, trial.stand_in(context, name)), command=command)
+        if problem := own_sandbox.why_broken(spec, env):
+            yield Diagnosis(title, "error", problem, own_sandbox.FIX)
     if not dialect.has_credentials(env):
         fix = f"run `{team.agent}` once and log in, or set its API key where ticks see it, such as in env_file"
         yield Diagnosis(title, "warning", f"no login or API key was found for {team.agent}", fix)
@@ -58,18 +64,35 @@ def _check_agent(context: Context, name: str) -> Iterator[Diagnosis]:
         yield Diagnosis(title, "warning", detail, "set it where ticks see it, such as in env_file, or remove the name")
 
 
-def _check_version(title: str, command: list[str], env: dict[str, str], package: str) -> Diagnosis:
-    fix = f"npm install -g {package}"
+def _check_start(context: Context, name: str, command: Argv, found: str, env: dict[str, str]) -> Diagnosis:
+    team, title = context.settings.teams[name], f"agent {name}"
+    package = dialect_of(team.agent).package
+    fix = f"npm install -g {package}" if package else f"check teams.{name}.command"
+    if team.sandbox in ("required", "strict") and sandbox.why_unavailable(strict=team.sandbox == "strict"):
+        return Diagnosis(title, "warning", f"{found} was not started, since its sandbox does not work", _SANDBOX_FIX)
     try:
-        done = subprocess.run(
-            [*command, "--version"], env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=30
-        )
+        done = trial.start_program(context, name, command)
+    except Refused as refusal:
+        return Diagnosis(title, "error", str(refusal), f"mend that, or change teams.{name}.sandbox")
     except (OSError, subprocess.TimeoutExpired) as error:
-        return Diagnosis(title, "error", f"{command[0]} does not start: {error}", fix)
-    said = one_line(redact(os.fsdecode(done.stdout or done.stderr)), 100)
-    if done.returncode:
-        return Diagnosis(title, "error", f"`{command[0]} --version` exited {done.returncode}: {said}", fix)
-    return Diagnosis(title, "ok", f"{command[0]}: {said}")
+        why = error.strerror if isinstance(error, OSError) else "it did not answer in time"
+        return Diagnosis(title, "error", f"{found} does not start: {why}", fix)
+    if not done.returncode:
+        said = one_line(redact(done.stdout or done.stderr), 100)
+        return Diagnosis(title, "ok", found if team.agent == "command" else f"{found}: {said}")
+    said = one_line(redact((done.stderr.strip() or done.stdout.strip()).rpartition("\n")[2]), 300) or "not found"
+    where = " in the sandbox" if sandbox.is_on(team.sandbox) else ""
+    fix = (where and _path_fix(found, env)) or fix
+    return Diagnosis(title, "error", f"{found} does not start{where} (exit {done.returncode}): {said}", fix)
+
+
+def _path_fix(program: str, env: dict[str, str]) -> str:
+    """fnm links Node and npm's programs below /run/user, which the sandbox hides and a restart empties."""
+    for path in filter(None, (program, shutil.which("node", path=env.get("PATH")))):
+        folder = os.path.dirname(path)
+        if folder.startswith("/run/") and not (real := os.path.realpath(folder)).startswith("/run/"):
+            return f"the sandbox hides {folder}; put {real} on the PATH of whatever ticks, in its place"
+    return ""
 
 
 def _check_sandbox(context: Context, names: list[str]) -> Iterator[Diagnosis]:

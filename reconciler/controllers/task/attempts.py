@@ -8,13 +8,14 @@ from reconciler.controllers.jobs import JobError, abort_effects, follow, is_abor
 from reconciler.controllers.notifications.notices import clean
 from reconciler.controllers.people.questions import await_answer, closing_question, raise_flag
 from reconciler.controllers.task.lifecycle import cancelled, describe, end_attempt, end_cancelled, finish, try_again
+from reconciler.controllers.task.outages import note_recovery, wait_out
 from reconciler.controllers.task.overlap import overlap_warning
 from reconciler.controllers.world import World
 from reconciler.guards.text import duration, one_line
 from reconciler.model.attempt import Attempt, AttemptState, RecoveryAction, Stop
 from reconciler.model.change import Change, ChangeState
 from reconciler.model.claims import LooseClaims
-from reconciler.model.report import AttemptStatus, Failure
+from reconciler.model.report import OUTAGES, AttemptStatus, Failure
 from reconciler.model.task import Task, TaskState
 from reconciler.model.task_effects import CopyScope, Drive, FilesChanged, Prepare, Prepared, StatusOf, Uncopied, Want
 from reconciler.model.usage import Budget
@@ -22,7 +23,7 @@ from reconciler.spec.values import replace
 
 _LOOK_EVERY_S = 0.4  # Budgets stop an agent within a second.
 _RECOVERIES = {
-    "usage_limit": RecoveryAction.REQUEUE,
+    **dict.fromkeys(("usage_limit", "resume_failed", *OUTAGES), RecoveryAction.REQUEUE),
     "authentication": RecoveryAction.ESCALATE,
     "left_on_worker": RecoveryAction.ESCALATE,
     "malformed_claim": RecoveryAction.QUARANTINE,
@@ -66,6 +67,8 @@ def _prepared(world: World, attempt: Attempt, prepared: Prepared) -> None:
         end_cancelled(world, task)
     elif prepared.refusal:
         finish(world, task, TaskState.ESCALATED, prepared.refusal)
+    elif prepared.failure and prepared.failure.cause in OUTAGES:
+        wait_out(world, task, attempt, prepared.failure)
     elif prepared.failure:
         try_again(world, task, prepared.failure)
     # What was written before the attempt must not pass for its claim.
@@ -104,11 +107,20 @@ def driving(want: Want) -> Callable[[World, Attempt], list[Drive]]:
     return lambda world, attempt: [Drive(key=attempt.key, task=world.view(attempt), want=want)]
 
 
-def _follow(world: World, attempt: Attempt) -> None:
-    seen, task = status_of(world, attempt), world.task_of(attempt)
+def _note_progress(world: World, attempt: Attempt, seen: AttemptStatus) -> Attempt:
     attempt = meter(world, attempt, seen)
     if len(seen.refused) > len(attempt.refused):
         attempt = world.update(attempt, refused=seen.refused)
+    if seen.session and seen.session != attempt.session:
+        attempt = world.update(attempt, session=seen.session)
+    if seen.reported or (seen.phase == "ended" and not seen.failure):
+        note_recovery(world, attempt)
+    return attempt
+
+
+def _follow(world: World, attempt: Attempt) -> None:
+    seen, task = status_of(world, attempt), world.task_of(attempt)
+    attempt = _note_progress(world, attempt, seen)
     if task.cancellation:
         _stop(world, attempt, cancelled(task.cancellation), RecoveryAction.CANCEL)
     elif seen.phase == "unknown":
@@ -196,14 +208,15 @@ def _watch_for_silence(world: World, attempt: Attempt, seen: AttemptStatus) -> N
     if seen.life_at is None:
         return
     watchdog, silent_s = world.settings.watchdog, _silence(world, attempt, seen)
+    spec = world.task_of(attempt).spec
     if seen.reported:
         grace_s = min(watchdog.report_grace_seconds, watchdog.stale_seconds)
         if world.due(world.now - silent_s + grace_s, "hold"):
             _stop(world, attempt, Failure(cause="hung_after_report"), RecoveryAction.ACCEPT)
-    elif silent_s > watchdog.stale_seconds:
+    elif silent_s > watchdog.stale_seconds and (spec.prompt_digest or not spec.has_own_timeout):
         since = world.now - watchdog.stale_seconds
         if not world.query(FilesChanged(key=attempt.id, task=world.view(attempt), since=since)):
-            detail = f"no output, heartbeat or changed file for over {duration(watchdog.stale_seconds)}"
+            detail = f"no output, heartbeat, changed file or use of the CPU for over {duration(watchdog.stale_seconds)}"
             _diagnose(world, attempt, Failure(cause=f"heartbeat_stale_{silent_s:.0f}s", detail=detail), seen)
 
 

@@ -8,14 +8,14 @@ from reconciler.controllers.clock import local_time
 from reconciler.controllers.jobs import look_again_soon
 from reconciler.controllers.notifications.notices import notify
 from reconciler.controllers.task.attempts import accept, driving, failure_in, status_of
-from reconciler.controllers.task.lifecycle import cancelled, describe, finish, requeue, try_again
+from reconciler.controllers.task.lifecycle import cancelled, describe, finish, try_again
+from reconciler.controllers.task.outages import wait_out
 from reconciler.controllers.world import World
 from reconciler.guards.text import duration
 from reconciler.model.attempt import Attempt, AttemptState, RecoveryAction, Stop
 from reconciler.model.report import AttemptStatus, Failure
 from reconciler.model.task import Task, TaskState
 from reconciler.model.task_effects import LogDeath
-from reconciler.model.workspace import Rest
 from reconciler.spec.values import replace
 
 _HANDOVER = (
@@ -102,7 +102,7 @@ def _close(world: World, attempt: Attempt) -> None:
     if recovery is RecoveryAction.ACCEPT:
         accept(world, task, seen)
     elif recovery is RecoveryAction.REQUEUE:
-        requeue(world, task, failure, _rest_team(world, attempt.team, failure))
+        wait_out(world, task, attempt, failure)
     elif recovery is RecoveryAction.RETRY:
         _retry(world, task, attempt, failure, seen)
     else:
@@ -132,22 +132,6 @@ def _retry(world: World, task: Task, attempt: Attempt, failure: Failure, seen: A
     if _stop_of(attempt).death and task.state is TaskState.QUEUED:
         topic = "timeout" if failure.cause == "timeout" else "death"
         notify(world, topic, task.id, f"{task.id} ({attempt.team}): {task.reason}. It will be tried again")
-
-
-def _rest_team(world: World, name: str, failure: Failure) -> str:
-    """Gives the reason why its tasks wait."""
-    until = world.now + world.settings.watchdog.usage_limit_pause_seconds
-    if failure.resets_at and failure.resets_at > world.now:
-        until = failure.resets_at
-    workspace = world.workspace
-    known = workspace.resting.get(name)
-    reason = f"team {name} is at its usage limit until {local_time(world, until):%Y-%m-%d %H:%M %Z}"
-    if known is None or known.until <= world.now:
-        world.update(workspace, resting=workspace.resting | {name: Rest(until=until, reason=reason)})
-        team = world.settings.teams.get(name)
-        then = f"its tasks go to {team.fallback}" if team and team.fallback else "its tasks wait"
-        notify(world, "usage_limit", name, f"{reason}; {then}")
-    return reason
 
 
 CONTROLLERS = (

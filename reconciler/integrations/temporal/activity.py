@@ -8,9 +8,10 @@ from typing import Any
 
 from reconciler import durable
 from reconciler.agents import sandbox
-from reconciler.agents.attempt_spec import AttemptPaths, attempt_spec
+from reconciler.agents.attempt_spec import AttemptPaths, attempt_spec, sandbox_of
 from reconciler.agents.launch import launch_for
 from reconciler.agents.status import read_status
+from reconciler.errors import Refused
 from reconciler.executors.activity import first_change, latest_change
 from reconciler.integrations.temporal.heartbeat import HostedOrder
 from reconciler.integrations.temporal.messages import GIT_TIMEOUT_S, Verification, ended
@@ -28,9 +29,12 @@ async def carry_out(hosted: HostedOrder) -> AttemptStatus:
     order, layout = hosted.order, hosted.context.layout
     if order.verification:
         return await _verify(hosted, order.verification)
+    try:
+        sandbox.is_on(sandbox_of(order.task))
+    except Refused as refusal:
+        return ended("no_sandbox", f"on worker {hosted.worker}: {refusal}")
     if not order.task.spec.scope:
         return await _run_agent(hosted, layout.root)
-    sandbox.is_on(order.task.last_attempt.settings.sandbox)  # Refuses before anything is fetched.
     hosted.sighting = AttemptStatus(phase="running", waiting=f"worker {hosted.worker} makes its clone")
     fetched = await hosted.run(fetch := Fetch(**_fields(hosted, "fetch", _checkout_timeout_s(hosted))))
     if fetched.error:
@@ -107,7 +111,7 @@ async def _run_agent(hosted: HostedOrder, workdir: Path) -> AttemptStatus:
         nonlocal life_at
         seen, now = read_status(spec, paths, job, context.environment), context.clock.now()
         hosted.sighting = replace(seen, phase="running", failure=None, waiting=f"runs on worker {hosted.worker}")
-        life_at = min(now, max(life_at, latest_change(paths.log, paths.error_log, paths.heartbeat)))
+        life_at = min(now, max(life_at, latest_change(paths.log, paths.error_log, paths.heartbeat, job)))
         if now - life_at > context.settings.watchdog.stale_seconds:
             life_at = await asyncio.to_thread(first_change, context, workdir, life_at) or life_at
         hosted.silent_s = max(0, now - life_at)

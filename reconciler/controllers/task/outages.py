@@ -1,0 +1,102 @@
+"""Rests a team whose attempt ended through no fault of its agent.
+
+At a usage limit the team rests until the reset. In an outage, of the provider, the program or the sandbox, nobody knows
+the end, so the rest doubles with each try. The next attempt is the test, and the outage is over when one gets through.
+People are told once. A task that has met nothing but outages for hours is escalated, since waiting has not helped.
+"""
+
+from itertools import takewhile
+
+from reconciler.controllers.clock import local_time
+from reconciler.controllers.notifications.notices import notify
+from reconciler.controllers.task.lifecycle import describe, finish, requeue
+from reconciler.controllers.world import World
+from reconciler.guards.text import duration, one_line
+from reconciler.model.attempt import Attempt
+from reconciler.model.report import OUTAGES, Failure
+from reconciler.model.task import Task, TaskState
+from reconciler.model.workspace import Rest
+
+_PAUSE_MIN_S, _PAUSE_MAX_S = 2, 900
+_FORGOTTEN_AFTER_S = 3600
+_TRIES_BEFORE_ASKING = 3  # One failure before a night's sleep and one after it are not yet a long outage.
+_WHAT_IS_WRONG = {
+    "outage": "cannot reach its provider",
+    "no_program": "cannot start its program",
+    "no_sandbox": "cannot start its sandbox",
+}
+
+
+def wait_out(world: World, task: Task, attempt: Attempt, failure: Failure) -> None:
+    """End the attempt and queue the task again. This spends none of its attempts."""
+    if failure.cause == "usage_limit":
+        requeue(world, task, failure, _rest_at_limit(world, attempt.team, failure))
+    elif failure.cause not in OUTAGES:
+        requeue(world, task, failure, describe(failure))
+    else:
+        rest, lasted_s = _rest_in_outage(world, attempt, failure), _outage_lasted_s(world, task)
+        if lasted_s > world.settings.watchdog.outage_hours * 3600:
+            way_on = f"`reconcile doctor` may say why; then `reconcile retry {task.review_of or task.id}`"
+            reason = f"{_trouble(attempt.team, failure)}, and it has been so for {duration(lasted_s)}. {way_on}"
+            finish(world, task, TaskState.ESCALATED, reason, failure)
+        else:
+            # A `run` step does not wait for a resting team, so it gets the pause as its own.
+            task = task if task.spec.prompt_digest else world.update(task, not_before=rest.until)
+            requeue(world, task, failure, rest.reason)
+
+
+def note_recovery(world: World, attempt: Attempt) -> None:
+    """For an attempt that has got through. One that began before the last failure says nothing about the present."""
+    workspace = world.workspace
+    rest = workspace.resting.get(attempt.team)
+    if rest and rest.tries and attempt.started_at >= rest.until and world.task_of(attempt).spec.prompt_digest:
+        others = {team: rest for team, rest in workspace.resting.items() if team != attempt.team}
+        world.update(workspace, resting=others)
+
+
+def _trouble(team: str, failure: Failure) -> str:
+    return f"team {team} {_WHAT_IS_WRONG[failure.cause]} ({one_line(failure.detail, 300)})"
+
+
+def _outage_lasted_s(world: World, task: Task) -> float:
+    def in_outage(attempt: Attempt) -> bool:
+        return bool(attempt.failure and attempt.failure.cause in OUTAGES and attempt.started_at >= task.opened_at)
+
+    earlier = list(takewhile(in_outage, reversed(task.attempts)))
+    return world.now - (earlier[-1].ended_at or world.now) if len(earlier) + 1 >= _TRIES_BEFORE_ASKING else 0
+
+
+def _rest_in_outage(world: World, attempt: Attempt, failure: Failure) -> Rest:
+    workspace, name = world.workspace, attempt.team
+    known = workspace.resting.get(name)
+    if known and known.until > world.now:
+        return known  # Attempts that fail side by side are one try.
+    tries = known.tries if known and attempt.started_at - known.until < _FORGOTTEN_AFTER_S else 0
+    first_s = max(_PAUSE_MIN_S, world.settings.limits.retry_delay_seconds)
+    until = world.now + min(_PAUSE_MAX_S, first_s * 2 ** min(tries, 10))
+    reason = f"{_trouble(name, failure)}; it rests until {local_time(world, until):%H:%M:%S}"
+    rest = Rest(until=until, reason=reason, tries=tries + 1)
+    world.update(workspace, resting=workspace.resting | {name: rest})
+    if not tries:
+        then = f"Meanwhile {_meanwhile(world, name)}, and it is tried again by itself. No attempt is spent"
+        notify(world, "outage", name, f"{_trouble(name, failure)}. {then}")
+    return rest
+
+
+def _rest_at_limit(world: World, name: str, failure: Failure) -> str:
+    """Gives the reason why its tasks wait."""
+    until = world.now + world.settings.watchdog.usage_limit_pause_seconds
+    if failure.resets_at and failure.resets_at > world.now:
+        until = failure.resets_at
+    workspace = world.workspace
+    known = workspace.resting.get(name)
+    reason = f"team {name} is at its usage limit until {local_time(world, until):%Y-%m-%d %H:%M %Z}"
+    if known is None or known.tries or known.until <= world.now:
+        world.update(workspace, resting=workspace.resting | {name: Rest(until=until, reason=reason)})
+        notify(world, "usage_limit", name, f"{reason}; {_meanwhile(world, name)}")
+    return reason
+
+
+def _meanwhile(world: World, name: str) -> str:
+    team = world.settings.teams.get(name)
+    return f"its tasks go to {team.fallback}" if team and team.fallback else "its tasks wait"
