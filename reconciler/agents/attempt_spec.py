@@ -32,6 +32,8 @@ class AttemptSpec(Value, frozen=True, kw_only=True):
     """The program is only to show that it starts."""
     reviews: bool = False
     """It judges another task's change."""
+    plans: bool = False
+    """It writes task files."""
     env: tuple[str, ...] = ()
     """The names of the team's variables."""
     scope: Scope | None = None
@@ -58,6 +60,10 @@ class AttemptPaths(Struct, frozen=True, kw_only=True):
     @property
     def exchange(self) -> Path:
         return self.result.parent
+
+    @property
+    def planned_tasks(self) -> Path:
+        return self.exchange / "tasks"
 
     @property
     def tool_rules(self) -> Path:
@@ -90,6 +96,7 @@ def attempt_spec(context: Context, task: TaskView) -> AttemptSpec:
         prompted=bool(spec.prompt_digest),
         resumes=session_to_resume(task.attempts),
         reviews=bool(task.review_of),
+        plans=spec.spawns is not None,
         env=team.env,
         scope=spec.scope,
         sandbox=sandbox_of(task),

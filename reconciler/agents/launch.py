@@ -121,6 +121,8 @@ def build_launch(
         "RECONCILE_HEARTBEAT": str(paths.heartbeat),
         "RECONCILE_RESULT": str(paths.result),
     }
+    if spec.plans:
+        env["RECONCILE_TASKS"] = str(paths.planned_tasks)
     if spec.scope and spec.prompted:
         if not paths.tool_rules.exists():
             write_tool_rules(spec, paths, mounts)
@@ -155,6 +157,6 @@ def build_launch(
         stdout=str(paths.log),
         stderr=str(paths.error_log) if spec.prompted else None,
         result=str(paths.result),
-        folders=[str(paths.exchange)],
-        syncs=bool(spec.scope or spec.prompted),
+        folders=[*([str(paths.planned_tasks)] if spec.plans else []), str(paths.exchange)],
+        syncs=bool(spec.scope or spec.prompted or spec.plans),
     )
