@@ -6,7 +6,6 @@ A journal in the git directory says what is under way, so that a landing that br
 """
 
 import contextlib
-import fcntl
 import os
 from collections.abc import Callable, Generator
 from pathlib import Path
@@ -15,6 +14,7 @@ from typing import BinaryIO
 from reconciler import durable
 from reconciler.git import checkout
 from reconciler.git.command import Git, GitFailed, GitKilled, failure
+from reconciler.git.journals import open_journal
 from reconciler.git.repository import Repository
 from reconciler.model.change import Blocker
 from reconciler.process import linux
@@ -23,10 +23,7 @@ from reconciler.process import linux
 def advance(repository: Repository, branch: str, old: str, new: str) -> Blocker | None:
     """Move the branch from `old` to `new`. Unless something is in the way, its tip tells whether that was done."""
     ref = f"refs/heads/{branch}"
-    with open(repository.git_folder / "reconcile-landing", "a+b", buffering=0) as journal:
-        fcntl.flock(journal, fcntl.LOCK_EX)
-        if "core.sharedrepository" in repository.config and os.fstat(journal.fileno()).st_uid == os.getuid():
-            os.fchmod(journal.fileno(), (repository.git_folder / "objects").stat().st_mode & 0o666)
+    with open_journal(repository.git_folder, "reconcile-landing") as journal:
         checkouts = repository.checkouts_of(branch)
         git = Git.configured(checkouts[0]) if checkouts else repository.git
         _take_up(repository, git, ref, journal, killed=True)

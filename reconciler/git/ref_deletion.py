@@ -6,7 +6,6 @@ deletion broke off, the lock was made just after that deletion began, and nobody
 """
 
 import contextlib
-import fcntl
 import os
 import time
 from collections.abc import Generator, Iterable
@@ -15,6 +14,7 @@ from typing import BinaryIO
 
 from reconciler.files import signature
 from reconciler.git.command import GitFailed, GitKilled
+from reconciler.git.journals import open_journal
 
 _TAKEN_WITHIN_S = 10  # Git tries for one second, and a loaded machine may be slow to start it.
 _RELEASED_WITHIN_S = 2
@@ -23,8 +23,7 @@ _RELEASED_WITHIN_S = 2
 @contextlib.contextmanager
 def deleting(git_folder: Path, refs: Iterable[str]) -> Generator[None]:
     """For the length of the git command. With no refs, it only clears up after an earlier one."""
-    with open(git_folder / "reconcile-deleting", "a+b", buffering=0) as journal:
-        fcntl.flock(journal, fcntl.LOCK_EX)
+    with open_journal(git_folder, "reconcile-deleting") as journal:
         _clear_up(git_folder, journal)
         journal.write(os.fsencode("\n".join(refs)))
         try:

@@ -5,7 +5,6 @@ credentials. What is fetched is kept in the repository's git directory, where th
 """
 
 import contextlib
-import fcntl
 import hashlib
 import os
 import posixpath
@@ -15,6 +14,7 @@ from typing import NamedTuple
 
 from reconciler.errors import Refused
 from reconciler.git.command import Git, GitFailed
+from reconciler.git.journals import open_journal
 from reconciler.git.repository import SUBMODULE, Repository
 
 
@@ -54,11 +54,10 @@ def source_of(repository: Repository, submodule: Submodule) -> Path | None:
     for folder in (own, repository.git_folder / "modules" / submodule.name):
         if _has(folder, submodule.commit):
             return folder
-    store.mkdir(parents=True, exist_ok=True)
-    with open(store / "reconcile-lock", "ab") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with open_journal(repository.git_folder, "reconcile-fetching"):
         if _has(store, submodule.commit):
             return store
+        store.mkdir(parents=True, exist_ok=True)
         shared = f"--shared={repository.config.get('core.sharedrepository', 'umask')}"
         options = ("--quiet", "--bare", "--template=", shared, f"--object-format={repository.object_format}")
         Git.unconfigured(store).run("init", *options)
