@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from reconciler.cli.output import Span, columns, say, state_style, styled_state
+from reconciler.cli.output import Span, columns, say, spoken_state, state_style, styled_state
 from reconciler.guards.text import one_line
 from reconciler.model.mutation import Action
 
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 # States that a task passes through without anything for a person to learn.
 _PASSAGES = (
     "starting",
+    "gathering",
     "checking",
     "in_line",
     "integrating",
@@ -54,6 +55,15 @@ def show_actions(actions: "Sequence[Action | OutsideEffect]") -> None:
         if isinstance(action, Action)
         else _effect_row(action)
         for action in actions
+    )
+
+
+def show_news(actions: Sequence[Action]) -> None:
+    """What has come of a person's command, without the moves in between."""
+    columns(
+        ((action.subject, "bold"), spoken_state(action.target, action.reason), one_line(action.reason, 400))
+        for action in actions
+        if is_news(action)
     )
 
 

@@ -30,9 +30,9 @@ def styled_state(state: str) -> Span:
 
 def spoken_state(state: str, reason: str) -> Span:
     """In a report, where the machines' own names for their passing states would tell a person nothing."""
-    from reconciler.model.wording import is_rejection, state_in_words
+    from reconciler.model.wording import is_rejection, spoken
 
-    return state_in_words(state, reason), "dim" if is_rejection(state, reason) else state_style(state)
+    return spoken(state, reason), "dim" if is_rejection(state, reason) else state_style(state)
 
 
 def _coloured(stream: TextIO) -> bool:

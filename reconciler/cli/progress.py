@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Sequence
 
 from reconciler.cli.actions import is_news
-from reconciler.cli.output import complain, say, styled_state
+from reconciler.cli.output import complain, say, spoken_state
 from reconciler.cli.session import complainer
 from reconciler.controllers.explain import explain, subject
 from reconciler.controllers.task.admission import Load
@@ -38,7 +38,8 @@ def narrating(
             entry = unread.popleft()
             for action in entry.actions if entry.commit > told and not quiet else ():
                 if is_news(action) and wanted(action):
-                    at, state = time.strftime("%H:%M:%S", time.localtime(entry.at)), styled_state(action.target)
+                    at = time.strftime("%H:%M:%S", time.localtime(entry.at))
+                    state = spoken_state(action.target, action.reason)
                     say((at, "dim"), "  ", (action.subject, "bold"), "  ", state, "  ", one_line(action.reason, 400))
             told = max(told, entry.commit)
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Generator
 from contextlib import contextmanager
 
-from reconciler.cli.actions import show_actions
+from reconciler.cli.actions import show_news
 from reconciler.cli.output import complain, print_json, say
 from reconciler.controllers.base import Request
 from reconciler.controllers.explain import subject
@@ -76,7 +76,7 @@ def decide(args: argparse.Namespace, reconciler: Reconciler, *requests: Request[
     if args.json:
         print_json({"answers": answers, "actions": actions})
     else:
-        show_actions(actions)
+        show_news(actions)
     warn_if_left_alone(reconciler)
 
 

@@ -19,7 +19,7 @@ from reconciler.model.task import Task, TaskState, TaskView, change_of
 from reconciler.model.wording import is_rejection
 from reconciler.spec.values import Value
 
-NeedKind = Literal["question", "approval", "gate", "escalation", "blocked", "taken", "failure"]
+NeedKind = Literal["question", "approval", "gate", "escalation", "blocked", "pull request", "taken", "failure"]
 
 _PLAN_LINES_MAX = 20
 
@@ -46,8 +46,9 @@ class Need(Value, frozen=True, kw_only=True):
 def needs_you(world: World) -> list[Need]:
     waiting = [_gate(asking) if isinstance(asking, Gate) else _waiting_task(asking) for asking in all_waiting(world)]
     blocked = [_blocked(world.view(change)) for change in world.records.of(Change, ChangeState.BLOCKED)]
+    proposed = [_proposed(world.view(change)) for change in world.records.of(Change, ChangeState.AWAITING_MERGE)]
     taken = [_taken(world.view(task)) for task in world.records.of(Task, TaskState.TAKEN)]
-    return [*waiting, *blocked, *taken, *map(_failure, open_failures(world))]
+    return [*waiting, *blocked, *proposed, *taken, *map(_failure, open_failures(world))]
 
 
 def open_failures(world: World) -> list[OpenFailure]:
@@ -145,6 +146,11 @@ def checks_of(task: TaskView) -> str:
 
 def _blocked(task: TaskView) -> Need:
     return _of_task(task, "blocked", task.reason, f"Put that right, and it goes on; or `reconcile cancel {task.id}`")
+
+
+def _proposed(task: TaskView) -> Need:
+    action = f"Merge or close it; or `reconcile revise {task.id} --note TEXT`"
+    return _of_task(task, "pull request", task.reason, action, checks_of(task))
 
 
 def _taken(task: TaskView) -> Need:

@@ -30,8 +30,13 @@ def is_rejection(state: str, reason: str) -> bool:
     return state == "failed" and _REJECTION.match(reason) is not None
 
 
+def spoken(state: str, reason: str = "") -> str:
+    """For a terminal. A state that scripts know keeps its spelling, so that it can be searched for."""
+    return "rejected" if is_rejection(state, reason) else _WORDS.get(state, state)
+
+
 def state_in_words(state: str, reason: str = "") -> str:
-    return "rejected" if is_rejection(state, reason) else _WORDS.get(state) or state.replace("_", " ")
+    return spoken(state, reason).replace("_", " ")
 
 
 def standing(record: Record) -> str:
@@ -39,5 +44,5 @@ def standing(record: Record) -> str:
 
 
 def brief(reason: str) -> str:
-    """For a list, where the state stands beside it, and where most landings would say that they were of low risk."""
-    return reason.removeprefix("failed: ").replace(f"; {LOW_RISK}", "")
+    """Without what most rows of a list would say: the state beside it, the usual cause, and that it was of low risk."""
+    return reason.removeprefix("failed: ").replace("error_crash: ", "").replace(f"; {LOW_RISK}", "")

@@ -21,7 +21,7 @@ _TONES = {
     **dict.fromkeys(("failed", "escalated", "quarantined", "quarantining", "invalid"), "bad"),
     **dict.fromkeys(("failure", "escalation", "quarantine", "timeout", "death", "problem"), "bad"),
     **dict.fromkeys(("awaiting_approval", "awaiting_merge", "waiting", "diagnosing", "stopping", "draining"), "ask"),
-    **dict.fromkeys(("killing", "reverting", "gate", "question", "awaiting_input"), "ask"),
+    **dict.fromkeys(("killing", "reverting", "gate", "question", "pull_request", "taken", "awaiting_input"), "ask"),
     **dict.fromkeys(("approval", "budget", "usage_limit", "warning", "promise", "resting", "blocked"), "ask"),
     **dict.fromkeys(("pending", "queued", "in_line", "idle"), "idle"),
     **dict.fromkeys(("skipped", "cancelled", "dropped", "rejected", "rejection"), "off"),

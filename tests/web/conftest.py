@@ -3,6 +3,8 @@ from starlette.testclient import TestClient
 
 from reconciler.api.shared import SharedReconciler
 from reconciler.web.app import make_app
+from tests.support.dashboard import chromium
+from tests.support.project import Project
 
 
 @pytest.fixture
@@ -18,3 +20,14 @@ def visitor(ws):
 def client(visitor):
     visitor.headers["Authorization"] = "Bearer sesame"
     return visitor
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture
+def project(ws):
+    return Project(ws, {"src/greeting.txt": "Hello\n"})

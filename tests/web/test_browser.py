@@ -5,23 +5,11 @@ import subprocess
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.dashboard import chromium, serve
-from tests.support.project import Project
+from tests.support.dashboard import serve
 from tests.support.workspace import step, until_exists
 
 expect.set_options(timeout=90_000)
 MARKUP = "<img src=x onerror=alert(1)>"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
-
-
-@pytest.fixture
-def project(ws):
-    return Project(ws, {"src/greeting.txt": "Hello\n"})
 
 
 @pytest.fixture
@@ -116,4 +104,4 @@ def test_updates_leave_a_half_typed_note_alone_and_pages_fit_a_phone(ws, project
         page.goto(home + path)
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
     expect(page.locator(".node")).to_have_count(203)
-    expect(page.locator(".node.bad")).to_have_count(1)
+    expect(page.locator(".node.off", has_text="ok")).to_have_count(1)

@@ -1,7 +1,7 @@
 """What an approver's press, reply or typed command means. Each becomes the request that the command line would make."""
 
 from reconciler.controllers.base import Request
-from reconciler.controllers.input_requests import all_waiting, waiting_for_person
+from reconciler.controllers.input_requests import waiting_for_person
 from reconciler.controllers.notifications.channels import remember_post
 from reconciler.controllers.notifications.summaries import status_text
 from reconciler.controllers.people.questions import AnswerQuestion
@@ -69,7 +69,7 @@ def take_message(world: World, update: Update) -> str:
     word, name, words = [*update.text.split(maxsplit=2), "", "", ""][:3]
     command = word.partition("@")[0].lower()
     if command == "/status":
-        return status_text(world, all_waiting(world))
+        return status_text(world)
     if command not in ("/approve", "/reject", "/answer", "/revise"):
         return (
             _take_reply(world, update, update.reply_to) if update.reply_to else _USAGE

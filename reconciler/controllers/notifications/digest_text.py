@@ -16,6 +16,7 @@ from reconciler.model.messaging import Recap, RecapItem, RecapSection
 from reconciler.model.usage import NOTHING, Day, Usage
 from reconciler.model.wording import brief
 from reconciler.model.workspace import Problem
+from reconciler.spec.findings import errors_in
 
 _DAYS_MAX = 31
 _LINE_MAX = 600
@@ -37,6 +38,7 @@ def digest_text(world: World, since: float, recap: Recap, room: int | None = Non
     """With `room`, each part has about that many characters, and counts what it leaves out."""
     needs = [need_item(world, need) for need in needs_you(world)]
     problems = [[f"{p.subject_kind} {p.subject} cannot go on: {p.reason}"] for p in world.records.of(Problem)]
+    problems += [[str(error)] for file in world.spec.files for error in errors_in(file.findings)[:3]]
     promises = [[promise_line(world, promise, _LINE_MAX)] for promise in open_promises(world)]
     others = f"{count(recap.others_done, 'task')} done with nothing to land." if recap.others_done else ""
     parts = [
@@ -84,7 +86,7 @@ def _landed(item: RecapItem) -> Item:
 
 def _failed(item: RecapItem) -> Item:
     cost = f"; {item.usage.dollars}" if item.usage.dollars else ""
-    return [item.title or item.id, f"{item.id}: {item.state}, {item.reason}{cost}"]
+    return [item.title, f"{item.id}: {item.state}, {brief(item.reason)}{cost}"]
 
 
 def _spending(world: World, since: float) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from reconciler.controllers.attention import Need, needs_you
 from reconciler.controllers.budgets import today
 from reconciler.controllers.explain import explain
 from reconciler.controllers.promises import open_promises, promise_line
@@ -10,6 +11,7 @@ from reconciler.controllers.world import World
 from reconciler.guards.text import count, duration, one_line
 from reconciler.model.pipeline import Gate, GateState, Run, Step
 from reconciler.model.task import Task, TaskState, TaskView
+from reconciler.model.wording import brief, spoken
 from reconciler.model.workspace import Problem
 from reconciler.spec.placeholders import fill
 
@@ -52,6 +54,7 @@ def _gate_facts(world: World, gate: Gate) -> dict[str, str]:
     params = {name.removeprefix("params."): value for name, value in run.values.items() if name.startswith("params.")}
     passed = [other.rule.id for other in world.records.of(Gate, GateState.PASSED, run=run.id) if other.rule.check]
     return {
+        "About": gate.rule.description,
         "Steps behind it": "; ".join(
             f"{rule.id} ({fill(rule.spec.title, run.values)})" if rule.spec.title else rule.id for rule in guarded
         ),
@@ -61,24 +64,24 @@ def _gate_facts(world: World, gate: Gate) -> dict[str, str]:
     }
 
 
-def waiting_line(world: World, record: Gate | TaskView) -> str:
-    what = f"escalated: {one_line(record.reason, 160)}" if record.final else "waits for approval"
-    if isinstance(record, TaskView) and record.question:
-        what = f"asks: {one_line(record.question.text, 160)}"
-    return f"{record.id} ({duration(world.now - record.since)}) {what}"
+def _need_line(world: World, need: Need) -> str:
+    first = need.evidence[0] if need.kind == "question" else brief(need.reason)
+    what = "waits for approval" if need.state == "awaiting_approval" else f"{need.kind}: {one_line(first, 160)}"
+    return f"{need.id} ({duration(world.now - need.since)}) {what}"
 
 
-def status_text(world: World, waiting: Sequence[Gate | TaskView]) -> str:
-    load, asked = Load(world), {record.id for record in waiting}
+def status_text(world: World) -> str:
+    needs = needs_you(world)
+    load, asked = Load(world), {need.id for need in needs}
     tasks = map(world.view, world.records.of(Task))
     live = [r for r in (*world.records.of(Run, *Run.machine.open), *tasks) if r.id not in asked]
     live.sort(key=lambda record: record.state == TaskState.QUEUED)
-    work = [f"{r.id} {r.state}: {one_line(explain(world, r, load), 120)}" for r in live[:20]] + [
+    work = [f"{r.id} {spoken(r.state, r.reason)}: {one_line(explain(world, r, load), 120)}" for r in live[:20]] + [
         r.id for r in live[20:]
     ]
     problems = [f"{problem.subject}: {one_line(problem.reason)}" for problem in world.records.of(Problem)]
     lines = [
-        *listing("Needs you", [waiting_line(world, record) for record in waiting], _STATUS_ROOM),
+        *listing("Needs you", [_need_line(world, need) for need in needs], _STATUS_ROOM),
         *listing("Problems", problems, _STATUS_ROOM),
         *(listing("Live", work, 2 * _STATUS_ROOM) or ["Nothing is running."]),
         *(["Paused: nothing new starts."] if world.paused else []),
