@@ -83,7 +83,7 @@ def overview(reconciler: Reconciler, views: Views) -> Json:
         "teams": world.settings.teams,
         "busy": Counter(attempt.team for attempt in records.of(Attempt)),
         "queued": Counter(task.team for task in queued),
-        "resting": {name: rest.until for name, rest in world.workspace.resting.items() if rest.until > world.now},
+        "resting": {name: rest for name, rest in world.workspace.resting.items() if rest.until > world.now},
         "tokens": views.tokens(),
         "recap": make_recap(views.context, night),
     }

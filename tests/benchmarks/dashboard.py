@@ -1,50 +1,54 @@
-"""How long the dashboard's pages take, with a 200-step run and the files and ledger of 100,000 finished tasks."""
+"""How long `history` and the dashboard's pages take, with 100,000 finished tasks and a 200-step run."""
 
-import re
 import statistics
 import time
-import zlib
 
 import httpx
-from msgspec.structs import replace
 
 from reconciler.engine.reconciler import Reconciler
-from reconciler.store.entries import decode_entry, encode_entry
-from reconciler.store.ledger import SEGMENT_BYTES
-from tests.benchmarks.measuring import Figure
+from reconciler.model.mutation import Mutation
+from reconciler.model.task import Task
+from reconciler.spec.values import replace
+from tests.benchmarks.measuring import RECONCILE, Figure, interleaved, timed
 from tests.support.dashboard import serve
 from tests.support.workspace import Workspace, step
 
 _TASKS = 100_000
-_COMMIT_NUMBER = re.compile(rb'("(?:commit|created_commit|entered)":)(\d+)')
+_TASKS_A_COMMIT = 2000
+_SECONDS_APART = 25
+"""So they span the 30 days that are kept by default."""
+_TITLES = ("Fix the rounding of the cart's total", "장바구니 합계의 반올림 고치기", "Speed up the product search")
+_SEARCHES = ((), ("old-5000",), ("반올림", "777"), ("--state", "done", "--page", "1500"), ("--since", "24h"))
+_PAGES = ("/", "/history", "/history?q=반올림", "/runs/p-1", "/tasks/old-50000", "/permissions", "/tokens", "/plan")
 
 
 def _repeat_the_past(ws):
-    """Make it as if the task `model` had been done again and again, under other ids."""
-    lines = (ws / "state/ledger.jsonl").read_bytes().splitlines()
-    bodies = [line.rpartition(b',"crc"')[0] for line in lines]
-    files = [
-        (path, path.read_bytes())
-        for path in (*ws.root.glob("state/archive/*/model.*"), ws / "memory/events/model.done")
-    ]
-    segment, first = bytearray(), 1
-    for number in range(_TASKS):
-        name, offset = f"old-{number}", number * len(lines)
-
-        def renamed(data, name=name, offset=offset):
-            moved = _COMMIT_NUMBER.sub(lambda match: b"%b%d" % (match[1], int(match[2]) + offset), data)
-            return moved.replace(b"model", name.encode())
-
-        for path, data in files:
-            path.with_name(path.name.replace("model", name)).write_bytes(renamed(data.replace(b'": ', b'":')))
-        for body in map(renamed, bodies):
-            segment += b'%b,"crc":"%08x"}\n' % (body, zlib.crc32(body))
-        if len(segment) > SEGMENT_BYTES or number == _TASKS - 1:
-            ws.write(f"state/ledger/{first:012}.jsonl", bytes(segment))
-            segment, first = bytearray(), offset + len(lines)
+    """Archive copies of the task `model`, with other ids, titles and times, through the store itself."""
     with Reconciler(ws.root) as reconciler:
-        opening = replace(decode_entry(lines[0]), commit=first, opening=True, actions=(), retired=())
-        ws.write("state/ledger.jsonl", encode_entry(replace(opening, records=tuple(reconciler.look().records))))
+        world, store = reconciler.look(), reconciler.context.store
+        model = world.find(Task, "model")
+
+        def copy(number):
+            spec = replace(model.spec, title=f"{_TITLES[number % len(_TITLES)]} {number}")
+            return replace(model, id=f"old-{number}", spec=spec, since=world.now - _SECONDS_APART * (_TASKS - number))
+
+        for first in range(0, _TASKS, _TASKS_A_COMMIT):
+            with store.writing(60):
+                copies = map(copy, range(first, first + _TASKS_A_COMMIT))
+                store.commit([Mutation(task, None) for task in copies], {}, world.now)
+                store.checkpoint(close_segment=True)
+
+
+def _history(ws):
+    assert ws.json("history")["total"] == _TASKS + 1
+    commands = {" ".join(("history", *words)): ["history", *words] for words in _SEARCHES} | {"status": ["status"]}
+    medians = interleaved(
+        5, **{name: lambda w=words: timed([RECONCILE, *w], ws.root) for name, words in commands.items()}
+    )
+    status = medians.pop("status")
+    for name, sample in medians.items():
+        detail = f"{sample.seconds / status.seconds:.1f}x status, {sample.megabytes:.0f} MB"
+        yield Figure(name, sample.seconds, "s", 1, detail)
 
 
 def _milliseconds(http, path):
@@ -58,6 +62,7 @@ def dashboard(scratch):
     ws.configure(teams={"dev": {"command": ["true"]}})
     ws.cli("dispatch", ws.task_file("model"), "--team", "dev", "--allow-no-scope", "--wait")
     _repeat_the_past(ws)
+    yield from _history(ws)
     ws.pipeline(*(step(f"s{n}", "sleep 600" if n > 100 else "true", depends_on=[f"s{n // 3}"][:n]) for n in range(200)))
     try:
         ws.cli("run", "p")
@@ -68,7 +73,7 @@ def dashboard(scratch):
             while "still reading" in http.get("/permissions").text:
                 pass
             yield Figure("dashboard, all incidents read, once", time.perf_counter() - began, "s")
-            for path in ("/", "/runs/p-1", "/tasks/old-50000", "/activity", "/permissions", "/tokens", "/plan"):
+            for path in _PAGES:
                 first, *later = (_milliseconds(http, path) for _ in range(21))
                 yield Figure(f"dashboard {path}", statistics.median(later), "ms", detail=f"first: {first:.0f} ms")
     finally:

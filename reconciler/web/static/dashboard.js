@@ -6,14 +6,14 @@ const SETTLE_MS = 1000;
 const page = document.getElementById("page");
 const connection = document.getElementById("connection");
 const answer = document.getElementById("answer");
-const signIn = document.getElementById("sign-in");
+const signIn = document.getElementById("asking-for-token").content.firstElementChild;
 
 // Signing in hands over the key for deciding. Unlike a cookie, this storage is closed to the host's other ports.
 function takeKey() {
   const given = new URLSearchParams(location.hash.slice(1));
   if (!given.has("key")) return;
   localStorage.setItem("key", given.get("key"));
-  signIn.hidden = true;
+  signIn.remove();
   history.replaceState(null, "", location.pathname + location.search);
   const then = given.has("then") && new URL(given.get("then"), location.origin);
   if (then && then.origin === location.origin) location.replace(then);
@@ -22,7 +22,7 @@ function takeKey() {
 // The cookie reaches a dashboard that was started again on another port, and the key does not.
 function askForToken() {
   signIn.elements.next.value = location.pathname + location.search;
-  signIn.hidden = false;
+  page.before(signIn);
 }
 
 const idOf = (node) => node.getAttribute?.("id") ?? null; // A form's `.id` is its field of that name.
