@@ -6,7 +6,17 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import agent_costs, at_rest, backlog, beside_peers, dashboard, landing, remote, step_cost
+from tests.benchmarks import (
+    agent_costs,
+    at_rest,
+    backlog,
+    beside_peers,
+    dashboard,
+    landing,
+    remote,
+    step_cost,
+    strict_sandbox,
+)
 
 BENCHMARKS = {
     benchmark.__name__: benchmark
@@ -24,6 +34,7 @@ BENCHMARKS = {
         agent_costs.tool_hook,
         agent_costs.prompt_hook,
         agent_costs.metering,
+        strict_sandbox.strict,
         # Last, since they make or delete so many files.
         landing.landing,
         backlog.tickets,
