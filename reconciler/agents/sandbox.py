@@ -59,7 +59,7 @@ def workspace_mounts(context: Context, task: TaskView) -> SandboxMounts:
     ours += [layout.reports, layout.capabilities]
     writable = tuple(map(layout.resolve, task.last_attempt.settings.writable))
     checkout = checkout_cover.checkout_of(repository)
-    if not task.spec.scope or checkout in (path.resolve() for path in writable):
+    if not task.spec.scope or checkout in [path.resolve() for path in writable]:
         checkout = None  # There is no clone to show in its place, or the operator has opened it by name.
     if checkout:
         tracked = (layout.root, repository)
@@ -100,24 +100,20 @@ def is_on(mode: SandboxMode) -> bool:
     return mode != "off" and not problem
 
 
-def sandboxed(context: Context, task: TaskView, argv: Sequence[str], workdir: Path, env: dict[str, str]) -> list[str]:
-    """The argv that runs a command, such as `setup` or `verify`, as the team's `sandbox` says.
-
-    A strict sandbox also changes `env`, to the one that this argv must be started with.
-    """
+def sandboxed(
+    context: Context, task: TaskView, argv: Sequence[str], workdir: Path, env: dict[str, str]
+) -> tuple[list[str], dict[str, str]]:
+    """The argv and the environment that run a command, such as `setup` or `verify`, as the team's `sandbox` says."""
     if not is_on(mode := task.last_attempt.settings.sandbox):
-        return list(argv)
+        return list(argv), env
     mounts = workspace_mounts(context, task)
     if mode != "strict":
-        return confine(argv, workdir, env, mounts)
+        return confine(argv, workdir, env, mounts), env
     from reconciler.agents.strict.confinement import confinement
 
     strict = confinement(context, task, mounts, workdir)
     strict.for_check(env)
-    confined, outer_env = strict.command(argv, workdir)
-    env.clear()
-    env.update(outer_env)
-    return confined
+    return strict.command(argv, workdir)
 
 
 def confine(

@@ -31,6 +31,13 @@ Json = dict[str, Any]
 T = TypeVar("T")
 
 
+def _refused_hosts(task: TaskView) -> list[Json]:
+    """By a strict sandbox, to any attempt or to a check of the present change."""
+    askers = (*task.attempts, *(task.change.checks if task.change else ()))
+    advice = {each.host: each.advice for asker in askers for each in asker.refused}
+    return [{"host": host, "advice": words} for host, words in advice.items()]
+
+
 class Views:
     """One look at the workspace."""
 
@@ -137,7 +144,7 @@ class Views:
             return (
                 self.task(found)
                 | ({"plan": plan_json(self.context.layout, found)} if found.plan else {})
-                | {"attempts": attempts, "waivers": found.spec.waivers}
+                | {"attempts": attempts, "waivers": found.spec.waivers, "refused_hosts": _refused_hosts(found)}
                 | self._terms(found)
                 | dealings_json(self.context.layout, found)
                 | skipped

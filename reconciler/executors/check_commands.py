@@ -54,7 +54,8 @@ def run_command(
     trusted, limit_s, path = stage == "health_probe", task.spec.timeout_s, context.layout.log(log)
     env = without_our_secrets(context) if trusted else allowed_environment(context, task.last_attempt.settings.env)
     env |= {"RECONCILE_TASK": task.id, "RECONCILE_ATTEMPT": str(task.attempt)}
-    confined, shown = argv if trusted else sandboxed(context, task, argv, folder, env), redact(shlex.join(argv))
+    confined, env = (list(argv), env) if trusted else sandboxed(context, task, argv, folder, env)
+    shown, strict = redact(shlex.join(argv)), not trusted and task.last_attempt.settings.sandbox == "strict"
     with open(path, "ab", buffering=0) as output:
         output.write(os.fsencode(f"$ {shown}\n"))
         start, code, unstarted = output.tell(), None, ""
@@ -78,13 +79,20 @@ def run_command(
     in_sandbox, repository = [*confined] != [*argv], context.layout.repository_of(task)
     if stage == "verify" and not in_sandbox and (checkout := checkout_of(repository)):
         check = replace(check, leak=find_leak(argv, env, folder, checkout))
+    if strict:
+        from reconciler.agents.strict.outcome import refusals_in
+
+        check = replace(check, refused=refusals_in(path, start))
     if code == 0:
         return check, ""
     printed = printable(redact(read_tail(path, max(0, min(_SEARCHED_BYTES_MAX, path.stat().st_size - start))))).strip()
     tail, excerpt = printed[-_OUTPUT_CHARACTERS_MAX:], lines_that_matter(printed)
     failure = ": ".join((f"`{check.command}` {ending}", *headline(excerpt)))
     team = task.last_attempt.team
-    if advice := hint(tail + unstarted, team=team, workdir=folder, repository=repository, sandboxed=in_sandbox):
+    place = {"workdir": folder, "repository": repository}
+    if check.refused and check.refused[0].advice not in failure:
+        failure += f". The sandbox refused {check.refused[0].host}: {check.refused[0].advice}"
+    elif advice := hint(tail + unstarted, team=team, sandboxed=in_sandbox, strict=strict, **place):
         failure += f". {advice}"
     elif check.leak:
         failure += f". With no sandbox it may have read the operator's checkout: {check.leak}"

@@ -9,6 +9,7 @@ from typing import Literal
 
 from reconciler.guards.text import count
 from reconciler.model.effects import Facts
+from reconciler.model.report import RefusedHost
 from reconciler.spec.compiled import MergePolicy
 from reconciler.spec.settings import TieredRules
 from reconciler.spec.values import Value
@@ -117,6 +118,7 @@ class CheckRun(Value, frozen=True, kw_only=True):
     """The lines of a failure's output that matter."""
     leak: str | None = None
     """How a check outside the sandbox could read the operator's checkout."""
+    refused: tuple[RefusedHost, ...] = ()
     repeated: bool = False
     """It failed, and the same commit was then checked again, so this run decides nothing."""
     variant: Literal["targets_tests", "tests_alone"] | None = None

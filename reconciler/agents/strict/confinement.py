@@ -49,7 +49,7 @@ class Confinement(Struct, kw_only=True):
     args: tuple[str, ...] = ()
     """More arguments for the agent's CLI."""
     read_only: tuple[Path, ...] = ()
-    files: mounts.Options = {}
+    files: dict[str, list[str]] = {}
     """Of the operator's, which are seen at another path."""
     programs: tuple[Sequence[str], ...] = ()
 

@@ -10,10 +10,15 @@ import msgspec
 from reconciler.agents.attempt_spec import AttemptPaths
 from reconciler.agents.stream import Tail
 from reconciler.egress.policy import Entry, Refusal, Spent
+from reconciler.egress.runner import REFUSED
+from reconciler.files import read_tail
+from reconciler.guards.secrets import redact
+from reconciler.guards.text import one_line
 from reconciler.model.report import AttemptStatus, Failure, RefusedHost
 from reconciler.model.usage import NOTHING, Usage
 from reconciler.spec.values import replace
 
+_LISTING_BYTES_MAX = 32 * 1024
 _ENTRIES: "msgspec.json.Decoder[Entry]" = msgspec.json.Decoder(Entry)
 
 
@@ -26,7 +31,7 @@ class _Journal:
 
     def _take(self, entry: Entry) -> None:
         if isinstance(entry, Refusal):
-            self.refused.append(RefusedHost(host=entry.host, advice=entry.advice))
+            self.refused.append(RefusedHost(host=redact(entry.host), advice=redact(entry.advice)))
         elif isinstance(entry, Spent):
             self.spent = entry
         else:
@@ -44,6 +49,14 @@ class _Journal:
 def _journal(path: Path, inode: int) -> _Journal:
     """Kept so that each look reads only what is new."""
     return _Journal(path)
+
+
+def refusals_in(log: Path, start: int) -> tuple[RefusedHost, ...]:
+    """Of a check, whose output begins at `start`. Its proxy lists them when the command has ended."""
+    lines = read_tail(log, max(0, min(_LISTING_BYTES_MAX, log.stat().st_size - start))).splitlines()
+    found = (line.partition(REFUSED)[2].partition(": ") for line in lines)
+    advice = {one_line(redact(host)): one_line(redact(words), 500) for host, colon, words in found if colon}
+    return tuple(RefusedHost(host=host, advice=words) for host, words in advice.items())
 
 
 def seen_from_outside(environment: Mapping[str, str], home: Path) -> dict[str, str]:

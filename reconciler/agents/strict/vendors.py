@@ -201,7 +201,8 @@ def _codex_settings(folder: Path, args: Sequence[str]) -> dict[str, str]:
             try:
                 settings |= flattened(tomllib.loads(text))
             except tomllib.TOMLDecodeError:
-                settings |= [text.partition("=")[::2]]
+                name, _, value = text.partition("=")
+                settings[name] = value
     return settings
 
 

@@ -11,6 +11,7 @@ from reconciler.cli.doctor import (
     notices,
     permissions,
     repository,
+    strict,
     trial,
     workspace,
 )
@@ -27,6 +28,7 @@ _CHECKS: dict[str, Callable[[Reconciler], Iterable[Diagnosis]]] = {
     "notices": notices.check,
     "permissions": permissions.check,
     "repository": repository.check,
+    "strict": strict.check,
     "task_timers": integrations.check_task_timers,
     "temporal": integrations.check_temporal,
     "ticks": workspace.check_ticks,

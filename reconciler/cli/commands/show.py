@@ -54,6 +54,7 @@ def run(args: argparse.Namespace) -> None:
     say()
     show_planned(shown.get("plan", ()))
     show_dealings(shown)
+    section("Refused hosts", [[each["host"], each["advice"]] for each in shown.get("refused_hosts", ())])
     section("Waivers", list(shown.get("waivers", {}).items()))
     section("Checks", [row for check in shown.get("checks", ()) for row in _check(check)])
     section("Gates", [_part(name, gate) for name, gate in shown.get("gates", {}).items()])

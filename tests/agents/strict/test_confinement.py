@@ -1,3 +1,5 @@
+import os
+import shutil
 import socket
 import sys
 import tempfile
@@ -36,6 +38,7 @@ def test_it_reaches_what_is_listed_and_nothing_else(project):
 
     assert project.could(tries) == ["listed", "tunnel", "port"]
     assert len(project.network.requests) == 3
+    assert f"unlisted.test:{OTHER_PORT}  it is not listed; add unlisted.test" in project.ws.cli("show", "t").out
     assert "add unlisted.test to teams.dev.hosts" in (project.out / "told").read_text()
     assert f"- `listed.test`\n- `{ADDRESS}`\n- `localhost:{OTHER_PORT}`" in project.prompt(1)
 
@@ -129,7 +132,38 @@ def test_a_check_that_is_refused_a_host_names_the_setting(project):
     shown = project.run("touch src/new", verify=[[*GET.split(), f"http://unlisted.test:{PORT}/hello"]])
 
     assert "add unlisted.test to teams.dev.hosts" in shown["reason"]
+    assert [each["host"] for each in shown["refused_hosts"]] == [f"unlisted.test:{PORT}"]
     assert project.network.requests == []
+
+
+@pytest.mark.parametrize("trouble", ["network", "proxy"])
+def test_where_it_cannot_be_had_the_task_waits_and_says_why(project, monkeypatch, trouble):
+    if trouble == "proxy":
+        monkeypatch.setenv("HTTPS_PROXY", "socks5://proxy.test")
+    else:
+        refuse = 'case "$*" in *--unshare-net*) echo "bwrap: loopback: Failed RTM_NEWADDR" >&2; exit 1; esac'
+        program = project.at_home("bin/bwrap", f'#!/bin/sh\n{refuse}\nexec {shutil.which("bwrap")} "$@"\n', 0o755)
+        monkeypatch.setenv("PATH", f"{program.parent}:{os.environ['PATH']}")
+    why = {"network": "RTM_NEWADDR", "proxy": "HTTPS_PROXY"}[trouble]
+
+    project.start("touch $OUT/ran")
+
+    project.ws.tick_until(lambda: why in project.ws.show("t")["reason"] and project.ws.state("t") == "queued")
+    assert not (project.out / "ran").exists()
+    assert any(
+        why in each["detail"] for each in project.ws.json("doctor", code=1)["checks"] if "strict" in each["name"]
+    )
+
+
+def test_doctor_says_what_a_login_and_other_secrets_leave_exposed(project, monkeypatch):
+    login = project.at_home(".claude/.credentials.json", "{}")
+    monkeypatch.setenv("NPM_TOKEN", "dummy")
+    project.strict(agent="claude", command=["true"], env=["NPM_TOKEN"])
+
+    said = " ".join(each["detail"] for each in project.ws.json("doctor", code=None)["checks"])
+
+    assert f"the agent can read and replace {login}" in said
+    assert "can read NPM_TOKEN" in said
 
 
 def test_work_without_a_scope_is_confined_too(keyed):
