@@ -60,6 +60,8 @@ def _read_status(spec: AttemptSpec, paths: AttemptPaths, job: Path, environment:
         failure = false_start(spec, paths, ending) or rejection or _exit_failure(spec, paths, ending, reported)
         if stream and not (failure or reported):
             failure = Failure(cause="error_crash", detail=f"it exited 0 with no closing event of {spec.agent}'s")
+    if ending and (ending.copied or (ending.moved and failure)):
+        failure = _displaced(spec, ending)
     if spec.resumes and failure and failure.cause in _FAILED_RESUMES and not (reading.usage and reading.usage.tokens):
         # An agent that reports its usage only at the end may have been at work all the same.
         failure = failure if reading.message else Failure(cause="resume_failed", detail=failure.detail)
@@ -113,6 +115,16 @@ def _rejection(spec: AttemptSpec, ending: claims.Ending, report: Report | None, 
         return None
     words = (report.summary if report else "", redact(message)[-_REJECTION_CHARACTERS_MAX:].strip())
     return Failure(cause="reported_failure", detail="\n\n".join(filter(None, words)))
+
+
+def _displaced(spec: AttemptSpec, ending: claims.Ending) -> Failure:
+    """Neither another attempt nor blame would be right, since it may well have done its work."""
+    if ending.copied:
+        what = "this workspace was copied or restored while it ran, so its end is not recorded here"
+    else:
+        what = "the workspace was moved or restored while it ran, so its files were not where it expected"
+    way_on = f"`reconcile retry {spec.task}` runs it again, and with --checks-only takes its work as it is"
+    return Failure(cause="displaced", detail=f"{what}. {way_on}")
 
 
 def _exit_failure(spec: AttemptSpec, paths: AttemptPaths, ending: claims.Ending, reported: bool) -> Failure | None:

@@ -189,6 +189,8 @@ class Views:
         stuck = [f"{p.subject_kind} {p.subject}: {p.reason}" for p in self.world.records.of(Problem)]
         return [
             *(str(error) for file in self.world.spec.files for error in errors_in(file.findings)[:3]),
+            *map(str, self.world.spec.settings_errors),
+            *(cause for hold, cause in self.world.workspace.holds.items() if hold != "settings"),
             *stuck,
             *dict.fromkeys(self._damage),
         ]

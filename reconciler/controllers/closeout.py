@@ -18,6 +18,7 @@ from reconciler import __version__
 from reconciler.controllers.base import Controller
 from reconciler.controllers.clock import local_time
 from reconciler.controllers.notifications.notices import notify
+from reconciler.controllers.task.adoption import dispatch_of
 from reconciler.controllers.world import World
 from reconciler.integrations.legacy_files.model import Pickup
 from reconciler.model.base import Record
@@ -74,6 +75,10 @@ def _files(world: World, record: Task | Pickup) -> list[CloseOut]:
         return []
     closed = view_of(record) if isinstance(record, Task) else record
     result, ours = collector_result(closed), closed if isinstance(closed, TaskView) else None
+    if isinstance(record, Task):  # What `adoption.py` needs to take the outcome over.
+        change = record.change
+        result["dispatch"] = dispatch_of(world, record)
+        result |= {"delivered": change.delivered, "saved": change.saved} if change else {}
     return [CloseOut(key=record.key, task_id=record.id, result=result, markers=_markers(world, closed), task=ours)]
 
 

@@ -55,6 +55,7 @@ from reconciler.model.change_jobs import (
     TargetMoved,
     Verify,
 )
+from reconciler.model.closeouts import LastCloseout
 from reconciler.model.effects import Archived, Effect, EffectResult, IdInUse, Query, ResultOf
 from reconciler.model.evidence import CheckRun, Comparison, Diffstat
 from reconciler.model.input_request import ApprovalFile
@@ -78,7 +79,19 @@ from reconciler.workspace.context import Context
 
 _SIMULATED = "(simulated)"
 _PASSES_MAX = 2000
-_STAY_TRUE = (TeamLocked, ReadTimers, OpenResult, Notified, ApprovalFile, ForeignView, SetUp, SavedAt, LowDisk, AtWork)
+_STAY_TRUE = (
+    TeamLocked,
+    ReadTimers,
+    OpenResult,
+    Notified,
+    ApprovalFile,
+    ForeignView,
+    SetUp,
+    SavedAt,
+    LowDisk,
+    AtWork,
+    LastCloseout,
+)
 """The queries about things that our own effects do not change. They get real answers throughout."""
 
 

@@ -24,6 +24,7 @@ from reconciler.model import (
     trigger,
     workspace,
 )
+from reconciler.model.closeouts import LastCloseout
 from reconciler.model.effects import Handler, Job, Operation
 from reconciler.model.local_branch import LocalBranchLacks
 from reconciler.workspace.context import Context
@@ -34,7 +35,7 @@ Rows = list[tuple[type, Handler]]
 
 def _workspace_files() -> Rows:
     from reconciler.integrations.legacy_files import results, timer_file
-    from reconciler.workspace import approvers, capabilities, disk, events, incoming, jobs, lookups, publish
+    from reconciler.workspace import approvers, capabilities, closeouts, disk, events, incoming, jobs, lookups, publish
 
     return [
         effects.ResultOf.handled_by(jobs.result_of),
@@ -42,6 +43,7 @@ def _workspace_files() -> Rows:
         effects.Archived.handled_by(lookups.archived),
         effects.IdInUse.handled_by(lookups.id_in_use),
         workspace.LowDisk.handled_by(disk.low_disk),
+        LastCloseout.handled_by(closeouts.last_closeout),
         workspace.AtWork.handled_by(lookups.at_work),
         task_effects.TeamLocked.handled_by(lookups.team_locked),
         task_effects.LogDeath.handled_by(publish.log_death),

@@ -14,17 +14,17 @@ from reconciler.controllers.merge import cleanup, landing, pull_requests, queue,
 from reconciler.controllers.notifications import chat, delivery, digests, reminders
 from reconciler.controllers.people import handover, questions, reverts
 from reconciler.controllers.pipeline import children, gates, runs, sources, steps, triggers
-from reconciler.controllers.task import admission, attempts, claims, dependants, plans, stopping
+from reconciler.controllers.task import admission, adoption, attempts, claims, dependants, plans, stopping
 from reconciler.integrations.cokacdir import bookings, relays
 from reconciler.integrations.legacy_files import pickups, timers
 from reconciler.model.task import Task
 
 _TASK_CLOSEOUT = closeout_controller(
     Task,
-    relays.build_relay,
+    adoption.unless_adopted(relays.build_relay),
     followups.record_reported,
-    triggers.fire_own_marker,
-    announce,
+    adoption.unless_adopted(triggers.fire_own_marker),
+    adoption.unless_adopted(announce),
     steps.take_result,
     reverts.note_reverted,
     dependants.follow_upstream,
@@ -36,6 +36,8 @@ CONTROLLERS: tuple[Controller[Any], ...] = (
     *holds.CONTROLLERS,
     *sources.CONTROLLERS,
     *budgets.CONTROLLERS,
+    # A task that has ended unknown to the ledger must not be taken for one that has died.
+    *adoption.CONTROLLERS,
     # Attempts end before anything starts, so that their slots and tokens are free in this same pass.
     *attempts.RUNNING,
     *stopping.CONTROLLERS,

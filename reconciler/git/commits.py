@@ -10,12 +10,14 @@ from reconciler.git.package_paths import require_paths_from_top
 from reconciler.git.repository import Repository
 from reconciler.git.signing import signed_if_wanted
 from reconciler.model.change import OnBranch, branch_of, scope_hash
+from reconciler.model.closeouts import dispatch_id
 from reconciler.model.task import TaskView, change_of, terms_of
 from reconciler.spec.compiled import TaskSpec
 from reconciler.store.clone_folder import take_over
 from reconciler.workspace.context import Context
 
 TASK, SCOPE, APPROVER, REVERTS = "Reconcile-Task", "Reconcile-Scope", "Reconcile-Approver", "Reconcile-Reverts"
+DISPATCH = "Reconcile-Dispatch"
 
 
 def require_repository(context: Context, specs: Iterable[TaskSpec] = ()) -> None:
@@ -49,6 +51,8 @@ def commit_for(
 ) -> str:
     """One that may land is signed, if the operator signs. Raises NotSigned."""
     trailers = {TASK: task.id, SCOPE: scope_hash(task.spec.scope), APPROVER: approver}
+    if (dispatched_at := change_of(task).dispatched_at) is not None:
+        trailers[DISPATCH] = dispatch_id(task.id, dispatched_at)
     if task.reverts:
         trailers[REVERTS] = task.reverts.commit
     text, person = message_of(task, trailers), task.reverts.by if task.reverts else task.finished_by

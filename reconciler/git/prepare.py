@@ -1,10 +1,14 @@
 """The files that an attempt begins with: the target's tip, with the task's earlier work on top."""
 
+import os
 from collections.abc import Callable, Container
 
 from reconciler.errors import Refused
+from reconciler.files import read_tail
 from reconciler.git import guard, remote_attempts
+from reconciler.git.clone import Clone
 from reconciler.git.commits import clone_of, open_repository, save, tip_for
+from reconciler.git.earlier_landing import earlier_landing
 from reconciler.git.filters import newly_filtered
 from reconciler.git.hand_edits import Unsaved, combine, find_unsaved
 from reconciler.git.lending import to_lend
@@ -32,7 +36,7 @@ def begin(context: Context, task: TaskView, setup: Callable[[], object] | None) 
         clone = clone_of(context, repository, task)
         # Once the guard has seen the work, whatever else is there is a person's, and the agent goes on from that.
         by_hand = find_unsaved(context, repository, task) if change.snapshot_tree else Unsaved()
-        if not (remote or task.review_of or by_hand.commit) and _goes_on(change, clone.base):
+        if not (remote or task.review_of or by_hand.commit) and _goes_on(change, clone):
             return Prepared(base=change.base)
         if by_hand.found:
             rescued, clashes = combine(repository, task, by_hand)
@@ -41,6 +45,8 @@ def begin(context: Context, task: TaskView, setup: Callable[[], object] | None) 
         base = change.base if task.review_of else tip_for(repository, task)
         if base is None:
             raise Refused("there is no commit to review")
+        if not task.handover and (landed := earlier_landing(repository, task, base)):
+            return Prepared(base=base, landed=landed)
         if broken := guard.as_violations(guard.broken_pins(repository, task.spec.pins, base)):
             raise Refused(f"it did not start: {'; '.join(violation.meaning for violation in broken)}")
         repository.pin(task.id, "base", base)
@@ -60,10 +66,14 @@ def begin(context: Context, task: TaskView, setup: Callable[[], object] | None) 
     return Prepared(base=base, conflicts=(*marked, *clashes), saved=rescued)
 
 
-def _goes_on(change: Change, clone_base: str | None) -> bool:
+def _goes_on(change: Change, clone: Clone) -> bool:
     """Whether the clone serves as it is. It does not once the work has met a newer tip, or the guard."""
     current = change.target_sha in (None, change.base)
-    return clone_base is not None and clone_base == change.base and current and not change.violations
+    if clone.base is None or clone.base != change.base or not current or change.violations:
+        return False
+    # It borrows the repository's objects by their path, which leads nowhere once the repository has been moved.
+    lenders = read_tail(clone.folder / ".git/objects/info/alternates", 8192).splitlines()
+    return all(map(os.path.isdir, lenders))
 
 
 def _save_unchecked_work(context: Context, repository: Repository, task: TaskView) -> OnBranch | None:

@@ -9,6 +9,7 @@ from reconciler.git import guard, remote_attempts, risk
 from reconciler.git.clone import WorkingTree
 from reconciler.git.command import GitFailed
 from reconciler.git.commits import clone_of, commit_for, open_repository, save, tip_for
+from reconciler.git.earlier_landing import earlier_landing
 from reconciler.git.filters import newly_filtered
 from reconciler.git.repository import Repository
 from reconciler.git.signing import NotSigned
@@ -97,6 +98,8 @@ def integrate(context: Context, job: Integrate) -> Integrated:
         tip, commit = tip_for(repository, task), change.merge_sha
         if commit and tip != change.target_sha and repository.is_ancestor(commit, tip):
             return Integrated(target_sha=tip, holds_candidate=True)
+        if tip != change.base and (landed := earlier_landing(repository, task, tip)):
+            return Integrated(target_sha=tip, holds_candidate=True, merge_sha=landed)
         tree, conflicts = repository.merge(change.saved.commit, tip)
         if conflicts:
             return Integrated(target_sha=tip, conflicts=_named(conflicts))

@@ -134,6 +134,8 @@ class Change(Record, frozen=True, kw_only=True):
     queue: str = ""
     """The id of its target's merge queue."""
     requires: Requirements = Requirements()
+    dispatched_at: float | None = None
+    """When its task or run was asked for. A trailer is made from it, by which a landing is known again."""
 
     # The work.
     has_clone: bool = False

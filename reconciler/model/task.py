@@ -63,6 +63,8 @@ class Outcome(Value, frozen=True, kw_only=True):
     at: float
     feedback: str | None = None
     """The digest of what its last attempt would have been told, such as a test's output. A retry is told it."""
+    adopted: bool = False
+    """It was read from a collector result, which a ledger that has been lost since had written."""
 
 
 class Cancellation(Value, frozen=True, kw_only=True):

@@ -41,6 +41,8 @@ class Prepared(Facts, frozen=True, kw_only=True):
     """It did not work this time."""
     refusal: str | None = None
     """A guard objects, and trying again would not help."""
+    landed: str | None = None
+    """The target holds this task's work already, as this commit."""
 
 
 class Prepare(Job[Prepared], frozen=True, kw_only=True):

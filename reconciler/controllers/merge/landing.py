@@ -91,7 +91,7 @@ def _snapshotted(world: World, change: Change, found: Snapshotted) -> None:
 def _integrated(world: World, change: Change, found: Integrated) -> None:
     change, branch = world.update(change, in_doubt=False), target_branch(world, change)
     if found.holds_candidate:
-        return _landed(world, change, TargetMoved(commit=change.merge_sha))
+        return _landed(world, change, TargetMoved(commit=found.merge_sha or change.merge_sha))
     if found.comparison is None:
         change = world.update(change, target_sha=found.target_sha, merge_sha=None)
         return _conflict(world, change, found.conflicts, f"conflicts with newer commits on {branch} in")

@@ -66,7 +66,8 @@ def block(world: World, change: Change, blocker: Blocker) -> None:
 
 def job_failed(world: World, change: Change, error: JobError) -> None:
     text = f"{change.state}: {error.text}"
-    if can(change, ChangeState.BLOCKED) and (error.interrupted or change.state not in _NO_USE_WAITING):
+    passing = error.interrupted or "disk" in world.workspace.holds or "No space left on device" in text
+    if can(change, ChangeState.BLOCKED) and (passing or change.state not in _NO_USE_WAITING):
         block(world, change, Blocker(text=text))
     else:
         landed = f"it has landed as {change.delivered.commit[:12]}, and then " if change.delivered else ""

@@ -12,6 +12,7 @@ from reconciler.controllers.budgets import out_of_dollars, spent_budget, today
 from reconciler.controllers.clock import local_time, next_midnight
 from reconciler.controllers.input_requests import waiting_for_person
 from reconciler.controllers.problems import isolated
+from reconciler.controllers.task.adoption import adopt_closeout
 from reconciler.controllers.task.lifecycle import finish
 from reconciler.controllers.task.local_branch import task_waits_for_branch
 from reconciler.controllers.world import World
@@ -196,8 +197,9 @@ def _admit_tasks(world: World) -> None:
 
     def consider(world: World, task: Task) -> None:
         if ending := _dead_end(world, task):
-            finish(world, task, *ending)
-        elif wait_reason(world, task, load):
+            if not adopt_closeout(world, task):
+                finish(world, task, *ending)
+        elif wait_reason(world, task, load) or adopt_closeout(world, task):
             return
         elif (pid := world.query(AtWork(key=task.id))) is not None:
             unknown = "an attempt that this ledger does not know is at work on it, as happens when state/ is restored"
@@ -249,7 +251,9 @@ def open_change(world: World, task: Task) -> None:
     if not world.records.get(Change, task.id):
         requires = Requirements(verify=bool(task.verify_commands), review=task.spec.review is not None)
         queue = queue_id(terms_of(task).target)
-        world.create(replace(task.change or Change(id=task.id), queue=queue, requires=requires, has_clone=True))
+        change, budget = task.change or Change(id=task.id), world.find(Budget, task.budget)
+        dispatched_at = budget and budget.created_at
+        world.create(replace(change, queue=queue, requires=requires, has_clone=True, dispatched_at=dispatched_at))
 
 
 RUNS = (Controller(Run, (RunState.PENDING,), _admit_run),)

@@ -7,6 +7,7 @@ from reconciler.controllers.budgets import meter, overspent, spent_budget
 from reconciler.controllers.jobs import JobError, abort_effects, follow, is_aborted
 from reconciler.controllers.notifications.notices import clean
 from reconciler.controllers.people.questions import await_answer, closing_question, raise_flag
+from reconciler.controllers.task.adoption import adopt_landing
 from reconciler.controllers.task.lifecycle import cancelled, describe, end_attempt, end_cancelled, finish, try_again
 from reconciler.controllers.task.outages import note_recovery, wait_out
 from reconciler.controllers.task.overlap import overlap_warning
@@ -26,11 +27,12 @@ _RECOVERIES = {
     **dict.fromkeys(("usage_limit", "resume_failed", *OUTAGES), RecoveryAction.REQUEUE),
     "authentication": RecoveryAction.ESCALATE,
     "left_on_worker": RecoveryAction.ESCALATE,
+    "displaced": RecoveryAction.ESCALATE,
     "malformed_claim": RecoveryAction.QUARANTINE,
     "not_owner": RecoveryAction.QUARANTINE,
 }
 """By cause. Any other spends an attempt."""
-_NOT_DEATHS = ("reported_failure", "bad_report", "malformed_claim", "not_owner", "left_on_worker")
+_NOT_DEATHS = ("reported_failure", "bad_report", "malformed_claim", "not_owner", "left_on_worker", "displaced")
 
 
 def status_of(world: World, attempt: Attempt) -> AttemptStatus:
@@ -63,7 +65,9 @@ def _prepared(world: World, attempt: Attempt, prepared: Prepared) -> None:
     task = world.task_of(attempt)
     if prepared.base:
         begin_draft(world, world.records.need(Change, task.id), prepared)
-    if task.cancellation:
+    if prepared.landed:
+        adopt_landing(world, task, prepared.landed)
+    elif task.cancellation:
         end_cancelled(world, task)
     elif prepared.refusal:
         finish(world, task, TaskState.ESCALATED, prepared.refusal)

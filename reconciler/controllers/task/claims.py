@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from reconciler.controllers.base import Controller, each_pass
+from reconciler.controllers.task.adoption import lost_closeout
 from reconciler.controllers.world import World
 from reconciler.model.claims import LateClaims, LooseClaims, TakeClaims
 from reconciler.model.task import Task, TaskState
@@ -19,7 +20,8 @@ _UNDER_WAY = (
 
 
 def _taking(world: World, task: Task) -> Iterator[TakeClaims]:
-    if files := world.query(LooseClaims(key=task.id)):
+    # Beside a collector result of ours, the marker is ours too.
+    if (files := world.query(LooseClaims(key=task.id))) and not lost_closeout(world, task):
         view = world.view(task)
         yield TakeClaims(key=f"{view.key}/claims/{files}", task=view)
 

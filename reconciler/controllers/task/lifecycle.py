@@ -100,6 +100,8 @@ def try_again(world: World, task: Task, failure: Failure, feedback: str = "") ->
     if ended := _end_without_agent(world, task, failure, feedback):
         return ended
     limits, failure = world.settings.limits, replace(failure, detail=clean(failure.detail))
+    if "disk" in world.workspace.holds:
+        return requeue(world, task, failure, f"{describe(failure)}, on a full disk; that spends no attempt", feedback)
     task = world.update(end_attempt(world, task), failures=task.failures + 1)
     if task.failures >= limits.attempts_per_step:
         reason = f"{describe(failure)} (after {count(task.failures, 'attempt')})"
