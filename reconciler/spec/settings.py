@@ -6,7 +6,7 @@ would double the time of an idle tick, so everything else reads these frozen cop
 
 from typing import Literal
 
-from reconciler.spec.compiled import Argv, MergePolicy
+from reconciler.spec.compiled import Argv, MergePolicy, TaskSpec
 from reconciler.spec.values import Value
 
 SandboxMode = Literal["auto", "required", "strict", "off"]
@@ -158,6 +158,29 @@ class TemporalSettings(Value, frozen=True, kw_only=True):
     verify_queue: str | None
 
 
+class IntakeSettings(Value, frozen=True, kw_only=True):
+    label: str
+    team: str
+    token_budget: int | None
+    spec: TaskSpec
+    """All but the words, which come from the issue."""
+
+
+class ForgeSettings(Value, frozen=True, kw_only=True):
+    kind: Literal["github", "gitea"]
+    url: str
+    repository: str
+    token_env: str
+    trusted: tuple[str, ...] | None
+    poll_seconds: float
+    max_rounds: int
+    intake: IntakeSettings | None = None
+
+    @property
+    def address(self) -> str:
+        return f"{self.url}/{self.repository}".casefold()
+
+
 class PathSettings(Value, frozen=True, kw_only=True):
     events: str
     heartbeats: str
@@ -179,3 +202,4 @@ class Settings(Value, frozen=True, kw_only=True):
     pickup: PickupSettings
     temporal: TemporalSettings
     paths: PathSettings
+    forge: ForgeSettings | None = None

@@ -10,6 +10,7 @@ from reconciler.guards.hosts import FIRST_OPEN_PORT, parse_entry
 from reconciler.spec.fields import Choice, Command, Listed, Many, Name, Positive, Seconds, Span, Text, Zone
 from reconciler.spec.parsing import Model
 from reconciler.spec.settings import AgentKind, SandboxMode, Settings
+from reconciler.spec.settings_forge import Forge, frozen_forge
 from reconciler.spec.settings_repository import Repository
 from reconciler.spec.settings_services import Notify, Temporal
 
@@ -180,7 +181,10 @@ class SettingsFile(Model):
     pickup: Pickup = Field(default_factory=Pickup.model_construct)
     temporal: Temporal = Field(default_factory=Temporal.model_construct)
     paths: Paths = Field(default_factory=Paths.model_construct)
+    forge: Forge | None = None
+    """GitHub or Gitea, for issues and pull requests."""
 
 
 def freeze_settings(written: SettingsFile) -> Settings:
-    return msgspec.convert(written.model_dump(), Settings)
+    forge = written.forge and frozen_forge(written.forge, written.repository)
+    return msgspec.convert(written.model_dump(exclude={"forge"}) | {"forge": forge}, Settings)

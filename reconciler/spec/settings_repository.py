@@ -11,6 +11,7 @@ from reconciler.spec.fields import Choice, Command, Commands, Listed, Many, Text
 from reconciler.spec.parsing import Model
 from reconciler.spec.work_keys import AllowedResources, Glob
 
+_MOST_CAREFUL_FIRST = ("manual", "pr", "none", "tiered", "auto")
 _CI = [
     "{.github,.gitlab,.circleci,.buildkite,.ci,.husky}/**",
     "{.gitlab-ci.yml,.travis.yml,azure-pipelines.yml,bitbucket-pipelines.yml,.pre-commit-config.yaml}",
@@ -114,3 +115,8 @@ class Repository(Model):
     pr_command: Command | None = None
     """Opens the pull request of a task whose merge_policy is pr."""
     tiered: Tiered = Field(default_factory=Tiered.model_construct)
+
+    @property
+    def default_policy(self) -> MergePolicy:
+        allowed = self.allowed_merge_policies
+        return self.merge_policy if self.merge_policy in allowed else min(allowed, key=_MOST_CAREFUL_FIRST.index)

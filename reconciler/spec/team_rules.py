@@ -96,6 +96,6 @@ def check_work_keys(
     if policy and policy not in (policies := settings.repository.allowed_merge_policies):
         message = f"merge_policy {policy} is not in repository.allowed_merge_policies ({', '.join(policies)})"
         document.report((*at, "allowed_resources", "merge_policy"), "merge_policy", message)
-    elif policy == "pr" and not (settings.repository.remote and settings.repository.pr_command):
-        message = "merge_policy pr needs repository.remote and repository.pr_command in reconciler.yaml"
+    elif policy == "pr" and not (settings.repository.remote and (settings.repository.pr_command or settings.forge)):
+        message = "merge_policy pr needs repository.remote and repository.pr_command or a forge in reconciler.yaml"
         document.report((*at, "allowed_resources", "merge_policy"), "merge_policy", message)

@@ -22,6 +22,7 @@ from reconciler.spec.prompt_rules import Prompts
 from reconciler.spec.sandbox_rules import sandbox_gaps
 from reconciler.spec.settings import Settings
 from reconciler.spec.settings_file import SettingsFile, freeze_settings
+from reconciler.spec.settings_forge import check_forge
 from reconciler.spec.settings_repository import Repository
 from reconciler.spec.step_rules import check_members
 from reconciler.spec.team_rules import metering_gaps, unknown_team
@@ -31,7 +32,6 @@ from reconciler.spec.values import replace
 
 _WAIVE_KEY = re.compile(r"\bwaive:")
 _SECRETS_LISTED_MAX = 100
-_MOST_CAREFUL_FIRST = ("manual", "pr", "none", "tiered", "auto")
 
 
 def load_settings(path: Path) -> Settings:
@@ -60,11 +60,16 @@ def check_settings(path: Path) -> tuple[Settings, tuple[Finding, ...]]:
     if errors_in(document.findings):
         raise Invalid(in_order(document.findings))
     frozen = freeze_settings(settings)
+    frozen = replace(frozen, repository=replace(frozen.repository, merge_policy=policy))
+    if settings.forge:
+        check_forge(settings.forge, settings.repository, frozen, document)
+        if errors_in(document.findings):
+            raise Invalid(in_order(document.findings))
     for name, key, message in sandbox_gaps(frozen):
         document.report(("teams", name, key), key, message, "warning")
     for name, message in metering_gaps(frozen):
         document.report(("teams", name), "usage", message, "warning")
-    return replace(frozen, repository=replace(frozen.repository, merge_policy=policy)), in_order(document.findings)
+    return frozen, in_order(document.findings)
 
 
 def _default_policy(repository: Repository, document: Document) -> MergePolicy:
@@ -78,7 +83,7 @@ def _default_policy(repository: Repository, document: Document) -> MergePolicy:
     if "merge_policy" in repository.model_fields_set and not any(f.rule == "merge_policy" for f in document.findings):
         message = f"merge_policy {policy} is not in allowed_merge_policies ({', '.join(allowed)})"
         document.report(("repository", "merge_policy"), "merge_policy", message)
-    return min(allowed, key=_MOST_CAREFUL_FIRST.index)
+    return repository.default_policy
 
 
 def load_pipeline(root: Path, path: Path, settings: Settings | None) -> PipelineFile:

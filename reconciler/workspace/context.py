@@ -84,7 +84,8 @@ class Context:
 def without_our_secrets(context: Context) -> dict[str, str]:
     """For the operator's own commands, such as a gate's check."""
     settings = context.settings
-    ours = {"TELEGRAM_BOT_TOKEN", "RECONCILE_WEB_TOKEN", settings.temporal.api_key_env}
+    ours = {"TELEGRAM_BOT_TOKEN", "RECONCILE_WEB_TOKEN", "FORGE_TOKEN", settings.temporal.api_key_env}
     ours |= {settings.notify.telegram.token_env} if settings.notify.telegram else set()
     ours |= {settings.notify.apprise.urls_env} if settings.notify.apprise else set()
+    ours |= {settings.forge.token_env} if settings.forge else set()
     return {name: value for name, value in context.environment.items() if name not in ours}

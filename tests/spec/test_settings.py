@@ -16,7 +16,8 @@ def _classes_in(annotation, base):
 def _pairs(model, struct):
     yield model, struct
     for name, hint in get_type_hints(struct).items():
-        if inner := _classes_in(hint, Struct):
+        # The terms of the intake are compiled, as those of a task file are.
+        if name != "intake" and (inner := _classes_in(hint, Struct)):
             yield from _pairs(*_classes_in(model.model_fields[name].annotation, BaseModel), *inner)
 
 
