@@ -7,7 +7,17 @@ import msgspec
 from reconciler.controllers.dispatch import Dispatch, StartRun
 from reconciler.controllers.requests import Cancel, Decide, Pause, Retry
 from reconciler.spec.catalog import PipelineFile, Spec
-from reconciler.spec.compiled import CompiledPipeline, GateRule, Review, Scope, StepRule, TaskFile, TaskSpec, digest
+from reconciler.spec.compiled import (
+    Ceiling,
+    CompiledPipeline,
+    GateRule,
+    Review,
+    Scope,
+    StepRule,
+    TaskFile,
+    TaskSpec,
+    digest,
+)
 from reconciler.spec.settings_file import SettingsFile, freeze_settings
 from reconciler.spec.values import replace
 
@@ -57,9 +67,11 @@ def _pipeline(chance):
     for number in range(chance.randint(1, 5)):
         needs = tuple(step.id for step in steps if chance.random() < 0.4)
         guards = tuple(gate.id for gate in gates if chance.random() < 0.25)
-        steps.append(
-            StepRule(id=f"s{number}", team=chance.choice(TEAMS), spec=_work(chance), needs=needs, gates=guards)
-        )
+        team, work = chance.choice(TEAMS), _work(chance)
+        if work.prompt_digest and chance.random() < 0.3:
+            most = Scope(paths=("src/**",), merge_policy="auto")
+            work = replace(work, spawns=Ceiling(teams=TEAMS, max_tasks=3, scope=most, approval=chance.random() < 0.7))
+        steps.append(StepRule(id=f"s{number}", team=team, spec=work, needs=needs, gates=guards))
     compiled = CompiledPipeline(
         id="p",
         version="1",
@@ -73,6 +85,15 @@ def _pipeline(chance):
     )
     frozen = msgspec.Raw(msgspec.json.encode(compiled))
     return PipelineFile(file="p.yaml", id="p", version="1", findings=(), frozen=frozen)
+
+
+def random_plan(chance):
+    tasks = []
+    for number in range(chance.randint(0, 3)):
+        work = replace(_work(chance, ("prompt", "change")), pool=chance.choice(((), TEAMS)), priority=number % 2)
+        needs = tuple(task.id for task in tasks if chance.random() < 0.5)
+        tasks.append(TaskFile(id=f"c{number}", spec=work, text=PROMPT, token_budget=50, team="a", depends_on=needs))
+    return tuple(tasks)
 
 
 def random_spec(chance):

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from reconciler.model.change_jobs import ReviewVerdict, ReviewVerdictOf
 from reconciler.model.effects import EffectResult, EndJob, Job, ResultOf
 from reconciler.model.pipeline import Check
+from reconciler.model.plan_jobs import CheckPlan, PlanChecked
 from reconciler.model.report import AttemptStatus, Failure, Report
 from reconciler.model.task import TaskView
 from reconciler.model.task_effects import CloseOut, Drive, StatusOf, TeamLocked
 from reconciler.model.usage import Usage
 from reconciler.model.workspace import Pruned
+from tests.simulation.desires import random_plan
 from tests.simulation.model_repository import ModelRepository
 
 _FAILURES = ("error_crash", "timeout", "usage_limit", "context_limit", "authentication", "malformed_claim")
@@ -132,6 +134,9 @@ class ModelMachine:
         job, killed = process.job, self.goes_wrong(0.08)
         if isinstance(job, Check):
             receipt = EffectResult(error="exit 1") if self.goes_wrong(0.2) else EffectResult()
+        elif isinstance(job, CheckPlan):
+            found = PlanChecked(findings=("too wide",)) if self.goes_wrong(0.2) else None
+            receipt = EffectResult(value=found or PlanChecked(tasks=random_plan(self._chance)))
         elif killed and self.goes_wrong(0.5):
             receipt = None  # It was killed before it did anything.
         else:

@@ -23,6 +23,9 @@ def check_start(history, task):
         assert all(store.find(Step, need).state == "succeeded" for need in step.needs), f"{task.id} started early"
         assert all(store.find(Gate, f"{step.run}.{gate}").state == "passed" for gate in step.rule.gates)
         assert "ok" not in step.rule.gates or ("approval", f"{step.run}.ok") in granted, f"{task.id} was not approved"
+        planner = step.parent and store.find(Task, f"{step.run}.{step.parent}")
+        assert not planner or planner.state == "done", f"{task.id} started before its planner was done"
+        assert not planner or planner.plan.approved_by or not planner.spec.spawns.approval, "its plan was not approved"
 
 
 def check_commit(history, decided):
@@ -37,6 +40,9 @@ def check_commit(history, decided):
             _check_admission(history, record)
         elif isinstance(record, Task) and before and before.state == "ledgered" and record.final:
             _check_closing(history, record)
+        elif isinstance(record, Step) and record.state == "succeeded":
+            children = (history.store.find(Step, f"{record.run}.{name}") for name in record.children)
+            assert all(child.state == "succeeded" for child in children), f"{record.id} ended before its tasks"
         elif isinstance(record, InputRequest) and before and before.answer:
             assert record.answer == before.answer, "a request was answered twice"
         elif record is not None and record.kind == "problem":
