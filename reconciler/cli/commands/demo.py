@@ -14,7 +14,8 @@ from reconciler.errors import Refused
 
 _PROJECT = Path(__file__).parents[1] / "demo_project"
 _RECONCILE = [sys.executable, "-m", "reconciler"]
-_EXPECTED = {"greeting": "done", "tidy-docs": "escalated", "try-it": "done"}
+_EXPECTED = {"greeting": ("done", 2), "tidy-docs": ("escalated", 1), "try-it": ("done", 1)}
+"""Each step's state, and how often its agent was started."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -32,13 +33,18 @@ def run(args: argparse.Namespace) -> None:
     _narrate("The next reconciler adopts them. One agent also deletes a scheduled job, which is outside its scope.")
     _show(root, "reconcile", "watch", "--until-idle")
 
+    _narrate("The other agent has a question. It holds no slot while it waits, and goes on with the answer.")
+    _show(root, "reconcile", "status")
+    _show(root, "reconcile", "answer", "overnight-1.greeting", "polite")
+    _show(root, "reconcile", "watch", "--until-idle")
+
     _narrate("In the morning, one change has landed. The other waits on its branch, and the job is still there.")
     _show(root, "reconcile", "status")
     _show(root, "git", "--no-pager", "log", "--oneline", "--decorate", "--all", "--graph")
     _show(root, "cat", "ops/backup.cron")
 
     _confirm(root)
-    _narrate("Each task ran once. Look around:")
+    _narrate("The kill made no agent start twice. Look around:")
     for command in ("show overnight-1.tidy-docs", "diff overnight-1.tidy-docs", "audit"):
         say(f"  {sys.argv[0] if Path(sys.argv[0]).name == 'reconcile' else 'reconcile'} -C {root} {command}")
 
@@ -90,7 +96,7 @@ def _start_and_kill(root: Path) -> None:
 
 
 def _confirm(root: Path) -> None:
-    for step, state in _EXPECTED.items():
+    for step, (state, attempts) in _EXPECTED.items():
         task = _task(root, step)
-        if (task.get("state"), task.get("attempt")) != (state, 1):
-            raise Refused(f"the demo went wrong: {step} should be {state} after one attempt, and is {task}")
+        if (task.get("state"), task.get("attempt")) != (state, attempts):
+            raise Refused(f"the demo went wrong: {step} should be {state} at attempt {attempts}, and is {task}")

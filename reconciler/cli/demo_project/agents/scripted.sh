@@ -3,10 +3,18 @@ report() {
     printf '{"status": "ok", "summary": "%s", "tokens": %s}' "$1" "$2" > "$RECONCILE_RESULT"
 }
 
-sleep 2
+prompt=$(cat)
+[ "$RECONCILE_ATTEMPT" = 1 ] && sleep 2
 case $RECONCILE_TASK in
 *.greeting)
-    echo 'if [ "$1" = ko ]; then echo 안녕하세요; else echo Hello; fi' > app/greet.sh
+    answer=$(printf '%s\n' "$prompt" | sed -n '/^The answer:$/{n;n;p;}')
+    if [ -z "$answer" ]; then
+        echo '{"status": "needs_input", "question": "Should the Korean greeting be polite or casual?",
+               "options": ["polite", "casual"], "tokens": 3100}' > "$RECONCILE_RESULT"
+        exit
+    fi
+    [ "$answer" = polite ] && greeting=안녕하세요 || greeting=안녕
+    echo "if [ \"\$1\" = ko ]; then echo $greeting; else echo Hello; fi" > app/greet.sh
     report "Greet in Korean too" 12400
     ;;
 *.tidy-docs)
