@@ -99,6 +99,7 @@ class LimitSettings(Value, frozen=True, kw_only=True):
     concurrent_pipelines: int
     pipeline_starts_per_day: int
     attempts_per_step: int
+    questions_per_task: int
     retry_delay_seconds: float
     task_tokens: int
     estimated_tokens_per_minute: int

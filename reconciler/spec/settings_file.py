@@ -106,6 +106,8 @@ class Limits(Model):
     concurrent_pipelines: Positive = 3
     pipeline_starts_per_day: Positive = 20
     attempts_per_step: Positive = 2
+    questions_per_task: Positive = 5
+    """How often an agent may ask and be answered. The question after that escalates its task."""
     retry_delay_seconds: Seconds = 10
     task_tokens: Positive = 200_000
     """The budget of a dispatched task that names none."""

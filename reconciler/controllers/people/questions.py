@@ -55,7 +55,7 @@ def await_answer(world: World, task: Task) -> None:
         detail = f"it reported needs_input, and a `run` step has no prompt for the answer: {question.text}"
         try_again(world, task, Failure(cause="bad_report", detail=detail))
         return
-    task, limit = world.update(task, closing_question=""), 5
+    task, limit = world.update(task, closing_question=""), world.settings.limits.questions_per_task
     if task.questions_asked >= limit:
         spent = f"it has asked {count(limit, 'question')} (limits.questions_per_task)"
         way_on = f"`reconcile retry {task.id} --note TEXT` answers this one"
