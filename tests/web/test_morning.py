@@ -118,3 +118,14 @@ def test_the_plan_gives_the_dry_runs_errors(ws, client):
     page = client.get("/plan")
     assert "reconciler.yaml:" in words(page, "errors")
     assert "planned" not in words(page)
+
+
+def test_dismiss_on_a_stale_page_is_refused_and_stops_nothing(ws, client):
+    project = Project(ws)
+    project.run("[ $RECONCILE_ATTEMPT = 1 ] || sleep 600; echo x > ops/job.txt")
+    stale = form(client.get("/tasks/t"), "dismiss")
+    ws.cli("retry", "t")
+    ws.tick_until(lambda: ws.state("t") == "running")
+    assert client.post("/do/dismiss", data=stale).status_code == 409
+    ws.tick()
+    assert ws.state("t") == "running"

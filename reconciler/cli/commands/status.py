@@ -3,7 +3,7 @@
 import argparse
 
 from reconciler.api.views import Json, Views
-from reconciler.cli.output import Span, print_json, say, section, spoken_state
+from reconciler.cli.output import Span, columns, print_json, say, section, spoken_state
 from reconciler.cli.session import open_workspace
 from reconciler.controllers.attention import Need, needs_you
 from reconciler.guards.text import one_line
@@ -11,10 +11,12 @@ from reconciler.model.usage import dollars
 from reconciler.model.wording import brief
 
 _QUEUED_SHOWN = 20
+_NEEDS_SHOWN = 20
+"""With their evidence. The others get a line each."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--all", action="store_true", help="also list finished work")
+    parser.add_argument("--all", action="store_true", help="also list all finished work; `history` searches it")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -32,7 +34,7 @@ def run(args: argparse.Namespace) -> None:
         for task in status["tasks"]
         if task["id"] not in left_out
     ]
-    _show_needs(needs)
+    _show_needs(needs, len(needs) if args.all else _NEEDS_SHOWN)
     section("Problems", [[(problem, "red")] for problem in status["problems"]])
     section("Runs", [_row(item) for item in status["runs"]])
     triggered = status["triggered"]
@@ -57,15 +59,16 @@ def _row(item: Json, *more: Span) -> list[Span]:
     return [(item["id"], "bold"), *more, spoken_state(item["state"], item["reason"]), text]
 
 
-def _show_needs(needs: list[Need]) -> None:
+def _show_needs(needs: list[Need], limit: int) -> None:
     if not needs:
         return
     say(("Needs you", "bold"))
-    for need in needs:
+    for need in needs[:limit]:
         say("  ", (need.id, "bold"), "  ", spoken_state(need.state, need.reason), "  ", need.title)
         for line in filter(None, (brief(need.reason), *need.evidence)):
             say("    ", one_line(line, 600))
         say("    ", (need.action, "cyan"))
+    columns(([(need.id, "bold"), spoken_state(need.state, need.reason), need.title] for need in needs[limit:]), "  ")
     say()
 
 

@@ -1,6 +1,7 @@
 """What an approver's press, reply or typed command means. Each becomes the request that the command line would make."""
 
 from reconciler.controllers.base import Request
+from reconciler.controllers.dismissal import Dismiss
 from reconciler.controllers.input_requests import waiting_for_person
 from reconciler.controllers.notifications.channels import remember_post
 from reconciler.controllers.notifications.summaries import status_text
@@ -13,11 +14,12 @@ from reconciler.errors import Refused
 from reconciler.model.change import Change
 from reconciler.model.input_request import InputRequest, Posted, RequestKind, approval_fingerprint
 from reconciler.model.messaging import RepliedTo, Update
+from reconciler.model.open_failure import OpenFailure
 from reconciler.model.pipeline import Gate
 from reconciler.model.task import TaskView
 
 _CLOCK_SKEW_S = 5
-_USAGE = "Commands: /status, /approve ID, /reject ID [reason], /answer ID TEXT, /revise ID TEXT"
+_USAGE = "Commands: /status, /approve ID, /reject ID [reason], /answer ID TEXT, /revise ID TEXT, /dismiss ID"
 _STALE = "That has been decided already, or has changed since. /status shows what waits."
 _NOT_ASKING = "That message asks nothing now, so nothing was done. /status shows what waits."
 _SECRET = "That held a secret, so nothing was done. Delete the message, and say it again without the secret."
@@ -70,16 +72,17 @@ def take_message(world: World, update: Update) -> str:
     command = word.partition("@")[0].lower()
     if command == "/status":
         return status_text(world)
-    if command not in ("/approve", "/reject", "/answer", "/revise"):
-        return (
-            _take_reply(world, update, update.reply_to) if update.reply_to else _USAGE
-        )  # A reply may begin with a path.
-    if not name or (words and command == "/approve"):
+    if command not in ("/approve", "/reject", "/answer", "/revise", "/dismiss"):
+        # A reply may begin with a path.
+        return _take_reply(world, update, update.reply_to) if update.reply_to else _USAGE
+    if not name or (words and command in ("/approve", "/dismiss")):
         return _USAGE
     # A message can wait a day for us, and the id may stand for another tree by then.
-    asking = waiting_for_person(world, name) or world.records.get(Change, name)
+    asking = waiting_for_person(world, name) or world.records.get(Change, name) or world.records.get(OpenFailure, name)
     if asking and update.at < asking.since - _CLOCK_SKEW_S:
         return f"You sent that before {name} asked what it asks now. Look at it, then send it again."
+    if command == "/dismiss":
+        return _apply(world, Dismiss(name, _who(update)))
     if command in ("/approve", "/reject"):
         return _apply(world, Decide(name, _who(update), approved=command == "/approve", note=words))
     request = AnswerQuestion if command == "/answer" else Revise

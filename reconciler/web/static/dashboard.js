@@ -65,6 +65,7 @@ function morph(old, fresh) {
 // meaning takes no tap until it has stood still for a while, and none does while a decision is on its way.
 const unsettledUntil = new WeakMap();
 const buttons = () => [...page.querySelectorAll("form[method=post] button")];
+const unsettle = (button) => unsettledUntil.set(button, performance.now() + SETTLE_MS);
 let deciding = false;
 
 function placeOf(button) {
@@ -83,7 +84,7 @@ function guardingButtons(change) {
   const before = new Map(buttons().map((button) => [button, placeOf(button)]));
   change();
   for (const button of buttons()) {
-    if (before.get(button) !== placeOf(button)) unsettledUntil.set(button, performance.now() + SETTLE_MS);
+    if (before.get(button) !== placeOf(button)) unsettle(button);
   }
   markUnsettled();
   setTimeout(markUnsettled, SETTLE_MS + 10);
@@ -165,7 +166,7 @@ document.addEventListener("submit", async (event) => {
       guardingButtons(askForToken);
       signIn.elements.token.focus();
     } else if (response.ok) {
-      unsettledUntil.set(form.querySelector("button"), performance.now() + SETTLE_MS);
+      unsettle(form.querySelector("button"));
       form.closest("details.confirm")?.removeAttribute("open");
       form.reset();
       document.getSelection().removeAllRanges();
@@ -213,5 +214,11 @@ addEventListener("hashchange", takeKey);
 takeKey();
 if (!localStorage.getItem("key") && buttons().length) askForToken();
 for (const log of logs()) log.scrollTop = log.scrollHeight;
+// The second tap on a link must not fall on the decision that the next page pins under it.
+if (document.referrer.startsWith(location.origin)) {
+  guardingButtons(() => {
+    for (const button of page.querySelectorAll(".pinned > form button")) unsettle(button);
+  });
+}
 showFirstNode();
 setTimeout(poll, POLL_MS);
