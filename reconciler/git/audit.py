@@ -2,17 +2,22 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from itertools import islice
+from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from reconciler.git import commits
 from reconciler.git.repository import Repository
+from reconciler.git.rewrites import exists, has_arrived_otherwise, is_same_change
 from reconciler.guards.ids import id_problem
 from reconciler.guards.text import one_line
 from reconciler.model.change import Change, scope_hash
 from reconciler.model.change_jobs import approver_trailer
+from reconciler.model.closeouts import dispatch_id
 from reconciler.model.people import Widening
 from reconciler.model.task import Task, TaskView, scope_of, view_of
+from reconciler.spec.terms import present_terms
 from reconciler.spec.values import replace
 from reconciler.workspace.context import Context
 
@@ -37,46 +42,149 @@ class Landing(Struct, frozen=True, kw_only=True):
     checks: tuple[str, ...] = ()
     recorded: bool = False
     """The ledger knows the task. It does not once `gc` has pruned it, or if another workspace landed it."""
+    rewritten_from: str | None = None
+    """The commit that landed, if somebody has since rebased or amended it into this one."""
+    squashed: bool = False
+    """It has been joined with other commits, so it cannot be compared with what was checked."""
+    on_target: bool = True
     problem: str | None = None
     """How the ledger contradicts the commit."""
 
 
-def landings(context: Context, limit: int) -> Iterator[Landing]:
-    """Newest first."""
+class _Commit(NamedTuple):
+    sha: str
+    at: str
+    subject: str
+    author: str
+    task: str
+    scope: str
+    approver: str
+    reverts: str
+    dispatch: str
+    message: str
+
+    def is_squash(self, task: TaskView) -> bool:
+        """Git keeps the first commit's author, and joins the messages."""
+        ours = self.author.endswith(" (agent)") or self.author in (task.finished_by, task.reverts and task.reverts.by)
+        return self.message.count(f"{commits.TASK}: ") > 1 or not ours
+
+
+def _read_commits(repository: Repository, tip: str, limit: int) -> Iterator[_Commit]:
+    keys = (commits.TASK, commits.SCOPE, commits.APPROVER, commits.REVERTS, commits.DISPATCH)
+    trailers = (f"%(trailers:key={key},valueonly,separator=%x2C)" for key in keys)
+    shape, size = "%x00".join(("%H", "%ct", "%s", "%an", *trailers, "%B")), len(_Commit._fields)
+    options = ("-z", f"--max-count={limit}", f"--grep=^{commits.TASK}: ", f"--format={shape}")
+    fields = repository.objects.fields("log", *options, tip)
+    for start in range(0, len(fields), size):
+        *short, message = fields[start : start + size]
+        if (commit := _Commit._make([*(one_line(field, 300) for field in short), message])).task:
+            yield commit
+
+
+def landings(context: Context, limit: int) -> list[Landing]:
+    """Those that the target has lost, and then those on it, newest first."""
     context.store.refresh()
-    keys = (commits.TASK, commits.SCOPE, commits.APPROVER, commits.REVERTS)
-    shape = "%x00".join(("%H", "%ct", "%s", *(f"%(trailers:key={key},valueonly,separator=%x2C)" for key in keys)))
     with Repository(context.layout.repository) as repository:
         tip = repository.tip(context.settings.repository.branch, context.settings.repository.remote, _FETCHES_AS)
-        options = ("-z", f"--max-count={limit}", f"--grep=^{commits.TASK}: ", f"--format={shape}")
-        fields = repository.objects.fields("log", *options, tip)
         repository.unpin(_FETCHES_AS)
+        found = list(_on_target(context, repository, tip, limit))
+        known = {landing.rewritten_from or landing.commit for landing in found}
+        return [*_dropped(context, repository, tip, limit, known), *found]
+
+
+def _task_named(context: Context, name: str) -> TaskView | None:
+    found = None if id_problem(name) else context.store.find(Task, name)
+    return found and view_of(found, context.store.records)
+
+
+def _task_of(context: Context, commit: _Commit) -> TaskView | None:
+    """None too for a task of the same id that another workspace has landed."""
+    task = _task_named(context, commit.task)
+    dispatched_at = task and task.change and task.change.dispatched_at
+    return None if dispatched_at and commit.dispatch not in ("", dispatch_id(commit.task, dispatched_at)) else task
+
+
+def _from_ledger(landing: Landing, task: TaskView) -> Landing:
+    return structs.replace(
+        landing,
+        widened=task.widenings,
+        finished_by=task.finished_by,
+        team=task.team,
+        rule=task.change and task.change.rule,
+        checks=task.passed,
+        recorded=True,
+    )
+
+
+def _on_target(context: Context, repository: Repository, tip: str, limit: int) -> Iterator[Landing]:
     reverted_by: dict[str, str] = {}
-    for start in range(0, len(fields), 7):
-        commit, at, subject, name, scope, approver, reverts = (one_line(f, 300) for f in fields[start : start + 7])
-        if not name:
-            continue
-        found = None if id_problem(name) else context.store.find(Task, name)
-        task = found and view_of(found, context.store.records)
-        if reverts:
-            reverted_by[reverts] = commit
-        yield Landing(
-            commit=commit,
-            at=datetime.fromtimestamp(int(at), UTC).isoformat(),
-            subject=subject,
-            task=name,
-            scope_hash=scope,
-            approver=approver,
-            reverts=reverts or None,
-            reverted_by=reverted_by.get(commit),
-            widened=task.widenings if task else (),
-            finished_by=task and task.finished_by,
-            team=task and task.team,
-            rule=task and task.change and task.change.rule,
-            checks=task.passed if task else (),
-            recorded=task is not None,
-            problem=task and _contradiction(task, commit, scope, approver, is_revert=bool(reverts)),
+    for commit in _read_commits(repository, tip, limit):
+        if commit.reverts:
+            reverted_by[commit.reverts] = commit.sha
+        landing = Landing(
+            commit=commit.sha,
+            at=datetime.fromtimestamp(int(commit.at), UTC).isoformat(),
+            subject=commit.subject,
+            task=commit.task,
+            scope_hash=commit.scope,
+            approver=commit.approver,
+            reverts=commit.reverts or None,
         )
+        if task := _task_of(context, commit):
+            original, same = _original_of(repository, task, commit, tip)
+            problem = _contradiction(task, original or commit.sha, commit.scope, commit.approver, bool(commit.reverts))
+            squashed = bool(original and not same and commit.is_squash(task))
+            if original and not (same or squashed):
+                problem = problem or f"it differs from {original[:12]}, which {task.id} landed after its checks"
+            landing = _from_ledger(landing, task)
+            landing = structs.replace(landing, rewritten_from=original, squashed=squashed, problem=problem)
+        yield structs.replace(landing, reverted_by=reverted_by.get(landing.rewritten_from or commit.sha))
+
+
+def _original_of(repository: Repository, task: TaskView, commit: _Commit, tip: str) -> tuple[str | None, bool]:
+    """The commit of the ledger's that this one has taken the place of, and whether its change is the same."""
+    change = task.change or Change(id=task.id)
+    recorded = [sha for sha in (task.commit, change.revert_sha, *change.earlier) if sha]
+    if commit.sha in recorded or not task.spec.scope or scope_of(task).merge_policy in ("pr", "none"):
+        return None, False
+    for sha in recorded:
+        if is_same_change(repository, commit.sha, sha, change.comparison):
+            return sha, True
+    gone = [sha for sha in recorded if not _is_on_target(repository, sha, tip)]
+    # Of a commit that has been pruned, the ledger has the figures only if it was the last that its task landed.
+    unknown = [sha for sha in gone if (sha != task.commit or not change.comparison) and not exists(repository, sha)]
+    return next(iter(unknown or gone), None), bool(unknown)
+
+
+def _is_on_target(repository: Repository, commit: str, tip: str) -> bool:
+    return exists(repository, commit) and repository.is_ancestor(commit, tip)
+
+
+def _dropped(context: Context, repository: Repository, tip: str, limit: int, known: set[str]) -> Iterator[Landing]:
+    """What the ledger has as landed and the target no longer has, as after `git reset` or a forced push."""
+    present = present_terms(context.settings).target
+    for summary in islice((summary for summary in context.store.summaries() if summary.landed), limit):
+        task = _task_named(context, summary.id)
+        if not (task and task.commit and task.terms) or task.commit in known or task.resolution:
+            continue
+        if (task.terms.target.repository, task.terms.target.branch) != (present.repository, present.branch):
+            continue
+        named = f"--grep=^ *{commits.TASK}: {task.id.replace('.', '[.]')}$"  # `merge --squash` indents it.
+        if _is_on_target(repository, task.commit, tip) or repository.objects.text("rev-list", "-1", named, tip):
+            continue
+        if not has_arrived_otherwise(repository, task.commit, tip):
+            way_on = f"; `git cherry-pick {task.commit[:12]}` brings it back" if exists(repository, task.commit) else ""
+            landing = Landing(
+                commit=task.commit,
+                at=datetime.fromtimestamp(int(task.since), UTC).isoformat(),
+                subject=task.title,
+                task=task.id,
+                scope_hash=scope_hash(task.spec.scope),
+                approver=approver_trailer(task, None),
+                on_target=False,
+                problem=f"it landed, and is no longer on {present.branch}{way_on}",
+            )
+            yield _from_ledger(landing, task)
 
 
 def _scope_hashes(task: TaskView) -> Iterator[str]:
@@ -88,7 +196,7 @@ def _scope_hashes(task: TaskView) -> Iterator[str]:
         yield scope_hash(scope)
 
 
-def _contradiction(task: TaskView, commit: str, scope: str, approver: str, *, is_revert: bool) -> str | None:
+def _contradiction(task: TaskView, commit: str, scope: str, approver: str, is_revert: bool) -> str | None:
     if scope not in _scope_hashes(task):
         return "its scope hash is not that of the scope in the ledger"
     change = task.change or Change(id=task.id)
@@ -99,6 +207,8 @@ def _contradiction(task: TaskView, commit: str, scope: str, approver: str, *, is
         return f"the ledger does not have this commit as what {task.id} landed"
     if task.resolution:
         return None  # A person has put this commit on the target, and has named it since.
+    if change.comparison is None and task.commit:
+        return None  # The ledger was restored from a backup, and has learnt of this landing from the world.
     recorded = approver_trailer(replace(task, change=change), change.comparison, change.clearance)
     if approver != recorded:
         return f"the ledger has {recorded} as its approver"

@@ -287,12 +287,12 @@ def _supervise(launch: "dict[str, Any]", body: "Body | None", holder: "dict[str,
         # It may have ended between two looks, or the kernel may have ended it.
         if watch and "excess" not in ending and (excess := watch.excess(ended=True)):
             ending["limit"], ending["excess"] = excess
-        if launch["syncs"]:
-            _sync_files(launch, ending)
         if not _is_in_place(given["path"], descriptor):
             ending["moved"] = True
             if (successor := _restored_claim(given["path"], holder)) is not None:
                 launch = given
+        if launch["syncs"]:
+            _sync_files(launch, ending)
     ending["ran_s"] = time.monotonic() - began
     ending["result"] = _read_result(launch["result"], launch["result_bytes_max"]) if launch["result"] else None
     if announced is not None:

@@ -72,7 +72,7 @@ def overview(reconciler: Reconciler, views: Views) -> Json:
     night = MakeRecap(key="", since=world.now - _NIGHT_S, until=world.now, items_max=ROWS_MAX)
     runs = records.of(Run, *Run.machine.open)
     return {
-        "problems": [*views.problems(), *([str(reconciler.settings_error)] if reconciler.settings_error else [])],
+        "problems": views.problems(),
         "runs": [
             (run, Counter(speaker_of(world, step).state for step in records.of(Step, run=run.id)))
             for run in runs[:ROWS_MAX]

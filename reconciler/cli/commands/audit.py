@@ -1,4 +1,4 @@
-"""List the commits that tasks have landed, and who let them. Exits 1 if the ledger contradicts one."""
+"""List the commits that tasks have landed, and who let them. Exits 1 if the ledger contradicts the target."""
 
 import argparse
 
@@ -21,6 +21,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def _standing(landing: Landing) -> Span:
     if landing.problem:
         return landing.problem, "red"
+    if landing.squashed:
+        return "squashed with other commits", "yellow"
     return ("agrees with the ledger", "green") if landing.recorded else ("not in this ledger", "yellow")
 
 
@@ -28,6 +30,8 @@ def _subject(landing: Landing) -> str:
     remarks = [f"{each.by} widened its scope by {one_line(', '.join(each.paths), 300)}" for each in landing.widened]
     if landing.finished_by:
         remarks.append(f"finished by {landing.finished_by}")
+    if landing.rewritten_from:
+        remarks.append(f"rewritten from {landing.rewritten_from[:12]}")
     if landing.reverts:
         remarks.append(f"reverts {landing.reverts[:12]}")
     if landing.reverted_by:
@@ -37,7 +41,7 @@ def _subject(landing: Landing) -> str:
 
 def run(args: argparse.Namespace) -> int:
     with open_workspace(args) as reconciler:
-        found = list(landings(reconciler.context, args.n))
+        found = landings(reconciler.context, args.n)
     if args.json:
         print_json({"landings": found})
     elif found:
