@@ -29,24 +29,34 @@ def drive(context: Context, task: TaskView, want: Want) -> bool:
     return want in ("stop", "unschedule")
 
 
+def sandbox_failure(context: Context, task: TaskView) -> Failure | None:
+    """Asked before the clone is made, since `setup` needs the sandbox too."""
+    spec = _spec(context, task)
+    if spec.sandbox == "off" and spec.agent != "codex":
+        return None
+    from reconciler.agents import own_sandbox, sandbox
+    from reconciler.agents.environment import allowed_environment
+
+    try:
+        sandbox.is_on(spec.sandbox)
+    except Refused as refusal:
+        return Failure(cause="no_sandbox", detail=str(refusal))
+    # Where ours can be had, so can an agent's own.
+    env = allowed_environment(context, ("CODEX_HOME", *spec.env))
+    if sandbox.why_unavailable() and (problem := own_sandbox.why_broken(spec, env)):
+        return Failure(cause="no_sandbox", detail=f"{problem}. `reconcile doctor` gives the fix")
+    return None
+
+
 def prepare_launch(context: Context, task: TaskView) -> Failure | None:
-    """The slow parts of a launch, for the job that prepares the attempt. Gives what would keep it from working."""
+    """The slow parts of a launch. The clone must be in its place, since the hook's rules name its real path."""
     spec = _spec(context, task)
     try:
-        mounts = mounts_for(context, task, spec)
+        write_tool_rules(spec, _paths(context, task), mounts_for(context, task, spec))
         if spec.sandbox == "strict":
             _launch(context, task)  # It refuses a proxy or an API's address that the gateway cannot use.
     except Refused as refusal:
         return Failure(cause="no_sandbox", detail=str(refusal))
-    write_tool_rules(spec, _paths(context, task), mounts)
-    if mounts is None and spec.agent == "codex":
-        from reconciler.agents import own_sandbox, sandbox
-        from reconciler.agents.environment import allowed_environment
-
-        # Where ours could be had, so can its own.
-        env = allowed_environment(context, ("CODEX_HOME", *spec.env))
-        if sandbox.why_unavailable() and (problem := own_sandbox.why_broken(spec, env)):
-            return Failure(cause="no_sandbox", detail=f"{problem}. `reconcile doctor` gives the fix")
     return None
 
 

@@ -8,7 +8,7 @@ from reconciler.agents.prompt import build_prompt
 from reconciler.controllers.task.overlap import overlaps
 from reconciler.errors import Refused
 from reconciler.executors.checks import CheckFailed, run_setup
-from reconciler.executors.local import prepare_launch
+from reconciler.executors.local import prepare_launch, sandbox_failure
 from reconciler.git.command import GitFailed
 from reconciler.git.prepare import begin
 from reconciler.git.views import review_material
@@ -28,10 +28,13 @@ def prepare(context: Context, job: Prepare) -> Prepared:
         prompt = build_prompt(context, task) if task.spec.prompt_digest else None
         _refuse_unusable_globs(task)
         executor = task.last_attempt.executor
-        if executor.starts_process and executor.shares_disk and (failure := prepare_launch(context, task)):
+        runs_here = executor.starts_process and executor.shares_disk
+        if runs_here and (failure := sandbox_failure(context, task)):
             return Prepared(failure=failure)
         if task.spec.scope:
             prepared = _prepare_clone(context, job)
+        if runs_here and (failure := prepare_launch(context, task)):
+            return replace(prepared, failure=failure)
         if prompt and task.review_of:
             prompt += review_material(context, task)
     except CheckFailed as failed:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from functools import reduce
 
 from reconciler.model.attempt import Attempt
+from reconciler.model.report import OUTAGES
 from reconciler.model.usage import NOTHING, Usage
 from reconciler.spec.values import Value
 
@@ -41,5 +42,7 @@ def session_to_resume(attempts: Sequence[Attempt]) -> Session | None:
             return None
         shares = [each.usage for each in attempts[:-1] if each.session == earlier.session]
         counted = reduce(Usage.plus, (share for share in shares if share.cost_usd or not share.estimated), NOTHING)
+        if not counted.tokens and earlier.failure and earlier.failure.cause in OUTAGES:
+            return None  # It holds nothing but the prompt.
         return Session(id=earlier.session, usage=counted, knows_task=counted.tokens > 0)
     return None

@@ -232,7 +232,8 @@ class _Codex(Dialect):
     def argv(self, spec: AttemptSpec, paths: AttemptPaths, env: Mapping[str, str], *, sandboxed: bool) -> list[str]:
         argv = [*(spec.command or ["codex"]), "exec", "--json", "--skip-git-repo-check"]
         argv += ["-c", 'approval_policy="never"']
-        argv += ["--cd", str(paths.workdir)]  # A resumed session would run its tools in the folder where it began.
+        # A resumed session would run its tools in the folder where it began.
+        argv += ["--cd", str(paths.workdir.resolve())]
         if not _chooses_sandbox(spec):
             # Its own sandbox cannot be set up inside ours.
             argv += ["--sandbox", "danger-full-access" if sandboxed else "workspace-write"]
