@@ -33,6 +33,7 @@ from reconciler.integrations.cokacdir.model import (
     Wake,
     Withdraw,
 )
+from reconciler.integrations.forge.model import OpenedPull, Sync, Synced, fingerprint_of
 from reconciler.integrations.legacy_files.model import OpenResult, ReadTimers
 from reconciler.model.base import Record
 from reconciler.model.change import OnBranch, branch_of, candidate_sha
@@ -42,6 +43,7 @@ from reconciler.model.change_jobs import (
     Integrate,
     Integrated,
     Land,
+    Looked,
     LookForMerge,
     Probe,
     Propose,
@@ -188,6 +190,11 @@ class _Simulation:
             return Gathered(prepared=Prepared(base=self._tip(effect.task)))
         if isinstance(effect, Snapshot | Integrate | Verify | Probe | Land | Revert | Publish | LookForMerge):
             return self._succeed_on_change(effect)
+        if isinstance(effect, Sync):
+            return Synced(
+                opened={pull.task: OpenedPull(commit=pull.commit, number=0, url=_SIMULATED) for pull in effect.to_open},
+                shown={issue.task: fingerprint_of(issue.text, issue.question) for issue in effect.issues},
+            )
         answers: dict[type, object] = {
             Shelve: Shelved(),
             CheckPlan: PlanChecked(),
@@ -219,9 +226,10 @@ class _Simulation:
                 return Checked(checks=(CheckRun(stage=stage, tree=tree, command=_SIMULATED, exit_code=0),))
             case Publish():
                 branch = change.saved.branch if change.saved else branch_of(task.id)
-                return Published(saved=OnBranch(branch=branch, commit=candidate_sha(change)), pushed=True)
+                saved = OnBranch(branch=branch, commit=candidate_sha(change))
+                return Published(saved=saved, branch=branch, head=saved.commit)
             case LookForMerge():
-                return _SIMULATED if self._people_agree else None
+                return Looked(head=_SIMULATED, tip=_SIMULATED, merged_as=_SIMULATED if self._people_agree else None)
             case _:
                 self._tips[terms_of(task).target] = commit
                 return TargetMoved(commit=_SIMULATED)
@@ -258,6 +266,14 @@ def _describe(effect: Effect[Any]) -> list[OutsideEffect]:
             return [OutsideEffect("push", task.id, text)]
         case Propose(task=task):
             return [OutsideEffect("pull_request", task.id, "run pr_command")]
+        case Sync(to_open=to_open, issues=issues):
+            pulls = [
+                OutsideEffect("pull_request", pull.task, f"open: {pull.title}")
+                for pull in to_open
+                if not pull.only_find
+            ]
+            unshown = (issue for issue in issues if not issue.is_shown)
+            return pulls + [OutsideEffect("message", each.task, f"comment on issue #{each.number}") for each in unshown]
         case Send(channel=channel, message=message):
             verb = "edit a message in" if message.replaces else "send to"
             return [OutsideEffect("message", channel, f"{verb} {channel}: {one_line(message.text, 160)}")]

@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 from reconciler.integrations.cokacdir import model as cokacdir
+from reconciler.integrations.forge import model as forge
 from reconciler.integrations.legacy_files import model as legacy_files
 from reconciler.integrations.temporal import model as temporal
 from reconciler.model import (
@@ -164,6 +165,12 @@ def _cokacdir_jobs() -> Rows:
     ]
 
 
+def _forge_job() -> Rows:
+    from reconciler.integrations.forge.sync import sync
+
+    return [forge.Sync.handled_by(sync)]
+
+
 def _temporal_jobs() -> Rows:
     from reconciler.integrations.temporal import checkouts
 
@@ -189,6 +196,7 @@ _JOB_GROUPS = {
     messaging.__name__: _messaging_jobs,
     workspace.__name__: _pruning_job,
     cokacdir.__name__: _cokacdir_jobs,
+    forge.__name__: _forge_job,
     temporal.__name__: _temporal_jobs,
 }
 """By the module that defines the job."""

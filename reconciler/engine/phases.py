@@ -10,12 +10,13 @@ from typing import Any
 from reconciler.controllers import archiving, budgets, clock, followups, holds, input_requests, problems, retention
 from reconciler.controllers.base import Controller
 from reconciler.controllers.closeout import announce, closeout_controller
-from reconciler.controllers.merge import cleanup, landing, pull_requests, queue, review, route, stages
+from reconciler.controllers.merge import cleanup, landing, publishing, pull_requests, queue, review, route, stages
 from reconciler.controllers.notifications import chat, delivery, digests, reminders
 from reconciler.controllers.people import handover, questions, reverts
 from reconciler.controllers.pipeline import children, gates, runs, sources, steps, triggers
 from reconciler.controllers.task import admission, adoption, attempts, claims, dependants, plans, stopping
 from reconciler.integrations.cokacdir import bookings, relays
+from reconciler.integrations.forge import link as forge
 from reconciler.integrations.legacy_files import pickups, timers
 from reconciler.model.task import Task
 
@@ -48,6 +49,8 @@ CONTROLLERS: tuple[Controller[Any], ...] = (
     *landing.CONTROLLERS,
     *review.CONTROLLERS,
     *route.CONTROLLERS,
+    *publishing.CONTROLLERS,
+    *forge.NEWS,
     *pull_requests.CONTROLLERS,
     *stages.CONTROLLERS,
     *queue.WAITING,
@@ -80,6 +83,7 @@ CONTROLLERS: tuple[Controller[Any], ...] = (
     *reminders.CONTROLLERS,
     *digests.CONTROLLERS,
     *delivery.CONTROLLERS,
+    *forge.ERRANDS,
     # Nothing is archived until every controller has had its look at it.
     *archiving.CONTROLLERS,
     *retention.CONTROLLERS,

@@ -44,7 +44,7 @@ def _clone_serves(repository: Repository, job: Gather) -> bool:
     """A person's git is not in a sandbox, so it must not meet the hooks or settings that an agent left in `.git`."""
     handover = handover_of(job.task)
     if handover.kind != "take":
-        return True
+        return handover.kind != "catch_up"
     return handover.own_clone and commits.tip_for(repository, job.task) == change_of(job.task).base
 
 
@@ -58,7 +58,8 @@ def _inverse(repository: Repository, task: TaskView, reversal: Reversal) -> str:
 
 def _check_out(context: Context, job: Gather, saved: OnBranch | None, conflicts: tuple[str, ...]) -> Gathered:
     """As for an attempt on this machine, except that edits outside the scope stay for a person to decide on."""
-    task, failures = replace(job.task, change=Change(id=job.task.id, saved=saved)), list[str]()
+    change = Change(id=job.task.id, saved=saved, published=change_of(job.task).published)
+    task, failures = replace(job.task, change=change), list[str]()
 
     def setup() -> None:
         try:
@@ -68,5 +69,5 @@ def _check_out(context: Context, job: Gather, saved: OnBranch | None, conflicts:
 
     # The checks run `setup` in a checkout of their own, so only a clone that somebody may work in needs it.
     made = begin(context, task, None if handover_of(task).kind == "checks" else setup)
-    prepared = Prepared(base=made.base, saved=saved, conflicts=(*conflicts, *made.conflicts))
+    prepared = replace(made, saved=made.saved or saved, conflicts=(*conflicts, *made.conflicts))
     return Gathered(prepared=prepared, setup_failure="".join(failures))

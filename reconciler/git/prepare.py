@@ -14,6 +14,7 @@ from reconciler.git.hand_edits import Unsaved, combine, find_unsaved
 from reconciler.git.lending import to_lend
 from reconciler.git.package_paths import require_paths_from_top
 from reconciler.git.repository import Repository
+from reconciler.git.shared_branch import already_public, catch_up, remote_head
 from reconciler.git.snapshot import working_tree
 from reconciler.guards.text import printable
 from reconciler.model.change import Change, OnBranch, branch_of
@@ -36,7 +37,8 @@ def begin(context: Context, task: TaskView, setup: Callable[[], object] | None) 
         clone = clone_of(context, repository, task)
         # Once the guard has seen the work, whatever else is there is a person's, and the agent goes on from that.
         by_hand = find_unsaved(context, repository, task) if change.snapshot_tree else Unsaved()
-        if not (remote or task.review_of or by_hand.commit) and _goes_on(change, clone):
+        # A revision of a pull request begins on the newest tip, with what people have pushed to it.
+        if not (remote or task.review_of or by_hand.commit or task.pull_request) and _goes_on(change, clone):
             return Prepared(base=change.base)
         if by_hand.found:
             rescued, clashes = combine(repository, task, by_hand)
@@ -51,19 +53,27 @@ def begin(context: Context, task: TaskView, setup: Callable[[], object] | None) 
             raise Refused(f"it did not start: {'; '.join(violation.meaning for violation in broken)}")
         repository.pin(task.id, "base", base)
         earlier = rescued or change.saved
+        head = task.pull_request and remote_head(repository, task, task.pull_request.branch)
+        if earlier and head and head != change.published:
+            earlier, theirs = catch_up(repository, task, earlier, head, base)
+            rescued, clashes = earlier, (*clashes, *_nameable(theirs))
+            task = replace(task, change=replace(change, published=head))
         tree, conflicts = repository.merge(earlier.commit, base) if earlier else (None, [])
         if earlier and tree and (unfiltered := newly_filtered(repository, earlier.commit, base, tree)):
             tree = _as_in(repository, base, tree, unfiltered)
         if tree and change.violations:
-            tree = _within_scope(context, repository, task, base, tree)
+            tree = _within_scope(context, repository, task, already_public(repository, task, base), tree)
         if remote:
             clone.remove()
             remote_attempts.push_start(repository, remote, task, base, tree)
         else:
             target, lent = terms_of(task).target, to_lend(context, repository, terms_of(task).include_ignored)
             clone.create(base, branch_of(task.id), target.branch, tree, setup, remote=target.remote, lent=lent)
-    marked = tuple(path for path in conflicts if path == printable(path) and "\n" not in path)
-    return Prepared(base=base, conflicts=(*marked, *clashes), saved=rescued)
+    return Prepared(base=base, conflicts=(*_nameable(conflicts), *clashes), saved=rescued, published=head)
+
+
+def _nameable(paths: list[str]) -> tuple[str, ...]:
+    return tuple(path for path in paths if path == printable(path) and "\n" not in path)
 
 
 def _goes_on(change: Change, clone: Clone) -> bool:

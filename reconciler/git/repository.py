@@ -182,7 +182,15 @@ class Repository:
         return [Difference(path, *head[1:].split()[:4]) for head, path in zip(fields[::2], fields[1::2], strict=True)]
 
     def commit(
-        self, tree: str, parent: str, message: str, at: float, author: str | None = None, *, signed: bool = False
+        self,
+        tree: str,
+        parent: str,
+        message: str,
+        at: float,
+        author: str | None = None,
+        *,
+        signed: bool = False,
+        merging: str | None = None,
     ) -> str:
         name, email = self.identity
         date = f"@{int(at)} +0000"
@@ -190,7 +198,7 @@ class Repository:
         git = git.using(GIT_COMMITTER_NAME=name, GIT_COMMITTER_EMAIL=email, GIT_COMMITTER_DATE=date)
         git = git.using(GIT_AUTHOR_NAME=author or name, GIT_AUTHOR_EMAIL=email, GIT_AUTHOR_DATE=date)
         options = ("-c", "i18n.commitEncoding=UTF-8", "commit-tree", "--gpg-sign") if signed else ("commit-tree",)
-        return git.text(*options, "-p", parent, tree, stdin=message.encode())
+        return git.text(*options, "-p", parent, *(("-p", merging) if merging else ()), tree, stdin=message.encode())
 
     def merge(self, commit: str, onto: str) -> tuple[str, list[str]]:
         """Apply what one commit changed to another. Gives the tree, and the paths that hold conflict markers."""

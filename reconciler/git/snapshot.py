@@ -12,6 +12,7 @@ from reconciler.git.commits import clone_of, commit_for, open_repository, save, 
 from reconciler.git.earlier_landing import earlier_landing
 from reconciler.git.filters import newly_filtered
 from reconciler.git.repository import Repository
+from reconciler.git.shared_branch import already_public
 from reconciler.git.signing import NotSigned
 from reconciler.guards.text import one_line
 from reconciler.model.change import Blocker
@@ -40,7 +41,8 @@ def violations_in(
     context: Context, repository: Repository, task: TaskView, old: str, new: WorkingTree
 ) -> list[Violation]:
     pins = guard.broken_pins(repository, task.spec.pins, old, new.tree)
-    return guard.as_violations(pins | guard.judge(context, repository, task, old, new.tree)) + new.left_out
+    judged = guard.judge(context, repository, task, already_public(repository, task, old), new.tree)
+    return guard.as_violations(pins | judged) + new.left_out
 
 
 def _compare(context: Context, repository: Repository, task: TaskView, old: str, new: WorkingTree) -> Comparison:

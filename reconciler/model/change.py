@@ -43,6 +43,8 @@ class ChangeState(StrEnum):
     REVERTING = "reverting"
     PUBLISHING = "publishing"
     PROPOSING = "proposing"
+    OPENING = "opening"
+    """The forge is asked for its pull request."""
     AWAITING_MERGE = "awaiting_merge"
     ABORTING = "aborting"
     """Its task was cancelled, and the job that it was waiting for is being ended."""
@@ -121,8 +123,9 @@ class Change(Record, frozen=True, kw_only=True):
             _S.BLOCKED: (_S.IN_LINE, _S.CHECKING, _S.CLOSED),
             _S.PROBING: (When(_S.REVERTING, _failed_its_probe), _S.CLOSED),
             _S.REVERTING: (_S.BLOCKED, _S.CLOSED),
-            _S.PUBLISHING: (_S.PROPOSING, _S.AWAITING_MERGE, _S.BLOCKED, _S.ABORTING, _S.CLOSED),
-            _S.PROPOSING: (_S.AWAITING_MERGE, _S.ABORTING, _S.CLOSED),
+            _S.PUBLISHING: (_S.PROPOSING, _S.OPENING, _S.AWAITING_MERGE, _S.BLOCKED, _S.ABORTING, _S.CLOSED),
+            _S.PROPOSING: (_S.OPENING, _S.AWAITING_MERGE, _S.ABORTING, _S.CLOSED),
+            _S.OPENING: (_S.AWAITING_MERGE, _S.CLOSED),
             _S.AWAITING_MERGE: (_S.CLOSED,),
             _S.ABORTING: (_S.CLOSED,),
             _S.CLOSED: (),
@@ -166,9 +169,7 @@ class Change(Record, frozen=True, kw_only=True):
     blocker: Blocker | None = None
     aborted_job: str = ""
     published: str | None = None
-    """The commit that was pushed for a pull request."""
-    proposed: bool = False
-    """`pr_command` has been run."""
+    """The newest commit of its pull request's branch that the work includes."""
     in_doubt: bool = False
     """A landing broke off, and nobody has looked at the target since."""
     delivered: OnBranch | None = None
@@ -276,12 +277,16 @@ class Change(Record, frozen=True, kw_only=True):
             comparison=self.comparison if self.violations else None,
             reviews=self.reviews,
             published=self.published,
-            proposed=self.proposed,
             earlier=(*self.earlier, *filter(None, (self.delivered and self.delivered.commit, self.revert_sha))),
         )
 
 
-_SHOWN_AS: dict[ChangeState, str | None] = {_S.DRAFT: None, _S.ABORTING: "stopping", _S.CLOSED: None}
+_SHOWN_AS: dict[ChangeState, str | None] = {
+    _S.DRAFT: None,
+    _S.OPENING: "proposing",
+    _S.ABORTING: "stopping",
+    _S.CLOSED: None,
+}
 
 
 def branch_of(task_id: str) -> str:

@@ -88,22 +88,38 @@ class Revert(ChangeJob[TargetMoved], frozen=True, kw_only=True):
 
 class Published(Facts, frozen=True, kw_only=True):
     saved: OnBranch
-    pushed: bool
-    """It was not if the remote's branch holds somebody else's commits."""
+    branch: str
+    """On the remote."""
+    found: Literal["ours", "complete", "theirs", "gone"] = "ours"
+    """What that holds now: our new commit, all of the work already, commits that the work lacks, or nothing."""
+    head: str | None = None
 
 
 class Publish(ChangeJob[Published], frozen=True, kw_only=True):
-    """Push the candidate as the task's branch."""
+    """Push the candidate as the task's branch, or on top of what its pull request holds."""
 
 
-class Propose(ChangeJob[None], frozen=True, kw_only=True):
-    """Run `pr_command`."""
+class Propose(ChangeJob[str | None], frozen=True, kw_only=True):
+    """Run `pr_command`, and give the pull request's address if it printed one."""
 
 
-class LookForMerge(ChangeJob[str | None], frozen=True, kw_only=True):
+class Looked(Facts, frozen=True, kw_only=True):
+    head: str | None
+    """None if the branch has gone."""
+    tip: str
+    merged_as: str | None = None
+    conflicts: tuple[str, ...] = ()
+
+
+class LookForMerge(ChangeJob[Looked], frozen=True, kw_only=True):
     """Find the commit with which the pull request's work has reached the target."""
 
     patience_s = 2
+
+    last_head: str | None = None
+    """Its branch as it was last seen, with whatever people had added."""
+    is_merged: bool = False
+    """The forge says so."""
 
 
 class Shelved(Facts, frozen=True, kw_only=True):

@@ -58,14 +58,14 @@ class SentBack(Value, frozen=True, kw_only=True):
     """False for a pull request, where the rework reaches them by itself."""
 
 
-HandoverKind = Literal["take", "submit", "checks", "widen"]
+HandoverKind = Literal["take", "submit", "checks", "widen", "catch_up"]
 
 
 class Handover(Value, frozen=True, kw_only=True):
     """The work goes on with no agent. Its kind says who gets it if the checks fail.
 
     After `submit` the task is escalated with its clone in place, after `widen` it goes to its agent, and after
-    `checks` it fails.
+    `checks` it fails. `catch_up` takes in what people have pushed to its pull request, and a failure goes to its agent.
     """
 
     kind: HandoverKind

@@ -1,19 +1,74 @@
-"""A pull request that is open, and the looking for its work on the target. It has its change's id."""
+"""A task's pull request: what is known of it, and the watching of it.
+
+The task keeps what is known, since that must outlast a revision, a retry and the archive. The record `PullRequest` has
+the task's id, and lives while somebody may still merge it. It goes on through a revision, so that a merge in the middle
+of one is seen.
+"""
 
 from enum import StrEnum
+from typing import Literal
 
-from reconciler.model.base import Record, initial
-from reconciler.model.machine import StateMachine
+from reconciler.model.base import LiveRecords, Record, initial
+from reconciler.model.machine import StateMachine, When
+from reconciler.spec.values import Value
+
+OpenState = Literal["open", "merged", "closed"]
+
+
+class OnForge(Value, frozen=True, kw_only=True):
+    """An issue or a pull request. Its number means nothing once the settings name another repository."""
+
+    forge: str
+    number: int
+
+
+class FromIssue(OnForge, frozen=True, kw_only=True):
+    url: str
+    label: str
+
+
+class PullRequestInfo(Value, frozen=True, kw_only=True):
+    branch: str
+    """On the remote."""
+    pushed: str
+    """The commit that we pushed last."""
+    state: OpenState | None = None
+    """None while the branch is pushed, and no pull request has been opened for it."""
+    url: str | None = None
+    on_forge: OnForge | None = None
+    revised: bool = False
+    """Its branch holds more than our one commit."""
+    rounds: int = 0
+    """How often the forge's feedback has gone back to the agent."""
+    seen: tuple[str, ...] = ()
+    """The keys of the feedback that has been dealt with."""
 
 
 class PullRequestState(StrEnum):
     LOOKING = "looking"
     RESTING = "resting"
+    MERGED = "merged"
+    """Its task is on its way to `done`."""
+
+
+def _names_a_commit(pull_request: "PullRequest", _: LiveRecords) -> bool:
+    """A merge is known by its commit."""
+    return pull_request.merged_as is not None
+
+
+_S = PullRequestState
 
 
 class PullRequest(Record, frozen=True, kw_only=True):
     machine = StateMachine(
-        {PullRequestState.LOOKING: (PullRequestState.RESTING,), PullRequestState.RESTING: (PullRequestState.LOOKING,)}
+        {_S.LOOKING: (_S.RESTING, When(_S.MERGED, _names_a_commit)), _S.RESTING: (_S.LOOKING,), _S.MERGED: ()}
     )
 
-    state: PullRequestState = initial(PullRequestState.LOOKING)
+    state: PullRequestState = initial(_S.LOOKING)
+    head: str | None = None
+    tip: str | None = None
+    """Its branch and the target, as git last saw them."""
+    conflicts: tuple[str, ...] = ()
+    """Between those two."""
+    merged_as: str | None = None
+    """The forge may name it before git has seen it."""

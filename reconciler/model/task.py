@@ -20,6 +20,7 @@ from reconciler.model.evidence import Clearance, Comparison, clearance_of
 from reconciler.model.machine import StateMachine, When
 from reconciler.model.people import Flag, Handover, Note, Question, Resolution, Reversal, SentBack, Widening
 from reconciler.model.plan import Plan
+from reconciler.model.pull_request import FromIssue, PullRequestInfo
 from reconciler.model.report import Proof, Report
 from reconciler.model.usage import NOTHING, Usage
 from reconciler.spec.compiled import Argv, Ceiling, Scope, TaskSpec
@@ -135,6 +136,10 @@ class TaskFields(Record, frozen=True, kw_only=True):
     reverted: Reversal | None = None
     """The task that has taken this one back."""
 
+    # Its dealings with a forge.
+    issue: FromIssue | None = None
+    pull_request: PullRequestInfo | None = None
+
     # How it came out.
     report: Report | None = None
     proof: Proof | None = None
@@ -218,6 +223,12 @@ def clearance_for(task: TaskFields, comparison: Comparison) -> Clearance:
     if not reasons:
         return by_policy
     return Clearance(asks=True, rule="; ".join([*reasons, *([by_policy.rule] if by_policy.asks else [])]))
+
+
+def pull_request_of(task: TaskFields) -> PullRequestInfo:
+    if task.pull_request is None:
+        raise ValueError(f"{task.id} has no pull request")
+    return task.pull_request
 
 
 def current_attempt(task: "Task", records: LiveRecords) -> Attempt | None:

@@ -35,6 +35,8 @@ class Prepared(Facts, frozen=True, kw_only=True):
     conflicts: tuple[str, ...] = ()
     saved: OnBranch | None = None
     """Work of an earlier attempt that no check had seen, and that is now on the task's branch."""
+    published: str | None = None
+    """The commit of its pull request's branch that the clone includes."""
     overlapping: tuple[str, ...] = ()
     """Other tasks that may change the same files."""
     failure: Failure | None = None

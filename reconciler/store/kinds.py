@@ -1,6 +1,7 @@
 """Every kind of record that the ledger can hold."""
 
 from reconciler.integrations.cokacdir.model import Booking, Relay
+from reconciler.integrations.forge.model import ForgeIssue, ForgeLink
 from reconciler.integrations.legacy_files.model import Pickup, Timers
 from reconciler.model.attempt import Attempt
 from reconciler.model.base import Record
@@ -24,6 +25,6 @@ KINDS: dict[str, type[Record]] = {
         *(Source, Run, Gate, Step, Cursor, Firing, Event),
         *(Task, Attempt, Change, MergeQueue, PullRequest, InputRequest),
         *(Notice, Channel, Sending, Listener, Polling, Digest, Promise, Registry),
-        *(Booking, Relay, Pickup, Timers),
+        *(Booking, Relay, Pickup, Timers, ForgeLink, ForgeIssue),
     )
 }

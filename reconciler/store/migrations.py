@@ -89,6 +89,10 @@ def _task(old: Stored, settings: Settings) -> list[Stored]:
     attempts = [_attempt(old, attempt, settings) for attempt in old.get("attempts", ())]
     change = _change(old, settings) if scoped else None
     task = old | _outcome(old) | ({"terms": _terms(settings)} if scoped else {})
+    if change and "published" in change:
+        pushed = {"branch": change["saved"]["branch"], "pushed": change["published"]}
+        state_there = "merged" if state == "done" else "open" if old["patch"].get("proposed") else None
+        task["pull_request"] = pushed | {"state": state_there}
     if by := old.get("cancelled_by"):
         task["cancellation"] = {"by": by, "after_failure": by == "the blast radius"}
     # Format 1 sent a cancelled job down the same ladder as an attempt.
@@ -127,9 +131,7 @@ def _attempt(task: Stored, old: Stored, settings: Settings) -> Stored:
 def _change(task: Stored, settings: Settings) -> Stored:
     patch: Stored = task.get("patch", {})
     work, tree, commit = task["work"], patch.get("tree"), patch.get("commit")
-    change = _picked(
-        patch, "base", "conflicts", "reviews", "rejections", "published", "proposed", "in_doubt", "earlier"
-    )
+    change = _picked(patch, "base", "conflicts", "reviews", "rejections", "published", "in_doubt", "earlier")
     change |= {
         "kind": "change",
         "id": task["id"],

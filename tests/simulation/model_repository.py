@@ -11,6 +11,7 @@ from reconciler.model.change_jobs import (
     Integrate,
     Integrated,
     Land,
+    Looked,
     LookForMerge,
     Probe,
     Propose,
@@ -141,14 +142,14 @@ class ModelRepository:
 
     def _publish(self, task, change):
         self._require_checks(task, change)
-        return Published(saved=OnBranch(branch="own", commit=change.merge_sha), pushed=True)
+        return Published(saved=OnBranch(branch="own", commit=change.merge_sha), branch="own", head=change.merge_sha)
 
     def _propose(self, task, change):
         self.proposals[task.id, task.closeouts] += 1
         assert self.proposals[task.id, task.closeouts] == 1, f"pr_command ran twice for {task.id}"
 
     def _look_for_merge(self, task, change):
-        return None if self._goes_wrong(0.7) else change.published
+        return Looked(head="head", tip="tip", merged_as=None if self._goes_wrong(0.7) else task.pull_request.pushed)
 
     def perform(self, job):
         return self.handlers[type(job)](job.task, job.task.change)

@@ -14,6 +14,7 @@ from reconciler.model.pipeline import Gate, Run, Step
 from reconciler.model.pull_request import PullRequest
 from reconciler.model.task import Task
 from reconciler.model.usage import Budget
+from reconciler.model.wording import is_rejection
 
 
 def check_start(history, task):
@@ -63,7 +64,8 @@ def _check_parts(records):
     under_way = {change.id for change in records.of(Change) if change.state != "draft"}
     assert under_way == {task.id for task in records.of(Task, "merging")}
     assert all(not records.need(Task, draft.id).outcome for draft in records.of(Change, "draft"))
-    assert all(records.need(Change, found.id).state == "awaiting_merge" for found in records.of(PullRequest))
+    watched = filter(None, (records.get(Task, found.id) for found in records.of(PullRequest)))
+    assert all(task.pull_request for task in watched)
 
 
 def _check_closing(history, task):
@@ -136,7 +138,9 @@ def _check_closed(history, task):
         return
     assert machine.marked[task.id, task.closeouts] == task.state
     assert told[task.id, "completion"] == (task.state == "done"), f"{task.id} was not announced exactly once"
-    if task.state in ("failed", "escalated", "quarantined"):
+    if is_rejection(task.state, task.reason):
+        assert told[task.id, "log"], f"the rejection of {task.id} was not noted"
+    elif task.state in ("failed", "escalated", "quarantined"):
         assert any(told[task.id, topic] for topic in ("failure", "timeout", "escalation", "quarantine")), (
             f"nobody heard of {task.id}"
         )

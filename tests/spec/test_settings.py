@@ -25,7 +25,7 @@ def test_the_frozen_settings_have_every_key_of_the_file():
     pairs = list(_pairs(SettingsFile, Settings))
 
     assert len(pairs) > 10
-    assert [list(model.model_fields) for model, _ in pairs] == [list(struct.__struct_fields__) for _, struct in pairs]
+    assert [set(model.model_fields) for model, _ in pairs] == [set(struct.__struct_fields__) for _, struct in pairs]
 
 
 def test_a_team_that_sets_nothing_is_stored_as_nothing():

@@ -1,50 +1,48 @@
-"""merge_policy pr: push the branch, run `pr_command` once, and wait for the work to reach the target."""
+"""Watches an open pull request until it is merged or closed.
+
+Git is asked whether the work has reached the target, in whatever way. Without a forge that is all we can know, so git
+is asked from time to time. With one, it is asked when the forge says that the branch or the target has moved.
+"""
 
 from reconciler.controllers.base import Controller
 from reconciler.controllers.jobs import JobError, job_controller
 from reconciler.controllers.merge.route import finish_landed
-from reconciler.controllers.merge.stages import call_off, escalate, job_failed, stage, target_branch
-from reconciler.controllers.notifications.notices import notify
+from reconciler.controllers.merge.stages import call_off
+from reconciler.controllers.people.takeover import Resolve
 from reconciler.controllers.problems import report_problem
+from reconciler.controllers.task.lifecycle import finish, withdraw
 from reconciler.controllers.world import World
 from reconciler.model.change import Change, ChangeState
-from reconciler.model.change_jobs import LookForMerge, Propose, Publish, Published
-from reconciler.model.pull_request import PullRequest, PullRequestState
-from reconciler.model.task import Task, terms_of
+from reconciler.model.change_jobs import Looked, LookForMerge
+from reconciler.model.people import Resolution
+from reconciler.model.pull_request import OpenState, PullRequest, PullRequestState
+from reconciler.model.task import Cancellation, Task, TaskFields, TaskState, pull_request_of
+from reconciler.spec.values import replace
 
 _LOOK_MAX_S = 60
 
 
-def _published(world: World, change: Change, found: Published) -> None:
-    change, task = world.update(change, saved=found.saved, blocker=None), world.task_of(change)
-    if not found.pushed:
-        remote = terms_of(task).target.remote
-        return escalate(world, change, f"{found.saved.branch} on {remote} holds somebody else's commits")
-    change = world.update(change, published=found.saved.commit)
-    if task.cancellation:
-        call_off(world, change)
-    elif change.proposed:
-        _wait(world, change, "its pull request is brought up to date")
-    else:
-        world.transition(change, ChangeState.PROPOSING, f"{found.saved.branch} is pushed; run pr_command")
-    return None
+def is_on_the_forge(world: World, task: TaskFields) -> bool:
+    known, forge = task.pull_request and task.pull_request.on_forge, world.settings.forge
+    return bool(known and forge and known.forge == forge.address)
 
 
-def _proposed(world: World, change: Change, _: None) -> None:
-    _wait(world, change, "its pull request is open")
+def note_state(world: World, task_id: str, state: OpenState) -> None:
+    world.amend(Task, task_id, lambda task: replace(task, pull_request=replace(pull_request_of(task), state=state)))
 
 
-def _not_proposed(world: World, change: Change, error: JobError) -> None:
-    if error.interrupted:
-        _wait(world, change, "pr_command was interrupted and is not run twice, so see whether its pull request exists")
-    else:
-        job_failed(world, change, error)
+def is_awaiting_merge(world: World, task_id: str) -> bool:
+    change = world.records.get(Change, task_id)
+    return change is not None and change.state is ChangeState.AWAITING_MERGE
 
 
-def _wait(world: World, change: Change, news: str) -> None:
-    reason = f"{news}; waits for {change.saved and change.saved.branch} to reach {target_branch(world, change)}"
-    change = world.transition(change, ChangeState.AWAITING_MERGE, reason, proposed=True)
-    notify(world, "pull_request", change.id, f"{change.id} ({world.view(change).team}): {reason}")
+def end_unmerged(world: World, pull_request: PullRequest, outcome: TaskState, reason: str) -> None:
+    world.archive(pull_request)
+    note_state(world, pull_request.id, "closed")
+    if (task := world.records.get(Task, pull_request.id)) and is_awaiting_merge(world, task.id):
+        finish(world, task, outcome, reason)
+    elif task:
+        withdraw(world, task, Cancellation(by="the closing of its pull request"))
 
 
 def _await_merge(world: World, change: Change) -> None:
@@ -53,40 +51,74 @@ def _await_merge(world: World, change: Change) -> None:
         world.create(PullRequest(id=change.id))
     elif pull_request.state is PullRequestState.RESTING and world.task_of(change).cancellation:
         # A look that is under way may find that it has been merged, so a cancel waits for it.
-        world.archive(pull_request)
         call_off(world, change)
 
 
 def _look(world: World, pull_request: PullRequest) -> LookForMerge:
-    return LookForMerge(key=pull_request.key, task=world.view(world.records.need(Task, pull_request.id)), timeout_s=120)
+    task = world.find_view(pull_request.id)
+    if task is None:
+        raise LookupError("its task is no longer in the archive")
+    is_merged = pull_request.merged_as is not None
+    return LookForMerge(
+        key=pull_request.key, task=task, last_head=pull_request.head, is_merged=is_merged, timeout_s=120
+    )
 
 
-def _looked(world: World, pull_request: PullRequest, commit: str | None) -> None:
-    if commit:
-        world.archive(pull_request)
-        finish_landed(world, world.records.need(Change, pull_request.id), commit)
+def _looked(world: World, pull_request: PullRequest, found: Looked) -> None:
+    task = world.find_view(pull_request.id)
+    if merged_as := found.merged_as or pull_request.merged_as:
+        note_state(world, pull_request.id, "merged")
+        world.transition(pull_request, PullRequestState.MERGED, "", merged_as=merged_as)
+    elif task and found.head is None and is_awaiting_merge(world, task.id) and not is_on_the_forge(world, task):
+        reason = (
+            f"the branch {pull_request_of(task).branch} has gone, and its work has not reached the target as it was "
+            f"pushed. If it was merged with changes, `reconcile resolve {task.id}`. "
+            f"`reconcile retry {task.id} --checks-only` opens a new pull request"
+        )
+        end_unmerged(world, pull_request, TaskState.ESCALATED, reason)
     else:
-        world.transition(pull_request, PullRequestState.RESTING, "")
+        head = found.head or pull_request.head
+        world.transition(
+            pull_request, PullRequestState.RESTING, "", head=head, tip=found.tip, conflicts=found.conflicts
+        )
 
 
 def _look_failed(world: World, pull_request: PullRequest, error: JobError) -> None:
-    text = f"it waits for its pull request, and one look at it failed: {error.text}"
-    report_problem(world, world.records.need(Change, pull_request.id), text)
+    if is_awaiting_merge(world, pull_request.id):
+        text = f"it waits for its pull request, and one look at it failed: {error.text}"
+        report_problem(world, world.records.need(Change, pull_request.id), text)
     world.transition(pull_request, PullRequestState.RESTING, "")
 
 
 def _rest(world: World, pull_request: PullRequest) -> None:
-    """The longer it has been open, the less often we look."""
-    if world.due(pull_request.since + min(_LOOK_MAX_S, 0.5 + (pull_request.since - pull_request.created_at) / 20)):
-        world.transition(pull_request, PullRequestState.LOOKING, "")
+    live = world.records.get(Task, pull_request.id)
+    if live is None and world.settings.forge:
+        return  # The forge's poll reads the archive for it, which no ordinary pass should.
+    if live is None or (live.final and not is_on_the_forge(world, live)):
+        world.archive(pull_request)
+    elif not is_on_the_forge(world, live):
+        # The longer it has been open, the less often we look.
+        pause_s = min(_LOOK_MAX_S, 0.5 + (pull_request.since - pull_request.created_at) / 20)
+        if world.due(pull_request.since + pause_s):
+            world.transition(pull_request, PullRequestState.LOOKING, "")
+
+
+def _merged(world: World, pull_request: PullRequest) -> None:
+    """It may have been merged in the middle of a revision, or after its task had given up."""
+    task, commit, by = world.find(Task, pull_request.id), pull_request.merged_as, "the merge of its pull request"
+    if task is None or task.state is TaskState.DONE:
+        world.archive(pull_request)
+    elif task.final:
+        Resolve(task.id, by, commit).apply(world)
+    elif commit and is_awaiting_merge(world, task.id):
+        finish_landed(world, world.records.need(Change, task.id), commit)
+    elif not task.outcome:
+        withdraw(world, world.update(task, resolution=Resolution(by=by, commit=commit)), Cancellation(by=by))
 
 
 CONTROLLERS = (
-    stage(ChangeState.PUBLISHING, lambda task: Publish(key=task.key, task=task), _published),
-    stage(
-        ChangeState.PROPOSING, lambda task: Propose(key=task.key, task=task), _proposed, _not_proposed, repeatable=False
-    ),
     job_controller(PullRequest, PullRequestState.LOOKING, _look, _looked, _look_failed),
+    Controller(PullRequest, (PullRequestState.MERGED,), _merged),
     Controller(Change, (ChangeState.AWAITING_MERGE,), _await_merge),
     Controller(PullRequest, (PullRequestState.RESTING,), _rest),
 )

@@ -57,6 +57,8 @@ def _own_commit(task: TaskView) -> str:
         raise Refused(f"{task.id} is {task.state}, and only a change that has landed can be reverted")
     if not (task.commit and has_own_commit(task)):
         raise Refused(f"{task.id} landed no commit of its own: {task.reason}")
+    if task.pull_request and task.pull_request.revised:
+        raise Refused(f"the pull request of {task.id} held several commits, so revert it on the forge")
     return task.commit
 
 

@@ -31,34 +31,39 @@ class Revise(Request[str], frozen=True):
             raise Refused(f"{self.id} has no agent to read a note. `reconcile take {self.id}` gives you its files")
         if not self.note.strip():
             raise Refused("a revision needs a note that says what should be different")
-        change = change_of(stopped_task(world, self.id))
+        stopped_task(world, self.id)
         settle_request(world, self.id, self.by, "Sent back")
-        seen = SentBack(
-            by=self.by,
-            commit=change.saved and change.saved.commit,
-            needs_approval=change.state is not ChangeState.AWAITING_MERGE,
-        )
-        task = put_change_aside(world, world.records.need(Task, self.id))
-        task = add_note(world, task, "revision", self.by, self.note, from_approver=self.from_approver)
-        world.transition(
-            task,
-            TaskState.QUEUED,
-            f"sent back by {self.by}",
-            sent_back=seen,
-            failures=0,
-            report=None,
-            handover=None,
-            feedback=None,
-            flag=None,
-            relayed=(),
-            opened_at=world.now,
-        )
+        task = world.records.need(Task, self.id)
+        add_note(world, task, "revision", self.by, self.note, from_approver=self.from_approver)
+        seen = send_to_agent(world, self.id, self.by, f"sent back by {self.by}")
         then = (
             f"It will ask again, and `reconcile diff {self.id} --since-seen` shows what is new"
             if seen.needs_approval
             else "Its pull request will be updated"
         )
         return f"Sent {self.id} back to its agent. {then}."
+
+
+def send_to_agent(world: World, task_id: str, by: str, reason: str, feedback: str = "") -> SentBack:
+    """For a change that waits. What people have said is among the task's notes already."""
+    task = world.records.need(Task, task_id)
+    change = change_of(world.view(task))
+    asks = change.state is not ChangeState.AWAITING_MERGE
+    seen = SentBack(by=by, commit=change.saved and change.saved.commit, needs_approval=asks)
+    world.transition(
+        put_change_aside(world, task),
+        TaskState.QUEUED,
+        reason,
+        sent_back=seen,
+        failures=0,
+        report=None,
+        handover=None,
+        feedback=world.store_blob(feedback) if feedback else None,
+        flag=None,
+        relayed=(),
+        opened_at=world.now,
+    )
+    return seen
 
 
 def _way_on(task: TaskView) -> str:

@@ -91,6 +91,7 @@ def begin_draft(world: World, change: Change, prepared: Prepared) -> Change:
         base=prepared.base,
         conflicts=tuple(sorted({*change.conflicts, *prepared.conflicts})),
         saved=prepared.saved or change.saved,
+        published=prepared.published or change.published,
         snapshot_tree=None,
         target_sha=None,
         merge_sha=None,

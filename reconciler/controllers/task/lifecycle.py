@@ -9,7 +9,6 @@ from reconciler.controllers.world import World
 from reconciler.guards.text import count, one_line
 from reconciler.model.attempt import AttemptState
 from reconciler.model.change import Change, ChangeState
-from reconciler.model.pull_request import PullRequest
 from reconciler.model.report import Failure
 from reconciler.model.task import Cancellation, Outcome, Task, TaskState, current_attempt
 from reconciler.spec.terms import Terms, held_to
@@ -29,8 +28,6 @@ def end_attempt(world: World, task: Task, failure: Failure | None = None) -> Tas
 
 def put_change_aside(world: World, task: Task) -> Task:
     """For a change that stands still, and is to start afresh. The work stays, and nothing that was granted to it."""
-    if pull_request := world.records.get(PullRequest, task.id):
-        world.archive(pull_request)
     if (live := world.records.get(Change, task.id)) is None:
         return task
     closed = world.transition(live, ChangeState.CLOSED, "")
@@ -49,6 +46,8 @@ def finish(
     if change and change.in_doubt and outcome is TaskState.CANCELLED:
         outcome = TaskState.ESCALATED
         reason += ", after a landing that broke off; `reconcile audit` says if it arrived"
+    if task.pull_request and task.pull_request.state == "merged" and outcome is not TaskState.DONE:
+        outcome, reason = TaskState.DONE, "its pull request was merged as it stood, so its revision was dropped"
     reason = one_line(clean(reason), 600)
     # A person whose work has come back may still have the clone open, and will mend it there.
     in_use = outcome is TaskState.ESCALATED and task.handover and task.handover.kind == "submit"
@@ -74,7 +73,7 @@ def describe(failure: Failure) -> str:
 
 def _end_without_agent(world: World, task: Task, failure: Failure, feedback: str) -> Task | None:
     """A person has asked for no agent, so none is started for work that does not pass."""
-    if task.handover is None or task.handover.kind == "widen":
+    if task.handover is None or task.handover.kind in ("widen", "catch_up"):
         return None
     reason = describe(failure)
     if task.handover.kind != "submit":
@@ -142,7 +141,7 @@ def reopen(world: World, task: Task, terms: Terms | None, reason: str) -> Task:
     change = task.change and task.change.reopened()
     if change and task.terms and terms and task.terms.target.repository != terms.target.repository:
         change = Change(id=task.id, state=ChangeState.CLOSED, has_clone=change.has_clone, reviews=change.reviews)
-        evidence = None
+        task, evidence = world.update(task, pull_request=None), None
         told.append("This attempt is in another repository, so your earlier work is not in place.")
     if change and change.violations:
         told.append("Your earlier work is in place, apart from the changes that broke those rules.")

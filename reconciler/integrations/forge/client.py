@@ -1,0 +1,189 @@
+"""HTTP to a forge: paging, ETags and rate limits.
+
+The token goes to the configured address and nowhere else. A link to the next page lends only its path, and a redirect
+is followed only for a log, with no token.
+"""
+
+import contextlib
+import time
+from pathlib import Path
+from typing import Any, TypeVar
+
+import httpx
+import msgspec
+
+from reconciler import __version__, durable
+from reconciler.errors import Refused
+from reconciler.guards.text import one_line
+
+T = TypeVar("T")
+
+_TIMEOUT_S = 20
+_PAGES_MAX = 200
+_WAIT_MAX_S = 2 * 3600
+_LOG_BYTES_KEPT = 64 * 1024
+_LOG_BYTES_MAX = 64 * 1024 * 1024
+
+
+class ForgeError(Refused):
+    def __init__(self, text: str, status: int | None = None) -> None:
+        super().__init__(text)
+        self.status = status
+        """None if there was no answer."""
+
+    @property
+    def is_refusal(self) -> bool:
+        """Asking again will get the same answer, until somebody acts."""
+        return self.status is not None and self.status < 500
+
+    @property
+    def stops_everything(self) -> bool:
+        return self.status in (None, 401)
+
+
+class RateLimited(ForgeError):
+    def __init__(self, wait_s: float | None) -> None:
+        super().__init__("its rate limit is reached")
+        self.wait_s = wait_s
+        """None if the forge did not say."""
+
+
+class _Page(msgspec.Struct, frozen=True):
+    etag: str
+    content: str
+    next: str | None
+
+
+class Client:
+    def __init__(
+        self, url: str, token: str, headers: dict[str, str], cache: Path | None, *, seconds_between_writes: float = 0
+    ) -> None:
+        self._url, self._token, self._cache_file = httpx.URL(url), token, cache
+        self._headers = {"Authorization": f"Bearer {token}", **headers}
+        self._http = httpx.Client(timeout=_TIMEOUT_S, headers={"User-Agent": f"agent-reconciler/{__version__}"})
+        self._write_gap_s, self._next_write = seconds_between_writes, 0.0
+        self._cached: dict[str, _Page] = {}
+        self._used: set[str] = set()
+        self._has_news = False
+        if cache:
+            with contextlib.suppress(OSError, msgspec.DecodeError):  # It only saves requests.
+                self._cached = msgspec.json.decode(cache.read_bytes(), type=dict[str, _Page])
+
+    def close(self, *, forget_unused: bool = False) -> None:
+        self._http.close()
+        kept = {url: page for url, page in self._cached.items() if url in self._used or not forget_unused}
+        if self._cache_file and (self._has_news or len(kept) < len(self._cached)):
+            durable.replace(self._cache_file, msgspec.json.encode(kept), sync=False)
+
+    def url(self, path: str, **query: str | int) -> httpx.URL:
+        return httpx.URL(str(self._url).rstrip("/") + path, params=query or None)
+
+    def get(self, shape: type[T], path: str, **query: str | int) -> T:
+        return self._read(shape, self._page(self.url(path, **query)).content)
+
+    def pages(self, shape: type[T], path: str, size: dict[str, int], **query: str | int) -> list[T]:
+        """Each page of a list. `size` is the forge's parameter for a page's length."""
+        url, found = self.url(path, **size, **query), list[T]()
+        for _ in range(_PAGES_MAX):
+            page = self._page(url, max(size.values()))
+            found.append(self._read(shape, page.content))
+            if page.next is None:
+                return found
+            url = self._url.copy_with(raw_path=url.join(page.next).raw_path)
+        raise ForgeError(f"{path} has over {_PAGES_MAX} pages", 400)
+
+    def write(self, shape: type[T], method: str, url: httpx.URL, body: dict[str, Any]) -> T:
+        time.sleep(max(0, self._next_write - time.monotonic()))
+        try:
+            return self._read(shape, self._send(method, url, {}, body).text)
+        finally:
+            self._next_write = time.monotonic() + self._write_gap_s
+
+    def log(self, path: str) -> str:
+        url, tail = self.url(path), b""
+        try:
+            with contextlib.ExitStack() as opened:
+                response = opened.enter_context(self._http.stream("GET", url, headers=self._headers))
+                if response.has_redirect_location:
+                    elsewhere = url.join(response.headers["Location"])
+                    response = opened.enter_context(self._http.stream("GET", elsewhere, follow_redirects=True))
+                for piece in response.iter_bytes() if response.is_success else ():
+                    tail = (tail + piece)[-_LOG_BYTES_KEPT:]
+                    if response.num_bytes_downloaded > _LOG_BYTES_MAX:
+                        break
+        except (httpx.HTTPError, httpx.InvalidURL):
+            return ""  # A log is a help, and the check has failed without it too.
+        return self._hidden(tail.decode("utf-8-sig", errors="replace"))
+
+    def _page(self, url: httpx.URL, length: int = 0) -> _Page:
+        self._used.add(key := str(url))
+        known = self._cached.get(key)
+        response = self._send("GET", url, {"If-None-Match": known.etag} if known else {})
+        if known and response.status_code == 304:
+            return known
+        content = self._hidden(response.text)
+        page = _Page(response.headers.get("ETag", ""), content, response.links.get("next", {}).get("url"))
+        self._cached.pop(key, None)
+        # When a full last page gets a successor, its own ETag stays the same.
+        if page.etag and not (length and page.next is None and _length_of(content) >= length):
+            self._cached[key], self._has_news = page, True
+        return page
+
+    def _send(self, method: str, url: httpx.URL, headers: dict[str, str], body: object = None) -> httpx.Response:
+        try:
+            response = self._http.request(method, url, headers=self._headers | headers, json=body)
+        except httpx.HTTPError as error:
+            cause = one_line(self._hidden(str(error))) or type(error).__name__
+            raise ForgeError(f"{url.host} cannot be reached ({cause})") from None
+        if response.is_success or response.status_code == 304:
+            return response
+        said = one_line(self._hidden(_message_in(response)))
+        if _is_rate_limit(response, said):
+            raise RateLimited(_wait_asked_for(response))
+        if response.is_redirect:
+            said = "it has moved, so check forge.url and forge.repository"
+        raise ForgeError(f"{method} {url.path} was answered with {response.status_code}: {said}", response.status_code)
+
+    def _read(self, shape: type[T], content: str) -> T:
+        try:
+            return msgspec.json.decode(content or "null", type=shape)
+        except msgspec.DecodeError as error:
+            raise ForgeError(f"its answer is not this API's ({error}); check forge.kind and forge.url", 502) from None
+
+    def _hidden(self, text: str) -> str:
+        """A stand-in for a token may be so short that it turns up by chance."""
+        return text.replace(self._token, "[token]") if len(self._token) >= 12 else text
+
+
+def _length_of(content: str) -> int:
+    """A list that comes inside an object comes with its total, which changes the ETag."""
+    return len(msgspec.json.decode(content, type=list[msgspec.Raw])) if content.startswith("[") else 0
+
+
+class _Complaint(msgspec.Struct):
+    message: str = ""
+    errors: Any = None
+
+
+def _message_in(response: httpx.Response) -> str:
+    try:
+        complaint = msgspec.json.decode(response.content, type=_Complaint)
+    except msgspec.DecodeError:
+        return response.reason_phrase
+    return complaint.message + (f" {complaint.errors}" if complaint.errors else "")
+
+
+def _is_rate_limit(response: httpx.Response, said: str) -> bool:
+    """A 403 may just as well mean a missing right."""
+    spent = response.headers.get("X-RateLimit-Remaining") == "0"
+    hinted = spent or "Retry-After" in response.headers or "rate limit" in said.lower()
+    return response.status_code == 429 or (response.status_code == 403 and hinted)
+
+
+def _wait_asked_for(response: httpx.Response) -> float | None:
+    after, reset = response.headers.get("Retry-After", ""), response.headers.get("X-RateLimit-Reset", "")
+    if after.isdecimal():
+        return min(int(after) + 1, _WAIT_MAX_S)
+    if reset.isdecimal() and response.headers.get("X-RateLimit-Remaining") == "0":
+        return min(max(0, int(reset) - time.time()) + 1, _WAIT_MAX_S)
+    return None

@@ -1,0 +1,41 @@
+"""Opens the configured forge with the operator's token."""
+
+import re
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+from reconciler.integrations.forge.client import ForgeError
+from reconciler.integrations.forge.gitea import Gitea
+from reconciler.integrations.forge.github import GitHub
+from reconciler.integrations.forge.rest import RestForge
+from reconciler.integrations.forge.seam import Forge
+from reconciler.spec.settings import ForgeSettings
+from reconciler.workspace.context import Context
+
+_ADAPTERS = {"github": GitHub, "gitea": Gitea}
+
+Trust = Callable[[str], bool]
+
+
+def connect(context: Context, settings: ForgeSettings, etags: Path | None = None) -> RestForge:
+    token = context.environment.get(settings.token_env, "").strip()
+    if not token:
+        advice = "Put it in the environment, or in the file that env_file names"
+        raise ForgeError(f"{settings.token_env} is not set. {advice}", 401)
+    if not re.fullmatch(r"[!-~]+", token):
+        raise ForgeError(f"{settings.token_env} holds more than a token", 401)
+    return _ADAPTERS[settings.kind](settings.url, settings.repository, token, etags)
+
+
+def trust_in(forge: Forge, settings: ForgeSettings) -> Trust:
+    """Whose labels and words count. Rights are asked for afresh by each job."""
+    if settings.trusted is not None:
+        listed = set(map(str.casefold, settings.trusted))
+        return lambda login: login.casefold() in listed
+
+    @cache
+    def may_write(login: str) -> bool:
+        return bool(login) and forge.may_write(login)
+
+    return may_write

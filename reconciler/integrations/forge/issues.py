@@ -1,0 +1,137 @@
+"""A labelled issue becomes one task, once, and is followed for as long as that task lives.
+
+An issue gives the task its words and nothing else. They are never read as a task file, so no front matter or block in
+them can set a term.
+"""
+
+from reconciler.controllers.dispatch import Dispatch
+from reconciler.controllers.notifications.notices import clean, notify
+from reconciler.controllers.people.questions import AnswerQuestion
+from reconciler.controllers.pipeline.runs import id_taken
+from reconciler.controllers.task.admission import unaffordable
+from reconciler.controllers.task.lifecycle import finish, withdraw
+from reconciler.controllers.world import World
+from reconciler.guards.text import one_line
+from reconciler.integrations.forge.model import (
+    ForgeIssue,
+    IssueState,
+    IssueToFollow,
+    NewIssue,
+    Reply,
+    Synced,
+    fingerprint_of,
+    task_id_of,
+)
+from reconciler.integrations.forge.texts import issue_comment
+from reconciler.model.input_request import approval_fingerprint
+from reconciler.model.pull_request import FromIssue
+from reconciler.model.task import Cancellation, Task, TaskFields, TaskState
+from reconciler.spec.compiled import TaskFile, digest
+from reconciler.spec.settings import ForgeSettings
+from reconciler.spec.values import replace
+
+_ACTIVE = (IssueState.FOLLOWED, IssueState.WITHDRAWN)
+
+
+def issue_of(task: TaskFields | None, forge: ForgeSettings) -> FromIssue | None:
+    return task.issue if task and task.issue and task.issue.forge == forge.address else None
+
+
+def to_follow(world: World, forge: ForgeSettings) -> list[IssueToFollow]:
+    wanted: list[IssueToFollow] = []
+    for issue in world.records.of(ForgeIssue, *_ACTIVE):
+        task = world.find_view(issue.id)
+        if task and (origin := issue_of(task, forge)):
+            text, asks = issue_comment(task), task.state == TaskState.AWAITING_INPUT
+            question = approval_fingerprint(task) if asks else ""
+            is_shown = issue.shown == fingerprint_of(text, question)
+            wanted.append(
+                IssueToFollow(
+                    task=task.id,
+                    number=issue.number,
+                    label=origin.label,
+                    text=text,
+                    question=question,
+                    is_shown=is_shown,
+                )
+            )
+    return wanted
+
+
+def follow_retried(world: World, forge: ForgeSettings) -> None:
+    """A person who retries a task wants it to run, whatever has become of the label."""
+    for task in world.records.of(Task, *Task.machine.open):
+        if origin := issue_of(task, forge):
+            issue = world.records.get(ForgeIssue, task.id) or world.create(ForgeIssue(id=task.id, number=origin.number))
+            if issue.state not in _ACTIVE:
+                world.transition(issue, IssueState.WITHDRAWN, "")
+
+
+def take_in(world: World, forge: ForgeSettings, new: NewIssue) -> None:
+    name, intake = task_id_of(new.number), forge.intake
+    issue = world.records.get(ForgeIssue, name) or world.create(ForgeIssue(id=name, number=new.number))
+    if intake is None or issue.state is not IssueState.IGNORED:
+        return
+    budget = intake.token_budget or world.settings.limits.task_tokens
+    if id_taken(world, name):
+        task = world.find(Task, name)
+        if not issue_of(task, forge):
+            _tell_once(world, issue, new, f"the id {name} has been used, and an issue becomes a task only once")
+        world.transition(world.records.need(ForgeIssue, name), IssueState.ENDED, "")
+    elif not new.is_trusted:
+        _tell_once(world, issue, new, f"its label was put on by {new.labeller or 'nobody we know'}, who is not trusted")
+    elif problem := unaffordable(world, budget):
+        _tell_once(world, issue, new, f"{problem}. Lower forge.intake.token_budget")
+    else:
+        text = f"# {new.title}\n\n{new.text}".strip() + f"\n\nThis task is issue #{new.number} of {forge.repository}."
+        spec = replace(intake.spec, title=new.title, prompt_digest=digest(text))
+        task_file = TaskFile(id=name, spec=spec, text=text, token_budget=budget)
+        Dispatch((task_file,), intake.team, f"{new.labeller}, who labelled {new.url}", queue=True).apply(world)
+        origin = FromIssue(forge=forge.address, number=new.number, url=new.url, label=intake.label)
+        task = world.update(world.records.need(Task, name), issue=origin)
+        world.transition(issue, IssueState.FOLLOWED, "")
+        if new.doubt:
+            way_on = (
+                f"Read what the agent would get in state/texts/{spec.prompt_digest}; `reconcile retry {name}` starts it"
+            )
+            finish(world, task, TaskState.ESCALATED, f"it has not started: {new.doubt}. {way_on}")
+
+
+def _tell_once(world: World, issue: ForgeIssue, new: NewIssue, why: str) -> None:
+    reason = one_line(clean(why), 400)
+    if issue.reason != reason:
+        world.update(issue, reason=reason)
+        notify(world, "warning", issue.id, f"{new.url} is not taken as a task: {reason}")
+
+
+def take_news(world: World, forge: ForgeSettings, issue: ForgeIssue, found: Synced) -> None:
+    issue = world.update(issue, shown=found.shown.get(issue.id, issue.shown))
+    is_listed = found.labelled is not None and issue.number in found.labelled
+    if issue.state not in _ACTIVE:
+        if found.labelled is not None and not is_listed:
+            world.archive(issue)
+        return
+    if reply := found.replies.get(issue.id):
+        _answer(world, issue.id, reply)
+    task, trouble = world.find_view(issue.id), found.troubles.get(issue.id)
+    if task is None or not issue_of(task, forge):
+        world.archive(issue)
+    elif task.final:
+        is_said = issue.shown == fingerprint_of(issue_comment(task), "")
+        if is_said or (trouble and trouble.is_refusal):
+            world.transition(issue, IssueState.ENDED, "")
+    elif issue.state is IssueState.WITHDRAWN and is_listed:
+        world.transition(issue, IssueState.FOLLOWED, "")
+    elif issue.state is IssueState.FOLLOWED and (deed := found.withdrawn.get(issue.id)):
+        # A merge closes the issue, so the task stays until we have seen that its pull request is still open.
+        known, news = task.pull_request, found.pulls.get(issue.id)
+        if known is None or known.on_forge is None or known.state == "closed" or (news and news.state == "open"):
+            world.transition(issue, IssueState.WITHDRAWN, "")
+            withdraw(world, world.records.need(Task, issue.id), Cancellation(by=deed))
+
+
+def _answer(world: World, task_id: str, reply: Reply) -> None:
+    """The question may have been answered in another place meanwhile."""
+    task = world.find_view(task_id)
+    if task and task.state == TaskState.AWAITING_INPUT and approval_fingerprint(task) == reply.question:
+        AnswerQuestion(task_id, reply.by, reply.text, reply.question).apply(world)

@@ -1,0 +1,199 @@
+"""The forge's records, and the one job that talks to it.
+
+A forge wants its requests one at a time, and limits them for the whole token. So all reading and writing is one job,
+`Sync`, with one back-off. It is given what should be true there, looks, writes only what is missing, and reports what
+it saw. That makes it safe to run again after a kill. Each answer says what it is about, since tasks move meanwhile.
+"""
+
+from enum import StrEnum
+
+from reconciler.model.base import Record, initial
+from reconciler.model.effects import Facts, Job
+from reconciler.model.machine import StateMachine
+from reconciler.model.pull_request import OpenState
+from reconciler.spec.compiled import digest
+from reconciler.spec.values import Value
+
+
+class LinkState(StrEnum):
+    RESTING = "resting"
+    SYNCING = "syncing"
+
+
+class ForgeLink(Record, frozen=True, kw_only=True):
+    machine = StateMachine({LinkState.RESTING: (LinkState.SYNCING,), LinkState.SYNCING: (LinkState.RESTING,)})
+
+    state: LinkState = initial(LinkState.RESTING)
+    polls: bool = False
+    """The present job reads everything. Between polls, a job only writes."""
+    polled_at: float = 0
+    failures: int = 0
+    rest_s: float = 0
+    down: bool = False
+    """People have been told that it fails."""
+    stuck: tuple[str, ...] = ()
+    """The tasks whose writes have failed. They are tried again with each poll, and no sooner."""
+
+    @property
+    def key(self) -> str:
+        """A problem lasts for as long as its subject's key, so this one does not change with each poll."""
+        return f"forge@{'down' if self.down else 'up'}"
+
+
+class IssueState(StrEnum):
+    IGNORED = "ignored"
+    """It has the label, and is no task."""
+    FOLLOWED = "followed"
+    WITHDRAWN = "withdrawn"
+    """It was closed or lost its label, and its task was cancelled for that. A person may retry the task."""
+    ENDED = "ended"
+    """Its comment says how its task ended. The record stays while the issue has the label."""
+
+
+_S = IssueState
+
+
+class ForgeIssue(Record, frozen=True, kw_only=True):
+    """It has its task's id."""
+
+    machine = StateMachine(
+        {
+            _S.IGNORED: (_S.FOLLOWED, _S.WITHDRAWN, _S.ENDED),
+            _S.FOLLOWED: (_S.WITHDRAWN, _S.ENDED),
+            _S.WITHDRAWN: (_S.FOLLOWED, _S.ENDED),
+            _S.ENDED: (_S.WITHDRAWN,),
+        }
+    )
+
+    state: IssueState = initial(_S.IGNORED)
+    number: int
+    shown: str = ""
+    """The digest of what its comment says."""
+
+
+class IssueToFollow(Value, frozen=True, kw_only=True):
+    task: str
+    number: int
+    label: str
+    text: str
+    """What our comment should say."""
+    question: str = ""
+    """The fingerprint of the question that it shows."""
+    is_shown: bool = False
+
+
+class PullToOpen(Value, frozen=True, kw_only=True):
+    task: str
+    branch: str
+    base: str
+    commit: str
+    title: str
+    body: str
+    only_find: bool = False
+    """`pr_command` has opened it."""
+    closed_before: int | None = None
+    """An earlier pull request of the task, which must not pass for the new one."""
+
+
+class PullToFollow(Value, frozen=True, kw_only=True):
+    task: str
+    number: int
+    base: str
+    ours: str | None
+    """The commit that we pushed last. None while the task is not ready for feedback."""
+    seen: tuple[str, ...] = ()
+
+
+class NewIssue(Value, frozen=True, kw_only=True):
+    number: int
+    url: str
+    labeller: str
+    is_trusted: bool
+    """Whether its labeller is. If not, its words are left where they are."""
+    title: str = ""
+    text: str = ""
+    doubt: str = ""
+    """Why a person should read it first."""
+
+
+class Reply(Value, frozen=True, kw_only=True):
+    question: str
+    by: str
+    text: str
+
+
+class OpenedPull(Value, frozen=True, kw_only=True):
+    commit: str
+    number: int | None = None
+    """None if it was only looked for, and not found."""
+    url: str = ""
+
+
+class Remark(Value, frozen=True, kw_only=True):
+    """Something that a trusted person has said on a pull request."""
+
+    key: str
+    by: str
+    text: str
+    asks_for_work: bool
+    """Conversation alone starts no round. It goes along with the next."""
+
+
+class FailedCheck(Value, frozen=True, kw_only=True):
+    key: str
+    name: str
+    output: str = ""
+    fails_on_target: bool = False
+
+
+class PullNews(Value, frozen=True, kw_only=True):
+    number: int
+    state: OpenState
+    head: str
+    tip: str = ""
+    merge_commit: str | None = None
+    ours: str | None = None
+    remarks: tuple[Remark, ...] = ()
+    checks: tuple[FailedCheck, ...] = ()
+
+
+class Trouble(Value, frozen=True, kw_only=True):
+    text: str
+    is_refusal: bool = False
+    rate_limited: bool = False
+    wait_s: float | None = None
+
+
+class Synced(Facts, frozen=True, kw_only=True):
+    """Each mapping is by task. What was found before a failure still counts."""
+
+    opened: dict[str, OpenedPull] = {}
+    labelled: tuple[int, ...] | None = None
+    """The open issues with the label, if they were listed."""
+    new_issues: tuple[NewIssue, ...] = ()
+    withdrawn: dict[str, str] = {}
+    pulls: dict[str, PullNews] = {}
+    shown: dict[str, str] = {}
+    replies: dict[str, Reply] = {}
+    troubles: dict[str, Trouble] = {}
+    failure: Trouble | None = None
+
+
+class Sync(Job[Synced], frozen=True, kw_only=True):
+    patience_s = 5
+
+    polls: bool
+    taken: tuple[int, ...] = ()
+    """The issues that need no look at who labelled them."""
+    issues: tuple[IssueToFollow, ...] = ()
+    to_open: tuple[PullToOpen, ...] = ()
+    pulls: tuple[PullToFollow, ...] = ()
+
+
+def fingerprint_of(comment: str, question: str) -> str:
+    """The same question may be asked twice, and an old reply must not answer it again."""
+    return digest(comment + question)[:16]
+
+
+def task_id_of(number: int) -> str:
+    return f"issue-{number}"
