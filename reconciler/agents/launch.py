@@ -80,11 +80,15 @@ def mounts_for(context: Context, task: TaskView, spec: AttemptSpec) -> SandboxMo
 
 def launch_for(context: Context, task: TaskView, spec: AttemptSpec, paths: AttemptPaths) -> Launch:
     """With the sandbox and the limits that its team asks for."""
-    mounts, strict = mounts_for(context, task, spec), None
-    if mounts and spec.sandbox == "strict":
+    if spec.sandbox == "strict":
+        from reconciler.agents.sandbox import workspace_mounts
         from reconciler.agents.strict.confinement import confinement
 
+        # Bubblewrap was tried when the attempt was prepared. If it fails now, nothing runs.
+        mounts = workspace_mounts(context, task)
         strict = confinement(context, task, mounts, paths.workdir)
+    else:
+        mounts, strict = mounts_for(context, task, spec), None
     launch = build_launch(spec, paths, without_our_secrets(context), mounts, strict)
     if spec.resources is None:
         return launch

@@ -10,8 +10,7 @@ from typing import NamedTuple
 from reconciler import durable
 from reconciler.agents import sandbox
 from reconciler.agents.dialects import CLIS, dialect_of
-from reconciler.agents.strict.confinement import operators_proxies
-from reconciler.agents.strict.mounts import real_home
+from reconciler.agents.strict.preconditions import operators_proxies, real_home
 from reconciler.agents.strict.vendors import unsupported_login
 from reconciler.cli.package_hosts import Reach, package_hosts
 from reconciler.cli.project_kinds import Command, Kind, kinds_of

@@ -54,7 +54,9 @@ def prepare_launch(context: Context, task: TaskView) -> Failure | None:
     try:
         write_tool_rules(spec, _paths(context, task), mounts_for(context, task, spec))
         if spec.sandbox == "strict":
-            _launch(context, task)  # It refuses a proxy or an API's address that the gateway cannot use.
+            from reconciler.agents.strict.preconditions import checked_access
+
+            checked_access(task.last_attempt.settings, context.environment)
     except Refused as refusal:
         return Failure(cause="no_sandbox", detail=str(refusal))
     return None

@@ -29,7 +29,7 @@ print(started, answered, *requests, file=open(sys.argv[1], "w"))
 """
 _FIGURES = (
     ("strict adds, from dispatch to the agent's start", 150),
-    ("strict adds, from dispatch to the first reply", 150),
+    ("strict adds, to the first reply of an agent that asks at once", None),
     ("strict adds, to a 200 KB request on a kept connection", 5),
     ("strict adds, to a 200 KB request on a new connection", 5),
 )

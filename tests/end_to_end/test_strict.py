@@ -100,6 +100,18 @@ def test_a_cli_gives_up_when_the_gateway_refuses(ws, name):
 
 
 @thorough
+def test_an_acp_agent_is_metered_by_the_gateway(ws):
+    agent, _ = strict_agent(ws, "gemini", [shell("gemini", "touch src/new"), {"text": "Done."}])
+    command = ["gemini", "--acp", "--skip-trust", "--model", "gemini-2.5-pro"]
+    ws.configure(teams={"dev": {"agent": "acp", "command": command, "sandbox": "strict"}})
+
+    shown = dispatch(ws, agent)
+
+    assert (shown["state"], shown["tokens"], shown["tokens_estimated"]) == ("done", 2 * model_api.TOKENS, 0)
+    assert keys_sent(agent) == {KEY}
+
+
+@thorough
 def test_claude_works_with_a_login(ws):
     agent, _ = strict_agent(ws, "claude", [shell("claude", "touch src/new"), {"text": "Done."}])
     del agent.env["ANTHROPIC_API_KEY"]

@@ -1,9 +1,8 @@
 """Builds the command and the environment of an agent or a check in a strict sandbox."""
 
 import os
-import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -17,10 +16,10 @@ from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec
 from reconciler.agents.caches import private_folder
 from reconciler.agents.sandbox import SandboxMounts
 from reconciler.agents.strict import home, mounts, vendors
+from reconciler.agents.strict.preconditions import checked_access, operators_proxies, real_home
 from reconciler.agents.strict.programs import Needs
 from reconciler.egress import runner
 from reconciler.egress.policy import Policy, Route
-from reconciler.errors import Refused
 from reconciler.guards.hosts import loopback_ports
 from reconciler.model.task import TaskView
 from reconciler.spec.settings import TeamSettings
@@ -42,7 +41,7 @@ class Confinement(Struct, kw_only=True):
     """The environment outside, keys included."""
     mounts: SandboxMounts
     named: tuple[Path, ...]
-    """The team's `readable` and `writable`, as it spells them."""
+    """What is shown by name, as it was spelled, so that the links on the way to it are shown too."""
     home: Path
     env: dict[str, str] = {}
     policy: Policy = Policy(proxy_port=0)
@@ -54,27 +53,31 @@ class Confinement(Struct, kw_only=True):
     programs: tuple[Sequence[str], ...] = ()
 
     def for_check(self, env: Mapping[str, str]) -> None:
-        keys = list(vendors.find_access(self.team.agent, self.team.args, self.operator, self.operator))
         home.furnish(self.home, self.operator)
-        self._set_up(vendors.without_keys(env, keys))
+        self._set_up(vendors.without_keys(env, checked_access(self.team, self.operator)))
 
     def for_agent(self, spec: AttemptSpec, paths: AttemptPaths, env: Mapping[str, str]) -> None:
-        accesses = list(vendors.find_access(spec.agent, spec.args, env, self.operator))
-        own = next((access for access in accesses if access.name == spec.agent), None)
-        home.furnish(self.home, self.operator, own)
+        cli = vendors.cli_of(spec.agent, spec.command)
+        accesses = list(vendors.find_access(cli, spec.args, env, self.operator))
+        own = next((access for access in accesses if access.name == cli), None)
         ports = self._set_up(vendors.without_keys(env, accesses))
         for access in accesses:
             if access.upstream:
                 self._add_gateway(access, access.upstream, next(ports), is_own=access is own)
+        provider = vendors.codex_provider(self.env, own) if own and cli == "codex" and own.upstream else {}
+        home.furnish(self.home, self.operator, own, provider)
+        if spec.agent == "codex":  # The team's own arguments may name a provider, and the last word must be ours.
+            self.args = tuple(word for name, value in provider.items() for word in ("-c", f"{name}={value}"))
         if own and own.login and not own.headers:
             self.policy = replace(self.policy, hosts=(*self.policy.hosts, *vendors.VENDORS[own.name].login_hosts))
-            place = mounts.real_home(self.operator) / vendors.cli_folder(own.name, self.env).name / own.login.name
+            place = real_home(self.operator) / vendors.cli_folder(own.name, self.env).name / own.login.name
             self.files = {str(place): ["--bind", str(own.login), str(place)]}
-        if spec.agent == "claude":
+        if cli == "claude":
             self.env.setdefault("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1")
         if spec.agent != "command":  # Our hook, or our side of its protocol, runs inside.
-            self.named += (Path(sys.prefix), Path(sys.executable), _PACKAGE, Path(msgspec.__file__).parents[1])
-            self.mounts = self.mounts.opened(writable=(), readable=self._out_of_sight(self.named[-4:]))
+            ours = (Path(sys.prefix), Path(sys.executable), _PACKAGE)
+            self.named += ours
+            self.mounts = self.mounts.opened(writable=(), readable=self._out_of_sight(ours))
         if not spec.scope:
             # The workspace holds the terms of all other work, and the operator's CLI takes hooks from it.
             self.read_only = () if paths.workdir in self.mounts.writable else (paths.workdir,)
@@ -105,15 +108,13 @@ class Confinement(Struct, kw_only=True):
         self.policy = replace(self.policy, routes=(*self.policy.routes, route))
         url = f"http://127.0.0.1:{port}{urlsplit(upstream).path.rstrip('/')}"
         self.env |= dict.fromkeys(access.stand_ins, vendors.STAND_IN) | {vendors.VENDORS[access.name].url_variable: url}
-        if is_own and access.name == "codex":
-            self.args = vendors.codex_arguments(url, access)
         if is_own and access.headers and access.name != "claude":  # It may have had the key under another name.
             self.env[next(iter(vendors.VENDORS[access.name].keys))] = vendors.STAND_IN
 
     def _hidden(self) -> list[Path]:
-        return [mounts.real_home(self.operator), *mounts.private_places(self.operator)]
+        return [real_home(self.operator), *mounts.private_places(self.operator)]
 
-    def _out_of_sight(self, paths: Sequence[Path] | set[Path]) -> list[Path]:
+    def _out_of_sight(self, paths: Iterable[Path]) -> list[Path]:
         """Those that need a mount. What is in the checkout is left to its cover."""
         hidden, checkout = self._hidden(), self.mounts.checkout
         reals = sorted({Path(os.path.realpath(path)) for path in paths})
@@ -123,8 +124,8 @@ class Confinement(Struct, kw_only=True):
 
     def command(self, argv: Sequence[str], workdir: Path) -> tuple[list[str], dict[str, str]]:
         """The environment is the runner's, and holds the keys. The runner takes them out of it."""
-        python, (real_home, *others) = os.path.realpath(sys.executable), (hidden := self._hidden())
-        needs = Needs(self.env, hidden, [workdir] if not self.read_only else [])
+        python, (covered, *others) = os.path.realpath(sys.executable), (hidden := self._hidden())
+        needs = Needs(self.env, hidden, [*self.mounts.writable, *([] if self.read_only else [workdir])])
         needs.add_search_path()
         for each in (argv, *self.programs, [python]):
             needs.add_command(each)
@@ -133,9 +134,9 @@ class Confinement(Struct, kw_only=True):
         wanted = replace(
             self.mounts.opened(writable=(), readable=self._out_of_sight(needs.paths)),
             hidden=(*self.mounts.hidden, *(place for place in others if place not in opened)),
-            replaced=(*([] if real_home in opened else [(self.home, real_home)]), *self.mounts.replaced),
+            replaced=(*([] if covered in opened else [(self.home, covered)]), *self.mounts.replaced),
         )
-        shown = [*needs.paths, *self.named, *self.mounts.readable, Path(self.env.get("HOME", real_home))]
+        shown = [*needs.paths, *self.named, *self.mounts.readable, Path(self.env.get("HOME", covered))]
         amend = partial(mounts.tighten, more=self.files, shown=shown, read_only=self.read_only)
         program, *options = sandbox.confine(argv, workdir, self.env, wanted, amend)[: -len(argv)]
         ports = (self.policy.proxy_port, *(route.port for route in self.policy.routes), *self.policy.ports)
@@ -169,19 +170,3 @@ def confinement(context: Context, task: TaskView, ordinary: SandboxMounts, workd
         named=(*readable, *map(layout.resolve, team.writable)),
         home=layout.agent_home(task.id) if is_agents else private_folder(workdir) / "home",
     )
-
-
-def operators_proxies(environment: Mapping[str, str]) -> dict[str, str]:
-    """Raises Refused for a kind that we cannot go through, since going round it would not honour it."""
-    proxies: dict[str, str] = {}
-    for scheme in ("http", "https", "no"):
-        names = [f"{scheme}_proxy", f"{scheme.upper()}_PROXY", *(["all_proxy", "ALL_PROXY"] if scheme != "no" else [])]
-        if name := next((name for name in names if environment.get(name, "").strip()), None):
-            proxies[scheme] = environment[name].strip()
-            if scheme != "no" and not re.fullmatch(
-                r"(?:http://)?(?:[^/]*@)?(?:[\w.-]+|\[[\w:]+\])(?::\d{1,5})?/?", proxies[scheme]
-            ):
-                raise Refused(
-                    f"`sandbox: strict` can go only through a proxy such as http://HOST:PORT; {name} is not one"
-                )
-    return proxies

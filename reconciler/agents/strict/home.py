@@ -5,7 +5,6 @@ settings without which programs would not work as they do outside: which model a
 manager asks. Hooks, logins and tokens are never copied.
 """
 
-import configparser
 import contextlib
 import io
 import json
@@ -49,10 +48,12 @@ def make_way(top: Path, relative: Path, *, folder: bool | None) -> None:
             return
 
 
-def furnish(private: Path, environment: Mapping[str, str], own: Access | None = None) -> None:
-    """`own` is for an agent that is that vendor's CLI."""
+def furnish(
+    private: Path, environment: Mapping[str, str], own: Access | None = None, provider: Mapping[str, str] = {}
+) -> None:
+    """`own` is for an agent that is that vendor's CLI, and `provider` has more settings for Codex."""
     private.mkdir(mode=0o700, parents=True, exist_ok=True)
-    for name, text in (*_index_settings(environment), *(_cli_settings(own, environment) if own else ())):
+    for name, text in (*_index_settings(environment), *(_cli_settings(own, environment, provider) if own else ())):
         make_way(private, Path(name), folder=None)
         (private / name).parent.mkdir(parents=True, exist_ok=True)
         with open(private / name, "x", encoding="utf-8") as file:
@@ -67,7 +68,9 @@ def _toml(settings: Mapping[str, Any]) -> str:
     return "".join(f"{name} = {json.dumps(value, ensure_ascii=False)}\n" for name, value in settings.items())
 
 
-def _cli_settings(own: Access, environment: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+def _cli_settings(
+    own: Access, environment: Mapping[str, str], provider: Mapping[str, str]
+) -> Iterator[tuple[str, str]]:
     folder = cli_folder(own.name, environment)
     if own.name == "claude":
         yield (
@@ -78,7 +81,10 @@ def _cli_settings(own: Access, environment: Mapping[str, str]) -> Iterator[tuple
         kept = _only(read_settings(folder / "config.toml"), "model", "model_reasoning_effort")
         # With these on, it asks for hosts that have nothing to do with the work.
         quiet = {"check_for_update_on_startup": False, "analytics.enabled": False, "features.plugins": False}
-        yield ".codex/config.toml", _toml(kept | quiet)
+        yield (
+            ".codex/config.toml",
+            _toml(kept | quiet) + "".join(f"{name} = {value}\n" for name, value in provider.items()),
+        )
     else:
         theirs = read_settings(folder / "settings.json")
         login = section(section(theirs, "security"), "auth").get("selectedType", "oauth-personal")
@@ -107,16 +113,8 @@ def _index_settings(environment: Mapping[str, str]) -> Iterator[tuple[str, str]]
     if lines := list(filter(_NPM_SETTING.match, _text_of(home / ".npmrc").splitlines())):
         yield ".npmrc", _without_logins("\n".join(lines) + "\n")
 
-    pip = configparser.RawConfigParser(strict=False)
-    for path in (home / ".pip/pip.conf", config / "pip/pip.conf"):
-        with contextlib.suppress(configparser.Error):
-            pip.read_string(_text_of(path))
-    kept, text = configparser.RawConfigParser(), io.StringIO()
-    for name in pip.sections():
-        kept[name] = {key: value for key, value in pip[name].items() if key.replace("_", "-") in _PIP_SETTINGS}
-    if kept.sections():
-        kept.write(text)
-        yield ".config/pip/pip.conf", _without_logins(text.getvalue())
+    if texts := list(filter(None, map(_text_of, (home / ".pip/pip.conf", config / "pip/pip.conf")))):
+        yield ".config/pip/pip.conf", _without_logins(_pip_settings(texts))
 
     if lines := [line for line in _text_of(config / "go/env").splitlines() if line.startswith(_GO_SETTINGS)]:
         yield ".config/go/env", _without_logins("\n".join(lines) + "\n")
@@ -133,3 +131,16 @@ def _index_settings(environment: Mapping[str, str]) -> Iterator[tuple[str, str]]
     if uv := read_settings(config / "uv/uv.toml"):
         indexes = "".join(f"[[index]]\n{_toml(_only(index, *_UV_INDEX_SETTINGS))}" for index in uv.get("index", ()))
         yield ".config/uv/uv.toml", _without_logins(_toml(_only(uv, *_UV_SETTINGS)) + indexes)
+
+
+def _pip_settings(texts: list[str]) -> str:
+    import configparser
+
+    theirs, kept, written = configparser.RawConfigParser(strict=False), configparser.RawConfigParser(), io.StringIO()
+    for text in texts:
+        with contextlib.suppress(configparser.Error):
+            theirs.read_string(text)
+    for name in theirs.sections():
+        kept[name] = {key: value for key, value in theirs[name].items() if key.replace("_", "-") in _PIP_SETTINGS}
+    kept.write(written)
+    return written.getvalue()

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from reconciler.agents.environment import home_of
 from reconciler.agents.strict.home import make_way
+from reconciler.agents.strict.preconditions import real_home
 from reconciler.agents.strict.vendors import VENDORS, cli_folder
-from reconciler.errors import Refused
 from reconciler.process import linux
 
 Options = dict[str, list[str]]
@@ -23,16 +23,11 @@ _LINKS_MAX = 40
 _OWN_FROM_THE_START = ("/tmp", "/dev", "/proc")
 
 
-def real_home(environment: Mapping[str, str]) -> Path:
-    home = home_of(environment).resolve()
-    if home == Path("/") or not home.is_dir():
-        raise Refused(f"`sandbox: strict` needs a home folder to cover, and HOME is {home}")
-    return home
-
-
 def private_places(environment: Mapping[str, str]) -> list[Path]:
     """Besides the home folder. Services listen in /run, and one of them would look up any name for the agent."""
-    places = [Path("/run"), *(cli_folder(name, environment) for name in VENDORS)]
+    places = [Path("/run"), *(home_of(environment) / f".{name}" for name in VENDORS)]  # Those may be links.
+    if not environment.keys().isdisjoint(HOME_VARIABLES[2:]):
+        places += [cli_folder(name, environment) for name in VENDORS]
     places += [Path(environment[name]) for name in HOME_VARIABLES[:2] if environment.get(name)]
     with contextlib.suppress(KeyError):
         places.append(Path(pwd.getpwuid(os.getuid()).pw_dir))

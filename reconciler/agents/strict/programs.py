@@ -56,7 +56,7 @@ class Needs:
                 self.add([Path(folder), *self._installation(Path(os.path.realpath(folder)))])
                 with contextlib.suppress(OSError), os.scandir(folder) as entries:
                     for entry in entries:
-                        if entry.is_symlink() and "/" in os.readlink(entry):
+                        if entry.is_symlink() and "/" in os.readlink(entry) and os.access(entry, os.X_OK):
                             self._add_program(entry.path, follow_script=False)
 
     def add_command(self, argv: Sequence[str]) -> None:

@@ -8,7 +8,6 @@ import contextlib
 import io
 import json
 import re
-import tomllib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -76,6 +75,7 @@ class Access(Struct, frozen=True, kw_only=True):
     """Of its gateway, if it has one."""
     headers: dict[str, str] = {}
     """They hold the key. Without them, the gateway passes on whatever login the agent has."""
+    key: str = ""
     stand_ins: tuple[str, ...] = ()
     """The variables in which the agent looks for the key."""
     login: Path | None = None
@@ -86,8 +86,14 @@ def read_settings(path: Path) -> dict[str, Any]:
     """A JSON or TOML file of another program's. One that cannot be read is that program's to complain of."""
     with contextlib.suppress(FileNotFoundError, Unreadable, ValueError):
         text = read_text(path, _SETTINGS_BYTES_MAX)
-        return section({"": tomllib.loads(text) if path.suffix == ".toml" else json.loads(text)}, "")
+        return _from_toml(text) if path.suffix == ".toml" else section({"": json.loads(text)}, "")
     return {}
+
+
+def _from_toml(text: str) -> dict[str, Any]:
+    import tomllib  # Every strict attempt waits for this module, and few have such a file.
+
+    return tomllib.loads(text)
 
 
 def section(settings: Mapping[str, Any], name: str) -> dict[str, Any]:
@@ -97,6 +103,12 @@ def section(settings: Mapping[str, Any], name: str) -> dict[str, Any]:
 
 def cli_folder(agent: str, environment: Mapping[str, str]) -> Path:
     return cast(Path, dialect_of(agent).home(environment))
+
+
+def cli_of(agent: str, command: Sequence[str]) -> str:
+    """The vendor's CLI that it is, or that an ACP agent is built on. It is empty for any other agent."""
+    folder = dialect_of(agent, command).home({"HOME": "/"})
+    return folder.name.removeprefix(".") if folder else ""
 
 
 def find_access(
@@ -117,7 +129,9 @@ def find_access(
             headers[header] = f"Bearer {key}" if header == _BEARER else key
             if not all(text.isascii() and text.isprintable() for text in (*headers, *headers.values())):
                 raise Refused(f"{keys[0]} holds a line break or another character that no key has")
-            yield Access(name=name, upstream=_checked(url or vendor.url, vendor), headers=headers, stand_ins=(*keys,))
+            yield Access(
+                name=name, upstream=_checked(url or vendor.url, vendor), headers=headers, key=key, stand_ins=(*keys,)
+            )
         elif name == agent or (url and vendor.url_variable in allowed):
             yield Access(name=name, upstream=_checked(url, vendor) if url else None, login=login)
 
@@ -199,8 +213,8 @@ def _codex_settings(folder: Path, args: Sequence[str]) -> dict[str, str]:
     for flag, text in pairwise(args):
         if flag in ("-c", "--config"):
             try:
-                settings |= flattened(tomllib.loads(text))
-            except tomllib.TOMLDecodeError:
+                settings |= flattened(_from_toml(text))
+            except ValueError:
                 name, _, value = text.partition("=")
                 settings[name] = value
     return settings
@@ -208,7 +222,7 @@ def _codex_settings(folder: Path, args: Sequence[str]) -> dict[str, str]:
 
 def without_keys(env: Mapping[str, str], accesses: Collection[Access]) -> dict[str, str]:
     """A key is left out under whatever name it has."""
-    values = {value.removeprefix("Bearer ") for access in accesses for value in list(access.headers.values())[-1:]}
+    values = {access.key for access in accesses}
     names = {name for vendor in VENDORS.values() for name in vendor.keys}
     values |= {env[name].strip() for name in names & env.keys()}
     secrets = [value for value in values if len(value) >= _SECRET_CHARACTERS_MIN]
@@ -219,8 +233,8 @@ def without_keys(env: Mapping[str, str], accesses: Collection[Access]) -> dict[s
     }
 
 
-def codex_arguments(url: str, access: Access) -> tuple[str, ...]:
-    """With its built-in provider it would try a WebSocket first, which the gateway could not count."""
+def codex_provider(env: Mapping[str, str], access: Access) -> dict[str, str]:
+    """Settings, with their values in TOML. Its built-in provider would try a WebSocket, which we could not count."""
     login = 'env_key="CODEX_API_KEY"' if access.headers else f"requires_openai_auth={json.dumps(bool(access.login))}"
-    provider = f'{{name="gateway",wire_api="responses",base_url={json.dumps(url)},{login}}}'
-    return "-c", 'model_provider="gateway"', "-c", f"model_providers.gateway={provider}"
+    provider = f'{{name="gateway",wire_api="responses",base_url={json.dumps(env["OPENAI_BASE_URL"])},{login}}}'
+    return {"model_provider": '"gateway"', "model_providers.gateway": provider}

@@ -4,11 +4,9 @@ import re
 from collections.abc import Iterator
 
 from reconciler.agents import sandbox
-from reconciler.agents.dialects import dialect_of
 from reconciler.agents.environment import allowed_environment
 from reconciler.agents.strict import vendors
-from reconciler.agents.strict.confinement import operators_proxies
-from reconciler.agents.strict.mounts import real_home
+from reconciler.agents.strict.preconditions import checked_access
 from reconciler.cli.doctor import Diagnosis
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
@@ -35,10 +33,7 @@ def check(reconciler: Reconciler) -> Iterator[Diagnosis]:
 
 def _check_team(context: Context, name: str) -> Iterator[Diagnosis]:
     team, title, operator = context.settings.teams[name], f"strict {name}", without_our_secrets(context)
-    operators_proxies(operator)
-    real_home(operator)
-    env = allowed_environment(context, (*dialect_of(team.agent).variables, *team.env))
-    accesses = list(vendors.find_access(team.agent, team.args, env, operator))
+    accesses = checked_access(team, operator)
     reached = [vendors.host_of(access) for access in accesses if access.upstream]
     reached += [*team.hosts, *(f"localhost:{port}" for port in team.ports)]
     keys = "its API key stays outside, and " if any(access.headers for access in accesses) else ""

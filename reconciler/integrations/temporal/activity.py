@@ -11,6 +11,7 @@ from reconciler.agents import sandbox
 from reconciler.agents.attempt_spec import AttemptPaths, attempt_spec, sandbox_of
 from reconciler.agents.launch import launch_for
 from reconciler.agents.status import read_status
+from reconciler.agents.strict.preconditions import checked_access
 from reconciler.errors import Refused
 from reconciler.executors.activity import first_change, latest_change
 from reconciler.integrations.temporal.heartbeat import HostedOrder
@@ -30,7 +31,8 @@ async def carry_out(hosted: HostedOrder) -> AttemptStatus:
     if order.verification:
         return await _verify(hosted, order.verification)
     try:
-        sandbox.is_on(sandbox_of(order.task))
+        if sandbox.is_on(mode := sandbox_of(order.task)) and mode == "strict":
+            checked_access(order.task.last_attempt.settings, hosted.context.environment)
     except Refused as refusal:
         return ended("no_sandbox", f"on worker {hosted.worker}: {refusal}")
     if not order.task.spec.scope:
