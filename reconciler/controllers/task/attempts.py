@@ -8,13 +8,21 @@ from reconciler.controllers.jobs import JobError, abort_effects, follow, is_abor
 from reconciler.controllers.notifications.notices import clean
 from reconciler.controllers.people.questions import await_answer, closing_question, raise_flag
 from reconciler.controllers.task.adoption import adopt_landing
-from reconciler.controllers.task.lifecycle import cancelled, describe, end_attempt, end_cancelled, finish, try_again
+from reconciler.controllers.task.lifecycle import (
+    cancelled,
+    deliver,
+    describe,
+    end_attempt,
+    end_cancelled,
+    finish,
+    try_again,
+)
 from reconciler.controllers.task.outages import note_recovery, wait_out
 from reconciler.controllers.task.overlap import overlap_warning
 from reconciler.controllers.world import World
 from reconciler.guards.text import duration, one_line
 from reconciler.model.attempt import Attempt, AttemptState, RecoveryAction, Stop
-from reconciler.model.change import Change, ChangeState
+from reconciler.model.change import Change
 from reconciler.model.claims import LooseClaims
 from reconciler.model.report import OUTAGES, AttemptStatus, Failure
 from reconciler.model.task import Task, TaskState
@@ -175,11 +183,10 @@ def accept(world: World, task: Task, seen: AttemptStatus) -> None:
     task = world.update(task, closing_question=asked, finished_by=None)
     if seen.report and seen.report.status == "needs_input":
         await_answer(world, task)
-    elif task.spec.scope:
-        world.transition(task, TaskState.MERGING, "")
-        world.transition(world.records.need(Change, task.id), ChangeState.CHECKING, reason)
+    elif task.spec.spawns:
+        world.transition(task, TaskState.CHECKING_PLAN, reason)
     else:
-        finish(world, task, TaskState.DONE, reason)
+        deliver(world, task, reason)
 
 
 def _enforce_limits(world: World, attempt: Attempt, seen: AttemptStatus) -> bool:
