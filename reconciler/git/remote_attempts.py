@@ -50,11 +50,11 @@ def push_start(repository: Repository, remote: str, task: TaskView, base: str, t
     repository.push(remote, f"+{start}:{attempt_ref(task, 'start')}")
 
 
-def open_mirror(folder: Path) -> Repository:
+def open_mirror(folder: Path, object_format: str = "sha1") -> Repository:
     """A worker's store of objects, which its clones borrow from. It is made when it is first needed."""
     folder.mkdir(parents=True, exist_ok=True)
     if not (folder / "objects").is_dir():
-        Git.unconfigured(folder).run("init", "--quiet", "--bare", "--template=")
+        Git.unconfigured(folder).run("init", "--quiet", "--bare", "--template=", f"--object-format={object_format}")
     return Repository(folder)
 
 

@@ -1,7 +1,7 @@
 """A worker's jobs on the repository, which it reaches only through the remote."""
 
+from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
@@ -11,22 +11,29 @@ from reconciler.executors.checks import CheckFailed, run_setup
 from reconciler.executors.verification import verify_candidate
 from reconciler.git import remote_attempts
 from reconciler.git.clone import Clone
+from reconciler.git.command import GitFailed
 from reconciler.git.repository import Repository
 from reconciler.integrations.temporal.model import CheckoutJob, Fetch, Push, VerifyCheckout
 from reconciler.model.change_jobs import Checked
 from reconciler.model.report import Failure
-from reconciler.model.task import terms_of
+from reconciler.model.task import change_of, terms_of
 from reconciler.spec.compiled import digest
 from reconciler.workspace.context import Context
 
-_MIRRORS = ".reconciler-mirrors"  # Clones borrow their objects from here, and the sandbox hides state/.
-
 
 def _mirror(context: Context, job: CheckoutJob[Any]) -> Repository:
-    mirrors: Path = context.layout.root / _MIRRORS
+    mirrors = context.layout.mirrors
     durable.create(mirrors / ".gitignore", b"*\n")
     with FileLock(mirrors / "lock"):
+        # Git fetches only between repositories of one hash, and a commit's id shows which the remote has.
+        if len(change_of(job.task).base or "") == 64:
+            return remote_attempts.open_mirror(mirrors / f"{digest(job.remote)[:12]}-sha256", "sha256")
         return remote_attempts.open_mirror(mirrors / digest(job.remote)[:12])
+
+
+def _drop(mirror: Repository, ref: str) -> None:
+    with suppress(GitFailed):  # A ref that is left does no harm.
+        mirror.change_own_refs({ref: None})
 
 
 def fetch(context: Context, job: Fetch) -> Failure | None:
@@ -49,13 +56,13 @@ def push(context: Context, job: Push) -> str | None:
         except remote_attempts.Withheld as withheld:
             return str(withheld)
         clone.remove()
-        mirror.git.run("update-ref", "-d", remote_attempts.attempt_ref(job.task, "start"), ok=(0, 1, 128))
+        _drop(mirror, remote_attempts.attempt_ref(job.task, "start"))
     return None
 
 
 def verify(context: Context, job: VerifyCheckout) -> Checked:
     with _mirror(context, job) as mirror:
         mirror.git.run("update-ref", "refs/heads/latest", mirror.fetch(job.remote, job.ref, job.ref), ok=(0, 128))
-        mirror.git.run("update-ref", "-d", job.ref, ok=(0, 1, 128))
+        _drop(mirror, job.ref)
         durable.make_folder(context.layout.logs)
         return verify_candidate(context, mirror, job.task, context.layout.clones / job.name, job.name)
