@@ -28,6 +28,11 @@ def notes_section(layout: Layout, task: TaskFields) -> str:
     return "\n\n".join(["## What people have told you", _OPENING, *(_entry(layout, note) for note in task.notes)])
 
 
+def notes_for_reviewer(layout: Layout, task: TaskFields) -> str:
+    """Without them, a reviewer would reject a change for doing what a person has asked for."""
+    return "\n\n".join(_entry(layout, note) for note in task.notes)
+
+
 def _entry(layout: Layout, note: Note) -> str:
     parts = [f"### After attempt {note.after_attempt}, {note.by} {DEEDS[note.kind]}"]
     if note.question:

@@ -8,16 +8,16 @@ def show_dealings(shown: Json) -> None:
     if question := shown.get("question"):
         lines = [*question["text"].split("\n"), *(f"- {option}" for option in question["options"])]
         section(f"It asks (reconcile answer {shown['id']} TEXT)", [[line] for line in lines])
-    said: list[list[Span]] = []
+    said: list[Span] = []
     for note in shown.get("notes", ()):
-        said.append([(f"{note['kind']} by {note['by']}, after attempt {note['after_attempt']}", "bold")])
-        said += [[(f"> {line}", "dim")] for line in (note["question"] or "").splitlines()]
-        said += [[line] for line in note["text"].splitlines()]
+        said.append((f"{note['kind']} by {note['by']}, after attempt {note['after_attempt']}", "bold"))
+        said += [(f"> {line}", "dim") for line in (note["question"] or "").splitlines()]
+        said += note["text"].splitlines()
     said += [
-        [(f"{each['by']} widened its scope by {', '.join(each['paths'])}", "bold")] for each in shown.get("widened", ())
+        (f"{each['by']} widened its scope by {', '.join(each['paths'])}", "bold") for each in shown.get("widened", ())
     ]
     if reverted := shown.get("reverted"):
-        said.append([(f"reverted by {reverted['by']} in {reverted['commit'][:12]} ({reverted['task']})", "bold")])
-    section("From people", said)
+        said.append((f"reverted by {reverted['by']} in {reverted['commit'][:12]} ({reverted['task']})", "bold"))
+    section("From people", [[line] for line in said])
     prompted = [attempt for attempt in shown.get("attempts", ()) if attempt["prompt"]]
     section("Prompts", [[f"attempt {attempt['number']}", attempt["prompt"]] for attempt in prompted])

@@ -28,7 +28,9 @@ def gather(context: Context, job: Gather) -> Gathered:
             unsaved = find_unsaved(context, repository, task)
             if change.base and clone.base == change.base and not unsaved.commit and _clone_serves(repository, job):
                 return Gathered(prepared=Prepared(base=change.base))
-            if unsaved.nested:  # No commit can hold it, so it would be lost with the clone.
+            if unsaved.left_out:  # No commit can hold it, so it would be lost with the clone.
+                if (handover := handover_of(task)).kind == "take" and not handover.own_clone:
+                    raise Refused(f"{unsaved.left_out.meaning}. Move that out of {clone.folder}, and take it again")
                 return Gathered(prepared=Prepared(base=change.base))
             if unsaved.found:
                 saved, conflicts = combine(repository, task, unsaved)

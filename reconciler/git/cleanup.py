@@ -6,7 +6,7 @@ from reconciler.git import commits, remote_attempts
 from reconciler.git.command import GitFailed
 from reconciler.git.commits import open_repository
 from reconciler.git.fresh_clone import remove_checkout, remove_folder
-from reconciler.git.hand_edits import Unsaved, combine, find_unsaved, keep_aside
+from reconciler.git.hand_edits import combine, find_hand_edits, keep_aside
 from reconciler.git.snapshot import working_tree
 from reconciler.model.change_jobs import EmptyTrash, Shelve, Shelved
 from reconciler.model.task import change_of, terms_of
@@ -21,10 +21,9 @@ def shelve(context: Context, job: Shelve) -> Shelved:
         return Shelved()
     with open_repository(context, task) as repository:
         saved, unsaved = None, [found for found in change.violations if found.rule in _NOT_IN_A_TREE]
-        # Once the guard has seen the work, whatever else is there is a person's.
-        by_hand = find_unsaved(context, repository, task) if change.snapshot_tree else Unsaved()
+        by_hand = find_hand_edits(context, repository, task)
         edits = keep_aside(repository, task, by_hand) if change.delivered else ""
-        if by_hand.found and not change.delivered:
+        if by_hand.found and not (change.delivered or (job.salvage and by_hand.left_out)):
             saved = combine(repository, task, by_hand).saved
         elif job.salvage and change.base and (files := working_tree(context, repository, task)):
             unsaved = files.left_out

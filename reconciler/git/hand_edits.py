@@ -7,6 +7,7 @@ from reconciler.git.repository import Repository
 from reconciler.git.snapshot import working_tree
 from reconciler.guards.text import one_line, printable
 from reconciler.model.change import OnBranch
+from reconciler.model.evidence import Violation
 from reconciler.model.task import TaskView, change_of
 from reconciler.spec.values import replace
 from reconciler.workspace.context import Context
@@ -21,8 +22,8 @@ class Unsaved(NamedTuple):
     """The files of its clone, if they are not what the guard last saw."""
     commit: str | None = None
     """The tip of its branch, if somebody has built on the saved commit or rewritten it."""
-    nested: bool = False
-    """Its clone has edits in a submodule or a nested repository, which no tree can hold."""
+    left_out: Violation | None = None
+    """The first edit in its clone that no tree can hold, such as one in a submodule or a nested repository."""
 
     @property
     def found(self) -> bool:
@@ -45,7 +46,15 @@ def find_unsaved(context: Context, repository: Repository, task: TaskView) -> Un
         files = working_tree(context, repository, agents)
     known = change.snapshot_tree or repository.tree_of(change.base)
     tree = files.tree if files and files.tree != known else None
-    return Unsaved(tree, _moved_branch(repository, task), nested=bool(files and files.left_out))
+    return Unsaved(tree, _moved_branch(repository, task), next(iter(files.left_out), None) if files else None)
+
+
+def find_hand_edits(context: Context, repository: Repository, task: TaskView) -> Unsaved:
+    """Like `find_unsaved`, where a person can be told from the agent: after the guard's look, or on the branch."""
+    change = change_of(task)
+    if change.snapshot_tree or (change.saved and _moved_branch(repository, task)):
+        return find_unsaved(context, repository, task)
+    return Unsaved()
 
 
 def _moved_branch(repository: Repository, task: TaskView) -> str | None:
@@ -62,7 +71,12 @@ def _moved_branch(repository: Repository, task: TaskView) -> str | None:
     ):
         return None
     ours = commits.commits_with(repository, commits.TASK, task.id, f"{saved.commit}^..{tip}")
-    return tip if set(ours) - set(change_of(task).earlier) else None
+    if ours:
+        return tip if set(ours) - set(change_of(task).earlier) else None
+    # A commit that was amended with a new message has lost our trailers, and has kept its author and their date.
+    authors = ("log", "--format=%an %at")
+    built_on = repository.objects.text(*authors, f"{saved.commit}^..{tip}").split("\n")
+    return tip if repository.objects.text(*authors, "-1", saved.commit) in built_on else None
 
 
 def combine(repository: Repository, task: TaskView, unsaved: Unsaved) -> Combined:

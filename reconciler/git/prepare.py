@@ -10,7 +10,7 @@ from reconciler.git.clone import Clone
 from reconciler.git.commits import clone_of, open_repository, save, tip_for
 from reconciler.git.earlier_landing import earlier_landing
 from reconciler.git.filters import newly_filtered
-from reconciler.git.hand_edits import Unsaved, combine, find_unsaved
+from reconciler.git.hand_edits import combine, find_hand_edits
 from reconciler.git.lending import to_lend
 from reconciler.git.package_paths import require_paths_from_top
 from reconciler.git.repository import Repository
@@ -35,8 +35,7 @@ def begin(context: Context, task: TaskView, setup: Callable[[], object] | None) 
             require_paths_from_top(repository, task.spec)
         place_clones(context.layout, repository.top)
         clone = clone_of(context, repository, task)
-        # Once the guard has seen the work, whatever else is there is a person's, and the agent goes on from that.
-        by_hand = find_unsaved(context, repository, task) if change.snapshot_tree else Unsaved()
+        by_hand = find_hand_edits(context, repository, task)  # The agent goes on from what a person has added.
         # A revision of a pull request begins on the newest tip, with what people have pushed to it.
         if not (remote or task.review_of or by_hand.commit or task.pull_request) and _goes_on(change, clone):
             return Prepared(base=change.base)

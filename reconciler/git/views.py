@@ -3,6 +3,7 @@
 import re
 import shlex
 
+from reconciler.agents.notes import notes_for_reviewer
 from reconciler.errors import Refused
 from reconciler.git.clone import WorkingTree
 from reconciler.git.commits import open_repository
@@ -75,7 +76,12 @@ def review_material(context: Context, review: TaskView) -> str:
         asked = task.filled_text(load_blob(context.layout, task.spec.prompt_digest))
     else:
         asked = f"Run: {shlex.join(task.filled(task.spec.command))}"
-    parts = {"The task": asked, "The change": task_diff(context, review, _REVIEW_DIFF_BYTES_MAX)}
+    said = (
+        {"What its agent was told since, by the people who run the task": notes_for_reviewer(context.layout, task)}
+        if task.notes
+        else {}
+    )
+    parts = {"The task": asked, **said, "The change": task_diff(context, review, _REVIEW_DIFF_BYTES_MAX)}
     fence = "`" * max(3, *(len(run) + 1 for text in parts.values() for run in re.findall("`*", text)))
     return "".join(f"\n## {title}\n\n{fence}\n{text.rstrip()}\n{fence}\n" for title, text in parts.items())
 

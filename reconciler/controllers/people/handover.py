@@ -80,7 +80,7 @@ def _give_to_person(world: World, task: Task, found: Gathered) -> None:
     handover, conflicts = handover_of(task), found.prepared.conflicts
     parts = (
         f"{handover.by} has it, and `reconcile submit {task.id}` sends it through the checks",
-        conflicts and f"resolve the conflicts in {', '.join(conflicts[:5])}",
+        f"resolve the conflicts in {', '.join(conflicts[:5])}" if conflicts else "",
         found.setup_failure and f"its setup failed: {found.setup_failure}",
     )
     reason = one_line(clean("; ".join(part for part in parts if part)), 600)
