@@ -1,6 +1,7 @@
 """What the commands that act on a workspace share."""
 
 import argparse
+import os
 import sys
 from collections.abc import Callable, Generator
 from contextlib import contextmanager
@@ -20,13 +21,16 @@ from reconciler.guards.waivers import parse_waivers
 from reconciler.model.index import has_open_work
 from reconciler.model.mutation import Action
 from reconciler.model.task import TaskView
-from reconciler.store.layout import find_root
+from reconciler.store.layout import find_owning_root, find_root
 from reconciler.workspace.approvers import current_approver
 from reconciler.workspace.context import Context
 
 
 def open_workspace(args: argparse.Namespace) -> Reconciler:
-    return Reconciler(find_root(args.directory))
+    """In a folder that a person has taken, a committed reconciler.yaml is a copy. To a task's checks it is not."""
+    root = find_root(args.directory)
+    is_copy = root.parent.name == "clones" and not os.environ.get("RECONCILE_TASK")
+    return Reconciler(find_owning_root(root) if is_copy else root)
 
 
 def complainer(reconciler: Reconciler) -> Callable[..., None]:
@@ -92,6 +96,10 @@ def scoped_task(world: World, name: str) -> TaskView:
 def add_fingerprint_option(parser: argparse.ArgumentParser) -> None:
     text = "refuse unless it still asks what `status --json` showed under this fingerprint"
     parser.add_argument("--fingerprint", metavar="F", help=text)
+
+
+def add_allow_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--allow", action="append", default=[], metavar="GLOB", help="add this to the task's scope")
 
 
 def words_given(text: str) -> str:

@@ -40,9 +40,11 @@ class Decide(Request[str], frozen=True):
         if asking and self.fingerprint not in (None, approval_fingerprint(asking)):
             raise Refused(f"{self.id} has changed since you were asked; look at it again")
         if found.state == TaskState.ESCALATED and not self.approved:
-            if self.note.strip() and (task := world.records.get(Task, self.id)):
+            if self.note.strip():
+                if (task := world.records.get(Task, self.id)) is None:
+                    raise Refused(f"{self.id} has been dismissed already. `reconcile retry` takes a --note for it")
                 add_note(world, task, "rejection", self.by, self.note)
-            return _dismiss(world, self.id, self.by)
+            return f"{_dismiss(world, self.id, self.by)} {redaction_warning(self.note)}".strip()
         if found.state == TaskState.AWAITING_INPUT:
             way_on = f"`reconcile answer {self.id} TEXT` answers it, and `reconcile cancel {self.id}` ends it"
             raise Refused(f"{self.id} asks a question, and has nothing to approve or reject. {way_on}")

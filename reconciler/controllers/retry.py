@@ -52,6 +52,8 @@ class Retry(Request[str], frozen=True):
         owner = found.id if isinstance(found, Run) else found.run or found.id
         if self.budget:
             self._set_budget(world, owner, self.budget)
+        if only_budget and self.note.strip():
+            raise Refused(f"{self.id} is {found.state}, so only its budget can be changed. Leave the note out")
         if only_budget:
             return f"The budget of {owner} is now {self.budget:,} tokens."
         if self.team:
@@ -66,7 +68,10 @@ class Retry(Request[str], frozen=True):
         if checks_only and isinstance(found, TaskView):
             task = with_old_report(world, found) if found.final else world.records.need(Task, found.id)
             hand_over(world, task, Handover(kind="checks", by=self.by), f"{self.by} has its checks run again")
-        return self._reply(reopening, checks_only=checks_only)
+        readers = (world.records.need(Task, name) for name in ([self.id] if stands_still else reopening.tasks))
+        unread = self.note.strip() and not any(task.spec.prompt_digest for task in readers)
+        reply = self._reply(reopening, checks_only=checks_only)
+        return f"{reply} No agent is started again, so none reads the note." if unread else reply
 
     def _reply(self, reopening: Reopening, *, checks_only: bool) -> str:
         changed, dependants = "; ".join(dict.fromkeys(reopening.changed_terms)), ", ".join(reopening.dependants)

@@ -8,7 +8,7 @@ from reconciler.controllers.people.reverts import RevertTask
 from reconciler.controllers.people.revision import Revise
 from reconciler.controllers.people.stopped import named_task
 from reconciler.controllers.people.takeover import Resolve, Submit, Take
-from reconciler.controllers.people.widening import Widen, paths_to_allow
+from reconciler.controllers.people.widening import Widen, paths_to_allow, with_wider_scope
 from reconciler.controllers.promises import ResolvePromise
 from reconciler.controllers.requests import Cancel, Decide, Pause, Retry
 from reconciler.engine.reconciler import Reconciler
@@ -18,7 +18,11 @@ from reconciler.workspace.approvers import current_approver, is_approver, user_n
 
 def decide(verb: str, form: dict[str, str], reconciler: Reconciler) -> str:
     reconciler.reload()  # The approvers may have changed.
-    return reconciler.submit(_request(verb, form, reconciler))
+    request = _request(verb, form, reconciler)
+    paths = [line.strip() for line in form.get("allow", "").splitlines() if line.strip()]
+    if paths and verb in ("answer", "revise", "retry"):
+        request = with_wider_scope(request, form.get("id", ""), current_approver(reconciler.context), paths)
+    return reconciler.submit(request)
 
 
 def _request(verb: str, form: dict[str, str], reconciler: Reconciler) -> Request[str]:

@@ -75,6 +75,16 @@ def test_a_wider_scope_lands_the_work_with_no_agent_and_is_in_the_audit(project)
     assert project.leftovers() == []
 
 
+def test_an_agent_that_asks_for_a_path_can_be_given_it_with_the_answer(project):
+    project.run(f"if [ $RECONCILE_ATTEMPT = 1 ]; then echo '{ASK}' > $RECONCILE_RESULT; else echo 2 > ops/job.txt; fi")
+    assert "answer t TEXT --allow" in project.ws.cli("approve", "t", "--allow", "ops/**", code=1).err
+
+    project.ws.cli("answer", "t", "Go ahead.", "--allow", "ops/**")
+
+    assert (project.settled()["state"], project.read("ops/job.txt")) == ("done", "2")
+    assert "- `ops/**`" in project.prompt(2)
+
+
 def test_a_taken_task_passes_the_same_guard_and_checks(project):
     script = "echo broken > src/new; mkdir -p .git/hooks; touch .git/hooks/planted"
     assert project.run(script, verify=NOT_BROKEN)["state"] == "failed"
@@ -88,7 +98,8 @@ def test_a_taken_task_passes_the_same_guard_and_checks(project):
     project.ws.cli("submit", "t")
     assert "scope violation" in project.settled()["reason"]
     git(folder, "checkout", "ops")
-    project.ws.cli("submit", "t")
+    (folder / "reconciler.yaml").write_text("teams: {}\n")  # As if the project had committed its settings.
+    project.ws.cli("-C", folder, "submit", "t")
 
     task = project.settled()
     assert (task["state"], task["attempt"], project.read("src/new")) == ("done", 2, "mended")
@@ -151,3 +162,35 @@ def test_a_revert_that_conflicts_can_be_finished_by_hand(project):
     project.ws.cli("submit", "t.revert")
 
     assert (project.settled("t.revert")["state"], project.read("src/b.txt")) == ("done", "settled")
+
+
+def test_a_retry_goes_on_from_what_a_person_has_amended_on_the_branch(project):
+    project.ws.configure(limits={"attempts_per_step": 1})
+    assert project.run("echo half >> src/new; test -e src/mine")["state"] == "failed"
+    project.git("worktree", "add", "-q", folder := project.out / "branch", "reconcile/t")
+    (folder / "src/mine").write_text("by hand\n")
+    git(folder, "add", ".")
+    git(folder, "commit", "-q", "--amend", "-m", "In my own words")
+
+    project.ws.cli("retry", "t")
+
+    assert (project.settled()["state"], project.read("src/new")) == ("done", "half\nhalf")
+
+
+def test_a_retry_is_told_the_test_output_beside_the_note_and_so_is_a_reviewer_the_note(project):
+    project.team("judge", "cat > $0/review; echo 'VERDICT: APPROVE'")
+    project.ws.configure(limits={"attempts_per_step": 1})
+    verify = [["sh", "-c", "echo expected $((1 + 1)); echo the end; grep -q 2 src/new"]]
+    project.run("echo $RECONCILE_ATTEMPT > src/new", verify=verify, review={"team": "judge"})
+
+    project.ws.cli("retry", "t", "--note", "Two is right.")
+
+    assert project.settled()["state"] == "done"
+    assert ["expected 2" in project.prompt(2), "Two is right." in project.prompt(2)] == [True, True]
+    assert "Two is right." in (project.out / "review").read_text()
+
+
+def test_nobody_is_handed_a_clone_whose_git_folder_an_agent_has_been_in(project):
+    project.run("git init -q src/nested; git -C src/nested -c user.name=a -c user.email=a commit -qm a --allow-empty")
+
+    assert "repository of its own" in project.ws.cli("take", "t", code=1).err

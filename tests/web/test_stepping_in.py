@@ -27,7 +27,8 @@ def test_each_form_moves_the_task_once_and_only_as_it_was_shown(ws, client):
     assert decide("answer")["state"] == "escalated"
     assert "The answer:\n\n원화" in client.get("/tasks/t/prompts/2").text
     assert decide("allow")["state"] == "awaiting_approval"
-    assert decide("revise", note="Once more.")["attempt"] == 3
+    revised = decide("revise", note="Once more.", allow="docs/**\r\n")
+    assert (revised["attempt"], revised["widened"][-1]["paths"]) == (3, ["docs/**"])
     assert "-2\n+3" in client.get("/tasks/t/diff?since=seen").text
     folder = decide("take")["workdir"]
     assert folder in words(client.get("/tasks/t"), "own-folder")

@@ -3,7 +3,7 @@
 import argparse
 
 from reconciler.api.decisions import refuse_if_edited
-from reconciler.cli.session import add_fingerprint_option, decide, open_workspace
+from reconciler.cli.session import add_allow_option, add_fingerprint_option, decide, open_workspace
 from reconciler.controllers.people.widening import Widen
 from reconciler.controllers.requests import Decide
 from reconciler.workspace.approvers import current_approver
@@ -11,7 +11,7 @@ from reconciler.workspace.approvers import current_approver
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("ids", nargs="+", metavar="ID")
-    parser.add_argument("--allow", action="append", default=[], metavar="GLOB", help="add this to the task's scope")
+    add_allow_option(parser)
     parser.add_argument(
         "--without-edits", action="store_true", help="land what was checked, although it has been edited by hand since"
     )

@@ -2,9 +2,17 @@
 
 import argparse
 
-from reconciler.cli.session import add_waive_option, decide, open_workspace, waivers_given, words_given
+from reconciler.cli.session import (
+    add_allow_option,
+    add_waive_option,
+    decide,
+    open_workspace,
+    waivers_given,
+    words_given,
+)
+from reconciler.controllers.people.widening import with_wider_scope
 from reconciler.controllers.retry import Retry
-from reconciler.workspace.approvers import is_approver, user_name
+from reconciler.workspace.approvers import current_approver, is_approver, user_name
 
 
 def tokens(text: str) -> int:
@@ -19,6 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--checks-only", action="store_true", help="run the checks again on the work, with no agent")
     parser.add_argument("--budget", type=tokens, metavar="N", help="a new limit for the task's or its run's tokens")
     parser.add_argument("--team", help="give the task to another team")
+    add_allow_option(parser)
     add_waive_option(parser)
 
 
@@ -26,5 +35,6 @@ def run(args: argparse.Namespace) -> None:
     with open_workspace(args) as reconciler:
         waivers = waivers_given(args, reconciler.context)
         note, approver = words_given(args.note), is_approver(reconciler.context)
-        request = Retry(args.id, user_name(), note, args.budget, waivers, args.team, args.checks_only, approver)
-        decide(args, reconciler, request)
+        by = current_approver(reconciler.context) if args.allow else user_name()
+        request = Retry(args.id, by, note, args.budget, waivers, args.team, args.checks_only, approver)
+        decide(args, reconciler, with_wider_scope(request, args.id, by, args.allow))

@@ -4,15 +4,16 @@ import pytest
 
 from reconciler.controllers.people.revision import Revise
 from reconciler.controllers.people.takeover import Resolve, Submit, Take
-from reconciler.controllers.people.widening import Widen
+from reconciler.controllers.people.widening import Widen, with_wider_scope
 from reconciler.controllers.requests import Cancel, Decide
 from reconciler.controllers.retry import Retry
 from reconciler.errors import Refused
+from reconciler.guards.globs import first_match
 from reconciler.model.change import OnBranch
 from reconciler.model.change_jobs import Shelve, Shelved, Snapshot, Snapshotted
 from reconciler.model.evidence import Comparison, Diffstat, Violation
 from reconciler.model.task_effects import Gather, Gathered, Prepared
-from reconciler.spec.compiled import StepRule, digest
+from reconciler.spec.compiled import StepRule, TaskSpec, digest
 from tests.support.planner import task_spec
 
 GATHERED = Gathered(prepared=Prepared(base="tip"))
@@ -23,10 +24,10 @@ def fail(planner, name="t"):
         planner.end_attempt(name, "error_crash")
 
 
-def escalate(planner, *rules):
+def escalate(planner, *rules, name="ops/{}"):
     planner.dispatch()
     planner.end_attempt()
-    violations = tuple(Violation(path=f"ops/{number}", rule=rule) for number, rule in enumerate(rules))
+    violations = tuple(Violation(path=name.format(number), rule=rule) for number, rule in enumerate(rules))
     comparison = Comparison(tree="wide", diffstat=Diffstat(files=1), violations=violations)
     planner.end_job(Snapshot, Snapshotted(comparison=comparison, saved=OnBranch(branch="own", commit="c")))
     planner.end_job(Shelve, Shelved())
@@ -106,6 +107,36 @@ def test_only_widened_work_goes_back_to_an_agent_when_it_does_not_pass(planner, 
     planner.end_job(Snapshot, Snapshotted(comparison=Comparison(tree="x", diffstat=Diffstat()), unresolved=("a",)))
 
     assert planner.state() == state
+
+
+def test_the_name_of_a_refused_file_is_never_taken_for_a_pattern(planner):
+    escalate(planner, "paths", name="**")
+
+    planner.submit(Widen("t", "me", ("**",)))
+
+    assert [bool(first_match(planner.task().spec.scope.paths, path)) for path in ("**", "ops/cron")] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("request_", "refusal"),
+    [(Retry("t", "me", budget=9000), "would not start"), (Revise("t", "me", "More."), "no change that waits")],
+)
+def test_the_scope_of_a_working_agent_is_not_widened_under_it(planner, request_, refusal):
+    planner.dispatch()
+
+    with pytest.raises(Refused, match=refusal):
+        planner.submit(with_wider_scope(request_, "t", "me", ["ops/**"]))
+
+    assert planner.task().spec.scope.paths == ("src/**",)
+
+
+def test_a_note_that_nobody_would_read_is_not_taken_in_silence(planner):
+    planner.start_run(StepRule(id="a", team="a", spec=TaskSpec(timeout_s=60, command=("make",))))
+    with pytest.raises(Refused, match="Leave the note out"):
+        planner.submit(Retry("p-1", "me", "Hurry.", budget=9000))
+    fail(planner, "p-1.a")
+
+    assert "none reads the note" in planner.submit(Retry("p-1", "me", "Hurry."))
 
 
 def test_only_a_retry_takes_newer_terms(planner):
