@@ -12,8 +12,8 @@ from reconciler.model.evidence import CheckRun
 from reconciler.model.task import TaskView
 from reconciler.store.layout import Layout
 
-_JOB_OF_A_CHECK = re.compile(r".+@(starting|verifying|probing)-(\d+)")
-_NAMES = {"starting": "setup", "verifying": "verify", "probing": "health probe"}
+_JOB_OF_A_CHECK = re.compile(r".+@(starting|verifying|probing|checking)-(\d+)")
+_NAMES = {"starting": "setup", "verifying": "verify", "probing": "health probe", "checking": "the target alone"}
 
 
 def _purpose(check: CheckRun) -> str:
@@ -32,6 +32,7 @@ def listed_checks(layout: Layout, task: TaskView) -> list[dict[str, Any]]:
             "command": check.command,
             "exit": check.exit_code,
             "log": check.log and str(layout.log(check.log)),
+            "commit": task.change and (task.change.cover.commit if task.change.cover else task.change.merge_sha),
             "stage": check.stage,
             "purpose": _purpose(check),
             "failure": check.failure,
@@ -47,7 +48,8 @@ def check_logs(layout: Layout, task: TaskView, attempt: int | None = None) -> li
     The record keeps only the latest runs, so earlier ones are found by their names. A job's key ends in the number of
     the commit that ordered it, which places it among the attempts.
     """
-    keys = {path.stem for path in layout.logs.glob(f"{glob.escape(task.id)}@*.log")}
+    keys = {path.stem for path in layout.logs.glob(f"{glob.escape(task.id)}@*.log") if "@checking" not in path.name}
+    keys.update([task.change.blocker.log] if task.change and task.change.blocker else ())
     keys.update(check.log for check in (task.change.checks if task.change else ()))
     jobs = sorted((int(job[2]), job[1], job[0]) for job in map(_JOB_OF_A_CHECK.fullmatch, keys) if job)
     found: list[tuple[str, Path]] = []

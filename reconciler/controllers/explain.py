@@ -1,5 +1,6 @@
 """Finds what a person means by an id, and says what it waits for."""
 
+from reconciler.controllers.merge.waits import waits_in_queue
 from reconciler.controllers.pipeline.children import children_of
 from reconciler.controllers.task.admission import Load, run_wait_reason, wait_reason
 from reconciler.controllers.task.attempts import status_of
@@ -7,8 +8,6 @@ from reconciler.controllers.world import World
 from reconciler.errors import Refused, describe_error
 from reconciler.guards.ids import id_problem
 from reconciler.model.attempt import AttemptState
-from reconciler.model.change import ChangeState
-from reconciler.model.merge_queue import MergeQueue
 from reconciler.model.pipeline import Gate, GateState, Run, RunState, Step, StepState
 from reconciler.model.task import Task, TaskState, TaskView
 from reconciler.model.workspace import Problem
@@ -59,10 +58,7 @@ def _explain_task(world: World, task: TaskView, load: Load) -> str | None:
         return wait_reason(world, world.records.need(Task, task.id), load) or "starts with the next tick"
     if task.attempts and task.last_attempt.state in (AttemptState.RUNNING, AttemptState.STOPPING, AttemptState.KILLING):
         return status_of(world, task.last_attempt).waiting
-    queue = world.records.get(MergeQueue, task.change.queue) if task.change else None
-    if queue and queue.holder and task.state == ChangeState.IN_LINE:
-        return f"{task.reason}, which {queue.holder} has"
-    return None
+    return waits_in_queue(world, task.change) if task.change else None
 
 
 def _explain_gate(gate: Gate) -> str:

@@ -46,6 +46,8 @@ from reconciler.model.change_jobs import (
     Looked,
     LookForMerge,
     Probe,
+    ProbedFirst,
+    ProbeFirst,
     Propose,
     Publish,
     Published,
@@ -69,6 +71,7 @@ from reconciler.model.promise import ForeignView
 from reconciler.model.report import AttemptStatus
 from reconciler.model.task import TaskView, change_of, scope_of, terms_of
 from reconciler.model.task_effects import CloseOut, Drive, Gather, Gathered, Prepare, Prepared, StatusOf, TeamLocked
+from reconciler.model.tip import CheckTip, TipChecked
 from reconciler.model.trigger import SavedAt
 from reconciler.model.usage import Day
 from reconciler.model.workspace import AtWork, LowDisk, Prune, Pruned, Workspace, WorkspaceState
@@ -195,8 +198,11 @@ class _Simulation:
                 opened={pull.task: OpenedPull(commit=pull.commit, number=0, url=_SIMULATED) for pull in effect.to_open},
                 shown={issue.task: fingerprint_of(issue.text, issue.question) for issue in effect.issues},
             )
+        if isinstance(effect, CheckTip):  # A target that is known to fail is not taken to be mended.
+            return TipChecked(commit=effect.commit or _SIMULATED, found=None if effect.unless else Checked())
         answers: dict[type, object] = {
             Shelve: Shelved(),
+            ProbeFirst: ProbedFirst(),
             CheckPlan: PlanChecked(),
             Send: CallOutcome(done=True),
             MakeRecap: Recap(),
@@ -216,8 +222,8 @@ class _Simulation:
             case Snapshot():
                 comparison = Comparison(tree=job.key, diffstat=Diffstat(files=1, added=1))
                 return Snapshotted(comparison=comparison, saved=OnBranch(branch=branch_of(task.id), commit=commit))
-            case Integrate():
-                tip, comparison = self._tip(task), change.comparison
+            case Integrate(onto=onto):
+                tip, comparison = onto or self._tip(task), change.comparison
                 moved = comparison and tip != change.target_sha
                 comparison = replace(comparison, tree=job.key) if comparison and moved else comparison
                 return Integrated(target_sha=tip, comparison=comparison, merge_sha=commit)

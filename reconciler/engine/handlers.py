@@ -28,6 +28,7 @@ from reconciler.model import (
 from reconciler.model.closeouts import LastCloseout
 from reconciler.model.effects import Handler, Job, Operation
 from reconciler.model.local_branch import LocalBranchLacks
+from reconciler.model.tip import CheckTip, TipChecked
 from reconciler.workspace.context import Context
 
 T = TypeVar("T")
@@ -88,6 +89,7 @@ def _attempts() -> Rows:
         task_effects.StatusOf.handled_by(executors.observe),
         task_effects.Drive.handled_by(executors.drive),
         task_effects.FilesChanged.handled_by(activity.files_changed),
+        change_jobs.LastOutputAt.handled_by(activity.last_output_at),
         change_jobs.ReviewVerdictOf.handled_by(review.review_verdict_of),
     ]
 
@@ -99,8 +101,8 @@ def _local_branch() -> Rows:
 
 
 def _repository_jobs() -> Rows:
-    from reconciler.executors import gather, prepare, trial, verification
-    from reconciler.git import cleanup, landing, pull_requests, snapshot
+    from reconciler.executors import gather, prepare, tip, trial, verification
+    from reconciler.git import cleanup, landing, pull_requests, snapshot, stacking
 
     def verify(context: Context, job: change_jobs.Verify) -> change_jobs.Checked:
         if not context.settings.temporal.verify_queue:
@@ -109,14 +111,19 @@ def _repository_jobs() -> Rows:
 
         return verify_on_worker(context, job)
 
+    def check_tip(context: Context, job: CheckTip) -> TipChecked:
+        return tip.check_tip(context, job, verify)
+
     return [
         task_effects.Prepare.handled_by(prepare.prepare),
         task_effects.Gather.handled_by(gather.gather),
         change_jobs.Snapshot.handled_by(snapshot.snapshot),
-        change_jobs.Integrate.handled_by(snapshot.integrate),
+        change_jobs.Integrate.handled_by(stacking.integrate),
         change_jobs.Verify.handled_by(verify),
         change_jobs.Probe.handled_by(verification.probe),
         change_jobs.Trial.handled_by(trial.run_trial),
+        change_jobs.ProbeFirst.handled_by(tip.probe_first),
+        CheckTip.handled_by(check_tip),
         change_jobs.Land.handled_by(landing.land),
         change_jobs.Revert.handled_by(landing.revert),
         change_jobs.Publish.handled_by(pull_requests.publish),

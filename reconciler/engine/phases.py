@@ -10,7 +10,21 @@ from typing import Any
 from reconciler.controllers import archiving, budgets, clock, followups, holds, input_requests, problems, retention
 from reconciler.controllers.base import Controller
 from reconciler.controllers.closeout import announce, closeout_controller
-from reconciler.controllers.merge import cleanup, landing, publishing, pull_requests, queue, review, route, stages
+from reconciler.controllers.merge import (
+    blame,
+    cleanup,
+    integration,
+    landing,
+    publishing,
+    pull_requests,
+    queue,
+    review,
+    route,
+    snapshots,
+    stack,
+    stages,
+    verdicts,
+)
 from reconciler.controllers.notifications import chat, delivery, digests, reminders
 from reconciler.controllers.people import handover, questions, reverts
 from reconciler.controllers.pipeline import children, gates, runs, sources, steps, triggers
@@ -46,7 +60,12 @@ CONTROLLERS: tuple[Controller[Any], ...] = (
     *handover.CONTROLLERS,
     *plans.CONTROLLERS,
     # Changes take their jobs' results in the order of their way to the branch.
+    *snapshots.CONTROLLERS,
+    *integration.CONTROLLERS,
+    *verdicts.CONTROLLERS,
     *landing.CONTROLLERS,
+    *stack.CONTROLLERS,
+    *blame.RESULTS,
     *review.CONTROLLERS,
     *route.CONTROLLERS,
     *publishing.CONTROLLERS,
@@ -54,6 +73,7 @@ CONTROLLERS: tuple[Controller[Any], ...] = (
     *pull_requests.CONTROLLERS,
     *stages.CONTROLLERS,
     *queue.WAITING,
+    *blame.WATCHING,
     # Tasks close out before their steps, promises and triggers are looked at.
     *cleanup.CONTROLLERS,
     _TASK_CLOSEOUT,

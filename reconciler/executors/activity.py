@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+from reconciler.model.change_jobs import LastOutputAt
 from reconciler.model.task import TaskView
 from reconciler.model.task_effects import FilesChanged
 from reconciler.workspace.context import Context
@@ -70,3 +71,10 @@ def first_change(context: Context, workdir: Path, since: float) -> float | None:
                 if entry.is_dir(follow_symlinks=False):
                     folders.append(entry.path)
     return None
+
+
+def last_output_at(context: Context, query: LastOutputAt) -> float:
+    try:
+        return context.layout.log(query.key).stat().st_mtime
+    except FileNotFoundError:
+        return 0

@@ -5,17 +5,18 @@ whatever the change did to the tests, and under `prove` on the target with the c
 how each run ended. What follows from that is for `controllers/merge/` to say.
 """
 
+import time
 from pathlib import Path
 
 from reconciler.errors import Refused
 from reconciler.executors.checker import Checker
 from reconciler.git.commits import open_repository
-from reconciler.git.grading import Grading
+from reconciler.git.grading import Grading, rewriting_commits
 from reconciler.git.repository import Repository
 from reconciler.guards.text import one_line
 from reconciler.model.change import candidate_sha, delivered_sha
 from reconciler.model.change_jobs import Checked, Probe, Verify
-from reconciler.model.evidence import CheckRun, failure_among
+from reconciler.model.evidence import CheckRun, failure_among, failure_with_targets_tests
 from reconciler.model.task import TaskView, change_of, terms_of
 from reconciler.spec.values import replace
 from reconciler.workspace.context import Context
@@ -32,44 +33,49 @@ def _tree_of(repository: Repository, task: TaskView, commit: str) -> str:
 
 
 def verify_candidate(context: Context, repository: Repository, task: TaskView, folder: Path, log: str) -> Checked:
-    change, terms, commands = change_of(task), terms_of(task), task.verify_commands
-    commit = candidate_sha(change)
+    began, change, terms, commands = time.monotonic(), change_of(task), terms_of(task), task.verify_commands
+    commit, batch = candidate_sha(change), change.batch
+    if batch:  # Tools that check only what differs from the target must see the whole batch.
+        task = replace(task, change=replace(change, target_sha=batch.base))
     checker = Checker(context, repository, task, folder, log, _tree_of(repository, task, commit))
     found = checker.check(commit, "verify", commands)
-    if failure_among(found.checks):
-        return found
-    parent, checks = f"{commit}^", list(found.checks)
+    base, checks = batch.base if batch else f"{commit}^", list(found.checks)
+    if failure_among(checks) or base == commit:
+        return replace(found, ran_s=time.monotonic() - began)
 
     def check_instead(tree: str, heading: str, retries: int | None = None) -> tuple[CheckRun, ...]:
         checker.note(heading)
-        other = repository.commit(tree, parent, f"{heading}\n", task.since)
+        other = repository.commit(tree, base, f"{heading}\n", task.since)
         return checker.check(other, "verify", commands, retries).checks
 
-    grading = Grading(repository, parent, commit, commands, terms.test_paths)
-    if task.spec.prove and (tree := grading.tests_alone()):
+    whole = Grading(repository, base, commit, commands, terms.test_paths)
+    if task.spec.prove and (tree := whole.tests_alone()):
         # These are meant to fail, so a failure is not tried again.
         runs = check_instead(tree, "The change's tests on the target, without the rest of the change", retries=0)
         checks += (replace(run, variant="tests_alone") for run in runs)
-    if restored := grading.with_targets_tests():
-        tree, paths = restored
-        named = ", ".join(map(one_line, paths[:_PATHS_NAMED])) + (" and more" if len(paths) > _PATHS_NAMED else "")
-        runs = check_instead(tree, f"The change with the target's version of {named}")
-        checks += (replace(run, variant="targets_tests", restored=named) for run in runs)
-    return replace(found, checks=tuple(checks))
+    # A change may also weaken a test that an earlier one of its batch has written, which the target knows nothing of.
+    later = rewriting_commits(repository, base, commit) if batch else []
+    for grading in (whole, *(Grading(repository, f"{c}^", c, commands, terms.test_paths, among=p) for c, p in later)):
+        if not failure_with_targets_tests(checks) and (restored := grading.with_targets_tests()):
+            tree, paths = restored
+            named = ", ".join(map(one_line, paths[:_PATHS_NAMED])) + (" and more" if len(paths) > _PATHS_NAMED else "")
+            runs = check_instead(tree, f"The change with the target's version of {named}")
+            checks += (replace(run, variant="targets_tests", restored=named) for run in runs)
+    return replace(found, checks=tuple(checks), ran_s=time.monotonic() - began)
 
 
-def checkout_of(context: Context, task: TaskView) -> Path:
-    return context.layout.clones / f"{task.id}@verify"
+def checkout_of(context: Context, job: Verify | Probe) -> Path:
+    return context.layout.clones / f"{job.key.partition('@')[0]}@verify"
 
 
 def verify(context: Context, job: Verify) -> Checked:
     with open_repository(context, job.task) as repository:
-        return verify_candidate(context, repository, job.task, checkout_of(context, job.task), job.key)
+        return verify_candidate(context, repository, job.task, checkout_of(context, job), job.key)
 
 
 def probe(context: Context, job: Probe) -> Checked:
     task, commit = job.task, delivered_sha(change_of(job.task))
     with open_repository(context, task) as repository:
         tree = _tree_of(repository, task, commit)
-        checker = Checker(context, repository, task, checkout_of(context, task), job.key, tree)
+        checker = Checker(context, repository, task, checkout_of(context, job), job.key, tree)
         return checker.check(commit, "health_probe", [task.filled(terms_of(task).health_probe or ())])

@@ -27,8 +27,16 @@ class Grading:
     """The way from `base` to `commit`, as the `verify` commands see it."""
 
     def __init__(
-        self, repository: Repository, base: str, commit: str, verify: Sequence[Argv], test_paths: Sequence[str]
+        self,
+        repository: Repository,
+        base: str,
+        commit: str,
+        verify: Sequence[Argv],
+        test_paths: Sequence[str],
+        among: set[str] | None = None,
     ) -> None:
+        """With `among`, there is nothing to put back unless one of those paths decides a check."""
+        self._among = among
         self._repository, self._base, self._commit, self._test_paths = repository, base, commit, test_paths
         self._changes = repository.differences(base, commit)
         self._reach = Reach(verify, cache(lambda path: self._text(f"{base}:{path}") if path in self._files else None))
@@ -52,6 +60,8 @@ class Grading:
             for change in self._changes
             if change.path not in wanted and (entry := self._targets_version(change))
         }
+        if self._among is not None and self._among.isdisjoint(entries):
+            return None
         only_new_tests = all(mode == ABSENT and self._is_test(path) for path, (mode, _) in entries.items())
         # A project's first tests weaken nothing, and a runner that finds none fails.
         if not entries or (only_new_tests and not any(map(self._is_test, self._files))):
@@ -104,6 +114,20 @@ class Grading:
                     named.add(other)
                     unread.append(other)
         return named
+
+
+def rewriting_commits(repository: Repository, base: str, commit: str) -> list[tuple[str, set[str]]]:
+    """The commits after `base` that touch a path which an earlier one of them has, each with those paths."""
+    options = ("--reverse", "-z", "--name-only", "--no-renames", "--format=/%H")
+    seen, found, current = set[str](), dict[str, set[str]](), ""
+    for field in repository.objects.fields("log", *options, f"{base}..{commit}"):
+        if field.startswith("/"):  # No path does.
+            current = field[1:]
+        elif (path := field.removeprefix("\n")) in seen:
+            found.setdefault(current, set()).add(path)
+        else:
+            seen.add(path)
+    return list(found.items())
 
 
 def _meant_by(word: str, paths: Iterable[str]) -> set[str]:

@@ -1,10 +1,11 @@
 """The jobs that move the target. "Landed" means "an ancestor of the tip", so each is safe to run again."""
 
 import contextlib
+import signal
 
 from reconciler.errors import Refused
 from reconciler.git import commits
-from reconciler.git.command import GitFailed
+from reconciler.git.command import GitFailed, GitKilled
 from reconciler.git.commits import open_repository
 from reconciler.git.fast_forward import advance
 from reconciler.git.messages import message
@@ -24,7 +25,7 @@ def _move_target(repository: Repository, task: TaskView, old: str, new: str) -> 
     refused: GitFailed | None = None
     try:
         if remote:
-            # `new` is a child of `old`, so the lease is a strict compare-and-swap that never rewrites history.
+            # `new` descends from `old`, so the lease is a strict compare-and-swap that never rewrites history.
             repository.push(remote, f"{new}:refs/heads/{branch}", lease=f"refs/heads/{branch}:{old}")
             follow_remote(repository, branch, new)
             return TargetMoved(commit=new)
@@ -51,7 +52,20 @@ def land(context: Context, job: Land) -> TargetMoved:
     if change.target_sha is None:
         raise Refused("it has not been compared with the target")
     with open_repository(context, job.task) as repository:
-        return _move_target(repository, job.task, change.target_sha, candidate_sha(change))
+        old, new = change.batch.base if change.batch else change.target_sha, candidate_sha(change)
+        if not terms_of(job.task).target.remote:
+            return _move_target(repository, job.task, old, new)
+        # When a push is broken off, git ends, and this job has a few seconds left to see whether it has arrived.
+        stopped: list[int] = []
+        signal.signal(signal.SIGTERM, lambda number, _: stopped.append(number))
+        try:
+            return _move_target(repository, job.task, old, new)
+        except GitKilled:
+            if not stopped:
+                raise
+        if repository.is_ancestor(new, commits.tip_for(repository, job.task)):
+            return TargetMoved(commit=new)
+        return TargetMoved(blocker=Blocker(text="landing: its push did not end, and was broken off"))
 
 
 def _revert_commit(repository: Repository, task: TaskView, tree: str, tip: str, text: str) -> str:

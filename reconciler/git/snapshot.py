@@ -8,7 +8,7 @@ from reconciler.errors import Refused
 from reconciler.git import guard, remote_attempts, risk
 from reconciler.git.clone import WorkingTree
 from reconciler.git.command import GitFailed
-from reconciler.git.commits import clone_of, commit_for, open_repository, save, tip_for
+from reconciler.git.commits import clone_of, commit_for, open_repository, save
 from reconciler.git.earlier_landing import earlier_landing
 from reconciler.git.filters import newly_filtered
 from reconciler.git.repository import Repository
@@ -16,7 +16,7 @@ from reconciler.git.shared_branch import already_public
 from reconciler.git.signing import NotSigned
 from reconciler.guards.text import one_line
 from reconciler.model.change import Blocker
-from reconciler.model.change_jobs import Integrate, Integrated, Snapshot, Snapshotted, approver_trailer
+from reconciler.model.change_jobs import Integrated, Snapshot, Snapshotted, approver_trailer
 from reconciler.model.evidence import Comparison, Violation
 from reconciler.model.task import TaskView, change_of, scope_of, terms_of
 from reconciler.spec.values import replace
@@ -92,24 +92,23 @@ def snapshot(context: Context, job: Snapshot) -> Snapshotted:
         return Snapshotted(comparison=comparison, saved=saved, unresolved=_named(marked))
 
 
-def integrate(context: Context, job: Integrate) -> Integrated:
-    task, change = job.task, change_of(job.task)
-    if change.saved is None:
+def candidate_on(context: Context, repository: Repository, task: TaskView, tip: str) -> Integrated:
+    """The work merged onto a commit. Whoever goes on with the candidate pins it."""
+    change = change_of(task)
+    saved, commit = change.saved, change.merge_sha
+    if saved is None:
         raise Refused("it has no saved work to merge")
-    with open_repository(context, task) as repository:
-        tip, commit = tip_for(repository, task), change.merge_sha
-        if commit and tip != change.target_sha and repository.is_ancestor(commit, tip):
-            return Integrated(target_sha=tip, holds_candidate=True)
-        if tip != change.base and (landed := earlier_landing(repository, task, tip)):
-            return Integrated(target_sha=tip, holds_candidate=True, merge_sha=landed)
-        tree, conflicts = repository.merge(change.saved.commit, tip)
-        if conflicts:
-            return Integrated(target_sha=tip, conflicts=_named(conflicts))
-        unfiltered = dict.fromkeys(newly_filtered(repository, change.saved.commit, tip, tree), "unfiltered")
-        comparison = _compare(context, repository, task, tip, WorkingTree(tree, guard.as_violations(unfiltered)))
-        if comparison.violations or not comparison.diffstat.files:
-            return Integrated(target_sha=tip, comparison=comparison)
-        if commit is None or tip != change.target_sha:
-            commit = commit_for(repository, task, tree, tip, approver_trailer(task, comparison), task.since)
-            repository.pin(task.id, "candidate", commit)
-        return Integrated(target_sha=tip, comparison=comparison, merge_sha=commit)
+    if commit and tip != change.target_sha and repository.is_ancestor(commit, tip):
+        return Integrated(target_sha=tip, holds_candidate=True)
+    if tip != change.base and (landed := earlier_landing(repository, task, tip)):
+        return Integrated(target_sha=tip, holds_candidate=True, merge_sha=landed)
+    tree, conflicts = repository.merge(saved.commit, tip)
+    if conflicts:
+        return Integrated(target_sha=tip, conflicts=_named(conflicts))
+    unfiltered = dict.fromkeys(newly_filtered(repository, saved.commit, tip, tree), "unfiltered")
+    comparison = _compare(context, repository, task, tip, WorkingTree(tree, guard.as_violations(unfiltered)))
+    if comparison.violations or not comparison.diffstat.files:
+        return Integrated(target_sha=tip, comparison=comparison)
+    if commit is None or tip != change.target_sha:
+        commit = commit_for(repository, task, tree, tip, approver_trailer(task, comparison), task.since)
+    return Integrated(target_sha=tip, comparison=comparison, merge_sha=commit)

@@ -4,7 +4,7 @@ It has its task's id. It is a `draft` from the task's first admission, so that i
 and every ending removes that clone. After a report it makes its way to the target, and it is a draft again if it is
 sent back. When the task has an outcome the change is `closed`, and is kept in the task.
 
-`landing`, `probing` and `reverting` cannot be aborted: a cancel waits for them, so that no landing is left half done.
+`landing` and `reverting` cannot be aborted: a cancel waits for their answers, so that no landing is left half done.
 """
 
 from enum import StrEnum
@@ -18,6 +18,7 @@ from reconciler.model.evidence import (
     Comparison,
     Diffstat,
     SignOff,
+    Stage,
     Violation,
     failure_among,
     failure_with_targets_tests,
@@ -25,6 +26,7 @@ from reconciler.model.evidence import (
 )
 from reconciler.model.machine import StateMachine, When
 from reconciler.model.merge_queue import MergeQueue
+from reconciler.model.report import Failure
 from reconciler.spec.compiled import Scope, digest
 from reconciler.spec.values import Value
 
@@ -34,10 +36,22 @@ class ChangeState(StrEnum):
     CHECKING = "checking"
     IN_LINE = "in_line"
     INTEGRATING = "integrating"
+    MERGED = "merged"
+    """It is on its queue's stack, and no run has begun for it."""
     VERIFYING = "verifying"
+    STACKED = "stacked"
+    """It is on the stack, and has passed or shares another change's run."""
+    SUSPECT = "suspect"
+    """Its checks have failed, and it is not yet known whose fault that is."""
+    RECALLING = "recalling"
+    """It goes back in line once its job has been ended."""
     REVIEWING = "reviewing"
     AWAITING_APPROVAL = "awaiting_approval"
+    PROBING_FIRST = "probing_first"
+    """The health probe runs on the target, so that it is not reverted for what was wrong before."""
     LANDING = "landing"
+    RIDING = "riding"
+    """It lands by the job of a change behind it, whose run has covered it."""
     BLOCKED = "blocked"
     PROBING = "probing"
     REVERTING = "reverting"
@@ -58,6 +72,34 @@ class Blocker(Value, frozen=True, kw_only=True):
     files: dict[str, str] = {}
     """Paths with their signatures. It is worth trying again when one of them changes."""
     tries: int = 1
+    tip: str | None = None
+    """The id of the `Tip` that says when the target passes again."""
+    log: str = ""
+    """The key of the job whose log shows the target's failure."""
+
+
+class Batch(Value, frozen=True, kw_only=True):
+    """The changes just ahead of one, which its run covers or its landing takes along."""
+
+    base: str
+    """The parent of the first."""
+    commits: tuple[str, ...]
+
+
+class Cover(Value, frozen=True, kw_only=True):
+    """The later commit whose run stood for one that was not tested alone."""
+
+    task: str
+    commit: str
+
+
+class Suspicion(Value, frozen=True, kw_only=True):
+    """A failure that will cost an attempt, unless the target fails by itself."""
+
+    stage: Stage | None
+    """What to run on the target. None if the target could be no excuse."""
+    failure: Failure
+    feedback: str = ""
 
 
 class OnBranch(Value, frozen=True, kw_only=True):
@@ -83,9 +125,19 @@ def _has_all_evidence(change: "Change", _: LiveRecords) -> bool:
 
 
 def _has_the_turn(change: "Change", records: LiveRecords) -> bool:
-    """Only the change that holds its queue's turn works on the target."""
+    """A change moves the target only in its turn: first on the stack, or with all ahead of it riding along."""
     queue = records.get(MergeQueue, change.queue)
-    return queue is not None and queue.holder == change.id
+    if queue is None or change.id not in queue.stack:
+        return False
+    ahead = [records.need(Change, name) for name in queue.stack[: queue.stack.index(change.id)]]
+    return all(other.state is ChangeState.RIDING and other.cover for other in ahead)
+
+
+def _is_covered(change: "Change", records: LiveRecords) -> bool:
+    """A change lands untested only with its review and approval, and inside a batch that has passed."""
+    cover = change.cover and records.get(Change, change.cover.task)
+    passed = cover and cover.missing_evidence is None and cover.batch and change.merge_sha in cover.batch.commits
+    return bool(passed) and change.missing_sign_off is None
 
 
 def _failed_its_probe(change: "Change", _: LiveRecords) -> bool:
@@ -94,34 +146,47 @@ def _failed_its_probe(change: "Change", _: LiveRecords) -> bool:
 
 
 _S = ChangeState
-_LAND = When(_S.LANDING, _passed_the_guard, _has_all_evidence)
+_LAND = When(_S.LANDING, _has_the_turn, _passed_the_guard, _has_all_evidence)
 _PUBLISH = When(_S.PUBLISHING, _passed_the_guard, _has_all_evidence)
 _ASK = When(_S.AWAITING_APPROVAL, _passed_the_guard)
-_ONWARD = (When(_S.REVIEWING, _passed_the_guard), _ASK, _LAND, _PUBLISH)
+_VERIFY = When(_S.VERIFYING, _passed_the_guard)
+_ONWARD = (When(_S.REVIEWING, _passed_the_guard), _ASK, _S.IN_LINE)
+_RIDE = When(_S.RIDING, _has_the_turn, _passed_the_guard, _is_covered)
+_FROM_THE_STACK = (_VERIFY, *_ONWARD, _S.PROBING_FIRST, _LAND, _S.CLOSED)
 _SETBACKS = (_S.BLOCKED, _S.DRAFT, _S.ABORTING, _S.CLOSED)
 
-HOLDING_THE_TURN = (_S.INTEGRATING, _S.VERIFYING, _S.LANDING, _S.PROBING, _S.REVERTING)
-"""For each target, one change at a time is in these states."""
+ON_THE_STACK = (
+    *(_S.INTEGRATING, _S.MERGED, _S.VERIFYING, _S.STACKED, _S.SUSPECT),
+    *(_S.PROBING_FIRST, _S.LANDING, _S.RIDING, _S.PROBING, _S.REVERTING),
+)
+"""A change in any other state has left its queue's stack."""
 
 
 class Change(Record, frozen=True, kw_only=True):
     machine = StateMachine(
         {
-            _S.DRAFT: (_S.CHECKING, _S.CLOSED),
+            _S.DRAFT: (_S.CHECKING, _S.SUSPECT, _S.CLOSED),
             _S.CHECKING: (_S.IN_LINE, _S.BLOCKED, _S.DRAFT, _S.CLOSED),
             _S.IN_LINE: (
-                When(_S.INTEGRATING, _has_the_turn),
-                When(_S.LANDING, _has_the_turn, *_LAND.conditions),
+                _S.INTEGRATING,
+                When(_S.MERGED, _passed_the_guard),
+                _LAND,
                 When(_S.REVERTING, _has_the_turn, _failed_its_probe),
                 _S.CLOSED,
             ),
-            _S.INTEGRATING: (When(_S.VERIFYING, _passed_the_guard), *_ONWARD, _S.PROBING, *_SETBACKS),
-            _S.VERIFYING: (*_ONWARD, *_SETBACKS),
+            _S.INTEGRATING: (_S.MERGED, _VERIFY, *_ONWARD, _PUBLISH, _S.PROBING, _S.RECALLING, *_SETBACKS),
+            _S.MERGED: (_S.STACKED, *_FROM_THE_STACK),
+            _S.VERIFYING: (_S.STACKED, _S.SUSPECT, *_ONWARD, _PUBLISH, _S.RECALLING, *_SETBACKS),
+            _S.STACKED: (_RIDE, *_FROM_THE_STACK),
+            _S.SUSPECT: (_VERIFY, _S.IN_LINE, _S.BLOCKED, _S.DRAFT, _S.CLOSED),
+            _S.RECALLING: (_S.IN_LINE,),
             _S.REVIEWING: (_S.IN_LINE, _ASK, _PUBLISH, _S.DRAFT, _S.CLOSED),
             _S.AWAITING_APPROVAL: (_S.IN_LINE, _S.CLOSED),
-            _S.LANDING: (_S.INTEGRATING, _S.PROBING, _S.BLOCKED, _S.CLOSED),
-            _S.BLOCKED: (_S.IN_LINE, _S.CHECKING, _S.CLOSED),
-            _S.PROBING: (When(_S.REVERTING, _failed_its_probe), _S.CLOSED),
+            _S.PROBING_FIRST: (_LAND, _S.BLOCKED, _S.ABORTING, _S.CLOSED),
+            _S.LANDING: (_S.IN_LINE, _S.PROBING, _S.BLOCKED, _S.CLOSED),
+            _S.RIDING: (_S.IN_LINE, _S.BLOCKED, _S.CLOSED),
+            _S.BLOCKED: (_S.IN_LINE, _S.CHECKING, _S.SUSPECT, _S.DRAFT, _S.CLOSED),
+            _S.PROBING: (When(_S.REVERTING, _failed_its_probe), _S.ABORTING, _S.CLOSED),
             _S.REVERTING: (_S.BLOCKED, _S.CLOSED),
             _S.PUBLISHING: (_S.PROPOSING, _S.OPENING, _S.AWAITING_MERGE, _S.BLOCKED, _S.ABORTING, _S.CLOSED),
             _S.PROPOSING: (_S.OPENING, _S.AWAITING_MERGE, _S.ABORTING, _S.CLOSED),
@@ -164,6 +229,20 @@ class Change(Record, frozen=True, kw_only=True):
     reviews: int = 0
     """The number in the id of its latest review."""
     rejections: int = 0
+
+    # Its way through the queue.
+    place: int = 0
+    """The number of the commit with which it lined up. The lowest goes first."""
+    lined_up_at: float = 0
+    onto: str | None = None
+    """The candidate ahead that it is merged onto. None for the tip."""
+    clashes_with: str | None = None
+    """It cannot be stacked for as long as this change is."""
+    batch: Batch | None = None
+    cover: Cover | None = None
+    suspicion: Suspicion | None = None
+    setbacks: int = 0
+    """How often it has lost its turn, to a target that moved or for a run that took too long."""
 
     # What has become of it.
     blocker: Blocker | None = None
@@ -226,8 +305,9 @@ class Change(Record, frozen=True, kw_only=True):
         """What whoever relies on its checks should know."""
         own = failure_with_targets_tests(self.evidence)
         graded = own and f"it passes only with its own version of {own.restored}; with the target's, {own.failure}"
-        leak = self._leak and f"with no sandbox, its checks could read the operator's checkout: {self._leak}"
-        return list(filter(None, (flakiness(self.evidence), graded, leak)))
+        leak = self._leak and f"its checks could read the operator's checkout: {self._leak}"
+        cover = self.cover and f"it was not tested alone, but with {self.cover.task} at {self.cover.commit[:12]}"
+        return list(filter(None, (flakiness(self.evidence), graded, leak, cover)))
 
     @property
     def approver(self) -> str | None:
@@ -246,11 +326,19 @@ class Change(Record, frozen=True, kw_only=True):
         return [check for check in self.evidence if check.stage == "verify" and check.decides]
 
     @property
-    def missing_evidence(self) -> ChangeState | None:
-        """The state in which it gets the first thing that it lacks. A person's approval stands in for a review."""
+    def is_verified(self) -> bool:
+        """Its very tree has passed, or nothing is asked of it."""
         runs = self.verification
-        if self.requires.verify and (not runs or any(check.failure for check in runs)):
-            return _S.VERIFYING
+        return not self.requires.verify or (bool(runs) and not any(check.failure for check in runs))
+
+    @property
+    def missing_evidence(self) -> ChangeState | None:
+        """The state in which it gets the first thing that it lacks."""
+        return self.missing_sign_off if self.is_verified else _S.VERIFYING
+
+    @property
+    def missing_sign_off(self) -> ChangeState | None:
+        """A person's approval stands in for a review."""
         if self.approver:
             return None
         if self.requires.review and not self.reviewer:
@@ -286,6 +374,10 @@ _SHOWN_AS: dict[ChangeState, str | None] = {
     _S.OPENING: "proposing",
     _S.ABORTING: "stopping",
     _S.CLOSED: None,
+    _S.MERGED: _S.INTEGRATING,
+    **dict.fromkeys((_S.STACKED, _S.SUSPECT, _S.PROBING_FIRST), _S.VERIFYING),
+    _S.RECALLING: _S.IN_LINE,
+    _S.RIDING: _S.LANDING,
 }
 
 

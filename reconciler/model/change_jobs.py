@@ -41,10 +41,18 @@ class Integrated(Facts, frozen=True, kw_only=True):
     comparison: Comparison | None = None
     merge_sha: str | None = None
     """None if the merge changes nothing, or breaks a rule."""
+    clashes: bool = False
+    """It goes onto the tip, and not onto the changes ahead of it."""
+    behind: dict[str, "Integrated"] = {}
+    """The changes that were stacked on it, in order, by their keys."""
 
 
 class Integrate(ChangeJob[Integrated], frozen=True, kw_only=True):
     """Merge the work onto the target's tip, and compare the result with that tip."""
+
+    onto: str | None = None
+    """A candidate that takes the tip's place."""
+    behind: tuple[TaskView, ...] = ()
 
 
 class Checked(Facts, frozen=True, kw_only=True):
@@ -52,6 +60,7 @@ class Checked(Facts, frozen=True, kw_only=True):
     """They stop at the first that fails."""
     output: str = ""
     """The end of what that one printed."""
+    ran_s: float = 0
     blocker: Blocker | None = None
 
 
@@ -69,6 +78,24 @@ class Probe(ChangeJob[Checked], frozen=True, kw_only=True):
 
 class Trial(ChangeJob[Checked], frozen=True, kw_only=True):
     """Run `setup` and `verify` on the target's tip. No record owes it: `doctor --trial` starts it, and waits."""
+
+
+class ProbedFirst(Facts, frozen=True, kw_only=True):
+    target_failure: CheckRun | None = None
+    mended: bool = False
+    """The probe fails on the target, and passes on the candidate."""
+
+
+class ProbeFirst(ChangeJob[ProbedFirst], frozen=True, kw_only=True):
+    """Run the health probe on the candidate's parent and, if it fails there, on the candidate."""
+
+    patience_s = 2
+
+
+class LastOutputAt(Query[float], frozen=True, kw_only=True):
+    """When the job with this key last printed anything."""
+
+    default_answer = 0
 
 
 class TargetMoved(Facts, frozen=True, kw_only=True):

@@ -102,10 +102,13 @@ def clearance_of(policy: MergePolicy, rules: TieredRules, comparison: Comparison
     return Clearance(asks=False, rule=LOW_RISK, trusts_own_tests=False)
 
 
+Stage = Literal["setup", "verify", "health_probe"]
+
+
 class CheckRun(Value, frozen=True, kw_only=True):
     """One command that was run in a clean checkout."""
 
-    stage: Literal["setup", "verify", "health_probe"]
+    stage: Stage
     tree: str
     command: str
     exit_code: int | None

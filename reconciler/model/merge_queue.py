@@ -1,32 +1,40 @@
-"""A merge queue: the order in which changes get to work on one target. It lasts while any change needs it."""
+"""A merge queue: the changes that are on their way onto one target, and what has been learned about its checks.
 
-from enum import StrEnum
+The `stack` is a chain of candidates, each a child of the one before it and the first a child of the tip. So a commit
+that has passed can land exactly as it is. Changes that wait for a place on it are `in_line`, and know their own order.
+"""
 
-from reconciler.model.base import LiveRecords, Record, initial
-from reconciler.model.machine import StateMachine, When
+from reconciler.model.base import Record
 from reconciler.spec.terms import Target
+from reconciler.spec.values import Value
 
 
-class QueueState(StrEnum):
-    FREE = "free"
-    TAKEN = "taken"
+class Pass(Value, frozen=True, kw_only=True):
+    """A commit of the target that has passed the repository's own commands."""
+
+    tip: str
+    """The id of the `Tip` that would check it, which stands for those commands."""
+    commit: str
+    at: float
 
 
-def _has_a_holder(queue: "MergeQueue", _: LiveRecords) -> bool:
-    """The turn is taken by exactly one change, which no longer waits."""
-    return queue.holder is not None and queue.holder not in queue.waiting
+class Patience(Value, frozen=True, kw_only=True):
+    """How long a run of some commands may keep other changes waiting."""
+
+    seconds: float
+    measured: bool = False
+    """Such a run has passed, so this is more than a guess."""
 
 
 class MergeQueue(Record, frozen=True, kw_only=True):
-    machine = StateMachine(
-        {QueueState.FREE: (When(QueueState.TAKEN, _has_a_holder),), QueueState.TAKEN: (QueueState.FREE,)}
-    )
-
-    state: QueueState = initial(QueueState.FREE)
-    holder: str | None = None
-    """The change whose candidate is being merged, verified, landed or probed."""
-    waiting: tuple[str, ...] = ()
-    """The changes that are in line, first to last."""
+    stack: tuple[str, ...] = ()
+    """The ids of its changes, in the order in which they would land."""
+    batch_size: int | None = None
+    """How many changes the next run may cover, while failures keep that below `queue.batch`."""
+    passes: dict[str, Pass] = {}
+    """The latest, for each stage."""
+    patience: dict[str, Patience] = {}
+    """By the digest of the commands."""
 
 
 def queue_id(target: Target) -> str:

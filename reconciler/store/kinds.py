@@ -14,6 +14,7 @@ from reconciler.model.pipeline import Gate, Run, Source, Step
 from reconciler.model.promise import Promise, Registry
 from reconciler.model.pull_request import PullRequest
 from reconciler.model.task import Task
+from reconciler.model.tip import Tip
 from reconciler.model.trigger import Cursor, Event, Firing
 from reconciler.model.usage import Budget, Day
 from reconciler.model.workspace import Problem, Sweep, Workspace
@@ -23,7 +24,7 @@ KINDS: dict[str, type[Record]] = {
     for kind in (
         *(Workspace, Problem, OpenFailure, Sweep, Budget, Day),
         *(Source, Run, Gate, Step, Cursor, Firing, Event),
-        *(Task, Attempt, Change, MergeQueue, PullRequest, InputRequest),
+        *(Task, Attempt, Change, MergeQueue, Tip, PullRequest, InputRequest),
         *(Notice, Channel, Sending, Listener, Polling, Digest, Promise, Registry),
         *(Booking, Relay, Pickup, Timers, ForgeLink, ForgeIssue),
     )

@@ -3,7 +3,7 @@
 import pytest
 
 from reconciler.controllers.requests import Decide, Pause, Retry
-from reconciler.model.change_jobs import Land, Shelve, Shelved, TargetMoved, Verify
+from reconciler.model.change_jobs import Land, ProbedFirst, ProbeFirst, Shelve, Shelved, TargetMoved, Verify
 from reconciler.spec.compiled import StepRule
 from tests.support.planner import task_spec
 
@@ -23,6 +23,7 @@ def test_an_edit_reaches_no_task_that_was_dispatched(planner):
     assert planner.state() == "awaiting_approval"
     planner.submit(Decide("t", "me", True))
     planner.integrate()
+    planner.end_job(ProbeFirst, ProbedFirst())
     assert planner.job(Land).task.terms.target.branch == "main"
     planner.end_job(Land, TargetMoved(commit="c"))
     assert planner.state() == "probing"

@@ -11,7 +11,7 @@ from tests.support.project import Project
 from tests.support.workspace import eventually
 
 
-def _git_that_kills(project, monkeypatch, command):
+def git_that_kills(project, monkeypatch, command):
     """The first git with this argument does its work, and then its job dies before it can answer."""
     folder, once = project.out / "bin", project.out / "killed"
     folder.mkdir()
@@ -35,7 +35,7 @@ def _git_that_kills(project, monkeypatch, command):
     ],
 )
 def test_a_job_that_is_killed_lands_once(project, monkeypatch, command):
-    killed = _git_that_kills(project, monkeypatch, command)
+    killed = git_that_kills(project, monkeypatch, command)
 
     task = project.run("echo new > src/new.txt; rm src/b.txt")
 
@@ -45,7 +45,7 @@ def test_a_job_that_is_killed_lands_once(project, monkeypatch, command):
 
 
 def test_killed_just_after_a_landing_with_the_target_then_moved_on(project, ws, monkeypatch):
-    killed = _git_that_kills(project, monkeypatch, "reconcile: land")
+    killed = git_that_kills(project, monkeypatch, "reconcile: land")
     project.run("echo new > src/new.txt", "manual")
     ws.cli("approve", "t")
     with Reconciler(ws.root) as reconciler:
@@ -61,9 +61,9 @@ def test_killed_just_after_a_landing_with_the_target_then_moved_on(project, ws, 
 
 
 def test_a_revert_that_is_killed_happens_once(project, ws, monkeypatch):
-    killed = _git_that_kills(project, monkeypatch, "reconcile: land")
+    killed = git_that_kills(project, monkeypatch, "reconcile: land")
     killed.mkdir()
-    ws.configure(repository={"health_probe": ["sh", "-c", f"rmdir {killed}; false"]})
+    ws.configure(repository={"health_probe": ["sh", "-c", f"test ! -e src/bad.txt || ! rmdir {killed}"]})
 
     assert project.run("touch src/bad.txt")["state"] == "failed"
     assert (killed.exists(), project.landings(), project.git("status", "--porcelain")) == (True, ["t", "t"], "")

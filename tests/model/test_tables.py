@@ -100,7 +100,7 @@ _ASKS = Clearance(asks=True, rule="")
 )
 def test_a_change_lands_only_with_evidence_for_that_very_tree(fields, holder, complaint):
     records = Records()
-    records.put(MergeQueue(id="q", holder=holder))
+    records.put(MergeQueue(id="q", stack=(holder,)))
 
     with pytest.raises(IllegalTransition, match=complaint) if complaint else contextlib.nullcontext():
         Change.machine.check(ChangeState.IN_LINE, ChangeState.LANDING, replace(_READY, **fields), records)

@@ -26,7 +26,7 @@ PROMPT = "Work."
 
 
 @cache
-def _settings(slots, pipelines, daily_tokens, attempts, probed):
+def _settings(slots, pipelines, daily_tokens, attempts, probed, parallel, batch):
     written = {
         "teams": {"a": {"command": ["agent"], "slots": slots, "fallback": "b"}, "b": {"command": ["agent"]}},
         "limits": {
@@ -36,7 +36,8 @@ def _settings(slots, pipelines, daily_tokens, attempts, probed):
             "attempts_per_step": attempts,
             "task_tokens": 400,
         },
-        "repository": {"pr_command": ["open-pr"]} | ({"health_probe": ["probe"]} if probed else {}),
+        "repository": {"pr_command": ["open-pr"], "queue": {"parallel": parallel, "batch": batch}}
+        | ({"health_probe": ["probe"]} if probed else {}),
     }
     return freeze_settings(SettingsFile.model_validate(written))
 
@@ -97,7 +98,7 @@ def random_plan(chance):
 
 
 def random_spec(chance):
-    choices = ((1, 3), (1, 2), (700, 100_000), (1, 2, 3), (False, True))
+    choices = ((1, 3), (1, 2), (700, 100_000), (1, 2, 3), (False, True), (1, 3), (1, 3))
     return Spec(_settings(*map(chance.choice, choices)), [_pipeline(chance)])
 
 

@@ -14,6 +14,8 @@ from reconciler.model.change_jobs import (
     Looked,
     LookForMerge,
     Probe,
+    ProbedFirst,
+    ProbeFirst,
     Propose,
     Publish,
     Published,
@@ -28,6 +30,8 @@ from reconciler.model.change_jobs import (
 from reconciler.model.evidence import CheckRun, Comparison, Diffstat, Violation
 from reconciler.model.report import Failure
 from reconciler.model.task_effects import Prepare, Prepared
+from reconciler.model.tip import CheckTip, TipChecked
+from reconciler.spec.values import replace
 
 
 class ModelRepository:
@@ -42,6 +46,8 @@ class ModelRepository:
         """Pairs of what was granted, and the tree that it was granted to."""
         self.trees = {}
         """By commit."""
+        self.authors = {}
+        """By commit, the task as it was when the commit was made."""
         self.proposals = Counter()
         self.handlers = {
             Prepare: self._prepare,
@@ -49,7 +55,9 @@ class ModelRepository:
             Integrate: self._integrate,
             Verify: self._verify,
             Land: self._land,
+            ProbeFirst: self._probe_first,
             Probe: self._probe,
+            CheckTip: self._check_tip,
             Revert: self._revert,
             Publish: self._publish,
             Propose: self._propose,
@@ -81,6 +89,7 @@ class ModelRepository:
         asks = policy == "manual" or (policy == "tiered" and large)
         self.granted |= {("scope", tree)} | (set() if asks else {("approval", snapshot)})
         self.trees[commit := f"{tree} for {task.change.approver}"] = tree
+        self.authors[commit] = task
         return Comparison(tree=tree, diffstat=Diffstat(files=99 if large else 1)), commit
 
     def _snapshot(self, task, change):
@@ -93,6 +102,9 @@ class ModelRepository:
         tip = self._history(task)[-1]
         if change.merge_sha in self._history(task):
             return Integrated(target_sha=tip, holds_candidate=True)
+        if change.onto:
+            comparison, commit = self._compare(task, task.attempt_key, change.onto)
+            return Integrated(target_sha=change.onto, comparison=comparison, merge_sha=commit, clashes=not commit)
         if self._goes_wrong(0.1):
             return Integrated(target_sha=tip, conflicts=("src/a",))
         comparison, commit = self._compare(task, task.attempt_key, tip)
@@ -105,7 +117,8 @@ class ModelRepository:
     def _verify(self, task, change):
         if self._goes_wrong(0.15):
             return self._check("verify", change.merge_sha, "`test` exited 1")
-        self.granted.add(("verification", self.trees[change.merge_sha]))
+        covered = (*(change.batch.commits if change.batch else ()), change.merge_sha)
+        self.granted |= {("verification", self.trees[commit]) for commit in covered}
         return self._check("verify", change.merge_sha, None)
 
     def _require_checks(self, task, change):
@@ -122,13 +135,27 @@ class ModelRepository:
         if change.merge_sha not in history:
             if self._goes_wrong(0.1):
                 return TargetMoved(blocker=Blocker(text="a person's edits are in the way"))
-            if change.target_sha != history[-1]:
+            if (change.batch.base if change.batch else change.target_sha) != history[-1]:
                 return TargetMoved()
-            self._require_checks(task, change)
-            history.append(change.merge_sha)
-            self.in_effect[task.id, task.closeouts] += 1
-            assert self.in_effect[task.id, task.closeouts] == 1, f"{task.id} landed twice"
+            riders = [(self.authors[commit], commit) for commit in (change.batch.commits if change.batch else ())]
+            for author, commit in (*riders, (task, change.merge_sha)):
+                assert f" on {history[-1]} for " in commit, f"{author.id} landed on another parent than it was made on"
+                self._require_checks(author, replace(author.change, merge_sha=commit))
+                history.append(commit)
+                self.in_effect[author.id, author.closeouts] += 1
+                assert self.in_effect[author.id, author.closeouts] == 1, f"{author.id} landed twice"
         return TargetMoved(commit=change.merge_sha)
+
+    def _red_tip(self):
+        failure = "`test` exited 1" if self._goes_wrong(0.3) else None
+        return CheckRun(stage="verify", tree="tip", command="test", exit_code=int(bool(failure)), failure=failure)
+
+    def _probe_first(self, task, change):
+        return ProbedFirst(target_failure=run if (run := self._red_tip()).failure else None)
+
+    def _check_tip(self, job):
+        commit = job.commit or self.branches[job.task.terms.target.branch][-1]
+        return TipChecked(commit=commit, found=None if commit == job.unless else Checked(checks=(self._red_tip(),)))
 
     def _probe(self, task, change):
         return self._check("health_probe", task.commit, "`probe` exited 1" if self._goes_wrong(0.3) else None)
@@ -152,4 +179,6 @@ class ModelRepository:
         return Looked(head="head", tip="tip", merged_as=None if self._goes_wrong(0.7) else task.pull_request.pushed)
 
     def perform(self, job):
+        if isinstance(job, CheckTip):
+            return self._check_tip(job)
         return self.handlers[type(job)](job.task, job.task.change)

@@ -1,156 +1,121 @@
-"""The states that run a job on a change: check it, merge it, verify it, land it, and take it back if it does harm."""
+"""Lands the first changes of a stack, and takes one back if it does harm."""
 
 from collections.abc import Sequence
+from typing import Any
 
-from reconciler.controllers.jobs import JobError
-from reconciler.controllers.merge.route import advance, finish_landed, line_up
+from reconciler.controllers.base import Controller
+from reconciler.controllers.jobs import JobError, follow
+from reconciler.controllers.merge.blame import hold_for_probe
+from reconciler.controllers.merge.patience import count_setback, push_is_overdue
+from reconciler.controllers.merge.route import finish_landed, line_up, start_landing
+from reconciler.controllers.merge.stack import note_landed, note_pass, resize, stack_of
 from reconciler.controllers.merge.stages import (
     block,
     call_off,
     escalate,
     is_called_off,
     job_failed,
-    send_back,
     stage,
     target_branch,
 )
-from reconciler.controllers.merge.verdicts import fault_in, lack_of_proof, warn_of_flakes
-from reconciler.controllers.people.questions import changed_nothing
+from reconciler.controllers.merge.verdicts import time_for, warn_of_flakes
 from reconciler.controllers.task.lifecycle import finish
 from reconciler.controllers.world import World
-from reconciler.model.change import Blocker, Change, ChangeState, OnBranch, delivered_sha
+from reconciler.model.change import Blocker, Change, ChangeState, OnBranch, candidate_sha, delivered_sha
 from reconciler.model.change_jobs import (
     Checked,
-    Integrate,
-    Integrated,
     Land,
     Probe,
+    ProbedFirst,
+    ProbeFirst,
     Revert,
-    Snapshot,
-    Snapshotted,
     TargetMoved,
-    Verify,
 )
-from reconciler.model.evidence import Comparison, describe_violations
-from reconciler.model.report import Failure
-from reconciler.model.task import TaskState, TaskView, clearance_for, scope_of, terms_of
+from reconciler.model.effects import Effect, EndJob
+from reconciler.model.task import TaskState, terms_of
+from reconciler.model.tip import own_commands, tip_id
 from reconciler.spec.values import replace
 
-_CHECKOUT_S = 600
-_RUNS_MAX = 25  # With every repeat of a flaky check, on the change and with the target's tests.
+_PROBE_OUTLASTS_A_CANCEL_S = 10
 
 
-def _judge(world: World, change: Change, target_sha: str | None, comparison: Comparison) -> Change:
-    """Note what the guard has found, and what the task's merge policy makes of it."""
-    clearance = clearance_for(world.task_of(change), comparison)
-    return world.update(change, target_sha=target_sha, merge_sha=None, comparison=comparison, clearance=clearance)
-
-
-def _refuse(world: World, change: Change, comparison: Comparison) -> None:
-    reason = describe_violations(comparison.violations)
-    if options := " ".join(f"--waive {name}=REASON" for name in comparison.waivers_needed):
-        reason += f". If it is harmless: reconcile retry {change.id} {options}"
-    elif all(violation.rule == "paths" for violation in comparison.violations):
-        reason += f". To allow it: reconcile approve {change.id} --allow GLOB"
-    escalate(world, change, reason)
-
-
-def _conflict(world: World, change: Change, paths: Sequence[str], problem: str) -> None:
-    feedback = (
-        f"Your change {problem} these files:\n\n" + "".join(f"- {path}\n" for path in paths) + "\n"
-        "Your earlier work is in place, on top of the newest commit of the target branch. Resolve each conflict "
-        "between `<<<<<<< target` and `>>>>>>> task`, keeping what both sides meant. A file without markers was "
-        "deleted or moved by one side."
-    )
-    send_back(world, change, Failure(cause="conflict", detail=f"its change {problem} {', '.join(paths[:5])}"), feedback)
-
-
-def _snapshotted(world: World, change: Change, found: Snapshotted) -> None:
-    if found.blocker:
-        return block(world, change, found.blocker)
-    if (comparison := found.comparison) is None:
-        return send_back(world, change, Failure(cause="clone_gone", detail="its files are no longer there"))
-    change = world.update(change, snapshot_tree=comparison.tree, saved=found.saved or change.saved)
-    change, task = _judge(world, change, change.base, comparison), world.task_of(change)
-    if comparison.violations:
-        _refuse(world, change, comparison)
-    elif found.unresolved:
-        _conflict(world, change, found.unresolved, "still has conflict markers in")
-    elif is_called_off(world, change):
+def _probed_first(world: World, change: Change, found: ProbedFirst) -> None:
+    if is_called_off(world, change):
         call_off(world, change)
-    elif found.saved:
-        change = world.update(change, merge_sha=found.saved.commit, blocker=None)
-        line_up(world, change, f"{comparison.diffstat} within its scope")
-    elif task.spec.prompt_digest and scope_of(task).paths and not task.spec.allow_empty:
-        changed_nothing(world, task)
+    elif found.target_failure and not found.mended:
+        hold_for_probe(world, change, found.target_failure)
     else:
-        finish(world, task, TaskState.DONE, (task.report and task.report.summary) or "it changed nothing")
-    return None
+        start_landing(world, change)
 
 
-def _integrated(world: World, change: Change, found: Integrated) -> None:
-    change, branch = world.update(change, in_doubt=False), target_branch(world, change)
-    if found.holds_candidate:
-        return _landed(world, change, TargetMoved(commit=found.merge_sha or change.merge_sha))
-    if found.comparison is None:
-        change = world.update(change, target_sha=found.target_sha, merge_sha=None)
-        return _conflict(world, change, found.conflicts, f"conflicts with newer commits on {branch} in")
-    change = _judge(world, change, found.target_sha, found.comparison)
-    if found.comparison.violations:
-        _refuse(world, change, found.comparison)
-    elif found.merge_sha:
-        advance(world, world.update(change, merge_sha=found.merge_sha))
-    else:
-        world.update(change, delivered=OnBranch(branch=branch, commit=found.target_sha))
-        finish(world, world.task_of(change), TaskState.DONE, f"{branch} holds its change already")
-    return None
+def _riders(world: World, change: Change) -> list[Change]:
+    riding = world.records.of(Change, ChangeState.RIDING) if change.batch else ()
+    by_commit = {rider.merge_sha: rider for rider in riding}
+    return [by_commit[commit] for commit in change.batch.commits] if change.batch else []
 
 
-def _time_for(task: TaskView, commands: int) -> float:
-    """The job limits each command itself; this is for when the job hangs."""
-    return _RUNS_MAX * (_CHECKOUT_S + (commands + len(terms_of(task).setup)) * task.spec.timeout_s)
+def _landing(world: World, change: Change) -> list[Effect[Any]]:
+    """A push that is broken off still answers, if it can find out in its last seconds whether it has arrived."""
+    stop = [EndJob(key=f"{change.key}-stop", job=change.key, force=False)] if push_is_overdue(world, change) else []
+    return [Land(key=change.key, task=world.view(change)), *stop]
 
 
-def _verification(task: TaskView) -> Verify:
-    return Verify(key=task.key, task=task, timeout_s=_time_for(task, len(task.verify_commands)))
-
-
-def _verified(world: World, change: Change, found: Checked) -> None:
-    if found.blocker:
-        return block(world, change, found.blocker)
-    change = world.update(change, checks=found.checks)
-    if not found.checks:
-        return escalate(world, change, "its verification ran no command")
-    unproven = lack_of_proof(found.checks) if world.task_of(change).spec.prove else None
-    if fault := fault_in(found.checks, found.output) or unproven:
-        return send_back(world, change, *fault)
-    warn_of_flakes(world, change, found.checks)
-    return advance(world, change)
+def _follow_landing(world: World, change: Change) -> None:
+    job = Land(key=change.key, task=world.view(change))
+    follow(world, change, job, landed, _landing_failed, repeatable=not push_is_overdue(world, change))
 
 
 def _landing_failed(world: World, change: Change, error: JobError) -> None:
-    job_failed(world, world.update(change, in_doubt=True), error)
+    for each in (*_riders(world, change), change):
+        job_failed(world, world.update(each, in_doubt=True), error)
 
 
-def _landed(world: World, change: Change, found: TargetMoved) -> None:
-    change, branch = world.update(change, in_doubt=False), target_branch(world, change)
-    if found.blocker:
+def landed(world: World, change: Change, found: TargetMoved) -> None:
+    riders, change = _riders(world, change), world.update(change, in_doubt=False)
+    if found.commit:
+        _arrived(world, riders, change, found.commit)
+    elif found.blocker and not riders:
         block(world, change, found.blocker)
-    elif found.commit is None:
-        world.transition(change, ChangeState.INTEGRATING, f"{branch} has moved, so it is merged and checked again")
-    elif terms_of(world.task_of(change)).health_probe:
-        delivered, reason = OnBranch(branch=branch, commit=found.commit), "it has landed; run the health probe"
-        world.transition(change, ChangeState.PROBING, reason, delivered=delivered, blocker=None)
+    elif found.blocker:
+        # It may be about one of them only, so they try one by one.
+        resize(world, change.queue, 0)
+        for each in (*riders, change):
+            line_up(world, each, "its batch could not land", keeps_place=True)
     else:
-        finish_landed(world, change, found.commit)
+        branch = target_branch(world, change)
+        for each in (*riders, change):
+            overtaken = count_setback(world, each, f"{branch} moves faster than its checks run")
+            line_up(
+                world, world.update(overtaken, merge_sha=None), f"{branch} has moved, so it is merged and checked again"
+            )
+
+
+def _arrived(world: World, riders: Sequence[Change], change: Change, commit: str) -> None:
+    task, stack = world.task_of(change), stack_of(world, change.queue)
+    if not (stack and stack[-1].state is ChangeState.SUSPECT):
+        resize(world, change.queue, 2)
+    if change.verification and {*map(task.filled, own_commands(task, "verify"))} <= {*task.verify_commands}:
+        note_pass(world, change.queue, "verify", tip_id(task, "verify"), candidate_sha(change))
+    if terms_of(task).health_probe:
+        delivered = OnBranch(branch=target_branch(world, change), commit=commit)
+        reason = "it has landed; run the health probe"
+        world.transition(change, ChangeState.PROBING, reason, delivered=delivered, blocker=None)
+        return
+    note_landed(world, [*riders, change])
+    for rider in riders:
+        finish_landed(world, rider, candidate_sha(rider))
+    finish_landed(world, change, commit)
 
 
 def _probed(world: World, change: Change, found: Checked) -> None:
     change = world.update(change, checks=(*change.checks, *found.checks))
     if change.unhealthy:
         world.transition(change, ChangeState.REVERTING, change.unhealthy)
-    else:
-        finish_landed(world, change, delivered_sha(change))
+        return
+    warn_of_flakes(world, change, found.checks)
+    note_pass(world, change.queue, "health_probe", tip_id(world.task_of(change), "health_probe"), delivered_sha(change))
+    note_landed(world, [change])
+    finish_landed(world, change, delivered_sha(change))
 
 
 def _reverted(world: World, change: Change, found: TargetMoved) -> None:
@@ -167,10 +132,17 @@ def _reverted(world: World, change: Change, found: TargetMoved) -> None:
 
 
 CONTROLLERS = (
-    stage(ChangeState.CHECKING, lambda task: Snapshot(key=task.key, task=task), _snapshotted),
-    stage(ChangeState.INTEGRATING, lambda task: Integrate(key=task.key, task=task), _integrated),
-    stage(ChangeState.VERIFYING, _verification, _verified),
-    stage(ChangeState.LANDING, lambda task: Land(key=task.key, task=task), _landed, _landing_failed),
-    stage(ChangeState.PROBING, lambda task: Probe(key=task.key, task=task, timeout_s=_time_for(task, 1)), _probed),
+    stage(
+        ChangeState.PROBING_FIRST,
+        lambda task: ProbeFirst(key=task.key, task=task, timeout_s=time_for(task, 1)),
+        _probed_first,
+    ),
+    Controller(Change, (ChangeState.LANDING,), _follow_landing, _landing),
+    stage(
+        ChangeState.PROBING,
+        lambda task: Probe(key=task.key, task=task, timeout_s=time_for(task, 1)),
+        _probed,
+        grace_s=_PROBE_OUTLASTS_A_CANCEL_S,
+    ),
     stage(ChangeState.REVERTING, lambda task: Revert(key=task.key, task=task), _reverted),
 )

@@ -1,22 +1,44 @@
-"""The merge queues. One change at a time has the turn on a target, and a change that waits for anything else has not.
+"""Serves the merge queues: lands what has passed, stacks what waits, and starts the runs.
 
-A queue is kept true to the changes: it drops those that have left, and appends those that have lined up. A revert goes
-first, since the target is known to be broken until it lands.
+A stack holds `parallel` times `batch` changes at most, so by default one. Only its first change is ever acted on: it
+lands, asks or is blamed when everything ahead of it has landed, and its parent is therefore real.
+
+A change that will not land by itself is never stacked on. With `pr` and `none` it needs no turn at all. One that needs
+a review or an approval is verified on the tip, beside the stack, and joins it afterwards.
 """
 
-from math import inf
-
 from reconciler.controllers.base import Controller
-from reconciler.controllers.merge.route import advance, line_up
+from reconciler.controllers.merge.batches import batch_of, start_runs
+from reconciler.controllers.merge.blame import SUSPECTS, go_on_after_red
+from reconciler.controllers.merge.patience import stop_overdue_runs
+from reconciler.controllers.merge.route import advance, line_up, start_landing
+from reconciler.controllers.merge.stack import (
+    changes_of,
+    free_runs,
+    has_passed,
+    is_stacked,
+    line_of,
+    needs_a_turn,
+    next_in_line,
+    prune,
+    push,
+    queue_of,
+    room_on,
+    stack_of,
+    stackable,
+)
 from reconciler.controllers.merge.stages import call_off, escalate, is_called_off, target_branch
 from reconciler.controllers.problems import isolated
 from reconciler.controllers.world import World
-from reconciler.model.change import HOLDING_THE_TURN, Change, ChangeState
+from reconciler.model.change import Change, ChangeState, Cover, candidate_sha
 from reconciler.model.change_jobs import BlockerChanged
-from reconciler.model.merge_queue import MergeQueue, QueueState
-from reconciler.model.task import scope_of
+from reconciler.model.merge_queue import MergeQueue
+from reconciler.model.task import terms_of
+from reconciler.model.tip import Tip
 
 _RETRY_MAX_S = 300
+_RESTING = (ChangeState.MERGED, ChangeState.STACKED)
+_MOVING_THE_TARGET = (ChangeState.LANDING, ChangeState.PROBING, ChangeState.REVERTING)
 
 
 def _gives_up(world: World, change: Change) -> bool:
@@ -35,60 +57,131 @@ def _wait_for_blocker(world: World, change: Change) -> None:
     blocker = change.blocker
     if _gives_up(world, change) or blocker is None:
         return
+    if blocker.tip:
+        if not world.records.get(Tip, blocker.tip):
+            go_on_after_red(world, change)
+        return
     delay_s = _RETRY_MAX_S if blocker.files else min(_RETRY_MAX_S, 2 ** min(blocker.tries, 10))
     if world.query(BlockerChanged(key=change.key, blocker=blocker)) or world.due(change.since + delay_s):
-        if change.snapshot_tree:
+        if change.suspicion:
+            world.transition(change, ChangeState.SUSPECT, "trying again")
+        elif change.snapshot_tree:
             line_up(world, change, "trying again")
         else:
             world.transition(change, ChangeState.CHECKING, "trying again")
 
 
-def _open_queue(world: World, change: Change) -> None:
-    if not world.records.get(MergeQueue, change.queue):
-        world.create(MergeQueue(id=change.queue))
+def _join(world: World, change: Change) -> None:
+    queue_of(world, change.queue)
+    if change.state in _MOVING_THE_TARGET and not is_stacked(world, change):  # It began in a workspace of format 1.
+        push(world, change)
 
 
-def _serve(world: World, queue: MergeQueue) -> None:
-    def members(*states: ChangeState) -> list[Change]:
-        return [change for change in world.records.of(Change, *states) if change.queue == queue.id]
+def _prune(world: World, queue: MergeQueue) -> None:
+    stop_overdue_runs(world, queue.id)
+    prune(world, queue.id)
+    first = stack_of(world, queue.id)[:1]
+    if first and first[0].state is ChangeState.SUSPECT and first[0].suspicion:
+        world.update(queue_of(world, queue.id), stack=())
 
-    places = {name: place for place, name in enumerate(queue.waiting)}
-    line = members(ChangeState.IN_LINE)
-    line.sort(key=lambda change: (not change.unhealthy, places.get(change.id, inf), change.transition_commit))
-    queue = world.update(queue, waiting=tuple(change.id for change in line))
-    if at_work := members(*HOLDING_THE_TURN):
-        if queue.state is QueueState.FREE:  # The turn was taken before the workspace had queues.
-            world.transition(queue, QueueState.TAKEN, "", holder=at_work[0].id)
-        return
-    if queue.state is QueueState.TAKEN:
-        queue = world.transition(queue, QueueState.FREE, "", holder=None)
-    for change in line:
-        isolated(world, change, _give_turn)
-        if change.subject_id not in world.held:
+
+def _land_first(world: World, name: str) -> None:
+    """The shortest stretch that ends in a verified commit lands in one move, so no other is ever the tip."""
+    stack, riders = stack_of(world, name), list[Change]()
+    for change in stack:
+        if change.state not in _RESTING:
             return
-    if not line:
-        world.archive(queue)
+        if change.is_verified:
+            break
+        riders.append(change)
+    else:
+        return
+    if riders and not (change.batch and all(rider.merge_sha in change.batch.commits for rider in riders)):
+        return
+    if change.missing_sign_off:
+        advance(world, change)
+        prune(world, name)
+    elif terms_of(world.task_of(change)).health_probe and not has_passed(
+        world, change, "health_probe", change.target_sha
+    ):
+        reason = f"see whether the health probe passes on {target_branch(world, change)} before it lands"
+        world.transition(change, ChangeState.PROBING_FIRST, reason)
+    else:
+        cover = Cover(task=change.id, commit=candidate_sha(change))
+        for rider in riders:
+            world.transition(rider, ChangeState.RIDING, f"it lands with {change.id}", cover=cover, checks=change.checks)
+        start_landing(world, world.update(change, batch=batch_of([*riders, change])))
+
+
+def _needs_no_run(world: World, change: Change) -> bool:
+    """Or rather, none that counts against `queue.parallel`."""
+    asks = change.missing_sign_off and not (change.unhealthy or change.in_doubt)
+    return not needs_a_turn(world, change) or bool(asks and not change.requires.verify)
+
+
+def _merge(world: World, change: Change, onto: Change | None = None) -> None:
+    where = f"{onto.id}, which is ahead of it" if onto else target_branch(world, change)
+    world.transition(change, ChangeState.INTEGRATING, f"merge it onto {where}", onto=onto and onto.merge_sha)
 
 
 def _give_turn(world: World, change: Change) -> None:
-    queue, task = world.records.need(MergeQueue, change.queue), world.task_of(change)
-    waiting = tuple(name for name in queue.waiting if name != change.id)
-    world.transition(queue, QueueState.TAKEN, "", holder=change.id, waiting=waiting)
-    # Landing finds out by itself whether the tip has moved, so a change that has not waited saves a job.
-    fresh = change.transition_commit == world.commit and change.merge_sha and not task.spec.pins
-    if change.unhealthy:
-        world.transition(change, ChangeState.REVERTING, change.unhealthy)
-    elif fresh and change.missing_evidence is None and scope_of(task).merge_policy not in ("pr", "none"):
-        advance(world, change)
+    """Leaves the change in line if it must wait."""
+    task, stack = world.task_of(change), stack_of(world, change.queue)
+    if change.missing_sign_off and not (change.unhealthy or change.in_doubt):
+        if free_runs(world, change.queue) > 0:
+            _merge(world, change)
+    elif stack:
+        if (
+            stackable(world, change)
+            and room_on(world, change.queue) > 0
+            and stack[-1].state is not ChangeState.INTEGRATING
+        ):
+            push(world, change)
+            _merge(world, change, stack[-1])
     else:
-        world.transition(change, ChangeState.INTEGRATING, f"merge it onto {target_branch(world, change)}")
+        push(world, change)
+        # Landing finds out by itself whether the tip has moved, so a change that has not waited saves a job.
+        on_the_tip = change.place == world.commit and change.merge_sha and not change.onto
+        fresh = on_the_tip and not (task.spec.pins or terms_of(task).health_probe)
+        if change.unhealthy:
+            world.transition(change, ChangeState.REVERTING, change.unhealthy)
+        elif fresh and change.missing_evidence is None:
+            start_landing(world, change)
+        else:
+            _merge(world, change)
+
+
+def _admit(world: World, name: str) -> None:
+    """In order: once a change has to wait, those after it do."""
+    for change in line_of(world, name):
+        if _needs_no_run(world, change):
+            isolated(world, change, _merge)
+    for change in next_in_line(world, name):
+        isolated(world, change, _give_turn)
+        if world.records.get(Change, change.id) is change and change.subject_id not in world.held:
+            return
+
+
+def _serve(world: World, queue: MergeQueue) -> None:
+    name = queue.id
+    if not changes_of(world, name):
+        if not queue.patience:  # What is usual for its checks is worth keeping for the next night.
+            world.archive(queue)
+        return
+    prune(world, name)  # A run that fails or a request may have moved a change since.
+    _land_first(world, name)
+    start_runs(world, name)
+    _admit(world, name)
 
 
 WAITING = (
+    Controller(Change, (ChangeState.IN_LINE, *_MOVING_THE_TARGET), _join),
     Controller(Change, (ChangeState.BLOCKED,), _wait_for_blocker),
-    Controller(Change, (ChangeState.IN_LINE,), _gives_up),
+    Controller(Change, (ChangeState.IN_LINE, *_RESTING, ChangeState.SUSPECT), _gives_up),
+    Controller(MergeQueue, MergeQueue.machine.open, _prune),
+    *SUSPECTS,
 )
 SERVING = (
-    Controller(Change, (ChangeState.IN_LINE,), _open_queue),
+    Controller(Change, (ChangeState.IN_LINE,), _join),
     Controller(MergeQueue, MergeQueue.machine.open, _serve),
 )

@@ -11,7 +11,7 @@ from reconciler.controllers.task.admission import is_author
 from reconciler.controllers.task.lifecycle import finish
 from reconciler.controllers.world import World
 from reconciler.errors import Refused
-from reconciler.guards.text import one_line
+from reconciler.guards.text import count, one_line
 from reconciler.model.change import Change, ChangeState, OnBranch
 from reconciler.model.evidence import Clearance, SignOff, failure_with_targets_tests, quoted
 from reconciler.model.input_request import ApprovalFile
@@ -31,10 +31,10 @@ be different, since your words go back to its author. End your final message wit
 
 
 def advance(world: World, change: Change) -> None:
-    """For a change whose candidate is within its scope."""
+    """For a change whose candidate is within its scope. Only its queue lands it."""
     task, missing = world.task_of(change), change.missing_evidence
     policy = scope_of(task).merge_policy
-    following = missing or (ChangeState.PUBLISHING if policy == "pr" else ChangeState.LANDING)
+    lands_next = policy not in ("pr", "none") and not change.missing_sign_off
     if is_called_off(world, change):
         call_off(world, change)
     elif missing is ChangeState.REVIEWING:
@@ -43,13 +43,22 @@ def advance(world: World, change: Change) -> None:
         ask(world, change, change.rule)
     elif missing is None and policy == "none":
         _leave_on_branch(world, task, change)
-    elif not can(change, following):
+    elif lands_next or not can(change, missing or ChangeState.PUBLISHING):
         line_up(world, change)
     elif missing is ChangeState.VERIFYING:
-        commands = "; ".join(map(" ".join, task.verify_commands))
-        world.transition(change, ChangeState.VERIFYING, one_line(clean(f"run {commands}")))
+        start_verifying(world, change)
     else:
-        world.transition(change, following, f"{change.diffstat}; {_clearance(change)}")
+        world.transition(change, ChangeState.PUBLISHING, f"{change.diffstat}; {_clearance(change)}")
+
+
+def start_verifying(world: World, change: Change) -> None:
+    commands = "; ".join(map(" ".join, world.task_of(change).verify_commands))
+    others = f", also for the {count(len(change.batch.commits), 'change')} ahead of it" if change.batch else ""
+    world.transition(change, ChangeState.VERIFYING, one_line(clean(f"run {commands}")) + others)
+
+
+def start_landing(world: World, change: Change) -> None:
+    world.transition(change, ChangeState.LANDING, f"{change.diffstat}; {_clearance(change)}")
 
 
 def _leave_on_branch(world: World, task: Task, change: Change) -> None:
@@ -60,9 +69,11 @@ def _leave_on_branch(world: World, task: Task, change: Change) -> None:
     finish(world, task, TaskState.DONE, "; ".join([reason, *change.caveats]))
 
 
-def line_up(world: World, change: Change, news: str = "") -> None:
+def line_up(world: World, change: Change, news: str = "", *, keeps_place: bool = False) -> None:
+    if not keeps_place:
+        change = world.update(change, place=world.commit, lined_up_at=world.now)
     waits = f"waits for its turn on {target_branch(world, change)}"
-    world.transition(change, ChangeState.IN_LINE, f"{news}; {waits}" if news else waits)
+    world.transition(change, ChangeState.IN_LINE, f"{news}; {waits}" if news else waits, batch=None, suspicion=None)
 
 
 def _clearance(change: Change) -> str:

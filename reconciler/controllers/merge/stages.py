@@ -17,7 +17,7 @@ from reconciler.spec.values import replace
 
 T = TypeVar("T")
 
-_NO_USE_WAITING = (ChangeState.CHECKING, ChangeState.VERIFYING)
+_NO_USE_WAITING = (ChangeState.CHECKING, ChangeState.VERIFYING, ChangeState.PROBING_FIRST)
 """An error here comes from the work itself, or from the set-up."""
 
 
@@ -65,7 +65,7 @@ def block(world: World, change: Change, blocker: Blocker) -> None:
 
 
 def job_failed(world: World, change: Change, error: JobError) -> None:
-    text = f"{change.state}: {error.text}"
+    text = f"{change.shown_state}: {error.text}"
     passing = error.interrupted or "disk" in world.workspace.holds or "No space left on device" in text
     if can(change, ChangeState.BLOCKED) and (passing or change.state not in _NO_USE_WAITING):
         block(world, change, Blocker(text=text))
@@ -81,21 +81,42 @@ def stage(
     failed: Callable[[World, Change, JobError], object] = job_failed,
     *,
     repeatable: bool = True,
+    grace_s: float = 0,
 ) -> Controller[Change]:
-    """The controller of a state that owes one job. A cancel ends that job, where the table allows it."""
+    """The controller of a state that owes one job, which needs to know of its own task only."""
+    return stage_in_world(
+        state, lambda world, change: job(world.view(change)), done, failed, repeatable=repeatable, grace_s=grace_s
+    )
+
+
+def stage_in_world(
+    state: ChangeState,
+    job: Callable[[World, Change], Job[T]],
+    done: Callable[[World, Change, T], object],
+    failed: Callable[[World, Change, JobError], object] = job_failed,
+    *,
+    repeatable: bool = True,
+    grace_s: float = 0,
+) -> Controller[Change]:
+    """A cancel ends the job where the table allows it, once the job has had `grace_s`."""
 
     def decide(world: World, change: Change) -> None:
-        task = world.view(change)
-        ended = follow(world, change, job(task), done, failed, repeatable=repeatable)
-        if not ended and task.cancellation and can(change, ChangeState.ABORTING):
-            reason = describe(cancelled(task.cancellation))
-            world.transition(change, ChangeState.ABORTING, reason, aborted_job=change.key)
+        cancellation = world.task_of(change).cancellation
+        ended = follow(world, change, job(world, change), done, failed, repeatable=repeatable)
+        if ended or not (cancellation and can(change, ChangeState.ABORTING)):
+            return
+        if not grace_s or world.due(change.since + grace_s, "hold"):
+            world.transition(change, ChangeState.ABORTING, describe(cancelled(cancellation)), aborted_job=change.key)
 
-    return Controller(Change, (state,), decide, lambda world, change: [job(world.view(change))])
+    return Controller(Change, (state,), decide, lambda world, change: [job(world, change)])
 
 
 def _abort(world: World, change: Change) -> None:
-    if is_aborted(world, change):
+    if not is_aborted(world, change):
+        return
+    if change.delivered:
+        escalate(world, change, f"it has landed as {change.delivered.commit[:12]}, and its health probe was called off")
+    else:
         call_off(world, change)
 
 

@@ -2,16 +2,24 @@
 
 from collections.abc import Sequence
 
+from reconciler.controllers.merge.patience import note_duration
+from reconciler.controllers.merge.route import advance
+from reconciler.controllers.merge.stack import is_stacked, resize, stack_of
+from reconciler.controllers.merge.stages import block, escalate, stage
 from reconciler.controllers.notifications.notices import notify
 from reconciler.controllers.world import World
-from reconciler.model.change import Change
-from reconciler.model.evidence import CheckRun, failure_among, flakiness
+from reconciler.model.change import Change, ChangeState, Suspicion
+from reconciler.model.change_jobs import Checked, Verify
+from reconciler.model.evidence import CheckRun, failure_among, failure_with_targets_tests, flakiness
 from reconciler.model.report import Failure
+from reconciler.model.task import TaskView, terms_of
 
+_CHECKOUT_S = 600
+_RUNS_MAX = 25  # With every repeat of a flaky check, on the change and with the target's tests.
 _IN_PLACE = "Your earlier work is in place."
 
 
-def fault_in(checks: Sequence[CheckRun], output: str) -> tuple[Failure, str] | None:
+def _fault_in(checks: Sequence[CheckRun], output: str) -> tuple[Failure, str] | None:
     """How the commit itself failed, and what its agent is told."""
     failed = failure_among(checks)
     if failed is None or failed.failure is None:
@@ -24,7 +32,7 @@ def fault_in(checks: Sequence[CheckRun], output: str) -> tuple[Failure, str] | N
     return Failure(cause="verification", detail=failed.failure), feedback
 
 
-def lack_of_proof(checks: Sequence[CheckRun]) -> tuple[Failure, str] | None:
+def _lack_of_proof(checks: Sequence[CheckRun]) -> tuple[Failure, str] | None:
     """For a task with `prove`, whose tests must fail without the rest of its change."""
     runs = [check for check in checks if check.variant == "tests_alone"]
     failed = next((check for check in runs if check.failure), None)
@@ -44,3 +52,45 @@ def lack_of_proof(checks: Sequence[CheckRun]) -> tuple[Failure, str] | None:
 def warn_of_flakes(world: World, change: Change, checks: Sequence[CheckRun]) -> None:
     if flaky := flakiness(checks):
         notify(world, "warning", change.id, f"{change.id}: {flaky}. See `reconcile logs {change.id} --checks`")
+
+
+def time_for(task: TaskView, commands: int) -> float:
+    """The job limits each command itself; this is for when the job hangs."""
+    return _RUNS_MAX * (_CHECKOUT_S + (commands + len(terms_of(task).setup)) * task.spec.timeout_s)
+
+
+def _verification(task: TaskView) -> Verify:
+    return Verify(key=task.key, task=task, timeout_s=time_for(task, len(task.verify_commands)))
+
+
+def _suspicion(world: World, change: Change, found: Checked) -> Suspicion | None:
+    if fault := _fault_in(found.checks, found.output):
+        # The parent of a revised pull request is its own branch, and says nothing of the target.
+        return Suspicion(stage=None if change.published else "verify", failure=fault[0], feedback=fault[1])
+    fault = _lack_of_proof(found.checks) if world.task_of(change).spec.prove else None
+    return fault and Suspicion(stage=None, failure=fault[0], feedback=fault[1])
+
+
+def _verified(world: World, change: Change, found: Checked) -> None:
+    if found.blocker:
+        return block(world, change, found.blocker)
+    if not found.checks:
+        return escalate(world, change, "its verification ran no command")
+    suspicion, stacked = _suspicion(world, change, found), is_stacked(world, change)
+    # What would be said against one change of a batch must be pinned on it, by the same search as for a failure.
+    doubtful = change.batch and (failure_with_targets_tests(found.checks) or any(run.leak for run in found.checks))
+    if suspicion or doubtful:
+        if stacked and not any(other.state is ChangeState.SUSPECT for other in stack_of(world, change.queue)):
+            resize(world, change.queue, 1 / 2)
+        world.transition(change, ChangeState.SUSPECT, "", suspicion=suspicion, checks=found.checks if suspicion else ())
+        return None
+    change = world.update(change, checks=found.checks)
+    warn_of_flakes(world, change, found.checks)
+    note_duration(world, change, found.ran_s)
+    if stacked:
+        world.transition(change, ChangeState.STACKED, "")
+        return None
+    return advance(world, change)
+
+
+CONTROLLERS = (stage(ChangeState.VERIFYING, _verification, _verified),)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from reconciler.controllers.base import Controller, each_pass
 from reconciler.controllers.budgets import meter, overspent, spent_budget
 from reconciler.controllers.jobs import JobError, abort_effects, follow, is_aborted
+from reconciler.controllers.merge.blame import suspect_setup
 from reconciler.controllers.notifications.notices import clean
 from reconciler.controllers.people.questions import await_answer, closing_question, raise_flag
 from reconciler.controllers.task.adoption import adopt_landing
@@ -81,6 +82,8 @@ def _prepared(world: World, attempt: Attempt, prepared: Prepared) -> None:
         finish(world, task, TaskState.ESCALATED, prepared.refusal)
     elif prepared.failure and prepared.failure.cause in OUTAGES:
         wait_out(world, task, attempt, prepared.failure)
+    elif prepared.failure and prepared.failure.cause == "setup" and task.spec.scope and not task.review_of:
+        suspect_setup(world, task, prepared.failure)
     elif prepared.failure:
         try_again(world, task, prepared.failure)
     # What was written before the attempt must not pass for its claim.

@@ -96,9 +96,8 @@ def test_each_target_has_its_own_queue_in_order_of_arrival(planner):
     for name in ("first", "third", "second", "other"):
         planner.work(name)
 
-    queues = {(queue.holder, queue.waiting) for queue in planner.store.records.of(MergeQueue)}
-    assert queues == {("first", ("third", "second")), ("other", ())}
-    assert planner.waits_for("second").endswith("which first has")
+    assert {queue.stack for queue in planner.store.records.of(MergeQueue)} == {("first",), ("other",)}
+    assert "which first has (landing since 08:00:00); in line since 08:00:00" in planner.waits_for("second")
 
     planner.end_job(Land, TargetMoved(commit="c"), "first")
     assert (planner.state("third"), planner.state("second")) == ("integrating", "in_line")

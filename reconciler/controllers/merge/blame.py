@@ -1,0 +1,199 @@
+"""Says whose fault a failure is. A change is blamed only if its parent passes.
+
+A change that has failed is `suspect`. If the parent is not known to pass, a `Tip` runs the repository's own commands on
+it. If they pass, the change spends an attempt. If they fail, the change is `blocked`, and the `Tip` watches the target
+until it passes. Other changes go on meanwhile, since one of them may be the one that mends it.
+"""
+
+from reconciler.controllers.base import Controller
+from reconciler.controllers.jobs import JobError, follow, is_aborted
+from reconciler.controllers.merge.route import line_up
+from reconciler.controllers.merge.stack import has_passed, is_stacked, note_pass
+from reconciler.controllers.merge.stages import block, call_off, is_called_off, send_back, target_branch
+from reconciler.controllers.merge.verdicts import time_for
+from reconciler.controllers.notifications.notices import clean, notify
+from reconciler.controllers.task.lifecycle import end_attempt
+from reconciler.controllers.world import World
+from reconciler.guards.text import one_line
+from reconciler.model.change import Blocker, Change, ChangeState, Suspicion
+from reconciler.model.effects import EndJob
+from reconciler.model.evidence import CheckRun, Stage, failure_among, quoted
+from reconciler.model.report import Failure
+from reconciler.model.task import Task, TaskState, terms_of
+from reconciler.model.tip import CheckTip, Tip, TipChecked, TipState, own_commands, tip_id
+
+_FREE_SETUP_FLAKES = 2
+_LOOK_MAX_S = 30
+_RUN_AGAIN_MIN_S = 10
+_RUN_AGAIN_MAX_S = 1800
+
+
+def suspect_setup(world: World, task: Task, failure: Failure) -> None:
+    """`setup` has failed before the agent could start."""
+    task = world.transition(end_attempt(world, task, failure), TaskState.MERGING, "")
+    change, suspicion = world.records.need(Change, task.id), Suspicion(stage="setup", failure=failure)
+    reason = f"setup failed; see whether it also does on {target_branch(world, change)} alone"
+    world.transition(change, ChangeState.SUSPECT, reason, suspicion=suspicion, lined_up_at=world.now)
+
+
+def hold_for_probe(world: World, change: Change, failed: CheckRun) -> None:
+    """The health probe fails on the target, and would with the change too."""
+    name = tip_id(world.task_of(change), "health_probe")
+    if not world.records.get(Tip, name):
+        tip = world.create(Tip(id=name, stage="health_probe", queue=change.queue, task=change.id))
+        _turn_red(world, tip, change.target_sha or "", failed)
+    _hold(world, change, world.records.need(Tip, name))
+
+
+def go_on_after_red(world: World, change: Change) -> None:
+    news = f"{target_branch(world, change)} passes again"
+    if not (change.suspicion and change.suspicion.stage == "setup"):
+        line_up(world, world.update(change, blocker=None), news, keeps_place=True)
+        return
+    _start_again(world, change, news)
+
+
+def _start_again(world: World, change: Change, news: str) -> None:
+    """Its agent never started, so that was no attempt."""
+    task = world.task_of(change)
+    world.transition(change, ChangeState.DRAFT, "", blocker=None, suspicion=None)
+    world.transition(task, TaskState.QUEUED, news, attempts=task.attempts[:-1])
+
+
+def _hold(world: World, change: Change, tip: Tip) -> None:
+    text = f"{target_branch(world, change)} fails without this change: {tip.failure}"
+    world.transition(
+        change, ChangeState.BLOCKED, one_line(text, 600), blocker=Blocker(text=text, tip=tip.id, log=tip.log)
+    )
+
+
+def _parent(change: Change, stage: Stage) -> str | None:
+    return None if stage == "setup" else change.target_sha
+
+
+def _blame(world: World, change: Change, suspicion: Suspicion) -> None:
+    """With no work in the clone, `setup` has failed on the very files on which it now passes."""
+    if suspicion.stage == "setup" and change.saved is None and change.setbacks < _FREE_SETUP_FLAKES:
+        _start_again(world, world.update(change, setbacks=change.setbacks + 1), "its setup failed only that once")
+    else:
+        send_back(world, world.update(change, suspicion=None), suspicion.failure, suspicion.feedback)
+
+
+def _judge(world: World, change: Change) -> None:
+    suspicion, task = change.suspicion, world.task_of(change)
+    if suspicion is None or is_stacked(world, change):
+        return
+    stage, parent = suspicion.stage, suspicion.stage and _parent(change, suspicion.stage)
+    nothing_to_run = stage is None or not (terms_of(task).setup or own_commands(task, stage))
+    if is_called_off(world, change):
+        call_off(world, change)
+    elif stage is None or nothing_to_run or has_passed(world, change, stage, parent):
+        _blame(world, change, suspicion)
+    elif (tip := world.records.get(Tip, tip_id(task, stage))) and tip.red and parent in (None, tip.red):
+        _hold(world, change, tip)
+
+
+def _ask_the_tip(world: World, change: Change) -> None:
+    """Only once every suspect has been judged by what is known, since a `Tip` knows of one commit at a time."""
+    if not (change.suspicion and (stage := change.suspicion.stage)) or is_stacked(world, change):
+        return
+    name, parent = tip_id(world.task_of(change), stage), _parent(change, stage)
+    if (tip := world.records.get(Tip, name)) is None:
+        world.create(Tip(id=name, stage=stage, queue=change.queue, task=change.id, asked=parent))
+    elif tip.state is TipState.RED:
+        world.transition(tip, TipState.CHECKING, "", task=change.id, asked=parent, unless=None)
+
+
+def _waiting_for(world: World, tip: Tip) -> list[Change]:
+    def waits(change: Change) -> bool:
+        if change.state is ChangeState.BLOCKED:
+            return bool(change.blocker and change.blocker.tip == tip.id)
+        stage = change.suspicion and change.suspicion.stage
+        return stage == tip.stage and tip_id(world.task_of(change), tip.stage) == tip.id
+
+    return list(filter(waits, world.records.of(Change, ChangeState.SUSPECT, ChangeState.BLOCKED)))
+
+
+def _check(world: World, tip: Tip) -> list[CheckTip]:
+    task = world.find_view(tip.task)
+    if task is None:
+        raise LookupError(f"there is no record of {tip.task}")
+    limit_s = time_for(task, len(own_commands(task, tip.stage)))
+    return [CheckTip(key=tip.key, task=task, stage=tip.stage, commit=tip.asked, unless=tip.unless, timeout_s=limit_s)]
+
+
+def _follow(world: World, tip: Tip) -> None:
+    if not follow(world, tip, _check(world, tip)[0], _checked, _unchecked) and not _waiting_for(world, tip):
+        world.transition(tip, TipState.ABORTING, "", aborted_job=tip.key)
+
+
+def _checked(world: World, tip: Tip, answer: TipChecked) -> None:
+    found = answer.found
+    if found is None:
+        world.transition(tip, TipState.RED, "")
+    elif found.blocker:
+        _unchecked(world, tip, JobError(found.blocker.text))
+    elif failed := failure_among(found.checks):
+        _turn_red(world, world.update(tip, ran_s=found.ran_s), answer.commit, failed)
+    else:
+        note_pass(world, tip.queue, tip.stage, tip.id, answer.commit)
+        world.archive(tip)
+
+
+def _turn_red(world: World, tip: Tip, commit: str, failed: CheckRun) -> None:
+    if tip.red is None and (task := world.find(Task, tip.task)):
+        branch = terms_of(task).target.branch
+        text = (
+            f"{branch} fails by itself, at {commit[:12]}: {failed.failure}{quoted(failed)}\n"
+            f"{tip.task}, and any other task that fails there, waits and spends no attempt. "
+            f"They go on by themselves once {branch} passes."
+        )
+        notify(world, "problem", tip.task, text)
+    world.transition(
+        tip, TipState.RED, "", red=commit, failure=failed.failure or "", failed_at=world.now, log=failed.log
+    )
+
+
+def _unchecked(world: World, tip: Tip, error: JobError) -> None:
+    """What cannot be established is not assumed: nobody is blamed, and a target that was red stays so."""
+    text = one_line(clean(f"it failed, and its target could not be checked: {error.text}"), 600)
+    for change in _waiting_for(world, tip):
+        if change.state is ChangeState.SUSPECT and not is_stacked(world, change):
+            block(world, change, Blocker(text=text))
+    if tip.red:
+        world.transition(tip, TipState.RED, "")
+    else:
+        world.archive(tip)
+
+
+def _watch(world: World, tip: Tip) -> None:
+    """A look is cheap, and finds a new commit. A run on the same commit finds that a server is back."""
+    if not (waiting := _waiting_for(world, tip)):
+        world.archive(tip)
+        return
+    age_s, new_tick = tip.since - tip.created_at, tip.transition_commit <= world.first_commit
+    if new_tick or world.due(tip.since + min(_LOOK_MAX_S, 1 + age_s / 10)):
+        rest_s = min(_RUN_AGAIN_MAX_S, max(_RUN_AGAIN_MIN_S, 2 * tip.ran_s, (tip.failed_at - tip.created_at) / 2))
+        unless = None if world.now >= tip.failed_at + rest_s else tip.red
+        world.transition(tip, TipState.CHECKING, "", task=waiting[0].id, asked=None, unless=unless)
+
+
+def _abort(world: World, tip: Tip) -> None:
+    if is_aborted(world, tip):
+        world.archive(tip)
+
+
+def _ending(world: World, tip: Tip) -> list[EndJob]:
+    force = world.now >= tip.since + world.settings.watchdog.stop_grace_seconds
+    return [EndJob(key=tip.key, job=tip.aborted_job, force=force)]
+
+
+RESULTS = (
+    Controller(Tip, (TipState.CHECKING,), _follow, _check),
+    Controller(Tip, (TipState.ABORTING,), _abort, _ending),
+)
+SUSPECTS = (
+    Controller(Change, (ChangeState.SUSPECT,), _judge),
+    Controller(Change, (ChangeState.SUSPECT,), _ask_the_tip),
+)
+WATCHING = (Controller(Tip, (TipState.RED,), _watch),)

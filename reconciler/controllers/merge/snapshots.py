@@ -1,0 +1,77 @@
+"""Takes what the scope guard has found in a task's files."""
+
+from collections.abc import Sequence
+
+from reconciler.controllers.merge.route import line_up
+from reconciler.controllers.merge.stages import (
+    block,
+    call_off,
+    escalate,
+    is_called_off,
+    send_back,
+    stage,
+)
+from reconciler.controllers.people.questions import changed_nothing
+from reconciler.controllers.task.lifecycle import finish
+from reconciler.controllers.world import World
+from reconciler.model.change import Change, ChangeState
+from reconciler.model.change_jobs import (
+    Snapshot,
+    Snapshotted,
+)
+from reconciler.model.evidence import Comparison, describe_violations
+from reconciler.model.report import Failure
+from reconciler.model.task import TaskState, clearance_for, scope_of
+
+
+def judge(world: World, change: Change, target_sha: str | None, comparison: Comparison) -> Change:
+    """Note what the guard has found, and what the task's merge policy makes of it."""
+    clearance = clearance_for(world.task_of(change), comparison)
+    return world.update(
+        change, target_sha=target_sha, merge_sha=None, comparison=comparison, clearance=clearance, cover=None
+    )
+
+
+def refuse(world: World, change: Change, comparison: Comparison) -> None:
+    reason = describe_violations(comparison.violations)
+    if options := " ".join(f"--waive {name}=REASON" for name in comparison.waivers_needed):
+        reason += f". If it is harmless: reconcile retry {change.id} {options}"
+    elif all(violation.rule == "paths" for violation in comparison.violations):
+        reason += f". To allow it: reconcile approve {change.id} --allow GLOB"
+    escalate(world, change, reason)
+
+
+def conflict(world: World, change: Change, paths: Sequence[str], problem: str) -> None:
+    feedback = (
+        f"Your change {problem} these files:\n\n" + "".join(f"- {path}\n" for path in paths) + "\n"
+        "Your earlier work is in place, on top of the newest commit of the target branch. Resolve each conflict "
+        "between `<<<<<<< target` and `>>>>>>> task`, keeping what both sides meant. A file without markers was "
+        "deleted or moved by one side."
+    )
+    send_back(world, change, Failure(cause="conflict", detail=f"its change {problem} {', '.join(paths[:5])}"), feedback)
+
+
+def _snapshotted(world: World, change: Change, found: Snapshotted) -> None:
+    if found.blocker:
+        return block(world, change, found.blocker)
+    if (comparison := found.comparison) is None:
+        return send_back(world, change, Failure(cause="clone_gone", detail="its files are no longer there"))
+    change = world.update(change, snapshot_tree=comparison.tree, saved=found.saved or change.saved)
+    change, task = judge(world, change, change.base, comparison), world.task_of(change)
+    if comparison.violations:
+        refuse(world, change, comparison)
+    elif found.unresolved:
+        conflict(world, change, found.unresolved, "still has conflict markers in")
+    elif is_called_off(world, change):
+        call_off(world, change)
+    elif found.saved:
+        change = world.update(change, merge_sha=found.saved.commit, blocker=None, onto=None, setbacks=0)
+        line_up(world, change, f"{comparison.diffstat} within its scope")
+    elif task.spec.prompt_digest and scope_of(task).paths and not task.spec.allow_empty:
+        changed_nothing(world, task)
+    else:
+        finish(world, task, TaskState.DONE, (task.report and task.report.summary) or "it changed nothing")
+    return None
+
+
+CONTROLLERS = (stage(ChangeState.CHECKING, lambda task: Snapshot(key=task.key, task=task), _snapshotted),)

@@ -1,0 +1,40 @@
+"""The job that merges changes onto the target's tip, or onto the top of its stack."""
+
+from reconciler.errors import Refused
+from reconciler.git.commits import open_repository, tip_for
+from reconciler.git.repository import Repository, private_ref
+from reconciler.git.snapshot import candidate_on
+from reconciler.model.change_jobs import Integrate, Integrated
+from reconciler.model.task import TaskView
+from reconciler.spec.values import replace
+from reconciler.workspace.context import Context
+
+
+def integrate(context: Context, job: Integrate) -> Integrated:
+    with open_repository(context, job.task) as repository:
+        found = candidate_on(context, repository, job.task, job.onto or tip_for(repository, job.task))
+        if job.onto and not found.merge_sha:
+            # A change ahead may never land, so only what also holds on the tip counts against this one.
+            on_tip = candidate_on(context, repository, job.task, tip_for(repository, job.task))
+            return Integrated(target_sha=job.onto, clashes=True) if on_tip.merge_sha else on_tip
+        if not found.merge_sha:
+            return found
+        behind = _stack_on(context, repository, found.merge_sha, job.behind)
+        commits = [found.merge_sha, *(each.merge_sha for each in behind.values())]
+        tasks = (job.task, *job.behind)
+        repository.change_own_refs({private_ref(t.id, "candidate"): c for t, c in zip(tasks, commits, strict=False)})
+        return replace(found, behind=behind)
+
+
+def _stack_on(context: Context, repository: Repository, top: str, tasks: tuple[TaskView, ...]) -> dict[str, Integrated]:
+    """As far as all goes well. The first that has any trouble meets it again in a job of its own."""
+    stacked: dict[str, Integrated] = {}
+    for task in tasks:
+        try:
+            found = candidate_on(context, repository, task, top)
+        except Refused:
+            break
+        if not found.merge_sha:
+            break
+        stacked[task.key], top = found, found.merge_sha
+    return stacked

@@ -1,0 +1,77 @@
+"""The question whether a target fails its own checks, with no change on top.
+
+A `Tip` exists from the first failure that might not be a change's own, until the target passes or nobody waits for it.
+There is one for each target and set of commands, so all the tasks that it holds share its runs and its one notice.
+"""
+
+from enum import StrEnum
+
+from reconciler.model.base import Record, initial
+from reconciler.model.change_jobs import ChangeJob, Checked
+from reconciler.model.effects import Facts
+from reconciler.model.evidence import Stage
+from reconciler.model.machine import StateMachine
+from reconciler.model.task import TaskFields, terms_of
+from reconciler.spec.compiled import Argv, digest
+
+
+class TipState(StrEnum):
+    CHECKING = "checking"
+    RED = "red"
+    ABORTING = "aborting"
+
+
+class Tip(Record, frozen=True, kw_only=True):
+    machine = StateMachine(
+        {
+            TipState.CHECKING: (TipState.RED, TipState.ABORTING),
+            TipState.RED: (TipState.CHECKING,),
+            TipState.ABORTING: (),
+        }
+    )
+
+    state: TipState = initial(TipState.CHECKING)
+    stage: Stage
+    queue: str
+    task: str
+    """The task that lends its terms and its sandbox to the run."""
+    asked: str | None = None
+    """The commit to check. Without one, it is whatever the target holds by then."""
+    unless: str | None = None
+    """A commit that is not worth checking again just yet."""
+    red: str | None = None
+    """The commit that failed last."""
+    failure: str = ""
+    log: str = ""
+    failed_at: float = 0
+    ran_s: float = 0
+    aborted_job: str = ""
+
+
+class TipChecked(Facts, frozen=True, kw_only=True):
+    commit: str
+    found: Checked | None = None
+    """None if nothing was run."""
+
+
+class CheckTip(ChangeJob[TipChecked], frozen=True, kw_only=True):
+    """Run `setup` and the repository's own commands of one stage on a commit of the target."""
+
+    patience_s = 2
+
+    stage: Stage
+    commit: str | None
+    unless: str | None
+
+
+def own_commands(task: TaskFields, stage: Stage) -> tuple[Argv, ...]:
+    """The repository's, after its `setup`. A task's own `verify` is none of them: it may be the very test to mend."""
+    terms = terms_of(task)
+    if stage == "health_probe":
+        return (terms.health_probe,) if terms.health_probe else ()
+    return tuple(dict.fromkeys((*terms.required_verify, *terms.verify))) if stage == "verify" else ()
+
+
+def tip_id(task: TaskFields, stage: Stage) -> str:
+    terms = terms_of(task)
+    return f"tip-{digest(repr((str(terms.target), stage, terms.setup, own_commands(task, stage))))[:12]}"

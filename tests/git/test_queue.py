@@ -1,0 +1,105 @@
+"""Stacks, blame and hanging pushes, with real git and real checks."""
+
+import pytest
+
+from reconciler.engine.reconciler import Reconciler
+from tests.support.project import git
+from tests.support.workspace import eventually
+
+CHECK = 'git rev-parse HEAD >> "$0/runs"; ! grep -rq broken src'
+
+
+def _dispatch(project, scripts, **terms):
+    """They are all ready before the queue sees any."""
+    project.ws.cli("pause")
+    for name, script in scripts.items():
+        project.ws.cli("dispatch", project.task_file(name, script, **terms), "--team", "dev", "--queue")
+    project.ws.cli("resume")
+    project.ws.settle()
+    return {name: project.ws.show(name) for name in scripts}
+
+
+def _configure(project, check=CHECK, **repository):
+    project.ws.configure(limits={"attempts_per_step": 1})
+    project.ws.configure(repository={"verify": [["sh", "-c", check, str(project.out)]], **repository})
+
+
+@pytest.mark.parametrize("queue", [{"parallel": 4}, {"batch": 4}], ids=str)
+def test_a_stack_lands_all_but_the_bad_change_and_one_that_conflicts(project, queue):
+    project.add_remote()
+    _configure(project, queue=queue)
+    scripts = {"a": "echo 1 >src/a", "bad": "echo broken >src/x", "b": "echo 1 >src/b", "twin": "echo 2 >src/b"}
+
+    tasks = _dispatch(project, scripts)
+
+    landed = [name for name, task in tasks.items() if task["state"] == "done"]
+    assert (landed[0], len(landed), sorted(project.landings())) == ("a", 2, landed)
+    assert tasks["bad"]["reason"].startswith("verification")
+    assert {tasks[name]["checks"][0]["commit"] for name in landed} <= set((project.out / "runs").read_text().split())
+    assert project.leftovers() == []
+
+
+def test_a_change_that_weakens_a_test_which_its_batch_has_strengthened_still_asks(project):
+    project.commit({"tests/n": "true\n\n\n\n\ntrue\n"})
+    _configure(project, "sh -e tests/n", queue={"batch": 4})
+    terms = {"policy": "tiered", "scope": {"paths": ["**"]}}
+    strengthens = "touch src/n; sed -i '6s/.*/test ! -e src.bad/' tests/n"
+    weakens = "until [ -e $OUT/prompt-a-1 ]; do sleep 0.1; done; sleep 1; touch src.bad; sed -i '1s/.*/exit 0/' tests/n"
+
+    tasks = _dispatch(project, {"a": strengthens, "b": weakens}, **terms)
+
+    assert (tasks["a"]["state"], tasks["b"]["state"]) == ("done", "awaiting_approval")
+
+
+def test_a_red_tip_holds_its_tasks_until_it_is_mended(project, ws):
+    _configure(project)
+    project.commit({"src/b.txt": "broken"})
+
+    tasks = _dispatch(project, {"a": "echo 1 >src/a", "b": "echo 1 >src/b"})
+    assert ({task["state"] for task in tasks.values()}, len(ws.notices("problem"))) == ({"blocked"}, 1)
+    assert "the target alone" in ws.cli("logs", "b", "--checks").out
+
+    assert project.run("echo b >src/b.txt", name="mender")["state"] == "done"
+    ws.tick_until(lambda: ws.state("a") == ws.state("b") == "done")
+    assert (ws.show("a")["attempt"], project.leftovers()) == (1, [])
+
+
+@pytest.mark.parametrize("setting", ["setup", "health_probe"])
+def test_a_setup_or_probe_that_already_fails_is_not_the_tasks_fault(project, ws, setting):
+    command = ["test", "-e", "ops/ready"]
+    ws.configure(repository={setting: [command] if setting == "setup" else command})
+
+    task = project.run("echo 1 >src/a")
+    assert (task["state"], project.landings(), len(ws.notices("problem"))) == ("blocked", [], 1)
+
+    project.commit({"ops/ready": ""})
+    task = project.settled()
+    assert (task["state"], task["attempt"], project.landings()) == ("done", 1, ["t"])
+
+
+def test_pr_and_none_need_no_turn_and_status_names_who_has_it(project, ws):
+    project.start("echo 1 >src/a", name="slow", verify=[["sleep", "600"]])
+    ws.tick_until(lambda: ws.state("slow") == "verifying")
+    project.start("echo 1 >src/b", "none", "free", verify=[["true"]])
+    project.start("echo 1 >src/c", name="next")
+    ws.tick_until(lambda: (ws.state("free"), ws.state("next")) == ("done", "in_line"))
+    assert "which slow has (verifying since " in ws.show("next")["reason"]
+
+    ws.cli("cancel", "slow")
+
+    assert (project.settled("slow")["state"], project.landings()) == ("cancelled", ["next"])
+
+
+def test_a_cancel_breaks_off_a_push_that_hangs(project, ws):
+    project.add_remote()
+    (project.remote / "hooks").mkdir()
+    hook = project.remote / "hooks/pre-receive"
+    hook.write_text(f"#!/bin/sh\ntouch {project.out}/pushing; sleep 600\n")
+    hook.chmod(0o755)
+    project.start("echo 1 >src/a")
+    with Reconciler(ws.root) as reconciler:
+        eventually(lambda: reconciler.run_pass() and (project.out / "pushing").exists())
+
+    ws.cli("cancel", "t")
+
+    assert (project.settled()["state"], git(project.remote, "rev-parse", "main")) == ("cancelled", project.tip)
