@@ -60,7 +60,7 @@ class Views:
         }
 
     def task(self, task: TaskView) -> Json:
-        usage, layout = task.usage, self.context.layout
+        usage, layout, opened = task.usage, self.context.layout, task.pull_request
         return self._common(task) | {
             "team": task.team,
             "assigned_team": task.assigned_team,
@@ -76,6 +76,8 @@ class Views:
             "prompt": str(layout.prompt(task.attempt_key)) if task.spec.prompt_digest and task.attempts else None,
             "branch": task.where and task.where.branch,
             "commit": task.commit,
+            "issue": task.issue and task.issue.url,
+            "pull_request": {"url": opened.url, "state": opened.state} if opened and opened.state else None,
         }
 
     def _attempt(self, attempt: Attempt) -> Json:

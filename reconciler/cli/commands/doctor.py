@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from reconciler.cli.doctor import (
     Diagnosis,
     agents,
+    forge,
     integrations,
     machine,
     notices,
@@ -24,6 +25,7 @@ _CHECKS: dict[str, Callable[[Reconciler], Iterable[Diagnosis]]] = {
     "agents": agents.check,
     "cokacdir": integrations.check_cokacdir,
     "dashboard": workspace.check_dashboard,
+    "forge": forge.check,
     "machine": machine.check,
     "notices": notices.check,
     "permissions": permissions.check,

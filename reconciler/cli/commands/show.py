@@ -48,6 +48,8 @@ def run(args: argparse.Namespace) -> None:
     }
     if "cost_usd" in facts:
         facts["cost"] = dollars(float(facts.pop("cost_usd")), complete=bool(facts.pop("cost_complete")))
+    if opened := shown.get("pull_request"):
+        facts["pull_request"] = " ".join(filter(None, (opened["state"], opened["url"])))
     columns(
         (((key.replace("_", " "), "dim"), one_line(str(value), 500)) for key, value in facts.items() if value), "  "
     )

@@ -22,6 +22,7 @@ _LAST_EDIT = (
     "{ repository(owner: $owner, name: $name) { issue(number: $number) { lastEditedAt } } }"
 )
 _ANNOTATIONS_MAX = 30
+_SECONDS_BETWEEN_WRITES = 1
 
 
 class _Event(Struct):
@@ -116,7 +117,9 @@ class GitHub(RestForge):
     page_size = {"per_page": 100}
 
     def __init__(self, url: str, repository: str, token: str, cache: Path | None) -> None:
-        super().__init__(Client(url, token, _HEADERS, cache, seconds_between_writes=1), repository)
+        super().__init__(
+            Client(url, token, _HEADERS, cache, seconds_between_writes=_SECONDS_BETWEEN_WRITES), repository
+        )
 
     def missing_rights(self, branch: str) -> list[str]:
         missing = super().missing_rights(branch)
