@@ -199,6 +199,7 @@ _QUICK_GROUPS = (_workspace_files, _notification_files, _attempts, _local_branch
 _JOB_GROUPS = {
     task_effects.__name__: _repository_jobs,
     change_jobs.__name__: _repository_jobs,
+    CheckTip.__module__: _repository_jobs,
     plan_jobs.__name__: _planning_job,
     messaging.__name__: _messaging_jobs,
     workspace.__name__: _pruning_job,
