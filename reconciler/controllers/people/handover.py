@@ -37,8 +37,16 @@ def hand_over(world: World, task: Task, handover: Handover, reason: str) -> Task
         change=None,
         question=None,
         closing_question="",
-        attempts=task.attempts or (_attempt_of_nobody(world, task),),
+        attempts=_with_present_access(world, task.attempts) or (_attempt_of_nobody(world, task),),
     )
+
+
+def _with_present_access(world: World, attempts: tuple[Attempt, ...]) -> tuple[Attempt, ...]:
+    """Checks run as the last attempt did. If its sandbox stopped them, changing the setting must be enough."""
+    if not attempts or (team := world.settings.teams.get(attempts[-1].team)) is None:
+        return attempts
+    access = {name: getattr(team, name) for name in ("hosts", "ports", "readable", "writable", "env")}
+    return (*attempts[:-1], replace(attempts[-1], settings=replace(attempts[-1].settings, **access)))
 
 
 def _attempt_of_nobody(world: World, task: Task) -> Attempt:
