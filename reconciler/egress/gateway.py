@@ -41,7 +41,7 @@ _SECRET_BYTES_MIN = 8
 
 class Gateway:
     def __init__(self, route: Route, policy: Policy, journal: Journal) -> None:
-        self._policy, self._journal = policy, journal
+        self._policy, self._journal, self._version = policy, journal, route.version.encode()
         url = urlsplit(route.upstream)
         self._scheme, self._host, self._prefix = url.scheme, url.hostname or "", url.path.rstrip("/").encode()
         self._port = url.port or (443 if url.scheme == "https" else 80)
@@ -99,7 +99,8 @@ class Gateway:
     def _relay(self, client: Peer, request: h11.Request, server: Peer) -> None:
         path, _, query = request.target.partition(b"?")
         kept = [p for p in query.split(b"&") if p and unquote_to_bytes(p.partition(b"=")[0]) not in _KEY_PARAMETERS]
-        target = self._origin + path + (b"?" + b"&".join(kept) if kept else b"")
+        version = b"" if re.match(rb"/v[0-9]", path) else self._version
+        target = self._origin + version + path + (b"?" + b"&".join(kept) if kept else b"")
         headers = self._headers + passed_on(request, self._replaced)
         server.send(h11.Request(method=request.method, target=target, headers=headers))
         size, response = server.send_body(client.body()), server.response()

@@ -17,6 +17,8 @@ class Route(Struct, frozen=True, kw_only=True):
     upstream: str
     headers: dict[str, str] = {}
     """Put into every request. They hold the key."""
+    version: str = ""
+    """Put before a path that names none."""
 
 
 class Policy(Struct, frozen=True, kw_only=True):

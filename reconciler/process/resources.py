@@ -44,12 +44,12 @@ class Watch:
         self._next_look = time.monotonic() + _REST_S
         pids = [] if ended else linux.descendants(os.getpid())
         memory_mb, processes, disk_mb = (self._limits[name] for name in ("memory_mb", "processes", "disk_mb"))
-        if memory_mb and self._is_past_memory(pids, memory_mb * _MEGABYTE):
-            return "memory", f"it used more than {memory_mb:,} MB of memory (resources.memory_mb)"
         if processes and (len(pids) - self._limits["own_processes"] > processes or self._events("pids", "max")):
             return "processes", f"it ran more than {processes:,} processes at once (resources.processes)"
         if disk_mb and self._written(pids, disk_mb * _MEGABYTE, ended) > disk_mb * _MEGABYTE:
             return "disk", f"it wrote more than {disk_mb:,} MB of files (resources.disk_mb)"
+        if memory_mb and self._is_past_memory(pids, memory_mb * _MEGABYTE):
+            return "memory", f"it used more than {memory_mb:,} MB of memory (resources.memory_mb)"
         return None
 
     def _cgroup_file(self, name: str) -> list[str]:
@@ -66,6 +66,9 @@ class Watch:
     def _is_past_memory(self, pids: list[int], limit: int) -> bool:
         if self._cgroup and self._cgroup_file("memory.max") not in ([], ["max"]):
             return self._events("memory", "oom_kill") > 0
+        # A sandbox's /tmp is in memory. It is not added to the rest, which counts the files that are mapped.
+        if sum(linux.private_tmp_bytes(pids).values()) > limit:
+            return True
         # The quick figure counts a page once for each process that shares it, so the slow one has the last word.
         return all(sum(linux.memory_bytes(pid, exact=exact) for pid in pids) > limit for exact in (False, True))
 

@@ -14,5 +14,5 @@ def sandbox_gaps(settings: Settings) -> Iterator[tuple[str, str, str]]:
                 yield name, key, f"`{key}` has no effect, since team '{name}' does not have `sandbox: strict`"
         if team.resources and team.agent in ("cokacdir", "external"):
             yield name, "resources", f"`resources` cannot hold a {team.agent} agent, which we do not start"
-        if not (team.ports or loopback_ports(team.hosts)) and "localhost" in team.hosts:
+        if not (team.ports or loopback_ports(team.hosts)) and {"localhost", "127.0.0.1"}.intersection(team.hosts):
             yield name, "hosts", "in the sandbox, localhost is the sandbox itself; list this machine's under `ports`"

@@ -26,8 +26,9 @@ def journal():
 def gateway(wires, journal):
     wires.addresses["model.test"] = ["10.0.0.1"]
 
-    def make(upstream="http://model.test", headers=None, **policy):
-        route = Route(port=1, upstream=upstream, headers={"x-api-key": KEY.decode()} if headers is None else headers)
+    def make(upstream="http://model.test", headers=None, version="", **policy):
+        headers = {"x-api-key": KEY.decode()} if headers is None else headers
+        route = Route(port=1, upstream=upstream, headers=headers, version=version)
         return Gateway(route, Policy(proxy_port=2, **policy), journal)
 
     return make
@@ -45,6 +46,13 @@ def test_the_real_key_replaces_every_key_that_the_agent_sends(wires, gateway):
         (b"host", b"model.test"),
         (b"x-api-key", KEY),
     ]
+
+
+@pytest.mark.parametrize("target", [b"/messages", b"/v1/messages"])
+def test_a_client_may_take_the_version_for_part_of_the_address(wires, gateway, target):
+    wires.ask(gateway(version="/v1"), post(target))
+
+    assert wires.receive()[1] == b"/v1/messages"
 
 
 def test_with_no_key_the_agent_s_login_goes_through(wires, gateway):

@@ -27,7 +27,8 @@ from reconciler.spec.values import replace
 from reconciler.workspace.context import Context, without_our_secrets
 
 _FIRST_PORT = 61_128  # Above the range that the kernel picks from, and none that a test server usually has.
-_CERTIFICATES = ("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE", "REQUESTS_CA_BUNDLE", "SSL_CERT_DIR")
+_MODEL_CERTIFICATES = ("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE", "REQUESTS_CA_BUNDLE")
+_CERTIFICATES = (*_MODEL_CERTIFICATES, "SSL_CERT_DIR", "PIP_CERT", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO")
 _PACKAGE = Path(__file__).resolve().parents[2]
 _RUN = "import sys; sys.path += sys.argv[1].split(':'); from reconciler.egress.runner import main; main(sys.argv[2:])"
 
@@ -51,9 +52,10 @@ class Confinement(Struct, kw_only=True):
     files: dict[str, list[str]] = {}
     """Of the operator's, which are seen at another path."""
     programs: tuple[Sequence[str], ...] = ()
+    certificates: Sequence[Path] = ()
 
     def for_check(self, env: Mapping[str, str]) -> None:
-        home.furnish(self.home, self.operator)
+        self.certificates = home.furnish(self.home, self.operator)
         self._set_up(vendors.without_keys(env, checked_access(self.team, self.operator)))
 
     def for_agent(self, spec: AttemptSpec, paths: AttemptPaths, env: Mapping[str, str]) -> None:
@@ -65,7 +67,7 @@ class Confinement(Struct, kw_only=True):
             if access.upstream:
                 self._add_gateway(access, access.upstream, next(ports), is_own=access is own)
         provider = vendors.codex_provider(self.env, own) if own and cli == "codex" and own.upstream else {}
-        home.furnish(self.home, self.operator, own, provider)
+        self.certificates = home.furnish(self.home, self.operator, own, provider)
         if spec.agent == "codex":  # The team's own arguments may name a provider, and the last word must be ours.
             self.args = tuple(word for name, value in provider.items() for word in ("-c", f"{name}={value}"))
         if own and own.login and not own.headers:
@@ -94,22 +96,26 @@ class Confinement(Struct, kw_only=True):
             hosts=self.team.hosts,
             ports=listed,
             proxies=operators_proxies(self.operator),
-            ca_files=tuple(path for name in _CERTIFICATES[:-1] if os.path.isfile(path := self.operator.get(name, ""))),
+            ca_files=tuple(filter(os.path.isfile, (self.operator.get(name, "") for name in _MODEL_CERTIFICATES))),
         )
         proxy, direct = f"http://127.0.0.1:{self.policy.proxy_port}", "localhost,127.0.0.1,::1,0.0.0.0"
         proxies = {"http_proxy": proxy, "https_proxy": proxy, "no_proxy": direct}
         dropped = (*mounts.HOME_VARIABLES, "ALL_PROXY", "all_proxy")
         self.env = {name: value for name, value in env.items() if name not in dropped}
-        self.env |= proxies | {name.upper(): value for name, value in proxies.items()} | {"NODE_USE_ENV_PROXY": "1"}
+        self.env |= proxies | {name.upper(): value for name, value in proxies.items()}
+        # Node's own fetch, and Yarn since version 2, do not read those unasked.
+        self.env |= {"NODE_USE_ENV_PROXY": "1", "YARN_HTTP_PROXY": proxy, "YARN_HTTPS_PROXY": proxy}
         return free
 
     def _add_gateway(self, access: vendors.Access, upstream: str, port: int, *, is_own: bool) -> None:
-        route = Route(port=port, upstream=upstream, headers=access.headers)
+        vendor = vendors.VENDORS[access.name]
+        version = vendor.version if upstream == vendor.url else ""
+        route = Route(port=port, upstream=upstream, headers=access.headers, version=version)
         self.policy = replace(self.policy, routes=(*self.policy.routes, route))
         url = f"http://127.0.0.1:{port}{urlsplit(upstream).path.rstrip('/')}"
-        self.env |= dict.fromkeys(access.stand_ins, vendors.STAND_IN) | {vendors.VENDORS[access.name].url_variable: url}
+        self.env |= dict.fromkeys(access.stand_ins, vendors.STAND_IN) | {vendor.url_variable: url}
         if is_own and access.headers and access.name != "claude":  # It may have had the key under another name.
-            self.env[next(iter(vendors.VENDORS[access.name].keys))] = vendors.STAND_IN
+            self.env[next(iter(vendor.keys))] = vendors.STAND_IN
 
     def _hidden(self) -> list[Path]:
         return [real_home(self.operator), *mounts.private_places(self.operator)]
@@ -130,6 +136,7 @@ class Confinement(Struct, kw_only=True):
         for each in (argv, *self.programs, [python]):
             needs.add_command(each)
         needs.add(Path(self.env[name]) for name in _CERTIFICATES if os.path.isabs(self.env.get(name, "")))
+        needs.add(filter(os.path.isfile, self.certificates))
         opened = {path.resolve() for path in self.named}
         wanted = replace(
             self.mounts.opened(writable=(), readable=self._out_of_sight(needs.paths)),

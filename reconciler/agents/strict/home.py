@@ -23,6 +23,8 @@ from reconciler.files import Unreadable, read_text
 
 _SETTINGS_BYTES_MAX = 1024 * 1024
 _NPM_SETTING = re.compile(r"\s*(?:(?:@[\w.-]+:)?registry|strict-ssl|cafile|ignore-scripts)\s*=")
+_CERTIFICATE_SETTING = re.compile(r"""^\s*(?:cert|cafile)\s*=\s*["']?([~/].*?)["']?\s*$""", re.MULTILINE)
+_CLAUDE_VARIABLE = re.compile(r"(?:ANTHROPIC|CLAUDE_CODE)_\w*MODEL|API_TIMEOUT_MS|CLAUDE_CODE_(?:MAX|DISABLE)_\w+")
 _PIP_SETTINGS = ("index-url", "extra-index-url", "trusted-host", "cert")
 _GO_SETTINGS = ("GOPROXY=", "GOSUMDB=", "GOPRIVATE=", "GONOSUMDB=")
 _CARGO_SETTINGS = ("replace-with", "registry", "index")
@@ -50,14 +52,20 @@ def make_way(top: Path, relative: Path, *, folder: bool | None) -> None:
 
 def furnish(
     private: Path, environment: Mapping[str, str], own: Access | None = None, provider: Mapping[str, str] = {}
-) -> None:
-    """`own` is for an agent that is that vendor's CLI, and `provider` has more settings for Codex."""
+) -> list[Path]:
+    """Returns the certificates that those settings name, which must be in sight too.
+
+    `own` is for an agent that is that vendor's CLI, and `provider` has more settings for Codex.
+    """
     private.mkdir(mode=0o700, parents=True, exist_ok=True)
-    for name, text in (*_index_settings(environment), *(_cli_settings(own, environment, provider) if own else ())):
+    indexes = dict(_index_settings(environment))
+    for name, text in (*indexes.items(), *(_cli_settings(own, environment, provider) if own else ())):
         make_way(private, Path(name), folder=None)
         (private / name).parent.mkdir(parents=True, exist_ok=True)
         with open(private / name, "x", encoding="utf-8") as file:
             file.write(text)
+    named = _CERTIFICATE_SETTING.findall("\n".join(indexes.values()))
+    return [home_of(environment) / name.removeprefix("~/") for name in named]
 
 
 def _only(settings: Mapping[str, Any], *names: str) -> dict[str, Any]:
@@ -73,10 +81,10 @@ def _cli_settings(
 ) -> Iterator[tuple[str, str]]:
     folder = cli_folder(own.name, environment)
     if own.name == "claude":
-        yield (
-            ".claude/settings.json",
-            json.dumps(_only(read_settings(folder / "settings.json"), "model", "effortLevel")),
-        )
+        theirs = read_settings(folder / "settings.json")
+        # Another provider's models are named in these, beside its address and its key.
+        variables = {name: value for name, value in section(theirs, "env").items() if _CLAUDE_VARIABLE.fullmatch(name)}
+        yield ".claude/settings.json", json.dumps(_only(theirs, "model", "effortLevel") | {"env": variables})
     elif own.name == "codex":
         kept = _only(read_settings(folder / "config.toml"), "model", "model_reasoning_effort")
         # With these on, it asks for hosts that have nothing to do with the work.

@@ -36,6 +36,8 @@ class Vendor(Struct, frozen=True, kw_only=True):
     """Each variable that may hold a key, with the header that carries it. The first that is set is used."""
     url_variable: str
     url: str
+    version: str = ""
+    """What some clients put after `url`, and others expect to find in it."""
     login_file: str
     """In its CLI's folder."""
     login_hosts: tuple[str, ...]
@@ -46,6 +48,7 @@ VENDORS = {
         keys={"ANTHROPIC_AUTH_TOKEN": _BEARER, "ANTHROPIC_API_KEY": "x-api-key", "CLAUDE_CODE_OAUTH_TOKEN": _BEARER},
         url_variable="ANTHROPIC_BASE_URL",
         url="https://api.anthropic.com",
+        version="/v1",
         login_file=".credentials.json",
         login_hosts=("api.anthropic.com", "console.anthropic.com", "platform.claude.com", "claude.ai"),
     ),

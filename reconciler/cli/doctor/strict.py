@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from reconciler.agents import sandbox
+from reconciler.agents.dialects import dialect_of
 from reconciler.agents.environment import allowed_environment
 from reconciler.agents.strict import vendors
 from reconciler.agents.strict.preconditions import checked_access
@@ -12,7 +13,7 @@ from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
 from reconciler.workspace.context import Context, without_our_secrets
 
-_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL")
+_SECRET_NAME = re.compile(r"(?:KEY|TOKEN|SECRET|PASSWORD|CREDENTIALS?)(?:_ID)?$|SECRET")
 _FIX = (
     "install bubblewrap, and allow it user and network namespaces: on Ubuntu through AppArmor's bwrap-userns-restrict"
 )
@@ -49,9 +50,13 @@ def _check_team(context: Context, name: str) -> Iterator[Diagnosis]:
     if reason := vendors.unsupported_login(team.agent, operator):
         fix = f"use an API key, or add that provider's hosts to teams.{name}.hosts and its files to `readable`"
         yield Diagnosis(title, "warning", f"{reason}, which no gateway can stand in for", fix)
-    named = allowed_environment(context, team.env)
+    if team.agent == "acp" and not reached:
+        detail = "its agent reaches no model, and does not see a login or settings that it has saved in the home folder"
+        fix = f"name its API key, such as ANTHROPIC_API_KEY, in teams.{name}.env, or its provider's host in `hosts`"
+        yield Diagnosis(title, "warning", detail, fix)
+    named = allowed_environment(context, (*team.env, *dialect_of(team.agent, team.command or ()).variables))
     if held := sorted(filter(_SECRET_NAME.search, vendors.without_keys(named, accesses))):
-        detail = f"its agent and its checks can read {', '.join(held)}, and send that to any listed host"
-        yield Diagnosis(title, "warning", detail, f"remove what they do not need from teams.{name}.env")
+        detail = f"its agent can read {', '.join(held)}, and send that to any listed host"
+        yield Diagnosis(title, "warning", detail, f"unset what it does not need, or take it out of teams.{name}.env")
     if missing := [path for path in team.readable if not context.layout.resolve(path).exists()]:
         yield Diagnosis(title, "warning", f"teams.{name}.readable names {', '.join(missing)}, which does not exist")

@@ -79,7 +79,9 @@ def test_the_home_folder_is_hidden_apart_from_what_is_named_or_needed(project, m
     project.at_home("tools/lib/node_modules/tool/run", '#!/bin/sh\ncat "$(dirname "$(realpath "$0")")/part"\n', 0o755)
     project.at_home("tools/lib/node_modules/tool/part", "")
     project.at_home(".cargo/bin/other-tool", "#!/bin/sh\n", 0o755)
-    project.at_home(".npmrc", "registry=http://me:private@listed.test/\n//listed.test/:_authToken=private\n")
+    npm = "registry=http://me:private@listed.test/\n//listed.test/:_authToken=private\ncafile = ~/notes/ca.pem\n"
+    project.at_home(".npmrc", npm)
+    project.at_home("notes/ca.pem", "")
     (project.home / ".cargo/bin/tool").symlink_to(project.home / "tools/lib/node_modules/tool/run")
     (project.home / "link").symlink_to("data")
     monkeypatch.setenv("PATH", f"{project.home}/.cargo/bin:/usr/bin:/bin")
@@ -89,12 +91,12 @@ def test_the_home_folder_is_hidden_apart_from_what_is_named_or_needed(project, m
         "ssh": "test -e ~/.ssh",
         "credentials": "test -e ~/.cargo/credentials.toml",
         "sessions": "test -e ~/.claude/projects",
-        "notes": "test -e ~/notes",
+        "notes": "test -e ~/notes/a",
         "token": "grep private ~/.npmrc",
         "remote": f"grep private {project.root}/.git/config",
         "change-readable": "touch ~/link/a",
         "change-tool": "touch ~/.cargo/bin/new",
-        "registry": "grep http://listed.test/ ~/.npmrc",
+        "registry": "grep http://listed.test/ ~/.npmrc && cat ~/notes/ca.pem",
         "readable": "cat ~/link/a",
         "tools": "tool && other-tool",
         "history": "git log -p && git commit --allow-empty -m mine",
@@ -128,12 +130,17 @@ def test_a_socket_of_the_machine_cannot_be_reached(project):
         assert project.could({"sees": f"test -e {folder}/s", "connects": connect}) == ["sees"]
 
 
-def test_a_check_that_is_refused_a_host_names_the_setting(project):
+def test_a_check_that_is_refused_a_host_names_the_setting_that_admits_it(project):
     shown = project.run("touch src/new", verify=[[*GET.split(), f"http://unlisted.test:{PORT}/hello"]])
 
     assert "add unlisted.test to teams.dev.hosts" in shown["reason"]
     assert [each["host"] for each in shown["refused_hosts"]] == [f"unlisted.test:{PORT}"]
     assert project.network.requests == []
+
+    project.strict(hosts=["unlisted.test", ADDRESS])
+    project.network.reconcile(project.ws, "retry", "t", "--checks-only")
+    project.network.reconcile(project.ws, "watch", "--until-idle")
+    assert (project.ws.state("t"), project.ws.show("t")["attempt"]) == ("done", 1)
 
 
 @pytest.mark.parametrize("trouble", ["network", "proxy"])
@@ -177,10 +184,11 @@ def test_work_without_a_scope_is_confined_too(keyed):
     assert KEY not in (keyed.out / "env").read_text()
 
 
-def test_an_agent_past_its_resources_is_stopped_with_that_cause(project):
-    project.strict(resources={"disk_mb": 2, "processes": 20})
+@pytest.mark.parametrize("kind", ["disk", "memory"])
+def test_an_agent_that_fills_its_tmp_is_stopped_with_that_cause(project, kind):
+    project.strict(resources={f"{kind}_mb": 60, "processes": 20})
 
-    shown = project.run("head -c 3000000 /dev/zero > /tmp/big; sleep 60")
+    shown = project.run("head -c 70000000 /dev/zero > /tmp/big; sleep 60")
 
-    assert "resources.disk_mb" in shown["reason"]
-    assert deaths(project.ws) == ["disk_limit"]
+    assert f"resources.{kind}_mb" in shown["reason"]
+    assert deaths(project.ws) == [f"{kind}_limit"]
