@@ -10,6 +10,7 @@ from reconciler.errors import Refused
 from reconciler.executors.checks import CheckFailed, run_setup
 from reconciler.executors.local import prepare_launch, sandbox_failure
 from reconciler.git.command import GitFailed
+from reconciler.git.earlier_landing import forgotten_work
 from reconciler.git.prepare import begin
 from reconciler.git.views import review_material
 from reconciler.guards.globs import glob_problem
@@ -31,6 +32,8 @@ def prepare(context: Context, job: Prepare) -> Prepared:
         runs_here = executor.starts_process and executor.shares_disk
         if runs_here and (failure := sandbox_failure(context, task)):
             return Prepared(failure=failure)
+        if task.spec.scope and (forgotten := forgotten_work(context, task)):
+            return forgotten
         if task.spec.scope:
             prepared = _prepare_clone(context, job)
         if runs_here and (failure := prepare_launch(context, task)):

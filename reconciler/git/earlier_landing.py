@@ -1,9 +1,12 @@
-"""Looks on the target for a task's own landing, which a ledger that was restored from a backup knows nothing of."""
+"""Looks in the repository for a task's own commits, which a ledger that was restored from a backup knows nothing of."""
 
-from reconciler.git.commits import DISPATCH, REVERTS, TASK, commits_with
+from reconciler.git.commits import DISPATCH, REVERTS, TASK, commits_with, open_repository, tip_for
 from reconciler.git.repository import Repository
+from reconciler.model.change import OnBranch, branch_of
 from reconciler.model.closeouts import dispatch_id
 from reconciler.model.task import TaskView, change_of
+from reconciler.model.task_effects import Prepared
+from reconciler.workspace.context import Context
 
 _CLOCK_ERROR_S = 86400
 
@@ -21,3 +24,31 @@ def earlier_landing(repository: Repository, task: TaskView, tip: str) -> str | N
     later = f"{commit}..{tip}"
     undone = commits_with(repository, REVERTS, commit, later) or commits_with(repository, TASK, task.id, later)
     return None if undone else commit
+
+
+def forgotten_work(context: Context, task: TaskView) -> Prepared | None:
+    """Work that an agent has finished and that has not landed, as when it waited for an approval or a merge.
+
+    Nothing says any more how its checks went, or what people have said of it, so a person decides how it goes on.
+    """
+    change, name = change_of(task), branch_of(task.id)
+    if change.saved or change.dispatched_at is None or task.review_of or _may_have_saved_unheard(task):
+        return None
+    with open_repository(context, task) as repository:
+        if (commit := repository.resolve(f"refs/heads/{name}")) is None:
+            return None
+        ours = commits_with(repository, DISPATCH, dispatch_id(task.id, change.dispatched_at), f"{commit}^!")
+        if not ours or earlier_landing(repository, task, tip_for(repository, task)):
+            return None
+        base = repository.objects.text("rev-parse", f"{commit}^")
+    refusal = (
+        f"{name} holds work of its own that the ledger did not know, as happens when state/ is restored from a backup. "
+        f"Its agent was not run again. `reconcile retry {task.id} --checks-only` goes on with that work"
+    )
+    return Prepared(base=base, saved=OnBranch(branch=name, commit=commit), refusal=refusal)
+
+
+def _may_have_saved_unheard(task: TaskView) -> bool:
+    """Preparing an attempt saves the work of the one before, and may then have been killed, or have failed."""
+    *earlier, this = task.attempts
+    return bool(change_of(task).base and earlier and (this.restarts or earlier[-1].base is None))

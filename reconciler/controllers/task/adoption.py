@@ -2,7 +2,8 @@
 
 There are two kinds of evidence. A collector result says how any task ended, and is looked for before an attempt is
 admitted and for as long as the task is under way. A commit on the target with the task's trailers says that it has
-landed, and is looked for by the jobs that make its clone and its merge (`git/earlier_landing.py`).
+landed, and is looked for by the jobs that make its clone and its merge (`git/earlier_landing.py`). The first of
+them also looks on the task's branch, for work that was finished and had not landed.
 """
 
 from collections.abc import Callable
