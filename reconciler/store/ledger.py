@@ -21,6 +21,7 @@ SEGMENT_BYTES = 1024 * 1024
 """Every tick reads the newest segment. It is closed at this size, beyond three times what a new one would open with."""
 _IDLE_SHARE = 0.25
 """A process that has had nothing to commit has the time to close it sooner."""
+_OTHER_STATE = "although there is other state. Restore it from a backup, or move state/ away to start afresh"
 
 
 class Ledger:
@@ -30,6 +31,8 @@ class Ledger:
         self._layout = layout
         self._descriptor: int | None = None
         self._writable = self._has_appended = self._has_read = False
+        self._acted_on = 0
+        """The last commit that this process has seen under the lock. No writer ever takes such a one back."""
         self._forget()
 
     def _forget(self) -> None:
@@ -59,6 +62,9 @@ class Ledger:
                 raise Halted(f"{self._layout.ledger} {loss}") from None
             self.close()
             return True
+        # `cp` empties a file before it writes it, and so may a crash of the file system.
+        if not status.st_size and self._has_other_state() and not os.path.getsize(self._layout.ledger):
+            raise Halted(f"{self._layout.ledger} is empty, {_OTHER_STATE}")
         same = self._descriptor is not None and os.path.samestat(status, os.fstat(self._descriptor))
         if same and status.st_size >= self._read_to:
             return False
@@ -66,14 +72,14 @@ class Ledger:
         self._descriptor = os.open(self._layout.ledger, os.O_RDONLY)
         return True
 
+    def _has_other_state(self) -> bool:
+        return any(map(os.path.isdir, (self._layout.segments, self._layout.state / "workspace")))
+
     def _loss(self) -> str | None:
         """Why a workspace without a ledger must not be taken for a new one."""
         layout = self._layout
-        if any(map(os.path.isdir, (layout.segments, layout.state / "workspace"))):
-            return (
-                "is missing, although there is other state. "
-                "Restore it from a backup, or move state/ away to start afresh"
-            )
+        if self._has_other_state():
+            return f"is missing, {_OTHER_STATE}"
         if not os.path.isdir(layout.root):
             return "has vanished with its workspace. If that was moved, run this again in its new place"
         if os.path.lexists(Witness(layout).path) or presence.supervisor_at_work(layout.root) is not None:
@@ -132,6 +138,13 @@ class Ledger:
 
     def mend(self) -> None:
         """Cut off a torn last line, and make what was read durable before anything is done because of it."""
+        acted_on, self._acted_on = self._acted_on, self.last_commit
+        if self.last_commit < acted_on:
+            # The rest of the backup may still be on its way, and what this process remembers is of a lost future.
+            raise Halted(
+                f"{self._layout.ledger} went back from commit {acted_on} to {self.last_commit} while it was in use. "
+                "When all of state/ has been restored, run this again"
+            )
         descriptor = self._for_writing()
         if torn := self._unread():
             durable.create(self._layout.quarantine / f"torn-commit-{self.last_commit + 1}", torn)
@@ -150,7 +163,7 @@ class Ledger:
             with contextlib.suppress(OSError):
                 os.ftruncate(descriptor, self._read_to)
             raise
-        self._has_appended = True
+        self._has_appended, self._acted_on = True, entry.commit
         self._advance(entry, len(line))
         self._synced_to = self._read_to
 

@@ -9,6 +9,7 @@ import subprocess
 import pytest
 
 from reconciler.engine.reconciler import Reconciler
+from reconciler.errors import Halted
 from reconciler.process import claims, presence
 from tests.faults.scenario import EXPECTED, Scenario
 from tests.support.bot_api import BotApi
@@ -91,6 +92,27 @@ def test_a_restored_backup_runs_and_lands_nothing_again(project, ws, folders, mo
     ws.cli("audit")
 
 
+@pytest.mark.parametrize("moment", ["queued", "running"])
+def test_work_that_waited_for_approval_is_not_done_again_after_a_restore(project, ws, moment):
+    if moment == "queued":
+        ws.cli("pause")
+        ws.cli("dispatch", project.task_file("t", _MIGRATION, "manual"), "--team", "dev", "--queue")
+        ws.cli("resume")
+    else:
+        project.start_held(_MIGRATION, "manual")
+    restore = _back_up(ws, "state")
+    assert project.release()["state"] == "awaiting_approval"
+
+    restore()
+
+    assert "reconcile retry t --checks-only" in project.settled()["reason"]
+    ws.cli("retry", "t", "--checks-only")
+    assert project.settled()["state"] == "awaiting_approval"
+    ws.cli("approve", "t")
+    assert (project.settled()["state"], _starts(project), project.landings()) == ("done", 1, ["t"])
+    assert project.git("branch") == "* main"
+
+
 def test_a_restored_run_goes_on_from_where_the_world_is(ws):
     ws.pipeline(step("a"), step("bad", "false"), step("b", until_exists("go"), depends_on=["a"]))
     ws.configure(limits={"attempts_per_step": 1})
@@ -127,6 +149,24 @@ def test_an_agent_that_the_restored_ledger_never_knew_gets_no_twin(project, ws):
     (project.out / "go").touch()
     assert (task["state"], _starts(project)) == ("escalated", 1)
     assert "reconcile retry t" in task["reason"]
+
+
+def test_a_backup_that_is_copied_over_a_live_workspace_stops_it_and_stays_whole(project, ws):
+    ws.cli("pause")
+    ws.cli("dispatch", project.task_file("t", _MIGRATION), "--team", "dev", "--queue")
+    ws.cli("resume")
+    backup = _copy_of_state(ws, "backup")
+    project.settled()
+    with Reconciler(ws.root) as watching:
+        watching.run_pass()
+        (ws / "state/ledger.jsonl").write_bytes(b"")  # `cp` has got this far.
+        with pytest.raises(Halted, match="is empty"):
+            watching.run_pass()
+        shutil.copytree(backup, ws / "state", dirs_exist_ok=True)
+        with pytest.raises(Halted, match="went back"):
+            watching.run_pass()
+    assert (ws / "state/ledger.jsonl").read_bytes() == (backup / "ledger.jsonl").read_bytes()
+    assert (project.settled()["state"], _starts(project), project.landings()) == ("done", 1, ["t"])
 
 
 def test_a_night_survives_being_put_back_to_any_commit(make_workspace, monkeypatch):
@@ -264,6 +304,7 @@ def test_broken_settings_leave_looking_stopping_and_notices(ws, telegram, accide
     ws.write("reconciler.yaml", good.replace("slots", "slotz"))
     if accident == "deleted":
         (ws / "reconciler.yaml").unlink()
+        shutil.rmtree(ws / "state/cache")
 
     assert "reconciler.yaml:" in ws.json("status")["problems"][0]
     for command in (("validate",), ("doctor",), ("run", "p"), ("gc",)):
