@@ -8,6 +8,7 @@ from reconciler.model.task import TaskFields, terms_of
 from reconciler.spec.catalog import SETTINGS_FILE
 from reconciler.spec.settings import Settings
 
+LAST_GOOD_SETTINGS = "state/last-good-settings.json"
 OWNER_FILE = ".reconciler-workspace"
 """Beside clones that are kept outside their workspace. It holds the workspace's path."""
 
@@ -38,7 +39,7 @@ def find_root(start: str | Path) -> Path:
         return owner
     # Work can still be looked at and stopped where the settings have been deleted.
     for folder in (here, *here.parents):
-        if os.path.exists(folder / "state/ledger.jsonl") and os.path.exists(folder / "state/cache/spec.json"):
+        if os.path.exists(folder / "state/ledger.jsonl") and os.path.exists(folder / LAST_GOOD_SETTINGS):
             return folder
     raise Refused(f"there is no {SETTINGS_FILE} in {here} or above it. Run `reconcile init`, or pass -C DIR")
 

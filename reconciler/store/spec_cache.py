@@ -1,6 +1,7 @@
 """Keeps the validated YAML, so that a tick reads no YAML that has not changed.
 
-It is also where the last good settings are, when somebody has made a typo in reconciler.yaml.
+It also keeps the last good settings, for when somebody has made a typo in reconciler.yaml. Those have a file of their
+own, since the cache may be deleted, and a new release may be unable to read it.
 """
 
 import contextlib
@@ -14,6 +15,7 @@ from reconciler.files import signature
 from reconciler.spec.catalog import SETTINGS_FILE, PipelineFile, Spec, pipeline_paths, refuse_shared_ids
 from reconciler.spec.findings import Finding, Invalid, errors_in
 from reconciler.spec.settings import Settings
+from reconciler.store.layout import LAST_GOOD_SETTINGS
 
 _PACKAGE = Path(__file__).parent.parent
 
@@ -59,9 +61,9 @@ class SpecCache:
             try:
                 settings, errors = load_settings(self._settings_path), ()
             except Invalid as invalid:
-                if self._cached.settings is None:
+                if (last_good := self._cached.settings or self._last_good()) is None:
                     raise
-                settings, errors = self._cached.settings, tuple(errors_in(invalid.findings))
+                settings, errors = last_good, tuple(errors_in(invalid.findings))
             files = {str(path): fresh.get(str(path)) or load_pipeline(self._root, path, settings) for path in paths}
             self._cached, self._spec, self._unsaved = _Cached(stamp, settings, files, errors), None, True
         if self._spec is None:
@@ -70,9 +72,16 @@ class SpecCache:
             self._spec = Spec(self._cached.settings, files, self._cached.settings_errors)
         return self._spec
 
+    def _last_good(self) -> Settings | None:
+        with contextlib.suppress(OSError, msgspec.DecodeError):
+            return msgspec.json.decode((self._root / LAST_GOOD_SETTINGS).read_bytes(), type=Settings)
+        return None
+
     def save(self) -> None:
         if self._unsaved:
             # A file's name need not be UTF-8. Then, as on a full disk, the next tick just validates again.
             with contextlib.suppress(OSError, UnicodeEncodeError):
+                if self._cached.settings != self._last_good():
+                    durable.replace(self._root / LAST_GOOD_SETTINGS, msgspec.json.encode(self._cached.settings))
                 durable.replace(self._path, msgspec.json.encode(self._cached))
             self._unsaved = False
