@@ -8,9 +8,12 @@ from reconciler.controllers.requests import Decide, Pause, Retry
 from reconciler.controllers.world import World
 from reconciler.engine.planner import owed_effects, plan
 from reconciler.errors import Refused
+from reconciler.model.attempt import Attempt
 from reconciler.model.effects import Archived, IdInUse
 from reconciler.model.pipeline import Run
 from reconciler.model.task import Task, TaskView
+from reconciler.spec.catalog import Spec
+from reconciler.spec.findings import Finding
 from reconciler.store.entries import decode_entry, encode_entry
 from reconciler.store.kinds import KINDS
 from reconciler.store.store import MemoryStore, entry_for
@@ -19,6 +22,7 @@ from tests.simulation.desires import TEAMS, edited_spec, random_command, random_
 from tests.simulation.model_machine import ModelMachine
 
 _CALM_PASSES_MAX = 1500
+_TYPO = Finding("reconciler.yaml", 1, None, "schema", "error", "unknown key")
 
 
 class History:
@@ -61,6 +65,9 @@ class History:
                 self.known.append(after.id)
             elif before is None and after.kind == "notice":
                 self.notices[after.subject, after.topic] += 1
+            elif before is None and isinstance(after, Attempt):
+                assert not self.machine.disk_is_low, f"{after.id} started on a disk that is nearly full"
+                assert not self.spec.settings_errors, f"{after.id} started while the settings were broken"
             self._promise_terms(before, after)
         for action in decided.actions if self._on_action else ():
             self._on_action(action)
@@ -133,10 +140,20 @@ class History:
             self._restart()
         elif draw < 0.34:
             self.spec = edited_spec(self.chance, self.spec)
+        elif draw < 0.35:
+            self.spec = Spec(self.spec.settings, self.spec.files, (_TYPO,))
+        elif draw < 0.36:
+            machine.disk_is_low = True
+        elif draw < 0.46:
+            self._put_right()
+
+    def _put_right(self):
+        self.spec, self.machine.disk_is_low = Spec(self.spec.settings, self.spec.files), False
 
     def _settle(self):
         machine = self.machine
         machine.faulty, machine.locked_team = False, None
+        self._put_right()
         self.submit(Pause("person", paused=False))
         for _ in range(_CALM_PASSES_MAX):
             decided, effects = self.run_pass()

@@ -10,7 +10,7 @@ from reconciler.model.report import AttemptStatus, Failure, Report
 from reconciler.model.task import TaskView
 from reconciler.model.task_effects import CloseOut, Drive, StatusOf, TeamLocked
 from reconciler.model.usage import Usage
-from reconciler.model.workspace import Pruned
+from reconciler.model.workspace import LowDisk, Pruned
 from tests.simulation.desires import random_plan
 from tests.simulation.model_repository import ModelRepository
 
@@ -42,6 +42,7 @@ class ModelMachine:
         """Of quick effects. A crash forgets them."""
         self.marked = {}
         self.locked_team = None
+        self.disk_is_low = False
 
     def goes_wrong(self, share):
         return self.faulty and self._chance.random() < share
@@ -59,6 +60,8 @@ class ModelMachine:
             return self._status(self.processes.get(query.key))
         if kind is TeamLocked:
             return query.key == self.locked_team
+        if kind is LowDisk:
+            return "the disk is nearly full" if self.disk_is_low else None
         if kind is ReviewVerdictOf:
             return self._judgement(query.review)
         return query.default_answer
