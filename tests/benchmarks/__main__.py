@@ -13,6 +13,7 @@ from tests.benchmarks import (
     beside_peers,
     dashboard,
     landing,
+    large_file,
     remote,
     step_cost,
     strict_sandbox,
@@ -37,6 +38,7 @@ BENCHMARKS = {
         strict_sandbox.strict,
         # Last, since they make or delete so many files.
         landing.landing,
+        large_file.large_file,
         backlog.tickets,
         at_rest.history,
         dashboard.dashboard,
