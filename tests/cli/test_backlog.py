@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.project import Project
+from tests.support.workspace import RECONCILE, eventually
 
 
 @pytest.fixture
@@ -91,3 +92,14 @@ def test_a_feature_of_spec_kit_or_kiro_is_one_task(ws, folder):
 
 def test_a_finished_ticket_is_dispatched_when_it_is_named(ws, folder):
     assert ws.json("dispatch", ws.task_file("a", status="Done"))["ids"] == ["a"]
+
+
+def test_a_scheduled_step_can_dispatch_the_folder_and_its_end_costs_no_ticket_an_attempt(ws, folder):
+    ws.task_file("a", "$ sleep 0.5; echo a > src/new.txt")
+    ws.pipeline({"id": "take", "target_team": "script", "run": [*RECONCILE, "dispatch", str(folder)]})
+    ws.cli("resume")
+    ws.cli("run", "p")
+    eventually(lambda: "Dispatched" in ws.cli("logs", "p-1.take").out)
+    ws.settle()
+    assert (ws.state("p-1"), ws.state("a"), ws.show("a")["attempt"]) == ("succeeded", "done", 1)
+    assert "running" not in ws.cli("logs", "p-1.take").out
