@@ -30,6 +30,7 @@ _FINISHED = (
     "done complete completed closed finished resolved fixed merged shipped implemented cancelled canceled archived "
     "wontfix wontdo duplicate rejected 완료 완료됨 종료 닫힘 해결 해결됨 취소 취소됨"
 )
+_STATUS_KEYS = ("status", "state", "상태")
 _SECTIONS = (
     "description summary overview introduction context background problem goal objective task tasks details "
     "requirements requirementsdocument designdocument implementationplan bugreport featurerequest describethebug "
@@ -100,7 +101,7 @@ class Ticket:
         if not id_problem(stem, STEP_MAX):
             return stem
         # Backlog.md renames a file with its title, and keeps the number in front.
-        numbered = re.match(r"([A-Za-z]{1,32}-\d{1,9}(?:\.\d{1,9}){0,5}) - ", stem)
+        numbered = re.match(r"((?:[A-Za-z]{1,16}-){1,2}\d{1,9}(?:\.\d{1,9}){0,5}) - ", stem)
         return numbered[1] if numbered and self._get("id") else slug_of(stem)
 
     @staticmethod
@@ -117,7 +118,9 @@ class Ticket:
     @property
     def finished(self) -> str | None:
         """What says that it needs no more work, if anything does."""
-        if _letters(status := self._text("status", "state", "상태")) in _FINISHED.split():
+        status = self._text(*_STATUS_KEYS) or self._status_under_the_title()
+        # A date or a remark may follow, as in `Completed (2025-11-14)`.
+        if _letters(re.split(r"\(| [-\u2013\u2014] |\d{4}-", status)[0]) in _FINISHED.split():
             return f"its status is {status}"
         if _letters(self._text("done", "completed", "closed")) in ("true", "yes"):
             return "it is marked as done"
@@ -125,6 +128,17 @@ class Ticket:
             boxes = {box[1] for line in prose_lines(self.body) if (box := re.match(r"[-*] \[(.)\](?!\*)", line))}
             return "all its boxes are ticked" if boxes and boxes <= {"x", "X"} else None
         return None
+
+    def _status_under_the_title(self) -> str:
+        """Of a line such as `**Status**: Done`. Further down, it may be what a bug report has seen."""
+        for number, line in enumerate(prose_lines(self.body[:10_000])):
+            label, colon, value = line.partition(":")
+            if colon and _letters(label) in _STATUS_KEYS:
+                return one_line(value.strip("*_` \t"), 300)
+            is_title = number == 0 and line.startswith("# ")
+            if not (is_title or (value.strip("* ") and len(label.split()) <= 4)):
+                break
+        return ""
 
     def title_and_prompt(self) -> tuple[str, str]:
         """The prompt opens with a title that stood outside it."""

@@ -153,6 +153,7 @@ def test_ids():
     assert id_of("결제 오류.md") == id_of(unicodedata.normalize("NFD", "결제 오류.md")) == "gyeolje-oryu-d429ad"
     assert id_of("a b.md") != id_of("a  b.md") != id_of("a-b.md") == "a-b"
     assert id_of("job-7 - Sort.md", "id: JOB-7") == id_of("job-7 - Renamed.md", "id: JOB-7") == "job-7"
+    assert id_of("job-epic-7.1 - Sort.md", "id: job-epic-7.1") == "job-epic-7.1"
     assert id_of("plain.md", "id: JOB-7") == "plain"
     assert id_of(".kiro/specs/login/tasks.md") == "login-tasks"
 
@@ -170,6 +171,13 @@ def test_any_file_name_gives_an_id(name):
         ("---\nstate: CLOSED\n---\n", True),
         ("---\nstatus: ✅ 완료\n---\n", True),
         ("---\nstatus: Not done\n---\n", False),
+        ("# Sort\n\n**Priority**: High\n**Status**: ✅ COMPLETED (2025-11-14)\n\nWork.", True),
+        ("# Sort\n\n## Status: Done - see the log", True),
+        ("title:\tIt crashes\nstate:\tCLOSED\n--\nWork.", True),
+        ("# Sort\n\n- **Status:** Not Started / In Progress / Complete", False),
+        ("# Orders stick\n\nThe page of an open order shows this.\n\nStatus: Completed", False),
+        ("# Orders stick\n\nThe page shows:\n\nStatus: Completed", False),
+        ("---\nstatus: To Do\n---\nStatus: Done", False),
         ("- [x] 1. One\n  - [X] 1.1 More\n- [ ]* 2. Optional", True),
         ("- [x] 1. One\n- [-] 2. Begun", False),
     ],
