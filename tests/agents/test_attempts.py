@@ -1,9 +1,12 @@
 """What an agent's events lead to."""
 
+import re
+
 import pytest
 
 from tests.agents.replaying import TEAM, api_failure, deaths, lines, replay, reply, result
 from tests.support.crashing import killed_at
+from tests.support.project import Project
 from tests.support.workspace import eventually, until_exists
 
 HANG = "exec sleep 600"
@@ -100,3 +103,24 @@ def test_an_agent_gets_its_own_key_and_no_other(ws, monkeypatch, agent, own):
     ws.configure(teams={TEAM: team}, limits={"attempts_per_step": 1})
     ws.cli("dispatch", ws.task_file("t"), "--team", TEAM, "--allow-no-scope", "--wait", code=1)
     assert {line.partition("=")[0] for line in ws.lines("env")} & {*names, "CLAUDE_CODE_SIMPLE"} == {own, "MINE"}
+
+
+def test_dollars_are_given_for_each_task_and_team_and_a_missing_cost_is_named(ws):
+    project = Project(ws)
+    for team, prices in (("priced", {"prices": {"input": 5000, "output": 1}}), ("unpriced", {})):
+        project.team(team, **prices)
+        script = f"""touch src/{team}; echo '{{"tokens": 900}}' > $RECONCILE_RESULT"""
+        ws.cli("dispatch", project.task_file(team, script), "--team", team)
+    ws.settle()
+
+    assert [(each["cost_usd"], each["cost_complete"]) for each in map(ws.show, ("priced", "unpriced"))] == [
+        (4.5, True),
+        (0, False),
+    ]
+    assert ws.json("status")["cost"] == {"usd_today": 4.5, "complete": False, "daily_limit": None}
+    assert "$4.50" in ws.cli("show", "priced").out
+    for said in (ws.cli("status").out, ws.cli("digest").out):
+        assert re.search(r"at least \$4.50.*\n.*team priced: 900.*\$4.50.*\n.*team unpriced: 900.*cost unknown", said)
+    digest = ws.json("digest")
+    assert {each["id"]: each["cost_complete"] for each in digest["landed"]} == {"priced": True, "unpriced": False}
+    assert digest["by_team"]["priced"]["cost_usd"] == 4.5

@@ -7,10 +7,11 @@ from reconciler.cli.session import open_workspace
 from reconciler.controllers.attention import needs_you
 from reconciler.controllers.clock import local_time
 from reconciler.controllers.input_requests import all_waiting
-from reconciler.controllers.notifications.digest_text import digest_text, usage_by_day
+from reconciler.controllers.notifications.digest_text import days_since, digest_text, usage_by_team
 from reconciler.controllers.promises import open_promises, promise_json
 from reconciler.errors import Refused
 from reconciler.model.messaging import MakeRecap, RecapItem
+from reconciler.model.usage import Usage
 from reconciler.notify.recap import make_recap
 
 _HOURS_MAX = 31 * 24
@@ -30,6 +31,7 @@ def run(args: argparse.Namespace) -> None:
         if not args.json:
             say(digest_text(world, since, recap))
             return
+        days = days_since(world, since)
         print_json(
             {
                 "since": local_time(world, since).isoformat(timespec="seconds"),
@@ -39,7 +41,8 @@ def run(args: argparse.Namespace) -> None:
                 "failed": [_ended(item, f"{item.state}, {item.reason}") for item in recap.failed.items],
                 "rejected": [_ended(item, item.reason) for item in recap.rejected.items],
                 "waiting": [{"id": r.id, "state": r.state, "reason": r.reason} for r in all_waiting(world)],
-                "tokens": {date: usage.tokens for date, usage in usage_by_day(world, since).items()},
+                "tokens": {day.id: day.usage.tokens for day in days},
+                "by_team": {team: _spent(usage) for team, usage in usage_by_team(days).items()},
                 "promises": [promise_json(world, promise) for promise in open_promises(world)],
             }
         )
@@ -51,4 +54,9 @@ def _landed(item: RecapItem) -> dict[str, object]:
 
 
 def _ended(item: RecapItem, reason: str) -> dict[str, object]:
-    return {"id": item.id, "title": item.title, "reason": reason, "cost_usd": item.usage.cost_usd}
+    return {"id": item.id, "title": item.title, "reason": reason} | _spent(item.usage)
+
+
+def _spent(usage: Usage) -> dict[str, object]:
+    tokens = {"tokens": usage.tokens, "tokens_estimated": usage.estimated}
+    return tokens | {"cost_usd": usage.cost_usd, "cost_complete": usage.cost_is_complete}

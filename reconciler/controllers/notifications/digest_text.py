@@ -26,12 +26,19 @@ Item = Sequence[str]
 """A headline, and the lines that go under it."""
 
 
-def usage_by_day(world: World, since: float) -> dict[str, Usage]:
-    """For each budget day from `since` to now."""
+def days_since(world: World, since: float) -> list[Day]:
+    """Each budget day from `since` to now."""
     last = local_time(world, world.now).date()
     span = min(_DAYS_MAX, (last - local_time(world, since).date()).days + 1)
     dates = [(last - timedelta(days=back)).isoformat() for back in reversed(range(span))]
-    return {date: day.usage if (day := world.find(Day, date)) else NOTHING for date in dates}
+    return [world.find(Day, date) or Day(id=date) for date in dates]
+
+
+def usage_by_team(days: Iterable[Day]) -> dict[str, Usage]:
+    totals: dict[str, Usage] = {}
+    for day in days:
+        totals |= {team: totals.get(team, NOTHING).plus(usage) for team, usage in day.by_team.items()}
+    return dict(sorted(totals.items()))
 
 
 def digest_text(world: World, since: float, recap: Recap, room: int | None = None) -> str:
@@ -90,9 +97,16 @@ def _failed(item: RecapItem) -> Item:
 
 
 def _spending(world: World, since: float) -> str:
-    days = list(usage_by_day(world, since).items())[-7:]
-    spent = (f"{usage.tokens:,} on {date}" + (f" ({usage.dollars})" if usage.dollars else "") for date, usage in days)
-    return f"Tokens: {', '.join(spent)}; the daily limit is {world.settings.limits.daily_tokens:,}"
+    days = days_since(world, since)[-7:]
+    spent = (f"{day.usage.tokens:,} on {day.id}{_aside(day.usage)}" for day in days)
+    teams = ((team, usage) for team, usage in usage_by_team(days).items() if usage.tokens or usage.cost_usd)
+    total = f"Tokens: {', '.join(spent)}; the daily limit is {world.settings.limits.daily_tokens:,}"
+    return "\n".join([total, *(f"- team {team}: {usage.tokens:,}{_aside(usage)}" for team, usage in teams)])
+
+
+def _aside(usage: Usage) -> str:
+    facts = "; ".join(filter(None, (usage.dollars, f"{usage.estimated:,} estimated" if usage.estimated else "")))
+    return f" ({facts})" if facts else ""
 
 
 def pages(text: str, limit: int) -> list[str]:
