@@ -62,9 +62,9 @@ def _read_status(spec: AttemptSpec, paths: AttemptPaths, job: Path, environment:
             failure = Failure(cause="error_crash", detail=f"it exited 0 with no closing event of {spec.agent}'s")
     if ending and (ending.copied or (ending.moved and failure)):
         failure = _displaced(spec, ending)
-    if spec.resumes and failure and failure.cause in _FAILED_RESUMES and not (reading.usage and reading.usage.tokens):
-        # An agent that reports its usage only at the end may have been at work all the same.
-        failure = failure if reading.message else Failure(cause="resume_failed", detail=failure.detail)
+    replied = reading.replied or bool(reading.usage and reading.usage.tokens) or bool(stream and reading.message)
+    if spec.resumes and failure and failure.cause in _FAILED_RESUMES and not replied:
+        failure = Failure(cause="resume_failed", detail=failure.detail)
     running_s = time.monotonic() - status.holder.uptime if status.holder and running else 0
     return AttemptStatus(
         phase=status.phase,
@@ -73,6 +73,7 @@ def _read_status(spec: AttemptSpec, paths: AttemptPaths, job: Path, environment:
         reported=reported,
         message="" if running else _clean(reading.message),
         usage=reading.usage or (Usage(tokens=report.tokens) if report and report.tokens is not None else None),
+        replied=replied,
         session=reading.session,
         ran_s=ending.ran_s if ending else running_s,
     )

@@ -30,6 +30,8 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True):
     message: str = ""
     usage: Usage | None = None
     session: str | None = None
+    replied: bool = False
+    """The model has replied. Only an agent that may do so without giving its usage needs to say."""
     busy: bool = False
     """Something that it started is still at work, whatever it has said."""
 

@@ -18,6 +18,7 @@ from reconciler.spec.values import replace
 
 _WARNING_SHARE = 0.8
 _ESTIMATE_STEP_S = 10  # A running estimate grows in steps, since each one is a commit.
+_NEVER_SERVED = (*OUTAGES, "usage_limit", "authentication", "resume_failed")
 _NAMING_THEIR_COST = ("command", "external", "cokacdir")
 
 
@@ -51,7 +52,7 @@ def _at_least_estimate(world: World, attempt: Attempt, seen: AttemptStatus) -> U
 def _total(world: World, attempt: Attempt, seen: AttemptStatus) -> Usage | None:
     """What the attempt has used so far, with its cost. None if nothing is known."""
     usage = seen.usage
-    if usage is None and seen.failure and seen.failure.cause in (*OUTAGES, "resume_failed"):
+    if usage is None and not seen.replied and seen.failure and seen.failure.cause in _NEVER_SERVED:
         return NOTHING  # It has spent its time waiting, so an estimate from that time is taken back.
     if (usage is None or 0 < usage.estimated == usage.tokens or (usage.cost_usd and not usage.tokens)) and seen.ran_s:
         usage = _at_least_estimate(world, attempt, seen)

@@ -75,6 +75,8 @@ class AttemptStatus(Value, frozen=True, kw_only=True):
     """The agent's final message."""
     usage: Usage | None = None
     """The total for this attempt so far; None if it has reported none."""
+    replied: bool = False
+    """The model has replied, so tokens were spent even if `usage` has none."""
     session: str | None = None
     """The agent's id for its conversation, once it has begun."""
     refused: tuple[RefusedHost, ...] = ()

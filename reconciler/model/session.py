@@ -42,7 +42,9 @@ def session_to_resume(attempts: Sequence[Attempt]) -> Session | None:
             return None
         shares = [each.usage for each in attempts[:-1] if each.session == earlier.session]
         counted = reduce(Usage.plus, (share for share in shares if share.cost_usd or not share.estimated), NOTHING)
-        if not counted.tokens and earlier.failure and earlier.failure.cause in OUTAGES:
+        if not any(share.tokens for share in shares) and earlier.failure and earlier.failure.cause in OUTAGES:
             return None  # It holds nothing but the prompt.
-        return Session(id=earlier.session, usage=counted, knows_task=counted.tokens > 0)
+        # An estimate from running time proves no reply, and has no output tokens.
+        replied = any(share.output or share.tokens > share.estimated for share in shares)
+        return Session(id=earlier.session, usage=counted, knows_task=replied)
     return None

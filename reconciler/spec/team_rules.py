@@ -57,6 +57,8 @@ def _command_problem(command: str) -> str | None:
 
 def why_unenforced(team: TeamSettings) -> str | None:
     """Why a scope's `commands` would be only words in this team's prompts."""
+    if team.agent == "acp":
+        return " (an ACP agent); it holds only for the commands that the agent asks about"
     if team.agent != "claude":
         return f" (a {team.agent} agent); it is only stated in the prompt"
     flags = [word for word in team.args if word.partition("=")[0] in _WITHOUT_OUR_HOOK]

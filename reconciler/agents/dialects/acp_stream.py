@@ -21,15 +21,19 @@ from reconciler.spec.values import replace
 
 _COUNT_WHOLE_TURN = r"gemini-cli|claude-agent-acp|copilot"
 """By the names that they give. The others were seen to leave requests out, or have not been measured."""
+_END_AT_REFUSAL = r"opencode|qwen|copilot"
+_COST_SINCE_RESUME = r"claude-agent-acp"
 _LOGIN_NEEDED = -32000
-# Agents pass on their provider's error in their own words.
-_CAUSES = {
-    "context_limit": r"context.(?:window|length|overflow)|prompt is too long|token count.{0,40}exceeds",
-    "authentication": r"\b40[13]\b|authenticat|unauthori[sz]ed|api.?key",
-    "usage_limit": r"\b429\b|usage.?limit|rate.?limit|quota|credit balance|RESOURCE_EXHAUSTED",
-    "outage": r"\b5(?:0[0234]|29)\b|overloaded|high demand|unavailable|server.?error|fetch failed|ECONNRE|ENOTFOUND"
-    r"|connection (?:error|failed|refused)|(?:unable to|cannot|could not) connect",
-}
+# Agents pass on their provider's error in their own words. The first that matches decides, so the advice to check
+# an API key, which comes with errors of every kind, is last.
+_CAUSES = (
+    ("context_limit", r"context.(?:window|length|overflow)|prompt is too long|token count.{0,40}exceeds"),
+    ("usage_limit", r"\b429\b|usage.?limit|rate.?limit|quota|credit balance|RESOURCE_EXHAUSTED"),
+    ("authentication", r"\b40[13]\b|unauthori[sz]ed"),
+    ("outage", r"\b5(?:0[0234]|29)\b|overloaded|high demand|at capacity|unavailable|server.?error|fetch failed"),
+    ("outage", r"ECONNRE|ENOTFOUND|connection (?:error|failed|refused)|(?:unable to|cannot|could not) connect"),
+    ("authentication", r"authenticat|api.?key"),
+)
 _ERROR_AS_MESSAGE = "Error: "
 
 
@@ -104,7 +108,7 @@ EVENTS = msgspec.json.Decoder(Event)
 
 
 def _failure_named(text: str, code: int | None = None) -> Failure:
-    named = (cause for cause, mark in _CAUSES.items() if re.search(mark, f"{code} {text}", re.I))
+    named = (cause for cause, mark in _CAUSES if re.search(mark, f"{code} {text}", re.I))
     return Failure(cause=next(named, "authentication" if code == _LOGIN_NEEDED else "error_crash"), detail=text[:1000])
 
 
@@ -112,14 +116,16 @@ class AcpStream(Stream):
     def __init__(self, log: Path, resumes: Session | None) -> None:
         super().__init__()
         self._tail = Tail(log, EVENTS, self._take)
+        self._resuming = resumes is not None
         self._earlier_cost_usd = resumes.usage.cost_usd if resumes else 0
         self._session: str | None = None
         self._agent = self._message = self._last_piece = ""
-        self._speaking = self._finished = self._worked = False
+        self._speaking = self._finished = self._worked = self._replied = self._went_on = False
         self._failure: Failure | None = None
         self._open_calls: dict[str, str] = {}
         self._refused_calls: set[str] = set()
         self._last_refusal: str | None = None
+        self._open_at_refusal: set[str] = set()
         self._by_request: Usage | None = None
         self._of_turn: Usage | None = None
         self._cost_usd = 0.0
@@ -131,12 +137,16 @@ class AcpStream(Stream):
             failure=self._failure,
             message=self._message,
             usage=self._usage(),
+            replied=self._replied,
             session=self._session,
         )
 
+    def _is(self, agents: str) -> bool:
+        return bool(re.search(agents, self._agent, re.I))
+
     def _usage(self) -> Usage | None:
         usage = max(filter(None, (self._of_turn, self._by_request)), key=lambda each: each.tokens, default=NOTHING)
-        whole = usage is self._of_turn and re.search(_COUNT_WHOLE_TURN, self._agent, re.I)
+        whole = usage is self._of_turn and self._is(_COUNT_WHOLE_TURN)
         cost_usd = round(max(0, self._cost_usd - self._earlier_cost_usd), 6)
         usage = replace(usage, estimated=0 if whole else usage.tokens, cost_usd=cost_usd)
         return usage if usage.tokens or cost_usd else None
@@ -148,7 +158,10 @@ class AcpStream(Stream):
             self._session, self._agent = session_id(event.session), event.agent
         elif event.type == "permission" and event.refusal:
             self._refused_calls.add(event.call)
-            self._last_refusal = event.refusal
+            self._last_refusal, self._open_at_refusal, self._went_on = event.refusal, set(self._open_calls), False
+        elif event.type == "error" and self._resuming and not self._session:
+            # Whatever its words suggest, waiting may not bring the session back. A cold start will show the cause.
+            self._failure = Failure(cause="resume_failed", detail=event.message[:1000])
         elif event.type == "error":
             self._finished, self._failure = False, _failure_named(event.message, event.code)
         elif event.type == "result":
@@ -160,32 +173,39 @@ class AcpStream(Stream):
         if update.meta and update.meta.usage:
             self._by_request = (self._by_request or NOTHING).plus(update.meta.usage.usage(self._agent))
         if own and update.cost and update.cost.currency == "USD":
-            if update.cost.amount < self._earlier_cost_usd:
+            if update.cost.amount < self._earlier_cost_usd or self._is(_COST_SINCE_RESUME):
                 self._earlier_cost_usd = 0  # This agent counts from the resume, and not from the session's start.
             self._cost_usd = update.cost.amount
         if own and update.said:
             self._message = ((self._message if self._speaking else "") + update.said)[-MESSAGE_MAX:]
             self._speaking, self._last_piece = True, update.said
+            self._replied |= not self._message.lstrip().startswith(_ERROR_AS_MESSAGE)
         elif update.tool_call_id:
             self._take_call(update)
 
     def _take_call(self, update: Update) -> None:
         call, self._speaking, self._last_piece = update.tool_call_id, False, ""
+        self._replied = True
         if update.status in ("completed", "failed"):
             self._open_calls.pop(call, None)
         elif update.session_update == "tool_call":
             self._open_calls[call] = update.title or call
         if update.status == "completed" and call not in self._refused_calls:
-            self._worked, self._last_refusal = True, None
+            self._worked = True
+            self._went_on |= call not in self._open_at_refusal
+
+    def _stopped_at_refusal(self) -> bool:
+        """The other calls of the same reply may still finish, so from some agents only more words prove otherwise."""
+        return bool(self._last_refusal) and not (self._went_on and (self._speaking or not self._is(_END_AT_REFUSAL)))
 
     def _failure_at(self, stop_reason: str) -> Failure | None:
         if stop_reason == "cancelled":
             return Failure(cause="process_gone", detail="its turn was cancelled")
         if stop_reason != "end_turn":
             return Failure(cause="gave_up", detail=f"its turn ended with {stop_reason[:50]}")
-        if self._last_piece.startswith(_ERROR_AS_MESSAGE) and "copilot" in self._agent.lower():
+        if self._last_piece.startswith(_ERROR_AS_MESSAGE) and self._is("copilot"):
             return _failure_named(self._last_piece)
-        if self._last_refusal:
+        if self._stopped_at_refusal():
             return Failure(cause="unfinished", detail=f"it stopped at a refused tool call. {self._last_refusal}"[:1000])
         if unended := [title for call, title in self._open_calls.items() if call not in self._refused_calls]:
             return Failure(

@@ -153,3 +153,24 @@ def test_a_kill_anywhere_on_the_ladder_changes_nothing(make_workspace, clock, sh
     expected, _ = sweep(make_workspace, arrange, lambda ws: ws.settle(), share=share, shares=2)
 
     assert (expected["starts"], expected["deaths"], expected["runs"]) == (["a"], 1, {"p-1": "failed"})
+
+
+def test_a_silent_process_that_uses_the_cpu_is_alive_until_it_stops_doing_so(ws):
+    ws.configure(watchdog={"stale_seconds": 1.5}, limits={"attempts_per_step": 1})
+    # The work is done by short-lived grandchildren, as in a build.
+    work = "timeout 4 sh -c 'while :; do head -c 5000000 /dev/zero | cksum >/dev/null; sleep 0.02; done'"
+    ws.pipeline(step("a", f"{work}; echo built >> trace; sleep 600"))
+    ws.cli("run", "p", "--wait", code=1)
+
+    assert ws.lines() == ["a", "built"]
+    assert [death["reason"][:15] for death in deaths(ws)] == ["heartbeat_stale"]
+
+
+def test_a_step_with_its_own_timeout_is_never_stale(ws, clock):
+    ws.pipeline(step("a", until_exists("go"), timeout_minutes=600))
+    ws.cli("run", "p")
+    eventually(ws.lines)
+    clock.advance(5000)
+    ws.tick()
+
+    assert (ws.state("p-1.a"), deaths(ws)) == ("running", [])
