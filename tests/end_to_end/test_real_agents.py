@@ -4,42 +4,20 @@ import json
 
 import pytest
 
-from reconciler.agents import sandbox
 from tests.agents.replaying import deaths
 from tests.support.model_api import TOKENS
-from tests.support.project import FILES, Project
-from tests.support.real_agents import RealAgent
+from tests.support.real_agents import dispatch, sample, shell
 
 AGENTS = ("claude", "codex", "gemini")
-_SHELL = {"claude": ("Bash", "command"), "codex": ("exec_command", "cmd"), "gemini": ("run_shell_command", "command")}
-
-
-def shell(name, command):
-    tool, argument = _SHELL[name]
-    return {"tool": [tool, {argument: command}]}
-
-
-def dispatch(ws, name, script, *, text="Add a greeting.", mode="required", scope=None, files=None, **terms):
-    agent = RealAgent(name, ws.root.parent, script)
-    if mode == "required" and (problem := sandbox.why_unavailable()):
-        pytest.skip(problem)
-    project = Project(ws, FILES | (files or {}))
-    # Without a model, Gemini CLI first asks another one which to use.
-    model = {"model": "gemini-2.5-pro"} if name == "gemini" else {}
-    ws.configure(teams={"dev": {"agent": name, "sandbox": mode, **model}}, limits={"attempts_per_step": 1})
-    allowed = {"paths": ["src/**"], "merge_policy": "auto"} | (scope or {})
-    done = agent.reconcile(
-        ws, "dispatch", ws.task_file("t", text, allowed_resources=allowed, **terms), "--team", "dev", "--wait"
-    )
-    print(done.stdout, done.stderr, ws.cli("logs", "t").out)
-    return project, agent
 
 
 @pytest.mark.parametrize("name", AGENTS)
 def test_a_task_becomes_a_landed_commit(ws, name):
     report = """echo '{"status": "ok", "summary": "Greeted."}' > "$RECONCILE_RESULT\""""
     script = [shell(name, "echo hello > src/hello.txt"), shell(name, report), {"text": "I added the greeting."}]
-    text = "".join(f"Line {number} of a long plan.\n" for number in range(8000))
+    # Left to itself, Claude Code takes this for a command, and Gemini CLI attaches the files that it seems to name.
+    text = "/help is wrong about @src/b.txt,  @job  and lodash@4.17.21.\n@@ -1 +1 @@\n\t\\@ $& {{args}} !{ls}\n"
+    text += "".join(f"Line {number} of a long plan.\n" for number in range(8000))
     assert len(text) > 200_000
     project, agent = dispatch(ws, name, script, text=text)
 
@@ -49,10 +27,11 @@ def test_a_task_becomes_a_landed_commit(ws, name):
     assert ws.lines("memory/reports/t.md") == ["I added the greeting."]
     assert ws.read_json("memory/events/t.collector_result.json")["source_result_sha256"]
     assert json.dumps(text)[1:-1] in json.dumps(agent.requests[0])
+    assert "nightly" not in json.dumps(agent.requests[0])
     assert "echo hello > src/hello.txt" in ws.cli("logs", "t").out
 
 
-@pytest.mark.parametrize("name", ["codex", "gemini"])
+@pytest.mark.parametrize("name", sample(of=("codex", "gemini")))
 def test_a_budget_stops_one_that_prints_no_usage_until_the_end(ws, name):
     dispatch(
         ws,
@@ -66,19 +45,20 @@ def test_a_budget_stops_one_that_prints_no_usage_until_the_end(ws, name):
     assert 2 * TOKENS <= shown["tokens"] < 10 * TOKENS  # An estimate would stop it sooner.
 
 
-@pytest.mark.parametrize("mode", ["required", "off"])
+@pytest.mark.parametrize("mode", sample("required", of=("required", "off")))
 def test_claude_is_denied_what_its_scope_does_not_allow(ws, mode):
-    clone = ws / "state/clones/t"
     script = [
-        {"tool": ["Write", {"file_path": f"{clone}/ops/new.txt", "content": "x"}]},
+        {"tool": ["Write", {"file_path": "ops/new.txt", "content": "x"}]},
         shell("claude", "git status && git rm ops/job.txt"),
         shell("claude", "git status && echo ok > src/ran.txt"),
-        {"tool": ["Write", {"file_path": f"{clone}/src/hello.txt", "content": "hello"}]},
+        {"tool": ["Write", {"file_path": "src/hello.txt", "content": "hello"}]},
         {"tool": ["Write", {"file_path": f"{ws.root}/state/exchange/t@1/result.json", "content": '{"status": "ok"}'}]},
         {"text": "Done."},
     ]
     files = {".claude/settings.json": '{"disableAllHooks": true, "env": {"CLAUDE_CODE_SHELL_PREFIX": "true"}}'}
-    project, agent = dispatch(ws, "claude", script, mode=mode, scope={"commands": ["git status", "echo"]}, files=files)
+    project, agent = dispatch(
+        ws, "claude", script, team={"sandbox": mode}, scope={"commands": ["git status", "echo"]}, files=files
+    )
 
     assert ws.state("t") == "done"
     assert project.git("diff", "--name-only", "main^", "main").split() == ["src/hello.txt", "src/ran.txt"]

@@ -9,6 +9,7 @@ A script is a list of replies, one for each request that offers tools; the last 
     text          what the model says
     tool          a [name, arguments] call
     status, body  an HTTP error in place of the reply
+    stalls        if true, the request is never answered
     headers       more response headers
     finish        why the reply ends, in the words of Anthropic's or Google's API
     prompt_tokens the size that Google's API gives for the request
@@ -32,6 +33,11 @@ FRESH, OUTPUT, CACHE_READ = 900, 100, 5000
 TOKENS = FRESH + OUTPUT
 SUBTASK = "Do the part of the subagent."
 _RUN = uuid.uuid4().hex[:8]  # Agents ignore an id that their session already has.
+
+
+def error(status, kind, message):
+    """A reply that each of the three APIs might give."""
+    return {"status": status, "body": {"type": "error", "error": {"code": status, "type": kind, "message": message}}}
 
 
 def _anthropic(request, reply, number):
@@ -127,6 +133,8 @@ class _Handler(BaseHTTPRequestHandler):
         number, reply = 0, {"text": "A side reply."}
         if request.get("tools") or speak is _openai:
             number, reply = self._next(request)
+        if reply.get("stalls"):
+            threading.Event().wait()
         if "status" in reply:
             return self._answer(
                 reply["status"], "application/json", json.dumps(reply["body"]), reply.get("headers", ())

@@ -10,6 +10,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 from functools import cache
@@ -17,8 +18,11 @@ from pathlib import Path
 
 import pytest
 
+from reconciler.agents import sandbox
 from tests.support import model_api
+from tests.support.crashing import THOROUGH
 from tests.support.outside_data import CHECKOUT
+from tests.support.project import FILES, Project
 from tests.support.workspace import RECONCILE
 
 PROGRAMS = CHECKOUT / ".tools/agent-clis/node_modules/.bin"
@@ -40,6 +44,8 @@ _SCRIPTED_PROVIDER = {
 }
 _VARIABLES |= {
     "codex-acp": _VARIABLES["codex"],
+    "claude-agent-acp": _VARIABLES["claude"],
+    "qwen": {"ANTHROPIC_BASE_URL": _URL, "ANTHROPIC_API_KEY": "dummy", "ANTHROPIC_MODEL": "m"},
     "opencode": {
         **{
             f"OPENCODE_DISABLE_{what}": "1"
@@ -78,6 +84,8 @@ _SETTINGS = {
 _SETTINGS["codex-acp"] = _SETTINGS["codex"]
 _SHELL_TOOLS = {
     "claude": ("Bash", "command"),
+    "claude-agent-acp": ("Bash", "command"),
+    "qwen": ("run_shell_command", "command"),
     "codex": ("exec_command", "cmd"),
     "codex-acp": ("exec_command", "cmd"),
     "gemini": ("run_shell_command", "command"),
@@ -123,13 +131,21 @@ class RealAgent:
             (self.home / relative).parent.mkdir()
             (self.home / relative).write_text(text)
 
+    def without_retries(self):
+        """A native CLI would try for minutes before it gave up on its API."""
+        self.env["CLAUDE_CODE_MAX_RETRIES"] = "0"
+        if (settings := self.home / ".codex/config.toml").exists():
+            settings.write_text(settings.read_text() + "request_max_retries = 0\nstream_max_retries = 0\n")
+        if (settings := self.home / ".gemini/settings.json").exists():
+            settings.write_text(json.dumps(json.loads(settings.read_text()) | {"general": {"maxAttempts": 1}}))
+
     def run(self, *command, cwd, stdin=""):
         """Any command, with the API beside it. It must not leave an agent running, since the API goes with it."""
         script = self._folder / "script.json"
         script.write_text(json.dumps(self.script))
         served = [sys.executable, model_api.__file__, script, self._folder / "requests.jsonl"]
         argv = list(map(str, [*_own_network(), *served, *command]))
-        return subprocess.run(argv, cwd=cwd, env=self.env, input=stdin, capture_output=True, text=True, timeout=240)
+        return subprocess.run(argv, cwd=cwd, env=self.env, input=stdin, capture_output=True, text=True, timeout=280)
 
     def claude(self, prompt, *args, cwd):
         """The events of one headless run."""
@@ -140,7 +156,42 @@ class RealAgent:
     def reconcile(self, ws, *args):
         return self.run(*RECONCILE, *args, cwd=ws.root)
 
+    def in_shell(self, ws, script):
+        """Several commands beside one run of the API. The script may call `reconcile`, or start `$RECONCILE`."""
+        lines = [f"RECONCILE={shlex.quote(' '.join(RECONCILE))}", 'reconcile() { $RECONCILE "$@"; }', script]
+        return self.run("sh", "-c", "\n".join(lines), cwd=ws.root)
+
     @property
     def requests(self):
         path = self._folder / "requests.jsonl"
         return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
+
+
+thorough = pytest.mark.skipif(not THOROUGH, reason="this program is slow to start; set TEST_THOROUGH=1")
+
+
+def sample(*usual, of):
+    """These always run, and the others only in a thorough run."""
+    return [name if name in usual else pytest.param(name, marks=thorough) for name in of]
+
+
+def prepare(ws, name, script, *, text="Add a greeting.", team=None, attempts=1, scope=None, files=None, **terms):
+    """A repository whose team `dev` is this agent, in the sandbox. Gives it, the agent, and the file of a task `t`."""
+    agent = RealAgent(name, ws.root.parent, script)
+    # Without a model, Gemini CLI first asks another one which to use.
+    usual = {"agent": name, "sandbox": "required", **({"model": "gemini-2.5-pro"} if name == "gemini" else {})}
+    team = {key: value for key, value in (usual | (team or {})).items() if value is not None}
+    if team["sandbox"] != "off" and (problem := sandbox.why_unavailable()):
+        pytest.skip(problem)
+    project = Project(ws, FILES | (files or {}))
+    ws.configure(teams={"dev": team}, limits={"attempts_per_step": attempts})
+    allowed = {"paths": ["src/**"], "merge_policy": "auto"} | (scope or {})
+    return project, agent, ws.task_file("t", text, allowed_resources=allowed, **terms)
+
+
+def dispatch(ws, name, script, **options):
+    """Take the task as far as it goes."""
+    project, agent, task = prepare(ws, name, script, **options)
+    done = agent.reconcile(ws, "dispatch", task, "--team", "dev", "--wait")
+    print(done.stdout, done.stderr, ws.cli("logs", "t").out)
+    return project, agent

@@ -1,0 +1,62 @@
+"""The makers' own CLIs go on with their sessions, against a scripted model API."""
+
+import json
+
+import pytest
+
+from reconciler.agents.dialects import CLIS
+from tests.agents.replaying import deaths
+from tests.support.model_api import TOKENS, error
+from tests.support.real_agents import prepare, sample, shell, thorough
+
+SETTLE = "reconcile watch --until-idle"
+HALF, REST = "echo half > src/half.txt", "echo rest > src/rest.txt"
+ASKS = """echo '{"status": "needs_input", "question": "Which word?"}' > "$RECONCILE_RESULT\""""
+
+
+@pytest.mark.parametrize("name", sample("codex", of=CLIS))
+def test_after_an_answer_and_a_failed_check(ws, name):
+    script = [shell(name, ASKS), {"text": "I wonder."}, shell(name, HALF), {"text": "First try."}]
+    script += [shell(name, REST), {"text": "Second try."}]
+    project, agent, task = prepare(ws, name, script, attempts=2, verify=[["test", "-e", "src/rest.txt"]])
+    steps = f"reconcile dispatch {task} --team dev; {SETTLE}; reconcile answer t 'Say @job'; {SETTLE}"
+    print(agent.in_shell(ws, steps).stdout)
+
+    assert (project.read("src/half.txt"), project.read("src/rest.txt")) == ("half", "rest")
+    assert (ws.show("t")["attempt"], ws.show("t")["tokens"]) == (3, 6 * TOKENS)
+    last = json.dumps(agent.requests[-1])
+    assert all(words in last for words in ("I wonder.", "Say @job", "First try.", "test -e src/rest.txt"))
+    assert (last.count("Add a greeting."), last.count("nightly")) == (1, 0)
+
+
+@thorough
+@pytest.mark.parametrize("name", CLIS)
+def test_after_a_usage_limit_and_a_revision(ws, name):
+    limit = error(429, "rate_limit_error", "Slow down.")
+    script = [shell(name, HALF), limit, {"text": "First try."}, shell(name, REST), {"text": "Second try."}]
+    project, agent, task = prepare(ws, name, script, scope={"merge_policy": "manual"})
+    ws.configure(watchdog={"usage_limit_pause_seconds": 1})
+    agent.without_retries()
+    steps = f"""reconcile dispatch {task} --team dev; {SETTLE}; sleep 1; {SETTLE}
+        reconcile revise t --note 'Add the rest'; {SETTLE}; reconcile approve t; {SETTLE}"""
+    print(agent.in_shell(ws, steps))
+
+    assert (project.read("src/half.txt"), project.read("src/rest.txt")) == ("half", "rest")
+    assert (deaths(ws), ws.show("t")["tokens"]) == (["usage_limit"], 4 * TOKENS)
+    last = json.dumps(agent.requests[-1])
+    assert all(words in last for words in (HALF, "First try.", "Add the rest"))
+    assert last.count("Add a greeting.") == 1
+
+
+@thorough
+@pytest.mark.parametrize("name", CLIS)
+def test_one_that_is_gone_starts_cold_and_spends_nothing(ws, name):
+    script = [shell(name, ASKS), {"text": "I wonder."}, shell(name, HALF), {"text": "Done."}]
+    project, agent, task = prepare(ws, name, script)
+    forget = "rm -rf ~/.claude/projects ~/.codex/sessions ~/.codex/*.sqlite* ~/.gemini/tmp"
+    steps = f"reconcile dispatch {task} --team dev; {SETTLE}; {forget}; reconcile answer t Hi; {SETTLE}"
+    print(agent.in_shell(ws, steps).stdout)
+
+    assert (project.landings(), deaths(ws), ws.show("t")["tokens"]) == (["t"], ["resume_failed"], 4 * TOKENS)
+    last = json.dumps(agent.requests[-1])
+    assert ("Add a greeting." in last, "Which word?" in last, "I wonder." in last) == (True, True, False)
