@@ -53,8 +53,9 @@ def test_claude_is_not_closed_out_while_its_background_command_runs(ws):
 
 
 @thorough
-def test_claude_has_not_succeeded_when_its_background_command_is_cut_off(ws):
-    script = [shell("claude", HALF), shell("claude", "sleep 200", run_in_background=True), {"text": "Done."}]
+def test_claude_has_not_succeeded_when_its_background_work_is_cut_off(ws):
+    part = {"description": "A part", "prompt": SUBTASK, "run_in_background": True}
+    script = [shell("claude", HALF), {"tool": ["Agent", part], "subagent": [{"stalls": True}]}, {"text": "Done."}]
     _, agent, task = prepare(ws, "claude", script, team={"env": ["CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS"]})
     agent.env["CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS"] = "200"
     agent.reconcile(ws, "dispatch", task, "--team", "dev", "--wait")

@@ -178,6 +178,8 @@ class ClaudeStream(Stream):
         self._subagents = Tails(_SUBAGENT_LINES, self._take_from_subagent)
         self._tasks: dict[str, str] = {}
         self._background: set[str] = set()
+        self._stopped_unseen: set[str] = set()
+        """Stopped after the turn had ended. The model may yet be woken and told, and then it decides what follows."""
         self._denied_by_hook: set[str] = set()
         self._refused_writes: set[str] = set()
         self._outage: Failure | None = None
@@ -192,16 +194,16 @@ class ClaudeStream(Stream):
         # A result also counts subagents and compaction. The replies say more only when work went on after it.
         if self._settled and self._live and self._live.tokens > self._settled.tokens:
             usage = msgspec.structs.replace(self._live, cost_usd=self._settled.cost_usd)
-        failure = self._failure
+        failure, unended = self._failure, self._background | self._stopped_unseen
         if over and not failure:
-            failure = self._cut_off(min(self._background)) if self._finished and self._background else self._outage
+            failure = self._cut_off(min(unended)) if self._finished and unended else self._outage
         return Reading(
-            finished=self._finished and not (failure or self._background),
+            finished=self._finished and not (failure or unended),
             failure=failure,
             message=self._message,
             usage=usage,
             session=self._session,
-            busy=bool(self._background),
+            busy=bool(unended),
         )
 
     def _take(self, event: Event) -> None:
@@ -231,6 +233,7 @@ class ClaudeStream(Stream):
     def _take_system(self, event: Event) -> None:
         if event.subtype == "init":  # A background task that ends makes it begin again after a result.
             self._finished, self._failure = False, None
+            self._stopped_unseen.clear()
             self._session, self._workdir = session_id(event.session_id), event.cwd
         elif event.subtype == "task_started":
             self._tasks[event.task_id] = event.description
@@ -238,7 +241,7 @@ class ClaudeStream(Stream):
         elif event.subtype == "task_notification":
             self._background.discard(event.task_id)
             if self._finished and event.status in ("stopped", "killed"):
-                self._finished, self._failure = False, self._cut_off(event.task_id)
+                self._stopped_unseen.add(event.task_id)
         elif event.subtype == "permission_denied":
             self._unpermitted += 1
             for path in re.findall(_SENSITIVE_FILE, event.decision_reason):  # Also where a command was to write it.
