@@ -6,12 +6,13 @@ each task's scope, so a glob that gets past the comparison here still lands noth
 """
 
 import re
+import shlex
 from collections.abc import Sequence
 
 from reconciler.guards.globs import broken_rule, lies_within
 from reconciler.guards.ids import TASK_MAX
 from reconciler.spec.backlog import Names, cycle_findings, shared_ids
-from reconciler.spec.compiled import Argv, Ceiling, MergePolicy, Scope, TaskFile, TaskSpec
+from reconciler.spec.compiled import Argv, Ceiling, MergePolicy, Review, Scope, TaskFile, TaskSpec
 from reconciler.spec.findings import Finding, Invalid, errors_in
 from reconciler.spec.settings import DefaultResources, Settings
 from reconciler.spec.stages import start_order
@@ -51,7 +52,7 @@ def check_plan(
     for ticket in tickets:
         _check_name(ticket, planner_id)
         try:
-            task, warnings = compile_task(ticket, _teams(ticket, ceiling), settings)
+            task, warnings = compile_task(ticket, _teams(ticket, ceiling, planner.review), settings)
         except Invalid as invalid:
             findings += invalid.findings
             continue
@@ -88,13 +89,17 @@ def _check_name(ticket: Ticket, planner_id: str) -> None:
         ticket.document.report((), "id", "a name that ends in review-N is kept for reviews; rename it")
 
 
-def _teams(ticket: Ticket, ceiling: Ceiling) -> Sequence[str]:
+def _teams(ticket: Ticket, ceiling: Ceiling, review: Review | None) -> Sequence[str]:
     named = ticket.teams()
+    if review and named == [review.team]:
+        message = f"team '{review.team}' reviews every task, so it can write none"
+        ticket.document.add([_as_error(ticket.finding("team", message))])
     for team in named:
         if team not in ceiling.teams:
             message = f"team '{team}' is not among those of the ceiling ({', '.join(ceiling.teams)})"
             ticket.document.add([_as_error(ticket.finding("team", message))])
-    return [team for team in named if team in ceiling.teams] or ceiling.teams
+    pool = [team for team in named if team in ceiling.teams] or ceiling.teams
+    return [team for team in pool if not (review and team == review.team)] or pool
 
 
 def _linked(ticket: Ticket, task: TaskFile, names: Names) -> tuple[str, ...]:
@@ -109,11 +114,13 @@ def _held_to(ticket: Ticket, spec: TaskSpec, planner: TaskSpec, ceiling: Ceiling
     report, review = ticket.document.report, planner.review or spec.review
     if spec.verify == () and checks:
         report(("verify",), "verify", "verify cannot be turned off; a task may only add commands to it")
+    for command in spec.verify or ():
+        if command not in checks and not _may_run(shlex.join(command), ceiling.scope):
+            report(("verify",), "verify", f"'{shlex.join(command)}' is not among the ceiling's commands")
     if planner.review and spec.review not in (None, planner.review):
         report(("review",), "review", f"every task is reviewed by team {planner.review.team}; leave `review` out")
     elif spec.review and not planner.review and spec.review.team not in ceiling.teams:
         report(("review",), "review", f"team '{spec.review.team}' is not among those of the ceiling")
-    pool = [team for team in spec.pool if not (review and team == review.team)]
     return replace(
         spec,
         scope=spec.scope and _scope_within(ticket, spec.scope, ceiling.scope),
@@ -123,8 +130,12 @@ def _held_to(ticket: Ticket, spec: TaskSpec, planner: TaskSpec, ceiling: Ceiling
         prove=planner.prove or spec.prove,
         pins=spec.pins | planner.pins,
         placeholders=planner.placeholders,
-        pool=tuple(pool),
     )
+
+
+def _may_run(command: str, most: Scope) -> bool:
+    rules = most.commands
+    return rules is None or any(f"{command} ".startswith(f"{rule.removesuffix(' *')} ") for rule in rules)
 
 
 def _scope_within(ticket: Ticket, scope: Scope, most: Scope) -> Scope:
@@ -138,8 +149,8 @@ def _scope_within(ticket: Ticket, scope: Scope, most: Scope) -> Scope:
             report("paths", f"'{pattern}' is among the ceiling's forbidden_paths ({', '.join(most.forbidden_paths)})")
     if scope.merge_policy not in (policies := NO_WEAKER_THAN[most.merge_policy]):
         report("merge_policy", f"merge_policy {scope.merge_policy} exceeds the ceiling; use {' or '.join(policies)}")
-    for command in (scope.commands or ()) if most.commands is not None else ():
-        if not any(f"{command} ".startswith(f"{allowed} ") for allowed in most.commands or ()):
+    for command in scope.commands or ():
+        if not _may_run(command, most):
             report("commands", f"'{command}' is not among the ceiling's commands")
     if most.ttl_hours and (scope.ttl_hours or 0) > most.ttl_hours:
         report("ttl_hours", f"ttl_hours is past the ceiling of {most.ttl_hours:g}")

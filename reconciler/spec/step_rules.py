@@ -75,6 +75,9 @@ def _check_spawns(
         for problem in team_problems(team, settings, prompt=True) if settings else ():
             document.report((*at, "teams"), "spawns", problem)
         check_work_keys(spawns.as_work_keys, team, settings, document, at)
+    if step.review and set(spawns.teams or [step.target_team]) == {step.review.team}:
+        message = f"team '{step.review.team}' reviews every task, so another team must be there to write them"
+        document.report((*at, "teams"), "spawns", message)
     own = settings.teams.get(step.target_team) if settings else None
     if own and own.task_queue:
         message = f"team '{step.target_team}' works on another machine, from which task files are not fetched"

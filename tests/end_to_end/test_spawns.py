@@ -74,3 +74,9 @@ def test_the_ceiling_itself_keeps_to_allowed_teams_and_to_the_floor(project):
     step = {"id": "plan", "target_team": "script", "run": ["true"], "spawns": SPAWNS}
     project.ws.pipeline(step, allowed_teams=["script"])
     assert {found["rule"] for found in project.ws.json("validate", code=1)["findings"]} == {"spawns", "merge_policy"}
+
+
+def test_a_ceiling_whose_only_team_is_the_reviewer_is_refused(project):
+    step = {"id": "plan", "target_team": "script", "run": ["true"], "spawns": SPAWNS, "review": {"team": "dev"}}
+    project.ws.pipeline(step | {"allowed_resources": {"paths": []}})
+    assert [found["rule"] for found in project.ws.json("validate", code=1)["findings"]] == ["spawns"]

@@ -39,6 +39,7 @@ def checked(*fronts, **planner):
         ("allowed_resources: {paths: [src/a], commands: [makeover]}", "commands"),
         ("allowed_resources: {paths: [src/a], ttl_hours: 9}", "ttl_hours"),
         ("verify: []", "verify"),
+        ("verify: ./deploy", "verify"),
         ("token_budget: 1001", "token_budget"),
         ("depends_on: elsewhere", "depends_on"),
         ("depends_on: t0", "cycle"),
@@ -54,7 +55,7 @@ def test_whatever_exceeds_the_ceiling_is_a_finding(front, rule):
 
 
 def test_what_a_task_leaves_unsaid_comes_from_the_ceiling_and_what_it_says_only_adds():
-    own = "allowed_resources: {paths: [src/a/], merge_policy: manual}\nverify: ./own\ntoken_budget: 400\nteam: b"
+    own = "allowed_resources: {paths: [src/a/], merge_policy: manual}\nverify: make own\ntoken_budget: 400\nteam: b"
     narrow, plain = checked("depends_on: t1.md", own)
     assert (plain.spec.pool, plain.depends_on, plain.token_budget, plain.spec.verify) == (
         ("a", "b"),
@@ -63,7 +64,7 @@ def test_what_a_task_leaves_unsaid_comes_from_the_ceiling_and_what_it_says_only_
         None,
     )
     assert (plain.spec.scope.paths, plain.spec.scope.merge_policy) == (MOST.paths, "tiered")
-    assert (narrow.team, narrow.spec.verify) == ("b", (CHECK, ("./own",)))
+    assert (narrow.team, narrow.spec.verify) == ("b", (CHECK, ("make", "own")))
     scope = narrow.spec.scope
     assert (scope.forbidden_paths, scope.commands, scope.ttl_hours) == (MOST.forbidden_paths, ("make",), 8)
     assert (scope.paths, scope.ceiling, scope.merge_policy) == (("src/a/",), MOST.paths, "manual")
@@ -71,7 +72,9 @@ def test_what_a_task_leaves_unsaid_comes_from_the_ceiling_and_what_it_says_only_
 
 def test_the_steps_review_holds_for_every_task_and_its_team_writes_none():
     [task] = checked("", review=Review(team="a", rounds=2))
-    assert (task.spec.review.team, task.spec.pool) == ("a", ("b",))
+    assert (task.spec.review.team, task.team, task.spec.pool) == ("a", "b", ())
+    with pytest.raises(Invalid, match="reviews every task"):
+        checked("team: a", review=Review(team="a", rounds=2))
 
 
 @pytest.mark.parametrize(

@@ -73,11 +73,9 @@ def _not_checked(world: World, task: Task, error: JobError) -> None:
 def _why_it_asks(task: Task, plan: Plan) -> str | None:
     if task.flag:
         return str(task.flag)
-    if not plan.tasks:
-        return None
     if said_no := [note.by for note in task.notes if note.kind in ("revision", "rejection")]:
         return f"{said_no[-1]} sent back an earlier plan"
-    return "a plan needs approval" if ceiling_of(task).approval else None
+    return "a plan needs approval" if plan.tasks and ceiling_of(task).approval else None
 
 
 def _ask(world: World, task: Task, why: str) -> None:

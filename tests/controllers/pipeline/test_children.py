@@ -87,6 +87,15 @@ def test_an_empty_plan_asks_nobody(planner):
     assert steps(planner) == {"plan": "succeeded", "last": "running"}
 
 
+def test_a_plan_that_comes_back_empty_is_shown_to_whoever_sent_it_back(planner):
+    start(planner)
+    planner.submit(Revise(PLANNER, "kim", "Fewer, please."))
+    write(planner, PlanChecked())
+    assert planner.state(PLANNER) == "awaiting_approval"
+    planner.submit(Decide(PLANNER, "kim", True))
+    assert steps(planner) == {"plan": "succeeded", "last": "running"}
+
+
 @pytest.mark.parametrize("retried", ["p-1", PLANNER, "p-1.plan.x"])
 def test_a_retry_repeats_the_failed_child_and_neither_the_planner_nor_the_rest(planner, retried):
     planner.configure(limits={"attempts_per_step": 1})
