@@ -50,6 +50,13 @@ class SandboxMounts(Struct, frozen=True, kw_only=True):
         return replace(self, writable=(*self.writable, *writable), readable=(*self.readable, *readable))
 
 
+def covered_checkout(context: Context, task: TaskView) -> Path | None:
+    """The operator's, unless there is no clone to show in its place, or they have opened it by name."""
+    checkout = checkout_cover.checkout_of(context.layout.repository_of(task)) if task.spec.scope else None
+    opened = (context.layout.resolve(path).resolve() for path in task.last_attempt.settings.writable)
+    return None if checkout in opened else checkout
+
+
 def workspace_mounts(context: Context, task: TaskView) -> SandboxMounts:
     """What holds for the agent and the checks of a task's latest attempt."""
     layout = context.layout
@@ -58,10 +65,7 @@ def workspace_mounts(context: Context, task: TaskView) -> SandboxMounts:
     ours = [layout.root, repository, layout.events, layout.gates, layout.locks, layout.incoming]
     ours += [layout.reports, layout.capabilities]
     writable = tuple(map(layout.resolve, task.last_attempt.settings.writable))
-    checkout = checkout_cover.checkout_of(repository)
-    if not task.spec.scope or checkout in [path.resolve() for path in writable]:
-        checkout = None  # There is no clone to show in its place, or the operator has opened it by name.
-    if checkout:
+    if checkout := covered_checkout(context, task):
         tracked = (layout.root, repository)
         ours = [path for path in ours if path not in tracked or not path.resolve().is_relative_to(checkout)]
         ours += checkout_cover.git_folders(checkout)

@@ -10,9 +10,9 @@ from typing import Literal
 
 from reconciler.agents.checkout_cover import checkout_of
 from reconciler.agents.environment import allowed_environment
-from reconciler.agents.sandbox import sandboxed
+from reconciler.agents.sandbox import covered_checkout, sandboxed
 from reconciler.agents.sandbox_hints import hint
-from reconciler.executors.leaks import find_leak
+from reconciler.executors.leaks import find_leak, find_old_copy
 from reconciler.files import read_tail
 from reconciler.git.fresh_clone import TargetTip, check_out, remove_checkout
 from reconciler.git.lending import lend, to_lend
@@ -77,8 +77,9 @@ def run_command(
             ending, unstarted = f"could not be started: {error.strerror}", str(error)
     check = CheckRun(stage=stage, tree="", command=one_line(shown), exit_code=code, log=log)
     in_sandbox, repository = [*confined] != [*argv], context.layout.repository_of(task)
-    if stage == "verify" and not in_sandbox and (checkout := checkout_of(repository)):
-        check = replace(check, leak=find_leak(argv, env, folder, checkout))
+    if stage == "verify" and (checkout := checkout_of(repository)):
+        leak = None if in_sandbox and covered_checkout(context, task) else find_leak(argv, env, folder, checkout)
+        check = replace(check, leak=leak or find_old_copy(argv, env, folder, checkout))
     if strict:
         from reconciler.agents.strict.outcome import refusals_in
 
@@ -95,5 +96,5 @@ def run_command(
     elif advice := hint(tail + unstarted, team=team, sandboxed=in_sandbox, strict=strict, **place):
         failure += f". {advice}"
     elif check.leak:
-        failure += f". With no sandbox it may have read the operator's checkout: {check.leak}"
+        failure += f". It may have read the operator's checkout: {check.leak}"
     return replace(check, failure=failure, excerpt=excerpt), tail

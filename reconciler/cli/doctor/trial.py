@@ -4,9 +4,12 @@ It is a job like a task's own, so it has the same supervisor, sandbox and variab
 """
 
 import os
+import shlex
+import sys
 from collections.abc import Iterator
 
 from reconciler.cli.doctor import Diagnosis
+from reconciler.cli.output import complain
 from reconciler.engine.reconciler import Reconciler
 from reconciler.git.commits import require_repository
 from reconciler.git.fresh_clone import remove_checkout
@@ -92,7 +95,10 @@ def _try(context: Context, team: str, title: str) -> Iterator[Diagnosis]:
     task = _made_up_task(context, team)
     commands = len(task.verify_commands) + len(context.settings.repository.setup)
     job = Trial(key=f"trial@{os.urandom(4).hex()}", task=task, timeout_s=(commands + 1) * _COMMAND_S)
-    result, log = _run(context, job), context.layout.log(job.key)
+    log = context.layout.log(job.key)
+    if sys.stderr.isatty():
+        complain(f"Running setup and verify as {team} would. To follow them: tail -f {shlex.quote(str(log))}")
+    result = _run(context, job)
     if result.error:
         yield Diagnosis(title, "error", result.error)
         return
@@ -104,7 +110,8 @@ def _try(context: Context, team: str, title: str) -> Iterator[Diagnosis]:
         else:
             yield Diagnosis(title, "ok", f"{run.stage} `{run.command}` passes")
     if leak := next((run.leak for run in checks if run.leak), None):
-        detail = f"without a sandbox the checks may read your checkout, so every change would ask: {leak}"
-        yield Diagnosis(title, "warning", detail, "turn the sandbox on, or install into the clone in repository.setup")
+        detail = f"the checks may read your checkout, so every change would ask: {leak}"
+        fix = "install into the clone in repository.setup, or use a sandbox whose `writable` does not name the checkout"
+        yield Diagnosis(title, "warning", detail, fix)
     if not any(run.failure for run in checks):
         log.unlink(missing_ok=True)
