@@ -4,6 +4,7 @@ import json
 import shlex
 from collections.abc import Iterable
 
+from reconciler.agents.checkout_cover import checkout_of
 from reconciler.model.task import TaskView
 from reconciler.workspace.context import Context
 
@@ -36,6 +37,11 @@ def scope_section(context: Context, task: TaskView) -> str:
         return f"## Where to work\n\nWork in {folder}." if _is_outside(task) else ""
     place = f"Work only in {folder}, which" if _is_outside(task) else "Your working directory"
     parts = ["## Scope", f"{place} is a private clone of the repository."]
+    package = context.layout.repository_of(task).resolve()
+    if (top := checkout_of(package)) and top != package:
+        parts.append(
+            f"The task was written in its folder `{package.relative_to(top)}`. The globs here start at the top."
+        )
     if scope.paths:
         parts.append(f"You may add, change or delete only the files that match:\n\n{_listed(scope.paths)}")
         if scope.forbidden_paths:
@@ -43,7 +49,7 @@ def scope_section(context: Context, task: TaskView) -> str:
         parts.append(
             "The files that you leave in the clone are your work, committed or not. Do not push. One change outside "
             "this scope, a stray file included, and none of the work lands. If the task cannot be done within it, "
-            "say so and report `blocked`."
+            "say so and report `blocked`. A new file that git ignores now is left out, even if you change `.gitignore`."
         )
     else:
         parts.append("This task is read-only: do not add, change or delete any file in it.")

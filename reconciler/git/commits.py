@@ -13,6 +13,7 @@ from reconciler.model.change import OnBranch, branch_of, scope_hash
 from reconciler.model.closeouts import dispatch_id
 from reconciler.model.task import TaskView, change_of, terms_of
 from reconciler.spec.compiled import TaskSpec
+from reconciler.spec.terms import present_terms
 from reconciler.store.clone_folder import take_over
 from reconciler.workspace.context import Context
 
@@ -25,7 +26,7 @@ def require_repository(context: Context, specs: Iterable[TaskSpec] = ()) -> None
     settings = context.settings.repository
     with Repository(context.layout.repository) as repository:
         for spec in specs:
-            require_paths_from_top(repository, spec)
+            require_paths_from_top(repository, spec, present_terms(context.settings))
         if settings.remote is None:
             repository.local_tip(settings.branch)
         elif not {"/", ":"} & set(settings.remote) and settings.remote not in repository.git.text("remote").split():

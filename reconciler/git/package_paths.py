@@ -12,6 +12,7 @@ from reconciler.errors import Refused
 from reconciler.git.repository import Repository
 from reconciler.guards.text import one_line
 from reconciler.spec.compiled import TaskSpec
+from reconciler.spec.terms import Terms
 
 _MANIFESTS = ("package.json", "pyproject.toml", "setup.py", "Cargo.toml", "go.mod")
 _TOOLS = {
@@ -23,7 +24,7 @@ _TOOLS = {
 }
 
 
-def require_paths_from_top(repository: Repository, spec: TaskSpec) -> None:
+def require_paths_from_top(repository: Repository, spec: TaskSpec, terms: Terms) -> None:
     """Raises Refused. An operator whose `repository.path` is the top itself has said what they mean."""
     top, package = repository.top, repository.path.resolve()
     if spec.scope is None or top is None or top not in package.parents:
@@ -36,12 +37,16 @@ def require_paths_from_top(repository: Repository, spec: TaskSpec) -> None:
                 f"globs start at the top of the repository, and the workspace is in {prefix}. "
                 f"For '{one_line(pattern)}' write '{prefix}/{one_line(pattern)}'. {otherwise}"
             )
-    for command in spec.verify or ():
+    commands = [("its verify", each) for each in spec.verify or ()]
+    commands += [("repository.verify", each) for each in terms.verify if spec.verify is None]
+    commands += [("repository.required_verify", each) for each in terms.required_verify]
+    commands += [("repository.setup", each) for each in terms.setup]
+    for key, command in commands:
         words = [word for argument in command for word in argument.split()] + [_TOOLS.get(command[0], "")]
         only_there = (word for word in words if os.path.exists(package / word) and not os.path.exists(top / word))
         if not any(prefix in word for word in words) and any(only_there):
             moved = one_line(shlex.join(["env", "-C", prefix, *command]))
-            raise Refused(f"commands run at the top of the repository, so its verify should be `{moved}`. {otherwise}")
+            raise Refused(f"commands run at the top of the repository, so {key} should be `{moved}`. {otherwise}")
 
 
 def _meant_for(package: Path, top: Path, pattern: str) -> bool:

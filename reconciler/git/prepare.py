@@ -32,7 +32,7 @@ def begin(context: Context, task: TaskView, setup: Callable[[], object] | None) 
         raise Refused("Temporal workers get a task's files through git, so set repository.remote in reconciler.yaml")
     with open_repository(context, task) as repository:
         if change.base is None and not task.reverts:
-            require_paths_from_top(repository, task.spec)
+            require_paths_from_top(repository, task.spec, terms_of(task))
         place_clones(context.layout, repository.top)
         clone = clone_of(context, repository, task)
         by_hand = find_hand_edits(context, repository, task)  # The agent goes on from what a person has added.

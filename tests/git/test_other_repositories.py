@@ -4,6 +4,7 @@ import stat
 
 import pytest
 
+from reconciler.agents.strict.mounts import object_folders
 from tests.support.project import Project, git
 from tests.support.workspace import step
 
@@ -25,6 +26,7 @@ def test_a_shared_bare_repository_that_must_be_named_explicitly(project, ws):
     project.git("config", "--global", "safe.bareRepository", "explicit")
     ws.configure(repository={"path": str(bare)})
 
+    assert bare / "objects" in object_folders(bare)
     assert project.run("git log -1; echo x > src/b.txt")["state"] == "done"
 
     assert git(project.out, f"--git-dir={bare}", "show", "main:src/b.txt") == "x"
@@ -37,7 +39,9 @@ def package(project, make_workspace):
     """A workspace in one package of the project."""
     project.commit({"packages/a/package.json": "{}", "packages/a/src/x.js": "", "packages/a/check.sh": "true"})
     inner = make_workspace("workspace/packages/a")
-    inner.configure(teams={"dev": {"command": ["sh", "-c", "echo y > packages/a/src/x.js"], "sandbox": "off"}})
+    inner.configure(
+        teams={"dev": {"command": ["sh", "-c", "grep 'folder `packages/a`' > packages/a/src/x.js"], "sandbox": "off"}}
+    )
     return inner
 
 
@@ -56,10 +60,18 @@ def test_a_task_that_counts_from_its_package_is_refused(package, scope, verify, 
     assert advice in package.cli("dispatch", task, "--team", "dev", code=1).err
 
 
+@pytest.mark.parametrize("key", ["setup", "verify", "required_verify"])
+def test_so_is_one_whose_settings_count_from_the_package(package, key):
+    package.configure(repository={key: [["sh", "check.sh"]]})
+    task = package.task_file("t", allowed_resources={"paths": ["packages/a/**"]})
+    refusal = package.cli("dispatch", task, "--team", "dev", code=1).err
+    assert f"repository.{key} should be `env -C packages/a sh check.sh`" in refusal
+
+
 def test_one_that_counts_from_the_top_lands(package, project):
     scope, verify = {"paths": ["packages/a/src/**", "ops/**"]}, ["env -C packages/a sh check.sh"]
     package.cli("dispatch", package.task_file("t", allowed_resources=scope, verify=verify), "--team", "dev", "--wait")
-    assert project.read("packages/a/src/x.js") == "y"
+    assert project.read("packages/a/src/x.js").startswith("The task was written in its folder")
 
 
 def test_later_work_waits_until_the_local_branch_has_followed_the_remote(ws):

@@ -41,7 +41,7 @@ def private_places(environment: Mapping[str, str]) -> list[Path]:
 
 def object_folders(repository: Path) -> list[Path]:
     """What a clone borrows. The rest of `.git` is not shown, since a remote's address may hold a token."""
-    argv = ["git", "-C", str(repository), "rev-parse", "--git-path", "objects"]
+    argv = ["git", "-c", "safe.bareRepository=all", "-C", str(repository), "rev-parse", "--git-path", "objects"]
     said = os.fsdecode(subprocess.run(argv, capture_output=True).stdout).removesuffix("\n")
     found = [Path(os.path.normpath(repository / said))] if said else []
     for git_folder in [folder.parent for folder in found]:
