@@ -28,6 +28,8 @@ _IN_HOME = {
 }
 """By the program that needs them. A folder is made only if that program is installed."""
 
+_MOVED_BY = {".cargo/": "CARGO_HOME", ".local/share/": "XDG_DATA_HOME"}
+
 _INSTALLED = ("ms-playwright", "puppeteer", "Cypress", "huggingface", "node/corepack", "pypoetry/virtualenvs")
 """These are in the cache folder although no tool fetches them again by itself."""
 
@@ -39,12 +41,18 @@ def private_folder(checkout: Path) -> Path:
 
 def cache_folders(env: Mapping[str, str]) -> list[Path]:
     """The general one comes first."""
-    home = home_of(env)
-    folders = [Path(env.get("XDG_CACHE_HOME") or home / ".cache")]
+    folders = [Path(env.get("XDG_CACHE_HOME") or home_of(env) / ".cache")]
     for program, names in _IN_HOME.items():
         installed = shutil.which(program, path=env.get("PATH"))
-        folders += [home / name for name in names if installed or os.path.isdir(home / name)]
+        folders += [place for name in names if os.path.isdir(place := _place_of(name, env)) or installed]
     return folders
+
+
+def _place_of(name: str, env: Mapping[str, str]) -> Path:
+    for prefix, variable in _MOVED_BY.items():
+        if name.startswith(prefix) and os.path.isabs(env.get(variable, "")):
+            return Path(env[variable], name.removeprefix(prefix))
+    return home_of(env) / name
 
 
 def cache_mounts(
@@ -66,7 +74,7 @@ def cache_mounts(
             mounts[path] = ["--overlay-src", path, "--overlay", str(upper), str(work), path]
             continue
         mounts[path] = ["--bind", str(upper), path]
-        installed = [found.name for found in folder.glob("*-*")] if folder.match(_PYTHONS) else _INSTALLED
+        installed = [found.name for found in folder.glob("*-*")] if folder.match("uv/python") else _INSTALLED
         for name in () if unseen else installed:
             # Whoever ran here before could have put a link where the mount goes.
             if (folder / name).is_dir() and os.path.realpath(upper / name) == str(upper / name):

@@ -90,6 +90,8 @@ class Clone:
             (self._notes / "base").unlink()
             durable.sync_folder(self._notes)
         if trash:
+            if self.folder.is_dir() and not (self.folder.is_symlink() or os.access(self.folder, os.W_OK)):
+                self.folder.chmod(0o700)  # A folder that cannot be written cannot be moved either.
             with contextlib.suppress(subprocess.TimeoutExpired):
                 subprocess.run(["rm", "-rf", "--", self.folder], capture_output=True, timeout=_REMOVAL_PATIENCE_S)
             if os.path.lexists(self.folder) and self.folder.lstat().st_dev == trash.parent.stat().st_dev:

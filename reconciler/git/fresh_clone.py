@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from reconciler.agents.caches import private_folder
-from reconciler.git import filters
+from reconciler.git import filters, lfs
 from reconciler.git.command import Git
 from reconciler.git.repository import Repository
 from reconciler.git.submodules import source_of, submodules_of
@@ -70,6 +70,8 @@ def check_out(repository: Repository, folder: Path, commit: str, branch: str, ta
     refs.setdefault("refs/remotes/origin/HEAD", f"ref: refs/remotes/origin/{target.branch}")
     refs |= {f"refs/heads/{target.branch}": target.commit, f"refs/heads/{branch}": commit}
     _make_repository(repository, folder, f"ref: refs/heads/{branch}", refs, remotes)
+    if remotes["origin"] == str(repository.git_folder):
+        _stand_in_for_origin(repository, folder, target.branch, refs)
     tracking = {"remote": upstream, "merge": f"refs/heads/{target.branch}"}
     _configure(folder, ((f"branch.{target.branch}.{key}", value) for key, value in tracking.items()))
     origin = remotes[upstream] if remotes[upstream] != str(repository.git_folder) else str(repository.top or "")
@@ -86,6 +88,23 @@ def _remotes(repository: Repository, target_remote: str | None) -> dict[str, str
         name: url if ":" in url else os.path.normpath((repository.top or repository.git_folder) / url)
         for name, url in remotes.items()
     }
+
+
+def _stand_in_for_origin(repository: Repository, folder: Path, branch: str, refs: dict[str, str]) -> None:
+    """A strict sandbox hides the repository, and elsewhere a fetch would bring other tasks' branches."""
+    origin = folder.resolve() / ".git/origin.git"
+    repository.make_git_folder(origin, f"refs/heads/{branch}", bare=True)
+    shown = {
+        name.replace("refs/remotes/origin/", "refs/heads/", 1): value
+        for name, value in refs.items()
+        if name.startswith(("refs/remotes/origin/", "refs/tags/")) and not value.startswith("ref: ")
+    }
+    _write_packed_refs(origin, shown)
+    _configure(folder, [(f"url.{origin}.insteadOf", str(repository.git_folder))])
+
+
+def _write_packed_refs(git_folder: Path, refs: dict[str, str]) -> None:
+    (git_folder / "packed-refs").write_bytes(os.fsencode("".join(f"{value} {name}\n" for name, value in refs.items())))
 
 
 def _shared_refs(repository: Repository, branches_as: str | None) -> dict[str, str]:
@@ -116,8 +135,7 @@ def _make_repository(
     for name, value in loose.items():
         (own / name).parent.mkdir(parents=True, exist_ok=True)
         (own / name).write_bytes(os.fsencode(f"{value}\n"))
-    packed = "".join(f"{commit} {name}\n" for name, commit in refs.items() if name not in loose)
-    (own / "packed-refs").write_bytes(os.fsencode(packed))
+    _write_packed_refs(own, {name: commit for name, commit in refs.items() if name not in loose})
     settings = list(zip(("user.name", "user.email"), repository.identity, strict=True))
     settings += [("commit.gpgsign", "false"), ("tag.gpgsign", "false"), *filters.clone_settings(repository)]
     for name, url in remotes.items():
@@ -145,6 +163,9 @@ def _write_files(repository: Repository, folder: Path, commit: str, trusted: str
     """`trusted` is the commit whose `.gitmodules` counts."""
     git, found = filters.with_filters(repository, Git.unconfigured(folder)), dict[str, Path]()
     git.run("-c", "checkout.workers=0", "read-tree", "--reset", "-u", commit)
+    if repository.lfs_store.is_dir():
+        entries = git.fields("ls-files", "-z", "--stage", "--", f":(attr:filter={filters.LFS})")
+        lfs.borrow(repository.lfs_store, folder / ".git/lfs", repository.blobs(entry.split()[1] for entry in entries))
     for submodule in submodules_of(repository, commit, trusted, origin) if (folder / ".gitmodules").exists() else ():
         if (source := source_of(repository, submodule)) is None:
             continue

@@ -31,6 +31,15 @@ def content_of(store: Path, blob: bytes) -> bytes:
         return content.read(_BYTES_READ)
 
 
+def borrow(store: Path, clones_store: Path, blobs: Iterable[bytes]) -> None:
+    """`git lfs fsck` and its like look only in a clone's own store. A hard link would let the clone write to ours."""
+    for file in {stored_file(store, blob) for blob in blobs}:
+        if file and file.is_file():
+            link = clones_store / file.relative_to(store)
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(file)
+
+
 def is_used_in(git: Git, commit: str) -> bool:
     return bool(shutil.which("git-lfs")) and git.holds(
         "grep", "--quiet", "--fixed-strings", "filter=lfs", commit, "--", ":(top,glob)**/.gitattributes"

@@ -1,7 +1,8 @@
-"""Stores a clone's changed files, as `git add` would under the attributes of the base.
+"""Stores a clone's changed files, as `git add` would.
 
-A change may put a file under one of the operator's filters, as `git lfs track` does, and can never take one out. A file
-whose filter is missing or fails is not stored at all: it may be one that must only ever be pushed encrypted.
+Line endings and encodings follow the attributes as the change leaves them. Filters are treated with more care: a change
+may put a file under one of the operator's filters, as `git lfs track` does, and can never take one out. A file whose
+filter is missing or fails is not stored at all: it may be one that must only ever be pushed encrypted.
 """
 
 import contextlib
@@ -15,10 +16,11 @@ from reconciler.git.filters import LFS, drivers_of, filters_on, with_filters
 from reconciler.git.touched import Baseline
 
 _UNCONVERTED = ".gitattributes !working-tree-encoding -ident !filter"
+_SOUGHT_MAX = 10
 
 
 def stage(baseline: Baseline, present: list[str], gone: list[str]) -> dict[str, str]:
-    """Brings the baseline's index up to date. Returns each path that it could not filter, with the reason."""
+    """Brings the baseline's index up to date. Returns each path that it could not store, with the reason."""
     # Files are read from a folder without attributes, so git takes those of the index, which change last.
     (staging := baseline.scratch / "files").mkdir()
     git = with_filters(baseline.repository, baseline.git.on_files(staging), storing=True)
@@ -26,9 +28,11 @@ def stage(baseline: Baseline, present: list[str], gone: list[str]) -> dict[str, 
     files = [path for path in present if path not in attributes]
     regular = [path for path in files if not (baseline.folder / path).is_symlink()]
     filtered = filters_on(git, regular) if regular else {}
-    if attributes:
+    plain = files
+    if any(os.path.basename(path) == ".gitattributes" for path in (*present, *gone)):
         filtered = _filters_added(baseline, git, attributes, regular) | filtered
-    _add(baseline, git, [path for path in files if path not in filtered])
+        # New attributes must not rewrite a file that was only touched.
+        plain = baseline.really_changed(path for path in files if path not in filtered)
     unfiltered: dict[str, str] = {}
     for name in sorted(set(filtered.values())):
         unfiltered |= _add_filtered(baseline, git, name, [path for path in filtered if filtered[path] == name])
@@ -36,7 +40,22 @@ def stage(baseline: Baseline, present: list[str], gone: list[str]) -> dict[str, 
         _add(baseline, git, attributes)
     if gone:
         git.run("update-index", "--force-remove", "-z", "--stdin", stdin=nul_separated(gone))
-    return unfiltered
+    return unfiltered | _add_plain(baseline, git, [path for path in plain if path not in filtered])
+
+
+def _add_plain(baseline: Baseline, git: Git, paths: list[str]) -> dict[str, str]:
+    """Git refuses them all for one that is a pipe, or is not in its encoding. Halving finds it, and stores the rest."""
+    held, groups = dict[str, str](), [paths]
+    while groups:
+        group = groups.pop()
+        try:
+            _add(baseline, git, group)
+        except GitFailed as error:
+            if len(group) == 1 or len(held) >= _SOUGHT_MAX:
+                held |= dict.fromkeys(group, f"cannot be stored ({error}); put it right in {baseline.folder}")
+            else:
+                groups += [group[len(group) // 2 :], group[: len(group) // 2]]
+    return held
 
 
 def _filters_added(baseline: Baseline, git: Git, attributes: set[str], paths: list[str]) -> dict[str, str]:
@@ -75,6 +94,7 @@ def _is_edited_pointer(baseline: Baseline, path: str) -> bool:
 def _add(baseline: Baseline, git: Git, paths: Collection[str]) -> None:
     for path in paths:
         (git.folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (git.folder / path).unlink(missing_ok=True)
         os.link(baseline.folder / path, git.folder / path, follow_symlinks=False)
     if paths:
         git.run("update-index", "--add", "--replace", "-z", "--stdin", stdin=nul_separated(sorted(paths)))

@@ -222,8 +222,10 @@ def _read_result(path: str, limit: int) -> str | None:
 
 
 def _sync_files(launch: "dict[str, Any]", ending: "dict[str, Any]") -> None:
+    # An agent may have closed its own folder. What is in it is still its work.
+    own = "." if os.access(".", os.R_OK | os.X_OK) else os.path.dirname(launch["cwd"])
     try:
-        for folder in {os.stat(name).st_dev: name for name in (".", os.path.dirname(launch["stdout"]))}.values():
+        for folder in {os.stat(name).st_dev: name for name in (own, os.path.dirname(launch["stdout"]))}.values():
             linux.sync_filesystem(folder)
     except OSError:
         ending["error"] = "its files could not be written to the disk"

@@ -3,6 +3,9 @@
 Tools look upward for `node_modules`, settings and instructions, so a clone inside the checkout would get the
 operator's. The operator's own tools look downward, and would find each test twice. The link is the only record of where
 the clones are, so a tick from cron finds them although its variables differ.
+
+No folder on the way to a clone may be a hidden one, such as `~/.local`. Web servers refuse the files under it, and
+globs pass them by, so a project's tests would fail there and nowhere else.
 """
 
 import contextlib
@@ -22,11 +25,14 @@ def place_clones(layout: Layout, checkout: Path | None) -> None:
     """Call this before a clone is made. Clones that are inside the checkout already stay there until they are gone."""
     if layout.clones.is_symlink():
         take_over(layout)
-    elif checkout and layout.state.resolve().is_relative_to(checkout):
+        return
+    state, home = layout.state.resolve(), _home_of_clones().resolve()
+    if inside := bool(checkout and state.is_relative_to(checkout)):
         durable.create(layout.state / _KEEPS_PYTEST_OUT[0], _KEEPS_PYTEST_OUT[1])
+    if inside or (_is_hidden(state) and not _is_hidden(home)):
         with contextlib.suppress(OSError):
             layout.clones.rmdir()
-        if not os.path.lexists(layout.clones) and not _state_home().resolve().is_relative_to(checkout):
+        if not os.path.lexists(layout.clones) and not (checkout and home.is_relative_to(checkout)):
             # Without a home to write in they stay inside, and `executors/leaks.py` looks at what that lets in.
             with contextlib.suppress(OSError):
                 _link_new_folder(layout)
@@ -54,13 +60,17 @@ def take_over(layout: Layout) -> None:
 
 def clones_left_by(layout: Layout) -> list[Path]:
     """For a workspace that has lost its link to them."""
-    folders = (folder for folder in _state_home().glob("*") if owner_of(folder) == layout.root)
+    folders = (folder for folder in _home_of_clones().glob("*") if owner_of(folder) == layout.root)
     return sorted(clone for folder in folders for clone in folder.glob("clones/[!.]*") if "@" not in clone.name)
 
 
-def _state_home() -> Path:
-    named = os.environ.get("XDG_STATE_HOME", "")
-    return Path(named if os.path.isabs(named) else os.path.expanduser("~/.local/state")) / "agent-reconciler"
+def _home_of_clones() -> Path:
+    named = Path(os.environ.get("XDG_STATE_HOME", ""))
+    return (named if named.is_absolute() and not _is_hidden(named) else Path.home()) / "reconcile-clones"
+
+
+def _is_hidden(path: Path) -> bool:
+    return any(part.startswith(".") for part in path.parts)
 
 
 def _link_new_folder(layout: Layout) -> None:
@@ -73,8 +83,8 @@ def _link_new_folder(layout: Layout) -> None:
 
 
 def _new_folder(layout: Layout) -> Path:
-    durable.make_folder(_state_home())
-    folder = Path(tempfile.mkdtemp(prefix=f"{layout.root.name[:40].lstrip('.')}-", dir=_state_home()))
+    durable.make_folder(_home_of_clones())
+    folder = Path(tempfile.mkdtemp(prefix=f"{layout.root.name[:40].lstrip('.')}-", dir=_home_of_clones()))
     shutil.copymode(layout.state, folder)
     _note_owner(layout, folder)
     durable.make_folder(folder / "clones")

@@ -10,6 +10,9 @@ import pytest
 
 from reconciler.agents import caches, sandbox
 from reconciler.git.fresh_clone import remove_checkout
+from reconciler.spec.settings import Settings
+from reconciler.store.clone_folder import place_clones
+from reconciler.store.layout import Layout
 from tests.support.project import Project
 
 
@@ -55,6 +58,24 @@ def test_a_cache_is_writable_and_private(project, tmp_path, monkeypatch, overlay
     assert os.listdir(Path.home() / ".cache") == ["ms-playwright"]
     remove_checkout(tmp_path / "one")
     assert not list(tmp_path.glob("one*"))
+
+
+@pytest.mark.parametrize("place", ["checkout", ".hidden/workspace"])
+def test_no_folder_above_a_clone_is_hidden(tmp_path, monkeypatch, place):
+    """Express, for one, does not serve a file from under such a folder, and 55 of its tests fail there."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(Path.home() / ".local/state"))
+    layout = Layout(tmp_path / place, Settings())
+    layout.state.mkdir(parents=True)
+    place_clones(layout, tmp_path / "checkout")
+    assert layout.clones.resolve().is_relative_to(Path.home() / "reconcile-clones")
+
+
+def test_caches_are_where_the_variables_have_moved_them(tmp_path):
+    moved = [tmp_path / "rust/registry", tmp_path / "data/pnpm/store"]
+    for folder in moved:
+        folder.mkdir(parents=True)
+    env = {"HOME": str(tmp_path), "PATH": "", "CARGO_HOME": f"{tmp_path}/rust", "XDG_DATA_HOME": f"{tmp_path}/data"}
+    assert set(caches.cache_folders(env)) == {tmp_path / ".cache", *moved}
 
 
 def test_the_operators_pytest_does_not_collect_a_clone_and_a_copy_has_its_own(project, ws, make_workspace):

@@ -54,7 +54,7 @@ def test_it_has_the_remotes_and_their_branches_but_no_credential_and_cannot_push
 def test_without_a_remote_its_origin_is_the_repository(project, work):
     project.git("branch", "release")
     project.git("branch", "reconcile/other")
-    work("git fetch -q origin main")
+    work(f"git -C {project.root} branch later; git fetch -q origin; git pull -q origin main")
     listed = git(project.out / "clone", "for-each-ref", "--format=%(refname:lstrip=3)", "refs/remotes")
     assert listed.split() == ["HEAD", "main", "release"]
 
@@ -113,6 +113,30 @@ def test_a_filter_that_the_target_has_gained_since_is_noticed(project, work):
         assert newly_filtered(repository, commit, project.tip, merged) == ["src/new.vault"]
 
 
+def test_line_endings_follow_the_attributes_that_the_change_leaves(project, work):
+    project.commit({"ops/touched.bat": "old\r\n"})
+    project.commit({".gitattributes": "*.txt text\n"})
+    rules = "echo '*.bat text eol=crlf' >> .gitattributes; echo 'raw.txt -text' > src/.gitattributes"
+
+    taken, stored = work(f"{rules}; touch ops/touched.bat; printf 'x\\r\\n' | tee new.bat new.txt src/raw.txt")
+
+    sizes = {path: project.git("cat-file", "-s", f"{taken.tree}:{path}") for path in stored if "attrib" not in path}
+    assert sizes == {"new.bat": "2", "new.txt": "2", "src/raw.txt": "3"}
+
+
+@pytest.mark.parametrize("script", ["echo x > src/wide.txt", "rm src/wide.txt; mkfifo src/wide.txt"])
+def test_a_file_that_git_cannot_store_is_held_and_the_rest_is_kept(project, work, script):
+    (project.root / "src/wide.txt").write_text("x\n", encoding="utf-16")
+    project.commit({".gitattributes": "wide.txt working-tree-encoding=UTF-16\n"})
+    project.git("add", "src/wide.txt")
+    project.git("commit", "-qm", "Add it")
+
+    taken, stored = work(f"{script}; echo x | tee src/a.txt src/z.txt")
+
+    assert stored == {"src/a.txt": "x", "src/z.txt": "x"}
+    assert taken.obstacle.startswith("src/wide.txt cannot be stored")
+
+
 def test_the_targets_attributes_settle_a_merge(project, work):
     base = project.commit({".gitattributes": "b.txt merge=union\n"})
     taken, _ = work("echo ours >> src/b.txt")
@@ -130,7 +154,9 @@ def test_lfs_content_is_seen_checked_and_pushed(project, ws):
     project.git("push", "-q", "origin", "main")
     shutil.rmtree(ws / ".git/lfs/objects")
 
-    task = project.run("seq 9000 >> src/stock.csv; git diff", verify=[["grep", "-qx", "9000", "src/stock.csv"]])
+    task = project.run(
+        "git lfs fsck; seq 9000 >> src/stock.csv; git diff", verify=[["grep", "-qx", "9000", "src/stock.csv"]]
+    )
 
     assert task["state"] == "done", task["reason"]
     git(project.out, "clone", "-q", project.remote, "other")
@@ -177,6 +203,12 @@ def test_nothing_new_at_an_ignored_path_counts_and_a_tracked_file_does(project, 
 def test_edits_in_an_unreadable_folder_are_kept(work, mode):
     _, stored = work(f"echo x > src/b.txt; mkdir src/in; echo y > src/in/c; chmod {mode} src/in/c src/in src")
     assert stored == {"src/b.txt": "x", "src/in/c": "y"}
+
+
+@pytest.mark.skipif(os.getuid() == 0, reason="root reads everything")
+def test_so_are_those_in_a_clone_that_its_agent_has_closed(project):
+    assert project.run("echo x > src/b.txt; chmod 0 .git .")["state"] == "done"
+    assert (project.read("src/b.txt"), project.leftovers()) == ("x", [])
 
 
 def test_lent_files_reach_agents_and_checks_and_never_land(project, ws):

@@ -84,7 +84,7 @@ def test_what_passes(judged, script, changed):
 def test_nothing_that_the_agent_configures_is_run(judged, project):
     ran = project.out / "ran"
     planted = f"git config filter.x.clean 'touch {ran}'; git config core.fsmonitor 'touch {ran}'"
-    script = f"{planted}; echo '* filter=x working-tree-encoding=UTF-16' > src/.gitattributes; echo x > src/a.txt"
+    script = f"{planted}; echo '* filter=x' > src/.gitattributes; echo x > src/a.txt"
 
     assert judged(script) == ({}, ["src/.gitattributes", "src/a.txt"])
     assert not ran.exists()
