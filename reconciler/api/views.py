@@ -24,7 +24,7 @@ from reconciler.model.pipeline import Gate, Run, Step, StepState
 from reconciler.model.task import Task, TaskView
 from reconciler.model.trigger import Firing
 from reconciler.model.usage import NOTHING, Budget, Usage
-from reconciler.model.workspace import Problem
+from reconciler.model.workspace import LowDisk, Problem
 from reconciler.spec.findings import errors_in
 
 Json = dict[str, Any]
@@ -192,7 +192,8 @@ class Views:
         return [
             *(str(error) for file in self.world.spec.files for error in errors_in(file.findings)[:3]),
             *map(str, self.world.spec.settings_errors),
-            *(cause for hold, cause in self.world.workspace.holds.items() if hold != "settings"),
+            # A disk that filled at once had no room for the commit that says so.
+            *filter(None, [self.world.workspace.holds.get("disk") or self.world.query(LowDisk())]),
             *stuck,
             *dict.fromkeys(self._damage),
         ]

@@ -327,6 +327,7 @@ def test_a_disk_that_is_nearly_full_holds_new_work_and_blames_nobody(ws):
     ws.cli("run", "p")
     ws.tick_until(ws.lines)
     ws.configure(limits={"min_free_disk_mb": 10**12})
+    assert "nearly full" in ws.json("status")["problems"][0]  # No pass has seen it yet.
     ws.write("full", "")
     ws.settle()
     assert (ws.state("p-1.a"), len(ws.notices("problem"))) == ("queued", 1)
