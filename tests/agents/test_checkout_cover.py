@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from reconciler.agents import caches, sandbox
+from reconciler.engine.reconciler import Reconciler
 from reconciler.git.fresh_clone import remove_checkout
-from reconciler.spec.settings import Settings
 from reconciler.store.clone_folder import place_clones
 from reconciler.store.layout import Layout
 from tests.support.project import Project
@@ -61,10 +61,11 @@ def test_a_cache_is_writable_and_private(project, tmp_path, monkeypatch, overlay
 
 
 @pytest.mark.parametrize("place", ["checkout", ".hidden/workspace"])
-def test_no_folder_above_a_clone_is_hidden(tmp_path, monkeypatch, place):
+def test_no_folder_above_a_clone_is_hidden(ws, tmp_path, monkeypatch, place):
     """Express, for one, does not serve a file from under such a folder, and 55 of its tests fail there."""
     monkeypatch.setenv("XDG_STATE_HOME", str(Path.home() / ".local/state"))
-    layout = Layout(tmp_path / place, Settings())
+    with Reconciler(ws.root) as reconciler:
+        layout = Layout(tmp_path / place, reconciler.context.settings)
     layout.state.mkdir(parents=True)
     place_clones(layout, tmp_path / "checkout")
     assert layout.clones.resolve().is_relative_to(Path.home() / "reconcile-clones")
