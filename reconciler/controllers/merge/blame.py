@@ -12,6 +12,7 @@ from reconciler.controllers.merge.stack import has_passed, is_stacked, note_pass
 from reconciler.controllers.merge.stages import block, call_off, is_called_off, send_back, target_branch
 from reconciler.controllers.merge.verdicts import time_for
 from reconciler.controllers.notifications.notices import clean, notify
+from reconciler.controllers.task.access import attempts_with_present_access
 from reconciler.controllers.task.lifecycle import end_attempt
 from reconciler.controllers.world import World
 from reconciler.guards.text import one_line
@@ -166,13 +167,23 @@ def _unchecked(world: World, tip: Tip, error: JobError) -> None:
         world.archive(tip)
 
 
+def _renew_access(world: World, change: Change) -> bool:
+    """Whether its team's settings have changed. The target may have failed only for want of a host or a folder."""
+    task = world.task_of(change)
+    if changed := (attempts := attempts_with_present_access(world, task)) != task.attempts:
+        world.update(task, attempts=attempts)
+    return changed
+
+
 def _watch(world: World, tip: Tip) -> None:
     """A look is cheap, and finds a new commit. A run on the same commit finds that a server is back."""
     if not (waiting := _waiting_for(world, tip)):
         world.archive(tip)
         return
     age_s, new_tick = tip.since - tip.created_at, tip.transition_commit <= world.first_commit
-    if new_tick or world.due(tip.since + min(_LOOK_MAX_S, 1 + age_s / 10)):
+    if renewed := [change for change in waiting if _renew_access(world, change)]:
+        world.transition(tip, TipState.CHECKING, "", task=renewed[0].id, asked=None, unless=None)
+    elif new_tick or world.due(tip.since + min(_LOOK_MAX_S, 1 + age_s / 10)):
         rest_s = min(_RUN_AGAIN_MAX_S, max(_RUN_AGAIN_MIN_S, 2 * tip.ran_s, (tip.failed_at - tip.created_at) / 2))
         unless = None if world.now >= tip.failed_at + rest_s else tip.red
         world.transition(tip, TipState.CHECKING, "", task=waiting[0].id, asked=None, unless=unless)
