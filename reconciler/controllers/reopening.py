@@ -23,7 +23,7 @@ class Reopening:
     def __init__(self, world: World, reason: str, *, new_terms: bool) -> None:
         self._world, self._reason, self._new_terms = world, reason, new_terms
         self.tasks: list[str] = []
-        """Those that are queued again."""
+        """Those that are queued again, or will be when their skipped steps get their turn."""
         self.dependants: list[str] = []
         """Those that had been cancelled for one of them, and wait for it again."""
         self.changed_terms: list[str] = []
@@ -79,6 +79,8 @@ class Reopening:
                     world.transition(step, StepState.AWAITING_CHILDREN, reason)
             elif step.state is StepState.SKIPPED or (chosen and not step.has_task):
                 world.transition(step, StepState.PENDING, reason)
+                if prepare and step.has_task and (everything or named):
+                    self.tasks.append(prepare(world.restore(Task, step.id)).id)
             elif chosen:
                 world.transition(step, StepState.RUNNING, reason)
                 self._reopen_task(step.id, prepare)

@@ -71,7 +71,7 @@ class Retry(Request[str], frozen=True):
         readers = (world.records.need(Task, name) for name in ([self.id] if stands_still else reopening.tasks))
         unread = self.note.strip() and not any(task.spec.prompt_digest for task in readers)
         reply = self._reply(reopening, checks_only=checks_only)
-        return f"{reply} No agent is started again, so none reads the note." if unread else reply
+        return f"{reply} No agent reads the note, since no task that had ended badly has one." if unread else reply
 
     def _reply(self, reopening: Reopening, *, checks_only: bool) -> str:
         changed, dependants = "; ".join(dict.fromkeys(reopening.changed_terms)), ", ".join(reopening.dependants)

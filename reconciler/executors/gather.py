@@ -36,6 +36,11 @@ def gather(context: Context, job: Gather) -> Gathered:
                 saved, conflicts = combine(repository, task, unsaved)
         clone.remove()
     gathered = _check_out(context, job, saved, conflicts)
+    if gathered.prepared.conflicts and handover_of(task).kind == "checks":
+        # Nobody is there to resolve them. The work stays as it was saved, so that whoever comes next meets them too.
+        with commits.open_repository(context, task) as repository:
+            commits.clone_of(context, repository, task).remove()
+        return gathered
     if not (inverse and gathered.prepared.base):
         return gathered
     with commits.open_repository(context, task) as repository:

@@ -17,7 +17,7 @@ _SUMMARY_MAX = 4000
 _ENTRIES_MAX = 100
 _OK = ("ok", "success", "succeeded", "done", "completed", "pass", "passed")
 _FAILED = ("failed", "fail", "failure", "error", "rejected")
-_ASKING = ("needs_input", "needs-input", "needs input")
+_ASKING = ("needs_input", "needs-input", "needs input", "needs_decision", "blocked")
 _OPTIONS_MAX = 20
 
 

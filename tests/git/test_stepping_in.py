@@ -164,6 +164,16 @@ def test_a_revert_that_conflicts_can_be_finished_by_hand(project):
     assert (project.settled("t.revert")["state"], project.read("src/b.txt")) == ("done", "settled")
 
 
+def test_a_conflict_that_leaves_no_markers_never_lands_by_itself(project):
+    project.run("echo new > src/new; echo other > src/other")
+    tip = project.commit({"src/new": "built on since\n"})
+
+    for _ in range(2):
+        project.ws.cli("revert", "t")
+        reason = project.settled("t.revert")["reason"]
+        assert ("src/new" in reason, "take t.revert" in reason, project.tip) == (True, True, tip)
+
+
 def test_a_retry_goes_on_from_what_a_person_has_amended_on_the_branch(project):
     project.ws.configure(limits={"attempts_per_step": 1})
     assert project.run("echo half >> src/new; test -e src/mine")["state"] == "failed"

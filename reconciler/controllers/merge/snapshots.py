@@ -11,7 +11,7 @@ from reconciler.controllers.merge.stages import (
     send_back,
     stage,
 )
-from reconciler.controllers.people.questions import changed_nothing
+from reconciler.controllers.people.questions import changed_nothing, must_change_something
 from reconciler.controllers.task.lifecycle import finish
 from reconciler.controllers.world import World
 from reconciler.model.change import Change, ChangeState
@@ -21,7 +21,7 @@ from reconciler.model.change_jobs import (
 )
 from reconciler.model.evidence import Comparison, describe_violations
 from reconciler.model.report import Failure
-from reconciler.model.task import TaskState, clearance_for, scope_of
+from reconciler.model.task import TaskState, clearance_for
 
 
 def judge(world: World, change: Change, target_sha: str | None, comparison: Comparison) -> Change:
@@ -67,7 +67,9 @@ def _snapshotted(world: World, change: Change, found: Snapshotted) -> None:
     elif found.saved:
         change = world.update(change, merge_sha=found.saved.commit, blocker=None, onto=None, setbacks=0)
         line_up(world, change, f"{comparison.diffstat} within its scope")
-    elif task.spec.prompt_digest and scope_of(task).paths and not task.spec.allow_empty:
+    elif task.reverts:
+        finish(world, task, TaskState.DONE, f"the change of {task.reverts.task} had been undone already")
+    elif must_change_something(task):
         changed_nothing(world, task)
     else:
         finish(world, task, TaskState.DONE, (task.report and task.report.summary) or "it changed nothing")

@@ -7,6 +7,7 @@ Otherwise the change goes to
 """
 
 from reconciler.controllers.jobs import JobError, job_controller
+from reconciler.controllers.merge.snapshots import conflict
 from reconciler.controllers.notifications.notices import clean
 from reconciler.controllers.task.admission import open_change
 from reconciler.controllers.task.attempts import begin_draft
@@ -77,6 +78,9 @@ def _gathered(world: World, task: Task, found: Gathered) -> None:
         end_cancelled(world, task)
     elif handover_of(task).kind == "take":
         _give_to_person(world, task, found)
+    elif found.prepared.conflicts:  # The checks would miss one that leaves no markers, as in a file that was deleted.
+        world.transition(task, TaskState.MERGING, "")
+        conflict(world, change, found.prepared.conflicts, "conflicts with newer commits in")
     else:
         if task.reverts and found.reverted_tree:  # The command was the approval, of this tree and no other.
             change = world.update(change, approval=SignOff(tree=found.reverted_tree, by=task.reverts.by))

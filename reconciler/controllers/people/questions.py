@@ -13,7 +13,7 @@ from reconciler.guards.text import count, one_line
 from reconciler.model.change import Change, ChangeState
 from reconciler.model.input_request import approval_fingerprint
 from reconciler.model.people import ASKING_HINTS, HOLDING_HINTS, Flag, Question
-from reconciler.model.report import Failure
+from reconciler.model.report import Failure, Report
 from reconciler.model.task import Task, TaskState
 from reconciler.spec.values import replace
 
@@ -44,6 +44,18 @@ def raise_flag(world: World, task: Task) -> Task:
 def is_stuck(task: Task) -> bool:
     """Whether its agent says that it cannot go on without a person."""
     return bool(task.report and not task.handover and set(task.report.relay_hints) & set(ASKING_HINTS))
+
+
+def is_asking(task: Task, report: Report | None) -> bool:
+    """An agent that gives up on its change for want of a person asks too. Another attempt would stop there again."""
+    if report is None or report.status != "failed":
+        return report is not None and report.status == "needs_input"
+    return must_change_something(task) and bool(set(report.relay_hints) & set(ASKING_HINTS))
+
+
+def must_change_something(task: Task) -> bool:
+    spec = task.spec
+    return bool(spec.prompt_digest and spec.scope and spec.scope.paths and not spec.allow_empty)
 
 
 def await_answer(world: World, task: Task) -> None:

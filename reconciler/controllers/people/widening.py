@@ -58,7 +58,7 @@ class Widen(Request[str], frozen=True):
         task, listed = _widen(world, live_again(world, found, self.by), self.by, paths)
         # What a person has submitted goes back to them if it fails, and never to the agent.
         submitted = found.handover if found.handover and found.handover.kind == "submit" else None
-        handover = submitted or Handover(kind="widen", by=self.by)
+        handover = submitted or Handover(kind="checks" if task.reverts else "widen", by=self.by)
         hand_over(world, task, handover, f"{self.by} widened its scope by {listed}")
         return f"Widened the scope of {self.id} by {listed}. Its work goes on through the checks."
 

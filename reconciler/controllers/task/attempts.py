@@ -7,7 +7,7 @@ from reconciler.controllers.budgets import meter, overspent, spent_budget
 from reconciler.controllers.jobs import JobError, abort_effects, follow, is_aborted
 from reconciler.controllers.merge.blame import suspect_setup
 from reconciler.controllers.notifications.notices import clean
-from reconciler.controllers.people.questions import await_answer, closing_question, raise_flag
+from reconciler.controllers.people.questions import await_answer, closing_question, is_asking, raise_flag
 from reconciler.controllers.task.adoption import adopt_landing
 from reconciler.controllers.task.lifecycle import (
     cancelled,
@@ -145,7 +145,7 @@ def _follow(world: World, attempt: Attempt) -> None:
         reason = spent_budget(world.records.need(Budget, task.budget), task)
         _stop(world, attempt, Failure(cause="budget", detail=reason), RecoveryAction.FAIL)
     elif seen.phase == "ended":
-        if failure := failure_in(seen):
+        if failure := failure_in(task, seen):
             world.update(task, report=seen.report, proof=seen.proof)
             _diagnose(world, attempt, failure, seen)
         else:
@@ -161,12 +161,12 @@ def _follow(world: World, attempt: Attempt) -> None:
         world.wake(world.now + _LOOK_EVERY_S, "work" if seen.supervised else "distant")
 
 
-def failure_in(seen: AttemptStatus) -> Failure | None:
+def failure_in(task: Task, seen: AttemptStatus) -> Failure | None:
     if seen.failure:
         return seen.failure
     if seen.report and seen.report.malformed:
         return Failure(cause="bad_report", detail=f"the result file {seen.report.malformed}")
-    if seen.report and seen.report.status == "failed":
+    if seen.report and seen.report.status == "failed" and not is_asking(task, seen.report):
         return Failure(cause="reported_failure", detail=seen.report.summary)
     return None
 
@@ -184,7 +184,7 @@ def accept(world: World, task: Task, seen: AttemptStatus) -> None:
     task = raise_flag(world, task)
     asked = closing_question(message) if task.spec.prompt_digest else ""
     task = world.update(task, closing_question=asked, finished_by=None)
-    if seen.report and seen.report.status == "needs_input":
+    if is_asking(task, seen.report):
         await_answer(world, task)
     elif task.spec.spawns:
         world.transition(task, TaskState.CHECKING_PLAN, reason)

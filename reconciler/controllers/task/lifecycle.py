@@ -77,6 +77,7 @@ def _end_without_agent(world: World, task: Task, failure: Failure, feedback: str
         return None
     reason = describe(failure)
     if task.handover.kind != "submit":
+        reason += f"; `reconcile take {task.id}` lets you resolve that" if failure.cause == "conflict" else ""
         return finish(world, task, TaskState.FAILED, reason, feedback=feedback)
     way_on = f"mend it in the folder that `reconcile take {task.id}` names, and submit it again"
     return finish(world, task, TaskState.ESCALATED, f"{reason}; {way_on}", feedback=feedback)

@@ -115,7 +115,7 @@ def _last_word(world: World, task: Task, attempt: Attempt, seen: AttemptStatus) 
     if task.cancellation:
         return cancelled(task.cancellation), RecoveryAction.CANCEL
     # The signal that we sent is no failure of the agent's, but its own report may admit one.
-    if recovery is RecoveryAction.ACCEPT and (admitted := failure_in(replace(seen, failure=None))):
+    if recovery is RecoveryAction.ACCEPT and (admitted := failure_in(task, replace(seen, failure=None))):
         failure, recovery = admitted, RecoveryAction.RETRY
     if seen.phase == "unknown" and recovery in (RecoveryAction.RETRY, RecoveryAction.REQUEUE):
         detail = f"{failure.detail}. It may still be at work, so make sure that it has stopped, then retry"

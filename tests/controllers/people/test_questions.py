@@ -11,6 +11,7 @@ from reconciler.model.change_jobs import Land, Shelve, Shelved, Snapshot, Snapsh
 from reconciler.model.evidence import Comparison, Diffstat
 from reconciler.model.input_request import approval_fingerprint
 from reconciler.model.report import Report
+from reconciler.store.reports import parse_report
 
 ASKS = Report(status="needs_input", question="Won or dollars?", options=("won", "dollars"))
 NOTHING = Snapshotted(comparison=Comparison(tree="base", diffstat=Diffstat()))
@@ -90,6 +91,23 @@ def test_a_stuck_agent_that_had_to_change_something_is_asking(planner, hint, all
     planner.end_job(Snapshot, NOTHING)
 
     assert (planner.state(), len(planner.told("relay"))) == (state, state == "awaiting_input")
+
+
+@pytest.mark.parametrize(
+    ("written", "policy", "state"),
+    [
+        (b'{"status": "failed", "summary": "Which?", "relay_hints": {"blocked": true}}', "auto", "awaiting_input"),
+        (b'{"status": "failed", "summary": "Which?", "relay_hints": {"blocked": true}}', None, "starting"),
+        (b'{"status": "failed", "summary": "Which?"}', "auto", "starting"),
+        (b'{"status": "blocked", "summary": "Which?"}', "auto", "awaiting_input"),
+    ],
+)
+def test_an_agent_that_gives_up_for_want_of_a_person_is_not_run_again_unanswered(planner, written, policy, state):
+    planner.dispatch(policy=policy)
+
+    planner.end_attempt(report=parse_report(written))
+
+    assert (planner.state(), planner.task().failures) == (state, int(state == "starting"))
 
 
 def test_the_answer_lifts_the_hold_that_the_question_was(planner):

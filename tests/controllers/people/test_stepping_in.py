@@ -136,7 +136,7 @@ def test_a_note_that_nobody_would_read_is_not_taken_in_silence(planner):
         planner.submit(Retry("p-1", "me", "Hurry.", budget=9000))
     fail(planner, "p-1.a")
 
-    assert "none reads the note" in planner.submit(Retry("p-1", "me", "Hurry."))
+    assert "No agent reads the note" in planner.submit(Retry("p-1", "me", "Hurry."))
 
 
 def test_only_a_retry_takes_newer_terms(planner):
