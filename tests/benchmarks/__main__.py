@@ -14,6 +14,7 @@ from tests.benchmarks import (
     dashboard,
     landing,
     large_file,
+    merge_queue,
     remote,
     step_cost,
     strict_sandbox,
@@ -37,6 +38,8 @@ BENCHMARKS = {
         agent_costs.metering,
         strict_sandbox.strict,
         # Last, since they make or delete so many files.
+        merge_queue.merge_queue,
+        merge_queue.long_queue,
         landing.landing,
         large_file.large_file,
         backlog.tickets,
