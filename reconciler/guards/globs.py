@@ -62,14 +62,14 @@ def broken_rule(path: str, paths: Iterable[str], forbidden_paths: Iterable[str])
     return None if first_match(paths, path) else "paths"
 
 
-def _spelled_out(pattern: str) -> str:
+def spelled_out(pattern: str) -> str:
     """What every path that it matches begins with."""
     return _SPECIAL.split(pattern, maxsplit=1)[0]
 
 
 def may_overlap(one: str, other: str) -> bool:
     """Whether some path could match both. It errs toward yes."""
-    if not all(map(str.__eq__, _spelled_out(one), _spelled_out(other))):
+    if not all(map(str.__eq__, spelled_out(one), spelled_out(other))):
         return False
     from bracex import ExpansionLimitException, expand
 
@@ -101,7 +101,7 @@ class GlobIndex:
         self._by_start: dict[str, list[tuple[str, str]]] = {}
         for owner, patterns in globs_by_owner.items():
             for pattern in patterns:
-                self._by_start.setdefault(_spelled_out(pattern), []).append((owner, pattern))
+                self._by_start.setdefault(spelled_out(pattern), []).append((owner, pattern))
         self._starts = sorted(self._by_start)
 
     def overlapping(self, patterns: Iterable[str], is_wanted: Callable[[str], bool]) -> Iterator[str]:
@@ -114,7 +114,7 @@ class GlobIndex:
 
     def _candidates(self, patterns: Iterable[str]) -> Iterator[tuple[str, tuple[str, str]]]:
         for pattern in patterns:
-            start = _spelled_out(pattern)
+            start = spelled_out(pattern)
             longer = range(bisect_left(self._starts, start), bisect_left(self._starts, f"{start}\U0010ffff"))
             for other in chain((start[:size] for size in range(len(start))), (self._starts[at] for at in longer)):
                 yield from ((pattern, entry) for entry in self._by_start.get(other, ()))

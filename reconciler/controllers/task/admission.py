@@ -15,6 +15,7 @@ from reconciler.controllers.problems import isolated
 from reconciler.controllers.task.adoption import adopt_closeout
 from reconciler.controllers.task.lifecycle import finish
 from reconciler.controllers.task.local_branch import task_waits_for_branch
+from reconciler.controllers.task.overlap import others_first
 from reconciler.controllers.world import World
 from reconciler.guards.text import count
 from reconciler.integrations.legacy_files.timers import busy_elsewhere
@@ -215,7 +216,7 @@ def _admit_tasks(world: World) -> None:
             return True  # Each of its tasks is at a dead end.
         return any(_resting(world, name) or not team_wait_reason(world, name, load) for name in teams)
 
-    for task in world.records.queues.in_turn(has_room):
+    for task in others_first(world.records, world.records.queues.in_turn(has_room)):
         isolated(world, task, consider)
 
 
