@@ -114,6 +114,12 @@ def _agent_lines(team: str, agent: str, reach: Reach | None) -> list[str]:
     ]
 
 
+def _parallel() -> int:
+    """A test suite often keeps two cores busy, and seldom all of the time."""
+    cores = len(os.sched_getaffinity(0))
+    return min(cores, 8, max(2, cores // 2))
+
+
 def _repository_lines(starter: Starter) -> list[str]:
     setup = [command for kind in starter.kinds for command in kind.setup]
     verify = [command for kind in starter.kinds for command in kind.verify]
@@ -121,6 +127,8 @@ def _repository_lines(starter: Starter) -> list[str]:
         f"  branch: {json.dumps(starter.branch, ensure_ascii=False)}",
         *_commands("setup", "runs in each fresh clone", setup, "[[npm, ci]]"),
         *_commands("verify", "must pass before an agent's change lands", verify, "[[make, test]]"),
+        f"  queue: {{parallel: {_parallel()}}}".ljust(_COMMENT_COLUMN)
+        + "# runs of verify at once; 1 if they share a port or a database",
         "  # include_ignored: [.env]     # ignored files of which agents and checks get a copy",
     ]
 
