@@ -17,7 +17,7 @@ _NAMES = {"starting": "setup", "verifying": "verify", "probing": "health probe",
 
 
 def _purpose(check: CheckRun) -> str:
-    purpose = check.stage.replace("_", " ")
+    purpose = check.stage.replace("_", " ") + (", reused" if check.reused and check.stage == "setup" else "")
     if check.variant:
         purpose += (
             f" with the target's {check.restored}" if check.restored else " with its tests alone, which must fail"

@@ -129,6 +129,7 @@ def _repository_jobs() -> Rows:
         change_jobs.Publish.handled_by(pull_requests.publish),
         change_jobs.Propose.handled_by(pull_requests.propose),
         change_jobs.LookForMerge.handled_by(pull_requests.look_for_merge),
+        change_jobs.Trim.handled_by(cleanup.trim),
         change_jobs.Shelve.handled_by(cleanup.shelve),
         change_jobs.EmptyTrash.handled_by(cleanup.empty_trash),
     ]

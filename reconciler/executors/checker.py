@@ -1,15 +1,16 @@
 """Checks one commit: `setup` and then some commands, in a checkout that holds nothing else."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from reconciler.executors.check_commands import Stage, clean_checkout, run_command
+from reconciler.executors.setup.copies import Copy
+from reconciler.executors.setup.running import Setup, give_up_on, note
 from reconciler.git.repository import Repository
 from reconciler.model.change_jobs import Checked
 from reconciler.model.evidence import CheckRun, failure_among
-from reconciler.model.task import TaskView, terms_of
+from reconciler.model.task import TaskView
 from reconciler.spec.compiled import Argv
 from reconciler.spec.values import replace
 from reconciler.workspace.context import Context
@@ -24,11 +25,12 @@ class Checker:
     log: str
     tree: str
     """The tree that the runs are evidence for."""
+    afresh: bool = False
+    """`setup` really runs, since whether it passes is part of the question."""
 
     def note(self, text: str) -> None:
         """Tells the log's reader what the next commands are for."""
-        with open(self.context.layout.log(self.log), "ab") as log:
-            log.write(os.fsencode(f"# {text}\n"))
+        note(self.context, self.log, text)
 
     def check(self, commit: str, stage: Stage, commands: Sequence[Argv], retries: int | None = None) -> Checked:
         """A failure is tried again, `flaky_retries` times by default. A command that ran out of time is not."""
@@ -44,13 +46,27 @@ class Checker:
             left -= 1
 
     def _check_once(self, commit: str, stage: Stage, commands: Sequence[Argv]) -> Checked:
-        task, checks = self.task, list[CheckRun]()
-        steps: list[tuple[Stage, Argv]] = [("setup", task.filled(command)) for command in terms_of(task).setup]
-        steps.extend((stage, command) for command in commands)
-        with clean_checkout(self.context, self.repository, task, commit, self.folder):
-            for name, argv in steps:
-                check, output = run_command(self.context, task, name, argv, self.folder, self.log)
-                checks.append(replace(check, tree=self.tree))
-                if check.failure:
-                    return Checked(checks=tuple(checks), output=output)
-        return Checked(checks=tuple(checks))
+        """A copy of what `setup` has left is trusted with a failure only once a check has passed on it."""
+        found, copy = self._set_up_and_run(commit, stage, commands, afresh=self.afresh)
+        failed = failure_among(found.checks)
+        if copy and not failed:
+            copy.note_proven()
+        if not (copy and failed and failed.exit_code is not None) or copy.is_proven:
+            return found
+        self.note("The same commit again, in case the copy lacks something that setup does")
+        found, _ = self._set_up_and_run(commit, stage, commands, afresh=True)
+        if failure_among(found.checks):
+            return found
+        give_up_on(copy)
+        return replace(found, checks=(replace(failed, repeated=True, reused=True), *found.checks))
+
+    def _set_up_and_run(
+        self, commit: str, stage: Stage, commands: Sequence[Argv], *, afresh: bool
+    ) -> tuple[Checked, Copy | None]:
+        with clean_checkout(self.context, self.repository, self.task, commit, self.folder):
+            checks, output, copy = Setup(self.context, self.task, self.folder, self.log).run(afresh=afresh)
+            for argv in commands:
+                if not failure_among(checks):
+                    check, output = run_command(self.context, self.task, stage, argv, self.folder, self.log)
+                    checks += (check,)
+        return Checked(checks=tuple(replace(check, tree=self.tree) for check in checks), output=output), copy

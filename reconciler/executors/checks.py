@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from reconciler.executors.check_commands import run_command
-from reconciler.model.task import TaskView, terms_of
+from reconciler.executors.setup.running import Setup
+from reconciler.model.evidence import failure_among
+from reconciler.model.task import TaskView
 from reconciler.workspace.context import Context
 
 
@@ -13,6 +14,5 @@ class CheckFailed(Exception):
 
 def run_setup(context: Context, task: TaskView, folder: Path, log: str) -> None:
     """In the agent's own clone. Raises CheckFailed."""
-    for command in terms_of(task).setup:
-        if failure := run_command(context, task, "setup", task.filled(command), folder, log)[0].failure:
-            raise CheckFailed(failure)
+    if failed := failure_among(Setup(context, task, folder, log, for_agent=True).run().checks):
+        raise CheckFailed(failed.failure)

@@ -3,6 +3,7 @@
 from reconciler.errors import Refused
 from reconciler.executors.checks import CheckFailed, run_setup
 from reconciler.git import commits
+from reconciler.git.clone import Clone
 from reconciler.git.hand_edits import combine, find_unsaved
 from reconciler.git.prepare import begin
 from reconciler.git.repository import Repository
@@ -26,7 +27,7 @@ def gather(context: Context, job: Gather) -> Gathered:
             saved = commits.save(repository, task, repository.tree_of(inverse), task.reverts.commit)
         else:
             unsaved = find_unsaved(context, repository, task)
-            if change.base and clone.base == change.base and not unsaved.commit and _clone_serves(repository, job):
+            if change.base and clone.base == change.base and not unsaved.commit and _serves(clone, repository, job):
                 return Gathered(prepared=Prepared(base=change.base))
             if unsaved.left_out:  # No commit can hold it, so it would be lost with the clone.
                 if (handover := handover_of(task)).kind == "take" and not handover.own_clone:
@@ -47,12 +48,12 @@ def gather(context: Context, job: Gather) -> Gathered:
         return replace(gathered, reverted_tree=repository.merge(inverse, gathered.prepared.base)[0])
 
 
-def _clone_serves(repository: Repository, job: Gather) -> bool:
+def _serves(clone: Clone, repository: Repository, job: Gather) -> bool:
     """A person's git is not in a sandbox, so it must not meet the hooks or settings that an agent left in `.git`."""
     handover = handover_of(job.task)
     if handover.kind != "take":
         return handover.kind != "catch_up"
-    return handover.own_clone and commits.tip_for(repository, job.task) == change_of(job.task).base
+    return handover.own_clone and not clone.is_trimmed and commits.tip_for(repository, job.task) == clone.base
 
 
 def _inverse(repository: Repository, task: TaskView, reversal: Reversal) -> str:

@@ -90,6 +90,12 @@ def _differs(installed: Path, own: Path) -> bool:
     return installed.is_file() and own.is_file() and not filecmp.cmp(installed, own, shallow=False)
 
 
+def installed_elsewhere(argv: Sequence[str], env: Mapping[str, str], folder: Path) -> bool:
+    """Whether a Python outside this checkout has an editable install of it, which no copy of the checkout inherits."""
+    outside = (each for each in _site_packages(argv, env, folder) if not each.is_relative_to(folder))
+    return any(str(folder) in _text(file) for each in outside for pattern in _EDITABLE for file in each.glob(pattern))
+
+
 def _site_packages(argv: Sequence[str], env: Mapping[str, str], folder: Path) -> Iterator[Path]:
     """Of each Python that the command may run: one that it names, one in the clone, and the first on PATH."""
     if tuple(argv[:2]) == ("env", "-C") and argv[3:]:

@@ -16,5 +16,5 @@ def run_trial(context: Context, job: Trial) -> Checked:
         if job.task.terms and job.task.terms.target.remote:
             repository.unpin(job.task.id)
         folder = context.layout.clones / job.key
-        checker = Checker(context, repository, job.task, folder, job.key, repository.tree_of(tip))
+        checker = Checker(context, repository, job.task, folder, job.key, repository.tree_of(tip), afresh=True)
         return checker.check(tip, "verify", job.task.verify_commands, retries=0)

@@ -37,9 +37,10 @@ def verify_candidate(context: Context, repository: Repository, task: TaskView, f
     commit, batch = candidate_sha(change), change.batch
     if batch:  # Tools that check only what differs from the target must see the whole batch.
         task = replace(task, change=replace(change, target_sha=batch.base))
-    checker = Checker(context, repository, task, folder, log, _tree_of(repository, task, commit))
+    base = batch.base if batch else f"{commit}^"  # Where the target is checked alone, it is the commit itself.
+    checker = Checker(context, repository, task, folder, log, _tree_of(repository, task, commit), afresh=base == commit)
     found = checker.check(commit, "verify", commands)
-    base, checks = batch.base if batch else f"{commit}^", list(found.checks)
+    checks = list(found.checks)
     if failure_among(checks) or base == commit:
         return replace(found, ran_s=time.monotonic() - began)
 

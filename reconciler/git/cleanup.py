@@ -8,7 +8,8 @@ from reconciler.git.commits import open_repository
 from reconciler.git.fresh_clone import remove_checkout, remove_folder
 from reconciler.git.hand_edits import combine, find_hand_edits, keep_aside
 from reconciler.git.snapshot import working_tree
-from reconciler.model.change_jobs import EmptyTrash, Shelve, Shelved
+from reconciler.model.change import Change
+from reconciler.model.change_jobs import EmptyTrash, Shelve, Shelved, Trim
 from reconciler.model.task import change_of, terms_of
 from reconciler.workspace.context import Context
 
@@ -45,6 +46,18 @@ def shelve(context: Context, job: Shelve) -> Shelved:
                 remote_attempts.clear(repository, remote, task)
         repository.unpin(task.id)
     return Shelved(saved=saved, edits=edits)
+
+
+def trim(context: Context, job: Trim) -> None:
+    def still_waits() -> bool:
+        context.store.refresh()
+        change = context.store.records.get(Change, job.task.id)
+        return change is not None and change.key == change_of(job.task).key
+
+    # The task may end meanwhile, and its clone go.
+    with open_repository(context, job.task) as repository, contextlib.suppress(FileNotFoundError):
+        if (clone := commits.clone_of(context, repository, job.task)).base:
+            clone.trim(still_waits)
 
 
 def empty_trash(context: Context, job: EmptyTrash) -> None:

@@ -5,17 +5,20 @@ beside it, which the sandbox does not let the agent write.
 """
 
 import contextlib
+import fcntl
 import hashlib
 import json
 import os
 import re
 import shutil
 import subprocess
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Generator, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from reconciler import durable
+from reconciler.agents.caches import private_folder
+from reconciler.git.command import nul_separated
 from reconciler.git.fresh_clone import TargetTip, check_out, remove_checkout, remove_folder
 from reconciler.git.lending import lend
 from reconciler.git.repository import Repository
@@ -26,6 +29,7 @@ from reconciler.model.evidence import Violation
 from reconciler.process import linux
 
 _REMOVAL_PATIENCE_S = 0.1
+_WORTH_TRIMMING_KB = 1024
 _INSTALLATION = re.compile(r"((?:.*?/)??node_modules)/|(.+)/(?:pyvenv\.cfg|CACHEDIR\.TAG)$")
 
 
@@ -101,15 +105,50 @@ class Clone:
         with contextlib.suppress(FileNotFoundError):
             durable.sync_folder(self.folder.parent)
 
+    @contextlib.contextmanager
+    def _locked(self) -> Generator[None]:
+        """`trim` runs beside whatever the change does next."""
+        descriptor = os.open(self._notes, os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(descriptor)
+
+    @property
+    def is_trimmed(self) -> bool:
+        """Its work is all there, and it needs `setup` before anybody goes on with that."""
+        with self._locked():
+            return (self._notes / "trimmed").exists()
+
+    def trim(self, still_waits: Callable[[], bool]) -> None:
+        """Remove what was installed, built or lent, if that is much. None of it would land."""
+        aside = self._notes / "trimmed"
+        with self._locked(), open_baseline(self._repository, self.folder, self._index_of("")) as baseline:
+            work = {str(each) for path in self._work(baseline) for each in (Path(path), *Path(path).parents)}
+            untracked = (name.rstrip("/") for name in baseline.git.fields("ls-files", "-z", "--others", "--directory"))
+            spare = [self.folder / name for name in untracked if name not in work]
+            spare += filter(os.path.isdir, [private_folder(self.folder)])
+            if _kilobytes_in(spare) > _WORTH_TRIMMING_KB and still_waits():
+                durable.make_folder(aside)
+                for path in spare:
+                    path.rename(aside / os.urandom(8).hex())
+        for path in aside.glob("*"):
+            remove_folder(path)
+
+    def _work(self, baseline: Baseline) -> dict[str, str]:
+        """What is touched, and not just as `setup` has left it."""
+        by_products: dict[str, str] = json.loads((self._notes / "by-products").read_text())
+        return {
+            path: kind
+            for path, kind in self._touched(baseline).items()
+            if path not in by_products or by_products[path] != self._signature(path)
+        }
+
     def snapshot(self) -> WorkingTree:
         """The files as they are, committed or not, under the ignore rules and attributes of the base."""
-        by_products: dict[str, str] = json.loads((self._notes / "by-products").read_text())
-        with open_baseline(self._repository, self.folder, self._index_of("")) as baseline:
-            touched = {
-                path: kind
-                for path, kind in self._touched(baseline).items()
-                if path not in by_products or by_products[path] != self._signature(path)
-            }
+        with self._locked(), open_baseline(self._repository, self.folder, self._index_of("")) as baseline:
+            touched = self._work(baseline)
             present, gone = ([path for path in touched if touched[path] == kind] for kind in ("present", "gone"))
             unfiltered = stage(baseline, present, gone)
             tree = baseline.git.text("write-tree")
@@ -166,6 +205,13 @@ class Clone:
         except OSError:
             return ""
         return f"{status.st_ino}:{status.st_size}:{status.st_ctime_ns}"
+
+
+def _kilobytes_in(paths: Iterable[Path]) -> int:
+    done = subprocess.run(
+        ["du", "-ck0", "-s", "--files0-from=-"], input=nul_separated(map(str, paths)), capture_output=True
+    )
+    return int(done.stdout.split(b"\0")[-2].split()[0])
 
 
 def _installations(made: Iterable[str]) -> set[str]:

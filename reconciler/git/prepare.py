@@ -78,7 +78,7 @@ def _nameable(paths: list[str]) -> tuple[str, ...]:
 def _goes_on(change: Change, clone: Clone) -> bool:
     """Whether the clone serves as it is. It does not once the work has met a newer tip, or the guard."""
     current = change.target_sha in (None, change.base)
-    if clone.base is None or clone.base != change.base or not current or change.violations:
+    if clone.base is None or clone.base != change.base or not current or change.violations or clone.is_trimmed:
         return False
     # It borrows the repository's objects by their path, which leads nowhere once the repository has been moved.
     lenders = read_tail(clone.folder / ".git/objects/info/alternates", 8192).splitlines()

@@ -167,6 +167,12 @@ class Shelve(ChangeJob[Shelved], frozen=True, kw_only=True):
     drop_branch: bool = False
 
 
+class Trim(ChangeJob[None], frozen=True, kw_only=True):
+    """Take the dependencies out of the clone of a change that may wait for days. Nothing waits for its answer."""
+
+    patience_s = 2
+
+
 class InTrash(Query[tuple[str, ...]], frozen=True, kw_only=True):
     """The names of large clones that are still to be removed."""
 

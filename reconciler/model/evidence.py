@@ -122,6 +122,8 @@ class CheckRun(Value, frozen=True, kw_only=True):
     leak: str | None = None
     """How a check outside the sandbox could read the operator's checkout."""
     refused: tuple[RefusedHost, ...] = ()
+    reused: bool = False
+    """What an earlier run of `setup` had left was copied, in place of this command or before it."""
     repeated: bool = False
     """It failed, and the same commit was then checked again, so this run decides nothing."""
     variant: Literal["targets_tests", "tests_alone"] | None = None
@@ -148,6 +150,8 @@ def flakiness(checks: Sequence[CheckRun]) -> str | None:
     failures = [check for check in checks if check.repeated and not check.variant]
     if not failures or failure_among(checks):
         return None
+    if failures[0].reused:
+        return f"`{failures[0].command}` failed on a copy of what setup had left, then passed after setup itself"
     return f"`{failures[0].command}` is flaky: it failed {count(len(failures), 'time')}, then passed on the same commit"
 
 

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 _RLIMIT_LOCKS = 10  # Linux no longer enforces it, and every descendant inherits it, so it serves as a tag.
 _PR_SET_CHILD_SUBREAPER = 36
 _PF_EXITING = 4
+_IN_OPEN, _IN_Q_OVERFLOW = 0x20, 0x4000
 _PIDFD_OPEN, _PIDFD_SEND_SIGNAL = 434, 424  # Python has these only if it was built on a new enough system.
 _loaded: "list[CDLL]" = []
 
@@ -225,3 +226,33 @@ def bound_sockets() -> set[str]:
     with open("/proc/net/unix", "rb") as file:
         names = (line.rstrip(b"\n").split(None, 7)[7:] for line in file)
         return {os.fsdecode(name[0]) for name in names if name and name[0].startswith(b"/")}
+
+
+class OpenWatch:
+    """Hears of each file and folder that any process opens directly within the given folders. It uses inotify."""
+
+    def __init__(self, folders: "dict[str, os.PathLike[str]]") -> None:
+        self._events = _checked(libc().inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC))
+        try:
+            add = libc().inotify_add_watch
+            self._names = {_checked(add(self._events, os.fsencode(at), _IN_OPEN)): name for name, at in folders.items()}
+        except OSError:
+            self.close()
+            raise
+
+    def opened(self) -> set[str] | None:
+        """Each under the name that its folder was given. None if there were more than the kernel keeps."""
+        import struct
+
+        with open(self._events, "rb", buffering=0, closefd=False) as events:
+            data, at, found = b"".join(iter(lambda: events.read(65536), None)), 0, set[str]()
+        while at < len(data):
+            watch, mask, _, size = struct.unpack_from("iIII", data, at)
+            name, at = os.fsdecode(data[at + 16 : at + 16 + size].rstrip(b"\0")), at + 16 + size
+            if mask & _IN_Q_OVERFLOW:
+                return None
+            found.add("/".join(filter(None, (self._names[watch], name))))
+        return found
+
+    def close(self) -> None:
+        os.close(self._events)

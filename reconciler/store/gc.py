@@ -67,6 +67,9 @@ class _Pruning:
             time.sleep(0 if self._dry_run else _TURN_PAUSE_S)
         self._remove_job_files()
         self._remove_texts()
+        for recipe in self._layout.setups.glob("*"):
+            if older_than(recipe, self._before):
+                self._remover.remove(recipe)
         for _, segment in history.segments(self._layout):
             if older_than(segment, self._before):
                 self._remover.remove(segment)

@@ -65,6 +65,7 @@ class Layout:
         self.prompts = self.state / "prompts"
         self.exchange = self.state / "exchange"
         self.clones = self.state / "clones"
+        self.setups = self.state / "setups"
         self.trash = self.state / "trash"
         self.remote = self.state / "remote"
         self.cache = self.state / "cache"

@@ -25,6 +25,7 @@ from reconciler.model.change_jobs import (
     Snapshot,
     Snapshotted,
     TargetMoved,
+    Trim,
     Verify,
 )
 from reconciler.model.evidence import CheckRun, Comparison, Diffstat, Violation
@@ -62,6 +63,7 @@ class ModelRepository:
             Publish: self._publish,
             Propose: self._propose,
             LookForMerge: self._look_for_merge,
+            Trim: lambda task, change: None,
             Shelve: lambda task, change: Shelved(),
         }
 

@@ -1,13 +1,13 @@
 """Puts a finished task's clone away. Unmerged work is never deleted."""
 
-from reconciler.controllers.base import each_pass
+from reconciler.controllers.base import Controller, each_pass
 from reconciler.controllers.closeout import outcome_of
 from reconciler.controllers.jobs import JobError, job_controller
 from reconciler.controllers.notifications.notices import clean, notify
 from reconciler.controllers.world import World
 from reconciler.guards.text import one_line
-from reconciler.model.change import OnBranch
-from reconciler.model.change_jobs import EmptyTrash, InTrash, Shelve, Shelved
+from reconciler.model.change import Change, ChangeState, OnBranch
+from reconciler.model.change_jobs import EmptyTrash, InTrash, Shelve, Shelved, Trim
 from reconciler.model.task import Task, TaskState, change_of, terms_of, view_of
 from reconciler.spec.values import replace
 
@@ -55,6 +55,12 @@ def _close(world: World, task: Task, saved: OnBranch | None, why_clone_stays: st
     world.transition(task, TaskState.LEDGERED, outcome.reason, change=change, outcome=outcome)
 
 
+def _trimming(world: World, change: Change) -> list[Trim]:
+    """Other obstacles are tried again every few minutes, and one of them may be in the clone."""
+    waits_long = change.state is not ChangeState.BLOCKED or (change.blocker and change.blocker.tip and change.saved)
+    return [Trim(key=f"{change.key}-trim", task=world.view(change))] if waits_long else []
+
+
 def _emptying(world: World) -> list[EmptyTrash]:
     hour = int(world.now // 3600)  # What a killed job has left is taken up by a later one.
     return [EmptyTrash(key=f"trash@{name}-{hour}", name=name) for name in world.query(InTrash())]
@@ -62,5 +68,8 @@ def _emptying(world: World) -> list[EmptyTrash]:
 
 CONTROLLERS = (
     job_controller(Task, TaskState.SHELVING, _shelving, _shelved, _not_shelved),
+    Controller(
+        Change, (ChangeState.AWAITING_APPROVAL, ChangeState.AWAITING_MERGE, ChangeState.BLOCKED), None, _trimming
+    ),
     each_pass(effects=_emptying),
 )

@@ -1,0 +1,1 @@
+"""Runs `setup`, or copies what an earlier run of it has left."""
