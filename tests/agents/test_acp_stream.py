@@ -89,6 +89,12 @@ def test_a_count_is_marked_unless_it_is_known_to_be_whole(tmp_path, agent, estim
     assert usage == Usage(tokens=1000, estimated=estimated, output=100, cache_read=5000)
 
 
+def test_claudes_adapter_is_charged_for_every_model(tmp_path):
+    count = {"token_count": {"totalTokens": 6000, "cachedInputTokens": 5000, "outputTokens": 100}}
+    ending = turn_ends(totalTokens=1000) | {"_meta": {"quota": {"model_usage": [count, count]}}}
+    assert read(tmp_path, ending, agent="claude-agent-acp").usage == Usage(tokens=2000, output=200, cache_read=10_000)
+
+
 def test_a_full_context_and_another_currency_are_not_a_bill(tmp_path):
     assert read(tmp_path, costs(3, "EUR")).usage is None
 

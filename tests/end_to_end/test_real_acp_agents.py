@@ -6,7 +6,7 @@ import pytest
 
 from reconciler.process import claims
 from tests.agents.replaying import deaths
-from tests.support.model_api import TOKENS, error
+from tests.support.model_api import SUBTASK, TOKENS, error
 from tests.support.real_agents import prepare, sample, shell, thorough
 
 COMMANDS = {
@@ -21,7 +21,7 @@ AS_WRITTEN = "/help is wrong about @src/b.txt,  @job  and lodash@4.17.21.\n@@ -1
 EXCHANGE = "state/exchange/t@1"
 WAITS = 'touch "$RECONCILE_HEARTBEAT"; while [ -e "$RECONCILE_HEARTBEAT" ]; do sleep 0.1; done'
 WAITING = {"src/wait.sh": f"[ -e src/hello.txt ] || {{ {WAITS}; }}; echo hello > src/hello.txt\n"}
-UNTIL_AT_WORK = f"for _ in $(seq 2000); do [ -e {EXCHANGE}/heartbeat ] && break; sleep 0.1; done"
+UNTIL_AT_WORK = f"for _ in $(seq 2000); do [ -e {EXCHANGE}/heartbeat ] || ! kill -0 $! && break; sleep 0.1; done"
 
 
 def acp_team(ws, name, *commands, **options):
@@ -30,7 +30,15 @@ def acp_team(ws, name, *commands, **options):
     # Codex's adapter asks for a title as it goes, which takes a step of the script.
     script = [reply for reply in script for reply in [reply] * (1 + (name == "codex-acp" and "tool" in reply))]
     team = {"agent": "acp", "command": COMMANDS[name], "model": None}
+    team |= {"env": ["ANTHROPIC_*"]} if name == "qwen" else {}
     return prepare(ws, name, script, team=team, **options)
+
+
+def check_bill(ws, agent):
+    """It is either true or marked."""
+    shown = ws.show("t")
+    assert (shown["tokens"], shown["tokens_estimated"]) in ((len(agent.keys) * TOKENS, 0), (shown["tokens"],) * 2)
+    assert shown["tokens"] >= TOKENS
 
 
 @pytest.mark.parametrize("name", sample("opencode", of=COMMANDS))
@@ -46,10 +54,7 @@ def test_a_task_lands_although_the_reconciler_is_killed(ws, name):
     assert "> execute sh src/wait.sh" in transcript
     assert any(json.dumps(AS_WRITTEN)[1:-1] in json.dumps(request) for request in agent.requests)
     assert "nightly" not in json.dumps(agent.requests)
-    if name in ("copilot", "gemini", "claude-agent-acp"):
-        assert (shown["tokens"], shown["tokens_estimated"]) == (2 * TOKENS, 0)
-    else:
-        assert shown["tokens"] == shown["tokens_estimated"] >= TOKENS
+    check_bill(ws, agent)
 
 
 @thorough
@@ -76,6 +81,24 @@ def test_the_session_goes_on_after_a_failed_check(ws, name):
 
     assert (project.landings(), deaths(ws), ws.lines("memory/reports/t.md")) == (["t"], [], ["Done."])
     assert "First try." in json.dumps(agent.requests[-1])
+    check_bill(ws, agent)
+
+
+SUBAGENT_TOOLS = {
+    "claude-agent-acp": ["Agent", {"description": "A part", "prompt": SUBTASK, "run_in_background": False}],
+    "copilot": ["task", {"description": "A part", "name": "part", "prompt": SUBTASK, "agent_type": "general-purpose"}],
+    "gemini": ["invoke_agent", {"agent_name": "generalist", "prompt": SUBTASK}],
+}
+
+
+@thorough
+@pytest.mark.parametrize("name", SUBAGENT_TOOLS)
+def test_a_count_that_is_not_marked_holds_the_subagent(ws, name):
+    part = [shell(name, "echo half > src/half.txt"), {"text": "My part is done."}]
+    project, agent, task = acp_team(ws, name, {"tool": SUBAGENT_TOOLS[name], "subagent": part}, {"text": "Done."})
+    print(agent.reconcile(ws, "dispatch", task, "--team", "dev", "--wait").stdout, ws.cli("logs", "t").out)
+    assert project.read("src/half.txt") == "half"
+    check_bill(ws, agent)
 
 
 @thorough

@@ -49,7 +49,7 @@ def test_a_program_that_a_tick_cannot_find_is_waited_for(ws):
 def test_codex_is_held_and_doctor_fails_where_user_namespaces_are_denied(ws):
     _, agent, task = prepare(ws, "codex", [{"text": "Done."}], team={"sandbox": "auto"})
     steps = f"$RECONCILE doctor; echo exit $?; $RECONCILE dispatch {task} --team dev; {UNTIL_TOLD}"
-    denied = "bwrap --dev-bind / / --unshare-user --disable-userns"
+    denied = "bwrap --dev-bind / / --unshare-user --disable-userns --uid 1000 --gid 1000 --cap-drop ALL"
     said = agent.in_shell(ws, f"export RECONCILE; {denied} sh -c {shlex.quote(steps)}").stdout
     assert all(words in said for words in ("own sandbox does not work", "apparmor_parser -r", "exit 1"))
     assert (agent.requests, len(ws.notices("outage")), ws.show("t")["tokens"]) == ([], 1, 0)
@@ -77,7 +77,7 @@ def test_codex_sends_the_openai_key_to_its_own_provider(ws):
     settings = f'openai_base_url = "http://127.0.0.1:{PORT}/v1"\nanalytics.enabled = false\nfeatures.plugins = false\n'
     (agent.home / ".codex/config.toml").write_text(settings)
     print(agent.reconcile(ws, "dispatch", task, "--team", "dev", "--wait").stdout, ws.cli("logs", "t").out)
-    assert (project.landings(), set((agent.home.parent / "keys").read_text().splitlines())) == (["t"], {"Bearer dummy"})
+    assert (project.landings(), set(agent.keys)) == (["t"], {"Bearer dummy"})
 
 
 @thorough

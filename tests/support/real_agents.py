@@ -162,6 +162,11 @@ class RealAgent:
         return self.run("sh", "-c", "\n".join(lines), cwd=ws.root)
 
     @property
+    def keys(self):
+        """One for each request, also for those that offer no tools and are not among `requests`."""
+        return (self._folder / "keys").read_text().splitlines()
+
+    @property
     def requests(self):
         path = self._folder / "requests.jsonl"
         return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []

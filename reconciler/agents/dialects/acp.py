@@ -119,30 +119,39 @@ class Acp(Dialect):
         return AcpStream(log, resumes)
 
     def narrate(self, lines: Iterable[str]) -> Iterator[str]:
-        mid_line, shown = False, set[str]()
+        mid_line, calls = False, _Calls()
         for event in events(EVENTS, lines):
             speaking = not isinstance(event, str) and bool(event.update and event.update.said)
-            if text := event if isinstance(event, str) else _narrate_event(event, shown):
+            if text := event if isinstance(event, str) else _narrate_event(event, calls):
                 yield f"\n{text}" if mid_line and not speaking else text
                 mid_line = not text.endswith("\n")
 
 
-def _narrate_call(update: Update, shown: set[str]) -> str:
-    """Once, when its subject is known. Some agents announce a call by its tool's name, and say the rest later."""
-    subject = cast(dict[str, Any], update.raw_input).get("command") if isinstance(update.raw_input, dict) else None
-    only_named = not subject and update.status == "pending" and (update.title or "").isalpha()
-    if update.tool_call_id in shown or only_named or not (update.tool_call_id and (subject or update.title)):
-        return ""
-    shown.add(update.tool_call_id)
-    return call(update.kind or "tool", subject or update.title)
+class _Calls:
+    """Some agents announce a call by its tool's name and kind, and say the rest later."""
+
+    def __init__(self) -> None:
+        self._kinds: dict[str, str] = {}
+        self._shown: set[str] = set()
+
+    def narrate(self, update: Update) -> str:
+        """Once, when its subject is known."""
+        name = update.tool_call_id
+        kind = self._kinds[name] = update.kind or self._kinds.get(name, "tool")
+        subject = cast(dict[str, Any], update.raw_input).get("command") if isinstance(update.raw_input, dict) else None
+        only_named = not subject and update.status == "pending" and (update.title or "").isalpha()
+        if name in self._shown or only_named or not (name and (subject or update.title)):
+            return ""
+        self._shown.add(name)
+        return call(kind, subject or update.title)
 
 
-def _narrate_event(event: Event, shown: set[str]) -> str:
+def _narrate_event(event: Event, calls: _Calls) -> str:
     if update := event.update:
         ended = (
             output(update.text, failed=update.status == "failed") if update.status in ("completed", "failed") else ""
         )
-        return update.said + _narrate_call(update, shown) + ended
+        return update.said + calls.narrate(update) + ended
     match event.type:
         case "session":
             return note(f"started, with {event.agent or 'an agent'}")

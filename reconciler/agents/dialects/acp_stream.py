@@ -7,6 +7,7 @@ not what was spent.
 
 import re
 from collections.abc import Mapping
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ from reconciler.spec.values import replace
 _COUNT_WHOLE_TURN = r"gemini-cli|claude-agent-acp|copilot"
 """By the names that they give. The others were seen to leave requests out, or have not been measured."""
 _END_AT_REFUSAL = r"opencode|qwen|copilot"
-_COST_SINCE_RESUME = r"claude-agent-acp"
+_CLAUDE = r"claude-agent-acp"
 _LOGIN_NEEDED = -32000
 # Agents pass on their provider's error in their own words. The first that matches decides, so the advice to check
 # an API key, which comes with errors of every kind, is last.
@@ -52,6 +53,32 @@ class _Tokens(Struct, rename="camel"):
         thinking = (self.thought_tokens or 0) if agent == "gemini-cli" else 0  # It alone leaves that out of both.
         tokens = max(0, total - cached) + thinking
         return Usage(tokens=tokens, output=output + thinking, cache_read=cached, cache_write=written)
+
+
+class _ModelTokens(_Tokens, rename="camel"):
+    cached_input_tokens: int = 0
+
+
+class _OfModel(Struct):
+    token_count: _ModelTokens
+
+
+class _Quota(Struct):
+    model_usage: list[_OfModel]
+
+
+class _ResultMeta(Struct):
+    quota: _Quota
+
+
+def _over_models(meta: Any) -> Usage | None:
+    """Claude's adapter leaves subagents and side requests out of `usage`, and has them here."""
+    try:
+        counts = [each.token_count for each in msgspec.convert(meta, _ResultMeta).quota.model_usage]
+    except msgspec.ValidationError:
+        return None
+    usages = (msgspec.structs.replace(each, cached_read_tokens=each.cached_input_tokens).usage("") for each in counts)
+    return reduce(Usage.plus, usages, NOTHING)
 
 
 class _Cost(Struct):
@@ -100,6 +127,7 @@ class Event(Struct, rename="camel"):
     refusal: str | None = None
     stop_reason: str = ""
     usage: _Tokens | None = None
+    meta: Any = field(default=None, name="_meta")
     code: int | None = None
     message: str = ""
 
@@ -165,7 +193,8 @@ class AcpStream(Stream):
         elif event.type == "error":
             self._finished, self._failure = False, _failure_named(event.message, event.code)
         elif event.type == "result":
-            self._of_turn = event.usage and event.usage.usage(self._agent)
+            in_all = _over_models(event.meta) if self._is(_CLAUDE) else None
+            self._of_turn = in_all or (event.usage and event.usage.usage(self._agent))
             self._failure = self._failure_at(event.stop_reason)
             self._finished = self._failure is None
 
@@ -173,7 +202,7 @@ class AcpStream(Stream):
         if update.meta and update.meta.usage:
             self._by_request = (self._by_request or NOTHING).plus(update.meta.usage.usage(self._agent))
         if own and update.cost and update.cost.currency == "USD":
-            if update.cost.amount < self._earlier_cost_usd or self._is(_COST_SINCE_RESUME):
+            if update.cost.amount < self._earlier_cost_usd or self._is(_CLAUDE):
                 self._earlier_cost_usd = 0  # This agent counts from the resume, and not from the session's start.
             self._cost_usd = update.cost.amount
         if own and update.said:
