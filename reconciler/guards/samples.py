@@ -17,11 +17,13 @@ _STOCK = (
     "top not so valid correct good bad weak strong secure short long change changeit me this letmein qwerty asdf abc "
     "abcd abcdef xyz foo bar baz postgres postgresql pg mysql mariadb mongo mongodb redis rabbitmq minio elastic "
     "neo4j keycloak grafana airflow oracle sa docker app horse battery staple "
-    "qwer welcome hash hashed plain initial temp current updated reset alice bob john jane doe"
+    "qwer welcome hash hashed plain initial temp current updated reset alice bob john jane doe "
+    "whatever something anything different same mismatch unused irrelevant ignored wordpress tiger "
+    "1q2w3e 1q2w3e4r a1b2c3 a1b2c3d4 0123456789"
 )
 _COUNTING = ["1234567890"[:length] for length in range(3, 11)]
 _PARTS = sorted([*_MARKERS.split(), *_STOCK.split(), *_COUNTING, "456", "789"], key=len, reverse=True)
-_ALL_STOCK = rf"(?>{'|'.join(_PARTS)}|0{{3,}}|[0-9]{{1,2}}(?![0-9])|[-_.!@#$])++"
+_ALL_STOCK = rf"(?>{'|'.join(_PARTS)}|0{{3,}}|1{{4,}}|[0-9]{{1,2}}(?![0-9])|[-_.!@#$])++"
 _PLAIN_WORD = r"[A-Z]?[a-z]{1,12}|[A-Z]{1,12}|[0-9]{1,4}|0?12345(?:6(?:7(?:8(?:90?)?)?)?)?"
 _CALLS_ITSELF_ONE = (
     rf"(?:^|[-_.])(?:{'|'.join(_MARKERS.split())}|change[-_](?:(?:me|this)[-_])?in[-_]prod\w*)(?:$|[-_.])"
