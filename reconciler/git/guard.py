@@ -2,11 +2,12 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
 
 from reconciler.git import lfs
+from reconciler.git.command import failure
 from reconciler.git.repository import ABSENT, SUBMODULE, SYMLINK, Difference, Repository
 from reconciler.guards.globs import broken_rule, first_match
 from reconciler.guards.secrets import find_secrets
@@ -17,6 +18,7 @@ from reconciler.spec.compiled import Scope
 from reconciler.workspace.context import Context
 
 _HOPS_MAX = 40
+_PIECE_BYTES = 64 * 1024
 
 
 def as_violations(rules: Mapping[str, str]) -> list[Violation]:
@@ -84,6 +86,21 @@ def escapes(link: str, targets: Mapping[str, str]) -> bool:
     return False
 
 
+def _lines_in_pieces(content: bytes) -> Iterator[list[bytes]]:
+    """Splitting and joining cost about a hundred bytes for each line, however short it is."""
+    start = 0
+    while (end := content.find(b"\n", start + _PIECE_BYTES)) >= 0:
+        yield content[start:end].split(b"\n")
+        start = end + 1
+    yield content[start:].split(b"\n")
+
+
+def added_lines(before: bytes, after: bytes) -> bytes:
+    old = {line for piece in _lines_in_pieces(before) for line in piece}
+    pieces = ([line for line in piece if line not in old] for piece in _lines_in_pieces(after))
+    return b"\n".join(b"\n".join(piece) for piece in pieces if piece)
+
+
 def gaining_secrets(repository: Repository, task: TaskView, changes: list[Difference]) -> dict[str, set[str]]:
     """Each path with the waivers that it would need. Only new lines count, and a file that was moved has none."""
     known = {change.old_blob for change in changes}
@@ -92,24 +109,35 @@ def gaining_secrets(repository: Repository, task: TaskView, changes: list[Differ
     with closing(repository.blobs(blob for file in files for blob in (file.old_blob, file.new_blob))) as contents:
         for file in files:
             before, after = (lfs.content_of(repository.lfs_store, next(contents)) for _ in range(2))
-            old, new = set(before.split(b"\n")), after.split(b"\n")
             # Without its NUL bytes, UTF-16 reads as text.
-            added = b"\n".join(line for line in new if line not in old).replace(b"\0", b"")
+            added = added_lines(before, after).replace(b"\0", b"")
             rules = {secret.rule for secret in find_secrets(added.decode(errors="replace"))}
             if needed := {f"{rule}@{hashlib.sha256(added).hexdigest()[:16]}" for rule in rules} - {*task.spec.waivers}:
                 found[file.path] = needed
     return found
 
 
+def _sha256_of(repository: Repository, blob: str) -> str | None:
+    """None if there is no such blob. A pinned file may be a large one, so it is never held whole."""
+    with repository.objects.start("cat-file", "blob", blob) as process:
+        assert process.stdout
+        digest = hashlib.sha256()
+        while piece := process.stdout.read(_PIECE_BYTES):
+            digest.update(piece)
+        errors = process.communicate()[1]
+    if process.returncode not in (0, 128):
+        raise failure("cat-file", process.returncode, errors)
+    return None if process.returncode else digest.hexdigest()
+
+
 def broken_pins(repository: Repository, pins: Mapping[str, str], *trees: str) -> dict[str, str]:
     """A pinned file must match in each tree. One that git does not track is read from the repository's folder."""
     found: dict[str, str] = {}
     for path, pinned in pins.items():
-        versions = [repository.objects.run("cat-file", "blob", f"{tree}:{path}", ok=(0, 128)) for tree in trees]
-        contents = [None if version.returncode else version.stdout for version in versions]
-        if all(content is None for content in contents):
-            file = (repository.top or repository.path) / path
-            contents = [file.read_bytes() if file.is_file() else None]
-        if any(content is None or hashlib.sha256(content).hexdigest() != pinned for content in contents):
+        digests = {_sha256_of(repository, f"{tree}:{path}") for tree in trees}
+        if not any(digests) and (file := (repository.top or repository.path) / path).is_file():
+            with open(file, "rb") as content:
+                digests = {hashlib.file_digest(content, "sha256").hexdigest()}
+        if digests != {pinned}:
             found[path] = "pins"
     return found

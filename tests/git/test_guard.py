@@ -1,11 +1,13 @@
 import os
 import re
+import tracemalloc
 
 import pytest
 
 from reconciler.engine.reconciler import Reconciler
 from reconciler.git import guard
 from reconciler.git.clone import Clone
+from reconciler.git.guard import added_lines
 from reconciler.git.repository import Repository
 from reconciler.model.task import TaskView
 from reconciler.spec.compiled import Scope, TaskSpec
@@ -93,6 +95,16 @@ def test_nothing_that_the_agent_configures_is_run(judged, project):
 def test_an_old_secret_may_be_moved_or_edited_around(judged, project):
     project.commit({"src/one.txt": f"{KEY}\n", "src/two.txt": f"x\n{KEY}\n"})
     assert judged("mv src/one.txt src/moved.txt; echo more >> src/two.txt")[0] == {}
+
+
+def test_a_file_of_very_many_lines_is_compared_in_little_memory():
+    before, after = b"old\n" * 50_000, b"x\n" * 300_000 + b"old\n" * 50_000 + b"last"
+    tracemalloc.start()
+    added = added_lines(before, after)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert added == b"x\n" * 300_000 + b"last"
+    assert peak < 10 * len(after)
 
 
 def test_no_scope_reaches_the_reconcilers_own_state(judged, project):
