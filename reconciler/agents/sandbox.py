@@ -104,6 +104,18 @@ def is_on(mode: SandboxMode) -> bool:
     return mode != "off" and not problem
 
 
+def why_withheld(context: Context, task: TaskView, mode: SandboxMode) -> str | None:
+    """Why the task cannot have the sandbox that it must have. It then waits, and nothing runs without one."""
+    try:
+        if is_on(mode) and mode == "strict":
+            from reconciler.agents.strict.preconditions import checked_access
+
+            checked_access(task.last_attempt.settings, context.environment)
+    except Refused as refusal:
+        return str(refusal)
+    return None
+
+
 def sandboxed(
     context: Context, task: TaskView, argv: Sequence[str], workdir: Path, env: dict[str, str]
 ) -> tuple[list[str], dict[str, str]]:

@@ -37,10 +37,8 @@ def sandbox_failure(context: Context, task: TaskView) -> Failure | None:
     from reconciler.agents import own_sandbox, sandbox
     from reconciler.agents.environment import allowed_environment
 
-    try:
-        sandbox.is_on(spec.sandbox)
-    except Refused as refusal:
-        return Failure(cause="no_sandbox", detail=str(refusal))
+    if problem := sandbox.why_withheld(context, task, spec.sandbox):
+        return Failure(cause="no_sandbox", detail=problem)
     # Where ours can be had, so can an agent's own.
     env = allowed_environment(context, ("CODEX_HOME", *spec.env))
     if sandbox.why_unavailable() and (problem := own_sandbox.why_broken(spec, env)):
@@ -53,10 +51,6 @@ def prepare_launch(context: Context, task: TaskView) -> Failure | None:
     spec = _spec(context, task)
     try:
         write_tool_rules(spec, _paths(context, task), mounts_for(context, task, spec))
-        if spec.sandbox == "strict":
-            from reconciler.agents.strict.preconditions import checked_access
-
-            checked_access(task.last_attempt.settings, context.environment)
     except Refused as refusal:
         return Failure(cause="no_sandbox", detail=str(refusal))
     return None

@@ -8,13 +8,14 @@ how each run ended. What follows from that is for `controllers/merge/` to say.
 import time
 from pathlib import Path
 
+from reconciler.agents.sandbox import why_withheld
 from reconciler.errors import Refused
 from reconciler.executors.checker import Checker
 from reconciler.git.commits import open_repository
 from reconciler.git.grading import Grading, rewriting_commits
 from reconciler.git.repository import Repository
 from reconciler.guards.text import one_line
-from reconciler.model.change import candidate_sha, delivered_sha
+from reconciler.model.change import Blocker, candidate_sha, delivered_sha
 from reconciler.model.change_jobs import Checked, Probe, Verify
 from reconciler.model.evidence import CheckRun, failure_among, failure_with_targets_tests
 from reconciler.model.task import TaskView, change_of, terms_of
@@ -33,6 +34,8 @@ def _tree_of(repository: Repository, task: TaskView, commit: str) -> str:
 
 
 def verify_candidate(context: Context, repository: Repository, task: TaskView, folder: Path, log: str) -> Checked:
+    if problem := why_withheld(context, task, task.last_attempt.settings.sandbox):
+        return Checked(blocker=Blocker(text=f"its checks wait: {problem}"))
     began, change, terms, commands = time.monotonic(), change_of(task), terms_of(task), task.verify_commands
     commit, batch = candidate_sha(change), change.batch
     if batch:  # Tools that check only what differs from the target must see the whole batch.

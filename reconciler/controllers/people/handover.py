@@ -9,6 +9,7 @@ Otherwise the change goes to
 from reconciler.controllers.jobs import JobError, job_controller
 from reconciler.controllers.merge.snapshots import conflict
 from reconciler.controllers.notifications.notices import clean
+from reconciler.controllers.task.access import attempts_with_present_access
 from reconciler.controllers.task.admission import open_change
 from reconciler.controllers.task.attempts import begin_draft
 from reconciler.controllers.task.lifecycle import end_cancelled, finish, put_change_aside
@@ -38,16 +39,8 @@ def hand_over(world: World, task: Task, handover: Handover, reason: str) -> Task
         change=None,
         question=None,
         closing_question="",
-        attempts=_with_present_access(world, task.attempts) or (_attempt_of_nobody(world, task),),
+        attempts=attempts_with_present_access(world, task) or (_attempt_of_nobody(world, task),),
     )
-
-
-def _with_present_access(world: World, attempts: tuple[Attempt, ...]) -> tuple[Attempt, ...]:
-    """Checks run as the last attempt did. If its sandbox stopped them, changing the setting must be enough."""
-    if not attempts or (team := world.settings.teams.get(attempts[-1].team)) is None:
-        return attempts
-    access = {name: getattr(team, name) for name in ("hosts", "ports", "readable", "writable", "env")}
-    return (*attempts[:-1], replace(attempts[-1], settings=replace(attempts[-1].settings, **access)))
 
 
 def _attempt_of_nobody(world: World, task: Task) -> Attempt:

@@ -11,8 +11,6 @@ from reconciler.agents import sandbox
 from reconciler.agents.attempt_spec import AttemptPaths, attempt_spec, sandbox_of
 from reconciler.agents.launch import launch_for
 from reconciler.agents.status import read_status
-from reconciler.agents.strict.preconditions import checked_access
-from reconciler.errors import Refused
 from reconciler.executors.activity import first_change, latest_change
 from reconciler.integrations.temporal.heartbeat import HostedOrder
 from reconciler.integrations.temporal.messages import GIT_TIMEOUT_S, Verification, ended
@@ -30,11 +28,8 @@ async def carry_out(hosted: HostedOrder) -> AttemptStatus:
     order, layout = hosted.order, hosted.context.layout
     if order.verification:
         return await _verify(hosted, order.verification)
-    try:
-        if sandbox.is_on(mode := sandbox_of(order.task)) and mode == "strict":
-            checked_access(order.task.last_attempt.settings, hosted.context.environment)
-    except Refused as refusal:
-        return ended("no_sandbox", f"on worker {hosted.worker}: {refusal}")
+    if problem := sandbox.why_withheld(hosted.context, order.task, sandbox_of(order.task)):
+        return ended("no_sandbox", f"on worker {hosted.worker}: {problem}")
     if not order.task.spec.scope:
         return await _run_agent(hosted, layout.root)
     hosted.sighting = AttemptStatus(phase="running", waiting=f"worker {hosted.worker} makes its clone")

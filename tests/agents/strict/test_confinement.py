@@ -153,6 +153,7 @@ def test_where_it_cannot_be_had_the_task_waits_and_says_why(project, monkeypatch
         monkeypatch.setenv("PATH", f"{program.parent}:{os.environ['PATH']}")
     why = {"network": "RTM_NEWADDR", "proxy": "HTTPS_PROXY"}[trouble]
 
+    project.ws.configure(repository={"setup": [["touch", str(project.out / "ran")]]})
     project.start("touch $OUT/ran")
 
     project.ws.tick_until(lambda: why in project.ws.show("t")["reason"] and project.ws.state("t") == "queued")
@@ -160,6 +161,23 @@ def test_where_it_cannot_be_had_the_task_waits_and_says_why(project, monkeypatch
     assert any(
         why in each["detail"] for each in project.ws.json("doctor", code=1)["checks"] if "strict" in each["name"]
     )
+
+
+def test_checks_wait_too_while_it_cannot_be_had(project):
+    project.ws.configure(env_file="keys.env")
+    project.ws.write("keys.env", "")
+    script = "touch $OUT/began; until [ -e $OUT/go ]; do sleep 0.02; done; touch src/new"
+    project.start(script, verify=[["touch", str(project.out / "verified")]])
+    project.ws.tick_until((project.out / "began").exists)
+
+    project.ws.write("keys.env", "HTTPS_PROXY=socks5://proxy.test\n")
+    (project.out / "go").touch()
+
+    project.ws.tick_until(lambda: project.ws.state("t") in ("blocked", "escalated", "done"))
+    assert (project.ws.state("t"), (project.out / "verified").exists()) == ("blocked", False)
+    assert "HTTPS_PROXY" in project.ws.show("t")["reason"]
+    project.ws.write("keys.env", "")
+    project.ws.tick_until(lambda: project.ws.state("t") == "done")
 
 
 def test_doctor_says_what_a_login_and_other_secrets_leave_exposed(project, monkeypatch):
