@@ -19,6 +19,7 @@ from reconciler.model.attempt import Attempt, AttemptState
 from reconciler.model.mutation import Action
 from reconciler.model.pipeline import Run, RunState, Step
 from reconciler.model.task import Task, TaskState
+from reconciler.model.wording import brief, spoken
 from reconciler.store.entries import Entry
 
 _EXPLAIN_AFTER_S = 2
@@ -40,7 +41,8 @@ def narrating(
                 if is_news(action) and wanted(action):
                     at = time.strftime("%H:%M:%S", time.localtime(entry.at))
                     state = spoken_state(action.target, action.reason)
-                    say((at, "dim"), "  ", (action.subject, "bold"), "  ", state, "  ", one_line(action.reason, 400))
+                    reason = brief(action.reason) if action.target == TaskState.DONE else action.reason
+                    say((at, "dim"), "  ", (action.subject, "bold"), "  ", state, "  ", one_line(reason, 400))
             told = max(told, entry.commit)
 
     store.listeners.append(unread.append)
@@ -116,5 +118,5 @@ def follow(reconciler: Reconciler, ids: Sequence[str], *, quiet: bool) -> bool:
     world = reconciler.look()
     badly = [found for name in ids if (found := subject(world, name)).state not in (RunState.SUCCEEDED, TaskState.DONE)]
     for found in badly:
-        complain(f"{found.id} {found.state}: {found.reason}")
+        complain(f"{found.id} {spoken(found.state, found.reason)}: {found.reason}")
     return not badly

@@ -16,7 +16,7 @@ from reconciler.model.input_request import approval_fingerprint
 from reconciler.model.open_failure import OpenFailure
 from reconciler.model.pipeline import Gate
 from reconciler.model.task import Task, TaskState, TaskView, change_of
-from reconciler.model.wording import is_rejection
+from reconciler.model.wording import brief, is_rejection
 from reconciler.spec.values import Value
 
 NeedKind = Literal["question", "approval", "gate", "escalation", "blocked", "pull request", "taken", "failure"]
@@ -37,6 +37,14 @@ class Need(Value, frozen=True, kw_only=True):
     action: str
     """The commands that move it, each in backticks."""
     fingerprint: str
+
+    @property
+    def cause(self) -> str:
+        """The reason, to stand above the evidence and so without the line of it that the reason quotes."""
+        quoted = (f": {line[2:]}" for line in self.evidence if line.startswith("> "))
+        return brief(
+            self.reason.replace(max((line for line in quoted if line in self.reason), key=len, default=""), "")
+        )
 
     def as_json(self) -> dict[str, object]:
         shown = ("id", "kind", "title", "state", "reason", "evidence", "action")
@@ -132,10 +140,10 @@ def _waiting_task(task: TaskView) -> Need:
 def _widen(task: TaskView) -> str:
     """Only a path that is merely outside its scope can be allowed afterwards."""
     violations = task.change.violations if task.change else ()
-    if not violations or len(violations) > 3 or any(violation.rule != "paths" for violation in violations):
+    if not violations or any(violation.rule != "paths" for violation in violations):
         return ""
-    paths = (f"--allow {shlex.quote(revealed(violation.path))}" for violation in violations)
-    return f"`reconcile approve {task.id} {' '.join(paths)}`, "
+    paths = [shlex.quote(revealed(each.path)) for each in violations] if len(violations) <= 3 else ["GLOB"]
+    return f"`reconcile approve {task.id} --allow {' --allow '.join(paths)}`, "
 
 
 def checks_of(task: TaskView) -> str:

@@ -27,7 +27,7 @@ from reconciler.model.notice import Topic
 from reconciler.model.report import Proof, Report
 from reconciler.model.task import Outcome, Task, TaskFields, TaskState, TaskView, view_of
 from reconciler.model.task_effects import CloseOut
-from reconciler.model.wording import is_rejection
+from reconciler.model.wording import brief, is_rejection
 
 R = TypeVar("R", bound=Task | Pickup)
 
@@ -149,5 +149,6 @@ def announce(world: World, task: Task) -> None:
         topic = "timeout"
     asked = task.closing_question
     question = f"\nIt ended on a question: {asked}" if asked and asked not in task.reason else ""
-    said = f"{task.id} ({view_of(task).team}) {task.state}: {task.reason}"
+    reason = brief(task.reason) if task.state is TaskState.DONE else task.reason
+    said = f"{task.id} ({view_of(task).team}) {task.state}: {reason}"
     notify(world, topic, task.id, said + question + _evidence(task))

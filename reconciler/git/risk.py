@@ -15,10 +15,11 @@ def measure(repository: Repository, old: str, new: str) -> tuple[Diffstat, list[
     options = ("-r", "-z", "--numstat", "--find-renames", "--ignore-submodules=none")
     fields = iter(repository.objects.fields("diff-tree", *options, old, new))
     rows: list[list[str]] = []
-    paths: list[str] = []
+    names: list[list[str]] = []
     for row in (field.split("\t", 2) for field in fields):
         rows.append(row)
-        paths += [row[2]] if row[2] else [next(fields), next(fields)]
+        names.append([row[2]] if row[2] else [next(fields), next(fields)])
+    paths = [path for of_file in names for path in of_file]
     text = [row for row in rows if row[0] != "-"]
     changes = repository.differences(old, new)
     if repository.lfs_store.is_dir():  # A pointer's three lines say nothing of the file that it stands for.
@@ -32,7 +33,7 @@ def measure(repository: Repository, old: str, new: str) -> tuple[Diffstat, list[
         deleted_files=sum(change.new_mode == ABSENT for change in changes),
         renamed_files=len(paths) - len(rows),
         binary_files=len(rows) - len(text),
-        paths=tuple(one_line(revealed(path)) for path in paths[:_PATHS_NAMED]),
+        paths=tuple(" → ".join(one_line(revealed(path)) for path in of_file) for of_file in names[:_PATHS_NAMED]),
     )
     return diffstat, paths
 

@@ -23,6 +23,10 @@ PASSAGES = frozenset(("shelving", "ledgered", "stopping", "draining", "killing",
 
 # A step repeats its task's reason, and a run that of the one part which has failed.
 _REJECTION = re.compile(r"(?:failed: |(?:gate|step) \S+: )?rejected by (?!.*\(and \d+ more\)$)", re.DOTALL)
+# The state, the usual cause, that it was of low risk, and a command that "Needs you" gives in full.
+_SAID_ELSEWHERE = re.compile(
+    rf"^failed: |error_crash: |; {re.escape(LOW_RISK)}|\. To allow it: reconcile approve \S+ --allow GLOB"
+)
 
 
 def is_rejection(state: str, reason: str) -> bool:
@@ -44,5 +48,5 @@ def standing(record: Record) -> str:
 
 
 def brief(reason: str) -> str:
-    """Without what most rows of a list would say: the state beside it, the usual cause, and that it was of low risk."""
-    return reason.removeprefix("failed: ").replace("error_crash: ", "").replace(f"; {LOW_RISK}", "")
+    """Without what most rows of a list would say, or what stands beside the reason there."""
+    return _SAID_ELSEWHERE.sub("", reason)

@@ -33,6 +33,10 @@ def make_recap(context: Context, job: MakeRecap) -> Recap:
         elif summary.state == TaskState.DONE:
             others_done += 1
 
+    # A run that has failed at a step says what that step's task says.
+    with_failed_step = {summary.id[:at] for summary in failed for at, sign in enumerate(summary.id) if sign == "."}
+    failed = [summary for summary in failed if summary.kind != "run" or summary.id not in with_failed_step]
+
     def section(newest_first: list[Summary]) -> RecapSection:
         items = (_item(store, summary) for summary in reversed(newest_first[: job.items_max]))
         return RecapSection(items=tuple(items), total=len(newest_first))

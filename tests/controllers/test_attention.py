@@ -93,8 +93,16 @@ def test_a_gate_whose_check_fails_needs_a_person(ws):
     ws.pipeline({"id": "a", "target_team": "script", "run": ["true"]}, gates=[{"id": "ok", "check": ["false"]}])
     ws.cli("run", "p", "--wait", code=1)
     assert [need["id"] for need in ws.json("status")["needs_you"]] == ["p-1.ok"]
+    assert [item["id"] for item in ws.json("digest")["failed"]] == ["p-1"]
     ws.cli("dismiss", "p-1")
     assert ws.json("status")["needs_you"] == []
+
+
+def test_a_run_that_fails_at_a_step_is_one_failure_in_the_report(ws):
+    ws.configure(limits={"attempts_per_step": 1})
+    ws.pipeline({"id": "a.b", "target_team": "script", "run": ["false"]})
+    ws.cli("run", "p", "--wait", code=1)
+    assert [item["id"] for item in ws.json("digest")["failed"]] == ["p-1.a.b"]
 
 
 def test_an_agent_cannot_pass_its_failure_off_as_a_rejection(planner):

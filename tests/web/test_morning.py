@@ -35,9 +35,10 @@ def test_the_page_and_the_digest_give_one_report(ws, client):
         )
         assert "$0.42" in report
     assert "1 thing needs you" in words(page)
+    assert words(page, "needs").count("exited 1: FAILED") == status.count("exited 1: FAILED") == 0
     assert "unwanted" not in words(page, "needs") + words(page, "failed")
     assert "Work on good" in status
-    assert "low risk" not in status
+    assert "low risk" not in status + ws.notices("completion")[0]["text"]
 
     task = client.get("/tasks/broken")
     assert in_order(words(task, "checks"), "test_won", "exit 1", "collected", "499 500")
@@ -63,7 +64,9 @@ def test_a_diff_hides_no_command_and_has_one_count(ws, client):
     assert "3 files changed, 3 insertions(+), 1 deletion(-)" in printed
     assert "3 files, +3 \N{MINUS SIGN}1" in words(page, "change")
     assert page.text.count('class="card file"') == 3
-    assert "3 files (+3 -1, 1 renamed)" in words(client.get("/"), "needs")
+    assert "3 files (+3 -1, 1 renamed): src/link, src/old.txt → src/new.txt, src/run.sh" in words(
+        client.get("/"), "needs"
+    )
 
 
 def test_a_gates_description_stands_beside_approve(ws, client):

@@ -23,29 +23,39 @@ def two_gates(ws):
         ws.cli("run", "p")
 
 
+def two_promises(ws):
+    for text in ("배포하기", "고객에게 알리기"):
+        ws.cli("promise", "add", text)
+
+
 def middle_of(locator):
     box = locator.bounding_box()
     return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
 
 
-def test_a_second_tap_does_not_decide_the_row_that_slides_under_it(ws, page):
-    two_gates(ws)
+@pytest.mark.parametrize(
+    ("prepare", "label", "second"),
+    [(two_gates, "Approve", "p-2.ok"), (two_promises, "Mark as kept", "고객에게 알리기")],
+)
+def test_a_second_tap_does_not_decide_the_row_that_slides_under_it(ws, page, prepare, label, second):
+    prepare(ws)
     page.clock.install()
     page.goto(serve(ws))
     page.clock.pause_at(page.evaluate("Date.now() / 1000") + 60)
-    approve = page.get_by_role("button", name="Approve")
-    spot = middle_of(approve.first)
+    button = page.get_by_role("button", name=label)
+    spot = middle_of(button.first)
     page.touchscreen.tap(*spot)
-    expect(approve).to_have_count(1)
+    expect(button).to_have_count(1)
     page.clock.run_for(300)
-    assert middle_of(approve) == pytest.approx(spot, abs=10)
+    assert middle_of(button) == pytest.approx(spot, abs=10)
     page.touchscreen.tap(*spot)
 
     page.clock.resume()
-    expect(approve).to_be_enabled()
-    assert (ws.state("p-1.ok"), ws.state("p-2.ok")) == ("passed", "awaiting_approval")
+    expect(button).to_be_enabled()
+    digest = ws.json("digest")
+    assert [item.get("description", item["id"]) for item in digest["needs_you"] + digest["promises"]] == [second]
     page.touchscreen.tap(*spot)
-    expect(page.get_by_role("status")).to_have_text("Approved p-2.ok.")
+    expect(page.get_by_role("heading", name="Nothing needs you")).to_be_visible()
 
 
 def test_a_long_diff_keeps_its_decision_in_reach_after_signing_in_at_its_plain_text(ws, project, page):

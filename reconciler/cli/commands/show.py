@@ -15,7 +15,7 @@ from reconciler.model.usage import dollars
 from reconciler.model.wording import PASSAGES, brief
 from reconciler.store.history import timeline
 
-_HEADLINE = ("id", "kind", "state", "reason")
+_SHOWN_ELSEWHERE = ("id", "kind", "state", "reason", "prompt")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -44,10 +44,15 @@ def run(args: argparse.Namespace) -> None:
         shown["reason"],
     )
     facts = {
-        key: value for key, value in shown.items() if key not in _HEADLINE and isinstance(value, str | int | float)
+        key: value
+        for key, value in shown.items()
+        if key not in _SHOWN_ELSEWHERE and isinstance(value, str | int | float)
     }
+    if facts.get("assigned_team") == facts.get("team"):
+        facts.pop("assigned_team", None)
     if "cost_usd" in facts:
-        facts["cost"] = dollars(float(facts.pop("cost_usd")), complete=bool(facts.pop("cost_complete")))
+        cost = dollars(float(facts.pop("cost_usd")), complete=bool(facts.pop("cost_complete")))
+        facts["cost"] = cost.removeprefix("cost ")
     if opened := shown.get("pull_request"):
         facts["pull_request"] = " ".join(filter(None, (opened["state"], opened["url"])))
     columns(

@@ -65,7 +65,7 @@ def _show_needs(needs: list[Need], limit: int) -> None:
     say(("Needs you", "bold"))
     for need in needs[:limit]:
         say("  ", (need.id, "bold"), "  ", spoken_state(need.state, need.reason), "  ", need.title)
-        for line in filter(None, (brief(need.reason), *need.evidence)):
+        for line in filter(None, (need.cause, *need.evidence)):
             say("    ", one_line(line, 600))
         say("    ", (need.action, "cyan"))
     columns(([(need.id, "bold"), spoken_state(need.state, need.reason), need.title] for need in needs[limit:]), "  ")
