@@ -93,9 +93,8 @@ def title_of(record: TaskView | Gate) -> str:
 
 def evidence_of(task: TaskView) -> tuple[str, ...]:
     """What a person would want to read before acting, besides the task's reason."""
-    summary = task.report.summary if task.report else ""
     told = task.reason + (task.question.text if task.question else "")
-    lines = {"Its agent says": summary, "It ended on a question": task.closing_question}
+    lines = {"Its agent says": task.summary, "It ended on a question": task.closing_question}
     said = (f"{label}: {one_line(text, 500)}" for label, text in lines.items() if text and text not in told)
     failed = failure_among(task.change.checks) if task.change else None
     return (*(f"> {line}" for line in (failed.excerpt if failed else ())), *said)

@@ -140,6 +140,8 @@ class Attempt(Record, frozen=True, kw_only=True):
     """What it has put on each day's account."""
     stop: Stop | None = None
     failure: Failure | None = None
+    said: str = ""
+    """How its agent's final message begins, where the agent gave no summary."""
     aborted_job: str = ""
 
     @property

@@ -333,6 +333,13 @@ class TaskView(TaskFields, frozen=True, kw_only=True, tag="task"):
         return self.attempts[-1]
 
     @property
+    def summary(self) -> str:
+        """What its agent says of the work. The result file is optional, so the final message may have to do."""
+        if self.report and self.report.summary:
+            return self.report.summary
+        return self.last_attempt.said if self.attempts and not (self.finished_by or self.resolution) else ""
+
+    @property
     def usage(self) -> Usage:
         total = NOTHING
         for attempt in self.attempts:

@@ -23,9 +23,9 @@ PASSAGES = frozenset(("shelving", "ledgered", "stopping", "draining", "killing",
 
 # A step repeats its task's reason, and a run that of the one part which has failed.
 _REJECTION = re.compile(r"(?:failed: |(?:gate|step) \S+: )?rejected by (?!.*\(and \d+ more\)$)", re.DOTALL)
-# The state, the usual cause, that it was of low risk, and a command that "Needs you" gives in full.
+# The state, a cause that its detail explains, that it was of low risk, and a command that "Needs you" gives in full.
 _SAID_ELSEWHERE = re.compile(
-    rf"^failed: |error_crash: |; {re.escape(LOW_RISK)}|\. To allow it: reconcile approve \S+ --allow GLOB"
+    rf"^failed: |(?:error_crash|no_change): |; {re.escape(LOW_RISK)}|\. To allow it: reconcile approve \S+ --allow GLOB"
 )
 
 

@@ -61,7 +61,7 @@ def _item(store: Store, summary: Summary) -> RecapItem:
         at=task.since,
         reason=reason,
         commit=landed_as(task),
-        summary=one_line(task.report.summary, 1000) if task.report else "",
+        summary=one_line(task.summary, 1000),
         size=str(task.change.diffstat or "") if task.change and not task.resolution else "",
         checks="" if task.resolution else checks_of(task),
         usage=task.usage,

@@ -8,6 +8,8 @@ from reconciler.controllers.notifications.digest_text import pages, part
 from reconciler.controllers.requests import Cancel
 from reconciler.controllers.retry import Retry
 from reconciler.errors import Refused
+from reconciler.model.change_jobs import Shelve, Shelved, Snapshot, Snapshotted
+from reconciler.model.evidence import Comparison, Diffstat
 from reconciler.model.report import Report
 from reconciler.model.wording import standing
 from reconciler.spec.compiled import StepRule
@@ -103,6 +105,16 @@ def test_a_run_that_fails_at_a_step_is_one_failure_in_the_report(ws):
     ws.pipeline({"id": "a.b", "target_team": "script", "run": ["false"]})
     ws.cli("run", "p", "--wait", code=1)
     assert [item["id"] for item in ws.json("digest")["failed"]] == ["p-1.a.b"]
+
+
+def test_without_a_summary_the_evidence_is_the_agents_final_message(planner):
+    planner.dispatch()
+    planner.end_attempt(message="그 함수는\n이미 없습니다.")
+    planner.end_job(Snapshot, Snapshotted(comparison=Comparison(tree="tip", diffstat=Diffstat())))
+    planner.end_job(Shelve, Shelved())
+    (need,) = needs_you(planner.world())
+    assert need.cause.startswith("it changed nothing")
+    assert need.evidence == ("Its agent says: 그 함수는 이미 없습니다.",)
 
 
 def test_an_agent_cannot_pass_its_failure_off_as_a_rejection(planner):

@@ -82,7 +82,7 @@ def _name(item: Need | RecapItem) -> str:
 
 def need_item(world: World, need: Need) -> Item:
     headline = f"{need.kind.capitalize()}, {duration(max(0, world.now - need.since))} ago: {_name(need)}"
-    return [headline, brief(need.reason), *need.evidence, need.action]
+    return [headline, need.cause, *need.evidence, need.action]
 
 
 def _landed(item: RecapItem) -> Item:

@@ -41,7 +41,7 @@ def promises_note(world: World, task_id: str) -> str:
 
 def approval_details(world: World, asking: Gate | TaskView) -> str:
     """What the notice does not say by itself."""
-    summary = asking.report.summary if isinstance(asking, TaskView) and asking.report else ""
+    summary = asking.summary if isinstance(asking, TaskView) else ""
     facts = _gate_facts(world, asking) if isinstance(asking, Gate) else {"Summary": summary}
     if isinstance(asking, TaskView) and asking.closing_question not in one_line(summary, 500):
         facts["It ended on a question"] = asking.closing_question

@@ -26,7 +26,7 @@ from reconciler.model.attempt import Attempt, AttemptState, RecoveryAction, Stop
 from reconciler.model.change import Change
 from reconciler.model.claims import LooseClaims
 from reconciler.model.report import OUTAGES, AttemptStatus, Failure
-from reconciler.model.task import Task, TaskState
+from reconciler.model.task import Task, TaskState, current_attempt
 from reconciler.model.task_effects import CopyScope, Drive, FilesChanged, Prepare, Prepared, StatusOf, Uncopied, Want
 from reconciler.model.usage import Budget
 from reconciler.spec.values import replace
@@ -177,6 +177,8 @@ def accept(world: World, task: Task, seen: AttemptStatus) -> None:
     message = seen.message or summary
     reason = one_line(clean(summary or message)) or ("it reported" if seen.report else "it exited 0")
     stored = world.store_blob(message) if message else None
+    if task.spec.prompt_digest and not summary and (attempt := current_attempt(task, world.records)):
+        world.update(attempt, said=one_line(clean(message), 500))
     task = world.update(end_attempt(world, task), report=seen.report, proof=seen.proof, message=stored)
     if task.review_of:  # What a reviewer writes in its clone is thrown away.
         finish(world, task, TaskState.DONE, reason)
