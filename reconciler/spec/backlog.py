@@ -31,7 +31,7 @@ def entries_of(folder: Path) -> list[Path]:
 
 
 def tickets_in(folder: Path) -> tuple[list[Path], dict[Path, str]]:
-    """The task files of a folder, and its other Markdown files, each with why it is none.
+    """The task files of a folder, and what else looks like one, each with why it is none.
 
     Folders within it are where trackers put what is archived, so they are left alone, apart from the features of
     spec-kit and Kiro. Such a feature is one task: its `tasks.md`, which refers to the rest.
@@ -42,6 +42,9 @@ def tickets_in(folder: Path) -> tuple[list[Path], dict[Path, str]]:
         return [work], {path: "it describes the feature whose work is in tasks.md" for path in files if path != work}
     others = {path: "by its name, it is no ticket" for path in files if path.stem.lower() in _NOT_TICKETS}
     features = [path / "tasks.md" for path in entries if whole.name == "specs" and (path / "tasks.md").is_file()]
+    for path in entries:
+        if path.is_dir() and path / "tasks.md" not in features and any(path.glob("*.md")):
+            others[path] = "it is a folder, whose tickets are taken only if it is named"
     return [*(path for path in files if path not in others), *features], others
 
 

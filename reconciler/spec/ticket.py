@@ -34,7 +34,7 @@ _STATUS_KEYS = ("status", "state", "상태")
 _SECTIONS = (
     "description summary overview introduction context background problem goal objective task tasks details "
     "requirements requirementsdocument designdocument implementationplan bugreport featurerequest describethebug "
-    "설명 개요 요약 배경 목표 내용 문제"
+    "implementationtasks 설명 개요 요약 배경 목표 내용 문제 구현계획 구현계획서 작업목록 実装計画"
 )
 """Headings that every ticket of a kind has, and that say nothing about this one."""
 _FEATURE_FILES = ("tasks", "spec", "plan", "requirements", "design")

@@ -103,3 +103,10 @@ def test_a_scheduled_step_can_dispatch_the_folder_and_its_end_costs_no_ticket_an
     ws.settle()
     assert (ws.state("p-1"), ws.state("a"), ws.show("a")["attempt"]) == ("succeeded", "done", 1)
     assert "running" not in ws.cli("logs", "p-1.take").out
+
+
+def test_tickets_in_a_folder_further_down_are_left_alone_but_not_in_silence(ws, folder):
+    ws.write(folder / "archive/old.md", "Work.")
+    ws.write(folder / "images/logo.png", "")
+    answer = ws.json("dispatch", folder)
+    assert (answer["ids"], [skipped["file"] for skipped in answer["skipped"]]) == ([], [str(folder / "archive")])

@@ -133,6 +133,7 @@ def test_the_file_names_its_teams_unless_the_caller_does():
         ("t.md", "", "<!-- # Hint -->\n```sh\n# a comment\n```\n## Fix it\nNow.", "Fix it"),
         ("결제 오류 수정.md", "", "## 설명\n\n고치세요.", "결제 오류 수정"),
         ("specs/login/tasks.md", "", "# Implementation Plan\n\n- [ ] 1. Start", "login: tasks"),
+        (".kiro/specs/로그인/tasks.md", "", "# 구현 계획\n\n- [ ] 1. 시작", "로그인: tasks"),
     ],
 )
 def test_the_title_says_what_the_ticket_is_about_and_reaches_the_agent(name, front, body, title):
