@@ -14,10 +14,12 @@ from pathlib import Path
 import msgspec
 
 from reconciler.durable import make_folder, write_all
+from reconciler.process import linux
 
 LOG_BYTES_MAX = 256 * 1024 * 1024
 RESULT_BYTES_MAX = 1024 * 1024
 _CLAIM_WAIT_S = 10
+_BUSY_WAIT_S = 120
 _THREADS_PER_PROCESS = 32
 _OWN_SCOPE = ["systemd-run", "--user", "--scope", "--quiet", "--collect"]
 # The package may be importable only through a path that this process was given.
@@ -108,6 +110,11 @@ class _Server:
         write_all(self._requests.fileno(), len(request).to_bytes(4) + request)
         self._unclaimed += 1
 
+    @property
+    def is_busy(self) -> bool:
+        """On a machine that agents have loaded, starting Python and importing can take a long time."""
+        return self.process.poll() is None and linux.process_fields(self.process.pid)[0] in (b"R", b"D")
+
     def serve_no_more(self) -> None:
         """It exits, so its bell closes when its last supervisor has gone."""
         self._requests.close()
@@ -121,8 +128,12 @@ class _Server:
 
     def close(self) -> None:
         self._requests.close()
-        while self._unclaimed > 0 and not self.bell.closed and _ringing([self], _CLAIM_WAIT_S):
-            self.hear()
+        ends = time.monotonic() + _BUSY_WAIT_S
+        while self._unclaimed > 0 and not self.bell.closed:
+            if _ringing([self], _CLAIM_WAIT_S):
+                self.hear()
+            elif not self.is_busy or time.monotonic() > ends:
+                break
         self.bell.close()
         self.process.kill()
         self.process.wait()
@@ -185,7 +196,10 @@ class Launcher:
         if os.path.exists(path):
             self._sent.pop(path, None)
             return False
-        return time.monotonic() - self._sent.get(path, -_CLAIM_WAIT_S) >= _CLAIM_WAIT_S
+        if path not in self._sent:
+            return True
+        waited_s, servers = time.monotonic() - self._sent[path], (*self._servers.values(), *self._single_servers)
+        return waited_s >= _CLAIM_WAIT_S and (waited_s >= _BUSY_WAIT_S or not any(each.is_busy for each in servers))
 
     def wait(self, timeout_s: float) -> bool:
         """Sleep until one of our jobs ends, or the time is up. Returns whether one has ended."""

@@ -1,11 +1,13 @@
 import ast
 import shutil
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
-from reconciler.process import claims, linux, resources, supervisor
+from reconciler.process import claims, cpu, linux, presence, resources, supervisor
+from reconciler.process import launcher as launcher_module
 from reconciler.process.launcher import Launch, Launcher
 from tests.support.workspace import eventually, is_alive, until_exists
 
@@ -31,6 +33,20 @@ def test_many_launches_run_one_command(ws, job):
         launcher.close()
 
     assert (ending_of(job).code, ws.lines()) == (7, ["ran"])
+
+
+def test_a_server_that_is_slow_to_start_is_waited_for(ws, job, monkeypatch):
+    *options, code, folder = launcher_module._FOR_COMMANDS
+    slow = f"import time\nwhile time.process_time() < 0.3: pass\n{code}"
+    monkeypatch.setattr(launcher_module, "_FOR_COMMANDS", (*options, slow, folder))
+    monkeypatch.setattr(launcher_module, "_CLAIM_WAIT_S", 0.05)
+
+    launcher = launch(ws, job, "exit 7")
+    time.sleep(0.1)
+    assert not launcher.wanted(job)
+    launcher.close()
+
+    assert ending_of(job).code == 7
 
 
 def test_a_job_that_was_ended_before_its_launch_never_runs(ws, job, monkeypatch):
@@ -84,12 +100,9 @@ def test_a_job_outlives_a_move_of_the_workspace_and_a_copy_cannot_end_it(ws, job
 
 
 def test_it_imports_only_the_standard_library():
-    nodes = [
-        node
-        for module in (supervisor, linux, resources)
-        for node in ast.walk(ast.parse(Path(module.__file__).read_text()))
-    ]
+    ours = supervisor, cpu, linux, presence, resources
+    nodes = [node for module in ours for node in ast.walk(ast.parse(Path(module.__file__).read_text()))]
     imported = {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
     imported |= {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
 
-    assert imported <= sys.stdlib_module_names | {"collections.abc", "reconciler.process", resources.__name__}
+    assert imported <= sys.stdlib_module_names | {"collections.abc", "reconciler.process", *(m.__name__ for m in ours)}
