@@ -37,10 +37,13 @@ def ready(folder, count=CHANGES, bad=None, check_s=CHECK_S, **queue):
     race = _Race(folder, count, bad, check_s)
     project, ws, gate = race.project, race.project.ws, race.project.out / "gate"
     project.add_remote()
-    project.team("dev", f"flock -s {gate} true; echo new > $(grep -o 'src/[a-z0-9]*.txt')", slots=count)
+    project.team("dev", slots=count)
     ws.configure(repository={"verify": [["sh", "-c", race.check]], "queue": queue})
     ws.configure(limits={"attempts_per_step": 1, "task_tokens": 1000})
-    tickets = [project.task_file(f"c{number:03}", file) for number, file in enumerate(race.files)]
+    tickets = [
+        project.task_file(f"c{number:03}", f"flock -s {gate} true; echo new > {file}")
+        for number, file in enumerate(race.files)
+    ]
     with subprocess.Popen(
         ["flock", gate, "sh", "-c", "echo; cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
     ) as held:
