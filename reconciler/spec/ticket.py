@@ -43,7 +43,7 @@ _SLUG_MAX = 48
 
 def _letters(value: Any) -> str:
     """So that `Won't Do`, `wont-do` and `✅ Done` need no rows of their own."""
-    return re.sub(r"[\W_]", "", unicodedata.normalize("NFC", value).casefold()) if isinstance(value, str) else ""
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", value).casefold()) if isinstance(value, str) else ""
 
 
 def _romanised(character: str) -> str:

@@ -89,7 +89,8 @@ def test_a_file_with_no_scope_takes_the_default_and_may_still_name_its_checks():
 
 
 @pytest.mark.parametrize(
-    ("written", "priority"), [("7", 7), ("-3", -3), ("High", 1), ("'🔥 urgent'", 2), ("P3", -1), ("높음", 1), ("", 0)]
+    ("written", "priority"),
+    [("7", 7), ("-3", -3), ("High", 1), ("'🔥 urgent'", 2), ("\uff30\uff13", -1), ("P3", -1), ("높음", 1), ("", 0)],
 )
 def test_priorities(written, priority):
     task, warnings = read(f"priority: {written}")
