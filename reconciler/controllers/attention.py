@@ -132,7 +132,8 @@ def _waiting_task(task: TaskView) -> Need:
         return _of_task(task, "approval", task.reason.partition("; see `")[0], action, *lines[:_PLAN_LINES_MAX], *more)
     change = change_of(task)
     paths = ", ".join(change.diffstat.paths if change.diffstat else ())
-    action = f"`reconcile diff {task.id}`, then `reconcile approve {task.id}` or `reconcile reject {task.id}`"
+    revise = f", `reconcile revise {task.id} --note TEXT`" if task.spec.prompt_digest else ""
+    action = f"`reconcile diff {task.id}`, then `reconcile approve {task.id}`{revise} or `reconcile reject {task.id}`"
     return _of_task(task, "approval", change.rule, action, f"Change: {change.diffstat}: {paths}", checks_of(task))
 
 

@@ -1,7 +1,13 @@
+import re
 import subprocess
 
+from tests.support.outside_data import CHECKOUT
 from tests.support.project import git
 from tests.support.workspace import RECONCILE
+
+
+def timeless(text):
+    return re.sub(r"[\d.]+[sm] ago|\b[0-9a-f]{10};", "", text)
 
 
 def test_the_demo_answers_a_question_lands_one_change_and_blocks_the_other(tmp_path):
@@ -9,6 +15,9 @@ def test_the_demo_answers_a_question_lands_one_change_and_blocks_the_other(tmp_p
 
     assert demo.returncode == 0, demo.stderr
     assert "polite or casual?" in demo.stdout
+    in_readme = (CHECKOUT / "README.md").read_text().partition("$ reconcile digest\n")[2].partition("...\n")[0]
+    assert "Landed" in in_readme
+    assert timeless(in_readme) in timeless(demo.stdout)
     assert "안녕하세요" in git(tmp_path / "demo", "show", "main:app/greet.sh")
     assert git(tmp_path / "demo", "diff", "--name-only", "main^", "main") == "app/greet.sh"
     assert "ops/backup.cron" in git(tmp_path / "demo", "diff", "--name-only", "main...reconcile/overnight-1.tidy-docs")

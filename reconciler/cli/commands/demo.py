@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> None:
     _show(root, "reconcile", "watch", "--until-idle")
 
     _narrate("In the morning, one change has landed. The other waits on its branch, and the job is still there.")
-    _show(root, "reconcile", "status")
+    _show(root, "reconcile", "digest")
     _show(root, "git", "--no-pager", "log", "--oneline", "--decorate", "--all", "--graph")
     _show(root, "cat", "ops/backup.cron")
 
