@@ -5,7 +5,9 @@ is followed only for a log, with no token.
 """
 
 import contextlib
+import ssl
 import time
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -54,20 +56,27 @@ class _Page(msgspec.Struct, frozen=True):
     next: str | None
 
 
+@cache
+def _system_certificates() -> ssl.SSLContext:
+    """A company's own forge is signed by an authority that git trusts, and that httpx's bundle lacks."""
+    return ssl.create_default_context()
+
+
 class Client:
     def __init__(
-        self, url: str, token: str, headers: dict[str, str], cache: Path | None, *, seconds_between_writes: float = 0
+        self, url: str, token: str, headers: dict[str, str], etags: Path | None, *, seconds_between_writes: float = 0
     ) -> None:
-        self._url, self._token, self._cache_file = httpx.URL(url), token, cache
+        self._url, self._token, self._cache_file = httpx.URL(url), token, etags
         self._headers = {"Authorization": f"Bearer {token}", **headers}
-        self._http = httpx.Client(timeout=_TIMEOUT_S, headers={"User-Agent": f"agent-reconciler/{__version__}"})
+        agent = {"User-Agent": f"agent-reconciler/{__version__}"}
+        self._http = httpx.Client(timeout=_TIMEOUT_S, headers=agent, verify=_system_certificates())
         self._write_gap_s, self._next_write = seconds_between_writes, 0.0
         self._cached: dict[str, _Page] = {}
         self._used: set[str] = set()
         self._has_news = False
-        if cache:
+        if etags:
             with contextlib.suppress(OSError, msgspec.DecodeError):  # It only saves requests.
-                self._cached = msgspec.json.decode(cache.read_bytes(), type=dict[str, _Page])
+                self._cached = msgspec.json.decode(etags.read_bytes(), type=dict[str, _Page])
 
     def close(self, *, forget_unused: bool = False) -> None:
         self._http.close()

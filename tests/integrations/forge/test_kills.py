@@ -30,7 +30,8 @@ class Trap:
         is_write = request.method != "GET" and _WRITE.search(request.target)
         self.tries.update([write] if is_write else [])
         if self.tries[write] != 1:
-            answer = self._http.request(request.method, request.target, headers=request.headers, content=request.body)
+            headers = dict(request.headers)
+            answer = self._http.request(request.method, request.target, headers=headers, content=request.body)
             if self.tries[write] != 2:
                 kept = ("Content-Type", "WWW-Authenticate", "Link", "ETag")
                 return answer.status_code, {k: answer.headers[k] for k in kept if k in answer.headers}, answer.content
