@@ -37,11 +37,12 @@ def peak_of_landing(project, script):
 
 def large_file(new_folder):
     kinds = {
-        "binary": (FILES, "cat /dev/zero"),
-        "text": (FILES, "seq 999999999"),
-        "binary, under `* text=auto`": (FILES | {".gitattributes": "* text=auto\n"}, "cat /dev/zero"),
+        "binary": (FILES, "cat /dev/zero", 200),
+        "text": (FILES, "seq 999999999", 200),
+        # Git reads a file whole to decide on its line endings.
+        "binary, under `* text=auto`": (FILES | {".gitattributes": "* text=auto\n"}, "cat /dev/zero", 1.1 * MEGABYTES),
     }
-    for kind, (files, source) in kinds.items():
+    for kind, (files, source, limit) in kinds.items():
         project = Project(Workspace(new_folder() / "workspace"), files)
         megabytes, name = peak_of_landing(project, f"{source} | head -c {MEGABYTES}M > src/large")
-        yield Figure(f"Land a {MEGABYTES} MB file: {kind}", megabytes, "MB", 200, f"the largest process is {name}")
+        yield Figure(f"Land a {MEGABYTES} MB file: {kind}", megabytes, "MB", limit, f"the largest process is {name}")
