@@ -13,6 +13,8 @@ import subprocess
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
+from reconciler.errors import Interrupted
+
 _LINKS_MAX = 2000  # Bubblewrap takes 9,000 arguments, and each link needs three.
 
 UNSIGNED = {
@@ -45,12 +47,20 @@ def git_folders(checkout: Path) -> list[Path]:
     return [entry]
 
 
+def ask_git(repository: Path, *arguments: str) -> str:
+    """The silence of a git that was killed must not decide what a sandbox shows."""
+    argv = ["git", "-c", "safe.bareRepository=all", "-C", str(repository), *arguments]
+    done = subprocess.run(argv, capture_output=True)
+    if done.returncode < 0:
+        raise Interrupted(f"git {arguments[0]} was killed by signal {-done.returncode}")
+    return os.fsdecode(done.stdout)
+
+
 def signing_keys(repository: Path) -> list[Path]:
     """What the operator signs commits with. We sign outside the sandbox, so nothing inside needs it."""
     names = r"^(commit\.gpgsign|gpg\.format|user\.signingkey)$"
-    argv = ["git", "-c", "safe.bareRepository=all", "config", "-z", "--get-regexp", names]
     try:
-        said = os.fsdecode(subprocess.run(argv, cwd=repository, capture_output=True).stdout)
+        said = ask_git(repository, "config", "-z", "--get-regexp", names)
     except OSError:
         return []
     settings = dict(entry.partition("\n")[::2] for entry in said.split("\0"))

@@ -6,6 +6,7 @@ import shlex
 from reconciler.agents.notes import notes_for_reviewer
 from reconciler.errors import Refused
 from reconciler.git.clone import WorkingTree
+from reconciler.git.command import failure
 from reconciler.git.commits import open_repository
 from reconciler.git.repository import Repository
 from reconciler.git.snapshot import violations_in, working_tree
@@ -29,7 +30,9 @@ def diff_text(repository: Repository, old: str, new: str, limit_bytes: int) -> s
         if len(data) > limit_bytes:
             process.kill()
             data = data[:limit_bytes] + b"\n[The diff goes on; it is cut off here.]\n"
-        elif process.wait():
+        elif process.wait() < 0:
+            raise failure("diff-tree", process.returncode, b"")
+        elif process.returncode:
             raise Refused(f"{new} is no longer in the repository, so its change cannot be shown")
     return revealed(redact(data.decode(errors="replace")).replace("\r\n", "\n"))
 

@@ -6,8 +6,14 @@ import time
 
 import pytest
 
+from reconciler.agents.checkout_cover import signing_keys
+from reconciler.agents.strict.mounts import object_folders
+from reconciler.errors import Interrupted
 from reconciler.git.command import GitKilled
+from reconciler.git.guard import broken_pins
 from reconciler.git.ref_deletion import deleting
+from reconciler.git.repository import Repository
+from reconciler.git.views import diff_text
 from tests.support.crashing import THOROUGH
 from tests.support.project import Project
 
@@ -64,6 +70,23 @@ def test_the_lock_of_a_killed_deletion_is_cleared(ws, wrap_git, victim):
     )
     _lands_untroubled(project)
     assert (project.out / "killed").exists()
+
+
+def test_a_killed_git_is_never_taken_for_an_answer(ws, tmp_path, wrap_git):
+    project = Project(ws)
+    tip = project.tip
+    with Repository(ws.root) as repository:
+        repository.objects = repository.objects.using(PATH=os.environ["PATH"])
+        wrap_git("")
+        (tmp_path / "bin/git").write_text("#!/bin/sh\nkill -9 $$\n")
+        for question in (
+            lambda: diff_text(repository, tip, tip, 1000),
+            lambda: broken_pins(repository, {"src/a.txt": "0"}, tip),
+            lambda: signing_keys(ws.root),
+            lambda: object_folders(ws.root),
+        ):
+            with pytest.raises(Interrupted):
+                question()
 
 
 def test_somebody_elses_lock_stays(tmp_path):

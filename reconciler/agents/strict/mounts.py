@@ -4,10 +4,10 @@ import contextlib
 import os
 import pwd
 import stat
-import subprocess
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
+from reconciler.agents.checkout_cover import ask_git
 from reconciler.agents.environment import home_of
 from reconciler.agents.strict.home import make_way
 from reconciler.agents.strict.preconditions import real_home
@@ -41,8 +41,7 @@ def private_places(environment: Mapping[str, str]) -> list[Path]:
 
 def object_folders(repository: Path) -> list[Path]:
     """What a clone borrows. The rest of `.git` is not shown, since a remote's address may hold a token."""
-    argv = ["git", "-c", "safe.bareRepository=all", "-C", str(repository), "rev-parse", "--git-path", "objects"]
-    said = os.fsdecode(subprocess.run(argv, capture_output=True).stdout).removesuffix("\n")
+    said = ask_git(repository, "rev-parse", "--git-path", "objects").removesuffix("\n")
     found = [Path(os.path.normpath(repository / said))] if said else []
     for git_folder in [folder.parent for folder in found]:
         found += [git_folder / "lfs/objects", *_submodules_objects(git_folder / "modules")]

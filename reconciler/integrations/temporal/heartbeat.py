@@ -11,6 +11,7 @@ from temporalio import activity
 from temporalio.client import AsyncActivityCancelledError
 from temporalio.service import RPCError, RPCStatusCode
 
+from reconciler.controllers.jobs import RESTARTS_MAX
 from reconciler.errors import Refused
 from reconciler.integrations.temporal.connection import TROUBLES
 from reconciler.integrations.temporal.lease import Lease
@@ -148,6 +149,15 @@ class HostedOrder:
         return True
 
     async def run(self, job: Job[Any], *, stoppable: bool = True) -> EffectResult:
+        """A job that was killed, or whose git was, is done again under a new key, as beside the reconciler."""
+        result = await self._run_once(job, stoppable)
+        for number in range(RESTARTS_MAX):
+            if not result.lost or self.stop_reason:
+                break
+            result = await self._run_once(replace(job, key=f"{job.key}-again-{number}"), stoppable)
+        return result
+
+    async def _run_once(self, job: Job[Any], stoppable: bool) -> EffectResult:
         advance_job(self.context, job)
         await self.see_out(self.context.job(job.key), stoppable=stoppable)
         return result_of(self.context, ResultOf(key=job.key)) or EffectResult(error="gave no answer")

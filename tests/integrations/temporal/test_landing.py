@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import pytest
@@ -46,18 +47,22 @@ def test_two_workers_land_scoped_changes_through_a_bare_remote(farm, ws, project
     assert [path for worker in workers for path in (worker / "state/clones").iterdir()] == []
 
 
-def test_a_worker_works_and_verifies_in_a_sha256_repository(farm, ws, monkeypatch):
+def test_a_worker_serves_a_sha256_repository_and_outlasts_a_killed_git(farm, ws, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setenv("GIT_DEFAULT_HASH", "sha256")
         project = Project(ws)
         project.add_remote()
     project.team("dev", task_queue=farm.queue)
     ws.configure(temporal={"verify_queue": farm.queue})
-    farm.worker()
+    dies_once = f'case "$*" in *" fetch "*) mkdir {project.out}/killed && kill -9 $$;; esac'
+    wrapper = ws.write("../bin/git", f'#!/bin/sh\n{dies_once}\nexec {shutil.which("git")} "$@"\n')
+    wrapper.chmod(0o755)
+    farm.worker(env={"PATH": f"{wrapper.parent}:{os.environ['PATH']}"})
 
     task = project.run("echo x > src/x.txt", verify=[["test", "-e", "src/x.txt"]])
 
     assert (task["state"], len(task["commit"]), on_remote(project, "src/x.txt")) == ("done", 64, "x")
+    assert (task["attempt"], (project.out / "killed").exists()) == (1, True)
 
 
 def test_the_reconciler_judges_the_scope_and_keeps_the_work(farm, project):
