@@ -11,9 +11,9 @@ from reconciler.controllers.world import World
 from reconciler.errors import Refused
 from reconciler.guards.text import one_line
 from reconciler.model.pipeline import Gate, GateState, Run, RunState, Step, StepState
-from reconciler.model.task import Task, TaskView
+from reconciler.model.task import Task, TaskFields, TaskView, terms_of
 from reconciler.model.usage import Budget
-from reconciler.spec.terms import differences, present_terms
+from reconciler.spec.terms import Terms, differences, present_terms
 from reconciler.spec.values import replace
 
 
@@ -44,7 +44,7 @@ class Reopening:
         world = self._world
         before = world.restore(Task, task_id)
         task = prepare(before) if prepare else before
-        terms = present_terms(world.settings) if self._new_terms else task.terms
+        terms = renewed_terms(world, task) if self._new_terms else task.terms
         changed = differences(task.terms, terms) if task.terms and terms else []
         if task.team != before.team:
             changed.append(f"its team was {before.team}, and is now {task.team}")
@@ -84,6 +84,12 @@ class Reopening:
             elif chosen:
                 world.transition(step, StepState.RUNNING, reason)
                 self._reopen_task(step.id, prepare)
+
+
+def renewed_terms(world: World, task: TaskFields) -> Terms:
+    """A revert stays with the branch that the change landed on."""
+    terms = present_terms(world.settings)
+    return replace(terms, target=terms_of(task).target) if task.reverts else terms
 
 
 def with_old_report(world: World, ended: TaskView) -> Task:

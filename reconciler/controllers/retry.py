@@ -7,7 +7,7 @@ from reconciler.controllers.people.handover import hand_over
 from reconciler.controllers.people.notes import add_note, redaction_warning
 from reconciler.controllers.people.stopped import named_task, stopped_task
 from reconciler.controllers.pipeline.children import failed_planner
-from reconciler.controllers.reopening import Reopening, with_old_report
+from reconciler.controllers.reopening import Reopening, renewed_terms, with_old_report
 from reconciler.controllers.task.lifecycle import put_change_aside
 from reconciler.controllers.world import World
 from reconciler.errors import Refused
@@ -16,7 +16,7 @@ from reconciler.model.people import Handover
 from reconciler.model.pipeline import GateState, Run, RunState
 from reconciler.model.task import Task, TaskState, TaskView
 from reconciler.model.usage import Budget
-from reconciler.spec.terms import differences, held_to, present_terms
+from reconciler.spec.terms import differences, held_to
 from reconciler.spec.values import replace
 
 
@@ -113,7 +113,8 @@ class Retry(Request[str], frozen=True):
 
     def _renew(self, world: World, *, checks_only: bool) -> list[str]:
         """For a task that has not ended, since it is blocked or in a person's hands. Gives how its terms differ."""
-        found, terms = stopped_task(world, self.id), present_terms(world.settings)
+        found = stopped_task(world, self.id)
+        terms = renewed_terms(world, found)
         if found.terms and found.terms.target.repository != terms.target.repository:
             raise Refused(f"the repository is another one by now, so cancel {self.id} first")
         if not (checks_only or found.last_attempt.executor.shares_disk):

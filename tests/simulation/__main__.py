@@ -4,7 +4,7 @@ import argparse
 import multiprocessing
 import sys
 
-from reconciler.git.commits import TASK
+from reconciler.model.task import Task
 from tests.simulation.history import History
 
 
@@ -31,7 +31,7 @@ def main():
             failed += played is None
             commits += played[0] if played else 0
             moves |= played[1] if played else set()
-    unreached = TASK.rows.keys() - {state for kind, state, _ in moves if kind == "task"} - {"done"}
+    unreached = Task.machine.rows.keys() - {state for kind, state, _ in moves if kind == "task"} - {"done"}
     print(f"{args.histories:,} histories, {commits:,} commits, {len(moves)} distinct moves, {failed:,} failed")
     print(f"Task states that no history left: {', '.join(sorted(unreached)) or 'none'}")
     sys.exit(bool(failed))

@@ -4,6 +4,7 @@ import random
 from collections import Counter
 
 from reconciler.controllers.input_requests import awaiting_approval
+from reconciler.controllers.people.reverts import RevertTask
 from reconciler.controllers.requests import Decide, Pause, Retry
 from reconciler.controllers.world import World
 from reconciler.engine.planner import owed_effects, plan
@@ -14,12 +15,14 @@ from reconciler.model.pipeline import Run
 from reconciler.model.task import Task, TaskView
 from reconciler.spec.catalog import Spec
 from reconciler.spec.findings import Finding
+from reconciler.spec.values import replace
 from reconciler.store.entries import decode_entry, encode_entry
 from reconciler.store.kinds import KINDS
 from reconciler.store.store import MemoryStore, entry_for
 from tests.simulation import promises
 from tests.simulation.desires import TEAMS, edited_spec, random_command, random_spec
 from tests.simulation.model_machine import ModelMachine
+from tests.simulation.people import Person
 
 _CALM_PASSES_MAX = 1500
 _TYPO = Finding("reconciler.yaml", 1, None, "schema", "error", "unknown key")
@@ -30,6 +33,7 @@ class History:
         self.chance = random.Random(seed)
         self.spec = random_spec(self.chance)
         self.machine = ModelMachine(self.chance, lambda task: promises.check_start(self, task))
+        self.person = Person(self)
         self.store = MemoryStore()
         self.ledger = []
         self.known = []
@@ -39,6 +43,7 @@ class History:
         self.shown = {}
         """The last state that people were told of, by subject."""
         self._on_action = on_action
+        self._meddling = self.chance.choice((0, 0.2, 0.7))
 
     def world(self, store=None):
         store, machine = store or self.store, self.machine
@@ -74,19 +79,36 @@ class History:
         promises.check_commit(self, decided)
 
     def _promise_terms(self, before, after):
+        """A task that is brought back keeps its terms, unless it is a step, which has those of its run."""
         promised, present = self.machine.repository.promised, self.spec.settings.repository
         if isinstance(after, Run) and before is None:
             promised.setdefault(after.id, present)
         elif isinstance(after, Task) and after.state == "queued" and (before is None or before.final):
-            promised[after.id] = promised[source] if (source := after.review_of or after.run) else present
+            if source := after.review_of or after.run:
+                promised[after.id] = promised[source]
+            elif after.reverts and before is None:
+                promised[after.id] = replace(present, branch=promised[after.reverts.task].branch)
+            else:
+                promised.setdefault(after.id, present)
+
+    def _promise_anew(self, name):
+        promised, present = self.machine.repository.promised, self.spec.settings.repository
+        promised[name] = replace(present, branch=promised[name].branch) if name.endswith(".revert") else present
 
     def submit(self, request):
         try:
             decided = plan(self.world(), [request], only_requests=True)
         except Refused:
             return False
+        request = getattr(request, "request", request)
+        task = self.world().find_view(getattr(request, "id", ""))
         if isinstance(request, Retry) and decided.replies[0].startswith("Retrying"):
-            self.machine.repository.promised[request.id.partition(".")[0]] = self.spec.settings.repository
+            is_own = task and not (task.run and task.final)
+            self._promise_anew(task.id if is_own else request.id.partition(".")[0])
+        elif isinstance(request, RevertTask) and self.store.find(Task, f"{request.id}.revert"):
+            self._promise_anew(f"{request.id}.revert")
+        if task:
+            self.person.note(request, task)
         self._commit(decided)
         return True
 
@@ -117,9 +139,9 @@ class History:
         asking = awaiting_approval(self.world())
         for record in self.chance.sample(asking, len(asking)):
             if not self.machine.goes_wrong(0.6) and self.submit(Decide(record.id, "person", True)):
-                tree = isinstance(record, TaskView) and record.attempt_key
+                tree = isinstance(record, TaskView) and self.machine.repository.work_of(record)
                 self.machine.repository.granted |= {("approval", tree or record.id), ("person", tree)}
-        return bool(asking)
+        return self.person.attend() or bool(asking)
 
     def _disturb(self):
         machine, draw = self.machine, self.chance.random()
@@ -162,7 +184,7 @@ class History:
             if promises.is_at_rest(self):
                 return
             # Time passes only as far as the plan asks, so work that nothing would wake is found.
-            at_work = any(not process.hung_at for process in machine.alive.values())
+            at_work = any(process.phase == "running" and not process.hung_at for process in machine.alive.values())
             if not at_work and not any(effect.key in machine.receipts for effect in effects):
                 assert decided.wakes or effects, "work is left, and nothing will wake it"
                 machine.wait(max(100, min(decided.wakes.values(), default=0) - machine.now))
@@ -170,9 +192,12 @@ class History:
         raise AssertionError("it never settles")
 
     def play(self):
-        for _ in range(self.chance.randrange(8, 48)):
+        for _ in range(self.chance.randrange(8, 48 + int(60 * self._meddling))):
             self._disturb()
-            self._approve()
+            if self.chance.random() < self._meddling:
+                self.person.step_in()
+            if self.chance.random() >= self._meddling:  # Or else they look first, and may send it back.
+                self._approve()
             self.run_pass()
             self.machine.go_on()
             self.machine.wait(2)

@@ -159,7 +159,9 @@ class ModelMachine:
             self._end(key, Failure(cause=self._chance.choice(_FAILURES)))
             return
         if not self.goes_wrong(0.1):
-            process.report = Report(status="failed" if self.goes_wrong(0.1) else "ok")
+            status = "failed" if self.goes_wrong(0.1) else "needs_input" if self.goes_wrong(0.15) else "ok"
+            hints = (self._chance.choice(("blocked", "needs_review")),) if self.goes_wrong(0.15) else ()
+            process.report = Report(status=status, relay_hints=hints)
         if self.goes_wrong(0.1):
             process.hung_at = self.now
         elif self.goes_wrong(0.1):

@@ -30,7 +30,7 @@ from reconciler.model.change_jobs import (
 )
 from reconciler.model.evidence import CheckRun, Comparison, Diffstat, Violation
 from reconciler.model.report import Failure
-from reconciler.model.task_effects import Prepare, Prepared
+from reconciler.model.task_effects import Gather, Gathered, Prepare, Prepared
 from reconciler.model.tip import CheckTip, TipChecked
 from reconciler.spec.values import replace
 
@@ -50,8 +50,12 @@ class ModelRepository:
         self.authors = {}
         """By commit, the task as it was when the commit was made."""
         self.proposals = Counter()
+        self.versions = Counter()
+        """By task, how often a person has edited its work or sent it back. What was granted before does not hold."""
+        self.sent_back = set()
         self.handlers = {
             Prepare: self._prepare,
+            Gather: self._gather,
             Snapshot: self._snapshot,
             Integrate: self._integrate,
             Verify: self._verify,
@@ -71,6 +75,17 @@ class ModelRepository:
         for name, history in self.branches.items():
             history.append(f"person-{name}-{len(history)}")
 
+    def work_of(self, task):
+        return f"{task.attempt_key}.{self.versions[task.id]}"
+
+    def edit_by_hand(self, name):
+        self.versions[name] += 1
+        self.sent_back.discard(name)
+
+    def send_back(self, task):
+        self.versions[task.id] += 1
+        self.sent_back.add(task.id)
+
     def _history(self, task):
         branch = task.terms.target.branch
         assert branch == self.promised[task.id].branch, f"{task.id} works on a branch that it was not meant for"
@@ -81,6 +96,14 @@ class ModelRepository:
             return Prepared(failure=Failure(cause="setup"))
         return Prepared(base=self._history(task)[-1] if task.spec.scope else None)
 
+    def _gather(self, task, change):
+        tip, work = self._history(task)[-1], self.work_of(task)
+        prepared = Prepared(base=tip, conflicts=("src/a",) if self._goes_wrong(0.1) else ())
+        if not task.reverts or self.versions[task.id]:
+            return Gathered(prepared=prepared)
+        self.granted.add(("approval", work))  # The command was the approval.
+        return Gathered(prepared=prepared, reverted_tree=f"{work} on {tip}")
+
     def _compare(self, task, snapshot, tip):
         """Gives the commit too, unless the guard objects."""
         tree = f"{snapshot} on {tip}"
@@ -88,16 +111,16 @@ class ModelRepository:
             violations = (Violation(path="ops/cron", rule="paths"),)
             return Comparison(tree=tree, diffstat=Diffstat(files=1), violations=violations), None
         policy, large = task.spec.scope.merge_policy, task.attempt % 2 == 1
-        asks = policy == "manual" or (policy == "tiered" and large)
+        asks = policy == "manual" or (policy == "tiered" and large) or task.id in self.sent_back
         self.granted |= {("scope", tree)} | (set() if asks else {("approval", snapshot)})
         self.trees[commit := f"{tree} for {task.change.approver}"] = tree
         self.authors[commit] = task
         return Comparison(tree=tree, diffstat=Diffstat(files=99 if large else 1)), commit
 
     def _snapshot(self, task, change):
-        if self._goes_wrong(0.05):
+        if self._goes_wrong(0.05) and not task.reverts:
             return Snapshotted(comparison=Comparison(tree="unchanged", diffstat=Diffstat()))
-        comparison, commit = self._compare(task, task.attempt_key, change.base)
+        comparison, commit = self._compare(task, self.work_of(task), change.base)
         return Snapshotted(comparison=comparison, saved=OnBranch(branch="own", commit=commit or "refused"))
 
     def _integrate(self, task, change):
@@ -105,11 +128,11 @@ class ModelRepository:
         if change.merge_sha in self._history(task):
             return Integrated(target_sha=tip, holds_candidate=True)
         if change.onto:
-            comparison, commit = self._compare(task, task.attempt_key, change.onto)
+            comparison, commit = self._compare(task, self.work_of(task), change.onto)
             return Integrated(target_sha=change.onto, comparison=comparison, merge_sha=commit, clashes=not commit)
         if self._goes_wrong(0.1):
             return Integrated(target_sha=tip, conflicts=("src/a",))
-        comparison, commit = self._compare(task, task.attempt_key, tip)
+        comparison, commit = self._compare(task, self.work_of(task), tip)
         return Integrated(target_sha=tip, comparison=comparison, merge_sha=commit)
 
     def _check(self, stage, commit, failure):
@@ -124,7 +147,7 @@ class ModelRepository:
         return self._check("verify", change.merge_sha, None)
 
     def _require_checks(self, task, change):
-        tree, snapshot = self.trees[change.merge_sha], task.attempt_key
+        tree, snapshot = self.trees[change.merge_sha], self.work_of(task)
         verify = self.promised[task.id].verify if task.spec.verify is None else task.spec.verify
         assert ("scope", tree) in self.granted, f"{task.id} left without a scope check"
         assert not verify or ("verification", tree) in self.granted, f"{task.id} is unverified"

@@ -20,6 +20,7 @@ from reconciler.model.wording import is_rejection
 
 def check_start(history, task):
     store, granted = history.store, history.machine.repository.granted
+    history.person.check_start(task)
     assert all(store.find(Task, upstream).state == "done" for upstream in task.after), f"{task.id} started early"
     if step := store.find(Step, task.id):
         assert all(store.find(Step, need).state == "succeeded" for need in step.needs), f"{task.id} started early"
@@ -78,7 +79,8 @@ def _check_closing(history, task):
         process, reviewed = history.machine.processes[task.attempts[-1].id], history.store.find(Task, task.review_of)
         independent = task.attempts[-1].team not in {attempt.team for attempt in reviewed.attempts}
         if independent and process.tokens % 3 != 1 and not (process.report and process.report.status == "failed"):
-            history.machine.repository.granted.add(("review", reviewed.attempts[-1].id))
+            repository = history.machine.repository
+            repository.granted.add(("review", repository.work_of(history.world().view(reviewed))))
 
 
 def _check_admission(history, attempt):
@@ -136,7 +138,8 @@ def check_end(history):
 
 def _check_closed(history, task):
     machine, told = history.machine, history.notices
-    assert not (task.change and task.change.has_clone) or told[task.id, "problem"], f"the clone of {task.id} was left"
+    may_stay = told[task.id, "problem"] or (task.state == "escalated" and task.finished_by)
+    assert may_stay or not (task.change and task.change.has_clone), f"the clone of {task.id} was left"
     if task.review_of:
         return
     assert machine.marked[task.id, task.closeouts] == task.state
@@ -148,6 +151,9 @@ def _check_closed(history, task):
             f"nobody heard of {task.id}"
         )
     landed = machine.repository.in_effect[task.id, task.closeouts]
-    if task.state == "done" and task.spec.scope and task.spec.scope.merge_policy not in ("pr", "none"):
+    lands = task.spec.scope and task.spec.scope.merge_policy not in ("pr", "none") and not task.resolution
+    if task.reverts and task.state == "done" and lands:
+        assert history.store.find(Task, task.reverts.task).reverted.task == task.id, "a revert is not on record"
+    if task.state == "done" and lands:
         assert landed, f"{task.id} is done, and its change is not on the branch"
     assert not landed or task.state in ("done", "escalated"), f"{task.id} is {task.state}, and its change has landed"

@@ -1,0 +1,103 @@
+"""A person who steps in, and their own account of what they have said and been promised."""
+
+from collections import defaultdict
+
+from reconciler.controllers.input_requests import awaiting_input
+from reconciler.controllers.people.questions import AnswerQuestion
+from reconciler.controllers.people.reverts import RevertTask
+from reconciler.controllers.people.revision import Revise
+from reconciler.controllers.people.takeover import Resolve, Submit, Take
+from reconciler.controllers.people.widening import Widen, with_wider_scope
+from reconciler.controllers.requests import Decide, Retry
+from reconciler.model.input_request import approval_fingerprint
+from reconciler.model.task import Task
+from reconciler.spec.compiled import digest
+from tests.simulation.desires import TEAMS
+
+_BY = "person"
+_LIKELY = {
+    **dict.fromkeys(("awaiting_approval", "awaiting_merge"), (Revise, Take, Submit, Decide)),
+    **dict.fromkeys(("blocked", "failed", "cancelled"), (Retry, Take, Resolve)),
+    **dict.fromkeys(("taken", "awaiting_input"), (Retry, Take, Resolve)),
+    "escalated": (Widen,),
+    "done": (RevertTask,),
+}
+
+
+class Person:
+    def __init__(self, history):
+        self._history, self._chance, self._repository = history, history.chance, history.machine.repository
+        self._said = defaultdict(list)
+        """By task, the digests of what they have told its agent."""
+        self._decided = set()
+        """The fingerprints under which a decision of theirs was taken."""
+        self._seen = []
+        """Pages that they still have open. Most are out of date."""
+
+    def step_in(self):
+        """At a task that has stopped, at any task, or from an old page. Many of these must be refused."""
+        chance, world = self._chance, self._history.world()
+        tasks = [task for name in self._history.known if (task := world.find_view(name))]
+        stopped = [task for task in tasks if task.state in _LIKELY and task.spec.scope]
+        if choices := chance.choice((stopped, stopped, stopped, tasks, self._seen)):
+            self._seen.append(task := chance.choice(choices))
+            moves = self._moves(task)
+            weights = [6 if isinstance(move, _LIKELY.get(task.state, ())) else 1 for move in moves]
+            self._decide(task, chance.choices(moves, weights)[0])
+
+    def _moves(self, task):
+        name, shown = task.id, approval_fingerprint(task)
+        return (
+            Revise(name, _BY, self._words(), shown),
+            Widen(name, _BY, ("ops/**",), shown),
+            Take(name, _BY, shown),
+            Submit(name, _BY, shown),
+            Resolve(name, _BY, None, shown),
+            RevertTask(name, _BY, shown),
+            Retry(name, _BY, checks_only=True, fingerprint=shown),
+            Retry(name, _BY, self._words(), team=self._chance.choice(TEAMS), fingerprint=shown),
+            Decide(name, _BY, False, self._words(), shown),
+        )
+
+    def _words(self):
+        return f"Point {self._chance.random()}."
+
+    def attend(self):
+        """Answer questions, and hand in what they have taken. Returns whether there was any such task."""
+        world = self._history.world()
+        waiting = [*awaiting_input(world), *map(world.view, world.records.of(Task, "taken"))]
+        for task in waiting:
+            if not self._history.machine.goes_wrong(0.6):
+                shown = approval_fingerprint(task)
+                answer = AnswerQuestion(task.id, _BY, self._words(), shown)
+                self._decide(task, Submit(task.id, _BY, shown) if task.state == "taken" else answer)
+        return bool(waiting)
+
+    def _decide(self, task, request):
+        now = self._history.world().find_view(task.id)
+        widens = isinstance(request, AnswerQuestion | Revise) and self._chance.random() < 0.2
+        before = len(self._history.ledger)
+        self._history.submit(with_wider_scope(request, task.id, _BY, ["docs/**"] if widens else []))
+        if len(self._history.ledger) == before:
+            return
+        assert request.fingerprint == approval_fingerprint(now), f"a stale {request} was taken"
+        if not task.final:  # What has ended may be dismissed, and then still be retried.
+            assert request.fingerprint not in self._decided, f"{request} decided something for the second time"
+        self._decided.add(request.fingerprint)
+        if words := getattr(request, "note", "") or getattr(request, "text", ""):
+            self._said[task.id].append(digest(words))
+
+    def note(self, request, before):
+        """Tell the repository what a request that was taken means for it. `before` is the task as it was."""
+        repository, name = self._repository, before.id
+        has_waited = before.change and before.change.state in ("awaiting_approval", "blocked")
+        if isinstance(request, Submit):
+            repository.edit_by_hand(name)
+        elif has_waited and (isinstance(request, Revise) or (isinstance(request, Decide) and not request.approved)):
+            repository.send_back(before)
+
+    def check_start(self, task):
+        told = {note.text_digest for note in task.notes}
+        assert told >= set(self._said[task.id]), f"{task.id} started without something that it was told"
+        assert not task.reverts, f"an agent started on the revert {task.id}"
+        assert not task.handover, f"an agent started on {task.id}, which was to have none"
