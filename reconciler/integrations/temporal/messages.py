@@ -41,6 +41,9 @@ class Order(OrderHeading, frozen=True, kw_only=True):
     task: TaskView
     watchdog: WatchdogSettings
     """It takes the place of the worker's own."""
+    flaky_retries: int = 0
+    reuse_setup: bool = True
+    """So do these two."""
     longest_s: float
     verification: Verification | None = None
     source: Target | None = None
@@ -100,6 +103,8 @@ def order_for(context: Context, task: TaskView, verification: Verification | Non
         queue=(settings.temporal.verify_queue if verification else task.last_attempt.settings.task_queue) or "",
         task=_for_a_worker(task),
         watchdog=settings.watchdog,
+        flaky_retries=settings.repository.queue.flaky_retries,
+        reuse_setup=settings.repository.reuse_setup,
         lease_s=lease_s,
         lost_after_s=lost_after_s,
         longest_s=commands * task.spec.timeout_s + 3 * GIT_TIMEOUT_S + 6 * lost_after_s,

@@ -143,6 +143,21 @@ def test_verification_runs_on_a_worker_and_its_failure_is_told_to_the_next_attem
     assert git(project.remote, "for-each-ref", "--format=%(refname)") == "refs/heads/main"
 
 
+def test_a_stack_is_verified_on_two_workers_at_once_and_a_flake_is_repeated_there(farm, ws, project):
+    farm.worker("--slots", "1")
+    farm.worker("--slots", "1")
+    project.team("dev")
+    both_run = "touch $0/up-$RECONCILE_TASK; until [ -e $0/up-a -a -e $0/up-b ]; do sleep 0.05; done"
+    fails_once = "! mkdir $0/flaked-$RECONCILE_TASK"
+    verify = [["sh", "-c", f"{both_run}; {fails_once}", str(project.out)]]
+    ws.configure(temporal={"verify_queue": farm.queue})
+    ws.configure(repository={"verify": verify, "queue": {"parallel": 2, "flaky_retries": 1}})
+
+    ws.cli("dispatch", *(project.task_file(name, f"touch src/{name}") for name in "ab"), "--team", "dev", "--wait")
+
+    assert (sorted(landed(project)), ws.show("a")["attempt"], ws.show("b")["attempt"]) == (["a", "b"], 1, 1)
+
+
 def test_a_verification_waits_out_an_outage_and_spends_no_attempt(farm, ws, project, clock):
     farm.worker()
     project.team("dev")
