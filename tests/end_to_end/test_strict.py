@@ -1,7 +1,6 @@
 """The makers' CLIs, pip and npm in a strict sandbox, against servers of our own in a network namespace of our own."""
 
 import json
-import os
 import shutil
 import sys
 import tarfile
@@ -15,12 +14,10 @@ from tests.agents.strict.conftest import network, project  # noqa: F401
 from tests.support import model_api
 from tests.support.own_network import PORT
 from tests.support.project import Project
-from tests.support.real_agents import RealAgent
+from tests.support.real_agents import RealAgent, sample, shell, thorough
 
 KEY = "dummy-key-of-the-operator"
-_SHELL = {"claude": ("Bash", "command"), "codex": ("exec_command", "cmd"), "gemini": ("run_shell_command", "command")}
 _KEYS = {"claude": "ANTHROPIC_API_KEY", "codex": "OPENAI_API_KEY", "gemini": "GEMINI_API_KEY"}
-thorough = pytest.mark.skipif(not os.environ.get("TEST_THOROUGH"), reason="it is run with TEST_THOROUGH=1")
 
 
 def strict_agent(ws, name, script):
@@ -41,15 +38,11 @@ def dispatch(ws, agent, **terms):
     return ws.show("t")
 
 
-def shell(name, command):
-    return {"tool": [_SHELL[name][0], {_SHELL[name][1]: command}]}
-
-
 def keys_sent(agent):
     return {line.removeprefix("Bearer ") for line in agent.home.with_name("keys").read_text().splitlines()}
 
 
-@pytest.mark.parametrize("name", list(_SHELL))
+@pytest.mark.parametrize("name", sample("claude", "codex", of=_KEYS))
 def test_a_cli_lands_a_change_holding_only_the_stand_in(ws, name):
     look = ws.root.with_name("workspace-out") / "seen"
     script = [shell(name, f"echo hello > src/hello.txt; cat /proc/[0-9]*/environ > {look}"), {"text": "Done."}]
@@ -89,7 +82,7 @@ def test_a_subagent_that_codex_leaves_out_of_its_total_is_counted(ws):
 
 
 @thorough
-@pytest.mark.parametrize("name", list(_SHELL))
+@pytest.mark.parametrize("name", list(_KEYS))
 def test_a_cli_gives_up_when_the_gateway_refuses(ws, name):
     agent, _ = strict_agent(ws, name, [shell(name, "true")])
 
@@ -97,6 +90,19 @@ def test_a_cli_gives_up_when_the_gateway_refuses(ws, name):
 
     assert (shown["state"], len(agent.requests)) == ("failed", 2)
     assert "the token budget is spent" in shown["reason"]
+
+
+@thorough
+@pytest.mark.parametrize("name", list(_KEYS))
+def test_a_second_attempt_goes_on_with_the_session_in_the_private_home(ws, name):
+    script = [shell(name, "touch src/first"), {"text": "So far."}, shell(name, "touch src/second"), {"text": "Done."}]
+    agent, _ = strict_agent(ws, name, script)
+    ws.configure(limits={"attempts_per_step": 2})
+
+    shown = dispatch(ws, agent, verify=[["test", "-e", "src/second"]])
+
+    assert (shown["state"], shown["attempt"], shown["tokens"]) == ("done", 2, 4 * model_api.TOKENS)
+    assert "touch src/first" in json.dumps(agent.requests[-1])
 
 
 @thorough
