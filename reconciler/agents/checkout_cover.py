@@ -63,7 +63,7 @@ def signing_keys(repository: Path) -> list[Path]:
         said = ask_git(repository, "config", "-z", "--get-regexp", names)
     except OSError:
         return []
-    settings = dict(entry.partition("\n")[::2] for entry in said.split("\0"))
+    settings = {name: value for name, _, value in (entry.partition("\n") for entry in said.split("\0"))}
     if settings.get("commit.gpgsign", "false").lower() in ("false", "no", "off", "0"):
         return []
     if settings.get("gpg.format") != "ssh":

@@ -18,8 +18,7 @@ from reconciler.guards.text import one_line
 from reconciler.model.task import TaskView
 from reconciler.spec.settings import SandboxMode
 from reconciler.spec.values import replace
-from reconciler.workspace.context import Context
-from reconciler.workspace.keys import key_files
+from reconciler.workspace.context import Context, key_files
 
 # Not --die-with-parent: bwrap goes at the first SIGTERM, and the agent would lose its grace period.
 _BASE = (
@@ -53,7 +52,7 @@ class SandboxMounts(Struct, frozen=True, kw_only=True):
 def covered_checkout(context: Context, task: TaskView) -> Path | None:
     """The operator's, unless there is no clone to show in its place, or they have opened it by name."""
     checkout = checkout_cover.checkout_of(context.layout.repository_of(task)) if task.spec.scope else None
-    opened = (context.layout.resolve(path).resolve() for path in task.last_attempt.settings.writable)
+    opened = [context.layout.resolve(path).resolve() for path in task.last_attempt.settings.writable]
     return None if checkout in opened else checkout
 
 

@@ -180,7 +180,7 @@ def _go(project: Project) -> Kind | None:
 
 
 def _make(project: Project) -> Kind | None:
-    rules = next(filter(None, map(project.text, ("GNUmakefile", "makefile", "Makefile"))), "")
+    rules = project.text("GNUmakefile") or project.text("makefile") or project.text("Makefile")
     targets = {name for line in re.findall(r"^([^\s:=#][^\n:=#]*)::?(?!:?=)", rules, re.M) for name in line.split()}
     target = [name for name in ("test", "check", "tests") if name in targets][:1]
     return Kind("make", [], [project.command("make", *target)] if target else []) if rules else None

@@ -15,7 +15,7 @@ from reconciler.model.workspace import Hold, LowDisk
 def _set(world: World, hold: Hold, cause: str | None) -> None:
     holds = world.workspace.holds
     if cause and hold not in holds:
-        world.update(world.workspace, holds=holds | {hold: one_line(clean(cause), 600)})
+        world.update(world.workspace, holds={**holds, hold: one_line(clean(cause), 600)})
         notify(world, "problem", "workspace", f"Nothing new starts until this is put right: {cause}")
     elif hold in holds and not cause:
         world.update(world.workspace, holds={name: text for name, text in holds.items() if name != hold})

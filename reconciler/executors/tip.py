@@ -30,7 +30,8 @@ def _standing_for(repository: Repository, task: TaskView, commit: str) -> TaskVi
 
 
 def check_tip(context: Context, job: CheckTip, verify: Callable[[Context, Verify], Checked]) -> TipChecked:
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # No task's ending removes its checkout, so it does.
+    # No task's ending removes this job's checkout, so the job must unwind and remove it.
+    signal.signal(signal.SIGTERM, lambda _signal, _frame: sys.exit(1))
     name, terms = job.key.partition("@")[0], terms_of(job.task)
     with open_repository(context, job.task) as repository:
         commit = job.commit or repository.tip(terms.target.branch, terms.target.remote, name)

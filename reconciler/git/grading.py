@@ -39,7 +39,10 @@ class Grading:
         self._among = among
         self._repository, self._base, self._commit, self._test_paths = repository, base, commit, test_paths
         self._changes = repository.differences(base, commit)
-        self._reach = Reach(verify, cache(lambda path: self._text(f"{base}:{path}") if path in self._files else None))
+        self._reach = Reach(verify, cache(self._text_on_target))
+
+    def _text_on_target(self, path: str) -> str | None:
+        return self._text(f"{self._base}:{path}") if path in self._files else None
 
     @cached_property
     def _files(self) -> frozenset[str]:

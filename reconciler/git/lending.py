@@ -13,8 +13,7 @@ from reconciler.git.command import nul_separated
 from reconciler.git.repository import Repository
 from reconciler.guards.globs import first_match
 from reconciler.guards.text import one_line
-from reconciler.workspace.context import Context
-from reconciler.workspace.keys import key_files
+from reconciler.workspace.context import Context, key_files
 
 
 def to_lend(context: Context, repository: Repository, patterns: Sequence[str]) -> list[Path]:

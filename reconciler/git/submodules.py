@@ -28,7 +28,7 @@ class Submodule(NamedTuple):
 def submodules_of(repository: Repository, commit: str, target: str, origin: str) -> Iterator[Submodule]:
     """Those that `git clone --recurse-submodules` would check out. Relative addresses start from `origin`."""
     listed = repository.objects.fields("config", "-z", "--blob", f"{target}:.gitmodules", "--list", ok=(0, 128))
-    declared = dict(entry.partition("\n")[::2] for entry in listed)
+    declared = {name: value for name, _, value in (entry.partition("\n") for entry in listed)}
     settings = declared | repository.config
     entries = (entry.split("\t", 1) for entry in repository.objects.fields("ls-tree", "-r", "-z", commit))
     commits = {path: head.split()[2] for head, path in entries if head.startswith(SUBMODULE)}

@@ -81,6 +81,14 @@ class Context:
         self.store.close()
 
 
+def key_files(context: Context) -> list[Path]:
+    """The files that hold our own keys. No agent or check gets these."""
+    settings = context.settings
+    names = [settings.env_file, settings.temporal.tls and settings.temporal.tls.key_file]
+    names += [team.key_file for team in settings.teams.values()]
+    return [context.layout.resolve(name) for name in names if name]
+
+
 def without_our_secrets(context: Context) -> dict[str, str]:
     """For the operator's own commands, such as a gate's check."""
     settings = context.settings

@@ -1,21 +1,12 @@
-"""The files that hold our own keys. A bot's is a sealed file that we only read."""
+"""Reads a key from its file. A bot's is a sealed file that we never write."""
 
 import os
 from pathlib import Path
 
 from reconciler.errors import Refused
 from reconciler.files import Unreadable, read_regular
-from reconciler.workspace.context import Context
 
 _BYTES_MAX = 16 * 1024
-
-
-def key_files(context: Context) -> list[Path]:
-    """No agent or check gets these."""
-    settings = context.settings
-    names = [settings.env_file, settings.temporal.tls and settings.temporal.tls.key_file]
-    names += [team.key_file for team in settings.teams.values()]
-    return [context.layout.resolve(name) for name in names if name]
 
 
 def read_key(path: Path) -> str:

@@ -138,7 +138,8 @@ class _Calls:
         """Once, when its subject is known."""
         name = update.tool_call_id
         kind = self._kinds[name] = update.kind or self._kinds.get(name, "tool")
-        subject = cast(dict[str, Any], update.raw_input).get("command") if isinstance(update.raw_input, dict) else None
+        arguments = update.raw_input
+        subject = cast(dict[str, Any], arguments).get("command") if isinstance(arguments, dict) else None
         only_named = not subject and update.status == "pending" and (update.title or "").isalpha()
         if name in self._shown or only_named or not (name and (subject or update.title)):
             return ""

@@ -92,7 +92,8 @@ class _Denial(Struct):
     def written_path(self) -> str | None:
         if self.tool_name not in ("Write", "Edit", "MultiEdit", "NotebookEdit"):
             return None
-        arguments = cast(dict[str, Any], self.tool_input) if isinstance(self.tool_input, dict) else {}
+        given = self.tool_input
+        arguments = cast(dict[str, Any], given) if isinstance(given, dict) else {}
         return str(arguments.get("file_path") or arguments.get("notebook_path") or "")
 
 

@@ -20,8 +20,11 @@ from reconciler.model.session import Session
 from reconciler.model.usage import NOTHING, Usage
 
 # After an API error it exits with the HTTP status, modulo 256. With no way to log in, it exits 41.
-_EXITS = {401 % 256: "authentication", 403 % 256: "authentication", 41: "authentication", 429 % 256: "usage_limit"}
-_EXITS |= {status % 256: "outage" for status in (500, 502, 503, 504, 529)}
+_EXITS = {
+    **{status % 256: "authentication" for status in (401, 403, 41)},
+    429 % 256: "usage_limit",
+    **{status % 256: "outage" for status in (500, 502, 503, 504, 529)},
+}
 # For what shares the status 400, or has none. The error is the API's, and nothing that the model says gets into it.
 _ERRORS = {
     "context_limit": r"token count.{0,40}exceeds|context window",

@@ -121,7 +121,7 @@ def _index_settings(environment: Mapping[str, str]) -> Iterator[tuple[str, str]]
     if lines := list(filter(_NPM_SETTING.match, _text_of(home / ".npmrc").splitlines())):
         yield ".npmrc", _without_logins("\n".join(lines) + "\n")
 
-    if texts := list(filter(None, map(_text_of, (home / ".pip/pip.conf", config / "pip/pip.conf")))):
+    if texts := [text for file in (home / ".pip/pip.conf", config / "pip/pip.conf") if (text := _text_of(file))]:
         yield ".config/pip/pip.conf", _without_logins(_pip_settings(texts))
 
     if lines := [line for line in _text_of(config / "go/env").splitlines() if line.startswith(_GO_SETTINGS)]:

@@ -58,5 +58,9 @@ def _ended(item: RecapItem, reason: str) -> dict[str, object]:
 
 
 def _spent(usage: Usage) -> dict[str, object]:
-    tokens = {"tokens": usage.tokens, "tokens_estimated": usage.estimated}
-    return tokens | {"cost_usd": usage.cost_usd, "cost_complete": usage.cost_is_complete}
+    return {
+        "tokens": usage.tokens,
+        "tokens_estimated": usage.estimated,
+        "cost_usd": usage.cost_usd,
+        "cost_complete": usage.cost_is_complete,
+    }

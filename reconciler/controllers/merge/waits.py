@@ -32,5 +32,5 @@ def _at_work(world: World, queue: MergeQueue, waiting: Change) -> Change | None:
     members = filter(None, (world.records.get(Change, name) for name in queue.stack))
     first = next((change for change in members if change.state not in _AT_REST), None)
     beside = (change for change in world.records.of(Change, ChangeState.VERIFYING) if change.queue == queue.id)
-    head = queue.stack and queue.stack[0] != waiting.id and world.records.get(Change, queue.stack[0])
-    return first or next(beside, None) or head or None
+    head = world.records.get(Change, queue.stack[0]) if queue.stack and queue.stack[0] != waiting.id else None
+    return first or next(beside, None) or head
