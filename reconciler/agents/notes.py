@@ -2,7 +2,7 @@
 
 from reconciler.model.people import Note
 from reconciler.model.task import TaskFields
-from reconciler.store.blobs import load_blob
+from reconciler.store.blobs import note_text
 from reconciler.store.layout import Layout
 
 _OPENING = (
@@ -15,10 +15,6 @@ DEEDS = {
     "rejection": "rejected the change",
     "retry": "asked for another attempt",
 }
-
-
-def note_text(layout: Layout, note: Note) -> str:
-    return load_blob(layout, note.text_digest) if note.text_digest else ""
 
 
 def notes_section(layout: Layout, task: TaskFields) -> str:

@@ -4,7 +4,6 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from reconciler.agents.notes import note_text
 from reconciler.controllers.explain import Subject
 from reconciler.errors import Refused
 from reconciler.files import read_regular
@@ -13,6 +12,7 @@ from reconciler.guards.text import printable
 from reconciler.model.attempt import Attempt
 from reconciler.model.input_request import approval_fingerprint
 from reconciler.model.task import TaskView
+from reconciler.store.blobs import note_text
 from reconciler.store.layout import Layout
 
 _PROMPT_BYTES_MAX = 64 * 1024 * 1024

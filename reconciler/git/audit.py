@@ -12,11 +12,12 @@ from reconciler.git.repository import Repository
 from reconciler.git.rewrites import exists, has_arrived_otherwise, is_same_change
 from reconciler.guards.ids import id_problem
 from reconciler.guards.text import one_line
-from reconciler.model.change import Change, scope_hash
+from reconciler.model.change import Change
 from reconciler.model.change_jobs import approver_trailer
 from reconciler.model.closeouts import dispatch_id
 from reconciler.model.people import Widening
 from reconciler.model.task import Task, TaskView, scope_of, view_of
+from reconciler.spec.compiled import scope_hash
 from reconciler.spec.terms import present_terms
 from reconciler.spec.values import replace
 from reconciler.workspace.context import Context

@@ -9,10 +9,10 @@ from reconciler.git.messages import message_of
 from reconciler.git.package_paths import require_paths_from_top
 from reconciler.git.repository import Repository
 from reconciler.git.signing import signed_if_wanted
-from reconciler.model.change import OnBranch, branch_of, scope_hash
+from reconciler.model.change import OnBranch, branch_of
 from reconciler.model.closeouts import dispatch_id
 from reconciler.model.task import TaskView, change_of, terms_of
-from reconciler.spec.compiled import TaskSpec
+from reconciler.spec.compiled import TaskSpec, scope_hash
 from reconciler.spec.terms import present_terms
 from reconciler.store.clone_folder import take_over
 from reconciler.workspace.context import Context

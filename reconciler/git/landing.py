@@ -11,9 +11,10 @@ from reconciler.git.fast_forward import advance
 from reconciler.git.messages import message
 from reconciler.git.repository import Repository
 from reconciler.git.signing import signed_if_wanted
-from reconciler.model.change import Blocker, candidate_sha, delivered_sha, scope_hash
+from reconciler.model.change import Blocker, candidate_sha, delivered_sha
 from reconciler.model.change_jobs import Land, Revert, TargetMoved
 from reconciler.model.task import TaskView, change_of, terms_of
+from reconciler.spec.compiled import scope_hash
 from reconciler.workspace.context import Context
 
 _REVERT_TRIES = 5

@@ -13,17 +13,22 @@ from reconciler.workspace.context import Context
 def integrate(context: Context, job: Integrate) -> Integrated:
     with open_repository(context, job.task) as repository:
         found = candidate_on(context, repository, job.task, job.onto or tip_for(repository, job.task))
-        if job.onto and not found.merge_sha:
+        if job.onto and not _is_new(found):
             # A change ahead may never land, so only what also holds on the tip counts against this one.
             on_tip = candidate_on(context, repository, job.task, tip_for(repository, job.task))
-            return Integrated(target_sha=job.onto, clashes=True) if on_tip.merge_sha else on_tip
-        if not found.merge_sha:
+            return Integrated(target_sha=job.onto, clashes=True) if _is_new(on_tip) else on_tip
+        if not found.merge_sha or found.holds_candidate:
             return found
         behind = _stack_on(context, repository, found.merge_sha, job.behind)
         commits = [found.merge_sha, *(each.merge_sha for each in behind.values())]
         tasks = (job.task, *job.behind)
         repository.change_own_refs({private_ref(t.id, "candidate"): c for t, c in zip(tasks, commits, strict=False)})
         return replace(found, behind=behind)
+
+
+def _is_new(found: Integrated) -> bool:
+    """Whether it made a commit that has yet to land."""
+    return found.merge_sha is not None and not found.holds_candidate
 
 
 def _stack_on(context: Context, repository: Repository, top: str, tasks: tuple[TaskView, ...]) -> dict[str, Integrated]:
@@ -34,7 +39,7 @@ def _stack_on(context: Context, repository: Repository, top: str, tasks: tuple[T
             found = candidate_on(context, repository, task, top)
         except Refused:
             break
-        if not found.merge_sha:
+        if not found.merge_sha or found.holds_candidate:
             break
         stacked[task.key], top = found, found.merge_sha
     return stacked

@@ -9,8 +9,6 @@ sent back. When the task has an outcome the change is `closed`, and is kept in t
 
 from enum import StrEnum
 
-import msgspec
-
 from reconciler.model.base import LiveRecords, Record, initial
 from reconciler.model.evidence import (
     CheckRun,
@@ -27,7 +25,6 @@ from reconciler.model.evidence import (
 from reconciler.model.machine import StateMachine, When
 from reconciler.model.merge_queue import MergeQueue
 from reconciler.model.report import Failure
-from reconciler.spec.compiled import Scope, digest
 from reconciler.spec.values import Value
 
 
@@ -384,10 +381,6 @@ _SHOWN_AS: dict[ChangeState, str | None] = {
 def branch_of(task_id: str) -> str:
     # An id may end in a way that git keeps for itself.
     return f"reconcile/{task_id}{'_' if task_id.endswith(('.', '.lock')) else ''}"
-
-
-def scope_hash(scope: Scope | None) -> str:
-    return digest(msgspec.json.encode(scope, order="sorted").decode())
 
 
 def candidate_sha(change: Change) -> str:

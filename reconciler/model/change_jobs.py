@@ -36,7 +36,10 @@ class Snapshot(ChangeJob[Snapshotted], frozen=True, kw_only=True):
 class Integrated(Facts, frozen=True, kw_only=True):
     target_sha: str
     holds_candidate: bool = False
-    """The candidate is on the target, so an earlier landing got further than it could say."""
+    """The change is on the target: as `merge_sha` if that is given, and otherwise as its candidate.
+
+    An earlier landing got further than it could say, or the ledger has been restored from before it.
+    """
     conflicts: tuple[str, ...] = ()
     comparison: Comparison | None = None
     merge_sha: str | None = None

@@ -3,6 +3,7 @@
 import hashlib
 from typing import Literal
 
+import msgspec
 from msgspec import field
 
 from reconciler.spec.values import Value
@@ -122,3 +123,12 @@ class TaskFile(Value, frozen=True, kw_only=True):
     team: str = ""
     """Its team, or the first of its pool."""
     depends_on: tuple[str, ...] = ()
+
+
+def scope_hash(scope: Scope | None) -> str:
+    return digest(msgspec.json.encode(scope, order="sorted").decode())
+
+
+def published_scope(scope: Scope) -> dict[str, object]:
+    """As scripts read it in `memory/capabilities/`: every rule, and the ceiling only where there is one."""
+    return {key: rule for key, rule in msgspec.structs.asdict(scope).items() if rule or key != "ceiling"}

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from reconciler import durable
 from reconciler.errors import Refused
+from reconciler.model.people import Note
 from reconciler.store.layout import Layout
 
 
@@ -22,3 +23,7 @@ def load_blob(layout: Layout, key: str) -> str:
     if data is None or hashlib.sha256(data).hexdigest() != key:
         raise Refused(f"the frozen text {path} is missing or was changed")
     return data.decode()
+
+
+def note_text(layout: Layout, note: Note) -> str:
+    return load_blob(layout, note.text_digest) if note.text_digest else ""

@@ -13,6 +13,7 @@ import msgspec
 from reconciler.errors import Refused
 from reconciler.files import read_regular
 from reconciler.model.task import TaskView
+from reconciler.spec.compiled import published_scope
 from reconciler.store.blobs import load_blob
 from reconciler.store.layout import Layout
 
@@ -30,7 +31,7 @@ def published_files(layout: Layout, task: TaskView) -> Iterator[Path]:
     """Those that still say what we wrote. Under any of these names, somebody else may have put a file of their own."""
     marker = {"team_id": task.team, "status": task.state, "summary": task.reason}
     violations = [{"path": found.path, "rule": found.rule} for found in (task.change.violations if task.change else ())]
-    scope = task.spec.scope and msgspec.json.decode(msgspec.json.encode(msgspec.structs.asdict(task.spec.scope)))
+    scope = task.spec.scope and msgspec.json.decode(msgspec.json.encode(published_scope(task.spec.scope)))
     events = layout.events
     expected: list[tuple[Path, str, dict[str, Any]]] = [
         (events, ".done", marker),

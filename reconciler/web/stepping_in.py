@@ -1,6 +1,6 @@
 """The ways in which a person can step into a task from its page."""
 
-from reconciler.agents.notes import DEEDS, note_text
+from reconciler.agents.notes import DEEDS
 from reconciler.api.views import Json, Views
 from reconciler.controllers.people.reverts import has_own_commit
 from reconciler.controllers.people.stopped import WAITING_CHANGES, stopped_task
@@ -8,6 +8,7 @@ from reconciler.controllers.people.widening import paths_to_allow
 from reconciler.errors import Refused
 from reconciler.model.change import ChangeState
 from reconciler.model.task import TaskState, TaskView
+from reconciler.store.blobs import note_text
 
 _ALLOWED_AT_ONCE_MAX = 100
 

@@ -3,12 +3,10 @@
 import os
 from datetime import UTC, datetime
 
-from msgspec.structs import asdict
-
 from reconciler import durable
-from reconciler.model.change import scope_hash
 from reconciler.model.task import Task, TaskFields
 from reconciler.model.task_effects import CopyScope, Uncopied
+from reconciler.spec.compiled import published_scope, scope_hash
 from reconciler.workspace.context import Context
 from reconciler.workspace.publish import as_json
 
@@ -39,7 +37,7 @@ def write_capabilities(context: Context, task: TaskFields) -> None:
     content = {
         "task_id": task.id,
         "team": task.team,
-        "allowed_resources": {key: rule for key, rule in asdict(task.spec.scope).items() if rule or key != "ceiling"},
+        "allowed_resources": published_scope(task.spec.scope),
         "pins": task.spec.pins,
         "scope_hash": scope_hash(task.spec.scope),
         "captured_at": _time(task.created_at),

@@ -49,7 +49,7 @@ def test_after_init_a_task_lands_on_the_current_branch_and_leaves_no_litter(tmp_
     git(tmp_path, "init", "-b", branch, root)
     assert run(["init", str(root)]) == 0
     settings = root / "reconciler.yaml"
-    settings.write_text(settings.read_text().replace("# dev1: {agent: claude}", "dev1: {command: touch new.txt}"))
+    settings.write_text(settings.read_text().replace("teams:\n", "teams:\n  dev1: {command: touch new.txt}\n"))
     git(root, "add", ".")
     git(root, "commit", "-m", "Start")
 

@@ -224,6 +224,8 @@ def test_state_that_vanishes_stops_everything_and_has_a_way_on(project, ws, tele
         assert "has vanished" in result.out + result.err
     assert len([text for text in telegram.texts if "has vanished" in text]) == 1
 
+    # A pass that was under way may have made the folder again, and left a claim in it.
+    ws.write("state/jobs/t@1", '{"pid": 1}\n{"copied": true}\n')
     answer = ws.json("start-over")
     assert (answer["stopped"], presence.supervisor_at_work(ws.root)) == (1, None)
     assert os.path.exists(f"{answer['clones'][0]}/src/migration-2.sql")

@@ -90,6 +90,7 @@ def test_a_killed_git_is_never_taken_for_an_answer(ws, tmp_path, wrap_git):
 
 
 def test_somebody_elses_lock_stays(tmp_path):
+    (tmp_path / "objects").mkdir()
     (lock := tmp_path / "packed-refs.lock").touch()
     os.utime(lock, (time.time() - 1,) * 2)
     with pytest.raises(GitKilled), deleting(tmp_path, ["refs/heads/ours"]):

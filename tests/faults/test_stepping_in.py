@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.git.test_crashes import _git_that_kills
+from tests.git.test_crashes import git_that_kills
 from tests.support.crashing import THOROUGH, killed_at
 from tests.support.project import Project
 
@@ -57,7 +57,7 @@ def test_every_decision_takes_effect_once_however_often_the_reconciler_is_killed
 @pytest.mark.parametrize("command", ["refs/heads/reconcile/t", "read-tree --reset"])
 def test_a_killed_handover_loses_neither_the_agents_files_nor_a_persons(ws, monkeypatch, command):
     project = Project(ws)
-    killed = _git_that_kills(project, monkeypatch, command)
+    killed = git_that_kills(project, monkeypatch, command)
     killed.mkdir()
     Path(project.run(AGENT)["workdir"], "src/mine").write_text("by hand\n")
     killed.rmdir()

@@ -26,15 +26,15 @@ _BREAKS = {
     ),
     "scope check": (
         "git/snapshot.py",
-        "guard.judge(context, repository, task, old, new.tree)",
+        "guard.judge(context, repository, task, already_public(repository, task, old), new.tree)",
         "{}",
         "tests/end_to_end/test_demo.py",
         "tidy-docs should be escalated",
     ),
     "verification after a new merge": (
         "model/change.py",
-        'check.stage == "verify" and check.tree == tree',
-        'check.stage == "verify"',
+        "[check for check in self.checks if check.tree == tree]",
+        "list(self.checks)",
         _SIMULATION,
         "is unverified",
     ),
@@ -52,7 +52,7 @@ _BREAKS = {
         "            linux.sync_data(descriptor)\n        except",
         "        except",
         "tests/faults/test_power_cuts.py::test_an_answered_command_survives_a_power_cut",
-        "there is no run",
+        "ledger.jsonl is empty",
     ),
 }
 

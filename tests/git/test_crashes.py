@@ -85,7 +85,7 @@ def test_a_reconciler_that_is_killed_over_and_over_lands_once(ws):
 
     kills = 0
     while ws.cli("show", "t", code=None).code or ws.state("t") != "done":
-        kills += killed_at(kills % 17, drive)
+        kills += killed_at(kills % 53, drive)
 
     assert kills > 20
     assert ((project.out / "trace").read_text(), project.landings()) == ("start\nreview\n", ["t"])

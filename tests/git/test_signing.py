@@ -24,7 +24,7 @@ def test_what_lands_is_signed_with_a_key_that_the_sandbox_hides(project, ws, ssh
     if problem := sandbox.why_unavailable():
         pytest.skip(problem)
     project.team("dev", sandbox="required", writable=[str(project.out)])
-    ws.configure(repository={"health_probe": ["false"]})
+    ws.configure(repository={"health_probe": ["sh", "-c", "! grep -qx x src/b.txt"]})
     elsewhere = "git init -q /tmp/r; git -C /tmp/r -c user.name=a -c user.email=b commit -qm x --allow-empty"
 
     project.run(f"test ! -s {ssh_key}; {elsewhere}; echo x > src/b.txt; git commit -qam x")

@@ -81,6 +81,7 @@ def test_a_cgroup_is_asked_what_the_kernel_has_done(tmp_path):
 
     (tmp_path / "pids.events").write_text("max 2\n")
     assert watch.excess(ended=True)[0] == "processes"
+    (tmp_path / "pids.events").write_text("max 0\n")
     (tmp_path / "memory.events").write_text("max 9\noom 1\noom_kill 1\n")
     assert watch.excess(ended=True)[0] == "memory"
 

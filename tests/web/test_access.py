@@ -1,5 +1,6 @@
 """Who gets in."""
 
+import re
 import socket
 import sys
 from pathlib import Path
@@ -21,7 +22,7 @@ def sign_in(visitor):
 def test_every_route_wants_the_token(ws, visitor, headers):
     ws.pipeline(step("a"))
     ws.cli("run", "p", "--wait")
-    paths = [route.path.format(id="p-1", verb="pause") for route in visitor.app.routes]
+    paths = [re.sub(r"\{.*?\}", "1", route.path.replace("{verb}", "pause")) for route in visitor.app.routes]
     for path in [*paths, "/static/theme.css", "/missing", "/?token=", "/?token=wrong"]:
         for method in ("GET", "POST"):
             response = visitor.request(method, path, headers=headers)

@@ -10,6 +10,7 @@ import signal
 import time
 from pathlib import Path
 
+from reconciler import durable
 from reconciler.cli.output import print_json, say
 from reconciler.cli.session import open_workspace
 from reconciler.errors import Refused
@@ -41,6 +42,9 @@ def run(args: argparse.Namespace) -> None:
         if os.path.lexists(layout.ledger):
             raise Refused(f"{layout.ledger} is there, so nothing was done. `reconcile cancel` stops work")
         stopped = _stop_attempts(layout.root, context.settings.watchdog.stop_grace_seconds + 30)
+        if layout.jobs.exists():
+            # The new ledger gives out the same keys again, and must not take these claims for its own.
+            durable.move_aside(layout.jobs, layout.quarantine, "jobs")
         Witness(layout).path.unlink(missing_ok=True)
         reconciler.run_pass(checkpoint=True)
         clones = [str(clone) for clone in clones_left_by(layout)]

@@ -32,7 +32,7 @@ def _integration(world: World, change: Change) -> Integrate:
 def _integrated(world: World, change: Change, found: Integrated) -> None:
     change, branch = world.update(change, in_doubt=False), target_branch(world, change)
     if found.holds_candidate:
-        return landed(world, change, TargetMoved(commit=change.merge_sha))
+        return landed(world, change, TargetMoved(commit=found.merge_sha or change.merge_sha))
     if found.clashes:
         ahead = [other.id for other in stack_of(world, change.queue) if other.merge_sha == change.onto]
         change = world.update(change, clashes_with=ahead[0] if ahead else None)

@@ -20,8 +20,8 @@ _UNDER_WAY = (
 
 
 def _taking(world: World, task: Task) -> Iterator[TakeClaims]:
-    # Beside a collector result of ours, the marker is ours too.
-    if (files := world.query(LooseClaims(key=task.id))) and not lost_closeout(world, task):
+    # Beside a collector result that the ledger has lost, the marker is ours too.
+    if (files := world.query(LooseClaims(key=task.id))) and (task.final or not lost_closeout(world, task)):
         view = world.view(task)
         yield TakeClaims(key=f"{view.key}/claims/{files}", task=view)
 

@@ -114,7 +114,7 @@ def test_a_dialect_is_read_on_the_worker_and_its_tokens_arrive_while_it_runs(far
 def test_the_watchdog_goes_by_life_on_the_worker(farm, ws):
     ws.configure(watchdog={"stale_seconds": 2}, limits={"attempts_per_step": 1})
     worker = farm.worker()
-    farm.run(f"while [ ! -e enough ]; do date > file; sleep 0.1; done; {until_exists('never')}")
+    farm.run("while [ ! -e enough ]; do date > file; sleep 0.1; done; sleep 600")
     key = "state/logs/p-1.a@1.seen"
     ws.tick_until(lambda: (ws / key).exists() and ws.read_json(key)["sighting"].get("ran_s", 0) > 4)
     assert ws.state("p-1.a") == "running"
