@@ -43,7 +43,7 @@ def test_every_decision_takes_effect_once_however_often_the_reconciler_is_killed
     while not ws.show("t")["reverted"]:
         rounds += 1
         assert rounds < 2000, ws.show("t")
-        kills += killed_at(rounds * (1 if THOROUGH else 5) % 29, lambda: take_next_step(project))
+        kills += killed_at(rounds * (1 if THOROUGH else 11) % 67, lambda: take_next_step(project))
     ws.settle()
 
     task = ws.show("t")
