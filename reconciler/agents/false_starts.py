@@ -1,16 +1,18 @@
 """Recognises an attempt whose agent never ran, because its program or its sandbox could not start.
 
-These are told by what the system, `env` or bubblewrap printed in place of any output of the agent's own.
+These are told by what the system, `env` or the sandbox printed in place of any output of the agent's own.
 """
 
 import re
 
 from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec
+from reconciler.egress.runner import SHELL_NAME
 from reconciler.files import read_tail
 from reconciler.model.report import Failure
 from reconciler.process.claims import Ending
 
-_NO_PROGRAM = r"bwrap: execvp |\S*env: .*: No such file or directory$"
+_NOT_STARTED = rf"bwrap: execvp |{SHELL_NAME}: (?:(?:line )?\d+: |exec: )+"
+_NO_PROGRAM = rf"{_NOT_STARTED}|\S*env: .*: No such file or directory$"
 _NOT_EXECUTED = (126, 127)
 _OUTPUT_BYTES_MAX = 2000
 
@@ -29,6 +31,6 @@ def false_start(spec: AttemptSpec, paths: AttemptPaths, ending: Ending) -> Failu
     said = read_tail(paths.error_log, _OUTPUT_BYTES_MAX).strip() if spec.prompted else output
     # A plain agent may be a script, which also exits 127 for a mistake on its tenth line.
     if re.match(_NO_PROGRAM, said) or (spec.agent != "command" and ending.code in _NOT_EXECUTED):
-        detail = said.rpartition("\n")[2].removeprefix("bwrap: execvp ") or f"exit {ending.code}"
+        detail = re.sub(_NOT_STARTED, "", said.rpartition("\n")[2]) or f"exit {ending.code}"
         return Failure(cause="no_program", detail=detail) if spec.prompted else None
     return Failure(cause="no_sandbox", detail=said) if spec.sandbox != "off" and said.startswith("bwrap: ") else None

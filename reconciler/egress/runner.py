@@ -22,6 +22,8 @@ POLICY_VARIABLE = "RECONCILE_EGRESS"
 """Holds the policy, keys included, since any user can read a command line. The sandbox does not get it."""
 REFUSED = "The sandbox refused "
 """Begins each line about a refused host that it prints when the command has ended."""
+SHELL_NAME = "strict-sandbox"
+"""The shell that starts the command complains under this name, which tells it from a shell of the agent's own."""
 
 _CHANNEL, _ALIVE = 100, 101
 _SOCKETS_MAX = 250
@@ -47,7 +49,7 @@ channel.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, numbers)])
 channel.close()
 _signal.signal(_signal.SIGPIPE, _signal.SIG_DFL)
 _signal.signal(_signal.SIGXFSZ, _signal.SIG_DFL)
-posix.execv("/bin/sh", ["sh", "-c", 'exec "$@"', "sh", *argv])
+posix.execv("/bin/sh", ["sh", "-c", 'exec "$@"', "{SHELL_NAME}", *argv])
 """
 
 

@@ -210,3 +210,17 @@ def test_an_agent_that_fills_its_tmp_is_stopped_with_that_cause(project, kind):
 
     assert f"resources.{kind}_mb" in shown["reason"]
     assert deaths(project.ws) == [f"{kind}_limit"]
+
+
+@pytest.mark.parametrize(
+    ("command", "state", "cause"),
+    [(["no-such-agent"], "queued", "no_program"), (["sh", "-c", "exec no-such-tool"], "failed", "error_crash")],
+)
+def test_a_missing_agent_spends_no_attempt_but_a_mistake_in_its_script_does(project, command, state, cause):
+    project.strict(command=command)
+    project.ws.configure(limits={"attempts_per_step": 1, "retry_delay_seconds": 600})
+
+    project.network.reconcile(project.ws, "dispatch", project.task_file("t", "true"), "--team", "dev")
+    eventually(lambda: project.network.reconcile(project.ws) and project.ws.show("t")["state"] == state)
+
+    assert deaths(project.ws) == [cause]
