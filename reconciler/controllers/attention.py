@@ -7,6 +7,7 @@ first, since work stands still behind it. Failures come last, and stay until the
 import shlex
 from typing import Literal
 
+from reconciler.controllers.budgets import RAISE_BUDGET
 from reconciler.controllers.input_requests import all_waiting
 from reconciler.controllers.world import World
 from reconciler.guards.text import one_line, revealed
@@ -118,7 +119,7 @@ def _of_task(task: TaskView, kind: NeedKind, reason: str, action: str, *facts: s
 
 def _waiting_task(task: TaskView) -> Need:
     if task.final:
-        return _of_task(task, "escalation", task.reason, _widen(task) + _retry_or_dismiss(task.id))
+        return _of_task(task, "escalation", task.reason, _widen(task) + _retry_or_dismiss(task.id, task.reason))
     if question := task.question if task.state == TaskState.AWAITING_INPUT else None:
         options = (f"Option: {option}" for option in question.options)
         return _of_task(
@@ -192,10 +193,12 @@ def _failure(failure: OpenFailure) -> Need:
         since=failure.since,
         reason=failure.why,
         evidence=failure.evidence,
-        action=f"`reconcile show {failure.id}`, then {_retry_or_dismiss(failure.id)}",
+        action=f"`reconcile show {failure.id}`, then {_retry_or_dismiss(failure.id, failure.why)}",
         fingerprint=failure.fingerprint,
     )
 
 
-def _retry_or_dismiss(name: str) -> str:
-    return f"`reconcile retry {name}` or `reconcile dismiss {name}`"
+def _retry_or_dismiss(name: str, why: str) -> str:
+    """Once its budget is spent, a plain retry would fail again at once."""
+    more = f" {RAISE_BUDGET}" if RAISE_BUDGET in why else ""
+    return f"`reconcile retry {name}{more}` or `reconcile dismiss {name}`"

@@ -16,6 +16,7 @@ from reconciler.model.task import Task
 from reconciler.model.usage import NOTHING, Account, Budget, Day, Usage, dollars
 from reconciler.spec.values import replace
 
+RAISE_BUDGET = "--budget N"
 _WARNING_SHARE = 0.8
 _ESTIMATE_STEP_S = 10  # A running estimate grows in steps, since each one is a commit.
 _NEVER_SERVED = (*OUTAGES, "usage_limit", "authentication", "resume_failed")
@@ -149,7 +150,7 @@ def overspent(world: World, task: Task, attempt: Attempt) -> str | None:
 def spent_budget(budget: Budget, task: Task) -> str:
     return (
         f"the token budget is spent ({budget.usage.tokens:,} of {budget.limit:,}); "
-        f"raise it with `reconcile retry {task.review_of or task.id} --budget N`"
+        f"raise it with `reconcile retry {task.review_of or task.id} {RAISE_BUDGET}`"
     )
 
 

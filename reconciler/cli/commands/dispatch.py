@@ -10,7 +10,7 @@ from reconciler.cli.outline import outline, show_outline, show_skipped
 from reconciler.cli.output import complain, print_json, say
 from reconciler.cli.progress import follow
 from reconciler.cli.session import add_waive_option, open_workspace, tick_once, waivers_given, warn_if_left_alone
-from reconciler.controllers.budgets import today
+from reconciler.controllers.budgets import out_of_dollars, today
 from reconciler.controllers.dispatch import Dispatch
 from reconciler.controllers.task.overlap import overlap_warning, overlaps
 from reconciler.engine.planner import plan
@@ -133,4 +133,6 @@ def _preview(args: argparse.Namespace, reconciler: Reconciler, request: Dispatch
     show_skipped([file.reason for file in backlog.skipped])
     spills = ", so some may wait for another day" if tokens > left else ""
     say(f"{count(len(rows), 'task')}, with a budget of {tokens:,} tokens in all. Today has {left:,} left{spills}.")
+    if waits := out_of_dollars(world):
+        say(f"Each {waits}.")
     say("Nothing was dispatched or written.")
