@@ -14,6 +14,9 @@ _LINE_CHARACTERS_MAX = 200
 _WRAPPERS = re.compile(
     r"g?make(\[\d+\])?: |npm (ERR!|error) (A complete log|code |path |command |Lifecycle)|ELIFECYCLE"
 )
+_BANNERS = re.compile(r"=+ (ERRORS|FAILURES) =+$")
+_MOCHA_SUMMARY = re.compile(r"^  \d+ failing$", re.MULTILINE)
+_MOCHA_NAME = re.compile(r"^  \d+\) (.+(?:\n {7,}\S.*){0,8}):$", re.MULTILINE)
 _PASSES = re.compile(r"(ok|PASS(ED)?|--- PASS|=== RUN|# Subtest)\b|[✓✔√]|.*( PASSED\b|\.\.\. ok$)")
 _RANKS = (
     # The name of what failed, and the error itself.
@@ -27,11 +30,19 @@ _RANKS = (
 )
 
 
+def _without_mochas_outline(output: str) -> str:
+    """Mocha first lists every suite, whose titles often speak of errors. A failed name takes several lines."""
+    if not (summary := _MOCHA_SUMMARY.search(output)):
+        return output
+    return _MOCHA_NAME.sub(lambda name: f"FAILED {' '.join(name[1].split())}", output[summary.start() :])
+
+
 def lines_that_matter(output: str) -> tuple[str, ...]:
     """The last few, if none stands out."""
+    output = _without_mochas_outline(output)
     stripped = (line.strip()[: 2 * _LINE_CHARACTERS_MAX] for line in output.splitlines())
     lines = list(dict.fromkeys(filter(None, stripped)))
-    own = [line for line in lines if not (_WRAPPERS.match(line) or _PASSES.match(line))] or lines
+    own = [line for line in lines if not any(noise.match(line) for noise in (_WRAPPERS, _BANNERS, _PASSES))] or lines
     chosen: dict[str, None] = {}
     for rank in _RANKS:
         found = [line for line in own if line not in chosen and rank.match(line)]

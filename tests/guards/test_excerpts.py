@@ -24,6 +24,17 @@ def test_the_cause_is_quoted_and_not_the_last_line(lines):
     assert lines_that_matter(output) == tuple(lines)
 
 
+def test_mocha_is_quoted_by_the_names_of_its_failures_and_not_by_its_outline():
+    outline = "  errors\n    1) adds up\n\n  9 passing (1s)\n  1 failing\n\n"
+    failure = "  1) cart\n       total\n         adds up:\n     Error: expected 4\n      at test/cart.js:5:8\n"
+
+    assert lines_that_matter(outline + failure) == ("1 failing", "FAILED cart total adds up", "Error: expected 4")
+
+
+def test_a_banner_takes_no_room():
+    assert lines_that_matter("===== FAILURES =====\nE assert 5 == 4\n") == ("E assert 5 == 4",)
+
+
 def test_many_failures_are_cut_to_the_first_and_the_last():
     found = lines_that_matter("".join(f"FAILED case {number}\n" for number in range(100)))
 
