@@ -26,6 +26,20 @@ def test_it_runs_again_only_for_other_inputs_and_no_agents_file_reaches_a_check(
     assert (second["state"], count()) == ("done", 2)
 
 
+def test_tasks_that_start_together_share_one_run_when_the_copy_no_longer_fits(project, ws, setups):
+    count = setups(f"{INSTALL}; sleep 1")
+    project.run("echo 1 >src/a.txt")
+    project.commit({"ops/job.txt": "weekly\n"})
+
+    ws.cli("pause")
+    for name in ("a", "b"):
+        ws.cli("dispatch", project.task_file(name, f"echo 1 >src/{name}"), "--team", "dev", "--queue")
+    ws.cli("resume")
+    ws.settle()
+
+    assert (ws.state("a"), ws.state("b"), count()) == ("done", "done", 2)
+
+
 def test_a_setup_that_does_more_than_a_copy_holds_costs_the_task_nothing(project, setups):
     setups(f"{INSTALL}; touch $0/server", "rm $0/server")
 

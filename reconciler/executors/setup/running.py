@@ -45,6 +45,7 @@ class SetUp(NamedTuple):
 class Setup:
     def __init__(self, context: Context, task: TaskView, folder: Path, log: str, *, for_agent: bool = False) -> None:
         self._context, self._task, self._folder, self._log = context, task, folder, log
+        self._for_agent = for_agent
         self._commands = [task.filled(command) for command in terms_of(task).setup]
         self._team = task.last_attempt.settings
         self._env = allowed_environment(context, self._team.env)
@@ -74,11 +75,16 @@ class Setup:
             if time.time() - (recipe / "unfit").stat().st_mtime < copies.LIFE_S:
                 return self._run_commands()
         with _first_alone(recipe):
-            if not afresh and (copy := copies.lay_out(recipe, self._places, self._variables)):
-                return self._reused(copy)
-            return self._run_and_keep(recipe)
+            if not afresh and (reused := self._reuse(recipe)):
+                return reused
+            if afresh or not (self._for_agent and any(recipe.glob("[!.]*/manifest"))):
+                return self._run_and_keep(recipe)
+            with _renewing(recipe):
+                return self._reuse(recipe) or self._run_and_keep(recipe)
 
-    def _reused(self, copy: Copy) -> SetUp:
+    def _reuse(self, recipe: Path) -> SetUp | None:
+        if not (copy := copies.lay_out(recipe, self._places, self._variables)):
+            return None
         commands = [one_line(redact(shlex.join(command))) for command in self._commands]
         note(self._context, self._log, f"Copied from an earlier run, whose inputs were the same: {'; '.join(commands)}")
         run = (CheckRun(stage="setup", tree="", command=c, exit_code=0, log=self._log, reused=True) for c in commands)
@@ -139,4 +145,23 @@ def _first_alone(recipe: Path) -> Generator[None]:
         yield
     finally:
         tried.touch()
+        lock.release()
+
+
+@contextlib.contextmanager
+def _renewing(recipe: Path) -> Generator[None]:
+    """The copies no longer fit. Agents that start together have the same tip, so one new run serves them all.
+
+    Whoever has waited for that run holds up nobody else, since its own files may be different again.
+    """
+    lock = FileLock(recipe / "renewal")
+    try:
+        lock.acquire(0)
+    except Timeout:
+        with contextlib.suppress(Timeout):
+            lock.acquire(_FIRST_RUN_PATIENCE_S)
+        lock.release()
+    try:
+        yield
+    finally:
         lock.release()
