@@ -17,11 +17,12 @@ _NAMES = {"starting": "setup", "verifying": "verify", "probing": "health probe",
 
 
 def _purpose(check: CheckRun) -> str:
-    purpose = check.stage.replace("_", " ") + (", reused" if check.reused and check.stage == "setup" else "")
+    purpose = check.stage.replace("_", " ")
     if check.variant:
         purpose += (
             f" with the target's {check.restored}" if check.restored else " with its tests alone, which must fail"
         )
+    purpose += ", reused" if check.reused and check.stage == "setup" else ""
     return f"{purpose}, then repeated" if check.repeated else purpose
 
 

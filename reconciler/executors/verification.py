@@ -42,6 +42,9 @@ def verify_candidate(context: Context, repository: Repository, task: TaskView, f
         task = replace(task, change=replace(change, target_sha=batch.base))
     base = batch.base if batch else f"{commit}^"  # Where the target is checked alone, it is the commit itself.
     checker = Checker(context, repository, task, folder, log, _tree_of(repository, task, commit), afresh=base == commit)
+    if base != commit:
+        ahead = "the changes ahead of it, so a failure may be theirs"
+        checker.note(f"Commit {commit[:12]}, on top of {ahead if change.onto or batch else terms.target.branch}")
     found = checker.check(commit, "verify", commands)
     checks = list(found.checks)
     if failure_among(checks) or base == commit:

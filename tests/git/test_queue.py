@@ -1,5 +1,7 @@
 """Stacks, blame and hanging pushes, with real git and real checks."""
 
+import re
+
 import pytest
 
 from reconciler.engine.reconciler import Reconciler
@@ -61,6 +63,7 @@ def test_a_red_tip_holds_its_tasks_until_it_is_mended(project, ws):
 
     assert project.run("echo b >src/b.txt", name="mender")["state"] == "done"
     ws.tick_until(lambda: ws.state("a") == ws.state("b") == "done")
+    assert (project.out / "runs").read_text().split().count(ws.show("mender")["commit"]) == 1
     assert (ws.show("a")["attempt"], project.leftovers()) == (1, [])
 
 
@@ -88,6 +91,19 @@ def test_pr_and_none_need_no_turn_and_status_names_who_has_it(project, ws):
     ws.cli("cancel", "slow")
 
     assert (project.settled("slow")["state"], project.landings()) == ("cancelled", ["next"])
+
+
+def test_status_and_the_log_say_that_a_run_holds_the_change_ahead(project, ws):
+    _configure(project, "sleep 600", queue={"parallel": 2})
+    for name in ("first", "second"):
+        project.start(f"echo 1 >src/{name}", name=name)
+        ws.tick_until(lambda name=name: "$ sh" in ws.cli("logs", name, "--checks").out)
+
+    assert re.search(r"; since [\d:]+, on top of first$", ws.show("second")["reason"])
+    assert ", on top of main\n" in ws.cli("logs", "first", "--checks").out
+    assert "so a failure may be theirs" in ws.cli("logs", "second", "--checks").out
+    ws.cli("cancel", "second")
+    ws.cli("cancel", "first")
 
 
 def test_a_cancel_breaks_off_a_push_that_hangs(project, ws):

@@ -8,7 +8,7 @@ until it passes. Other changes go on meanwhile, since one of them may be the one
 from reconciler.controllers.base import Controller
 from reconciler.controllers.jobs import JobError, follow, is_aborted
 from reconciler.controllers.merge.route import line_up
-from reconciler.controllers.merge.stack import has_passed, is_stacked, note_pass
+from reconciler.controllers.merge.stack import has_passed, is_stacked, note_pass, queue_of
 from reconciler.controllers.merge.stages import block, call_off, is_called_off, send_back, target_branch
 from reconciler.controllers.merge.verdicts import time_for
 from reconciler.controllers.notifications.notices import clean, notify
@@ -175,9 +175,15 @@ def _renew_access(world: World, change: Change) -> bool:
     return changed
 
 
+def _is_mended(world: World, tip: Tip) -> bool:
+    """A change has passed the same commands since, and has landed, so the target needs no run of its own."""
+    known = queue_of(world, tip.queue).passes.get(tip.stage)
+    return known is not None and known.tip == tip.id and tip.failed_at < known.at <= world.now
+
+
 def _watch(world: World, tip: Tip) -> None:
     """A look is cheap, and finds a new commit. A run on the same commit finds that a server is back."""
-    if not (waiting := _waiting_for(world, tip)):
+    if not (waiting := _waiting_for(world, tip)) or _is_mended(world, tip):
         world.archive(tip)
         return
     age_s, new_tick = tip.since - tip.created_at, tip.transition_commit <= world.first_commit

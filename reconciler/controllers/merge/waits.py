@@ -11,9 +11,12 @@ _AT_REST = (ChangeState.MERGED, ChangeState.STACKED, ChangeState.SUSPECT, Change
 
 def waits_in_queue(world: World, change: Change) -> str | None:
     queue = world.records.get(MergeQueue, change.queue)
-    if queue is None or change.state not in (ChangeState.IN_LINE, *_AT_REST):
+    if queue is None or change.state not in (ChangeState.IN_LINE, ChangeState.VERIFYING, *_AT_REST):
         return None
     since, branch = f"since {local_time(world, change.since):%H:%M:%S}", terms_of(world.task_of(change)).target.branch
+    if change.state is ChangeState.VERIFYING:
+        place = queue.stack.index(change.id) if change.id in queue.stack else 0
+        return f"{change.reason}; {since}" + (f", on top of {queue.stack[place - 1]}" if place else "")
     if change.state is ChangeState.SUSPECT and change.id not in queue.stack:
         return f"its checks failed; waits {since} to see whether {branch} passes without it"
     ahead = _at_work(world, queue, change)
