@@ -17,7 +17,15 @@ from reconciler.store.layout import Layout
 INCIDENT_KINDS = ("violation", "death", "revert", "quarantine", "failed revert")
 _PATIENCE_S = 0.15
 # Few lines hold one of these moves, and searching for them is many times quicker than decoding every line.
-_TELLING = re.compile(rb'"to":"(?:closing|escalated|quarantined)"'), re.compile(rb'"from":"reverting"')
+_TELLING = tuple(
+    map(re.compile, (rb'"to":"(?:closing|escalated|quarantined)"', b'"from":"reverting"', rb'"reverts":\{'))
+)
+_ENDINGS_OF_A_REVERT: dict[str, str] = {
+    TaskState.DONE: "revert",
+    TaskState.FAILED: "failed revert",
+    TaskState.ESCALATED: "failed revert",
+}
+"""Of the task that a person's `revert` starts. One that follows a failed health probe is a state of the change."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +92,8 @@ def _incidents_in(entry: Entry) -> Iterator[Incident]:
             continue
         if action.target == TaskState.ESCALATED and task.change and task.change.violations:
             yield Incident(entry.at, "violation", task.id, task.team, action.reason)
+        elif task.reverts and (kind := _ENDINGS_OF_A_REVERT.get(action.target)):
+            yield Incident(entry.at, kind, task.id, task.team, action.reason)
         elif action.source == ChangeState.REVERTING and task.change and task.change.revert_sha:
             yield Incident(entry.at, "revert", task.id, task.team, action.reason)
         elif action.source == ChangeState.REVERTING and task.outcome:
