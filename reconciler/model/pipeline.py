@@ -1,5 +1,6 @@
 """A run and its parts. Gates and steps have the id `<run>.<name>`."""
 
+from collections.abc import Sequence
 from enum import StrEnum
 
 from reconciler.model.base import Record, initial
@@ -93,11 +94,6 @@ class Step(Record, frozen=True, kw_only=True):
         return StepState.RUNNING if self.state is StepState.AWAITING_CHILDREN else self.state
 
     @property
-    def drawn_after(self) -> tuple[str, ...]:
-        """In a graph, a plan's first tasks follow their planner."""
-        return self.rule.needs or ((self.parent,) if self.parent else ())
-
-    @property
     def needs(self) -> list[str]:
         return [f"{self.run}.{name}" for name in self.rule.needs]
 
@@ -175,3 +171,20 @@ class Quarantine(Effect[None], frozen=True, kw_only=True):
     """Move a pipeline file out of the way."""
 
     file: str
+
+
+def drawn_after(steps: Sequence[Step]) -> dict[str, tuple[str, ...]]:
+    """What each step of a run follows in a graph.
+
+    A plan's first tasks follow their planner. What depends on the planner waits for the whole plan, and so also
+    follows its last tasks.
+    """
+    needed = {name for step in steps for name in step.rule.needs}
+    last = {step.rule.id: [child for child in step.children if child not in needed] for step in steps}
+
+    def of(step: Step) -> tuple[str, ...]:
+        if step.parent and not step.rule.needs:
+            return (step.parent,)
+        return (*step.rule.needs, *(child for name in step.rule.needs for child in last.get(name, ())))
+
+    return {step.rule.id: of(step) for step in steps}

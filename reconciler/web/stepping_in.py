@@ -34,11 +34,13 @@ def _offers(views: Views, task: TaskView) -> set[str]:
     except Refused:
         return set()
     has_work = bool(task.change and task.change.saved)
+    # Only its agent writes a plan, so there is nothing to finish by hand or to check again until one is approved.
+    planning = task.spec.spawns and not (task.plan and task.plan.cleared)
     offered = {
         "revise": task.state in WAITING_CHANGES and task.spec.prompt_digest,
         "retry": task.final or task.state == TaskState.TAKEN,
-        "recheck": has_work and (task.final or task.state == ChangeState.BLOCKED),
-        "take": task.spec.scope and task.state != TaskState.TAKEN,
+        "recheck": has_work and not planning and (task.final or task.state == ChangeState.BLOCKED),
+        "take": task.spec.scope and not planning and task.state != TaskState.TAKEN,
         "resolve": True,
     }
     return {verb for verb, applies in offered.items() if applies}

@@ -13,7 +13,7 @@ from reconciler.files import read_regular
 from reconciler.git.views import task_diff
 from reconciler.guards.secrets import redact
 from reconciler.model.evidence import Diffstat
-from reconciler.model.pipeline import Gate, Run, Step
+from reconciler.model.pipeline import Gate, Run, Step, drawn_after
 from reconciler.model.task import TaskView
 from reconciler.model.usage import Budget
 from reconciler.model.wording import standing
@@ -50,8 +50,10 @@ def run_page(views: Views, run: Run) -> Json:
     states = {gate.rule.id: standing(gate) for gate in gates} | {
         step.rule.id: standing(speaker) for step, speaker in zip(steps, spoken_for, strict=True)
     }
+    after = drawn_after(steps)
     needs = [(gate.rule.id, ()) for gate in gates] + [
-        (step.rule.id, tuple(name for name in (*step.drawn_after, *step.rule.gates) if name in parts)) for step in steps
+        (step.rule.id, tuple(name for name in (*after[step.rule.id], *step.rule.gates) if name in parts))
+        for step in steps
     ]
     return {
         "run": run,

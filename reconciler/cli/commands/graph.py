@@ -8,7 +8,7 @@ from reconciler.cli.output import Span, columns, print_json, say
 from reconciler.cli.session import open_workspace
 from reconciler.engine.reconciler import Reconciler
 from reconciler.guards.ids import id_problem
-from reconciler.model.pipeline import Gate, Run, Step
+from reconciler.model.pipeline import Gate, Run, Step, drawn_after
 from reconciler.model.plan import teams_of
 from reconciler.model.task import Task
 from reconciler.spec.compiled import GateRule, StepRule
@@ -32,9 +32,10 @@ def _graph_of(reconciler: Reconciler, name: str) -> _Graph:
     world = reconciler.look()
     if not (id_problem(name) or any(file.id == name for file in world.spec.files)):
         if found := world.find(Run, name):
-            steps = filter(None, (world.find(Step, found.part(step)) for step in found.steps))
+            steps = list(filter(None, (world.find(Step, found.part(step)) for step in found.steps)))
             gates = filter(None, (world.find(Gate, found.part(gate)) for gate in found.gates))
-            rules = [replace(step.rule, needs=step.drawn_after) for step in steps]
+            after = drawn_after(steps)
+            rules = [replace(step.rule, needs=after[step.rule.id]) for step in steps]
             return _Graph(name, rules, [gate.rule for gate in gates])
         if (task := world.find(Task, name)) and task.plan:
             return _Graph(name, task.plan.tasks)
