@@ -53,7 +53,7 @@ def show_outline(rows: Sequence[dict[str, Any]]) -> None:
 
 def show_skipped(reasons: Sequence[str]) -> None:
     for reason, number in Counter(reasons).items():
-        say((f"Skipped {count(number, 'file')}: {reason}", "dim"))
+        say((f"Skipped {count(number, 'file')}{':' if number == 1 else ', each because'} {reason}", "dim"))
 
 
 def show_planned(plan: Sequence[dict[str, Any]]) -> None:

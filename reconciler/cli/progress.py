@@ -6,10 +6,12 @@ import sys
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
+from datetime import datetime
 
 from reconciler.cli.actions import is_news
 from reconciler.cli.output import complain, say, spoken_state
 from reconciler.cli.session import complainer
+from reconciler.controllers.clock import zone_named
 from reconciler.controllers.explain import explain, subject
 from reconciler.controllers.task.admission import Load
 from reconciler.engine import loop
@@ -39,7 +41,7 @@ def narrating(
             entry = unread.popleft()
             for action in entry.actions if entry.commit > told and not quiet else ():
                 if is_news(action) and wanted(action):
-                    at = time.strftime("%H:%M:%S", time.localtime(entry.at))
+                    at = f"{datetime.fromtimestamp(entry.at, zone_named(reconciler.spec.settings.timezone)):%H:%M:%S}"
                     state = spoken_state(action.target, action.reason)
                     reason = brief(action.reason) if action.target == TaskState.DONE else action.reason
                     say((at, "dim"), "  ", (action.subject, "bold"), "  ", state, "  ", one_line(reason, 400))

@@ -10,8 +10,12 @@ from reconciler.model.task import Task, TaskState
 _JUMP_S = 5
 
 
+def zone_named(name: str) -> tzinfo:
+    return UTC if name == "UTC" else ZoneInfo(name)
+
+
 def zone(world: World) -> tzinfo:
-    return UTC if world.settings.timezone == "UTC" else ZoneInfo(world.settings.timezone)
+    return zone_named(world.settings.timezone)
 
 
 def local_time(world: World, at: float) -> datetime:

@@ -151,4 +151,6 @@ def announce(world: World, task: Task) -> None:
     question = f"\nIt ended on a question: {asked}" if asked and asked not in task.reason else ""
     reason = brief(task.reason) if task.state is TaskState.DONE else task.reason
     said = f"{task.id} ({view_of(task).team}) {task.state}: {reason}"
-    notify(world, topic, task.id, said + question + _evidence(task))
+    # An id may be a mere number or a transliteration, which tells nobody on a phone what has ended.
+    title = f"\nTask: {task.title}" if task.title else ""
+    notify(world, topic, task.id, said + title + question + _evidence(task))

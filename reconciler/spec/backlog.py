@@ -17,8 +17,8 @@ _NOT_TICKETS = ("readme", "index", "_index", "template", "_template", "agents", 
 
 
 def _naturally(path: Path) -> list[tuple[int, str]]:
-    """So that task-2 comes before task-10."""
-    parts = re.findall(r"([0-9]{1,18})|([^0-9]+)", unicodedata.normalize("NFC", path.name).casefold())
+    """So that task-2 comes before task-10, and fix.md before fix2.md."""
+    parts = re.findall(r"([0-9]{1,18})|([^0-9]+)", unicodedata.normalize("NFC", path.stem).casefold())
     return [(int(number), "") if number else (-1, word) for number, word in parts] + [(-2, path.name)]
 
 

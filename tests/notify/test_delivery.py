@@ -289,5 +289,5 @@ def test_a_task_with_no_scope_is_logged_and_only_its_end_is_sent(ws, api, drain)
     ws.cli("dispatch", ws.task_file("t"), "--team", "agent", "--allow-no-scope", "--wait")
     drain()
 
-    assert api.texts == ["t (agent) done: it exited 0"]
+    assert api.texts == ["t (agent) done: it exited 0\nTask: Do the work."]
     assert "no scope" in ws.notices("log")[0]["text"]

@@ -67,7 +67,8 @@ def _gate_facts(world: World, gate: Gate) -> dict[str, str]:
 def _need_line(world: World, need: Need) -> str:
     first = need.evidence[0] if need.kind == "question" else brief(need.reason)
     what = "waits for approval" if need.state == "awaiting_approval" else f"{need.kind}: {one_line(first, 160)}"
-    return f"{need.id} ({duration(world.now - need.since)}) {what}"
+    title = f" ({one_line(need.title, 60)})" if need.title and need.kind != "gate" else ""
+    return f"{need.id} ({duration(world.now - need.since)}) {what}{title}"
 
 
 def status_text(world: World) -> str:
