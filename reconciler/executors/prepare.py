@@ -9,7 +9,7 @@ from reconciler.controllers.task.overlap import overlaps
 from reconciler.errors import Refused
 from reconciler.executors.checks import CheckFailed, run_setup
 from reconciler.executors.local import prepare_launch, sandbox_failure
-from reconciler.git.command import GitFailed
+from reconciler.git.command import GitFailed, RemoteUnreachable
 from reconciler.git.earlier_landing import forgotten_work
 from reconciler.git.prepare import begin
 from reconciler.git.views import review_material
@@ -42,6 +42,8 @@ def prepare(context: Context, job: Prepare) -> Prepared:
             prompt += review_material(context, task)
     except CheckFailed as failed:
         return Prepared(failure=Failure(cause="setup", detail=str(failed)))
+    except RemoteUnreachable as failed:
+        return Prepared(failure=Failure(cause="no_remote", detail=str(failed)))
     except GitFailed as failed:
         return Prepared(failure=Failure(cause="preparation", detail=str(failed)))
     except Refused as refusal:

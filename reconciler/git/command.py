@@ -21,6 +21,11 @@ _SETTINGS = (
 # By default git reads any file of up to 512 MiB into memory, and maps whole packs. With these it streams them.
 _BOUNDED_MEMORY = ("core.bigFileThreshold=16m", "core.packedGitWindowSize=16m", "core.packedGitLimit=64m")
 _HELPER_KILLED = re.compile(rb"^error: .* died of signal (9|15)$", re.MULTILINE)
+_NO_ANSWER = re.compile(
+    rb"unable to access 'https?://|unable to (connect to|look up) |RPC failed|remote end hung up"
+    rb"|^ssh: (connect to host|Could not resolve)|Connection (reset|closed) by",
+    re.MULTILINE,
+)
 _KEPT = ("GIT_SSH", "GIT_SSL", "GIT_ASKPASS", "GIT_CONFIG_", "GIT_EXEC_PATH", "GIT_PROXY", "GIT_ALLOW_PROTOCOL")
 _FIXED = {"GIT_NO_REPLACE_OBJECTS": "1", "GIT_GRAFT_FILE": "", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
 _UNCONFIGURED = {
@@ -33,6 +38,10 @@ _UNCONFIGURED = {
 
 class GitFailed(Refused):
     """Git said no. The message holds its words."""
+
+
+class RemoteUnreachable(GitFailed):
+    """The server or the network is at fault, so the same command may succeed later."""
 
 
 class GitKilled(Interrupted):
@@ -117,7 +126,8 @@ def failure(command: str, code: int, errors: bytes) -> GitFailed | GitKilled:
     if number := _killed_by(code, errors):
         return GitKilled(f"git {command} was killed by signal {number}")
     lines = [line for line in errors.decode(errors="replace").splitlines() if not line.startswith("hint:")]
-    return GitFailed(f"git {command} failed: {one_line(redact(' '.join(lines)), 400)}")
+    kind = RemoteUnreachable if command in ("fetch", "push", "ls-remote") and _NO_ANSWER.search(errors) else GitFailed
+    return kind(f"git {command} failed: {one_line(redact(' '.join(lines)), 400)}")
 
 
 def nul_separated(paths: Iterable[str]) -> bytes:

@@ -40,8 +40,8 @@ class Proof(Value, frozen=True, kw_only=True):
     query_ok: bool = True
 
 
-OUTAGES = ("outage", "no_program", "no_sandbox")
-"""The causes that are no fault of the agent's, and have no known end: the provider, the program, the sandbox."""
+OUTAGES = ("outage", "no_program", "no_sandbox", "no_remote")
+"""The causes that are no fault of the agent's, and have no known end: its provider, program, sandbox or remote."""
 
 
 class Failure(Value, frozen=True, kw_only=True):

@@ -1,8 +1,9 @@
 """Rests a team whose attempt ended through no fault of its agent.
 
-At a usage limit the team rests until the reset. In an outage, of the provider, the program or the sandbox, nobody knows
-the end, so the rest doubles with each try. The next attempt is the test, and the outage is over when one gets through.
-People are told once. A task that has met nothing but outages for hours is escalated, since waiting has not helped.
+At a usage limit the team rests until the reset. In an outage, of the provider, the program, the sandbox or the remote,
+nobody knows the end, so the rest doubles with each try. The next attempt is the test, and the outage is over when one
+gets through. People are told once. A task that has met nothing but outages for hours is escalated, since waiting has
+not helped.
 """
 
 from itertools import takewhile
@@ -24,6 +25,7 @@ _WHAT_IS_WRONG = {
     "outage": "cannot reach its provider",
     "no_program": "cannot start its program",
     "no_sandbox": "cannot start its sandbox",
+    "no_remote": "cannot reach the repository's remote",
 }
 
 
