@@ -1,5 +1,6 @@
 """Reads the trailers of the target's commits, and holds each against the ledger."""
 
+import heapq
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from itertools import islice
@@ -48,6 +49,8 @@ class Landing(Struct, frozen=True, kw_only=True):
     squashed: bool = False
     """It has been joined with other commits, so it cannot be compared with what was checked."""
     on_target: bool = True
+    has_trailers: bool = True
+    """A forge's squash or a new message drops them. The other fields are then the ledger's."""
     problem: str | None = None
     """How the ledger contradicts the commit."""
 
@@ -89,8 +92,11 @@ def landings(context: Context, limit: int) -> list[Landing]:
         tip = repository.tip(context.settings.repository.branch, context.settings.repository.remote, _FETCHES_AS)
         repository.unpin(_FETCHES_AS)
         found = list(_on_target(context, repository, tip, limit))
-        known = {landing.rewritten_from or landing.commit for landing in found}
-        return [*_dropped(context, repository, tip, limit, known), *found]
+        unlisted = list(_unlisted(context, repository, tip, limit, found))
+    # Once the list is full, a landing that it lacks may merely be older than its end.
+    bare = [each for each in unlisted if each.on_target and len(found) < limit]
+    on_target = heapq.merge(found, bare, key=lambda landing: landing.at, reverse=True)
+    return [*(each for each in unlisted if not each.on_target), *islice(on_target, limit)]
 
 
 def _task_named(context: Context, name: str) -> TaskView | None:
@@ -161,8 +167,11 @@ def _is_on_target(repository: Repository, commit: str, tip: str) -> bool:
     return exists(repository, commit) and repository.is_ancestor(commit, tip)
 
 
-def _dropped(context: Context, repository: Repository, tip: str, limit: int, known: set[str]) -> Iterator[Landing]:
-    """What the ledger has as landed and the target no longer has, as after `git reset` or a forced push."""
+def _unlisted(
+    context: Context, repository: Repository, tip: str, limit: int, found: list[Landing]
+) -> Iterator[Landing]:
+    """What the ledger has as landed and no trailer names. It has lost them, or a reset or a forced push dropped it."""
+    known, listed = {each.rewritten_from or each.commit for each in found}, {each.task for each in found}
     present = present_terms(context.settings).target
     for summary in islice((summary for summary in context.store.summaries() if summary.landed), limit):
         task = _task_named(context, summary.id)
@@ -171,21 +180,27 @@ def _dropped(context: Context, repository: Repository, tip: str, limit: int, kno
         if (task.terms.target.repository, task.terms.target.branch) != (present.repository, present.branch):
             continue
         named = f"--grep=^ *{commits.TASK}: {task.id.replace('.', '[.]')}$"  # `merge --squash` indents it.
-        if _is_on_target(repository, task.commit, tip) or repository.objects.text("rev-list", "-1", named, tip):
+        is_there = bool(
+            _is_on_target(repository, task.commit, tip)
+            or repository.objects.text("rev-list", "-1", named, tip)
+            or has_arrived_otherwise(repository, task.commit, tip)
+        )
+        if is_there and task.id in listed:
             continue
-        if not has_arrived_otherwise(repository, task.commit, tip):
+        landing = Landing(
+            commit=task.commit,
+            at=datetime.fromtimestamp(int(task.since), UTC).isoformat(),
+            subject=task.title,
+            task=task.id,
+            scope_hash=scope_hash(task.spec.scope),
+            approver=approver_trailer(task, None),
+            on_target=is_there,
+            has_trailers=not is_there,
+        )
+        if not is_there:
             way_on = f"; `git cherry-pick {task.commit[:12]}` brings it back" if exists(repository, task.commit) else ""
-            landing = Landing(
-                commit=task.commit,
-                at=datetime.fromtimestamp(int(task.since), UTC).isoformat(),
-                subject=task.title,
-                task=task.id,
-                scope_hash=scope_hash(task.spec.scope),
-                approver=approver_trailer(task, None),
-                on_target=False,
-                problem=f"it landed, and is no longer on {present.branch}{way_on}",
-            )
-            yield _from_ledger(landing, task)
+            landing = structs.replace(landing, problem=f"it landed, and is no longer on {present.branch}{way_on}")
+        yield _from_ledger(landing, task)
 
 
 def _scope_hashes(task: TaskView) -> Iterator[str]:

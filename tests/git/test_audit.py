@@ -39,6 +39,7 @@ def test_ordinary_rewrites_pass_and_lost_or_altered_work_does_not(project, ws):
         assert project.tip != landed
         found = ws.json("audit", code=int(bool(expected)))["landings"]
         problems = {landing["task"]: landing["problem"] for landing in found if landing["problem"]}
+        assert {landing["task"] for landing in found} >= {"one", "two"}, script
         assert problems.keys() == expected.keys(), script
         assert all(expected[name] in problems[name] for name in expected), script
 

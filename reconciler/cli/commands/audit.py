@@ -21,6 +21,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def _standing(landing: Landing) -> Span:
     if landing.problem:
         return landing.problem, "red"
+    if not landing.has_trailers:
+        return "on the target, without its trailers", "yellow"
     if landing.squashed:
         return "squashed with other commits", "yellow"
     return ("agrees with the ledger", "green") if landing.recorded else ("not in this ledger", "yellow")
