@@ -15,6 +15,7 @@ from reconciler.model.change import ChangeState
 from reconciler.model.people import Handover
 from reconciler.model.pipeline import GateState, Run, RunState
 from reconciler.model.task import Task, TaskState, TaskView
+from reconciler.model.task_queues import pool_of
 from reconciler.model.usage import Budget
 from reconciler.spec.terms import differences, held_to
 from reconciler.spec.values import replace
@@ -58,6 +59,8 @@ class Retry(Request[str], frozen=True):
             return f"The budget of {owner} is now {self.budget:,} tokens."
         if self.team:
             self._check_team(world, found, self.team)
+        elif isinstance(found, TaskView) and not checks_only and world.settings.teams.keys().isdisjoint(pool_of(found)):
+            raise Refused(f"team {found.team} is no longer in reconciler.yaml; put it back, or retry with --team")
         if self.checks_only:
             _require_work(world, found)
         reopening = Reopening(world, f"retried by {self.by}", new_terms=True)

@@ -27,7 +27,8 @@ class Target(Value, frozen=True, kw_only=True):
     remote: str | None = None
 
     def __str__(self) -> str:
-        return self.branch + (f" of {self.remote}" if self.remote else "") + f" in {self.repository}"
+        place = "" if self.repository == "." else f" in {self.repository}"
+        return self.branch + (f" of {self.remote}" if self.remote else "") + place
 
 
 class Terms(Value, frozen=True, kw_only=True):

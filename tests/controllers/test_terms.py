@@ -3,6 +3,7 @@
 import pytest
 
 from reconciler.controllers.requests import Decide, Pause, Retry
+from reconciler.errors import Refused
 from reconciler.model.change_jobs import Land, ProbedFirst, ProbeFirst, Shelve, Shelved, TargetMoved, Verify
 from reconciler.spec.compiled import StepRule
 from tests.support.planner import task_spec
@@ -59,7 +60,7 @@ def test_retry_takes_the_present_terms_and_says_what_differs(planner, in_run):
 
     said = planner.submit(Retry(name, "me"))
 
-    assert "the target was main in ., and is now release in ." in said
+    assert "the target was main, and is now release;" in said
     assert "verify was `test '{{ task.branch }}'`, and is now unset" in said
     assert "tiered.max_files was 20, and is now 99" in said
     assert (planner.task(name).terms.target.branch, planner.task(name).change.requires.verify) == ("release", False)
@@ -85,3 +86,17 @@ def test_only_a_steps_text_has_placeholders(planner):
     planner.start_run(StepRule(id="s", team="a", spec=task_spec()))
 
     assert [planner.task(name).filled_text("{{ task.id }}") for name in ("t", "p-1.s")] == ["{{ task.id }}", "p-1.s"]
+
+
+def test_retry_is_refused_while_the_team_is_missing(planner):
+    planner.submit(Pause("me"))
+    planner.dispatch(policy=None)
+    planner.configure(teams={"renamed": {"command": ["agent"]}})
+    planner.submit(Pause("me", paused=False))
+    assert planner.state() == "escalated"
+
+    with pytest.raises(Refused, match="retry with --team"):
+        planner.submit(Retry("t", "me"))
+    planner.submit(Retry("t", "me", team="renamed"))
+
+    assert planner.task().team == "renamed"
