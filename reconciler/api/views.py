@@ -188,7 +188,7 @@ class Views:
         return {"usd_today": usage.cost_usd, "complete": usage.cost_is_complete, "daily_limit": limit}
 
     def problems(self) -> list[str]:
-        stuck = [f"{p.subject_kind} {p.subject}: {p.reason}" for p in self.world.records.of(Problem)]
+        stuck = [f"{p.what}: {p.reason}" for p in self.world.records.of(Problem)]
         return [
             *(str(error) for file in self.world.spec.files for error in errors_in(file.findings)[:3]),
             *map(str, self.world.spec.settings_errors),

@@ -45,8 +45,9 @@ def report_problem(world: World, record: Record, text: str) -> None:
     key = _key_of(world, kind, subject) or record.key
     if not world.records.get(Problem, f"{kind}/{key}"):
         text = one_line(clean(text), 500)
-        world.create(Problem(id=f"{kind}/{key}", subject_kind=kind, subject=subject, subject_key=key), text)
-        notify(world, "problem", subject, f"{kind} {subject} cannot go on: {text}")
+        problem = Problem(id=f"{kind}/{key}", subject_kind=kind, subject=subject, subject_key=key)
+        world.create(problem, text)
+        notify(world, "problem", subject, f"{problem.what} cannot go on: {text}")
 
 
 def _report_failed_effects(world: World) -> None:

@@ -76,6 +76,11 @@ class Problem(Record, frozen=True, kw_only=True):
     subject: str
     subject_key: str
 
+    @property
+    def what(self) -> str:
+        """Its subject, as a person would name it."""
+        return "work with the forge" if self.subject_kind == "forge_link" else f"{self.subject_kind} {self.subject}"
+
 
 class SweepState(StrEnum):
     SWEEPING = "sweeping"

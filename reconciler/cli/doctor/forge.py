@@ -21,8 +21,9 @@ def check(reconciler: Reconciler) -> Iterator[Diagnosis]:
         login, missing = forge.login(), forge.missing_rights(context.settings.repository.branch)
         trust_in(forge, settings)(settings.repository.partition("/")[0])
     except ForgeError as error:
-        fix = f"Check the token in {name}, forge.url, forge.repository and repository.branch"
-        yield Diagnosis("forge", "error", str(error), fix)
+        fixes = {None: "Check forge.url, and that the server is up", 401: f"Put a valid token in {name}"}
+        otherwise = f"Check forge.url, forge.repository, repository.branch and the rights of the token in {name}"
+        yield Diagnosis("forge", "error", str(error), fixes.get(error.status, otherwise))
         return
     finally:
         forge.client.close()

@@ -27,7 +27,7 @@ def check_workspace(reconciler: Reconciler) -> Iterator[Diagnosis]:
     for problem in reconciler.look().records.of(Problem):
         if problem.subject_kind in LINK_KINDS:
             continue
-        detail = f"{problem.subject_kind} {problem.subject} cannot go on: {problem.reason}"
+        detail = f"{problem.what} cannot go on: {problem.reason}"
         yield Diagnosis("state", "warning", detail, "remove that cause; every tick tries again")
 
 

@@ -33,7 +33,9 @@ def _published(world: World, change: Change, found: Published) -> None:
     elif terms_of(task).pr_command or not world.settings.forge:
         world.transition(change, ChangeState.PROPOSING, f"{found.branch} is pushed; run pr_command")
     else:
-        world.transition(change, ChangeState.OPENING, f"{found.branch} is pushed; open its pull request on the forge")
+        world.transition(
+            change, ChangeState.OPENING, f"{found.branch} is pushed; the forge is asked for a pull request"
+        )
 
 
 _NEWS = {
@@ -46,7 +48,7 @@ _NEWS = {
 def _proposed(world: World, change: Change, url: str | None) -> None:
     opened(world, change, url)
     if world.settings.forge:
-        world.transition(change, ChangeState.OPENING, "pr_command has run; find its pull request on the forge")
+        world.transition(change, ChangeState.OPENING, "pr_command has run; the forge is asked for its pull request")
     else:
         wait_for_merge(world, change, "its pull request is open")
 

@@ -44,7 +44,7 @@ def usage_by_team(days: Iterable[Day]) -> dict[str, Usage]:
 def digest_text(world: World, since: float, recap: Recap, room: int | None = None) -> str:
     """With `room`, each part has about that many characters, and counts what it leaves out."""
     needs = [need_item(world, need) for need in needs_you(world)]
-    problems = [[f"{p.subject_kind} {p.subject} cannot go on: {p.reason}"] for p in world.records.of(Problem)]
+    problems = [[f"{p.what} cannot go on: {p.reason}"] for p in world.records.of(Problem)]
     problems += [[str(error)] for file in world.spec.files for error in errors_in(file.findings)[:3]]
     promises = [[promise_line(world, promise, _LINE_MAX)] for promise in open_promises(world)]
     others = f"{count(recap.others_done, 'task')} done with nothing to land." if recap.others_done else ""

@@ -143,12 +143,14 @@ class Client:
             response = self._http.request(method, url, headers=self._headers | headers, json=body)
         except httpx.HTTPError as error:
             cause = one_line(self._hidden(str(error))) or type(error).__name__
-            raise ForgeError(f"{url.host} cannot be reached ({cause})") from None
+            raise ForgeError(f"{url.netloc.decode()} cannot be reached ({cause})") from None
         if response.is_success or response.status_code == 304:
             return response
         said = one_line(self._hidden(_message_in(response)))
         if _is_rate_limit(response, said):
             raise RateLimited(_wait_asked_for(response))
+        if response.status_code == 401:
+            raise ForgeError(f"{url.netloc.decode()} refuses the token (401: {said})", 401)
         if response.is_redirect:
             said = "it has moved, so check forge.url and forge.repository"
         raise ForgeError(f"{method} {url.path} was answered with {response.status_code}: {said}", response.status_code)

@@ -102,7 +102,7 @@ def _back_off(world: World, forge: ForgeSettings, link: ForgeLink, trouble: Trou
     )
     if down:
         text = f"{one_line(clean(trouble.text), 350)}. Its tasks wait, and it is tried again by itself"
-        report_problem(world, link, text)
+        report_problem(world, link, text + ". `reconcile doctor` says what to check" * trouble.is_refusal)
 
 
 NEWS = (job_controller(ForgeLink, LinkState.SYNCING, _job, _synced, _failed),)

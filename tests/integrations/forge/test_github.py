@@ -89,7 +89,8 @@ def test_a_forge_that_is_down_is_reported_once_and_delays_only_its_own_tasks(pla
 
     planner.poll(300)
     assert (planner.state(name), len(forge.pulls())) == ("awaiting_merge", 1)
-    assert sum("502" in notice.text for notice in planner.notices) == 1
+    (told,) = [notice.text for notice in planner.notices if "502" in notice.text]
+    assert told.startswith("work with the forge cannot go on")
 
 
 def test_a_log_is_fetched_without_the_token_also_when_check_runs_cannot_be_read(planner, forge):
@@ -107,7 +108,7 @@ def test_a_log_is_fetched_without_the_token_also_when_check_runs_cannot_be_read(
     [
         (None, (), "ok", "that of bot"),
         ("", (), "error", "FORGE_TOKEN is not set"),
-        ("wrong", (), "error", "Bad credentials"),
+        ("wrong", (), "error", "refuses the token (401: Bad credentials"),
         (None, ("/pulls",), "error", "cannot read pull requests"),
         (None, ("/check-runs",), "warning", "other than Actions"),
     ],
