@@ -91,5 +91,6 @@ def is_news(action: Action) -> bool:
     if action.kind == "step":
         return action.target == "skipped"
     if action.kind == "task":
-        return action.source is not None and action.target not in _PASSAGES
+        lost_its_turn = (action.source, action.target) == ("landing", "in_line")
+        return action.source is not None and (lost_its_turn or action.target not in _PASSAGES)
     return action.target not in ("pending", "checking")
