@@ -38,6 +38,8 @@ class Need(Value, frozen=True, kw_only=True):
     action: str
     """The commands that move it, each in backticks."""
     fingerprint: str
+    of_plan: bool = False
+    """What waits is a plan, and not a change."""
 
     @property
     def cause(self) -> str:
@@ -95,7 +97,8 @@ def title_of(record: TaskView | Gate) -> str:
 def evidence_of(task: TaskView) -> tuple[str, ...]:
     """What a person would want to read before acting, besides the task's reason."""
     told = task.reason + (task.question.text if task.question else "")
-    lines = {"Its agent says": task.summary, "It ended on a question": task.closing_question}
+    summary = "" if task.reverts else task.summary  # A revert has no agent, and its title says what it takes back.
+    lines = {"Its agent says": summary, "It ended on a question": task.closing_question}
     said = (f"{label}: {one_line(text, 500)}" for label, text in lines.items() if text and text not in told)
     failed = failure_among(task.change.checks) if task.change else None
     return (*(f"> {line}" for line in (failed.excerpt if failed else ())), *said)
@@ -114,6 +117,7 @@ def _of_task(task: TaskView, kind: NeedKind, reason: str, action: str, *facts: s
         evidence=(*facts, *evidence_of(task)),
         action=action,
         fingerprint=approval_fingerprint(task),
+        of_plan=bool(task.plan and not task.plan.cleared),
     )
 
 

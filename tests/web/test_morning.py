@@ -120,6 +120,7 @@ def test_a_persons_revert_is_an_incident_whether_it_fails_or_lands(ws, client):
     ws.configure(repository={"verify": [["test", "-e", "src/needed"]]})
     ws.cli("revert", "t")
     assert project.settled("t.revert")["state"] == "failed"
+    assert "Its agent says" not in words(client.get("/"), "needs")
     ws.configure(repository={"verify": [["true"]]})
     ws.cli("revert", "t")
     assert project.settled("t.revert")["state"] == "done"

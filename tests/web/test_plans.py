@@ -12,7 +12,7 @@ def test_a_plan_is_drawn_with_its_texts_as_text_and_can_be_approved(ws, client, 
     page = client.get("/tasks/p-1.plan")
     assert (page.text.count('class="node '), "<b>One" in page.text) == (2, False)
     assert [text for text in ("Take over", "It is not finished", "will not land") if text in page.text] == []
-    assert "Review the plan" in words(client.get("/runs/p-1"))
+    assert all("Review the plan" in words(client.get(path)) for path in ("/", "/runs/p-1"))
     assert client.post("/do/approve", data=form(page, "approve")).status_code == 200
     ws.settle()
     assert "plan.b" in words(client.get("/runs/p-1"), "graph")
