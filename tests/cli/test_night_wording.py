@@ -18,6 +18,14 @@ def test_progress_is_timed_in_the_workspaces_zone_as_status_is(ws):
     assert hours <= {f"{before:%H}", f"{datetime.now(before.tzinfo):%H}"}
 
 
+def test_audit_is_timed_in_the_workspaces_zone(ws):
+    project = Project(ws)
+    ws.configure(timezone="Asia/Seoul")
+    project.run("echo x > src/b.txt")
+    at = datetime.fromisoformat(ws.json("audit")["landings"][0]["at"])
+    assert f"{at.astimezone(ZoneInfo('Asia/Seoul')):%Y-%m-%d %H:%M}" in ws.cli("audit").out
+
+
 def test_the_notice_of_an_ending_gives_the_title(ws):
     Project(ws).run("echo x > src/b.txt")
     assert ws.notices("completion")[0]["text"].splitlines()[1] == "Task: Work on t"

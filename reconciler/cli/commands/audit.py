@@ -1,9 +1,11 @@
 """List the commits that tasks have landed, and who let them. Exits 1 if the ledger contradicts the target."""
 
 import argparse
+from datetime import datetime
 
 from reconciler.cli.output import Span, columns, print_json, say
 from reconciler.cli.session import open_workspace
+from reconciler.controllers.clock import zone_named
 from reconciler.git.audit import Landing, landings
 from reconciler.guards.text import one_line
 
@@ -44,13 +46,14 @@ def _subject(landing: Landing) -> str:
 def run(args: argparse.Namespace) -> int:
     with open_workspace(args) as reconciler:
         found = landings(reconciler.context, args.n)
+        zone = zone_named(reconciler.spec.settings.timezone)
     if args.json:
         print_json({"landings": found})
     elif found:
         columns(
             [
                 (each.commit[:12], "yellow"),
-                (each.at[:16].replace("T", " "), "dim"),
+                (f"{datetime.fromisoformat(each.at).astimezone(zone):%Y-%m-%d %H:%M}", "dim"),
                 (each.task, "bold"),
                 f"scope {each.scope_hash[:12]}",
                 each.approver,
