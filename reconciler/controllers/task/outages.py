@@ -21,6 +21,8 @@ from reconciler.model.workspace import Rest
 _PAUSE_MIN_S, _PAUSE_MAX_S = 2, 900
 _FORGOTTEN_AFTER_S = 3600
 _TRIES_BEFORE_ASKING = 3  # One failure before a night's sleep and one after it are not yet a long outage.
+_REMOTE = "(remote)"
+"""Rests in place of a team, which can do other work meanwhile. No team can have this name."""
 _WHAT_IS_WRONG = {
     "outage": "cannot reach its provider",
     "no_program": "cannot start its program",
@@ -42,18 +44,20 @@ def wait_out(world: World, task: Task, attempt: Attempt, failure: Failure) -> No
             reason = f"{_trouble(attempt.team, failure)}, and it has been so for {duration(lasted_s)}. {way_on}"
             finish(world, task, TaskState.ESCALATED, reason, failure)
         else:
-            # A `run` step does not wait for a resting team, so it gets the pause as its own.
-            task = task if task.spec.prompt_digest else world.update(task, not_before=rest.until)
+            # A `run` step does not wait for a resting team, nor any task for the remote, so these get their own pause.
+            waits_with_team = task.spec.prompt_digest and failure.cause != "no_remote"
+            task = task if waits_with_team else world.update(task, not_before=rest.until)
             requeue(world, task, failure, rest.reason)
 
 
 def note_recovery(world: World, attempt: Attempt) -> None:
     """For an attempt that has got through. One that began before the last failure says nothing about the present."""
-    workspace = world.workspace
-    rest = workspace.resting.get(attempt.team)
-    if rest and rest.tries and attempt.started_at >= rest.until and world.task_of(attempt).spec.prompt_digest:
-        others = {team: rest for team, rest in workspace.resting.items() if team != attempt.team}
-        world.update(workspace, resting=others)
+    for name, rest in world.workspace.resting.items():
+        spec = world.task_of(attempt).spec
+        was_tried = spec.scope if name == _REMOTE else name == attempt.team and spec.prompt_digest
+        if was_tried and rest.tries and attempt.started_at >= rest.until:
+            others = {other: rest for other, rest in world.workspace.resting.items() if other != name}
+            world.update(world.workspace, resting=others)
 
 
 def _trouble(team: str, failure: Failure) -> str:
@@ -69,19 +73,21 @@ def _outage_lasted_s(world: World, task: Task) -> float:
 
 
 def _rest_in_outage(world: World, attempt: Attempt, failure: Failure) -> Rest:
-    workspace, name = world.workspace, attempt.team
+    workspace, name = world.workspace, _REMOTE if failure.cause == "no_remote" else attempt.team
     known = workspace.resting.get(name)
     if known and known.until > world.now:
         return known  # Attempts that fail side by side are one try.
     tries = known.tries if known and attempt.started_at - known.until < _FORGOTTEN_AFTER_S else 0
     first_s = max(_PAUSE_MIN_S, world.settings.limits.retry_delay_seconds)
     until = world.now + min(_PAUSE_MAX_S, first_s * 2 ** min(tries, 10))
-    reason = f"{_trouble(name, failure)}; it rests until {local_time(world, until):%H:%M:%S}"
+    trouble = _trouble(attempt.team, failure)
+    reason = f"{trouble}; it rests until {local_time(world, until):%H:%M:%S}"
     rest = Rest(until=until, reason=reason, tries=tries + 1)
     world.update(workspace, resting=workspace.resting | {name: rest})
     if not tries:
-        then = f"Meanwhile {_meanwhile(world, name)}, and it is tried again by itself. No attempt is spent"
-        notify(world, "outage", name, f"{_trouble(name, failure)}. {then}")
+        meanwhile = "the tasks that need it wait" if name == _REMOTE else _meanwhile(world, name)
+        then = f"Meanwhile {meanwhile}, and it is tried again by itself. No attempt is spent"
+        notify(world, "outage", attempt.team, f"{trouble}. {then}")
     return rest
 
 
