@@ -21,7 +21,7 @@ from reconciler.model.attempt import Attempt, AttemptState
 from reconciler.model.mutation import Action
 from reconciler.model.pipeline import Run, RunState, Step
 from reconciler.model.task import Task, TaskState
-from reconciler.model.wording import brief, spoken
+from reconciler.model.wording import brief, plain, spoken
 from reconciler.store.entries import Entry
 
 _EXPLAIN_AFTER_S = 2
@@ -43,7 +43,7 @@ def narrating(
                 if is_news(action) and wanted(action):
                     at = f"{datetime.fromtimestamp(entry.at, zone_named(reconciler.spec.settings.timezone)):%H:%M:%S}"
                     state = spoken_state(action.target, action.reason)
-                    reason = brief(action.reason) if action.target == TaskState.DONE else action.reason
+                    reason = brief(action.reason) if action.target == TaskState.DONE else plain(action.reason)
                     say((at, "dim"), "  ", (action.subject, "bold"), "  ", state, "  ", one_line(reason, 400))
             told = max(told, entry.commit)
 
@@ -120,5 +120,5 @@ def follow(reconciler: Reconciler, ids: Sequence[str], *, quiet: bool) -> bool:
     world = reconciler.look()
     badly = [found for name in ids if (found := subject(world, name)).state not in (RunState.SUCCEEDED, TaskState.DONE)]
     for found in badly:
-        complain(f"{found.id} {spoken(found.state, found.reason)}: {found.reason}")
+        complain(f"{found.id} {spoken(found.state, found.reason)}: {plain(found.reason)}")
     return not badly

@@ -4,20 +4,19 @@ Each item says what it is, shows the evidence, and names the command that moves 
 first, since work stands still behind it. Failures come last, and stay until they are dismissed or retried.
 """
 
-import shlex
 from typing import Literal
 
 from reconciler.controllers.budgets import RAISE_BUDGET
 from reconciler.controllers.input_requests import all_waiting
 from reconciler.controllers.world import World
-from reconciler.guards.text import one_line, revealed
+from reconciler.guards.text import one_line
 from reconciler.model.change import Change, ChangeState
 from reconciler.model.evidence import failure_among
 from reconciler.model.input_request import approval_fingerprint
 from reconciler.model.open_failure import OpenFailure
 from reconciler.model.pipeline import Gate
 from reconciler.model.task import Task, TaskState, TaskView, change_of
-from reconciler.model.wording import brief, is_rejection
+from reconciler.model.wording import brief, is_rejection, widening_command
 from reconciler.spec.values import Value
 
 NeedKind = Literal["question", "approval", "gate", "escalation", "blocked", "pull request", "taken", "failure"]
@@ -147,8 +146,7 @@ def _widen(task: TaskView) -> str:
     violations = task.change.violations if task.change else ()
     if not violations or any(violation.rule != "paths" for violation in violations):
         return ""
-    paths = [shlex.quote(revealed(each.path)) for each in violations] if len(violations) <= 3 else ["GLOB"]
-    return f"`reconcile approve {task.id} --allow {' --allow '.join(paths)}`, "
+    return f"`{widening_command(task.id, violations)}`, "
 
 
 def checks_of(task: TaskView) -> str:

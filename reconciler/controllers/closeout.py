@@ -27,7 +27,7 @@ from reconciler.model.notice import Topic
 from reconciler.model.report import Proof, Report
 from reconciler.model.task import Outcome, Task, TaskFields, TaskState, TaskView, view_of
 from reconciler.model.task_effects import CloseOut
-from reconciler.model.wording import brief, is_rejection
+from reconciler.model.wording import brief, is_rejection, plain
 
 R = TypeVar("R", bound=Task | Pickup)
 
@@ -149,7 +149,7 @@ def announce(world: World, task: Task) -> None:
         topic = "timeout"
     asked = task.closing_question
     question = f"\nIt ended on a question: {asked}" if asked and asked not in task.reason else ""
-    reason = brief(task.reason) if task.state is TaskState.DONE else task.reason
+    reason = brief(task.reason) if task.state is TaskState.DONE else plain(task.reason)
     said = f"{task.id} ({view_of(task).team}) {task.state}: {reason}"
     # An id may be a mere number or a transliteration, which tells nobody on a phone what has ended.
     title = f"\nTask: {task.title}" if task.title else ""

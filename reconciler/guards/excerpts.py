@@ -14,7 +14,7 @@ _LINE_CHARACTERS_MAX = 200
 _WRAPPERS = re.compile(
     r"g?make(\[\d+\])?: |npm (ERR!|error) (A complete log|code |path |command |Lifecycle)|ELIFECYCLE"
 )
-_BANNERS = re.compile(r"=+ (ERRORS|FAILURES) =+$")
+_BANNERS = re.compile(r"=+ (ERRORS|FAILURES) =+$|rootdir: ")
 _MOCHA_SUMMARY = re.compile(r"^  \d+ failing$", re.MULTILINE)
 _MOCHA_NAME = re.compile(r"^  \d+\) (.+(?:\n {7,}\S.*){0,8}):$", re.MULTILINE)
 _PASSES = re.compile(r"(ok|PASS(ED)?|--- PASS|=== RUN|# Subtest)\b|[✓✔√]|.*( PASSED\b|\.\.\. ok$)")

@@ -366,7 +366,7 @@ class TaskView(TaskFields, frozen=True, kw_only=True, tag="task"):
         verified = [check for check in change.verification if not check.failure]
         return (
             *("scope", "secret scan", *(["pins"] if self.spec.pins else [])),
-            *(f"verify `{one_line(check.command, 80)}`" for check in verified),
+            *(f"verify `{one_line(check.command, 160)}`" for check in verified),
             *([f"review by {change.reviewer}"] if change.reviewer else []),
             *("health probe" for check in change.checks if check.stage == "health_probe" and not check.failure),
         )

@@ -5,9 +5,12 @@ person who reads a report wants fewer: that a task is being stopped, and not whi
 """
 
 import re
+import shlex
+from collections.abc import Sequence
 
+from reconciler.guards.text import revealed
 from reconciler.model.base import Record
-from reconciler.model.evidence import LOW_RISK
+from reconciler.model.evidence import LOW_RISK, Violation
 
 _WORDS = {
     "in_line": "in the merge queue",
@@ -23,9 +26,11 @@ PASSAGES = frozenset(("shelving", "ledgered", "stopping", "draining", "killing",
 
 # A step repeats its task's reason, and a run that of the one part which has failed.
 _REJECTION = re.compile(r"(?:failed: |(?:gate|step) \S+: )?rejected by (?!.*\(and \d+ more\)$)", re.DOTALL)
-# The state, a cause that its detail explains, that it was of low risk, and a command that "Needs you" gives in full.
+# Scripts tell failures apart by their causes. For a person, the detail that follows one of these says it better.
+_PLAIN_FROM_ITS_DETAIL = re.compile(r"\b(?:error_crash|no_change|bad_plan|bad_report): ")
+# The state, that it was of low risk, and a command that "Needs you" gives on a line of its own.
 _SAID_ELSEWHERE = re.compile(
-    rf"^failed: |(?:error_crash|no_change): |; {re.escape(LOW_RISK)}|\. To allow it: reconcile approve \S+ --allow GLOB"
+    rf"^failed: |; {re.escape(LOW_RISK)}|\. To allow it: reconcile approve \S+(?: --allow (?:'[^']*'|[^\s;]+))+"
 )
 
 
@@ -47,6 +52,20 @@ def standing(record: Record) -> str:
     return state_in_words(record.state, record.reason)
 
 
+def plain(reason: str) -> str:
+    return _PLAIN_FROM_ITS_DETAIL.sub("", reason)
+
+
+def cause_in_words(cause: str) -> str:
+    return "failed" if not plain(f"{cause}: ") else cause.replace("_", " ")
+
+
 def brief(reason: str) -> str:
     """Without what most rows of a list would say, or what stands beside the reason there."""
-    return _SAID_ELSEWHERE.sub("", reason)
+    return _SAID_ELSEWHERE.sub("", plain(reason))
+
+
+def widening_command(task_id: str, violations: Sequence[Violation]) -> str:
+    """It can be pasted as it is, unless the files are too many to name."""
+    paths = [shlex.quote(revealed(each.path)) for each in violations] if len(violations) <= 3 else ["GLOB"]
+    return f"reconcile approve {task_id} --allow {' --allow '.join(paths)}"

@@ -13,7 +13,7 @@ from markupsafe import Markup
 from starlette.responses import HTMLResponse
 
 from reconciler.guards.text import count, duration, one_line, printable, revealed
-from reconciler.model.wording import PASSAGES, brief, is_rejection, state_in_words
+from reconciler.model.wording import PASSAGES, brief, cause_in_words, is_rejection, plain, state_in_words
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _TONES = {
@@ -72,6 +72,8 @@ _environment = jinja2.Environment(
 _FILTERS: dict[str, Any] = {
     "ago": _ago,
     "brief": brief,
+    "cause_in_words": cause_in_words,
+    "plain": plain,
     "command": shlex.join,
     "commas": "{:,}".format,
     "counted": count,

@@ -12,7 +12,7 @@ from reconciler.controllers.clock import local_time
 from reconciler.controllers.explain import subject
 from reconciler.guards.text import one_line
 from reconciler.model.usage import dollars
-from reconciler.model.wording import PASSAGES, brief
+from reconciler.model.wording import PASSAGES, brief, plain
 from reconciler.store.history import timeline
 
 _SHOWN_ELSEWHERE = ("id", "kind", "state", "reason", "prompt")
@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> None:
         "  ",
         spoken_state(shown["state"], shown["reason"]),
         "  ",
-        shown["reason"],
+        plain(shown["reason"]),
     )
     facts = {
         key: value
@@ -72,7 +72,7 @@ def run(args: argparse.Namespace) -> None:
             [
                 (f"{local_time(views.world, at):%m-%d %H:%M:%S}", "dim"),
                 spoken_state(move.target, move.reason),
-                one_line(move.reason, 400),
+                one_line(plain(move.reason), 400),
             ]
             for at, move in moves
             if move.target not in PASSAGES

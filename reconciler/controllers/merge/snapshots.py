@@ -22,6 +22,7 @@ from reconciler.model.change_jobs import (
 from reconciler.model.evidence import Comparison, describe_violations
 from reconciler.model.report import Failure
 from reconciler.model.task import TaskState, clearance_for
+from reconciler.model.wording import widening_command
 
 
 def judge(world: World, change: Change, target_sha: str | None, comparison: Comparison) -> Change:
@@ -37,7 +38,7 @@ def refuse(world: World, change: Change, comparison: Comparison) -> None:
     if options := " ".join(f"--waive {name}=REASON" for name in comparison.waivers_needed):
         reason += f". If it is harmless: reconcile retry {change.id} {options}"
     elif all(violation.rule == "paths" for violation in comparison.violations):
-        reason += f". To allow it: reconcile approve {change.id} --allow GLOB"
+        reason += f". To allow it: {widening_command(change.id, comparison.violations)}"
     escalate(world, change, reason)
 
 

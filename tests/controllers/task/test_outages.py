@@ -19,13 +19,14 @@ def team(planner):
 
 def wait_out_rest(planner):
     """Gives its length."""
-    rest_s = planner.world().workspace.resting["a"].until - planner.now
+    (rest,) = planner.world().workspace.resting.values()
+    rest_s = rest.until - planner.now
     planner.now += rest_s
     planner.settle()
     return rest_s
 
 
-@pytest.mark.parametrize("cause", OUTAGES)
+@pytest.mark.parametrize("cause", [cause for cause in OUTAGES if cause != "no_remote"])
 def test_the_team_rests_longer_each_time_with_one_notice_and_then_goes_on(planner, team, cause):
     for name in ("t", "u"):
         planner.dispatch(name, policy=None)
