@@ -74,7 +74,8 @@ class _Client:
         # "Always" would keep the agent from asking about the next file.
         kinds = ("reject_once", "reject_always") if reason else ("allow_once", "allow_always")
         chosen = next((option for kind in kinds for option in options if option.kind == kind), None)
-        _emit("permission", call=call["toolCallId"], refusal=reason or (None if chosen else "It could not be allowed."))
+        reason = reason or (None if chosen else "It could not be allowed.")
+        _emit("permission", call=call["toolCallId"], title=call.get("title"), refusal=reason)
         if chosen is None or self.cancelled.is_set():
             return schema.RequestPermissionResponse(outcome=schema.DeniedOutcome(outcome="cancelled"))
         outcome = schema.AllowedOutcome(outcome="selected", option_id=chosen.option_id)

@@ -81,7 +81,9 @@ def test_an_error_is_told_by_its_code_and_its_words(tmp_path, code, message, cau
     assert read(tmp_path, {"type": "error", "code": code, "message": message}).failure.cause == cause
 
 
-@pytest.mark.parametrize(("agent", "estimated"), [("claude-agent-acp", 0), ("OpenCode", 1000), ("unknown", 1000)])
+@pytest.mark.parametrize(
+    ("agent", "estimated"), [("copilot", 0), ("gemini-cli", 1000), ("OpenCode", 1000), ("unknown", 1000)]
+)
 @pytest.mark.parametrize("input_tokens", [900, 5900])
 def test_a_count_is_marked_unless_it_is_known_to_be_whole(tmp_path, agent, estimated, input_tokens):
     counts = {"totalTokens": 6000, "inputTokens": input_tokens, "outputTokens": 100, "cachedReadTokens": 5000}
@@ -92,7 +94,8 @@ def test_a_count_is_marked_unless_it_is_known_to_be_whole(tmp_path, agent, estim
 def test_claudes_adapter_is_charged_for_every_model(tmp_path):
     count = {"token_count": {"totalTokens": 6000, "cachedInputTokens": 5000, "outputTokens": 100}}
     ending = turn_ends(totalTokens=1000) | {"_meta": {"quota": {"model_usage": [count, count]}}}
-    assert read(tmp_path, ending, agent="claude-agent-acp").usage == Usage(tokens=2000, output=200, cache_read=10_000)
+    usage = read(tmp_path, ending, agent="claude-agent-acp").usage
+    assert usage == Usage(tokens=2000, estimated=2000, output=200, cache_read=10_000)
 
 
 def test_a_full_context_and_another_currency_are_not_a_bill(tmp_path):

@@ -26,6 +26,7 @@ def read(tmp_path, agent, events, *, over=True):
     [
         ([STARTS, result()], "unfinished"),
         ([STARTS, result(), ends("stopped")], "unfinished"),
+        ([STARTS, reply(1), ends("stopped"), result()], "unfinished"),
         ([STARTS, result(), ends("completed")], None),
         ([STARTS, ends("stopped"), reply(1), result()], None),
         ([STARTS, result(), ends("stopped"), BEGINS_AGAIN, reply(1), result()], None),

@@ -24,12 +24,10 @@ WAITING = {"src/wait.sh": f"[ -e src/hello.txt ] || {{ {WAITS}; }}; echo hello >
 UNTIL_AT_WORK = f"for _ in $(seq 2000); do [ -e {EXCHANGE}/heartbeat ] || ! kill -0 $! && break; sleep 0.1; done"
 
 
-def acp_team(ws, name, *commands, **options):
+def acp_team(ws, name, *commands, args=(), **options):
     """The model runs these commands, or gives these replies."""
     script = [shell(name, each) if isinstance(each, str) else each for each in commands]
-    # Codex's adapter asks for a title as it goes, which takes a step of the script.
-    script = [reply for reply in script for reply in [reply] * (1 + (name == "codex-acp" and "tool" in reply))]
-    team = {"agent": "acp", "command": COMMANDS[name], "model": None}
+    team = {"agent": "acp", "command": [*COMMANDS[name], *args], "model": None}
     team |= {"env": ["ANTHROPIC_*"]} if name == "qwen" else {}
     return prepare(ws, name, script, team=team, **options)
 
@@ -95,7 +93,9 @@ SUBAGENT_TOOLS = {
 @pytest.mark.parametrize("name", SUBAGENT_TOOLS)
 def test_a_count_that_is_not_marked_holds_the_subagent(ws, name):
     part = [shell(name, "echo half > src/half.txt"), {"text": "My part is done."}]
-    project, agent, task = acp_team(ws, name, {"tool": SUBAGENT_TOOLS[name], "subagent": part}, {"text": "Done."})
+    args = ("--approval-mode", "yolo") if name == "gemini" else ()  # Otherwise it refuses its own subagents.
+    delegates = {"tool": SUBAGENT_TOOLS[name], "subagent": part}
+    project, agent, task = acp_team(ws, name, delegates, {"text": "Done."}, args=args)
     print(agent.reconcile(ws, "dispatch", task, "--team", "dev", "--wait").stdout, ws.cli("logs", "t").out)
     assert project.read("src/half.txt") == "half"
     check_bill(ws, agent)

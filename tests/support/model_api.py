@@ -32,6 +32,8 @@ PORT = 8765
 FRESH, OUTPUT, CACHE_READ = 900, 100, 5000
 TOKENS = FRESH + OUTPUT
 SUBTASK = "Do the part of the subagent."
+_ASIDES = ("Reply with ONLY the suggestion", "memory extraction subagent", "generate a very short title")
+"""Requests that offer tools, and are no step of the work. They come at any moment, so they take none of the script."""
 _RUN = uuid.uuid4().hex[:8]  # Agents ignore an id that their session already has.
 
 
@@ -131,7 +133,7 @@ class _Handler(BaseHTTPRequestHandler):
         if speak is None:
             return self._answer(404, "application/json", "{}")
         number, reply = 0, {"text": "A side reply."}
-        if request.get("tools") or speak is _openai:
+        if (request.get("tools") or speak is _openai) and not any(mark in json.dumps(request) for mark in _ASIDES):
             number, reply = self._next(request)
         if reply.get("stalls"):
             threading.Event().wait()

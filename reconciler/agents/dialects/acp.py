@@ -33,6 +33,7 @@ class _Program(Struct, frozen=True, kw_only=True):
     """The session's mode in which it asks us, and does not decide by itself."""
     sandboxed_mode: str | None = None
     """The mode that turns its own sandbox off, which cannot be set up inside ours."""
+    fixed_variables: dict[str, str] = {}
 
 
 _PROGRAMS = {
@@ -56,7 +57,10 @@ _PROGRAMS = {
     ),
     "qwen": _Program(variables=("QWEN_*",), folders=(".qwen",), settings=(".qwen/settings.json", ".qwen/QWEN.md")),
     "gemini": _Program(engine="gemini"),
-    "claude-agent-acp": _Program(engine="claude", mode="default"),
+    # After its turn it would ask the model what the user might say next, which costs tokens and serves nobody.
+    "claude-agent-acp": _Program(
+        engine="claude", mode="default", fixed_variables={"CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION": "false"}
+    ),
     "codex-acp": _Program(engine="codex", sandboxed_mode="agent-full-access"),
 }
 _PACKAGES = {"opencode-ai": "opencode", "qwen-code": "qwen", "gemini-cli": "gemini"}
@@ -100,7 +104,7 @@ class Acp(Dialect):
         return _client(spec, "--greet")
 
     def environment(self, env: Mapping[str, str]) -> dict[str, str]:
-        return self._engine.environment(env)
+        return self._engine.environment(env) | self._program.fixed_variables
 
     def framed(self, prompt: str) -> str:
         """In the protocol, a prompt that begins with a slash is a command."""
@@ -157,7 +161,8 @@ def _narrate_event(event: Event, calls: _Calls) -> str:
         case "session":
             return note(f"started, with {event.agent or 'an agent'}")
         case "permission":
-            return note(f"refused: {event.refusal}") if event.refusal else ""
+            asked = calls.narrate(Update("tool_call_update", tool_call_id=event.call, title=event.title))
+            return asked + (note(f"refused: {event.refusal}") if event.refusal else "")
         case "result":
             return note(f"its turn ended ({event.stop_reason})")
         case _:

@@ -20,7 +20,7 @@ from reconciler.model.session import Session
 from reconciler.model.usage import NOTHING, Usage
 from reconciler.spec.values import replace
 
-_COUNT_WHOLE_TURN = r"gemini-cli|claude-agent-acp|copilot"
+_COUNT_WHOLE_TURN = r"copilot"
 """By the names that they give. The others were seen to leave requests out, or have not been measured."""
 _END_AT_REFUSAL = r"opencode|qwen|copilot"
 _CLAUDE = r"claude-agent-acp"
@@ -124,6 +124,8 @@ class Event(Struct, rename="camel"):
     own: bool = True
     """The update is the session's own, and not a subagent's."""
     call: str = ""
+    title: str | None = None
+    """Of a call that needs permission. Some agents say nowhere else what it is."""
     refusal: str | None = None
     stop_reason: str = ""
     usage: _Tokens | None = None

@@ -180,7 +180,7 @@ class ClaudeStream(Stream):
         self._tasks: dict[str, str] = {}
         self._background: set[str] = set()
         self._stopped_unseen: set[str] = set()
-        """Stopped after the turn had ended. The model may yet be woken and told, and then it decides what follows."""
+        """Stopped since the model last spoke. It may yet be woken and told, and then it decides what follows."""
         self._denied_by_hook: set[str] = set()
         self._refused_writes: set[str] = set()
         self._outage: Failure | None = None
@@ -241,7 +241,7 @@ class ClaudeStream(Stream):
             self._background |= {event.task_id} if event.is_backgrounded else set()
         elif event.subtype == "task_notification":
             self._background.discard(event.task_id)
-            if self._finished and event.status in ("stopped", "killed"):
+            if event.status in ("stopped", "killed"):  # For a subagent this comes before the result, and else after.
                 self._stopped_unseen.add(event.task_id)
         elif event.subtype == "permission_denied":
             self._unpermitted += 1
@@ -281,6 +281,7 @@ class ClaudeStream(Stream):
         self._calls += sum(block.type == "tool_use" for block in reply.blocks)
         if event.parent_tool_use_id is None:
             self._finished, self._failure = False, None
+            self._stopped_unseen.clear()
             text = "\n\n".join(block.text for block in reply.blocks if block.text)
             self._message = text[-MESSAGE_MAX:] or self._message
 
