@@ -37,7 +37,9 @@ class Decide(Request[str], frozen=True):
 
     def apply(self, world: World) -> str:
         found, asking = subject(world, self.id), waiting_for_person(world, self.id)
-        if asking and self.fingerprint not in (None, approval_fingerprint(asking)):
+        # An escalation that has been dismissed asks nobody, and could still be given a note.
+        decided = asking or (world.find_view(self.id) if found.state == TaskState.ESCALATED else None)
+        if decided and self.fingerprint not in (None, approval_fingerprint(decided)):
             raise Refused(f"{self.id} has changed since you were asked; look at it again")
         if found.state == TaskState.ESCALATED and not self.approved:
             if self.note.strip():

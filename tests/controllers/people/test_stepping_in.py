@@ -194,3 +194,11 @@ def test_a_resolved_step_lets_its_run_go_on(planner):
     planner.submit(Resolve("p-1.a", "me"))
 
     assert (planner.state("p-1.a"), planner.state("p-1.b")) == ("done", "starting")
+
+
+def test_a_stale_rejection_is_refused_even_when_nobody_is_asked_any_more(planner):
+    escalate(planner, "paths")
+    planner.submit(Decide("t", "person", False))
+
+    with pytest.raises(Refused, match="has changed since you were asked"):
+        planner.submit(Decide("t", "person", False, "Not like this.", "of an older page"))
