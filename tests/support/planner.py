@@ -37,7 +37,7 @@ class Planner:
         """By the query's class and key. An exception is raised."""
         self.results, self.statuses, self.notices, self.actions, self.owed = {}, {}, [], [], []
         self._written = {"teams": _TEAMS, "limits": {"retry_delay_seconds": 0, "task_tokens": 1000}}
-        self._files = []
+        self._files, self._set_back_s = [], 0
         self.configure()
 
     def configure(self, **sections):
@@ -45,8 +45,12 @@ class Planner:
         self.spec = Spec(freeze_settings(SettingsFile.model_validate(self._written)), self._files)
 
     def world(self):
-        commit = self.store.last_commit + 1
-        return World(self.spec, self.store.records, self._answer, now=self.now, uptime=self.now, commit=commit)
+        commit, uptime = self.store.last_commit + 1, self.now + self._set_back_s
+        return World(self.spec, self.store.records, self._answer, now=self.now, uptime=uptime, commit=commit)
+
+    def set_clock_back(self, seconds):
+        self.now, self._set_back_s = self.now - seconds, self._set_back_s + seconds
+        self.settle()
 
     def _answer(self, query):
         if isinstance(given := self.answers.get((type(query), query.key)), Exception):

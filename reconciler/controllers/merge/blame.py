@@ -186,12 +186,12 @@ def _watch(world: World, tip: Tip) -> None:
     if not (waiting := _waiting_for(world, tip)) or _is_mended(world, tip):
         world.archive(tip)
         return
-    age_s, new_tick = tip.since - tip.created_at, tip.transition_commit <= world.first_commit
+    age_s, new_tick = max(0, tip.since - tip.created_at), tip.transition_commit <= world.first_commit
     if renewed := [change for change in waiting if _renew_access(world, change)]:
         world.transition(tip, TipState.CHECKING, "", task=renewed[0].id, asked=None, unless=None)
     elif new_tick or world.due(tip.since + min(_LOOK_MAX_S, 1 + age_s / 10)):
         rest_s = min(_RUN_AGAIN_MAX_S, max(_RUN_AGAIN_MIN_S, 2 * tip.ran_s, (tip.failed_at - tip.created_at) / 2))
-        unless = None if world.now >= tip.failed_at + rest_s else tip.red
+        unless = tip.red if 0 <= world.now - tip.failed_at < rest_s else None  # The clock may have been set back.
         world.transition(tip, TipState.CHECKING, "", task=waiting[0].id, asked=None, unless=unless)
 
 

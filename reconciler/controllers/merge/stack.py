@@ -127,7 +127,8 @@ def note_pass(world: World, name: str, stage: Stage, tip: str, commit: str) -> N
 def has_passed(world: World, change: Change, stage: Stage, commit: str | None) -> bool:
     """A pass from before the change lined up does not count, since a server or a date may have broken it since."""
     known = queue_of(world, change.queue).passes.get(stage)
-    if known is None or known.at < change.lined_up_at:
+    # A time that lies ahead is from before the clock was set back.
+    if known is None or known.at > world.now or known.at < change.lined_up_at <= world.now:
         return False
     return known.tip == tip_id(world.task_of(change), stage) and commit in (None, known.commit)
 
