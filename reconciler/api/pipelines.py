@@ -2,13 +2,13 @@
 
 from datetime import datetime
 from typing import Any
-from zoneinfo import ZoneInfo
 
 from reconciler.controllers.clock import zone
 from reconciler.controllers.pipeline.triggers import next_firing_of, zone_of
 from reconciler.controllers.world import World
 from reconciler.errors import Refused
 from reconciler.spec.catalog import PipelineFile
+from reconciler.spec.zones import zone_named
 
 _YEARS = range(1900, 9000)
 
@@ -41,4 +41,4 @@ def _next_run(world: World, file: PipelineFile, after: float) -> str | None:
     if not times:
         return None
     at, zone_name = min(times)
-    return datetime.fromtimestamp(at, ZoneInfo(zone_name)).isoformat()
+    return datetime.fromtimestamp(at, zone_named(zone_name)).isoformat()

@@ -11,7 +11,6 @@ from datetime import datetime
 from reconciler.cli.actions import is_news
 from reconciler.cli.output import complain, say, spoken_state
 from reconciler.cli.session import complainer
-from reconciler.controllers.clock import zone_named
 from reconciler.controllers.explain import explain, subject
 from reconciler.controllers.task.admission import Load
 from reconciler.engine import loop
@@ -22,6 +21,7 @@ from reconciler.model.mutation import Action
 from reconciler.model.pipeline import Run, RunState, Step
 from reconciler.model.task import Task, TaskState
 from reconciler.model.wording import brief, plain, spoken
+from reconciler.spec.zones import zone_named
 from reconciler.store.entries import Entry
 
 _EXPLAIN_AFTER_S = 2

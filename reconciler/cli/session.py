@@ -17,7 +17,6 @@ from reconciler.engine.health import is_ticking, read_health
 from reconciler.engine.planner import Plan
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Busy, Refused, how_to_install
-from reconciler.guards.waivers import parse_waivers
 from reconciler.model.index import has_open_work
 from reconciler.model.mutation import Action
 from reconciler.model.task import TaskView
@@ -120,6 +119,8 @@ def add_waive_option(parser: argparse.ArgumentParser) -> None:
 
 
 def waivers_given(args: argparse.Namespace, context: Context) -> dict[str, str]:
+    from reconciler.guards.waivers import parse_waivers  # Its rules are slow to compile for every command.
+
     if args.waive:
         current_approver(context)
     return parse_waivers(args.waive)

@@ -1,17 +1,13 @@
 """Notices when the clock has jumped, so that a jump kills nobody and delays nothing."""
 
-from datetime import UTC, datetime, time, timedelta, tzinfo
-from zoneinfo import ZoneInfo
+from datetime import datetime, time, timedelta, tzinfo
 
 from reconciler.controllers.base import each_pass
 from reconciler.controllers.world import World
 from reconciler.model.task import Task, TaskState
+from reconciler.spec.zones import zone_named
 
 _JUMP_S = 5
-
-
-def zone_named(name: str) -> tzinfo:
-    return UTC if name == "UTC" else ZoneInfo(name)
 
 
 def zone(world: World) -> tzinfo:

@@ -25,18 +25,18 @@ PASSAGES = frozenset(("shelving", "ledgered", "stopping", "draining", "killing",
 """States whose moves add nothing to the one before or after them."""
 
 # A step repeats its task's reason, and a run that of the one part which has failed.
-_REJECTION = re.compile(r"(?:failed: |(?:gate|step) \S+: )?rejected by (?!.*\(and \d+ more\)$)", re.DOTALL)
+_REJECTION = r"(?s)(?:failed: |(?:gate|step) \S+: )?rejected by (?!.*\(and \d+ more\)$)"
 # Scripts tell failures apart by their causes. For a person, the detail that follows one of these says it better.
-_PLAIN_FROM_ITS_DETAIL = re.compile(r"\b(?:error_crash|no_change|bad_plan|bad_report): ")
+_PLAIN_FROM_ITS_DETAIL = r"\b(?:error_crash|no_change|bad_plan|bad_report): "
 # The state, that it was of low risk, and a command that "Needs you" gives on a line of its own.
-_SAID_ELSEWHERE = re.compile(
+_SAID_ELSEWHERE = (
     rf"^failed: |; {re.escape(LOW_RISK)}|\. To allow it: reconcile approve \S+(?: --allow (?:'[^']*'|[^\s;]+))+"
 )
 
 
 def is_rejection(state: str, reason: str) -> bool:
     """A person has said no. Scripts see `failed`, but nothing has gone wrong, and nobody needs to be called."""
-    return state == "failed" and _REJECTION.match(reason) is not None
+    return state == "failed" and re.match(_REJECTION, reason) is not None
 
 
 def spoken(state: str, reason: str = "") -> str:
@@ -53,7 +53,7 @@ def standing(record: Record) -> str:
 
 
 def plain(reason: str) -> str:
-    return _PLAIN_FROM_ITS_DETAIL.sub("", reason)
+    return re.sub(_PLAIN_FROM_ITS_DETAIL, "", reason)
 
 
 def cause_in_words(cause: str) -> str:
@@ -62,7 +62,7 @@ def cause_in_words(cause: str) -> str:
 
 def brief(reason: str) -> str:
     """Without what most rows of a list would say, or what stands beside the reason there."""
-    return _SAID_ELSEWHERE.sub("", plain(reason))
+    return re.sub(_SAID_ELSEWHERE, "", plain(reason))
 
 
 def widening_command(task_id: str, violations: Sequence[Violation]) -> str:

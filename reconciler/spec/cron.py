@@ -6,9 +6,10 @@ clock change its own answers can lie in the past, or in the hour that does not e
 
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta, tzinfo
-from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
+
+from reconciler.spec.zones import zone_named
 
 _NICKNAMES = {
     "@hourly": "0 * * * *",
@@ -62,7 +63,7 @@ def _first_instant(reading: datetime, zone: tzinfo) -> float:
 
 def next_firing(schedule: str, zone_name: str, after: float) -> float | None:
     """The first strictly after a time, or None if there never is one."""
-    fields, zone = _fields(schedule), ZoneInfo(zone_name)
+    fields, zone = _fields(schedule), zone_named(zone_name)
     fixed_time = not (fields[0].startswith("*") or fields[1].startswith("*"))
     # If the clock is about to go back, readings that have passed come round again.
     offset = min(datetime.fromtimestamp(at, zone).utcoffset() or timedelta() for at in (after, after + _DAY_S))

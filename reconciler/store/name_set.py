@@ -17,7 +17,7 @@ class NameSet:
         return b"/%b/" % name in self._buckets[crc32(name) % _BUCKETS]
 
     def __len__(self) -> int:
-        return sum(bucket.count(b"/") - 1 for bucket in self._buckets)
+        return b"".join(self._buckets).count(b"/") - _BUCKETS
 
     def add(self, name: bytes) -> None:
         """It must be new."""

@@ -5,9 +5,9 @@ from datetime import datetime
 
 from reconciler.cli.output import Span, columns, print_json, say
 from reconciler.cli.session import open_workspace
-from reconciler.controllers.clock import zone_named
 from reconciler.git.audit import Landing, landings
 from reconciler.guards.text import one_line
+from reconciler.spec.zones import zone_named
 
 
 def positive(text: str) -> int:

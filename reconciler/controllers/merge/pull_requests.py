@@ -8,7 +8,6 @@ from reconciler.controllers.base import Controller
 from reconciler.controllers.jobs import JobError, job_controller
 from reconciler.controllers.merge.route import finish_landed
 from reconciler.controllers.merge.stages import call_off
-from reconciler.controllers.people.takeover import Resolve
 from reconciler.controllers.problems import report_problem
 from reconciler.controllers.task.lifecycle import finish, withdraw
 from reconciler.controllers.world import World
@@ -109,6 +108,8 @@ def _merged(world: World, pull_request: PullRequest) -> None:
     if task is None or task.state is TaskState.DONE:
         world.archive(pull_request)
     elif task.final:
+        from reconciler.controllers.people.takeover import Resolve  # An idle tick is quicker without the requests.
+
         Resolve(task.id, by, commit).apply(world)
     elif commit and is_awaiting_merge(world, task.id):
         finish_landed(world, world.records.need(Change, task.id), commit)

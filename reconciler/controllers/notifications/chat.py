@@ -10,7 +10,6 @@ from reconciler.controllers.jobs import JobError, follow
 from reconciler.controllers.notifications.backoff import call_key, failed_call, is_rested, is_set_up_anew, take_outcome
 from reconciler.controllers.notifications.batching import fit
 from reconciler.controllers.notifications.channels import add_errand
-from reconciler.controllers.notifications.chat_decisions import take_message, take_press
 from reconciler.controllers.notifications.notices import clean, notify
 from reconciler.controllers.world import World
 from reconciler.model.base import Constant
@@ -31,6 +30,9 @@ def _approver_ids(world: World) -> tuple[int, ...]:
 
 def _hear(world: World, updates: tuple[Update, ...]) -> dict[str, str]:
     """Gives the answers to the presses."""
+    # It brings every request with it, and few ticks hear anything.
+    from reconciler.controllers.notifications.chat_decisions import take_message, take_press
+
     answers: dict[str, str] = {}
     for update in updates:
         is_approver = update.user_id in _approver_ids(world)

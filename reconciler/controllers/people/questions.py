@@ -19,13 +19,13 @@ from reconciler.spec.values import replace
 
 _CLOSING_CHARACTERS_MAX = 600
 # A question may be followed by its options, or by a word of politeness, in the same or one more paragraph.
-_QUESTION_MARK = re.compile(r"[?\uff1f][*_`\"')\]]*(?:\s|$)")
+_QUESTION_MARK = r"[?\uff1f][*_`\"')\]]*(?:\s|$)"
 
 
 def closing_question(message: str) -> str:
     """The end of an agent's final message, if that asks something."""
     paragraphs = re.split(r"\n\s*\n", message[-4 * _CLOSING_CHARACTERS_MAX :].strip())[-2:]
-    while paragraphs and not _QUESTION_MARK.search(paragraphs[0]):
+    while paragraphs and not re.search(_QUESTION_MARK, paragraphs[0]):
         del paragraphs[0]
     text = " ".join(clean(" ".join(paragraphs)).split())
     return text if len(text) <= _CLOSING_CHARACTERS_MAX else f"…{text[-_CLOSING_CHARACTERS_MAX:]}"

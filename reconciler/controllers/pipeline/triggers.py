@@ -1,7 +1,6 @@
 """Keeps a cursor for each trigger, and sets it off on its schedule or by an event."""
 
 from datetime import UTC, datetime
-from zoneinfo import ZoneInfo
 
 from reconciler.controllers.base import Controller, each_pass
 from reconciler.controllers.notifications.notices import notify
@@ -14,6 +13,7 @@ from reconciler.model.trigger import Cursor, Event, EventState, Marker, NewMarke
 from reconciler.spec.catalog import PipelineFile
 from reconciler.spec.compiled import Trigger
 from reconciler.spec.values import replace
+from reconciler.spec.zones import zone_named
 
 _CORRECTION_S = 3 * 3600
 """As in cron, a clock that goes back further than this was wrong before, and schedules go by the new time."""
@@ -64,7 +64,7 @@ def _follow_schedule(world: World, cursor: Cursor) -> None:
         from reconciler.spec.cron import latest_firing
 
         at = latest_firing(rule.schedule, zone_of(world, rule), cursor.next_at, world.now)
-        when = datetime.fromtimestamp(at, ZoneInfo(zone_of(world, rule))).isoformat(timespec="minutes")
+        when = datetime.fromtimestamp(at, zone_named(zone_of(world, rule))).isoformat(timespec="minutes")
         firings.fire(
             world, cursor, at, f"schedule '{rule.schedule}' at {when}", name=f"{datetime.fromtimestamp(at, UTC):%FT%RZ}"
         )
