@@ -48,7 +48,8 @@ def _parser(name: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog=f"reconcile {name}" if name else "reconcile",
         description=command.__doc__,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
+        # Left to find the width itself, argparse would import shutil for every command.
+        formatter_class=lambda prog: argparse.RawDescriptionHelpFormatter(prog, width=78),
         allow_abbrev=False,
     )
     if hasattr(command, "configure"):
