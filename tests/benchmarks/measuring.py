@@ -44,10 +44,10 @@ def ratio(work, ours, theirs, limit=None):
     return Figure(work, ours.seconds / theirs.seconds, "x", limit, f"{ours.seconds:.3f} s / {theirs.seconds:.3f} s")
 
 
-def timed(argv, cwd, **options):
+def timed(argv, cwd, *, code=0, **options):
     measurer = [sys.executable, "-S", "-I", "-c", _MEASURER, *map(str, argv)]
     done = subprocess.run(measurer, cwd=cwd, capture_output=True, text=True, **options)
-    if done.returncode:
+    if done.returncode != code:
         raise SystemExit(f"{argv} exited {done.returncode}:\n{done.stderr}")
     return Sample(*map(float, done.stdout.split()))
 

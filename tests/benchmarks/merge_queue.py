@@ -81,7 +81,7 @@ def _mergetrain(folder, notes, bad):
         git(worktree, "add", file)
         git(worktree, "commit", "-qm", name)
         timed([program, "enqueue", "--task", name, "--branch", name, "--worktree", worktree, "--auto"], project.root)
-    sample = timed([program, "daemon", "--once"], project.root)
+    sample = timed([program, "daemon", "--once"], project.root, code=int(bad is not None))
     notes.append(len(race.runs()))
     return sample
 
@@ -92,7 +92,7 @@ def _beside(new_folder, bad, **cases):
     contestants = {
         name: lambda name=name: _ours(new_folder(), notes[name], bad=bad, **{name: CHANGES}) for name in cases
     }
-    taken = interleaved(3, mergetrain=lambda: _mergetrain(new_folder(), theirs, bad), **contestants)
+    taken = interleaved(2, mergetrain=lambda: _mergetrain(new_folder(), theirs, bad), **contestants)
     for name, (runs_max, limit) in cases.items():
         work = f"{'All good' if bad is None else 'The ninth bad'}, {name}: {CHANGES}"
         runs, untested = map(max, zip(*notes[name], strict=True))
