@@ -29,6 +29,7 @@ from reconciler.model.evidence import Violation
 from reconciler.process import linux
 
 _REMOVAL_PATIENCE_S = 0.1
+_LARGE_INDEX_BYTES = 1_000_000  # About 10,000 files, which take longer than that to remove.
 _WORTH_TRIMMING_KB = 1024
 _INSTALLATION = re.compile(r"((?:.*?/)??node_modules)/|(.+)/(?:pyvenv\.cfg|CACHEDIR\.TAG)$")
 
@@ -96,14 +97,19 @@ class Clone:
         if trash:
             if self.folder.is_dir() and not (self.folder.is_symlink() or os.access(self.folder, os.W_OK)):
                 self.folder.chmod(0o700)  # A folder that cannot be written cannot be moved either.
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                subprocess.run(["rm", "-rf", "--", self.folder], capture_output=True, timeout=_REMOVAL_PATIENCE_S)
+            if not self._has_many_files():
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    subprocess.run(["rm", "-rf", "--", self.folder], capture_output=True, timeout=_REMOVAL_PATIENCE_S)
             if os.path.lexists(self.folder) and self.folder.lstat().st_dev == trash.parent.stat().st_dev:
                 durable.move_aside(self.folder, trash, os.urandom(8).hex())
         remove_checkout(self.folder)
         remove_folder(self._notes)
         with contextlib.suppress(FileNotFoundError):
             durable.sync_folder(self.folder.parent)
+
+    def _has_many_files(self) -> bool:
+        index = self._index_of("")
+        return index.exists() and index.stat().st_size > _LARGE_INDEX_BYTES
 
     @contextlib.contextmanager
     def _locked(self) -> Generator[None]:
