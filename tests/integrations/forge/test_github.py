@@ -42,7 +42,7 @@ def test_an_idle_hour_with_50_pull_requests_counts_under_500_requests(planner, f
         planner.poll()
 
     assert sum(path.endswith("/reviews") for _, path, _ in forge.api.requests) == 50 * (60 if THOROUGH else 2)
-    assert forge.api.counted == first < 500
+    assert forge.api.counted == first == 253
 
 
 def test_a_full_last_page_keeps_its_etag_and_what_follows_it_is_read(planner, forge, monkeypatch):
