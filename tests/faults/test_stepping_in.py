@@ -39,11 +39,15 @@ def test_every_decision_takes_effect_once_however_often_the_reconciler_is_killed
     project = Project(ws)
     project.start(AGENT, "manual")
 
-    kills = rounds = 0
+    stride = 1 if THOROUGH else 5
+    kills = rounds = point = 0
     while not ws.show("t")["reverted"]:
         rounds += 1
         assert rounds < 2000, ws.show("t")
-        kills += killed_at(rounds * (1 if THOROUGH else 11) % 67, lambda: take_next_step(project))
+        # Each step is killed ever later until it gets through, so none escapes by being short.
+        killed = killed_at(point, lambda: take_next_step(project))
+        kills += killed
+        point = point + stride if killed else 0
     ws.settle()
 
     task = ws.show("t")

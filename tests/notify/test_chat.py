@@ -76,7 +76,7 @@ def test_a_typed_rejection_keeps_its_reason(ws, api, drain):
 
 def test_without_approvers_nothing_is_polled_and_the_question_is_repeated_until_answered(ws, api, drain, clock):
     api.connect(ws)
-    ws.configure(notify={"remind_minutes": 30, "digest_at": "off"})
+    ws.configure(notify={"remind_minutes": 30})
     ws.pipeline(step("deploy"), gates=GATES[1:])
     ws.cli("run", "p")
     for minutes, messages in ((25, 1), (6, 2), (25, 2)):
@@ -143,7 +143,6 @@ def test_the_bot_of_a_cokacdir_team_is_never_polled(ws, api, drain):
 
 def test_a_second_poller_stops_ours_until_resume_and_polling_ends_with_approver_ids(ws, api, drain, clock):
     api.connect(ws, approver_ids=[APPROVER])
-    ws.configure(notify={"digest_at": "off"})
     api.faults["getUpdates"] = [Refusal(409, "Conflict: terminated by other getUpdates request")]
     drain(lambda: api.messages)
     clock.advance(86400)
@@ -206,7 +205,6 @@ def test_a_change_is_shown_and_a_press_lands_that_tree_only(ws, api, drain):
 def test_an_escalation_is_repeated_until_it_is_dismissed(ws, api, drain, clock):
     project = Project(ws)
     api.connect(ws)
-    ws.configure(notify={"digest_at": "off"})
     assert project.run("echo hourly > ops/job.txt")["state"] == "escalated"
 
     clock.advance(4 * 3600)

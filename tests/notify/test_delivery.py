@@ -174,7 +174,7 @@ def test_a_migrated_chat_is_followed_for_good(ws, api, drain):
 
 def test_the_digest_comes_once_a_day_in_the_workspaces_zone(ws, api, drain, clock):
     clock.set(datetime(2031, 3, 1, 22, tzinfo=UTC))
-    ws.configure(timezone="Asia/Seoul", limits={"attempts_per_step": 1})
+    ws.configure(timezone="Asia/Seoul", limits={"attempts_per_step": 1}, notify={"digest_at": "08:00"})
     ws.pipeline(step("good", """echo '{"tokens": 1234}' > $RECONCILE_RESULT"""), step("bad", "echo 고장; exit 3"))
     ws.pipeline(step("a"), name="asks", gates=[{"id": "ok", "approval": "each_run"}])
     api.connect(ws)

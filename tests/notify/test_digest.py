@@ -8,7 +8,7 @@ from tests.support.workspace import step
 
 def test_a_long_report_arrives_whole_and_a_failure_is_dismissed_from_the_chat(ws, api, drain, clock):
     clock.set(datetime(2031, 3, 1, 7, tzinfo=UTC))
-    ws.configure(timezone="UTC", limits={"attempts_per_step": 1})
+    ws.configure(timezone="UTC", limits={"attempts_per_step": 1}, notify={"digest_at": "08:00"})
     api.connect(ws, approver_ids=[APPROVER])
     titles = [f"{number}번 작업 {'아주 ' * 25}길다" for number in range(10)]
     ws.pipeline(*(step(f"s{n}", f"echo {'x' * 150}; exit 1", description=title) for n, title in enumerate(titles)))

@@ -74,6 +74,9 @@ class Workspace:
 
     def configure(self, **sections):
         """Merge into reconciler.yaml, one level deep."""
+        if "notify" in sections:
+            # A test that happened to run at eight in the morning would get a digest among its messages.
+            self._settings.setdefault("notify", {"digest_at": "off"})
         for name, value in sections.items():
             self._settings[name] = self._settings.get(name, {}) | value if isinstance(value, dict) else value
         self.write("reconciler.yaml", self._settings)

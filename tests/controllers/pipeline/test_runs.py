@@ -108,8 +108,8 @@ def test_a_retry_waits_for_its_delay(ws, clock):
     ("script", "cause"),
     [
         ("""echo '{"status": "failed", "summary": "no luck"}' > $RECONCILE_RESULT""", "no luck"),
-        ("echo '{' > $RECONCILE_RESULT", "bad_report"),
-        ("mkfifo $RECONCILE_RESULT", "bad_report"),
+        ("echo '{' > $RECONCILE_RESULT", "the result file is not the JSON object"),
+        ("mkfifo $RECONCILE_RESULT", "the result file is not the JSON object"),
         ("kill -9 $$", "process_gone"),
     ],
 )
