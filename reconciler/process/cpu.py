@@ -18,12 +18,13 @@ class CpuWatch:
     def __init__(self, claim_descriptor: int, interval_s: float | None) -> None:
         self._claim_descriptor, self._interval_s = claim_descriptor, interval_s
         self._looked_at, self._used_s = time.monotonic(), 0.0
+        self._tree = linux.ProcessTree()
 
     def look(self) -> None:
         now = time.monotonic()
         if self._interval_s is None or now - self._looked_at < self._interval_s:
             return
-        used_s = linux.descendants_cpu_seconds()
+        used_s = self._tree.cpu_seconds()
         if used_s - self._used_s > _BUSY_SHARE * (now - self._looked_at):
             try:  # noqa: SIM105 - contextlib is slow to import
                 os.utime(self._claim_descriptor)

@@ -83,8 +83,8 @@ def boot_id() -> str:
 
 def process_fields(pid: int) -> list[bytes]:
     """The fields of /proc/PID/stat from the state on."""
-    with open(f"/proc/{pid}/stat", "rb") as file:
-        return file.read().rpartition(b")")[2].split()
+    with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
+        return file.read(4096).rpartition(b")")[2].split()
 
 
 def start_time(pid: int) -> int:
@@ -150,32 +150,60 @@ def adopt_descendants() -> int:
     return tag
 
 
-def descendants(ancestor: int) -> list[int]:
-    """Those that live. An ancestor that has called `adopt_descendants` loses none."""
+class ProcessTree:
+    """The processes below this one. After `adopt_descendants`, none is lost.
+
+    Linux gives each process's parent, so finding children means reading every process of the machine. If each
+    supervisor did that at each look, the cost would grow with the square of the jobs. But a process outside the tree
+    can never enter it, so each of those is read only once.
+    """
+
+    def __init__(self) -> None:
+        self._outside: dict[int, int] = {}
+        """By pid, the inode of its folder in /proc. A later owner of the pid has another."""
+
+    def descendants(self) -> list[int]:
+        """Those that live."""
+        with os.scandir("/proc") as entries:
+            listed = {int(entry.name): entry.inode() for entry in entries if entry.name.isdecimal()}
+        outside = {pid for pid, inode in listed.items() if self._outside.get(pid) == inode}
+        children = _by_parent(listed.keys() - outside)
+        found = _take_below([os.getpid()], children)
+        # One whose parent ended as we read belongs to neither side yet, and is read again at the next look.
+        outside.update(_take_below([0, 1, *(outside & children.keys())], children))
+        self._outside = {pid: listed[pid] for pid in outside}
+        return found
+
+    def cpu_seconds(self) -> float:
+        """What they all have used. One that has ended is counted with whoever waited for it."""
+        ticks = 0
+        for pid in self.descendants():
+            try:
+                ticks += sum(map(int, process_fields(pid)[11:15]))
+            except OSError:
+                continue
+        own = os.times()
+        return ticks / os.sysconf("SC_CLK_TCK") + own.children_user + own.children_system
+
+
+def _by_parent(pids: set[int]) -> dict[int, list[int]]:
     children: dict[int, list[int]] = {}
-    for pid in (int(name) for name in os.listdir("/proc") if name.isdecimal()):
+    for pid in sorted(pids):
         try:
             fields = process_fields(pid)
             if fields[0] != b"Z" or int(fields[17]) > 1:  # A process whose first thread has ended looks dead.
                 children.setdefault(int(fields[1]), []).append(pid)
         except (OSError, IndexError):
             continue
-    found = children.pop(ancestor, [])
+    return children
+
+
+def _take_below(ancestors: list[int], children: dict[int, list[int]]) -> list[int]:
+    """Parents come before their children. What is returned is removed from `children`."""
+    found = [pid for ancestor in ancestors for pid in children.pop(ancestor, ())]
     for pid in found:
         found += children.pop(pid, ())
     return found
-
-
-def descendants_cpu_seconds() -> float:
-    """What all processes below this one have used. One that has ended is counted with whoever waited for it."""
-    ticks = 0
-    for pid in descendants(os.getpid()):
-        try:
-            ticks += sum(map(int, process_fields(pid)[11:15]))
-        except OSError:
-            continue
-    own = os.times()
-    return ticks / os.sysconf("SC_CLK_TCK") + own.children_user + own.children_system
 
 
 def memory_bytes(pid: int, *, exact: bool) -> int:

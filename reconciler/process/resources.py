@@ -36,13 +36,14 @@ class Watch:
         self._elsewhere: dict[tuple[int, int], tuple[str, int, int]] = {}
         """Files that it has had open for writing: the path, and the bytes when first and last seen."""
         self._next_look = 0.0
+        self._tree = linux.ProcessTree()
 
     def excess(self, *, ended: bool = False) -> "tuple[str, str] | None":
         """The limit that it is past, and the same in words."""
         if not ended and time.monotonic() < self._next_look:
             return None
         self._next_look = time.monotonic() + _REST_S
-        pids = [] if ended else linux.descendants(os.getpid())
+        pids = [] if ended else self._tree.descendants()
         memory_mb, processes, disk_mb = (self._limits[name] for name in ("memory_mb", "processes", "disk_mb"))
         if processes and (len(pids) - self._limits["own_processes"] > processes or self._events("pids", "max")):
             return "processes", f"it ran more than {processes:,} processes at once (resources.processes)"

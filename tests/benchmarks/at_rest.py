@@ -7,6 +7,7 @@ from pathlib import Path
 
 from reconciler.controllers.dispatch import StartRun
 from reconciler.engine.reconciler import Reconciler
+from reconciler.process import claims
 from tests.benchmarks.measuring import RECONCILE, Figure, chain, fan, graph_workspace, interleaved, ratio, timed
 from tests.support.workspace import eventually
 
@@ -66,6 +67,12 @@ def live(scratch):
         medians = interleaved(11, tick=_ticks(empty)["tick"], busy=_ticks(busy)["tick"])
         yield ratio("tick, 1,000 running tasks / idle", medians["busy"], medians["tick"], 3)
         yield Figure("tick, 1,000 running tasks, memory", medians["busy"].megabytes, "MB", 150)
+        time.sleep(60)  # A supervisor's first look at the machine's processes costs more than its later ones.
+        supervisors = [claims.probe(job).holder.pid for job in busy.root.glob("state/jobs/[!.]*")]
+        before = sum(map(_cpu_seconds, supervisors))
+        time.sleep(30)
+        used = sum(map(_cpu_seconds, supervisors)) - before
+        yield Figure("1,000 waiting supervisors, share of a core", 100 * used / 30, "%", 50)
     finally:
         busy.end_processes()
 

@@ -16,7 +16,7 @@ from reconciler.process import linux
 linux.adopt_descendants()
 command, peak = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL), (0, "")
 while command.poll() is None:
-    for pid in linux.descendants(os.getpid()):
+    for pid in linux.ProcessTree().descendants():
         with contextlib.suppress(OSError, AttributeError), open(f"/proc/{pid}/status") as status:
             name, kilobytes = re.search(r"Name:\\s(.*?)\\n.*VmHWM:\\s*(\\d+)", status.read(), re.DOTALL).groups()
             peak = max(peak, (int(kilobytes), name))
