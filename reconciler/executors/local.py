@@ -6,7 +6,7 @@ from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec, attempt_sp
 from reconciler.agents.launch import launch_for, located, mounts_for, write_tool_rules
 from reconciler.agents.status import read_status
 from reconciler.errors import Refused
-from reconciler.executors.activity import latest_life
+from reconciler.executors.activity import latest_change, shared_heartbeats
 from reconciler.model.report import AttemptStatus, Failure
 from reconciler.model.session import session_to_resume
 from reconciler.model.task import TaskView
@@ -80,8 +80,12 @@ def observe(context: Context, task: TaskView) -> AttemptStatus:
         sandbox=sandbox_of(task),
     )
     environment = {} if spec.agent == "command" else context.environment
-    seen = read_status(spec, _paths(context, task), context.job(task.attempt_key), environment)
-    return replace(seen, life_at=latest_life(context, task)) if seen.phase in ("running", "lost") else seen
+    paths, job = _paths(context, task), context.job(task.attempt_key)
+    seen = read_status(spec, paths, job, environment)
+    if seen.phase not in ("running", "lost"):
+        return seen
+    own = paths.log, paths.error_log, paths.heartbeat, job
+    return replace(seen, life_at=latest_change(*own, *shared_heartbeats(context, task)))
 
 
 def _paths(context: Context, task: TaskView) -> AttemptPaths:

@@ -113,7 +113,7 @@ class Layout:
         return self.prompts / f"{key}.md"
 
     def result(self, key: str) -> Path:
-        return self.exchange / key / "result.json"
+        return self.exchange / f"{key}/result.json"
 
     def agent_home(self, task_id: str) -> Path:
         """What a strict sandbox has for a home folder, through all the attempts of a task."""
@@ -123,4 +123,4 @@ class Layout:
         return self.exchange / key / "tasks"
 
     def heartbeat(self, key: str) -> Path:
-        return self.exchange / key / "heartbeat"
+        return self.exchange / f"{key}/heartbeat"
