@@ -68,10 +68,13 @@ def live(scratch):
         yield ratio("tick, 1,000 running tasks / idle", medians["busy"], medians["tick"], 3)
         yield Figure("tick, 1,000 running tasks, memory", medians["busy"].megabytes, "MB", 150)
         time.sleep(60)  # A supervisor's first look at the machine's processes costs more than its later ones.
-        supervisors = [claims.probe(job).holder.pid for job in busy.root.glob("state/jobs/[!.]*")]
+        jobs = map(claims.probe, busy.root.glob("state/jobs/[!.]*"))
+        supervisors = [job.holder.pid for job in jobs if job.phase == "running"]
+        assert len(supervisors) == 1000
         before = sum(map(_cpu_seconds, supervisors))
         time.sleep(30)
         used = sum(map(_cpu_seconds, supervisors)) - before
+        yield Figure("1,000 supervisors, CPU to start and settle", before, "s")
         yield Figure("1,000 waiting supervisors, share of a core", 100 * used / 30, "%", 50)
     finally:
         busy.end_processes()
