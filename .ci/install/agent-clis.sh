@@ -1,4 +1,4 @@
-# The makers' own agent CLIs, at the versions that docs/agents.md names, with a Node.js that they support.
+# The makers' own agent CLIs, at the versions that docs/guarantees.md names, with a Node.js that they support.
 clis=(@anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 @google/gemini-cli@0.72.0)
 if [ "$(cat .tools/agent-clis/versions 2>/dev/null)" != "${clis[*]}" ]; then
     if ! command -v npm >/dev/null; then

@@ -1,4 +1,4 @@
-# Agents that speak ACP, from their makers' packages, at the versions that docs/acp.md names. Gemini CLI is one too.
+# Agents that speak ACP, from their makers' packages, at the versions that docs/guarantees.md names. Gemini CLI is one too.
 # They are large, so only OpenCode is installed unless TEST_THOROUGH is set. Source agent-clis.sh first, for npm.
 agents=(opencode-ai@1.19.5)
 [ -z "${TEST_THOROUGH:-}" ] || agents+=(
