@@ -8,8 +8,8 @@ import time
 from pathlib import Path
 
 from reconciler.engine.reconciler import Reconciler
-from reconciler.model.pipeline import Step
-from reconciler.model.task import Task
+from reconciler.model.attempt import Attempt, AttemptState
+from reconciler.model.pipeline import Step, StepState
 from reconciler.process import claims
 from tests.benchmarks.measuring import RECONCILE, Figure, interleaved, timed
 from tests.support.temporal import MISSING, PROGRAM, Server, Worker
@@ -59,10 +59,10 @@ def _measure(ws, count):
             time.sleep(0.5)
             reconciler.run_pass()
             records = reconciler.look().records
-            if failed := records.of(Step, "failed"):
+            if failed := records.of(Step, StepState.FAILED):
                 raise SystemExit(f"{failed[0].id} failed: {failed[0].reason}")
-            running = records.of(Task, "running")
-            return sum(task.attempts[-1].usage.tokens > 0 for task in running) == count
+            running = records.of(Attempt, AttemptState.RUNNING)
+            return sum(attempt.usage.tokens > 0 for attempt in running) == count
 
         eventually(all_at_work, timeout_s=900)
         yield Figure(f"{name}: until all are at work", time.monotonic() - began, "s")
