@@ -221,7 +221,7 @@ def test_state_that_vanishes_stops_everything_and_has_a_way_on(project, ws, tele
     assert "reconcile start-over" in watch.stderr.read()
     for command in (("tick",), ("status",), ("doctor",), ("dispatch", project.task_file("t", "true"), "--team", "dev")):
         result = ws.cli(*command, code=1)
-        assert "has vanished" in result.out + result.err
+        assert (result.out + result.err).count("has vanished") == 1
     assert len([text for text in telegram.texts if "has vanished" in text]) == 1
 
     # A pass that was under way may have made the folder again, and left a claim in it.

@@ -94,3 +94,16 @@ def test_no_pass_compares_or_compiles_globs(project, ws, monkeypatch):
 
     assert project.landings() in (["one", "two"], ["two", "one"])
     assert [action for action in actions if "its scope overlaps that of" in action["reason"]]
+
+
+def test_tasks_with_the_default_scope_get_no_warning_that_they_overlap(project, ws):
+    ws.configure(repository={"default_resources": {"paths": ["src/**"]}})
+    ws.cli("pause")
+    for name in ("one", "two"):
+        project.start(f"echo x > src/{name}", name=name)
+    ws.cli("resume")
+
+    actions = ws.settle()
+
+    assert sorted(project.landings()) == ["one", "two"]
+    assert [action for action in actions if "overlaps" in action["reason"]] == []

@@ -12,7 +12,7 @@ from reconciler.cli.progress import follow
 from reconciler.cli.session import add_waive_option, open_workspace, tick_once, waivers_given, warn_if_left_alone
 from reconciler.controllers.budgets import out_of_dollars, today
 from reconciler.controllers.dispatch import Dispatch
-from reconciler.controllers.task.overlap import overlap_warning, overlaps
+from reconciler.controllers.task.overlap import has_own_scope, overlap_warning, overlaps
 from reconciler.engine.planner import plan
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
@@ -107,9 +107,7 @@ def _after_dispatch(reconciler: Reconciler, ids: list[str]) -> None:
     tasks = [task for name in ids if (task := world.records.get(Task, name))]
     for task in tasks:
         write_capabilities(reconciler.context, task)
-    # Tickets with the default scope all overlap, which is no news to whoever set it.
-    default = world.settings.repository.default_resources
-    own = [task for task in tasks if task.spec.scope and not (default and task.spec.scope.paths == default.paths)]
+    own = [task for task in tasks if has_own_scope(world.settings, task)]
     overlapping = {name: others for name, others in overlaps(world.records, own[:_COMPARED_MAX]).items() if others}
     for name in list(overlapping)[:_NAMED_MAX]:
         complain(f"warning: {name}: {overlap_warning(overlapping[name])}")

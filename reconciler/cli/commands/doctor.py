@@ -44,11 +44,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _diagnose(reconciler: Reconciler, *, with_trial: bool) -> Iterator[Diagnosis]:
+    told = set[str]()  # Every check that reads the ledger meets the same trouble with it.
     for name, check in (_CHECKS | ({"trial": trial.check} if with_trial else {})).items():
         try:
             yield from check(reconciler)
         except (Refused, OSError) as error:
-            yield Diagnosis(name, "error", str(error))
+            if str(error) not in told:
+                told.add(str(error))
+                yield Diagnosis(name, "error", str(error))
 
 
 def run(args: argparse.Namespace) -> int:

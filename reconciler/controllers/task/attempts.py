@@ -19,7 +19,7 @@ from reconciler.controllers.task.lifecycle import (
     try_again,
 )
 from reconciler.controllers.task.outages import note_recovery, wait_out
-from reconciler.controllers.task.overlap import overlap_warning
+from reconciler.controllers.task.overlap import has_own_scope, overlap_warning
 from reconciler.controllers.world import World
 from reconciler.guards.text import duration, one_line
 from reconciler.model.attempt import Attempt, AttemptState, RecoveryAction, Stop
@@ -89,7 +89,8 @@ def _prepared(world: World, attempt: Attempt, prepared: Prepared) -> None:
     # What was written before the attempt must not pass for its claim.
     elif not world.query(LooseClaims(key=task.id)):
         reason = f"attempt {attempt.number} on team {attempt.team}"
-        reason += f"; {overlap_warning(prepared.overlapping)}" if prepared.overlapping else ""
+        if prepared.overlapping and has_own_scope(world.settings, task):
+            reason += f"; {overlap_warning(prepared.overlapping)}"
         world.transition(attempt, AttemptState.RUNNING, reason, base=prepared.base)
         world.wake(world.now + _LOOK_EVERY_S, "work")
 

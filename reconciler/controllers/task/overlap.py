@@ -10,6 +10,7 @@ from reconciler.guards.globs import GlobIndex, spelled_out
 from reconciler.model.change import Change
 from reconciler.model.index import Records
 from reconciler.model.task import Task, TaskFields
+from reconciler.spec.settings import Settings
 
 _NAMED_MAX = 3
 _PASSED_OVER_MAX = 32
@@ -63,6 +64,12 @@ def _beginnings(task: Task) -> set[str]:
 
 def _at_work(records: Records) -> list[Task]:
     return [records.need(Task, change.id) for change in records.of(Change) if not change.delivered]
+
+
+def has_own_scope(settings: Settings, task: TaskFields) -> bool:
+    """Only such a task gets a warning. Tickets with the default scope all overlap, which is no news to anybody."""
+    scope, default = task.spec.scope, settings.repository.default_resources
+    return bool(scope and not (default and scope.paths == default.paths))
 
 
 def overlap_warning(others: Sequence[str]) -> str:
