@@ -8,6 +8,7 @@ from reconciler.controllers.people.notes import add_note, redaction_warning
 from reconciler.controllers.people.stopped import named_task, stopped_task
 from reconciler.controllers.pipeline.children import failed_planner
 from reconciler.controllers.reopening import Reopening, renewed_terms, with_old_report
+from reconciler.controllers.task.admission import unaffordable
 from reconciler.controllers.task.lifecycle import put_change_aside
 from reconciler.controllers.world import World
 from reconciler.errors import Refused
@@ -61,6 +62,8 @@ class Retry(Request[str], frozen=True):
             self._check_team(world, found, self.team)
         elif isinstance(found, TaskView) and not checks_only and world.settings.teams.keys().isdisjoint(pool_of(found)):
             raise Refused(f"team {found.team} is no longer in reconciler.yaml; put it back, or retry with --team")
+        if self.budget and not checks_only:
+            _require_affordable(world, found, self.budget)
         if self.checks_only:
             _require_work(world, found)
         reopening = Reopening(world, f"retried by {self.by}", new_terms=True)
@@ -127,6 +130,14 @@ class Retry(Request[str], frozen=True):
         if not checks_only:
             world.transition(task, TaskState.QUEUED, f"given back by {self.by}", handover=None, report=None)
         return differences(found.terms, terms) if found.terms else []
+
+
+def _require_affordable(world: World, found: Subject, limit: int) -> None:
+    """A dispatched task reserves all that is left of its budget, so it would only fail again."""
+    if isinstance(found, TaskView) and not found.run:
+        left = limit - world.records.need(Budget, found.id).usage.tokens
+        if problem := unaffordable(world, left):
+            raise Refused(f"{found.id} could never start: {problem}. Give it less, or raise that limit")
 
 
 def _require_work(world: World, found: Subject) -> None:

@@ -177,14 +177,14 @@ def accept(world: World, task: Task, seen: AttemptStatus) -> None:
     summary = seen.report.summary if seen.report else ""
     message = seen.message or summary
     reason = one_line(clean(summary or message)) or ("it reported" if seen.report else "it exited 0")
-    stored = world.store_blob(message) if message else None
+    stored = world.store_blob(message.rstrip()) if message else None
     if task.spec.prompt_digest and not summary and (attempt := current_attempt(task, world.records)):
         world.update(attempt, said=one_line(clean(message), 500))
     task = world.update(end_attempt(world, task), report=seen.report, proof=seen.proof, message=stored)
     if task.review_of:  # What a reviewer writes in its clone is thrown away.
         finish(world, task, TaskState.DONE, reason)
         return
-    task = raise_flag(world, task)
+    task = raise_flag(world, task, seen.report, len(task.attempts))
     asked = closing_question(message) if task.spec.prompt_digest else ""
     task = world.update(task, closing_question=asked, finished_by=None)
     if is_asking(task, seen.report):

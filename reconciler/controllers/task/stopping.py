@@ -7,6 +7,7 @@ from reconciler.controllers.budgets import meter, overspent
 from reconciler.controllers.clock import local_time
 from reconciler.controllers.jobs import look_again_soon
 from reconciler.controllers.notifications.notices import notify
+from reconciler.controllers.people.questions import raise_flag
 from reconciler.controllers.task.attempts import accept, driving, failure_in, status_of
 from reconciler.controllers.task.lifecycle import cancelled, describe, finish, try_again
 from reconciler.controllers.task.outages import wait_out
@@ -101,7 +102,9 @@ def _close(world: World, attempt: Attempt) -> None:
     failure, recovery = _last_word(world, task, attempt, seen)
     if recovery is RecoveryAction.ACCEPT:
         accept(world, task, seen)
-    elif recovery is RecoveryAction.REQUEUE:
+        return
+    task = raise_flag(world, task, seen.report, attempt.number)
+    if recovery is RecoveryAction.REQUEUE:
         wait_out(world, task, attempt, failure)
     elif recovery is RecoveryAction.RETRY:
         _retry(world, task, attempt, failure, seen)

@@ -154,6 +154,18 @@ def test_a_warning_outlasts_an_attempt_that_omits_it(planner):
     assert (planner.state(), "critical_finding" in planner.waits_for("t")) == ("awaiting_approval", True)
 
 
+def test_a_warning_outlasts_the_failure_of_the_attempt_that_gave_it(planner):
+    planner.dispatch(verify=(("test",),))
+    planner.end_attempt(report=Report(status="failed", summary="A key leaks.", relay_hints=("critical_finding",)))
+
+    planner.work()
+    planner.integrate()
+    planner.verify()
+
+    assert planner.state() == "awaiting_approval"
+    assert "critical_finding: A key leaks." in planner.waits_for("t")
+
+
 def test_the_notice_shows_a_question_that_an_agent_merely_ends_on(planner):
     planner.dispatch(policy=None)
 

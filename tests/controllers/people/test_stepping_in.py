@@ -130,6 +130,17 @@ def test_the_scope_of_a_working_agent_is_not_widened_under_it(planner, request_,
     assert planner.task().spec.scope.paths == ("src/**",)
 
 
+def test_a_retry_with_a_budget_that_no_day_could_afford_is_refused_at_once(planner):
+    planner.dispatch(policy=None)
+    fail(planner)
+
+    with pytest.raises(Refused, match=r"could never start.*limits\.daily_tokens"):
+        planner.submit(Retry("t", "me", budget=10**9))
+
+    assert planner.state() == "failed"
+    assert planner.submit(Retry("t", "me", budget=9000)) == "Retrying t."
+
+
 def test_a_note_that_nobody_would_read_is_not_taken_in_silence(planner):
     planner.start_run(StepRule(id="a", team="a", spec=TaskSpec(timeout_s=60, command=("make",))))
     with pytest.raises(Refused, match="Leave the note out"):
