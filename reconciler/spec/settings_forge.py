@@ -108,6 +108,13 @@ def check_forge(forge: Forge, repository: Repository, settings: Settings, docume
     for problem in team_problems(intake.team, settings, prompt=True):
         document.report((*at, "team"), "team", problem)
     check_work_keys(intake, intake.team, settings, document, at)
+    policy, own_scope = intake.allowed_resources.merge_policy, forge.intake.allowed_resources
+    if policy in ("auto", "tiered") and not (own_scope and own_scope.merge_policy):
+        message = (
+            f"issues inherit the merge policy {policy}, so their work can land with no pull request; "
+            "name the merge_policy that you mean under the intake's allowed_resources"
+        )
+        document.report(at, "merge_policy", message, "warning")
     teams, name = list[str](), intake.team
     while name and name not in teams and (team := settings.teams.get(name)):
         teams.append(name)

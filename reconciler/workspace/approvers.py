@@ -22,10 +22,14 @@ def _approvers(context: Context) -> tuple[str, ...]:
     return context.settings.approvers or (user_name((context.layout.root / SETTINGS_FILE).stat().st_uid),)
 
 
-def current_approver(context: Context) -> str:
+def current_person() -> str:
     if task := os.environ.get("RECONCILE_TASK"):
         raise Refused(f"this is a process of the task {task}, and only a person may decide")
-    if (name := user_name()) not in _approvers(context):
+    return user_name()
+
+
+def current_approver(context: Context) -> str:
+    if (name := current_person()) not in _approvers(context):
         raise Refused(f"{name} is not among the approvers ({', '.join(_approvers(context))}) of {SETTINGS_FILE}")
     return name
 

@@ -11,6 +11,7 @@ from reconciler.files import read_tail
 from reconciler.model.pipeline import Quarantine
 from reconciler.model.task import TaskView
 from reconciler.model.task_effects import CloseOut, LogDeath
+from reconciler.spec.compiled import digest
 from reconciler.store.blobs import load_blob
 from reconciler.store.layout import Layout
 from reconciler.workspace import incoming
@@ -56,10 +57,16 @@ def _is_same_closeout(path: Path, result: dict[str, Any]) -> bool:
 
 def _write_report(layout: Layout, task: TaskView) -> None:
     if task.message:
-        # A report that is there before the first closeout is the worker's own.
-        write = durable.replace if task.closeouts else durable.create
-        write(layout.reports / f"{task.id}.md", load_blob(layout, task.message).rstrip().encode() + b"\n", sync=True)
+        path = layout.reports / f"{task.id}.md"
+        write = durable.replace if task.closeouts and _is_our_report(layout, path) else durable.create
+        write(path, load_blob(layout, task.message).rstrip().encode() + b"\n", sync=True)
         durable.sync_folder(layout.reports)
+
+
+def _is_our_report(layout: Layout, path: Path) -> bool:
+    """One from before a retry is a copy of a stored message. Any other is the worker's own, and stays."""
+    text = read_tail(path, 1 << 20)
+    return any((layout.texts / digest(message)).exists() for message in (text.rstrip(), text))
 
 
 def log_death(context: Context, effect: LogDeath) -> None:

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.claims import collected, dispatch, files_in, report
 from tests.support.crashing import outcome, sweep
+from tests.support.project import Project
 from tests.support.workspace import eventually, step, until_exists
 
 CLOSED = ["t.collector_result.json", "t.done"]
@@ -212,3 +213,17 @@ def test_a_kill_at_any_write_ends_in_one_closeout_and_one_relay(make_workspace):
     assert expected["notices"].count(("relay", "t")) == expected["notices"].count(("relay", "theirs")) == 1
     assert expected["incoming"] == ["t@1.done", "t@1.result.json"]
     assert points > 30
+
+
+@pytest.mark.parametrize(("own", "kept"), [(None, "Second."), ("The worker's own.", "The worker's own.")])
+def test_after_a_retry_our_report_is_replaced_and_a_workers_own_is_not(ws, own, kept):
+    project = Project(ws)
+    project.team("dev", "echo First.; echo; echo x > ops/job.txt")
+    assert (project.run("")["state"], ws.lines("memory/reports/t.md")) == ("escalated", ["First."])
+    if own:
+        ws.write("memory/reports/t.md", own)
+
+    project.team("dev", "echo Second.; echo x > src/x")
+    ws.cli("retry", "t")
+
+    assert (project.settled()["state"], ws.lines("memory/reports/t.md")) == ("done", [kept])

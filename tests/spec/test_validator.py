@@ -79,6 +79,24 @@ def test_a_warning_fails_only_a_strict_check(ws, load):
     ws.cli("validate", "--strict", code=1)
 
 
+def test_a_task_file_is_sent_to_the_command_that_checks_it(ws):
+    assert "dispatch --dry-run" in ws.cli("validate", ws.task_file("t"), code=1).err
+
+
+@pytest.mark.parametrize(
+    ("of_repository", "of_intake", "warned"),
+    [(None, None, False), ("manual", None, False), ("tiered", None, True), ("auto", "auto", False)],
+)
+def test_issues_that_would_land_unasked_by_inheritance_are_pointed_out(ws, of_repository, of_intake, warned):
+    intake = {"team": "dev", "allowed_resources": {"paths": ["src/**"], "merge_policy": of_intake}}
+    ws.configure(
+        teams={"dev": {"command": ["true"]}},
+        repository={"remote": "origin"} | ({"merge_policy": of_repository} if of_repository else {}),
+        forge={"repository": "owner/name", "intake": intake},
+    )
+    assert ("merge_policy" in [finding["rule"] for finding in ws.json("validate")["findings"]]) == warned
+
+
 def test_an_indirect_cycle_is_printed(ws):
     ws.pipeline(step("a", depends_on=["c"]), step("b", depends_on=["a"]), step("c", depends_on=["b"]), step("d"))
     assert "a -> c -> b -> a" in ws.cli("validate", code=1).err

@@ -46,6 +46,8 @@ def run(args: argparse.Namespace) -> int:
     groups: dict[Path | None, list[Path]] = {}
     names: list[str] = args.files
     for name in names:
+        if name.lower().endswith((".md", ".markdown")):
+            raise Refused(f"{name} is no pipeline. To check a task file, run `reconcile dispatch --dry-run` on it")
         given = Path(name if os.path.lexists(name) else os.path.join(args.directory, name))
         path = given.parent.resolve() / given.name
         if path not in (group := groups.setdefault(_root_of(path, args.directory), [])):

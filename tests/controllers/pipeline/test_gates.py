@@ -119,6 +119,14 @@ def test_a_task_cannot_approve(ws, monkeypatch):
     assert "only a person" in ws.cli("approve", "p-1.ok", code=1).err
 
 
+def test_a_task_cannot_take_a_failure_off_the_list(ws, monkeypatch):
+    ws.pipeline(step("a"), gates=[{"id": "red", "check": ["false"]}])
+    ws.cli("run", "p", "--wait", code=1)
+    monkeypatch.setenv("RECONCILE_TASK", "other")
+    assert "only a person" in ws.cli("dismiss", "p-1", code=1).err
+    assert ws.json("digest")["needs_you"]
+
+
 def test_approve_works_beside_watch(ws):
     ws.pipeline(step("a"), gates=[ASK])
     watcher = ws.spawn("watch")
