@@ -4,24 +4,30 @@ Each item says what it is, shows the evidence, and names the command that moves 
 first, since work stands still behind it. Failures come last, and stay until they are dismissed or retried.
 """
 
+import shlex
+from itertools import islice
 from typing import Literal
 
 from reconciler.controllers.budgets import RAISE_BUDGET
 from reconciler.controllers.input_requests import all_waiting
 from reconciler.controllers.world import World
+from reconciler.guards.secrets import redact
 from reconciler.guards.text import one_line
 from reconciler.model.change import Change, ChangeState
 from reconciler.model.evidence import failure_among
 from reconciler.model.input_request import approval_fingerprint
 from reconciler.model.open_failure import OpenFailure
-from reconciler.model.pipeline import Gate
-from reconciler.model.task import Task, TaskState, TaskView, change_of
+from reconciler.model.pipeline import Gate, Run, Step
+from reconciler.model.task import Task, TaskState, TaskView, change_of, terms_of
 from reconciler.model.wording import brief, is_rejection, widening_command
+from reconciler.spec.placeholders import fill
+from reconciler.spec.terms import differences, present_terms
 from reconciler.spec.values import Value
 
 NeedKind = Literal["question", "approval", "gate", "escalation", "blocked", "pull request", "taken", "failure"]
 
 _PLAN_LINES_MAX = 20
+_STEPS_NAMED_MAX = 100  # More than a line has room for, so a list that is cut ends in an ellipsis.
 
 
 class Need(Value, frozen=True, kw_only=True):
@@ -54,8 +60,10 @@ class Need(Value, frozen=True, kw_only=True):
 
 
 def needs_you(world: World) -> list[Need]:
-    waiting = [_gate(asking) if isinstance(asking, Gate) else _waiting_task(asking) for asking in all_waiting(world)]
-    blocked = [_blocked(world.view(change)) for change in world.records.of(Change, ChangeState.BLOCKED)]
+    waiting = [
+        _gate(world, asking) if isinstance(asking, Gate) else _waiting_task(asking) for asking in all_waiting(world)
+    ]
+    blocked = [_blocked(world, world.view(change)) for change in world.records.of(Change, ChangeState.BLOCKED)]
     proposed = [_proposed(world.view(change)) for change in world.records.of(Change, ChangeState.AWAITING_MERGE)]
     taken = [_taken(world.view(task)) for task in world.records.of(Task, TaskState.TAKEN)]
     return [*waiting, *blocked, *proposed, *taken, *map(_failure, open_failures(world))]
@@ -155,8 +163,14 @@ def checks_of(task: TaskView) -> str:
     return f"Passed: {', '.join(task.passed)}{unchecked}{caveats}" if task.passed else ""
 
 
-def _blocked(task: TaskView) -> Need:
-    return _of_task(task, "blocked", task.reason, f"Put that right, and it goes on; or `reconcile cancel {task.id}`")
+def _blocked(world: World, task: TaskView) -> Need:
+    change, cancel, retry = change_of(task), f"`reconcile cancel {task.id}`", f"reconcile retry {task.id}"
+    action = f"Put that right, and it goes on; or {cancel}"
+    # Whoever has mended reconciler.yaml would otherwise wait for ever, since the task's terms are frozen.
+    if change.blocker and change.blocker.tip and differences(terms_of(task), present_terms(world.settings)):
+        again = f"`{retry} --checks-only`" if change.saved else f"{cancel}, then `{retry}`"
+        action = f"The settings have changed since it started. To give it the new ones: {again}"
+    return _of_task(task, "blocked", task.reason, action)
 
 
 def _proposed(task: TaskView) -> Need:
@@ -168,7 +182,18 @@ def _taken(task: TaskView) -> Need:
     return _of_task(task, "taken", task.reason, f"`reconcile submit {task.id}` or `reconcile cancel {task.id}`")
 
 
-def _gate(gate: Gate) -> Need:
+def steps_behind(world: World, gate: Gate) -> str:
+    """What an approval would start: each step with its title, or else its command."""
+    run = world.records.need(Run, gate.run)
+    guarded = (step.rule for step in world.records.of(Step, run=run.id) if gate.rule.id in step.rule.gates)
+    named = (
+        f"{rule.id} ({fill(rule.spec.title or shlex.join(rule.spec.command or ()), run.values)})"
+        for rule in islice(guarded, _STEPS_NAMED_MAX)
+    )
+    return one_line(redact("; ".join(named)), 500)
+
+
+def _gate(world: World, gate: Gate) -> Need:
     holds = "until the pipeline's file changes" if gate.rule.approval == "each_version" else "for this run"
     return Need(
         kind="gate",
@@ -178,7 +203,7 @@ def _gate(gate: Gate) -> Need:
         run=gate.run,
         since=gate.since,
         reason=f"an approval holds {holds}",
-        evidence=(gate.rule.description,) if gate.rule.description else (),
+        evidence=tuple(filter(None, (gate.rule.description, f"Steps behind it: {steps_behind(world, gate)}"))),
         action=f"`reconcile approve {gate.id}` or `reconcile reject {gate.id}`",
         fingerprint=approval_fingerprint(gate),
     )

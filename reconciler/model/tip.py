@@ -14,6 +14,9 @@ from reconciler.model.machine import StateMachine
 from reconciler.model.task import TaskFields, terms_of
 from reconciler.spec.compiled import Argv, digest
 
+ACCESS_SETTINGS = ("hosts", "ports", "readable", "writable", "env")
+"""The settings of a team that say what its checks can reach."""
+
 
 class TipState(StrEnum):
     CHECKING = "checking"
@@ -73,5 +76,8 @@ def own_commands(task: TaskFields, stage: Stage) -> tuple[Argv, ...]:
 
 
 def tip_id(task: TaskFields, stage: Stage) -> str:
-    terms = terms_of(task)
-    return f"tip-{digest(repr((str(terms.target), stage, terms.setup, own_commands(task, stage))))[:12]}"
+    """A pass with other files or hosts within reach proves nothing for this task, so those count as its commands do."""
+    terms, team = terms_of(task), task.attempts[-1].settings if task.attempts else None
+    reach = team and [getattr(team, name) for name in ("sandbox", *ACCESS_SETTINGS)]
+    run = (str(terms.target), stage, terms.setup, own_commands(task, stage), terms.include_ignored, reach)
+    return f"tip-{digest(repr(run))[:12]}"

@@ -131,3 +131,11 @@ def test_a_long_report_is_split_between_items_and_loses_none():
     assert all(len(piece) <= 1000 and not piece.endswith("):") and piece[0] != " " for piece in pieces)
     assert " ".join(pieces).split() == text.split()
     assert part("Landed", items, 500).endswith("- and 58 more")
+
+
+def test_a_gate_says_what_its_approval_would_run(ws):
+    gate = {"id": "ok", "approval": "each_run", "description": "Read the notes."}
+    ws.pipeline({"id": "publish", "target_team": "script", "run": ["make", "publish", "{{ run.id }}"]}, gates=[gate])
+    ws.cli("run", "p")
+    [need] = ws.json("status")["needs_you"]
+    assert need["evidence"] == ["Read the notes.", "Steps behind it: publish (make publish 'p-1')"]

@@ -142,7 +142,11 @@ def _checked(world: World, tip: Tip, answer: TipChecked) -> None:
 
 
 def _turn_red(world: World, tip: Tip, commit: str, failed: CheckRun) -> None:
-    if tip.red is None and (task := world.find(Task, tip.task)):
+    # Teams with different settings each have a `Tip`, and one commit's failure is one piece of news.
+    is_known = tip.red or any(
+        (other.queue, other.stage, other.red) == (tip.queue, tip.stage, commit) for other in world.records.of(Tip)
+    )
+    if not is_known and (task := world.find(Task, tip.task)):
         branch = terms_of(task).target.branch
         text = (
             f"{branch} fails by itself, at {commit[:12]}: {failed.failure}{quoted(failed)}\n"

@@ -2,18 +2,17 @@
 
 from collections.abc import Sequence
 
-from reconciler.controllers.attention import Need, needs_you
+from reconciler.controllers.attention import Need, needs_you, steps_behind
 from reconciler.controllers.budgets import today
 from reconciler.controllers.explain import explain
 from reconciler.controllers.promises import open_promises, promise_line
 from reconciler.controllers.task.admission import Load
 from reconciler.controllers.world import World
 from reconciler.guards.text import count, duration, one_line
-from reconciler.model.pipeline import Gate, GateState, Run, Step
+from reconciler.model.pipeline import Gate, GateState, Run
 from reconciler.model.task import Task, TaskState, TaskView
 from reconciler.model.wording import brief, spoken
 from reconciler.model.workspace import Problem
-from reconciler.spec.placeholders import fill
 
 _PROMISES_ROOM = 1400
 _STATUS_ROOM = 700
@@ -50,14 +49,11 @@ def approval_details(world: World, asking: Gate | TaskView) -> str:
 
 def _gate_facts(world: World, gate: Gate) -> dict[str, str]:
     run = world.records.need(Run, gate.run)
-    guarded = [step.rule for step in world.records.of(Step, run=run.id) if gate.rule.id in step.rule.gates]
     params = {name.removeprefix("params."): value for name, value in run.values.items() if name.startswith("params.")}
     passed = [other.rule.id for other in world.records.of(Gate, GateState.PASSED, run=run.id) if other.rule.check]
     return {
         "About": gate.rule.description,
-        "Steps behind it": "; ".join(
-            f"{rule.id} ({fill(rule.spec.title, run.values)})" if rule.spec.title else rule.id for rule in guarded
-        ),
+        "Steps behind it": steps_behind(world, gate),
         "Params": ", ".join(f"{name}={value}" for name, value in params.items()),
         "Passed": ", ".join(passed),
         "Asked because": f"the gate says approval: {gate.rule.approval}",

@@ -7,13 +7,12 @@ are run again takes these few settings anew. The kind of sandbox is among its fr
 from reconciler.controllers.world import World
 from reconciler.model.attempt import Attempt
 from reconciler.model.task import Task
+from reconciler.model.tip import ACCESS_SETTINGS
 from reconciler.spec.values import replace
-
-_ACCESS = ("hosts", "ports", "readable", "writable", "env")
 
 
 def attempts_with_present_access(world: World, task: Task) -> tuple[Attempt, ...]:
     if not task.attempts or (team := world.settings.teams.get((last := task.attempts[-1]).team)) is None:
         return task.attempts
-    settings = replace(last.settings, **{name: getattr(team, name) for name in _ACCESS})
+    settings = replace(last.settings, **{name: getattr(team, name) for name in ACCESS_SETTINGS})
     return (*task.attempts[:-1], replace(last, settings=settings))

@@ -1,6 +1,11 @@
-from reconciler.model.change_jobs import Checked, Verify
+import pytest
+
+from reconciler.controllers.attention import needs_you
+from reconciler.model.change_jobs import Checked, Land, TargetMoved, Verify
 from reconciler.model.evidence import CheckRun
 from reconciler.model.tip import CheckTip, TipChecked
+
+UNLIKE = {"a": {"command": ["agent"]}, "b": {"command": ["agent"], "env": ["DATABASE"]}}
 
 
 def test_a_target_that_fails_for_want_of_a_host_is_checked_again_once_that_is_listed(planner):
@@ -29,3 +34,41 @@ def test_a_target_that_fails_for_want_of_a_host_is_checked_again_once_that_is_li
     planner.integrate()
     settings = planner.job(Verify).task.last_attempt.settings
     assert (settings.hosts, settings.sandbox) == (("index.test",), "strict")
+
+
+def _block_on_red_tip(planner, name, team="a"):
+    planner.dispatch(name, team=team)
+    planner.work(name)
+    planner.integrate(name)
+    planner.verify(name, failure="refused")
+    red = Checked(checks=(CheckRun(stage="verify", tree="tip", command="test", exit_code=1, failure="refused"),))
+    for job in [job for job in planner.owed if isinstance(job, CheckTip)]:
+        planner.end_job(CheckTip, TipChecked(commit="tip", found=red), job.key.partition("@")[0])
+    assert planner.state(name) == "blocked"
+
+
+@pytest.mark.parametrize(("ignored", "team"), [([".env.test"], "a"), ([], "b")], ids=["lent files", "another team"])
+def test_a_pass_with_more_within_reach_does_not_clear_the_target_for_a_task_with_less(planner, ignored, team):
+    planner.configure(teams=UNLIKE, repository={"verify": [["test"]]})
+    _block_on_red_tip(planner, "t")
+    planner.configure(teams=UNLIKE, repository={"verify": [["test"]], "include_ignored": ignored})
+    planner.now += 0.1
+
+    planner.dispatch("other", team=team)
+    planner.work("other")
+    planner.integrate("other")
+    planner.verify("other")
+    planner.end_job(Land, TargetMoved(commit="other-merge"), "other")
+
+    assert (planner.state("other"), planner.state()) == ("shelving", "blocked")
+    [need] = needs_you(planner.world())
+    assert ("`reconcile retry t --checks-only`" in need.action) == bool(ignored)
+
+
+def test_a_target_that_fails_for_two_unlike_teams_is_told_once(planner):
+    planner.configure(teams=UNLIKE, repository={"verify": [["test"]]})
+
+    _block_on_red_tip(planner, "t")
+    _block_on_red_tip(planner, "other", "b")
+
+    assert len([text for text in planner.told("problem") if "fails by itself" in text]) == 1
