@@ -105,11 +105,13 @@ def _team_lines(starter: Starter) -> list[str]:
 def _agent_lines(team: str, agent: str, reach: Reach | None) -> list[str]:
     if reach is None or unsupported_login(agent, os.environ):
         return [f"  {team}: {{agent: {agent}}}"]
+    has_address = any(re.fullmatch(r"([\d.]+|\[.*\]):\d+", host) for host in reach.hosts)
     return [
         f"  {team}:",
         f"    agent: {agent}",
-        "    sandbox: strict".ljust(_COMMENT_COLUMN) + "# it holds no key, sees no home folder, and reaches only these",
+        "    sandbox: strict".ljust(_COMMENT_COLUMN) + "# hides your API key and home folder, and allows only these",
         f"    hosts: [{', '.join(map(_word, reach.hosts))}]",
+        *(["    # Your package index is at a private address, which must be listed too."] if has_address else []),
         *([f"    ports: {reach.ports}"] if reach.ports else []),
     ]
 

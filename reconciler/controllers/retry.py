@@ -1,6 +1,7 @@
 """Another go at work that has ended badly: for its agent, or for its checks alone."""
 
 from reconciler.controllers.base import Request
+from reconciler.controllers.budgets import spent_budget
 from reconciler.controllers.explain import Subject, subject
 from reconciler.controllers.notifications.notices import announce_waivers
 from reconciler.controllers.people.handover import hand_over
@@ -50,7 +51,8 @@ class Retry(Request[str], frozen=True):
         ended_well = found.state in (TaskState.DONE, RunState.SUCCEEDED, GateState.PASSED)
         only_budget = self.budget and not (found.final or stands_still or self.team or self.checks_only)
         if ended_well or not (found.final or stands_still or only_budget):
-            raise Refused(f"{self.id} is {found.state}; only work that has ended badly can be retried")
+            way_on = "" if ended_well else f". To stop it first: `reconcile cancel {self.id}`"
+            raise Refused(f"{self.id} is {found.state}; only work that has ended badly can be retried{way_on}")
         owner = found.id if isinstance(found, Run) else found.run or found.id
         if self.budget:
             self._set_budget(world, owner, self.budget)
@@ -62,8 +64,8 @@ class Retry(Request[str], frozen=True):
             self._check_team(world, found, self.team)
         elif isinstance(found, TaskView) and not checks_only and world.settings.teams.keys().isdisjoint(pool_of(found)):
             raise Refused(f"team {found.team} is no longer in reconciler.yaml; put it back, or retry with --team")
-        if self.budget and not checks_only:
-            _require_affordable(world, found, self.budget)
+        if not checks_only:
+            _require_affordable(world, found)
         if self.checks_only:
             _require_work(world, found)
         reopening = Reopening(world, f"retried by {self.by}", new_terms=True)
@@ -132,12 +134,14 @@ class Retry(Request[str], frozen=True):
         return differences(found.terms, terms) if found.terms else []
 
 
-def _require_affordable(world: World, found: Subject, limit: int) -> None:
-    """A dispatched task reserves all that is left of its budget, so it would only fail again."""
-    if isinstance(found, TaskView) and not found.run:
-        left = limit - world.records.need(Budget, found.id).usage.tokens
-        if problem := unaffordable(world, left):
-            raise Refused(f"{found.id} could never start: {problem}. Give it less, or raise that limit")
+def _require_affordable(world: World, found: Subject) -> None:
+    """A dispatched task reserves all that is left of its budget. With nothing or too much, it would only fail again."""
+    if not isinstance(found, TaskView) or found.run or not (budget := world.find(Budget, found.id)):
+        return
+    if (left := budget.limit - budget.usage.tokens) <= 0:
+        raise Refused(f"{found.id} could not start: {spent_budget(budget, found)}")
+    if problem := unaffordable(world, left):
+        raise Refused(f"{found.id} could never start: {problem}. Give it less with --budget, or raise that limit")
 
 
 def _require_work(world: World, found: Subject) -> None:

@@ -98,7 +98,7 @@ def clearance_of(policy: MergePolicy, rules: TieredRules, comparison: Comparison
         ("max_removed_lines", rules.max_removed_lines, diffstat.removed, "removed lines"),
     ):
         if found > limit:
-            return Clearance(asks=True, rule=f"tiered rule {name}: {what} are {found:,}, over the limit of {limit:,}")
+            return Clearance(asks=True, rule=f"tiered rule {name}: {what}: {found:,}, where the limit is {limit:,}")
     return Clearance(asks=False, rule=LOW_RISK, trusts_own_tests=False)
 
 

@@ -148,7 +148,8 @@ def _pool(ticket: Ticket, given: Sequence[str], settings: Settings, terms: TaskT
             ticket.document.report((), "team", problem)
     pool = list(dict.fromkeys(given or filter(is_usable, named)))
     if not pool and len(pool := list(filter(is_usable, settings.teams))) != 1:
-        ticket.document.report((), "team", f"it has no team; pass --team, or set `team` ({', '.join(settings.teams)})")
+        choices = ", ".join(pool) or "no team has an agent yet"
+        ticket.document.report((), "team", f"it has no team; pass --team, or set `team` ({choices})")
     # A team cannot review its own work.
     return [team for team in pool if not (terms.review and team == terms.review.team)] or pool
 

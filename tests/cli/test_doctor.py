@@ -123,3 +123,10 @@ def test_a_broken_pipeline_or_ledger_is_an_error(ws):
     ledger = ws / "state/ledger.jsonl"
     ledger.write_bytes(b"damage\n" + ledger.read_bytes())
     assert "the ledger is damaged" in ws.cli("doctor", code=1).out
+
+
+def test_the_warnings_of_the_settings_are_shown(ws):
+    assert diagnoses(ws, "settings") == []
+    ws.configure(teams={"dev": {"agent": "codex"}}, limits={"daily_usd": 5})
+    [warning] = diagnoses(ws, "settings")
+    assert (warning["status"], "`prices`" in warning["detail"]) == ("warning", True)

@@ -37,6 +37,7 @@ def test_a_file_that_only_the_operator_has_is_named_with_its_setting(project, ws
     ws.write("local.log", "")
     (failed,) = trial(ws, 1, verify=[["cat", "local.log"]])
     assert "no local.log; make it in setup, or lend it with repository.include_ignored" in failed["detail"]
+    assert failed["fix"].startswith("change the setting named above")
     assert "No such file" in Path(failed["fix"].rpartition(" ")[2]).read_text()
 
     assert trial(ws, 0, include_ignored=["local.log"])[0]["status"] == "ok"

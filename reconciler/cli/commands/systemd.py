@@ -56,7 +56,7 @@ def _write(folder: Path, units: dict[str, str]) -> None:
 def _show_next_steps(folder: Path, files: list[str], name: str) -> None:
     for file in files:
         say(("+ ", "green"), str(folder / file))
-    say("\nNothing is enabled yet. To tick on a timer, and on each new marker:")
+    say("\nNothing is enabled yet. To tick on a timer, and whenever a task ends:")
     if folder.parts[-2:] != ("systemd", "user"):
         say(f"  cp {shlex.quote(str(folder))}/{name}* ~/.config/systemd/user/")
     say("  systemctl --user daemon-reload")

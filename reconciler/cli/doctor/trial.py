@@ -4,6 +4,7 @@ It is a job like a task's own, so it has the same supervisor, sandbox and variab
 """
 
 import os
+import re
 import shlex
 import sys
 from collections.abc import Iterator
@@ -28,6 +29,7 @@ from reconciler.workspace.jobs import advance_job, answer_path, result_of
 
 _COMMAND_S = 3600  # A task's default `timeout_minutes`.
 _NAME = "trial"
+_NAMES_A_SETTING = re.compile(r"teams\.\S+\.(hosts|ports|readable|writable|sandbox)|repository\.include_ignored")
 
 
 def check(reconciler: Reconciler) -> Iterator[Diagnosis]:
@@ -105,7 +107,9 @@ def _try(context: Context, team: str, title: str) -> Iterator[Diagnosis]:
     checks = job.read(result.value).checks
     for run in checks:
         if run.failure:
-            fix = f"change repository.{run.stage}, or mend the target; all of the output is in {log}"
+            usual = f"change repository.{run.stage}, or make it pass on {context.settings.repository.branch}"
+            advice = "change the setting named above" if _NAMES_A_SETTING.search(run.failure) else usual
+            fix = f"{advice}; all of the output is in {log}"
             yield Diagnosis(title, "error", run.failure, fix)
         else:
             yield Diagnosis(title, "ok", f"{run.stage} `{run.command}` passes")

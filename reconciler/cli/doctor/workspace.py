@@ -9,6 +9,8 @@ from reconciler.engine.health import read_health, why_not_ticking
 from reconciler.engine.reconciler import Reconciler
 from reconciler.guards.text import count, duration
 from reconciler.model.workspace import LowDisk, Problem
+from reconciler.spec.catalog import SETTINGS_FILE
+from reconciler.spec.validate import check_settings
 from reconciler.workspace.approvers import user_name
 from reconciler.workspace.disk import low_disk
 
@@ -17,6 +19,9 @@ def check_workspace(reconciler: Reconciler) -> Iterator[Diagnosis]:
     """Whether the ledger and the pipelines can be read, and nothing is stuck."""
     for error in reconciler.spec.settings_errors:
         yield Diagnosis("settings", "error", str(error), "put it right; until then, nothing new starts")
+    if not reconciler.spec.settings_errors:
+        for warning in check_settings(reconciler.context.layout.root / SETTINGS_FILE)[1]:
+            yield Diagnosis("settings", "warning", str(warning))
     if shortage := low_disk(reconciler.context, LowDisk()):
         yield Diagnosis("disk", "error", shortage, "free some space, perhaps with `reconcile gc --older-than 7`")
     files = reconciler.spec.files

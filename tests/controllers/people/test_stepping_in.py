@@ -13,6 +13,7 @@ from reconciler.model.change import OnBranch
 from reconciler.model.change_jobs import Shelve, Shelved, Snapshot, Snapshotted
 from reconciler.model.evidence import Comparison, Diffstat, Violation
 from reconciler.model.task_effects import Gather, Gathered, Prepared
+from reconciler.model.usage import Usage
 from reconciler.spec.compiled import StepRule, TaskSpec, digest
 from tests.support.planner import task_spec
 
@@ -139,6 +140,16 @@ def test_a_retry_with_a_budget_that_no_day_could_afford_is_refused_at_once(plann
 
     assert planner.state() == "failed"
     assert planner.submit(Retry("t", "me", budget=9000)) == "Retrying t."
+
+
+def test_a_retry_with_no_tokens_left_is_refused_and_names_the_option(planner):
+    planner.dispatch(policy=None)
+    planner.end_attempt(cause="error_crash", usage=Usage(tokens=900_000))
+
+    with pytest.raises(Refused, match="retry t --budget N"):
+        planner.submit(Retry("t", "me", "Again."))
+
+    assert planner.state() == "failed"
 
 
 def test_a_note_that_nobody_would_read_is_not_taken_in_silence(planner):
