@@ -15,7 +15,7 @@ def test_the_demo_answers_a_question_lands_one_change_and_blocks_the_other(tmp_p
 
     assert demo.returncode == 0, demo.stderr
     assert "polite or casual?" in demo.stdout
-    in_readme = (CHECKOUT / "README.md").read_text().partition("$ reconcile digest\n")[2].partition("...\n")[0]
+    in_readme = (CHECKOUT / "README.md").read_text().partition("$ reconcile digest\n...\n")[2].partition("...\n")[0]
     assert "Landed" in in_readme
     assert timeless(in_readme) in timeless(demo.stdout)
     assert "안녕하세요" in git(tmp_path / "demo", "show", "main:app/greet.sh")
