@@ -12,7 +12,7 @@ from reconciler.controllers.world import World
 from reconciler.model.attempt import Attempt
 from reconciler.model.base import Constant
 from reconciler.model.report import OUTAGES, AttemptStatus
-from reconciler.model.task import Task, TaskFields
+from reconciler.model.task import Task
 from reconciler.model.usage import NOTHING, Account, Budget, Day, Usage, dollars
 from reconciler.spec.values import replace
 
@@ -147,7 +147,7 @@ def overspent(world: World, task: Task, attempt: Attempt) -> str | None:
     return f"the daily token budget is spent ({used:,} of {limit:,})" if used > limit else None
 
 
-def spent_budget(budget: Budget, task: TaskFields) -> str:
+def spent_budget(budget: Budget, task: Task) -> str:
     return (
         f"the token budget is spent ({budget.usage.tokens:,} of {budget.limit:,}); "
         f"raise it with `reconcile retry {task.review_of or task.id} {RAISE_BUDGET}`"

@@ -1,7 +1,6 @@
 """Another go at work that has ended badly: for its agent, or for its checks alone."""
 
 from reconciler.controllers.base import Request
-from reconciler.controllers.budgets import spent_budget
 from reconciler.controllers.explain import Subject, subject
 from reconciler.controllers.notifications.notices import announce_waivers
 from reconciler.controllers.people.handover import hand_over
@@ -9,7 +8,7 @@ from reconciler.controllers.people.notes import add_note, redaction_warning
 from reconciler.controllers.people.stopped import named_task, stopped_task
 from reconciler.controllers.pipeline.children import failed_planner
 from reconciler.controllers.reopening import Reopening, renewed_terms, with_old_report
-from reconciler.controllers.task.admission import unaffordable
+from reconciler.controllers.task.admission import budget_problem
 from reconciler.controllers.task.lifecycle import put_change_aside
 from reconciler.controllers.world import World
 from reconciler.errors import Refused
@@ -64,8 +63,6 @@ class Retry(Request[str], frozen=True):
             self._check_team(world, found, self.team)
         elif isinstance(found, TaskView) and not checks_only and world.settings.teams.keys().isdisjoint(pool_of(found)):
             raise Refused(f"team {found.team} is no longer in reconciler.yaml; put it back, or retry with --team")
-        if not checks_only:
-            _require_affordable(world, found)
         if self.checks_only:
             _require_work(world, found)
         reopening = Reopening(world, f"retried by {self.by}", new_terms=True)
@@ -76,6 +73,8 @@ class Retry(Request[str], frozen=True):
         if checks_only and isinstance(found, TaskView):
             task = with_old_report(world, found) if found.final else world.records.need(Task, found.id)
             hand_over(world, task, Handover(kind="checks", by=self.by), f"{self.by} has its checks run again")
+        elif isinstance(found, TaskView) and not found.run:
+            _require_affordable(world, world.records.need(Task, found.id))
         readers = (world.records.need(Task, name) for name in ([self.id] if stands_still else reopening.tasks))
         unread = self.note.strip() and not any(task.spec.prompt_digest for task in readers)
         reply = self._reply(reopening, checks_only=checks_only)
@@ -134,14 +133,10 @@ class Retry(Request[str], frozen=True):
         return differences(found.terms, terms) if found.terms else []
 
 
-def _require_affordable(world: World, found: Subject) -> None:
-    """A dispatched task reserves all that is left of its budget. With nothing or too much, it would only fail again."""
-    if not isinstance(found, TaskView) or found.run or not (budget := world.find(Budget, found.id)):
-        return
-    if (left := budget.limit - budget.usage.tokens) <= 0:
-        raise Refused(f"{found.id} could not start: {spent_budget(budget, found)}")
-    if problem := unaffordable(world, left):
-        raise Refused(f"{found.id} could never start: {problem}. Give it less with --budget, or raise that limit")
+def _require_affordable(world: World, task: Task) -> None:
+    """For a reopened task, which admission would only fail again. The refusal takes the reopening back."""
+    if problem := budget_problem(world, task):
+        raise Refused(f"{task.id} could never start as it is: {problem}")
 
 
 def _require_work(world: World, found: Subject) -> None:

@@ -176,12 +176,17 @@ def _dead_end(world: World, task: Task) -> tuple[TaskState, str] | None:
         return TaskState.ESCALATED, f"team {task.team} is no longer in reconciler.yaml; {way_on}"
     if (expires_at := task.scope_expires_at) and world.due(expires_at):
         return TaskState.ESCALATED, "its scope expired (ttl_hours) before it could start"
-    budget = world.records.need(Budget, task.budget)
-    if budget.usage.tokens > budget.limit or (task.spec.prompt_digest and budget.usage.tokens == budget.limit):
-        return TaskState.FAILED, spent_budget(budget, task)
-    if problem := unaffordable(world, _reservation(world, task)):
+    if problem := budget_problem(world, task):
         return TaskState.FAILED, problem
     return None
+
+
+def budget_problem(world: World, task: Task) -> str | None:
+    """Why no day would let it start: its budget is spent, or it reserves more than a day has."""
+    budget = world.records.need(Budget, task.budget)
+    if budget.usage.tokens > budget.limit or (task.spec.prompt_digest and budget.usage.tokens == budget.limit):
+        return spent_budget(budget, task)
+    return unaffordable(world, _reservation(world, task))
 
 
 def unaffordable(world: World, tokens: int) -> str | None:

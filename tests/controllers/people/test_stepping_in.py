@@ -142,6 +142,17 @@ def test_a_retry_with_a_budget_that_no_day_could_afford_is_refused_at_once(plann
     assert planner.submit(Retry("t", "me", budget=9000)) == "Retrying t."
 
 
+def test_a_budget_that_was_raised_under_a_running_task_does_not_stop_its_retry(planner):
+    """Such a raise leaves its reservation as it was, so a day can still afford it."""
+    planner.dispatch(policy=None)
+    planner.submit(Retry("t", "me", budget=10**9))
+    fail(planner)
+
+    planner.submit(Retry("t", "me"))
+
+    assert planner.state() == "starting"
+
+
 def test_a_retry_with_no_tokens_left_is_refused_and_names_the_option(planner):
     planner.dispatch(policy=None)
     planner.end_attempt(cause="error_crash", usage=Usage(tokens=900_000))
