@@ -16,6 +16,7 @@ from reconciler.cli.package_hosts import Reach, package_hosts
 from reconciler.cli.project_kinds import Command, Kind, kinds_of
 from reconciler.errors import Refused
 from reconciler.git.command import Git, GitFailed
+from reconciler.guards.hosts import address_in, split_host
 
 _COMMENT_COLUMN = 32
 _NOT_STRINGS = ("y", "n", "yes", "no", "on", "off", "true", "false", "null")
@@ -105,7 +106,7 @@ def _team_lines(starter: Starter) -> list[str]:
 def _agent_lines(team: str, agent: str, reach: Reach | None) -> list[str]:
     if reach is None or unsupported_login(agent, os.environ):
         return [f"  {team}: {{agent: {agent}}}"]
-    has_address = any(re.fullmatch(r"([\d.]+|\[.*\]):\d+", host) for host in reach.hosts)
+    has_address = any(address_in(split_host(host)[0]) for host in reach.hosts)
     return [
         f"  {team}:",
         f"    agent: {agent}",

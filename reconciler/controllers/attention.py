@@ -10,8 +10,8 @@ from typing import Literal
 
 from reconciler.controllers.budgets import RAISE_BUDGET
 from reconciler.controllers.input_requests import all_waiting
+from reconciler.controllers.notifications.notices import clean
 from reconciler.controllers.world import World
-from reconciler.guards.secrets import redact
 from reconciler.guards.text import one_line
 from reconciler.model.change import Change, ChangeState
 from reconciler.model.evidence import failure_among
@@ -190,7 +190,7 @@ def steps_behind(world: World, gate: Gate) -> str:
         f"{rule.id} ({fill(rule.spec.title or shlex.join(rule.spec.command or ()), run.values)})"
         for rule in islice(guarded, _STEPS_NAMED_MAX)
     )
-    return one_line(redact("; ".join(named)), 500)
+    return one_line(clean("; ".join(named)), 500)
 
 
 def _gate(world: World, gate: Gate) -> Need:

@@ -1,7 +1,7 @@
 """The question whether a target fails its own checks, with no change on top.
 
 A `Tip` exists from the first failure that might not be a change's own, until the target passes or nobody waits for it.
-There is one for each target and set of commands, so all the tasks that it holds share its runs and its one notice.
+There is one for each target, set of commands and what those can reach, so all the tasks that it holds share its runs.
 """
 
 from enum import StrEnum
@@ -13,9 +13,7 @@ from reconciler.model.evidence import Stage
 from reconciler.model.machine import StateMachine
 from reconciler.model.task import TaskFields, terms_of
 from reconciler.spec.compiled import Argv, digest
-
-ACCESS_SETTINGS = ("hosts", "ports", "readable", "writable", "env")
-"""The settings of a team that say what its checks can reach."""
+from reconciler.spec.settings import ACCESS_SETTINGS
 
 
 class TipState(StrEnum):

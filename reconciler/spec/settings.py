@@ -49,6 +49,10 @@ class TeamSettings(Value, frozen=True, kw_only=True):
     stop_command: Argv | None = None
 
 
+ACCESS_SETTINGS = ("hosts", "ports", "readable", "writable", "env")
+"""Those of a team's settings that say what its checks can reach."""
+
+
 class TieredRules(Value, frozen=True, kw_only=True):
     max_files: int
     max_lines: int

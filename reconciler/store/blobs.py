@@ -25,5 +25,10 @@ def load_blob(layout: Layout, key: str) -> str:
     return data.decode()
 
 
+def report_text(layout: Layout, message: str) -> bytes:
+    """A task's stored message, as `memory/reports/` has it."""
+    return load_blob(layout, message).rstrip().encode() + b"\n"
+
+
 def note_text(layout: Layout, note: Note) -> str:
     return load_blob(layout, note.text_digest) if note.text_digest else ""

@@ -14,7 +14,7 @@ from reconciler.errors import Refused
 from reconciler.files import read_regular
 from reconciler.model.task import TaskView
 from reconciler.spec.compiled import published_scope
-from reconciler.store.blobs import load_blob
+from reconciler.store.blobs import report_text
 from reconciler.store.layout import Layout
 
 _FILE_BYTES_MAX = 32 * 1024 * 1024
@@ -47,12 +47,8 @@ def published_files(layout: Layout, task: TaskView) -> Iterator[Path]:
             yield path
     report = layout.reports / f"{task.id}.md"
     with contextlib.suppress(FileNotFoundError, Refused):
-        if task.message and read_regular(report, _FILE_BYTES_MAX) == _report_text(layout, task.message):
+        if task.message and read_regular(report, _FILE_BYTES_MAX) == report_text(layout, task.message):
             yield report
-
-
-def _report_text(layout: Layout, message: str) -> bytes:
-    return load_blob(layout, message).rstrip().encode() + b"\n"
 
 
 def _says(path: Path, fields: dict[str, Any]) -> bool:

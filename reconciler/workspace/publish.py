@@ -12,7 +12,7 @@ from reconciler.model.pipeline import Quarantine
 from reconciler.model.task import TaskView
 from reconciler.model.task_effects import CloseOut, LogDeath
 from reconciler.spec.compiled import digest
-from reconciler.store.blobs import load_blob
+from reconciler.store.blobs import report_text
 from reconciler.store.layout import Layout
 from reconciler.workspace import incoming
 from reconciler.workspace.context import Context
@@ -59,13 +59,14 @@ def _write_report(layout: Layout, task: TaskView) -> None:
     if task.message:
         path = layout.reports / f"{task.id}.md"
         write = durable.replace if task.closeouts and _is_our_report(layout, path) else durable.create
-        write(path, load_blob(layout, task.message).rstrip().encode() + b"\n", sync=True)
+        write(path, report_text(layout, task.message), sync=True)
         durable.sync_folder(layout.reports)
 
 
 def _is_our_report(layout: Layout, path: Path) -> bool:
     """One from before a retry is a copy of a stored message. Any other is the worker's own, and stays."""
     text = read_tail(path, 1 << 20)
+    # Release 0.1 stored a message with its last newline.
     return any((layout.texts / digest(message)).exists() for message in (text.rstrip(), text))
 
 

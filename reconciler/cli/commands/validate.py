@@ -43,10 +43,12 @@ def _check(root: Path | None, paths: list[Path]) -> list[Finding]:
 
 
 def run(args: argparse.Namespace) -> int:
+    from reconciler.spec.backlog import SUFFIXES
+
     groups: dict[Path | None, list[Path]] = {}
     names: list[str] = args.files
     for name in names:
-        if name.lower().endswith((".md", ".markdown")):
+        if name.lower().endswith(SUFFIXES):
             raise Refused(f"{name} is no pipeline. To check a task file, run `reconcile dispatch --dry-run` on it")
         given = Path(name if os.path.lexists(name) else os.path.join(args.directory, name))
         path = given.parent.resolve() / given.name

@@ -31,14 +31,14 @@ def closing_question(message: str) -> str:
     return text if len(text) <= _CLOSING_CHARACTERS_MAX else f"…{text[-_CLOSING_CHARACTERS_MAX:]}"
 
 
-def raise_flag(world: World, task: Task, report: Report | None, attempt: int) -> Task:
-    """Keep a report's warnings. Those of a failed attempt count too, since the next one goes on from its work."""
+def raise_flag(world: World, task: Task, report: Report | None) -> Task:
+    """Keep the warnings of the attempt that is ending, even a failed one: the next goes on from its work."""
     hints = [hint for hint in report.relay_hints if hint in HOLDING_HINTS] if report else []
     if task.review_of or not (hints and report):
         return task
     every = tuple(dict.fromkeys((*(task.flag.hints if task.flag else ()), *hints)))
     summary = one_line(report.summary, 1000)
-    return world.update(task, flag=Flag(hints=every, summary=summary, attempt=attempt))
+    return world.update(task, flag=Flag(hints=every, summary=summary, attempt=len(task.attempts) + 1))
 
 
 def is_stuck(task: Task) -> bool:

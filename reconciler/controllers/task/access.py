@@ -7,7 +7,7 @@ are run again takes these few settings anew. The kind of sandbox is among its fr
 from reconciler.controllers.world import World
 from reconciler.model.attempt import Attempt
 from reconciler.model.task import Task
-from reconciler.model.tip import ACCESS_SETTINGS
+from reconciler.spec.settings import ACCESS_SETTINGS
 from reconciler.spec.values import replace
 
 

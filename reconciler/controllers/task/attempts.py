@@ -180,11 +180,11 @@ def accept(world: World, task: Task, seen: AttemptStatus) -> None:
     stored = world.store_blob(message.rstrip()) if message else None
     if task.spec.prompt_digest and not summary and (attempt := current_attempt(task, world.records)):
         world.update(attempt, said=one_line(clean(message), 500))
+    task = raise_flag(world, task, seen.report)
     task = world.update(end_attempt(world, task), report=seen.report, proof=seen.proof, message=stored)
     if task.review_of:  # What a reviewer writes in its clone is thrown away.
         finish(world, task, TaskState.DONE, reason)
         return
-    task = raise_flag(world, task, seen.report, len(task.attempts))
     asked = closing_question(message) if task.spec.prompt_digest else ""
     task = world.update(task, closing_question=asked, finished_by=None)
     if is_asking(task, seen.report):

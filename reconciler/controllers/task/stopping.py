@@ -103,7 +103,7 @@ def _close(world: World, attempt: Attempt) -> None:
     if recovery is RecoveryAction.ACCEPT:
         accept(world, task, seen)
         return
-    task = raise_flag(world, task, seen.report, attempt.number)
+    task = raise_flag(world, task, seen.report)
     if recovery is RecoveryAction.REQUEUE:
         wait_out(world, task, attempt, failure)
     elif recovery is RecoveryAction.RETRY:
