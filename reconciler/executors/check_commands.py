@@ -24,7 +24,7 @@ from reconciler.model.evidence import CheckRun
 from reconciler.model.task import TaskView, change_of, terms_of
 from reconciler.spec.compiled import Argv
 from reconciler.spec.values import replace
-from reconciler.workspace.context import Context, without_our_secrets
+from reconciler.workspace.context import Context
 
 _OUTPUT_CHARACTERS_MAX = 16 * 1024
 _SEARCHED_BYTES_MAX = 1024 * 1024
@@ -50,12 +50,12 @@ def clean_checkout(
 def run_command(
     context: Context, task: TaskView, stage: Stage, argv: Argv, folder: Path, log: str
 ) -> tuple[CheckRun, str]:
-    """Gives the end of a failed command's output too. Only the probe gets more than the task's agent does."""
-    trusted, limit_s, path = stage == "health_probe", task.spec.timeout_s, context.layout.log(log)
-    env = without_our_secrets(context) if trusted else allowed_environment(context, task.last_attempt.settings.env)
+    """Gives the end of a failed command's output too. No command gets more than the task's agent does."""
+    limit_s, path = task.spec.timeout_s, context.layout.log(log)
+    env = allowed_environment(context, task.last_attempt.settings.env)
     env |= {"RECONCILE_TASK": task.id, "RECONCILE_ATTEMPT": str(task.attempt)}
-    confined, env = (list(argv), env) if trusted else sandboxed(context, task, argv, folder, env)
-    shown, strict = redact(shlex.join(argv)), not trusted and task.last_attempt.settings.sandbox == "strict"
+    confined, env = sandboxed(context, task, argv, folder, env)
+    shown, strict = redact(shlex.join(argv)), task.last_attempt.settings.sandbox == "strict"
     with open(path, "ab", buffering=0) as output:
         output.write(os.fsencode(f"$ {shown}\n"))
         start, code, unstarted = output.tell(), None, ""

@@ -49,6 +49,8 @@ def dispatch(order: Order, reconciler: Reconciler) -> Json:
     assignment, warnings = _load(order, reconciler)
     if assignment.spec.scope is None:
         raise Refused(f"the task names no scope. Put this at its top:\n\n---\n{SCOPE_EXAMPLE}\n---")
+    if assignment.spec.replace_verify:
+        raise Refused("only a person may set replace_verify. Leave it out, and the task's verify runs after the rest")
     require_repository(reconciler.context)
     reconciler.submit(Dispatch((assignment,), order.team, caller(), order.queue, order.after, order.followups))
     return _set_going(assignment.id, reconciler) | {"warnings": [str(warning) for warning in warnings]}

@@ -65,6 +65,8 @@ class Checked(Facts, frozen=True, kw_only=True):
     """The end of what that one printed."""
     ran_s: float = 0
     blocker: Blocker | None = None
+    names_its_task: bool = False
+    """Nothing was run for the batch, since its checks read which task they are for."""
 
 
 class Verify(ChangeJob[Checked], frozen=True, kw_only=True):

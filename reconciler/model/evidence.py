@@ -14,7 +14,7 @@ from reconciler.spec.compiled import MergePolicy
 from reconciler.spec.settings import TieredRules
 from reconciler.spec.values import Value
 
-LOW_RISK = "tiered: low risk, within every limit and outside the protected paths"
+WITHIN_LIMITS = "tiered: within every limit and outside the protected paths"
 _MEANINGS = {
     "paths": "is outside allowed_resources.paths",
     "forbidden_paths": "is in forbidden_paths",
@@ -70,6 +70,13 @@ class Comparison(Facts, frozen=True, kw_only=True):
     """The first tiered rule that protects a changed path, and that path."""
     waivers_needed: tuple[str, ...] = ()
     """Those that would let its secrets through."""
+    ignored: tuple[str, ...] = ()
+    """New files that the ignore rules cover, and that are part of the work all the same."""
+
+
+def describe_ignored(paths: Sequence[str]) -> str:
+    more = f" and {count(len(paths) - 5, 'other file')}" if len(paths) > 5 else ""
+    return f"it adds what git is told to ignore: {', '.join(paths[:5])}{more}"
 
 
 class Clearance(Value, frozen=True, kw_only=True):
@@ -83,7 +90,7 @@ class Clearance(Value, frozen=True, kw_only=True):
     """The change does not land by our hand, so somebody looks at it in any case."""
 
 
-def clearance_of(policy: MergePolicy, rules: TieredRules, comparison: Comparison) -> Clearance:
+def clearance_of(policy: MergePolicy, rules: TieredRules, comparison: Comparison, *, is_checked: bool) -> Clearance:
     if policy != "tiered":
         return Clearance(asks=policy == "manual", rule=f"merge_policy {policy}", hands_over=policy in ("pr", "none"))
     if comparison.protected:
@@ -99,7 +106,9 @@ def clearance_of(policy: MergePolicy, rules: TieredRules, comparison: Comparison
     ):
         if found > limit:
             return Clearance(asks=True, rule=f"tiered rule {name}: {what}: {found:,}, where the limit is {limit:,}")
-    return Clearance(asks=False, rule=LOW_RISK, trusts_own_tests=False)
+    if rules.min_evidence != "unchecked" and not is_checked:
+        return Clearance(asks=True, rule="tiered rule min_evidence: it has passed no check, since no verify is set")
+    return Clearance(asks=False, rule=WITHIN_LIMITS, trusts_own_tests=False)
 
 
 Stage = Literal["setup", "verify", "health_probe"]

@@ -16,7 +16,7 @@ from reconciler.guards.text import one_line
 from reconciler.model.attempt import Attempt
 from reconciler.model.base import LiveRecords, Record, initial
 from reconciler.model.change import Change, OnBranch, branch_of
-from reconciler.model.evidence import Clearance, Comparison, clearance_of
+from reconciler.model.evidence import Clearance, Comparison, clearance_of, describe_ignored
 from reconciler.model.machine import StateMachine, When
 from reconciler.model.people import Flag, Handover, Note, Question, Resolution, Reversal, SentBack, Widening
 from reconciler.model.plan import Plan
@@ -161,8 +161,7 @@ class TaskFields(Record, frozen=True, kw_only=True):
 
     def filled_text(self, text: str) -> str:
         """Only a step's text has placeholders. A task file's own is taken exactly as it was written."""
-        is_planned = self.spec.scope is not None and self.spec.scope.ceiling is not None
-        return fill(text, self.placeholder_values) if self.run and not is_planned else text
+        return fill(text, self.placeholder_values) if self.run and not self.is_planned else text
 
     @property
     def title(self) -> str:
@@ -171,15 +170,33 @@ class TaskFields(Record, frozen=True, kw_only=True):
     @property
     def verify_commands(self) -> tuple[Argv, ...]:
         """The operator's come first, so that no command of the task's own can prepare the checkout for them."""
+        return tuple(map(self.filled, _joined(self.repository_checks, self.spec.verify or ())))
+
+    @property
+    def repository_checks(self) -> tuple[Argv, ...]:
+        """Those of its `verify_commands` that the repository's settings ask for, with their placeholders unfilled."""
         terms = terms_of(self)
-        own = terms.verify if self.spec.verify is None else self.spec.verify
-        required = terms.required_verify
-        return tuple(map(self.filled, (*required, *(command for command in own if command not in required))))
+        return _joined(terms.required_verify, () if self.replaces_verify else terms.verify)
+
+    @property
+    def replaces_verify(self) -> bool:
+        """Whether its own `verify` stands in for the repository's."""
+        frozen_so = self.spec.verify is not None and not (terms_of(self).adds_verify or self.is_planned)
+        return self.spec.replace_verify or frozen_so
+
+    @property
+    def is_planned(self) -> bool:
+        """Whether an agent wrote it, and not the operator."""
+        return self.spec.scope is not None and self.spec.scope.ceiling is not None
 
     @property
     def scope_expires_at(self) -> float | None:
         hours = self.spec.scope and self.spec.scope.ttl_hours
         return self.opened_at + hours * 3600 if hours else None
+
+
+def _joined(first: tuple[Argv, ...], then: tuple[Argv, ...]) -> tuple[Argv, ...]:
+    return (*first, *(command for command in then if command not in first))
 
 
 def scope_of(task: TaskFields) -> Scope:
@@ -215,9 +232,13 @@ def handover_of(task: TaskFields) -> Handover:
 def clearance_for(task: TaskFields, comparison: Comparison) -> Clearance:
     """What its merge policy says, unless a person's no or its agent's own warning calls for a person."""
     policy = scope_of(task).merge_policy
-    by_policy, reasons = clearance_of(policy, terms_of(task).tiered, comparison), list[str]()
+    # Whoever asks for a revert has approved it.
+    is_checked, reasons = bool(task.verify_commands or task.reverts), list[str]()
+    by_policy = clearance_of(policy, terms_of(task).tiered, comparison, is_checked=is_checked)
     if task.flag and policy != "none":  # Under none, nothing lands until a person merges it.
         reasons.append(str(task.flag))
+    if comparison.ignored and policy != "none":
+        reasons.append(describe_ignored(comparison.ignored))
     if task.sent_back and task.sent_back.needs_approval:
         reasons.append(f"{task.sent_back.by} sent back an earlier version")
     if not reasons:

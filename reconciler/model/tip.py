@@ -70,7 +70,7 @@ def own_commands(task: TaskFields, stage: Stage) -> tuple[Argv, ...]:
     terms = terms_of(task)
     if stage == "health_probe":
         return (terms.health_probe,) if terms.health_probe else ()
-    return tuple(dict.fromkeys((*terms.required_verify, *terms.verify))) if stage == "verify" else ()
+    return task.repository_checks if stage == "verify" else ()
 
 
 def tip_id(task: TaskFields, stage: Stage) -> str:

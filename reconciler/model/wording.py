@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from reconciler.guards.text import revealed
 from reconciler.model.base import Record
-from reconciler.model.evidence import LOW_RISK, Violation
+from reconciler.model.evidence import WITHIN_LIMITS, Violation
 
 _WORDS = {
     "in_line": "in the merge queue",
@@ -28,9 +28,9 @@ PASSAGES = frozenset(("shelving", "ledgered", "stopping", "draining", "killing",
 _REJECTION = r"(?s)(?:failed: |(?:gate|step) \S+: )?rejected by (?!.*\(and \d+ more\)$)"
 # Scripts tell failures apart by their causes. For a person, the detail that follows one of these says it better.
 _PLAIN_FROM_ITS_DETAIL = r"\b(?:error_crash|no_change|bad_plan|bad_report): "
-# The state, that it was of low risk, and a command that "Needs you" gives on a line of its own.
+# The state, that it kept within the limits, and a command that "Needs you" gives on a line of its own.
 _SAID_ELSEWHERE = (
-    rf"^failed: |; {re.escape(LOW_RISK)}|\. To allow it: reconcile approve \S+(?: --allow (?:'[^']*'|[^\s;]+))+"
+    rf"^failed: |; {re.escape(WITHIN_LIMITS)}|\. To allow it: reconcile approve \S+(?: --allow (?:'[^']*'|[^\s;]+))+"
 )
 
 

@@ -48,7 +48,7 @@ def check_plan(
         raise ValueError(f"{planner_id} spawns nothing")
     findings, tasks = list(shared_ids((ticket.id, ticket) for ticket in tickets)), dict[str, TaskFile]()
     by_id, settings = {ticket.id: ticket for ticket in tickets}, _under(ceiling, settings)
-    names = Names(by_id)
+    names, attempts_max = Names(by_id), max(planner.attempts or 0, settings.limits.attempts_per_step)
     for ticket in tickets:
         _check_name(ticket, planner_id)
         try:
@@ -57,7 +57,7 @@ def check_plan(
             findings += invalid.findings
             continue
         findings += [_as_error(found) for found in warnings if found.rule in _UNUSABLE]
-        task = replace(task, spec=_held_to(ticket, task.spec, planner, ceiling, checks))
+        task = replace(task, spec=_held_to(ticket, task.spec, planner, ceiling, checks, attempts_max))
         tasks[task.id] = replace(task, depends_on=_linked(ticket, task, names))
         findings += errors_in(ticket.document.findings)
     findings += cycle_findings({name: task.depends_on for name, task in tasks.items()}, by_id)
@@ -110,10 +110,14 @@ def _linked(ticket: Ticket, task: TaskFile, names: Names) -> tuple[str, ...]:
     return tuple(dict.fromkeys(need for written in task.depends_on for need in names.named(written)))
 
 
-def _held_to(ticket: Ticket, spec: TaskSpec, planner: TaskSpec, ceiling: Ceiling, checks: tuple[Argv, ...]) -> TaskSpec:
+def _held_to(
+    ticket: Ticket, spec: TaskSpec, planner: TaskSpec, ceiling: Ceiling, checks: tuple[Argv, ...], attempts_max: int
+) -> TaskSpec:
     report, review = ticket.document.report, planner.review or spec.review
-    if spec.verify == () and checks:
-        report(("verify",), "verify", "verify cannot be turned off; a task may only add commands to it")
+    if spec.replace_verify or (spec.verify == () and checks):
+        report(("verify",), "verify", "verify cannot be replaced or turned off; a task may only add commands to it")
+    if spec.attempts and spec.attempts > attempts_max:
+        report(("attempts",), "attempts", f"attempts is past the ceiling of {attempts_max}")
     for command in spec.verify or ():
         if command not in checks and not _may_run(shlex.join(command), ceiling.scope):
             report(("verify",), "verify", f"'{shlex.join(command)}' is not among the ceiling's commands")
@@ -124,8 +128,8 @@ def _held_to(ticket: Ticket, spec: TaskSpec, planner: TaskSpec, ceiling: Ceiling
     return replace(
         spec,
         scope=spec.scope and _scope_within(ticket, spec.scope, ceiling.scope),
-        # Where nobody adds to the repository's checks, a retry takes the newer ones.
-        verify=tuple(dict.fromkeys((*checks, *(spec.verify or ())))) if spec.verify or planner.verify else None,
+        verify=(*(planner.verify or ()), *(spec.verify or ())) or None,
+        replace_verify=planner.replace_verify,
         review=review,
         prove=planner.prove or spec.prove,
         pins=spec.pins | planner.pins,

@@ -25,7 +25,7 @@ def compile_pipeline(
     def compile_step(step: Step, prompt: str | None) -> StepRule:
         estimate = share if step.token_estimate is None else step.token_estimate
         work = replace(
-            compile_work_keys(step, default_policy),
+            compile_work_keys(step, default_policy, is_command=prompt is None),
             title=title_of(step.description or prompt or ""),
             command=tuple(step.run or ()),
             prompt_digest=None if prompt is None else digests[prompt],

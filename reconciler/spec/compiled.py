@@ -54,7 +54,14 @@ class TaskSpec(Value, frozen=True, kw_only=True):
     context: tuple[str, ...] = ()
     """Workspace files that are added to the prompt."""
     scope: Scope | None = None
+    needs_named_sandbox: bool = False
+    """It is a prompt with no scope, which starts only on a team whose `sandbox` the operator has chosen."""
+    attempts: int | None = None
+    """How many may fail before it does. Without a number, `limits.attempts_per_step` says."""
     verify: tuple[Argv, ...] | None = None
+    """Its own checks, which run after the repository's."""
+    replace_verify: bool = False
+    """Its own checks stand in for the repository's `verify`."""
     review: Review | None = None
     pins: dict[str, str] = {}
     waivers: dict[str, str] = {}

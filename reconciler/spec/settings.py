@@ -10,6 +10,7 @@ from reconciler.spec.compiled import Argv, MergePolicy, TaskSpec
 from reconciler.spec.values import Value
 
 SandboxMode = Literal["auto", "required", "strict", "off"]
+EvidenceLevel = Literal["unchecked", "passing"]
 AgentKind = Literal["command", "claude", "codex", "gemini", "acp", "cokacdir", "external"]
 
 
@@ -38,6 +39,8 @@ class TeamSettings(Value, frozen=True, kw_only=True):
     prices: Prices | None = None
     env: tuple[str, ...] = ()
     sandbox: SandboxMode = "auto"
+    sandbox_is_default: bool = False
+    """The operator has named no `sandbox`, so nobody has chosen what it keeps from the team."""
     writable: tuple[str, ...] = ()
     readable: tuple[str, ...] = ()
     hosts: tuple[str, ...] = ()
@@ -61,6 +64,7 @@ class TieredRules(Value, frozen=True, kw_only=True):
     max_binary_files: int
     protected_paths: tuple[str, ...]
     also_protected: tuple[str, ...]
+    min_evidence: EvidenceLevel = "unchecked"
 
 
 class DefaultResources(Value, frozen=True, kw_only=True):
@@ -85,6 +89,7 @@ class RepositorySettings(Value, frozen=True, kw_only=True):
     required_verify: tuple[Argv, ...]
     test_paths: tuple[str, ...]
     reuse_setup: bool
+    setup_inputs: tuple[str, ...] = ()
     queue: QueueSettings
     include_ignored: tuple[str, ...] = ()
     merge_policy: MergePolicy

@@ -77,7 +77,7 @@ class Team(Model):
     """For an agent that names no cost of its own."""
     env: Many[Text] = []
     """Names of the variables to pass on, besides the agent's own."""
-    sandbox: Annotated[Choice[SandboxMode], BeforeValidator(_off_if_false)] = "auto"
+    sandbox: Annotated[Choice[SandboxMode], BeforeValidator(_off_if_false)] = "strict"
     writable: Many[Text] = []
     """Folders that a sandboxed agent may also write."""
     readable: Many[Text] = []
@@ -189,4 +189,7 @@ class SettingsFile(Model):
 
 def freeze_settings(written: SettingsFile) -> Settings:
     forge = written.forge and frozen_forge(written.forge, written.repository)
-    return msgspec.convert(written.model_dump(exclude={"forge"}) | {"forge": forge}, Settings)
+    frozen: dict[str, Any] = written.model_dump(exclude={"forge"}) | {"forge": forge}
+    for name, team in written.teams.items():
+        frozen["teams"][name]["sandbox_is_default"] = "sandbox" not in team.model_fields_set
+    return msgspec.convert(frozen, Settings)

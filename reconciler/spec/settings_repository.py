@@ -9,6 +9,7 @@ from reconciler.spec.commit_template import DEFAULT_TEMPLATE, checked_template
 from reconciler.spec.compiled import MergePolicy
 from reconciler.spec.fields import Choice, Command, Commands, Listed, Many, Text
 from reconciler.spec.parsing import Model
+from reconciler.spec.settings import EvidenceLevel
 from reconciler.spec.work_keys import AllowedResources, Glob
 
 _MOST_CAREFUL_FIRST = ("manual", "pr", "none", "tiered", "auto")
@@ -60,6 +61,8 @@ Count = Annotated[int, Field(ge=0)]
 class Tiered(Model):
     """Under merge_policy tiered, a change that keeps to all of these lands by itself. Any other asks."""
 
+    min_evidence: Choice[EvidenceLevel] = "passing"
+    """With `passing`, a change asks if no check was run on it. With `unchecked`, it need not have passed any."""
     max_files: Count = 20
     max_lines: Count = 400
     """Added and removed together."""
@@ -90,15 +93,17 @@ class Repository(Model):
     setup: Commands = []
     """Run in each clone and each verify checkout."""
     verify: Commands = []
-    """For tasks that name none."""
+    """Must pass on each change, before its task's own `verify`."""
     required_verify: Commands = []
-    """Must pass on every change, whatever its task says."""
+    """Must pass on every change, even if its task has `replace_verify`."""
     include_ignored: Listed[Glob] = []
     """Ignored files of your checkout, such as .env, of which agents and checks get a copy. They never land."""
     test_paths: Many[Glob] = _TESTS
     """Tests and their configuration. A change to them is also checked with the target's version."""
     reuse_setup: bool = True
-    """Copy what `setup` has left on the target, for as long as the files that it read are unchanged."""
+    """Copy what `setup` has left into another checkout of the same tree, or of one with the same `setup_inputs`."""
+    setup_inputs: Listed[Glob] = []
+    """All the files on which the result of `setup` depends, such as manifests and lock files."""
     queue: Queue = Field(default_factory=Queue.model_construct)
     merge_policy: Choice[MergePolicy] = "tiered"
     """For tasks that name none. If `tiered` is not allowed, the default is the most careful policy that is."""
@@ -109,7 +114,7 @@ class Repository(Model):
     commit_message: Annotated[Text, AfterValidator(checked_template)] = DEFAULT_TEMPLATE
     """Also has {{ change.subject }}, {{ change.body }}, {{ task.id }} and {{ task.title }}."""
     health_probe: Command | None = None
-    """Run after a landing; failure reverts it."""
+    """Run after a landing, in the sandbox of `verify`; failure reverts it."""
     remote: Annotated[Text, AfterValidator(_remote_name)] | None = None
     """Fetch from it before, and push to it to land."""
     pr_command: Command | None = None

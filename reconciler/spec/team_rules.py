@@ -82,6 +82,9 @@ def check_work_keys(
     if "allowed_resources" not in terms.model_fields_set:
         for key in sorted({"verify", "prove", "review", "pins"} & terms.model_fields_set):
             document.report((*at, key), key, f"{key} applies to a change, so it needs `{SCOPE_EXAMPLE}`")
+    if terms.replace_verify and "verify" not in terms.model_fields_set:
+        message = "replace_verify needs a `verify` to stand in for the repository's; `verify: []` runs none"
+        document.report((*at, "replace_verify"), "replace_verify", message)
     allowed = terms.allowed_resources
     for command in (allowed and allowed.commands) or ():
         if problem := _command_problem(command):

@@ -14,7 +14,7 @@ from msgspec.structs import asdict
 from reconciler.spec.commit_template import DEFAULT_TEMPLATE
 from reconciler.spec.compiled import Argv, MergePolicy, TaskSpec
 from reconciler.spec.placeholders import names_in
-from reconciler.spec.settings import SandboxMode, Settings, TieredRules
+from reconciler.spec.settings import SandboxMode, Settings, TeamSettings, TieredRules
 from reconciler.spec.values import Value, replace
 
 _WEAKEST_FIRST: tuple[SandboxMode, ...] = ("off", "auto", "required", "strict")
@@ -35,8 +35,10 @@ class Terms(Value, frozen=True, kw_only=True):
     target: Target
     tiered: TieredRules
     setup: tuple[Argv, ...] = ()
+    setup_inputs: tuple[str, ...] = ()
     verify: tuple[Argv, ...] = ()
-    """For a task that names none of its own."""
+    adds_verify: bool = False
+    """A task's own `verify` is added to this one. In terms that were frozen without this, it takes its place."""
     required_verify: tuple[Argv, ...] = ()
     test_paths: tuple[str, ...] = ()
     include_ignored: tuple[str, ...] = ()
@@ -53,9 +55,11 @@ class Terms(Value, frozen=True, kw_only=True):
         commands = (*self.setup, *self.verify, *self.required_verify, self.health_probe or (), self.pr_command or ())
         return tuple({name: None for command in commands for word in command for name in names_in(word)})
 
-    def sandbox_for(self, team: str, present: SandboxMode) -> SandboxMode:
-        """A later edit may tighten the sandbox, and never loosen it."""
-        return _WEAKEST_FIRST[max(map(_WEAKEST_FIRST.index, (present, self.sandboxes.get(team, present))))]
+    def sandbox_for(self, name: str, team: TeamSettings) -> SandboxMode:
+        """The operator may tighten a task's sandbox later, and never loosen it. A new default does neither."""
+        frozen = self.sandboxes.get(name, team.sandbox)
+        is_tighter = _WEAKEST_FIRST.index(team.sandbox) > _WEAKEST_FIRST.index(frozen)
+        return team.sandbox if is_tighter and not team.sandbox_is_default else frozen
 
 
 def held_to(terms: Terms | None, spec: TaskSpec) -> TaskSpec:
@@ -71,7 +75,9 @@ def present_terms(settings: Settings) -> Terms:
         target=Target(repository=repository.path, branch=repository.branch, remote=repository.remote),
         tiered=repository.tiered,
         setup=repository.setup,
+        setup_inputs=repository.setup_inputs,
         verify=repository.verify,
+        adds_verify=True,
         required_verify=repository.required_verify,
         test_paths=repository.test_paths,
         include_ignored=repository.include_ignored,
@@ -99,7 +105,9 @@ def _in_words(terms: Terms) -> dict[str, str]:
     return {
         "the target": str(terms.target),
         "setup": commands(*terms.setup),
+        "setup_inputs": ", ".join(terms.setup_inputs) or "unset",
         "verify": commands(*terms.verify),
+        "a task's own verify": "added to the repository's" if terms.adds_verify else "in place of the repository's",
         "required_verify": commands(*terms.required_verify),
         "include_ignored": ", ".join(terms.include_ignored) or "unset",
         "test_paths": ", ".join(terms.test_paths) or "unset",

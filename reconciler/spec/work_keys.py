@@ -54,7 +54,11 @@ class ReviewTerms(Model):
 class WorkKeys(Model):
     allowed_resources: AllowedResources | None = None
     verify: Commands | None = None
-    """Commands that must pass on the commit that lands. Default: the repository's."""
+    """Commands that must pass on the commit that lands, after the repository's."""
+    replace_verify: bool = False
+    """This `verify` stands in for the repository's. `required_verify` still runs."""
+    attempts: Positive | None = None
+    """How many attempts may fail. Default: limits.attempts_per_step for a prompt, and 1 for `run`."""
     prove: bool = False
     """The change's new tests must fail without the rest of it."""
     review: ReviewTerms | None = None
@@ -66,9 +70,13 @@ class WorkKeys(Model):
     """Files, each with the sha256 that it must have at the start and at landing."""
 
 
-def compile_work_keys(terms: WorkKeys, default_policy: MergePolicy) -> TaskSpec:
+def compile_work_keys(terms: WorkKeys, default_policy: MergePolicy, *, is_command: bool = False) -> TaskSpec:
     allowed = terms.allowed_resources
     return TaskSpec(
+        # A command may have sent the invoice before it failed, so it is repeated only where its author says so.
+        attempts=terms.attempts or (1 if is_command else None),
+        needs_named_sandbox=not (allowed or is_command),
+        replace_verify=terms.replace_verify,
         timeout_s=terms.timeout_minutes * 60,
         has_own_timeout="timeout_minutes" in terms.model_fields_set,
         scope=allowed

@@ -29,13 +29,13 @@ from tests.support.workspace import eventually, is_alive
 def test_tiered_names_its_rule(path, figures, rule):
     rules = msgspec.convert(Tiered(also_protected=["db/"]).model_dump(), TieredRules)
     comparison = Comparison(tree="", diffstat=Diffstat(**figures), protected=risk.first_protected(rules, [path]))
-    clearance = clearance_of("tiered", rules, comparison)
+    clearance = clearance_of("tiered", rules, comparison, is_checked=True)
     assert clearance.asks == bool(rule)
-    assert (f"rule {rule}:" if rule else "low risk") in clearance.rule
+    assert (f"rule {rule}:" if rule else "within every limit") in clearance.rule
 
 
 def test_tiered_lands_a_small_change_and_asks_about_a_deletion(project, ws):
-    assert "low risk" in project.run("echo x >> src/a.txt", "tiered", "small")["reason"]
+    assert "within every limit" in project.run("echo x >> src/a.txt", "tiered", "small")["reason"]
     task = project.run("rm src/b.txt", "tiered")
     assert task["state"] == "awaiting_approval"
     assert "max_deleted_files" in task["reason"]

@@ -25,8 +25,12 @@ def test_the_frozen_settings_have_every_key_of_the_file():
     pairs = list(_pairs(SettingsFile, Settings))
 
     assert len(pairs) > 10
-    assert [set(model.model_fields) for model, _ in pairs] == [set(struct.__struct_fields__) for _, struct in pairs]
+    assert [set(model.model_fields) for model, _ in pairs] == [
+        set(struct.__struct_fields__) - {"sandbox_is_default"} for _, struct in pairs
+    ]
 
 
-def test_a_team_that_sets_nothing_is_stored_as_nothing():
-    assert freeze_settings(SettingsFile.model_validate({"teams": {"a": {}}})).teams["a"] == TeamSettings()
+def test_a_team_that_names_no_sandbox_gets_the_strict_one():
+    teams = freeze_settings(SettingsFile.model_validate({"teams": {"a": {}, "b": {"sandbox": "auto"}}})).teams
+
+    assert teams == {"a": TeamSettings(sandbox="strict", sandbox_is_default=True), "b": TeamSettings()}

@@ -74,12 +74,12 @@ def _suspicion(world: World, change: Change, found: Checked) -> Suspicion | None
 def _verified(world: World, change: Change, found: Checked) -> None:
     if found.blocker:
         return block(world, change, found.blocker)
-    if not found.checks:
+    if not (found.checks or found.names_its_task):
         return escalate(world, change, "its verification ran no command")
     suspicion, stacked = _suspicion(world, change, found), is_stacked(world, change)
     # What would be said against one change of a batch must be pinned on it, by the same search as for a failure.
     doubtful = change.batch and (failure_with_targets_tests(found.checks) or any(run.leak for run in found.checks))
-    if suspicion or doubtful:
+    if suspicion or doubtful or found.names_its_task:
         if stacked and not any(other.state is ChangeState.SUSPECT for other in stack_of(world, change.queue)):
             resize(world, change.queue, 1 / 2)
         world.transition(change, ChangeState.SUSPECT, "", suspicion=suspicion, checks=found.checks if suspicion else ())

@@ -53,7 +53,7 @@ def _attempt_of_nobody(world: World, task: Task) -> Attempt:
         task=task.id,
         number=1,
         team=task.team,
-        settings=replace(team, sandbox=terms_of(task).sandbox_for(task.team, team.sandbox)),
+        settings=replace(team, sandbox=terms_of(task).sandbox_for(task.team, team)),
         executor=ExecutorKind.LOCAL,
         agent="command",
         started_at=world.now,

@@ -137,7 +137,20 @@ def wait_reason(world: World, task: Task, load: Load) -> str | None:
     resting = _resting(world, team) if task.spec.prompt_digest else None
     if (unable := resting or team_wait_reason(world, team, load)) and task.spec.pool:
         return f"none of its teams ({', '.join(task.spec.pool)}) is free: {unable}"
-    return unable or _cost(world, task, load)
+    return unable or _lacks_a_sandbox(world, task, team) or _cost(world, task, load)
+
+
+def _lacks_a_sandbox(world: World, task: Task, name: str) -> str | None:
+    """A prompt with no scope works in the workspace itself, which no sandbox can allow. The operator must say so."""
+    team = world.settings.teams[name]
+    if not (task.spec.needs_named_sandbox and team.sandbox_is_default):
+        return None
+    if not ExecutorKind.of(team, team.agent).starts_process:
+        return None
+    return (
+        f"it has no scope, so its agent would work in the workspace as you, and team {name} has the strict sandbox by "
+        "default. To allow that, give the team `sandbox: auto`; or cancel the task, and give it allowed_resources"
+    )
 
 
 def _upstream_of(world: World, task: Task) -> Iterator[tuple[str, Task | None]]:
@@ -229,8 +242,10 @@ def _admit(world: World, task: Task, load: Load) -> Attempt:
     name, number, reserved = team_for(world, task, load), len(task.attempts) + 1, _reservation(world, task)
     team = world.settings.teams[name]
     if task.spec.scope:
-        team = replace(team, sandbox=terms_of(task).sandbox_for(name, team.sandbox))
+        team = replace(team, sandbox=terms_of(task).sandbox_for(name, team))
         open_change(world, task)
+    elif team.sandbox_is_default:
+        team = replace(team, sandbox="auto")  # See `_lacks_a_sandbox` for the work that does not get this far.
     agent = team.agent if task.spec.prompt_digest else "command"
     budget = world.records.need(Budget, task.budget)
     attempt = Attempt(

@@ -103,7 +103,7 @@ def try_again(world: World, task: Task, failure: Failure, feedback: str = "") ->
     if "disk" in world.workspace.holds:
         return requeue(world, task, failure, f"{describe(failure)}, on a full disk; that spends no attempt", feedback)
     task = world.update(end_attempt(world, task), failures=task.failures + 1)
-    if task.failures >= limits.attempts_per_step:
+    if task.failures >= (task.spec.attempts or limits.attempts_per_step):
         reason = f"{describe(failure)} (after {count(task.failures, 'attempt')})"
         return finish(world, task, TaskState.FAILED, reason, failure, feedback)
     number = len(task.attempts)
