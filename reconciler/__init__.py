@@ -3,5 +3,5 @@
 The `reconcile` command, its JSON and its files are the interface. Every module in this package is private.
 """
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["__version__"]

@@ -9,6 +9,10 @@ class Busy(Refused):
     """Another process has held the writer lock for too long."""
 
 
+class InsideJob(Busy):
+    """This process belongs to a task or a check, and whatever it started would be ended with that."""
+
+
 class Halted(Refused):
     """The ledger cannot be used. No work can go on, and no notice can be raised to say so."""
 

@@ -108,6 +108,7 @@ def follow(reconciler: Reconciler, ids: Sequence[str], *, quiet: bool) -> bool:
         ):
 
             def between_passes() -> bool:
+                narrate()
                 tell()
                 show(follower.summary())
                 follower.explain_a_standstill()

@@ -16,7 +16,7 @@ from reconciler.engine import loop
 from reconciler.engine.health import is_ticking, read_health
 from reconciler.engine.planner import Plan
 from reconciler.engine.reconciler import Reconciler
-from reconciler.errors import Busy, Refused, how_to_install
+from reconciler.errors import Busy, InsideJob, Refused, how_to_install
 from reconciler.model.index import has_open_work
 from reconciler.model.mutation import Action
 from reconciler.model.task import TaskView
@@ -57,6 +57,8 @@ def tick_once(reconciler: Reconciler, *, by: str = "command") -> list[Action]:
 
     try:
         loop.tick(reconciler, note, by=by)
+    except InsideJob as why:
+        complain(str(why))
     except Busy:
         complain("Another process is at work in this workspace, so this tick leaves it to that one.")
     return actions

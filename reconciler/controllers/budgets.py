@@ -19,7 +19,7 @@ from reconciler.spec.values import replace
 RAISE_BUDGET = "--budget N"
 _WARNING_SHARE = 0.8
 _ESTIMATE_STEP_S = 10  # A running estimate grows in steps, since each one is a commit.
-_NEVER_SERVED = (*OUTAGES, "usage_limit", "authentication", "resume_failed")
+_NEVER_SERVED = (*OUTAGES, "usage_limit", "resume_failed")
 _NAMING_THEIR_COST = ("command", "external", "cokacdir")
 
 
@@ -66,6 +66,8 @@ def _total(world: World, attempt: Attempt, seen: AttemptStatus) -> Usage | None:
 def meter(world: World, attempt: Attempt, seen: AttemptStatus) -> Attempt:
     """Set the attempt's total, and charge the difference. Reading the same total again charges nothing."""
     usage, task = _total(world, attempt, seen), world.task_of(attempt)
+    if usage and seen.usage and seen.usage.tokens and task.spec.prompt_digest:
+        _note_whether_priced(world, attempt, usage, seen)
     if usage is None or usage == attempt.usage:
         return attempt
     if usage.tokens < attempt.usage.tokens - attempt.usage.estimated:
@@ -78,6 +80,32 @@ def meter(world: World, attempt: Attempt, seen: AttemptStatus) -> Attempt:
     budget = world.update(budget, usage=budget.usage.plus(added))
     _warn(world, budget, budget.limit, f"{budget.id} has used", "its budget")
     return world.update(attempt, usage=usage, usage_by_day=by_day)
+
+
+def _note_whether_priced(world: World, attempt: Attempt, usage: Usage, seen: AttemptStatus) -> None:
+    """Remember the teams that `daily_usd` cannot count, and tell a person when one begins to wait for that."""
+    has_finished = seen.phase == "ended" and not (seen.failure or attempt.stop)
+    if attempt.agent == "claude" and not has_finished:
+        return  # Claude Code names its cost only in its last event.
+    known = world.workspace.unpriced
+    others = tuple(team for team in known if team != attempt.team)
+    if not usage.unpriced:
+        world.update(world.workspace, unpriced=others)
+    elif attempt.team not in known:
+        world.update(world.workspace, unpriced=(*known, attempt.team))
+        if why := unknown_cost(world, attempt.team):
+            notify(world, "budget", attempt.team, f"No new task starts there: {why}")
+
+
+def unknown_cost(world: World, name: str) -> str | None:
+    """Why a limit in dollars could not hold this team, if it could not."""
+    team = world.settings.teams.get(name)
+    if world.settings.limits.daily_usd is None or name not in world.workspace.unpriced or (team and team.prices):
+        return None
+    return (
+        f"team {name} spends tokens at an unknown cost, which limits.daily_usd cannot count. Give the team `prices`; "
+        "or have its agent report its cost, and run `reconcile resume`"
+    )
 
 
 def _by_day(world: World, attempt: Attempt, added: Usage) -> dict[str, Usage]:

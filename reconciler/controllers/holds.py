@@ -7,9 +7,13 @@ cause has gone.
 from reconciler.controllers.base import each_pass
 from reconciler.controllers.notifications.notices import clean, notify
 from reconciler.controllers.world import World
-from reconciler.guards.text import one_line
+from reconciler.guards.text import count, one_line
+from reconciler.model.attempt import Attempt
+from reconciler.model.change import Change
 from reconciler.model.index import has_open_work
-from reconciler.model.workspace import Hold, LowDisk
+from reconciler.model.workspace import Crowding, Hold, LowDisk
+
+_CROWDED_FOR_S = 3600
 
 
 def _set(world: World, hold: Hold, cause: str | None) -> None:
@@ -27,10 +31,30 @@ def _check_settings(world: World) -> None:
     _set(world, "settings", errors and f"{going_on}:\n{errors}")
 
 
+def note_crowding(world: World) -> None:
+    """Halve the number of tasks that work at once, since together they have filled the disk."""
+    known = world.workspace.crowding
+    at_work = sum(attempt.needs_clone for attempt in world.records.of(Attempt))
+    most = max(1, min(at_work // 2, known.clones_max if known else at_work))
+    world.update(world.workspace, crowding=Crowding(clones_max=most, since=world.now))
+
+
+def crowded_out(world: World) -> str | None:
+    """Why no further task may get a clone now, if none may."""
+    crowding = world.workspace.crowding
+    if crowding is None or sum(attempt.needs_clone for attempt in world.records.of(Attempt)) < crowding.clones_max:
+        return None
+    return f"the disk has filled up, so for an hour only {count(crowding.clones_max, 'task')} may work at once"
+
+
 def _check_disk(world: World) -> None:
-    was_low = "disk" in world.workspace.holds
+    was_low, crowding = "disk" in world.workspace.holds, world.workspace.crowding
+    if crowding and not was_low and (not has_open_work(world.records) or world.due(crowding.since + _CROWDED_FOR_S)):
+        world.update(world.workspace, crowding=None)
     if was_low or has_open_work(world.records):
         shortage = world.query(LowDisk(was_low=was_low))
+        if shortage and not was_low and world.records.of(Change):
+            note_crowding(world)
         _set(world, "disk", shortage and f"{shortage}. Free some, perhaps with `reconcile gc --older-than 7`")
 
 

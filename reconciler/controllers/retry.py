@@ -107,6 +107,8 @@ class Retry(Request[str], frozen=True):
             raise Refused(f"team '{team}' is not in the allowed_teams of {found.run} ({', '.join(allowed)})")
 
     def _amend(self, world: World, task: Task) -> Task:
+        if task.spec.prompt_digest and not task.spec.scope:  # It has no terms to renew, and gets the present rule.
+            task = world.update(task, spec=replace(task.spec, needs_named_sandbox=True))
         if self.team and task.id == self.id:
             task = world.update(task, team=self.team, spec=replace(task.spec, pool=()))
         if self.note.strip():

@@ -9,11 +9,14 @@ import time
 from collections.abc import Callable
 from math import inf
 
-from reconciler.engine.health import write_health
-from reconciler.engine.planner import Plan
+from reconciler.engine.health import is_ticking, read_health, write_health
+from reconciler.engine.planner import Plan, owed_effects
 from reconciler.engine.reconciler import Pass, Reconciler
-from reconciler.errors import Busy, Halted, Unwritable
+from reconciler.errors import Busy, Halted, InsideJob, Unwritable
 from reconciler.files import signature
+from reconciler.model.attempt import Attempt
+from reconciler.model.effects import Job
+from reconciler.process import claims, linux
 from reconciler.spec.catalog import SETTINGS_FILE
 from reconciler.workspace.events import listing
 
@@ -25,17 +28,36 @@ _HEALTH_EVERY_S = 10
 _SOON_S = 1
 _HEAD_START_S = 0.01  # A job starts sooner with the processor to itself, and a quick one saves a pass.
 
+_INSIDE_A_JOB = "This command is part of a task, and what it started would end with that task. The next tick goes on."
+
 OnPlan = Callable[[Plan], object]
 
 
 def tick(reconciler: Reconciler, on_plan: OnPlan = lambda _: None, *, by: str = "tick") -> None:
     """Pass until only attempts, long checks, people and distant deadlines are left. Raises Busy."""
+    if _must_leave_ticks_to_others(reconciler, was_asked_to=by == "tick"):
+        raise InsideJob(_INSIDE_A_JOB)
     try:
         _tick(reconciler, on_plan)
         _leave_word(reconciler, by)
     except Halted as error:
         _raise_alarm(reconciler, error)
         raise
+
+
+def _must_leave_ticks_to_others(reconciler: Reconciler, *, was_asked_to: bool) -> bool:
+    """A supervisor ends every process below it, so an agent that a task's tick had started would die with that task.
+
+    A task may still drive another workspace, as a test suite does, if it asks to and nothing else ticks there.
+    """
+    if (tag := linux.inherited_tag()) is None:
+        return False
+    world, context = reconciler.look(), reconciler.context
+    keys = [attempt.id for attempt in world.records.of(Attempt)]
+    keys += [effect.key for _, effect in owed_effects(world) if isinstance(effect, Job)]
+    holders = (claims.probe(context.job(key)).holder for key in keys)
+    is_ours = any(holder and holder.tag == tag for holder in holders)
+    return is_ours or not was_asked_to or is_ticking(read_health(context.layout), world.now)
 
 
 def _tick(reconciler: Reconciler, on_plan: OnPlan) -> None:
@@ -63,10 +85,13 @@ def watch(
     on_plan: OnPlan = lambda _: None,
     *,
     until_idle: bool = False,
-    until: Callable[[], bool] = lambda: False,
+    until: Callable[[], bool] | None = None,
     on_trouble: Callable[[str], object],
 ) -> None:
     """Pass on every exit, file change and deadline. `until` is asked whenever no pass is urgent."""
+    if _must_leave_ticks_to_others(reconciler, was_asked_to=True):
+        _look_on(reconciler, until)
+        return
     healthy_at, reached_at = 0.0, None
     try:
         while True:
@@ -90,7 +115,7 @@ def watch(
                 healthy_at = began
             if done.urgent:
                 continue
-            reached_at = reached_at or (began if until() else None)
+            reached_at = reached_at or (began if until and until() else None)
             if done.moved:
                 reconciler.context.launcher.wait(_HEAD_START_S)
                 continue
@@ -108,6 +133,14 @@ def watch(
     finally:
         with contextlib.suppress(Halted):
             _leave_word(reconciler, "command")
+
+
+def _look_on(reconciler: Reconciler, until: Callable[[], bool] | None) -> None:
+    """Wait for work that other processes' ticks move on."""
+    if until is None:
+        raise InsideJob(_INSIDE_A_JOB)
+    while reconciler.look() and not until():
+        _sleep(reconciler, _IDLE_PASS_S)
 
 
 def _raise_alarm(reconciler: Reconciler, error: Halted) -> None:

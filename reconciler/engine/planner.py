@@ -11,6 +11,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from reconciler import __version__
 from reconciler.controllers.base import Controller, Request
 from reconciler.controllers.problems import isolated
 from reconciler.controllers.world import WakePriority, World
@@ -45,7 +46,7 @@ def plan(world: World, requests: Sequence[Request[Any]] = (), *, only_requests: 
         raise Invalid(world.spec.settings_errors)
     try:
         if not world.records.get(Workspace, "workspace"):
-            world.create(Workspace(id="workspace", clock_offset=world.now - world.uptime))
+            world.create(Workspace(id="workspace", first_release=__version__, clock_offset=world.now - world.uptime))
         replies = tuple(request.apply(world) for request in requests)
         has = world.records.has
         for controller in () if only_requests else _controllers():

@@ -109,6 +109,8 @@ class Requirements(Value, frozen=True, kw_only=True):
 
     verify: bool = False
     review: bool = False
+    replaces_verify: bool = False
+    """The task's own `verify` stands in for the repository's."""
 
 
 def _passed_the_guard(change: "Change", _: LiveRecords) -> bool:
@@ -240,6 +242,10 @@ class Change(Record, frozen=True, kw_only=True):
     suspicion: Suspicion | None = None
     setbacks: int = 0
     """How often it has lost its turn, to a target that moved or for a run that took too long."""
+    lost_races: int = 0
+    """How often it has gone back to its agent for a conflict with what had landed meanwhile."""
+    contested: tuple[str, ...] = ()
+    """The files of the latest such conflict."""
 
     # What has become of it.
     blocker: Blocker | None = None
@@ -304,7 +310,8 @@ class Change(Record, frozen=True, kw_only=True):
         graded = own and f"it passes only with its own version of {own.restored}; with the target's, {own.failure}"
         leak = self._leak and f"its checks could read the operator's checkout: {self._leak}"
         cover = self.cover and f"it was not tested alone, but with {self.cover.task} at {self.cover.commit[:12]}"
-        return list(filter(None, (flakiness(self.evidence), graded, leak, cover)))
+        replaced = self.requires.replaces_verify and "its task's own verify ran in place of the repository's"
+        return [caveat for caveat in (flakiness(self.evidence), graded, leak, cover, replaced) if caveat]
 
     @property
     def approver(self) -> str | None:

@@ -40,8 +40,8 @@ class Proof(Value, frozen=True, kw_only=True):
     query_ok: bool = True
 
 
-OUTAGES = ("outage", "no_program", "no_sandbox", "no_remote")
-"""The causes that are no fault of the agent's, and have no known end: its provider, program, sandbox or remote."""
+OUTAGES = ("outage", "no_program", "no_sandbox", "no_remote", "authentication")
+"""The causes that are no fault of the agent's, and have no known end."""
 
 
 class Failure(Value, frozen=True, kw_only=True):

@@ -185,6 +185,11 @@ class TaskFields(Record, frozen=True, kw_only=True):
         return self.spec.replace_verify or frozen_so
 
     @property
+    def is_repeatable(self) -> bool:
+        """Whether it may be run again at no cost in attempts. A command with one attempt never runs twice unasked."""
+        return bool(self.spec.prompt_digest) or self.spec.attempts != 1
+
+    @property
     def is_planned(self) -> bool:
         """Whether an agent wrote it, and not the operator."""
         return self.spec.scope is not None and self.spec.scope.ceiling is not None

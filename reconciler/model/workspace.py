@@ -23,6 +23,13 @@ class StandingApproval(Value, frozen=True, kw_only=True):
     by: str
 
 
+class Crowding(Value, frozen=True, kw_only=True):
+    """The disk has filled up while tasks were at work, so fewer of them work at once for a while."""
+
+    clones_max: int
+    since: float
+
+
 Hold = Literal["settings", "disk"]
 
 
@@ -53,12 +60,17 @@ class Workspace(Record, frozen=True, kw_only=True):
     folder = "workspace"
 
     state: WorkspaceState = initial(WorkspaceState.ACTIVE)
+    first_release: str = ""
+    """The version that made it. Those before 0.3 noted none."""
     last_run: dict[str, int] = {}
     """The highest number given to a run, by pipeline."""
     approvals: dict[str, StandingApproval] = {}
     """By `<pipeline>/<gate>`."""
     resting: dict[str, Rest] = {}
     """Teams at their usage limit, or in an outage."""
+    unpriced: tuple[str, ...] = ()
+    """Teams whose agents have reported tokens and no cost."""
+    crowding: Crowding | None = None
     holds: dict[Hold, str] = {}
     """What keeps new work from starting, each with its cause."""
     recent: tuple[str, ...] = ()

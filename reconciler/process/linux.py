@@ -150,6 +150,12 @@ def adopt_descendants() -> int:
     return tag
 
 
+def inherited_tag() -> int | None:
+    """The tag of the job that this process belongs to, if it belongs to one."""
+    limit = resource.getrlimit(_RLIMIT_LOCKS)[1]
+    return limit if 2**50 < limit < 2**62 else None
+
+
 class ProcessTree:
     """The processes below this one. After `adopt_descendants`, none is lost.
 

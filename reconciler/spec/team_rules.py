@@ -42,7 +42,7 @@ def metering_gaps(settings: Settings) -> Iterator[tuple[str, str]]:
         if team.agent == "claude":
             yield name, f"team '{name}' names its cost only at the end; give it `prices`, so that daily_usd can stop it"
         elif team.agent != "command" or team.command:
-            yield name, f"team '{name}' has no `prices`, so daily_usd counts only what its agent says that it cost"
+            yield name, f"team '{name}' has no `prices`, so under daily_usd it waits once it reports tokens and no cost"
 
 
 def _command_problem(command: str) -> str | None:

@@ -19,6 +19,7 @@ from reconciler.model.merge_queue import queue_id
 from reconciler.model.task import Task, TaskState, view_of
 from reconciler.spec.settings import Settings, TeamSettings
 from reconciler.spec.terms import present_terms
+from reconciler.spec.values import replace
 
 Stored = dict[str, Any]
 
@@ -66,7 +67,15 @@ def _picked(old: Stored, *names: str) -> Stored:
 
 
 def _terms(settings: Settings) -> Stored:
-    return msgspec.to_builtins(present_terms(settings))
+    """The present settings, with the defaults under which the work was dispatched."""
+    terms = present_terms(replace(settings, teams={name: _team(settings, name) for name in settings.teams}))
+    tiered = replace(terms.tiered, min_evidence="unchecked")
+    return msgspec.to_builtins(replace(terms, tiered=tiered, adds_verify=False))
+
+
+def _team(settings: Settings, name: str) -> TeamSettings:
+    team = settings.teams.get(name) or TeamSettings()
+    return replace(team, sandbox="auto") if team.sandbox_is_default else team
 
 
 def _outcome(old: Stored) -> Stored:
@@ -123,7 +132,7 @@ def _attempt(task: Stored, old: Stored, settings: Settings) -> Stored:
         "id": f"{task['id']}@{old['number']}",
         "state": AttemptState.ENDED,
         "task": task["id"],
-        "settings": msgspec.to_builtins(settings.teams.get(old["team"]) or TeamSettings()),
+        "settings": msgspec.to_builtins(_team(settings, old["team"])),
         "needs_clone": "scope" in task["work"],
     }
 

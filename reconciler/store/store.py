@@ -31,6 +31,7 @@ from reconciler.store.entries import Entry
 from reconciler.store.kinds import KINDS
 from reconciler.store.layout import Layout
 from reconciler.store.ledger import Ledger
+from reconciler.store.reserve import refill, write_with_reserve
 from reconciler.store.summaries import Summary, summary_of
 from reconciler.store.tombstones import has_tombstone
 from reconciler.store.witness import Witness
@@ -147,7 +148,7 @@ class Store(MemoryStore):
             try:
                 self._take_locks(held, patience_s)
                 self.refresh()
-                self._ledger.mend()
+                write_with_reserve(self.layout.reserve, self._ledger.mend)
             except OSError as error:
                 raise Unwritable(f"cannot write in {self.layout.state}: {error}. Nothing was changed") from None
             self._upgrade()
@@ -183,11 +184,12 @@ class Store(MemoryStore):
         if mutations:
             entry = entry_for(mutations, self.last_commit + 1, at)
             try:
-                store_blobs(self.layout, texts)
-                self._ledger.append(entry)
+                write_with_reserve(self.layout.reserve, lambda: store_blobs(self.layout, texts))
+                write_with_reserve(self.layout.reserve, lambda: self._ledger.append(entry))
             except OSError as error:
                 raise Unwritable(f"cannot write {self.layout.ledger}: {error.strerror}. Nothing was changed") from None
             self.apply(entry)
+            refill(self.layout.reserve)
             if (live := has_open_work(self.records)) != self._noted_live:
                 self._witness.note(live=live)
                 self._noted_live = live

@@ -8,7 +8,7 @@ from reconciler.controllers.task.admission import Load
 from reconciler.controllers.world import World
 from reconciler.engine.planner import owed_effects, plan
 from reconciler.model.change import OnBranch
-from reconciler.model.change_jobs import Checked, Integrate, Integrated, Snapshot, Snapshotted, Verify
+from reconciler.model.change_jobs import Checked, Integrate, Integrated, Shelve, Shelved, Snapshot, Snapshotted, Verify
 from reconciler.model.effects import Archived, EffectResult, Job, ResultOf
 from reconciler.model.evidence import CheckRun, Comparison, Diffstat
 from reconciler.model.notice import Notice
@@ -22,12 +22,12 @@ from reconciler.store.kinds import KINDS
 from reconciler.store.store import MemoryStore
 
 PROMPT = "Work on {{ task.id }}."
-_TEAMS = {"a": {"command": ["agent"], "slots": 9}, "b": {"command": ["agent"], "slots": 9}}
+_TEAMS = {name: {"command": ["agent"], "slots": 9} for name in "ab"}
 
 
 def task_spec(policy="auto", **fields):
     scope = policy and Scope(paths=("src/**",), merge_policy=policy)
-    return TaskSpec(timeout_s=60, prompt_digest=digest(PROMPT), scope=scope, **fields)
+    return TaskSpec(timeout_s=60, scope=scope, **{"prompt_digest": digest(PROMPT)} | fields)
 
 
 class Planner:
@@ -134,6 +134,9 @@ class Planner:
         tree = self.task(name).change.comparison.tree
         check = CheckRun(stage="verify", tree=tree, command="test", exit_code=int(bool(failure)), failure=failure)
         self.end_job(Verify, Checked(checks=(check,)), name)
+
+    def finish_shelving(self, name="t"):
+        self.end_job(Shelve, Shelved(), name)
 
     def task(self, name="t"):
         return self.world().find_view(name)

@@ -55,7 +55,7 @@ class Workspace:
     def __init__(self, root):
         self.root = root
         self._processes = []
-        self._settings = {"teams": {"script": {"slots": 4}}, "limits": {"retry_delay_seconds": 0}}
+        self._settings = {"teams": {"script": {"slots": 4, "sandbox": "off"}}, "limits": {"retry_delay_seconds": 0}}
         self.configure()
 
     def __truediv__(self, relative):

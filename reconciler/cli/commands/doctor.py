@@ -14,6 +14,7 @@ from reconciler.cli.doctor import (
     repository,
     strict,
     trial,
+    upgrade,
     workspace,
 )
 from reconciler.cli.output import Span, columns, print_json
@@ -34,6 +35,7 @@ _CHECKS: dict[str, Callable[[Reconciler], Iterable[Diagnosis]]] = {
     "task_timers": integrations.check_task_timers,
     "temporal": integrations.check_temporal,
     "ticks": workspace.check_ticks,
+    "upgrade": upgrade.check,
     "workspace": workspace.check_workspace,
 }
 _STYLES = {"ok": "green", "warning": "yellow", "error": "red"}

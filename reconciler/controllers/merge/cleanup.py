@@ -12,6 +12,8 @@ from reconciler.model.task import Task, TaskState, change_of, terms_of, view_of
 from reconciler.spec.values import replace
 
 _REPEATS_AFTER_ERROR = 3
+_IN_THE_QUEUE = (ChangeState.IN_LINE, ChangeState.STACKED)
+_WAITING = (ChangeState.DRAFT, ChangeState.AWAITING_APPROVAL, ChangeState.AWAITING_MERGE, ChangeState.BLOCKED)
 
 
 def _shelving(world: World, task: Task) -> Shelve:
@@ -56,9 +58,17 @@ def _close(world: World, task: Task, saved: OnBranch | None, why_clone_stays: st
 
 
 def _trimming(world: World, change: Change) -> list[Trim]:
-    """Other obstacles are tried again every few minutes, and one of them may be in the clone."""
-    waits_long = change.state is not ChangeState.BLOCKED or (change.blocker and change.blocker.tip and change.saved)
-    return [Trim(key=f"{change.key}-trim", task=world.view(change))] if waits_long else []
+    """The job that frees the clone of a waiting change of its dependencies."""
+    task, key = world.task_of(change), change.key
+    if change.state is ChangeState.DRAFT:
+        # Its next attempt would set the clone up again, which is worth it only if the disk needs the room.
+        is_idle = task.state in (TaskState.QUEUED, TaskState.AWAITING_INPUT)
+        wanted, key = is_idle and world.workspace.crowding is not None, task.key
+    elif change.state is ChangeState.BLOCKED:
+        wanted = change.snapshot_tree is not None  # Before that, the obstacle may be in the clone.
+    else:
+        wanted = bool(terms_of(task).setup or terms_of(task).include_ignored) or change.state not in _IN_THE_QUEUE
+    return [Trim(key=f"{key}-trim", task=world.view(change))] if wanted else []
 
 
 def _emptying(world: World) -> list[EmptyTrash]:
@@ -68,8 +78,6 @@ def _emptying(world: World) -> list[EmptyTrash]:
 
 CONTROLLERS = (
     job_controller(Task, TaskState.SHELVING, _shelving, _shelved, _not_shelved),
-    Controller(
-        Change, (ChangeState.AWAITING_APPROVAL, ChangeState.AWAITING_MERGE, ChangeState.BLOCKED), None, _trimming
-    ),
+    Controller(Change, (*_IN_THE_QUEUE, *_WAITING), None, _trimming),
     each_pass(effects=_emptying),
 )

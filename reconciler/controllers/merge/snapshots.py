@@ -12,7 +12,7 @@ from reconciler.controllers.merge.stages import (
     stage,
 )
 from reconciler.controllers.people.questions import changed_nothing, must_change_something
-from reconciler.controllers.task.lifecycle import finish
+from reconciler.controllers.task.lifecycle import describe, finish, requeue
 from reconciler.controllers.world import World
 from reconciler.model.change import Change, ChangeState
 from reconciler.model.change_jobs import (
@@ -23,6 +23,8 @@ from reconciler.model.evidence import Comparison, describe_violations
 from reconciler.model.report import Failure
 from reconciler.model.task import TaskState, clearance_for
 from reconciler.model.wording import widening_command
+
+_FREE_RACES_MAX = 10
 
 
 def judge(world: World, change: Change, target_sha: str | None, comparison: Comparison) -> Change:
@@ -43,13 +45,24 @@ def refuse(world: World, change: Change, comparison: Comparison) -> None:
 
 
 def conflict(world: World, change: Change, paths: Sequence[str], problem: str) -> None:
+    """Send back a change that conflicts with what has landed meanwhile. That is no failure of its agent's."""
+    task, (failure, feedback) = world.task_of(change), _describe_conflict(paths, problem)
+    if task.cancellation or not task.is_repeatable or change.lost_races >= _FREE_RACES_MAX:
+        send_back(world, change, failure, feedback)
+    else:
+        world.update(change, lost_races=change.lost_races + 1, contested=tuple(paths))
+        requeue(world, task, failure, f"{describe(failure)}; that spends no attempt", feedback)
+
+
+def _describe_conflict(paths: Sequence[str], problem: str) -> tuple[Failure, str]:
+    """The failure, and what the agent is told."""
     feedback = (
         f"Your change {problem} these files:\n\n" + "".join(f"- {path}\n" for path in paths) + "\n"
         "Your earlier work is in place, on top of the newest commit of the target branch. Resolve each conflict "
         "between `<<<<<<< target` and `>>>>>>> task`, keeping what both sides meant. A file without markers was "
         "deleted or moved by one side."
     )
-    send_back(world, change, Failure(cause="conflict", detail=f"its change {problem} {', '.join(paths[:5])}"), feedback)
+    return Failure(cause="conflict", detail=f"its change {problem} {', '.join(paths[:5])}"), feedback
 
 
 def _snapshotted(world: World, change: Change, found: Snapshotted) -> None:
@@ -62,7 +75,7 @@ def _snapshotted(world: World, change: Change, found: Snapshotted) -> None:
     if comparison.violations:
         refuse(world, change, comparison)
     elif found.unresolved:
-        conflict(world, change, found.unresolved, "still has conflict markers in")
+        send_back(world, change, *_describe_conflict(found.unresolved, "still has conflict markers in"))
     elif is_called_off(world, change):
         call_off(world, change)
     elif found.saved:

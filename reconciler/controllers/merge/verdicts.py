@@ -12,7 +12,7 @@ from reconciler.model.change import Change, ChangeState, Suspicion
 from reconciler.model.change_jobs import Checked, Verify
 from reconciler.model.evidence import CheckRun, failure_among, failure_with_targets_tests, flakiness
 from reconciler.model.report import Failure
-from reconciler.model.task import TaskView, terms_of
+from reconciler.model.task import Task, TaskView, terms_of
 
 _CHECKOUT_S = 600
 _RUNS_MAX = 25  # With every repeat of a flaky check, on the change and with the target's tests.
@@ -63,10 +63,16 @@ def _verification(task: TaskView) -> Verify:
     return Verify(key=task.key, task=task, timeout_s=time_for(task, len(task.verify_commands)))
 
 
+def _passed_the_repositorys(task: Task, checks: Sequence[CheckRun]) -> bool:
+    """Whether only the task's own `verify` has failed. The repository's commands run first, and stop at a failure."""
+    return sum(check.stage == "verify" and check.decides for check in checks) > len(task.repository_checks)
+
+
 def _suspicion(world: World, change: Change, found: Checked) -> Suspicion | None:
     if fault := _fault_in(found.checks, found.output):
         # The parent of a revised pull request is its own branch, and says nothing of the target.
-        return Suspicion(stage=None if change.published else "verify", failure=fault[0], feedback=fault[1])
+        may_be_the_targets = not (change.published or _passed_the_repositorys(world.task_of(change), found.checks))
+        return Suspicion(stage="verify" if may_be_the_targets else None, failure=fault[0], feedback=fault[1])
     fault = _lack_of_proof(found.checks) if world.task_of(change).spec.prove else None
     return fault and Suspicion(stage=None, failure=fault[0], feedback=fault[1])
 

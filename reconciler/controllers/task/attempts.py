@@ -34,7 +34,6 @@ from reconciler.spec.values import replace
 _LOOK_EVERY_S = 0.4  # Budgets stop an agent within a second.
 _RECOVERIES = {
     **dict.fromkeys(("usage_limit", "resume_failed", *OUTAGES), RecoveryAction.REQUEUE),
-    "authentication": RecoveryAction.ESCALATE,
     "left_on_worker": RecoveryAction.ESCALATE,
     "displaced": RecoveryAction.ESCALATE,
     "malformed_claim": RecoveryAction.QUARANTINE,

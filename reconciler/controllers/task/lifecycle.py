@@ -100,7 +100,9 @@ def try_again(world: World, task: Task, failure: Failure, feedback: str = "") ->
     if ended := _end_without_agent(world, task, failure, feedback):
         return ended
     limits, failure = world.settings.limits, replace(failure, detail=clean(failure.detail))
-    if "disk" in world.workspace.holds:
+    attempt = current_attempt(task, world.records)
+    never_started = attempt is not None and attempt.state is AttemptState.STARTING
+    if "disk" in world.workspace.holds and (task.is_repeatable or never_started):
         return requeue(world, task, failure, f"{describe(failure)}, on a full disk; that spends no attempt", feedback)
     task = world.update(end_attempt(world, task), failures=task.failures + 1)
     if task.failures >= (task.spec.attempts or limits.attempts_per_step):

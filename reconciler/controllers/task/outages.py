@@ -1,6 +1,6 @@
 """Rests a team whose attempt ended through no fault of its agent.
 
-At a usage limit the team rests until the reset. In an outage, of the provider, the program, the sandbox or the remote,
+At a usage limit the team rests until the reset. In an outage, of the provider, login, program, sandbox or remote,
 nobody knows the end, so the rest doubles with each try. The next attempt is the test, and the outage is over when one
 gets through. People are told once. A task that has met nothing but outages for hours is escalated, since waiting has
 not helped.
@@ -17,6 +17,7 @@ from reconciler.model.attempt import Attempt
 from reconciler.model.report import OUTAGES, Failure
 from reconciler.model.task import Task, TaskState
 from reconciler.model.workspace import Rest
+from reconciler.spec.values import replace
 
 _PAUSE_MIN_S, _PAUSE_MAX_S = 2, 900
 _FORGOTTEN_AFTER_S = 3600
@@ -28,7 +29,13 @@ _WHAT_IS_WRONG = {
     "no_program": "cannot start its program",
     "no_sandbox": "cannot start its sandbox",
     "no_remote": "cannot reach the repository's remote",
+    "authentication": "is not logged in",
 }
+_WAYS_ON = {
+    "authentication": "Log its agent in or renew its key, and the work goes on; `reconcile resume` tries at once",
+    "no_sandbox": "Once that is mended the work goes on; `reconcile resume` tries at once",
+}
+"""The outages that last until a person has done one thing for the whole team. No task is escalated for these."""
 
 
 def wait_out(world: World, task: Task, attempt: Attempt, failure: Failure) -> None:
@@ -39,7 +46,7 @@ def wait_out(world: World, task: Task, attempt: Attempt, failure: Failure) -> No
         requeue(world, task, failure, describe(failure))
     else:
         rest, lasted_s = _rest_in_outage(world, attempt, failure), _outage_lasted_s(world, task)
-        if lasted_s > world.settings.watchdog.outage_hours * 3600:
+        if lasted_s > world.settings.watchdog.outage_hours * 3600 and failure.cause not in _WAYS_ON:
             way_on = f"`reconcile doctor` may say why; then `reconcile retry {task.review_of or task.id}`"
             reason = f"{_trouble(attempt.team, failure)}, and it has been so for {duration(lasted_s)}. {way_on}"
             finish(world, task, TaskState.ESCALATED, reason, failure)
@@ -58,6 +65,15 @@ def note_recovery(world: World, attempt: Attempt) -> None:
         if was_tried and rest.tries and attempt.started_at >= rest.until:
             others = {other: rest for other, rest in world.workspace.resting.items() if other != name}
             world.update(world.workspace, resting=others)
+
+
+def end_rests(world: World) -> None:
+    """Have each team that is in an outage tried again now, since a person says that its cause is gone."""
+    rests = world.workspace.resting.items()
+    ended = {name: replace(rest, until=min(rest.until, world.now)) if rest.tries else rest for name, rest in rests}
+    world.update(world.workspace, resting=ended, unpriced=())
+    for task in world.records.of(Task, TaskState.QUEUED):
+        world.update(task, not_before=min(task.not_before, world.now))
 
 
 def _trouble(team: str, failure: Failure) -> str:
@@ -82,12 +98,13 @@ def _rest_in_outage(world: World, attempt: Attempt, failure: Failure) -> Rest:
     until = world.now + min(_PAUSE_MAX_S, first_s * 2 ** min(tries, 10))
     trouble = _trouble(attempt.team, failure)
     reason = f"{trouble}; it rests until {local_time(world, until):%H:%M:%S}"
-    rest = Rest(until=until, reason=reason, tries=tries + 1)
+    way_on = f". {_WAYS_ON[failure.cause]}" if failure.cause in _WAYS_ON else ""
+    rest = Rest(until=until, reason=reason + way_on, tries=tries + 1)
     world.update(workspace, resting=workspace.resting | {name: rest})
     if not tries:
         meanwhile = "the tasks that need it wait" if name == _REMOTE else _meanwhile(world, name)
         then = f"Meanwhile {meanwhile}, and it is tried again by itself. No attempt is spent"
-        notify(world, "outage", attempt.team, f"{trouble}. {then}")
+        notify(world, "outage", attempt.team, f"{trouble}. {then}{way_on}")
     return rest
 
 

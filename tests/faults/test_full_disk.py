@@ -1,0 +1,63 @@
+"""A real disk that is really full: a small tmpfs, which bubblewrap can mount without root."""
+
+import json
+import shlex
+import subprocess
+
+import pytest
+
+from reconciler.agents.sandbox import why_unavailable
+from tests.support.workspace import RECONCILE
+
+pytestmark = pytest.mark.skipif(why_unavailable() is not None, reason="bubblewrap does not work here")
+
+
+def on_a_disk_of(megabytes, folder, settings, script):
+    """Run a shell script in a new repository and workspace there. Gives what it printed."""
+    start = f"""reconcile() {{ {shlex.join(RECONCILE)} "$@"; }}
+git init -qb main . && printf 'deps/\\n*.md\\nreconciler.yaml\\nmemory/\\n' >.gitignore && git add . &&
+git -c user.name=me -c user.email=me commit -qm Start
+echo {shlex.quote(json.dumps(settings))} >reconciler.yaml
+"""
+    mount = ["--dev-bind", "/", "/", "--proc", "/proc", "--unshare-pid", "--size", str(megabytes << 20), "--tmpfs"]
+    done = subprocess.run(
+        ["bwrap", "--die-with-parent", *mount, folder, "--chdir", folder, "sh", "-ec", start + script],
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def settings(agent, **repository):
+    team = {"command": ["sh", "-c", agent], "slots": 6, "sandbox": "off"}
+    scope = {"default_resources": {"paths": ["**"]}, "merge_policy": "auto"}
+    return {
+        "teams": {"dev": team},
+        "repository": scope | repository,
+        "limits": {"retry_delay_seconds": 0, "task_tokens": 9000},
+    }
+
+
+def test_pause_cancel_and_gc_work_with_no_space_left(tmp_path):
+    script = """echo Wait. >t.md; reconcile dispatch t.md
+fill() { cat /dev/zero >>filler 2>/dev/null || true; }
+for _ in $(seq 40); do fill; reconcile pause; reconcile resume; done
+fill; reconcile cancel t
+fill; reconcile gc --older-than 0
+rm filler; reconcile watch --until-idle; reconcile show t --json
+"""
+    printed = on_a_disk_of(40, tmp_path, settings("sleep 200"), script)
+
+    assert '"state": "cancelled"' in printed
+
+
+def test_tickets_that_fit_one_after_another_all_land(tmp_path):
+    install = [["sh", "-c", "mkdir deps && head -c 20M /dev/zero >deps/all"]]
+    script = """mkdir tickets; for n in 1 2 3 4 5 6; do echo Work. >tickets/t$n.md; done
+reconcile dispatch tickets --wait >/dev/null; git ls-files
+"""
+    repository = {"setup": install, "verify": [["test", "-s", "deps/all"]]}
+    printed = on_a_disk_of(100, tmp_path, settings("touch $RECONCILE_TASK", **repository), script)
+
+    assert printed.split() == [".gitignore", *(f"t{number}" for number in range(1, 7))]
