@@ -10,6 +10,7 @@ import uvicorn
 from reconciler.api.shared import SharedReconciler
 from reconciler.errors import Refused
 from reconciler.web.app import make_app
+from reconciler.web.token import HOW_TO_CHOOSE, chosen_token, make_output_private, token_problem
 
 _ADDRESS = "127.0.0.1"
 
@@ -17,7 +18,11 @@ _ADDRESS = "127.0.0.1"
 def serve(root: Path, port: int, more_hosts: Sequence[str], announce: Callable[[str], None]) -> None:
     with SharedReconciler(root) as shared, _listen(port) as listener:
         # A token that we make is in no file, where an agent could read it. A person's own is never printed.
-        given = shared.context.environment.get("RECONCILE_WEB_TOKEN", "").strip()
+        given = chosen_token(shared.context)
+        if problem := token_problem(given):
+            raise Refused(f"{problem}. Unset it to get a new token at each start, or {HOW_TO_CHOOSE}")
+        if not given:
+            make_output_private()
         token = given or secrets.token_urlsafe(24)
         app = make_app(shared, token, more_hosts)
         announce(f"http://{_ADDRESS}:{listener.getsockname()[1]}/" + ("" if given else f"?token={token}"))

@@ -19,6 +19,7 @@ _SECONDS_APART = 25
 """So they span the 30 days that are kept by default."""
 _TITLES = ("Fix the rounding of the cart's total", "장바구니 합계의 반올림 고치기", "Speed up the product search")
 _SEARCHES = ((), ("old-5000",), ("반올림", "777"), ("--state", "done", "--page", "1500"), ("--since", "24h"))
+_TOKEN = "only-for-measuring"
 _PAGES = ("/", "/history", "/history?q=반올림", "/runs/p-1", "/tasks/old-50000", "/permissions", "/tokens", "/plan")
 
 
@@ -59,7 +60,7 @@ def _milliseconds(http, path):
 
 def dashboard(scratch):
     ws = Workspace(scratch())
-    ws.configure(teams={"dev": {"command": ["true"]}})
+    ws.configure(teams={"dev": {"command": ["true"], "sandbox": "off"}})
     ws.cli("dispatch", ws.task_file("model"), "--team", "dev", "--allow-no-scope", "--wait")
     _repeat_the_past(ws)
     yield from _history(ws)
@@ -67,8 +68,8 @@ def dashboard(scratch):
     try:
         ws.cli("run", "p")
         ws.tick_until(lambda: ws.state("p-1.s101") == "running")
-        link = serve(ws, RECONCILE_WEB_TOKEN="measuring")
-        with httpx.Client(base_url=link, headers={"Authorization": "Bearer measuring"}, trust_env=False) as http:
+        link = serve(ws, RECONCILE_WEB_TOKEN=_TOKEN)
+        with httpx.Client(base_url=link, headers={"Authorization": f"Bearer {_TOKEN}"}, trust_env=False) as http:
             began = time.perf_counter()
             while "still reading" in http.get("/permissions").text:
                 pass

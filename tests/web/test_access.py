@@ -1,5 +1,6 @@
 """Who gets in."""
 
+import os
 import re
 import socket
 import sys
@@ -10,7 +11,7 @@ import httpx
 import pytest
 
 from tests.support.dashboard import serve
-from tests.support.workspace import step
+from tests.support.workspace import eventually, step
 
 
 def sign_in(visitor):
@@ -96,9 +97,32 @@ def test_serve_listens_on_loopback_with_a_token_that_is_in_no_file(ws):
 
 
 def test_a_persons_own_token_is_not_printed(ws):
-    link = serve(ws, RECONCILE_WEB_TOKEN="my-own")
-    assert "my-own" not in link
-    assert httpx.get(link, headers={"Authorization": "Bearer my-own"}, trust_env=False).status_code == 200
+    link = serve(ws, RECONCILE_WEB_TOKEN="sixteen-of-my-ow")
+    assert "sixteen-of-my-ow" not in link
+    assert httpx.get(link, headers={"Authorization": "Bearer sixteen-of-my-ow"}, trust_env=False).status_code == 200
+
+
+@pytest.mark.parametrize("token", ["1234", "fifteen-letters", f"1234{' ' * 16}"])
+@pytest.mark.parametrize("in_file", [False, True])
+def test_a_short_token_is_refused(ws, token, in_file):
+    ws.write("secrets.env", f'RECONCILE_WEB_TOKEN="{token}"\n' * in_file)
+    ws.configure(env_file="secrets.env")
+    server = ws.spawn("serve", "--port", 0, env=os.environ | ({} if in_file else {"RECONCILE_WEB_TOKEN": token}))
+    assert server.stdout.readline() == ""
+    said = server.stderr.read()
+    assert (server.wait(), "at least 16" in said, "token_urlsafe" in said, token in said) == (1, True, True, False)
+
+
+def test_a_new_token_goes_to_no_log_that_others_can_read(ws):
+    log = ws.write("serve.log", "")
+    log.chmod(0o644)
+    with log.open("w") as output:
+        journal = {"JOURNAL_STREAM": f"{log.stat().st_dev}:{log.stat().st_ino}"}
+        refused = ws.spawn("serve", "--port", 0, stdout=output, env=os.environ | journal)
+        assert (refused.wait(60), "journal" in refused.stderr.read(), log.read_text()) == (1, True, "")
+        ws.spawn("serve", "--port", 0, stdout=output)
+    eventually(lambda: "token=" in log.read_text())
+    assert log.stat().st_mode & 0o777 == 0o600
 
 
 def test_a_taken_port_is_explained(ws):

@@ -1,6 +1,7 @@
 """Serve the dashboard on this machine's loopback address.
 
-Its token is RECONCILE_WEB_TOKEN, or else a new one, which is printed. It does not tick: run `reconcile watch` too.
+Its token is RECONCILE_WEB_TOKEN, of at least 16 characters, or else a new one, which is printed. It does not tick: run
+`reconcile watch` too.
 """
 
 import argparse
