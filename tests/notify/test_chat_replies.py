@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.bot_api import APPROVER, TOKEN
 from tests.support.project import Project
+from tests.support.workspace import step
 
 ASK = json.dumps({"status": "needs_input", "question": "Which currency?", "options": ["원화 " * 60, "dollars"]})
 
@@ -42,6 +43,27 @@ def test_a_question_is_answered_by_a_button_or_a_reply_and_an_old_message_answer
     assert [len(asking(api, words)) for words in ("asks nothing now", "held a secret")] == [1, 1]
     assert "/etc/prices has them.\n" + "원화. " * 500 + "The end." in project.prompt(3)
     assert not any(word in project.prompt(3) for word in ("euros", "yen", TOKEN))
+
+
+def test_an_option_whose_words_are_cut_off_gets_no_button(ws, api, drain, project):
+    options = ["keep it", "keep it " * 15 + "until noon, then drop the table"]
+    ws.write("ask", json.dumps({"status": "needs_input", "question": "Which? " * 500, "options": options}))
+    project.start(f"cp {ws / 'ask'} $RECONCILE_RESULT")
+    drain(lambda: asking(api, "/answer t"))
+
+    [message] = asking(api, "/answer t")
+    assert "drop the table" not in message["text"]
+    assert [button["text"] for [button] in message["reply_markup"]["inline_keyboard"]] == ["keep it"]
+
+
+def test_a_dismissal_of_a_run_is_not_for_a_failure_that_came_after_it(ws, api, drain, project):
+    ws.pipeline(step("a"), gates=[{"id": "open", "check": ["false"]}])
+    ws.cli("run", "p")
+    drain(lambda: ws.state("p-1") == "failed")
+
+    api.type("/dismiss p-1", age_s=3600)
+    drain(lambda: asking(api, "You sent that before") or asking(api, "Dismissed"))
+    assert [need["id"] for need in ws.json("status")["needs_you"]] == ["p-1.open"]
 
 
 def test_a_reply_to_an_approval_is_a_revision(ws, api, drain, project):

@@ -1,8 +1,9 @@
 """What an approver's press, reply or typed command means. Each becomes the request that the command line would make."""
 
+from reconciler.controllers.attention import open_failures
 from reconciler.controllers.base import Request
 from reconciler.controllers.dismissal import Dismiss
-from reconciler.controllers.input_requests import waiting_for_person
+from reconciler.controllers.input_requests import all_waiting, waiting_for_person
 from reconciler.controllers.notifications.channels import remember_post
 from reconciler.controllers.notifications.summaries import status_text
 from reconciler.controllers.people.questions import AnswerQuestion
@@ -14,7 +15,6 @@ from reconciler.errors import Refused
 from reconciler.model.change import Change
 from reconciler.model.input_request import InputRequest, Posted, RequestKind, approval_fingerprint
 from reconciler.model.messaging import RepliedTo, Update
-from reconciler.model.open_failure import OpenFailure
 from reconciler.model.pipeline import Gate
 from reconciler.model.task import TaskView
 
@@ -78,8 +78,7 @@ def take_message(world: World, update: Update) -> str:
     if not name or (words and command in ("/approve", "/dismiss")):
         return _USAGE
     # A message can wait a day for us, and the id may stand for another tree by then.
-    asking = waiting_for_person(world, name) or world.records.get(Change, name) or world.records.get(OpenFailure, name)
-    if asking and update.at < asking.since - _CLOCK_SKEW_S:
+    if update.at < _asked_at(world, name) - _CLOCK_SKEW_S:
         return f"You sent that before {name} asked what it asks now. Look at it, then send it again."
     if command == "/dismiss":
         return _apply(world, Dismiss(name, _who(update)))
@@ -87,6 +86,14 @@ def take_message(world: World, update: Update) -> str:
         return _apply(world, Decide(name, _who(update), approved=command == "/approve", note=words))
     request = AnswerQuestion if command == "/answer" else Revise
     return _SECRET if update.held_a_secret else _apply(world, request(name, _who(update), words))
+
+
+def _asked_at(world: World, name: str) -> float:
+    """When what this id stands for last came to a person, or 0. For a run, that is the latest of its parts."""
+    if asking := waiting_for_person(world, name) or world.records.get(Change, name):
+        return asking.since
+    needs = (*open_failures(world), *all_waiting(world))
+    return max((need.since for need in needs if name in (need.id, need.run)), default=0)
 
 
 def _take_reply(world: World, update: Update, to: RepliedTo) -> str:

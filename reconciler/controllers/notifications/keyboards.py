@@ -35,7 +35,12 @@ def request_message(world: World, ask: InputRequest, text: str, *, hears: bool) 
     keyboard: list[Button] = []
     if ask.asks_for is RequestKind.QUESTION:
         options = task.question.options if task and task.question and hears else ()
-        keyboard = [Button(label=fit(text, _LABEL_MAX), data=f"option:{ask.id}:{n}") for n, text in enumerate(options)]
+        keyboard = [
+            Button(label=label, data=f"option:{ask.id}:{number}")
+            for number, option in enumerate(options)
+            # Nobody should choose words that neither the button nor the message had room for.
+            if (label := fit(option, _LABEL_MAX)) == option or option in text
+        ]
         how = (
             f"Reply to this message, or type: /answer {name} TEXT"
             if hears
