@@ -10,7 +10,6 @@ from reconciler.files import read_regular
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import printable
 from reconciler.model.attempt import Attempt
-from reconciler.model.input_request import approval_fingerprint
 from reconciler.model.task import TaskView
 from reconciler.store.blobs import note_text
 from reconciler.store.layout import Layout
@@ -30,7 +29,6 @@ def dealings_json(layout: Layout, task: TaskView) -> dict[str, Any]:
         for note in task.notes
     ]
     return {
-        "fingerprint": approval_fingerprint(task),
         "question": task.question and asdict(task.question),
         "notes": notes,
         "flags": task.flag.hints if task.flag else (),

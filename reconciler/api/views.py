@@ -12,6 +12,7 @@ from reconciler.controllers.attention import needs_you
 from reconciler.controllers.budgets import today
 from reconciler.controllers.clock import local_time
 from reconciler.controllers.explain import Subject, explain, subject
+from reconciler.controllers.fingerprints import fingerprint_of
 from reconciler.controllers.input_requests import awaiting_approval, awaiting_input
 from reconciler.controllers.task.admission import Load
 from reconciler.engine.health import is_ticking, read_health, why_not_ticking
@@ -131,6 +132,9 @@ class Views:
 
     def show(self, name: str) -> Json:
         found = subject(self.world, name)
+        return self._details(found) | {"fingerprint": fingerprint_of(self.world, found)}
+
+    def _details(self, found: Subject) -> Json:
         if isinstance(found, Run):
             steps = filter(None, (self.world.find(Step, found.part(step)) for step in found.steps))
             gates = filter(None, (self.world.find(Gate, found.part(gate)) for gate in found.gates))
@@ -140,7 +144,7 @@ class Views:
             }
         if isinstance(found, TaskView):
             attempts = list(map(self._attempt, found.attempts))
-            step = self.world.find(Step, name) if found.run and not found.attempts else None
+            step = self.world.find(Step, found.id) if found.run and not found.attempts else None
             # A task that a failure elsewhere withdrew before it began is, to a person, a skipped step.
             skipped = {"state": "skipped"} if step and step.state is StepState.SKIPPED else {}
             return (

@@ -3,15 +3,17 @@
 from reconciler.controllers.attention import open_failures
 from reconciler.controllers.base import Request
 from reconciler.controllers.explain import subject
+from reconciler.controllers.fingerprints import fingerprint_of
 from reconciler.controllers.input_requests import all_waiting, answer
 from reconciler.controllers.world import World
 from reconciler.errors import Refused
 from reconciler.model.input_request import approval_fingerprint
+from reconciler.model.pipeline import Run
 from reconciler.model.wording import standing
 
 
 class Dismiss(Request[str], frozen=True):
-    """It stops nothing, so a stale one does no harm. For a run, it is about all of its steps and gates."""
+    """It stops nothing. For a run, it is about all of its steps and gates."""
 
     id: str
     by: str
@@ -28,6 +30,8 @@ class Dismiss(Request[str], frozen=True):
         if not (failures or escalated):
             return self._with_nothing_listed(world)
         shown = [*(failure.fingerprint for failure in failures), *map(approval_fingerprint, escalated)]
+        if self.fingerprint and (run := world.find(Run, self.id)):
+            shown = [fingerprint_of(world, run)]
         if self.fingerprint and shown != [self.fingerprint]:
             raise Refused(f"{self.id} has ended again since you looked, so it was not dismissed; look at it again")
         for failure in failures:

@@ -2,6 +2,7 @@
 
 from reconciler.controllers.base import Request
 from reconciler.controllers.explain import subject
+from reconciler.controllers.fingerprints import refuse_if_stale
 from reconciler.controllers.input_requests import answer, awaiting_approval, waiting_for_person
 from reconciler.controllers.merge.route import decide_change
 from reconciler.controllers.notifications.backoff import listen_again
@@ -71,12 +72,15 @@ def _dismiss(world: World, name: str, by: str) -> str:
 class Cancel(Request[str], frozen=True):
     id: str
     by: str
+    fingerprint: str | None = None
+    """Of what the person was shown. Steady progress since then does not count as a change."""
 
     @property
     def needs_settings(self) -> bool:
         return False
 
     def apply(self, world: World) -> str:
+        refuse_if_stale(world, self.id, self.fingerprint)
         found = subject(world, self.id)
         if found.state == TaskState.ESCALATED:
             return _dismiss(world, self.id, self.by)
@@ -102,12 +106,16 @@ class Cancel(Request[str], frozen=True):
 class Pause(Request[str], frozen=True):
     by: str
     paused: bool = True
+    fingerprint: str | None = None
+    """The key of the pause that the person was shown. A later pause has reasons of its own, and is not lifted."""
 
     @property
     def needs_settings(self) -> bool:
         return False
 
     def apply(self, world: World) -> str:
+        if world.paused and self.fingerprint not in (None, world.workspace.key):
+            raise Refused(f"it has been {world.workspace.reason} again since you looked, so it was not resumed")
         if world.paused != self.paused:
             state, verb = (WorkspaceState.PAUSED, "paused") if self.paused else (WorkspaceState.ACTIVE, "resumed")
             world.transition(world.workspace, state, f"{verb} by {self.by}")

@@ -26,7 +26,7 @@ def decide(verb: str, form: dict[str, str], reconciler: Reconciler) -> str:
 
 
 def _request(verb: str, form: dict[str, str], reconciler: Reconciler) -> Request[str]:
-    name, note, by = form.get("id", ""), form.get("note", "").replace("\r\n", "\n").strip(), user_name()
+    name, note, by = form.get("id", ""), _typed(form, "note"), user_name()
     match verb:
         case "approve" | "reject" | "answer" | "revise" | "allow" | "take" | "submit" | "resolve-task" | "revert":
             return _approvers_request(verb, name, note, form, reconciler)
@@ -39,24 +39,24 @@ def _request(verb: str, form: dict[str, str], reconciler: Reconciler) -> Request
                 team=form.get("team"),
                 checks_only=verb == "recheck",
                 from_approver=is_approver(reconciler.context),
-                fingerprint=form.get("fingerprint"),
+                fingerprint=_shown(form),
             )
         case "cancel":
-            return Cancel(name, by)
+            return Cancel(name, by, _shown(form))
         case "dismiss":
-            return Dismiss(name, by, form.get("fingerprint"))
-        case "resolve":
+            return Dismiss(name, by, _shown(form))
+        case "resolve":  # A promise never changes, and its id is never used again.
             return ResolvePromise(name, by, discard="discard" in form)
-        case "pause" | "resume":
-            return Pause(by, paused=verb == "pause")
+        case "pause":
+            return Pause(by)
+        case "resume":
+            return Pause(by, paused=False, fingerprint=_shown(form))
         case _:
             raise Refused(f"'{verb}' is not something that the dashboard does")
 
 
 def _approvers_request(verb: str, name: str, note: str, form: dict[str, str], reconciler: Reconciler) -> Request[str]:
-    if (shown := form.get("fingerprint")) is None:
-        raise Refused("a decision needs the fingerprint of what was shown")
-    by = current_approver(reconciler.context)
+    shown, by = _shown(form), current_approver(reconciler.context)
     match verb:
         case "approve":
             refuse_if_edited(reconciler, name)
@@ -64,7 +64,8 @@ def _approvers_request(verb: str, name: str, note: str, form: dict[str, str], re
         case "reject":
             return Decide(name, by, False, note, shown)
         case "answer":
-            return AnswerQuestion(name, by, form.get("text", ""), shown)
+            words = "\n\n".join(filter(None, (_typed(form, "option"), _typed(form, "text"))))
+            return AnswerQuestion(name, by, words, shown)
         case "revise":
             return Revise(name, by, note, shown)
         case "allow":
@@ -78,6 +79,16 @@ def _approvers_request(verb: str, name: str, note: str, form: dict[str, str], re
             return Resolve(name, by, commit_on_target(reconciler, name, commit) if commit else None, shown)
         case _:
             return RevertTask(name, by, shown)
+
+
+def _shown(form: dict[str, str]) -> str:
+    if not (fingerprint := form.get("fingerprint")):
+        raise Refused("a decision needs the fingerprint of what was shown")
+    return fingerprint
+
+
+def _typed(form: dict[str, str], field: str) -> str:
+    return form.get(field, "").replace("\r\n", "\n").strip()
 
 
 def _budget(text: str) -> int | None:

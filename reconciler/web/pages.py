@@ -9,6 +9,7 @@ from reconciler.api.views import Json, Views
 from reconciler.controllers.attention import needs_you
 from reconciler.controllers.clock import local_time, zone
 from reconciler.controllers.explain import explain, subject
+from reconciler.controllers.fingerprints import fingerprint_of
 from reconciler.controllers.promises import open_promises
 from reconciler.controllers.task.admission import Load
 from reconciler.controllers.world import World
@@ -46,6 +47,7 @@ def frame(views: Views) -> Json:
         "now": world.now,
         "zone": zone(world),
         "paused": world.paused,
+        "pause_key": world.workspace.key,
         "last_tick": health and health.last_tick.timestamp(),
         "ticking": is_ticking(health, world.now),
         "needs": {need.id: need for need in needs},
@@ -54,6 +56,7 @@ def frame(views: Views) -> Json:
         "rows_max": ROWS_MAX,
         "explain": partial(explain, world, load=load),
         "fingerprint": approval_fingerprint,
+        "lasting_fingerprint": partial(fingerprint_of, world),
     }
 
 

@@ -67,6 +67,53 @@ def test_a_decision_is_about_what_was_shown(ws, client):
     assert ws.state("p-1.sign-off") == "awaiting_approval"
 
 
+def test_no_form_decides_about_a_run_or_a_gate_that_has_ended_again(ws, client):
+    ws.pipeline(step("a"), gates=[{"id": "open", "check": ["false"]}])
+    ws.cli("run", "p", "--wait", code=1)
+    places = [(path, verb) for path in ("/runs/p-1", "/tasks/p-1.open") for verb in ("retry", "dismiss")]
+    old = [(verb, form(client.get(path), verb)) for path, verb in places]
+    ws.cli("retry", "p-1")
+    ws.settle()
+
+    for verb, fields in old:
+        for stale in (fields, {"id": fields["id"]}):
+            assert client.post(f"/do/{verb}", data=stale).status_code == 409, (verb, stale)
+    assert [need["id"] for need in ws.json("status")["needs_you"]] == ["p-1.open"]
+    for path, verb in (("/runs/p-1", "dismiss"), ("/runs/p-1", "retry"), ("/tasks/p-1.open", "retry")):
+        assert client.post(f"/do/{verb}", data=form(client.get(path), verb)).status_code == 200
+        ws.settle()
+
+
+def test_resume_lifts_only_the_pause_that_was_shown(ws, client):
+    ws.cli("pause")
+    old = form(client.get("/"), "resume")
+    ws.cli("resume")
+    ws.cli("pause")
+
+    assert (client.post("/do/resume", data=old).status_code, ws.json("status")["paused"]) == (409, True)
+    client.post("/do/resume", data=form(client.get("/"), "resume"))
+    assert not ws.json("status")["paused"]
+
+
+@pytest.mark.parametrize("name", ["p-1", "p-1.a", "p-1.b"])
+def test_cancel_is_refused_after_a_retry_on_the_page_and_the_command_line(ws, client, name):
+    ws.pipeline(step("a", until_exists("never")), step("b", depends_on=["a"]))
+    ws.cli("run", "p")
+    old = form(client.get(f"/tasks/{name}"), "cancel")
+    assert old["fingerprint"] == ws.show(name)["fingerprint"]
+    ws.cli("cancel", "p-1")
+    ws.settle()
+    ws.cli("retry", "p-1")
+    ws.tick_until(lambda: ws.state("p-1.a") == "running")
+
+    for stale in (old, {"id": name}):
+        assert client.post("/do/cancel", data=stale).status_code == 409
+    assert "has changed" in ws.cli("cancel", name, "--fingerprint", old["fingerprint"], code=1).err
+    assert ws.step_states() == {"a": "running", "b": "pending"}
+    ws.cli("cancel", name, "--fingerprint", ws.show(name)["fingerprint"])
+    ws.tick_until(lambda: ws.state(name) == "cancelled")
+
+
 def test_only_an_approver_approves(ws, client):
     ws.pipeline(step("a"), gates=SIGN_OFF)
     ws.cli("run", "p")
@@ -95,7 +142,15 @@ def test_an_agents_events_are_shown_as_a_transcript(ws, client):
         {"type": "tool_use", "name": "Bash", "input": {"command": "ls"}},
     ]
     ws.write("events", json.dumps({"type": "assistant", "message": {"id": "m", "content": blocks}}) + "\n")
-    ws.configure(teams={"dev": {"agent": "claude", "command": ["sh", "-c", f"cat events; {until_exists('never')}"]}})
+    ws.configure(
+        teams={
+            "dev": {
+                "agent": "claude",
+                "command": ["sh", "-c", f"cat events; {until_exists('never')}"],
+                "sandbox": "off",
+            }
+        }
+    )
     ws.cli("dispatch", ws.task_file("t"), "--team", "dev", "--allow-no-scope")
     eventually(lambda: "파일을 봅니다" in words(client.get("/tasks/t"), "log"))
     log = words(client.get("/tasks/t"), "log")
@@ -116,7 +171,7 @@ def test_a_long_log_shows_its_end_without_secrets(ws, client):
 
 def test_deaths_are_told_by_attempt_and_over_time(ws, client, monkeypatch):
     monkeypatch.setattr(ledger, "SEGMENT_BYTES", 1)
-    ws.pipeline(step("a", "sleep 60", timeout_minutes=0.002))
+    ws.pipeline(step("a", "sleep 60", timeout_minutes=0.002, attempts=2))
     ws.cli("run", "p", "--wait", code=1)
     assert list((ws / "state/ledger").iterdir())
     assert len(re.findall(r"Attempt \d .*? timeout", words(client.get("/tasks/p-1.a"), "attempts"))) == 2
@@ -124,7 +179,9 @@ def test_deaths_are_told_by_attempt_and_over_time(ws, client, monkeypatch):
 
 
 def test_tokens_are_charted_by_day_and_team(ws, client, clock):
-    ws.configure(teams={"dev": {"command": ["sh", "-c", """echo '{"tokens": 1234}' > $RECONCILE_RESULT"""]}})
+    ws.configure(
+        teams={"dev": {"command": ["sh", "-c", """echo '{"tokens": 1234}' > $RECONCILE_RESULT"""], "sandbox": "off"}}
+    )
     for name in ("one", "two"):
         clock.advance(86400)
         ws.cli("dispatch", ws.task_file(name), "--team", "dev", "--allow-no-scope", "--wait")
@@ -142,7 +199,7 @@ def test_the_plan_is_the_dry_run(ws, client):
 
 
 def test_other_peoples_text_stays_text(ws, client):
-    ws.configure(teams={"dev": {"command": ["sh", "-c", "cat; cp result $RECONCILE_RESULT"]}})
+    ws.configure(teams={"dev": {"command": ["sh", "-c", "cat; cp result $RECONCILE_RESULT"], "sandbox": "off"}})
     ws.write("result", f'{{"status": "failed", "summary": "{MARKUP}", "followups": ["`{MARKUP}`"]}}')
     task = ws.task_file("t", f"# {MARKUP}\nPrint {{{{ 7 * 7 }}}}")
     ws.cli("dispatch", task, "--team", "dev", "--allow-no-scope", "--wait", code=1)

@@ -7,7 +7,7 @@ from tests.support.dashboard import serve
 from tests.support.workspace import step
 
 expect.set_options(timeout=90_000)
-TOKEN = {"RECONCILE_WEB_TOKEN": "open-sesame"}
+TOKEN = {"RECONCILE_WEB_TOKEN": "open-sesame-open-sesame"}
 
 
 @pytest.fixture
@@ -42,6 +42,7 @@ def test_a_second_tap_does_not_decide_the_row_that_slides_under_it(ws, page, pre
     page.clock.install()
     page.goto(serve(ws))
     page.clock.pause_at(page.evaluate("Date.now() / 1000") + 60)
+    page.clock.run_for(1100)
     button = page.get_by_role("button", name=label)
     spot = middle_of(button.first)
     page.touchscreen.tap(*spot)
@@ -63,7 +64,7 @@ def test_a_long_diff_keeps_its_decision_in_reach_after_signing_in_at_its_plain_t
     project.run(f"mkdir -p $(dirname {path}); seq 2000 > {path}", "manual")
     home = serve(ws, **TOKEN)
     page.goto(f"{home}tasks/t/diff")
-    page.get_by_label("Token").fill("open-sesame")
+    page.get_by_label("Token").fill("open-sesame-open-sesame")
     page.get_by_role("button", name="Sign in").tap()
     expect(page.locator("body")).to_contain_text("+2000")
 
@@ -72,17 +73,18 @@ def test_a_long_diff_keeps_its_decision_in_reach_after_signing_in_at_its_plain_t
     page.get_by_text("+1000", exact=True).scroll_into_view_if_needed()
     approve = page.get_by_role("button", name="Approve")
     expect(approve).to_be_in_viewport(ratio=1)
+    expect(approve).to_be_enabled()
     page.touchscreen.tap(*middle_of(approve))
     expect(page.get_by_role("status")).to_have_text("Approved t.")
 
 
 def test_on_another_port_the_page_asks_for_the_token_and_stays_where_it_was(ws, page):
     two_gates(ws)
-    page.goto(serve(ws, **TOKEN) + "?token=open-sesame")
+    page.goto(serve(ws, **TOKEN) + "?token=open-sesame-open-sesame")
     page.goto(serve(ws, **TOKEN) + "runs/p-2")
     page.get_by_role("button", name="Approve").tap()
     expect(page.get_by_role("status")).to_contain_text("Nothing was decided")
-    page.get_by_label("Sign in to decide").fill("open-sesame")
+    page.get_by_label("Sign in to decide").fill("open-sesame-open-sesame")
     with page.expect_navigation():
         page.get_by_role("button", name="Sign in").tap()
     expect(page.locator("#sign-in")).to_be_hidden()

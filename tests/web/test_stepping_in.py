@@ -24,7 +24,7 @@ def test_each_form_moves_the_task_once_and_only_as_it_was_shown(ws, client):
     project.run(SCRIPT, "manual")
     page = client.get("/tasks/t")
     assert (MARKUP in words(page), MARKUP in page.text) == (True, False)
-    assert decide("answer")["state"] == "escalated"
+    assert decide("answer", option="원화")["state"] == "escalated"
     assert "The answer:\n\n원화" in client.get("/tasks/t/prompts/2").text
     assert decide("allow")["state"] == "awaiting_approval"
     revised = decide("revise", note="Once more.", allow="docs/**\r\n")

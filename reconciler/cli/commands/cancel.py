@@ -9,8 +9,10 @@ from reconciler.workspace.approvers import user_name
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("id", metavar="ID")
+    text = "refuse if it has stopped, or somebody has stepped in, since `show --json` gave this fingerprint"
+    parser.add_argument("--fingerprint", metavar="F", help=text)
 
 
 def run(args: argparse.Namespace) -> None:
     with open_workspace(args) as reconciler:
-        decide(args, reconciler, Cancel(args.id, user_name()), tick=True)
+        decide(args, reconciler, Cancel(args.id, user_name(), args.fingerprint), tick=True)

@@ -6,6 +6,8 @@ const SETTLE_MS = 1000;
 const page = document.getElementById("page");
 const connection = document.getElementById("connection");
 const answer = document.getElementById("answer");
+const unsent = document.getElementById("unsent");
+const unsentWords = document.getElementById("unsent-words");
 const signIn = document.getElementById("asking-for-token").content.firstElementChild;
 
 // Signing in hands over the key for deciding. Unlike a cookie, this storage is closed to the host's other ports.
@@ -61,39 +63,97 @@ function morph(old, fresh) {
   while (next) dropNext();
 }
 
-// A tap is meant for what was under the finger a moment ago. So a button that has just appeared, moved or changed its
-// meaning takes no tap until it has stood still for a while, and none does while a decision is on its way.
-const unsettledUntil = new WeakMap();
-const buttons = () => [...page.querySelectorAll("form[method=post] button")];
-const unsettle = (button) => unsettledUntil.set(button, performance.now() + SETTLE_MS);
+// A tap is meant for what was under the finger a moment ago. So no decision takes one until the page has been in sight,
+// with its buttons standing still, for a while. Nor does any while a decision is on its way.
+const buttons = (root = page) => [...root.querySelectorAll("form[method=post] button")];
+let settling = null;
 let deciding = false;
+let pressedEarly = false;
+
+function meaningOf(form) {
+  const hidden = [...form.querySelectorAll("[type=hidden]")].map((field) => field.value);
+  return [form.action, ...hidden].join();
+}
 
 function placeOf(button) {
   const { x, y } = button.getBoundingClientRect();
-  const meaning = [...button.form.querySelectorAll("[type=hidden]")].map((field) => field.value);
-  return [Math.round(x), Math.round(y), button.form.action, ...meaning].join();
+  return [Math.round(x), Math.round(y), meaningOf(button.form)].join();
 }
 
-function markUnsettled() {
+function markButtons() {
   for (const button of buttons()) {
-    button.ariaDisabled = deciding || unsettledUntil.get(button) > performance.now() ? "true" : null;
+    button.ariaDisabled = deciding || settling ? "true" : null;
+    button.disabled = false;
   }
+}
+
+function unsettle() {
+  clearTimeout(settling);
+  settling = setTimeout(() => {
+    settling = null;
+    markButtons();
+  }, SETTLE_MS);
+  markButtons();
 }
 
 function guardingButtons(change) {
-  const before = new Map(buttons().map((button) => [button, placeOf(button)]));
+  const places = buttons().map(placeOf).join();
+  const meanings = new Map(buttons().map(({ form }) => [form, meaningOf(form)]));
   change();
-  for (const button of buttons()) {
-    if (before.get(button) !== placeOf(button)) unsettle(button);
+  // Whoever has opened a confirmation, or has the keyboard on a button, meant what it stood for then.
+  for (const [form, meaning] of meanings) {
+    if (meaningOf(form) === meaning) continue;
+    form.closest("details.confirm")?.removeAttribute("open");
+    form.querySelector(":focus")?.blur();
   }
-  markUnsettled();
-  setTimeout(markUnsettled, SETTLE_MS + 10);
+  if (buttons().map(placeOf).join() !== places) unsettle();
+  else markButtons();
 }
 
-// The keyboard's focus moves with its button, so only a pointer can miss.
+const isGuarded = (event) => Boolean(event.target.closest("[aria-disabled=true]"));
+page.addEventListener("pointerdown", (event) => (pressedEarly = isGuarded(event)));
 page.addEventListener("click", (event) => {
-  if (event.detail && event.target.closest("[aria-disabled=true]")) event.preventDefault();
+  // The keyboard's focus moves with its button, so only a pointer can miss.
+  if (event.detail && (pressedEarly || isGuarded(event))) event.preventDefault();
+  pressedEarly = false;
+  if (event.target.closest("details:not(.confirm) > summary")) unsettle(); // Folding a section moves the rest.
 });
+
+// Typed words outlive their form. They go back into it if it is there again, and are otherwise shown as not sent.
+const DRAFTS = `drafts ${location.pathname}`;
+const fields = () => [...page.querySelectorAll("form[method=post] :is(textarea, select, input:not([type=hidden]))")];
+const homeOf = (field) => `${meaningOf(field.form)} ${field.name}`;
+const typedFields = () => fields().filter((field) => field.value.trim());
+const draftOf = (field) => ({ home: homeOf(field), words: field.value });
+
+function putBack({ home, words }) {
+  const field = fields().find((other) => homeOf(other) === home);
+  if (field) {
+    field.value = words;
+    return;
+  }
+  unsentWords.value = [unsentWords.value, words].filter(Boolean).join("\n\n");
+  unsent.hidden = false;
+  unsent.scrollIntoView({ block: "nearest" });
+}
+
+function keepingWords(change) {
+  const drafts = new Map(typedFields().map((field) => [field, draftOf(field)]));
+  change();
+  for (const [field, draft] of drafts) if (!field.isConnected) putBack(draft);
+}
+
+function storeDrafts() {
+  const homeless = unsent.hidden ? [] : [{ words: unsentWords.value }];
+  sessionStorage.setItem(DRAFTS, JSON.stringify([...homeless, ...typedFields().map(draftOf)]));
+}
+
+function discardUnsent(event) {
+  if (event.detail && settling) return;
+  unsentWords.value = "";
+  unsent.hidden = true;
+  unsettle();
+}
 
 const logs = () => [...page.querySelectorAll("[data-follow]")];
 const askedIn = (root) => root.querySelector("[data-asking]")?.dataset.asking;
@@ -101,6 +161,7 @@ const askedIn = (root) => root.querySelector("[data-asking]")?.dataset.asking;
 let shown = "";
 let asked = askedIn(page);
 let latest = 0;
+let sending = false;
 
 function show(html) {
   const fresh = new DOMParser().parseFromString(html, "text/html");
@@ -111,7 +172,8 @@ function show(html) {
   }
   if (!document.getSelection().isCollapsed) return "Updates wait while text is selected.";
   const scrolledBack = logs().filter((log) => log.scrollHeight - log.scrollTop - log.clientHeight > 24);
-  guardingButtons(() => morph(page, fresh.getElementById("page")));
+  for (const button of buttons(fresh)) button.disabled = false; // Or one that has the focus would lose it.
+  guardingButtons(() => keepingWords(() => morph(page, fresh.getElementById("page"))));
   for (const log of logs()) if (!scrolledBack.includes(log)) log.scrollTop = log.scrollHeight;
   document.title = fresh.title;
   shown = html;
@@ -124,7 +186,7 @@ async function refresh() {
   try {
     const response = await fetch(location.pathname + location.search);
     const html = await response.text();
-    if (mine !== latest) return;
+    if (mine !== latest || sending) return; // Until the answer comes, we do not know whether the words were taken.
     if (response.status === 401) trouble = "The token has changed. Reload the page to sign in.";
     else if (html !== shown) trouble = show(html);
   } catch {
@@ -153,20 +215,19 @@ document.addEventListener("submit", async (event) => {
   if (form.method !== "post" || form === signIn) return;
   event.preventDefault();
   if (deciding) return;
-  deciding = true;
-  markUnsettled();
+  deciding = sending = true;
+  markButtons();
   try {
     const response = await fetch(form.action, {
       method: "POST",
       headers: { "X-Reconcile-Key": localStorage.getItem("key") ?? "" },
-      body: new URLSearchParams(new FormData(form)),
+      body: new URLSearchParams(new FormData(form, event.submitter)),
     });
     tell(response.status === 401 ? "Reload the page to sign in." : await response.text(), response.ok);
     if (response.status === 403) {
-      guardingButtons(askForToken);
+      askForToken();
       signIn.elements.token.focus();
     } else if (response.ok) {
-      unsettle(form.querySelector("button"));
       form.closest("details.confirm")?.removeAttribute("open");
       form.reset();
       document.getSelection().removeAllRanges();
@@ -174,8 +235,10 @@ document.addEventListener("submit", async (event) => {
   } catch {
     tell("The dashboard did not answer. Look at the page again before you repeat this.", false);
   }
+  sending = false;
   await refresh();
-  guardingButtons(() => (deciding = false));
+  deciding = false;
+  unsettle();
 });
 
 document.addEventListener("keydown", (event) => {
@@ -208,17 +271,17 @@ function showFirstNode() {
 
 document.addEventListener("pointerover", lightEdges);
 document.addEventListener("focusin", lightEdges);
-document.addEventListener("visibilitychange", () => document.hidden || refresh());
+document.addEventListener("visibilitychange", () => (document.hidden ? storeDrafts() : refresh()));
+unsent.querySelector("button").addEventListener("click", discardUnsent);
+addEventListener("pagehide", storeDrafts);
 addEventListener("hashchange", takeKey);
+for (const arrival of ["pageshow", "visibilitychange", "hashchange"]) addEventListener(arrival, unsettle);
 
 takeKey();
 if (!localStorage.getItem("key") && buttons().length) askForToken();
 for (const log of logs()) log.scrollTop = log.scrollHeight;
-// The second tap on a link must not fall on the decision that the next page pins under it.
-if (document.referrer.startsWith(location.origin)) {
-  guardingButtons(() => {
-    for (const button of page.querySelectorAll(".pinned > form button")) unsettle(button);
-  });
-}
+for (const draft of JSON.parse(sessionStorage.getItem(DRAFTS)) ?? []) putBack(draft);
+unsettle();
+requestAnimationFrame(unsettle); // A long page may be drawn well after its script has run.
 showFirstNode();
 setTimeout(poll, POLL_MS);
