@@ -52,6 +52,18 @@ def build_prompt(context: Context, task: TaskView) -> str:
     return "\n\n".join(parts) + "\n"
 
 
+def setup_section(failure: str) -> str:
+    """The end of the prompt of an agent whose earlier work `setup` has failed on. It is empty without a failure."""
+    if not failure:
+        return ""
+    return (
+        "\n## Setup fails on your earlier work\n\nThe project's setup passes on the target branch, and fails with your "
+        "earlier work on top, as it does on a conflict or a mistake in a manifest. So what is installed here is what "
+        "the target branch needs. Mend the cause: setup must pass before the work can land.\n\n"
+        f"{_quoted(_defused(failure))}\n"
+    )
+
+
 def _quoted(text: str) -> str:
     """In a fence that nothing in the text can close."""
     fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))

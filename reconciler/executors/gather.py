@@ -1,15 +1,18 @@
 """The job that gathers a task's work into a clone, so that it can go on with no agent."""
 
+from functools import partial
+
 from reconciler.errors import Refused
-from reconciler.executors.checks import CheckFailed, run_setup
+from reconciler.executors.checks import run_setup
 from reconciler.git import commits
-from reconciler.git.clone import Clone
+from reconciler.git.clone import Clone, setup_failure_in
 from reconciler.git.hand_edits import combine, find_unsaved
+from reconciler.git.kept import describe_kept, give_back, is_persons, keep_belongings
 from reconciler.git.prepare import begin
 from reconciler.git.repository import Repository
 from reconciler.model.change import Change, OnBranch
 from reconciler.model.people import Reversal
-from reconciler.model.task import TaskView, change_of, handover_of
+from reconciler.model.task import TaskView, change_of, handover_of, terms_of
 from reconciler.model.task_effects import Gather, Gathered, Prepared
 from reconciler.spec.values import replace
 from reconciler.workspace.capabilities import write_capabilities
@@ -30,22 +33,23 @@ def gather(context: Context, job: Gather) -> Gathered:
             if change.base and clone.base == change.base and not unsaved.commit and _serves(clone, repository, job):
                 return Gathered(prepared=Prepared(base=change.base))
             if unsaved.left_out:  # No commit can hold it, so it would be lost with the clone.
-                if (handover := handover_of(task)).kind == "take" and not handover.own_clone:
+                if handover_of(task).kind == "take" and not is_persons(task, clone):
                     raise Refused(f"{unsaved.left_out.meaning}. Move that out of {clone.folder}, and take it again")
                 return Gathered(prepared=Prepared(base=change.base))
             if unsaved.found:
                 saved, conflicts = combine(repository, task, unsaved)
+        belongings = keep_belongings(repository, task, clone)
         clone.remove()
-    gathered = _check_out(context, job, saved, conflicts)
-    if gathered.prepared.conflicts and handover_of(task).kind == "checks":
-        # Nobody is there to resolve them. The work stays as it was saved, so that whoever comes next meets them too.
-        with commits.open_repository(context, task) as repository:
-            commits.clone_of(context, repository, task).remove()
-        return gathered
-    if not (inverse and gathered.prepared.base):
-        return gathered
-    with commits.open_repository(context, task) as repository:
-        return replace(gathered, reverted_tree=repository.merge(inverse, gathered.prepared.base)[0])
+        gathered = _check_out(context, job, saved, conflicts)
+        if belongings and clone.for_person:
+            give_back(belongings, clone)
+        gathered = replace(gathered, prepared=replace(gathered.prepared, kept=describe_kept(repository, task, clone)))
+        if gathered.prepared.conflicts and handover_of(task).kind == "checks":
+            # Nobody is there to resolve them. The work stays as it was saved, so that whoever comes next meets them.
+            clone.remove()
+        elif inverse and gathered.prepared.base:
+            return replace(gathered, reverted_tree=repository.merge(inverse, gathered.prepared.base)[0])
+    return gathered
 
 
 def _serves(clone: Clone, repository: Repository, job: Gather) -> bool:
@@ -53,7 +57,7 @@ def _serves(clone: Clone, repository: Repository, job: Gather) -> bool:
     handover = handover_of(job.task)
     if handover.kind != "take":
         return handover.kind != "catch_up"
-    return handover.own_clone and not clone.is_trimmed and commits.tip_for(repository, job.task) == clone.base
+    return is_persons(job.task, clone) and not clone.is_trimmed and commits.tip_for(repository, job.task) == clone.base
 
 
 def _inverse(repository: Repository, task: TaskView, reversal: Reversal) -> str:
@@ -67,15 +71,9 @@ def _inverse(repository: Repository, task: TaskView, reversal: Reversal) -> str:
 def _check_out(context: Context, job: Gather, saved: OnBranch | None, conflicts: tuple[str, ...]) -> Gathered:
     """As for an attempt on this machine, except that edits outside the scope stay for a person to decide on."""
     change = Change(id=job.task.id, saved=saved, published=change_of(job.task).published)
-    task, failures = replace(job.task, change=change), list[str]()
-
-    def setup() -> None:
-        try:
-            run_setup(context, task, context.layout.workdir(task), job.key)
-        except CheckFailed as failed:  # A broken setup may be the very thing that they have come to mend.
-            failures.append(str(failed))
-
+    task, folder = replace(job.task, change=change), context.layout.workdir(job.task)
     # The checks run `setup` in a checkout of their own, so only a clone that somebody may work in needs it.
-    made = begin(context, task, None if handover_of(task).kind == "checks" else setup)
+    is_wanted = terms_of(task).setup and handover_of(task).kind != "checks"
+    made = begin(context, task, partial(run_setup, context, task, folder, job.key) if is_wanted else None)
     prepared = replace(made, saved=made.saved or saved, conflicts=(*conflicts, *made.conflicts))
-    return Gathered(prepared=prepared, setup_failure="".join(failures))
+    return Gathered(prepared=prepared, setup_failure=setup_failure_in(folder).partition("\n")[0])

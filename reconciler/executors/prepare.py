@@ -4,11 +4,12 @@ from functools import partial
 
 from reconciler import durable
 from reconciler.agents.dialects import dialect_of
-from reconciler.agents.prompt import build_prompt
+from reconciler.agents.prompt import build_prompt, setup_section
 from reconciler.controllers.task.overlap import overlaps
 from reconciler.errors import Refused
-from reconciler.executors.checks import CheckFailed, run_setup
+from reconciler.executors.checks import run_setup
 from reconciler.executors.local import prepare_launch, sandbox_failure
+from reconciler.git.clone import setup_failure_in
 from reconciler.git.command import GitFailed, RemoteUnreachable
 from reconciler.git.earlier_landing import forgotten_work
 from reconciler.git.prepare import begin
@@ -36,12 +37,14 @@ def prepare(context: Context, job: Prepare) -> Prepared:
             return forgotten
         if task.spec.scope:
             prepared = _prepare_clone(context, job)
+        if prepared.failure:
+            return prepared
         if runs_here and (failure := prepare_launch(context, task)):
             return replace(prepared, failure=failure)
         if prompt and task.review_of:
             prompt += review_material(context, task)
-    except CheckFailed as failed:
-        return Prepared(failure=Failure(cause="setup", detail=str(failed)))
+        if prompt and task.spec.scope:
+            prompt += setup_section(setup_failure_in(context.layout.workdir(task)))
     except RemoteUnreachable as failed:
         return Prepared(failure=Failure(cause="no_remote", detail=str(failed)))
     except GitFailed as failed:

@@ -7,13 +7,15 @@ from reconciler.git.command import GitFailed
 from reconciler.git.commits import open_repository
 from reconciler.git.fresh_clone import remove_checkout, remove_folder
 from reconciler.git.hand_edits import combine, find_hand_edits, keep_aside
+from reconciler.git.kept import describe_kept, is_persons, keep_belongings
 from reconciler.git.snapshot import working_tree
-from reconciler.model.change import Change
+from reconciler.model.change import Change, ChangeState
 from reconciler.model.change_jobs import EmptyTrash, Shelve, Shelved, Trim
 from reconciler.model.task import change_of, terms_of
 from reconciler.workspace.context import Context
 
 _NOT_IN_A_TREE = ("submodule", "nested_repository")
+_CLONE_IN_USE = (ChangeState.DRAFT, ChangeState.CHECKING, ChangeState.CLOSED)
 
 
 def shelve(context: Context, job: Shelve) -> Shelved:
@@ -26,7 +28,7 @@ def shelve(context: Context, job: Shelve) -> Shelved:
         edits = keep_aside(repository, task, by_hand) if change.delivered else ""
         if by_hand.found and not (change.delivered or (job.salvage and by_hand.left_out)):
             saved = combine(repository, task, by_hand).saved
-        elif job.salvage and change.base and (files := working_tree(context, repository, task)):
+        elif job.salvage and change.base and (files := working_tree(context, repository, task, keep=True)):
             unsaved = files.left_out
             if files.tree != repository.tree_of(change.base):
                 saved = commits.save(repository, task, files.tree, change.base)
@@ -39,25 +41,27 @@ def shelve(context: Context, job: Shelve) -> Shelved:
         clone = commits.clone_of(context, repository, task)
         remove_checkout(context.layout.clones / f"{task.id}@verify")
         if unsaved:
-            return Shelved(saved=saved, unsaved=unsaved[0], edits=edits)
+            return Shelved(saved=saved, unsaved=unsaved[0], edits=edits, kept=describe_kept(repository, task, clone))
+        keep_belongings(repository, task, clone)
         clone.remove(context.layout.trash)
         if remote and not all(attempt.executor.shares_disk for attempt in task.attempts):
             with contextlib.suppress(GitFailed):  # The work is safe here, and a ref that is left does no harm.
                 remote_attempts.clear(repository, remote, task)
         repository.unpin(task.id)
-    return Shelved(saved=saved, edits=edits)
+        return Shelved(saved=saved, edits=edits, kept=describe_kept(repository, task, clone))
 
 
 def trim(context: Context, job: Trim) -> None:
     def still_waits() -> bool:
+        """Whether its files have been saved, and nobody has begun on them again."""
         context.store.refresh()
         change = context.store.records.get(Change, job.task.id)
-        return change is not None and change.key == change_of(job.task).key
+        return bool(change and change.snapshot_tree and change.state not in _CLONE_IN_USE)
 
     # The task may end meanwhile, and its clone go.
     with open_repository(context, job.task) as repository, contextlib.suppress(FileNotFoundError):
-        if (clone := commits.clone_of(context, repository, job.task)).base:
-            clone.trim(still_waits)
+        clone = commits.clone_of(context, repository, job.task)
+        clone.trim(lambda: not is_persons(job.task, clone) and still_waits())
 
 
 def empty_trash(context: Context, job: EmptyTrash) -> None:

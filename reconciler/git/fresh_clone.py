@@ -47,7 +47,8 @@ def remove_folder(folder: Path) -> None:
     if subprocess.run(["rm", "-rf", "--", folder], capture_output=True).returncode:
         # Some tools, such as Go, leave folders that cannot be written.
         subprocess.run(["chmod", "-R", "u+rwX", "--", folder], capture_output=True)
-        shutil.rmtree(folder)
+        if subprocess.run(["rm", "-rf", "--", folder], capture_output=True).returncode:
+            shutil.rmtree(folder)  # It raises the reason.
 
 
 def remove_checkout(folder: Path) -> None:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from reconciler.git import commits, remote_attempts
 from reconciler.git.repository import Repository
-from reconciler.git.snapshot import working_tree
+from reconciler.git.snapshot import without_strays, working_tree
 from reconciler.guards.text import one_line, printable
 from reconciler.model.change import OnBranch
 from reconciler.model.evidence import Violation
@@ -41,9 +41,9 @@ def find_unsaved(context: Context, repository: Repository, task: TaskView) -> Un
         return Unsaved()
     files, agents = None, replace(task, handover=None)
     if clone.base == change.base:
-        files = clone.snapshot()
+        files = without_strays(context, repository, task, clone.snapshot(task.spec.scope), keep=True)
     elif change.has_clone and remote_attempts.remote_of(agents) and not change.snapshot_tree:
-        files = working_tree(context, repository, agents)
+        files = working_tree(context, repository, agents, keep=True)
     known = change.snapshot_tree or repository.tree_of(change.base)
     tree = files.tree if files and files.tree != known else None
     return Unsaved(tree, _moved_branch(repository, task), next(iter(files.left_out), None) if files else None)

@@ -6,18 +6,20 @@ from collections.abc import Callable, Container
 from reconciler.errors import Refused
 from reconciler.files import read_tail
 from reconciler.git import guard, remote_attempts
-from reconciler.git.clone import Clone
+from reconciler.git.clone import CheckFailed, Clone
 from reconciler.git.commits import clone_of, open_repository, save, tip_for
 from reconciler.git.earlier_landing import earlier_landing
 from reconciler.git.filters import newly_filtered
 from reconciler.git.hand_edits import combine, find_hand_edits
+from reconciler.git.kept import describe_kept, is_persons, keep_belongings
 from reconciler.git.lending import to_lend
 from reconciler.git.package_paths import require_paths_from_top
 from reconciler.git.repository import Repository
 from reconciler.git.shared_branch import already_public, catch_up, remote_head
 from reconciler.git.snapshot import working_tree
 from reconciler.guards.text import printable
-from reconciler.model.change import Change, OnBranch, branch_of
+from reconciler.model.change import OnBranch, branch_of
+from reconciler.model.report import Failure
 from reconciler.model.task import TaskView, change_of, terms_of
 from reconciler.model.task_effects import Prepared
 from reconciler.spec.values import replace
@@ -37,7 +39,7 @@ def begin(context: Context, task: TaskView, setup: Callable[[], object] | None) 
         clone = clone_of(context, repository, task)
         by_hand = find_hand_edits(context, repository, task)  # The agent goes on from what a person has added.
         # A revision of a pull request begins on the newest tip, with what people have pushed to it.
-        if not (remote or task.review_of or by_hand.commit or task.pull_request) and _goes_on(change, clone):
+        if not (remote or task.review_of or by_hand.commit or task.pull_request) and _goes_on(task, clone):
             return Prepared(base=change.base)
         if by_hand.found:
             rescued, clashes = combine(repository, task, by_hand)
@@ -62,21 +64,42 @@ def begin(context: Context, task: TaskView, setup: Callable[[], object] | None) 
             tree = _as_in(repository, base, tree, unfiltered)
         if tree and change.violations:
             tree = _within_scope(context, repository, task, already_public(repository, task, base), tree)
+        kept = describe_kept(repository, task, clone) if keep_belongings(repository, task, clone) else ""
+        conflicted = (*_nameable(conflicts), *clashes)
+        prepared = Prepared(base=base, conflicts=conflicted, saved=rescued, published=head, kept=kept)
         if remote:
             clone.remove()
             remote_attempts.push_start(repository, remote, task, base, tree)
-        else:
-            target, lent = terms_of(task).target, to_lend(context, repository, terms_of(task).include_ignored)
-            clone.create(base, branch_of(task.id), target.branch, tree, setup, remote=target.remote, lent=lent)
-    return Prepared(base=base, conflicts=(*_nameable(conflicts), *clashes), saved=rescued, published=head)
+            return prepared
+        target, handover = terms_of(task).target, task.handover
+        try:
+            clone.create(
+                base,
+                branch_of(task.id),
+                target.branch,
+                tree,
+                setup,
+                remote=target.remote,
+                lent=to_lend(context, repository, terms_of(task).include_ignored),
+                for_person=bool(handover and (handover.kind == "take" or handover.own_clone)),
+                needs_setup=not handover,  # A broken setup may be the very thing that a person has come to mend.
+            )
+        except CheckFailed as failed:
+            # The old clone is gone, so the ledger must learn what was saved from it.
+            found = prepared if rescued else Prepared(kept=kept)
+            return replace(found, failure=Failure(cause="setup", detail=str(failed)))
+    return prepared
 
 
 def _nameable(paths: list[str]) -> tuple[str, ...]:
     return tuple(path for path in paths if path == printable(path) and "\n" not in path)
 
 
-def _goes_on(change: Change, clone: Clone) -> bool:
-    """Whether the clone serves as it is. It does not once the work has met a newer tip, or the guard."""
+def _goes_on(task: TaskView, clone: Clone) -> bool:
+    """Whether the clone serves as it is. It does not once the work has met a newer tip, the guard, or a person."""
+    change = change_of(task)
+    if is_persons(task, clone) or (terms_of(task).setup and clone.lacks_setup):
+        return False
     current = change.target_sha in (None, change.base)
     if clone.base is None or clone.base != change.base or not current or change.violations or clone.is_trimmed:
         return False
@@ -90,8 +113,8 @@ def _save_unchecked_work(context: Context, repository: Repository, task: TaskVie
     change, before = change_of(task), replace(task, attempts=task.attempts[:-1])
     if task.review_of or change.snapshot_tree or not change.base:
         return None
-    files = working_tree(context, repository, before)
-    if files is None or files.tree == repository.tree_of(change.base):
+    files = working_tree(context, repository, before, keep=True)
+    if files is None or (files.tree == repository.tree_of(change.base) and not change.saved):
         return None
     return save(repository, before, files.tree, change.base)
 

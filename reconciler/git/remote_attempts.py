@@ -79,7 +79,7 @@ def fetch_start(
 
 def push_result(mirror: Repository, remote: str, task: TaskView, clone: Clone) -> str:
     """On the worker: snapshot the clone and push it. Raises Withheld, or GitFailed if another try may help."""
-    base, taken = clone.base or "", clone.snapshot()
+    base, taken = clone.base or "", clone.snapshot(task.spec.scope)
     changes = mirror.differences(base, taken.tree)
     secrets = guard.as_violations(dict.fromkeys(guard.gaining_secrets(mirror, task, changes), "secret"))
     if violations := taken.left_out + secrets:

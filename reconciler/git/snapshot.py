@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import closing
 from itertools import islice
 
 from reconciler.errors import Refused
@@ -11,7 +12,9 @@ from reconciler.git.command import GitFailed
 from reconciler.git.commits import clone_of, commit_for, open_repository, save
 from reconciler.git.earlier_landing import earlier_landing
 from reconciler.git.filters import newly_filtered
-from reconciler.git.repository import Repository
+from reconciler.git.ignored import ignored_in, is_referred_to, is_source
+from reconciler.git.kept import keep_ignored
+from reconciler.git.repository import ABSENT, Repository
 from reconciler.git.shared_branch import already_public
 from reconciler.git.signing import NotSigned
 from reconciler.guards.text import one_line
@@ -28,13 +31,41 @@ _CONFLICTS_NAMED = 50
 _MARKER = re.compile(rb"^(?:<{7} target|>{7} task)\b", re.MULTILINE)
 
 
-def working_tree(context: Context, repository: Repository, task: TaskView) -> WorkingTree | None:
-    """The task's files as they are now, if they are anywhere."""
+def working_tree(context: Context, repository: Repository, task: TaskView, *, keep: bool = False) -> WorkingTree | None:
+    """The task's files as they are now, if they are anywhere. `keep` is for `without_strays`."""
     if remote := remote_attempts.remote_of(task):
         tree = remote_attempts.fetch_result(repository, remote, task)
-        return WorkingTree(tree, []) if tree else None
-    clone = clone_of(context, repository, task)
-    return clone.snapshot() if clone.base and clone.base == change_of(task).base else None
+        files = WorkingTree(tree, []) if tree else None
+    else:
+        clone = clone_of(context, repository, task)
+        files = clone.snapshot(task.spec.scope) if clone.base and clone.base == change_of(task).base else None
+    return files and without_strays(context, repository, task, files, keep=keep)
+
+
+def without_strays(
+    context: Context, repository: Repository, task: TaskView, files: WorkingTree, *, keep: bool
+) -> WorkingTree:
+    """Leaves out the ignored files outside the scope, such as scratch scripts. With `keep`, they go to a branch.
+
+    Source code that the work refers to stays in, for the guard to find: the work would be broken without it.
+    """
+    if (base := change_of(task).base) is None:
+        return files
+    changes = {change.path: change for change in repository.differences(base, files.tree)}
+    new = (path for path, change in changes.items() if change.old_mode == ABSENT)
+    strays = set(ignored_in(repository, base, guard.judge_paths(context, repository.top, scope_of(task), new)))
+    unread = changes.keys() - strays
+    while strays and unread:
+        blobs = repository.blobs(blob for path in unread for blob in (changes[path].old_blob, changes[path].new_blob))
+        with closing(blobs):
+            texts = {path: guard.added_lines(next(blobs), next(blobs)) for path in unread}
+        unread = {path for path in strays if is_source(path) and is_referred_to(path, texts)}
+        strays -= unread
+    if not strays:
+        return files
+    if keep:
+        keep_ignored(repository, task, base, [changes[path] for path in strays])
+    return files._replace(tree=repository.tree_with(files.tree, {p: (ABSENT, changes[p].old_blob) for p in strays}))
 
 
 def violations_in(
@@ -50,6 +81,7 @@ def _compare(context: Context, repository: Repository, task: TaskView, old: str,
     if any(violation.rule == "secret" for violation in violations):
         waivers.update(*guard.gaining_secrets(repository, task, repository.differences(old, new.tree)).values())
     diffstat, paths = risk.measure(repository, old, new.tree)
+    added = [change.path for change in repository.differences(old, new.tree) if change.old_mode == ABSENT]
     return Comparison(
         tree=new.tree,
         diffstat=diffstat,
@@ -58,6 +90,7 @@ def _compare(context: Context, repository: Repository, task: TaskView, old: str,
         if scope_of(task).merge_policy == "tiered"
         else None,
         waivers_needed=tuple(sorted(waivers)[:_WAIVERS_NAMED]),
+        ignored=tuple(map(one_line, ignored_in(repository, old, added)[:_VIOLATIONS_MAX])),
     )
 
 
@@ -69,7 +102,7 @@ def snapshot(context: Context, job: Snapshot) -> Snapshotted:
     task, change = job.task, change_of(job.task)
     with open_repository(context, task) as repository:
         try:
-            files = working_tree(context, repository, task)
+            files = working_tree(context, repository, task, keep=True)
         except GitFailed as error:
             if not remote_attempts.remote_of(task):
                 raise

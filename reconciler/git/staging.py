@@ -28,11 +28,10 @@ def stage(baseline: Baseline, present: list[str], gone: list[str]) -> dict[str, 
     files = [path for path in present if path not in attributes]
     regular = [path for path in files if not (baseline.folder / path).is_symlink()]
     filtered = filters_on(git, regular) if regular else {}
-    plain = files
     if any(os.path.basename(path) == ".gitattributes" for path in (*present, *gone)):
         filtered = _filters_added(baseline, git, attributes, regular) | filtered
-        # New attributes must not rewrite a file that was only touched.
-        plain = baseline.really_changed(path for path in files if path not in filtered)
+    # Attributes must not rewrite a file that was only touched, as by a backup or by `chown`.
+    plain = baseline.really_changed(path for path in files if path not in filtered)
     unfiltered: dict[str, str] = {}
     for name in sorted(set(filtered.values())):
         unfiltered |= _add_filtered(baseline, git, name, [path for path in filtered if filtered[path] == name])
@@ -40,7 +39,7 @@ def stage(baseline: Baseline, present: list[str], gone: list[str]) -> dict[str, 
         _add(baseline, git, attributes)
     if gone:
         git.run("update-index", "--force-remove", "-z", "--stdin", stdin=nul_separated(gone))
-    return unfiltered | _add_plain(baseline, git, [path for path in plain if path not in filtered])
+    return unfiltered | _add_plain(baseline, git, plain)
 
 
 def _add_plain(baseline: Baseline, git: Git, paths: list[str]) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """Finds the files that may have changed since a checkout was made, from the index that we kept then.
 
-The checkout's own `.git` is never read, and its ignore files count only as they were in that index.
+No git is run on the checkout's own `.git`, and its ignore files count only as they were in that index.
 """
 
 import contextlib
@@ -15,11 +15,14 @@ from collections.abc import Collection, Generator, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
-from reconciler.git.command import nul_separated
+from reconciler.files import Unreadable, read_regular
+from reconciler.git.command import Git, GitFailed, nul_separated
 from reconciler.git.filters import with_filters
+from reconciler.git.ignored import rules_covering
 from reconciler.git.repository import SUBMODULE, Repository
 
 _CACHE_SIGNS = ("CACHEDIR.TAG", "pyvenv.cfg")
+_INDEX_BYTES_MAX = 256 * 1024 * 1024
 # A folder is opened as it is met, so that `find` can go on into it. What is still closed then is somebody else's.
 _MAKE_READABLE = (
     *("-name", ".git", "-prune", "-o"),
@@ -35,7 +38,7 @@ class Baseline:
 
     def __init__(self, repository: Repository, folder: Path, index: Path, scratch: Path) -> None:
         self.repository, self.folder, self.scratch = repository, folder, scratch
-        self._checked_out_ns = index.stat().st_ctime_ns
+        self._checked_out_ns = index.stat().st_mtime_ns
         shutil.copyfile(index, scratch / "index")
         # Git keeps whole seconds, so it would read every file of the checkout's last second. With an index
         # that seems newer it reads none, and `_changed_since_checkout` looks at that second instead.
@@ -50,8 +53,32 @@ class Baseline:
     @cached_property
     def entries(self) -> dict[str, str]:
         """The mode, blob and stage of each tracked path."""
-        rows = (row.split("\t", 1) for row in self.git.fields("ls-files", "-z", "--stage"))
-        return {path: entry for entry, path in rows}
+        return _entries_of(self.git)
+
+    @cached_property
+    def untracked(self) -> list[str]:
+        """Ignored files are among them. A repository of its own is one name, which ends with a slash."""
+        return self.git.fields("ls-files", "-z", "--others")
+
+    @cached_property
+    def ignored(self) -> dict[str, str]:
+        """The rule of each untracked path that is ignored."""
+        return self._rules_covering(self.untracked)
+
+    @cached_property
+    def staged(self) -> set[str]:
+        """The paths that have been added, changed or removed in the checkout's own index, as before a commit.
+
+        An index is only data, so a copy of it is read with our git directory. One that is unreadable has none.
+        """
+        own = self.folder / ".git"
+        try:
+            for file in (own / "index", *list(own.glob("sharedindex.*"))[:10]):
+                (self.scratch / "git" / file.name).write_bytes(read_regular(file, _INDEX_BYTES_MAX))
+            theirs = _entries_of(self.git.using(GIT_INDEX_FILE=self.scratch / "git/index"))
+        except (FileNotFoundError, PermissionError, Unreadable, GitFailed):
+            return set()
+        return {path for path, _ in theirs.items() ^ self.entries.items()}
 
     def tracks(self, path: str) -> bool:
         """A folder's name ends with a slash."""
@@ -70,8 +97,9 @@ class Baseline:
             git.run("update-index", "-z", "--index-info", stdin=nul_separated(suspects))
         fields = git.fields("diff-files", "-z", "--name-status", "--no-renames", "--ignore-submodules=all")
         touched = {p: "gone" if how == "D" else "present" for how, p in zip(fields[::2], fields[1::2], strict=True)}
-        for path in self.unignored(_without_caches(git.fields("ls-files", "-z", "--others"))):
-            touched[path] = "nested_repository" if path.endswith("/") else "present"
+        for path in _without_caches(self.untracked):
+            if path not in self.ignored:
+                touched[path] = "nested_repository" if path.endswith("/") else "present"
         for path in (path for path, entry in self.entries.items() if entry.startswith(SUBMODULE)):
             if not (self.folder / path).is_dir() or (self.folder / path).resolve() != self.folder.resolve() / path:
                 touched[path] = "submodule"
@@ -80,7 +108,7 @@ class Baseline:
         return touched
 
     def _changed_since_checkout(self) -> Iterator[str]:
-        """By the time of the last change to each file's inode, which no program can set."""
+        """By the time of the last change to each file's inode, which no program can set. A backup moves it too."""
         top = f"{self.folder}/"
         for path in self.entries:
             try:
@@ -102,20 +130,20 @@ class Baseline:
         return [path for path in paths if path not in same]
 
     def unignored(self, paths: list[str]) -> list[str]:
+        ignored = self._rules_covering(paths)
+        return [path for path in paths if path not in ignored]
+
+    def _rules_covering(self, paths: list[str]) -> dict[str, str]:
         """A link also counts as a folder, since one that is named `node_modules` stands in for that folder."""
         if not paths:
-            return []
+            return {}
         with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
             git = self.git.on_files(Path(folder))
-            rules = [path for path in self.entries if os.path.basename(path) == ".gitignore"]
-            git.run("checkout-index", "-z", "--stdin", stdin=nul_separated(rules))
-            # A leading colon would be taken for a pathspec's magic.
-            names = [f"./{path}" for path in paths]
-            names += [f"./{path}/" for path in paths if os.path.islink(f"{self.folder}/{path}")]
-            own = self.repository.own_file("core.excludesfile", "ignore")
-            options = ("-c", f"core.excludesFile={own}", "check-ignore", "--no-index", "-z", "--stdin")
-            ignored = set(git.fields(*options, stdin=nul_separated(names), ok=(0, 1)))
-        return [path for path in paths if ignored.isdisjoint((f"./{path}", f"./{path}/"))]
+            files = [path for path in self.entries if os.path.basename(path) == ".gitignore"]
+            git.run("checkout-index", "-z", "--stdin", stdin=nul_separated(files))
+            links = [f"{path}/" for path in paths if os.path.islink(f"{self.folder}/{path}")]
+            rules = rules_covering(self.repository, git, paths + links)
+        return {path: rule for path in paths if (rule := rules.get(path) or rules.get(f"{path}/"))}
 
     def _files_under(self, path: str) -> Iterator[str]:
         for folder, folders, names in os.walk(self.folder / path):
@@ -128,6 +156,11 @@ def open_baseline(repository: Repository, folder: Path, index: Path) -> Generato
     """Its scratch folder is beside the index, on the clone's file system, so that files can be linked into it."""
     with tempfile.TemporaryDirectory(dir=index.parent) as scratch:
         yield Baseline(repository, folder, index, Path(scratch))
+
+
+def _entries_of(git: Git) -> dict[str, str]:
+    rows = (row.partition("\t") for row in git.fields("ls-files", "-z", "--stage"))
+    return {path: entry for entry, _, path in rows}
 
 
 def _alike(one: Path, other: Path) -> bool:

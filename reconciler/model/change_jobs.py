@@ -160,6 +160,8 @@ class Shelved(Facts, frozen=True, kw_only=True):
     """Work that no branch can hold, for whose sake the clone stays."""
     edits: str = ""
     """Where edits are kept that a person made after the checks, and that are no part of what was delivered."""
+    kept: str = ""
+    """Where other things are that were in its clones, such as a person's stashes, in words."""
 
 
 class Shelve(ChangeJob[Shelved], frozen=True, kw_only=True):
@@ -173,7 +175,7 @@ class Shelve(ChangeJob[Shelved], frozen=True, kw_only=True):
 
 
 class Trim(ChangeJob[None], frozen=True, kw_only=True):
-    """Take the dependencies out of the clone of a change that may wait for days. Nothing waits for its answer."""
+    """Take the dependencies out of the clone of a change that is past its snapshot. Nothing waits for its answer."""
 
     patience_s = 2
 

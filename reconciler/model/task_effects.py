@@ -45,6 +45,8 @@ class Prepared(Facts, frozen=True, kw_only=True):
     """A guard objects, and trying again would not help."""
     landed: str | None = None
     """The target holds this task's work already, as this commit."""
+    kept: str = ""
+    """Where the things are that a person had in an earlier clone, in words."""
 
 
 class Prepare(Job[Prepared], frozen=True, kw_only=True):

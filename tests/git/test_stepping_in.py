@@ -1,7 +1,10 @@
 """A person steps in, with real git: the work that was paid for is kept, and nothing passes the checks by."""
 
 import json
+import subprocess
 from pathlib import Path
+
+import pytest
 
 from tests.support.project import git
 
@@ -204,3 +207,57 @@ def test_nobody_is_handed_a_clone_whose_git_folder_an_agent_has_been_in(project)
     project.run("git init -q src/nested; git -C src/nested -c user.name=a -c user.email=a commit -qm a --allow-empty")
 
     assert "repository of its own" in project.ws.cli("take", "t", code=1).err
+
+
+def in_folder(folder, script):
+    return subprocess.run(["sh", "-ec", script], cwd=folder, check=True, capture_output=True, text=True).stdout
+
+
+@pytest.fixture
+def taken(project):
+    """A taken task's folder, in which the person has a stash, a branch and an ignored file."""
+    project.ws.configure(limits={"attempts_per_step": 1})
+    script = "test -e src/new || { echo new > src/new; exit 1; }; echo echo planted > .git/hooks/planted"
+    project.run(script, verify=NOT_BROKEN)
+    folder = Path(project.ws.json("take", "t")["workdir"])
+    in_folder(folder, "echo stashed > src/b.txt; git stash -q; echo notes > mine.log; git switch -qc idea")
+    in_folder(folder, "echo idea > src/b.txt; git commit -qam Idea; git switch -q -")
+    return folder
+
+
+def test_a_second_take_on_a_moved_target_has_the_persons_stash_branch_and_ignored_file(project, taken):
+    (taken / "src/new").write_text("broken\n")
+    project.ws.cli("submit", "t")
+    assert project.settled()["state"] == "escalated"
+    project.commit({"src/later": "later\n"})
+
+    assert "reconcile/t+kept/" in project.ws.json("take", "t")["reason"]
+
+    found = in_folder(taken, "git stash pop -q; git show idea:src/b.txt; cat src/b.txt mine.log src/new src/later")
+    assert found.split() == ["idea", "stashed", "notes", "broken", "later"]
+
+
+@pytest.mark.parametrize("command", ["submit", "cancel", "retry", "resolve"])
+def test_what_a_person_had_in_their_clone_outlasts_it_and_they_are_told(project, taken, command):
+    project.ws.cli(command, "t")
+
+    reason, shelf = project.settled()["reason"], taken.resolve().parents[1] / "kept/t"
+    branches = project.git("branch", "--format=%(refname)", "--list", "reconcile/t+kept/*").split()
+    assert [project.read("src/b.txt", branch) for branch in branches] == ["idea", "stashed"]
+    assert [file.read_text() for file in shelf.rglob("mine.log")] == ["notes\n"]
+    assert ("reconcile/t+kept/" in reason, str(shelf) in reason, taken.exists()) == (True, True, False)
+    assert not list(shelf.rglob("planted"))
+
+
+def test_a_lock_file_that_setup_wrote_lands_once_a_person_has_committed_it(project):
+    setup = "cp src/b.txt src/lock; touch src/stamp; git config alias.planted status"
+    project.ws.configure(repository={"setup": [["sh", "-c", setup]]}, limits={"attempts_per_step": 1})
+    project.run("echo left-pad > src/b.txt; exit 1")
+    folder = Path(project.ws.json("take", "t")["workdir"])
+    assert "planted" not in git(folder, "config", "--list")
+    in_folder(folder, "git add src/lock; git commit -qam Finish")
+
+    project.ws.cli("submit", "t")
+
+    assert project.settled()["state"] == "done"
+    assert (project.read("src/lock"), project.git("ls-tree", "main", "src/stamp")) == ("left-pad", "")

@@ -86,6 +86,7 @@ def _give_to_person(world: World, task: Task, found: Gathered) -> None:
     parts = (
         f"{handover.by} has it, and `reconcile submit {task.id}` sends it through the checks",
         f"resolve the conflicts in {', '.join(conflicts[:5])}" if conflicts else "",
+        found.prepared.kept,
         found.setup_failure and f"its setup failed: {found.setup_failure}",
     )
     reason = one_line(clean("; ".join(part for part in parts if part)), 600)
