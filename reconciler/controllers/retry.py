@@ -2,10 +2,11 @@
 
 from reconciler.controllers.base import Request
 from reconciler.controllers.explain import Subject, subject
+from reconciler.controllers.fingerprints import refuse_if_stale
 from reconciler.controllers.notifications.notices import announce_waivers
 from reconciler.controllers.people.handover import hand_over
 from reconciler.controllers.people.notes import add_note, redaction_warning
-from reconciler.controllers.people.stopped import named_task, stopped_task
+from reconciler.controllers.people.stopped import stopped_task
 from reconciler.controllers.pipeline.children import failed_planner
 from reconciler.controllers.reopening import Reopening, renewed_terms, with_old_report
 from reconciler.controllers.task.admission import budget_problem
@@ -37,11 +38,10 @@ class Retry(Request[str], frozen=True):
     """The work goes through the guard and the checks again as it is, and no agent is started."""
     from_approver: bool = True
     fingerprint: str | None = None
-    """Of the task as the person was shown it."""
+    """Of what the person was shown."""
 
     def apply(self, world: World) -> str:
-        if self.fingerprint is not None:
-            named_task(world, self.id, self.fingerprint)
+        refuse_if_stale(world, self.id, self.fingerprint)
         found = failed_planner(world, self.id) or subject(world, self.id)
         if isinstance(found, TaskView) and found.review_of:
             raise Refused(f"{self.id} is a review; retry {found.review_of}")

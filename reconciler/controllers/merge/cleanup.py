@@ -30,8 +30,8 @@ def _shelving(world: World, task: Task) -> Shelve:
 
 def _shelved(world: World, task: Task, found: Shelved) -> None:
     unsaved = found.unsaved and f"no branch can hold all of its work: {found.unsaved.meaning}"
-    if found.edits:
-        kept = f"it was edited by hand after its checks, and those edits are only on the branch {found.edits}"
+    edits = f"it was edited by hand after its checks, and those edits are only on the branch {found.edits}"
+    if kept := clean("; ".join(filter(None, (found.edits and edits, found.kept)))):
         notify(world, "warning", task.id, f"{task.id}: {kept}")
         outcome = outcome_of(task)
         task = world.update(task, outcome=replace(outcome, reason=f"{outcome.reason}; {kept}"))

@@ -6,7 +6,7 @@ from reconciler.controllers.base import Controller, each_pass
 from reconciler.controllers.budgets import meter, overspent, spent_budget
 from reconciler.controllers.jobs import JobError, abort_effects, follow, is_aborted
 from reconciler.controllers.merge.blame import suspect_setup
-from reconciler.controllers.notifications.notices import clean
+from reconciler.controllers.notifications.notices import clean, notify
 from reconciler.controllers.people.questions import await_answer, closing_question, is_asking, raise_flag
 from reconciler.controllers.task.adoption import adopt_landing
 from reconciler.controllers.task.lifecycle import (
@@ -73,6 +73,8 @@ def _prepared(world: World, attempt: Attempt, prepared: Prepared) -> None:
     task = world.task_of(attempt)
     if prepared.base:
         begin_draft(world, world.records.need(Change, task.id), prepared)
+    if prepared.kept:
+        notify(world, "warning", task.id, f"{task.id} goes on in a new clone: {prepared.kept}")
     if prepared.landed:
         adopt_landing(world, task, prepared.landed)
     elif task.cancellation:
