@@ -1,25 +1,30 @@
 """Works out what a dispatch of files and folders would queue. It takes no lock and writes nothing.
 
 A file that is named is always meant. Of a folder, only the open tickets that have no task yet are taken, and the others
-are not validated, so an old ticket cannot spoil tonight's dispatch.
+are not validated, so an old ticket cannot spoil tonight's dispatch. A ticket with a dependency that is not met, and is
+not on its way to being met, is held back.
 """
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from graphlib import TopologicalSorter
 from pathlib import Path
 
 from msgspec import Struct
 
-from reconciler.controllers.dispatch import has_ended_badly
+from reconciler.controllers.dispatch import can_dispatch, obstacle
 from reconciler.controllers.pipeline.runs import id_taken
+from reconciler.controllers.task.adoption import closeout_of_lost_task
+from reconciler.controllers.task.dependencies import Lack
 from reconciler.controllers.world import World
 from reconciler.errors import Refused
 from reconciler.guards.ids import id_problem
 from reconciler.guards.text import printable
 from reconciler.model.task import Task
-from reconciler.spec.backlog import Names, cycle_findings, shared_ids, tickets_in
+from reconciler.spec.backlog import Names, cycle_findings, shared_ids, shelves_of, tickets_in
 from reconciler.spec.compiled import TaskFile, digest
 from reconciler.spec.findings import Finding, Invalid, errors_in
 from reconciler.spec.task_file import compile_task, load_ticket
@@ -37,6 +42,8 @@ class Skipped(Struct, frozen=True):
 class Backlog:
     tasks: dict[str, TaskFile] = field(default_factory=dict[str, TaskFile])
     from_folders: set[str] = field(default_factory=set[str])
+    recovered: list[str] = field(default_factory=list[str])
+    """The tasks that had ended already, and that a restore has lost."""
     skipped: list[Skipped] = field(default_factory=list[Skipped])
     findings: list[Finding] = field(default_factory=list[Finding])
 
@@ -51,15 +58,14 @@ def read_backlog(
     waivers: Mapping[str, str] = {},
 ) -> Backlog:
     """Raises Invalid with the findings of every file if any has an error."""
-    backlog, known, finished = Backlog(), dict[str, Ticket](), set[str]()
+    backlog, known = Backlog(), dict[str, Ticket]()
     wanted: list[tuple[str, Ticket]] = []
     for ticket, in_folder in _tickets(paths, backlog):
         name = task_id or ticket.id
         if in_folder and (why := ticket.finished):
             known.setdefault(name, ticket)
-            finished.add(name)
             backlog.skipped.append(Skipped(ticket.name, name, why))
-        elif in_folder and not id_problem(name) and id_taken(world, name):
+        elif in_folder and not id_problem(name) and not can_dispatch(world, name):
             known[name] = ticket
             backlog.skipped.append(Skipped(ticket.name, name, "it was dispatched before"))
             backlog.findings += _changed_since(world, name, ticket)
@@ -76,10 +82,12 @@ def read_backlog(
             backlog.findings += warnings
         except Invalid as invalid:
             backlog.findings += invalid.findings
-    _link(world, backlog, known, finished - {name for name, _ in wanted})
+    dependencies = _Dependencies(world, known, paths)
+    _link(backlog, known, dependencies)
     if errors_in(backlog.findings):
         raise Invalid(backlog.findings)
-    _hold_back(world, backlog, known)
+    backlog.recovered = [name for name in backlog.tasks if closeout_of_lost_task(world, name)]
+    _hold_back(world, backlog, known, dependencies)
     return backlog
 
 
@@ -110,39 +118,90 @@ def _changed_since(world: World, name: str, ticket: Ticket) -> list[Finding]:
     return []
 
 
-def _link(world: World, backlog: Backlog, known: Mapping[str, Ticket], finished: set[str]) -> None:
-    """Turn each dependency into the id of a task. One on a finished ticket, or on a task long pruned, is met."""
-    names = Names(known)
+def _readable_tickets(folders: Iterable[Path]) -> dict[str, Ticket]:
+    """They are only looked up, so one that cannot be read is simply not found."""
+    found: dict[str, Ticket] = {}
+    for folder in folders:
+        with contextlib.suppress(OSError, Refused):
+            for path in tickets_in(folder)[0]:
+                with contextlib.suppress(Invalid):
+                    found.setdefault((ticket := load_ticket(path)).id, ticket)
+    return found
 
-    def meant_by(written: str) -> list[str]:
-        if found := names.named(written):
+
+class _Dependencies:
+    """Finds the ticket or task that a dependency means, and says what keeps it from being met."""
+
+    def __init__(self, world: World, given: Mapping[str, Ticket], paths: Sequence[Path]) -> None:
+        self._world, self._given, self._names = world, given, Names(given)
+        self._folders = dict.fromkeys(Path(os.path.abspath(path if path.is_dir() else path.parent)) for path in paths)
+        self._completed = [shelf for folder in self._folders for shelf in shelves_of(folder)[0]]
+        self._archives = [shelf for folder in self._folders for shelf in shelves_of(folder)[1]]
+
+    @cached_property
+    def _nearby(self) -> dict[str, Ticket]:
+        """The tickets beside those that were given, and those that were moved away. They are read only if needed."""
+        return _readable_tickets([*self._folders, *self._completed, *self._archives])
+
+    @cached_property
+    def _nearby_names(self) -> Names:
+        return Names(self._nearby)
+
+    def meant_by(self, written: str) -> list[str]:
+        """The ids. A name that means nothing stays as it was written."""
+        if found := self._names.named(written):
             return found
         earlier = (name for name in (written, written.lower(), Ticket.id_for(written)) if not id_problem(name))
-        return [name for name in dict.fromkeys(earlier) if id_taken(world, name)][:1] or names.numbered(written)
+        return (
+            [name for name in dict.fromkeys(earlier) if id_taken(self._world, name)][:1]
+            or self._nearby_names.named(written)
+            or self._names.numbered(written)
+            or self._nearby_names.numbered(written)
+            or [written]
+        )
 
+    def problem_with(self, name: str) -> str | None:
+        """Why nothing can be dispatched to come after it. What we know of its task counts before its ticket's word."""
+        if (lacking := obstacle(self._world, name)) is None:
+            return None
+        if lacking.lack is Lack.NO_RECORD and (ticket := self._given.get(name) or self._nearby.get(name)):
+            folder = ticket.path.parent
+            is_dropped = folder in self._archives or (ticket.finished and not ticket.is_done)
+            if is_dropped:
+                why = "it is archived" if folder in self._archives else ticket.finished
+                return f"it depends on {name}, which was not done ({why}). Reopen that, or remove it from depends_on"
+            if ticket.is_done or folder in self._completed:
+                return None
+            if id_problem(name) or not id_taken(self._world, name):
+                return f"it depends on {name}, which has not been dispatched. Dispatch {ticket.name} first, or with it"
+        return f"it depends on {lacking}. {lacking.way_on}"
+
+
+def _link(backlog: Backlog, known: Mapping[str, Ticket], dependencies: _Dependencies) -> None:
+    """Turn each dependency into the id of a task."""
     for name, task in backlog.tasks.items():
-        needs: list[str] = []
-        for written in task.depends_on:
-            if not (meant := meant_by(written)):
-                message = f"depends_on names '{written}', which is no ticket here and no task, so it is not waited for"
-                backlog.findings.append(known[name].finding("depends_on", message))
-            needs += [need for need in meant if need not in finished]
-        needs = [need for need in dict.fromkeys(needs) if need in backlog.tasks or world.find(Task, need)]
-        backlog.tasks[name] = replace(task, depends_on=tuple(needs))
+        needs = (need for written in task.depends_on for need in dependencies.meant_by(written))
+        backlog.tasks[name] = replace(task, depends_on=tuple(dict.fromkeys(needs)))
     backlog.findings += cycle_findings({name: task.depends_on for name, task in backlog.tasks.items()}, known)
 
 
-def _hold_back(world: World, backlog: Backlog, known: Mapping[str, Ticket]) -> None:
-    """A new ticket that depends on failed work is left in its folder, for a night when that has been put right."""
+def _hold_back(world: World, backlog: Backlog, known: Mapping[str, Ticket], dependencies: _Dependencies) -> None:
+    """Leave in its folder each ticket that depends on missing work, for a night when that has been put right."""
     causes: dict[str, str] = {}
+    without_task: set[str] = set()
     for name in TopologicalSorter({name: task.depends_on for name, task in backlog.tasks.items()}).static_order():
-        if name not in backlog.tasks:
-            if (task := world.find(Task, name)) and has_ended_badly(task):
-                causes[name] = f"it waits for {name}, which is {task.state}; `reconcile retry {name}` goes on"
-        elif cause := next((causes[need] for need in backlog.tasks[name].depends_on if need in causes), None):
+        task = backlog.tasks.get(name)
+        if task is None or name in backlog.recovered:
+            if cause := dependencies.problem_with(name):
+                causes[name] = cause
+            elif task is None and (id_problem(name) or not world.find(Task, name)):
+                without_task.add(name)  # It is met, and there is no task to wait for.
+        elif cause := next((causes[need] for need in task.depends_on if need in causes), None):
             if name not in backlog.from_folders:
                 raise Refused(f"{name} was not dispatched: {cause}")
             causes[name] = cause
             del backlog.tasks[name]
             backlog.skipped.append(Skipped(known[name].name, name, cause))
             backlog.findings.append(known[name].finding("depends_on", f"it is not dispatched yet: {cause}"))
+    for name, task in backlog.tasks.items():
+        backlog.tasks[name] = replace(task, depends_on=tuple(n for n in task.depends_on if n not in without_task))

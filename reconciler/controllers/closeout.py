@@ -79,6 +79,7 @@ def _files(world: World, record: Task | Pickup) -> list[CloseOut]:
         change = record.change
         result["dispatch"] = dispatch_of(world, record)
         result |= {"delivered": change.delivered, "saved": change.saved} if change else {}
+        result |= {"merge_sha": change.merge_sha} if change and change.delivered else {}
     return [CloseOut(key=record.key, task_id=record.id, result=result, markers=_markers(world, closed), task=ours)]
 
 

@@ -1,16 +1,16 @@
 """Requests that bring new work."""
 
-from collections.abc import Iterator
-
 from reconciler.controllers.base import Request
 from reconciler.controllers.notifications.notices import announce_waivers, notify
 from reconciler.controllers.pipeline.runs import create_run, id_taken
 from reconciler.controllers.promises import record_followups
 from reconciler.controllers.task.admission import Load, team_wait_reason, unaffordable
+from reconciler.controllers.task.adoption import adopt, closeout_of_lost_task
+from reconciler.controllers.task.dependencies import Lack, Unmet, unmet
 from reconciler.controllers.world import World
 from reconciler.errors import Refused
 from reconciler.guards.ids import id_problem
-from reconciler.model.task import Task, TaskState
+from reconciler.model.task import Task
 from reconciler.model.task_queues import pool_of
 from reconciler.model.usage import Budget
 from reconciler.spec.compiled import TaskFile
@@ -29,7 +29,7 @@ class StartRun(Request[str], frozen=True):
 
 
 class Dispatch(Request[list[str]], frozen=True):
-    """All of the tasks, or none."""
+    """All of the tasks, or none. One that a restore has lost comes back with its ending, and is not run again."""
 
     task_files: tuple[TaskFile, ...]
     team: str
@@ -43,8 +43,9 @@ class Dispatch(Request[list[str]], frozen=True):
 
     def apply(self, world: World) -> list[str]:
         for upstream in self.after:
-            _check_upstream(world, upstream, "--after")
-        files = [file for file in self.task_files if not (file.id in self.only_new and id_taken(world, file.id))]
+            if lacking := obstacle(world, upstream):
+                raise Refused(f"--after names {lacking}. {lacking.way_on}")
+        files = [file for file in self.task_files if file.id not in self.only_new or can_dispatch(world, file.id)]
         together = {file.id for file in self.task_files}
         ids = [self._create(world, file, position, together) for position, file in enumerate(files)]
         if not (self.queue or self.after):
@@ -52,8 +53,11 @@ class Dispatch(Request[list[str]], frozen=True):
         return ids
 
     def _create(self, world: World, task_file: TaskFile, position: int, together: set[str]) -> str:
-        if id_taken(world, task_file.id):
+        if not can_dispatch(world, task_file.id):
             raise Refused(f"the id {task_file.id} is taken, so nothing was dispatched. Pass --id, or use `retry`")
+        lost = closeout_of_lost_task(world, task_file.id)
+        if not lost:
+            _check_dependencies(world, task_file, together)
         budget = task_file.token_budget or world.settings.limits.task_tokens
         if problem := unaffordable(world, budget):
             raise Refused(f"{task_file.id} was not dispatched: {problem}. Lower token_budget or limits.task_tokens")
@@ -68,12 +72,14 @@ class Dispatch(Request[list[str]], frozen=True):
             terms=terms,
             budget=task_file.id,
             position=position,
-            after=tuple(dict.fromkeys([*self.after, *_dependencies(world, task_file, together)])),
+            after=tuple(dict.fromkeys([*self.after, *(name for name in task_file.depends_on if not id_problem(name))])),
             dispatched_by=self.by,
             opened_at=world.now,
         )
         record_followups(world, task.id, self.followups, self.by)
-        world.create(task, f"dispatched to team {' or '.join(pool_of(task))} by {self.by}")
+        task = world.create(task, f"dispatched to team {' or '.join(pool_of(task))} by {self.by}")
+        if lost:
+            adopt(world, task, lost)
         announce_waivers(world, task.id, self.by, task.spec.waivers)
         if task.spec.scope is None:
             text = f"Warning: {self.by} dispatched {task.id} with no scope (--allow-no-scope)"
@@ -81,31 +87,24 @@ class Dispatch(Request[list[str]], frozen=True):
         return task.id
 
 
-def has_ended_badly(task: Task) -> bool:
-    """Whether waiting for it is no use. An escalated task may yet be put right."""
-    return task.final and task.state not in (TaskState.DONE, TaskState.ESCALATED)
+def can_dispatch(world: World, name: str) -> bool:
+    """Whether the id is free, or is that of a task which a restore has lost."""
+    return not id_taken(world, name) or closeout_of_lost_task(world, name) is not None
 
 
-def _check_upstream(world: World, name: str, named_by: str) -> None:
-    found = world.find(Task, name)
-    if found is None:
-        raise Refused(f"{named_by} names {name}, and there is no such task")
-    if has_ended_badly(found):
-        raise Refused(f"{named_by} names {name}, which is {found.state}; retry it first")
+def obstacle(world: World, name: str) -> Unmet | None:
+    """Why nothing may be dispatched to come after this task. One that may yet get done is no obstacle."""
+    lacking = unmet(world, name, ask_git=True)
+    return lacking if lacking and lacking.lack is not Lack.UNFINISHED else None
 
 
-def _dependencies(world: World, task_file: TaskFile, together: set[str]) -> Iterator[str]:
+def _check_dependencies(world: World, task_file: TaskFile, together: set[str]) -> None:
     """The command line has settled these names already. A file that came by another way may have any."""
     for name in task_file.depends_on:
         if name == task_file.id:
             raise Refused(f"dependency cycle: {name} depends on itself")
-        if name in together:
-            yield name
-        elif id_problem(name) or world.find(Task, name) is None:
-            notify(world, "warning", task_file.id, f"{task_file.id} does not wait for '{name}': there is no such task")
-        else:
-            _check_upstream(world, name, f"depends_on of {task_file.id}")
-            yield name
+        if name not in together and (lacking := obstacle(world, name)):
+            raise Refused(f"{task_file.id} was not dispatched: it depends on {lacking}. {lacking.way_on}")
 
 
 def _require_slots(world: World, ids: list[str]) -> None:

@@ -1,8 +1,9 @@
 """Keeps follow-ups from being forgotten."""
 
 from reconciler.controllers.base import Controller
-from reconciler.controllers.dispatch import Dispatch
+from reconciler.controllers.dispatch import Dispatch, obstacle
 from reconciler.controllers.notifications.notices import notify
+from reconciler.controllers.problems import report_problem
 from reconciler.controllers.promises import owed_view, promise_line, record_followups, resolve, spare_foreign_view
 from reconciler.controllers.world import World
 from reconciler.errors import Refused
@@ -20,11 +21,21 @@ def record_reported(world: World, task: Task) -> None:
 
 def _follow(world: World, promise: Promise) -> None:
     task = world.find(Task, promise.task) if promise.sequel and promise.task else None
-    if promise.sequel and task and task.state is TaskState.DONE:
+    if promise.sequel and task and task.state is TaskState.DONE and not _is_held(world, promise, promise.sequel, task):
         _dispatch(world, promise, promise.sequel, task)
     elif promise.due_at and not promise.overdue and world.due(promise.due_at):
         world.update(promise, overdue=True)
         notify(world, "promise", promise.id, f"A promise is due: {promise_line(world, promise, 1000)}")
+
+
+def _is_held(world: World, promise: Promise, sequel: PromisedTask, task: Task) -> bool:
+    """Whether a dependency keeps its task file back. The promise keeps the file, and goes on when that is met."""
+    name = sequel.assignment.id
+    for lacking in filter(None, (obstacle(world, each) for each in (task.id, *sequel.assignment.depends_on))):
+        discard = f"`reconcile promise resolve {promise.id} --discard` drops {name}"
+        report_problem(world, promise, f"its task {name} depends on {lacking}. {lacking.way_on}. {discard}")
+        return True
+    return False
 
 
 def _dispatch(world: World, promise: Promise, sequel: PromisedTask, task: Task) -> None:

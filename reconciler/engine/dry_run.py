@@ -60,6 +60,7 @@ from reconciler.model.change_jobs import (
     Verify,
 )
 from reconciler.model.closeouts import LastCloseout
+from reconciler.model.dependencies import LandingsOn, RemainsOf
 from reconciler.model.effects import Archived, Effect, EffectResult, IdInUse, Query, ResultOf
 from reconciler.model.evidence import CheckRun, Comparison, Diffstat
 from reconciler.model.input_request import ApprovalFile
@@ -96,6 +97,8 @@ _STAY_TRUE = (
     LowDisk,
     AtWork,
     LastCloseout,
+    RemainsOf,
+    LandingsOn,
 )
 """The queries about things that our own effects do not change. They get real answers throughout."""
 

@@ -26,6 +26,7 @@ from reconciler.model import (
     workspace,
 )
 from reconciler.model.closeouts import LastCloseout
+from reconciler.model.dependencies import LandingsOn, RemainsOf
 from reconciler.model.effects import Handler, Job, Operation
 from reconciler.model.local_branch import LocalBranchLacks
 from reconciler.model.tip import CheckTip, TipChecked
@@ -44,6 +45,7 @@ def _workspace_files() -> Rows:
         effects.EndJob.handled_by(jobs.end_job),
         effects.Archived.handled_by(lookups.archived),
         effects.IdInUse.handled_by(lookups.id_in_use),
+        RemainsOf.handled_by(lookups.remains_of),
         workspace.LowDisk.handled_by(disk.low_disk),
         LastCloseout.handled_by(closeouts.last_closeout),
         workspace.AtWork.handled_by(lookups.at_work),
@@ -94,10 +96,10 @@ def _attempts() -> Rows:
     ]
 
 
-def _local_branch() -> Rows:
-    from reconciler.git import local_branch
+def _git_queries() -> Rows:
+    from reconciler.git import local_branch, standing
 
-    return [LocalBranchLacks.handled_by(local_branch.lacks)]
+    return [LocalBranchLacks.handled_by(local_branch.lacks), LandingsOn.handled_by(standing.landings_on)]
 
 
 def _repository_jobs() -> Rows:
@@ -195,7 +197,7 @@ def _temporal_jobs() -> Rows:
     ]
 
 
-_QUICK_GROUPS = (_workspace_files, _notification_files, _attempts, _local_branch)
+_QUICK_GROUPS = (_workspace_files, _notification_files, _attempts, _git_queries)
 """Queries and quick effects, most often needed first. They are loaded in turn until the operation is found."""
 _JOB_GROUPS = {
     task_effects.__name__: _repository_jobs,

@@ -93,6 +93,7 @@ CONTROLLERS: tuple[Controller[Any], ...] = (
     *runs.CONTROLLERS,
     # Slots and turns are handed out once everything that wants one has asked.
     *admission.TASKS,
+    *reverts.CONTROLLERS,  # Just before the queue is served, so that no change gets past it to the target.
     *queue.SERVING,
     *attempts.STARTING,
     # People are told last, so that a notice goes out with the pass that raised it. A decision from the chat comes

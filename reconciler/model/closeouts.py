@@ -21,6 +21,8 @@ class Closeout(Value, frozen=True, kw_only=True):
     """Release 0.1 wrote none."""
     delivered: OnBranch | None = None
     saved: OnBranch | None = None
+    merge_sha: str | None = None
+    """Its own commit, if it has delivered one. A revert needs that."""
     message: str = ""
 
 

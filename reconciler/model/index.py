@@ -27,6 +27,8 @@ class Records:
         """For each kind, and for each kind within a run. No group is left empty."""
         self.queues = TaskQueues()
         self.queued_with_scope: dict[str, Task] = {}
+        self.open_reverts: dict[str, str] = {}
+        """The id of each revert that is under way, by the id of the task that it takes back."""
         self._dependents: dict[str, set[str]] = {}
         self._unfinished_needs: dict[str, int] = {}
         self._ready: dict[str, set[str]] = {}
@@ -92,6 +94,8 @@ class Records:
         self._by_id[type(record)][record.id] = record
         for key in self._group_keys(record):
             self._by_state.setdefault(key, {}).setdefault(record.state, {})[record.id] = record
+        if isinstance(record, Task) and record.reverts and not record.final:
+            self.open_reverts[record.reverts.task] = record.id
         if isinstance(record, Task) and record.state is TaskState.QUEUED:
             if record.spec.scope:
                 self.queued_with_scope[record.id] = record
@@ -112,6 +116,8 @@ class Records:
                 del groups[record.state]
             if not groups:
                 del self._by_state[key]
+        if isinstance(record, Task) and record.reverts and not record.final:
+            self.open_reverts.pop(record.reverts.task, None)
         if isinstance(record, Task) and record.state is TaskState.QUEUED:
             self.queued_with_scope.pop(record.id, None)
         elif isinstance(record, Step) and record.state is StepState.PENDING:

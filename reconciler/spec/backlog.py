@@ -48,6 +48,14 @@ def tickets_in(folder: Path) -> tuple[list[Path], dict[Path, str]]:
     return [*(path for path in files if path not in others), *features], others
 
 
+def shelves_of(folder: Path) -> tuple[list[Path], list[Path]]:
+    """The folders to which this one's tickets are moved when they are done, and those for the ones given up.
+
+    Backlog.md has `completed` and `archive/tasks` beside `tasks`.
+    """
+    return [folder.parent / "completed", folder / "completed"], [folder.parent / "archive" / folder.name]
+
+
 def _key(name: str) -> str:
     name = re.sub(r"(?i)\.(?:md|markdown)$", "", unicodedata.normalize("NFC", name).removeprefix("./"))
     return re.sub(r"(?<![0-9])0+(?=[0-9])", "", name.casefold().lstrip("#"))
@@ -77,7 +85,8 @@ class Names:
         return [name] if name in self._ids else sorted(self._by_name.get(_key(name), ()))
 
     def numbered(self, name: str) -> list[str]:
-        return sorted(self._by_number.get(_number(name), ()))
+        """Only `#12` and `task-12` stand for any tracker's ticket. `API-12` is not `WEB-12`."""
+        return sorted(self._by_number.get(_number(name), ())) if re.match(r"task-|[0-9]", _key(name)) else []
 
 
 def shared_ids(tickets: Iterable[tuple[str, Ticket]]) -> Iterator[Finding]:

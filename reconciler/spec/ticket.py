@@ -1,7 +1,7 @@
 """A task file as a ticket: its id, title, status, priority, teams and dependencies.
 
 People and other tools wrote these keys long before we read them, so none of them can refuse a file. A value that we
-cannot use gets a warning, and is then left out.
+cannot use gets a warning, and is then left out. Only a dependency is never left out.
 """
 
 import re
@@ -26,10 +26,16 @@ _PRIORITIES = {
     -2: "lowest trivial verylow p4 매우낮음",
 }
 _PRIORITY_OF = {word: number for number, words in _PRIORITIES.items() for word in words.split()}
-_FINISHED = (
-    "done complete completed closed finished resolved fixed merged shipped implemented cancelled canceled archived "
-    "wontfix wontdo duplicate rejected 완료 완료됨 종료 닫힘 해결 해결됨 취소 취소됨"
+_DONE = (
+    "done complete completed closed finished resolved fixed merged shipped implemented "
+    "완료 완료됨 종료 닫힘 해결 해결됨"
 )
+_DROPPED = "cancelled canceled archived wontfix wontdo notplanned duplicate rejected 취소 취소됨"
+"""A ticket with one of these needs no more work, and yet its work was not done."""
+_DEPENDENCY_KEYS = ("depends_on", "dependencies", "blocked_by", "depends", "depend_on", "dependency")
+_NO_DEPENDENCY = ("none", "n/a", "-", "없음")
+_REMARK = r"\(| [-\u2013\u2014] |\d{4}-"
+"""What begins a date or a remark after a status, as in `Completed (2025-11-14)`."""
 _STATUS_KEYS = ("status", "state", "상태")
 _SECTIONS = (
     "description summary overview introduction context background problem goal objective task tasks details "
@@ -85,7 +91,7 @@ class Ticket:
         return one_line(found.value, 300) if found and isinstance(found.value, str) else ""
 
     def finding(self, key: str, message: str) -> Finding:
-        found = self._get(key, *(("dependencies", "blocked_by") if key == "depends_on" else ()))
+        found = self._get(*(_DEPENDENCY_KEYS if key == "depends_on" else (key,)))
         return Finding(self.name, found.line if found else 1, None, key, "warning", quotable(message, 2000))
 
     def warn(self, key: str, message: str) -> None:
@@ -118,16 +124,24 @@ class Ticket:
     @property
     def finished(self) -> str | None:
         """What says that it needs no more work, if anything does."""
-        status = self._text(*_STATUS_KEYS) or self._status_under_the_title()
-        # A date or a remark may follow, as in `Completed (2025-11-14)`.
-        if _letters(re.split(r"\(| [-\u2013\u2014] |\d{4}-", status)[0]) in _FINISHED.split():
-            return f"its status is {status}"
+        if _letters(re.split(_REMARK, self._status)[0]) in {*_DONE.split(), *_DROPPED.split()}:
+            return f"its status is {self._status}"
         if _letters(self._text("done", "completed", "closed")) in ("true", "yes"):
             return "it is marked as done"
         if self.path.stem == "tasks":
             boxes = {box[1] for line in prose_lines(self.body) if (box := re.match(r"[-*] \[(.)\](?!\*)", line))}
             return "all its boxes are ticked" if boxes and boxes <= {"x", "X"} else None
         return None
+
+    @property
+    def is_done(self) -> bool:
+        """Whether it is finished with its work done. Trackers also close tickets as `Closed (duplicate)`."""
+        said = (*re.split(_REMARK, self._status), self._text("resolution", "state_reason"))
+        return bool(self.finished) and set(map(_letters, said)).isdisjoint(_DROPPED.split())
+
+    @cached_property
+    def _status(self) -> str:
+        return self._text(*_STATUS_KEYS) or self._status_under_the_title()
 
     def _status_under_the_title(self) -> str:
         """Of a line such as `**Status**: Done`. Further down, it may be what a bug report has seen."""
@@ -176,15 +190,25 @@ class Ticket:
         return _PRIORITY_OF.get(word, 0)
 
     def teams(self) -> list[str]:
-        return self._names("team", self._get("team"))
+        given = self._get("team")
+        if (names := _names(given.value) if given else []) is None:
+            self.warn("team", "team is left out; it takes a name, or a list of names")
+        return names or []
 
     def depends_on(self) -> list[str]:
-        return self._names("depends_on", self._get("depends_on", "dependencies", "blocked_by"))
+        """A value that is no list of names is kept as one name. No task has it, so the ticket is held back."""
+        needs: list[str] = []
+        for given in filter(None, map(self._get, _DEPENDENCY_KEYS)):
+            if (names := _names(given.value)) is None:
+                self.warn("depends_on", "depends_on cannot be used; it takes a name, or a list of names")
+                names = [one_line(str(given.value), 100)]
+            needs += [] if str(given.value).casefold() in _NO_DEPENDENCY else names
+        return list(dict.fromkeys(needs))
 
-    def _names(self, key: str, given: Loose | None) -> list[str]:
-        value: Any = given.value if given else []
-        names = cast(list[Any], value.strip("[]").split(",") if isinstance(value, str) else value)
-        if not (isinstance(value, str | list) and all(isinstance(name, str) for name in names)):
-            self.warn(key, f"{key} is left out; it takes a name, or a list of names")
-            return []
-        return list(dict.fromkeys(filter(None, map(str.strip, names))))
+
+def _names(value: Any) -> list[str] | None:
+    """The names in a list, or between commas. None if the value is neither."""
+    names = cast(list[Any], value.strip("[]").split(",") if isinstance(value, str) else value)
+    if not (isinstance(value, str | list) and all(isinstance(name, str) for name in names)):
+        return None
+    return list(dict.fromkeys(filter(None, map(str.strip, names))))

@@ -13,11 +13,16 @@ import msgspec
 from reconciler.errors import Refused
 from reconciler.files import read_regular
 from reconciler.model.task import TaskView
-from reconciler.spec.compiled import published_scope
 from reconciler.store.blobs import report_text
 from reconciler.store.layout import Layout
 
 _FILE_BYTES_MAX = 32 * 1024 * 1024
+_OUR_KEYS = {
+    ".json": ["task_id", "team", "allowed_resources", "pins", "scope_hash", "captured_at", "expires_at"],
+    ".escalate": ["task_id", "team_id", "status", "summary", "end_time"],
+    ".scope-violation.json": ["task_id", "violations"],
+}
+"""The keys of the files that a retry replaces or removes, by the suffix of their names."""
 
 
 def older_than(path: Path, moment: float) -> bool:
@@ -27,24 +32,35 @@ def older_than(path: Path, moment: float) -> bool:
         return False
 
 
+def is_ours(folder: Path, task_id: str, suffix: str) -> bool:
+    """Whether a task's file is one that we wrote: it has our keys in our order, and our layout to the byte."""
+    try:
+        data = read_regular(folder / f"{task_id}{suffix}", _FILE_BYTES_MAX)
+        content = msgspec.json.decode(data, type=dict[str, Any])
+    except (FileNotFoundError, Refused, ValueError, RecursionError):
+        return False
+    has_our_layout = data == msgspec.json.format(data) + b"\n"
+    return has_our_layout and list(content) == _OUR_KEYS[suffix] and content["task_id"] == task_id
+
+
 def published_files(layout: Layout, task: TaskView) -> Iterator[Path]:
     """Those that still say what we wrote. Under any of these names, somebody else may have put a file of their own."""
     marker = {"team_id": task.team, "status": task.state, "summary": task.reason}
     violations = [{"path": found.path, "rule": found.rule} for found in (task.change.violations if task.change else ())]
-    scope = task.spec.scope and msgspec.json.decode(msgspec.json.encode(published_scope(task.spec.scope)))
     events = layout.events
-    expected: list[tuple[Path, str, dict[str, Any]]] = [
-        (events, ".done", marker),
-        (events, ".done.notified", marker),  # An older script has renamed ours.
-        (events, ".done.notified", {"by": "agent-reconciler"}),
-        (events, ".escalate", marker),
-        (events, ".scope-violation.json", {"violations": violations}),
-        (events, ".collector_result.json", {"attempt": task.attempt, "reason": task.reason}),
-        (layout.capabilities, ".json", {"allowed_resources": scope, "pins": task.spec.pins}),
+    expected: list[tuple[str, dict[str, Any]]] = [
+        (".done", marker),
+        (".done.notified", marker),  # An older script has renamed ours.
+        (".done.notified", {"by": "agent-reconciler"}),
+        (".escalate", marker),
+        *([(".scope-violation.json", {"violations": violations})] if violations else []),
+        (".collector_result.json", {"outcome": task.state, "reason": task.reason}),
     ]
-    for folder, suffix, fields in expected:
-        if _says(path := folder / f"{task.id}{suffix}", fields | {"task_id": task.id}):
+    for suffix, fields in expected:
+        if _says(path := events / f"{task.id}{suffix}", fields | {"task_id": task.id}):
             yield path
+    if task.spec.scope and is_ours(layout.capabilities, task.id, ".json"):
+        yield layout.capabilities / f"{task.id}.json"
     report = layout.reports / f"{task.id}.md"
     with contextlib.suppress(FileNotFoundError, Refused):
         if task.message and read_regular(report, _FILE_BYTES_MAX) == report_text(layout, task.message):
@@ -65,9 +81,15 @@ class Remover:
     def __init__(self, *, dry_run: bool) -> None:
         self._dry_run = dry_run
         self.files = self.bytes = 0
+        self._counted: set[Path] = set()
+        """What a dry run has passed off as removed, and may come across again."""
         self.kept: list[str] = []
 
     def remove(self, path: Path) -> None:
+        if path in self._counted:
+            return
+        if self._dry_run:
+            self._counted.add(path)
         try:
             is_folder = stat.S_ISDIR(path.lstat().st_mode)
             sizes = list(self._sizes_within(path)) if is_folder else [path.lstat().st_size]

@@ -7,6 +7,7 @@ from reconciler import durable
 from reconciler.model.task import Task, TaskFields
 from reconciler.model.task_effects import CopyScope, Uncopied
 from reconciler.spec.compiled import published_scope, scope_hash
+from reconciler.store.gc_files import is_ours
 from reconciler.workspace.context import Context
 from reconciler.workspace.publish import as_json
 
@@ -43,6 +44,6 @@ def write_capabilities(context: Context, task: TaskFields) -> None:
         "captured_at": _time(task.created_at),
         "expires_at": _time(task.scope_expires_at),
     }
-    # The first time, a file that is there already is somebody else's.
-    write = durable.replace if task.closeouts else durable.create
-    write(context.layout.capabilities / f"{task.id}.json", as_json(content), mode=0o444)
+    folder = context.layout.capabilities
+    write = durable.replace if task.closeouts and is_ours(folder, task.id, ".json") else durable.create
+    write(folder / f"{task.id}.json", as_json(content), mode=0o444)

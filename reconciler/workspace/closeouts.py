@@ -27,6 +27,7 @@ class _CollectorResult(msgspec.Struct):
     dispatch: str | None = None
     delivered: OnBranch | None = None
     saved: OnBranch | None = None
+    merge_sha: str | None = None
 
 
 def last_closeout(context: Context, query: LastCloseout) -> Closeout | None:
@@ -48,5 +49,6 @@ def last_closeout(context: Context, query: LastCloseout) -> Closeout | None:
         dispatch=result.dispatch,
         delivered=result.delivered,
         saved=result.saved,
+        merge_sha=result.merge_sha,
         message=read_tail(context.layout.reports / f"{query.key}.md", _BYTES_MAX),
     )

@@ -7,6 +7,7 @@ from reconciler.errors import Refused
 from reconciler.files import Unreadable, open_regular, signature
 from reconciler.model.base import Record
 from reconciler.model.change_jobs import BlockerChanged, InTrash
+from reconciler.model.dependencies import Remains, RemainsOf
 from reconciler.model.effects import Archived, IdInUse
 from reconciler.model.pipeline import Run, Step
 from reconciler.model.task import Task
@@ -14,6 +15,7 @@ from reconciler.model.task_effects import TeamLocked
 from reconciler.model.workspace import AtWork
 from reconciler.process import presence
 from reconciler.store.kinds import KINDS
+from reconciler.store.tombstones import ending_of, has_tombstone
 from reconciler.workspace.context import Context
 
 _EVENT_SUFFIXES = (".done", ".done.notified", ".result.json", ".collector_result.json", ".escalate")
@@ -27,6 +29,15 @@ def id_in_use(context: Context, query: IdInUse) -> bool:
     stem = f"{context.layout.events}/{query.key}"
     return any(context.store.was_archived(kind, query.key) for kind in (Task, Step, Run)) or any(
         os.path.lexists(stem + suffix) for suffix in _EVENT_SUFFIXES
+    )
+
+
+def remains_of(context: Context, query: RemainsOf) -> Remains:
+    layout = context.layout
+    return Remains(
+        pruned=has_tombstone(layout, Task, query.key),
+        ending=ending_of(layout, query.key),
+        has_marker=any(os.path.isfile(f"{layout.events}/{query.key}{end}") for end in (".done", ".done.notified")),
     )
 
 

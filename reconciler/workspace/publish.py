@@ -8,13 +8,16 @@ import msgspec
 
 from reconciler import durable
 from reconciler.files import read_tail
+from reconciler.model.closeouts import LastCloseout
 from reconciler.model.pipeline import Quarantine
 from reconciler.model.task import TaskView
 from reconciler.model.task_effects import CloseOut, LogDeath
 from reconciler.spec.compiled import digest
 from reconciler.store.blobs import report_text
+from reconciler.store.gc_files import is_ours
 from reconciler.store.layout import Layout
 from reconciler.workspace import incoming
+from reconciler.workspace.closeouts import last_closeout
 from reconciler.workspace.context import Context
 
 _ESCALATION_MARKERS = (".escalate", ".scope-violation.json")
@@ -35,11 +38,14 @@ def close_out(context: Context, effect: CloseOut) -> None:
         if not _is_same_closeout(result, effect.result):
             incoming.clear_for_closeout(context, task)
             _write_report(context.layout, task)
+            if os.path.lexists(result) and not last_closeout(context, LastCloseout(key=task.id)):
+                durable.move_aside(result, context.layout.incoming, result.name)  # Another collector has written it.
             durable.replace(result, as_json(effect.result), sync=True)
         elif ".done" not in effect.markers:
             incoming.clear_for_closeout(context, task)
         for suffix in _ESCALATION_MARKERS if task.closeouts else ():
-            (events / f"{task.id}{suffix}").unlink(missing_ok=True)
+            if is_ours(events, task.id, suffix):
+                (events / f"{task.id}{suffix}").unlink(missing_ok=True)
     for suffix, content in effect.markers.items():
         # An older script may have renamed our marker since we last got this far.
         if not os.path.lexists(events / f"{effect.task_id}{suffix}.notified"):
@@ -67,7 +73,7 @@ def _is_our_report(layout: Layout, path: Path) -> bool:
     """One from before a retry is a copy of a stored message. Any other is the worker's own, and stays."""
     text = read_tail(path, 1 << 20)
     # Release 0.1 stored a message with its last newline.
-    return any((layout.texts / digest(message)).exists() for message in (text.rstrip(), text))
+    return bool(text) and any((layout.texts / digest(message)).exists() for message in (text.rstrip(), text))
 
 
 def log_death(context: Context, effect: LogDeath) -> None:

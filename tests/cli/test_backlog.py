@@ -61,9 +61,54 @@ def test_one_error_refuses_the_whole_folder(ws, folder, terms, said):
     assert ws.json("status")["tasks"] == []
 
 
-def test_an_unknown_dependency_and_an_edit_after_dispatch_get_warnings(ws, folder):
-    ws.task_file("a", depends_on=["the design review"])
-    assert "a.md:2: warning: depends_on names 'the design review'" in ws.cli("dispatch", folder).err
+@pytest.mark.parametrize("needs", ["shcema", "the design review", "../x", "API-7", {"id": "schema"}, [["schema"]]])
+def test_a_dependency_that_names_nothing_holds_back_its_ticket_and_those_behind_it(ws, folder, needs):
+    ws.task_file("schema", id="WEB-7")
+    named = ws.task_file("a", depends_on=needs)
+    ws.task_file("b", depends_on="a")
+    assert "which is no task" in ws.cli("dispatch", named, code=1).err
+    answer = ws.json("dispatch", folder)
+    assert (answer["ids"], [skipped["id"] for skipped in answer["skipped"]]) == (["schema"], ["a", "b"])
+    ws.task_file("a", depends_on="#7")
+    assert planned(ws, folder) == {"a": ["schema"], "b": ["a"]}
+
+
+@pytest.mark.parametrize(
+    ("place", "keys", "is_met"),
+    [
+        ("tasks", "status: Done", True),
+        ("completed", "status: In Progress", True),
+        ("tasks", "status: Won't Fix", False),
+        ("tasks", "status: Closed (duplicate)", False),
+        ("tasks", "state: closed\nstate_reason: not_planned", False),
+        ("completed", "status: Cancelled", False),
+        ("archive/tasks", "status: Done", False),
+    ],
+)
+def test_a_finished_ticket_is_met_only_if_it_was_done(ws, folder, place, keys, is_met):
+    ws.write(folder.parent / place / "back-1 - Schema.md", f"---\nid: BACK-1\n{keys}\n---\nWork.")
+    named = ws.task_file("a", dependencies=["task-1"])
+    assert planned(ws, folder) == ({"a": []} if is_met else {})
+    assert ("was not done" in ws.cli("dispatch", named, code=int(not is_met)).err) != is_met
+
+
+def test_a_named_file_is_refused_until_the_ticket_that_it_needs_is_dispatched(ws, folder):
+    first, second = ws.task_file("a", id="JOB-1"), ws.task_file("b", depends_on="JOB-1")
+    assert "a.md first" in ws.cli("dispatch", second, code=1).err
+    ws.cli("dispatch", first)
+    assert planned(ws, second) == {"b": ["a"]}
+
+
+def test_another_programs_task_is_met_once_it_has_its_marker(ws, folder):
+    ws.task_file("a", depends_on="theirs")
+    ws.write("memory/events/theirs.escalate", "")
+    assert planned(ws, folder) == {}
+    ws.write("memory/events/theirs.done", "")
+    assert planned(ws, folder) == {"a": []}
+
+
+def test_an_edit_after_dispatch_gets_a_warning(ws, folder):
+    ws.cli("dispatch", ws.task_file("a"))
     assert "warning" not in ws.cli("dispatch", folder).err
     ws.task_file("a", "Other work.")
     assert "another text" in ws.cli("dispatch", folder).err

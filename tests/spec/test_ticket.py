@@ -105,7 +105,6 @@ def test_priorities(written, priority):
         "team: design",
         "team: script",
         "team: {a: b}",
-        "depends_on: [[x]]",
         "title: [x]",
     ],
 )
@@ -113,6 +112,18 @@ def test_a_value_that_we_cannot_use_gets_a_warning_on_its_line(line):
     task, [warning] = read(f"labels: []\n{line}")
     assert (warning.line, warning.rule, warning.severity) == (3, line.partition(":")[0], "warning")
     assert (task.team, task.spec.priority, task.depends_on) == ("a", 0, ())
+
+
+@pytest.mark.parametrize(
+    ("lines", "needs"),
+    [
+        ("dependencies: []\nblocked_by: [a]\ndepends: b", ("a", "b")),
+        ("depends_on: None", ()),
+        ("depends_on: [[x]]", ("[['x']]",)),
+    ],
+)
+def test_no_dependency_is_left_out(lines, needs):
+    assert read(lines)[0].depends_on == needs
 
 
 def test_the_file_names_its_teams_unless_the_caller_does():

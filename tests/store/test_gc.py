@@ -1,5 +1,6 @@
 import os
 import shutil
+import subprocess
 import time
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from reconciler.process import claims
 from tests.support.crashing import killed_at, sweep
 from tests.support.project import Project
-from tests.support.workspace import eventually, step, until_exists
+from tests.support.workspace import RECONCILE, eventually, step, until_exists
 
 DAY = 86400
 
@@ -28,6 +29,7 @@ def finish_some_work(ws):
     ws.cli("run", "p", "--wait", code=1)
     assert dispatch(ws, "solo", "--wait").code == 0
     ws.settle()
+    ws.cli("dismiss", "p-1")
 
 
 def test_old_work_goes_whole_and_its_ids_stay_taken(ws, clock):
@@ -123,6 +125,7 @@ def test_unmerged_work_stays_on_its_branch_and_landed_work_still_passes_the_audi
     assert project.run("echo landed > src/b.txt", name="landed")["state"] == "done"
     assert project.run("echo astray > ops/job.txt", name="astray")["state"] == "escalated"
     assert project.run("echo unmerged > src/b.txt; false", name="broken")["state"] == "failed"
+    ws.cli("dismiss", "broken")
 
     assert ws.json("gc", "--older-than", 0)["tasks"] == 2
 
@@ -130,6 +133,33 @@ def test_unmerged_work_stays_on_its_branch_and_landed_work_still_passes_the_audi
     assert project.read("src/b.txt", "reconcile/broken") == "unmerged"
     assert "astray" in ws.cli("diff", "astray").out
     ws.cli("audit")
+
+
+def test_a_failed_run_stays_whole_with_its_gates_log_until_it_is_dismissed(ws):
+    gate = {"id": "shut", "check": ["sh", "-c", "echo No backup.; false"], "before": ["b"]}
+    ws.pipeline(step("a"), step("b", depends_on="a"), gates=[{"id": "open", "check": ["true"]}, gate])
+    ws.cli("run", "p", "--wait", code=1)
+    ws.settle()
+    assert ws.json("gc", "--older-than", 0)["runs"] == 0
+    assert "No backup." in ws.cli("logs", "p-1.shut").out
+    ws.cli("dismiss", "p-1")
+    assert ws.json("gc", "--older-than", 0)["runs"] == 1
+
+
+def test_gc_frees_space_on_a_disk_with_none(ws, tmp_path):
+    assert dispatch(ws, "solo", "--wait", script="yes | head -c 200000").code == 0
+    ws.cli("promise", "resolve", ws.json("promise", "add", "one")["id"])
+    ws.settle()
+    (disk := tmp_path / "disk").mkdir()
+    walls = ["bwrap", "--dev-bind", "/", "/", "--size", str(4 << 20), "--tmpfs", disk, "--chdir", disk]
+    if not shutil.which("bwrap") or subprocess.run([*walls, "true"], capture_output=True).returncode:
+        pytest.skip("a small disk needs bubblewrap")
+    script = 'cp -a "$0"/. . && ! cat /dev/zero > filler && "$@" gc --older-than 0 && head -c 200000 /dev/zero > more'
+
+    done = subprocess.run([*walls, "sh", "-c", script, ws.root, *RECONCILE], capture_output=True, text=True)
+
+    assert done.returncode == 0, done.stderr
+    assert "1 task and 1 resolved promise" in done.stdout
 
 
 def test_resolved_promises_go_and_open_ones_stay(ws):

@@ -83,10 +83,11 @@ def run(args: argparse.Namespace) -> int:
         ids = reconciler.submit(request)
         _after_dispatch(reconciler, ids)
         if args.json:
-            print_json({"ids": ids} | ({"skipped": backlog.skipped} if backlog.skipped else {}))
+            remarks = {"skipped": backlog.skipped, "recovered": backlog.recovered}
+            print_json({"ids": ids} | {key: listed for key, listed in remarks.items() if listed})
         else:
             show_skipped([file.reason for file in backlog.skipped])
-            say(*(("Dispatched ", (_some(ids), "bold")) if ids else ("There is no new ticket to dispatch.",)))
+            _show_dispatched(ids, backlog)
         if args.wait and ids:
             return 0 if follow(reconciler, ids, quiet=args.json) else 1
         if reconciler.context.store.records.get(Task, os.environ.get("RECONCILE_TASK", "")):
@@ -96,6 +97,14 @@ def run(args: argparse.Namespace) -> int:
             show_actions(list(filter(is_news, actions)))
         warn_if_left_alone(reconciler)
     return 0
+
+
+def _show_dispatched(ids: list[str], backlog: "Backlog") -> None:
+    if backlog.recovered:
+        why = ". This work had ended already and the ledger had lost it, as after a restore, so it is not run again."
+        say("Brought back ", (_some(backlog.recovered), "bold"), why)
+    new = [name for name in ids if name not in backlog.recovered]
+    say(*(("Dispatched ", (_some(new), "bold")) if new else ("There is no new ticket to dispatch.",)))
 
 
 def _some(ids: list[str]) -> str:
@@ -129,6 +138,8 @@ def _preview(args: argparse.Namespace, reconciler: Reconciler, request: Dispatch
         return
     show_outline(rows)
     show_skipped([file.reason for file in backlog.skipped])
+    if backlog.recovered:
+        say(f"Of these, {_some(backlog.recovered)} had ended already, and would only be brought back.")
     spills = ", so some may wait for another day" if tokens > left else ""
     say(f"{count(len(rows), 'task')}, with a budget of {tokens:,} tokens in all. Today has {left:,} left{spills}.")
     if waits := out_of_dollars(world):

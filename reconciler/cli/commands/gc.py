@@ -1,6 +1,6 @@
 """Prune finished work, logs and history past limits.retention_days, and resolved promises.
 
-Unmerged work and other people's files stay, and no id becomes free again.
+What needs a person, unmerged work and other people's files stay, and no id becomes free again.
 """
 
 import argparse
@@ -40,9 +40,9 @@ def run(args: argparse.Namespace) -> None:
             raise reconciler.settings_error
         days = world.settings.limits.retention_days if args.older_than is None else args.older_than
         promises = world.records.count(Promise, PromiseState.RESOLVED)
-        if promises and not args.dry_run:
-            promises = reconciler.submit(PrunePromises())
         pruned = prune(reconciler.context.store, Prune(key="gc", before=world.now - days * DAY_S, dry_run=args.dry_run))
+        if promises and not args.dry_run:  # This writes, so on a full disk it must come second.
+            promises = reconciler.submit(PrunePromises())
     if args.json:
         print_json(msgspec.structs.asdict(pruned) | {"promises": promises})
         return

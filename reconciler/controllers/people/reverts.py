@@ -1,18 +1,21 @@
-"""Takes a landed change back.
+"""Takes a landed change back, and keeps what was built on it from landing.
 
 A revert is a task of its own, with no agent, whose work is the inverse of the commit that landed. So it passes the
 guard, the queue and the repository's checks as any change does, and `audit` holds it against the ledger. The task's
 own `verify` is left out, since that usually tests the very thing that is being taken back.
 """
 
-from reconciler.controllers.base import Request
+from reconciler.controllers.base import Controller, Request
+from reconciler.controllers.merge.stages import block, escalate
 from reconciler.controllers.people.handover import hand_over
 from reconciler.controllers.people.stopped import named_task
 from reconciler.controllers.pipeline.runs import id_taken
 from reconciler.controllers.retry import Retry
+from reconciler.controllers.task.dependencies import Lack, follow_reverts, reason_to_stop, unmet_of
 from reconciler.controllers.world import World
 from reconciler.errors import Refused
 from reconciler.guards.ids import TASK_MAX
+from reconciler.model.change import Blocker, Change, ChangeState
 from reconciler.model.people import Handover, Reversal
 from reconciler.model.report import Report
 from reconciler.model.task import Task, TaskState, TaskView, scope_of, terms_of, view_of
@@ -36,7 +39,9 @@ class RevertTask(Request[str], frozen=True):
         if earlier and not earlier.final:
             raise Refused(f"{self.id} is being reverted already, by {name}")
         if earlier and earlier.state is TaskState.DONE:
-            raise Refused(f"{self.id} has been reverted already, by {name}")
+            last, is_in_place = follow_reverts(earlier, lambda task_id: world.find(Task, task_id))
+            way_on = "" if is_in_place else f", and was then brought back. `reconcile revert {last.id}` undoes that"
+            raise Refused(f"{self.id} has been reverted already, by {name}{way_on}")
         if earlier:
             world.update(world.restore(Task, name), reverts=reversal)
             Retry(name, self.by, checks_only=True).apply(world)
@@ -103,3 +108,27 @@ def note_reverted(world: World, task: Task) -> None:
     if task.reverts and task.state is TaskState.DONE and commit and scope_of(task).merge_policy != "none":
         reversal = Reversal(task=task.id, commit=commit, by=task.reverts.by)
         world.amend(Task, task.reverts.task, lambda landed: replace(landed, reverted=reversal))
+
+
+_ON_ITS_WAY = (ChangeState.IN_LINE, ChangeState.MERGED, ChangeState.STACKED)
+_STANDING_STILL = (ChangeState.BLOCKED, ChangeState.AWAITING_APPROVAL, ChangeState.AWAITING_MERGE)
+
+
+def _hold_dependant(world: World, change: Change) -> None:
+    """Hold a change while what it comes after is being reverted, and escalate it, with its work, once that is gone."""
+    if change.delivered or change.in_doubt:
+        return
+    task = world.task_of(change)
+    may_land_now = change.state in (ChangeState.MERGED, ChangeState.STACKED) or change.place == world.commit
+    is_submitted = task.handover is not None and task.handover.kind == "submit"
+    for lacking in unmet_of(world, task, ask_git=may_land_now):
+        # A person who submits the work after the revert has decided that it does without.
+        if lacking.lack is Lack.REVERTED and not (is_submitted and task.opened_at > lacking.since):
+            escalate(world, change, reason_to_stop(task, lacking, is_finished=True))
+            return
+        if lacking.lack is Lack.REVERTING and change.state in _ON_ITS_WAY:
+            block(world, change, Blocker(text=f"it comes after {lacking}"))
+            return
+
+
+CONTROLLERS = (Controller(Change, (*_ON_ITS_WAY, *_STANDING_STILL), _hold_dependant),)

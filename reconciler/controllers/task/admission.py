@@ -5,14 +5,13 @@ serve `status` too, so what a person is told is the very reason that holds the t
 """
 
 from collections import Counter
-from collections.abc import Iterator
 
 from reconciler.controllers.base import Controller, each_pass
 from reconciler.controllers.budgets import out_of_dollars, spent_budget, today
 from reconciler.controllers.clock import local_time, next_midnight
-from reconciler.controllers.input_requests import waiting_for_person
 from reconciler.controllers.problems import isolated
 from reconciler.controllers.task.adoption import adopt_closeout
+from reconciler.controllers.task.dependencies import Lack, reason_to_stop, unmet_of
 from reconciler.controllers.task.lifecycle import finish
 from reconciler.controllers.task.local_branch import task_waits_for_branch
 from reconciler.controllers.task.overlap import others_first
@@ -124,10 +123,10 @@ def wait_reason(world: World, task: Task, load: Load) -> str | None:
         for failing in load.failing:
             if failing.run == run.id and (run.blast_radius == "pipeline" or failing.team == task.team):
                 return f"waits while {failing.id} fails"
-    for name, upstream in _upstream_of(world, task):
-        if upstream is None or upstream.state is not TaskState.DONE:
-            return f"waits for {name}, which is {world.view(upstream).state if upstream else 'not on record'}"
-        if lag := task_waits_for_branch(world, task, upstream):
+    for lacking in unmet_of(world, task):
+        return f"waits for {lacking}"
+    for name in () if run else task.after:
+        if (upstream := world.find(Task, name)) and (lag := task_waits_for_branch(world, task, upstream)):
             return lag
     if not world.due(task.not_before, "hold"):
         return f"{task.reason}; next attempt at {local_time(world, task.not_before):%H:%M:%S}"
@@ -153,11 +152,6 @@ def _lacks_a_sandbox(world: World, task: Task, name: str) -> str | None:
     )
 
 
-def _upstream_of(world: World, task: Task) -> Iterator[tuple[str, Task | None]]:
-    """A step's task has none to wait for, since it is made only when its dependencies have succeeded."""
-    return ((name, world.find(Task, name)) for name in (() if task.run else task.after))
-
-
 def _cost(world: World, task: Task, load: Load) -> str | None:
     if not task.spec.prompt_digest:
         return None
@@ -179,11 +173,11 @@ def _cost(world: World, task: Task, load: Load) -> str | None:
 
 def _dead_end(world: World, task: Task) -> tuple[TaskState, str] | None:
     """The outcome and reason, if waiting cannot help this task."""
-    for name, upstream in _upstream_of(world, task):
-        if upstream is None:
-            return TaskState.ESCALATED, f"it comes after {name}, of which there is no record any more"
-        if upstream.final and upstream.state is not TaskState.DONE and not waiting_for_person(world, name):
-            return TaskState.CANCELLED, f"it comes after {name}, which is {upstream.state}"
+    for lacking in unmet_of(world, task):
+        if lacking.lack is Lack.ENDED_BADLY:
+            return TaskState.CANCELLED, f"it comes after {lacking}"
+        if lacking.lack in (Lack.REVERTED, Lack.NO_RECORD):
+            return TaskState.ESCALATED, reason_to_stop(task, lacking)
     if world.settings.teams.keys().isdisjoint(pool_of(task)):
         way_on = f"put it back and `reconcile retry {task.review_of or task.id}`, or retry with --team"
         return TaskState.ESCALATED, f"team {task.team} is no longer in reconciler.yaml; {way_on}"
@@ -224,6 +218,8 @@ def _admit_tasks(world: World) -> None:
             unknown = "an attempt that this ledger does not know is at work on it, as happens when state/ is restored"
             way_on = f"When it has ended (its supervisor is process {pid}), `reconcile retry {task.id}`"
             finish(world, task, TaskState.ESCALATED, f"{unknown}. {way_on}")
+        elif reverted := next(unmet_of(world, task, ask_git=True), None):
+            finish(world, task, TaskState.ESCALATED, reason_to_stop(task, reverted))
         else:
             load.add(world, _admit(world, task, load))
 

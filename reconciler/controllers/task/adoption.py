@@ -4,6 +4,8 @@ There are two kinds of evidence. A collector result says how any task ended, and
 admitted and for as long as the task is under way. A commit on the target with the task's trailers says that it has
 landed, and is looked for by the jobs that make its clone and its merge (`git/earlier_landing.py`). The first of
 them also looks on the task's branch, for work that was finished and had not landed.
+
+A task that was dispatched after the backup is not in the ledger at all. It comes back when it is dispatched again.
 """
 
 from collections.abc import Callable
@@ -15,7 +17,9 @@ from reconciler.controllers.world import World
 from reconciler.model.attempt import AttemptState
 from reconciler.model.change import Change, ChangeState, OnBranch
 from reconciler.model.closeouts import Closeout, LastCloseout, dispatch_id
-from reconciler.model.task import Task, TaskState, current_attempt, terms_of
+from reconciler.model.dependencies import RemainsOf
+from reconciler.model.pipeline import Step
+from reconciler.model.task import Cancellation, Task, TaskState, current_attempt, terms_of
 from reconciler.model.usage import Budget
 from reconciler.model.workspace import AtWork
 from reconciler.spec.values import replace
@@ -38,6 +42,14 @@ def lost_closeout(world: World, task: Task) -> Closeout | None:
     return found if found.dispatch == dispatch_of(world, task) or (never_started and not found.dispatch) else None
 
 
+def closeout_of_lost_task(world: World, name: str) -> Closeout | None:
+    """How the task with this id ended, if it was one of ours, and the ledger neither has it nor has pruned it."""
+    found = world.query(LastCloseout(key=name))
+    if not (found and found.dispatch) or world.find(Task, name) or world.query(RemainsOf(key=name)).pruned:
+        return None
+    return None if world.find(Step, name) else found
+
+
 def adopt_closeout(world: World, task: Task) -> bool:
     """Returns whether there was one."""
     if (found := lost_closeout(world, task)) is None:
@@ -47,22 +59,35 @@ def adopt_closeout(world: World, task: Task) -> bool:
         return False
     if world.query(AtWork(key=task.id)) is not None:
         return False
+    adopt(world, task, found)
+    return True
+
+
+def adopt(world: World, task: Task, found: Closeout) -> None:
+    """End a task as its collector result says, with the work that it saved."""
     task = put_change_aside(world, task)
     if task.spec.spawns and found.state is TaskState.DONE:
         lost = "it had written its plan already, and the tasks of that plan were lost when state/ was restored"
         task = world.update(task, closeouts=found.number)
         finish(world, task, TaskState.ESCALATED, f"{lost}. `reconcile retry {task.id}` plans again")
-        return True
+        return
     change = task.change
     if task.spec.scope and (found.delivered or found.saved):
         change = change or Change(id=task.id, state=ChangeState.CLOSED)
-        change = replace(change, delivered=found.delivered, saved=found.saved)
+        change = replace(change, delivered=found.delivered, saved=found.saved, merge_sha=found.merge_sha)
     message = world.store_blob(clean(found.message)) if found.message else task.message
     task = world.update(task, closeouts=found.number - 1, change=change, message=message)
+    if found.state is TaskState.CANCELLED and task.after and not task.run and not _may_be_cut_off(world, task):
+        # Without this it would pass for a dependant that was cut off, and be brought back.
+        task = world.update(task, cancellation=task.cancellation or Cancellation(by="somebody, before the restore"))
     task = finish(world, task, found.state, found.reason)
     world.update(task, outcome=task.outcome and replace(task.outcome, at=found.at, adopted=True))
     notify(world, "warning", task.id, f"{task.id} had ended already ({found.state}: {found.reason}). {_WHY}")
-    return True
+
+
+def _may_be_cut_off(world: World, task: Task) -> bool:
+    upstream = (world.query(LastCloseout(key=name)) for name in task.after)
+    return any(closeout and closeout.state is not TaskState.DONE for closeout in upstream)
 
 
 def adopt_landing(world: World, task: Task, commit: str) -> None:

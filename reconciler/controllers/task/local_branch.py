@@ -22,12 +22,15 @@ def step_waits_for_branch(world: World, run: Run, step: Step) -> str | None:
     if step.rule.spec.scope and not has_checks:
         return None
     target = run.terms.target
-    landings = _landings_before(world, run, step, target.branch)
+    landings = landings_before(world, run, step, target.branch)
     return next(filter(None, (_lag(world, target, each.rule.id, each.outputs["commit"]) for each in landings)), None)
 
 
-def _landings_before(world: World, run: Run, step: Step, branch: str) -> Iterator[Step]:
-    """The nearest on each path, since a landing holds those that came before it."""
+def landings_before(world: World, run: Run, step: Step, branch: str) -> Iterator[Step]:
+    """The steps that have landed a change which this one builds on.
+
+    It gives the nearest on each path, since a landing holds those that came before it.
+    """
     ahead, seen = list(step.rule.needs), set[str]()
     while ahead:
         if (name := ahead.pop()) not in seen:

@@ -7,6 +7,7 @@ import msgspec
 
 from reconciler import durable
 from reconciler.errors import Refused
+from reconciler.files import read_tail
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import one_line, printable
 from reconciler.integrations.cokacdir.client import Bot, Declined, says_ok
@@ -154,8 +155,11 @@ def wake(context: Context, job: Wake) -> str | None:
     stands, more = f"closed out as {record.outcome}", f"The verdict: {verdict}"
     if record.outcome not in OUTCOMES:  # Closeout has not written its files yet.
         stands, more = record.outcome, f"A person has been asked. `reconcile show {record.task}` says how it stands."
-        report = layout.reports / f"{record.task}.{record.outcome}.md"
-        durable.replace(report, f"# {record.task}\n\n{record.summary}\n".encode())
+        report, text = layout.reports / f"{record.task}.{record.outcome}.md", f"# {record.task}\n\n{record.summary}\n"
+        if not durable.create(report, text.encode()) and read_tail(report, 1 << 20) != text:
+            # The file of that name is an earlier question's, or somebody else's.
+            report = report.with_suffix(f".{_reference(context, record)}.md")
+            durable.create(report, text.encode())
     lines = [
         f"It is {stands}, and its report asks for you: {', '.join(record.hints)}.",
         f"The report: {report}",
