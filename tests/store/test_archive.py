@@ -65,7 +65,7 @@ def test_what_is_deleted_is_still_known_and_the_next_tick_rebuilds_it(finished, 
 def test_a_file_that_somebody_has_planted_is_no_record(finished):
     file_of(finished, "planted").write_bytes(file_of(finished, "good").read_bytes().replace(b"good", b"planted"))
 
-    assert "no such task" in dispatch(finished, "next", "--after", "planted", code=1).err
+    assert "which is no task" in dispatch(finished, "next", "--after", "planted", code=1).err
 
 
 def test_a_record_that_is_lost_for_good_stops_only_what_needs_it(finished):
