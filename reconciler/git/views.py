@@ -40,9 +40,12 @@ def diff_text(repository: Repository, old: str, new: str, limit_bytes: int) -> s
 def task_diff(context: Context, task: TaskView, limit_bytes: int = DIFF_BYTES_MAX) -> str:
     """What landed, or would land; for a task at work, its files so far. It is empty where there is no change."""
     change = task.change
-    if not (change and change.base):
+    if not (change and (change.base or task.where)):
         return ""
     with open_repository(context, task) as repository:
+        if change.base is None:  # It came back after a restore, and only its commit is known.
+            own = change.merge_sha or (change.saved and change.saved.commit)
+            return diff_text(repository, f"{own}^", own, limit_bytes) if own else ""
         if task.review_of:
             return diff_text(repository, f"{change.base}^", change.base, limit_bytes)
         if change.has_clone and not change.snapshot_tree and (files := working_tree(context, repository, task)):

@@ -151,7 +151,7 @@ _ASK = When(_S.AWAITING_APPROVAL, _passed_the_guard)
 _VERIFY = When(_S.VERIFYING, _passed_the_guard)
 _ONWARD = (When(_S.REVIEWING, _passed_the_guard), _ASK, _S.IN_LINE)
 _RIDE = When(_S.RIDING, _has_the_turn, _passed_the_guard, _is_covered)
-_FROM_THE_STACK = (_VERIFY, *_ONWARD, _S.PROBING_FIRST, _LAND, _S.CLOSED)
+_FROM_THE_STACK = (_VERIFY, *_ONWARD, _S.PROBING_FIRST, _LAND, _S.BLOCKED, _S.CLOSED)
 _SETBACKS = (_S.BLOCKED, _S.DRAFT, _S.ABORTING, _S.CLOSED)
 
 ON_THE_STACK = (
@@ -171,6 +171,7 @@ class Change(Record, frozen=True, kw_only=True):
                 When(_S.MERGED, _passed_the_guard),
                 _LAND,
                 When(_S.REVERTING, _has_the_turn, _failed_its_probe),
+                _S.BLOCKED,
                 _S.CLOSED,
             ),
             _S.INTEGRATING: (_S.MERGED, _VERIFY, *_ONWARD, _PUBLISH, _S.PROBING, _S.RECALLING, *_SETBACKS),
