@@ -10,10 +10,12 @@ import os
 import re
 import shutil
 import tomllib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
+from reconciler.executors.setup.inputs import matching
+from reconciler.executors.setup.manifests import Manifests, table
 from reconciler.files import Unreadable, read_text
 from reconciler.git.command import Git, GitFailed
 
@@ -30,12 +32,24 @@ _NODE_LOCKS = {
     "package-lock.json": ["npm", "ci"],
     "npm-shrinkwrap.json": ["npm", "ci"],
 }
+_NODE_INPUTS = {
+    "npm": ("package-lock.json", "npm-shrinkwrap.json"),
+    "pnpm": ("pnpm-lock.yaml", "pnpm-workspace.yaml"),
+    "yarn": ("yarn.lock", ".yarnrc", ".yarnrc.yml", ".yarn/"),
+}
+_UV_INPUTS = ("pyproject.toml", "setup.cfg", "uv.lock", "uv.toml", ".python-version")
+_PIP_INPUTS = ("pyproject.toml", "setup.py", "setup.cfg", ".python-version")
+_REQUIREMENT_INPUTS = ("*requirements*.txt", "*constraints*.txt", "requirements/")
+_CARGO_INPUTS = ("**/Cargo.toml", "**/Cargo.lock", "**/.cargo/config*", "**/rust-toolchain*")
+_GO_INPUTS = ("**/go.mod", "**/go.sum", "**/go.work", "**/go.work.sum")
 
 
 class Kind(NamedTuple):
     name: str
     setup: list[Command]
     verify: list[Command]
+    inputs: tuple[str, ...] | None = None
+    """Globs, from the repository's top, for all that `setup` depends on. None if that may be anything."""
 
 
 class Project:
@@ -75,30 +89,44 @@ class Project:
         found = self._committed or (*self.folder.glob("*.py"), *self.folder.glob("test*/**/*.py"))
         return (path.relative_to(self.folder) for path in sorted(found) if path.is_relative_to(self.folder))
 
+    def here_and_above(self, names: Iterable[str]) -> list[str]:
+        """Globs for these names in this folder and those above it, where tools also look for their settings."""
+        place = self.folder.relative_to(self.top)
+        folders = (re.sub(r"[*?{}\[\]\\!]", "?", str(folder)) for folder in (place, *place.parents))
+        return [f"{folder}/{name}".removeprefix("./") for folder in folders for name in names]
+
+    def inputs(self, globs: Sequence[str]) -> tuple[str, ...] | None:
+        """These globs, unless the manifests that they name have the installation depend on other files too."""
+        known = (path for path in self._committed or self._uncommitted() if os.path.lexists(path))
+        files = {str(path.relative_to(self.top)) for path in known}
+        return None if Manifests(self.top, matching(globs, files), files).needing_more() else tuple(globs)
+
+    def _uncommitted(self) -> Iterator[Path]:
+        """The files of a project that has no commit yet, without what was installed for it."""
+        for parent, folders, names in os.walk(self.top):
+            folders[:] = [name for name in folders if name not in (".git", ".venv", "node_modules", "target")]
+            yield from (Path(parent, name) for name in names)
+
     def command(self, *words: str, within: Path | None = None) -> Command:
         place = (within or self.folder).relative_to(self.top)
         return ["env", "-C", str(place), *words] if place.parts else list(words)
-
-
-def _table(value: Any, *keys: str) -> dict[str, Any]:
-    """The table at these keys, or an empty one where a file has something else."""
-    table = cast(dict[str, Any], value) if isinstance(value, dict) else {}
-    return _table(table.get(keys[0]), *keys[1:]) if keys else table
 
 
 def _python(project: Project) -> Kind | None:
     if not any(map(project.has, _PYTHON_FILES)):
         return None
     manifest, runner = project.parsed("pyproject.toml", tomllib.loads), _python_tests(project)
-    groups = _table(manifest, "dependency-groups")
-    group, extra = (_for_tests(table) for table in (groups, _table(manifest, "project", "optional-dependencies")))
+    groups = table(manifest, "dependency-groups")
+    group, extra = (_for_tests(each) for each in (groups, table(manifest, "project", "optional-dependencies")))
     lock = project.holder_of("uv.lock")
-    if "project" in manifest and (lock or "uv" in _table(manifest, "tool")) and shutil.which("uv"):
+    if "project" in manifest and (lock or "uv" in table(manifest, "tool")) and shutil.which("uv"):
         options = [*(["--group", group] if group else []), *(["--extra", extra] if extra else [])]
         undeclared = "pytest" in runner and not re.search(r"""["']pytest\b""", project.text("pyproject.toml"))
         tests = ("uv", "run", "--no-sync", *(["--with", "pytest"] if undeclared else []), "python", *runner)
         setup = project.command("uv", "sync", *(["--frozen"] if lock else []), *options)
-        return Kind("uv", [setup], [project.command(*tests)] if runner else [])
+        is_workspace = lock not in (None, project.folder) or "workspace" in table(manifest, "tool", "uv")
+        globs = [f"**/{name}" for name in _UV_INPUTS] if is_workspace else project.here_and_above(_UV_INPUTS)
+        return Kind("uv", [setup], [project.command(*tests)] if runner else [], project.inputs(globs))
     packages: list[str] = []
     if project.has("setup.py") or {"project", "build-system"} & manifest.keys():
         extra = extra or next((name for name in _FOR_TESTS if _has_old_style_extra(project, name)), None)
@@ -109,11 +137,12 @@ def _python(project: Project) -> Kind | None:
     packages += ["pytest"] if "pytest" in runner and "pytest" not in packages else []
     setup = [project.command("python3", "-m", "venv", ".venv")]
     setup += [project.command(".venv/bin/python", "-m", "pip", "install", "--quiet", *packages)] if packages else []
-    return Kind("pip", setup, [project.command(".venv/bin/python", *runner)] if runner else [])
+    inputs = project.inputs(project.here_and_above((*_PIP_INPUTS, *_REQUIREMENT_INPUTS)))
+    return Kind("pip", setup, [project.command(".venv/bin/python", *runner)] if runner else [], inputs)
 
 
-def _for_tests(table: dict[str, Any]) -> str | None:
-    return next((name for name in _FOR_TESTS if name in table), None)
+def _for_tests(names: dict[str, Any]) -> str | None:
+    return next((name for name in _FOR_TESTS if name in names), None)
 
 
 def _has_old_style_extra(project: Project, name: str) -> bool:
@@ -125,7 +154,7 @@ def _members(groups: dict[str, Any], name: str, seen: set[str]) -> list[str]:
     """Spelled out, since the pip of most Pythons does not read dependency groups."""
     entries = cast(list[Any], groups[name]) if isinstance(groups.get(name), list) and name not in seen else []
     seen.add(name)
-    included = (str(_table(entry).get("include-group")) for entry in entries if not isinstance(entry, str))
+    included = (str(table(entry).get("include-group")) for entry in entries if not isinstance(entry, str))
     own = [entry for entry in entries if isinstance(entry, str)]
     return own + [member for other in included for member in _members(groups, other, seen)]
 
@@ -152,38 +181,40 @@ def _python_tests(project: Project) -> Command:
 def _node(project: Project) -> Kind | None:
     if not project.has("package.json"):
         return None
-    manifest = _table(project.parsed("package.json", json.loads))
+    manifest = table(project.parsed("package.json", json.loads))
     held = [(holder, words) for lock, words in _NODE_LOCKS.items() if (holder := project.holder_of(lock))]
     unlocked = ["npm", "install", "--no-package-lock"]
     if str(manifest.get("packageManager")).startswith("pnpm"):
         unlocked = ["pnpm", "install", "--no-lockfile"]
     holder, install = max(held, key=lambda found: len(found[0].parts), default=(project.folder, unlocked))
-    scripts = {name: str(script) for name, script in _table(manifest, "scripts").items()}
+    scripts = {name: str(script) for name, script in table(manifest, "scripts").items()}
     has_tests = "no test specified" not in scripts.get("test", "no test specified")
     builds = "build" in scripts and not (has_tests and "build" in scripts["test"] + scripts.get("pretest", ""))
     verify = [project.command(install[0], "run", "build")] if builds else []
     verify += [project.command(install[0], "test")] if has_tests else []
-    return Kind(install[0], [project.command(*install, within=holder)], verify)
+    inputs = project.inputs([f"**/{name}" for name in ("package.json", ".npmrc", *_NODE_INPUTS[install[0]])])
+    return Kind(install[0], [project.command(*install, within=holder)], verify, inputs)
 
 
 def _cargo(project: Project) -> Kind | None:
     if not project.has("Cargo.toml"):
         return None
     members = ["--workspace"] if "workspace" in project.parsed("Cargo.toml", tomllib.loads) else []
-    return Kind("cargo", [project.command("cargo", "fetch")], [project.command("cargo", "test", *members)])
+    verify = [project.command("cargo", "test", *members)]
+    return Kind("cargo", [project.command("cargo", "fetch")], verify, project.inputs(_CARGO_INPUTS))
 
 
 def _go(project: Project) -> Kind | None:
     if not project.has("go.mod"):
         return None
-    return Kind("go", [project.command("go", "mod", "download")], [project.command("go", "test", "./...")])
+    return Kind("go", [project.command("go", "mod", "download")], [project.command("go", "test", "./...")], _GO_INPUTS)
 
 
 def _make(project: Project) -> Kind | None:
     rules = project.text("GNUmakefile") or project.text("makefile") or project.text("Makefile")
     targets = {name for line in re.findall(r"^([^\s:=#][^\n:=#]*)::?(?!:?=)", rules, re.M) for name in line.split()}
     target = [name for name in ("test", "check", "tests") if name in targets][:1]
-    return Kind("make", [], [project.command("make", *target)] if target else []) if rules else None
+    return Kind("make", [], [project.command("make", *target)] if target else [], ()) if rules else None
 
 
 def kinds_of(folder: Path) -> list[Kind]:

@@ -22,6 +22,7 @@ from reconciler.guards.secrets import redact
 from reconciler.guards.text import duration, one_line, printable
 from reconciler.model.evidence import CheckRun
 from reconciler.model.task import TaskView, change_of, terms_of
+from reconciler.process.linux import Leftovers
 from reconciler.spec.compiled import Argv
 from reconciler.spec.values import replace
 from reconciler.workspace.context import Context
@@ -36,15 +37,24 @@ Stage = Literal["setup", "verify", "health_probe"]
 def clean_checkout(
     context: Context, repository: Repository, task: TaskView, commit: str, folder: Path
 ) -> Generator[None]:
-    """`folder` is a fresh clone at this commit, with the files that the operator lends, until the block ends."""
+    """`folder` is a fresh clone at this commit, with the files that the operator lends, until the block ends.
+
+    Every process that was started within the block ends with it.
+    """
     terms = terms_of(task)
     target = TargetTip(terms.target.branch, change_of(task).target_sha or commit, terms.target.remote)
     try:
         check_out(repository, folder, commit, target.branch, target)
         lend(repository, folder, to_lend(context, repository, terms.include_ignored))
-        yield
+        with contextlib.closing(Leftovers()):
+            yield
     finally:
         remove_checkout(folder)
+
+
+def task_variables(task: TaskView) -> dict[str, str]:
+    """The variables that tell a command which task it runs for."""
+    return {"RECONCILE_TASK": task.id, "RECONCILE_ATTEMPT": str(task.attempt)}
 
 
 def run_command(
@@ -52,8 +62,7 @@ def run_command(
 ) -> tuple[CheckRun, str]:
     """Gives the end of a failed command's output too. No command gets more than the task's agent does."""
     limit_s, path = task.spec.timeout_s, context.layout.log(log)
-    env = allowed_environment(context, task.last_attempt.settings.env)
-    env |= {"RECONCILE_TASK": task.id, "RECONCILE_ATTEMPT": str(task.attempt)}
+    env = allowed_environment(context, task.last_attempt.settings.env) | task_variables(task)
     confined, env = sandboxed(context, task, argv, folder, env)
     shown, strict = redact(shlex.join(argv)), task.last_attempt.settings.sandbox == "strict"
     with open(path, "ab", buffering=0) as output:

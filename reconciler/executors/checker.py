@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from reconciler.agents.environment import allowed_environment
 from reconciler.executors.check_commands import Stage, clean_checkout, run_command
-from reconciler.executors.setup.copies import Copy
-from reconciler.executors.setup.running import Setup, give_up_on, note
+from reconciler.executors.mentions import Mentions
+from reconciler.executors.setup.running import Setup, note
 from reconciler.git.repository import Repository
 from reconciler.model.change_jobs import Checked
 from reconciler.model.evidence import CheckRun, failure_among
-from reconciler.model.task import TaskView
+from reconciler.model.task import TaskView, terms_of
 from reconciler.spec.compiled import Argv
 from reconciler.spec.values import replace
 from reconciler.workspace.context import Context
@@ -27,6 +28,8 @@ class Checker:
     """The tree that the runs are evidence for."""
     afresh: bool = False
     """`setup` really runs, since whether it passes is part of the question."""
+    for_a_batch: bool = False
+    """The run stands for several tasks, so nothing is run if the commands may read which task it is for."""
 
     def note(self, text: str) -> None:
         """Tells the log's reader what the next commands are for."""
@@ -46,27 +49,24 @@ class Checker:
             left -= 1
 
     def _check_once(self, commit: str, stage: Stage, commands: Sequence[Argv]) -> Checked:
-        """A copy of what `setup` has left is trusted with a failure only once a check has passed on it."""
-        found, copy = self._set_up_and_run(commit, stage, commands, afresh=self.afresh)
-        failed = failure_among(found.checks)
-        if copy and not failed:
-            copy.note_proven()
-        if not (copy and failed and failed.exit_code is not None) or copy.is_proven:
-            return found
-        self.note("The same commit again, in case the copy lacks something that setup does")
-        found, _ = self._set_up_and_run(commit, stage, commands, afresh=True)
-        if failure_among(found.checks):
-            return found
-        give_up_on(copy)
-        return replace(found, checks=(replace(failed, repeated=True, reused=True), *found.checks))
-
-    def _set_up_and_run(
-        self, commit: str, stage: Stage, commands: Sequence[Argv], *, afresh: bool
-    ) -> tuple[Checked, Copy | None]:
         with clean_checkout(self.context, self.repository, self.task, commit, self.folder):
-            checks, output, copy = Setup(self.context, self.task, self.folder, self.log).run(afresh=afresh)
+            if self.for_a_batch and self._names_its_task(commands):
+                return Checked(names_its_task=True)
+            setup = Setup(self.context, self.task, self.folder, self.log)
+            checks, output = setup.run(afresh=self.afresh)
+            on_a_copy = any(check.reused for check in checks)
             for argv in commands:
                 if not failure_among(checks):
                     check, output = run_command(self.context, self.task, stage, argv, self.folder, self.log)
-                    checks += (check,)
-        return Checked(checks=tuple(replace(check, tree=self.tree) for check in checks), output=output), copy
+                    checks += (replace(check, reused=on_a_copy),)
+            if on_a_copy and failure_among(checks):
+                setup.doubt_copies()
+        return Checked(checks=tuple(replace(check, tree=self.tree) for check in checks), output=output)
+
+    def _names_its_task(self, commands: Sequence[Argv]) -> bool:
+        setup = terms_of(self.task).setup
+        env = allowed_environment(self.context, self.task.last_attempt.settings.env)
+        mentions = Mentions([*setup, *commands], env, self.folder)
+        # The tasks of a batch have the same `verify` once its placeholders are filled, and the same `setup` before.
+        has_placeholders = any(self.task.filled(command) != command for command in setup)
+        return has_placeholders or mentions.may_read_the_task([".", *mentions.folders])

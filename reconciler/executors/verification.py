@@ -5,12 +5,14 @@ whatever the change did to the tests, and under `prove` on the target with the c
 how each run ended. What follows from that is for `controllers/merge/` to say.
 """
 
+import dataclasses
 import time
 from pathlib import Path
 
 from reconciler.agents.sandbox import why_withheld
 from reconciler.errors import Refused
 from reconciler.executors.checker import Checker
+from reconciler.executors.mentions import TASK_VARIABLES
 from reconciler.git.commits import open_repository
 from reconciler.git.grading import Grading, rewriting_commits
 from reconciler.git.repository import Repository
@@ -45,9 +47,15 @@ def verify_candidate(context: Context, repository: Repository, task: TaskView, f
     if base != commit:
         ahead = "the changes ahead of it, so a failure may be theirs"
         checker.note(f"Commit {commit[:12]}, on top of {ahead if change.onto or batch else terms.target.branch}")
-    found = checker.check(commit, "verify", commands)
+    for_a_batch = bool(batch and batch.commits)
+    # The last commit lacks what one of the batch has removed, though that one's own run would have had it.
+    if for_a_batch and repository.objects.text(
+        "log", "-1", "--format=%H", "-s", "--text", f"-G{TASK_VARIABLES}", f"{base}..{commit}"
+    ):
+        return Checked(names_its_task=True)
+    found = dataclasses.replace(checker, for_a_batch=for_a_batch).check(commit, "verify", commands)
     checks = list(found.checks)
-    if failure_among(checks) or base == commit:
+    if found.names_its_task or failure_among(checks) or base == commit:
         return replace(found, ran_s=time.monotonic() - began)
 
     def check_instead(tree: str, heading: str, retries: int | None = None) -> tuple[CheckRun, ...]:

@@ -16,9 +16,11 @@ if TYPE_CHECKING:
 _RLIMIT_LOCKS = 10  # Linux no longer enforces it, and every descendant inherits it, so it serves as a tag.
 _PR_SET_CHILD_SUBREAPER = 36
 _PF_EXITING = 4
-_IN_OPEN, _IN_Q_OVERFLOW = 0x20, 0x4000
+_AT_FDCWD, _AT_SYMLINK_NOFOLLOW, _STATX_BTIME = -100, 0x100, 0x800
 _PIDFD_OPEN, _PIDFD_SEND_SIGNAL = 434, 424  # Python has these only if it was built on a new enough system.
 _loaded: "list[CDLL]" = []
+_adopters: list[int] = []
+"""The process that has called `adopt_descendants`. A job that it forks finds its supervisor here."""
 
 
 def libc() -> "CDLL":
@@ -143,6 +145,7 @@ def signal_process(pid: int, started: int, boot: str, number: int) -> None:
 def adopt_descendants() -> int:
     """Become the parent of every orphan below this process, and tag all of them. Returns the tag."""
     libc().prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    _adopters.append(os.getpid())
     # A hard limit can only go down, so a job within a job takes a tag below its parent's.
     ceiling = resource.getrlimit(_RLIMIT_LOCKS)[1]
     tag = (ceiling if ceiling > 2**50 else 2**62) - 1 - int.from_bytes(os.urandom(6))
@@ -158,7 +161,9 @@ class ProcessTree:
     can never enter it, so each of those is read only once.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, root: int | None = None) -> None:
+        self._root = root
+        """The process to look below, in place of this one."""
         self._outside: dict[int, int] = {}
         """By pid, the inode of its folder in /proc. A later owner of the pid has another."""
 
@@ -168,7 +173,7 @@ class ProcessTree:
             listed = {int(entry.name): entry.inode() for entry in entries if entry.name.isdecimal()}
         outside = {pid for pid, inode in listed.items() if self._outside.get(pid) == inode}
         children = _by_parent(listed.keys() - outside)
-        found = _take_below([os.getpid()], children)
+        found = _take_below([self._root or os.getpid()], children)
         # One whose parent ended as we read belongs to neither side yet, and is read again at the next look.
         outside.update(_take_below([0, 1, *(outside & children.keys())], children))
         self._outside = {pid: listed[pid] for pid in outside}
@@ -184,6 +189,44 @@ class ProcessTree:
                 continue
         own = os.times()
         return ticks / os.sysconf("SC_CLK_TCK") + own.children_user + own.children_system
+
+
+class Leftovers:
+    """The processes that this job starts from now on. One that has left its parent is found below the supervisor."""
+
+    def __init__(self) -> None:
+        self._earlier = self._of_the_job()
+
+    def _of_the_job(self) -> set[tuple[int, int]]:
+        """Each as its pid and the time of its start."""
+        parent, found = os.getppid(), set[tuple[int, int]]()
+        for pid in ProcessTree(parent if parent in _adopters else None).descendants():
+            try:
+                found.add((pid, start_time(pid)))
+            except (OSError, IndexError):
+                continue
+        return found
+
+    def _living(self) -> set[tuple[int, int]]:
+        # One look can miss a process whose parent ends just then.
+        return self._of_the_job() - self._earlier or self._of_the_job() - self._earlier
+
+    def outlast(self, seconds: float) -> bool:
+        """Waits that long for all of them to end. Returns whether some have not."""
+        until = time.monotonic() + seconds
+        while (living := self._living()) and time.monotonic() < until:
+            time.sleep(0.02)
+        return bool(living)
+
+    def close(self) -> None:
+        """Kills them, and returns once they have ended."""
+        while living := self._living():
+            for pid, started in living:
+                try:
+                    signal_process(pid, started, boot_id(), signal.SIGKILL)
+                except PermissionError:
+                    self._earlier.add((pid, started))  # It belongs to another user.
+            time.sleep(0.01)
 
 
 def _by_parent(pids: set[int]) -> dict[int, list[int]]:
@@ -228,6 +271,18 @@ def files_being_written(pid: int) -> "list[tuple[str, os.stat_result]]":
     return found
 
 
+def birth_time(path: str) -> float | None:
+    """When the file was made, which no program can set. None where the file system or the C library does not say."""
+    import ctypes
+    import struct
+
+    answer, statx = ctypes.create_string_buffer(256), getattr(libc(), "statx", None)
+    if statx is None or statx(_AT_FDCWD, os.fsencode(path), _AT_SYMLINK_NOFOLLOW, _STATX_BTIME, answer):
+        return None
+    known, seconds, nanoseconds = struct.unpack_from("=I76xqI", answer)
+    return seconds + nanoseconds / 1e9 if known & _STATX_BTIME else None
+
+
 def private_tmp_bytes(pids: list[int]) -> dict[int, int]:
     """By device, what is in the /tmp and /dev/shm of the sandboxes that these processes are in."""
     used: dict[int, int] = {}
@@ -254,33 +309,3 @@ def bound_sockets() -> set[str]:
     with open("/proc/net/unix", "rb") as file:
         names = (line.rstrip(b"\n").split(None, 7)[7:] for line in file)
         return {os.fsdecode(name[0]) for name in names if name and name[0].startswith(b"/")}
-
-
-class OpenWatch:
-    """Hears of each file and folder that any process opens directly within the given folders. It uses inotify."""
-
-    def __init__(self, folders: "dict[str, os.PathLike[str]]") -> None:
-        self._events = _checked(libc().inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC))
-        try:
-            add = libc().inotify_add_watch
-            self._names = {_checked(add(self._events, os.fsencode(at), _IN_OPEN)): name for name, at in folders.items()}
-        except OSError:
-            self.close()
-            raise
-
-    def opened(self) -> set[str] | None:
-        """Each under the name that its folder was given. None if there were more than the kernel keeps."""
-        import struct
-
-        with open(self._events, "rb", buffering=0, closefd=False) as events:
-            data, at, found = b"".join(iter(lambda: events.read(65536), None)), 0, set[str]()
-        while at < len(data):
-            watch, mask, _, size = struct.unpack_from("iIII", data, at)
-            name, at = os.fsdecode(data[at + 16 : at + 16 + size].rstrip(b"\0")), at + 16 + size
-            if mask & _IN_Q_OVERFLOW:
-                return None
-            found.add("/".join(filter(None, (self._names[watch], name))))
-        return found
-
-    def close(self) -> None:
-        os.close(self._events)

@@ -31,6 +31,9 @@ class Watch:
         self._limits, self._cgroup = limits, cgroup
         self._began = time.time() - _FILE_CLOCK_LAG_S
         self._folders = [os.path.realpath(folder) for folder in limits["folders"]]
+        files = self._files() if limits["disk_mb"] else ()
+        self._before = {(each.st_dev, each.st_ino): (each.st_size, each.st_blocks) for _, each in files}
+        """The size and the blocks of each file that was there at the start."""
         self._walk = self._walking()
         self._walked = self._in_folders = 0
         self._elsewhere: dict[tuple[int, int], tuple[str, int, int]] = {}
@@ -86,9 +89,9 @@ class Watch:
         private = linux.private_tmp_bytes(pids)
         return max(self._in_folders, self._walked) + sum(private.values()) + self._written_elsewhere(pids, private)
 
-    def _walking(self) -> "Iterator[int]":
-        """The size of each file in its folders that is new or changed. It follows no link."""
-        ahead, linked = list(self._folders), set[int]()
+    def _files(self) -> "Iterator[tuple[str, os.stat_result]]":
+        """All that is in its folders. It follows no link."""
+        ahead = list(self._folders)
         while ahead:
             try:
                 with os.scandir(ahead.pop()) as entries:
@@ -96,11 +99,28 @@ class Watch:
                         status = entry.stat(follow_symlinks=False)
                         if stat.S_ISDIR(status.st_mode) and entry.path not in self._limits["skipped"]:
                             ahead.append(entry.path)
-                        is_new = status.st_ctime >= self._began and status.st_ino not in linked
-                        linked.update([status.st_ino] if status.st_nlink > 1 else [])
-                        yield status.st_blocks * 512 if is_new else 0
+                        yield entry.path, status
             except OSError:
                 continue  # It is being changed as we walk.
+
+    def _walking(self) -> "Iterator[int]":
+        """The bytes that the job has written to each file in its folders. A file with several names counts once."""
+        linked = set[tuple[int, int]]()
+        for path, status in self._files():
+            key = status.st_dev, status.st_ino
+            yield 0 if key in linked else self._new_blocks(path, status) * 512
+            linked.update([key] if status.st_nlink > 1 else [])
+
+    def _new_blocks(self, path: str, status: os.stat_result) -> int:
+        """Neither time says that a file was written: `chmod` and `ln` renew its ctime, and anybody sets its mtime."""
+        if status.st_ctime < self._began:
+            return 0
+        size, blocks = self._before.get((status.st_dev, status.st_ino), (None, 0))
+        if size == status.st_size:
+            return max(0, status.st_blocks - blocks)
+        born = linux.birth_time(path) if size is None and status.st_mtime < self._began else None
+        was_linked_in = born is not None and born < self._began
+        return 0 if was_linked_in else status.st_blocks
 
     def _written_elsewhere(self, pids: list[int], counted_devices: "dict[int, int]") -> int:
         """Other folders are shared with other jobs, so only the growth of what this one holds open is its own."""

@@ -44,7 +44,7 @@ def test_a_recipe_is_what_init_finds(tmp_path, monkeypatch, heading, files):
         (tmp_path / name).write_text(text)
     (kind,) = kinds_of(tmp_path)
     recipe = yaml.safe_load(blocks("recipes.md", "yaml", heading)[0])
-    assert recipe["repository"] == {"setup": kind.setup, "verify": kind.verify}
+    assert recipe["repository"] == {"setup": kind.setup, "setup_inputs": list(kind.inputs), "verify": kind.verify}
 
 
 def test_the_recipe_for_pull_requests_is_valid(ws):

@@ -53,6 +53,34 @@ def test_a_change_that_weakens_a_test_which_its_batch_has_strengthened_still_ask
     assert (tasks["a"]["state"], tasks["b"]["state"]) == ("done", "awaiting_approval")
 
 
+@pytest.mark.parametrize("place", ["argv", "tree", "lent", "outside", "folder", "setup", "nowhere"])
+def test_a_batch_is_checked_one_by_one_if_its_commands_may_read_the_task(project, ws, place):
+    script = f"echo $RECONCILE_TASK >>{project.out}/runs"
+    ws.write("../ci/inner", script)
+    outer = ws.write("../ci/outer.sh", 'sh "$(dirname "$0")/inner"')
+    if place in ("tree", "lent"):
+        ws.write("check.log", script)
+    if place == "tree":
+        project.git("add", "-f", "check.log")
+        project.git("commit", "-qm", "Add the check")
+    verify = {
+        "argv": ["sh", "-c", script],
+        "outside": ["sh", "-c", f"true && sh {outer}"],
+        "folder": ["env", "-C", str(outer.parent), "sh", "inner"],
+        "setup": ["true"],
+        "nowhere": ["sh", "-c", f"echo one >>{project.out}/runs"],
+    }.get(place, ["sh", "-c", "sh *.log"])
+    setup = ["sh", "-c", f"test ! -e src/{{{{ task.id }}}} || echo {{{{ task.id }}}} >>{project.out}/runs"]
+    repository = {"verify": [verify], "setup": [setup] if place == "setup" else [], "include_ignored": ["*.log"]}
+    ws.configure(repository=repository | {"queue": {"batch": 3}})
+
+    tasks = _dispatch(project, {name: f"touch src/{name}" for name in "abc"})
+
+    assert [(task["state"], task["attempt"]) for task in tasks.values()] == [("done", 1)] * 3
+    runs = sorted(ws.lines(project.out / "runs"))
+    assert len(runs) < 3 if place == "nowhere" else runs == ["a", "b", "c"]
+
+
 def test_a_red_tip_holds_its_tasks_until_it_is_mended(project, ws):
     _configure(project)
     project.commit({"src/b.txt": "broken"})

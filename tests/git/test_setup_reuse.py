@@ -2,6 +2,8 @@
 
 import pytest
 
+from reconciler.agents.sandbox import why_unavailable
+
 INSTALL = "echo x >>$0/setups; mkdir deps; cp ops/job.txt deps/lib; head -c 2000000 /dev/zero >deps/large"
 
 
@@ -10,7 +12,9 @@ def setups(project):
     def configure(setup=INSTALL, verify="cmp deps/lib ops/job.txt", **more):
         commands = {"setup": setup, "verify": verify}
         repository = {name: [["sh", "-ec", script, str(project.out)]] for name, script in commands.items()}
-        project.ws.configure(repository=repository | more, limits={"attempts_per_step": 1})
+        project.ws.configure(
+            repository=repository | {"setup_inputs": ["ops/job.txt"]} | more, limits={"attempts_per_step": 1}
+        )
         return lambda: len((project.out / "setups").read_text().split())
 
     return configure
@@ -40,13 +44,67 @@ def test_tasks_that_start_together_share_one_run_when_the_copy_no_longer_fits(pr
     assert (ws.state("a"), ws.state("b"), count()) == ("done", "done", 2)
 
 
-def test_a_setup_that_does_more_than_a_copy_holds_costs_the_task_nothing(project, setups):
-    setups(f"{INSTALL}; touch $0/server", "rm $0/server")
+def test_without_inputs_every_check_runs_it_and_the_next_clone_gets_the_copy(project, setups):
+    count = setups(f"{INSTALL}; touch $0/server", "rm $0/server", setup_inputs=[], health_probe=["test", "-e", "deps"])
 
-    task = project.run("rm $OUT/server; echo 1 >src/a.txt")
+    assert project.run("rm $OUT/server; echo 1 >src/a.txt")["state"] == "done"
+    before = count()
+    project.start_held("test -e deps/lib; echo 2 >src/a.txt", name="next")
 
-    assert (task["state"], task["attempt"]) == ("done", 1)
-    assert "failed on a copy of what setup had left" in task["reason"]
+    assert count() == before
+    assert (project.release("next")["state"], count() > before) == ("done", True)
+
+
+def test_a_check_that_fails_on_a_copy_is_not_repeated_and_the_next_gets_setup_itself(project, ws, setups):
+    setups(verify="test -e src/new || exit 0; echo x >>$0/runs; ! mkdir $0/failed")
+
+    task = project.run("touch src/new")
+    assert (task["state"], task["checks"][0]["purpose"], ws.lines(project.out / "runs")) == (
+        "failed",
+        "setup, reused",
+        ["x"],
+    )
+
+    ws.cli("retry", "t", "--checks-only")
+    task = project.settled()
+    assert (task["state"], task["checks"][0]["purpose"]) == ("done", "setup")
+
+
+def test_earlier_work_in_the_clone_is_part_of_its_tree(project, ws, setups):
+    setups("mkdir deps; cp src/b.txt deps/b; head -c 2000000 /dev/zero >deps/large", "true", setup_inputs=[])
+    project.run("cmp src/b.txt deps/b; echo $RECONCILE_ATTEMPT >src/b.txt", "manual")
+
+    ws.cli("revise", "t", "--note", "Again")
+
+    assert (project.settled()["state"], ws.show("t")["attempt"]) == ("awaiting_approval", 2)
+    assert project.run("cmp src/b.txt deps/b; touch src/c", name="other")["state"] == "done"
+
+
+@pytest.mark.parametrize("sandbox", ["off", "required", "strict"])
+def test_a_sandboxs_own_processes_do_not_prevent_a_copy(project, setups, sandbox):
+    if sandbox != "off" and (problem := why_unavailable(strict=True)):
+        pytest.skip(problem)
+    project.team("dev", sandbox=sandbox, writable=[str(project.out)])
+    count = setups()
+
+    assert (project.run("touch src/new")["state"], count()) == ("done", 1)
+
+
+@pytest.mark.parametrize("sandbox", ["off", "required", "strict"])
+def test_a_server_of_setup_serves_its_own_run_and_no_later_one(project, setups, sandbox):
+    if sandbox != "off" and (problem := why_unavailable(strict=True)):
+        pytest.skip(problem)
+    project.commit({"tests/one": "1"})
+    project.team("dev", sandbox=sandbox, writable=[str(project.out)])
+    # The server holds a lock for as long as it lives, which can be seen from any sandbox.
+    serve = "exec 9>$0/lock; flock -n 9; (setsid sleep 600 &); mkdir deps"
+    verify = "if flock -n $0/lock true; then exit 1; fi; echo x >>$0/runs; ! mkdir $0/flaked"
+    setups(serve, verify, queue={"flaky_retries": 1})
+
+    task = project.run("echo 2 >tests/one; touch src/new", scope={"paths": ["**"]})
+
+    # The failed run, its repeat, and the run with the target's tests.
+    assert (task["state"], len(project.ws.lines(project.out / "runs"))) == ("done", 3)
 
 
 def test_a_waiting_change_gives_up_its_dependencies_and_gets_them_back(project, ws, setups):

@@ -1,9 +1,10 @@
+import subprocess
 import sys
 
 import msgspec
 import pytest
 
-from reconciler.process import claims
+from reconciler.process import claims, linux
 from reconciler.process.launcher import Launch, Launcher, Limits
 from reconciler.process.resources import Watch
 from tests.support.workspace import eventually, is_alive
@@ -71,6 +72,30 @@ def test_what_was_there_before_and_a_sparse_file_do_not_count(ws, monkeypatch):
         file.truncate(10**9)
 
     assert watch.excess(ended=True) is None
+
+
+@pytest.mark.parametrize(
+    ("script", "counts"),
+    [
+        *((script, False) for script in ("chmod -R go-r .", "chown -R $(id -u) .", "touch old", "mv old moved")),
+        *((script, False) for script in ("cp -al . ../backup", "ln old twin", "ln ../stored linked")),
+        *((script, True) for script in ("cp -p old new", "tar -cC .. stored | tar -x", "cp -p old a; ln a ../b")),
+        *((script, True) for script in ("cat ../stored >>old", "cat ../stored >>old; touch -r ../stored old")),
+        ("dd if=old of=sparse conv=notrunc", True),
+    ],
+)
+def test_writing_counts_whatever_the_files_times_say(ws, monkeypatch, script, counts):
+    for name in ("clone/old", "stored"):
+        ws.write(name, b"x" * 3_000_000)
+    if "ln ../stored" in script and linux.birth_time(str(ws / "stored")) is None:
+        pytest.skip("this file system does not say when a file was made")
+    subprocess.run("truncate -s 9M sparse; touch -d 2001-01-01 old ../stored", shell=True, cwd=ws / "clone", check=True)
+    monkeypatch.setattr("reconciler.process.resources._FILE_CLOCK_LAG_S", 0)
+    watch = Watch(msgspec.structs.asdict(Limits(disk_mb=2, folders=[str(ws / "clone")])))
+
+    subprocess.run(["sh", "-ec", f"sleep 0.02; {script}"], cwd=ws / "clone", check=True)  # Files have a coarse clock.
+
+    assert bool(watch.excess(ended=True)) == counts
 
 
 def test_a_cgroup_is_asked_what_the_kernel_has_done(tmp_path):

@@ -21,7 +21,7 @@ import msgspec
 
 from reconciler import durable
 from reconciler.agents.caches import private_folder
-from reconciler.executors.setup.inputs import Inputs, Untraceable
+from reconciler.executors.setup.inputs import Checkout, NotReusable
 from reconciler.git.command import nul_separated
 from reconciler.guards.text import one_line
 from reconciler.process import linux
@@ -46,23 +46,12 @@ class Places(NamedTuple):
 
 
 class Manifest(msgspec.Struct, frozen=True):
-    inputs: Inputs
+    inputs_digest: str
+    beneath: dict[str, str]
+    """What was in the checkout where the copy's files go, and on the way to them."""
     made_in: str
     made_at: float
     to_relocate: list[str]
-
-
-class Copy(NamedTuple):
-    folder: Path
-
-    @property
-    def is_proven(self) -> bool:
-        """A check has passed on it."""
-        return (self.folder / "proven").exists()
-
-    def note_proven(self) -> None:
-        with contextlib.suppress(FileNotFoundError):
-            (self.folder / "proven").touch()
 
 
 def _spellings(folder: str) -> list[bytes]:
@@ -87,7 +76,7 @@ def _naming_their_place(folder: Path, outputs: Sequence[str]) -> Iterator[str]:
             with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
                 found = any(data.find(spelling) >= 0 for spelling in spellings)
                 if found and data.find(b"\0") >= 0:
-                    raise Untraceable(f"{one_line(str(path.relative_to(folder)))} is built for its own checkout")
+                    raise NotReusable(f"{one_line(str(path.relative_to(folder)))} is built for its own checkout")
         if found:
             yield str(path.relative_to(folder))
 
@@ -110,14 +99,16 @@ def _tar(*arguments: str | Path, stdin: IO[bytes] | None = None, names: Iterable
         raise OSError(one_line(os.fsdecode(done.stderr)))
 
 
-def keep(recipe: Path, places: Places, inputs: Inputs, outputs: Sequence[str]) -> None:
-    """Raises Untraceable or OSError if this result cannot be kept."""
+def keep(recipe: Path, places: Places, checkout: Checkout, inputs_digest: str) -> None:
+    """Raises NotReusable or OSError if this result cannot be kept."""
+    outputs = checkout.outputs()
     # An overlay's `work` folder is the kernel's own.
     caches = [str(files.relative_to(places.caches)) for files in places.caches.glob("*/files") if os.listdir(files)]
     names = {"files": outputs, "caches": caches, "home": os.listdir(places.home) if places.home.is_dir() else []}
     if not (outputs or caches):
-        raise Untraceable("it leaves nothing in the checkout, so it is run for what it does elsewhere")
-    manifest = Manifest(inputs, str(places.files), time.time(), list(_naming_their_place(places.files, outputs)))
+        raise NotReusable("it leaves nothing in the checkout, so it is run for what it does elsewhere")
+    to_relocate = list(_naming_their_place(places.files, outputs))
+    manifest = Manifest(inputs_digest, checkout.beneath(outputs), str(places.files), time.time(), to_relocate)
     with tempfile.TemporaryDirectory(prefix=".", dir=recipe) as draft:
         for part in filter(names.get, _PARTS):
             _tar("-cf", Path(draft, part), "-C", getattr(places, part), "--null", "-T-", names=names[part])
@@ -134,31 +125,28 @@ def _make_room(shelf: Path) -> None:
             used_at[folder] = folder.stat().st_mtime
     whole = sorted((folder for folder in used_at if folder.name[0] != "."), key=used_at.__getitem__)
     for folder in {*whole[:-_KEPT_MAX], *(folder for folder, at in used_at.items() if at < time.time() - LIFE_S)}:
-        discard(Copy(folder))
+        # The manifest goes first, so whoever has read it after opening the parts has all of them.
+        (folder / "manifest").unlink(missing_ok=True)
+        shutil.rmtree(folder, ignore_errors=True)
 
 
-def discard(copy: Copy) -> None:
-    """The manifest goes first, so whoever has read it after opening the parts has all of them."""
-    (copy.folder / "manifest").unlink(missing_ok=True)
-    shutil.rmtree(copy.folder, ignore_errors=True)
-
-
-def lay_out(recipe: Path, places: Places, variables: dict[str, str]) -> Copy | None:
-    """The copy that fits this checkout, if there is one."""
+def lay_out(recipe: Path, places: Places, checkout: Checkout, inputs_digest: str) -> bool:
+    """Lays out a copy that fits this checkout. Returns whether there was one."""
     for folder in recipe.glob("[!.]*/"):
         with contextlib.ExitStack() as stack:
             try:
                 parts = {part.name: stack.enter_context(open(part, "rb")) for part in folder.iterdir()}
                 manifest = msgspec.json.decode((folder / "manifest").read_bytes(), type=Manifest)
+                is_current = manifest.inputs_digest == inputs_digest and time.time() - manifest.made_at <= LIFE_S
+                if not is_current or checkout.beneath(manifest.beneath) != manifest.beneath:
+                    continue
                 os.utime(folder)
             except (FileNotFoundError, msgspec.DecodeError):
-                continue
-            if time.time() - manifest.made_at > LIFE_S or not manifest.inputs.hold_in(places.files, variables):
                 continue
             for part in parts.keys() & _PARTS:
                 durable.make_folder(getattr(places, part))
                 _tar("-xf-", "-C", getattr(places, part), stdin=parts[part])
         for path in manifest.to_relocate:
             _relocate(places.files / path, manifest.made_in, str(places.files))
-        return Copy(folder)
-    return None
+        return True
+    return False

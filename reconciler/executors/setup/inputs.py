@@ -1,8 +1,7 @@
-"""Finds out what a run of `setup` depends on in its checkout, and what it leaves there.
+"""Says what a run of `setup` depends on in its checkout, and finds what it has left there.
 
-No list of lock files could cover a project's own scripts, so the kernel is asked which files were opened. A look for a
-file that is not there opens nothing. To cover those, the names in the top folder and beside each file that was read
-count too, and so does whether each path exists that a command or a small file spells out.
+Nobody can tell which files a program needs, since it also looks for those that are not there. So it depends on every
+file and on the commit, unless `setup_inputs` names fewer.
 """
 
 import hashlib
@@ -10,130 +9,141 @@ import os
 import posixpath
 import re
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple
+from unicodedata import normalize
 
-from msgspec import Struct
+from reconciler.executors.mentions import Mentions
+from reconciler.executors.setup.manifests import Manifests
+from reconciler.files import signature
+from reconciler.git.command import Git
+from reconciler.guards.globs import expressions
+from reconciler.guards.text import one_line
 
-from reconciler.process import linux
-
-_SCRIPT_BYTES_MAX = 32 * 1024
-_PATH = re.compile(r"[\w.@+-]+(?:/[\w.@+-]+)+")
-_HISTORY = {".git/index", ".git/packed-refs"}
-_OWN_VARIABLES = ("RECONCILE_TASK", "RECONCILE_ATTEMPT")
-
-
-class Inputs(Struct, frozen=True):
-    """By paths within the checkout, of which the top is the empty one."""
-
-    kinds: dict[str, str]
-    contents: dict[str, str]
-    """A digest of a file's bytes, of a link's target, or of the names in a folder."""
-    variables: dict[str, str]
-
-    def hold_in(self, folder: Path, variables: dict[str, str]) -> bool:
-        # A path sorts after its parents, so no link is followed that was a folder then.
-        return (
-            self.variables.items() <= variables.items()
-            and all(_kind(folder / path) == kind for path, kind in sorted(self.kinds.items()))
-            and all(_content(folder / path) == content for path, content in self.contents.items())
-        )
+_ASKS_GIT = re.compile(
+    r"\bgit\b[^|;&\n]*\b(describe|rev-parse|rev-list|log|show|diff|status|tag|branch|ls-files|ls-tree|archive)\b"
+    r"|\.git/(HEAD|refs|packed-refs)"
+)
 
 
-class Untraceable(Exception):
+class NotReusable(Exception):
     """The message says why the run's result cannot stand for another's."""
 
 
-def _kind(path: Path) -> str:
+class Inputs(NamedTuple):
+    digest: str
+    """Checkouts in which this is the same may share a copy."""
+    are_named: bool
+    """They are what `setup_inputs` names, and not the whole checkout."""
+    why_not: str = ""
+    """Why `setup_inputs` does not hold for this checkout."""
+
+
+def matching(globs: Sequence[str], paths: Iterable[str]) -> list[str]:
+    """The paths that these globs name. To name a folder is to name what it holds."""
+    wanted = re.compile("|".join(expressions(globs, forbidding=True)))
+    return [path for path in paths if wanted.fullmatch(normalize("NFC", path))]
+
+
+def _state(path: Path) -> str:
+    """Its kind, mode and content, or nothing if it is not there."""
     try:
         mode = path.lstat().st_mode
-    except OSError:
+    except (FileNotFoundError, NotADirectoryError):
         return ""
-    return stat.filemode(mode)[0] + ("x" if stat.S_ISREG(mode) and mode & stat.S_IXUSR else "")
-
-
-def _content(path: Path) -> str:
-    kind = _kind(path)
-    if kind.startswith("-"):
+    if stat.S_ISREG(mode):
         with open(path, "rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    words = sorted(os.listdir(path)) if kind == "d" else [os.readlink(path)] if kind == "l" else []
-    return _digest_of(words)
-
-
-def _digest_of(words: Iterable[str]) -> str:
-    return hashlib.sha256(os.fsencode("\0".join(words))).hexdigest()
+            return f"{stat.filemode(mode)} {hashlib.file_digest(file, 'sha256').hexdigest()}"
+    return f"l {os.fsencode(os.readlink(path)).hex()}" if stat.S_ISLNK(mode) else stat.filemode(mode)[0]
 
 
 def _parents(path: str) -> Iterator[str]:
-    while path:
-        yield (path := posixpath.dirname(path))
+    while path := posixpath.dirname(path):
+        yield path
 
 
-def _signature(path: Path) -> tuple[int, int]:
-    status = path.lstat()
-    return status.st_ino, status.st_ctime_ns
-
-
-class Trace:
-    """Make it just before the commands run. Raises OSError if the kernel has no watches to spare."""
+class Checkout:
+    """The files that are really in a folder before `setup` runs, whether they are committed, edited or lent."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._names: dict[str, list[str]] = {}
-        self._kinds = {"": "d"}
-        self._files: dict[str, tuple[tuple[int, int], str]] = {}
-        self._note_folder("")
-        self._watch = linux.OpenWatch({path: folder / path for path in self._names})
+        self.folder = folder
+        self._statuses = dict(self._walk(""))
+        self._states: dict[str, str] = {}
+        own = (path for path in self._statuses if ".git" not in path.split("/"))
+        self._files = {path for path in own if not stat.S_ISDIR(self._statuses[path].st_mode)}
+        self._links = {path for path in self._files if stat.S_ISLNK(self._statuses[path].st_mode)}
 
-    def _note_folder(self, parent: str) -> None:
-        self._names[parent] = sorted(os.listdir(self._folder / parent))
-        for path in (posixpath.join(parent, name) for name in self._names[parent]):
-            self._kinds[path] = _kind(self._folder / path)
-            if self._kinds[path] == "d":
-                self._note_folder(path)
-            else:  # The commands may rewrite it, and what it held before is then the input.
-                self._files[path] = _signature(self._folder / path), _content(self._folder / path)
+    def _walk(self, parent: str) -> Iterator[tuple[str, os.stat_result]]:
+        for entry in list(os.scandir(self.folder / parent)):
+            yield (path := posixpath.join(parent, entry.name)), entry.stat(follow_symlinks=False)
+            if entry.is_dir(follow_symlinks=False):
+                yield from self._walk(path)
 
-    def __enter__(self) -> Self:
-        return self
+    def state(self, path: str) -> str:
+        """What is at this path. It is read once, and never through a link."""
+        if path not in self._states:
+            self._states[path] = _state(self.folder / path) if path in self._statuses else ""
+        return self._states[path]
 
-    def __exit__(self, *_: object) -> None:
-        self._watch.close()
+    def inputs(
+        self, globs: Sequence[str], lent: Sequence[str], mentions: Mentions, variables: Mapping[str, str]
+    ) -> Inputs:
+        """`globs` are the `setup_inputs`, `lent` is `include_ignored`, and `variables` say which task this is."""
+        named = self._named(globs) if globs else set[str]()
+        manifests, why_not = Manifests(self.folder, named, self._files), ""
+        if manifest := manifests.needing_more():
+            why_not = f"with {one_line(manifest)}, installing may run the project's own code or copy a local package"
+        elif globs and any(map(_ASKS_GIT.search, mentions.texts)):
+            why_not = "it asks git about the commit"
+        if are_named := bool(globs) and not why_not:
+            # A link can put any folder where a glob looks.
+            paths = named | self._links | set(matching(lent, self._files) if lent else ())
+            more = [list(globs), sorted(set(manifests.looked_for()))]
+        else:
+            paths, more = self._files, [Git.unconfigured(self.folder).text("show-ref", "--head", "--tags", ok=(0, 1))]
+        reads_task = mentions.may_read_the_task(sorted(paths - self._links))
+        facts = (
+            [(path, self.state(path)) for path in sorted(paths)],
+            [(str(program), signature(program)) for program in mentions.outside_programs],
+            sorted(variables.items()) if reads_task else None,
+            more,
+        )
+        return Inputs(hashlib.sha256(ascii(facts).encode()).hexdigest(), are_named, why_not)
 
-    def finish(self, words: Iterable[str], variables: dict[str, str]) -> tuple[Inputs, list[str]]:
-        """Gives the paths that are new or changed too; a new folder stands for all that it holds."""
-        opened = self._watch.opened()
-        if opened is None:
-            raise Untraceable("it opened too many of the checkout's files to follow")
-        outputs = list(self._outputs())
-        # Git reads HEAD merely to know a repository, as when a hook is installed.
-        read = {path for path in (*opened, *outputs) if path in self._files} - {".git/HEAD"}
-        if read & _HISTORY:
-            raise Untraceable("it asks git about the commit")
-        listed = {"", *map(posixpath.dirname, read), *(path for path in opened if path in self._names)}
-        listed = {path for path in listed if path.partition("/")[0] != ".git"}
-        links = (path for path, kind in self._kinds.items() if kind == "l")
-        contents = {path: self._files[path][1] for path in (*read, *links)}
-        contents |= {path: _digest_of(self._names[path]) for path in listed}
-        text = "\n".join([*words, *map(self._script, read)])
-        named = (posixpath.normpath(path) for path in _PATH.findall(text))
-        paths = {*contents, *outputs, *(path for path in named if path.partition("/")[0] in self._kinds)}
-        kinds = {each: self._kinds.get(each, "") for path in paths for each in (path, *_parents(path))}
-        return Inputs(kinds, contents, {name: variables[name] for name in _OWN_VARIABLES if name in text}), outputs
+    def _named(self, globs: Sequence[str]) -> set[str]:
+        """The files that the globs name, by their own paths or by way of a link."""
+        known_as = {path: path for path in self._files}
+        for link in self._links:
+            target = os.path.relpath(os.path.realpath(self.folder / link), self.folder)
+            behind = (path for path in self._files if f"{path}/".startswith(f"{target}/"))
+            known_as |= {link + path.removeprefix(target): path for path in behind}
+        return {path for name in matching(globs, known_as) for path in (name, known_as[name])} & self._files
 
-    def _outputs(self) -> Iterator[str]:
-        for path, kind in self._kinds.items():
-            if _kind(self._folder / path)[:1] != kind[:1]:
-                raise Untraceable("it removes some of the checkout's files")
-            if kind == "d":
-                new = set(os.listdir(self._folder / path)).difference(self._names[path])
-                yield from (posixpath.join(path, name) for name in sorted(new))
-            elif _signature(self._folder / path) != self._files[path][0]:
-                yield path
+    def read_all(self) -> None:
+        """Call it before the commands run, since what they overwrite cannot be read afterwards."""
+        for path in self._statuses:
+            self.state(path)
 
-    def _script(self, path: str) -> str:
-        file = self._folder / path
-        is_small = _kind(file).startswith("-") and file.stat().st_size <= _SCRIPT_BYTES_MAX
-        return file.read_text(errors="replace") if is_small else ""
+    def outputs(self) -> list[str]:
+        """The paths that have been made or written since. A new folder stands for all that it holds."""
+        found = [name for name in os.listdir(self.folder) if name not in self._statuses]
+        for path, before in self._statuses.items():
+            now = (self.folder / path).lstat() if os.path.lexists(self.folder / path) else None
+            if now is None or stat.S_IFMT(now.st_mode) != stat.S_IFMT(before.st_mode):
+                raise NotReusable("it removes some of the checkout's files")
+            if stat.S_ISDIR(now.st_mode):
+                inside = (f"{path}/{name}" for name in os.listdir(self.folder / path))
+                found += (each for each in inside if each not in self._statuses)
+            # A file that is written as it was would be written in another tree too. A new ctime proves nothing.
+            elif now.st_mtime_ns != before.st_mtime_ns or (
+                now.st_ctime_ns != before.st_ctime_ns and _state(self.folder / path) != self.state(path)
+            ):
+                found.append(path)
+        if ".git/index" in found:
+            raise NotReusable("it writes git's index")
+        return sorted(found)
+
+    def beneath(self, outputs: Iterable[str]) -> dict[str, str]:
+        """What was at these paths and on the way to them. A copy may be laid only over the very same."""
+        return {each: self.state(each) for path in outputs for each in (path, *_parents(path))}

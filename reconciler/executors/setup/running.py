@@ -1,14 +1,13 @@
 """Sets a checkout up: from a copy where one fits, and otherwise by running `setup` and keeping what it leaves.
 
-A copy belongs to a recipe, which is the commands with their sandbox and variables, and fits wherever the files that
-those commands read are the same. So an agent's file can reach a check this way only if that check's commit has it too.
+A copy belongs to a recipe, which is the commands with their sandbox and variables, and fits a checkout with the same
+inputs. No copy holds what `setup` does outside the checkout, and a check that fails is not repeated to find that out.
+So a check gets a copy only where `setup_inputs` vouches for it.
 """
 
 import contextlib
 import os
 import shlex
-import shutil
-import time
 from collections.abc import Generator
 from pathlib import Path
 from typing import NamedTuple
@@ -19,27 +18,28 @@ from reconciler import durable
 from reconciler.agents.caches import private_folder
 from reconciler.agents.environment import allowed_environment
 from reconciler.agents.sandbox import is_on
-from reconciler.executors.check_commands import run_command
+from reconciler.executors.check_commands import run_command, task_variables
 from reconciler.executors.leaks import installed_elsewhere
+from reconciler.executors.mentions import Mentions
 from reconciler.executors.setup import copies
-from reconciler.executors.setup.copies import Copy, Places
-from reconciler.executors.setup.inputs import Trace, Untraceable
-from reconciler.files import signature
+from reconciler.executors.setup.copies import Places
+from reconciler.executors.setup.inputs import Checkout, Inputs, NotReusable
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import one_line
 from reconciler.model.evidence import CheckRun, failure_among
 from reconciler.model.task import TaskView, terms_of
+from reconciler.process.linux import Leftovers
 from reconciler.spec.compiled import digest
 from reconciler.workspace.context import Context
 
 _FIRST_RUN_PATIENCE_S = 300
+_WINDING_DOWN_S = 2  # A sandbox's own processes outlive its command for a moment.
 
 
 class SetUp(NamedTuple):
     checks: tuple[CheckRun, ...] = ()
     output: str = ""
     """The end of what a failed command printed."""
-    copy: Copy | None = None
 
 
 class Setup:
@@ -49,46 +49,54 @@ class Setup:
         self._commands = [task.filled(command) for command in terms_of(task).setup]
         self._team = task.last_attempt.settings
         self._env = allowed_environment(context, self._team.env)
-        self._variables = {"RECONCILE_TASK": task.id, "RECONCILE_ATTEMPT": str(task.attempt)}
         shares_home = for_agent and self._team.sandbox == "strict"
         home = context.layout.agent_home(task.id) if shares_home else private_folder(folder.resolve()) / "home"
         self._places = Places(folder.resolve(), home)
 
     @property
     def _recipe(self) -> Path:
-        team, path = self._team, self._env.get("PATH")
+        team = self._team
         walls = is_on(team.sandbox), team.sandbox == "strict", team.writable, team.readable, team.hosts, team.ports
-        programs = (shutil.which(command[0], path=path) or "" for command in self._commands)
-        words = (*programs, *(word for command in self._commands for word in command))
-        outside = [signature(word) for word in words if os.path.isabs(word) and os.path.isfile(word)]
-        recipe = terms_of(self._task).target, self._commands, walls, sorted(self._env.items()), outside
+        recipe = terms_of(self._task).target, self._commands, walls, sorted(self._env.items())
         return self._context.layout.setups / digest(repr(recipe))[:16]
+
+    @property
+    def _doubt(self) -> Path:
+        return self._recipe / f"failed-{digest(self._task.id)[:16]}"
+
+    def doubt_copies(self) -> None:
+        """Call it when a check has failed on a copy. The task's later checks then get `setup` itself."""
+        durable.replace(self._doubt, b"")
 
     def run(self, *, afresh: bool = False) -> SetUp:
         """With `afresh`, the commands really run."""
-        home = self._places.home
+        home, terms = self._places.home, terms_of(self._task)
         agent_was_here = home.is_dir() and os.listdir(home)
         if not (self._commands and self._context.settings.repository.reuse_setup) or agent_was_here:
             return self._run_commands()
-        recipe = self._recipe
-        with contextlib.suppress(FileNotFoundError):
-            if time.time() - (recipe / "unfit").stat().st_mtime < copies.LIFE_S:
-                return self._run_commands()
-        with _first_alone(recipe):
-            if not afresh and (reused := self._reuse(recipe)):
+        try:
+            checkout, mentions = Checkout(self._places.files), Mentions(self._commands, self._env, self._folder)
+            inputs = checkout.inputs(terms.setup_inputs, terms.include_ignored, mentions, task_variables(self._task))
+        except (OSError, RecursionError) as error:
+            return self._run_without_keeping(error)
+        if inputs.why_not:
+            note(self._context, self._log, f"Every file counts as an input of setup here: {inputs.why_not}")
+        afresh = afresh or not (self._for_agent or (inputs.are_named and not self._doubt.exists()))
+        with _first_alone(recipe := self._recipe):
+            if not afresh and (reused := self._reuse(checkout, inputs)):
                 return reused
             if afresh or not (self._for_agent and any(recipe.glob("[!.]*/manifest"))):
-                return self._run_and_keep(recipe)
+                return self._run_and_keep(checkout, inputs)
             with _renewing(recipe):
-                return self._reuse(recipe) or self._run_and_keep(recipe)
+                return self._reuse(checkout, inputs) or self._run_and_keep(checkout, inputs)
 
-    def _reuse(self, recipe: Path) -> SetUp | None:
-        if not (copy := copies.lay_out(recipe, self._places, self._variables)):
+    def _reuse(self, checkout: Checkout, inputs: Inputs) -> SetUp | None:
+        if not copies.lay_out(self._recipe, self._places, checkout, inputs.digest):
             return None
         commands = [one_line(redact(shlex.join(command))) for command in self._commands]
         note(self._context, self._log, f"Copied from an earlier run, whose inputs were the same: {'; '.join(commands)}")
         run = (CheckRun(stage="setup", tree="", command=c, exit_code=0, log=self._log, reused=True) for c in commands)
-        return SetUp(tuple(run), copy=copy)
+        return SetUp(tuple(run))
 
     def _run_commands(self) -> SetUp:
         checks: list[CheckRun] = []
@@ -99,23 +107,26 @@ class Setup:
                 return SetUp(tuple(checks), output)
         return SetUp(tuple(checks))
 
-    def _run_and_keep(self, recipe: Path) -> SetUp:
+    def _run_without_keeping(self, why: Exception) -> SetUp:
+        note(self._context, self._log, f"This setup is not reused: {why}")
+        return self._run_commands()
+
+    def _run_and_keep(self, checkout: Checkout, inputs: Inputs) -> SetUp:
         try:
-            trace = Trace(self._places.files)
+            checkout.read_all()
         except OSError as error:
-            note(self._context, self._log, f"What setup reads cannot be followed, so it is not reused: {error}")
-            return self._run_commands()
-        with trace:
-            done = self._run_commands()
-            if failure_among(done.checks):
-                return done
-            try:
-                inputs, outputs = trace.finish((word for argv in self._commands for word in argv), self._variables)
-                if any(installed_elsewhere(argv, self._env, self._places.files) for argv in self._commands):
-                    raise Untraceable("it installs the checkout into an environment outside it")
-                copies.keep(recipe, self._places, inputs, outputs)
-            except (Untraceable, OSError, UnicodeError) as why:
-                note(self._context, self._log, f"This setup is not reused: {why}")
+            return self._run_without_keeping(error)
+        leftovers, done = Leftovers(), self._run_commands()
+        if failure_among(done.checks):
+            return done
+        try:
+            if leftovers.outlast(_WINDING_DOWN_S):
+                raise NotReusable("it leaves a process running")
+            if any(installed_elsewhere(argv, self._env, self._places.files) for argv in self._commands):
+                raise NotReusable("it installs the checkout into an environment outside it")
+            copies.keep(self._recipe, self._places, checkout, inputs.digest)
+        except (NotReusable, OSError, UnicodeError) as why:
+            note(self._context, self._log, f"This setup is not reused: {why}")
         return done
 
 
@@ -123,12 +134,6 @@ def note(context: Context, log: str, text: str) -> None:
     """Tells the log's reader what is going on."""
     with open(context.layout.log(log), "ab") as file:
         file.write(os.fsencode(f"# {text}\n"))
-
-
-def give_up_on(copy: Copy) -> None:
-    """Its commands do something that a copy lacks, such as starting a server."""
-    durable.replace(copy.folder.parent / "unfit", b"")
-    copies.discard(copy)
 
 
 @contextlib.contextmanager

@@ -158,6 +158,18 @@ def test_a_stack_is_verified_on_two_workers_at_once_and_a_flake_is_repeated_ther
     assert (sorted(landed(project)), ws.show("a")["attempt"], ws.show("b")["attempt"]) == (["a", "b"], 1, 1)
 
 
+def test_a_worker_checks_a_batch_one_by_one_if_the_check_reads_its_task(farm, ws, project):
+    farm.worker()
+    project.team("dev")
+    ws.configure(temporal={"verify_queue": farm.queue})
+    verify = [["sh", "-c", "echo $RECONCILE_TASK >>$0/runs", str(project.out)]]
+    ws.configure(repository={"verify": verify, "queue": {"batch": 3}})
+
+    ws.cli("dispatch", *(project.task_file(name, f"touch src/{name}") for name in "abc"), "--team", "dev", "--wait")
+
+    assert sorted(landed(project)) == sorted(ws.lines(project.out / "runs")) == ["a", "b", "c"]
+
+
 def test_a_verification_waits_out_an_outage_and_spends_no_attempt(farm, ws, project, clock):
     farm.worker()
     project.team("dev")
