@@ -21,6 +21,13 @@ class Unwritable(Halted):
     """The disk would not take a commit, so nothing was changed."""
 
 
+class DiskFull(Exception):
+    """A program has failed for want of room on the disk, which says nothing about the work that it was given.
+
+    Like `Interrupted`, it is no `Refused`.
+    """
+
+
 class Interrupted(Exception):
     """A program of ours was killed from outside, so the job is done again.
 
@@ -34,4 +41,8 @@ def how_to_install(extra: str) -> str:
 
 def describe_error(error: Exception) -> str:
     """Our own messages and the system's stand by themselves. Anything else is a fault, and is named by its class."""
-    return str(error) if isinstance(error, Refused | Interrupted | OSError) else f"{type(error).__name__}: {error}"
+    return (
+        str(error)
+        if isinstance(error, Refused | Interrupted | DiskFull | OSError)
+        else f"{type(error).__name__}: {error}"
+    )

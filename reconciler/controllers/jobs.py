@@ -13,6 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from reconciler.controllers.base import Controller
+from reconciler.controllers.holds import note_crowding
 from reconciler.controllers.world import World
 from reconciler.model.attempt import Attempt
 from reconciler.model.base import Record
@@ -29,6 +30,7 @@ class JobError(Struct, frozen=True):
     text: str
     interrupted: bool = False
     """It was killed, so it may have done any part of its work."""
+    disk_full: bool = False
 
 
 def follow(
@@ -54,7 +56,9 @@ def follow(
             done(world, record, answer)
             return True
     if not (result.lost and repeatable):
-        failed(world, record, JobError(result.error or "", result.lost))
+        if result.disk_full:
+            note_crowding(world)
+        failed(world, record, JobError(result.error or "", result.lost, result.disk_full))
     elif record.restarts < RESTARTS_MAX:
         world.restart(record, "its job was interrupted")
     else:

@@ -11,6 +11,7 @@ from reconciler.controllers.pipeline.children import cancel_children
 from reconciler.controllers.pipeline.gates import decide_gate
 from reconciler.controllers.retry import Retry
 from reconciler.controllers.task.lifecycle import withdraw
+from reconciler.controllers.task.outages import end_rests
 from reconciler.controllers.task.plans import decide_plan
 from reconciler.controllers.world import World
 from reconciler.errors import Refused
@@ -121,4 +122,5 @@ class Pause(Request[str], frozen=True):
             world.transition(world.workspace, state, f"{verb} by {self.by}")
         if not self.paused:
             listen_again(world)
+            end_rests(world)
         return "Paused: what is running goes on, and nothing new starts." if self.paused else "Resumed."

@@ -104,6 +104,7 @@ def _git_queries() -> Rows:
 
 def _repository_jobs() -> Rows:
     from reconciler.executors import gather, prepare, tip, trial, verification
+    from reconciler.executors.setup import copies
     from reconciler.git import cleanup, landing, pull_requests, snapshot, stacking
 
     def verify(context: Context, job: change_jobs.Verify) -> change_jobs.Checked:
@@ -133,6 +134,7 @@ def _repository_jobs() -> Rows:
         change_jobs.LookForMerge.handled_by(pull_requests.look_for_merge),
         change_jobs.Trim.handled_by(cleanup.trim),
         change_jobs.Shelve.handled_by(cleanup.shelve),
+        change_jobs.DropSetupCopies.handled_by(copies.drop_all),
         change_jobs.EmptyTrash.handled_by(cleanup.empty_trash),
     ]
 

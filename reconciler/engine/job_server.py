@@ -1,6 +1,7 @@
 """Runs our own jobs. Each is a fork of one server, so that only the first pays for starting Python and importing."""
 
 import contextlib
+import errno
 import os
 import sys
 import traceback
@@ -11,7 +12,7 @@ from typing import Any
 import msgspec
 
 from reconciler.engine.handlers import handle, handler_of, job_named
-from reconciler.errors import Interrupted, Refused, describe_error
+from reconciler.errors import DiskFull, Interrupted, Refused, describe_error
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import printable
 from reconciler.model.effects import EffectResult, Job
@@ -41,7 +42,13 @@ def _run(order: JobOrder, kind: type[Job[Any]]) -> None:
     except Interrupted as error:
         result = EffectResult(error=str(error), lost=True)
     except Exception as error:
-        if not isinstance(error, Refused):
+        text = printable(redact(describe_error(error)))
+        result = EffectResult(error=text, disk_full=_lacked_room(error))
+        if not (isinstance(error, Refused) or result.disk_full):
             print(redact(traceback.format_exc()), file=sys.stderr)
-        result = EffectResult(error=printable(redact(describe_error(error))))
     answer_path(context, job.key).write_bytes(msgspec.json.encode(result))
+
+
+def _lacked_room(error: Exception) -> bool:
+    """Git and tar say so only in their messages, which our errors quote."""
+    return isinstance(error, DiskFull) or os.strerror(errno.ENOSPC) in str(error)

@@ -12,6 +12,7 @@ from reconciler.agents.checkout_cover import checkout_of
 from reconciler.agents.environment import allowed_environment
 from reconciler.agents.sandbox import covered_checkout, sandboxed
 from reconciler.agents.sandbox_hints import hint
+from reconciler.errors import DiskFull
 from reconciler.executors.leaks import find_leak, find_old_copy
 from reconciler.files import read_tail
 from reconciler.git.fresh_clone import TargetTip, check_out, remove_checkout
@@ -26,6 +27,7 @@ from reconciler.process.linux import Leftovers
 from reconciler.spec.compiled import Argv
 from reconciler.spec.values import replace
 from reconciler.workspace.context import Context
+from reconciler.workspace.disk import ran_out_of_room
 
 _OUTPUT_CHARACTERS_MAX = 16 * 1024
 _SEARCHED_BYTES_MAX = 1024 * 1024
@@ -96,6 +98,8 @@ def run_command(
     if code == 0:
         return check, ""
     printed = printable(redact(read_tail(path, max(0, min(_SEARCHED_BYTES_MAX, path.stat().st_size - start))))).strip()
+    if ran_out_of_room(context, printed):
+        raise DiskFull(f"`{check.command}` {ending} on a disk that is full")
     tail, excerpt = printed[-_OUTPUT_CHARACTERS_MAX:], lines_that_matter(printed)
     failure = ": ".join((f"`{check.command}` {ending}", *headline(excerpt)))
     team = task.last_attempt.team

@@ -6,11 +6,12 @@ from reconciler import durable
 from reconciler.agents.dialects import dialect_of
 from reconciler.agents.prompt import build_prompt, setup_section
 from reconciler.controllers.task.overlap import overlaps
-from reconciler.errors import Refused
+from reconciler.errors import DiskFull, Refused
 from reconciler.executors.checks import run_setup
 from reconciler.executors.local import prepare_launch, sandbox_failure
 from reconciler.git.clone import setup_failure_in
 from reconciler.git.command import GitFailed, RemoteUnreachable
+from reconciler.git.commits import clone_of, open_repository
 from reconciler.git.earlier_landing import forgotten_work
 from reconciler.git.prepare import begin
 from reconciler.git.views import review_material
@@ -47,8 +48,8 @@ def prepare(context: Context, job: Prepare) -> Prepared:
             prompt += setup_section(setup_failure_in(context.layout.workdir(task)))
     except RemoteUnreachable as failed:
         return Prepared(failure=Failure(cause="no_remote", detail=str(failed)))
-    except GitFailed as failed:
-        return Prepared(failure=Failure(cause="preparation", detail=str(failed)))
+    except GitFailed:
+        raise  # It is a `Refused`, but another try may well work.
     except Refused as refusal:
         return Prepared(refusal=str(refusal))
     if task.spec.spawns:  # An outside worker gets no launch that would make it.
@@ -74,6 +75,17 @@ def _prepare_clone(context: Context, job: Prepare) -> Prepared:
     # A person's `git add -A`, `git stash -u` or `git clean` must not take the ledger and the clones.
     durable.create(layout.state / ".gitignore", b"*\n")
     setup = partial(run_setup, context, task, layout.workdir(task), job.key) if terms_of(task).setup else None
-    prepared = begin(context, task, setup)
+    try:
+        prepared = begin(context, task, setup)
+    except (DiskFull, OSError, GitFailed):
+        _remove_half_made_clone(context, task)
+        raise
     context.store.refresh()
     return replace(prepared, overlapping=overlaps(context.store.records, [task])[task.id])
+
+
+def _remove_half_made_clone(context: Context, task: TaskView) -> None:
+    """Such a clone holds nobody's work, and on a full disk it may be all that keeps the other tasks from going on."""
+    with open_repository(context, task) as repository:
+        if (clone := clone_of(context, repository, task)).is_half_made:
+            clone.remove()

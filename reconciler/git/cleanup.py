@@ -11,7 +11,7 @@ from reconciler.git.kept import describe_kept, is_persons, keep_belongings
 from reconciler.git.snapshot import working_tree
 from reconciler.model.change import Change, ChangeState
 from reconciler.model.change_jobs import EmptyTrash, Shelve, Shelved, Trim
-from reconciler.model.task import change_of, terms_of
+from reconciler.model.task import Task, TaskState, change_of, terms_of
 from reconciler.workspace.context import Context
 
 _NOT_IN_A_TREE = ("submodule", "nested_repository")
@@ -53,9 +53,12 @@ def shelve(context: Context, job: Shelve) -> Shelved:
 
 def trim(context: Context, job: Trim) -> None:
     def still_waits() -> bool:
-        """Whether its files have been saved, and nobody has begun on them again."""
+        """Whether nobody is at work on its files."""
         context.store.refresh()
-        change = context.store.records.get(Change, job.task.id)
+        records, name = context.store.records, job.task.id
+        change, task = records.get(Change, name), records.get(Task, name)
+        if task and task.state in (TaskState.QUEUED, TaskState.AWAITING_INPUT):
+            return True
         return bool(change and change.snapshot_tree and change.state not in _CLONE_IN_USE)
 
     # The task may end meanwhile, and its clone go.

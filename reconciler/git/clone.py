@@ -84,6 +84,11 @@ class Clone:
         """By their paths, with the git directory that each borrows its objects from."""
         return self._note("submodules") or {}
 
+    @property
+    def is_half_made(self) -> bool:
+        """Whether we began to make it and did not get to the end, so that nobody has worked in it."""
+        return self._notes.is_dir() and self.base is None
+
     def create(
         self,
         base: str,

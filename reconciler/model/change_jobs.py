@@ -193,6 +193,12 @@ class EmptyTrash(Job[None], frozen=True, kw_only=True):
     name: str
 
 
+class DropSetupCopies(Job[None], frozen=True, kw_only=True):
+    """Remove the copies of what `setup` has left, to make room on the disk."""
+
+    patience_s = 2
+
+
 class BlockerChanged(Query[bool], frozen=True, kw_only=True):
     blocker: Blocker
 

@@ -75,6 +75,8 @@ class EffectResult(Value, frozen=True, kw_only=True):
     error: str | None = None
     lost: bool = False
     """The job was killed before it could answer. Its leftovers are gone, so it may be run again."""
+    disk_full: bool = False
+    """It failed for want of room."""
 
 
 class ResultOf(Query[EffectResult | None], frozen=True, kw_only=True):

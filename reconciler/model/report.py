@@ -40,7 +40,7 @@ class Proof(Value, frozen=True, kw_only=True):
     query_ok: bool = True
 
 
-OUTAGES = ("outage", "no_program", "no_sandbox", "no_remote", "authentication")
+OUTAGES = ("outage", "no_program", "no_sandbox", "no_remote", "no_space", "authentication")
 """The causes that are no fault of the agent's, and have no known end."""
 
 

@@ -1,5 +1,6 @@
 """Whether there is room on the disks that work writes to."""
 
+import errno
 import os
 from pathlib import Path
 
@@ -12,14 +13,26 @@ _RESERVE_SHARE = 0.1
 """A small disk keeps this share, or it would never have room."""
 _TO_GO_ON = 1.2
 """Work goes on only with this much more, so that a disk near the line does not raise a notice with every file."""
+_TIGHT = 10
+"""A program may clean up as it fails. Its complaint of a full disk is believed within this multiple of the limit."""
 
 
 def low_disk(context: Context, query: LowDisk) -> str | None:
+    return _shortage_anywhere(context, _TO_GO_ON if query.was_low else 1)
+
+
+def ran_out_of_room(context: Context, said: str) -> bool:
+    """Whether a program that has just failed, and has printed this, did so because the disk is full."""
+    complains = os.strerror(errno.ENOSPC).casefold() in said.casefold()
+    return _shortage_anywhere(context, _TIGHT if complains else 1) is not None
+
+
+def _shortage_anywhere(context: Context, factor: float) -> str | None:
     layout, wanted_mb = context.layout, context.settings.limits.min_free_disk_mb
     if wanted_mb == 0:
         return None
     found = (
-        _shortage(folder, wanted_mb, _TO_GO_ON if query.was_low else 1)
+        _shortage(folder, wanted_mb, factor)
         for folder in (layout.state if os.path.isdir(layout.state) else layout.root, layout.clones, layout.repository)
     )
     return next(filter(None, found), None)

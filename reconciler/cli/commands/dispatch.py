@@ -1,7 +1,6 @@
 """Make a task of each Markdown file, or of each new ticket in a folder, then tick once."""
 
 import argparse
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -90,8 +89,6 @@ def run(args: argparse.Namespace) -> int:
             _show_dispatched(ids, backlog)
         if args.wait and ids:
             return 0 if follow(reconciler, ids, quiet=args.json) else 1
-        if reconciler.context.store.records.get(Task, os.environ.get("RECONCILE_TASK", "")):
-            return 0  # Whatever a tick started from inside a task would be ended with that task.
         actions = tick_once(reconciler)
         if not args.json:
             show_actions(list(filter(is_news, actions)))

@@ -73,8 +73,8 @@ def _parent(change: Change, stage: Stage) -> str | None:
 
 
 def _blame(world: World, change: Change, suspicion: Suspicion) -> None:
-    """With no work in the clone, `setup` has failed on the very files on which it now passes."""
-    if suspicion.stage == "setup" and change.saved is None and change.setbacks < _FREE_SETUP_FLAKES:
+    """An attempt's `setup` fails only on the bare target, and so on the very files on which it now passes."""
+    if suspicion.stage == "setup" and change.setbacks < _FREE_SETUP_FLAKES:
         _start_again(world, world.update(change, setbacks=change.setbacks + 1), "its setup failed only that once")
     else:
         send_back(world, world.update(change, suspicion=None), suspicion.failure, suspicion.feedback)

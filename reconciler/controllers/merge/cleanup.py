@@ -7,7 +7,7 @@ from reconciler.controllers.notifications.notices import clean, notify
 from reconciler.controllers.world import World
 from reconciler.guards.text import one_line
 from reconciler.model.change import Change, ChangeState, OnBranch
-from reconciler.model.change_jobs import EmptyTrash, InTrash, Shelve, Shelved, Trim
+from reconciler.model.change_jobs import DropSetupCopies, EmptyTrash, InTrash, Shelve, Shelved, Trim
 from reconciler.model.task import Task, TaskState, change_of, terms_of, view_of
 from reconciler.spec.values import replace
 
@@ -76,8 +76,16 @@ def _emptying(world: World) -> list[EmptyTrash]:
     return [EmptyTrash(key=f"trash@{name}-{hour}", name=name) for name in world.query(InTrash())]
 
 
+def _making_room(world: World) -> list[DropSetupCopies]:
+    if "disk" not in world.workspace.holds:
+        return []
+    crowding = world.workspace.crowding
+    return [DropSetupCopies(key=f"setups@drop-{int(crowding.since if crowding else world.now // 3600)}")]
+
+
 CONTROLLERS = (
     job_controller(Task, TaskState.SHELVING, _shelving, _shelved, _not_shelved),
     Controller(Change, (*_IN_THE_QUEUE, *_WAITING), None, _trimming),
     each_pass(effects=_emptying),
+    each_pass(effects=_making_room),
 )

@@ -7,8 +7,9 @@ serve `status` too, so what a person is told is the very reason that holds the t
 from collections import Counter
 
 from reconciler.controllers.base import Controller, each_pass
-from reconciler.controllers.budgets import out_of_dollars, spent_budget, today
+from reconciler.controllers.budgets import out_of_dollars, spent_budget, today, unknown_cost
 from reconciler.controllers.clock import local_time, next_midnight
+from reconciler.controllers.holds import crowded_out
 from reconciler.controllers.problems import isolated
 from reconciler.controllers.task.adoption import adopt_closeout
 from reconciler.controllers.task.dependencies import Lack, reason_to_stop, unmet_of
@@ -19,7 +20,7 @@ from reconciler.controllers.world import World
 from reconciler.guards.text import count
 from reconciler.integrations.legacy_files.timers import busy_elsewhere
 from reconciler.model.attempt import Attempt, ExecutorKind
-from reconciler.model.change import Change, Requirements
+from reconciler.model.change import ON_THE_STACK, Change, ChangeState, Requirements
 from reconciler.model.merge_queue import queue_id
 from reconciler.model.pipeline import Run, RunState
 from reconciler.model.task import Task, TaskState, terms_of
@@ -27,6 +28,8 @@ from reconciler.model.task_queues import Pool, pool_of
 from reconciler.model.usage import Budget
 from reconciler.model.workspace import AtWork
 from reconciler.spec.values import replace
+
+_ON_ITS_WAY = (ChangeState.CHECKING, ChangeState.IN_LINE, *ON_THE_STACK)
 
 
 class Load:
@@ -85,6 +88,11 @@ def _resting(world: World, team: str) -> str | None:
     return rest.reason if rest and not world.due(rest.until) else None
 
 
+def _unable(world: World, team: str) -> str | None:
+    """Why the team takes no prompt now, whether or not it has a free slot."""
+    return _resting(world, team) or unknown_cost(world, team)
+
+
 def _stand_in(world: World, task: Task, name: str) -> str:
     """That team, or its fallback while it is at its usage limit."""
     team = world.settings.teams.get(name)
@@ -100,7 +108,7 @@ def team_for(world: World, task: Task, load: Load | None = None) -> str:
         return _stand_in(world, task, task.team)
     load = load or Load(world)
     teams = [_stand_in(world, task, name) for name in task.spec.pool if name in world.settings.teams] or [task.team]
-    awake = [name for name in teams if not _resting(world, name)] or teams
+    awake = [name for name in teams if not _unable(world, name)] or teams
     return next((name for name in awake if not team_wait_reason(world, name, load)), awake[0])
 
 
@@ -133,10 +141,23 @@ def wait_reason(world: World, task: Task, load: Load) -> str | None:
     team = team_for(world, task, load)
     if task.review_of and is_author(world.records.need(Task, task.review_of), team):
         return f"team {team} wrote the change, and may not review it"
-    resting = _resting(world, team) if task.spec.prompt_digest else None
+    resting = _unable(world, team) if task.spec.prompt_digest else None
     if (unable := resting or team_wait_reason(world, team, load)) and task.spec.pool:
         return f"none of its teams ({', '.join(task.spec.pool)}) is free: {unable}"
-    return unable or _lacks_a_sandbox(world, task, team) or _cost(world, task, load)
+    return unable or _lacks_a_sandbox(world, task, team) or _lacks_a_clone(world, task) or _cost(world, task, load)
+
+
+def _lacks_a_clone(world: World, task: Task) -> str | None:
+    """Why it would be wasteful to give the task its clone now, if it would.
+
+    Tasks that conflict in the same file take turns. If they all began from one commit again, only one could win.
+    """
+    change = world.records.get(Change, task.id)
+    for rival in world.records.of(Change) if change and change.contested else ():
+        is_at_it = world.task_of(rival).state is TaskState.ATTEMPTING or rival.state in _ON_ITS_WAY
+        if change and is_at_it and (shared := sorted({*change.contested} & {*rival.contested})):
+            return f"waits while {rival.id} resolves its conflict in {shared[0]}"
+    return crowded_out(world) if task.spec.scope else None
 
 
 def _lacks_a_sandbox(world: World, task: Task, name: str) -> str | None:
@@ -266,7 +287,11 @@ def _admit(world: World, task: Task, load: Load) -> Attempt:
 def open_change(world: World, task: Task) -> None:
     """A retried task goes on from its closed change. One that was sent back still has a draft."""
     if not world.records.get(Change, task.id):
-        requires = Requirements(verify=bool(task.verify_commands), review=task.spec.review is not None)
+        requires = Requirements(
+            verify=bool(task.verify_commands),
+            review=task.spec.review is not None,
+            replaces_verify=task.spec.replace_verify and bool(terms_of(task).verify),
+        )
         queue = queue_id(terms_of(task).target)
         change, budget = task.change or Change(id=task.id), world.find(Budget, task.budget)
         dispatched_at = budget and budget.created_at

@@ -66,7 +66,8 @@ def _start(world: World, attempt: Attempt) -> None:
 
 
 def _unprepared(world: World, attempt: Attempt, error: JobError) -> None:
-    _prepared(world, attempt, Prepared(failure=Failure(cause="preparation", detail=error.text)))
+    failure = Failure(cause="no_space" if error.disk_full else "preparation", detail=error.text)
+    _prepared(world, attempt, Prepared(failure=failure))
 
 
 def _prepared(world: World, attempt: Attempt, prepared: Prepared) -> None:

@@ -29,6 +29,7 @@ _WHAT_IS_WRONG = {
     "no_program": "cannot start its program",
     "no_sandbox": "cannot start its sandbox",
     "no_remote": "cannot reach the repository's remote",
+    "no_space": "has no room on the disk",
     "authentication": "is not logged in",
 }
 _WAYS_ON = {

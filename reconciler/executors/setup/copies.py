@@ -24,7 +24,9 @@ from reconciler.agents.caches import private_folder
 from reconciler.executors.setup.inputs import Checkout, NotReusable
 from reconciler.git.command import nul_separated
 from reconciler.guards.text import one_line
+from reconciler.model.change_jobs import DropSetupCopies
 from reconciler.process import linux
+from reconciler.workspace.context import Context
 
 LIFE_S = 86400
 """What is not pinned has newer releases by then, and the machine may have a newer Python."""
@@ -125,9 +127,13 @@ def _make_room(shelf: Path) -> None:
             used_at[folder] = folder.stat().st_mtime
     whole = sorted((folder for folder in used_at if folder.name[0] != "."), key=used_at.__getitem__)
     for folder in {*whole[:-_KEPT_MAX], *(folder for folder, at in used_at.items() if at < time.time() - LIFE_S)}:
-        # The manifest goes first, so whoever has read it after opening the parts has all of them.
-        (folder / "manifest").unlink(missing_ok=True)
-        shutil.rmtree(folder, ignore_errors=True)
+        _discard(folder)
+
+
+def _discard(copy: Path) -> None:
+    # The manifest goes first, so whoever has read it after opening the parts has all of them.
+    (copy / "manifest").unlink(missing_ok=True)
+    shutil.rmtree(copy, ignore_errors=True)
 
 
 def lay_out(recipe: Path, places: Places, checkout: Checkout, inputs_digest: str) -> bool:
@@ -150,3 +156,8 @@ def lay_out(recipe: Path, places: Places, checkout: Checkout, inputs_digest: str
             _relocate(places.files / path, manifest.made_in, str(places.files))
         return True
     return False
+
+
+def drop_all(context: Context, _: DropSetupCopies) -> None:
+    for folder in context.layout.setups.glob("*/[!.]*/"):
+        _discard(folder)
