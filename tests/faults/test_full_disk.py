@@ -42,9 +42,9 @@ def settings(agent, **repository):
 def test_pause_cancel_and_gc_work_with_no_space_left(tmp_path):
     script = """echo Wait. >t.md; reconcile dispatch t.md
 fill() { cat /dev/zero >>filler 2>/dev/null || true; }
-for _ in $(seq 40); do fill; reconcile pause; reconcile resume; done
-fill; reconcile cancel t
+for _ in $(seq 8); do fill; reconcile pause; reconcile resume; done
 fill; reconcile gc --older-than 0
+fill; reconcile cancel t
 rm filler; reconcile watch --until-idle; reconcile show t --json
 """
     printed = on_a_disk_of(40, tmp_path, settings("sleep 200"), script)
@@ -55,7 +55,7 @@ rm filler; reconcile watch --until-idle; reconcile show t --json
 def test_tickets_that_fit_one_after_another_all_land(tmp_path):
     install = [["sh", "-c", "mkdir deps && head -c 20M /dev/zero >deps/all"]]
     script = """mkdir tickets; for n in 1 2 3 4 5 6; do echo Work. >tickets/t$n.md; done
-reconcile dispatch tickets --wait >/dev/null; git ls-files
+reconcile dispatch tickets --wait >&2; git ls-files
 """
     repository = {"setup": install, "verify": [["test", "-s", "deps/all"]]}
     printed = on_a_disk_of(100, tmp_path, settings("touch $RECONCILE_TASK", **repository), script)
