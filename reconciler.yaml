@@ -4,7 +4,8 @@ repository:
   branch: main
   verify: [[make, test]]
 teams:
-  script: {slots: 4}
-  dev1: {agent: claude, fallback: dev2}
-  dev2: {agent: codex}
+  # In the sandbox, `make test` installs its dependencies from these hosts.
+  script: {slots: 4, hosts: [pypi.org, files.pythonhosted.org]}
+  dev1: {agent: claude, fallback: dev2, hosts: [pypi.org, files.pythonhosted.org]}
+  dev2: {agent: codex, hosts: [pypi.org, files.pythonhosted.org]}
   marketing: {agent: claude}

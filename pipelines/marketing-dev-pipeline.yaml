@@ -19,6 +19,7 @@ steps:
     token_estimate: 100_000
     allowed_resources: {paths: [marketing/research/], merge_policy: auto}
     verify: []
+    replace_verify: true # No test reads these files.
 
   - id: copy
     target_team: marketing
@@ -27,6 +28,7 @@ steps:
     token_estimate: 100_000
     allowed_resources: {paths: [marketing/copy/], merge_policy: auto}
     verify: []
+    replace_verify: true
 
   - id: build
     target_team: dev1

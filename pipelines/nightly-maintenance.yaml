@@ -18,7 +18,7 @@ steps:
 
   - id: dependencies
     target_team: script
-    run: [make, lock, UPGRADE=--upgrade, UV_NO_CACHE=1] # In the sandbox, ~/.cache is read-only.
+    run: [make, lock, UPGRADE=--upgrade]
     allowed_resources: {paths: [requirements-dev.lock], merge_policy: manual}
 
   - id: docs
@@ -26,4 +26,3 @@ steps:
     task_file: templates/check-docs.md
     allow_empty: true
     allowed_resources: {paths: [README.md, docs/]}
-    verify: []

@@ -41,6 +41,15 @@ def ws(make_workspace):
     return make_workspace()
 
 
+@pytest.fixture
+def broken_bwrap(tmp_path, monkeypatch):
+    program = tmp_path / "bin/bwrap"
+    program.parent.mkdir()
+    program.write_text("#!/bin/sh\necho 'bwrap: No permissions to create new namespace' >&2; exit 1\n")
+    program.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{program.parent}:{os.environ['PATH']}")
+
+
 class ShiftedClock:
     """Real time goes on underneath, so real processes still fit in."""
 

@@ -17,6 +17,12 @@ _REGISTRIES = (
     *("NPM_CONFIG_REGISTRY", "npm_config_registry", "COREPACK_NPM_REGISTRY", "GOPROXY"),
 )
 """Where packages come from. An address that may hold a credential is passed on only if a team's `env` names it."""
+_ADDRESS_OF = {
+    **dict.fromkeys(("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"), "ANTHROPIC_BASE_URL"),
+    **dict.fromkeys(("OPENAI_API_KEY", "CODEX_API_KEY"), "OPENAI_BASE_URL"),
+    **dict.fromkeys(("GEMINI_API_KEY", "GOOGLE_API_KEY"), "GOOGLE_GEMINI_BASE_URL"),
+}
+"""A key is passed on with its address. Without that, a program would send another provider's key to the vendor."""
 
 
 def allowed_environment(context: Context, also: Iterable[str] = ()) -> dict[str, str]:
@@ -28,7 +34,9 @@ def only_allowed(environment: Mapping[str, str], also: Iterable[str] = ()) -> di
     """A name that ends in * is a prefix."""
     names = {*_ALLOWED, *also, *(name for name in _REGISTRIES if {"@", "?"}.isdisjoint(environment.get(name, "")))}
     prefixes = tuple(name[:-1] for name in names if name.endswith("*"))
-    return {name: value for name, value in environment.items() if name in names or name.startswith(prefixes)}
+    allowed = {name for name in environment if name in names or name.startswith(prefixes)}
+    allowed |= {_ADDRESS_OF[name] for name in allowed if name in _ADDRESS_OF}
+    return {name: value for name, value in environment.items() if name in allowed}
 
 
 def home_of(environment: Mapping[str, str]) -> Path:

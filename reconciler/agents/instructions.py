@@ -5,7 +5,8 @@ import shlex
 from collections.abc import Iterable
 
 from reconciler.agents.checkout_cover import checkout_of
-from reconciler.model.task import TaskView
+from reconciler.agents.sandbox import why_withheld
+from reconciler.model.task import TaskView, terms_of
 from reconciler.workspace.context import Context
 
 _HINTS = {
@@ -57,6 +58,10 @@ def scope_section(context: Context, task: TaskView) -> str:
         parts.append(f"Run only shell commands that begin with one of these:\n\n{_listed(scope.commands)}")
     elif scope.commands is not None:
         parts.append("Run no shell commands.")
+    setup = terms_of(task).setup
+    if setup and _is_outside(task) and why_withheld(context, task, task.last_attempt.settings.sandbox):
+        commands = _listed(shlex.join(task.filled(command)) for command in setup)
+        parts.append(f"The clone's setup was not run, for want of a sandbox. Its commands are:\n\n{commands}")
     verify = task.verify_commands
     if verify and scope.paths:
         parts.append(f"Before the work lands, these must pass:\n\n{_listed(map(shlex.join, verify))}")

@@ -118,7 +118,7 @@ def build_launch(
     """
     dialect = dialect_of(spec.agent, spec.command)
     env = only_allowed(environment, (*dialect.variables, *spec.env))
-    env |= dialect.environment(env)
+    env |= dialect.environment(spec, env)
     env |= {
         "RECONCILE_TASK": spec.task,
         "RECONCILE_ATTEMPT": str(spec.attempt),

@@ -7,13 +7,14 @@ from reconciler.agents.attempt_spec import AttemptSpec
 from reconciler.agents.dialects import dialect_of
 from reconciler.guards.text import one_line
 
-ALLOWING_NAMESPACES = (
+BUBBLEWRAP_FIX = (
+    "install bubblewrap (`apt install bubblewrap`), and allow it user and network namespaces. "
     "On Ubuntu 24.04: `sudo apt install apparmor-profiles`, "
     "`sudo cp /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/`, and "
     "`sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict`. In a container, its security options decide"
 )
 FIX = (
-    f"install bubblewrap, and allow it user namespaces. {ALLOWING_NAMESPACES}. "
+    f"{BUBBLEWRAP_FIX}. "
     "Or, where the whole machine is the sandbox, give the team `args: [--sandbox, danger-full-access]`"
 )
 

@@ -99,19 +99,21 @@ def is_on(mode: SandboxMode) -> bool:
     """Raises Refused if it is required and cannot be had."""
     problem = None if mode == "off" else why_unavailable(strict=mode == "strict")
     if problem and mode in ("required", "strict"):
-        raise Refused(f"the team has `sandbox: {mode}`, but {problem}. `reconcile doctor` gives the fix")
+        raise Refused(f"`sandbox: {mode}` cannot be had, since {problem}")
     return mode != "off" and not problem
 
 
-def why_withheld(context: Context, task: TaskView, mode: SandboxMode) -> str | None:
-    """Why the task cannot have the sandbox that it must have. It then waits, and nothing runs without one."""
+def why_withheld(context: Context, task: TaskView, mode: SandboxMode, *, for_agent: bool = False) -> str | None:
+    """Why the task's checks, or its agent, cannot have the sandbox that they must have. Nothing runs without it."""
     try:
         if is_on(mode) and mode == "strict":
-            from reconciler.agents.strict.preconditions import checked_access
+            from reconciler.agents.strict.preconditions import check_login, checked_access
 
             checked_access(task.last_attempt.settings, context.environment)
+            if for_agent:
+                check_login(task.last_attempt.settings, context.environment)
     except Refused as refusal:
-        return str(refusal)
+        return f"{refusal}. `reconcile doctor` says how to mend that, or to opt out with `sandbox: auto`"
     return None
 
 

@@ -8,13 +8,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from reconciler import durable
-from reconciler.agents import sandbox
 from reconciler.agents.dialects import CLIS, dialect_of
-from reconciler.agents.strict.preconditions import operators_proxies, real_home
 from reconciler.agents.strict.vendors import unsupported_login
 from reconciler.cli.package_hosts import Reach, package_hosts
 from reconciler.cli.project_kinds import Command, Kind, kinds_of
-from reconciler.errors import Refused
 from reconciler.git.command import Git, GitFailed
 from reconciler.guards.hosts import address_in, split_host
 
@@ -58,8 +55,8 @@ class Starter(NamedTuple):
     agents: dict[str, str]
     """The agent of each team."""
     kinds: list[Kind]
-    reach: Reach | None = None
-    """What a strict sandbox must reach, if this machine can have one."""
+    reach: Reach
+    """What a strict sandbox must reach."""
 
 
 def find_starter(root: Path) -> Starter:
@@ -67,17 +64,8 @@ def find_starter(root: Path) -> Starter:
     installed.sort(key=lambda name: not dialect_of(name).has_credentials(os.environ))  # dev1 should be able to work.
     agents, kinds = {f"dev{n}": name for n, name in enumerate(installed, 1)}, kinds_of(root)
     is_new = not (root / "reconciler.yaml").exists()
-    reach = package_hosts(root, (kind.name for kind in kinds)) if is_new and _can_be_strict() else None
+    reach = package_hosts(root, (kind.name for kind in kinds)) if is_new else Reach([], [])
     return Starter(_current_branch(root), agents, kinds, reach)
-
-
-def _can_be_strict() -> bool:
-    try:
-        operators_proxies(os.environ)
-        real_home(os.environ)
-    except Refused:
-        return False
-    return sandbox.why_unavailable(strict=True) is None
 
 
 def _word(text: str) -> str:
@@ -94,7 +82,9 @@ def _commands(key: str, meaning: str, commands: list[Command], example: str) -> 
 
 
 def _team_lines(starter: Starter) -> list[str]:
-    lines = ["  script: {slots: 4}            # runs commands"]
+    # A command with a scope runs `setup` in the sandbox too.
+    script = f"  script: {{{', '.join(['slots: 4', *starter.reach.settings])}}} "
+    lines = [script.ljust(_COMMENT_COLUMN) + "# runs commands"]
     for team, agent in starter.agents.items():
         lines += _agent_lines(team, agent, starter.reach)
     if starter.agents:
@@ -103,17 +93,16 @@ def _team_lines(starter: Starter) -> list[str]:
     return [*lines, first.ljust(_COMMENT_COLUMN) + "# claude, codex or gemini", *rest]
 
 
-def _agent_lines(team: str, agent: str, reach: Reach | None) -> list[str]:
-    if reach is None or unsupported_login(agent, os.environ):
-        return [f"  {team}: {{agent: {agent}}}"]
+def _agent_lines(team: str, agent: str, reach: Reach) -> list[str]:
+    # To write `strict` is to say that such a login has been given what it needs. Unwritten, the team's tasks wait.
+    mode = "    # sandbox: strict" if unsupported_login(agent, os.environ) else "    sandbox: strict"
     has_address = any(address_in(split_host(host)[0]) for host in reach.hosts)
     return [
         f"  {team}:",
         f"    agent: {agent}",
-        "    sandbox: strict".ljust(_COMMENT_COLUMN) + "# hides your API key and home folder, and allows only these",
-        f"    hosts: [{', '.join(map(_word, reach.hosts))}]",
+        mode.ljust(_COMMENT_COLUMN) + "# hides your API key and home folder, and allows only these",
+        *(f"    {line}" for line in reach.settings or ["hosts: []"]),
         *(["    # Your package index is at a private address, which must be listed too."] if has_address else []),
-        *([f"    ports: {reach.ports}"] if reach.ports else []),
     ]
 
 
@@ -123,12 +112,22 @@ def _parallel() -> int:
     return min(cores, 8, max(2, cores // 2))
 
 
+def _setup_inputs(kinds: list[Kind]) -> list[str]:
+    """The line is left out if any command of `setup` may depend on anything."""
+    known = [kind.inputs or () for kind in kinds if kind.setup]
+    if not (known and all(known)):
+        return []
+    globs = ", ".join(map(_word, dict.fromkeys(glob for inputs in known for glob in inputs)))
+    return [f"  setup_inputs: [{globs}]  # setup's result is reused while these are the same"]
+
+
 def _repository_lines(starter: Starter) -> list[str]:
     setup = [command for kind in starter.kinds for command in kind.setup]
     verify = [command for kind in starter.kinds for command in kind.verify]
     return [
         f"  branch: {json.dumps(starter.branch, ensure_ascii=False)}",
         *_commands("setup", "runs in each fresh clone", setup, "[[npm, ci]]"),
+        *_setup_inputs(starter.kinds),
         *_commands("verify", "must pass before an agent's change lands", verify, "[[make, test]]"),
         f"  queue: {{parallel: {_parallel()}}}".ljust(_COMMENT_COLUMN)
         + "# runs of verify at once; 1 if they share a port or a database",

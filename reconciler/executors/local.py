@@ -37,7 +37,7 @@ def sandbox_failure(context: Context, task: TaskView) -> Failure | None:
     from reconciler.agents import own_sandbox, sandbox
     from reconciler.agents.environment import allowed_environment
 
-    if problem := sandbox.why_withheld(context, task, spec.sandbox):
+    if problem := sandbox.why_withheld(context, task, spec.sandbox, for_agent=spec.prompted):
         return Failure(cause="no_sandbox", detail=problem)
     # Where ours can be had, so can an agent's own.
     env = allowed_environment(context, ("CODEX_HOME", *spec.env))

@@ -12,6 +12,8 @@ def sandbox_gaps(settings: Settings) -> Iterator[tuple[str, str, str]]:
         for key, given in (("hosts", team.hosts), ("ports", team.ports), ("readable", team.readable)):
             if given and team.sandbox != "strict":
                 yield name, key, f"`{key}` has no effect, since team '{name}' does not have `sandbox: strict`"
+        if team.sandbox == "strict" and not team.sandbox_is_default and team.agent in ("cokacdir", "external"):
+            yield name, "sandbox", f"we do not start a {team.agent} agent, so `strict` holds only setup and the checks"
         if team.resources and team.agent in ("cokacdir", "external"):
             yield name, "resources", f"`resources` cannot hold a {team.agent} agent, which we do not start"
         if not (team.ports or loopback_ports(team.hosts)) and {"localhost", "127.0.0.1"}.intersection(team.hosts):

@@ -49,9 +49,6 @@ def check_settings(path: Path) -> tuple[Settings, tuple[Finding, ...]]:
             document.report(("teams", name, "fallback"), "fallback", unknown_team(team.fallback, settings.teams))
         if team.agent == "cokacdir" and not {"chat_id", "key_file"} <= team.model_fields_set:
             document.report(("teams", name), "teams", f"the cokacdir team '{name}' needs chat_id and key_file")
-        if team.sandbox == "strict" and team.agent in ("cokacdir", "external"):
-            message = f"we do not start a {team.agent} agent, so it cannot have `sandbox: strict`"
-            document.report(("teams", name, "sandbox"), "sandbox", message)
         if team.task_queue and team.agent in ("cokacdir", "external"):
             document.report(("teams", name, "task_queue"), "task_queue", f"a worker cannot run a {team.agent} agent")
     if (coordinator := settings.pickup.coordinator) and settings.teams and coordinator not in settings.teams:

@@ -12,7 +12,8 @@ def lines(*events):
 def replay(ws, agent, output, then="exit 0", *, name="t", **terms):
     """Dispatch a task to an agent that prints this, and then runs a piece of shell script."""
     ws.write(f"{name}.jsonl", output)
-    ws.configure(teams={TEAM: {"agent": agent, "command": ["sh", "-c", f"cat $RECONCILE_TASK.jsonl; {then}", agent]}})
+    command = ["sh", "-c", f"cat $RECONCILE_TASK.jsonl; {then}", agent]
+    ws.configure(teams={TEAM: {"agent": agent, "command": command, "sandbox": "off"}})
     ws.cli("dispatch", ws.task_file(name, **terms), "--team", TEAM, "--allow-no-scope")
 
 

@@ -100,7 +100,7 @@ def test_an_agent_gets_its_own_key_and_no_other(ws, monkeypatch, agent, own):
     for name in (*names, "CLAUDE_CODE_SIMPLE"):
         monkeypatch.setenv(name, "x")
     team = {"agent": agent, "command": ["sh", "-c", "env > env", agent], "env": ["MINE", "TELEGRAM_*"]}
-    ws.configure(teams={TEAM: team}, limits={"attempts_per_step": 1})
+    ws.configure(teams={TEAM: team | {"sandbox": "off"}}, limits={"attempts_per_step": 1})
     ws.cli("dispatch", ws.task_file("t"), "--team", TEAM, "--allow-no-scope", "--wait", code=1)
     assert {line.partition("=")[0] for line in ws.lines("env")} & {*names, "CLAUDE_CODE_SIMPLE"} == {own, "MINE"}
 

@@ -13,7 +13,7 @@ KEY = "ghp_" + "a1B2" * 9
 def ws(ws):
     """Its agent keeps each prompt, and then acts as a script of the task's name says."""
     script = 'cat > "$RECONCILE_TASK@$RECONCILE_ATTEMPT"; [ ! -e $RECONCILE_TASK.sh ] || . ./$RECONCILE_TASK.sh'
-    ws.configure(teams={"dev": {"command": ["sh", "-c", script]}, "people": {"agent": "external"}})
+    ws.configure(teams={"dev": {"command": ["sh", "-c", script], "sandbox": "off"}, "people": {"agent": "external"}})
     return ws
 
 

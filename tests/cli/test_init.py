@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from reconciler.cli.main import run
+from reconciler.cli.project_kinds import Kind
 from reconciler.engine.reconciler import Reconciler
 from tests.support.project import git
 
@@ -33,6 +34,7 @@ def init(tmp_path, monkeypatch):
         for name in programs:
             (path / name).touch(mode=0o755)
         monkeypatch.setenv("PATH", str(path))
+        monkeypatch.setattr("reconciler.egress.dialing.resolve", lambda host, port: [])
         assert run(["init", str(root / within)]) == 0
         with Reconciler(root / within) as reconciler:
             return reconciler.context.settings
@@ -88,3 +90,26 @@ def test_each_installed_agent_is_a_team_and_one_with_a_key_comes_first(init, mon
     monkeypatch.setenv("GEMINI_API_KEY", "dummy")
     teams = init({"a": ""}, ["claude", "gemini"]).teams
     assert [(name, team.agent) for name, team in teams.items()][1:] == [("dev1", "gemini"), ("dev2", "claude")]
+
+
+def test_without_bubblewrap_the_teams_are_strict_all_the_same_and_it_says_what_to_do(init, capsys):
+    teams = init({"package.json": PACKAGE}, ["claude"]).teams
+
+    assert {(team.sandbox, team.hosts) for team in teams.values()} == {("strict", ("registry.npmjs.org",))}
+    said = capsys.readouterr().out
+    assert all(words in said for words in ("is not installed", "will wait", "apt install", "`sandbox: auto`"))
+
+
+@pytest.mark.parametrize(
+    ("inputs", "written"),
+    [
+        ([("**/package.json", ".npmrc"), ("go.mod", ".npmrc")], ("**/package.json", ".npmrc", "go.mod")),
+        ([("go.mod",), None], ()),
+        ([], ()),
+    ],
+)
+def test_setup_inputs_are_written_only_if_those_of_every_command_are_known(init, monkeypatch, inputs, written):
+    kinds = [*(Kind("other", [["true"]], [], each) for each in inputs), Kind("make", [], [["make", "test"]])]
+    monkeypatch.setattr("reconciler.cli.starter.kinds_of", lambda root: kinds)
+
+    assert init({"a": ""}).repository.setup_inputs == written

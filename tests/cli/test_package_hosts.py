@@ -1,15 +1,17 @@
 """No name is really looked up here, and no host is asked for anything."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
 import pytest
+import yaml
 
-from reconciler.agents import sandbox
 from reconciler.cli.main import run
 from reconciler.cli.package_hosts import package_hosts
 from reconciler.spec.validate import check_settings
+from tests.support.project import FILES, Project
 
 
 @pytest.fixture(autouse=True)
@@ -50,9 +52,9 @@ def test_uv_has_its_project_s_index_and_its_lock_s(tmp_path):
     assert "pypi.org" not in hosts
 
 
-def test_init_writes_strict_for_the_agents_that_can_work_in_it(tmp_path, monkeypatch):
-    if problem := sandbox.why_unavailable(strict=True) or (not shutil.which("npm") and "npm is not installed"):
-        pytest.skip(problem)
+def test_init_lists_the_index_for_every_team_and_leaves_a_cloud_login_to_the_operator(tmp_path, monkeypatch, capsys):
+    if not shutil.which("npm"):
+        pytest.skip("npm is not installed")
     program(tmp_path, monkeypatch, "claude")
     program(tmp_path, monkeypatch, "gemini")
     monkeypatch.setenv("GOOGLE_GENAI_USE_VERTEXAI", "true")
@@ -62,6 +64,37 @@ def test_init_writes_strict_for_the_agents_that_can_work_in_it(tmp_path, monkeyp
     assert run(["init", str(tmp_path)]) == 0
 
     settings, findings = check_settings(tmp_path / "reconciler.yaml")
-    teams = {team.agent: (team.sandbox, team.hosts) for team in settings.teams.values()}
-    assert (teams["claude"], teams["gemini"]) == (("strict", ("npm.test", "ours.test")), ("auto", ()))
-    assert findings == ()
+    teams = {team.agent: team for team in settings.teams.values()}
+    assert {(team.sandbox, team.hosts) for team in teams.values()} == {("strict", ("npm.test", "ours.test"))}
+    assert (teams["claude"].sandbox_is_default, teams["gemini"].sandbox_is_default, findings) == (False, True, ())
+    assert "GOOGLE_GENAI_USE_VERTEXAI makes it log in to a cloud provider" in capsys.readouterr().out
+
+
+def lines_from_doctor(ws):
+    """The settings that it gives, by team."""
+    fixes = [(each["name"], each["fix"]) for each in ws.json("doctor", code=None)["checks"]]
+    lines = [(name, re.findall(r"`((?:hosts|ports): \[.*?\])`", fix)) for name, fix in fixes]
+    return {name.removeprefix("strict "): yaml.safe_load("\n".join(found)) for name, found in lines if found}
+
+
+@pytest.mark.parametrize(
+    ("setup", "files", "needed"),
+    [
+        ("uv sync", {}, {"hosts": ["index.company.test", "10.1.2.3:443"]}),
+        ("make deps", {"Cargo.toml": ""}, {"hosts": ["index.crates.io", "static.crates.io"]}),
+        (
+            "sh -c 'cd api && uv sync --index http://localhost:3141'",
+            {},
+            {"hosts": ["index.company.test", "10.1.2.3:443"], "ports": [3141]},
+        ),
+        ("touch made", {}, None),
+    ],
+)
+def test_doctor_gives_the_lines_that_a_team_of_an_earlier_release_needs(ws, setup, files, needed):
+    Project(ws, FILES | files)
+    ws.write("keys.env", "UV_DEFAULT_INDEX=https://index.company.test/simple")
+    ws.configure(teams={"old": {"command": ["true"]}}, repository={"setup": [setup]}, env_file="keys.env")
+    assert lines_from_doctor(ws) == ({"old": needed} if needed else {})
+
+    ws.configure(teams={"old": {"command": ["true"], **(needed or {})}})
+    assert lines_from_doctor(ws) == {}

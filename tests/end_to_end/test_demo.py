@@ -10,7 +10,8 @@ def timeless(text):
     return re.sub(r"[\d.]+[sm] ago|\b[0-9a-f]{10};", "", text)
 
 
-def test_the_demo_answers_a_question_lands_one_change_and_blocks_the_other(tmp_path):
+def test_the_demo_answers_a_question_lands_one_change_and_blocks_the_other(tmp_path, broken_bwrap):
+    """It needs no bubblewrap."""
     demo = subprocess.run([*RECONCILE, "demo", "demo"], cwd=tmp_path, capture_output=True, text=True)
 
     assert demo.returncode == 0, demo.stderr

@@ -6,7 +6,7 @@ import pytest
 
 from reconciler.agents.dialects import CLIS
 from tests.agents.replaying import deaths
-from tests.support.model_api import TOKENS, error
+from tests.support.model_api import PORT, TOKENS, error
 from tests.support.real_agents import prepare, sample, shell, thorough
 
 SETTLE = "reconcile watch --until-idle"
@@ -60,3 +60,21 @@ def test_one_that_is_gone_starts_cold_and_spends_nothing(ws, name):
     assert (project.landings(), deaths(ws), ws.show("t")["tokens"]) == (["t"], ["resume_failed"], 4 * TOKENS)
     last = json.dumps(agent.requests[-1])
     assert ("Add a greeting." in last, "Which word?" in last, "I wonder." in last) == (True, True, False)
+
+
+@pytest.mark.parametrize("saved", sample("login", of=("login", "key", "nothing")))
+@pytest.mark.parametrize("mode", sample("required", of=("required", "strict", "off")))
+def test_codex_takes_the_key_beside_openai_base_url_there_in_a_resumed_session_too(ws, mode, saved):
+    script = [shell("codex", HALF), {"text": "First try."}, shell("codex", REST), {"text": "Second try."}]
+    team, verify = {"sandbox": mode, "args": ["--sandbox", "danger-full-access"]}, [["test", "-e", "src/rest.txt"]]
+    project, agent, task = prepare(ws, "codex", script, team=team, attempts=2, verify=verify)
+    agent.env["OPENAI_BASE_URL"] = f"http://127.0.0.1:{PORT}/v1"
+    (agent.home / ".codex/config.toml").write_text("analytics.enabled = false\nfeatures.plugins = false\n")
+    tokens = {"id_token": "e30.e30.e30", "access_token": "dummy-login", "refresh_token": "dummy-login"}
+    if login := {"login": {"tokens": tokens}, "key": {"OPENAI_API_KEY": "dummy-saved"}}.get(saved):
+        (agent.home / ".codex/auth.json").write_text(json.dumps(login))
+
+    print(agent.reconcile(ws, "dispatch", task, "--team", "dev", "--wait").stdout, ws.cli("logs", "t").out)
+
+    assert (project.landings(), set(agent.keys)) == (["t"], {"Bearer dummy"})
+    assert "First try." in json.dumps(agent.requests[-1])

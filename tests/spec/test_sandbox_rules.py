@@ -14,7 +14,6 @@ def findings(ws, code, **team):
         ({"hosts": [".example.org"]}, "write *.example.org"),
         ({"ports": [80]}, "below 1024"),
         ({"resources": {"memory": 100}}, "memory_mb"),
-        ({"agent": "external"}, "cannot have `sandbox: strict`"),
     ],
 )
 def test_a_setting_that_cannot_hold_is_refused_with_advice(ws, team, advice):
@@ -24,3 +23,9 @@ def test_a_setting_that_cannot_hold_is_refused_with_advice(ws, team, advice):
 def test_hosts_without_strict_are_pointed_out(ws):
     assert "`hosts` has no effect" in findings(ws, 0, sandbox="auto", hosts="a.example.org, b.example.org")
     assert "all valid" in findings(ws, 0, hosts="a.example.org, b.example.org", ports=5432)
+
+
+def test_an_outside_workers_team_may_list_hosts_and_is_told_what_strict_covers(ws):
+    assert "holds only setup and the checks" in findings(ws, 0, agent="external")
+    ws.configure(teams={"dev": {"agent": "external", "hosts": ["a.example.org"]}})
+    assert ws.json("validate")["findings"] == []

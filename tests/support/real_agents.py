@@ -186,7 +186,7 @@ def prepare(ws, name, script, *, text="Add a greeting.", team=None, attempts=1, 
     # Without a model, Gemini CLI first asks another one which to use.
     usual = {"agent": name, "sandbox": "required", **({"model": "gemini-2.5-pro"} if name == "gemini" else {})}
     team = {key: value for key, value in (usual | (team or {})).items() if value is not None}
-    if team["sandbox"] != "off" and (problem := sandbox.why_unavailable()):
+    if team["sandbox"] != "off" and (problem := sandbox.why_unavailable(strict=team["sandbox"] == "strict")):
         pytest.skip(problem)
     project = Project(ws, FILES | (files or {}))
     ws.configure(teams={"dev": team}, limits={"attempts_per_step": attempts})

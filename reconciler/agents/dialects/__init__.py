@@ -30,8 +30,8 @@ class Dialect:
             return [*(spec.command or [spec.agent]), "--version"]
         return ["/bin/sh", "-c", 'found=$(command -v "$0") && [ -x "$found" ] && echo "$found"', spec.command[0]]
 
-    def environment(self, env: Mapping[str, str]) -> dict[str, str]:
-        """The variables that it needs besides those that it was allowed."""
+    def environment(self, spec: AttemptSpec, env: Mapping[str, str]) -> dict[str, str]:
+        """The variables that it needs besides those that it was allowed, or in their place."""
         return {}
 
     def framed(self, prompt: str) -> str:

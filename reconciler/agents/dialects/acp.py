@@ -103,8 +103,8 @@ class Acp(Dialect):
     def trial(self, spec: AttemptSpec) -> list[str]:
         return _client(spec, "--greet")
 
-    def environment(self, env: Mapping[str, str]) -> dict[str, str]:
-        return self._engine.environment(env) | self._program.fixed_variables
+    def environment(self, spec: AttemptSpec, env: Mapping[str, str]) -> dict[str, str]:
+        return self._engine.environment(spec, env) | self._program.fixed_variables
 
     def framed(self, prompt: str) -> str:
         """In the protocol, a prompt that begins with a slash is a command."""

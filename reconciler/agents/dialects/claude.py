@@ -64,7 +64,7 @@ class _Claude(Dialect):
         argv += ["--permission-mode", "acceptEdits", *(["--model", spec.model] if spec.model else [])]
         return [*argv, *spec.args]
 
-    def environment(self, env: Mapping[str, str]) -> dict[str, str]:
+    def environment(self, spec: AttemptSpec, env: Mapping[str, str]) -> dict[str, str]:
         return {"CLAUDE_CODE_DISABLE_FILE_MENTIONS": "1"}  # An `@word` in a prompt would attach a file.
 
     def framed(self, prompt: str) -> str:

@@ -1,6 +1,7 @@
 """Codex, as `codex exec --json`."""
 
 import contextlib
+import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
@@ -13,6 +14,7 @@ from msgspec import Struct
 
 from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec
 from reconciler.agents.dialects import Dialect
+from reconciler.agents.dialects.codex_provider import Route, as_arguments, find_route
 from reconciler.agents.environment import home_of
 from reconciler.agents.narration import call, events, note, output, said
 from reconciler.agents.stream import MESSAGE_MAX, Reading, Stream, Tail, decoded, session_id
@@ -217,8 +219,14 @@ class _CodexStream(Stream):
             self._failure = Failure(cause=cause, detail=message, resets_at=_reset_time(message, self._tail.changed_at))
 
 
-def _is_logged_in(env: Mapping[str, str]) -> bool:
-    return (_home(env) / "auth.json").exists()
+def _route(spec: AttemptSpec, env: Mapping[str, str]) -> Route:
+    """In a strict sandbox the gateway takes the route, and Codex knows only the gateway."""
+    return Route(url="", key="") if spec.sandbox == "strict" else find_route(_home(env), spec.args, env, env)
+
+
+def _adapters_settings(env: Mapping[str, str]) -> dict[str, Any]:
+    """What the operator passes to codex-acp through the team's `env`."""
+    return decoded(msgspec.json.Decoder(dict[str, Any]), env.get("CODEX_CONFIG", "").encode()) or {}
 
 
 def _chooses_sandbox(spec: AttemptSpec) -> bool:
@@ -231,7 +239,7 @@ class _Codex(Dialect):
 
     def argv(self, spec: AttemptSpec, paths: AttemptPaths, env: Mapping[str, str], *, sandboxed: bool) -> list[str]:
         argv = [*(spec.command or ["codex"]), "exec", "--json", "--skip-git-repo-check"]
-        argv += ["-c", 'approval_policy="never"']
+        argv += ["-c", 'approval_policy="never"', *as_arguments(_route(spec, env).settings)]
         # A resumed session would run its tools in the folder where it began.
         argv += ["--cd", str(paths.workdir.resolve())]
         if not _chooses_sandbox(spec):
@@ -244,10 +252,12 @@ class _Codex(Dialect):
         resume = ["resume", spec.resumes.id] if spec.resumes else []
         return [*argv, *(["--model", spec.model] if spec.model else []), *spec.args, *resume, "-"]
 
-    def environment(self, env: Mapping[str, str]) -> dict[str, str]:
-        """It sends OPENAI_API_KEY only to a provider that names it. A login is kept, since a key would outrank it."""
-        unsent = "OPENAI_API_KEY" in env and "CODEX_API_KEY" not in env and not _is_logged_in(env)
-        return {"CODEX_API_KEY": env["OPENAI_API_KEY"]} if unsent else {}
+    def environment(self, spec: AttemptSpec, env: Mapping[str, str]) -> dict[str, str]:
+        route = _route(spec, env)
+        if spec.agent != "acp" or not route.settings:
+            return route.variables
+        # Its ACP adapter takes settings in this variable, and none as arguments.
+        return route.variables | {"CODEX_CONFIG": json.dumps(route.settings | _adapters_settings(env))}
 
     def own_sandbox_trial(self, spec: AttemptSpec) -> list[str] | None:
         return None if _chooses_sandbox(spec) else [*(spec.command or ["codex"]), "sandbox", "--", "true"]
@@ -259,7 +269,7 @@ class _Codex(Dialect):
         return [_home(env) / name for name in ("config.toml", "hooks.json", "AGENTS.md", "rules")]
 
     def has_credentials(self, env: Mapping[str, str]) -> bool:
-        return any(name.endswith("_API_KEY") for name in env) or _is_logged_in(env)
+        return any(name.endswith("_API_KEY") for name in env) or (_home(env) / "auth.json").exists()
 
     def stream(self, log: Path, exchange: Path | None = None, resumes: Session | None = None) -> Stream:
         return _CodexStream(log, resumes)

@@ -16,9 +16,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from reconciler.agents.cli_settings import read_settings, section
 from reconciler.agents.dialects import gemini
 from reconciler.agents.environment import home_of
-from reconciler.agents.strict.vendors import Access, cli_folder, read_settings, section
+from reconciler.agents.strict.vendors import Access, cli_folder
 from reconciler.files import Unreadable, read_text
 
 _SETTINGS_BYTES_MAX = 1024 * 1024

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from reconciler.agents.dialects import dialect_of
 from reconciler.agents.environment import home_of, only_allowed
-from reconciler.agents.strict.vendors import Access, cli_of, find_access
+from reconciler.agents.strict.vendors import Access, cli_of, find_access, unsupported_login
 from reconciler.errors import Refused
 from reconciler.spec.settings import TeamSettings
 
@@ -17,6 +17,12 @@ def checked_access(team: TeamSettings, environment: Mapping[str, str]) -> list[A
     operators_proxies(environment)
     allowed = only_allowed(environment, (*dialect_of(team.agent, team.command or ()).variables, *team.env))
     return list(find_access(cli_of(team.agent, team.command or ()), team.args, allowed, environment))
+
+
+def check_login(team: TeamSettings, environment: Mapping[str, str]) -> None:
+    """An operator who writes `sandbox: strict` lists what such a login needs. Under the default, nobody has."""
+    if team.sandbox_is_default and (reason := unsupported_login(cli_of(team.agent, team.command or ()), environment)):
+        raise Refused(f"its agent cannot log in under `sandbox: strict`, the default: {reason}")
 
 
 def real_home(environment: Mapping[str, str]) -> Path:

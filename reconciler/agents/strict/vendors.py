@@ -9,24 +9,25 @@ import io
 import json
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import pairwise
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 from urllib.parse import urlsplit
 
 from msgspec import Struct
 
+from reconciler.agents.cli_settings import SETTINGS_BYTES_MAX, read_settings, section
 from reconciler.agents.dialects import dialect_of
+from reconciler.agents.dialects.codex_provider import find_route
 from reconciler.errors import Refused
 from reconciler.files import Unreadable, read_text
 
 STAND_IN = "stand-in-for-the-key"
-_SETTINGS_BYTES_MAX = 32 * 1024 * 1024
 _SECRET_CHARACTERS_MIN = 8
 _CLOUD_SWITCHES = {
     "claude": ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"),
     "gemini": ("GOOGLE_GENAI_USE_VERTEXAI",),
 }
+_CLOUD_LOGINS = ("vertex-ai", "compute-default-credentials", "cloud-shell")
 _BEARER = "authorization"
 _VENDORS_SECRET = re.compile(r"(?:ANTHROPIC|OPENAI|CODEX|GEMINI)_\w*(?:KEY|TOKEN|SECRET|HEADERS)")
 
@@ -85,25 +86,6 @@ class Access(Struct, frozen=True, kw_only=True):
     """A subscription's file, which the agent must read and renew."""
 
 
-def read_settings(path: Path) -> dict[str, Any]:
-    """A JSON or TOML file of another program's. One that cannot be read is that program's to complain of."""
-    with contextlib.suppress(FileNotFoundError, Unreadable, ValueError):
-        text = read_text(path, _SETTINGS_BYTES_MAX)
-        return _from_toml(text) if path.suffix == ".toml" else section({"": json.loads(text)}, "")
-    return {}
-
-
-def _from_toml(text: str) -> dict[str, Any]:
-    import tomllib  # Every strict attempt waits for this module, and few have such a file.
-
-    return tomllib.loads(text)
-
-
-def section(settings: Mapping[str, Any], name: str) -> dict[str, Any]:
-    found = settings.get(name)
-    return cast(dict[str, Any], found) if isinstance(found, dict) else {}
-
-
 def cli_folder(agent: str, environment: Mapping[str, str]) -> Path:
     return cast(Path, dialect_of(agent).home(environment))
 
@@ -143,14 +125,31 @@ def host_of(access: Access) -> str:
     return urlsplit(access.upstream or "").netloc.rpartition("@")[2]
 
 
-def unsupported_login(agent: str, environment: Mapping[str, str]) -> str | None:
+def unsupported_login(cli: str, environment: Mapping[str, str]) -> str | None:
     """How a CLI logs in, if it is in a way that needs files or hosts that we do not know."""
-    settings = read_settings(cli_folder(agent, environment) / "settings.json") if agent == "claude" else {}
-    variables = {**environment, **section(settings, "env")}
-    for name in _CLOUD_SWITCHES.get(agent, ()):
-        if str(variables.get(name, "")).lower() not in ("", "0", "false"):
+    if cli not in _CLOUD_SWITCHES:
+        return None
+    folder = cli_folder(cli, environment)
+    settings, variables = read_settings(folder / "settings.json"), {**environment, **_saved_variables(cli, folder)}
+    for name in _CLOUD_SWITCHES[cli]:
+        if variables.get(name, "").lower() not in ("", "0", "false"):
             return f"{name} makes it log in to a cloud provider"
-    return "it gets its key from apiKeyHelper" if settings.get("apiKeyHelper") else None
+    if section(section(settings, "security"), "auth").get("selectedType") in _CLOUD_LOGINS:
+        return "its settings.json makes it log in to a cloud provider"
+    has_key = any(map(variables.get, VENDORS[cli].keys))
+    return "it gets its key from apiKeyHelper" if settings.get("apiKeyHelper") and not has_key else None
+
+
+def _saved_variables(cli: str, folder: Path) -> dict[str, str]:
+    """The variables that Claude Code or Gemini CLI takes from a file in its folder."""
+    if cli == "claude":
+        return {key: str(value) for key, value in section(read_settings(folder / "settings.json"), "env").items()}
+    with contextlib.suppress(FileNotFoundError, Unreadable):
+        text = read_text(folder / ".env", SETTINGS_BYTES_MAX)
+        from dotenv import dotenv_values
+
+        return {key: value for key, value in dotenv_values(stream=io.StringIO(text)).items() if value}
+    return {}
 
 
 def _checked(url: str, vendor: Vendor) -> str:
@@ -173,61 +172,24 @@ def _with_own_settings(
     """In the order in which the CLI itself would take them."""
     folder = cli_folder(name, environment)
     if name == "claude":
-        known |= {key: str(value) for key, value in section(read_settings(folder / "settings.json"), "env").items()}
+        known |= _saved_variables(name, folder)
         if known.keys().isdisjoint(VENDORS[name].keys) and not (folder / VENDORS[name].login_file).exists():
             # Logging in with a Console account leaves an API key here.
             state = (folder if environment.get("CLAUDE_CONFIG_DIR") else folder.parent) / ".claude.json"
             known["ANTHROPIC_API_KEY"] = str(read_settings(state).get("primaryApiKey") or "")
         return known
     if name == "gemini":
-        with contextlib.suppress(FileNotFoundError, Unreadable):
-            from dotenv import dotenv_values
-
-            saved = dotenv_values(stream=io.StringIO(read_text(folder / ".env", _SETTINGS_BYTES_MAX)))
-            return known | {key: value for key, value in saved.items() if value and not known.get(key)}
-        return known
-    settings, login = _codex_settings(folder, args), read_settings(folder / "auth.json")
-    provider = f"model_providers.{settings.get('model_provider')}"
-    if url := settings.get(f"{provider}.base_url"):
-        # The vendor's key is not for another provider, unless that one names it.
-        key = environment.get(settings.get(f"{provider}.env_key", "")) or settings.get(
-            f"{provider}.experimental_bearer_token"
-        )
-        if key or settings.get(f"{provider}.requires_openai_auth") != "True":
-            return {"OPENAI_BASE_URL": url, "CODEX_API_KEY": key or ""}
-    known = known | {"OPENAI_BASE_URL": url or settings.get("openai_base_url") or known["OPENAI_BASE_URL"]}
-    if login and "CODEX_API_KEY" not in known:  # A login comes before OPENAI_API_KEY.
-        known |= {"OPENAI_API_KEY": "" if login.get("tokens") else str(login.get("OPENAI_API_KEY") or "")}
-    return known
-
-
-def _codex_settings(folder: Path, args: Sequence[str]) -> dict[str, str]:
-    """By dotted names, as its `-c` takes them."""
-
-    def flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-        for name, value in table.items():
-            yield from (
-                flattened(section(table, name), f"{prefix}{name}.")
-                if section(table, name)
-                else [(prefix + name, str(value))]
-            )
-
-    settings = dict(flattened(read_settings(folder / "config.toml")))
-    for flag, text in pairwise(args):
-        if flag in ("-c", "--config"):
-            try:
-                settings |= flattened(_from_toml(text))
-            except ValueError:
-                name, _, value = text.partition("=")
-                settings[name] = value
-    return settings
+        return known | {key: value for key, value in _saved_variables(name, folder).items() if not known.get(key)}
+    route = find_route(folder, args, known, environment)
+    return {"OPENAI_BASE_URL": route.url, "CODEX_API_KEY": route.key}
 
 
 def without_keys(env: Mapping[str, str], accesses: Collection[Access]) -> dict[str, str]:
-    """A key is left out under whatever name it has."""
+    """A key is left out under whatever name it has, and so is a vendor's address that holds a login."""
     values = {access.key for access in accesses}
     names = {name for vendor in VENDORS.values() for name in vendor.keys}
     values |= {env[name].strip() for name in names & env.keys()}
+    names |= {vendor.url_variable for vendor in VENDORS.values() if "@" in env.get(vendor.url_variable, "")}
     secrets = [value for value in values if len(value) >= _SECRET_CHARACTERS_MIN]
     return {
         name: value

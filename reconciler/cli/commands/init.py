@@ -1,10 +1,12 @@
 """Start a workspace, with settings for the agents and the project that it finds. No file is overwritten."""
 
 import argparse
+import os
 import shlex
 from pathlib import Path
 
 from reconciler.cli.claude_settings import SETTINGS, install_prompt_hook
+from reconciler.cli.doctor import Diagnosis, strict
 from reconciler.cli.output import print_json, say
 from reconciler.cli.starter import Starter, find_starter, write_starter
 
@@ -14,11 +16,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--hooks", action="store_true", help=f"add the hook that shows open promises to {SETTINGS}")
 
 
+def _obstacles(starter: Starter) -> list[Diagnosis]:
+    """What keeps the new teams' tasks waiting. Nothing weaker than the strict sandbox is ever written for them."""
+    logins = [strict.login_obstacle(team, agent, os.environ) for team, agent in starter.agents.items()]
+    return list(filter(None, [strict.machine_obstacle(os.environ, "tasks with a scope"), *logins]))
+
+
 def _say_found(starter: Starter) -> None:
     teams = ", ".join(f"{team} is {agent}" for team, agent in starter.agents.items())
     say(("Agents: ", "bold"), teams or "no claude, codex or gemini is on PATH; name yours as dev1 in reconciler.yaml")
     checks = [shlex.join(command) for kind in starter.kinds for command in kind.verify]
     say(("Checks: ", "bold"), "; ".join(checks) or "no tests were found; set repository.verify in reconciler.yaml")
+    for obstacle in _obstacles(starter):
+        say(("Sandbox: ", "yellow"), obstacle.detail)
+        say(f"Fix: {obstacle.fix}")
     say("Try it: ", ("reconcile doctor --trial" if checks else "reconcile run hello --wait", "bold"))
 
 
@@ -28,7 +39,10 @@ def run(args: argparse.Namespace) -> None:
     starter = find_starter(root)
     written = write_starter(root, starter) + hooked
     if args.json:
-        print_json({"written": written, "teams": starter.agents, "kinds": [kind.name for kind in starter.kinds]})
+        found = {"teams": starter.agents, "kinds": [kind.name for kind in starter.kinds]}
+        print_json(
+            {"written": written, **found, "sandbox": _obstacles(starter) if "reconciler.yaml" in written else []}
+        )
         return
     for name in written:
         say(("+ ", "green"), name)

@@ -10,6 +10,7 @@ from reconciler.agents.attempt_spec import attempt_spec
 from reconciler.agents.dialects import CLIS, dialect_of
 from reconciler.agents.environment import allowed_environment
 from reconciler.agents.launch import located
+from reconciler.agents.own_sandbox import BUBBLEWRAP_FIX
 from reconciler.cli.doctor import Diagnosis
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
@@ -18,10 +19,6 @@ from reconciler.guards.text import one_line
 from reconciler.spec.compiled import Argv
 from reconciler.spec.values import replace
 from reconciler.workspace.context import Context
-
-_SANDBOX_FIX = (
-    "install bubblewrap (`apt install bubblewrap`), and allow it user namespaces. " + own_sandbox.ALLOWING_NAMESPACES
-)
 
 
 def check(reconciler: Reconciler) -> Iterator[Diagnosis]:
@@ -69,7 +66,7 @@ def _check_start(context: Context, name: str, command: Argv, found: str, env: di
     package = dialect_of(team.agent).package
     fix = f"npm install -g {package}" if package else f"check teams.{name}.command"
     if team.sandbox in ("required", "strict") and sandbox.why_unavailable(strict=team.sandbox == "strict"):
-        return Diagnosis(title, "warning", f"{found} was not started, since its sandbox does not work", _SANDBOX_FIX)
+        return Diagnosis(title, "warning", f"{found} was not started, since its sandbox does not work")
     try:
         done = trial.start_program(context, name, command)
     except Refused as refusal:
@@ -104,9 +101,9 @@ def _check_sandbox(context: Context, names: list[str]) -> Iterator[Diagnosis]:
     if problem is None:
         yield Diagnosis("sandbox", "ok", "bubblewrap works")
     if problem and those("required"):
-        yield Diagnosis("sandbox", "error", f"{problem}, so {those('required')} cannot work in a clone", _SANDBOX_FIX)
+        yield Diagnosis("sandbox", "error", f"{problem}, so {those('required')} cannot work in a clone", BUBBLEWRAP_FIX)
     if problem and those("auto"):
-        yield Diagnosis("sandbox", "warning", f"{problem}, so the agents of {those('auto')} {exposed}", _SANDBOX_FIX)
+        yield Diagnosis("sandbox", "warning", f"{problem}, so the agents of {those('auto')} {exposed}", BUBBLEWRAP_FIX)
     if those("off"):
-        fix = "remove `sandbox: off`, and list the folders that they need under `writable`"
+        fix = "remove `sandbox: off`, and list what they need under `hosts`, `ports`, `readable` and `writable`"
         yield Diagnosis("sandbox", "warning", f"it is off for {those('off')}, whose agents {exposed}", fix)

@@ -1,35 +1,108 @@
 """Whether the strict sandbox works, and what it leaves in each team's hands."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from reconciler.agents import sandbox
 from reconciler.agents.dialects import dialect_of
 from reconciler.agents.environment import allowed_environment
+from reconciler.agents.own_sandbox import BUBBLEWRAP_FIX
 from reconciler.agents.strict import vendors
-from reconciler.agents.strict.preconditions import checked_access
+from reconciler.agents.strict.preconditions import checked_access, operators_proxies, real_home
 from reconciler.cli.doctor import Diagnosis
+from reconciler.cli.package_hosts import package_hosts
+from reconciler.cli.project_kinds import kinds_of
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
+from reconciler.model.attempt import ExecutorKind
+from reconciler.spec.settings import TeamSettings
 from reconciler.workspace.context import Context, without_our_secrets
 
 _SECRET_NAME = re.compile(r"(?:KEY|TOKEN|SECRET|PASSWORD|CREDENTIALS?)(?:_ID)?$|SECRET")
-_FIX = (
-    "install bubblewrap, and allow it user and network namespaces: on Ubuntu through AppArmor's bwrap-userns-restrict"
+_OPT_OUT = (
+    "Or opt out: give the team `sandbox: auto`, with which its agents and checks can read your keys and reach any "
+    "host, and run as you where bubblewrap does not work. A task that waits already keeps its sandbox until you "
+    "`cancel` and `retry` it"
 )
 
 
 def check(reconciler: Reconciler) -> Iterator[Diagnosis]:
     context = reconciler.context
-    names = [name for name, team in context.settings.teams.items() if team.sandbox == "strict" and not team.task_queue]
-    if names and (problem := sandbox.why_unavailable(strict=True)):
-        yield Diagnosis("strict", "error", f"{problem}, so the tasks of {', '.join(names)} will wait", _FIX)
+    settings, operator = context.settings, without_our_secrets(context)
+    teams = {name: team for name, team in settings.teams.items() if team.sandbox == "strict"}
+    yield from _check_hosts(context, [name for name, team in teams.items() if team.sandbox_is_default])
+    agents = [name for name, team in teams.items() if _has_agent(team) and _starts_here(team)]
+    scripts = [name for name, team in teams.items() if not _has_agent(team) and _starts_here(team)]
+    repository = settings.repository
+    verifies_here = not settings.temporal.verify_queue
+    elsewhere = [
+        name for name, team in teams.items() if not _starts_here(team) and (verifies_here or repository.health_probe)
+    ]
+    has_checks = repository.health_probe or repository.verify or repository.required_verify
+    obstacles = [
+        agents and machine_obstacle(operator, f"the tasks of {', '.join(agents)}"),
+        elsewhere and machine_obstacle(operator, f"the checks of {', '.join(elsewhere)}", is_error=bool(has_checks)),
+        scripts and machine_obstacle(operator, f"any step of {', '.join(scripts)} that has a scope", is_error=False),
+    ]
+    if any(obstacles):
+        yield from (obstacle for obstacle in obstacles if obstacle)
         return
-    for name in names:
+    for name in (*scripts, *agents):
         try:
             yield from _check_team(context, name)
         except Refused as refusal:
-            yield Diagnosis(f"strict {name}", "error", str(refusal))
+            yield Diagnosis(f"strict {name}", "error", str(refusal), f"mend that. {_OPT_OUT}")
+
+
+def _has_agent(team: TeamSettings) -> bool:
+    return team.agent != "command" or bool(team.command)
+
+
+def _starts_here(team: TeamSettings) -> bool:
+    executor = ExecutorKind.of(team, team.agent)
+    return executor.starts_process and executor.shares_disk
+
+
+def machine_obstacle(environment: Mapping[str, str], held: str, *, is_error: bool = True) -> Diagnosis | None:
+    """What keeps this machine from making any strict sandbox. `held` says what waits for it."""
+    problem, fix = sandbox.why_unavailable(strict=True), BUBBLEWRAP_FIX
+    try:
+        real_home(environment)
+        operators_proxies(environment)
+    except Refused as refusal:
+        problem, fix = (problem, fix) if problem else (str(refusal), "change that variable where ticks see it")
+    if problem is None:
+        return None
+    return Diagnosis(
+        "strict", "error" if is_error else "warning", f"{problem}, so {held} will wait", f"{fix}. {_OPT_OUT}"
+    )
+
+
+def login_obstacle(name: str, cli: str, environment: Mapping[str, str]) -> Diagnosis | None:
+    """What keeps this CLI from logging in, for a team that has the strict sandbox by default."""
+    if (reason := vendors.unsupported_login(cli, environment)) is None:
+        return None
+    detail = f"{reason}, which no gateway can stand in for, so the tasks of {name} will wait"
+    fix = f"use an API key; or give team {name} `sandbox: strict`, with the login's `hosts` and `readable` files"
+    return Diagnosis(f"strict {name}", "error", detail, f"{fix}. {_OPT_OUT}")
+
+
+def _check_hosts(context: Context, names: list[str]) -> Iterator[Diagnosis]:
+    """A team that names neither a sandbox nor `hosts` may have been written when the default reached every host."""
+    teams, repository, folder = context.settings.teams, context.settings.repository, context.layout.repository
+    checks = (*repository.verify, *repository.required_verify)
+    names = [name for name in names if not teams[name].hosts]
+    if not (names and (repository.setup or checks)):
+        return
+    # A script or a Makefile does not say what it installs, but the project's files do.
+    kinds = [kind.name for kind in kinds_of(folder)] if repository.setup else []
+    reach = package_hosts(folder, kinds, (*repository.setup, *checks), without_our_secrets(context))
+    for name in names:
+        if reach.hosts or not set(reach.ports) <= set(teams[name].ports):
+            lines = reach._replace(ports=list(dict.fromkeys((*teams[name].ports, *reach.ports)))).settings
+            detail = "it has the strict sandbox by default, in which setup and verify cannot reach their package index"
+            fix = f"give team {name} {' and '.join(f'`{line}`' for line in lines)}"
+            yield Diagnosis(f"strict {name}", "warning", detail, fix)
 
 
 def _check_team(context: Context, name: str) -> Iterator[Diagnosis]:
@@ -47,13 +120,16 @@ def _check_team(context: Context, name: str) -> Iterator[Diagnosis]:
             )
             yield Diagnosis(title, "warning", detail, "give it an API key, which the agent never sees")
     yield Diagnosis(title, "ok", f"{keys}it reaches {', '.join(reached) or 'no host'}")
-    if reason := vendors.unsupported_login(team.agent, operator):
+    cli = vendors.cli_of(team.agent, team.command or ())
+    if team.sandbox_is_default and (obstacle := login_obstacle(name, cli, operator)):
+        yield obstacle
+    elif reason := vendors.unsupported_login(cli, operator):
         fix = f"use an API key, or add that provider's hosts to teams.{name}.hosts and its files to `readable`"
         yield Diagnosis(title, "warning", f"{reason}, which no gateway can stand in for", fix)
     if team.agent == "acp" and not reached:
         detail = "its agent reaches no model, and does not see a login or settings that it has saved in the home folder"
         fix = f"name its API key, such as ANTHROPIC_API_KEY, in teams.{name}.env, or its provider's host in `hosts`"
-        yield Diagnosis(title, "warning", detail, fix)
+        yield Diagnosis(title, "warning", detail, f"{fix}. {_OPT_OUT}")
     named = allowed_environment(context, (*team.env, *dialect_of(team.agent, team.command or ()).variables))
     if held := sorted(filter(_SECRET_NAME.search, vendors.without_keys(named, accesses))):
         detail = f"its agent can read {', '.join(held)}, and send that to any listed host"

@@ -19,6 +19,8 @@ from reconciler.model.report import AttemptStatus, Failure
 from reconciler.model.task import terms_of
 from reconciler.spec.values import replace
 
+KEPT = "@kept"
+"""Ends the name of a file beside a clone that holds the only copy of its work. Such a clone is never pruned."""
 _PUSH_AGAIN_FOR_S = 300
 _PUSH_AGAIN_AFTER_S = 5
 _LAST_PUSH_TIMEOUT_S = 60
@@ -28,7 +30,8 @@ async def carry_out(hosted: HostedOrder) -> AttemptStatus:
     order, layout = hosted.order, hosted.context.layout
     if order.verification:
         return await _verify(hosted, order.verification)
-    if problem := sandbox.why_withheld(hosted.context, order.task, sandbox_of(order.task)):
+    is_prompt = bool(order.task.spec.prompt_digest)
+    if problem := sandbox.why_withheld(hosted.context, order.task, sandbox_of(order.task), for_agent=is_prompt):
         return ended("no_sandbox", f"on worker {hosted.worker}: {problem}")
     if not order.task.spec.scope:
         return await _run_agent(hosted, layout.root)
@@ -43,6 +46,7 @@ async def carry_out(hosted: HostedOrder) -> AttemptStatus:
         seen, phase="running", failure=None, reported=True, waiting=f"worker {hosted.worker} pushes its work"
     )
     if (problem := await _push(hosted)) and not seen.failure:
+        (layout.clones / f"{hosted.key}{KEPT}").touch()
         detail = f"{problem}. Its work stays on worker {hosted.worker}, in {layout.clones / hosted.key}"
         return replace(seen, failure=Failure(cause="left_on_worker", detail=detail))
     return seen

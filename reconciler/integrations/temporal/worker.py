@@ -19,7 +19,7 @@ from temporalio.worker import Worker
 from reconciler import __version__
 from reconciler.errors import Refused
 from reconciler.integrations.temporal import workflow
-from reconciler.integrations.temporal.activity import carry_out
+from reconciler.integrations.temporal.activity import KEPT, carry_out
 from reconciler.integrations.temporal.connection import TROUBLES, connect, describe_trouble
 from reconciler.integrations.temporal.heartbeat import MARK, HostedOrder
 from reconciler.integrations.temporal.lease import LeasedLauncher
@@ -105,7 +105,9 @@ class Serving:
         for folder in (layout.jobs, layout.logs, layout.prompts, layout.exchange, layout.clones, layout.remote):
             for path in folder.glob(f"*{MARK}*"):
                 with contextlib.suppress(OSError):
-                    if path.lstat().st_ctime < kept_from:
+                    clone = str(path).removesuffix(KEPT)
+                    is_kept = os.path.exists(clone) and os.path.exists(clone + KEPT)
+                    if path.lstat().st_ctime < kept_from and not is_kept:
                         shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 

@@ -8,7 +8,7 @@ from tests.support.project import Project
 
 @pytest.fixture
 def project(ws):
-    ws.configure(teams={"people": {"agent": "external"}})
+    ws.configure(teams={"people": {"agent": "external", "sandbox": "off"}})
     return Project(ws)
 
 
