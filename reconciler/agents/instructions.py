@@ -50,7 +50,8 @@ def scope_section(context: Context, task: TaskView) -> str:
         parts.append(
             "The files that you leave in the clone are your work, committed or not. Do not push. One change outside "
             "this scope, a stray file included, and none of the work lands. If the task cannot be done within it, "
-            "say so and report `blocked`. A new file that git ignores now is left out, even if you change `.gitignore`."
+            "say so and report `blocked`. If the work needs a new file that git ignores, or one that setup wrote, "
+            "stage it with `git add -f`. A person must then approve an ignored one, so stage no build output."
         )
     else:
         parts.append("This task is read-only: do not add, change or delete any file in it.")

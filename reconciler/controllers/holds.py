@@ -39,6 +39,12 @@ def note_crowding(world: World) -> None:
     world.update(world.workspace, crowding=Crowding(clones_max=most, since=world.now))
 
 
+def disk_has_filled(world: World, since: float) -> bool:
+    """Whether the disk is full, or has been after that time. A failure meanwhile is then nobody's fault."""
+    crowding = world.workspace.crowding
+    return "disk" in world.workspace.holds or (crowding is not None and crowding.since >= since)
+
+
 def crowded_out(world: World) -> str | None:
     """Why no further task may get a clone now, if none may."""
     crowding = world.workspace.crowding

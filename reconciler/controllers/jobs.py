@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from reconciler.controllers.base import Controller
-from reconciler.controllers.holds import note_crowding
+from reconciler.controllers.holds import disk_has_filled, note_crowding
 from reconciler.controllers.world import World
 from reconciler.model.attempt import Attempt
 from reconciler.model.base import Record
@@ -56,9 +56,9 @@ def follow(
             done(world, record, answer)
             return True
     if not (result.lost and repeatable):
-        if result.disk_full:
+        if result.disk_full and not disk_has_filled(world, record.since):
             note_crowding(world)
-        failed(world, record, JobError(result.error or "", result.lost, result.disk_full))
+        failed(world, record, JobError(result.error or "", result.lost, disk_has_filled(world, record.since)))
     elif record.restarts < RESTARTS_MAX:
         world.restart(record, "its job was interrupted")
     else:

@@ -4,6 +4,7 @@ import contextlib
 import errno
 import os
 import sys
+import time
 import traceback
 from collections.abc import Callable
 from pathlib import Path
@@ -18,7 +19,10 @@ from reconciler.guards.text import printable
 from reconciler.model.effects import EffectResult, Job
 from reconciler.process import supervisor
 from reconciler.workspace.context import Context
+from reconciler.workspace.disk import ran_out_of_room
 from reconciler.workspace.jobs import JobOrder, answer_path
+
+_ROOM_AWAITED_S = 10
 
 
 def serve() -> None:
@@ -43,12 +47,21 @@ def _run(order: JobOrder, kind: type[Job[Any]]) -> None:
         result = EffectResult(error=str(error), lost=True)
     except Exception as error:
         text = printable(redact(describe_error(error)))
-        result = EffectResult(error=text, disk_full=_lacked_room(error))
+        result = EffectResult(error=text, disk_full=isinstance(error, DiskFull) or ran_out_of_room(context, text))
         if not (isinstance(error, Refused) or result.disk_full):
             print(redact(traceback.format_exc()), file=sys.stderr)
-    answer_path(context, job.key).write_bytes(msgspec.json.encode(result))
+    _leave_answer(answer_path(context, job.key), result)
 
 
-def _lacked_room(error: Exception) -> bool:
-    """Git and tar say so only in their messages, which our errors quote."""
-    return isinstance(error, DiskFull) or os.strerror(errno.ENOSPC) in str(error)
+def _leave_answer(path: Path, result: EffectResult) -> None:
+    """Waits a while for room on a full disk, since other jobs are making some and the work is done already."""
+    deadline = time.monotonic() + _ROOM_AWAITED_S
+    while True:
+        try:
+            path.write_bytes(msgspec.json.encode(result))
+        except OSError as error:
+            if error.errno != errno.ENOSPC or time.monotonic() > deadline:
+                raise
+            time.sleep(0.2)
+        else:
+            return

@@ -11,6 +11,7 @@ from reconciler.guards.text import count, duration
 from reconciler.model.workspace import LowDisk, Problem
 from reconciler.spec.catalog import SETTINGS_FILE
 from reconciler.spec.validate import check_settings
+from reconciler.web.token import HOW_TO_CHOOSE, chosen_token, token_problem
 from reconciler.workspace.approvers import user_name
 from reconciler.workspace.disk import low_disk
 
@@ -61,16 +62,10 @@ def _lingering() -> Diagnosis:
     return Diagnosis("lingering", "warning", detail, f"loginctl enable-linger {user}")
 
 
-_TOKEN_CHARS_MIN = 16
-
-
 def check_dashboard(reconciler: Reconciler) -> Iterator[Diagnosis]:
     """The dashboard's token, where a person has chosen it."""
-    token = reconciler.context.environment.get("RECONCILE_WEB_TOKEN", "").strip()
-    if len(token) >= _TOKEN_CHARS_MIN:
-        yield Diagnosis("dashboard", "ok", "its token is RECONCILE_WEB_TOKEN")
+    token = chosen_token(reconciler.context)
+    if problem := token_problem(token):
+        yield Diagnosis("dashboard", "warning", problem, f"unset it, or {HOW_TO_CHOOSE}")
     elif token:
-        detail = "RECONCILE_WEB_TOKEN is short enough to guess, and agents can reach the dashboard"
-        yield Diagnosis(
-            "dashboard", "warning", detail, f"use {_TOKEN_CHARS_MIN} or more random characters, or unset it"
-        )
+        yield Diagnosis("dashboard", "ok", "its token is RECONCILE_WEB_TOKEN")

@@ -66,7 +66,7 @@ def block(world: World, change: Change, blocker: Blocker) -> None:
 
 def job_failed(world: World, change: Change, error: JobError) -> None:
     text = f"{change.shown_state}: {error.text}"
-    passing = error.interrupted or error.disk_full or "disk" in world.workspace.holds
+    passing = error.interrupted or error.disk_full
     if can(change, ChangeState.BLOCKED) and (passing or change.state not in _NO_USE_WAITING):
         block(world, change, Blocker(text=text))
     else:

@@ -4,6 +4,7 @@ Each of these moves the task together with its parts, so that no commit holds a 
 task that has moved on.
 """
 
+from reconciler.controllers.holds import disk_has_filled
 from reconciler.controllers.notifications.notices import clean
 from reconciler.controllers.world import World
 from reconciler.guards.text import count, one_line
@@ -102,7 +103,7 @@ def try_again(world: World, task: Task, failure: Failure, feedback: str = "") ->
     limits, failure = world.settings.limits, replace(failure, detail=clean(failure.detail))
     attempt = current_attempt(task, world.records)
     never_started = attempt is not None and attempt.state is AttemptState.STARTING
-    if "disk" in world.workspace.holds and (task.is_repeatable or never_started):
+    if disk_has_filled(world, attempt.started_at if attempt else world.now) and (task.is_repeatable or never_started):
         return requeue(world, task, failure, f"{describe(failure)}, on a full disk; that spends no attempt", feedback)
     task = world.update(end_attempt(world, task), failures=task.failures + 1)
     if task.failures >= (task.spec.attempts or limits.attempts_per_step):

@@ -6,6 +6,7 @@ installs, so that is rewritten when a copy is laid out. Where it stands in a bin
 """
 
 import contextlib
+import errno
 import mmap
 import os
 import shutil
@@ -97,6 +98,8 @@ def _relocate(path: Path, old: str, new: str) -> None:
 def _tar(*arguments: str | Path, stdin: IO[bytes] | None = None, names: Iterable[str] | None = None) -> None:
     listed = None if names is None else nul_separated(names)
     done = subprocess.run([*_TAR, *arguments], stdin=stdin, input=listed, capture_output=True)
+    if b"Wrote only" in done.stderr:  # These are tar's words for a disk that fills in the middle of a write.
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
     if done.returncode:
         raise OSError(one_line(os.fsdecode(done.stderr)))
 

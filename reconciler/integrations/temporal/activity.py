@@ -10,8 +10,10 @@ from reconciler import durable
 from reconciler.agents import sandbox
 from reconciler.agents.attempt_spec import AttemptPaths, attempt_spec, sandbox_of
 from reconciler.agents.launch import launch_for
+from reconciler.agents.prompt import setup_section
 from reconciler.agents.status import read_status
 from reconciler.executors.activity import first_change, latest_change
+from reconciler.git.clone import setup_failure_in
 from reconciler.integrations.temporal.heartbeat import HostedOrder
 from reconciler.integrations.temporal.messages import GIT_TIMEOUT_S, Verification, ended
 from reconciler.integrations.temporal.model import Fetch, Push, VerifyCheckout
@@ -104,7 +106,7 @@ async def _run_agent(hosted: HostedOrder, workdir: Path) -> AttemptStatus:
         home=layout.agent_home(task.id),
     )
     if spec.prompted:
-        durable.replace(paths.prompt, hosted.order.prompt.encode())
+        durable.replace(paths.prompt, (hosted.order.prompt + setup_section(setup_failure_in(workdir))).encode())
     context.launcher.launch(job, launch_for(context, task, spec, paths))
     life_at = context.clock.now()
 

@@ -7,10 +7,10 @@ from typing import Any
 from filelock import FileLock
 
 from reconciler import durable
-from reconciler.executors.checks import CheckFailed, run_setup
+from reconciler.executors.checks import run_setup
 from reconciler.executors.verification import verify_candidate
 from reconciler.git import remote_attempts
-from reconciler.git.clone import Clone
+from reconciler.git.clone import CheckFailed, Clone
 from reconciler.git.command import GitFailed
 from reconciler.git.repository import Repository
 from reconciler.integrations.temporal.model import CheckoutJob, Fetch, Push, VerifyCheckout

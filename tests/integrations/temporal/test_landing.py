@@ -193,3 +193,18 @@ def test_the_sandbox_holds_on_a_worker(farm, project):
     assert shown["state"] == "done"
     assert (on_remote(project, "src/b.txt"), on_remote(project, "src/a.txt")) == ("walled", "by a person")
     assert not (worker / "outside").exists()
+
+
+def test_a_worker_keeps_an_ignored_file_and_tells_its_agent_how_setup_failed(farm, ws, project):
+    farm.worker()
+    ws.configure(repository={"setup": [["sh", "-c", "! grep broken src/b.txt"]], "verify": [["true"]]})
+    first = "echo broken manifest > src/b.txt; echo kept > src/a.log; git add -f src/a.log"
+    project.start(f"if [ $RECONCILE_ATTEMPT = 1 ]; then {first}; else echo mended > src/b.txt; fi")
+    ws.tick_until(lambda: ws.state("t") in ("awaiting_approval", "done", "failed"))
+    assert "src/a.log" in ws.show("t")["reason"]
+    assert "broken manifest" in project.prompt(2).partition("## Setup fails")[2]
+
+    ws.cli("approve", "t")
+
+    ws.tick_until(lambda: ws.state("t") == "done")
+    assert (on_remote(project, "src/a.log"), on_remote(project, "src/b.txt")) == ("kept", "mended")
