@@ -8,7 +8,8 @@ from tests.support.workspace import eventually, step, until_exists
 def test_a_kill_at_any_write_changes_nothing(make_workspace, share):
     def arrange(ws):
         fails_once = """[ $RECONCILE_ATTEMPT = 2 ] && echo '{"tokens": 7, "summary": "s"}' > $RECONCILE_RESULT"""
-        ws.pipeline(step("a", fails_once), step("b", depends_on="a"), gates=[{"id": "ok", "approval": "each_run"}])
+        steps = step("a", fails_once, attempts=2), step("b", depends_on="a")
+        ws.pipeline(*steps, gates=[{"id": "ok", "approval": "each_run"}])
         ws.write("state/gates/p-1.ok.approved", "")
 
     def drive(ws):

@@ -16,7 +16,7 @@ from msgspec import Struct
 
 from reconciler.agents.cli_settings import from_toml, read_settings, section
 
-KEYS = ("CODEX_API_KEY", "OPENAI_API_KEY")
+KEYS: tuple[str, ...] = ("CODEX_API_KEY", "OPENAI_API_KEY")
 _PROVIDER = "from_environment"
 _OPENAI = re.compile(r"$|https://(?:[\w.-]+\.)?(?:openai|chatgpt)\.com(?:[:/]|$)", re.IGNORECASE)
 """With no address, Codex asks OpenAI."""

@@ -185,11 +185,11 @@ def _with_own_settings(
 
 
 def without_keys(env: Mapping[str, str], accesses: Collection[Access]) -> dict[str, str]:
-    """A key is left out under whatever name it has, and so is a vendor's address that holds a login."""
+    """A key is left out under whatever name it has, and so is the address that came with it."""
     values = {access.key for access in accesses}
     names = {name for vendor in VENDORS.values() for name in vendor.keys}
     values |= {env[name].strip() for name in names & env.keys()}
-    names |= {vendor.url_variable for vendor in VENDORS.values() if "@" in env.get(vendor.url_variable, "")}
+    names |= {vendor.url_variable for vendor in VENDORS.values() if vendor.keys.keys() & env.keys()}
     secrets = [value for value in values if len(value) >= _SECRET_CHARACTERS_MIN]
     return {
         name: value

@@ -39,13 +39,15 @@ def check(reconciler: Reconciler) -> Iterator[Diagnosis]:
         name for name, team in teams.items() if not _starts_here(team) and (verifies_here or repository.health_probe)
     ]
     has_checks = repository.health_probe or repository.verify or repository.required_verify
-    obstacles = [
-        agents and machine_obstacle(operator, f"the tasks of {', '.join(agents)}"),
-        elsewhere and machine_obstacle(operator, f"the checks of {', '.join(elsewhere)}", is_error=bool(has_checks)),
-        scripts and machine_obstacle(operator, f"any step of {', '.join(scripts)} that has a scope", is_error=False),
-    ]
-    if any(obstacles):
-        yield from (obstacle for obstacle in obstacles if obstacle)
+    held = (
+        (agents, "the tasks of {}", True),
+        (elsewhere, "the checks of {}", bool(has_checks)),
+        (scripts, "any step of {} that has a scope", False),
+    )
+    work = " and ".join(words.format(", ".join(names)) for names, words, _ in held if names)
+    is_needed = any(is_needed for names, _, is_needed in held if names)
+    if work and (obstacle := machine_obstacle(operator, work, is_error=is_needed)):
+        yield obstacle
         return
     for name in (*scripts, *agents):
         try:

@@ -37,7 +37,7 @@ class Farm:
         self.team()
 
     def team(self, **settings):
-        self.ws.configure(teams={"farm": {"task_queue": self.queue, "slots": 4, **settings}})
+        self.ws.configure(teams={"farm": {"task_queue": self.queue, "slots": 4, "sandbox": "off", **settings}})
 
     def worker(self, *args, address=None, env=None):
         folder = self.ws.root.parent / f"worker-{len(self.workers) + 1}"
@@ -50,8 +50,8 @@ class Farm:
         return self.cables[-1]
 
     def run(self, script, **more):
-        """Start the one step `p-1.a`."""
-        self.ws.pipeline({"id": "a", "target_team": "farm", "run": ["sh", "-c", script], **more})
+        """Start the one step `p-1.a`, which may fail once."""
+        self.ws.pipeline({"id": "a", "target_team": "farm", "run": ["sh", "-c", script], "attempts": 2, **more})
         self.ws.cli("run", "p")
 
     def until_reason(self, words, task="p-1.a"):

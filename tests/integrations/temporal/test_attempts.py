@@ -26,7 +26,7 @@ def test_steps_run_in_the_workers_folder_and_only_the_reconciler_retries(farm, w
     ws.pipeline(
         step("a", reports, target_team="farm"),
         step("b", "echo '{{ steps.a.summary }}' > got", target_team="farm", depends_on="a"),
-        step("fails", "echo no luck; exit 3", target_team="farm", depends_on="b"),
+        step("fails", "echo no luck; exit 3", target_team="farm", depends_on="b", attempts=2),
         step("local"),
     )
 
@@ -128,12 +128,12 @@ def test_the_watchdog_goes_by_life_on_the_worker(farm, ws):
 def test_the_workers_credentials_reach_the_agent_and_not_the_history(farm, ws, monkeypatch):
     secrets = {"MODEL_API_KEY": "hunter-two", "MY_VARIABLE": "plain words nobody would guess"}
     monkeypatch.setenv("MODEL_API_KEY", "the-reconcilers-own")
-    ws.configure(limits={"attempts_per_step": 1})
     farm.team(env=list(secrets))
     worker = farm.worker(env=secrets)
     farm.run(
         'env > env; seq 20000; env; printf \'{"summary": "%s"}\' "$MY_VARIABLE" > $RECONCILE_RESULT; '
-        "echo $MODEL_API_KEY; exit 1"
+        "echo $MODEL_API_KEY; exit 1",
+        attempts=1,
     )
     ws.settle()
 

@@ -89,7 +89,7 @@ def test_a_clone_with_the_only_copy_of_its_work_is_not_pruned(farm, ws):
     assert (shown["state"], (clone / "src/token").exists()) == ("escalated", True)
     first.end()
 
-    (first.folder / "reconciler.yaml").write_text("limits: {retention_days: 0.000001}")
+    (first.folder / "reconciler.yaml").write_text("{teams: {any: {}}, limits: {retention_days: 0.000001}}")
     clone.with_name(f"{clone.name}@stale").touch()
     time.sleep(0.2)  # Longer than the retention.
     farm.workers.clear()  # The next one then starts in the same folder.
