@@ -4,10 +4,11 @@ import signal
 import sys
 from collections.abc import Callable
 
+from reconciler.agents.sandbox import why_withheld
 from reconciler.executors.verification import probe
 from reconciler.git.commits import open_repository
 from reconciler.git.repository import Repository, private_ref
-from reconciler.model.change import Batch, OnBranch, candidate_sha
+from reconciler.model.change import Batch, Blocker, OnBranch, candidate_sha
 from reconciler.model.change_jobs import Checked, Probe, ProbedFirst, ProbeFirst, Verify
 from reconciler.model.evidence import Comparison, Diffstat, failure_among
 from reconciler.model.task import TaskView, change_of, terms_of
@@ -48,6 +49,8 @@ def check_tip(context: Context, job: CheckTip, verify: Callable[[Context, Verify
 
 
 def probe_first(context: Context, job: ProbeFirst) -> ProbedFirst:
+    if problem := why_withheld(context, job.task, job.task.last_attempt.settings.sandbox):
+        return ProbedFirst(blocker=Blocker(text=f"its health probe waits: {problem}"))
     commit = candidate_sha(change_of(job.task))
 
     def probed(commit: str) -> Checked:

@@ -89,6 +89,7 @@ class ProbedFirst(Facts, frozen=True, kw_only=True):
     target_failure: CheckRun | None = None
     mended: bool = False
     """The probe fails on the target, and passes on the candidate."""
+    blocker: Blocker | None = None
 
 
 class ProbeFirst(ChangeJob[ProbedFirst], frozen=True, kw_only=True):

@@ -42,6 +42,8 @@ _PROBE_OUTLASTS_A_CANCEL_S = 10
 def _probed_first(world: World, change: Change, found: ProbedFirst) -> None:
     if is_called_off(world, change):
         call_off(world, change)
+    elif found.blocker:
+        block(world, change, found.blocker)
     elif found.target_failure and not found.mended:
         hold_for_probe(world, change, found.target_failure)
     else:
