@@ -49,6 +49,8 @@ class Terms(Value, frozen=True, kw_only=True):
     pr_command: Argv | None = None
     sandboxes: dict[str, SandboxMode] = {}
     """Each team's `sandbox`. The rest of a team says how to reach its agent, and is read when an attempt starts."""
+    default_sandboxes: tuple[str, ...] = ()
+    """The teams whose `sandbox` the operator had not named."""
 
     @property
     def placeholders(self) -> tuple[str, ...]:
@@ -87,6 +89,7 @@ def present_terms(settings: Settings) -> Terms:
         health_probe=repository.health_probe,
         pr_command=repository.pr_command,
         sandboxes={name: team.sandbox for name, team in settings.teams.items()},
+        default_sandboxes=tuple(name for name, team in settings.teams.items() if team.sandbox_is_default),
     )
 
 

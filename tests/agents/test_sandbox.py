@@ -142,12 +142,10 @@ def test_without_bubblewrap_a_task_waits_until_the_operator_opts_out(ws, broken_
     assert (shown["state"], os.listdir(project.out), "`sandbox: auto`" in shown["reason"]) == ("queued", [], True)
     [found] = diagnoses(ws, "strict")
     assert found["status"] == "error"
-    assert all(words in found["fix"] for words in ("install bubblewrap", "`sandbox: auto`", "`cancel` and `retry`"))
+    assert all(words in found["fix"] for words in ("install bubblewrap", "`sandbox: auto`"))
 
     project.team("dev", sandbox="auto")
-    ws.cli("cancel", "t")
-    ws.settle()
-    ws.cli("retry", "t")
+    ws.cli("resume")
     ws.tick_until(lambda: ws.state("t") == "done")
 
 

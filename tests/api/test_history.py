@@ -26,7 +26,9 @@ def close_segment(ws, monkeypatch):
 def past(ws, monkeypatch):
     """Three tasks in a closed segment."""
     ws.configure(limits={"attempts_per_step": 1})
-    ws.configure(teams={"dev": {"command": ["sh", "-c", "[ $RECONCILE_TASK != bad ] || [ -e mended ]"]}})
+    ws.configure(
+        teams={"dev": {"sandbox": "off", "command": ["sh", "-c", "[ $RECONCILE_TASK != bad ] || [ -e mended ]"]}}
+    )
     for name, title in TITLES.items():
         ws.cli("dispatch", ws.task_file(name, f"# {title}"), "--team", "dev", "--allow-no-scope", "--wait", code=None)
     close_segment(ws, monkeypatch)

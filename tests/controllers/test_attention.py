@@ -30,7 +30,7 @@ def failed(planner, cause="error_crash"):
     planner.end_attempt(cause=cause)
 
 
-@pytest.mark.parametrize(("cause", "kind"), [("error_crash", "failure"), ("authentication", "escalation")])
+@pytest.mark.parametrize(("cause", "kind"), [("error_crash", "failure"), ("displaced", "escalation")])
 def test_a_bad_ending_needs_a_person_until_it_is_dismissed(planner, cause, kind):
     failed(planner, cause)
     planner.now += 90 * 86400
@@ -43,7 +43,7 @@ def test_a_bad_ending_needs_a_person_until_it_is_dismissed(planner, cause, kind)
     assert "needs nobody" in planner.submit(Dismiss("t", "me"))
 
 
-@pytest.mark.parametrize("cause", ["error_crash", "authentication"])
+@pytest.mark.parametrize("cause", ["error_crash", "displaced"])
 def test_a_stale_dismissal_stops_nothing_and_hides_no_later_failure(planner, cause):
     failed(planner, cause)
     stale = Dismiss("t", "me", needs_you(planner.world())[0].fingerprint)

@@ -9,7 +9,7 @@ def asking(name, **more):
 
 def agent(ws, script, slots=4):
     command = ["sh", "-c", f"echo $RECONCILE_TASK >> trace; echo $$ > pid; {script}"]
-    ws.configure(teams={"agent": {"command": command, "slots": slots}})
+    ws.configure(teams={"agent": {"sandbox": "off", "command": command, "slots": slots}})
 
 
 def spending(tokens):

@@ -47,7 +47,7 @@ def test_bad_input_records_nothing(ws, words, cause):
 
 def test_followups_of_a_dispatch_and_of_its_result_ride_on_the_completion(ws):
     result = json.dumps({"followups": ["문서 갱신", "", "deploy"]}, ensure_ascii=False)
-    ws.configure(teams={"dev": {"command": ["sh", "-c", f"echo '{result}' > $RECONCILE_RESULT"]}})
+    ws.configure(teams={"dev": {"sandbox": "off", "command": ["sh", "-c", f"echo '{result}' > $RECONCILE_RESULT"]}})
     ws.cli("promise", "add", "unrelated")
 
     followups = ["--followup", "deploy", "--followup", ""]
@@ -70,7 +70,9 @@ def test_a_due_promise_is_announced_once(ws, clock):
 
 def test_a_promise_dispatches_its_frozen_task_file_once_whatever_is_killed(make_workspace):
     def arrange(ws):
-        ws.configure(teams={"dev": {"command": ["sh", "-c", """echo '{"tokens": 7}' > $RECONCILE_RESULT"""]}})
+        ws.configure(
+            teams={"dev": {"sandbox": "off", "command": ["sh", "-c", """echo '{"tokens": 7}' > $RECONCILE_RESULT"""]}}
+        )
         ws.cli("dispatch", ws.task_file("first"), "--team", "dev", "--allow-no-scope", "--wait")
         ws.cli("pause")
         sequel = ws.task_file("second", "# 배포", **READ_ONLY)
@@ -89,7 +91,7 @@ def test_a_promise_dispatches_its_frozen_task_file_once_whatever_is_killed(make_
 
 
 def test_a_sequel_waits_for_done_and_a_refused_one_leaves_the_promise_open(ws):
-    ws.configure(teams={"dev": {"command": ["test", "-e", "fixed"]}})
+    ws.configure(teams={"dev": {"sandbox": "off", "command": ["test", "-e", "fixed"]}})
     ws.cli("dispatch", ws.task_file("first"), "--team", "dev", "--allow-no-scope", "--wait", code=1)
     sequel = ws.task_file("second", **READ_ONLY)
     ws.cli("promise", "add", "deploy next", "--task", "first", "--dispatch", sequel, "--team", "dev")

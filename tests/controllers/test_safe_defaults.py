@@ -41,10 +41,10 @@ def test_a_tasks_verify_adds_to_the_repositorys(planner, fields, commands):
 
 
 def test_work_in_flight_keeps_its_verify_and_its_sandbox_until_it_is_retried(planner):
-    planner.configure(repository={"verify": [SUITE]})
+    planner.configure(teams={"a": AGENT}, repository={"verify": [SUITE]})
     planner.submit(Pause("me"))
     planner.dispatch(verify=(OWN,), attempts=1)
-    freeze_as_the_last_release_did(planner, sandboxes={"a": "auto"})
+    freeze_as_the_last_release_did(planner, sandboxes={"a": "auto"}, default_sandboxes=())
     planner.submit(Pause("me", paused=False))
     assert (planner.task().verify_commands, planner.task().last_attempt.settings.sandbox) == ((OWN,), "auto")
 
@@ -231,3 +231,18 @@ def test_after_the_disk_has_filled_half_as_many_tasks_work_at_once(planner):
     planner.now += 3600
     planner.settle()
     assert {planner.state(name) for name in "tuvw"} == {"starting"}
+
+
+@pytest.mark.parametrize(
+    ("named", "cause", "mode"),
+    [({}, "no_sandbox", "off"), ({}, "outage", "strict"), ({"sandbox": "strict"}, "no_sandbox", "strict")],
+)
+def test_opting_out_reaches_only_a_task_that_never_got_the_default_sandbox(planner, named, cause, mode):
+    planner.configure(teams={"a": AGENT | named})
+    planner.dispatch()
+    planner.end_attempt(cause=cause)
+
+    planner.configure(teams={"a": AGENT | {"sandbox": "off"}})
+    planner.submit(Pause("me", paused=False))
+
+    assert (planner.task().attempt, planner.task().last_attempt.settings.sandbox) == (2, mode)

@@ -54,7 +54,7 @@ def test_retry_takes_the_present_terms_and_says_what_differs(planner, in_run):
     planner.configure(repository=FIRST)
     name = "p-1.t" if in_run else "t"
     planner.start_run(StepRule(id="t", team="a", spec=task_spec())) if in_run else planner.dispatch()
-    planner.end_attempt(name, "authentication")
+    planner.end_attempt(name, "displaced")
     planner.end_job(Shelve, Shelved(), name)
     planner.configure(repository=LATER)
 

@@ -24,7 +24,7 @@ def points(count, share, sample=4):
 class Scenario:
     """What is outside the workspace, in `out`, is the witness: no fault touches it."""
 
-    def __init__(self, ws):
+    def __init__(self, ws, command_attempts=3):
         self.ws, self.project, self.telegram = ws, Project(ws), BotApi()
         self.out = self.project.out
         self.project.team("dev", _AGENT)
@@ -42,6 +42,7 @@ class Scenario:
         }
         after = {"id": "after", "target_team": "script", "run": ["sh", "-c", _NOTE_START, str(self.out)]}
         gates = [{"id": "open", "check": ["true"]}, {"id": "ok", "approval": "each_run"}]
+        after |= {"attempts": command_attempts} if command_attempts else {}  # Earlier releases lack the key.
         ws.pipeline(change, after | {"depends_on": ["change"]}, gates=gates)
         self.project.commit({".gitignore": "/state/\n/memory/\n/pipelines/\n/reconciler.yaml\n/secrets.env\n"})
 

@@ -284,7 +284,7 @@ def test_a_kill_at_any_write_loses_and_repeats_no_message(make_workspace, api):
 
 def test_a_task_with_no_scope_is_logged_and_only_its_end_is_sent(ws, api, drain):
     api.connect(ws)
-    ws.configure(teams={"agent": {"command": ["true"]}})
+    ws.configure(teams={"agent": {"sandbox": "off", "command": ["true"]}})
 
     ws.cli("dispatch", ws.task_file("t"), "--team", "agent", "--allow-no-scope", "--wait")
     drain()

@@ -28,7 +28,10 @@ PROMPT = "Work."
 @cache
 def _settings(slots, pipelines, daily_tokens, attempts, probed, parallel, batch):
     written = {
-        "teams": {"a": {"command": ["agent"], "slots": slots, "fallback": "b"}, "b": {"command": ["agent"]}},
+        "teams": {
+            "a": {"command": ["agent"], "sandbox": "auto", "slots": slots, "fallback": "b"},
+            "b": {"command": ["agent"], "sandbox": "auto"},
+        },
         "limits": {
             "daily_tokens": daily_tokens,
             "concurrent_pipelines": pipelines,

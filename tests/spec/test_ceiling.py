@@ -64,7 +64,7 @@ def test_what_a_task_leaves_unsaid_comes_from_the_ceiling_and_what_it_says_only_
         None,
     )
     assert (plain.spec.scope.paths, plain.spec.scope.merge_policy) == (MOST.paths, "tiered")
-    assert (narrow.team, narrow.spec.verify) == ("b", (CHECK, ("make", "own")))
+    assert (narrow.team, narrow.spec.verify) == ("b", (("make", "own"),))
     scope = narrow.spec.scope
     assert (scope.forbidden_paths, scope.commands, scope.ttl_hours) == (MOST.forbidden_paths, ("make",), 8)
     assert (scope.paths, scope.ceiling, scope.merge_policy) == (("src/a/",), MOST.paths, "manual")

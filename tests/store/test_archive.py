@@ -13,7 +13,14 @@ from tests.support.workspace import step
 def finished(ws, monkeypatch):
     """`bad` has failed and `good` is done, and both are in a closed segment."""
     ws.configure(limits={"attempts_per_step": 1})
-    ws.configure(teams={"dev": {"command": ["sh", "-c", "echo $RECONCILE_TASK >> trace; [ $RECONCILE_TASK != bad ]"]}})
+    ws.configure(
+        teams={
+            "dev": {
+                "sandbox": "off",
+                "command": ["sh", "-c", "echo $RECONCILE_TASK >> trace; [ $RECONCILE_TASK != bad ]"],
+            }
+        }
+    )
     for name in ("bad", "good"):
         dispatch(ws, name, "--wait", code=None)
     ws.cli("dismiss", "bad")

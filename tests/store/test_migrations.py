@@ -156,7 +156,7 @@ def test_a_kill_at_any_write_of_the_migration_loses_nothing(night, ws, make_work
 
 @pytest.mark.parametrize("commit", range(2, 42) if THOROUGH else range(6, 24, 4))
 def test_a_run_that_changes_release_after_any_commit_ends_as_if_it_had_not(ws, commit):
-    with Scenario(ws) as scenario:
+    with Scenario(ws, command_attempts=None) as scenario:
         earlier(ws, _UNTIL_COMMIT, commit, python=True)
 
         scenario.drive()

@@ -22,7 +22,7 @@ from reconciler.store.kinds import KINDS
 from reconciler.store.store import MemoryStore
 
 PROMPT = "Work on {{ task.id }}."
-_TEAMS = {name: {"command": ["agent"], "slots": 9} for name in "ab"}
+_TEAMS = {name: {"command": ["agent"], "slots": 9, "sandbox": "auto"} for name in "ab"}
 
 
 def task_spec(policy="auto", **fields):

@@ -21,8 +21,7 @@ from reconciler.workspace.context import Context, without_our_secrets
 _SECRET_NAME = re.compile(r"(?:KEY|TOKEN|SECRET|PASSWORD|CREDENTIALS?)(?:_ID)?$|SECRET")
 _OPT_OUT = (
     "Or opt out: give the team `sandbox: auto`, with which its agents and checks can read your keys and reach any "
-    "host, and run as you where bubblewrap does not work. A task that waits already keeps its sandbox until you "
-    "`cancel` and `retry` it"
+    "host, and run as you where bubblewrap does not work"
 )
 
 

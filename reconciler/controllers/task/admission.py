@@ -259,6 +259,7 @@ def _admit(world: World, task: Task, load: Load) -> Attempt:
     name, number, reserved = team_for(world, task, load), len(task.attempts) + 1, _reservation(world, task)
     team = world.settings.teams[name]
     if task.spec.scope:
+        task = _with_a_late_choice_of_sandbox(world, task, name)
         team = replace(team, sandbox=terms_of(task).sandbox_for(name, team))
         open_change(world, task)
     elif team.sandbox_is_default:
@@ -282,6 +283,17 @@ def _admit(world: World, task: Task, load: Load) -> Attempt:
     reason += f"; {reserved:,} tokens reserved" if reserved else ""
     world.transition(task, TaskState.ATTEMPTING, "", change=None)
     return world.create(attempt, reason)
+
+
+def _with_a_late_choice_of_sandbox(world: World, task: Task, name: str) -> Task:
+    """Let a task that has never run in the default sandbox take the one that its operator has named since."""
+    terms, team = terms_of(task), world.settings.teams[name]
+    is_waiting = all(attempt.failure and attempt.failure.cause == "no_sandbox" for attempt in task.attempts)
+    if team.sandbox_is_default or name not in terms.default_sandboxes or not is_waiting:
+        return task
+    others = tuple(other for other in terms.default_sandboxes if other != name)
+    terms = replace(terms, sandboxes=terms.sandboxes | {name: team.sandbox}, default_sandboxes=others)
+    return world.update(task, terms=terms)
 
 
 def open_change(world: World, task: Task) -> None:

@@ -77,7 +77,7 @@ def test_a_rejection_fails_the_run_and_a_retry_asks_again(ws):
 
 
 def test_approval_of_a_version_lapses_when_the_pipeline_or_its_template_changes(ws):
-    ws.configure(teams={"agent": {"command": ["cat"]}})
+    ws.configure(teams={"agent": {"sandbox": "off", "command": ["cat"]}})
     prompted = {"id": "a", "target_team": "agent", "task_file": "templates/a.md", "allow_no_scope": True}
     gates = [ASK | {"approval": "each_version"}]
     ws.write("pipelines/templates/a.md", "One")

@@ -76,7 +76,7 @@ def test_blast_radius(ws, radius, succeeded):
 
 def test_the_second_failure_fails_the_step_and_retry_goes_on_from_there(ws):
     ws.configure(teams={"script": {"slots": 1}})
-    steps = step("a"), step("b", "test -e fixed", depends_on="a"), step("c", depends_on="b")
+    steps = step("a"), step("b", "test -e fixed", depends_on="a", attempts=2), step("c", depends_on="b")
     ws.pipeline(*steps, step("d", depends_on="a"), blast_radius="pipeline")
     ws.cli("run", "p", "--wait", code=1)
     assert ws.lines() == ["a", "b", "b"]

@@ -74,7 +74,8 @@ def test_a_task_whose_team_is_gone_says_how_to_go_on(planner):
         ("timeout", "starting", 1),
         ("context_limit", "starting", 1),
         ("usage_limit", "queued", 0),
-        ("authentication", "escalated", 0),
+        ("authentication", "queued", 0),
+        ("displaced", "escalated", 0),
         ("not_owner", "quarantined", 0),
     ],
 )

@@ -19,7 +19,7 @@ def deaths(ws):
 
 
 def start(ws, script=HANGS_ONCE, *more):
-    ws.pipeline(step("a", script), *more)
+    ws.pipeline(step("a", script, attempts=2), *more)
     ws.cli("run", "p")
     return int(eventually(lambda: ws.lines("pid"))[0])
 
@@ -139,7 +139,7 @@ def test_words_in_the_output_are_no_cause(ws):
     ws.pipeline(step("a", "echo 'usage limit reached; prompt is too long; invalid API key'; exit 1"))
     ws.cli("run", "p", "--wait", code=1)
 
-    assert [death["reason"] for death in deaths(ws)] == ["error_crash"] * 2
+    assert [death["reason"] for death in deaths(ws)] == ["error_crash"]
 
 
 @pytest.mark.parametrize("share", range(2))
