@@ -2,12 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 LOCK := requirements-dev.lock
 FORMAT_1 := 23c9f5d
+FORMAT_2 := a409758
 QUICK := tests/model tests/simulation tests/engine tests/docs tests/guards tests/process tests/spec \
 	tests/controllers/merge tests/controllers/test_terms.py tests/controllers/test_problems.py \
 	tests/controllers/task/test_admission.py tests/store/test_archive.py tests/store/test_stored_workspace.py \
 	tests/git/test_terms.py tests/agents/test_streams.py --ignore tests/spec/test_limits.py --ignore tests/spec/test_properties.py
 
-.PHONY: demo quick test proof bench bytecode earlier-release lint format schemas diagrams lock
+.PHONY: demo quick test proof bench bytecode earlier-releases lint format schemas diagrams lock
 
 demo: .venv/.product
 	$(BIN)/reconcile demo
@@ -16,23 +17,25 @@ demo: .venv/.product
 quick: bytecode
 	$(BIN)/pytest -q -n 3 --dist worksteal $(QUICK)
 
-test: bytecode earlier-release
+test: bytecode earlier-releases
 	$(BIN)/pytest -q -n 4 --dist worksteal
 
 # The same tests, with each fault at every point, where `test` takes a sample.
-proof: bytecode earlier-release
+proof: bytecode earlier-releases
 	TEST_THOROUGH=1 $(BIN)/pytest -q -n 4 --dist worksteal --timeout 0
 
 # `make bench ONLY="peers idle"` runs some of them.
 bench: bytecode .venv-peers/.installed
 	$(BIN)/python -m tests.benchmarks $(ONLY)
 
-# The tests of migrations run the release that wrote format 1. They are skipped in a copy that lacks its commit.
-earlier-release:
-	@test -x .tools/format-1/bin/reconcile || ! git cat-file -e $(FORMAT_1) || { \
-		$(PYTHON) -m venv .tools/format-1 && mkdir -p .tools/format-1/source && \
-		git archive $(FORMAT_1) | tar -x -C .tools/format-1/source && \
-		.tools/format-1/bin/pip install -q -c .tools/format-1/source/$(LOCK) .tools/format-1/source; }
+# The tests of upgrades run the releases that wrote the earlier formats. They skip in a copy that lacks those commits.
+earlier-releases: format-1 format-2
+
+format-%:
+	@test -x .tools/$@/bin/reconcile || ! git cat-file -e $(FORMAT_$*) || { \
+		$(PYTHON) -m venv .tools/$@ && mkdir -p .tools/$@/source && \
+		git archive $(FORMAT_$*) | tar -x -C .tools/$@/source && \
+		.tools/$@/bin/pip install -q -c .tools/$@/source/$(LOCK) .tools/$@/source; }
 
 # As pip does on installing. Where Python may not write its own, every process would compile the source again.
 bytecode: .venv/.development

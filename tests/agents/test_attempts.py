@@ -62,11 +62,11 @@ def test_a_usage_limit_rests_the_team_until_its_reset(ws):
     assert f"team {TEAM} is at its usage limit until 2100-01-01 00:00" in ws.show("t")["reason"]
 
 
-def test_a_refused_key_asks_a_person_without_waiting_for_every_retry(ws):
+def test_a_refused_key_rests_the_team_without_waiting_for_every_retry(ws):
     retries = [{"type": "system", "subtype": "api_retry", "attempt": n, "error_status": 401} for n in (1, 2, 3)]
     replay(ws, "claude", lines(*retries), HANG)
     ws.settle()
-    assert (ws.state("t"), deaths(ws)) == ("escalated", ["authentication"])
+    assert (ws.state("t"), deaths(ws), len(ws.notices("outage"))) == ("queued", ["authentication"], 1)
 
 
 def test_a_context_limit_hands_over_the_last_words(ws):

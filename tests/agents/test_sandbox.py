@@ -151,7 +151,7 @@ def test_without_bubblewrap_a_task_waits_until_the_operator_opts_out(ws, broken_
 
 def test_without_bubblewrap_only_a_command_with_a_scope_waits(ws, broken_bwrap):
     project = Project(ws)
-    ws.configure(teams={"script": {}})
+    ws.configure(teams={"script": {}}, limits={"retry_delay_seconds": 600})
     ws.pipeline(step("scoped", f"touch {project.out}/ran", allowed_resources={"paths": ["**"]}), step("plain"))
     ws.cli("run", "p")
     ws.tick_until(lambda: ws.notices("outage") and ws.state("p-1.plain") == "done")

@@ -11,7 +11,7 @@ from reconciler.spec.validate import load_pipeline, load_settings
 
 def test_required_verify_runs_first_and_also_for_a_task_that_wants_no_check(planner):
     planner.configure(repository={"required_verify": [["make", "lint"]], "verify": [["make", "test"]]})
-    planner.dispatch(verify=())
+    planner.dispatch(verify=(), replace_verify=True)
     planner.work()
     planner.dispatch("usual")
     assert planner.task("usual").verify_commands == (("make", "lint"), ("make", "test"))

@@ -6,7 +6,7 @@ import pytest
 
 from tests.agents.replaying import deaths
 from tests.support.model_api import TOKENS
-from tests.support.real_agents import dispatch, sample, shell
+from tests.support.real_agents import dispatch, prepare, sample, shell
 
 AGENTS = ("claude", "codex", "gemini")
 
@@ -68,8 +68,11 @@ def test_claude_is_denied_what_its_scope_does_not_allow(ws, mode):
     assert "`git rm ops/job.txt` is not among this task's commands" in told
 
 
-def test_claude_with_a_refused_key_asks_a_person(ws):
+def test_claude_with_a_refused_key_rests_its_team(ws):
     error = {"type": "error", "error": {"type": "authentication_error", "message": "invalid x-api-key"}}
-    _, agent = dispatch(ws, "claude", [{"status": 401, "body": error}])
-    assert (ws.state("t"), deaths(ws)) == ("escalated", ["authentication"])
+    _, agent, task = prepare(ws, "claude", [{"status": 401, "body": error}])
+    ws.configure(limits={"retry_delay_seconds": 600})
+    agent.reconcile(ws, "dispatch", task, "--team", "dev")
+    agent.reconcile(ws, "watch", "--until-idle")
+    assert (ws.state("t"), deaths(ws)) == ("queued", ["authentication"])
     assert len(agent.requests) < 10

@@ -324,8 +324,7 @@ def test_broken_settings_leave_looking_stopping_and_notices(ws, telegram, accide
 
 
 def test_a_disk_that_is_nearly_full_holds_new_work_and_blames_nobody(ws):
-    ws.configure(limits={"attempts_per_step": 1})
-    ws.pipeline(step("a", f"{until_exists('full')}; [ -e freed ]"))
+    ws.pipeline(step("a", f"{until_exists('full')}; [ -e freed ]", attempts=2))
     ws.cli("run", "p")
     ws.tick_until(ws.lines)
     ws.configure(limits={"min_free_disk_mb": 10**12})
@@ -333,6 +332,7 @@ def test_a_disk_that_is_nearly_full_holds_new_work_and_blames_nobody(ws):
     ws.write("full", "")
     ws.settle()
     assert (ws.state("p-1.a"), len(ws.notices("problem"))) == ("queued", 1)
+    assert "spends no attempt" in ws.cli("show", "p-1.a").out
     assert "nearly full" in ws.show("p-1.a")["reason"]
     assert "nearly full" in ws.cli("doctor", code=1).out
 

@@ -105,7 +105,8 @@ def test_a_wait_outlasts_a_full_disk(ws):
     ledger_syncs = itertools.count(1)
 
     def refuse_the_third_commit(call):
-        return errno.ENOSPC if call.path.endswith("ledger.jsonl") and next(ledger_syncs) == 3 else None
+        """It is tried once for each part of the reserve, and once more."""
+        return errno.ENOSPC if call.path.endswith("ledger.jsonl") and 3 <= next(ledger_syncs) <= 35 else None
 
     def wait_for_a_run():
         assert "No space left on device" in ws.cli("run", "p", "--wait").err

@@ -202,3 +202,13 @@ def test_dispatch_refusals(project, ws):
     ws.cli("dispatch", files[1], "--team", "dev", "--after", "x", "--wait")
 
     assert project.read("src/y") == "x"
+
+
+def test_the_health_probe_gets_no_more_of_the_operators_variables_than_verify(project, ws, monkeypatch):
+    monkeypatch.setenv("SHOP_KEY", "hidden")
+    monkeypatch.setenv("SHOP_URL", "listed")
+    project.team("dev", env=["SHOP_URL"])
+    ws.configure(repository={"health_probe": ["sh", "-c", 'echo "saw $SHOP_KEY$SHOP_URL."']})
+
+    assert project.run("echo x >> src/a.txt")["state"] == "done"
+    assert "saw listed." in ws.cli("logs", "t", "--checks").out

@@ -27,7 +27,7 @@ def _configure(project, check=CHECK, **repository):
 
 
 @pytest.mark.parametrize("queue", [{"parallel": 4}, {"batch": 4}], ids=str)
-def test_a_stack_lands_all_but_the_bad_change_and_one_that_conflicts(project, queue):
+def test_a_stack_lands_all_but_the_bad_change_and_gives_one_that_conflicts_another_go(project, queue):
     project.add_remote()
     _configure(project, queue=queue)
     scripts = {"a": "echo 1 >src/a", "bad": "echo broken >src/x", "b": "echo 1 >src/b", "twin": "echo 2 >src/b"}
@@ -35,7 +35,8 @@ def test_a_stack_lands_all_but_the_bad_change_and_one_that_conflicts(project, qu
     tasks = _dispatch(project, scripts)
 
     landed = [name for name, task in tasks.items() if task["state"] == "done"]
-    assert (landed[0], len(landed), sorted(project.landings())) == ("a", 2, landed)
+    assert landed == sorted(project.landings()) == ["a", "b", "twin"]
+    assert sorted(tasks[name]["attempt"] for name in ("b", "twin")) == [1, 2]
     assert tasks["bad"]["reason"].startswith("verification")
     assert {tasks[name]["checks"][0]["commit"] for name in landed} <= set((project.out / "runs").read_text().split())
     assert project.leftovers() == []

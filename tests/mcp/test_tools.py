@@ -135,3 +135,9 @@ def test_the_real_claude_code_dispatches_a_task(ws, project, tmp_path):
     assert "greet" in json.dumps(answer["content"])
     ws.settle()
     assert project.git("show", "main:src/hello.txt") == "안녕"
+
+
+def test_a_coordinator_cannot_replace_the_repositorys_verify(ws, project):
+    text = TASK.replace("---\n#", "verify: []\nreplace_verify: true\n---\n#")
+
+    assert "only a person may set replace_verify" in Session(ws).refusal("dispatch", team="dev", id="t", text=text)

@@ -22,6 +22,6 @@ def test_a_long_report_arrives_whole_and_a_failure_is_dismissed_from_the_chat(ws
     assert len(sent) > 1
     assert all("\n".join(sent).count(title) == ws.cli("digest").out.count(title) == 2 for title in titles)
 
-    api.type("/dismiss p-1")
+    api.type("/dismiss p-1", age_s=-clock.of_day)
     drain(lambda: "Dismissed p-1." in api.texts)
     assert ws.json("status")["needs_you"] == []

@@ -93,7 +93,7 @@ def test_the_second_failure_fails_the_step_and_retry_goes_on_from_there(ws):
 
 def test_a_retry_waits_for_its_delay(ws, clock):
     ws.configure(limits={"retry_delay_seconds": 300})
-    ws.pipeline(step("a", "[ $RECONCILE_ATTEMPT = 2 ]"))
+    ws.pipeline(step("a", "[ $RECONCILE_ATTEMPT = 2 ]", attempts=2))
     ws.cli("run", "p")
     ws.tick_until(lambda: "next attempt at" in ws.show("p-1.a")["reason"])
     assert ws.tick() == []

@@ -18,8 +18,8 @@ def deaths(ws):
     return [json.loads(line) for line in ws.lines("memory/logs/watchdog-deaths.jsonl")]
 
 
-def start(ws, script=HANGS_ONCE, *more):
-    ws.pipeline(step("a", script, attempts=2), *more)
+def start(ws, script=HANGS_ONCE, *more, attempts=2):
+    ws.pipeline(step("a", script, attempts=attempts), *more)
     ws.cli("run", "p")
     return int(eventually(lambda: ws.lines("pid"))[0])
 
@@ -146,8 +146,7 @@ def test_words_in_the_output_are_no_cause(ws):
 def test_a_kill_anywhere_on_the_ladder_changes_nothing(make_workspace, clock, share):
     def arrange(ws):
         clock.of_day = clock.of_uptime = 0
-        ws.configure(limits={"attempts_per_step": 1})
-        start(ws)
+        start(ws, attempts=1)
         clock.advance(700)
 
     expected, _ = sweep(make_workspace, arrange, lambda ws: ws.settle(), share=share, shares=2)
