@@ -114,7 +114,8 @@ def test_a_turn_that_ends_at_a_refused_edit_has_not_succeeded(ws):
 def test_a_refused_key_that_ends_the_turn_as_usual_rests_the_team(ws):
     _, agent, task = acp_team(ws, "copilot", "echo half > src/half.txt", error(401, "authentication_error", "no"))
     ws.configure(limits={"retry_delay_seconds": 600})
-    agent.reconcile(ws, "dispatch", task, "--team", "dev")
+    for words in (["pause"], ["dispatch", task, "--team", "dev"], ["resume"]):
+        ws.cli(*words)
     agent.reconcile(ws, "watch", "--until-idle")
     assert (ws.state("t"), deaths(ws)) == ("queued", ["authentication"])
 

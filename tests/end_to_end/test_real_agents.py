@@ -72,7 +72,8 @@ def test_claude_with_a_refused_key_rests_its_team(ws):
     error = {"type": "error", "error": {"type": "authentication_error", "message": "invalid x-api-key"}}
     _, agent, task = prepare(ws, "claude", [{"status": 401, "body": error}])
     ws.configure(limits={"retry_delay_seconds": 600})
-    agent.reconcile(ws, "dispatch", task, "--team", "dev")
+    for words in (["pause"], ["dispatch", task, "--team", "dev"], ["resume"]):
+        ws.cli(*words)
     agent.reconcile(ws, "watch", "--until-idle")
     assert (ws.state("t"), deaths(ws)) == ("queued", ["authentication"])
     assert len(agent.requests) < 10
