@@ -5,6 +5,17 @@ class Refused(Exception):
     """The request cannot be carried out. The message names the cause and what to do."""
 
 
+class NeedsOption(Refused):
+    """The request would go through with one more option, which each front end spells in its own way."""
+
+    def __init__(self, problem: str, option: str, purpose: str) -> None:
+        self.problem, self.option, self.purpose = problem, option, purpose
+        super().__init__(self.spelled("--{}"))
+
+    def spelled(self, form: str) -> str:
+        return f"{self.problem}. Pass {form.format(self.option)} {self.purpose}"
+
+
 class Busy(Refused):
     """Another process has held the writer lock for too long."""
 

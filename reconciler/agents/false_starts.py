@@ -8,6 +8,7 @@ import re
 from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec
 from reconciler.egress.runner import SHELL_NAME
 from reconciler.files import read_tail
+from reconciler.model.reason import Cause
 from reconciler.model.report import Failure
 from reconciler.process.claims import Ending
 
@@ -22,7 +23,7 @@ def false_start(spec: AttemptSpec, paths: AttemptPaths, ending: Ending) -> Failu
     if ending.error:
         program = (spec.command or [spec.agent])[0].rpartition("/")[2]
         named = spec.prompted and ending.error.endswith(f"{program}'")
-        return Failure(cause="no_program", detail=ending.error) if named else None
+        return Failure(cause=Cause.NO_PROGRAM, detail=ending.error) if named else None
     if ending.limit or ending.code not in (1, *_NOT_EXECUTED) or not (spec.prompted or spec.sandbox != "off"):
         return None
     output = read_tail(paths.log, _OUTPUT_BYTES_MAX).strip()
@@ -32,5 +33,7 @@ def false_start(spec: AttemptSpec, paths: AttemptPaths, ending: Ending) -> Failu
     # A plain agent may be a script, which also exits 127 for a mistake on its tenth line.
     if re.match(_NO_PROGRAM, said) or (spec.agent != "command" and ending.code in _NOT_EXECUTED):
         detail = re.sub(_NOT_STARTED, "", said.rpartition("\n")[2]) or f"exit {ending.code}"
-        return Failure(cause="no_program", detail=detail) if spec.prompted else None
-    return Failure(cause="no_sandbox", detail=said) if spec.sandbox != "off" and said.startswith("bwrap: ") else None
+        return Failure(cause=Cause.NO_PROGRAM, detail=detail) if spec.prompted else None
+    return (
+        Failure(cause=Cause.NO_SANDBOX, detail=said) if spec.sandbox != "off" and said.startswith("bwrap: ") else None
+    )

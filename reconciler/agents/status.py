@@ -13,6 +13,7 @@ from reconciler.agents.stream import MESSAGE_MAX, Reading, Stream
 from reconciler.files import Unreadable, read_regular, read_tail
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import duration, one_line, printable
+from reconciler.model.reason import Cause
 from reconciler.model.report import AttemptStatus, Failure, Report
 from reconciler.model.session import Session
 from reconciler.model.usage import Usage
@@ -22,8 +23,8 @@ from reconciler.store.reports import parse_report
 
 # How the sandbox, a shell or a CLI's own handler passes on that a process was killed.
 _KILLED = {128 + signal.SIGKILL: signal.SIGKILL, 128 + signal.SIGTERM: signal.SIGTERM}
-_RESOURCE_CAUSES = {"memory": "memory_limit", "processes": "process_limit", "disk": "disk_limit"}
-_FAILED_RESUMES = ("error_crash", "context_limit")
+_RESOURCE_CAUSES = {"memory": Cause.MEMORY_LIMIT, "processes": Cause.PROCESS_LIMIT, "disk": Cause.DISK_LIMIT}
+_FAILED_RESUMES = (Cause.ERROR_CRASH, Cause.CONTEXT_LIMIT)
 """Before the model's first reply, these say that the session is gone, damaged or too long."""
 _LAST_WORDS_S = 30
 _REJECTION_CHARACTERS_MAX = 8000
@@ -59,12 +60,12 @@ def _read_status(spec: AttemptSpec, paths: AttemptPaths, job: Path, environment:
         rejection = _rejection(spec, ending, report, reading.message) if spec.reviews else None
         failure = false_start(spec, paths, ending) or rejection or _exit_failure(spec, paths, ending, reported)
         if stream and not (failure or reported):
-            failure = Failure(cause="error_crash", detail=f"it exited 0 with no closing event of {spec.agent}'s")
+            failure = Failure(cause=Cause.ERROR_CRASH, detail=f"it exited 0 with no closing event of {spec.agent}'s")
     if ending and (ending.copied or (ending.moved and failure)):
         failure = _displaced(spec, ending)
     replied = reading.replied or bool(reading.usage and reading.usage.tokens) or bool(stream and reading.message)
     if spec.resumes and failure and failure.cause in _FAILED_RESUMES and not replied:
-        failure = Failure(cause="resume_failed", detail=failure.detail)
+        failure = Failure(cause=Cause.RESUME_FAILED, detail=failure.detail)
     running_s = time.monotonic() - status.holder.uptime if status.holder and running else 0
     return AttemptStatus(
         phase=status.phase,
@@ -115,7 +116,7 @@ def _rejection(spec: AttemptSpec, ending: claims.Ending, report: Report | None, 
     if not (found_fault or (report and report.status == "failed")):
         return None
     words = (report.summary if report else "", redact(message)[-_REJECTION_CHARACTERS_MAX:].strip())
-    return Failure(cause="reported_failure", detail="\n\n".join(filter(None, words)))
+    return Failure(cause=Cause.REPORTED_FAILURE, detail="\n\n".join(filter(None, words)))
 
 
 def _displaced(spec: AttemptSpec, ending: claims.Ending) -> Failure:
@@ -125,25 +126,29 @@ def _displaced(spec: AttemptSpec, ending: claims.Ending) -> Failure:
     else:
         what = "the workspace was moved or restored while it ran, so its files were not where it expected"
     way_on = f"`reconcile retry {spec.task}` runs it again, and with --checks-only takes its work as it is"
-    return Failure(cause="displaced", detail=f"{what}. {way_on}")
+    return Failure(cause=Cause.DISPLACED, detail=f"{what}. {way_on}")
 
 
 def _exit_failure(spec: AttemptSpec, paths: AttemptPaths, ending: claims.Ending, reported: bool) -> Failure | None:
     if ending.limit == "timeout":
         # With no tick to close it out, an agent that reports and then hangs stays until its timeout.
-        return None if reported else Failure(cause="timeout", detail=f"it was stopped after {duration(spec.timeout_s)}")
+        return (
+            None
+            if reported
+            else Failure(cause=Cause.TIMEOUT, detail=f"it was stopped after {duration(spec.timeout_s)}")
+        )
     if ending.limit == "log":
-        return Failure(cause="log_limit", detail=f"it printed more than {LOG_BYTES_MAX >> 20} MiB")
+        return Failure(cause=Cause.LOG_LIMIT, detail=f"it printed more than {LOG_BYTES_MAX >> 20} MiB")
     if ending.error:
-        return Failure(cause="error_crash", detail=ending.error)
+        return Failure(cause=Cause.ERROR_CRASH, detail=ending.error)
     if ending.code is None or ending.limit == "stopped":
-        return Failure(cause="process_gone", detail="it was ended from outside")
+        return Failure(cause=Cause.PROCESS_GONE, detail="it was ended from outside")
     if number := -ending.code if ending.code < 0 else _KILLED.get(ending.code):
-        return Failure(cause="process_gone", detail=f"signal {int(number)} ({signal.strsignal(number)})")
+        return Failure(cause=Cause.PROCESS_GONE, detail=f"signal {int(number)} ({signal.strsignal(number)})")
     if ending.code:
         output = read_tail(paths.error_log, 1000).strip()
         if not output and spec.agent == "command":
             output = read_tail(paths.log, 1000).strip()
         last_line = one_line(redact(output).rpartition("\n")[2])
-        return Failure(cause="error_crash", detail=f"exit {ending.code}" + (f": {last_line}" if last_line else ""))
+        return Failure(cause=Cause.ERROR_CRASH, detail=f"exit {ending.code}" + (f": {last_line}" if last_line else ""))
     return None

@@ -18,6 +18,7 @@ from reconciler.guards.text import one_line
 from reconciler.model.attempt import AttemptState
 from reconciler.model.change import ChangeState
 from reconciler.model.pipeline import Run, RunState
+from reconciler.model.reason import NO_REASON, Reason
 from reconciler.model.task import TaskState, TaskView
 from reconciler.spec.values import Value
 from reconciler.store.summaries import Summary
@@ -107,9 +108,9 @@ def _item(views: Views, summary: Summary, load: Load) -> Json:
     world = views.world
     try:
         record = world.find(Run, summary.id) if summary.kind == "run" else world.find_view(summary.id)
-        reason = explain(world, record, load) if record else ""
+        reason = explain(world, record, load) if record else NO_REASON
     except Refused as damage:
-        record, reason = None, str(damage)
+        record, reason = None, Reason(detail=str(damage))
     task = record if isinstance(record, TaskView) else None
     return {
         "id": summary.id,

@@ -63,6 +63,7 @@ class Views:
     def task(self, task: TaskView) -> Json:
         usage, layout, opened = task.usage, self.context.layout, task.pull_request
         return self._common(task) | {
+            "cause": task.outcome and task.outcome.reason.cause,
             "team": task.team,
             "assigned_team": task.assigned_team,
             "title": task.title,
@@ -83,6 +84,8 @@ class Views:
 
     def _attempt(self, attempt: Attempt) -> Json:
         stored = msgspec.to_builtins(attempt)
+        if attempt.failure:
+            stored["failure"]["cause"] = attempt.failure.reason.code
         shown = ("number", "team", "executor", "agent", "reserved", "usage", "failure")
         times = {"started_at": self.time(attempt.started_at), "ended_at": self.time(attempt.ended_at)}
         prompt = {"prompt": prompt_path(self.context.layout, attempt)}

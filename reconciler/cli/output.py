@@ -4,9 +4,12 @@ import json
 import os
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 from reconciler.guards.text import printable
+
+if TYPE_CHECKING:
+    from reconciler.model.reason import Reason
 
 Span = str | tuple[str, str]
 """Text, alone or with a style in rich's notation."""
@@ -28,7 +31,7 @@ def styled_state(state: str) -> Span:
     return state, state_style(state)
 
 
-def spoken_state(state: str, reason: str) -> Span:
+def spoken_state(state: str, reason: "Reason") -> Span:
     """In a report, where the machines' own names for their passing states would tell a person nothing."""
     from reconciler.model.wording import is_rejection, spoken
 
@@ -57,9 +60,9 @@ def complain(*spans: Span) -> None:
 
 
 def print_json(document: Any) -> None:
-    import msgspec
+    from reconciler.api.documents import as_document
 
-    text = json.dumps(msgspec.to_builtins(document), indent=2, ensure_ascii=False)
+    text = json.dumps(as_document(document), indent=2, ensure_ascii=False)
     print(text if printable(text) == text else json.dumps(json.loads(text), indent=2))
 
 

@@ -5,11 +5,11 @@ from reconciler.cli.output import say
 from reconciler.engine.planner import plan
 from reconciler.engine.reconciler import Reconciler
 from reconciler.integrations.legacy_files.model import NewResults
-from reconciler.model.mutation import Action
+from reconciler.model.mutation import Move
 from reconciler.spec.values import replace
 
 
-def if_switched_on(reconciler: Reconciler) -> list[Action]:
+def if_switched_on(reconciler: Reconciler) -> list[Move]:
     world = reconciler.look()
     pickup = world.settings.pickup
     if pickup.driver_enabled or pickup.activation_epoch is None:
@@ -27,7 +27,7 @@ def show_if_no_epoch(reconciler: Reconciler) -> None:
         )
 
 
-def show_if_switched_on(actions: list[Action]) -> None:
+def show_if_switched_on(actions: list[Move]) -> None:
     if actions:
         say("\n", ("If pickup.driver_enabled were on, it would also do this:", "bold"))
         show_actions(actions)

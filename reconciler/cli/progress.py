@@ -17,10 +17,10 @@ from reconciler.engine import loop
 from reconciler.engine.reconciler import Reconciler
 from reconciler.guards.text import count, one_line
 from reconciler.model.attempt import Attempt, AttemptState
-from reconciler.model.mutation import Action
+from reconciler.model.mutation import Move
 from reconciler.model.pipeline import Run, RunState, Step
 from reconciler.model.task import Task, TaskState
-from reconciler.model.wording import brief, plain, spoken
+from reconciler.model.wording import spoken
 from reconciler.spec.zones import zone_named
 from reconciler.store.entries import Entry
 
@@ -29,7 +29,7 @@ _EXPLAIN_AFTER_S = 2
 
 @contextlib.contextmanager
 def narrating(
-    reconciler: Reconciler, wanted: Callable[[Action], bool], *, quiet: bool = False
+    reconciler: Reconciler, wanted: Callable[[Move], bool], *, quiet: bool = False
 ) -> Generator[Callable[[], None]]:
     """Gives a function that prints the news. A full pipe makes it wait, so it is called without the writer lock."""
     store, unread = reconciler.context.store, deque[Entry]()
@@ -43,8 +43,15 @@ def narrating(
                 if is_news(action) and wanted(action):
                     at = f"{datetime.fromtimestamp(entry.at, zone_named(reconciler.spec.settings.timezone)):%H:%M:%S}"
                     state = spoken_state(action.target, action.reason)
-                    reason = brief(action.reason) if action.target == TaskState.DONE else plain(action.reason)
-                    say((at, "dim"), "  ", (action.subject, "bold"), "  ", state, "  ", one_line(reason, 400))
+                    say(
+                        (at, "dim"),
+                        "  ",
+                        (action.subject, "bold"),
+                        "  ",
+                        state,
+                        "  ",
+                        one_line(action.reason.plain, 400),
+                    )
             told = max(told, entry.commit)
 
     store.listeners.append(unread.append)
@@ -121,5 +128,5 @@ def follow(reconciler: Reconciler, ids: Sequence[str], *, quiet: bool) -> bool:
     world = reconciler.look()
     badly = [found for name in ids if (found := subject(world, name)).state not in (RunState.SUCCEEDED, TaskState.DONE)]
     for found in badly:
-        complain(f"{found.id} {spoken(found.state, found.reason)}: {plain(found.reason)}")
+        complain(f"{found.id} {spoken(found.state, found.reason)}: {found.reason.plain}")
     return not badly

@@ -18,8 +18,9 @@ from reconciler.engine.planner import Plan
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Busy, InsideJob, Refused, how_to_install
 from reconciler.model.index import has_open_work
-from reconciler.model.mutation import Action
+from reconciler.model.mutation import Move
 from reconciler.model.task import TaskView
+from reconciler.model.wording import spoken
 from reconciler.store.layout import find_owning_root, find_root
 from reconciler.workspace.approvers import current_approver
 from reconciler.workspace.context import Context
@@ -47,8 +48,8 @@ def complainer(reconciler: Reconciler) -> Callable[..., None]:
     return tell
 
 
-def tick_once(reconciler: Reconciler, *, by: str = "command") -> list[Action]:
-    actions: list[Action] = []
+def tick_once(reconciler: Reconciler, *, by: str = "command") -> list[Move]:
+    actions: list[Move] = []
     tell = complainer(reconciler)
 
     def note(plan: Plan) -> None:
@@ -88,7 +89,7 @@ def decide(args: argparse.Namespace, reconciler: Reconciler, *requests: Request[
 def scoped_task(world: World, name: str) -> TaskView:
     found = subject(world, name)
     if not isinstance(found, TaskView):
-        raise Refused(f"{name} is a {found.kind} ({found.state}), and only a task has changes and a scope")
+        raise Refused(f"{name} is a {found.kind} ({spoken(found.state)}), and only a task has changes and a scope")
     if found.spec.scope is None:
         raise Refused(f"{name} has no allowed_resources: it works in the workspace, and has no change of its own")
     return found

@@ -8,18 +8,18 @@ import shlex
 from itertools import islice
 from typing import Literal
 
-from reconciler.controllers.budgets import RAISE_BUDGET
 from reconciler.controllers.input_requests import all_waiting
 from reconciler.controllers.notifications.notices import clean
 from reconciler.controllers.world import World
 from reconciler.guards.text import one_line
 from reconciler.model.change import Change, ChangeState
-from reconciler.model.evidence import failure_among
+from reconciler.model.evidence import failure_among, widening
 from reconciler.model.input_request import approval_fingerprint
 from reconciler.model.open_failure import OpenFailure
 from reconciler.model.pipeline import Gate, Run, Step
+from reconciler.model.reason import Reason, Verb, as_reason
 from reconciler.model.task import Task, TaskState, TaskView, change_of, terms_of
-from reconciler.model.wording import brief, is_rejection, widening_command
+from reconciler.model.wording import is_rejection
 from reconciler.spec.placeholders import fill
 from reconciler.spec.terms import differences, present_terms
 from reconciler.spec.values import Value
@@ -38,7 +38,7 @@ class Need(Value, frozen=True, kw_only=True):
     team: str = ""
     run: str | None = None
     since: float
-    reason: str
+    reason: Reason
     evidence: tuple[str, ...] = ()
     action: str
     """The commands that move it, each in backticks."""
@@ -47,12 +47,10 @@ class Need(Value, frozen=True, kw_only=True):
     """What waits is a plan, and not a change."""
 
     @property
-    def cause(self) -> str:
+    def headline(self) -> str:
         """The reason, to stand above the evidence and so without the line of it that the reason quotes."""
-        quoted = (f": {line[2:]}" for line in self.evidence if line.startswith("> "))
-        return brief(
-            self.reason.replace(max((line for line in quoted if line in self.reason), key=len, default=""), "")
-        )
+        quoted, said = (f": {line[2:]}" for line in self.evidence if line.startswith("> ")), self.reason.brief
+        return said.replace(max((line for line in quoted if line in said), key=len, default=""), "")
 
     def as_json(self) -> dict[str, object]:
         shown = ("id", "kind", "title", "state", "reason", "evidence", "action")
@@ -90,7 +88,7 @@ def note_ending(world: World, ended: TaskView | Gate) -> None:
         team=task.team if task else "",
         run=ended.run,
         ending=ended.state,
-        why=ended.reason,
+        failure=ended.reason,
         evidence=evidence_of(task) if task else (),
         fingerprint=fingerprint,
     )
@@ -103,7 +101,7 @@ def title_of(record: TaskView | Gate) -> str:
 
 def evidence_of(task: TaskView) -> tuple[str, ...]:
     """What a person would want to read before acting, besides the task's reason."""
-    told = task.reason + (task.question.text if task.question else "")
+    told = task.reason.detail + (task.question.text if task.question else "")
     summary = "" if task.reverts else task.summary  # A revert has no agent, and its title says what it takes back.
     lines = {"Its agent says": summary, "It ended on a question": task.closing_question}
     said = (f"{label}: {one_line(text, 500)}" for label, text in lines.items() if text and text not in told)
@@ -111,7 +109,7 @@ def evidence_of(task: TaskView) -> tuple[str, ...]:
     return (*(f"> {line}" for line in (failed.excerpt if failed else ())), *said)
 
 
-def _of_task(task: TaskView, kind: NeedKind, reason: str, action: str, *facts: str) -> Need:
+def _of_task(task: TaskView, kind: NeedKind, reason: Reason | str, action: str, *facts: str) -> Need:
     return Need(
         kind=kind,
         id=task.id,
@@ -120,7 +118,7 @@ def _of_task(task: TaskView, kind: NeedKind, reason: str, action: str, *facts: s
         team=task.team,
         run=task.run,
         since=task.since,
-        reason=reason,
+        reason=as_reason(reason),
         evidence=(*facts, *evidence_of(task)),
         action=action,
         fingerprint=approval_fingerprint(task),
@@ -141,7 +139,7 @@ def _waiting_task(task: TaskView) -> Need:
         action = f"`reconcile show {task.id}`, then `reconcile approve {task.id}` or {revise}"
         lines = task.plan.lines()
         more = [f"and {len(lines) - _PLAN_LINES_MAX} more"] if len(lines) > _PLAN_LINES_MAX else []
-        return _of_task(task, "approval", task.reason.partition("; see `")[0], action, *lines[:_PLAN_LINES_MAX], *more)
+        return _of_task(task, "approval", task.reason.detail, action, *lines[:_PLAN_LINES_MAX], *more)
     change = change_of(task)
     paths = ", ".join(change.diffstat.paths if change.diffstat else ())
     revise = f", `reconcile revise {task.id} --note TEXT`" if task.spec.prompt_digest else ""
@@ -151,10 +149,8 @@ def _waiting_task(task: TaskView) -> Need:
 
 def _widen(task: TaskView) -> str:
     """Only a path that is merely outside its scope can be allowed afterwards."""
-    violations = task.change.violations if task.change else ()
-    if not violations or any(violation.rule != "paths" for violation in violations):
-        return ""
-    return f"`{widening_command(task.id, violations)}`, "
+    allow = widening(task.id, task.change.violations if task.change else ())
+    return f"{allow}, " if allow else ""
 
 
 def checks_of(task: TaskView) -> str:
@@ -202,7 +198,7 @@ def _gate(world: World, gate: Gate) -> Need:
         state=gate.state,
         run=gate.run,
         since=gate.since,
-        reason=f"an approval holds {holds}",
+        reason=Reason(detail=f"an approval holds {holds}"),
         evidence=tuple(filter(None, (gate.rule.description, f"Steps behind it: {steps_behind(world, gate)}"))),
         action=f"`reconcile approve {gate.id}` or `reconcile reject {gate.id}`",
         fingerprint=approval_fingerprint(gate),
@@ -218,14 +214,14 @@ def _failure(failure: OpenFailure) -> Need:
         team=failure.team,
         run=failure.run,
         since=failure.since,
-        reason=failure.why,
+        reason=failure.failure,
         evidence=failure.evidence,
-        action=f"`reconcile show {failure.id}`, then {_retry_or_dismiss(failure.id, failure.why)}",
+        action=f"`reconcile show {failure.id}`, then {_retry_or_dismiss(failure.id, failure.failure)}",
         fingerprint=failure.fingerprint,
     )
 
 
-def _retry_or_dismiss(name: str, why: str) -> str:
+def _retry_or_dismiss(name: str, why: Reason) -> str:
     """Once its budget is spent, a plain retry would fail again at once."""
-    more = f" {RAISE_BUDGET}" if RAISE_BUDGET in why else ""
+    more = "".join(f" {action.options}" for action in why.actions if action.verb is Verb.RETRY)
     return f"`reconcile retry {name}{more}` or `reconcile dismiss {name}`"

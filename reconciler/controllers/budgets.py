@@ -11,15 +11,15 @@ from reconciler.controllers.notifications.notices import notify
 from reconciler.controllers.world import World
 from reconciler.model.attempt import Attempt
 from reconciler.model.base import Constant
+from reconciler.model.reason import Action, Cause, Reason, Verb
 from reconciler.model.report import OUTAGES, AttemptStatus
 from reconciler.model.task import Task
 from reconciler.model.usage import NOTHING, Account, Budget, Day, Usage, dollars
 from reconciler.spec.values import replace
 
-RAISE_BUDGET = "--budget N"
 _WARNING_SHARE = 0.8
 _ESTIMATE_STEP_S = 10  # A running estimate grows in steps, since each one is a commit.
-_NEVER_SERVED = (*OUTAGES, "usage_limit", "resume_failed")
+_NEVER_SERVED = (*OUTAGES, Cause.USAGE_LIMIT, Cause.RESUME_FAILED)
 _NAMING_THEIR_COST = ("command", "external", "cokacdir")
 
 
@@ -97,14 +97,14 @@ def _note_whether_priced(world: World, attempt: Attempt, usage: Usage, seen: Att
             notify(world, "budget", attempt.team, f"No new task starts there: {why}")
 
 
-def unknown_cost(world: World, name: str) -> str | None:
+def unknown_cost(world: World, name: str) -> Reason | None:
     """Why a limit in dollars could not hold this team, if it could not."""
     team = world.settings.teams.get(name)
     if world.settings.limits.daily_usd is None or name not in world.workspace.unpriced or (team and team.prices):
         return None
-    return (
-        f"team {name} spends tokens at an unknown cost, which limits.daily_usd cannot count. Give the team `prices`; "
-        "or have its agent report its cost, and run `reconcile resume`"
+    return Reason(
+        detail=f"team {name} spends tokens at an unknown cost, which daily_usd cannot count, so give it `prices`",
+        actions=(Action(Verb.RESUME, purpose="goes on without them, if its agent now reports its cost"),),
     )
 
 
@@ -162,7 +162,7 @@ def out_of_dollars(world: World) -> str | None:
     return f"waits for tomorrow's budget: today has cost {_of_limit(world, day)} (limits.daily_usd)"
 
 
-def overspent(world: World, task: Task, attempt: Attempt) -> str | None:
+def overspent(world: World, task: Task, attempt: Attempt) -> Reason | None:
     """Why this running task must be stopped, if it must."""
     if not (task.spec.prompt_digest or attempt.usage.tokens or attempt.usage.cost_usd):
         return None
@@ -170,15 +170,19 @@ def overspent(world: World, task: Task, attempt: Attempt) -> str | None:
     if budget.usage.tokens > budget.limit:
         return spent_budget(budget, task)
     if limits.daily_usd is not None and day.usage.cost_usd > limits.daily_usd:
-        return f"the daily budget is spent ({_of_limit(world, day)}, limits.daily_usd)"
+        return Reason(
+            cause=Cause.BUDGET, detail=f"the daily budget is spent ({_of_limit(world, day)}, limits.daily_usd)"
+        )
     used, limit = day.usage.tokens, limits.daily_tokens
-    return f"the daily token budget is spent ({used:,} of {limit:,})" if used > limit else None
+    detail = f"the daily token budget is spent ({used:,} of {limit:,})"
+    return Reason(cause=Cause.BUDGET, detail=detail) if used > limit else None
 
 
-def spent_budget(budget: Budget, task: Task) -> str:
-    return (
-        f"the token budget is spent ({budget.usage.tokens:,} of {budget.limit:,}); "
-        f"raise it with `reconcile retry {task.review_of or task.id} {RAISE_BUDGET}`"
+def spent_budget(budget: Budget, task: Task) -> Reason:
+    return Reason(
+        cause=Cause.BUDGET,
+        detail=f"the token budget is spent ({budget.usage.tokens:,} of {budget.limit:,})",
+        actions=(Action(Verb.RETRY, task.review_of or task.id, "--budget N", "raises it"),),
     )
 
 

@@ -24,10 +24,11 @@ from reconciler.integrations.legacy_files.model import Pickup
 from reconciler.model.base import Record
 from reconciler.model.evidence import failure_among, quoted
 from reconciler.model.notice import Topic
+from reconciler.model.reason import Cause
 from reconciler.model.report import Proof, Report
 from reconciler.model.task import Outcome, Task, TaskFields, TaskState, TaskView, view_of
 from reconciler.model.task_effects import CloseOut
-from reconciler.model.wording import brief, is_rejection, plain
+from reconciler.model.wording import is_rejection
 
 R = TypeVar("R", bound=Task | Pickup)
 
@@ -100,7 +101,8 @@ def collector_result(closed: TaskView | Pickup) -> dict[str, Any]:
         "source_result_sha256": report.sha256,
         "verdict": "WAKE_BUILT" if hints and outcome.state is not TaskState.ESCALATED else verdict,
         "outcome": outcome.state,
-        "reason": outcome.reason,
+        "reason": str(outcome.reason),
+        "cause": outcome.reason.cause,
         "owner_proof": asdict(closed.proof or Proof()),
         "dedupe": {"key": f"{closed.id}#{ours.closeouts + 1 if ours else 1}", "duplicate": False},
         "scope": None if scope is None else {"paths": scope.paths, "forbidden_paths": scope.forbidden_paths},
@@ -119,7 +121,7 @@ def _markers(world: World, closed: TaskView | Pickup) -> dict[str, dict[str, Any
         "task_id": closed.id,
         "team_id": closed.team,
         "status": outcome.state,
-        "summary": outcome.reason,
+        "summary": str(outcome.reason),
         "end_time": local_time(world, outcome.at).isoformat(timespec="seconds"),
     }
     if outcome.state is TaskState.DONE:
@@ -134,7 +136,7 @@ def _markers(world: World, closed: TaskView | Pickup) -> dict[str, dict[str, Any
 def _evidence(task: Task) -> str:
     """The output of the check that it ended on. An earlier attempt's would mislead."""
     change, failure = task.change, task.attempts[-1].failure if task.attempts else None
-    relevant = change and (change.unhealthy or (failure and failure.cause == "verification"))
+    relevant = change and (change.unhealthy or (failure and failure.cause is Cause.VERIFICATION))
     lines = quoted(failure_among(change.checks)) if change and relevant else ""
     return lines and f"{lines}\nAll of it: `reconcile logs {task.id} --checks`"
 
@@ -146,12 +148,11 @@ def announce(world: World, task: Task) -> None:
         notify(world, "log", task.id, f"{task.id} ({view_of(task).team}) was {task.reason}")
         return
     failure, topic = task.attempts[-1].failure if task.attempts else None, _TOPICS.get(task.state, "failure")
-    if topic == "failure" and failure and failure.cause == "timeout":
+    if topic == "failure" and failure and failure.cause is Cause.TIMEOUT:
         topic = "timeout"
     asked = task.closing_question
-    question = f"\nIt ended on a question: {asked}" if asked and asked not in task.reason else ""
-    reason = brief(task.reason) if task.state is TaskState.DONE else plain(task.reason)
-    said = f"{task.id} ({view_of(task).team}) {task.state}: {reason}"
+    question = f"\nIt ended on a question: {asked}" if asked and asked not in task.reason.detail else ""
+    said = f"{task.id} ({view_of(task).team}) {task.state}: {task.reason.plain}"
     # An id may be a mere number or a transliteration, which tells nobody on a phone what has ended.
     title = f"\nTask: {task.title}" if task.title else ""
     notify(world, topic, task.id, said + title + question + _evidence(task))

@@ -8,7 +8,7 @@ from reconciler.controllers.task.admission import Load, team_wait_reason, unaffo
 from reconciler.controllers.task.adoption import adopt, closeout_of_lost_task
 from reconciler.controllers.task.dependencies import Lack, Unmet, unmet
 from reconciler.controllers.world import World
-from reconciler.errors import Refused
+from reconciler.errors import NeedsOption, Refused
 from reconciler.guards.ids import id_problem
 from reconciler.model.task import Task
 from reconciler.model.task_queues import pool_of
@@ -44,7 +44,7 @@ class Dispatch(Request[list[str]], frozen=True):
     def apply(self, world: World) -> list[str]:
         for upstream in self.after:
             if lacking := obstacle(world, upstream):
-                raise Refused(f"--after names {lacking}. {lacking.way_on}")
+                raise Refused(f"nothing was dispatched: it would come after {lacking}. {lacking.way_on}")
         files = [file for file in self.task_files if file.id not in self.only_new or can_dispatch(world, file.id)]
         together = {file.id for file in self.task_files}
         ids = [self._create(world, file, position, together) for position, file in enumerate(files)]
@@ -54,7 +54,9 @@ class Dispatch(Request[list[str]], frozen=True):
 
     def _create(self, world: World, task_file: TaskFile, position: int, together: set[str]) -> str:
         if not can_dispatch(world, task_file.id):
-            raise Refused(f"the id {task_file.id} is taken, so nothing was dispatched. Pass --id, or use `retry`")
+            raise NeedsOption(
+                f"the id {task_file.id} is taken, so nothing was dispatched", "id", "with another, or use `retry`"
+            )
         lost = closeout_of_lost_task(world, task_file.id)
         if not lost:
             _check_dependencies(world, task_file, together)
@@ -116,4 +118,4 @@ def _require_slots(world: World, ids: list[str]) -> None:
             load.slots[free[0]] += 1
         elif task.id in new:
             busy = team_wait_reason(world, task.team, load)
-            raise Refused(f"nothing was dispatched: {busy}. Pass --queue to wait for a free slot")
+            raise NeedsOption(f"nothing was dispatched: {busy}", "queue", "to wait for a free slot")

@@ -9,6 +9,7 @@ from reconciler.errors import Refused, describe_error
 from reconciler.guards.ids import id_problem
 from reconciler.model.attempt import AttemptState
 from reconciler.model.pipeline import Gate, GateState, Run, RunState, Step, StepState
+from reconciler.model.reason import Reason, as_reason
 from reconciler.model.task import Task, TaskState, TaskView
 from reconciler.model.workspace import Problem
 
@@ -26,17 +27,17 @@ def subject(world: World, name: str) -> Subject:
     raise Refused(f"there is no run, task or gate '{name}'; `reconcile status --all` lists them")
 
 
-def explain(world: World, found: Subject, load: Load) -> str:
+def explain(world: World, found: Subject, load: Load) -> Reason:
     """Why it waits, or how it ended. It never raises, since one bad record must not take `status` with it."""
     if problem := world.records.get(Problem, f"{found.kind}/{found.key}"):
         return problem.reason
     try:
-        return _waits_for(world, found, load) or found.reason
+        return as_reason(_waits_for(world, found, load) or found.reason)
     except Exception as error:
-        return f"it cannot go on: {describe_error(error)}"
+        return Reason(detail=f"it cannot go on: {describe_error(error)}")
 
 
-def _waits_for(world: World, found: Subject, load: Load) -> str | None:
+def _waits_for(world: World, found: Subject, load: Load) -> Reason | str | None:
     if isinstance(found, TaskView):
         return _explain_task(world, found, load)
     if isinstance(found, Step) and found.state is StepState.PENDING:
@@ -53,7 +54,7 @@ def _waits_for(world: World, found: Subject, load: Load) -> str | None:
     return None
 
 
-def _explain_task(world: World, task: TaskView, load: Load) -> str | None:
+def _explain_task(world: World, task: TaskView, load: Load) -> Reason | str | None:
     if task.state == TaskState.QUEUED:
         return wait_reason(world, world.records.need(Task, task.id), load) or "starts with the next tick"
     if task.attempts and task.last_attempt.state in (AttemptState.RUNNING, AttemptState.STOPPING, AttemptState.KILLING):
@@ -65,7 +66,7 @@ def _explain_gate(gate: Gate) -> str:
     return f"gate {gate.rule.id}: {gate.reason or gate.state}"
 
 
-def _explain_step(world: World, step: Step) -> str:
+def _explain_step(world: World, step: Step) -> Reason | str:
     needs = [upstream.rule.id for need in step.needs if not (upstream := world.records.need(Step, need)).final]
     if needs:
         return f"waits for {', '.join(needs[:5])}" + (f" and {len(needs) - 5} more" if len(needs) > 5 else "")
@@ -74,6 +75,6 @@ def _explain_step(world: World, step: Step) -> str:
     return "; ".join(waiting) or _explain_start(world, step)
 
 
-def _explain_start(world: World, step: Step) -> str:
+def _explain_start(world: World, step: Step) -> Reason | str:
     pending = world.records.need(Run, step.run).state is RunState.PENDING
     return (run_wait_reason(world) if pending else None) or "starts with the next tick"

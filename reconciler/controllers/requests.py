@@ -18,6 +18,7 @@ from reconciler.errors import Refused
 from reconciler.model.input_request import approval_fingerprint
 from reconciler.model.pipeline import Gate, Run, Step, StepState
 from reconciler.model.task import Cancellation, Task, TaskState, TaskView, change_of
+from reconciler.model.wording import spoken
 from reconciler.model.workspace import WorkspaceState
 
 __all__ = ["Cancel", "Decide", "Pause", "Retry"]
@@ -54,7 +55,7 @@ class Decide(Request[str], frozen=True):
             raise Refused(f"{self.id} asks a question, and has nothing to approve or reject. {way_on}")
         if asking is None or asking.final:
             others = ", ".join(record.id for record in awaiting_approval(world)) or "nothing"
-            raise Refused(f"{self.id} is not waiting for approval; it is {found.state}. Waiting: {others}")
+            raise Refused(f"{self.id} is not waiting for approval; it is {spoken(found.state)}. Waiting: {others}")
         if isinstance(asking, Gate):
             decide_gate(world, asking, self.by, approved=self.approved, note=self.note)
         elif (task := world.records.need(Task, self.id)).state is TaskState.AWAITING_APPROVAL:
@@ -93,7 +94,7 @@ class Cancel(Request[str], frozen=True):
         if found.state == TaskState.CANCELLED:
             return f"{self.id} is cancelled already."
         if found.final or (isinstance(found, TaskView) and found.outcome):
-            raise Refused(f"{self.id} has ended already ({found.state}), so there is nothing to cancel")
+            raise Refused(f"{self.id} has ended already ({spoken(found.state)}), so there is nothing to cancel")
         if isinstance(found, Run):
             world.update(found, cancelled_by=self.by)
         for part in world.records.of(Step, *Step.machine.open, run=found.id) if isinstance(found, Run) else [found]:

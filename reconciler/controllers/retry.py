@@ -19,6 +19,7 @@ from reconciler.model.pipeline import GateState, Run, RunState
 from reconciler.model.task import Task, TaskState, TaskView
 from reconciler.model.task_queues import pool_of
 from reconciler.model.usage import Budget
+from reconciler.model.wording import spoken
 from reconciler.spec.terms import differences, held_to
 from reconciler.spec.values import replace
 
@@ -51,12 +52,12 @@ class Retry(Request[str], frozen=True):
         only_budget = self.budget and not (found.final or stands_still or self.team or self.checks_only)
         if ended_well or not (found.final or stands_still or only_budget):
             way_on = "" if ended_well else f". To stop it first: `reconcile cancel {self.id}`"
-            raise Refused(f"{self.id} is {found.state}; only work that has ended badly can be retried{way_on}")
+            raise Refused(f"{self.id} is {spoken(found.state)}; only work that has ended badly can be retried{way_on}")
         owner = found.id if isinstance(found, Run) else found.run or found.id
         if self.budget:
             self._set_budget(world, owner, self.budget)
         if only_budget and self.note.strip():
-            raise Refused(f"{self.id} is {found.state}, so only its budget can be changed. Leave the note out")
+            raise Refused(f"{self.id} is {spoken(found.state)}, so only its budget can be changed. Leave the note out")
         if only_budget:
             return f"The budget of {owner} is now {self.budget:,} tokens."
         if self.team:

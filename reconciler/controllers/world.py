@@ -19,6 +19,7 @@ from reconciler.model.effects import Archived, EffectResult, Query, ResultOf
 from reconciler.model.index import Records
 from reconciler.model.machine import IllegalTransition
 from reconciler.model.mutation import Mutation
+from reconciler.model.reason import NO_REASON, Action, Reason, Verb, as_reason
 from reconciler.model.task import Task, TaskView, view_of
 from reconciler.model.workspace import Workspace, WorkspaceState
 from reconciler.spec.catalog import Spec
@@ -74,11 +75,11 @@ class World:
         return self.workspace.state is WorkspaceState.PAUSED
 
     @property
-    def standstill(self) -> str | None:
+    def standstill(self) -> Reason | None:
         """Why nothing new starts: a person's pause, or a hold."""
         if self.paused:
-            return "the workspace is paused; `reconcile resume` goes on"
-        return next(iter(self.workspace.holds.values()), None)
+            return Reason(detail="the workspace is paused", actions=(Action(Verb.RESUME, purpose="goes on"),))
+        return next((Reason(detail=hold) for hold in self.workspace.holds.values()), None)
 
     def query(self, query: Query[T]) -> T:
         key = type(query), query.key
@@ -107,39 +108,45 @@ class World:
         task = self.find(Task, task_id)
         return task and self.view(task)
 
-    def create(self, record: R, reason: str = "") -> R:
+    def create(self, record: R, reason: Reason | str = NO_REASON) -> R:
         """A mutation without a reason is bookkeeping, and is not shown."""
         if self.records.get(type(record), record.id):
             raise ValueError(f"{record.kind} {record.id} exists already")
         new = replace(
             record,
             state=record.machine.initial,
-            reason=reason,
+            reason=as_reason(reason),
             created_at=self.now,
             since=self.now,
             created_commit=self.commit,
             transition_commit=self.commit,
         )
-        self._apply(Mutation(None, new, reason))
+        self._apply(Mutation(None, new, new.reason))
         return new
 
     def transition(
-        self, record: Replaceable[Fields, R], to: StrEnum, reason: str, /, *args: Fields.args, **fields: Fields.kwargs
+        self,
+        record: Replaceable[Fields, R],
+        to: StrEnum,
+        reason: Reason | str,
+        /,
+        *args: Fields.args,
+        **fields: Fields.kwargs,
     ) -> R:
         """The only way in which a state changes. Raises IllegalTransition unless the record's table allows it."""
         before = cast(R, record)
-        moved = self._entering(replace(record, *args, **fields), to, reason, restarts=0)
+        moved = self._entering(replace(record, *args, **fields), to, as_reason(reason), restarts=0)
         before.machine.check(before.state, to, moved, self.records)
-        self._apply(Mutation(before, moved, reason))
+        self._apply(Mutation(before, moved, moved.reason))
         return moved
 
     def restart(self, record: R, reason: str) -> R:
         """Enter the same state again. That gives the record a new key, and so its state a new job."""
-        restarted = self._entering(record, record.state, reason, restarts=record.restarts + 1)
-        self._apply(Mutation(record, restarted, reason))
+        restarted = self._entering(record, record.state, as_reason(reason), restarts=record.restarts + 1)
+        self._apply(Mutation(record, restarted, restarted.reason))
         return restarted
 
-    def _entering(self, record: R, state: str, reason: str, restarts: int) -> R:
+    def _entering(self, record: R, state: str, reason: Reason, restarts: int) -> R:
         return replace(
             record, state=state, reason=reason, since=self.now, transition_commit=self.commit, restarts=restarts
         )

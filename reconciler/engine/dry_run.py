@@ -65,7 +65,7 @@ from reconciler.model.effects import Archived, Effect, EffectResult, IdInUse, Qu
 from reconciler.model.evidence import CheckRun, Comparison, Diffstat
 from reconciler.model.input_request import ApprovalFile
 from reconciler.model.messaging import CallOutcome, MakeRecap, Notified, Poll, Recap, Send, SetUp
-from reconciler.model.mutation import Action
+from reconciler.model.mutation import Move
 from reconciler.model.pipeline import Check, Run
 from reconciler.model.plan_jobs import CheckPlan, PlanChecked
 from reconciler.model.promise import ForeignView
@@ -110,15 +110,15 @@ class OutsideEffect(Struct, frozen=True):
 
 
 class Forecast(Struct, frozen=True):
-    next_pass: list[Action]
-    then: list[Action | OutsideEffect]
+    next_pass: list[Move]
+    then: list[Move | OutsideEffect]
     """In the order in which they would happen."""
     complete: bool
     """It is not if the work would go on for more passes than are worth looking at."""
 
     @property
-    def later_actions(self) -> list[Action]:
-        return [event for event in self.then if isinstance(event, Action)]
+    def later_actions(self) -> list[Move]:
+        return [event for event in self.then if isinstance(event, Move)]
 
     @property
     def effects(self) -> list[OutsideEffect]:
@@ -133,7 +133,7 @@ class _Simulation:
         self._now = real.now
         self._results: dict[str, EffectResult] = {}
         self._tips: dict[Target, str | None] = {}
-        self.events: list[Action | OutsideEffect] = []
+        self.events: list[Move | OutsideEffect] = []
         self.store = MemoryStore()
         self.store.last_commit = real.commit - 1
         for record in records:

@@ -17,7 +17,7 @@ from reconciler.controllers.problems import isolated
 from reconciler.controllers.world import WakePriority, World
 from reconciler.model.base import Record
 from reconciler.model.effects import Effect
-from reconciler.model.mutation import Action, Mutation, actions_of
+from reconciler.model.mutation import Move, Mutation, moves_of
 from reconciler.model.workspace import Workspace
 from reconciler.spec.findings import Invalid
 
@@ -36,8 +36,8 @@ class Plan(Struct, frozen=True):
     replies: tuple[Any, ...]
 
     @property
-    def actions(self) -> list[Action]:
-        return actions_of(self.mutations)
+    def actions(self) -> list[Move]:
+        return moves_of(self.mutations)
 
 
 def plan(world: World, requests: Sequence[Request[Any]] = (), *, only_requests: bool = False) -> Plan:

@@ -1,11 +1,12 @@
 """Adds a claim to what an executor sees of its own attempt."""
 
 from reconciler.model.claims import SELF_KEY, Claim
+from reconciler.model.reason import Cause
 from reconciler.model.report import AttemptStatus, Failure, Proof
 from reconciler.model.usage import Usage
 from reconciler.spec.values import replace
 
-_CALLED_OFF = ("process_gone", "timeout")
+_CALLED_OFF = (Cause.PROCESS_GONE, Cause.TIMEOUT)
 """What becomes of a process after it has reported does not undo the report."""
 
 
@@ -24,7 +25,7 @@ def with_claim(seen: AttemptStatus, claim: Claim | None) -> AttemptStatus:
     """For an attempt whose process we follow. Its own report comes first, unless the claim admits a failure."""
     own = seen.report
     if own and own.self_key_used and seen.phase == "ended":
-        return refused(seen, Claim(report=own, name=""), Failure(cause="not_owner", detail=SELF_KEY))
+        return refused(seen, Claim(report=own, name=""), Failure(cause=Cause.NOT_OWNER, detail=SELF_KEY))
     if own and own.self_key_used:
         return replace(seen, reported=False)
     if claim is None or seen.phase in ("absent", "unknown"):

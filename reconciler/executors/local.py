@@ -7,6 +7,7 @@ from reconciler.agents.launch import launch_for, located, mounts_for, write_tool
 from reconciler.agents.status import read_status
 from reconciler.errors import Refused
 from reconciler.executors.activity import latest_change, shared_heartbeats
+from reconciler.model.reason import Cause
 from reconciler.model.report import AttemptStatus, Failure
 from reconciler.model.session import session_to_resume
 from reconciler.model.task import TaskView
@@ -38,11 +39,11 @@ def sandbox_failure(context: Context, task: TaskView) -> Failure | None:
     from reconciler.agents.environment import allowed_environment
 
     if problem := sandbox.why_withheld(context, task, spec.sandbox, for_agent=spec.prompted):
-        return Failure(cause="no_sandbox", detail=problem)
+        return Failure(cause=Cause.NO_SANDBOX, detail=problem)
     # Where ours can be had, so can an agent's own.
     env = allowed_environment(context, ("CODEX_HOME", *spec.env))
     if sandbox.why_unavailable() and (problem := own_sandbox.why_broken(spec, env)):
-        return Failure(cause="no_sandbox", detail=f"{problem}. `reconcile doctor` gives the fix")
+        return Failure(cause=Cause.NO_SANDBOX, detail=f"{problem}. `reconcile doctor` gives the fix")
     return None
 
 
@@ -52,7 +53,7 @@ def prepare_launch(context: Context, task: TaskView) -> Failure | None:
     try:
         write_tool_rules(spec, _paths(context, task), mounts_for(context, task, spec))
     except Refused as refusal:
-        return Failure(cause="no_sandbox", detail=str(refusal))
+        return Failure(cause=Cause.NO_SANDBOX, detail=str(refusal))
     return None
 
 

@@ -17,6 +17,7 @@ from reconciler.git.prepare import begin
 from reconciler.git.views import review_material
 from reconciler.guards.globs import glob_problem
 from reconciler.guards.text import one_line
+from reconciler.model.reason import Cause
 from reconciler.model.report import Failure
 from reconciler.model.task import TaskView, terms_of
 from reconciler.model.task_effects import Prepare, Prepared
@@ -47,7 +48,7 @@ def prepare(context: Context, job: Prepare) -> Prepared:
         if prompt and task.spec.scope:
             prompt += setup_section(setup_failure_in(context.layout.workdir(task)))
     except RemoteUnreachable as failed:
-        return Prepared(failure=Failure(cause="no_remote", detail=str(failed)))
+        return Prepared(failure=Failure(cause=Cause.NO_REMOTE, detail=str(failed)))
     except GitFailed:
         raise  # It is a `Refused`, but another try may well work.
     except Refused as refusal:

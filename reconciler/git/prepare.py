@@ -19,6 +19,7 @@ from reconciler.git.shared_branch import already_public, catch_up, remote_head
 from reconciler.git.snapshot import working_tree
 from reconciler.guards.text import printable
 from reconciler.model.change import OnBranch, branch_of
+from reconciler.model.reason import Cause
 from reconciler.model.report import Failure
 from reconciler.model.task import TaskView, change_of, terms_of
 from reconciler.model.task_effects import Prepared
@@ -87,7 +88,7 @@ def begin(context: Context, task: TaskView, setup: Callable[[], object] | None) 
         except CheckFailed as failed:
             # The old clone is gone, so the ledger must learn what was saved from it.
             found = prepared if rescued else Prepared(kept=kept)
-            return replace(found, failure=Failure(cause="setup", detail=str(failed)))
+            return replace(found, failure=Failure(cause=Cause.SETUP, detail=str(failed)))
     return prepared
 
 

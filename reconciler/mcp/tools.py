@@ -1,16 +1,15 @@
 """The tools. Their docstrings and field descriptions are what the model reads."""
 
 import asyncio
-import re
 import time
 from collections.abc import Callable
 from functools import partial
 from typing import Annotated, TypeVar
 
-import msgspec
 from mcp.server.mcpserver.exceptions import ToolError
 from pydantic import Field
 
+from reconciler.api.documents import as_document
 from reconciler.api.logs import LogReader
 from reconciler.api.pipelines import list_pipelines
 from reconciler.api.shared import SharedReconciler
@@ -18,7 +17,7 @@ from reconciler.api.views import Json, Views
 from reconciler.controllers.explain import subject
 from reconciler.controllers.promises import AddPromise, ResolvePromise, open_promises, promise_json
 from reconciler.engine.reconciler import Reconciler
-from reconciler.errors import Refused
+from reconciler.errors import NeedsOption, Refused
 from reconciler.git.views import task_diff
 from reconciler.mcp.dispatch import Order, caller, cancel, dispatch, progress, start_run
 from reconciler.model.task import TaskView
@@ -38,10 +37,11 @@ class Tools:
 
     async def _answer(self, work: Callable[[Reconciler], T]) -> T:
         try:
-            return await self._shared.turn(work)
+            return as_document(await self._shared.turn(work))
+        except NeedsOption as error:
+            raise ToolError(error.spelled("`{}`")) from None
         except (Refused, OSError) as error:
-            # Refusals are worded for the command line.
-            raise ToolError(re.sub(r"--(id|queue|after)\b", r"`\1`", str(error))) from None
+            raise ToolError(str(error)) from None
 
     async def dispatch(
         self,
@@ -118,7 +118,7 @@ class Tools:
     async def plan(self) -> Json:
         """What the next tick would do, in order and with reasons. It changes nothing."""
         actions = await self._answer(lambda reconciler: reconciler.preview().actions)
-        return {"actions": msgspec.to_builtins(actions[:_ACTIONS_MAX]), "left_out": len(actions[_ACTIONS_MAX:])}
+        return {"actions": actions[:_ACTIONS_MAX], "left_out": len(actions[_ACTIONS_MAX:])}
 
     async def promises(self) -> Json:
         """The follow-ups that were promised and are still open, oldest first."""

@@ -10,9 +10,10 @@ from typing import Any, ClassVar, Protocol, TypeVar
 from msgspec import field
 
 from reconciler.model.machine import StateMachine
+from reconciler.model.reason import NO_REASON, Reason
 from reconciler.spec.values import Value
 
-FORMAT = 2
+FORMAT = 3
 
 R = TypeVar("R", bound="Record")
 
@@ -40,7 +41,7 @@ class Record(Value, frozen=True, kw_only=True, tag_field="kind", tag=_snake_case
 
     id: str
     state: str = initial(Constant.OPEN)
-    reason: str = ""
+    reason: Reason = field(default=NO_REASON, name="why")
     """Why it made its last move."""
     created_at: float = 0
     since: float = 0

@@ -1,6 +1,7 @@
 """Claims: what somebody else writes to say that one of our tasks is finished."""
 
 from reconciler.model.effects import Effect, Query
+from reconciler.model.reason import Cause
 from reconciler.model.report import Failure, Report
 from reconciler.model.task import Task, TaskView
 from reconciler.spec.values import Value
@@ -23,8 +24,8 @@ class Claim(Value, frozen=True, kw_only=True):
     def objection(self) -> Failure | None:
         """Why no executor can take it."""
         if self.report.malformed:
-            return Failure(cause="malformed_claim", detail=f"{self.name} {self.report.malformed}")
-        return Failure(cause="not_owner", detail=SELF_KEY) if self.report.self_key_used else None
+            return Failure(cause=Cause.MALFORMED_CLAIM, detail=f"{self.name} {self.report.malformed}")
+        return Failure(cause=Cause.NOT_OWNER, detail=SELF_KEY) if self.report.self_key_used else None
 
 
 class ClaimOn(Query[Claim | None], frozen=True, kw_only=True):

@@ -2,6 +2,7 @@
 
 from reconciler.model.change import OnBranch
 from reconciler.model.effects import Query
+from reconciler.model.reason import Reason
 from reconciler.model.task import TaskState
 from reconciler.spec.compiled import digest
 from reconciler.spec.values import Value
@@ -15,7 +16,7 @@ def dispatch_id(task_id: str, dispatched_at: float) -> str:
 class Closeout(Value, frozen=True, kw_only=True):
     number: int
     state: TaskState
-    reason: str
+    reason: Reason
     at: float
     dispatch: str | None = None
     """Release 0.1 wrote none."""

@@ -4,17 +4,18 @@ All of it belongs to a tree. A commit that differs from a checked one only in it
 any other tree needs all of it again.
 """
 
+import shlex
 from collections.abc import Sequence
 from typing import Literal
 
-from reconciler.guards.text import count
+from reconciler.guards.text import count, revealed
 from reconciler.model.effects import Facts
+from reconciler.model.reason import Action, Verb
 from reconciler.model.report import RefusedHost
 from reconciler.spec.compiled import MergePolicy
 from reconciler.spec.settings import TieredRules
 from reconciler.spec.values import Value
 
-WITHIN_LIMITS = "tiered: within every limit and outside the protected paths"
 _MEANINGS = {
     "paths": "is outside allowed_resources.paths",
     "forbidden_paths": "is in forbidden_paths",
@@ -41,6 +42,14 @@ class Violation(Value, frozen=True, kw_only=True):
 def describe_violations(violations: Sequence[Violation]) -> str:
     more = f"; and {count(len(violations) - 3, 'other file')}" if len(violations) > 3 else ""
     return f"scope violation: {'; '.join(violation.meaning for violation in violations[:3])}{more}"
+
+
+def widening(task_id: str, violations: Sequence[Violation]) -> Action | None:
+    """The action that lets the files through, if a wider scope is all that they lack."""
+    if not violations or any(violation.rule != "paths" for violation in violations):
+        return None
+    paths = [shlex.quote(revealed(each.path)) for each in violations] if len(violations) <= 3 else ["GLOB"]
+    return Action(Verb.APPROVE, task_id, " ".join(f"--allow {path}" for path in paths))
 
 
 class Diffstat(Value, frozen=True, kw_only=True):
@@ -108,7 +117,9 @@ def clearance_of(policy: MergePolicy, rules: TieredRules, comparison: Comparison
             return Clearance(asks=True, rule=f"tiered rule {name}: {what}: {found:,}, where the limit is {limit:,}")
     if rules.min_evidence != "unchecked" and not is_checked:
         return Clearance(asks=True, rule="tiered rule min_evidence: it has passed no check, since no verify is set")
-    return Clearance(asks=False, rule=WITHIN_LIMITS, trusts_own_tests=False)
+    return Clearance(
+        asks=False, rule="tiered: within every limit and outside the protected paths", trusts_own_tests=False
+    )
 
 
 Stage = Literal["setup", "verify", "health_probe"]

@@ -2,6 +2,7 @@
 
 from reconciler.model.effects import Effect, Job, Query
 from reconciler.model.people import Reversal
+from reconciler.model.reason import NO_REASON, Reason
 from reconciler.model.usage import NOTHING, Usage
 from reconciler.spec.values import Value
 
@@ -131,7 +132,7 @@ class RecapItem(Value, frozen=True, kw_only=True):
     title: str = ""
     state: str = ""
     at: float = 0
-    reason: str = ""
+    reason: Reason = NO_REASON
     commit: str | None = None
     summary: str = ""
     """In its agent's words."""

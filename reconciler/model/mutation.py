@@ -5,14 +5,17 @@ from collections.abc import Iterable
 from msgspec import Struct, field
 
 from reconciler.model.base import Record
+from reconciler.model.reason import NO_REASON, Reason
 
 
-class Action(Struct, frozen=True):
+class Move(Struct, frozen=True):
+    """One change of state, as people and scripts are told it."""
+
     kind: str
     subject: str
     source: str | None = field(name="from")
     target: str = field(name="to")
-    reason: str
+    reason: Reason
 
 
 class Mutation(Struct, frozen=True):
@@ -20,21 +23,21 @@ class Mutation(Struct, frozen=True):
 
     before: Record | None
     after: Record | None
-    reason: str = ""
+    reason: Reason = NO_REASON
     """Empty for bookkeeping, which nobody is shown."""
 
 
-def actions_of(mutations: Iterable[Mutation]) -> list[Action]:
+def moves_of(mutations: Iterable[Mutation]) -> list[Move]:
     """A task, its attempts and its change appear as one subject, with one state at a time.
 
     One of them hands over to the next within a pass, so a move comes from the last state that any of them showed.
     """
-    actions: list[Action] = []
+    moves: list[Move] = []
     left: dict[tuple[str, str], str] = {}
     for mutation in mutations:
         before, after = mutation.before, mutation.after
         if before and (state := before.shown_state):
             left[before.subject_id] = state
         if after and mutation.reason and (state := after.shown_state):
-            actions.append(Action(*after.subject_id, left.get(after.subject_id), str(state), mutation.reason))
-    return actions
+            moves.append(Move(*after.subject_id, left.get(after.subject_id), str(state), mutation.reason))
+    return moves

@@ -1,6 +1,7 @@
 """A failure that no person has dismissed yet."""
 
 from reconciler.model.base import Record
+from reconciler.model.reason import Reason
 
 
 class OpenFailure(Record, frozen=True, kw_only=True):
@@ -14,7 +15,7 @@ class OpenFailure(Record, frozen=True, kw_only=True):
     run: str | None = None
     ending: str
     """The state in which its subject ended."""
-    why: str
+    failure: Reason
     evidence: tuple[str, ...] = ()
     fingerprint: str
     """Of that ending. After a retry that fails again, there is another."""

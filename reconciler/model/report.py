@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from reconciler.guards.text import one_line
+from reconciler.model.reason import Cause, Reason
 from reconciler.model.usage import Usage
 from reconciler.spec.values import Value
 
@@ -40,15 +42,25 @@ class Proof(Value, frozen=True, kw_only=True):
     query_ok: bool = True
 
 
-OUTAGES = ("outage", "no_program", "no_sandbox", "no_remote", "no_space", "authentication")
+OUTAGES = (Cause.OUTAGE, Cause.NO_PROGRAM, Cause.NO_SANDBOX, Cause.NO_REMOTE, Cause.NO_SPACE, Cause.AUTHENTICATION)
 """The causes that are no fault of the agent's, and have no known end."""
 
 
 class Failure(Value, frozen=True, kw_only=True):
-    cause: str
-    """A name from exit records or structured events, such as `process_gone` or `usage_limit`."""
+    """How an attempt went wrong, as its exit record, its events or the checks of its work tell."""
+
+    cause: Cause
     detail: str = ""
     resets_at: float | None = None
+    """When a usage limit ends."""
+    silent_s: int = 0
+    """How long a stalled attempt had shown no life."""
+
+    @property
+    def reason(self) -> Reason:
+        if self.cause is Cause.CANCELLED:
+            return Reason(cause=self.cause, by=self.detail)
+        return Reason(cause=self.cause, detail=one_line(self.detail, 380), silent_s=self.silent_s)
 
 
 class RefusedHost(Value, frozen=True, kw_only=True):

@@ -9,15 +9,22 @@ from collections.abc import Sequence
 from functools import reduce
 
 from reconciler.model.attempt import Attempt
+from reconciler.model.reason import Cause
 from reconciler.model.report import OUTAGES
 from reconciler.model.usage import NOTHING, Usage
 from reconciler.spec.values import Value
 
-_COLD_AFTER = (
-    *("context_limit", "gave_up", "reported_failure", "resume_failed"),
-    *("error_crash", "process_gone", "timeout", "log_limit", "heartbeat_stale"),
-)
-"""The beginnings of causes."""
+_COLD_AFTER = {
+    Cause.CONTEXT_LIMIT,
+    Cause.GAVE_UP,
+    Cause.REPORTED_FAILURE,
+    Cause.RESUME_FAILED,
+    Cause.ERROR_CRASH,
+    Cause.PROCESS_GONE,
+    Cause.TIMEOUT,
+    Cause.LOG_LIMIT,
+    Cause.HEARTBEAT_STALE,
+}
 
 
 class Session(Value, frozen=True, kw_only=True):
@@ -34,7 +41,7 @@ def session_to_resume(attempts: Sequence[Attempt]) -> Session | None:
     if not current.executor.shares_disk:
         return None  # The session's files are on whichever worker had it.
     for earlier in reversed(attempts[:-1]):
-        if earlier.failure and earlier.failure.cause.startswith(_COLD_AFTER):
+        if earlier.failure and earlier.failure.cause in _COLD_AFTER:
             return None
         if earlier.session is None:
             continue

@@ -21,6 +21,7 @@ from reconciler.model.machine import StateMachine, When
 from reconciler.model.people import Flag, Handover, Note, Question, Resolution, Reversal, SentBack, Widening
 from reconciler.model.plan import Plan
 from reconciler.model.pull_request import FromIssue, PullRequestInfo
+from reconciler.model.reason import Reason
 from reconciler.model.report import Proof, Report
 from reconciler.model.usage import NOTHING, Usage
 from reconciler.spec.compiled import Argv, Ceiling, Scope, TaskSpec
@@ -60,7 +61,7 @@ OUTCOMES = (_S.DONE, _S.FAILED, _S.CANCELLED, _S.ESCALATED, _S.QUARANTINED)
 
 class Outcome(Value, frozen=True, kw_only=True):
     state: TaskState
-    reason: str
+    reason: Reason
     at: float
     feedback: str | None = None
     """The digest of what its last attempt would have been told, such as a test's output. A retry is told it."""

@@ -6,12 +6,13 @@ from typing import Literal
 from reconciler.model.base import Record, initial
 from reconciler.model.effects import Job, Query
 from reconciler.model.machine import StateMachine
+from reconciler.model.reason import Reason
 from reconciler.spec.values import Value
 
 
 class Rest(Value, frozen=True, kw_only=True):
     until: float
-    reason: str
+    reason: Reason
     tries: int = 0
     """How often in a row the team has met an outage. It is 0 at a usage limit."""
 

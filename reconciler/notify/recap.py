@@ -7,6 +7,7 @@ from reconciler.errors import Refused
 from reconciler.guards.text import one_line
 from reconciler.model.messaging import MakeRecap, Recap, RecapItem, RecapSection
 from reconciler.model.pipeline import Run
+from reconciler.model.reason import NO_REASON, Reason
 from reconciler.model.task import Task, TaskState, view_of
 from reconciler.store.store import Store
 from reconciler.store.summaries import Summary, landed_as
@@ -47,9 +48,9 @@ def make_recap(context: Context, job: MakeRecap) -> Recap:
 def _item(store: Store, summary: Summary) -> RecapItem:
     try:
         record = store.find(Run, summary.id) if summary.kind == "run" else store.find(Task, summary.id)
-        reason = record.reason if record else ""
+        reason = record.reason if record else NO_REASON
     except Refused as damage:
-        record, reason = None, str(damage)
+        record, reason = None, Reason(detail=str(damage))
     if not isinstance(record, Task):
         title = f"Run of {summary.title}" if summary.kind == "run" else summary.title
         return RecapItem(id=summary.id, title=title, state=summary.state, at=summary.since, reason=reason)

@@ -111,7 +111,7 @@ def compile_task(
         document.report((), "prompt", "the file has no text for the agent")
     chosen, priority, depends_on = task_id or ticket.id, ticket.priority(), ticket.depends_on()
     if (problem := id_problem(chosen, STEP_MAX)) and chosen != document.data.get("task_id"):
-        document.report((), "id", f"'{chosen}' cannot be the task's id, so pass --id or set task_id: {problem}")
+        document.report((), "id", f"'{chosen}' cannot be the task's id, so give it another, as with task_id: {problem}")
     findings = list(in_order(document.findings))
     if errors_in(findings):
         raise Invalid(findings)

@@ -38,7 +38,7 @@ from reconciler.store.tombstones import has_tombstone
 
 _BUCKETS = 256
 _SUMMARY_LINE = re.compile(rb"\n((?:tasks|runs)/\S+) \w* ?([^\n]*)")
-_FORMAT_KEY = re.compile(rb'\{"format":\d+,')
+_HEADING = re.compile(rb'\{"format":\d+,(?:"reason":"(?:[^"\\]|\\.)*",)?')
 
 
 class _Heading(msgspec.Struct):
@@ -54,7 +54,7 @@ class _RawEntry(msgspec.Struct):
 def _digest(stored: bytes) -> bytes:
     """The same for a record in a line of the ledger and in its own file, whose layout is not part of it."""
     compact = msgspec.json.format(stored, indent=-1)
-    return hashlib.sha256(_FORMAT_KEY.sub(b"{", compact, count=1)).hexdigest()[:16].encode()
+    return hashlib.sha256(_HEADING.sub(b"{", compact, count=1)).hexdigest()[:16].encode()
 
 
 def _with_summary(digest: bytes, record: Record | None) -> bytes:

@@ -8,7 +8,7 @@ import msgspec
 
 from reconciler.errors import Refused
 from reconciler.model.base import FORMAT, Record
-from reconciler.model.mutation import Action
+from reconciler.model.mutation import Move
 from reconciler.spec.settings import Settings
 from reconciler.store.kinds import KINDS
 
@@ -21,7 +21,7 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     at: float
     opening: bool = False
     """It opens a segment: it holds all live records, and changes nothing."""
-    actions: tuple[Action, ...] = ()
+    actions: tuple[Move, ...] = ()
     records: tuple[Any, ...] = ()
     """Each changed record, whole."""
     retired: tuple[tuple[str, str], ...] = ()
@@ -61,7 +61,9 @@ def decode_entry(line: bytes, settings: Settings) -> Entry:
 
 
 def encode_record(record: Record) -> bytes:
-    return msgspec.json.format(b'{"format":%d,%b' % (FORMAT, msgspec.json.encode(record)[1:])) + b"\n"
+    """The record's own file. It opens with what is no part of the record: the format, and its reason as a sentence."""
+    heading = msgspec.json.encode({"format": FORMAT, "reason": str(record.reason)})[:-1]
+    return msgspec.json.format(b"%b,%b" % (heading, msgspec.json.encode(record)[1:])) + b"\n"
 
 
 def decode_record(data: bytes, kind: type[Record], settings: Settings) -> Record:
@@ -69,7 +71,7 @@ def decode_record(data: bytes, kind: type[Record], settings: Settings) -> Record
         return msgspec.json.decode(data, type=kind)
     from reconciler.store.migrations import upgrade_record
 
-    return msgspec.convert(upgrade_record(msgspec.json.decode(data), settings)[0], kind)
+    return msgspec.convert(upgrade_record(msgspec.json.decode(data), settings), kind)
 
 
 def _format_of(data: bytes) -> int:

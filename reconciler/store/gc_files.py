@@ -45,7 +45,7 @@ def is_ours(folder: Path, task_id: str, suffix: str) -> bool:
 
 def published_files(layout: Layout, task: TaskView) -> Iterator[Path]:
     """Those that still say what we wrote. Under any of these names, somebody else may have put a file of their own."""
-    marker = {"team_id": task.team, "status": task.state, "summary": task.reason}
+    marker = {"team_id": task.team, "status": task.state, "summary": str(task.reason)}
     violations = [{"path": found.path, "rule": found.rule} for found in (task.change.violations if task.change else ())]
     events = layout.events
     expected: list[tuple[str, dict[str, Any]]] = [
@@ -54,7 +54,7 @@ def published_files(layout: Layout, task: TaskView) -> Iterator[Path]:
         (".done.notified", {"by": "agent-reconciler"}),
         (".escalate", marker),
         *([(".scope-violation.json", {"violations": violations})] if violations else []),
-        (".collector_result.json", {"outcome": task.state, "reason": task.reason}),
+        (".collector_result.json", {"outcome": task.state, "reason": str(task.reason)}),
     ]
     for suffix, fields in expected:
         if _says(path := events / f"{task.id}{suffix}", fields | {"task_id": task.id}):

@@ -7,7 +7,7 @@ from typing import cast
 
 from reconciler.errors import Refused
 from reconciler.model.base import Record, RecordName
-from reconciler.model.mutation import Action
+from reconciler.model.mutation import Move
 from reconciler.model.notice import Notice
 from reconciler.store.entries import Entry, decode_entry, is_whole
 from reconciler.store.layout import Layout
@@ -51,7 +51,7 @@ def entries(
                 yield entry
 
 
-def timeline(layout: Layout, record: Record) -> list[tuple[float, Action]]:
+def timeline(layout: Layout, record: Record) -> list[tuple[float, Move]]:
     found = entries(
         layout, holding=b'"%b"' % record.id.encode(), first=record.created_commit, last=record.transition_commit
     )

@@ -21,7 +21,7 @@ from reconciler.model.attempt import Attempt
 from reconciler.model.base import FORMAT, Record, RecordName
 from reconciler.model.change import Change
 from reconciler.model.index import Records, has_open_work
-from reconciler.model.mutation import Mutation, actions_of
+from reconciler.model.mutation import Mutation, moves_of
 from reconciler.model.pipeline import Run
 from reconciler.model.task import Task, view_of
 from reconciler.store import checkpoints
@@ -51,7 +51,7 @@ def entry_for(mutations: Sequence[Mutation], commit: int, at: float) -> Entry:
         format=FORMAT,
         commit=commit,
         at=at,
-        actions=tuple(actions_of(mutations)),
+        actions=tuple(moves_of(mutations)),
         # An ended attempt and a closed change are in their task, and need not be written twice.
         records=tuple(record for record, gone in last.values() if not (gone and isinstance(record, Attempt | Change))),
         retired=tuple((record.kind, record.id) for record, gone in last.values() if gone),
@@ -127,7 +127,7 @@ class Store(MemoryStore):
             self._open_archive()
 
     def _open_archive(self) -> None:
-        self.archive = Archive(self.layout, exists=self._ledger.follows_another, indexed=self._ledger.format == FORMAT)
+        self.archive = Archive(self.layout, exists=self._ledger.follows_another, indexed=self._ledger.format > 1)
 
     def apply(self, entry: Entry) -> None:
         super().apply(entry)
@@ -171,7 +171,7 @@ class Store(MemoryStore):
                 raise Busy(f"another process has held {path} for over {patience_s:g}s; try again") from None
 
     def _upgrade(self) -> None:
-        """`migrations.py` says why closing the segment is all that a new format takes."""
+        """`migrations/` says why closing the segment is all that a new format takes."""
         try:
             if self.archive.index_missing:
                 self.archive.save_index()

@@ -6,9 +6,9 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
 
-from reconciler.controllers.task.lifecycle import describe
 from reconciler.model.attempt import Attempt, AttemptState, Stop
 from reconciler.model.change import Change, ChangeState
+from reconciler.model.reason import Cause
 from reconciler.model.task import Task, TaskState, view_of
 from reconciler.store.entries import Entry, decode_entry, is_whole
 from reconciler.store.history import segments
@@ -73,30 +73,30 @@ def _read(layout: Layout, path: Path, start: float) -> list[Incident]:
 
 def _died(attempt: Attempt, stop: Stop) -> bool:
     """A script that exits with an error has failed, as it was written to. Nothing has happened to it."""
-    return stop.death and not (attempt.agent == "command" and stop.failure.cause == "error_crash")
+    return stop.death and not (attempt.agent == "command" and stop.failure.cause is Cause.ERROR_CRASH)
 
 
 def _incidents_in(entry: Entry) -> Iterator[Incident]:
     for attempt in entry.records:
         closing = isinstance(attempt, Attempt) and attempt.state is AttemptState.CLOSING
         if closing and attempt.transition_commit == entry.commit and attempt.stop and _died(attempt, attempt.stop):
-            yield Incident(entry.at, "death", attempt.task, attempt.team, describe(attempt.stop.failure))
+            yield Incident(entry.at, "death", attempt.task, attempt.team, attempt.stop.failure.reason.plain)
     tasks = {record.id: view_of(record) for record in entry.records if isinstance(record, Task)}
     for change in entry.records:
         # A revert that is blocked is tried again and again, and counts once.
         stuck = isinstance(change, Change) and change.state is ChangeState.BLOCKED and change.unhealthy
         if stuck and change.transition_commit == entry.commit and change.blocker and change.blocker.tries == 1:
-            yield Incident(entry.at, "failed revert", change.id, "", change.reason)
+            yield Incident(entry.at, "failed revert", change.id, "", change.reason.plain)
     for action in entry.actions:
         if action.kind != "task" or not (task := tasks.get(action.subject)):
             continue
         if action.target == TaskState.ESCALATED and task.change and task.change.violations:
-            yield Incident(entry.at, "violation", task.id, task.team, action.reason)
+            yield Incident(entry.at, "violation", task.id, task.team, action.reason.plain)
         elif task.reverts and (kind := _ENDINGS_OF_A_REVERT.get(action.target)):
-            yield Incident(entry.at, kind, task.id, task.team, action.reason)
+            yield Incident(entry.at, kind, task.id, task.team, action.reason.plain)
         elif action.source == ChangeState.REVERTING and task.change and task.change.revert_sha:
-            yield Incident(entry.at, "revert", task.id, task.team, action.reason)
+            yield Incident(entry.at, "revert", task.id, task.team, action.reason.plain)
         elif action.source == ChangeState.REVERTING and task.outcome:
-            yield Incident(entry.at, "failed revert", task.id, task.team, action.reason)
+            yield Incident(entry.at, "failed revert", task.id, task.team, action.reason.plain)
         elif action.target == TaskState.QUARANTINED:
-            yield Incident(entry.at, "quarantine", task.id, task.team, action.reason)
+            yield Incident(entry.at, "quarantine", task.id, task.team, action.reason.plain)

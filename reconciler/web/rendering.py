@@ -13,7 +13,8 @@ from markupsafe import Markup
 from starlette.responses import HTMLResponse
 
 from reconciler.guards.text import count, duration, one_line, printable, revealed
-from reconciler.model.wording import PASSAGES, brief, cause_in_words, is_rejection, plain, state_in_words
+from reconciler.model.reason import NO_REASON, Reason, cause_in_words
+from reconciler.model.wording import PASSAGES, is_rejection, state_in_words
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _TONES = {
@@ -33,7 +34,7 @@ _SIGN_IN_STYLE = (_TEMPLATES / "sign_in.css").read_text()
 SIGN_IN_STYLE_HASH = "sha256-" + base64.b64encode(hashlib.sha256(_SIGN_IN_STYLE.encode()).digest()).decode()
 
 
-def tone(state: str, reason: str = "") -> str:
+def tone(state: str, reason: Reason = NO_REASON) -> str:
     """Which of six colours, each with its own sign, stands for a state or a notice's topic."""
     return "off" if is_rejection(state, reason) else _TONES.get(state.replace(" ", "_"), "busy")
 
@@ -71,9 +72,7 @@ _environment = jinja2.Environment(
 )
 _FILTERS: dict[str, Any] = {
     "ago": _ago,
-    "brief": brief,
     "cause_in_words": cause_in_words,
-    "plain": plain,
     "command": shlex.join,
     "commas": "{:,}".format,
     "counted": count,

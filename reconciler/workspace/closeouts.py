@@ -8,7 +8,9 @@ import msgspec
 from reconciler.files import read_tail
 from reconciler.model.change import OnBranch
 from reconciler.model.closeouts import Closeout, LastCloseout
+from reconciler.model.reason import Reason
 from reconciler.model.task import OUTCOMES, TaskState
+from reconciler.store.migrations.format_2 import reason_from
 from reconciler.workspace.context import Context
 
 _BYTES_MAX = 1024 * 1024
@@ -44,7 +46,7 @@ def last_closeout(context: Context, query: LastCloseout) -> Closeout | None:
     return Closeout(
         number=number,
         state=result.outcome,
-        reason=result.reason,
+        reason=msgspec.convert(reason_from(result.reason), Reason),
         at=result.ts_kst.timestamp(),
         dispatch=result.dispatch,
         delivered=result.delivered,

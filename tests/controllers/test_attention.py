@@ -113,7 +113,7 @@ def test_without_a_summary_the_evidence_is_the_agents_final_message(planner):
     planner.end_job(Snapshot, Snapshotted(comparison=Comparison(tree="tip", diffstat=Diffstat())))
     planner.end_job(Shelve, Shelved())
     (need,) = needs_you(planner.world())
-    assert need.cause.startswith("it changed nothing")
+    assert need.headline.startswith("it changed nothing")
     assert need.evidence == ("Its agent says: 그 함수는 이미 없습니다.",)
 
 

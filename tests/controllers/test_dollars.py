@@ -79,7 +79,7 @@ def test_the_daily_limit_warns_once_stops_agents_and_holds_the_rest_until_midnig
 
     uses(planner, USED.plus(USED))
     planner.end_attempt(usage=USED.plus(USED))
-    assert (planner.state(), "$6.90 of $4.00" in planner.task().reason) == ("failed", True)
+    assert (planner.state(), "$6.90 of $4.00" in str(planner.task().reason)) == ("failed", True)
 
     planner.dispatch("next", policy=None)
     assert "limits.daily_usd" in planner.waits_for("next")

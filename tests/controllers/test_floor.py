@@ -23,7 +23,7 @@ def test_a_change_that_lands_unchecked_says_so(planner):
     planner.dispatch()
     planner.work()
     planner.end_job(Land, TargetMoved(commit="t-commit"))
-    assert "no check was run" in planner.task().reason
+    assert "no check was run" in str(planner.task().reason)
 
 
 def test_a_retry_does_not_keep_a_policy_that_is_forbidden_by_now(planner):

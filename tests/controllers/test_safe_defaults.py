@@ -84,7 +84,7 @@ def test_tiered_asks_about_a_change_that_passed_no_check(planner, policy, tiered
         planner.integrate()
 
     assert planner.state() == state
-    assert "low risk" not in planner.task().reason
+    assert "low risk" not in str(planner.task().reason)
 
 
 def lose_a_race(planner, name="t", path="CHANGES"):

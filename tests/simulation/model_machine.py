@@ -6,6 +6,7 @@ from reconciler.model.change_jobs import ReviewVerdict, ReviewVerdictOf
 from reconciler.model.effects import EffectResult, EndJob, Job, ResultOf
 from reconciler.model.pipeline import Check
 from reconciler.model.plan_jobs import CheckPlan, PlanChecked
+from reconciler.model.reason import Cause
 from reconciler.model.report import AttemptStatus, Failure, Report
 from reconciler.model.task import TaskView
 from reconciler.model.task_effects import CloseOut, Drive, StatusOf, TeamLocked
@@ -117,7 +118,7 @@ class ModelMachine:
             self._on_start(task)
             self._start(key, Process(task=task))
         elif want in ("stop", "kill") and not self.goes_wrong(0.5):
-            self._end(key, Failure(cause="process_gone"))
+            self._end(key, Failure(cause=Cause.PROCESS_GONE))
         return want in ("stop", "unschedule")
 
     def _end(self, key, failure=None):
@@ -156,7 +157,7 @@ class ModelMachine:
         if self.goes_wrong(0.3):
             return
         if self.goes_wrong(0.2):
-            self._end(key, Failure(cause=self._chance.choice(_FAILURES)))
+            self._end(key, Failure(cause=Cause(self._chance.choice(_FAILURES))))
             return
         if not self.goes_wrong(0.1):
             status = "failed" if self.goes_wrong(0.1) else "needs_input" if self.goes_wrong(0.15) else "ok"

@@ -29,6 +29,7 @@ from reconciler.model.change_jobs import (
     Verify,
 )
 from reconciler.model.evidence import CheckRun, Comparison, Diffstat, Violation
+from reconciler.model.reason import Cause
 from reconciler.model.report import Failure
 from reconciler.model.task_effects import Gather, Gathered, Prepare, Prepared
 from reconciler.model.tip import CheckTip, TipChecked
@@ -93,7 +94,7 @@ class ModelRepository:
 
     def _prepare(self, task, change):
         if self._goes_wrong(0.05):
-            return Prepared(failure=Failure(cause="setup"))
+            return Prepared(failure=Failure(cause=Cause.SETUP))
         return Prepared(base=self._history(task)[-1] if task.spec.scope else None)
 
     def _gather(self, task, change):

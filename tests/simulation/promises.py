@@ -51,7 +51,7 @@ def check_commit(history, decided):
         elif isinstance(record, InputRequest) and before and before.answer:
             assert record.answer == before.answer, "a request was answered twice"
         elif record is not None and record.kind == "problem":
-            raised = "Error" in record.reason or "IllegalTransition" in record.reason
+            raised = "Error" in record.reason.detail or "IllegalTransition" in record.reason.detail
             assert not raised, f"a controller raised: {record.reason}"
         elif record is not None and record.kind == "day":
             assert record.starts <= settings.limits.pipeline_starts_per_day

@@ -58,8 +58,8 @@ def test_each_landing_says_which_run_covered_it():
     queue = BusyQueue(3, batch=3).play()
 
     assert {queue.task(name).change.cover.commit for name in ("c1", "c2")} == {"root+c1+c2+c3"}
-    assert "not tested alone, but with c3" in queue.task("c1").reason
-    assert "not tested alone" not in queue.task("c3").reason
+    assert "not tested alone, but with c3" in str(queue.task("c1").reason)
+    assert "not tested alone" not in str(queue.task("c3").reason)
 
 
 @MODES

@@ -65,11 +65,11 @@ def test_a_missing_ledger_is_not_taken_for_a_new_workspace(waiting):
 
 
 def test_a_newer_format_is_refused(waiting):
-    body = b'{"format":3,"commit":99,"at":0'
+    body = b'{"format":4,"commit":99,"at":0'
     with ledger_of(waiting).open("ab") as file:
         file.write(b'%b,"crc":"%08x"}\n' % (body, zlib.crc32(body)))
 
-    assert "format 3" in waiting.cli("status", code=1).err
+    assert "format 4" in waiting.cli("status", code=1).err
 
 
 @pytest.mark.parametrize("name", ["state/runs/p-2.json", "state/archive/tasks/p-1.a.json"])

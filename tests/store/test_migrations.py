@@ -10,6 +10,7 @@ import sys
 
 import pytest
 
+from reconciler.model.base import FORMAT
 from tests.faults.scenario import EXPECTED, Scenario
 from tests.support.crashing import THOROUGH, killed_at
 from tests.support.outside_data import CHECKOUT
@@ -106,7 +107,7 @@ def test_it_reads_as_it_did_and_only_a_writer_migrates_it(night, ws):
             assert within(answer, ws.json(*words)), words
         for words in (["--dry-run"], ["run", "p", "--dry-run"], ["gc", "--dry-run"], ["digest"], ["logs", "finished"]):
             ws.cli(*words)
-        assert format_of(ws) == 1 + migrated
+        assert format_of(ws) == (FORMAT if migrated else 1)
         assert migrated or before == {path: file for path, file in ws.snapshot().items() if "/state/" in str(path)}
         ws.cli("resume")
 
@@ -148,7 +149,7 @@ def test_a_kill_at_any_write_of_the_migration_loses_nothing(night, ws, make_work
         killed = killed_at(point, lambda copy=copy: copy.cli("resume"))
         assert seen(copy) == expected, f"killed at point {point}"
         copy.cli("resume")
-        assert (format_of(copy), seen(copy)) == (2, expected), f"killed at point {point}"
+        assert (format_of(copy), seen(copy)) == (FORMAT, expected), f"killed at point {point}"
         if not killed:
             break
     assert point > 10
@@ -183,5 +184,5 @@ def test_the_units_and_the_hook_line_that_it_wrote_still_work(night, ws):
     environment = os.environ | {"CLAUDE_PROJECT_DIR": str(ws.root)}
     said = subprocess.check_output(["sh", "-c", upgraded(hook["command"])], input=b"{}", cwd="/", env=environment)
 
-    assert format_of(ws) == 2
+    assert format_of(ws) == FORMAT
     assert "배포하기" in said.decode()

@@ -12,6 +12,7 @@ from reconciler.model.change_jobs import Checked, Integrate, Integrated, Shelve,
 from reconciler.model.effects import Archived, EffectResult, Job, ResultOf
 from reconciler.model.evidence import CheckRun, Comparison, Diffstat
 from reconciler.model.notice import Notice
+from reconciler.model.reason import Cause
 from reconciler.model.report import AttemptStatus, Failure
 from reconciler.model.task_effects import Prepare, Prepared, StatusOf
 from reconciler.spec.catalog import PipelineFile, Spec
@@ -115,7 +116,7 @@ class Planner:
         """Prepares the attempt first, if that is still to do."""
         if self.state(name) == "starting":
             self.end_job(Prepare, Prepared(base="tip" if self.task(name).spec.scope else None), name)
-        failure = cause and Failure(cause=cause)
+        failure = cause and Failure(cause=Cause(cause))
         self.statuses[self.task(name).attempt_key] = AttemptStatus(phase="ended", failure=failure, **status)
         self.settle()
 
@@ -146,7 +147,7 @@ class Planner:
 
     def waits_for(self, name):
         world = self.world()
-        return explain(world, self.task(name), Load(world))
+        return str(explain(world, self.task(name), Load(world)))
 
     def told(self, topic):
         return [notice.text for notice in self.notices if notice.topic == topic]

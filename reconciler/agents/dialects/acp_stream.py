@@ -15,6 +15,7 @@ import msgspec
 from msgspec import Struct, field
 
 from reconciler.agents.stream import MESSAGE_MAX, Reading, Stream, Tail, session_id
+from reconciler.model.reason import Cause
 from reconciler.model.report import Failure
 from reconciler.model.session import Session
 from reconciler.model.usage import NOTHING, Usage
@@ -28,12 +29,12 @@ _LOGIN_NEEDED = -32000
 # Agents pass on their provider's error in their own words. The first that matches decides, so the advice to check
 # an API key, which comes with errors of every kind, is last.
 _CAUSES = (
-    ("context_limit", r"context.(?:window|length|overflow)|prompt is too long|token count.{0,40}exceeds"),
-    ("usage_limit", r"\b429\b|usage.?limit|rate.?limit|quota|credit balance|RESOURCE_EXHAUSTED"),
-    ("authentication", r"\b40[13]\b|unauthori[sz]ed"),
-    ("outage", r"\b5(?:0[0234]|29)\b|overloaded|high demand|at capacity|unavailable|server.?error|fetch failed"),
-    ("outage", r"ECONNRE|ENOTFOUND|connection (?:error|failed|refused)|(?:unable to|cannot|could not) connect"),
-    ("authentication", r"authenticat|api.?key"),
+    (Cause.CONTEXT_LIMIT, r"context.(?:window|length|overflow)|prompt is too long|token count.{0,40}exceeds"),
+    (Cause.USAGE_LIMIT, r"\b429\b|usage.?limit|rate.?limit|quota|credit balance|RESOURCE_EXHAUSTED"),
+    (Cause.AUTHENTICATION, r"\b40[13]\b|unauthori[sz]ed"),
+    (Cause.OUTAGE, r"\b5(?:0[0234]|29)\b|overloaded|high demand|at capacity|unavailable|server.?error|fetch failed"),
+    (Cause.OUTAGE, r"ECONNRE|ENOTFOUND|connection (?:error|failed|refused)|(?:unable to|cannot|could not) connect"),
+    (Cause.AUTHENTICATION, r"authenticat|api.?key"),
 )
 _ERROR_AS_MESSAGE = "Error: "
 
@@ -139,7 +140,9 @@ EVENTS = msgspec.json.Decoder(Event)
 
 def _failure_named(text: str, code: int | None = None) -> Failure:
     named = (cause for cause, mark in _CAUSES if re.search(mark, f"{code} {text}", re.I))
-    return Failure(cause=next(named, "authentication" if code == _LOGIN_NEEDED else "error_crash"), detail=text[:1000])
+    return Failure(
+        cause=next(named, Cause.AUTHENTICATION if code == _LOGIN_NEEDED else Cause.ERROR_CRASH), detail=text[:1000]
+    )
 
 
 class AcpStream(Stream):
@@ -191,7 +194,7 @@ class AcpStream(Stream):
             self._last_refusal, self._open_at_refusal, self._went_on = event.refusal, set(self._open_calls), False
         elif event.type == "error" and self._resuming and not self._session:
             # Whatever its words suggest, waiting may not bring the session back. A cold start will show the cause.
-            self._failure = Failure(cause="resume_failed", detail=event.message[:1000])
+            self._failure = Failure(cause=Cause.RESUME_FAILED, detail=event.message[:1000])
         elif event.type == "error":
             self._finished, self._failure = False, _failure_named(event.message, event.code)
         elif event.type == "result":
@@ -231,20 +234,22 @@ class AcpStream(Stream):
 
     def _failure_at(self, stop_reason: str) -> Failure | None:
         if stop_reason == "cancelled":
-            return Failure(cause="process_gone", detail="its turn was cancelled")
+            return Failure(cause=Cause.PROCESS_GONE, detail="its turn was cancelled")
         if stop_reason != "end_turn":
-            return Failure(cause="gave_up", detail=f"its turn ended with {stop_reason[:50]}")
+            return Failure(cause=Cause.GAVE_UP, detail=f"its turn ended with {stop_reason[:50]}")
         if self._last_piece.startswith(_ERROR_AS_MESSAGE) and self._is("copilot"):
             return _failure_named(self._last_piece)
         if self._stopped_at_refusal():
-            return Failure(cause="unfinished", detail=f"it stopped at a refused tool call. {self._last_refusal}"[:1000])
+            return Failure(
+                cause=Cause.UNFINISHED, detail=f"it stopped at a refused tool call. {self._last_refusal}"[:1000]
+            )
         if unended := [title for call, title in self._open_calls.items() if call not in self._refused_calls]:
             return Failure(
-                cause="unfinished", detail=f"its turn ended in the middle of a tool call: {unended[0][:200]}"
+                cause=Cause.UNFINISHED, detail=f"its turn ended in the middle of a tool call: {unended[0][:200]}"
             )
         if not (self._worked or self._usage()):
             if self._message.lstrip().startswith(_ERROR_AS_MESSAGE):
                 return _failure_named(self._message)
             if not self._message.strip():
-                return Failure(cause="gave_up", detail="its turn ended with no word and no tool call")
+                return Failure(cause=Cause.GAVE_UP, detail="its turn ended with no word and no tool call")
         return None

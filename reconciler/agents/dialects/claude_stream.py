@@ -11,24 +11,25 @@ from msgspec import Struct, field
 
 from reconciler.agents.environment import home_of
 from reconciler.agents.stream import MESSAGE_MAX, Reading, Stream, Tail, Tails, session_id
+from reconciler.model.reason import Cause
 from reconciler.model.report import Failure
 from reconciler.model.usage import NOTHING, Usage
 
 _CAUSES = {
-    "usage_limit_reached": "usage_limit",
-    "rate_limit": "usage_limit",
-    "billing_error": "usage_limit",
-    429: "usage_limit",
-    "authentication_failed": "authentication",
-    "no_credential": "authentication",
-    401: "authentication",
-    403: "authentication",
-    "prompt_too_long": "context_limit",
-    "blocking_limit": "context_limit",
-    "connection_failed": "outage",
-    "server_error": "outage",
-    "max_output_tokens": "gave_up",
-    **dict.fromkeys(range(500, 600), "outage"),
+    "usage_limit_reached": Cause.USAGE_LIMIT,
+    "rate_limit": Cause.USAGE_LIMIT,
+    "billing_error": Cause.USAGE_LIMIT,
+    429: Cause.USAGE_LIMIT,
+    "authentication_failed": Cause.AUTHENTICATION,
+    "no_credential": Cause.AUTHENTICATION,
+    401: Cause.AUTHENTICATION,
+    403: Cause.AUTHENTICATION,
+    "prompt_too_long": Cause.CONTEXT_LIMIT,
+    "blocking_limit": Cause.CONTEXT_LIMIT,
+    "connection_failed": Cause.OUTAGE,
+    "server_error": Cause.OUTAGE,
+    "max_output_tokens": Cause.GAVE_UP,
+    **dict.fromkeys(range(500, 600), Cause.OUTAGE),
 }
 # It would try ten times, for three minutes. The first refusals may be no more than a login that is being refreshed.
 _REFUSED_KEYS_MAX = 3
@@ -249,14 +250,18 @@ class ClaudeStream(Stream):
                 self._note_refused(path)
         elif event.subtype == "api_retry" and (event.error_status or 500) >= 500:
             # It counts only if the attempt ends before the API is back, as at its timeout.
-            self._outage = Failure(cause="outage", detail=f"the API kept failing ({event.error_status or event.error})")
+            self._outage = Failure(
+                cause=Cause.OUTAGE, detail=f"the API kept failing ({event.error_status or event.error})"
+            )
         elif event.subtype == "api_retry" and event.error_status == 401 and event.attempt >= _REFUSED_KEYS_MAX:
-            self._failure = Failure(cause="authentication", detail="the API keeps refusing its credentials (HTTP 401)")
+            self._failure = Failure(
+                cause=Cause.AUTHENTICATION, detail="the API keeps refusing its credentials (HTTP 401)"
+            )
 
     def _cut_off(self, task: str) -> Failure:
         named = f" ({self._tasks[task][:200]})" if self._tasks.get(task) else ""
         detail = f"a background command{named} was cut off at the end of its turn; wait for it, or stop it first"
-        return Failure(cause="unfinished", detail=detail)
+        return Failure(cause=Cause.UNFINISHED, detail=detail)
 
     def _note_denials(self, result: Event) -> None:
         """A hook's denial gives its reason and is the scope at work. Any other leaves a hole in the change."""
@@ -308,14 +313,16 @@ class ClaudeStream(Stream):
         # An API failure still has the subtype "success".
         if result.is_error or result.subtype.startswith("error"):
             marks = (result.api_error, result.terminal_reason, self._api_error, result.api_error_status)
-            cause = next((_CAUSES[mark] for mark in marks if mark in _CAUSES), "error_crash")
-            return Failure(cause=cause, detail=detail, resets_at=self._resets_at if cause == "usage_limit" else None)
+            cause = next((_CAUSES[mark] for mark in marks if mark in _CAUSES), Cause.ERROR_CRASH)
+            return Failure(
+                cause=cause, detail=detail, resets_at=self._resets_at if cause == Cause.USAGE_LIMIT else None
+            )
         if result.terminal_reason not in (None, "completed") or (result.num_turns == 0 and not self._replies):
-            return Failure(cause="error_crash", detail=f"it stopped before it had done the work: {detail}")
+            return Failure(cause=Cause.ERROR_CRASH, detail=f"it stopped before it had done the work: {detail}")
         if self._unpermitted and self._unpermitted >= self._calls:
             detail = "it had permission for none of its tool calls; check the team's `args` and Claude Code's settings"
-            return Failure(cause="error_crash", detail=detail)
+            return Failure(cause=Cause.ERROR_CRASH, detail=detail)
         if self._refused_writes:
             names = ", ".join(sorted(self._refused_writes))[:500]
-            return Failure(cause="unfinished", detail=f"Claude Code's own permissions kept it from writing {names}")
+            return Failure(cause=Cause.UNFINISHED, detail=f"Claude Code's own permissions kept it from writing {names}")
         return None

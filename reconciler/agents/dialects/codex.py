@@ -19,16 +19,17 @@ from reconciler.agents.environment import home_of
 from reconciler.agents.narration import call, events, note, output, said
 from reconciler.agents.stream import MESSAGE_MAX, Reading, Stream, Tail, decoded, session_id
 from reconciler.files import Unreadable, open_regular
+from reconciler.model.reason import Cause
 from reconciler.model.report import Failure
 from reconciler.model.session import Session
 from reconciler.model.usage import NOTHING, Usage
 
 # A failed turn has no code, only a message. That is the CLI's own, and nothing that the model says gets into it.
 _CAUSES = {
-    "context_limit": r"ran out of room|context.(?:window|length)",
-    "authentication": r"status:? 40[13]\b|^Missing environment variable|(?:access|refresh) token|sign in again",
-    "usage_limit": r"usage limit|rate limit|quota exceeded|out of credits|status:? 429\b",
-    "outage": r"status:? 5\d\d\b|high demand|at capacity|overloaded|connection failed|error sending request"
+    Cause.CONTEXT_LIMIT: r"ran out of room|context.(?:window|length)",
+    Cause.AUTHENTICATION: r"status:? 40[13]\b|^Missing environment variable|(?:access|refresh) token|sign in again",
+    Cause.USAGE_LIMIT: r"usage limit|rate limit|quota exceeded|out of credits|status:? 429\b",
+    Cause.OUTAGE: r"status:? 5\d\d\b|high demand|at capacity|overloaded|connection failed|error sending request"
     r"|stream disconnected before completion(?!: incomplete)",
 }
 # It waits for the network for ever, and says so at growing intervals. The third time is after about 15 s.
@@ -200,7 +201,7 @@ class _CodexStream(Stream):
         if event.type == "error":  # It is not the end, since it may be followed by a retry.
             self._waits_for_network += "waiting for network" in event.message
             if self._waits_for_network >= _WAITS_FOR_NETWORK_MAX:
-                self._failure = Failure(cause="outage", detail=event.message[:1000])
+                self._failure = Failure(cause=Cause.OUTAGE, detail=event.message[:1000])
             return
         if self._waits_for_network:
             self._waits_for_network, self._failure = 0, None
@@ -215,7 +216,9 @@ class _CodexStream(Stream):
             self._main.count(event.usage)
         elif event.type == "turn.failed":
             self._finished, message = False, (event.error.message if event.error else "")[:1000]
-            cause = next((cause for cause, mark in _CAUSES.items() if re.search(mark, message, re.I)), "error_crash")
+            cause = next(
+                (cause for cause, mark in _CAUSES.items() if re.search(mark, message, re.I)), Cause.ERROR_CRASH
+            )
             self._failure = Failure(cause=cause, detail=message, resets_at=_reset_time(message, self._tail.changed_at))
 
 

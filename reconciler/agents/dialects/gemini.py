@@ -15,22 +15,23 @@ from reconciler.agents.dialects import Dialect
 from reconciler.agents.environment import home_of
 from reconciler.agents.narration import call, events, note, output
 from reconciler.agents.stream import MESSAGE_MAX, Reading, Stream, Tail, Tails, session_id
+from reconciler.model.reason import Cause
 from reconciler.model.report import Failure
 from reconciler.model.session import Session
 from reconciler.model.usage import NOTHING, Usage
 
 # After an API error it exits with the HTTP status, modulo 256. With no way to log in, it exits 41.
 _EXITS = {
-    **{status % 256: "authentication" for status in (401, 403, 41)},
-    429 % 256: "usage_limit",
-    **{status % 256: "outage" for status in (500, 502, 503, 504, 529)},
+    **{status % 256: Cause.AUTHENTICATION for status in (401, 403, 41)},
+    429 % 256: Cause.USAGE_LIMIT,
+    **{status % 256: Cause.OUTAGE for status in (500, 502, 503, 504, 529)},
 }
 # For what shares the status 400, or has none. The error is the API's, and nothing that the model says gets into it.
 _ERRORS = {
-    "context_limit": r"token count.{0,40}exceeds|context window",
-    "authentication": r"API.key.(?:not valid|invalid|expired)",
-    "usage_limit": r"QuotaError|RESOURCE_EXHAUSTED|exhausted your",
-    "outage": r"fetch failed|ECONNRE(?:FUSED|SET)|ENOTFOUND|EAI_AGAIN|ETIMEDOUT|UNAVAILABLE|overloaded",
+    Cause.CONTEXT_LIMIT: r"token count.{0,40}exceeds|context window",
+    Cause.AUTHENTICATION: r"API.key.(?:not valid|invalid|expired)",
+    Cause.USAGE_LIMIT: r"QuotaError|RESOURCE_EXHAUSTED|exhausted your",
+    Cause.OUTAGE: r"fetch failed|ECONNRE(?:FUSED|SET)|ENOTFOUND|EAI_AGAIN|ETIMEDOUT|UNAVAILABLE|overloaded",
 }
 # It follows each of these with a result that says "success".
 _GIVES_UP = ("Loop detected", "Maximum session turns")
@@ -186,16 +187,16 @@ class _GeminiStream(Stream):
     def _hidden_failure(self) -> Failure | None:
         """The ways in which it gives up, and still says "success"."""
         if self._gave_up:
-            return Failure(cause="gave_up", detail=self._gave_up[:1000])
+            return Failure(cause=Cause.GAVE_UP, detail=self._gave_up[:1000])
         self._api_replies.advance(over=True)
         reasons = [candidate.finish_reason for candidate in self._last_reply if candidate.finish_reason]
         if reasons and reasons[-1] != "STOP":
-            return Failure(cause="gave_up", detail=f"the model's last reply was cut short ({reasons[-1][:50]})")
+            return Failure(cause=Cause.GAVE_UP, detail=f"the model's last reply was cut short ({reasons[-1][:50]})")
         # A model may also end on an empty reply. Then its last one called no tool.
         parts = [part for candidate in self._last_reply if candidate.content for part in candidate.content.parts]
         if self._owed_reply and (not reasons or any(part.function_call for part in parts)):
             detail = "it stopped without asking the model to go on, as it does when the context is full"
-            return Failure(cause="context_limit", detail=detail)
+            return Failure(cause=Cause.CONTEXT_LIMIT, detail=detail)
         return None
 
     def _failure(self, exit_code: int | None) -> Failure | None:
@@ -205,7 +206,7 @@ class _GeminiStream(Stream):
         error = self._result.error or _Problem()
         detail = (error.message or self._last_error)[:1000]
         named = (cause for cause, mark in _ERRORS.items() if re.search(mark, f"{error.type} {detail}", re.I))
-        return Failure(cause=cause or next(named, "error_crash"), detail=detail)
+        return Failure(cause=cause or next(named, Cause.ERROR_CRASH), detail=detail)
 
 
 def _calls_our_command(prompt: Path) -> bool:

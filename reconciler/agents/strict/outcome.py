@@ -14,6 +14,7 @@ from reconciler.egress.runner import REFUSED
 from reconciler.files import read_tail
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import one_line
+from reconciler.model.reason import Cause
 from reconciler.model.report import AttemptStatus, Failure, RefusedHost
 from reconciler.model.usage import NOTHING, Usage
 from reconciler.spec.values import replace
@@ -78,6 +79,7 @@ def with_egress(seen: AttemptStatus, paths: AttemptPaths) -> AttemptStatus:
             seen = replace(seen, usage=replace(journal.usage, cost_usd=seen.usage.cost_usd if seen.usage else 0))
     if journal.spent and not seen.reported:
         return replace(
-            seen, failure=Failure(cause="budget", detail="the gateway refused a request, since its tokens are spent")
+            seen,
+            failure=Failure(cause=Cause.BUDGET, detail="the gateway refused a request, since its tokens are spent"),
         )
     return seen

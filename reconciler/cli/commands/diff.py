@@ -8,6 +8,7 @@ from reconciler.cli.output import complain, print_json, say
 from reconciler.cli.session import open_workspace, scoped_task
 from reconciler.git.views import diff_since_seen, task_diff
 from reconciler.model.change import Change
+from reconciler.model.wording import spoken
 
 _STYLES = {"diff ": "bold", "+++": "bold", "---": "bold", "@@": "cyan", "+": "green", "-": "red"}
 
@@ -27,6 +28,6 @@ def run(args: argparse.Namespace) -> None:
         print_json({"id": task.id, "tree": change.snapshot_tree, **facts, "diff": text})
         return
     if not text:
-        complain(f"{task.id} has changed nothing{' since' if args.since_seen else ''}; it is {task.state}.")
+        complain(f"{task.id} has changed nothing{' since' if args.since_seen else ''}; it is {spoken(task.state)}.")
     for line in text.split("\n")[:-1]:
         say((line, next((style for start, style in _STYLES.items() if line.startswith(start)), "")))

@@ -11,6 +11,7 @@ from reconciler.controllers.notifications.digest_text import days_since, digest_
 from reconciler.controllers.promises import open_promises, promise_json
 from reconciler.errors import Refused
 from reconciler.model.messaging import MakeRecap, RecapItem
+from reconciler.model.reason import Reason
 from reconciler.model.usage import Usage
 from reconciler.notify.recap import make_recap
 
@@ -53,7 +54,7 @@ def _landed(item: RecapItem) -> dict[str, object]:
     return _ended(item, item.reason) | facts
 
 
-def _ended(item: RecapItem, reason: str) -> dict[str, object]:
+def _ended(item: RecapItem, reason: Reason | str) -> dict[str, object]:
     return {"id": item.id, "title": item.title, "reason": reason} | _spent(item.usage)
 
 

@@ -7,7 +7,7 @@ import argparse
 from pathlib import Path
 
 from reconciler.api.views import Views
-from reconciler.cli.output import complain, print_json, say, styled_state
+from reconciler.cli.output import complain, print_json, say, spoken_state
 from reconciler.cli.session import complainer, tick_once, warn_if_left_alone
 from reconciler.controllers.explain import subject
 from reconciler.engine import loop
@@ -18,7 +18,9 @@ from reconciler.git.views import task_violations
 from reconciler.guards.text import one_line
 from reconciler.model.attempt import AttemptState
 from reconciler.model.change import ChangeState
+from reconciler.model.reason import Cause
 from reconciler.model.task import TaskState, TaskView
+from reconciler.model.wording import spoken
 from reconciler.process.launcher import RESULT_BYTES_MAX
 from reconciler.store.layout import find_owning_root
 from reconciler.store.reports import parse_report
@@ -55,9 +57,9 @@ def _read_result(args: argparse.Namespace) -> bytes:
 def _live_task(reconciler: Reconciler, name: str, attempt: int | None) -> TaskView:
     task = subject(reconciler.look(), name)
     if not isinstance(task, TaskView):
-        raise Refused(f"{name} is a {task.kind} ({task.state}), and only a running task takes a report")
+        raise Refused(f"{name} is a {task.kind} ({spoken(task.state)}), and only a running task takes a report")
     if task.state != AttemptState.RUNNING or task.cancellation:
-        state = "being cancelled" if task.cancellation and not task.final else task.state
+        state = "being cancelled" if task.cancellation and not task.final else spoken(task.state)
         raise Refused(f"{name} is {state}, and only a running task takes a report. Nothing was changed")
     if attempt not in (None, task.attempt):
         raise Refused(f"{name} is at attempt {task.attempt}, so a report on attempt {attempt} changes nothing")
@@ -80,12 +82,12 @@ def _follow(reconciler: Reconciler, reported: TaskView) -> None:
 
 def _refusal(task: TaskView, attempt: int) -> str | None:
     failure = task.attempts[attempt - 1].failure
-    if failure and failure.cause == "reported_failure":
+    if failure and failure.cause is Cause.REPORTED_FAILURE:
         return None  # The worker said so itself, and was believed.
     if task.outcome and task.outcome.state is not TaskState.DONE:
-        return f"{task.id} {task.outcome.state}: {task.outcome.reason}"
+        return f"{task.id} {task.outcome.state}: {task.outcome.reason.plain}"
     if failure:
-        return f"attempt {attempt} of {task.id} was not accepted, {failure.cause}: {failure.detail}"
+        return f"attempt {attempt} of {task.id} was not accepted, {failure.reason}"
     return None
 
 
@@ -119,6 +121,6 @@ def run(args: argparse.Namespace) -> int:
             complain(refusal)
         elif not args.json:
             reason = "its report is in, and is checked when its run ends" if after == task else shown["reason"]
-            say((task.id, "bold"), " ", styled_state(after.state), f": {reason}")
+            say((task.id, "bold"), " ", spoken_state(after.state, after.reason), f": {reason}")
         warn_if_left_alone(reconciler)
     return 1 if refusal else 0

@@ -7,7 +7,6 @@ from reconciler.api.views import Json, Views
 from reconciler.cli.output import Span, columns, print_json, say, spoken_state
 from reconciler.cli.session import open_workspace
 from reconciler.guards.text import one_line
-from reconciler.model.wording import brief
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -45,7 +44,7 @@ def run(args: argparse.Namespace) -> None:
 
 def _row(item: Json) -> list[Span]:
     title = (
-        f"a run of {item['title']}" if item["kind"] == "run" else item["title"] or one_line(brief(item["reason"]), 100)
+        f"a run of {item['title']}" if item["kind"] == "run" else item["title"] or one_line(item["reason"].brief, 100)
     )
     when = (item["since"] or "")[:16].replace("T", " ")
     return [(when, "dim"), (item["id"], "bold"), spoken_state(item["state"], item["reason"]), title]

@@ -12,10 +12,10 @@ from reconciler.controllers.clock import local_time
 from reconciler.controllers.explain import subject
 from reconciler.guards.text import one_line
 from reconciler.model.usage import dollars
-from reconciler.model.wording import PASSAGES, brief, plain
+from reconciler.model.wording import PASSAGES
 from reconciler.store.history import timeline
 
-_SHOWN_ELSEWHERE = ("id", "kind", "state", "reason", "prompt")
+_SHOWN_ELSEWHERE = ("id", "kind", "state", "reason", "cause", "prompt")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -41,13 +41,15 @@ def run(args: argparse.Namespace) -> None:
         "  ",
         spoken_state(shown["state"], shown["reason"]),
         "  ",
-        plain(shown["reason"]),
+        shown["reason"].plain,
     )
     facts = {
         key: value
         for key, value in shown.items()
         if key not in _SHOWN_ELSEWHERE and isinstance(value, str | int | float)
     }
+    if shown["kind"] == "run":
+        facts["cause"] = shown["cause"]
     if facts.get("assigned_team") == facts.get("team"):
         facts.pop("assigned_team", None)
     if "cost_usd" in facts:
@@ -72,7 +74,7 @@ def run(args: argparse.Namespace) -> None:
             [
                 (f"{local_time(views.world, at):%m-%d %H:%M:%S}", "dim"),
                 spoken_state(move.target, move.reason),
-                one_line(plain(move.reason), 400),
+                one_line(move.reason.plain, 400),
             ]
             for at, move in moves
             if move.target not in PASSAGES
@@ -91,4 +93,4 @@ def _check(check: Json) -> list[list[Span]]:
 
 def _part(name: str, part: Json, *more: Span) -> list[Span]:
     state = spoken_state(part.get("task_state") or part["state"], part["reason"])
-    return [(name, "bold"), *more, state, one_line(brief(part["reason"]), 300)]
+    return [(name, "bold"), *more, state, one_line(part["reason"].brief, 300)]

@@ -8,7 +8,6 @@ from reconciler.cli.session import open_workspace
 from reconciler.controllers.attention import Need, needs_you
 from reconciler.guards.text import one_line
 from reconciler.model.usage import dollars
-from reconciler.model.wording import brief
 
 _QUEUED_SHOWN = 20
 _NEEDS_SHOWN = 20
@@ -55,7 +54,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _row(item: Json, *more: Span) -> list[Span]:
-    text = ": ".join(filter(None, (item.get("title"), one_line(brief(item["reason"]), 300))))
+    text = ": ".join(filter(None, (item.get("title"), one_line(item["reason"].brief, 300))))
     return [(item["id"], "bold"), *more, spoken_state(item["state"], item["reason"]), text]
 
 
@@ -65,7 +64,7 @@ def _show_needs(needs: list[Need], limit: int) -> None:
     say(("Needs you", "bold"))
     for need in needs[:limit]:
         say("  ", (need.id, "bold"), "  ", spoken_state(need.state, need.reason), "  ", need.title)
-        for line in filter(None, (need.cause, *need.evidence)):
+        for line in filter(None, (need.headline, *need.evidence)):
             say("    ", one_line(line, 600))
         say("    ", (need.action, "cyan"))
     columns(([(need.id, "bold"), spoken_state(need.state, need.reason), need.title] for need in needs[limit:]), "  ")

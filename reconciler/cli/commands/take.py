@@ -30,4 +30,4 @@ def run(args: argparse.Namespace) -> None:
     if args.json:
         print_json({"id": task.id, "workdir": workdir, "reason": task.reason, "answers": [answer]})
     else:
-        say(answer, " Its work so far is uncommitted in\n\n  ", (workdir, "bold"), "\n\n", task.reason, ".")
+        say(answer, " Its work so far is uncommitted in\n\n  ", (workdir, "bold"), "\n\n", task.reason.plain, ".")

@@ -9,7 +9,7 @@ from reconciler.cli.session import complainer, open_workspace
 from reconciler.engine import loop
 from reconciler.engine.planner import Plan
 from reconciler.model.index import has_open_work
-from reconciler.model.mutation import Action
+from reconciler.model.mutation import Move
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -17,7 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    actions: list[Action] = []
+    actions: list[Move] = []
     with open_workspace(args) as reconciler:
         tell = complainer(reconciler)
         reconciler.look()

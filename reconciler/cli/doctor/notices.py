@@ -79,7 +79,7 @@ def check(reconciler: Reconciler) -> Iterator[Diagnosis]:
     for problem in world.records.of(Problem):
         if problem.subject_kind in LINK_KINDS:
             unsent = sum(problem.subject in notice.channels for notice in world.records.of(Notice, NoticeState.QUEUED))
-            detail = problem.reason + (f" ({count(unsent, 'notice')} waiting)" if unsent else "")
+            detail = problem.reason.plain + (f" ({count(unsent, 'notice')} waiting)" if unsent else "")
             yield Diagnosis(problem.subject, "error", detail, _RETRIED if problem.subject_kind == "channel" else "")
     if telegram and moved:
         detail = f"the chat {telegram.chat_id} has migrated, and notices go to {moved}"

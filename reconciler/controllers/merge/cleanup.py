@@ -34,7 +34,7 @@ def _shelved(world: World, task: Task, found: Shelved) -> None:
     if kept := clean("; ".join(filter(None, (found.edits and edits, found.kept)))):
         notify(world, "warning", task.id, f"{task.id}: {kept}")
         outcome = outcome_of(task)
-        task = world.update(task, outcome=replace(outcome, reason=f"{outcome.reason}; {kept}"))
+        task = world.update(task, outcome=replace(outcome, reason=outcome.reason.noting(kept)))
     _close(world, task, found.saved, unsaved)
 
 
@@ -53,7 +53,7 @@ def _close(world: World, task: Task, saved: OnBranch | None, why_clone_stays: st
     if saved and change.delivered and change.delivered.commit == saved.commit:
         change = replace(change, delivered=saved)  # Somebody may have taken the branch's first name meanwhile.
     if (outcome.state is not TaskState.DONE or task.resolution) and change.saved and not change.delivered:
-        outcome = replace(outcome, reason=f"{outcome.reason}; its work is on the branch {change.saved.branch}")
+        outcome = replace(outcome, reason=outcome.reason.noting(f"its work is on the branch {change.saved.branch}"))
     world.transition(task, TaskState.LEDGERED, outcome.reason, change=change, outcome=outcome)
 
 

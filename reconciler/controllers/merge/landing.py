@@ -32,6 +32,7 @@ from reconciler.model.change_jobs import (
     TargetMoved,
 )
 from reconciler.model.effects import Effect, EndJob
+from reconciler.model.reason import Cause, Reason
 from reconciler.model.task import TaskState, terms_of
 from reconciler.model.tip import own_commands, tip_id
 from reconciler.spec.values import replace
@@ -124,10 +125,10 @@ def _reverted(world: World, change: Change, found: TargetMoved) -> None:
     if found.commit:
         world.update(change, revert_sha=found.commit)
         reason = f"it landed, and was reverted by {found.commit[:12]}: {change.unhealthy}"
-        finish(world, world.task_of(change), TaskState.FAILED, reason)
+        finish(world, world.task_of(change), TaskState.FAILED, Reason(cause=Cause.UNHEALTHY, detail=reason))
     elif found.conflicts:
         reason = f"newer commits conflict with the revert of {delivered_sha(change)[:12]}, so revert it by hand"
-        escalate(world, change, f"{reason}: {change.unhealthy}")
+        escalate(world, change, Reason(cause=Cause.UNHEALTHY, detail=f"{reason}: {change.unhealthy}"))
     else:
         blocker = found.blocker or Blocker(text="the target keeps moving")
         block(world, change, replace(blocker, text=f"its revert waits: {blocker.text}"))

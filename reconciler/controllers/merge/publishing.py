@@ -9,6 +9,7 @@ from reconciler.model.change import Change, ChangeState
 from reconciler.model.change_jobs import Propose, Publish, Published
 from reconciler.model.people import Handover
 from reconciler.model.pull_request import OnForge, PullRequestInfo
+from reconciler.model.reason import Cause, Reason
 from reconciler.model.task import pull_request_of, terms_of
 from reconciler.spec.values import replace
 
@@ -24,7 +25,8 @@ def _published(world: World, change: Change, found: Published) -> None:
     if task.cancellation:
         call_off(world, change)
     elif found.found == "theirs" and earlier is None:
-        escalate(world, change, f"{found.branch} on {terms_of(task).target.remote} holds somebody else's commits")
+        detail = f"{found.branch} on {terms_of(task).target.remote} holds somebody else's commits"
+        escalate(world, change, Reason(cause=Cause.PULL_REQUEST, detail=detail))
     elif found.found == "theirs":
         reason = f"people have pushed to {found.branch} meanwhile, so it is checked again with their commits"
         hand_over(world, task, Handover(kind="catch_up", by="its pull request"), reason)

@@ -15,6 +15,7 @@ from reconciler.model.change import Change, ChangeState
 from reconciler.model.change_jobs import Looked, LookForMerge
 from reconciler.model.people import Resolution
 from reconciler.model.pull_request import OpenState, PullRequest, PullRequestState
+from reconciler.model.reason import Action, Cause, Reason, Verb
 from reconciler.model.task import Cancellation, Task, TaskFields, TaskState, pull_request_of
 from reconciler.spec.values import replace
 
@@ -35,7 +36,7 @@ def is_awaiting_merge(world: World, task_id: str) -> bool:
     return change is not None and change.state is ChangeState.AWAITING_MERGE
 
 
-def end_unmerged(world: World, pull_request: PullRequest, outcome: TaskState, reason: str) -> None:
+def end_unmerged(world: World, pull_request: PullRequest, outcome: TaskState, reason: Reason) -> None:
     world.archive(pull_request)
     note_state(world, pull_request.id, "closed")
     if (task := world.records.get(Task, pull_request.id)) and is_awaiting_merge(world, task.id):
@@ -69,10 +70,14 @@ def _looked(world: World, pull_request: PullRequest, found: Looked) -> None:
         note_state(world, pull_request.id, "merged")
         world.transition(pull_request, PullRequestState.MERGED, "", merged_as=merged_as)
     elif task and found.head is None and is_awaiting_merge(world, task.id) and not is_on_the_forge(world, task):
-        reason = (
-            f"the branch {pull_request_of(task).branch} has gone, and its work has not reached the target as it was "
-            f"pushed. If it was merged with changes, `reconcile resolve {task.id}`. "
-            f"`reconcile retry {task.id} --checks-only` opens a new pull request"
+        branch = pull_request_of(task).branch
+        reason = Reason(
+            cause=Cause.PULL_REQUEST,
+            detail=f"the branch {branch} has gone, and its work has not reached the target as it was pushed",
+            actions=(
+                Action(Verb.RESOLVE, task.id, purpose="ends it, if it was merged with changes"),
+                Action(Verb.RETRY, task.id, "--checks-only", "opens a new pull request"),
+            ),
         )
         end_unmerged(world, pull_request, TaskState.ESCALATED, reason)
     else:

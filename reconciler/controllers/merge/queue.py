@@ -33,6 +33,7 @@ from reconciler.controllers.world import World
 from reconciler.model.change import Change, ChangeState, Cover, candidate_sha
 from reconciler.model.change_jobs import BlockerChanged
 from reconciler.model.merge_queue import MergeQueue
+from reconciler.model.reason import Cause, Reason
 from reconciler.model.task import terms_of
 from reconciler.model.tip import Tip
 
@@ -45,7 +46,7 @@ def _gives_up(world: World, change: Change) -> bool:
     cancellation = world.task_of(change).cancellation
     if change.unhealthy and cancellation:
         reason = f"{cancellation.by} called off its revert, so it is still on {target_branch(world, change)}"
-        escalate(world, change, f"{reason}: {change.unhealthy}")
+        escalate(world, change, Reason(cause=Cause.UNHEALTHY, detail=f"{reason}: {change.unhealthy}"))
     elif not change.unhealthy and is_called_off(world, change):
         call_off(world, change)
     else:

@@ -8,16 +8,17 @@ from reconciler.controllers.promises import record_followups
 from reconciler.controllers.task.admission import is_author, team_for
 from reconciler.controllers.task.lifecycle import finish, requeue, withdraw
 from reconciler.controllers.world import World
-from reconciler.guards.text import count, one_line
+from reconciler.guards.text import one_line
 from reconciler.model.change import Change, ChangeState
 from reconciler.model.change_jobs import ReviewVerdict, ReviewVerdictOf
+from reconciler.model.reason import Cause, Reason
 from reconciler.model.report import Failure
 from reconciler.model.task import Cancellation, Task, TaskState, view_of
 
 
 def _objection(review: Task) -> Failure | None:
     failure = review.attempts[-1].failure if review.attempts else None
-    return failure if failure and failure.cause == "reported_failure" else None
+    return failure if failure and failure.cause is Cause.REPORTED_FAILURE else None
 
 
 def _verdict(world: World, review: Task) -> ReviewVerdict | None:
@@ -35,7 +36,8 @@ def _follow(world: World, change: Change) -> None:
     elif is_called_off(world, change):
         call_off(world, change)
     elif review is None or (found := _verdict(world, review)) is None:
-        escalate(world, change, f"its review came to no end: {review.reason if review else 'it is gone'}")
+        why = review.reason if review else Reason(cause=Cause.JOB_FAILED, detail="it is gone")
+        escalate(world, change, why.about("its review came to no end: "))
     elif found.verdict == "reject":
         _send_back(world, change, review, found.text)
     elif is_author(world.task_of(change), team := review.attempts[-1].team):
@@ -62,13 +64,13 @@ def _supervise(world: World, change: Change, review: Task) -> None:
 def _send_back(world: World, change: Change, review: Task, text: str) -> None:
     task, text = world.task_of(change), text or "It gave no reason."
     rejections = world.update(change, rejections=change.rejections + 1).rejections
-    failure = Failure(cause="review_rejected", detail=one_line(clean(text), 400))
-    reason = f"{review.id} rejected it: {failure.detail}"
+    failure = Failure(cause=Cause.REVIEW_REJECTED, detail=one_line(clean(text), 400))
+    reason = Reason(cause=Cause.REVIEW_REJECTED, detail=f"{review.id} rejected it: {failure.detail}")
     if task.spec.prompt_digest and task.spec.review and rejections < task.spec.review.rounds:
         feedback = f"A reviewer rejected the change. Your earlier work is in place. The review:\n\n{text}"
         requeue(world, task, failure, reason, feedback)
     else:
-        finish(world, task, TaskState.FAILED, f"{reason} (after {count(rejections, 'round')})", failure)
+        finish(world, task, TaskState.FAILED, reason.noting(f"that was round {rejections}"), failure)
 
 
 CONTROLLERS = (Controller(Change, (ChangeState.REVIEWING,), _follow),)

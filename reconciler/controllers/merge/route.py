@@ -16,6 +16,7 @@ from reconciler.model.change import Change, ChangeState, OnBranch
 from reconciler.model.evidence import Clearance, SignOff, failure_with_targets_tests, quoted
 from reconciler.model.input_request import ApprovalFile
 from reconciler.model.people import SentBack
+from reconciler.model.reason import Action, Cause, Reason, Verb
 from reconciler.model.task import Task, TaskState, scope_of
 from reconciler.spec.compiled import Scope, TaskSpec
 
@@ -48,7 +49,7 @@ def advance(world: World, change: Change) -> None:
     elif missing is ChangeState.VERIFYING:
         start_verifying(world, change)
     else:
-        world.transition(change, ChangeState.PUBLISHING, f"{change.diffstat}; {_clearance(change)}")
+        world.transition(change, ChangeState.PUBLISHING, "; ".join([str(change.diffstat), *_clearance(change)]))
 
 
 def start_verifying(world: World, change: Change) -> None:
@@ -58,7 +59,7 @@ def start_verifying(world: World, change: Change) -> None:
 
 
 def start_landing(world: World, change: Change) -> None:
-    world.transition(change, ChangeState.LANDING, f"{change.diffstat}; {_clearance(change)}")
+    world.transition(change, ChangeState.LANDING, "; ".join([str(change.diffstat), *_clearance(change)]))
 
 
 def _leave_on_branch(world: World, task: Task, change: Change) -> None:
@@ -76,16 +77,20 @@ def line_up(world: World, change: Change, news: str = "", *, keeps_place: bool =
     world.transition(change, ChangeState.IN_LINE, f"{news}; {waits}" if news else waits, batch=None, suspicion=None)
 
 
-def _clearance(change: Change) -> str:
+def _clearance(change: Change) -> list[str]:
+    """What lets the change leave, and then what should be known about its checks."""
     cleared = f"approved by {change.approver}" if change.approver else change.rule
-    return "; ".join([cleared, *(change.caveats if change.requires.verify else [_UNCHECKED])])
+    return [cleared, *(change.caveats if change.requires.verify else [_UNCHECKED])]
 
 
 def finish_landed(world: World, change: Change, commit: str) -> None:
     task, branch = world.task_of(change), target_branch(world, change)
     world.update(change, delivered=OnBranch(branch=branch, commit=commit))
-    reason = f"landed {change.diffstat} on {branch} as {commit[:12]}; {_clearance(change)}"
-    finish(world, task, TaskState.DONE, f"{reason}; the cancel came too late" if task.cancellation else reason)
+    # That it kept within the limits of `tiered` is true of most landings, so it is not said again.
+    is_routine = scope_of(task).merge_policy == "tiered" and not change.approver
+    reason = Reason(detail=f"landed {change.diffstat} on {branch} as {commit[:12]}")
+    reason = reason.noting(*_clearance(change)[is_routine:], *["the cancel came too late"] * bool(task.cancellation))
+    finish(world, task, TaskState.DONE, reason)
 
 
 def review_id(change: Change, number: int) -> str:
@@ -133,7 +138,7 @@ def _order_review(world: World, task: Task, change: Change) -> None:
 
 def ask(world: World, change: Change, rule: str) -> None:
     why = "; ".join([rule, *change.caveats])
-    reason = f"{why}; see `reconcile diff {change.id}`, then `reconcile approve {change.id}`"
+    reason = Reason(detail=why, actions=(Action(Verb.DIFF, change.id), Action(Verb.APPROVE, change.id)))
     change = world.transition(change, ChangeState.AWAITING_APPROVAL, reason, clearance=Clearance(asks=True, rule=rule))
     task = world.view(change)
     lines = [
@@ -164,7 +169,7 @@ def decide_change(world: World, change: Change, by: str, *, approved: bool, note
     else:
         task = add_note(world, task, "rejection", by, note)
         task = world.update(task, sent_back=SentBack(by=by, commit=change.saved and change.saved.commit), flag=None)
-        finish(world, task, TaskState.FAILED, f"rejected by {by}" + (f": {note}" if note else ""))
+        finish(world, task, TaskState.FAILED, Reason(cause=Cause.REJECTED, by=by, detail=note))
 
 
 def _await_approval(world: World, change: Change) -> None:

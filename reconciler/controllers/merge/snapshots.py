@@ -12,17 +12,18 @@ from reconciler.controllers.merge.stages import (
     stage,
 )
 from reconciler.controllers.people.questions import changed_nothing, must_change_something
-from reconciler.controllers.task.lifecycle import describe, finish, requeue
+from reconciler.controllers.task.lifecycle import finish, requeue
 from reconciler.controllers.world import World
 from reconciler.model.change import Change, ChangeState
 from reconciler.model.change_jobs import (
     Snapshot,
     Snapshotted,
 )
-from reconciler.model.evidence import Comparison, describe_violations
+from reconciler.model.evidence import Comparison, describe_violations, widening
+from reconciler.model.reason import Action, Cause, Reason, Verb
 from reconciler.model.report import Failure
 from reconciler.model.task import TaskState, clearance_for
-from reconciler.model.wording import widening_command
+from reconciler.spec.values import replace
 
 _FREE_RACES_MAX = 10
 
@@ -36,11 +37,11 @@ def judge(world: World, change: Change, target_sha: str | None, comparison: Comp
 
 
 def refuse(world: World, change: Change, comparison: Comparison) -> None:
-    reason = describe_violations(comparison.violations)
+    reason = Reason(cause=Cause.SCOPE_VIOLATION, detail=describe_violations(comparison.violations))
     if options := " ".join(f"--waive {name}=REASON" for name in comparison.waivers_needed):
-        reason += f". If it is harmless: reconcile retry {change.id} {options}"
-    elif all(violation.rule == "paths" for violation in comparison.violations):
-        reason += f". To allow it: {widening_command(change.id, comparison.violations)}"
+        reason = reason.offering(Action(Verb.RETRY, change.id, options, "goes on if it is harmless"))
+    elif allow := widening(change.id, comparison.violations):
+        reason = reason.offering(replace(allow, purpose="allows it"))
     escalate(world, change, reason)
 
 
@@ -51,7 +52,7 @@ def conflict(world: World, change: Change, paths: Sequence[str], problem: str) -
         send_back(world, change, failure, feedback)
     else:
         world.update(change, lost_races=change.lost_races + 1, contested=tuple(paths))
-        requeue(world, task, failure, f"{describe(failure)}; that spends no attempt", feedback)
+        requeue(world, task, failure, failure.reason.noting("that spends no attempt"), feedback)
 
 
 def _describe_conflict(paths: Sequence[str], problem: str) -> tuple[Failure, str]:
@@ -62,14 +63,14 @@ def _describe_conflict(paths: Sequence[str], problem: str) -> tuple[Failure, str
         "between `<<<<<<< target` and `>>>>>>> task`, keeping what both sides meant. A file without markers was "
         "deleted or moved by one side."
     )
-    return Failure(cause="conflict", detail=f"its change {problem} {', '.join(paths[:5])}"), feedback
+    return Failure(cause=Cause.CONFLICT, detail=f"its change {problem} {', '.join(paths[:5])}"), feedback
 
 
 def _snapshotted(world: World, change: Change, found: Snapshotted) -> None:
     if found.blocker:
         return block(world, change, found.blocker)
     if (comparison := found.comparison) is None:
-        return send_back(world, change, Failure(cause="clone_gone", detail="its files are no longer there"))
+        return send_back(world, change, Failure(cause=Cause.CLONE_GONE, detail="its files are no longer there"))
     change = world.update(change, snapshot_tree=comparison.tree, saved=found.saved or change.saved)
     change, task = judge(world, change, change.base, comparison), world.task_of(change)
     if comparison.violations:

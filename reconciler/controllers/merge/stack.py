@@ -157,7 +157,7 @@ def prune(world: World, name: str) -> None:
 
 def _recalled(world: World, change: Change) -> None:
     if is_aborted(world, change):
-        line_up(world, change, change.reason, keeps_place=True)
+        line_up(world, change, change.reason.detail, keeps_place=True)
 
 
 CONTROLLERS = (Controller(Change, (ChangeState.RECALLING,), _recalled, abort_effects),)

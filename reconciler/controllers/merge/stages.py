@@ -6,13 +6,15 @@ from typing import TypeVar
 from reconciler.controllers.base import Controller
 from reconciler.controllers.jobs import JobError, abort_effects, follow, is_aborted
 from reconciler.controllers.notifications.notices import clean, notify
-from reconciler.controllers.task.lifecycle import cancelled, describe, end_cancelled, finish, try_again
+from reconciler.controllers.task.lifecycle import cancelled, end_cancelled, expiry, finish, try_again
 from reconciler.controllers.world import World
 from reconciler.guards.text import one_line
 from reconciler.model.change import Blocker, Change, ChangeState
 from reconciler.model.effects import Job
+from reconciler.model.reason import Cause, Reason
 from reconciler.model.report import Failure
 from reconciler.model.task import TaskState, TaskView, terms_of
+from reconciler.model.wording import spoken
 from reconciler.spec.values import replace
 
 T = TypeVar("T")
@@ -39,10 +41,10 @@ def call_off(world: World, change: Change) -> None:
     if task.cancellation:
         end_cancelled(world, task)
     else:
-        escalate(world, change, "its scope expired (ttl_hours) before its change could land")
+        escalate(world, change, expiry("its change could land"))
 
 
-def escalate(world: World, change: Change, reason: str) -> None:
+def escalate(world: World, change: Change, reason: Reason) -> None:
     finish(world, world.task_of(change), TaskState.ESCALATED, reason)
 
 
@@ -65,13 +67,13 @@ def block(world: World, change: Change, blocker: Blocker) -> None:
 
 
 def job_failed(world: World, change: Change, error: JobError) -> None:
-    text = f"{change.shown_state}: {error.text}"
+    text = f"{spoken(change.shown_state or change.state)}: {error.text}"
     passing = error.interrupted or error.disk_full
     if can(change, ChangeState.BLOCKED) and (passing or change.state not in _NO_USE_WAITING):
         block(world, change, Blocker(text=text))
     else:
         landed = f"it has landed as {change.delivered.commit[:12]}, and then " if change.delivered else ""
-        escalate(world, change, landed + text)
+        escalate(world, change, Reason(cause=Cause.JOB_FAILED, detail=landed + text))
 
 
 def stage(
@@ -106,7 +108,7 @@ def stage_in_world(
         if ended or not (cancellation and can(change, ChangeState.ABORTING)):
             return
         if not grace_s or world.due(change.since + grace_s, "hold"):
-            world.transition(change, ChangeState.ABORTING, describe(cancelled(cancellation)), aborted_job=change.key)
+            world.transition(change, ChangeState.ABORTING, cancelled(cancellation).reason, aborted_job=change.key)
 
     return Controller(Change, (state,), decide, lambda world, change: [job(world, change)])
 
@@ -115,7 +117,8 @@ def _abort(world: World, change: Change) -> None:
     if not is_aborted(world, change):
         return
     if change.delivered:
-        escalate(world, change, f"it has landed as {change.delivered.commit[:12]}, and its health probe was called off")
+        detail = f"it has landed as {change.delivered.commit[:12]}, and its health probe was called off"
+        escalate(world, change, Reason(cause=Cause.UNHEALTHY, detail=detail))
     else:
         call_off(world, change)
 

@@ -11,6 +11,7 @@ from reconciler.controllers.world import World
 from reconciler.model.change import Change, ChangeState, Suspicion
 from reconciler.model.change_jobs import Checked, Verify
 from reconciler.model.evidence import CheckRun, failure_among, failure_with_targets_tests, flakiness
+from reconciler.model.reason import Cause, Reason
 from reconciler.model.report import Failure
 from reconciler.model.task import Task, TaskView, terms_of
 
@@ -29,7 +30,7 @@ def _fault_in(checks: Sequence[CheckRun], output: str) -> tuple[Failure, str] | 
         + "\n".join([failed.failure, *failed.excerpt])
         + f"\n\nThe end of its output:\n\n{output}"
     )
-    return Failure(cause="verification", detail=failed.failure), feedback
+    return Failure(cause=Cause.VERIFICATION, detail=failed.failure), feedback
 
 
 def _lack_of_proof(checks: Sequence[CheckRun]) -> tuple[Failure, str] | None:
@@ -46,7 +47,7 @@ def _lack_of_proof(checks: Sequence[CheckRun]) -> tuple[Failure, str] | None:
         f"This task must prove its change with a test that fails without it and passes with it, but {detail}. "
         f"{_IN_PLACE} Add such a test."
     )
-    return Failure(cause="unproven", detail=detail), feedback
+    return Failure(cause=Cause.UNPROVEN, detail=detail), feedback
 
 
 def warn_of_flakes(world: World, change: Change, checks: Sequence[CheckRun]) -> None:
@@ -81,7 +82,7 @@ def _verified(world: World, change: Change, found: Checked) -> None:
     if found.blocker:
         return block(world, change, found.blocker)
     if not (found.checks or found.names_its_task):
-        return escalate(world, change, "its verification ran no command")
+        return escalate(world, change, Reason(cause=Cause.JOB_FAILED, detail="its verification ran no command"))
     suspicion, stacked = _suspicion(world, change, found), is_stacked(world, change)
     # What would be said against one change of a batch must be pinned on it, by the same search as for a failure.
     doubtful = change.batch and (failure_with_targets_tests(found.checks) or any(run.leak for run in found.checks))

@@ -5,6 +5,7 @@ from reconciler.controllers.world import World
 from reconciler.model.change import Change, ChangeState
 from reconciler.model.merge_queue import MergeQueue
 from reconciler.model.task import terms_of
+from reconciler.model.wording import spoken
 
 _AT_REST = (ChangeState.MERGED, ChangeState.STACKED, ChangeState.SUSPECT, ChangeState.RIDING)
 
@@ -21,8 +22,8 @@ def waits_in_queue(world: World, change: Change) -> str | None:
         return f"its checks failed; waits {since} to see whether {branch} passes without it"
     ahead = _at_work(world, queue, change)
     if ahead is None:
-        return change.reason or f"waits {since} for its turn on {branch}"
-    doing = f"{ahead.shown_state} since {local_time(world, ahead.since):%H:%M:%S}"
+        return change.reason.detail or f"waits {since} for its turn on {branch}"
+    doing = f"{spoken(ahead.shown_state or ahead.state)} since {local_time(world, ahead.since):%H:%M:%S}"
     if change.state is ChangeState.IN_LINE:
         return f"{change.reason}, which {ahead.id} has ({doing}); in line {since}"
     if change.state is ChangeState.SUSPECT:

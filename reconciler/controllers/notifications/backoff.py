@@ -7,6 +7,7 @@ from reconciler.controllers.world import WakePriority, World
 from reconciler.guards.text import one_line
 from reconciler.model.messaging import CallOutcome, SetUp
 from reconciler.model.notice import Link, LinkState, Listener
+from reconciler.model.reason import Reason
 from reconciler.model.workspace import Problem
 
 L = TypeVar("L", bound=Link)
@@ -80,6 +81,6 @@ def _show(world: World, link: Link, error: str) -> None:
     """A problem with no notice: that could only queue up behind the failure that it tells of."""
     name = f"{link.kind}/{link.key}"
     if known := world.records.get(Problem, name):
-        world.update(known, reason=error)
+        world.update(known, reason=Reason(detail=error))
     else:
         world.create(Problem(id=name, subject_kind=link.kind, subject=link.id, subject_key=link.key), error)

@@ -14,7 +14,6 @@ from reconciler.controllers.world import World
 from reconciler.guards.text import count, duration, one_line
 from reconciler.model.messaging import Recap, RecapItem, RecapSection
 from reconciler.model.usage import NOTHING, Day, Usage
-from reconciler.model.wording import brief
 from reconciler.model.workspace import Problem
 from reconciler.spec.findings import errors_in
 
@@ -54,7 +53,7 @@ def digest_text(world: World, since: float, recap: Recap, room: int | None = Non
         _ended("Landed", recap.landed, map(_landed, recap.landed.items), room) or "Nothing landed.",
         others,
         _ended("Failed", recap.failed, map(_failed, recap.failed.items), room) or "Nothing failed.",
-        _ended("Rejected", recap.rejected, ([_name(i), i.reason] for i in recap.rejected.items), room),
+        _ended("Rejected", recap.rejected, ([_name(i), i.reason.brief] for i in recap.rejected.items), room),
         part("Open promises", promises, room),
         _spending(world, since),
     ]
@@ -82,18 +81,18 @@ def _name(item: Need | RecapItem) -> str:
 
 def need_item(world: World, need: Need) -> Item:
     headline = f"{need.kind.capitalize()}, {duration(max(0, world.now - need.since))} ago: {_name(need)}"
-    return [headline, need.cause, *need.evidence, need.action]
+    return [headline, need.headline, *need.evidence, need.action]
 
 
 def _landed(item: RecapItem) -> Item:
     facts = (item.commit or "")[:10], item.size, item.usage.dollars
     reverted = item.reverted and f"{item.id} was reverted by {item.reverted.by} in {item.reverted.commit[:10]}"
-    return [_name(item), item.summary, "; ".join(filter(None, facts)), item.checks or item.reason, reverted or ""]
+    return [_name(item), item.summary, "; ".join(filter(None, facts)), item.checks or item.reason.brief, reverted or ""]
 
 
 def _failed(item: RecapItem) -> Item:
     cost = f"; {item.usage.dollars}" if item.usage.dollars else ""
-    return [item.title, f"{item.id}: {item.state}, {brief(item.reason)}{cost}"]
+    return [item.title, f"{item.id}: {item.state}, {item.reason.brief}{cost}"]
 
 
 def _spending(world: World, since: float) -> str:

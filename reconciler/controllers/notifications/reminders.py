@@ -13,6 +13,7 @@ from reconciler.model.messaging import Message
 from reconciler.model.notice import Notice, NoticeState, Sending
 from reconciler.model.pipeline import Gate
 from reconciler.model.task import Task, TaskView, view_of
+from reconciler.model.wording import standing
 
 
 def _follow(world: World, request: InputRequest) -> None:
@@ -59,7 +60,7 @@ def _what_became_of(world: World, request: InputRequest) -> str:
         ending = f"\n{task.id} ends as {task.outcome.state}: {task.outcome.reason}" if task and task.outcome else ""
         return f"Rejected by {answer.by}.{ending}"
     found = task or world.find(Gate, request.subject)
-    return f"No longer asked: {one_line(found.reason or found.state, 300)}" if found else "No longer asked."
+    return f"No longer asked: {one_line(found.reason.brief or standing(found), 300)}" if found else "No longer asked."
 
 
 CONTROLLERS = (

@@ -11,7 +11,7 @@ from reconciler.controllers.world import World
 from reconciler.guards.text import count, duration, one_line
 from reconciler.model.pipeline import Gate, GateState, Run
 from reconciler.model.task import Task, TaskState, TaskView
-from reconciler.model.wording import brief, spoken
+from reconciler.model.wording import spoken
 from reconciler.model.workspace import Problem
 
 _PROMISES_ROOM = 1400
@@ -61,7 +61,7 @@ def _gate_facts(world: World, gate: Gate) -> dict[str, str]:
 
 
 def _need_line(world: World, need: Need) -> str:
-    first = need.evidence[0] if need.kind == "question" else brief(need.reason)
+    first = need.evidence[0] if need.kind == "question" else need.reason.brief
     what = "waits for approval" if need.state == "awaiting_approval" else f"{need.kind}: {one_line(first, 160)}"
     title = f" ({one_line(need.title, 60)})" if need.title and need.kind != "gate" else ""
     return f"{need.id} ({duration(world.now - need.since)}) {what}{title}"
@@ -73,10 +73,10 @@ def status_text(world: World) -> str:
     tasks = map(world.view, world.records.of(Task))
     live = [r for r in (*world.records.of(Run, *Run.machine.open), *tasks) if r.id not in asked]
     live.sort(key=lambda record: record.state == TaskState.QUEUED)
-    work = [f"{r.id} {spoken(r.state, r.reason)}: {one_line(explain(world, r, load), 120)}" for r in live[:20]] + [
-        r.id for r in live[20:]
-    ]
-    problems = [f"{problem.subject}: {one_line(problem.reason)}" for problem in world.records.of(Problem)]
+    work = [
+        f"{r.id} {spoken(r.state, r.reason)}: {one_line(explain(world, r, load).plain, 120)}" for r in live[:20]
+    ] + [r.id for r in live[20:]]
+    problems = [f"{problem.subject}: {one_line(problem.reason.plain)}" for problem in world.records.of(Problem)]
     lines = [
         *listing("Needs you", [_need_line(world, need) for need in needs], _STATUS_ROOM),
         *listing("Problems", problems, _STATUS_ROOM),

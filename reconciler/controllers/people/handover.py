@@ -20,6 +20,7 @@ from reconciler.model.attempt import Attempt, AttemptState, ExecutorKind
 from reconciler.model.change import Change, ChangeState
 from reconciler.model.evidence import SignOff
 from reconciler.model.people import Handover
+from reconciler.model.reason import Action, Cause, Reason, Verb
 from reconciler.model.task import Task, TaskState, handover_of, terms_of
 from reconciler.model.task_effects import Gather, Gathered
 from reconciler.spec.values import replace
@@ -83,18 +84,22 @@ def _gathered(world: World, task: Task, found: Gathered) -> None:
 
 def _give_to_person(world: World, task: Task, found: Gathered) -> None:
     handover, conflicts = handover_of(task), found.prepared.conflicts
-    parts = (
-        f"{handover.by} has it, and `reconcile submit {task.id}` sends it through the checks",
+    remarks = (
         f"resolve the conflicts in {', '.join(conflicts[:5])}" if conflicts else "",
         found.prepared.kept,
         found.setup_failure and f"its setup failed: {found.setup_failure}",
     )
-    reason = one_line(clean("; ".join(part for part in parts if part)), 600)
+    reason = Reason(
+        detail=f"{handover.by} has it",
+        remarks=tuple(one_line(clean(remark), 400) for remark in remarks if remark),
+        actions=(Action(Verb.SUBMIT, task.id, purpose="sends it through the checks"),),
+    )
     world.transition(task, TaskState.TAKEN, reason, handover=replace(handover, own_clone=True))
 
 
 def _not_gathered(world: World, task: Task, error: JobError) -> None:
-    finish(world, task, TaskState.ESCALATED, f"{task.reason}, and its work could not be gathered: {error.text}")
+    detail = f"{task.reason}, and its work could not be put into a clone: {error.text}"
+    finish(world, task, TaskState.ESCALATED, Reason(cause=Cause.JOB_FAILED, detail=detail))
 
 
 CONTROLLERS = (job_controller(Task, TaskState.GATHERING, _gathering, _gathered, _not_gathered),)

@@ -6,15 +6,17 @@ from reconciler.controllers.base import Controller, Request
 from reconciler.controllers.input_requests import answer
 from reconciler.controllers.notifications.notices import clean, notify
 from reconciler.controllers.people.notes import add_note
-from reconciler.controllers.task.lifecycle import end_cancelled, finish, try_again
+from reconciler.controllers.task.lifecycle import end_cancelled, expiry, finish, try_again
 from reconciler.controllers.world import World
 from reconciler.errors import Refused
 from reconciler.guards.text import count, one_line
 from reconciler.model.change import Change, ChangeState
 from reconciler.model.input_request import approval_fingerprint
 from reconciler.model.people import ASKING_HINTS, HOLDING_HINTS, Flag, Question
+from reconciler.model.reason import Action, Cause, Reason, Verb
 from reconciler.model.report import Failure, Report
 from reconciler.model.task import Task, TaskState
+from reconciler.model.wording import spoken
 from reconciler.spec.values import replace
 
 _CLOSING_CHARACTERS_MAX = 600
@@ -65,13 +67,14 @@ def await_answer(world: World, task: Task) -> None:
     question = Question(text=text or "It cannot go on, and did not say why.", options=report.options if report else ())
     if not task.spec.prompt_digest:
         detail = f"it reported needs_input, and a `run` step has no prompt for the answer: {question.text}"
-        try_again(world, task, Failure(cause="bad_report", detail=detail))
+        try_again(world, task, Failure(cause=Cause.BAD_REPORT, detail=detail))
         return
     task, limit = world.update(task, closing_question=""), world.settings.limits.questions_per_task
     if task.questions_asked >= limit:
         spent = f"it has asked {count(limit, 'question')} (limits.questions_per_task)"
-        way_on = f"`reconcile retry {task.id} --note TEXT` answers this one"
-        finish(world, task, TaskState.ESCALATED, f"{spent}; {way_on}: {question.text}")
+        way_on = Action(Verb.RETRY, task.id, "--note TEXT", "answers this one")
+        reason = Reason(cause=Cause.QUESTION_LIMIT, detail=f"{spent}, and asks: {question.text}", actions=(way_on,))
+        finish(world, task, TaskState.ESCALATED, reason)
         return
     if (change := world.records.get(Change, task.id)) and change.state is not ChangeState.DRAFT:
         world.transition(change, ChangeState.DRAFT, "")
@@ -91,7 +94,7 @@ def changed_nothing(world: World, task: Task) -> None:
     else:
         asked = f". It ended on a question: {task.closing_question}" if task.closing_question else ""
         detail = f"it changed nothing, and allow_empty is not set{asked}"
-        try_again(world, task, Failure(cause="no_change", detail=detail))
+        try_again(world, task, Failure(cause=Cause.NO_CHANGE, detail=detail))
 
 
 class AnswerQuestion(Request[str], frozen=True):
@@ -106,7 +109,7 @@ class AnswerQuestion(Request[str], frozen=True):
         task = world.records.get(Task, self.id)
         if task is None or task.state is not TaskState.AWAITING_INPUT:
             found = task or world.find(Task, self.id)
-            now = f"it is {world.view(found).state}" if found else "there is no such task"
+            now = f"it is {spoken(world.view(found).state)}" if found else "there is no such task"
             asking = ", ".join(other.id for other in world.records.of(Task, TaskState.AWAITING_INPUT))
             raise Refused(f"{self.id} is not waiting for an answer; {now}. Asking: {asking or 'nothing'}")
         if self.fingerprint not in (None, approval_fingerprint(world.view(task))):
@@ -125,7 +128,7 @@ class AnswerQuestion(Request[str], frozen=True):
 
 def _wait(world: World, task: Task) -> None:
     if (expires_at := task.scope_expires_at) and world.due(expires_at):
-        finish(world, task, TaskState.ESCALATED, f"its scope expired (ttl_hours) before an answer came; {task.reason}")
+        finish(world, task, TaskState.ESCALATED, expiry("an answer came").noting(task.reason.detail))
 
 
 CONTROLLERS = (Controller(Task, (TaskState.AWAITING_INPUT,), _wait),)

@@ -20,6 +20,7 @@ from reconciler.model.people import Handover, Reversal
 from reconciler.model.report import Report
 from reconciler.model.task import Task, TaskState, TaskView, scope_of, terms_of, view_of
 from reconciler.model.usage import Budget
+from reconciler.model.wording import spoken
 from reconciler.spec.compiled import Scope, TaskSpec
 from reconciler.spec.terms import present_terms
 from reconciler.spec.values import replace
@@ -59,7 +60,7 @@ def has_own_commit(task: TaskView) -> bool:
 
 def _own_commit(task: TaskView) -> str:
     if task.state != TaskState.DONE:
-        raise Refused(f"{task.id} is {task.state}, and only a change that has landed can be reverted")
+        raise Refused(f"{task.id} is {spoken(task.state)}, and only a change that has landed can be reverted")
     if not (task.commit and has_own_commit(task)):
         raise Refused(f"{task.id} landed no commit of its own: {task.reason}")
     if task.pull_request and task.pull_request.revised:

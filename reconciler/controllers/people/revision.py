@@ -10,6 +10,7 @@ from reconciler.errors import Refused
 from reconciler.model.change import ChangeState
 from reconciler.model.people import SentBack
 from reconciler.model.task import Task, TaskState, TaskView, change_of
+from reconciler.model.wording import spoken
 
 
 class Revise(Request[str], frozen=True):
@@ -26,7 +27,7 @@ class Revise(Request[str], frozen=True):
         if (task := world.records.get(Task, self.id)) and task.state is TaskState.AWAITING_APPROVAL:
             return revise_plan(world, task, self.by, self.note, from_approver=self.from_approver)
         if found.state not in WAITING_CHANGES:
-            raise Refused(f"{self.id} has no change that waits; it is {found.state}{_way_on(found)}")
+            raise Refused(f"{self.id} has no change that waits; it is {spoken(found.state)}{_way_on(found)}")
         if not found.spec.prompt_digest:
             raise Refused(f"{self.id} has no agent to read a note. `reconcile take {self.id}` gives you its files")
         if not self.note.strip():

@@ -7,6 +7,7 @@ from reconciler.errors import Refused
 from reconciler.model.change import ChangeState
 from reconciler.model.input_request import approval_fingerprint
 from reconciler.model.task import TaskState, TaskView
+from reconciler.model.wording import spoken
 
 WAITING_CHANGES = (ChangeState.AWAITING_APPROVAL, ChangeState.AWAITING_MERGE, ChangeState.BLOCKED)
 _STANDING_STILL = (*WAITING_CHANGES, TaskState.QUEUED, TaskState.AWAITING_INPUT, TaskState.TAKEN)
@@ -16,7 +17,7 @@ def named_task(world: World, name: str, fingerprint: str | None = None) -> TaskV
     """With a fingerprint, it must be as the person was shown it."""
     found = subject(world, name)
     if not isinstance(found, TaskView):
-        raise Refused(f"{name} is a {found.kind} ({found.state}), and this is for a task")
+        raise Refused(f"{name} is a {found.kind} ({spoken(found.state)}), and this is for a task")
     if found.review_of:
         raise Refused(f"{name} is a review; its task is {found.review_of}")
     if fingerprint not in (None, approval_fingerprint(found)):
@@ -34,7 +35,7 @@ def stopped_task(world: World, name: str, fingerprint: str | None = None) -> Tas
     if task.outcome or task.cancellation:
         raise Refused(f"{name} is just ending; try again after the next tick")
     if task.state not in _STANDING_STILL:
-        raise Refused(f"{name} is {task.state}. Wait until it stops, or stop it with `reconcile cancel {name}`")
+        raise Refused(f"{name} is {spoken(task.state)}. Wait until it stops, or stop it with `reconcile cancel {name}`")
     if task.change and (task.change.delivered or task.change.in_doubt):
         raise Refused(f"the change of {name} may be on the target already, and that must be settled: {task.reason}")
     return task

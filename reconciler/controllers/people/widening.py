@@ -20,6 +20,7 @@ from reconciler.guards.text import one_line
 from reconciler.model.evidence import describe_violations
 from reconciler.model.people import Handover, Widening
 from reconciler.model.task import Task, TaskState, TaskView, scope_of
+from reconciler.model.wording import spoken
 from reconciler.spec.values import replace
 
 _PATHS_MAX = 100
@@ -48,7 +49,7 @@ class Widen(Request[str], frozen=True):
         names = {violation.path for violation in violations}
         paths = _checked([_as_name(path) if self.literal or path in names else path for path in self.paths])
         if not violations:
-            raise Refused(f"{self.id} was not escalated for its scope; it is {found.state}{_way_on(found)}")
+            raise Refused(f"{self.id} was not escalated for its scope; it is {spoken(found.state)}{_way_on(found)}")
         if others := [violation for violation in violations if violation.rule != "paths"]:
             way_on = f"`reconcile retry {self.id}` drops those edits, and `reconcile take {self.id}` gives you them"
             raise Refused(f"a wider scope would not help with this {describe_violations(others)}. {way_on}")

@@ -10,6 +10,7 @@ from reconciler.controllers.world import World
 from reconciler.guards.ids import id_problem
 from reconciler.guards.text import count
 from reconciler.model.pipeline import Run, Step, StepState
+from reconciler.model.reason import Cause
 from reconciler.model.task import Cancellation, Task, plan_of
 from reconciler.spec.values import replace
 
@@ -61,7 +62,8 @@ def _end(world: World, step: Step) -> None:
     for state in (StepState.FAILED, StepState.CANCELLED, StepState.SKIPPED):
         if ended := [child for child in children if child.state is state]:
             more = f" (and {len(ended) - 1} more)" if len(ended) > 1 else ""
-            world.transition(step, state, f"its task {ended[0].rule.id}{more}: {ended[0].reason}")
+            first = min(ended, key=lambda child: child.reason.cause is Cause.REJECTED)
+            world.transition(step, state, first.reason.about(f"its task {first.rule.id}{more}: "))
             return
     world.transition(step, StepState.SUCCEEDED, f"its {count(len(children), 'task')} succeeded")
 

@@ -9,6 +9,7 @@ from reconciler.controllers.world import World
 from reconciler.errors import Refused
 from reconciler.guards.text import count, duration
 from reconciler.model.pipeline import Run
+from reconciler.model.reason import Reason, as_reason
 from reconciler.model.trigger import Cursor, Firing, FiringState
 
 ON_TIME_S = 150
@@ -52,7 +53,7 @@ def _reason_to_skip(world: World, firing: Firing, cursor: Cursor) -> str | None:
     return None
 
 
-def _reason_to_wait(world: World, cursor: Cursor) -> str | None:
+def _reason_to_wait(world: World, cursor: Cursor) -> Reason | str | None:
     if world.standstill:
         return world.standstill
     if not any(file.id == cursor.pipeline and file.valid for file in world.spec.files):
@@ -75,12 +76,12 @@ def _decide(world: World, firing: Firing) -> None:
     elif reason := _reason_to_skip(world, firing, cursor):
         _skip(world, firing, reason)
     elif reason := _reason_to_wait(world, cursor):
-        _wait(world, firing, reason)
+        _wait(world, firing, as_reason(reason))
     else:
         _start(world, firing, cursor)
 
 
-def _wait(world: World, firing: Firing, reason: str) -> None:
+def _wait(world: World, firing: Firing, reason: Reason) -> None:
     if (
         firing.state is FiringState.DUE
         and firing.event

@@ -10,6 +10,7 @@ from reconciler.guards.text import one_line
 from reconciler.model.effects import EndJob
 from reconciler.model.input_request import ApprovalFile
 from reconciler.model.pipeline import Check, Gate, GateState, Run
+from reconciler.model.reason import Action, Cause, Reason, Verb
 from reconciler.model.workspace import StandingApproval
 from reconciler.spec.placeholders import fill
 
@@ -49,7 +50,12 @@ def _open(world: World, run: Run, gate: Gate) -> Gate:
             gate, GateState.PASSED, f"{standing.by} has approved this version", decided_by=standing.by
         )
     gate = _look_for_approval(
-        world, world.transition(gate, GateState.AWAITING_APPROVAL, f"waits for `reconcile approve {gate.id}`")
+        world,
+        world.transition(
+            gate,
+            GateState.AWAITING_APPROVAL,
+            Reason(detail="waits for approval", actions=(Action(Verb.APPROVE, gate.id),)),
+        ),
     )
     if gate.state is GateState.AWAITING_APPROVAL:
         notify(world, "approval", gate.id, f"{run.id} waits for approval of its gate {gate.rule.id}: {gate.id}")
@@ -60,7 +66,7 @@ def _check(world: World, gate: Gate) -> Gate:
     # Checking again is routine, and would bury everything else in the plan.
     reason = "" if gate.checks else one_line("run " + " ".join(gate.rule.check))
     gate = world.transition(gate, GateState.CHECKING, reason, checks=gate.checks + 1)
-    return world.update(gate, reason=gate.reason or "checking again")
+    return world.update(gate, reason=gate.reason or Reason(detail="checking again"))
 
 
 def _check_job(world: World, gate: Gate) -> Check:
@@ -75,7 +81,9 @@ def _passed(world: World, gate: Gate, _: None) -> None:
 
 
 def _not_passed(world: World, gate: Gate, error: JobError) -> None:
-    reason = one_line(clean(f"`{' '.join(gate.rule.check)}` {error.text}"), 400)
+    reason = Reason(
+        cause=Cause.CHECK_FAILED, detail=one_line(clean(f"`{' '.join(gate.rule.check)}` {error.text}"), 400)
+    )
     world.transition(gate, GateState.WAITING if gate.rule.wait else GateState.FAILED, reason, job=gate.key)
 
 
@@ -101,7 +109,7 @@ def decide_gate(world: World, gate: Gate, by: str, *, approved: bool, note: str 
     """A person's answer to a gate in `awaiting_approval`."""
     answer(world, gate, by, approved=approved)
     if not approved:
-        reason = clean(f"rejected by {by}" + (f": {note}" if note else ""))
+        reason = Reason(cause=Cause.REJECTED, by=by, detail=clean(note))
         return world.transition(gate, GateState.FAILED, reason, decided_by=by)
     if gate.rule.approval == "each_version":
         run, workspace = world.records.need(Run, gate.run), world.workspace

@@ -12,9 +12,9 @@ from reconciler.errors import Refused
 from reconciler.guards.text import count
 from reconciler.model.effects import IdInUse
 from reconciler.model.pipeline import Gate, GateState, Run, RunState, Step, StepState
+from reconciler.model.reason import Cause
 from reconciler.model.task import Task
 from reconciler.model.usage import Budget
-from reconciler.model.wording import is_rejection
 from reconciler.spec.compiled import CompiledPipeline
 from reconciler.spec.terms import present_terms
 
@@ -97,14 +97,15 @@ def _end(world: World, run: Run) -> None:
     elif run.state is RunState.PENDING:
         return
     elif failed:
-        first = failed[0]
-        reason = f"{first.kind} {first.rule.id}: {first.reason.removeprefix('failed: ')}"
-        reason += f" (and {len(failed) - 1} more)" if len(failed) > 1 else ""
+        # A run counts as rejected only if that is all that is wrong with it, so a real failure speaks first.
+        first = min(failed, key=lambda part: part.reason.cause is Cause.REJECTED)
+        more = f" (and {len(failed) - 1} more)" if len(failed) > 1 else ""
+        reason = first.reason.about(f"{first.kind} {first.rule.id}{more}: ")
         world.transition(run, RunState.FAILED, reason)
-        if is_rejection(RunState.FAILED, reason):
-            notify(world, "log", run.id, f"Run {run.id} ended at {reason}")
+        if reason.cause is Cause.REJECTED:
+            notify(world, "log", run.id, f"Run {run.id} ended at {reason.plain}")
         else:
-            notify(world, "failure", run.id, f"Run {run.id} failed at {reason}")
+            notify(world, "failure", run.id, f"Run {run.id} failed at {reason.plain}")
     elif cancelled:
         world.transition(run, RunState.CANCELLED, f"step {cancelled[0].rule.id} was cancelled")
     else:

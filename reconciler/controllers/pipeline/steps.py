@@ -23,7 +23,7 @@ def take_result(world: World, task: Task) -> None:
     if task.state is TaskState.DONE:
         view = view_of(task)
         outputs = {
-            "summary": (task.report and task.report.summary) or (task.reason if task.message else ""),
+            "summary": (task.report and task.report.summary) or (task.reason.detail if task.message else ""),
             "branch": view.where and view.where.branch,
             "commit": view.commit,
         }
@@ -35,7 +35,8 @@ def take_result(world: World, task: Task) -> None:
     elif task.cancellation and task.cancellation.after_failure:
         world.transition(step, StepState.SKIPPED, "it had not started when another step failed")
     else:
-        reason = task.reason if task.reason.startswith(task.state) else f"{task.state}: {task.reason}"
+        is_the_steps_too = task.state in (TaskState.FAILED, TaskState.CANCELLED)
+        reason = task.reason if is_the_steps_too else task.reason.about(f"{task.state}: ")
         world.transition(step, StepState.CANCELLED if task.state is TaskState.CANCELLED else StepState.FAILED, reason)
 
 

@@ -13,7 +13,7 @@ from reconciler.controllers.holds import crowded_out
 from reconciler.controllers.problems import isolated
 from reconciler.controllers.task.adoption import adopt_closeout
 from reconciler.controllers.task.dependencies import Lack, reason_to_stop, unmet_of
-from reconciler.controllers.task.lifecycle import finish
+from reconciler.controllers.task.lifecycle import expiry, finish
 from reconciler.controllers.task.local_branch import task_waits_for_branch
 from reconciler.controllers.task.overlap import others_first
 from reconciler.controllers.world import World
@@ -23,6 +23,7 @@ from reconciler.model.attempt import Attempt, ExecutorKind
 from reconciler.model.change import ON_THE_STACK, Change, ChangeState, Requirements
 from reconciler.model.merge_queue import queue_id
 from reconciler.model.pipeline import Run, RunState
+from reconciler.model.reason import Action, Cause, Reason, Verb, as_reason
 from reconciler.model.task import Task, TaskState, terms_of
 from reconciler.model.task_queues import Pool, pool_of
 from reconciler.model.usage import Budget
@@ -56,7 +57,7 @@ class Load:
             self.reserved_in_all += tokens
 
 
-def run_wait_reason(world: World) -> str | None:
+def run_wait_reason(world: World) -> Reason | str | None:
     limit = world.settings.limits.concurrent_pipelines
     if world.standstill:
         return world.standstill
@@ -83,12 +84,12 @@ def team_wait_reason(world: World, name: str, load: Load) -> str | None:
     return None
 
 
-def _resting(world: World, team: str) -> str | None:
+def _resting(world: World, team: str) -> Reason | None:
     rest = world.workspace.resting.get(team)
     return rest.reason if rest and not world.due(rest.until) else None
 
 
-def _unable(world: World, team: str) -> str | None:
+def _unable(world: World, team: str) -> Reason | None:
     """Why the team takes no prompt now, whether or not it has a free slot."""
     return _resting(world, team) or unknown_cost(world, team)
 
@@ -122,7 +123,7 @@ def _reservation(world: World, task: Task) -> int:
     return max(0, min(task.spec.token_estimate, budget.limit - budget.usage.tokens))
 
 
-def wait_reason(world: World, task: Task, load: Load) -> str | None:
+def wait_reason(world: World, task: Task, load: Load) -> Reason | str | None:
     """What a queued task waits for."""
     run = world.records.need(Run, task.run) if task.run else None
     if world.standstill or (run and run.state is RunState.PENDING):
@@ -137,13 +138,13 @@ def wait_reason(world: World, task: Task, load: Load) -> str | None:
         if (upstream := world.find(Task, name)) and (lag := task_waits_for_branch(world, task, upstream)):
             return lag
     if not world.due(task.not_before, "hold"):
-        return f"{task.reason}; next attempt at {local_time(world, task.not_before):%H:%M:%S}"
+        return task.reason.noting(f"next attempt at {local_time(world, task.not_before):%H:%M:%S}")
     team = team_for(world, task, load)
     if task.review_of and is_author(world.records.need(Task, task.review_of), team):
         return f"team {team} wrote the change, and may not review it"
     resting = _unable(world, team) if task.spec.prompt_digest else None
     if (unable := resting or team_wait_reason(world, team, load)) and task.spec.pool:
-        return f"none of its teams ({', '.join(task.spec.pool)}) is free: {unable}"
+        return as_reason(unable).about(f"none of its teams ({', '.join(task.spec.pool)}) is free: ")
     return unable or _lacks_a_sandbox(world, task, team) or _lacks_a_clone(world, task) or _cost(world, task, load)
 
 
@@ -192,29 +193,31 @@ def _cost(world: World, task: Task, load: Load) -> str | None:
     return None
 
 
-def _dead_end(world: World, task: Task) -> tuple[TaskState, str] | None:
+def _dead_end(world: World, task: Task) -> tuple[TaskState, Reason] | None:
     """The outcome and reason, if waiting cannot help this task."""
     for lacking in unmet_of(world, task):
         if lacking.lack is Lack.ENDED_BADLY:
-            return TaskState.CANCELLED, f"it comes after {lacking}"
+            return TaskState.CANCELLED, Reason(cause=Cause.DEPENDENCY, detail=f"it comes after {lacking}")
         if lacking.lack in (Lack.REVERTED, Lack.NO_RECORD):
             return TaskState.ESCALATED, reason_to_stop(task, lacking)
     if world.settings.teams.keys().isdisjoint(pool_of(task)):
-        way_on = f"put it back and `reconcile retry {task.review_of or task.id}`, or retry with --team"
-        return TaskState.ESCALATED, f"team {task.team} is no longer in reconciler.yaml; {way_on}"
+        detail = f"team {task.team} is no longer in reconciler.yaml"
+        way_on = Action(Verb.RETRY, task.review_of or task.id, purpose="goes on once it is back, or with --team")
+        return TaskState.ESCALATED, Reason(cause=Cause.NO_TEAM, detail=detail, actions=(way_on,))
     if (expires_at := task.scope_expires_at) and world.due(expires_at):
-        return TaskState.ESCALATED, "its scope expired (ttl_hours) before it could start"
+        return TaskState.ESCALATED, expiry("it could start")
     if problem := budget_problem(world, task):
         return TaskState.FAILED, problem
     return None
 
 
-def budget_problem(world: World, task: Task) -> str | None:
+def budget_problem(world: World, task: Task) -> Reason | None:
     """Why no day would let it start: its budget is spent, or it reserves more than a day has."""
     budget = world.records.need(Budget, task.budget)
     if budget.usage.tokens > budget.limit or (task.spec.prompt_digest and budget.usage.tokens == budget.limit):
         return spent_budget(budget, task)
-    return unaffordable(world, _reservation(world, task))
+    problem = unaffordable(world, _reservation(world, task))
+    return Reason(cause=Cause.BUDGET, detail=problem) if problem else None
 
 
 def unaffordable(world: World, tokens: int) -> str | None:
@@ -237,8 +240,9 @@ def _admit_tasks(world: World) -> None:
             return
         elif (pid := world.query(AtWork(key=task.id))) is not None:
             unknown = "an attempt that this ledger does not know is at work on it, as happens when state/ is restored"
-            way_on = f"When it has ended (its supervisor is process {pid}), `reconcile retry {task.id}`"
-            finish(world, task, TaskState.ESCALATED, f"{unknown}. {way_on}")
+            way_on = Action(Verb.RETRY, task.id, purpose=f"goes on when its supervisor, process {pid}, has ended")
+            reason = Reason(cause=Cause.LEDGER_RESTORED, detail=unknown, actions=(way_on,))
+            finish(world, task, TaskState.ESCALATED, reason)
         elif reverted := next(unmet_of(world, task, ask_git=True), None):
             finish(world, task, TaskState.ESCALATED, reason_to_stop(task, reverted))
         else:
@@ -288,12 +292,13 @@ def _admit(world: World, task: Task, load: Load) -> Attempt:
 def _with_a_late_choice_of_sandbox(world: World, task: Task, name: str) -> Task:
     """Let a task that has never run in the default sandbox take the one that its operator has named since."""
     terms, team = terms_of(task), world.settings.teams[name]
-    is_waiting = all(attempt.failure and attempt.failure.cause == "no_sandbox" for attempt in task.attempts)
+    is_waiting = all(attempt.failure and attempt.failure.cause is Cause.NO_SANDBOX for attempt in task.attempts)
     if team.sandbox_is_default or name not in terms.default_sandboxes or not is_waiting:
         return task
     others = tuple(other for other in terms.default_sandboxes if other != name)
-    terms = replace(terms, sandboxes=terms.sandboxes | {name: team.sandbox}, default_sandboxes=others)
-    return world.update(task, terms=terms)
+    sandboxes = dict(terms.sandboxes)
+    sandboxes[name] = team.sandbox
+    return world.update(task, terms=replace(terms, sandboxes=sandboxes, default_sandboxes=others))
 
 
 def open_change(world: World, task: Task) -> None:

@@ -19,6 +19,7 @@ from reconciler.model.change import Change, ChangeState, OnBranch
 from reconciler.model.closeouts import Closeout, LastCloseout, dispatch_id
 from reconciler.model.dependencies import RemainsOf
 from reconciler.model.pipeline import Step
+from reconciler.model.reason import Action, Cause, Reason, Verb
 from reconciler.model.task import Cancellation, Task, TaskState, current_attempt, terms_of
 from reconciler.model.usage import Budget
 from reconciler.model.workspace import AtWork
@@ -69,7 +70,14 @@ def adopt(world: World, task: Task, found: Closeout) -> None:
     if task.spec.spawns and found.state is TaskState.DONE:
         lost = "it had written its plan already, and the tasks of that plan were lost when state/ was restored"
         task = world.update(task, closeouts=found.number)
-        finish(world, task, TaskState.ESCALATED, f"{lost}. `reconcile retry {task.id}` plans again")
+        finish(
+            world,
+            task,
+            TaskState.ESCALATED,
+            Reason(
+                cause=Cause.LEDGER_RESTORED, detail=lost, actions=(Action(Verb.RETRY, task.id, purpose="plans again"),)
+            ),
+        )
         return
     change = task.change
     if task.spec.scope and (found.delivered or found.saved):

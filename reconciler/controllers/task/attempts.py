@@ -12,7 +12,6 @@ from reconciler.controllers.task.adoption import adopt_landing
 from reconciler.controllers.task.lifecycle import (
     cancelled,
     deliver,
-    describe,
     end_attempt,
     end_cancelled,
     finish,
@@ -25,6 +24,7 @@ from reconciler.guards.text import duration, one_line
 from reconciler.model.attempt import Attempt, AttemptState, RecoveryAction, Stop
 from reconciler.model.change import Change
 from reconciler.model.claims import LooseClaims
+from reconciler.model.reason import Cause, Reason
 from reconciler.model.report import OUTAGES, AttemptStatus, Failure
 from reconciler.model.task import Task, TaskState, current_attempt
 from reconciler.model.task_effects import CopyScope, Drive, FilesChanged, Prepare, Prepared, StatusOf, Uncopied, Want
@@ -33,14 +33,21 @@ from reconciler.spec.values import replace
 
 _LOOK_EVERY_S = 0.4  # Budgets stop an agent within a second.
 _RECOVERIES = {
-    **dict.fromkeys(("usage_limit", "resume_failed", *OUTAGES), RecoveryAction.REQUEUE),
-    "left_on_worker": RecoveryAction.ESCALATE,
-    "displaced": RecoveryAction.ESCALATE,
-    "malformed_claim": RecoveryAction.QUARANTINE,
-    "not_owner": RecoveryAction.QUARANTINE,
+    **dict.fromkeys((Cause.USAGE_LIMIT, Cause.RESUME_FAILED, *OUTAGES), RecoveryAction.REQUEUE),
+    Cause.LEFT_ON_WORKER: RecoveryAction.ESCALATE,
+    Cause.DISPLACED: RecoveryAction.ESCALATE,
+    Cause.MALFORMED_CLAIM: RecoveryAction.QUARANTINE,
+    Cause.NOT_OWNER: RecoveryAction.QUARANTINE,
 }
-"""By cause. Any other spends an attempt."""
-_NOT_DEATHS = ("reported_failure", "bad_report", "malformed_claim", "not_owner", "left_on_worker", "displaced")
+"""What follows from a cause. Any other spends an attempt."""
+_NOT_DEATHS = {
+    Cause.REPORTED_FAILURE,
+    Cause.BAD_REPORT,
+    Cause.MALFORMED_CLAIM,
+    Cause.NOT_OWNER,
+    Cause.LEFT_ON_WORKER,
+    Cause.DISPLACED,
+}
 
 
 def status_of(world: World, attempt: Attempt) -> AttemptStatus:
@@ -58,7 +65,7 @@ def _preparation(world: World, attempt: Attempt) -> list[Prepare]:
 def _start(world: World, attempt: Attempt) -> None:
     jobs, cancellation = _preparation(world, attempt), world.task_of(attempt).cancellation
     if cancellation and not (jobs and world.result(attempt.key)):
-        world.transition(attempt, AttemptState.ABORTING, describe(cancelled(cancellation)), aborted_job=attempt.key)
+        world.transition(attempt, AttemptState.ABORTING, cancelled(cancellation).reason, aborted_job=attempt.key)
     elif jobs:
         follow(world, attempt, jobs[0], _prepared, _unprepared)
     else:
@@ -66,7 +73,7 @@ def _start(world: World, attempt: Attempt) -> None:
 
 
 def _unprepared(world: World, attempt: Attempt, error: JobError) -> None:
-    failure = Failure(cause="no_space" if error.disk_full else "preparation", detail=error.text)
+    failure = Failure(cause=Cause.NO_SPACE if error.disk_full else Cause.PREPARATION, detail=error.text)
     _prepared(world, attempt, Prepared(failure=failure))
 
 
@@ -81,10 +88,10 @@ def _prepared(world: World, attempt: Attempt, prepared: Prepared) -> None:
     elif task.cancellation:
         end_cancelled(world, task)
     elif prepared.refusal:
-        finish(world, task, TaskState.ESCALATED, prepared.refusal)
+        finish(world, task, TaskState.ESCALATED, Reason(cause=Cause.REFUSED, detail=prepared.refusal))
     elif prepared.failure and prepared.failure.cause in OUTAGES:
         wait_out(world, task, attempt, prepared.failure)
-    elif prepared.failure and prepared.failure.cause == "setup" and task.spec.scope and not task.review_of:
+    elif prepared.failure and prepared.failure.cause is Cause.SETUP and task.spec.scope and not task.review_of:
         suspect_setup(world, task, prepared.failure)
     elif prepared.failure:
         try_again(world, task, prepared.failure)
@@ -143,10 +150,12 @@ def _follow(world: World, attempt: Attempt) -> None:
     if task.cancellation:
         _stop(world, attempt, cancelled(task.cancellation), RecoveryAction.CANCEL)
     elif seen.phase == "unknown":
-        _stop(world, attempt, seen.failure or Failure(cause="unknown", detail=seen.waiting), RecoveryAction.ESCALATE)
-    elif seen.failure and seen.failure.cause == "budget":  # Its gateway has refused a request.
+        _stop(
+            world, attempt, seen.failure or Failure(cause=Cause.UNKNOWN, detail=seen.waiting), RecoveryAction.ESCALATE
+        )
+    elif seen.failure and seen.failure.cause is Cause.BUDGET:  # Its gateway has refused a request.
         reason = spent_budget(world.records.need(Budget, task.budget), task)
-        _stop(world, attempt, Failure(cause="budget", detail=reason), RecoveryAction.FAIL)
+        _stop(world, attempt, Failure(cause=Cause.BUDGET, detail=reason.detail), RecoveryAction.FAIL)
     elif seen.phase == "ended":
         if failure := failure_in(task, seen):
             world.update(task, report=seen.report, proof=seen.proof)
@@ -156,9 +165,9 @@ def _follow(world: World, attempt: Attempt) -> None:
     elif seen.failure:  # Its events say that it has failed, and it has not gone yet.
         _diagnose(world, attempt, seen.failure, seen)
     elif seen.phase == "lost" and seen.reported:
-        _stop(world, attempt, Failure(cause="process_gone", detail="after it had reported"), RecoveryAction.ACCEPT)
+        _stop(world, attempt, Failure(cause=Cause.PROCESS_GONE, detail="after it had reported"), RecoveryAction.ACCEPT)
     elif seen.phase == "lost":
-        _diagnose(world, attempt, Failure(cause="process_gone", detail="its supervisor is gone"), seen)
+        _diagnose(world, attempt, Failure(cause=Cause.PROCESS_GONE, detail="its supervisor is gone"), seen)
     elif not _enforce_limits(world, attempt, seen):
         _watch_for_silence(world, attempt, seen)
         world.wake(world.now + _LOOK_EVERY_S, "work" if seen.supervised else "distant")
@@ -168,9 +177,9 @@ def failure_in(task: Task, seen: AttemptStatus) -> Failure | None:
     if seen.failure:
         return seen.failure
     if seen.report and seen.report.malformed:
-        return Failure(cause="bad_report", detail=f"the result file {seen.report.malformed}")
+        return Failure(cause=Cause.BAD_REPORT, detail=f"the result file {seen.report.malformed}")
     if seen.report and seen.report.status == "failed" and not is_asking(task, seen.report):
-        return Failure(cause="reported_failure", detail=seen.report.summary)
+        return Failure(cause=Cause.REPORTED_FAILURE, detail=seen.report.summary)
     return None
 
 
@@ -203,12 +212,12 @@ def _enforce_limits(world: World, attempt: Attempt, seen: AttemptStatus) -> bool
     if (seen.supervised or not seen.reported) and (reason := overspent(world, task, attempt)):
         # One that has reported keeps its report, and spends no more.
         recovery = RecoveryAction.ACCEPT if seen.reported else RecoveryAction.FAIL
-        _stop(world, attempt, Failure(cause="budget", detail=reason), recovery)
+        _stop(world, attempt, Failure(cause=Cause.BUDGET, detail=reason.detail), recovery)
     elif expires_at and world.due(expires_at):
-        expired = Failure(cause="scope_expired", detail="its ttl_hours have passed")
+        expired = Failure(cause=Cause.SCOPE_EXPIRED, detail="its ttl_hours have passed")
         _stop(world, attempt, expired, RecoveryAction.ESCALATE)
     elif not (seen.supervised or seen.reported) and world.due(_steady_start(world, attempt) + timeout_s):
-        _diagnose(world, attempt, Failure(cause="timeout", detail=f"no report in {duration(timeout_s)}"), seen)
+        _diagnose(world, attempt, Failure(cause=Cause.TIMEOUT, detail=f"no report in {duration(timeout_s)}"), seen)
     else:
         return False
     return True
@@ -232,17 +241,19 @@ def _watch_for_silence(world: World, attempt: Attempt, seen: AttemptStatus) -> N
     if seen.reported:
         grace_s = min(watchdog.report_grace_seconds, watchdog.stale_seconds)
         if world.due(world.now - silent_s + grace_s, "hold"):
-            _stop(world, attempt, Failure(cause="hung_after_report"), RecoveryAction.ACCEPT)
+            _stop(world, attempt, Failure(cause=Cause.HUNG_AFTER_REPORT), RecoveryAction.ACCEPT)
     elif silent_s > watchdog.stale_seconds and (spec.prompt_digest or not spec.has_own_timeout):
         since = world.now - watchdog.stale_seconds
         if not world.query(FilesChanged(key=attempt.id, task=world.view(attempt), since=since)):
             detail = f"no output, heartbeat, changed file or use of the CPU for over {duration(watchdog.stale_seconds)}"
-            _diagnose(world, attempt, Failure(cause=f"heartbeat_stale_{silent_s:.0f}s", detail=detail), seen)
+            _diagnose(
+                world, attempt, Failure(cause=Cause.HEARTBEAT_STALE, detail=detail, silent_s=round(silent_s)), seen
+            )
 
 
 def _stop(world: World, attempt: Attempt, failure: Failure, recovery: RecoveryAction) -> None:
     """Start down the ladder for a reason of our own."""
-    world.transition(attempt, AttemptState.STOPPING, describe(failure), stop=Stop(failure=failure, recovery=recovery))
+    world.transition(attempt, AttemptState.STOPPING, failure.reason, stop=Stop(failure=failure, recovery=recovery))
 
 
 def _diagnose(world: World, attempt: Attempt, failure: Failure, seen: AttemptStatus) -> None:
@@ -254,7 +265,7 @@ def _diagnose(world: World, attempt: Attempt, failure: Failure, seen: AttemptSta
         death=failure.cause not in _NOT_DEATHS,
         silent_s=round(_silence(world, attempt, seen), 1),
     )
-    world.transition(attempt, AttemptState.DIAGNOSING, describe(failure), stop=stop)
+    world.transition(attempt, AttemptState.DIAGNOSING, failure.reason, stop=stop)
 
 
 def _scope_copies(world: World) -> list[CopyScope]:

@@ -17,7 +17,9 @@ from reconciler.guards.text import one_line
 from reconciler.model.closeouts import LastCloseout
 from reconciler.model.dependencies import REVERTED, Landings, LandingsOn, RemainsOf
 from reconciler.model.pipeline import Run, Step
+from reconciler.model.reason import Action, Cause, Reason, Verb
 from reconciler.model.task import Task, TaskState, view_of
+from reconciler.model.wording import spoken
 from reconciler.spec.terms import Target, present_terms
 
 _DAY_S = 86400
@@ -58,7 +60,7 @@ def unmet(world: World, name: str, *, ask_git: bool = False) -> Unmet | None:
     if task.state is TaskState.DONE:
         return _unmet_though_done(world, task, ask_git=ask_git)
     if not task.final or waiting_for_person(world, name):
-        return Unmet(name, Lack.UNFINISHED, f"is {world.view(task).state}")
+        return Unmet(name, Lack.UNFINISHED, f"is {spoken(world.view(task).state)}")
     way_on = f"`reconcile retry {name}` goes on, or `reconcile resolve {name}` if it was done another way"
     return Unmet(name, Lack.ENDED_BADLY, f"is {task.state}", way_on)
 
@@ -133,8 +135,10 @@ def _upstream_of(world: World, task: Task) -> Sequence[str]:
     return [upstream.id for upstream in landings_before(world, run, step, run.terms.target.branch)]
 
 
-def reason_to_stop(task: Task, lacking: Unmet, *, is_finished: bool = False) -> str:
+def reason_to_stop(task: Task, lacking: Unmet, *, is_finished: bool = False) -> Reason:
     """What a task is escalated with when what it comes after has gone. Work that is finished needs no agent again."""
-    retry = f"`reconcile retry {task.id}{' --checks-only' if is_finished else ''}`"
-    without = f"`reconcile take {task.id}` and submit it" if task.spec.scope else f"`reconcile resolve {task.id}`"
-    return f"it comes after {lacking}. {lacking.way_on}; then {retry}. To go on without it: {without}"
+    retry = Action(Verb.RETRY, task.id, "--checks-only" if is_finished else "", "goes on after that")
+    without = Action(Verb.TAKE if task.spec.scope else Verb.RESOLVE, task.id, purpose="lets you go on without it")
+    return Reason(
+        cause=Cause.DEPENDENCY, detail=f"it comes after {lacking}. {lacking.way_on}", actions=(retry, without)
+    )

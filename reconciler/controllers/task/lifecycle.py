@@ -7,9 +7,10 @@ task that has moved on.
 from reconciler.controllers.holds import disk_has_filled
 from reconciler.controllers.notifications.notices import clean
 from reconciler.controllers.world import World
-from reconciler.guards.text import count, one_line
+from reconciler.guards.text import one_line
 from reconciler.model.attempt import AttemptState
 from reconciler.model.change import Change, ChangeState
+from reconciler.model.reason import Action, Cause, Reason, Verb, as_reason
 from reconciler.model.report import Failure
 from reconciler.model.task import Cancellation, Outcome, Task, TaskState, current_attempt
 from reconciler.spec.terms import Terms, held_to
@@ -37,19 +38,25 @@ def put_change_aside(world: World, task: Task) -> Task:
 
 
 def finish(
-    world: World, task: Task, outcome: TaskState, reason: str, failure: Failure | None = None, feedback: str = ""
+    world: World,
+    task: Task,
+    outcome: TaskState,
+    reason: Reason | str,
+    failure: Failure | None = None,
+    feedback: str = "",
 ) -> Task:
     """Set the outcome and begin closeout. A clone is put away first."""
-    task, change = end_attempt(world, task, failure), task.change
+    task, change, reason = end_attempt(world, task, failure), task.change, as_reason(reason)
     if live := world.records.get(Change, task.id):
         change = world.transition(live, ChangeState.CLOSED, "")
         world.archive(change)
     if change and change.in_doubt and outcome is TaskState.CANCELLED:
         outcome = TaskState.ESCALATED
-        reason += ", after a landing that broke off; `reconcile audit` says if it arrived"
+        reason = reason.noting("its landing had broken off").offering(Action(Verb.AUDIT, purpose="says if it arrived"))
     if task.pull_request and task.pull_request.state == "merged" and outcome is not TaskState.DONE:
-        outcome, reason = TaskState.DONE, "its pull request was merged as it stood, so its revision was dropped"
-    reason = one_line(clean(reason), 600)
+        outcome = TaskState.DONE
+        reason = Reason(detail="its pull request was merged as it stood, so its revision was dropped")
+    reason = replace(reason, detail=one_line(clean(reason.detail), 600))
     # A person whose work has come back may still have the clone open, and will mend it there.
     in_use = outcome is TaskState.ESCALATED and task.handover and task.handover.kind == "submit"
     state = TaskState.SHELVING if change and change.has_clone and not in_use else TaskState.LEDGERED
@@ -67,24 +74,20 @@ def deliver(world: World, task: Task, reason: str) -> None:
         finish(world, task, TaskState.DONE, reason)
 
 
-def describe(failure: Failure) -> str:
-    joint = " " if failure.cause == "cancelled" else ": "
-    return one_line(joint.join(filter(None, (failure.cause, failure.detail))), 400)
-
-
 def _end_without_agent(world: World, task: Task, failure: Failure, feedback: str) -> Task | None:
     """A person has asked for no agent, so none is started for work that does not pass."""
     if task.handover is None or task.handover.kind in ("widen", "catch_up"):
         return None
-    reason = describe(failure)
-    if task.handover.kind != "submit":
-        reason += f"; `reconcile take {task.id}` lets you resolve that" if failure.cause == "conflict" else ""
-        return finish(world, task, TaskState.FAILED, reason, feedback=feedback)
-    way_on = f"mend it in the folder that `reconcile take {task.id}` names, and submit it again"
-    return finish(world, task, TaskState.ESCALATED, f"{reason}; {way_on}", feedback=feedback)
+    reason = failure.reason
+    if task.handover.kind == "submit":
+        way_on = Action(Verb.TAKE, task.id, purpose="names the folder in which to mend it, and submit it again")
+        return finish(world, task, TaskState.ESCALATED, reason.offering(way_on), feedback=feedback)
+    if failure.cause is Cause.CONFLICT:
+        reason = reason.offering(Action(Verb.TAKE, task.id, purpose="lets you resolve that"))
+    return finish(world, task, TaskState.FAILED, reason, feedback=feedback)
 
 
-def requeue(world: World, task: Task, failure: Failure, reason: str, feedback: str = "") -> Task:
+def requeue(world: World, task: Task, failure: Failure, reason: Reason, feedback: str = "") -> Task:
     """Queue another attempt, which is told the feedback. This spends none of the task's attempts."""
     if ended := _end_without_agent(world, task, failure, feedback):
         return ended
@@ -93,7 +96,8 @@ def requeue(world: World, task: Task, failure: Failure, reason: str, feedback: s
     if change and change.state is not ChangeState.DRAFT:
         world.transition(change, ChangeState.DRAFT, "")
     told = world.store_blob(feedback) if feedback and task.spec.prompt_digest else task.feedback
-    return world.transition(task, TaskState.QUEUED, clean(reason), report=None, feedback=told, handover=None)
+    reason = replace(reason, detail=clean(reason.detail))
+    return world.transition(task, TaskState.QUEUED, reason, report=None, feedback=told, handover=None)
 
 
 def try_again(world: World, task: Task, failure: Failure, feedback: str = "") -> Task:
@@ -104,19 +108,25 @@ def try_again(world: World, task: Task, failure: Failure, feedback: str = "") ->
     attempt = current_attempt(task, world.records)
     never_started = attempt is not None and attempt.state is AttemptState.STARTING
     if disk_has_filled(world, attempt.started_at if attempt else world.now) and (task.is_repeatable or never_started):
-        return requeue(world, task, failure, f"{describe(failure)}, on a full disk; that spends no attempt", feedback)
+        return requeue(
+            world, task, failure, failure.reason.noting("the disk was full, so that spends no attempt"), feedback
+        )
     task = world.update(end_attempt(world, task), failures=task.failures + 1)
     if task.failures >= (task.spec.attempts or limits.attempts_per_step):
-        reason = f"{describe(failure)} (after {count(task.failures, 'attempt')})"
+        reason = replace(failure.reason, attempts=task.failures)
         return finish(world, task, TaskState.FAILED, reason, failure, feedback)
     number = len(task.attempts)
-    feedback = feedback or f"Attempt {number} ended with {failure.cause}.\n\n{failure.detail}"
+    feedback = feedback or f"Attempt {number} ended with {failure.reason.code}.\n\n{failure.detail}"
     task = world.update(task, not_before=world.now + limits.retry_delay_seconds)
-    return requeue(world, task, failure, f"attempt {number} failed, {describe(failure)}", feedback)
+    return requeue(world, task, failure, failure.reason.about(f"attempt {number} failed, "), feedback)
+
+
+def expiry(before: str) -> Reason:
+    return Reason(cause=Cause.SCOPE_EXPIRED, detail=f"its scope expired (ttl_hours) before {before}")
 
 
 def cancelled(cancellation: Cancellation) -> Failure:
-    return Failure(cause="cancelled", detail=f"by {cancellation.by}")
+    return Failure(cause=Cause.CANCELLED, detail=cancellation.by)
 
 
 def end_cancelled(world: World, task: Task) -> None:
@@ -124,7 +134,7 @@ def end_cancelled(world: World, task: Task) -> None:
     if task.cancellation is None:
         raise ValueError("nobody has cancelled it")
     failure = cancelled(task.cancellation)
-    finish(world, task, TaskState.CANCELLED, describe(failure), failure if task.state is TaskState.ATTEMPTING else None)
+    finish(world, task, TaskState.CANCELLED, failure.reason, failure if task.state is TaskState.ATTEMPTING else None)
 
 
 def withdraw(world: World, task: Task, cancellation: Cancellation, reason: str = "") -> None:
@@ -133,14 +143,18 @@ def withdraw(world: World, task: Task, cancellation: Cancellation, reason: str =
         return
     task = world.update(task, cancellation=cancellation)
     if task.state in (TaskState.QUEUED, TaskState.AWAITING_INPUT, TaskState.AWAITING_APPROVAL, TaskState.TAKEN):
-        finish(world, task, TaskState.CANCELLED, reason or describe(cancelled(cancellation)))
+        finish(world, task, TaskState.CANCELLED, reason or cancelled(cancellation).reason)
 
 
 def reopen(world: World, task: Task, terms: Terms | None, reason: str) -> Task:
     """Give a finished task another attempt, on these terms."""
     # A rejection is told among the notes, whole. Its reason has only the beginning of the note.
-    rejected = task.reason.startswith("rejected by ") and task.sent_back
-    told = [f"Attempt {len(task.attempts)} ended {task.state}: {task.reason}"] if task.attempts and not rejected else []
+    rejected = task.reason.cause is Cause.REJECTED and task.sent_back
+    told = (
+        [f"Attempt {len(task.attempts)} ended {task.state}: {replace(task.reason, actions=())}"]
+        if task.attempts and not rejected
+        else []
+    )
     evidence = task.outcome and task.outcome.feedback
     change = task.change and task.change.reopened()
     if change and task.terms and terms and task.terms.target.repository != terms.target.repository:

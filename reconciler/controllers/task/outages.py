@@ -10,10 +10,11 @@ from itertools import takewhile
 
 from reconciler.controllers.clock import local_time
 from reconciler.controllers.notifications.notices import notify
-from reconciler.controllers.task.lifecycle import describe, finish, requeue
+from reconciler.controllers.task.lifecycle import finish, requeue
 from reconciler.controllers.world import World
 from reconciler.guards.text import duration, one_line
 from reconciler.model.attempt import Attempt
+from reconciler.model.reason import Action, Cause, Reason, Verb
 from reconciler.model.report import OUTAGES, Failure
 from reconciler.model.task import Task, TaskState
 from reconciler.model.workspace import Rest
@@ -25,35 +26,36 @@ _TRIES_BEFORE_ASKING = 3  # One failure before a night's sleep and one after it 
 _REMOTE = "(remote)"
 """Rests in place of a team, which can do other work meanwhile. No team can have this name."""
 _WHAT_IS_WRONG = {
-    "outage": "cannot reach its provider",
-    "no_program": "cannot start its program",
-    "no_sandbox": "cannot start its sandbox",
-    "no_remote": "cannot reach the repository's remote",
-    "no_space": "has no room on the disk",
-    "authentication": "is not logged in",
+    Cause.OUTAGE: "cannot reach its provider",
+    Cause.NO_PROGRAM: "cannot start its program",
+    Cause.NO_SANDBOX: "cannot start its sandbox",
+    Cause.NO_REMOTE: "cannot reach the repository's remote",
+    Cause.NO_SPACE: "has no room on the disk",
+    Cause.AUTHENTICATION: "is not logged in",
 }
 _WAYS_ON = {
-    "authentication": "Log its agent in or renew its key, and the work goes on; `reconcile resume` tries at once",
-    "no_sandbox": "Once that is mended the work goes on; `reconcile resume` tries at once",
+    Cause.AUTHENTICATION: "log its agent in or renew its key, and the work goes on",
+    Cause.NO_SANDBOX: "once that is mended the work goes on",
 }
 """The outages that last until a person has done one thing for the whole team. No task is escalated for these."""
 
 
 def wait_out(world: World, task: Task, attempt: Attempt, failure: Failure) -> None:
     """End the attempt and queue the task again. This spends none of its attempts."""
-    if failure.cause == "usage_limit":
+    if failure.cause is Cause.USAGE_LIMIT:
         requeue(world, task, failure, _rest_at_limit(world, attempt.team, failure))
     elif failure.cause not in OUTAGES:
-        requeue(world, task, failure, describe(failure))
+        requeue(world, task, failure, failure.reason)
     else:
         rest, lasted_s = _rest_in_outage(world, attempt, failure), _outage_lasted_s(world, task)
         if lasted_s > world.settings.watchdog.outage_hours * 3600 and failure.cause not in _WAYS_ON:
-            way_on = f"`reconcile doctor` may say why; then `reconcile retry {task.review_of or task.id}`"
-            reason = f"{_trouble(attempt.team, failure)}, and it has been so for {duration(lasted_s)}. {way_on}"
+            detail = f"{_trouble(attempt.team, failure)}, and it has been so for {duration(lasted_s)}"
+            way_on = Action(Verb.DOCTOR, purpose="may say why"), Action(Verb.RETRY, task.review_of or task.id)
+            reason = Reason(cause=failure.cause, detail=detail, actions=way_on)
             finish(world, task, TaskState.ESCALATED, reason, failure)
         else:
             # A `run` step does not wait for a resting team, nor any task for the remote, so these get their own pause.
-            waits_with_team = task.spec.prompt_digest and failure.cause != "no_remote"
+            waits_with_team = task.spec.prompt_digest and failure.cause is not Cause.NO_REMOTE
             task = task if waits_with_team else world.update(task, not_before=rest.until)
             requeue(world, task, failure, rest.reason)
 
@@ -90,7 +92,7 @@ def _outage_lasted_s(world: World, task: Task) -> float:
 
 
 def _rest_in_outage(world: World, attempt: Attempt, failure: Failure) -> Rest:
-    workspace, name = world.workspace, _REMOTE if failure.cause == "no_remote" else attempt.team
+    workspace, name = world.workspace, _REMOTE if failure.cause is Cause.NO_REMOTE else attempt.team
     known = workspace.resting.get(name)
     if known and known.until > world.now:
         return known  # Attempts that fail side by side are one try.
@@ -98,25 +100,26 @@ def _rest_in_outage(world: World, attempt: Attempt, failure: Failure) -> Rest:
     first_s = max(_PAUSE_MIN_S, world.settings.limits.retry_delay_seconds)
     until = world.now + min(_PAUSE_MAX_S, first_s * 2 ** min(tries, 10))
     trouble = _trouble(attempt.team, failure)
-    reason = f"{trouble}; it rests until {local_time(world, until):%H:%M:%S}"
-    way_on = f". {_WAYS_ON[failure.cause]}" if failure.cause in _WAYS_ON else ""
-    rest = Rest(until=until, reason=reason + way_on, tries=tries + 1)
+    reason = Reason(detail=trouble, remarks=(f"it rests until {local_time(world, until):%H:%M:%S}",))
+    way_on = (_WAYS_ON[failure.cause],) if failure.cause in _WAYS_ON else ()
+    at_once = (Action(Verb.RESUME, purpose="tries at once"),) if way_on else ()
+    rest = Rest(until=until, reason=reason.noting(*way_on).offering(*at_once), tries=tries + 1)
     world.update(workspace, resting=workspace.resting | {name: rest})
     if not tries:
         meanwhile = "the tasks that need it wait" if name == _REMOTE else _meanwhile(world, name)
         then = f"Meanwhile {meanwhile}, and it is tried again by itself. No attempt is spent"
-        notify(world, "outage", attempt.team, f"{trouble}. {then}{way_on}")
+        notify(world, "outage", attempt.team, str(Reason(detail=f"{trouble}. {then}", remarks=way_on, actions=at_once)))
     return rest
 
 
-def _rest_at_limit(world: World, name: str, failure: Failure) -> str:
+def _rest_at_limit(world: World, name: str, failure: Failure) -> Reason:
     """Gives the reason why its tasks wait."""
     until = world.now + world.settings.watchdog.usage_limit_pause_seconds
     if failure.resets_at and failure.resets_at > world.now:
         until = failure.resets_at
     workspace = world.workspace
     known = workspace.resting.get(name)
-    reason = f"team {name} is at its usage limit until {local_time(world, until):%Y-%m-%d %H:%M %Z}"
+    reason = Reason(detail=f"team {name} is at its usage limit until {local_time(world, until):%Y-%m-%d %H:%M %Z}")
     if known is None or known.tries or known.until <= world.now:
         world.update(workspace, resting=workspace.resting | {name: Rest(until=until, reason=reason)})
         notify(world, "usage_limit", name, f"{reason}; {_meanwhile(world, name)}")

@@ -15,11 +15,11 @@ from reconciler.controllers.problems import report_problem
 from reconciler.controllers.task.lifecycle import deliver, end_cancelled, finish, try_again
 from reconciler.controllers.world import World
 from reconciler.errors import Refused
-from reconciler.guards.text import one_line
 from reconciler.model.input_request import ApprovalFile
 from reconciler.model.pipeline import Run
 from reconciler.model.plan import Plan
 from reconciler.model.plan_jobs import CheckPlan, PlanChecked
+from reconciler.model.reason import Action, Cause, Reason, Verb
 from reconciler.model.report import Failure
 from reconciler.model.task import Task, TaskState, ceiling_of, plan_of
 from reconciler.model.usage import Budget
@@ -47,7 +47,7 @@ def _checked(world: World, task: Task, found: PlanChecked) -> None:
         end_cancelled(world, task)
     elif findings := [*found.findings, *taken]:
         feedback = "Your plan was not accepted. Write all of it again, without these faults:\n\n" + "\n".join(findings)
-        try_again(world, task, Failure(cause="bad_plan", detail="; ".join(findings[:3])), feedback + recalled)
+        try_again(world, task, Failure(cause=Cause.BAD_PLAN, detail="; ".join(findings[:3])), feedback + recalled)
     elif not found.tasks and is_stuck(task):
         await_answer(world, task)
     else:
@@ -67,7 +67,12 @@ def _is_taken(world: World, task: Task, planned: TaskFile) -> bool:
 
 
 def _not_checked(world: World, task: Task, error: JobError) -> None:
-    finish(world, task, TaskState.ESCALATED, f"its plan could not be checked: {error.text}")
+    finish(
+        world,
+        task,
+        TaskState.ESCALATED,
+        Reason(cause=Cause.JOB_FAILED, detail=f"its plan could not be checked: {error.text}"),
+    )
 
 
 def _why_it_asks(task: Task, plan: Plan) -> str | None:
@@ -80,8 +85,8 @@ def _why_it_asks(task: Task, plan: Plan) -> str | None:
 
 def _ask(world: World, task: Task, why: str) -> None:
     plan = plan_of(task)
-    reason = f"{why} ({plan.size}); see `reconcile show {task.id}`, then `reconcile approve {task.id}`"
-    world.transition(task, TaskState.AWAITING_APPROVAL, clean(reason))
+    way_on = Action(Verb.SHOW, task.id), Action(Verb.APPROVE, task.id)
+    world.transition(task, TaskState.AWAITING_APPROVAL, Reason(detail=clean(f"{why} ({plan.size})"), actions=way_on))
     lines, room = [f"{task.id} waits for approval: {why} ({plan.size})"], TEXT_MAX - 1200
     for shown, line in enumerate(plan.lines()):
         if (room := room - len(line) - 1) < 0:
@@ -104,7 +109,7 @@ def decide_plan(world: World, task: Task, by: str, *, approved: bool, note: str 
         _go_on(world, world.update(task, plan=replace(plan_of(task), cleared=True, approved_by=by)))
     else:
         task = add_note(world, task, "rejection", by, note)
-        finish(world, task, TaskState.FAILED, f"rejected by {by}" + (f": {one_line(note, 400)}" if note else ""))
+        finish(world, task, TaskState.FAILED, Reason(cause=Cause.REJECTED, by=by, detail=note))
 
 
 def revise_plan(world: World, task: Task, by: str, note: str, *, from_approver: bool) -> str:

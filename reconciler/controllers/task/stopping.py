@@ -3,20 +3,22 @@
 from collections.abc import Iterator
 
 from reconciler.controllers.base import Controller
-from reconciler.controllers.budgets import meter, overspent
+from reconciler.controllers.budgets import meter, overspent, spent_budget
 from reconciler.controllers.clock import local_time
 from reconciler.controllers.jobs import look_again_soon
 from reconciler.controllers.notifications.notices import notify
 from reconciler.controllers.people.questions import raise_flag
 from reconciler.controllers.task.attempts import accept, driving, failure_in, status_of
-from reconciler.controllers.task.lifecycle import cancelled, describe, finish, try_again
+from reconciler.controllers.task.lifecycle import cancelled, finish, try_again
 from reconciler.controllers.task.outages import wait_out
 from reconciler.controllers.world import World
 from reconciler.guards.text import duration
 from reconciler.model.attempt import Attempt, AttemptState, RecoveryAction, Stop
+from reconciler.model.reason import Cause
 from reconciler.model.report import AttemptStatus, Failure
 from reconciler.model.task import Task, TaskState
 from reconciler.model.task_effects import LogDeath
+from reconciler.model.usage import Budget
 from reconciler.spec.values import replace
 
 _HANDOVER = (
@@ -79,7 +81,7 @@ def _death_line(world: World, attempt: Attempt) -> Iterator[LogDeath]:
             "task_id": attempt.task,
             "attempt": attempt.number,
             "team": attempt.team,
-            "reason": stop.failure.cause,
+            "reason": stop.failure.reason.code,
             "timestamp": local_time(world, attempt.since).isoformat(timespec="seconds"),
             "heartbeat_age_s": stop.silent_s,
         }
@@ -109,7 +111,9 @@ def _close(world: World, attempt: Attempt) -> None:
     elif recovery is RecoveryAction.RETRY:
         _retry(world, task, attempt, failure, seen)
     else:
-        finish(world, task, _OUTCOMES[recovery], describe(failure), failure)
+        budget = world.records.need(Budget, task.budget)
+        is_spent = failure.cause is Cause.BUDGET and budget.usage.tokens >= budget.limit
+        finish(world, task, _OUTCOMES[recovery], spent_budget(budget, task) if is_spent else failure.reason, failure)
 
 
 def _last_word(world: World, task: Task, attempt: Attempt, seen: AttemptStatus) -> tuple[Failure, RecoveryAction]:
@@ -124,17 +128,17 @@ def _last_word(world: World, task: Task, attempt: Attempt, seen: AttemptStatus) 
         detail = f"{failure.detail}. It may still be at work, so make sure that it has stopped, then retry"
         return replace(failure, detail=detail), RecoveryAction.ESCALATE
     if recovery is RecoveryAction.RETRY and (reason := overspent(world, task, attempt)):
-        return Failure(cause="budget", detail=reason), RecoveryAction.FAIL
+        return Failure(cause=Cause.BUDGET, detail=reason.detail), RecoveryAction.FAIL
     return failure, recovery
 
 
 def _retry(world: World, task: Task, attempt: Attempt, failure: Failure, seen: AttemptStatus) -> None:
     handover = _HANDOVER.format(attempt=attempt.number)
     handover += f" Its last words were:\n\n{seen.message[-2000:]}" if seen.message else ""
-    task = try_again(world, task, failure, handover if failure.cause == "context_limit" else "")
+    task = try_again(world, task, failure, handover if failure.cause is Cause.CONTEXT_LIMIT else "")
     if _stop_of(attempt).death and task.state is TaskState.QUEUED:
-        topic = "timeout" if failure.cause == "timeout" else "death"
-        notify(world, topic, task.id, f"{task.id} ({attempt.team}): {task.reason}. It will be tried again")
+        topic = "timeout" if failure.cause is Cause.TIMEOUT else "death"
+        notify(world, topic, task.id, f"{task.id} ({attempt.team}): {task.reason.plain}. It will be tried again")
 
 
 CONTROLLERS = (

@@ -5,6 +5,7 @@ from reconciler.executors.claims import refused, reported
 from reconciler.guards.text import one_line
 from reconciler.integrations.cokacdir.model import Booking, BookingState
 from reconciler.model.claims import Claim
+from reconciler.model.reason import Cause
 from reconciler.model.report import AttemptStatus, Failure, Proof
 from reconciler.model.task import TaskView
 from reconciler.model.task_effects import Want
@@ -28,9 +29,9 @@ def observe(context: Context, task: TaskView) -> AttemptStatus:
         return replace(seen, waiting=f"it is being handed to the bot of team {task.team}")
     if booking.state is BookingState.DOUBTFUL:
         detail = f"{booking.reason}. Make sure that the bot is not at work on it, then retry"
-        return replace(seen, phase="unknown", failure=Failure(cause="unknown", detail=detail))
+        return replace(seen, phase="unknown", failure=Failure(cause=Cause.UNKNOWN, detail=detail))
     if booking.schedule_id is None:
-        return replace(seen, phase="ended", failure=Failure(cause="not_scheduled", detail=booking.reason))
+        return replace(seen, phase="ended", failure=Failure(cause=Cause.NOT_SCHEDULED, detail=booking.reason.detail))
     if run := booking.finished:
         seen = replace(seen, ran_s=run.ran_s, message=run.text if run.status == "ok" else "")
     elif booking.started_at:
@@ -43,11 +44,11 @@ def observe(context: Context, task: TaskView) -> AttemptStatus:
 def _without_claim(context: Context, task: TaskView, seen: AttemptStatus, booking: Booking) -> AttemptStatus:
     run, schedule = booking.finished, f"schedule {booking.schedule_id}"
     if run and run.status != "ok":
-        cause = "process_gone" if run.status == "cancelled" else "error_crash"
+        cause = Cause.PROCESS_GONE if run.status == "cancelled" else Cause.ERROR_CRASH
         detail = f"the run of {schedule} ended as {run.status}: {one_line(run.text)}"
         return replace(seen, phase="ended", failure=Failure(cause=cause, detail=detail))
     if run and context.clock.now() >= booking.since + context.settings.watchdog.report_grace_seconds:
-        failure = Failure(cause="no_report", detail=f"the run of {schedule} ended, and wrote no result")
+        failure = Failure(cause=Cause.NO_REPORT, detail=f"the run of {schedule} ended, and wrote no result")
         return replace(seen, phase="ended", failure=failure)
     if run:
         return replace(seen, waiting=f"the run of {schedule} has ended; waits for its result")
@@ -66,13 +67,13 @@ def _with_claim(seen: AttemptStatus, booking: Booking, claim: Claim) -> AttemptS
     if not named and claim.report.schedule_id:
         detail = f"the report names schedule {claim.report.schedule_id}, and ours is {booking.schedule_id}"
         proof = Proof(l1_outcome="other_schedule", l2_verdict="not_owner", schedule_id=claim.report.schedule_id)
-        return refused(seen, claim, Failure(cause="not_owner", detail=detail), proof)
+        return refused(seen, claim, Failure(cause=Cause.NOT_OWNER, detail=detail), proof)
     if not named:
         detail = "the report names neither its `attempt` nor its `schedule_id`"
-        return refused(seen, claim, Failure(cause="not_owner", detail=detail))
+        return refused(seen, claim, Failure(cause=Cause.NOT_OWNER, detail=detail))
     if proof is None or proof.l2_verdict == "pending":
         waiting = f"NOOP_NOT_READY: it has reported, and the history of schedule {booking.schedule_id} is pending"
         return replace(seen, reported=True, waiting=waiting)
     if proof.l2_verdict != "owner":
-        return refused(seen, claim, Failure(cause="not_owner", detail=booking.finding), proof)
+        return refused(seen, claim, Failure(cause=Cause.NOT_OWNER, detail=booking.finding), proof)
     return reported(replace(seen, phase="ended", proof=proof), claim)

@@ -25,6 +25,7 @@ from reconciler.integrations.forge.model import (
 from reconciler.integrations.forge.texts import issue_comment
 from reconciler.model.input_request import approval_fingerprint
 from reconciler.model.pull_request import FromIssue
+from reconciler.model.reason import Action, Cause, Reason, Verb
 from reconciler.model.task import Cancellation, Task, TaskFields, TaskState
 from reconciler.spec.compiled import TaskFile, digest
 from reconciler.spec.settings import ForgeSettings
@@ -91,16 +92,15 @@ def take_in(world: World, forge: ForgeSettings, new: NewIssue) -> None:
         task = world.update(world.records.need(Task, name), issue=origin)
         world.transition(issue, IssueState.FOLLOWED, "")
         if new.doubt:
-            way_on = (
-                f"Read what the agent would get in state/texts/{spec.prompt_digest}; `reconcile retry {name}` starts it"
-            )
-            finish(world, task, TaskState.ESCALATED, f"it has not started: {new.doubt}. {way_on}")
+            read = f"Read what the agent would get in state/texts/{spec.prompt_digest}"
+            reason = Reason(cause=Cause.REFUSED, detail=f"it has not started: {new.doubt}. {read}")
+            finish(world, task, TaskState.ESCALATED, reason.offering(Action(Verb.RETRY, name, purpose="starts it")))
 
 
 def _tell_once(world: World, issue: ForgeIssue, new: NewIssue, why: str) -> None:
     reason = one_line(clean(why), 400)
-    if issue.reason != reason:
-        world.update(issue, reason=reason)
+    if issue.reason.detail != reason:
+        world.update(issue, reason=Reason(detail=reason))
         notify(world, "warning", issue.id, f"{new.url} is not taken as a task: {reason}")
 
 

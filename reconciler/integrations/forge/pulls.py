@@ -14,6 +14,7 @@ from reconciler.integrations.forge.model import FailedCheck, PullNews, PullToFol
 from reconciler.integrations.forge.texts import fenced, pull_request_body, pull_request_title
 from reconciler.model.change import Change, ChangeState
 from reconciler.model.pull_request import OnForge, PullRequest, PullRequestState
+from reconciler.model.reason import Action, Cause, Reason, Verb
 from reconciler.model.task import Task, TaskState, pull_request_of, terms_of
 from reconciler.model.usage import Budget
 from reconciler.spec.settings import ForgeSettings
@@ -60,8 +61,8 @@ def take_opening(world: World, forge: ForgeSettings, change: Change, found: Sync
         unfound = f"pr_command has run, and {forge.repository} shows no pull request for it, so only git is watched"
         wait_for_merge(world, change, unfound if pull.number is None else "its pull request is open")
     elif trouble and trouble.is_refusal and not pull:
-        way_on = f"`reconcile retry {change.id} --checks-only` tries again"
-        escalate(world, change, f"its pull request was refused: {trouble.text}. {way_on}")
+        reason = Reason(cause=Cause.PULL_REQUEST, detail=f"its pull request was refused: {trouble.text}")
+        escalate(world, change, reason.offering(Action(Verb.RETRY, change.id, "--checks-only", "tries again")))
 
 
 def to_follow(world: World) -> list[PullToFollow]:
@@ -84,7 +85,7 @@ def take_news(world: World, forge: ForgeSettings, pull_request: PullRequest, fou
         return None
     if news.state == "closed":
         reason = f"its pull request was closed without a merge: {known.url}"
-        return end_unmerged(world, pull_request, TaskState.FAILED, reason)
+        return end_unmerged(world, pull_request, TaskState.FAILED, Reason(cause=Cause.PULL_REQUEST, detail=reason))
     if news.state == "merged":
         note_state(world, task.id, "merged")
         pull_request = world.update(pull_request, merged_as=news.merge_commit or news.head)
@@ -146,7 +147,7 @@ def _why_no_round(world: World, forge: ForgeSettings, task: Task) -> str | None:
 def _tell(world: World, task: Task, text: str) -> None:
     """The pull request stays open, and `status` says what is wrong with it."""
     reason = one_line(clean(f"its pull request waits for a person: {text}"), 500) + f": {pull_request_of(task).url}"
-    world.update(world.records.need(Change, task.id), reason=reason)
+    world.update(world.records.need(Change, task.id), reason=Reason(detail=reason))
     notify(world, "warning", task.id, f"{task.id}: {reason}")
 
 

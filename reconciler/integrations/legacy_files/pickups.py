@@ -12,6 +12,7 @@ from reconciler.integrations.cokacdir.proof import PROOF_EVERY_S, failed_query, 
 from reconciler.integrations.cokacdir.relays import bot_teams, build_relay
 from reconciler.integrations.legacy_files.model import NewResults, OpenResult, Pickup, PickupState
 from reconciler.integrations.legacy_files.timers import timer_team
+from reconciler.model.reason import Reason
 from reconciler.model.report import Proof, Report
 from reconciler.model.task import Outcome, TaskState
 
@@ -93,7 +94,9 @@ def _end(world: World, pickup: Pickup, report: Report, proof: Proof, refusal: st
     unfinished = report.status in ("failed", "needs_input")  # We cannot answer the agent of another program.
     state = TaskState.QUARANTINED if refusal else TaskState.FAILED if unfinished else TaskState.DONE
     reason = one_line(clean(refusal or report.question or report.summary), 600) or "it reported"
-    ended = world.update(pickup, report=report, proof=proof, outcome=Outcome(state=state, reason=reason, at=world.now))
+    ended = world.update(
+        pickup, report=report, proof=proof, outcome=Outcome(state=state, reason=Reason(detail=reason), at=world.now)
+    )
     hints = "".join(f" ({hint})" for hint in relay_hints(ended)[:1])
     world.transition(ended, PickupState.LEDGERED, f"{collector_result(ended)['verdict']}{hints}: {reason}")
 

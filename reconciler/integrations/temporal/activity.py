@@ -17,6 +17,7 @@ from reconciler.git.clone import setup_failure_in
 from reconciler.integrations.temporal.heartbeat import HostedOrder
 from reconciler.integrations.temporal.messages import GIT_TIMEOUT_S, Verification, ended
 from reconciler.integrations.temporal.model import Fetch, Push, VerifyCheckout
+from reconciler.model.reason import Cause
 from reconciler.model.report import AttemptStatus, Failure
 from reconciler.model.task import terms_of
 from reconciler.spec.values import replace
@@ -34,7 +35,7 @@ async def carry_out(hosted: HostedOrder) -> AttemptStatus:
         return await _verify(hosted, order.verification)
     is_prompt = bool(order.task.spec.prompt_digest)
     if problem := sandbox.why_withheld(hosted.context, order.task, sandbox_of(order.task), for_agent=is_prompt):
-        return ended("no_sandbox", f"on worker {hosted.worker}: {problem}")
+        return ended(Cause.NO_SANDBOX, f"on worker {hosted.worker}: {problem}")
     if not order.task.spec.scope:
         return await _run_agent(hosted, layout.root)
     hosted.sighting = AttemptStatus(phase="running", waiting=f"worker {hosted.worker} makes its clone")
@@ -50,7 +51,7 @@ async def carry_out(hosted: HostedOrder) -> AttemptStatus:
     if (problem := await _push(hosted)) and not seen.failure:
         (layout.clones / f"{hosted.key}{KEPT}").touch()
         detail = f"{problem}. Its work stays on worker {hosted.worker}, in {layout.clones / hosted.key}"
-        return replace(seen, failure=Failure(cause="left_on_worker", detail=detail))
+        return replace(seen, failure=Failure(cause=Cause.LEFT_ON_WORKER, detail=detail))
     return seen
 
 
@@ -65,8 +66,8 @@ def _checkout_timeout_s(hosted: HostedOrder, commands: int = 0) -> float:
 
 def _not_done(hosted: HostedOrder, error: str) -> AttemptStatus:
     if hosted.stop_reason:
-        return ended("process_gone", hosted.stop_reason)
-    return ended("preparation", f"on worker {hosted.worker}: {error}")
+        return ended(Cause.PROCESS_GONE, hosted.stop_reason)
+    return ended(Cause.PREPARATION, f"on worker {hosted.worker}: {error}")
 
 
 async def _verify(hosted: HostedOrder, verification: Verification) -> AttemptStatus:
@@ -122,6 +123,6 @@ async def _run_agent(hosted: HostedOrder, workdir: Path) -> AttemptStatus:
     await hosted.see_out(job, look)
     hosted.silent_s = None
     seen = read_status(spec, paths, job, context.environment)
-    if hosted.stop_reason and seen.failure and seen.failure.cause == "process_gone":
-        return replace(seen, failure=Failure(cause="process_gone", detail=hosted.stop_reason))
+    if hosted.stop_reason and seen.failure and seen.failure.cause is Cause.PROCESS_GONE:
+        return replace(seen, failure=Failure(cause=Cause.PROCESS_GONE, detail=hosted.stop_reason))
     return seen

@@ -15,6 +15,7 @@ from reconciler.git.command import GitFailed
 from reconciler.git.repository import Repository
 from reconciler.integrations.temporal.model import CheckoutJob, Fetch, Push, VerifyCheckout
 from reconciler.model.change_jobs import Checked
+from reconciler.model.reason import Cause
 from reconciler.model.report import Failure
 from reconciler.model.task import change_of, terms_of
 from reconciler.spec.compiled import digest
@@ -44,7 +45,7 @@ def fetch(context: Context, job: Fetch) -> Failure | None:
             remote_attempts.fetch_start(mirror, job.remote, job.task, folder, terms.target.branch, setup)
         except CheckFailed as failed:
             Clone(mirror, folder).remove()
-            return Failure(cause="setup", detail=str(failed))
+            return Failure(cause=Cause.SETUP, detail=str(failed))
     return None
 
 

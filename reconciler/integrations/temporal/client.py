@@ -32,6 +32,7 @@ from reconciler.integrations.temporal.messages import (
     without_credentials,
 )
 from reconciler.integrations.temporal.spool import Seen, Spool
+from reconciler.model.reason import Cause
 from reconciler.model.report import AttemptStatus, Failure
 from reconciler.model.task import Task, view_of
 from reconciler.spec.values import replace
@@ -78,7 +79,9 @@ class Follower:
             except (*TROUBLES, Refused) as error:
                 self._wait(f"waits: {describe_trouble(self._context, error)}")
             except (msgspec.MsgspecError, zlib.error) as error:  # One bad attempt must not stop the rest.
-                failure = Failure(cause="unknown", detail=f"its order or its worker's answer cannot be read: {error}")
+                failure = Failure(
+                    cause=Cause.UNKNOWN, detail=f"its order or its worker's answer cannot be read: {error}"
+                )
                 self._end(AttemptStatus(phase="unknown", failure=failure))
         if self.over:
             self._spool.close(self._seen)
@@ -124,13 +127,13 @@ class Follower:
     async def _start(self, client: Client) -> None:
         if self._spool.has("accepted"):
             detail = f"Temporal no longer knows {self._order.workflow_id}, so nobody can tell how it ended"
-            return self._end(AttemptStatus(phase="unknown", failure=Failure(cause="unknown", detail=detail)))
+            return self._end(AttemptStatus(phase="unknown", failure=Failure(cause=Cause.UNKNOWN, detail=detail)))
         if self.must_stop:
             return self._end(AttemptStatus(phase="ended"))
         try:
             order = await _sendable(await asyncio.to_thread(self._completed))
         except (Refused, OSError) as error:
-            return self._end(ended("preparation", str(error)))
+            return self._end(ended(Cause.PREPARATION, str(error)))
         self._spool.mark("offered")
         try:
             await client.start_workflow(
@@ -147,7 +150,7 @@ class Follower:
         except RPCError as error:
             if error.status != RPCStatusCode.INVALID_ARGUMENT:
                 raise
-            return self._end(ended("preparation", f"Temporal refused it: {error.message}"))
+            return self._end(ended(Cause.PREPARATION, f"Temporal refused it: {error.message}"))
         self._spool.mark("accepted")
         return self._wait(f"waits for a free Temporal worker on the queue {self._order.queue}")
 
@@ -182,12 +185,12 @@ class Follower:
             worker = await self._take(failure.timeout_failure_info.last_heartbeat_details.payloads)
             if not self.over:
                 whom = f"its worker {worker}" if worker else "the worker that took it, before it began"
-                self._end(ended("process_gone", f"Temporal lost contact with {whom}"))
+                self._end(ended(Cause.PROCESS_GONE, f"Temporal lost contact with {whom}"))
         elif event.HasField("activity_task_failed_event_attributes"):
             message = event.activity_task_failed_event_attributes.failure.message
-            self._end(ended("error_crash", f"its worker failed: {message}"))
+            self._end(ended(Cause.ERROR_CRASH, f"its worker failed: {message}"))
         elif event.HasField("activity_task_canceled_event_attributes"):
-            self._end(ended("process_gone", "it was cancelled in Temporal"))
+            self._end(ended(Cause.PROCESS_GONE, "it was cancelled in Temporal"))
 
     async def _take(self, payloads: Sequence[Payload]) -> str:
         """Take in a worker's word, if there is any. Returns the worker's name."""
@@ -212,7 +215,7 @@ class Follower:
         if taken and time.monotonic() - self._closed_at < self._order.lost_after_s:
             self._wait("its workflow was ended in Temporal; waits until its worker must have stopped it")
         else:
-            self._end(ended("process_gone", "its workflow was ended in Temporal"))
+            self._end(ended(Cause.PROCESS_GONE, "its workflow was ended in Temporal"))
 
 
 async def _sendable(order: Order) -> object:

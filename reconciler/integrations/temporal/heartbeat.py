@@ -19,6 +19,7 @@ from reconciler.integrations.temporal.logs import LogTail, Scrubber
 from reconciler.integrations.temporal.messages import Order, Progress, ended
 from reconciler.model.change_jobs import Checked
 from reconciler.model.effects import EffectResult, Job, ResultOf
+from reconciler.model.reason import Cause
 from reconciler.model.report import AttemptStatus
 from reconciler.process import claims
 from reconciler.process.linux import boot_time
@@ -79,13 +80,15 @@ class HostedOrder:
         while not (await self._heartbeat(await self._progress()) or self.stop_reason) and boot_time() < gives_up_at:
             await asyncio.sleep(_LOOK_EVERY_S)
         if self.stop_reason or not self.lease.granted:
-            self.sighting = ended("process_gone", self.stop_reason or f"worker {self.worker} could not reach Temporal")
+            self.sighting = ended(
+                Cause.PROCESS_GONE, self.stop_reason or f"worker {self.worker} could not reach Temporal"
+            )
         else:
             beating = asyncio.create_task(self._keep_beating())
             try:
                 self.sighting = await work(self)
             except (Refused, OSError) as error:
-                self.sighting = ended("preparation", f"on worker {self.worker}: {error}")
+                self.sighting = ended(Cause.PREPARATION, f"on worker {self.worker}: {error}")
             finally:
                 beating.cancel()
                 self.lease.revoke()

@@ -5,6 +5,7 @@ import re
 from reconciler import __version__
 from reconciler.guards.text import printable
 from reconciler.model.change_jobs import Checked
+from reconciler.model.reason import Cause
 from reconciler.model.report import AttemptStatus, Failure
 from reconciler.model.task import TaskView
 from reconciler.spec.compiled import digest
@@ -71,7 +72,7 @@ class Progress(Value, frozen=True, kw_only=True):
     verdict: Checked | None = None
 
 
-def ended(cause: str, detail: str) -> AttemptStatus:
+def ended(cause: Cause, detail: str) -> AttemptStatus:
     return AttemptStatus(phase="ended", failure=Failure(cause=cause, detail=detail))
 
 

@@ -24,6 +24,7 @@ from reconciler.integrations.temporal.connection import TROUBLES, connect, descr
 from reconciler.integrations.temporal.heartbeat import MARK, HostedOrder
 from reconciler.integrations.temporal.lease import LeasedLauncher
 from reconciler.integrations.temporal.messages import Order, Progress, ended
+from reconciler.model.reason import Cause
 from reconciler.process import claims
 from reconciler.spec.values import replace
 from reconciler.workspace.context import Context
@@ -68,7 +69,7 @@ class Serving:
     async def _take(self, given: dict[str, Any]) -> dict[str, Any]:
         if given.get("version") != __version__:
             detail = f"worker {self._name} has version {__version__}, and the reconciler {given.get('version')}"
-            return msgspec.to_builtins(Progress(sighting=ended("preparation", detail), worker=self._name))
+            return msgspec.to_builtins(Progress(sighting=ended(Cause.PREPARATION, detail), worker=self._name))
         order = msgspec.convert(given, Order)
         order = msgspec.structs.replace(order, remote=self._remote or order.remote)
         self._tell(f"{order.workflow_id}: started")

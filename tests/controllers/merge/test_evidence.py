@@ -30,7 +30,7 @@ def test_passing_only_with_its_own_tests_is_said_under_every_policy(planner, pol
     if policy != "none":
         planner.end_job(Land, TargetMoved(commit="c"))
 
-    assert planner.task().reason.count("passes only with its own version of tests/a") == 1
+    assert str(planner.task().reason).count("passes only with its own version of tests/a") == 1
 
 
 @pytest.mark.parametrize(

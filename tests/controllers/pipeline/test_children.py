@@ -54,7 +54,7 @@ def test_nothing_starts_until_the_plan_is_approved_and_the_step_ends_after_its_t
     finish(planner, "plan.x", "plan.z")
     assert (steps(planner)["plan"], steps(planner)["last"]) == ("running", "pending")
     finish(planner, "plan.y", "last")
-    assert planner.store.find(Run, "p-1").reason == "5 steps succeeded"
+    assert planner.store.find(Run, "p-1").reason.detail == "5 steps succeeded"
 
 
 def test_findings_go_back_to_the_planner_until_its_attempts_are_spent(planner):
@@ -101,7 +101,7 @@ def test_a_retry_repeats_the_failed_child_and_neither_the_planner_nor_the_rest(p
     planner.configure(limits={"attempts_per_step": 1})
     start(planner, approval=False)
     finish(planner, "plan.z")
-    planner.end_attempt("p-1.plan.x", cause="exit")
+    planner.end_attempt("p-1.plan.x", cause="error_crash")
     assert list(steps(planner).values()) == ["failed", "skipped", "failed", "skipped", "succeeded"]
     planner.submit(Retry(retried, "kim"))
     finish(planner, "plan.x", "plan.y", "last")

@@ -59,7 +59,7 @@ def test_a_task_whose_team_is_gone_says_how_to_go_on(planner):
     planner.configure(teams={"renamed": _AGENT})
     planner.submit(Pause("me", paused=False))
     assert planner.state() == "escalated"
-    assert "--team" in planner.task().reason
+    assert "--team" in str(planner.task().reason)
 
     with pytest.raises(Refused, match="team 'nobody' is not configured"):
         planner.submit(Retry("t", "me", team="nobody"))

@@ -64,7 +64,7 @@ def test_an_outage_that_lasts_for_hours_asks_a_person(planner, team):
             break
         wait_out_rest(planner)
 
-    assert (planner.state(), "reconcile retry t" in planner.task().reason) == ("escalated", True)
+    assert (planner.state(), "reconcile retry t" in str(planner.task().reason)) == ("escalated", True)
     assert 3 * 3600 < planner.now - began <= 3 * 3600 + 900
 
 

@@ -18,7 +18,7 @@ def resumed(planner):
     ("cause", "goes_on"),
     [
         *((cause, True) for cause in ("usage_limit", "outage", "unfinished")),
-        *((cause, False) for cause in ("context_limit", "gave_up", "error_crash", "heartbeat_stale_601s")),
+        *((cause, False) for cause in ("context_limit", "gave_up", "error_crash", "heartbeat_stale")),
     ],
 )
 def test_it_starts_cold_where_its_memory_may_be_the_fault(planner, cause, goes_on):

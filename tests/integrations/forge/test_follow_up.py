@@ -21,7 +21,7 @@ def test_a_failed_check_is_the_agents_unless_the_target_fails_it_too(planner, fo
         forge.check("tip", "tests", passes=on_target)
 
     assert rounds(planner) == expected
-    assert ("fails on main too" in planner.task("issue-1").reason) == (not expected)
+    assert ("fails on main too" in str(planner.task("issue-1").reason)) == (not expected)
 
 
 def test_a_check_waits_for_its_result_on_the_target(planner, forge):

@@ -22,7 +22,7 @@ def test_an_issue_becomes_a_task_once_and_its_text_is_frozen(planner, forge):
 
     forge.unlabel(1)
     planner.poll()
-    assert "unlabelling of issue #1" in planner.task("issue-1").reason
+    assert "unlabelling of issue #1" in str(planner.task("issue-1").reason)
     forge.label(1)
     planner.poll()
 
@@ -38,7 +38,7 @@ def test_a_strangers_edit_after_the_label_asks_a_person(planner, forge):
     planner.poll()
 
     assert [planner.state(name) for name in tasks(planner)] == ["starting", "escalated"]
-    assert "may have edited it after boss labelled it" in planner.task("issue-2").reason
+    assert "may have edited it after boss labelled it" in str(planner.task("issue-2").reason)
     assert planner.task("issue-2").attempt == 0
 
 
@@ -88,7 +88,7 @@ def test_closing_the_issue_cancels_its_task(planner, forge):
     planner.poll()
 
     assert planner.state("issue-1") == "cancelled"
-    assert "closing of issue #1" in planner.task("issue-1").reason
+    assert "closing of issue #1" in str(planner.task("issue-1").reason)
 
 
 def test_a_marker_in_somebody_elses_comment_does_not_make_it_ours(planner, forge):

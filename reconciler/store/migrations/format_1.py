@@ -1,11 +1,7 @@
-"""Reads format 1 as format 2.
-
-Old ledger lines and files are never rewritten: each is upgraded when it is read, so a reader changes nothing. The first
-writer then closes the newest segment, and the line that opens the next holds all live records in the new format. That
-one rename is the migration. If it is interrupted, the workspace is still in format 1, and the next writer starts over.
+"""Reads format 1, which release 0.1 wrote, as format 2.
 
 In format 1 a task held its attempt and its change, and had no terms. It is split here, and gets the terms that
-reconciler.yaml has at the time. Every record keeps its key, so a job that is still running is found under its old name.
+reconciler.yaml has at the time.
 """
 
 from typing import Any
@@ -20,8 +16,8 @@ from reconciler.model.task import Task, TaskState, view_of
 from reconciler.spec.settings import Settings, TeamSettings
 from reconciler.spec.terms import present_terms
 from reconciler.spec.values import replace
-
-Stored = dict[str, Any]
+from reconciler.store.migrations import format_2
+from reconciler.store.migrations.format_2 import Stored
 
 _TIMES = ("created_at", "since", "born", "entered")
 _IN_ATTEMPT = set(AttemptState) - {AttemptState.ABORTING, AttemptState.ENDED}
@@ -121,7 +117,7 @@ def _task(old: Stored, settings: Settings) -> list[Stored]:
 
 
 def _dismissal(task: Stored) -> Stored:
-    fingerprint = approval_fingerprint(view_of(msgspec.convert(task, Task)))
+    fingerprint = approval_fingerprint(view_of(msgspec.convert(format_2.upgrade_record(task), Task)))
     request = {"id": fingerprint, "subject": task["id"], "asked_at": task["since"], "approval": False}
     return _input_request(request | _picked(task, *_TIMES) | {"answer": "Rejected by a person."})
 

@@ -1,0 +1,23 @@
+"""Reads every earlier format as today's. No other code knows that there have been any.
+
+Old ledger lines and files are never rewritten. Each is upgraded when it is read, one format at a time, so a reader
+changes nothing. The first writer then closes the newest segment, and the line that opens the next holds all live
+records in the new format. That one rename is the migration. If it is interrupted, the workspace is still in its old
+format, and the next writer starts over.
+
+Every record keeps its key, so a job that is still running is found under its old name.
+"""
+
+from reconciler.spec.settings import Settings
+from reconciler.store.migrations import format_1, format_2
+from reconciler.store.migrations.format_2 import Stored
+
+
+def upgrade_entry(entry: Stored, settings: Settings) -> Stored:
+    """A line of the ledger. The settings supply what format 1 did not store."""
+    return format_2.upgrade_entry(format_1.upgrade_entry(entry, settings) if entry["format"] == 1 else entry)
+
+
+def upgrade_record(record: Stored, settings: Settings) -> Stored:
+    """A finished record, from its own file."""
+    return format_2.upgrade_record(format_1.upgrade_record(record, settings)[0] if record["format"] == 1 else record)

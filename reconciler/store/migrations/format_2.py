@@ -1,0 +1,73 @@
+"""Reads format 2, which release 0.2 wrote, as format 3.
+
+In format 2 a reason was a sentence. Its cause is recovered from its wording here, in such a way that it reads exactly
+as it did.
+"""
+
+import re
+from typing import Any
+
+from reconciler.model.reason import Cause
+
+Stored = dict[str, Any]
+
+_LEAD = r"(?P<lead>(?:attempt \d+ failed, |(?:gate|step|its task) \S+(?: \(and \d+ more\))?: |failed: |escalated: )*)"
+_DECIDED = re.compile(
+    _LEAD + r"(?P<cause>rejected|cancelled) by (?P<by>[^:;]+)(?:: (?P<note>.+)|; (?P<remark>.+))?", re.S
+)
+_NAMED = re.compile(_LEAD + r"(?P<cause>[a-z_]+?)(?:_(?P<silent_s>[1-9]\d*)s)?: (?P<detail>.+)", re.S)
+_NAMED_CAUSES = frozenset(list(Cause)[: list(Cause).index(Cause.CANCELLED)])
+
+
+def upgrade_entry(entry: Stored) -> Stored:
+    moves = [move | {"reason": reason_from(move["reason"])} for move in entry.get("actions", ())]
+    return entry | {"actions": moves, "records": list(map(upgrade_record, entry.get("records", ())))}
+
+
+def upgrade_record(old: Stored) -> Stored:
+    new = {name: value for name, value in old.items() if name != "reason"} | {"why": reason_from(old.get("reason", ""))}
+    if old["kind"] == "open_failure":
+        new["failure"] = reason_from(old["why"])
+    if old.get("outcome"):
+        new["outcome"] = old["outcome"] | {"reason": reason_from(old["outcome"]["reason"])}
+    if old["kind"] == "attempt":
+        new |= _attempt(old)
+    if old["kind"] == "task":
+        new |= _task(old)
+    if old["kind"] == "change" and old.get("suspicion"):
+        new["suspicion"] = old["suspicion"] | {"failure": _failure(old["suspicion"]["failure"])}
+    if old["kind"] == "workspace":
+        rests = old.get("resting", {}).items()
+        new["resting"] = {team: rest | {"reason": reason_from(rest["reason"])} for team, rest in rests}
+    return new
+
+
+def reason_from(sentence: str) -> Stored:
+    """The stored form of the reason that reads as this sentence."""
+    # A run that failed at several steps was a failure, even if the first of them was rejected.
+    is_one_of_many = sentence.startswith(("gate ", "step ")) and re.search(r" \(and \d+ more\)$", sentence)
+    if (found := _DECIDED.fullmatch(sentence)) and not is_one_of_many:
+        facts = {"detail": found["note"] or "", "remarks": [found["remark"]] if found["remark"] else []}
+        return {"lead": found["lead"], "cause": found["cause"], "by": found["by"]} | facts
+    if (found := _NAMED.fullmatch(sentence)) and found["cause"] in _NAMED_CAUSES:
+        return found.groupdict() | {"silent_s": int(found["silent_s"] or 0)}
+    return {"detail": sentence}
+
+
+def _failure(old: Stored) -> Stored:
+    """The cause of a stall held the length of the silence, and a cancel's detail more than the name."""
+    if old["cause"] == Cause.CANCELLED:
+        return old | {"detail": old.get("detail", "").removeprefix("by ")}
+    if stalled := re.fullmatch(r"(heartbeat_stale)_(\d+)s", old["cause"]):
+        return old | {"cause": stalled[1], "silent_s": int(stalled[2])}
+    return old if old["cause"] in set(Cause) else old | {"cause": Cause.UNKNOWN}
+
+
+def _attempt(old: Stored) -> Stored:
+    failure = {"failure": _failure(old["failure"])} if old.get("failure") else {}
+    return failure | ({"stop": old["stop"] | {"failure": _failure(old["stop"]["failure"])}} if old.get("stop") else {})
+
+
+def _task(old: Stored) -> Stored:
+    change = old.get("change") and upgrade_record(old["change"])
+    return {"attempts": list(map(upgrade_record, old.get("attempts", ()))), "change": change}
