@@ -8,6 +8,7 @@ import msgspec
 from reconciler.api.checks import listed_checks
 from reconciler.api.people import dealings_json, prompt_path
 from reconciler.api.plans import plan_json
+from reconciler.controllers.actions import actions_for
 from reconciler.controllers.attention import needs_you
 from reconciler.controllers.budgets import today
 from reconciler.controllers.clock import local_time
@@ -135,7 +136,8 @@ class Views:
 
     def show(self, name: str) -> Json:
         found = subject(self.world, name)
-        return self._details(found) | {"fingerprint": fingerprint_of(self.world, found)}
+        ways_on = {"fingerprint": fingerprint_of(self.world, found), "actions": actions_for(self.world, found)}
+        return self._details(found) | ways_on
 
     def _details(self, found: Subject) -> Json:
         if isinstance(found, Run):

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Generator
 from contextlib import contextmanager
 
+from reconciler.api.door import Door
 from reconciler.cli.actions import show_news
 from reconciler.cli.output import complain, print_json, say
 from reconciler.controllers.base import Request
@@ -22,8 +23,7 @@ from reconciler.model.mutation import Move
 from reconciler.model.task import TaskView
 from reconciler.model.wording import spoken
 from reconciler.store.layout import find_owning_root, find_root
-from reconciler.workspace.approvers import current_approver
-from reconciler.workspace.context import Context
+from reconciler.workspace.approvers import local_actor
 
 
 def open_workspace(args: argparse.Namespace) -> Reconciler:
@@ -48,21 +48,35 @@ def complainer(reconciler: Reconciler) -> Callable[..., None]:
     return tell
 
 
+def open_door(reconciler: Reconciler) -> Door:
+    return Door(reconciler, local_actor(reconciler.context))
+
+
 def tick_once(reconciler: Reconciler, *, by: str = "command") -> list[Move]:
-    actions: list[Move] = []
+    return _reported(reconciler, lambda note: loop.tick(reconciler, note, by=by))
+
+
+def follow_up(door: Door) -> list[Move]:
+    """The tick that the requests so far call for, if they call for one."""
+    return _reported(door.reconciler, door.follow_up)
+
+
+def _reported(reconciler: Reconciler, tick: Callable[[loop.OnPlan], None]) -> list[Move]:
+    """Run a tick, print what goes wrong in it, and give its moves."""
+    moves: list[Move] = []
     tell = complainer(reconciler)
 
     def note(plan: Plan) -> None:
-        actions.extend(plan.actions)
+        moves.extend(plan.actions)
         tell()
 
     try:
-        loop.tick(reconciler, note, by=by)
+        tick(note)
     except InsideJob as why:
         complain(str(why))
     except Busy:
         complain("Another process is at work in this workspace, so this tick leaves it to that one.")
-    return actions
+    return moves
 
 
 def warn_if_left_alone(reconciler: Reconciler) -> None:
@@ -71,19 +85,20 @@ def warn_if_left_alone(reconciler: Reconciler) -> None:
         complain(("Nothing is ticking, so this work goes no further by itself. Run `reconcile watch`.", "yellow"))
 
 
-def decide(args: argparse.Namespace, reconciler: Reconciler, *requests: Request[str], tick: bool = False) -> None:
+def decide(args: argparse.Namespace, *requests: Request[str]) -> None:
     """Submit a person's decisions, and print the answers."""
-    answers: list[str] = []
-    for request in requests:
-        answers.append(reconciler.submit(request))
-        if not args.json:
-            say(answers[-1])
-    actions = tick_once(reconciler) if tick else []
-    if args.json:
-        print_json({"answers": answers, "actions": actions})
-    else:
-        show_news(actions)
-    warn_if_left_alone(reconciler)
+    with open_workspace(args) as reconciler:
+        door, answers = open_door(reconciler), list[str]()
+        for request in requests:
+            answers.append(door.submit(request, getattr(args, "fingerprint", None)))
+            if not args.json:
+                say(answers[-1])
+        moves = follow_up(door)
+        if args.json:
+            print_json({"answers": answers, "actions": moves})
+        else:
+            show_news(moves)
+        warn_if_left_alone(reconciler)
 
 
 def scoped_task(world: World, name: str) -> TaskView:
@@ -112,7 +127,7 @@ def words_given(text: str) -> str:
     if len(data) > 4 * NOTE_CHARACTERS_MAX:
         raise Refused(f"standard input has more than the limit of {NOTE_CHARACTERS_MAX:,} characters")
     try:
-        return data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
+        return data.decode("utf-8-sig")
     except UnicodeError:
         raise Refused("standard input is not UTF-8, so nothing was done. Save it as UTF-8") from None
 
@@ -121,11 +136,9 @@ def add_waive_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--waive", action="append", default=[], metavar="RULE=REASON", help="overrule a guard")
 
 
-def waivers_given(args: argparse.Namespace, context: Context) -> dict[str, str]:
+def waivers_given(args: argparse.Namespace) -> dict[str, str]:
     from reconciler.guards.waivers import parse_waivers  # Its rules are slow to compile for every command.
 
-    if args.waive:
-        current_approver(context)
     return parse_waivers(args.waive)
 
 

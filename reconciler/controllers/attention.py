@@ -8,24 +8,34 @@ import shlex
 from itertools import islice
 from typing import Literal
 
+from reconciler.controllers.actions import CHECKS_ONLY, actions_for, after_a_failure
 from reconciler.controllers.input_requests import all_waiting
 from reconciler.controllers.notifications.notices import clean
 from reconciler.controllers.world import World
 from reconciler.guards.text import one_line
 from reconciler.model.change import Change, ChangeState
-from reconciler.model.evidence import failure_among, widening
+from reconciler.model.evidence import failure_among
 from reconciler.model.input_request import approval_fingerprint
 from reconciler.model.open_failure import OpenFailure
 from reconciler.model.pipeline import Gate, Run, Step
-from reconciler.model.reason import Reason, Verb, as_reason
+from reconciler.model.reason import Action, Reason, Verb, as_reason
 from reconciler.model.task import Task, TaskState, TaskView, change_of, terms_of
 from reconciler.model.wording import is_rejection
 from reconciler.spec.placeholders import fill
 from reconciler.spec.terms import differences, present_terms
-from reconciler.spec.values import Value
+from reconciler.spec.values import Value, replace
 
 NeedKind = Literal["question", "approval", "gate", "escalation", "blocked", "pull request", "taken", "failure"]
 
+_LIKELIEST: dict[NeedKind, tuple[Verb, ...]] = {
+    "question": (Verb.ANSWER,),
+    "approval": (Verb.APPROVE, Verb.REVISE, Verb.REJECT),
+    "escalation": (Verb.APPROVE, Verb.RETRY, Verb.DISMISS),
+    "blocked": (Verb.CANCEL,),
+    "pull request": (Verb.REVISE,),
+    "taken": (Verb.SUBMIT, Verb.CANCEL),
+}
+"""Of all that can be done about a task, a list has room only for these."""
 _PLAN_LINES_MAX = 20
 _STEPS_NAMED_MAX = 100  # More than a line has room for, so a list that is cut ends in an ellipsis.
 
@@ -40,8 +50,12 @@ class Need(Value, frozen=True, kw_only=True):
     since: float
     reason: Reason
     evidence: tuple[str, ...] = ()
-    action: str
-    """The commands that move it, each in backticks."""
+    actions: tuple[Action, ...]
+    """The likeliest ways to move it."""
+    look: Action | None = None
+    """What to look at before choosing one."""
+    advice: str = ""
+    """What would move it that is none of our commands."""
     fingerprint: str
     of_plan: bool = False
     """What waits is a plan, and not a change."""
@@ -52,18 +66,26 @@ class Need(Value, frozen=True, kw_only=True):
         quoted, said = (f": {line[2:]}" for line in self.evidence if line.startswith("> ")), self.reason.brief
         return said.replace(max((line for line in quoted if line in said), key=len, default=""), "")
 
+    @property
+    def action(self) -> str:
+        """All of that in one line."""
+        *others, last = map(str, self.actions)
+        choices = f"{', '.join(others)} or {last}" if others else last
+        return (f"{self.look}, then " if self.look else "") + (f"{self.advice} " if self.advice else "") + choices
+
     def as_json(self) -> dict[str, object]:
-        shown = ("id", "kind", "title", "state", "reason", "evidence", "action")
+        shown = ("id", "kind", "title", "state", "reason", "evidence", "action", "actions")
         return {name: getattr(self, name) for name in shown}
 
 
 def needs_you(world: World) -> list[Need]:
     waiting = [
-        _gate(world, asking) if isinstance(asking, Gate) else _waiting_task(asking) for asking in all_waiting(world)
+        _gate(world, asking) if isinstance(asking, Gate) else _waiting_task(world, asking)
+        for asking in all_waiting(world)
     ]
     blocked = [_blocked(world, world.view(change)) for change in world.records.of(Change, ChangeState.BLOCKED)]
-    proposed = [_proposed(world.view(change)) for change in world.records.of(Change, ChangeState.AWAITING_MERGE)]
-    taken = [_taken(world.view(task)) for task in world.records.of(Task, TaskState.TAKEN)]
+    proposed = [_proposed(world, world.view(change)) for change in world.records.of(Change, ChangeState.AWAITING_MERGE)]
+    taken = [_taken(world, world.view(task)) for task in world.records.of(Task, TaskState.TAKEN)]
     return [*waiting, *blocked, *proposed, *taken, *map(_failure, open_failures(world))]
 
 
@@ -109,7 +131,9 @@ def evidence_of(task: TaskView) -> tuple[str, ...]:
     return (*(f"> {line}" for line in (failed.excerpt if failed else ())), *said)
 
 
-def _of_task(task: TaskView, kind: NeedKind, reason: Reason | str, action: str, *facts: str) -> Need:
+def _of_task(world: World, task: TaskView, kind: NeedKind, reason: Reason | str, *facts: str) -> Need:
+    possible = actions_for(world, task)
+    likeliest = (next((action for action in possible if action.verb is verb), None) for verb in _LIKELIEST[kind])
     return Need(
         kind=kind,
         id=task.id,
@@ -120,37 +144,27 @@ def _of_task(task: TaskView, kind: NeedKind, reason: Reason | str, action: str, 
         since=task.since,
         reason=as_reason(reason),
         evidence=(*facts, *evidence_of(task)),
-        action=action,
+        actions=tuple(filter(None, likeliest)) or (Action(Verb.SHOW, task.id),),
         fingerprint=approval_fingerprint(task),
         of_plan=bool(task.plan and not task.plan.cleared),
     )
 
 
-def _waiting_task(task: TaskView) -> Need:
+def _waiting_task(world: World, task: TaskView) -> Need:
     if task.final:
-        return _of_task(task, "escalation", task.reason, _widen(task) + _retry_or_dismiss(task.id, task.reason))
+        return _of_task(world, task, "escalation", task.reason)
     if question := task.question if task.state == TaskState.AWAITING_INPUT else None:
         options = (f"Option: {option}" for option in question.options)
-        return _of_task(
-            task, "question", "its agent asks", f"`reconcile answer {task.id} TEXT`", question.text, *options
-        )
+        return _of_task(world, task, "question", "its agent asks", question.text, *options)
     if task.plan and not task.plan.cleared:
-        revise = f"`reconcile revise {task.id} --note TEXT`"
-        action = f"`reconcile show {task.id}`, then `reconcile approve {task.id}` or {revise}"
         lines = task.plan.lines()
         more = [f"and {len(lines) - _PLAN_LINES_MAX} more"] if len(lines) > _PLAN_LINES_MAX else []
-        return _of_task(task, "approval", task.reason.detail, action, *lines[:_PLAN_LINES_MAX], *more)
+        need = _of_task(world, task, "approval", task.reason.detail, *lines[:_PLAN_LINES_MAX], *more)
+        return replace(need, look=Action(Verb.SHOW, task.id))
     change = change_of(task)
     paths = ", ".join(change.diffstat.paths if change.diffstat else ())
-    revise = f", `reconcile revise {task.id} --note TEXT`" if task.spec.prompt_digest else ""
-    action = f"`reconcile diff {task.id}`, then `reconcile approve {task.id}`{revise} or `reconcile reject {task.id}`"
-    return _of_task(task, "approval", change.rule, action, f"Change: {change.diffstat}: {paths}", checks_of(task))
-
-
-def _widen(task: TaskView) -> str:
-    """Only a path that is merely outside its scope can be allowed afterwards."""
-    allow = widening(task.id, task.change.violations if task.change else ())
-    return f"{allow}, " if allow else ""
+    need = _of_task(world, task, "approval", change.rule, f"Change: {change.diffstat}: {paths}", checks_of(task))
+    return replace(need, look=Action(Verb.DIFF, task.id))
 
 
 def checks_of(task: TaskView) -> str:
@@ -160,22 +174,21 @@ def checks_of(task: TaskView) -> str:
 
 
 def _blocked(world: World, task: TaskView) -> Need:
-    change, cancel, retry = change_of(task), f"`reconcile cancel {task.id}`", f"reconcile retry {task.id}"
-    action = f"Put that right, and it goes on; or {cancel}"
+    change, need = change_of(task), _of_task(world, task, "blocked", task.reason)
     # Whoever has mended reconciler.yaml would otherwise wait for ever, since the task's terms are frozen.
-    if change.blocker and change.blocker.tip and differences(terms_of(task), present_terms(world.settings)):
-        again = f"`{retry} --checks-only`" if change.saved else f"{cancel}, then `{retry}`"
-        action = f"The settings have changed since it started. To give it the new ones: {again}"
-    return _of_task(task, "blocked", task.reason, action)
+    if not (change.blocker and change.blocker.tip and differences(terms_of(task), present_terms(world.settings))):
+        return replace(need, advice="Put that right, and it goes on; or")
+    again = Action(Verb.RETRY, task.id, CHECKS_ONLY if change.saved else "")
+    advice = "The settings have changed since it started. To give it the new ones:"
+    return replace(need, advice=advice if change.saved else f"{advice} {need.action}, then", actions=(again,))
 
 
-def _proposed(task: TaskView) -> Need:
-    action = f"Merge or close it; or `reconcile revise {task.id} --note TEXT`"
-    return _of_task(task, "pull request", task.reason, action, checks_of(task))
+def _proposed(world: World, task: TaskView) -> Need:
+    return replace(_of_task(world, task, "pull request", task.reason, checks_of(task)), advice="Merge or close it; or")
 
 
-def _taken(task: TaskView) -> Need:
-    return _of_task(task, "taken", task.reason, f"`reconcile submit {task.id}` or `reconcile cancel {task.id}`")
+def _taken(world: World, task: TaskView) -> Need:
+    return _of_task(world, task, "taken", task.reason)
 
 
 def steps_behind(world: World, gate: Gate) -> str:
@@ -200,7 +213,7 @@ def _gate(world: World, gate: Gate) -> Need:
         since=gate.since,
         reason=Reason(detail=f"an approval holds {holds}"),
         evidence=tuple(filter(None, (gate.rule.description, f"Steps behind it: {steps_behind(world, gate)}"))),
-        action=f"`reconcile approve {gate.id}` or `reconcile reject {gate.id}`",
+        actions=actions_for(world, gate),
         fingerprint=approval_fingerprint(gate),
     )
 
@@ -216,12 +229,7 @@ def _failure(failure: OpenFailure) -> Need:
         since=failure.since,
         reason=failure.failure,
         evidence=failure.evidence,
-        action=f"`reconcile show {failure.id}`, then {_retry_or_dismiss(failure.id, failure.failure)}",
+        actions=after_a_failure(failure.id, failure.failure),
+        look=Action(Verb.SHOW, failure.id),
         fingerprint=failure.fingerprint,
     )
-
-
-def _retry_or_dismiss(name: str, why: Reason) -> str:
-    """Once its budget is spent, a plain retry would fail again at once."""
-    more = "".join(f" {action.options}" for action in why.actions if action.verb is Verb.RETRY)
-    return f"`reconcile retry {name}{more}` or `reconcile dismiss {name}`"

@@ -1,6 +1,6 @@
 """Requests that bring new work."""
 
-from reconciler.controllers.base import Request
+from reconciler.controllers.base import Actor, Permission, Request
 from reconciler.controllers.notifications.notices import announce_waivers, notify
 from reconciler.controllers.pipeline.runs import create_run, id_taken
 from reconciler.controllers.promises import record_followups
@@ -20,12 +20,19 @@ from reconciler.spec.values import replace
 
 class StartRun(Request[str], frozen=True):
     pipeline: str
-    by: str
     params: dict[str, str] = {}
 
-    def apply(self, world: World) -> str:
+    @property
+    def permission(self) -> Permission:
+        return Permission.START_WORK
+
+    @property
+    def ticks(self) -> bool:
+        return True
+
+    def apply(self, world: World, by: Actor) -> str:
         compiled = world.spec.pipeline(self.pipeline).compiled()
-        return create_run(world, compiled, f"requested by {self.by}", params=self.params).id
+        return create_run(world, compiled, f"requested by {by.name}", params=self.params).id
 
 
 class Dispatch(Request[list[str]], frozen=True):
@@ -34,28 +41,39 @@ class Dispatch(Request[list[str]], frozen=True):
     task_files: tuple[TaskFile, ...]
     team: str
     """For the files that have none."""
-    by: str
     queue: bool = False
     after: tuple[str, ...] = ()
     followups: tuple[str, ...] = ()
     only_new: frozenset[str] = frozenset()
     """The ids that are passed over if they are taken, as by a dispatch of the same folder a moment ago."""
 
-    def apply(self, world: World) -> list[str]:
+    @property
+    def permission(self) -> Permission:
+        return Permission.DECIDE if any(file.spec.waivers for file in self.task_files) else Permission.START_WORK
+
+    @property
+    def ticks(self) -> bool:
+        return True
+
+    def apply(self, world: World, by: Actor) -> list[str]:
         for upstream in self.after:
             if lacking := obstacle(world, upstream):
                 raise Refused(f"nothing was dispatched: it would come after {lacking}. {lacking.way_on}")
         files = [file for file in self.task_files if file.id not in self.only_new or can_dispatch(world, file.id)]
         together = {file.id for file in self.task_files}
-        ids = [self._create(world, file, position, together) for position, file in enumerate(files)]
+        ids = [self._create(world, by, file, position, together) for position, file in enumerate(files)]
         if not (self.queue or self.after):
             _require_slots(world, ids)
         return ids
 
-    def _create(self, world: World, task_file: TaskFile, position: int, together: set[str]) -> str:
+    def _create(self, world: World, by: Actor, task_file: TaskFile, position: int, together: set[str]) -> str:
         if not can_dispatch(world, task_file.id):
             raise NeedsOption(
                 f"the id {task_file.id} is taken, so nothing was dispatched", "id", "with another, or use `retry`"
+            )
+        if task_file.spec.replace_verify and by.is_agent_in(world):
+            raise Refused(
+                "only a person may set replace_verify. Leave it out, and the task's verify runs after the rest"
             )
         lost = closeout_of_lost_task(world, task_file.id)
         if not lost:
@@ -75,16 +93,16 @@ class Dispatch(Request[list[str]], frozen=True):
             budget=task_file.id,
             position=position,
             after=tuple(dict.fromkeys([*self.after, *(name for name in task_file.depends_on if not id_problem(name))])),
-            dispatched_by=self.by,
+            dispatched_by=by.name,
             opened_at=world.now,
         )
-        record_followups(world, task.id, self.followups, self.by)
-        task = world.create(task, f"dispatched to team {' or '.join(pool_of(task))} by {self.by}")
+        record_followups(world, task.id, self.followups, by.name)
+        task = world.create(task, f"dispatched to team {' or '.join(pool_of(task))} by {by.name}")
         if lost:
             adopt(world, task, lost)
-        announce_waivers(world, task.id, self.by, task.spec.waivers)
+        announce_waivers(world, task.id, by.name, task.spec.waivers)
         if task.spec.scope is None:
-            text = f"Warning: {self.by} dispatched {task.id} with no scope (--allow-no-scope)"
+            text = f"Warning: {by.name} dispatched {task.id} with no scope (--allow-no-scope)"
             notify(world, "log", task.id, text)
         return task.id
 

@@ -5,10 +5,9 @@ changes state too often for that. Its fingerprint stays the same through attempt
 when the work stops or somebody steps in.
 """
 
-from reconciler.controllers.explain import Subject, subject
+from reconciler.controllers.explain import Subject
 from reconciler.controllers.people.stopped import WAITING_CHANGES
 from reconciler.controllers.world import World
-from reconciler.errors import Refused
 from reconciler.model.input_request import approval_fingerprint
 from reconciler.model.pipeline import Gate, GateState, Run, Step, StepState
 from reconciler.model.task import Task, TaskState, TaskView
@@ -27,12 +26,6 @@ def fingerprint_of(world: World, found: Subject) -> str:
     else:
         facts = found.id, found.created_commit, _interventions(found)
     return digest(repr(facts))[:16]
-
-
-def refuse_if_stale(world: World, name: str, fingerprint: str | None) -> None:
-    """Without a fingerprint, the person means it as it is now."""
-    if fingerprint is not None and fingerprint != fingerprint_of(world, subject(world, name)):
-        raise Refused(f"{name} has changed since you looked, so nothing was done; look at it again")
 
 
 def _interventions(task: TaskView) -> tuple[object, ...]:

@@ -1,6 +1,6 @@
 """Keeps follow-ups from being forgotten."""
 
-from reconciler.controllers.base import Controller
+from reconciler.controllers.base import Actor, Controller
 from reconciler.controllers.dispatch import Dispatch, obstacle
 from reconciler.controllers.notifications.notices import notify
 from reconciler.controllers.problems import report_problem
@@ -41,7 +41,9 @@ def _is_held(world: World, promise: Promise, sequel: PromisedTask, task: Task) -
 def _dispatch(world: World, promise: Promise, sequel: PromisedTask, task: Task) -> None:
     name, kept = sequel.assignment.id, len(world.mutations)
     try:
-        Dispatch((sequel.assignment,), sequel.team, f"promise {promise.id}", queue=True, after=(task.id,)).apply(world)
+        Dispatch((sequel.assignment,), sequel.team, queue=True, after=(task.id,)).apply(
+            world, Actor(f"promise {promise.id}")
+        )
     except Refused as refusal:
         world.undo(kept)
         world.update(promise, sequel=None)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from reconciler.controllers.base import Request
+from reconciler.controllers.base import Actor, Permission, Request
 from reconciler.controllers.clock import local_time
 from reconciler.controllers.notifications.notices import notify
 from reconciler.controllers.pipeline.runs import id_taken
@@ -108,16 +108,19 @@ def owed_view(world: World, registry: Registry) -> list[WriteView]:
 
 class AddPromise(Request[int], frozen=True):
     text: str
-    by: str
     task: str | None = None
     due_at: float | None = None
     sequel: PromisedTask | None = None
 
     @property
+    def permission(self) -> Permission:
+        return Permission.ANYBODY
+
+    @property
     def needs_settings(self) -> bool:
         return False
 
-    def apply(self, world: World) -> int:
+    def apply(self, world: World, by: Actor) -> int:
         if self.task is not None and (problem := id_problem(self.task)):
             raise Refused(f"'{one_line(self.task)}' cannot be a task's id: {problem}")
         if self.sequel:
@@ -126,7 +129,7 @@ class AddPromise(Request[int], frozen=True):
                 raise Refused("a task file is dispatched when one of our tasks is done; name that task with --task")
             if id_taken(world, name) or any(p.sequel and p.sequel.assignment.id == name for p in open_promises(world)):
                 raise Refused(f"the id {name} is taken, so nothing was recorded. Pass --id")
-        promise = record_promise(world, self.text, self.by, self.task, self.due_at, self.sequel)
+        promise = record_promise(world, self.text, by.name, self.task, self.due_at, self.sequel)
         if promise is None:
             raise Refused("the text is empty, so nothing was recorded. Say what was promised")
         return promise.position
@@ -134,15 +137,18 @@ class AddPromise(Request[int], frozen=True):
 
 class ResolvePromise(Request[str], frozen=True):
     id: str
-    by: str
     discard: bool = False
     """The person knows that the task which it would dispatch is then never run."""
+
+    @property
+    def permission(self) -> Permission:
+        return Permission.ANYBODY
 
     @property
     def needs_settings(self) -> bool:
         return False
 
-    def apply(self, world: World) -> str:
+    def apply(self, world: World, by: Actor) -> str:
         promise = world.records.get(Promise, self.id.removeprefix("#"))
         if promise is None:
             raise Refused(f"there is no promise '{one_line(self.id)}'; `reconcile promise pending` lists the open ones")
@@ -154,14 +160,18 @@ class ResolvePromise(Request[str], frozen=True):
                 f"promise {promise.id} dispatches the task {sequel} when {promise.task} is done, and marking it as "
                 f"kept would discard that task. If you mean that: `reconcile promise resolve {promise.id} --discard`"
             )
-        resolve(world, promise, f"resolved by {self.by}")
+        resolve(world, promise, f"resolved by {by.name}")
         return f"Resolved promise {promise.id}." + (f" Its task {sequel} is discarded." if sequel else "")
 
 
 class PrunePromises(Request[int], frozen=True):
     """Forget the resolved promises, and say how many there were. Their ids are not used again."""
 
-    def apply(self, world: World) -> int:
+    @property
+    def permission(self) -> Permission:
+        return Permission.ANYBODY
+
+    def apply(self, world: World, by: Actor) -> int:
         resolved = world.records.of(Promise, PromiseState.RESOLVED)
         for promise in resolved:
             world.archive(promise)

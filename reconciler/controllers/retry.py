@@ -1,8 +1,8 @@
 """Another go at work that has ended badly: for its agent, or for its checks alone."""
 
-from reconciler.controllers.base import Request
+from reconciler.controllers.actions import suggestion
+from reconciler.controllers.base import Actor, Permission, Request
 from reconciler.controllers.explain import Subject, subject
-from reconciler.controllers.fingerprints import refuse_if_stale
 from reconciler.controllers.notifications.notices import announce_waivers
 from reconciler.controllers.people.handover import hand_over
 from reconciler.controllers.people.notes import add_note, redaction_warning
@@ -16,6 +16,7 @@ from reconciler.errors import Refused
 from reconciler.model.change import ChangeState
 from reconciler.model.people import Handover
 from reconciler.model.pipeline import GateState, Run, RunState
+from reconciler.model.reason import Verb
 from reconciler.model.task import Task, TaskState, TaskView
 from reconciler.model.task_queues import pool_of
 from reconciler.model.usage import Budget
@@ -28,7 +29,6 @@ class Retry(Request[str], frozen=True):
     """The work goes on under the terms that reconciler.yaml has now, and the answer says how they differ."""
 
     id: str
-    by: str
     note: str = ""
     budget: int | None = None
     """A new limit for the task's or its run's tokens."""
@@ -37,12 +37,12 @@ class Retry(Request[str], frozen=True):
     """Another team for the task."""
     checks_only: bool = False
     """The work goes through the guard and the checks again as it is, and no agent is started."""
-    from_approver: bool = True
-    fingerprint: str | None = None
-    """Of what the person was shown."""
 
-    def apply(self, world: World) -> str:
-        refuse_if_stale(world, self.id, self.fingerprint)
+    @property
+    def permission(self) -> Permission:
+        return Permission.DECIDE if self.waivers else Permission.ANYBODY
+
+    def apply(self, world: World, by: Actor) -> str:
         found = failed_planner(world, self.id) or subject(world, self.id)
         if isinstance(found, TaskView) and found.review_of:
             raise Refused(f"{self.id} is a review; retry {found.review_of}")
@@ -51,7 +51,7 @@ class Retry(Request[str], frozen=True):
         ended_well = found.state in (TaskState.DONE, RunState.SUCCEEDED, GateState.PASSED)
         only_budget = self.budget and not (found.final or stands_still or self.team or self.checks_only)
         if ended_well or not (found.final or stands_still or only_budget):
-            way_on = "" if ended_well else f". To stop it first: `reconcile cancel {self.id}`"
+            way_on = suggestion(world, found, Verb.CANCEL)
             raise Refused(f"{self.id} is {spoken(found.state)}; only work that has ended badly can be retried{way_on}")
         owner = found.id if isinstance(found, Run) else found.run or found.id
         if self.budget:
@@ -66,14 +66,14 @@ class Retry(Request[str], frozen=True):
             raise Refused(f"team {found.team} is no longer in reconciler.yaml; put it back, or retry with --team")
         if self.checks_only:
             _require_work(world, found)
-        reopening = Reopening(world, f"retried by {self.by}", new_terms=True)
+        reopening = Reopening(world, f"retried by {by.name}", new_terms=True)
         if stands_still:
-            reopening.changed_terms += self._renew(world, checks_only=checks_only)
+            reopening.changed_terms += self._renew(world, by, checks_only=checks_only)
         else:
-            reopening.reopen(found, lambda task: self._amend(world, task))
+            reopening.reopen(found, lambda task: self._amend(world, by, task))
         if checks_only and isinstance(found, TaskView):
             task = with_old_report(world, found) if found.final else world.records.need(Task, found.id)
-            hand_over(world, task, Handover(kind="checks", by=self.by), f"{self.by} has its checks run again")
+            hand_over(world, task, Handover(kind="checks", by=by.name), f"{by.name} has its checks run again")
         elif isinstance(found, TaskView) and not found.run:
             _require_affordable(world, world.records.need(Task, found.id))
         readers = (world.records.need(Task, name) for name in ([self.id] if stands_still else reopening.tasks))
@@ -107,21 +107,21 @@ class Retry(Request[str], frozen=True):
         if found.run and team not in (allowed := world.restore(Run, found.run).allowed_teams):
             raise Refused(f"team '{team}' is not in the allowed_teams of {found.run} ({', '.join(allowed)})")
 
-    def _amend(self, world: World, task: Task) -> Task:
+    def _amend(self, world: World, by: Actor, task: Task) -> Task:
         if task.spec.prompt_digest and not task.spec.scope:  # It has no terms to renew, and gets the present rule.
             task = world.update(task, spec=replace(task.spec, needs_named_sandbox=True))
         if self.team and task.id == self.id:
             task = world.update(task, team=self.team, spec=replace(task.spec, pool=()))
         if self.note.strip():
-            task = add_note(world, task, "retry", self.by, self.note, from_approver=self.from_approver)
+            task = add_note(world, task, "retry", by.name, self.note, from_approver=by.is_approver)
         if self.waivers:
             task = world.update(task, spec=replace(task.spec, waivers=task.spec.waivers | self.waivers))
-            announce_waivers(world, task.id, self.by, self.waivers)
+            announce_waivers(world, task.id, by.name, self.waivers)
         if self.budget and not task.run:
             task = world.update(task, spec=replace(task.spec, token_estimate=self.budget))
         return task
 
-    def _renew(self, world: World, *, checks_only: bool) -> list[str]:
+    def _renew(self, world: World, by: Actor, *, checks_only: bool) -> list[str]:
         """For a task that has not ended, since it is blocked or in a person's hands. Gives how its terms differ."""
         found = stopped_task(world, self.id)
         terms = renewed_terms(world, found)
@@ -129,10 +129,10 @@ class Retry(Request[str], frozen=True):
             raise Refused(f"the repository is another one by now, so cancel {self.id} first")
         if not (checks_only or found.last_attempt.executor.shares_disk):
             raise Refused(f"its worker cannot see your edits until they are saved, so cancel {self.id} first")
-        task = self._amend(world, put_change_aside(world, world.records.need(Task, self.id)))
+        task = self._amend(world, by, put_change_aside(world, world.records.need(Task, self.id)))
         task = world.update(task, terms=terms, spec=held_to(terms, task.spec), opened_at=world.now, failures=0)
         if not checks_only:
-            world.transition(task, TaskState.QUEUED, f"given back by {self.by}", handover=None, report=None)
+            world.transition(task, TaskState.QUEUED, f"given back by {by.name}", handover=None, report=None)
         return differences(found.terms, terms) if found.terms else []
 
 

@@ -13,8 +13,9 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from reconciler.controllers.base import Request
+from reconciler.controllers.base import Actor, Role
 from reconciler.controllers.dispatch import StartRun
+from reconciler.controllers.door import Submission
 from reconciler.controllers.input_requests import awaiting_approval
 from reconciler.controllers.requests import Decide
 from reconciler.controllers.task.overlap import overlaps
@@ -84,6 +85,7 @@ from reconciler.store.store import MemoryStore
 from reconciler.workspace.context import Context
 
 _SIMULATED = "(simulated)"
+_AGREEING = Actor("a person (simulated)", Role.APPROVER)
 _PASSES_MAX = 2000
 _STAY_TRUE = (
     TeamLocked,
@@ -177,10 +179,10 @@ class _Simulation:
         """An agent that is at work already will not be started."""
         return not (isinstance(effect, Drive) and self._context.job(effect.task.attempt_key).exists())
 
-    def run_pass(self, requests: Sequence[Request[Any]] = ()) -> tuple[Plan, bool]:
+    def run_pass(self, requests: Sequence[Submission[Any]] = ()) -> tuple[Plan, bool]:
         world = self.world()
         if self._people_agree:
-            approvals = (Decide(asking.id, "a person (simulated)", True) for asking in awaiting_approval(world))
+            approvals = (Submission(_AGREEING, Decide(asking.id, True)) for asking in awaiting_approval(world))
             requests = [*requests, *approvals]
         decided = plan(world, requests)
         self.events += decided.actions
@@ -306,14 +308,14 @@ def forecast(reconciler: Reconciler) -> Forecast:
     return Forecast(decided.actions, simulation.events, complete=not goes_on)
 
 
-def forecast_run(reconciler: Reconciler, request: StartRun) -> tuple[Run, Forecast]:
+def forecast_run(reconciler: Reconciler, actor: Actor, request: StartRun) -> tuple[Run, Forecast]:
     """The run as it would end, and all that would happen to it on the way."""
     real = reconciler.look()
     spec = Spec(real.settings, [real.spec.pipeline(request.pipeline)])
     # The run's number and today's limits are real; other work is left out.
     records = (*real.records.of(Workspace, WorkspaceState.ACTIVE), *real.records.of(Day))
     simulation = _Simulation(reconciler.context, real, spec, records, people_agree=True)
-    first, goes_on = simulation.run_pass([request])
+    first, goes_on = simulation.run_pass([Submission(actor, request)])
     while goes_on:
         goes_on = simulation.run_pass()[1]
     run = simulation.store.find(Run, first.replies[0])

@@ -7,12 +7,12 @@ nothing.
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
 from reconciler import __version__
-from reconciler.controllers.base import Controller, Request
+from reconciler.controllers.base import Controller
 from reconciler.controllers.problems import isolated
 from reconciler.controllers.world import WakePriority, World
 from reconciler.model.base import Record
@@ -20,6 +20,9 @@ from reconciler.model.effects import Effect
 from reconciler.model.mutation import Move, Mutation, moves_of
 from reconciler.model.workspace import Workspace
 from reconciler.spec.findings import Invalid
+
+if TYPE_CHECKING:
+    from reconciler.controllers.door import Submission
 
 
 @cache
@@ -40,9 +43,9 @@ class Plan(Struct, frozen=True):
         return moves_of(self.mutations)
 
 
-def plan(world: World, requests: Sequence[Request[Any]] = (), *, only_requests: bool = False) -> Plan:
+def plan(world: World, requests: "Sequence[Submission[Any]]" = (), *, only_requests: bool = False) -> Plan:
     """A request that is refused raises, and nothing is planned."""
-    if world.spec.settings_errors and any(request.needs_settings for request in requests):
+    if world.spec.settings_errors and any(each.request.needs_settings for each in requests):
         raise Invalid(world.spec.settings_errors)
     try:
         if not world.records.get(Workspace, "workspace"):

@@ -11,11 +11,10 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from math import inf
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from msgspec import Struct
 
-from reconciler.controllers.base import Request
 from reconciler.controllers.task.attempts import status_of
 from reconciler.controllers.world import World
 from reconciler.engine.effect_runner import EffectRunner, EffectsRun
@@ -27,6 +26,9 @@ from reconciler.model.workspace import Workspace
 from reconciler.spec.findings import Invalid, errors_in
 from reconciler.store.spec_cache import SpecCache
 from reconciler.workspace.context import Clock, Context
+
+if TYPE_CHECKING:
+    from reconciler.controllers.door import Submission
 
 T = TypeVar("T")
 
@@ -130,11 +132,11 @@ class Reconciler:
             with suppress(OSError):
                 gates.mkdir(exist_ok=True)
 
-    def submit(self, request: Request[T]) -> T:
+    def submit(self, submission: "Submission[T]") -> T:
         """Commit a request and give its answer, or raise Refused. What follows from it is the next pass's work."""
         with self._writing(_REQUEST_PATIENCE_S) as world:
             try:
-                decided = plan(world, [request], only_requests=True)
+                decided = plan(world, [submission], only_requests=True)
                 self.context.store.commit(decided.mutations, decided.texts, world.now)
             finally:
                 self._runner.checkpoint()  # Even a refused request may have come across a damaged file.

@@ -5,19 +5,18 @@ import os
 from dataclasses import dataclass
 
 from reconciler.api.backlog import read_backlog
+from reconciler.api.door import Door
 from reconciler.api.views import Json, Views
-from reconciler.controllers.base import Request
+from reconciler.controllers.base import Actor, Role
 from reconciler.controllers.dispatch import Dispatch, StartRun
 from reconciler.controllers.explain import subject
 from reconciler.controllers.input_requests import awaiting_approval, awaiting_input
 from reconciler.controllers.requests import Cancel
-from reconciler.controllers.world import World
-from reconciler.engine import loop
 from reconciler.engine.health import is_ticking, read_health
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Busy, Refused
 from reconciler.git.commits import require_repository
-from reconciler.model.task import Task, TaskState, TaskView
+from reconciler.model.task import Task, TaskState
 from reconciler.spec.compiled import TaskFile
 from reconciler.spec.findings import Finding
 from reconciler.spec.limits import PROMPT_BYTES_MAX
@@ -40,45 +39,30 @@ class Order:
     followups: tuple[str, ...]
 
 
-def caller() -> str:
-    return f"{os.environ.get('RECONCILE_TASK') or user_name()} over MCP"
+def open_door(reconciler: Reconciler) -> Door:
+    task = os.environ.get("RECONCILE_TASK") or None
+    return Door(reconciler, Actor(f"{task or user_name()} over MCP", Role.COORDINATOR, task))
 
 
 def dispatch(order: Order, reconciler: Reconciler) -> Json:
-    _refuse_scoped_caller(reconciler)
     assignment, warnings = _load(order, reconciler)
     if assignment.spec.scope is None:
         raise Refused(f"the task names no scope. Put this at its top:\n\n---\n{SCOPE_EXAMPLE}\n---")
-    if assignment.spec.replace_verify:
-        raise Refused("only a person may set replace_verify. Leave it out, and the task's verify runs after the rest")
     require_repository(reconciler.context)
-    reconciler.submit(Dispatch((assignment,), order.team, caller(), order.queue, order.after, order.followups))
-    return _set_going(assignment.id, reconciler) | {"warnings": [str(warning) for warning in warnings]}
+    (door := open_door(reconciler)).submit(
+        Dispatch((assignment,), order.team, order.queue, order.after, order.followups)
+    )
+    return _set_going(assignment.id, door) | {"warnings": [str(warning) for warning in warnings]}
 
 
 def start_run(pipeline: str, params: dict[str, str], reconciler: Reconciler) -> Json:
-    _refuse_scoped_caller(reconciler)
-    return _set_going(reconciler.submit(StartRun(pipeline, caller(), params)), reconciler)
-
-
-class _CancelOwn(Request[str], frozen=True):
-    id: str
-    by: str
-
-    def apply(self, world: World) -> str:
-        found = subject(world, self.id)
-        if not (isinstance(found, TaskView) and found.dispatched_by == self.by):
-            raise Refused(f"{self.id} is not a task that you have dispatched, so only a person can cancel it")
-        if found.state == TaskState.ESCALATED:  # To cancel it would be to dismiss it, and hide it from them.
-            raise Refused(f"{self.id} has stopped already, and waits for a person: {found.reason}")
-        if found.handover and not found.outcome:
-            raise Refused(f"{found.handover.by} has stepped into {self.id}, so only a person can cancel it")
-        return Cancel(self.id, self.by).apply(world)
+    door = open_door(reconciler)
+    return _set_going(door.submit(StartRun(pipeline, params)), door)
 
 
 def cancel(name: str, reconciler: Reconciler) -> Json:
-    answer = reconciler.submit(_CancelOwn(name, caller()))
-    return _set_going(name, reconciler) | {"answer": answer}
+    answer = (door := open_door(reconciler)).submit(Cancel(name))
+    return _set_going(name, door) | {"answer": answer}
 
 
 def progress(name: str, reconciler: Reconciler) -> tuple[Json, bool]:
@@ -92,13 +76,6 @@ def progress(name: str, reconciler: Reconciler) -> tuple[Json, bool]:
     taken = views.world.records.of(Task, TaskState.TAKEN)
     with_people = (*awaiting_approval(views.world), *awaiting_input(views.world), *taken)
     return shown, not any(name in (record.id, record.run) for record in with_people)
-
-
-def _refuse_scoped_caller(reconciler: Reconciler) -> None:
-    """Handing out work would be a way around the caller's own scope."""
-    world, name = reconciler.look(), os.environ.get("RECONCILE_TASK")
-    if name and (task := world.records.get(Task, name)) and task.spec.scope:
-        raise Refused(f"{name} works within a scope, so it may not start other work. Report it as a follow-up")
 
 
 def _load(order: Order, reconciler: Reconciler) -> tuple[TaskFile, list[Finding]]:
@@ -118,7 +95,7 @@ def _load(order: Order, reconciler: Reconciler) -> tuple[TaskFile, list[Finding]
     return parse_task(text, _UNNAMED, order.team, settings, task_id=task_id, allow_no_scope=True)
 
 
-def _set_going(name: str, reconciler: Reconciler) -> Json:
-    with contextlib.suppress(Busy):  # Whoever holds the lock will start it.
-        loop.tick(reconciler, by="command")
-    return progress(name, reconciler)[0]
+def _set_going(name: str, door: Door) -> Json:
+    with contextlib.suppress(Busy):  # Another tick will start it.
+        door.follow_up()
+    return progress(name, door.reconciler)[0]

@@ -399,6 +399,12 @@ class TaskView(TaskFields, frozen=True, kw_only=True, tag="task"):
         )
 
 
+def has_own_commit(task: TaskView) -> bool:
+    """Whether it landed a commit. Where the target held the change already, `delivered` is somebody else's commit."""
+    change = task.change
+    return bool(change and change.delivered and change.merge_sha) and scope_of(task).merge_policy != "none"
+
+
 def change_of(task: TaskView) -> Change:
     if task.change is None:
         raise ValueError(f"{task.id} has no change")

@@ -1,6 +1,13 @@
-"""Turns a posted form into a request. Nothing else here changes the workspace."""
+"""The forms of the dashboard: which a task's page offers, and the request that each stands for.
 
-from reconciler.api.decisions import commit_on_target, refuse_if_edited
+Nothing else here changes the workspace."""
+
+from collections.abc import Callable
+
+from reconciler.agents.notes import DEEDS
+from reconciler.api.door import Door
+from reconciler.api.views import Json, Views
+from reconciler.controllers.actions import CHECKS_ONLY, actions_for
 from reconciler.controllers.base import Request
 from reconciler.controllers.dismissal import Dismiss
 from reconciler.controllers.people.questions import AnswerQuestion
@@ -10,81 +17,75 @@ from reconciler.controllers.people.stopped import named_task
 from reconciler.controllers.people.takeover import Resolve, Submit, Take
 from reconciler.controllers.people.widening import Widen, paths_to_allow, with_wider_scope
 from reconciler.controllers.promises import ResolvePromise
-from reconciler.controllers.requests import Cancel, Decide, Pause, Retry
+from reconciler.controllers.requests import Cancel, Decide, Pause
+from reconciler.controllers.retry import Retry
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
-from reconciler.workspace.approvers import current_approver, is_approver, user_name
+from reconciler.model.reason import Verb
+from reconciler.model.task import TaskView
+from reconciler.store.blobs import note_text
+from reconciler.workspace.approvers import local_actor
+
+_NEVER_STALE = ("pause", "resolve")
+"""A pause harms nothing. A promise never changes, and its id is never used again."""
+_ALLOWED_AT_ONCE_MAX = 100
 
 
 def decide(verb: str, form: dict[str, str], reconciler: Reconciler) -> str:
+    """The dashboard never ticks, so what follows is left to `watch` or a timer."""
     reconciler.reload()  # The approvers may have changed.
     request = _request(verb, form, reconciler)
-    paths = [line.strip() for line in form.get("allow", "").splitlines() if line.strip()]
-    if paths and verb in ("answer", "revise", "retry"):
-        request = with_wider_scope(request, form.get("id", ""), current_approver(reconciler.context), paths)
-    return reconciler.submit(request)
+    if verb in ("answer", "revise", "retry"):
+        paths = [line.strip() for line in form.get("allow", "").splitlines() if line.strip()]
+        request = with_wider_scope(request, form.get("id", ""), paths)
+    if not (form.get("fingerprint") or verb in _NEVER_STALE):
+        raise Refused("a decision needs the fingerprint of what was shown")
+    fingerprint = None if verb in _NEVER_STALE else form["fingerprint"]
+    return Door(reconciler, local_actor(reconciler.context)).submit(request, fingerprint)
 
 
 def _request(verb: str, form: dict[str, str], reconciler: Reconciler) -> Request[str]:
-    name, note, by = form.get("id", ""), _typed(form, "note"), user_name()
-    match verb:
-        case "approve" | "reject" | "answer" | "revise" | "allow" | "take" | "submit" | "resolve-task" | "revert":
-            return _approvers_request(verb, name, note, form, reconciler)
-        case "retry" | "recheck":
-            return Retry(
-                name,
-                by,
-                note,
-                _budget(form.get("budget", "")),
-                team=form.get("team"),
-                checks_only=verb == "recheck",
-                from_approver=is_approver(reconciler.context),
-                fingerprint=_shown(form),
-            )
-        case "cancel":
-            return Cancel(name, by, _shown(form))
-        case "dismiss":
-            return Dismiss(name, by, _shown(form))
-        case "resolve":  # A promise never changes, and its id is never used again.
-            return ResolvePromise(name, by, discard="discard" in form)
-        case "pause":
-            return Pause(by)
-        case "resume":
-            return Pause(by, paused=False, fingerprint=_shown(form))
-        case _:
-            raise Refused(f"'{verb}' is not something that the dashboard does")
+    name, note = form.get("id", ""), _typed(form, "note")
+
+    def retry(*, checks_only: bool) -> Retry:
+        return Retry(name, note, _budget(form.get("budget", "")), team=form.get("team"), checks_only=checks_only)
+
+    requests: dict[str, Callable[[], Request[str]]] = {
+        "approve": lambda: Decide(name, True, note),
+        "reject": lambda: Decide(name, False, note),
+        "answer": lambda: AnswerQuestion(
+            name, "\n\n".join(filter(None, (_typed(form, "option"), _typed(form, "text"))))
+        ),
+        "revise": lambda: Revise(name, note),
+        "allow": lambda: Widen(name, paths_to_allow(named_task(reconciler.look(), name)), literal=True),
+        "retry": lambda: retry(checks_only=False),
+        "recheck": lambda: retry(checks_only=True),
+        "take": lambda: Take(name),
+        "submit": lambda: Submit(name),
+        "resolve-task": lambda: Resolve(name, _typed(form, "commit") or None),
+        "revert": lambda: RevertTask(name),
+        "cancel": lambda: Cancel(name),
+        "dismiss": lambda: Dismiss(name),
+        "resolve": lambda: ResolvePromise(name, discard="discard" in form),
+        "pause": Pause,
+        "resume": lambda: Pause(paused=False),
+    }
+    if verb not in requests:
+        raise Refused(f"'{verb}' is not something that the dashboard does")
+    return requests[verb]()
 
 
-def _approvers_request(verb: str, name: str, note: str, form: dict[str, str], reconciler: Reconciler) -> Request[str]:
-    shown, by = _shown(form), current_approver(reconciler.context)
-    match verb:
-        case "approve":
-            refuse_if_edited(reconciler, name)
-            return Decide(name, by, True, note, shown)
-        case "reject":
-            return Decide(name, by, False, note, shown)
-        case "answer":
-            words = "\n\n".join(filter(None, (_typed(form, "option"), _typed(form, "text"))))
-            return AnswerQuestion(name, by, words, shown)
-        case "revise":
-            return Revise(name, by, note, shown)
-        case "allow":
-            return Widen(name, by, paths_to_allow(named_task(reconciler.look(), name, shown)), shown, literal=True)
-        case "take":
-            return Take(name, by, shown)
-        case "submit":
-            return Submit(name, by, shown)
-        case "resolve-task":
-            commit = form.get("commit", "").strip()
-            return Resolve(name, by, commit_on_target(reconciler, name, commit) if commit else None, shown)
-        case _:
-            return RevertTask(name, by, shown)
-
-
-def _shown(form: dict[str, str]) -> str:
-    if not (fingerprint := form.get("fingerprint")):
-        raise Refused("a decision needs the fingerprint of what was shown")
-    return fingerprint
+def stepping_in(views: Views, task: TaskView) -> Json:
+    """What a task's page needs for its forms."""
+    layout, paths, actions = views.context.layout, paths_to_allow(task), actions_for(views.world, task)
+    offers = {"recheck" if action.options == CHECKS_ONLY else action.verb for action in actions}
+    return {
+        "offers": offers,
+        "allowable": paths if len(paths) <= _ALLOWED_AT_ONCE_MAX else (),
+        "own_folder": str(layout.workdir(task)) if Verb.SUBMIT in offers else None,
+        "notes": [(note, DEEDS[note.kind], note_text(layout, note)) for note in task.notes],
+        "team_names": list(views.world.settings.teams),
+    }
 
 
 def _typed(form: dict[str, str], field: str) -> str:

@@ -20,10 +20,10 @@ from reconciler.model.wording import standing
 from reconciler.store.blobs import load_blob
 from reconciler.store.history import timeline
 from reconciler.web import graph
+from reconciler.web.decisions import stepping_in
 from reconciler.web.diffs import File, parse_diff
 from reconciler.web.pages import enforces_commands, speaker_of
 from reconciler.web.rendering import tone
-from reconciler.web.stepping_in import stepping_in
 
 _LOG_BYTES = 256 * 1024
 _REPORT_BYTES_MAX = 1024 * 1024

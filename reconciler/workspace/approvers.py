@@ -4,7 +4,7 @@ import os
 import pwd
 import stat
 
-from reconciler.errors import Refused
+from reconciler.controllers.base import Actor, Role
 from reconciler.model.input_request import ApprovalFile, SignedApproval
 from reconciler.spec.catalog import SETTINGS_FILE
 from reconciler.workspace.context import Context
@@ -22,20 +22,11 @@ def _approvers(context: Context) -> tuple[str, ...]:
     return context.settings.approvers or (user_name((context.layout.root / SETTINGS_FILE).stat().st_uid),)
 
 
-def current_person() -> str:
-    if task := os.environ.get("RECONCILE_TASK"):
-        raise Refused(f"this is a process of the task {task}, and only a person may decide")
-    return user_name()
-
-
-def current_approver(context: Context) -> str:
-    if (name := current_person()) not in _approvers(context):
-        raise Refused(f"{name} is not among the approvers ({', '.join(_approvers(context))}) of {SETTINGS_FILE}")
-    return name
-
-
-def is_approver(context: Context) -> bool:
-    return not os.environ.get("RECONCILE_TASK") and user_name() in _approvers(context)
+def local_actor(context: Context) -> Actor:
+    """The user who runs this process."""
+    name, approvers = user_name(), _approvers(context)
+    role = Role.APPROVER if name in approvers else Role.USER
+    return Actor(name, role, os.environ.get("RECONCILE_TASK") or None, approvers)
 
 
 def approval_file(context: Context, query: ApprovalFile) -> SignedApproval | None:

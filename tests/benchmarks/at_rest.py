@@ -5,7 +5,9 @@ import sys
 import time
 from pathlib import Path
 
+from reconciler.controllers.base import Actor, Role
 from reconciler.controllers.dispatch import StartRun
+from reconciler.controllers.door import Submission
 from reconciler.engine.reconciler import Reconciler
 from reconciler.process import claims
 from tests.benchmarks.measuring import RECONCILE, Figure, chain, fan, graph_workspace, interleaved, ratio, timed
@@ -108,7 +110,7 @@ def endurance(scratch):
     try:
         for _ in range(50):
             with Reconciler(ws.root) as reconciler:
-                run = reconciler.submit(StartRun("p", "benchmark", {}))
+                run = reconciler.submit(Submission(Actor("benchmark", Role.USER), StartRun("p", {})))
             eventually((ws / f"state/archive/runs/{run}.json").exists, 600)
             sizes.append(_resident_megabytes(watch.pid))
     finally:

@@ -38,31 +38,31 @@ def test_a_bad_ending_needs_a_person_until_it_is_dismissed(planner, cause, kind)
     state = planner.state()
     assert listed(planner) == [(kind, "t")]
 
-    assert planner.submit(Dismiss("t", "me")) == "Dismissed t."
+    assert planner.submit(Dismiss("t")) == "Dismissed t."
     assert (listed(planner), planner.state()) == ([], state)
-    assert "needs nobody" in planner.submit(Dismiss("t", "me"))
+    assert "needs nobody" in planner.submit(Dismiss("t"))
 
 
 @pytest.mark.parametrize("cause", ["error_crash", "displaced"])
 def test_a_stale_dismissal_stops_nothing_and_hides_no_later_failure(planner, cause):
     failed(planner, cause)
-    stale = Dismiss("t", "me", needs_you(planner.world())[0].fingerprint)
-    planner.submit(Retry("t", "another"))
+    seen = needs_you(planner.world())[0].fingerprint
+    planner.submit(Retry("t"), by="another")
     assert listed(planner) == []
-    with pytest.raises(Refused, match="has not ended"):
-        planner.submit(stale)
+    with pytest.raises(Refused, match="has changed since"):
+        planner.submit(Dismiss("t"), fingerprint=seen)
     assert planner.task().cancellation is None
 
     planner.end_attempt(cause=cause)
-    with pytest.raises(Refused, match="has ended again"):
-        planner.submit(stale)
+    with pytest.raises(Refused, match="has changed since"):
+        planner.submit(Dismiss("t"), fingerprint=seen)
     assert len(listed(planner)) == 1
 
 
 def test_a_retry_that_succeeds_or_is_cancelled_leaves_nothing_to_dismiss(planner):
     failed(planner)
-    planner.submit(Retry("t", "me"))
-    planner.submit(Cancel("t", "me"))
+    planner.submit(Retry("t"))
+    planner.submit(Cancel("t"))
     planner.end_attempt()
     assert planner.task().final
     assert listed(planner) == []
@@ -73,7 +73,7 @@ def test_a_failed_step_is_listed_at_once_and_its_run_dismisses_all_of_them(plann
     for name in "ab":
         planner.end_attempt(f"p-1.{name}", "error_crash")
     assert listed(planner) == [("failure", "p-1.a"), ("failure", "p-1.b")]
-    planner.submit(Dismiss("p-1", "me"))
+    planner.submit(Dismiss("p-1"))
     assert listed(planner) == []
     assert not planner.task("p-1.c").outcome
 

@@ -6,7 +6,8 @@ from reconciler.controllers.explain import subject
 from reconciler.controllers.fingerprints import fingerprint_of
 from reconciler.controllers.people.questions import AnswerQuestion
 from reconciler.controllers.people.takeover import Take
-from reconciler.controllers.requests import Cancel, Decide, Retry
+from reconciler.controllers.requests import Cancel, Decide
+from reconciler.controllers.retry import Retry
 from reconciler.errors import Refused
 from reconciler.model.report import Report
 from reconciler.spec.compiled import GateRule, StepRule
@@ -14,8 +15,10 @@ from tests.support.planner import task_spec
 
 
 def cancel_as_seen(planner, name="t"):
+    """Look at the work now, and give what cancels it later."""
     world = planner.world()
-    return Cancel(name, "me", fingerprint_of(world, subject(world, name)))
+    seen = fingerprint_of(world, subject(world, name))
+    return lambda: planner.submit(Cancel(name), fingerprint=seen)
 
 
 def ask(planner, name):
@@ -24,7 +27,7 @@ def ask(planner, name):
 
 def answer(planner, name):
     ask(planner, name)
-    planner.submit(AnswerQuestion(name, "kim", "won"))
+    planner.submit(AnswerQuestion(name, "won"), by="kim")
 
 
 def await_approval(planner, name):
@@ -35,12 +38,12 @@ def await_approval(planner, name):
 
 def approve(planner, name):
     await_approval(planner, name)
-    planner.submit(Decide(name, "kim", True))
+    planner.submit(Decide(name, True), by="kim")
 
 
 def take(planner, name):
     ask(planner, name)
-    planner.submit(Take(name, "kim"))
+    planner.submit(Take(name), by="kim")
 
 
 def test_a_task_is_cancelled_however_far_it_has_got_by_itself(planner):
@@ -48,11 +51,11 @@ def test_a_task_is_cancelled_however_far_it_has_got_by_itself(planner):
     planner.dispatch(after=("first",))
     queued = cancel_as_seen(planner)
     planner.end_attempt("first")
-    planner.end_attempt(cause="exit")
+    planner.end_attempt(cause="error_crash")
     planner.end_attempt()
 
     assert (planner.task().attempt, planner.state()) == (2, "checking")
-    assert planner.submit(queued) == "Cancelling t."
+    assert queued() == "Cancelling t."
 
 
 @pytest.mark.parametrize("turn", [ask, answer, await_approval, approve, take])
@@ -63,8 +66,8 @@ def test_neither_a_task_nor_its_run_is_cancelled_after_a_turn_that_was_not_seen(
 
     for request in stale:
         with pytest.raises(Refused, match="has changed since you looked"):
-            planner.submit(request)
-    assert planner.submit(cancel_as_seen(planner, "p-1")) == "Cancelling p-1."
+            request()
+    assert cancel_as_seen(planner, "p-1")() == "Cancelling p-1."
 
 
 def test_a_stale_cancel_neither_dismisses_an_escalation_nor_stops_the_retry(planner):
@@ -76,10 +79,10 @@ def test_a_stale_cancel_neither_dismisses_an_escalation_nor_stops_the_retry(plan
     assert planner.state() == "escalated"
 
     with pytest.raises(Refused, match="has changed"):
-        planner.submit(stale)
-    planner.submit(Retry("t", "kim"))
+        stale()
+    planner.submit(Retry("t"), by="kim")
     with pytest.raises(Refused, match="has changed"):
-        planner.submit(stale)
+        stale()
 
 
 def test_a_run_is_cancelled_while_its_steps_go_by_but_not_past_a_gate(planner):
@@ -92,8 +95,8 @@ def test_a_run_is_cancelled_while_its_steps_go_by_but_not_past_a_gate(planner):
     first, second = (cancel_as_seen(planner, name) for name in ("p-1", "p-2"))
     for name in ("p-1.a", "p-2.a", "p-2.b"):
         planner.end_attempt(name)
-    planner.submit(Decide("p-2.ok", "kim", True))
+    planner.submit(Decide("p-2.ok", True), by="kim")
 
-    assert planner.submit(first) == "Cancelling p-1."
+    assert first() == "Cancelling p-1."
     with pytest.raises(Refused, match="has changed"):
-        planner.submit(second)
+        second()

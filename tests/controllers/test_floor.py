@@ -2,7 +2,8 @@
 
 import pytest
 
-from reconciler.controllers.requests import Cancel, Retry
+from reconciler.controllers.requests import Cancel
+from reconciler.controllers.retry import Retry
 from reconciler.model.change_jobs import Land, TargetMoved
 from reconciler.spec.findings import Invalid
 from reconciler.spec.task_file import parse_task
@@ -29,9 +30,9 @@ def test_a_change_that_lands_unchecked_says_so(planner):
 def test_a_retry_does_not_keep_a_policy_that_is_forbidden_by_now(planner):
     planner.dispatch("first")
     planner.dispatch(policy="auto", after=("first",))
-    planner.submit(Cancel("t", "me"))
+    planner.submit(Cancel("t"))
     planner.configure(repository={"allowed_merge_policies": ["manual"], "merge_policy": "manual"})
-    assert "allowed_merge_policies was" in planner.submit(Retry("t", "me"))
+    assert "allowed_merge_policies was" in planner.submit(Retry("t"))
     assert planner.task().spec.scope.merge_policy == "manual"
 
 

@@ -1,7 +1,8 @@
 """An error holds the record that it is about, and no other."""
 
 from reconciler.controllers.problems import isolated
-from reconciler.controllers.requests import Cancel, Pause, Retry
+from reconciler.controllers.requests import Cancel, Pause
+from reconciler.controllers.retry import Retry
 from reconciler.errors import Refused
 from reconciler.model.attempt import Attempt
 from reconciler.model.change import Change
@@ -19,13 +20,13 @@ from tests.support.planner import task_spec
 def test_an_unreadable_upstream_holds_its_dependant_alone_until_it_can_be_read(planner):
     planner.dispatch("up", policy=None)
     planner.end_attempt("up")
-    planner.submit(Pause("me"))
+    planner.submit(Pause())
     planner.dispatch("down", after=("up",))
     planner.dispatch("same-team")
     planner.dispatch("other-team", team="b")
     planner.answers[Archived, "task/up"] = Refused("up.json is damaged")
 
-    planner.submit(Pause("me", paused=False))
+    planner.submit(Pause(paused=False))
 
     assert [planner.state(name) for name in ("down", "same-team", "other-team")] == ["queued", "starting", "starting"]
     assert planner.told("problem") == ["task down cannot go on: up.json is damaged"]
@@ -38,12 +39,12 @@ def test_an_unreadable_upstream_holds_its_dependant_alone_until_it_can_be_read(p
 
 def test_an_upstream_that_is_not_on_record_releases_nobody(planner):
     planner.dispatch("up", policy=None)
-    planner.submit(Pause("me"))
+    planner.submit(Pause())
     planner.dispatch("down", after=("up",))
     planner.end_attempt("up")
     del planner.store.retired[Task, "up"]
 
-    planner.submit(Pause("me", paused=False))
+    planner.submit(Pause(paused=False))
 
     assert (planner.state("down"), planner.task("down").attempt) == ("escalated", 0)
 
@@ -91,11 +92,11 @@ def test_what_follows_from_an_outcome_is_tried_again_if_any_of_it_raises(planner
 def test_a_step_that_is_retried_while_its_gate_is_being_dropped_goes_on(planner):
     gate = GateRule(id="g", check=("check",))
     planner.start_run(StepRule(id="s", team="a", spec=task_spec(None), gates=("g",)), gates=(gate,))
-    planner.submit(Cancel("p-1.s", "me"), settle=False)
+    planner.submit(Cancel("p-1.s"), settle=False)
     planner.run_pass()
     assert planner.store.find(Gate, "p-1.g").state == "aborting"
 
-    planner.submit(Retry("p-1.s", "me"))
+    planner.submit(Retry("p-1.s"))
     planner.end_job(Check, name="p-1.g")
 
     assert planner.state("p-1.s") == "starting"

@@ -42,15 +42,15 @@ def test_a_tasks_verify_adds_to_the_repositorys(planner, fields, commands):
 
 def test_work_in_flight_keeps_its_verify_and_its_sandbox_until_it_is_retried(planner):
     planner.configure(teams={"a": AGENT}, repository={"verify": [SUITE]})
-    planner.submit(Pause("me"))
+    planner.submit(Pause())
     planner.dispatch(verify=(OWN,), attempts=1)
     freeze_as_the_last_release_did(planner, sandboxes={"a": "auto"}, default_sandboxes=())
-    planner.submit(Pause("me", paused=False))
+    planner.submit(Pause(paused=False))
     assert (planner.task().verify_commands, planner.task().last_attempt.settings.sandbox) == ((OWN,), "auto")
 
     planner.end_attempt(cause="error_crash")
     planner.finish_shelving()
-    reply = planner.submit(Retry("t", "me"))
+    reply = planner.submit(Retry("t"))
 
     assert (planner.task().verify_commands, planner.task().last_attempt.settings.sandbox) == ((SUITE, OWN), "strict")
     assert "teams.a.sandbox was auto, and is now strict" in reply
@@ -150,7 +150,7 @@ def test_a_dead_login_holds_the_team_all_night_with_one_notice(planner):
     for name in names:
         planner.end_attempt(name, "authentication")
 
-    planner.submit(Pause("me", paused=False))
+    planner.submit(Pause(paused=False))
     for name in names:
         planner.end_attempt(name)
 
@@ -243,6 +243,6 @@ def test_opting_out_reaches_only_a_task_that_never_got_the_default_sandbox(plann
     planner.end_attempt(cause=cause)
 
     planner.configure(teams={"a": AGENT | {"sandbox": "off"}})
-    planner.submit(Pause("me", paused=False))
+    planner.submit(Pause(paused=False))
 
     assert (planner.task().attempt, planner.task().last_attempt.settings.sandbox) == (2, mode)

@@ -2,7 +2,8 @@
 
 import pytest
 
-from reconciler.controllers.requests import Decide, Pause, Retry
+from reconciler.controllers.requests import Decide, Pause
+from reconciler.controllers.retry import Retry
 from reconciler.errors import Refused
 from reconciler.model.change_jobs import Land, ProbedFirst, ProbeFirst, Shelve, Shelved, TargetMoved, Verify
 from reconciler.spec.compiled import StepRule
@@ -22,7 +23,7 @@ def test_an_edit_reaches_no_task_that_was_dispatched(planner):
     assert planner.job(Verify).task.verify_commands == (("test", "reconcile/t"),)
     planner.verify()
     assert planner.state() == "awaiting_approval"
-    planner.submit(Decide("t", "me", True))
+    planner.submit(Decide("t", True))
     planner.integrate()
     planner.end_job(ProbeFirst, ProbedFirst())
     assert planner.job(Land).task.terms.target.branch == "main"
@@ -58,7 +59,7 @@ def test_retry_takes_the_present_terms_and_says_what_differs(planner, in_run):
     planner.end_job(Shelve, Shelved(), name)
     planner.configure(repository=LATER)
 
-    said = planner.submit(Retry(name, "me"))
+    said = planner.submit(Retry(name))
 
     assert "the target was main, and is now release;" in said
     assert "verify was `test '{{ task.branch }}'`, and is now unset" in said
@@ -72,11 +73,11 @@ def test_retry_takes_the_present_terms_and_says_what_differs(planner, in_run):
 )
 def test_an_edit_can_tighten_the_sandbox_and_not_loosen_it(planner, at_dispatch, later, used):
     planner.configure(teams={"a": {"command": ["agent"], "sandbox": at_dispatch}})
-    planner.submit(Pause("me"))
+    planner.submit(Pause())
     planner.dispatch()
     planner.configure(teams={"a": {"command": ["agent"], "sandbox": later}})
 
-    planner.submit(Pause("me", paused=False))
+    planner.submit(Pause(paused=False))
 
     assert planner.task().last_attempt.settings.sandbox == used
 
@@ -89,14 +90,14 @@ def test_only_a_steps_text_has_placeholders(planner):
 
 
 def test_retry_is_refused_while_the_team_is_missing(planner):
-    planner.submit(Pause("me"))
+    planner.submit(Pause())
     planner.dispatch(policy=None)
     planner.configure(teams={"renamed": {"command": ["agent"]}})
-    planner.submit(Pause("me", paused=False))
+    planner.submit(Pause(paused=False))
     assert planner.state() == "escalated"
 
     with pytest.raises(Refused, match="retry with --team"):
-        planner.submit(Retry("t", "me"))
-    planner.submit(Retry("t", "me", team="renamed"))
+        planner.submit(Retry("t"))
+    planner.submit(Retry("t", team="renamed"))
 
     assert planner.task().team == "renamed"

@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+from reconciler.controllers.base import Actor, Role
+from reconciler.controllers.door import Submission
 from reconciler.controllers.promises import AddPromise
 from reconciler.engine.reconciler import Reconciler
 from reconciler.store import ledger
@@ -43,7 +45,7 @@ def test_it_shows_the_open_promises_from_the_ledger_and_nothing_when_there_are_n
 def test_it_stays_within_claude_codes_limit(ws, number, left_out):
     with Reconciler(ws.root) as reconciler:
         for _ in range(number):
-            reconciler.submit(AddPromise("한🎉" * 2000, "operator"))
+            reconciler.submit(Submission(Actor("operator", Role.USER), AddPromise("한🎉" * 2000)))
 
     shown = hook(ws.root)
 

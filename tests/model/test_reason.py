@@ -45,4 +45,8 @@ def test_the_words_of_a_note_do_not_decide_whether_it_is_a_rejection(ws, note):
     ws.cli("reject", "p-1.ok", "--note", note)
 
     digest = ws.json("digest")
-    assert (ws.notices("failure"), digest["needs_you"], [item["id"] for item in digest["rejected"]]) == ([], [], ["p-1"])
+    assert (ws.notices("failure"), digest["needs_you"], [item["id"] for item in digest["rejected"]]) == (
+        [],
+        [],
+        ["p-1"],
+    )

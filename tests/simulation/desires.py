@@ -5,7 +5,8 @@ from functools import cache
 import msgspec
 
 from reconciler.controllers.dispatch import Dispatch, StartRun
-from reconciler.controllers.requests import Cancel, Decide, Pause, Retry
+from reconciler.controllers.requests import Cancel, Decide, Pause
+from reconciler.controllers.retry import Retry
 from reconciler.spec.catalog import PipelineFile, Spec
 from reconciler.spec.compiled import (
     Ceiling,
@@ -116,15 +117,15 @@ def random_command(chance, known):
     """Many of these make no sense, and must be refused."""
     subject, draw = chance.choice(known or ["nothing"]), chance.random()
     if draw < 0.1 or not known:
-        return StartRun("p", "person")
+        return StartRun("p")
     if draw < 0.25:
         assignment = TaskFile(id=f"t{chance.randrange(3)}", spec=_work(chance, ("prompt", "change")), text=PROMPT)
         after = (subject,) if chance.random() < 0.3 else ()
-        return Dispatch((assignment,), chance.choice(TEAMS), "person", queue=True, after=after)
+        return Dispatch((assignment,), chance.choice(TEAMS), queue=True, after=after)
     if draw < 0.5:
-        return Cancel(subject, "person")
+        return Cancel(subject)
     if draw < 0.85:
-        return Retry(subject, "person", budget=chance.choice((None, None, 600)))
+        return Retry(subject, budget=chance.choice((None, None, 600)))
     if draw < 0.92:
-        return Decide(subject, "person", approved=False)
-    return Pause("person", paused=chance.random() < 0.4)
+        return Decide(subject, approved=False)
+    return Pause(paused=chance.random() < 0.4)

@@ -3,9 +3,12 @@
 import random
 from collections import Counter
 
+from reconciler.controllers.base import Actor, Role
+from reconciler.controllers.door import Submission
 from reconciler.controllers.input_requests import awaiting_approval
 from reconciler.controllers.people.reverts import RevertTask
-from reconciler.controllers.requests import Decide, Pause, Retry
+from reconciler.controllers.requests import Decide, Pause
+from reconciler.controllers.retry import Retry
 from reconciler.controllers.world import World
 from reconciler.engine.planner import owed_effects, plan
 from reconciler.errors import Refused
@@ -95,9 +98,11 @@ class History:
         promised, present = self.machine.repository.promised, self.spec.settings.repository
         promised[name] = replace(present, branch=promised[name].branch) if name.endswith(".revert") else present
 
-    def submit(self, request):
+    def submit(self, request, fingerprint=None):
         try:
-            decided = plan(self.world(), [request], only_requests=True)
+            decided = plan(
+                self.world(), [Submission(Actor("person", Role.APPROVER), request, fingerprint)], only_requests=True
+            )
         except Refused:
             return False
         request = getattr(request, "request", request)
@@ -138,7 +143,7 @@ class History:
     def _approve(self):
         asking = awaiting_approval(self.world())
         for record in self.chance.sample(asking, len(asking)):
-            if not self.machine.goes_wrong(0.6) and self.submit(Decide(record.id, "person", True)):
+            if not self.machine.goes_wrong(0.6) and self.submit(Decide(record.id, True)):
                 tree = isinstance(record, TaskView) and self.machine.repository.work_of(record)
                 self.machine.repository.granted |= {("approval", tree or record.id), ("person", tree)}
         return self.person.attend() or bool(asking)
@@ -176,7 +181,7 @@ class History:
         machine = self.machine
         machine.faulty, machine.locked_team = False, None
         self._put_right()
-        self.submit(Pause("person", paused=False))
+        self.submit(Pause(paused=False))
         for _ in range(_CALM_PASSES_MAX):
             decided, effects = self.run_pass()
             if self._approve() or decided.mutations:

@@ -2,19 +2,19 @@
 
 from collections import defaultdict
 
+from reconciler.controllers.fingerprints import fingerprint_of
 from reconciler.controllers.input_requests import awaiting_input
 from reconciler.controllers.people.questions import AnswerQuestion
 from reconciler.controllers.people.reverts import RevertTask
 from reconciler.controllers.people.revision import Revise
 from reconciler.controllers.people.takeover import Resolve, Submit, Take
 from reconciler.controllers.people.widening import Widen, with_wider_scope
-from reconciler.controllers.requests import Decide, Retry
-from reconciler.model.input_request import approval_fingerprint
+from reconciler.controllers.requests import Decide
+from reconciler.controllers.retry import Retry
 from reconciler.model.task import Task
 from reconciler.spec.compiled import digest
 from tests.simulation.desires import TEAMS
 
-_BY = "person"
 _LIKELY = {
     **dict.fromkeys(("awaiting_approval", "awaiting_merge"), (Revise, Take, Submit, Decide)),
     **dict.fromkeys(("blocked", "failed", "cancelled"), (Retry, Take, Resolve)),
@@ -46,17 +46,17 @@ class Person:
             self._decide(task, chance.choices(moves, weights)[0])
 
     def _moves(self, task):
-        name, shown = task.id, approval_fingerprint(task)
+        name = task.id
         return (
-            Revise(name, _BY, self._words(), shown),
-            Widen(name, _BY, ("ops/**",), shown),
-            Take(name, _BY, shown),
-            Submit(name, _BY, shown),
-            Resolve(name, _BY, None, shown),
-            RevertTask(name, _BY, shown),
-            Retry(name, _BY, checks_only=True, fingerprint=shown),
-            Retry(name, _BY, self._words(), team=self._chance.choice(TEAMS), fingerprint=shown),
-            Decide(name, _BY, False, self._words(), shown),
+            Revise(name, self._words()),
+            Widen(name, ("ops/**",)),
+            Take(name),
+            Submit(name),
+            Resolve(name, None),
+            RevertTask(name),
+            Retry(name, checks_only=True),
+            Retry(name, self._words(), team=self._chance.choice(TEAMS)),
+            Decide(name, False, self._words()),
         )
 
     def _words(self):
@@ -68,22 +68,22 @@ class Person:
         waiting = [*awaiting_input(world), *map(world.view, world.records.of(Task, "taken"))]
         for task in waiting:
             if not self._history.machine.goes_wrong(0.6):
-                shown = approval_fingerprint(task)
-                answer = AnswerQuestion(task.id, _BY, self._words(), shown)
-                self._decide(task, Submit(task.id, _BY, shown) if task.state == "taken" else answer)
+                answer = AnswerQuestion(task.id, self._words())
+                self._decide(task, Submit(task.id) if task.state == "taken" else answer)
         return bool(waiting)
 
     def _decide(self, task, request):
-        now = self._history.world().find_view(task.id)
+        world = self._history.world()
+        current = (now := world.find_view(task.id)) and fingerprint_of(world, now)
         widens = isinstance(request, AnswerQuestion | Revise) and self._chance.random() < 0.2
-        before = len(self._history.ledger)
-        self._history.submit(with_wider_scope(request, task.id, _BY, ["docs/**"] if widens else []))
+        before, shown = len(self._history.ledger), fingerprint_of(world, task)
+        self._history.submit(with_wider_scope(request, task.id, ["docs/**"] if widens else []), shown)
         if len(self._history.ledger) == before:
             return
-        assert request.fingerprint == approval_fingerprint(now), f"a stale {request} was taken"
+        assert shown == current, f"a stale {request} was taken"
         if not task.final:  # What has ended may be dismissed, and then still be retried.
-            assert request.fingerprint not in self._decided, f"{request} decided something for the second time"
-        self._decided.add(request.fingerprint)
+            assert shown not in self._decided, f"{request} decided something for the second time"
+        self._decided.add(shown)
         if words := getattr(request, "note", "") or getattr(request, "text", ""):
             self._said[task.id].append(digest(words))
 

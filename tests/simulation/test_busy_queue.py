@@ -118,7 +118,7 @@ def test_a_cancel_in_mid_stack_takes_out_that_change_alone(mode, steps):
         queue.step()
     too_late = queue.state("c3") in ("landing", "shelving")
     if not queue.task("c3").outcome:
-        queue.submit(Cancel("c3", "me"))
+        queue.submit(Cancel("c3"))
 
     assert queue.play().landed == _all_but(queue, *() if too_late else ["c3"])
 
@@ -144,7 +144,7 @@ def test_kills_cancels_and_pushes_in_any_order_land_exactly_the_sound_changes(se
     for _ in range(chance.randrange(10)):
         queue.step()
     if not queue.task(cancelled).outcome:
-        queue.submit(Cancel(cancelled, "me"))
+        queue.submit(Cancel(cancelled))
     queue.step()
     queue.tip += "+person"
 

@@ -2,7 +2,9 @@
 
 import msgspec
 
+from reconciler.controllers.base import Actor, Role
 from reconciler.controllers.dispatch import Dispatch, StartRun
+from reconciler.controllers.door import Submission
 from reconciler.controllers.explain import explain
 from reconciler.controllers.task.admission import Load
 from reconciler.controllers.world import World
@@ -87,22 +89,23 @@ class Planner:
                 return
         raise AssertionError("it never settles")
 
-    def submit(self, request, *, settle=True):
-        reply = self._commit(plan(self.world(), [request], only_requests=True)).replies[0]
+    def submit(self, request, *, by="me", role=Role.APPROVER, fingerprint=None, settle=True):
+        submission = Submission(Actor(by, role), request, fingerprint)
+        reply = self._commit(plan(self.world(), [submission], only_requests=True)).replies[0]
         if settle:
             self.settle()
         return reply
 
     def dispatch(self, name="t", policy="auto", team="a", after=(), **fields):
         task_file = TaskFile(id=name, spec=task_spec(policy, **fields), text=PROMPT)
-        self.submit(Dispatch((task_file,), team, "me", queue=True, after=after))
+        self.submit(Dispatch((task_file,), team, queue=True, after=after))
 
     def start_run(self, *steps, gates=(), params=()):
         fixed = {"version": "1", "token_budget": 10_000, "blast_radius": "step", "allowed_teams": ("a", "b")}
         compiled = CompiledPipeline(id="p", params=dict(params), gates=gates, steps=steps, texts={}, **fixed)
         frozen = msgspec.Raw(msgspec.json.encode(compiled))
         self._files[:] = [PipelineFile(file="p.yaml", id="p", version="1", findings=(), frozen=frozen)]
-        return self.submit(StartRun("p", "me"))
+        return self.submit(StartRun("p"))
 
     def job(self, kind, name="t"):
         [job] = [job for job in self.owed if isinstance(job, kind) and job.key.startswith(f"{name}@")]

@@ -2,10 +2,9 @@
 
 import argparse
 
-from reconciler.cli.session import add_allow_option, add_fingerprint_option, decide, open_workspace, words_given
+from reconciler.cli.session import add_allow_option, add_fingerprint_option, decide, words_given
 from reconciler.controllers.people.questions import AnswerQuestion
 from reconciler.controllers.people.widening import with_wider_scope
-from reconciler.workspace.approvers import current_approver
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -16,7 +15,5 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    with open_workspace(args) as reconciler:
-        by, text = current_approver(reconciler.context), words_given(" ".join(args.text))
-        request = AnswerQuestion(args.task, by, text, args.fingerprint)
-        decide(args, reconciler, with_wider_scope(request, args.task, by, args.allow))
+    request = AnswerQuestion(args.task, words_given(" ".join(args.text)))
+    decide(args, with_wider_scope(request, args.task, args.allow))

@@ -2,11 +2,9 @@
 
 import argparse
 
-from reconciler.api.decisions import refuse_if_edited
-from reconciler.cli.session import add_allow_option, add_fingerprint_option, decide, open_workspace
+from reconciler.cli.session import add_allow_option, add_fingerprint_option, decide
 from reconciler.controllers.people.widening import Widen
 from reconciler.controllers.requests import Decide
-from reconciler.workspace.approvers import current_approver
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -19,12 +17,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    with open_workspace(args) as reconciler:
-        by, names = current_approver(reconciler.context), list(dict.fromkeys(args.ids))
-        if args.allow:
-            decide(args, reconciler, *(Widen(name, by, tuple(args.allow), args.fingerprint) for name in names))
-            return
-        if not args.without_edits:
-            for name in names:
-                refuse_if_edited(reconciler, name)
-        decide(args, reconciler, *(Decide(name, by, approved=True, fingerprint=args.fingerprint) for name in names))
+    names = dict.fromkeys(args.ids)
+    if args.allow:
+        decide(args, *(Widen(name, tuple(args.allow)) for name in names))
+    else:
+        decide(args, *(Decide(name, approved=True, without_edits=args.without_edits) for name in names))

@@ -2,9 +2,8 @@
 
 import argparse
 
-from reconciler.cli.session import decide, open_workspace
+from reconciler.cli.session import decide
 from reconciler.controllers.requests import Cancel
-from reconciler.workspace.approvers import user_name
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -14,5 +13,4 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    with open_workspace(args) as reconciler:
-        decide(args, reconciler, Cancel(args.id, user_name(), args.fingerprint), tick=True)
+    decide(args, Cancel(args.id))

@@ -2,9 +2,8 @@
 
 import argparse
 
-from reconciler.cli.session import decide, open_workspace
+from reconciler.cli.session import decide
 from reconciler.controllers.dismissal import Dismiss
-from reconciler.workspace.approvers import current_person
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -12,5 +11,4 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    with open_workspace(args) as reconciler:
-        decide(args, reconciler, *(Dismiss(name, current_person()) for name in args.ids), tick=True)
+    decide(args, *map(Dismiss, args.ids))

@@ -8,17 +8,25 @@ from reconciler.cli.actions import is_news, show_actions
 from reconciler.cli.outline import outline, show_outline, show_skipped
 from reconciler.cli.output import complain, print_json, say
 from reconciler.cli.progress import follow
-from reconciler.cli.session import add_waive_option, open_workspace, tick_once, waivers_given, warn_if_left_alone
+from reconciler.cli.session import (
+    add_waive_option,
+    follow_up,
+    open_workspace,
+    waivers_given,
+    warn_if_left_alone,
+)
 from reconciler.controllers.budgets import out_of_dollars, today
 from reconciler.controllers.dispatch import Dispatch
+from reconciler.controllers.door import Submission
 from reconciler.controllers.task.overlap import has_own_scope, overlap_warning, overlaps
 from reconciler.engine.planner import plan
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
 from reconciler.git.commits import require_repository
 from reconciler.guards.text import count
+from reconciler.mcp.dispatch import open_door
 from reconciler.model.task import Task
-from reconciler.workspace.approvers import user_name
+from reconciler.workspace.approvers import local_actor
 from reconciler.workspace.capabilities import write_capabilities
 
 if TYPE_CHECKING:
@@ -55,7 +63,7 @@ def _load(args: argparse.Namespace, reconciler: Reconciler) -> "Backlog":
         [name.strip() for name in args.team.split(",")] if args.team else [],
         task_id=args.id,
         allow_no_scope=args.allow_no_scope,
-        waivers=waivers_given(args, reconciler.context),
+        waivers=waivers_given(args),
     )
     for warning in backlog.findings:
         complain(str(warning))
@@ -70,7 +78,6 @@ def run(args: argparse.Namespace) -> int:
         request = Dispatch(
             tuple(backlog.tasks.values()),
             "",
-            user_name(),
             queue=args.queue or bool(backlog.from_folders),
             after=tuple(args.after),
             followups=tuple(args.followup),
@@ -79,7 +86,7 @@ def run(args: argparse.Namespace) -> int:
         if args.dry_run:
             _preview(args, reconciler, request, backlog)
             return 0
-        ids = reconciler.submit(request)
+        ids = (door := open_door(reconciler)).submit(request)
         _after_dispatch(reconciler, ids)
         if args.json:
             remarks = {"skipped": backlog.skipped, "recovered": backlog.recovered}
@@ -89,7 +96,7 @@ def run(args: argparse.Namespace) -> int:
             _show_dispatched(ids, backlog)
         if args.wait and ids:
             return 0 if follow(reconciler, ids, quiet=args.json) else 1
-        actions = tick_once(reconciler)
+        actions = follow_up(door)
         if not args.json:
             show_actions(list(filter(is_news, actions)))
         warn_if_left_alone(reconciler)
@@ -123,7 +130,9 @@ def _after_dispatch(reconciler: Reconciler, ids: list[str]) -> None:
 
 def _preview(args: argparse.Namespace, reconciler: Reconciler, request: Dispatch, backlog: "Backlog") -> None:
     world = reconciler.look()
-    decided = plan(world, [request], only_requests=True)  # It refuses whatever the dispatch would.
+    decided = plan(
+        world, [Submission(local_actor(reconciler.context), request)], only_requests=True
+    )  # It refuses whatever the dispatch would.
     rows, limit = outline(world, request.task_files, request.after), world.settings.limits.daily_tokens
     tokens, left = sum(row["token_budget"] for row in rows), max(0, limit - today(world).usage.tokens)
     if args.json:

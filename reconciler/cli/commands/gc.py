@@ -13,6 +13,7 @@ from reconciler.cli.session import open_workspace
 from reconciler.controllers.promises import PrunePromises
 from reconciler.controllers.retention import DAY_S
 from reconciler.guards.text import count
+from reconciler.mcp.dispatch import open_door
 from reconciler.model.promise import Promise, PromiseState
 from reconciler.model.workspace import Prune
 from reconciler.store.gc import prune
@@ -42,7 +43,7 @@ def run(args: argparse.Namespace) -> None:
         promises = world.records.count(Promise, PromiseState.RESOLVED)
         pruned = prune(reconciler.context.store, Prune(key="gc", before=world.now - days * DAY_S, dry_run=args.dry_run))
         if promises and not args.dry_run:  # This writes, so on a full disk it must come second.
-            promises = reconciler.submit(PrunePromises())
+            promises = open_door(reconciler).submit(PrunePromises())
     if args.json:
         print_json(msgspec.structs.asdict(pruned) | {"promises": promises})
         return

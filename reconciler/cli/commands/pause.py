@@ -2,11 +2,9 @@
 
 import argparse
 
-from reconciler.cli.session import decide, open_workspace
+from reconciler.cli.session import decide
 from reconciler.controllers.requests import Pause
-from reconciler.workspace.approvers import user_name
 
 
 def run(args: argparse.Namespace) -> None:
-    with open_workspace(args) as reconciler:
-        decide(args, reconciler, Pause(user_name(), paused=True))
+    decide(args, Pause())

@@ -21,8 +21,8 @@ from reconciler.controllers.world import World
 from reconciler.engine.handlers import handle
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
+from reconciler.mcp.dispatch import open_door
 from reconciler.model.promise import Promise, PromisedTask, Registry
-from reconciler.workspace.approvers import user_name
 
 _UNITS_S = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _LOCK_PATIENCE_S = 3
@@ -79,10 +79,10 @@ def _change(args: argparse.Namespace, reconciler: Reconciler) -> None:
     before = world.records.get(Registry, "promises")
     if args.verb == "add":
         due_at = None if args.due is None else _due_at(world, args.due)
-        number = reconciler.submit(AddPromise(args.text, user_name(), args.task, due_at, _sequel(args, world)))
+        number = open_door(reconciler).submit(AddPromise(args.text, args.task, due_at, _sequel(args, world)))
         answer, document = f"Recorded promise {number}.", {"id": number}
     else:
-        answer = reconciler.submit(ResolvePromise(args.id, user_name(), args.discard))
+        answer = open_door(reconciler).submit(ResolvePromise(args.id, args.discard))
         document = {"answers": [answer]}
     if args.json:
         print_json(document)

@@ -1,10 +1,9 @@
-"""Reject a gate or a task's change, or dismiss an escalation."""
+"""Reject a gate, a plan or a task's change."""
 
 import argparse
 
-from reconciler.cli.session import add_fingerprint_option, decide, open_workspace, words_given
+from reconciler.cli.session import add_fingerprint_option, decide, words_given
 from reconciler.controllers.requests import Decide
-from reconciler.workspace.approvers import current_approver
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -14,8 +13,4 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    with open_workspace(args) as reconciler:
-        by, note = current_approver(reconciler.context), words_given(args.note)
-        request = Decide(args.id, by, approved=False, note=note, fingerprint=args.fingerprint)
-        # The tick brings the work to its end, so that `retry` can follow at once.
-        decide(args, reconciler, request, tick=True)
+    decide(args, Decide(args.id, approved=False, note=words_given(args.note)))

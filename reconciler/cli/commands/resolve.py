@@ -2,10 +2,8 @@
 
 import argparse
 
-from reconciler.api.decisions import commit_on_target
-from reconciler.cli.session import decide, open_workspace
+from reconciler.cli.session import decide
 from reconciler.controllers.people.takeover import Resolve
-from reconciler.workspace.approvers import current_approver
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -14,7 +12,4 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    with open_workspace(args) as reconciler:
-        by = current_approver(reconciler.context)
-        commit = None if args.commit is None else commit_on_target(reconciler, args.task, args.commit)
-        decide(args, reconciler, Resolve(args.task, by, commit), tick=True)
+    decide(args, Resolve(args.task, args.commit))

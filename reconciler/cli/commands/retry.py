@@ -6,13 +6,11 @@ from reconciler.cli.session import (
     add_allow_option,
     add_waive_option,
     decide,
-    open_workspace,
     waivers_given,
     words_given,
 )
 from reconciler.controllers.people.widening import with_wider_scope
 from reconciler.controllers.retry import Retry
-from reconciler.workspace.approvers import current_approver, is_approver, user_name
 
 
 def tokens(text: str) -> int:
@@ -32,9 +30,5 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    with open_workspace(args) as reconciler:
-        waivers = waivers_given(args, reconciler.context)
-        note, approver = words_given(args.note), is_approver(reconciler.context)
-        by = current_approver(reconciler.context) if args.allow else user_name()
-        request = Retry(args.id, by, note, args.budget, waivers, args.team, args.checks_only, approver)
-        decide(args, reconciler, with_wider_scope(request, args.id, by, args.allow))
+    request = Retry(args.id, words_given(args.note), args.budget, waivers_given(args), args.team, args.checks_only)
+    decide(args, with_wider_scope(request, args.id, args.allow))

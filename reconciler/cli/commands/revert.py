@@ -2,9 +2,8 @@
 
 import argparse
 
-from reconciler.cli.session import decide, open_workspace
+from reconciler.cli.session import decide
 from reconciler.controllers.people.reverts import RevertTask
-from reconciler.workspace.approvers import current_approver
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -12,5 +11,4 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    with open_workspace(args) as reconciler:
-        decide(args, reconciler, RevertTask(args.task, current_approver(reconciler.context)))
+    decide(args, RevertTask(args.task))

@@ -6,12 +6,13 @@ from reconciler.api.views import Views
 from reconciler.cli.actions import is_news, show_actions
 from reconciler.cli.output import print_json, say, styled_state
 from reconciler.cli.progress import follow
-from reconciler.cli.session import open_workspace, tick_once, warn_if_left_alone
+from reconciler.cli.session import follow_up, open_workspace, warn_if_left_alone
 from reconciler.controllers.dispatch import StartRun
 from reconciler.controllers.task.admission import run_wait_reason
 from reconciler.engine.reconciler import Reconciler
+from reconciler.mcp.dispatch import open_door
 from reconciler.model.pipeline import Run, RunState
-from reconciler.workspace.approvers import user_name
+from reconciler.workspace.approvers import local_actor
 
 
 def _param(text: str) -> tuple[str, str]:
@@ -29,18 +30,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    request = StartRun(args.pipeline, user_name(), dict(args.param))
+    request = StartRun(args.pipeline, dict(args.param))
     with open_workspace(args) as reconciler:
         if args.dry_run:
             return _simulate(reconciler, request, args.json)
         reconciler.context.launcher.get_ready()
-        run_id = reconciler.submit(request)
+        run_id = (door := open_door(reconciler)).submit(request)
         if not args.json:
             say("Run ", (run_id, "bold"))
         if args.wait:
             succeeded = follow(reconciler, [run_id], quiet=args.json)
         else:
-            succeeded, actions = True, tick_once(reconciler)
+            succeeded, actions = True, follow_up(door)
             if not args.json:
                 show_actions(list(filter(is_news, actions)))
                 _say_if_held(reconciler, run_id)
@@ -60,7 +61,7 @@ def _say_if_held(reconciler: Reconciler, run_id: str) -> None:
 def _simulate(reconciler: Reconciler, request: StartRun, as_json: bool) -> int:
     from reconciler.engine.dry_run import forecast_run
 
-    ended, ahead = forecast_run(reconciler, request)
+    ended, ahead = forecast_run(reconciler, local_actor(reconciler.context), request)
     if as_json:
         print_json({"id": ended.id, "state": ended.state, "actions": ahead.later_actions, "effects": ahead.effects})
     else:

@@ -13,12 +13,13 @@ from pathlib import Path
 from reconciler import durable
 from reconciler.cli.output import print_json, say
 from reconciler.cli.session import open_workspace
+from reconciler.controllers.door import require_approver
 from reconciler.errors import Refused
 from reconciler.guards.text import count
 from reconciler.process import linux, presence
 from reconciler.store.clone_folder import clones_left_by
 from reconciler.store.witness import Witness
-from reconciler.workspace.approvers import current_approver
+from reconciler.workspace.approvers import local_actor
 
 
 def _stop_attempts(root: Path, patience_s: float) -> int:
@@ -38,7 +39,7 @@ def _stop_attempts(root: Path, patience_s: float) -> int:
 def run(args: argparse.Namespace) -> None:
     with open_workspace(args) as reconciler:
         context, layout = reconciler.context, reconciler.context.layout
-        current_approver(context)
+        require_approver(local_actor(context))
         if os.path.lexists(layout.ledger):
             raise Refused(f"{layout.ledger} is there, so nothing was done. `reconcile cancel` stops work")
         stopped = _stop_attempts(layout.root, context.settings.watchdog.stop_grace_seconds + 30)

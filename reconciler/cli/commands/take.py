@@ -7,8 +7,8 @@ from reconciler.cli.output import print_json, say
 from reconciler.cli.session import open_workspace, scoped_task, tick_once
 from reconciler.controllers.people.takeover import Take
 from reconciler.errors import Refused
+from reconciler.mcp.dispatch import open_door
 from reconciler.model.task import TaskState
-from reconciler.workspace.approvers import current_approver
 
 _LOOK_EVERY_S = 0.1
 
@@ -19,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     with open_workspace(args) as reconciler:
-        answer = reconciler.submit(Take(args.task, current_approver(reconciler.context)))
+        answer = open_door(reconciler).submit(Take(args.task))
         # The folder is the answer, so this stays for as long as `setup` takes.
         while (task := scoped_task(reconciler.look(), args.task)).state == TaskState.GATHERING:
             if not tick_once(reconciler):

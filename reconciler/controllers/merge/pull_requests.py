@@ -4,7 +4,7 @@ Git is asked whether the work has reached the target, in whatever way. Without a
 is asked from time to time. With one, it is asked when the forge says that the branch or the target has moved.
 """
 
-from reconciler.controllers.base import Controller
+from reconciler.controllers.base import Actor, Controller
 from reconciler.controllers.jobs import JobError, job_controller
 from reconciler.controllers.merge.route import finish_landed
 from reconciler.controllers.merge.stages import call_off
@@ -115,7 +115,7 @@ def _merged(world: World, pull_request: PullRequest) -> None:
     elif task.final:
         from reconciler.controllers.people.takeover import Resolve  # An idle tick is quicker without the requests.
 
-        Resolve(task.id, by, commit).apply(world)
+        Resolve(task.id, commit).apply(world, Actor(by))
     elif commit and is_awaiting_merge(world, task.id):
         finish_landed(world, world.records.need(Change, task.id), commit)
     elif not task.outcome:

@@ -1,9 +1,9 @@
 """What an approver's press, reply or typed command means. Each becomes the request that the command line would make."""
 
-from reconciler.controllers.attention import open_failures
-from reconciler.controllers.base import Request
+from reconciler.controllers.base import Actor, Request, Role
 from reconciler.controllers.dismissal import Dismiss
-from reconciler.controllers.input_requests import all_waiting, waiting_for_person
+from reconciler.controllers.door import Submission
+from reconciler.controllers.input_requests import waiting_for_person
 from reconciler.controllers.notifications.channels import remember_post
 from reconciler.controllers.notifications.summaries import status_text
 from reconciler.controllers.people.questions import AnswerQuestion
@@ -12,27 +12,23 @@ from reconciler.controllers.people.widening import Widen, paths_to_allow
 from reconciler.controllers.requests import Decide
 from reconciler.controllers.world import World
 from reconciler.errors import Refused
-from reconciler.model.change import Change
 from reconciler.model.input_request import InputRequest, Posted, RequestKind, approval_fingerprint
 from reconciler.model.messaging import RepliedTo, Update
 from reconciler.model.pipeline import Gate
 from reconciler.model.task import TaskView
 
-_CLOCK_SKEW_S = 5
 _USAGE = "Commands: /status, /approve ID, /reject ID [reason], /answer ID TEXT, /revise ID TEXT, /dismiss ID"
 _STALE = "That has been decided already, or has changed since. /status shows what waits."
 _NOT_ASKING = "That message asks nothing now, so nothing was done. /status shows what waits."
 _SECRET = "That held a secret, so nothing was done. Delete the message, and say it again without the secret."
 
 
-def _who(update: Update) -> str:
-    return f"{update.user_name or 'an approver'} (Telegram user {update.user_id})"
-
-
-def _apply(world: World, request: Request[str]) -> str:
+def _apply(world: World, update: Update, request: Request[str], *, sent_at: float | None = None) -> str:
+    """Gives the answer, or the refusal."""
+    approver = Actor(f"{update.user_name or 'an approver'} (Telegram user {update.user_id})", Role.APPROVER)
     kept = len(world.mutations)
     try:
-        return request.apply(world)
+        return Submission(approver, request, sent_at=sent_at).apply(world)
     except Refused as refusal:
         world.undo(kept)
         return str(refusal)
@@ -47,23 +43,23 @@ def take_press(world: World, update: Update) -> str:
     verb, fingerprint, number = [*update.text.split(":", 2), "", ""][:3]
     ask = world.records.get(InputRequest, fingerprint)
     asking = _still_asking(world, ask)
-    if not (ask and asking and (request := _pressed(asking, _who(update), verb, number))):
+    if not (ask and asking and (request := _pressed(asking, verb, number))):
         return _STALE
     if update.chat and update.message_id:
         # We do not know of this message if the answer to its sending was lost.
         remember_post(world, ask, Posted(chat=update.chat, message_id=update.message_id))
-    return _apply(world, request)
+    return _apply(world, update, request)
 
 
-def _pressed(asking: Gate | TaskView, by: str, verb: str, number: str) -> Request[str] | None:
+def _pressed(asking: Gate | TaskView, verb: str, number: str) -> Request[str] | None:
     if verb in ("approve", "reject"):
-        return Decide(asking.id, by, approved=verb == "approve")
+        return Decide(asking.id, approved=verb == "approve")
     if isinstance(asking, Gate):
         return None
     if verb == "allow" and (paths := paths_to_allow(asking)):
-        return Widen(asking.id, by, paths, literal=True)
+        return Widen(asking.id, paths, literal=True)
     options = {str(index): text for index, text in enumerate(asking.question.options if asking.question else ())}
-    return AnswerQuestion(asking.id, by, options[number]) if verb == "option" and number in options else None
+    return AnswerQuestion(asking.id, options[number]) if verb == "option" and number in options else None
 
 
 def take_message(world: World, update: Update) -> str:
@@ -77,23 +73,15 @@ def take_message(world: World, update: Update) -> str:
         return _take_reply(world, update, update.reply_to) if update.reply_to else _USAGE
     if not name or (words and command in ("/approve", "/dismiss")):
         return _USAGE
-    # A message can wait a day for us, and the id may stand for another tree by then.
-    if update.at < _asked_at(world, name) - _CLOCK_SKEW_S:
-        return f"You sent that before {name} asked what it asks now. Look at it, then send it again."
     if command == "/dismiss":
-        return _apply(world, Dismiss(name, _who(update)))
-    if command in ("/approve", "/reject"):
-        return _apply(world, Decide(name, _who(update), approved=command == "/approve", note=words))
-    request = AnswerQuestion if command == "/answer" else Revise
-    return _SECRET if update.held_a_secret else _apply(world, request(name, _who(update), words))
-
-
-def _asked_at(world: World, name: str) -> float:
-    """When what this id stands for last came to a person, or 0. For a run, that is the latest of its parts."""
-    if asking := waiting_for_person(world, name) or world.records.get(Change, name):
-        return asking.since
-    needs = (*open_failures(world), *all_waiting(world))
-    return max((need.since for need in needs if name in (need.id, need.run)), default=0)
+        request = Dismiss(name)
+    elif command in ("/approve", "/reject"):
+        request = Decide(name, approved=command == "/approve", note=words)
+    elif update.held_a_secret:
+        return _SECRET
+    else:
+        request = AnswerQuestion(name, words) if command == "/answer" else Revise(name, words)
+    return _apply(world, update, request, sent_at=update.at)
 
 
 def _take_reply(world: World, update: Update, to: RepliedTo) -> str:
@@ -109,5 +97,5 @@ def _take_reply(world: World, update: Update, to: RepliedTo) -> str:
     if not update.text.strip():
         return "Only text can be passed on, so nothing was done."
     if ask.asks_for is RequestKind.QUESTION:
-        return _apply(world, AnswerQuestion(ask.subject, _who(update), update.text))
-    return _apply(world, Revise(ask.subject, _who(update), update.text))
+        return _apply(world, update, AnswerQuestion(ask.subject, update.text))
+    return _apply(world, update, Revise(ask.subject, update.text))

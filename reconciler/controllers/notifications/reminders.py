@@ -33,7 +33,9 @@ def _remind(world: World, request: InputRequest, asking: Gate | TaskView) -> Non
     queued = world.records.of(Notice, NoticeState.QUEUED)
     unsent = {name for notice in queued if notice.ask == request.id for name in notice.channels}
     if names := tuple(name for name in channels if name not in unsent):
-        advice = "\nRetry it, or reject it to hear no more of it." if request.asks_for is RequestKind.ESCALATION else ""
+        advice = (
+            "\nRetry it, or dismiss it to hear no more of it." if request.asks_for is RequestKind.ESCALATION else ""
+        )
         text = f"Reminder, after {duration(world.now - asking.since)}: {request.text}{advice}"
         world.update(notify(world, "reminder", asking.id, text), ask=request.id, channels=names)
 

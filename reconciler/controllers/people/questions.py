@@ -2,7 +2,7 @@
 
 import re
 
-from reconciler.controllers.base import Controller, Request
+from reconciler.controllers.base import Actor, Controller, Request
 from reconciler.controllers.input_requests import answer
 from reconciler.controllers.notifications.notices import clean, notify
 from reconciler.controllers.people.notes import add_note
@@ -11,7 +11,6 @@ from reconciler.controllers.world import World
 from reconciler.errors import Refused
 from reconciler.guards.text import count, one_line
 from reconciler.model.change import Change, ChangeState
-from reconciler.model.input_request import approval_fingerprint
 from reconciler.model.people import ASKING_HINTS, HOLDING_HINTS, Flag, Question
 from reconciler.model.reason import Action, Cause, Reason, Verb
 from reconciler.model.report import Failure, Report
@@ -98,30 +97,26 @@ def changed_nothing(world: World, task: Task) -> None:
 
 
 class AnswerQuestion(Request[str], frozen=True):
-    """The caller has made sure that `by` is an approver."""
+    """Answer an agent's question, and send it back to work."""
 
     id: str
-    by: str
     text: str
-    fingerprint: str | None = None
 
-    def apply(self, world: World) -> str:
+    def apply(self, world: World, by: Actor) -> str:
         task = world.records.get(Task, self.id)
         if task is None or task.state is not TaskState.AWAITING_INPUT:
             found = task or world.find(Task, self.id)
             now = f"it is {spoken(world.view(found).state)}" if found else "there is no such task"
             asking = ", ".join(other.id for other in world.records.of(Task, TaskState.AWAITING_INPUT))
             raise Refused(f"{self.id} is not waiting for an answer; {now}. Asking: {asking or 'nothing'}")
-        if self.fingerprint not in (None, approval_fingerprint(world.view(task))):
-            raise Refused(f"{self.id} asks something else by now; look at it again")
         if not self.text.strip():
             raise Refused("the answer is empty")
-        answer(world, world.view(task), self.by, approved=True, action="Answered")
-        task = add_note(world, task, "answer", self.by, self.text, question=task.question)
+        answer(world, world.view(task), by.name, approved=True, action="Answered")
+        task = add_note(world, task, "answer", by.name, self.text, question=task.question)
         # The answer settles what it was stuck on. Its other warnings are still about the work.
         left = tuple(hint for hint in task.flag.hints if hint not in ASKING_HINTS) if task.flag else ()
         flag = replace(task.flag, hints=left) if task.flag and left else None
-        reason = f"answered by {self.by}"
+        reason = f"answered by {by.name}"
         world.transition(task, TaskState.QUEUED, reason, question=None, report=None, flag=flag, relayed=())
         return f"Answered {self.id}."
 

@@ -5,7 +5,7 @@ guard, the queue and the repository's checks as any change does, and `audit` hol
 own `verify` is left out, since that usually tests the very thing that is being taken back.
 """
 
-from reconciler.controllers.base import Controller, Request
+from reconciler.controllers.base import Actor, Controller, Request
 from reconciler.controllers.merge.stages import block, escalate
 from reconciler.controllers.people.handover import hand_over
 from reconciler.controllers.people.stopped import named_task
@@ -18,7 +18,7 @@ from reconciler.guards.ids import TASK_MAX
 from reconciler.model.change import Blocker, Change, ChangeState
 from reconciler.model.people import Handover, Reversal
 from reconciler.model.report import Report
-from reconciler.model.task import Task, TaskState, TaskView, scope_of, terms_of, view_of
+from reconciler.model.task import Task, TaskState, TaskView, has_own_commit, scope_of, terms_of, view_of
 from reconciler.model.usage import Budget
 from reconciler.model.wording import spoken
 from reconciler.spec.compiled import Scope, TaskSpec
@@ -27,15 +27,13 @@ from reconciler.spec.values import replace
 
 
 class RevertTask(Request[str], frozen=True):
-    """The caller has made sure that `by` is an approver. The request is the approval."""
+    """Take a landed change back. The request is the approval."""
 
     id: str
-    by: str
-    fingerprint: str | None = None
 
-    def apply(self, world: World) -> str:
-        landed = named_task(world, self.id, self.fingerprint)
-        reversal = Reversal(task=landed.id, commit=_own_commit(landed), by=self.by)
+    def apply(self, world: World, by: Actor) -> str:
+        landed = named_task(world, self.id)
+        reversal = Reversal(task=landed.id, commit=_own_commit(landed), by=by.name)
         name, earlier = _revert_of(world, landed)
         if earlier and not earlier.final:
             raise Refused(f"{self.id} is being reverted already, by {name}")
@@ -45,17 +43,11 @@ class RevertTask(Request[str], frozen=True):
             raise Refused(f"{self.id} has been reverted already, by {name}{way_on}")
         if earlier:
             world.update(world.restore(Task, name), reverts=reversal)
-            Retry(name, self.by, checks_only=True).apply(world)
+            Retry(name, checks_only=True).apply(world, by)
         else:
             task = _create(world, name, landed, reversal)
-            hand_over(world, task, Handover(kind="checks", by=self.by), f"{self.by} takes {self.id} back")
+            hand_over(world, task, Handover(kind="checks", by=by.name), f"{by.name} takes {self.id} back")
         return f"Reverting {self.id} as the task {name}. It goes through the queue and the checks."
-
-
-def has_own_commit(task: TaskView) -> bool:
-    """Where the target held the change already, `delivered` is somebody else's commit."""
-    change = task.change
-    return bool(change and change.delivered and change.merge_sha) and scope_of(task).merge_policy != "none"
 
 
 def _own_commit(task: TaskView) -> str:

@@ -5,7 +5,7 @@ from reconciler.controllers.input_requests import answer, waiting_for_person
 from reconciler.controllers.world import World
 from reconciler.errors import Refused
 from reconciler.model.change import ChangeState
-from reconciler.model.input_request import approval_fingerprint
+from reconciler.model.reason import Action, Verb
 from reconciler.model.task import TaskState, TaskView
 from reconciler.model.wording import spoken
 
@@ -13,32 +13,33 @@ WAITING_CHANGES = (ChangeState.AWAITING_APPROVAL, ChangeState.AWAITING_MERGE, Ch
 _STANDING_STILL = (*WAITING_CHANGES, TaskState.QUEUED, TaskState.AWAITING_INPUT, TaskState.TAKEN)
 
 
-def named_task(world: World, name: str, fingerprint: str | None = None) -> TaskView:
-    """With a fingerprint, it must be as the person was shown it."""
+def named_task(world: World, name: str) -> TaskView:
     found = subject(world, name)
     if not isinstance(found, TaskView):
         raise Refused(f"{name} is a {found.kind} ({spoken(found.state)}), and this is for a task")
     if found.review_of:
         raise Refused(f"{name} is a review; its task is {found.review_of}")
-    if fingerprint not in (None, approval_fingerprint(found)):
-        raise Refused(f"{name} has changed since you were asked; look at it again")
     return found
 
 
-def stopped_task(world: World, name: str, fingerprint: str | None = None) -> TaskView:
-    """One that waits, or has ended badly. No agent or job is at work on its files."""
-    task = named_task(world, name, fingerprint)
-    if task.state == TaskState.DONE:
-        raise Refused(f"{name} is done already")
-    if task.final:
-        return task
-    if task.outcome or task.cancellation:
-        raise Refused(f"{name} is just ending; try again after the next tick")
-    if task.state not in _STANDING_STILL:
-        raise Refused(f"{name} is {spoken(task.state)}. Wait until it stops, or stop it with `reconcile cancel {name}`")
-    if task.change and (task.change.delivered or task.change.in_doubt):
-        raise Refused(f"the change of {name} may be on the target already, and that must be settled: {task.reason}")
+def stopped_task(world: World, name: str) -> TaskView:
+    """A task that waits, or has ended badly. No agent or job is at work on its files."""
+    if problem := why_not_stopped(task := named_task(world, name)):
+        raise Refused(problem)
     return task
+
+
+def why_not_stopped(task: TaskView) -> str | None:
+    name = task.id
+    if task.final:
+        return f"{name} is done already" if task.state == TaskState.DONE else None
+    if task.outcome or task.cancellation:
+        return f"{name} is just ending; try again after the next tick"
+    if task.state not in _STANDING_STILL:
+        return f"{name} is {spoken(task.state)}. Wait until it stops, or stop it with {Action(Verb.CANCEL, name)}"
+    if task.change and (task.change.delivered or task.change.in_doubt):
+        return f"the change of {name} may be on the target already, and that must be settled: {task.reason}"
+    return None
 
 
 def settle_request(world: World, name: str, by: str, action: str) -> None:

@@ -1,6 +1,6 @@
 """A person finishes a task: in its clone, with `take` and `submit`, or some other way, with `resolve`."""
 
-from reconciler.controllers.base import Request
+from reconciler.controllers.base import Actor, Request
 from reconciler.controllers.people.handover import hand_over
 from reconciler.controllers.people.stopped import named_task, settle_request, stopped_task
 from reconciler.controllers.reopening import live_again
@@ -24,18 +24,16 @@ def _has_own_clone(task: TaskView) -> bool:
 
 class Take(Request[str], frozen=True):
     id: str
-    by: str
-    fingerprint: str | None = None
 
-    def apply(self, world: World) -> str:
-        found = named_task(world, self.id, self.fingerprint)
+    def apply(self, world: World, by: Actor) -> str:
+        found = named_task(world, self.id)
         if found.handover and found.handover.kind == "take" and not (found.outcome or found.cancellation):
             return f"{found.handover.by} has taken {self.id} already."
         found = _with_files(stopped_task(world, self.id))
-        settle_request(world, self.id, self.by, "Taken")
-        task = live_again(world, found, self.by)
+        settle_request(world, self.id, by.name, "Taken")
+        task = live_again(world, found, by.name)
         hand_over(
-            world, task, Handover(kind="take", by=self.by, own_clone=_has_own_clone(found)), f"taken by {self.by}"
+            world, task, Handover(kind="take", by=by.name, own_clone=_has_own_clone(found)), f"taken by {by.name}"
         )
         return f"{self.id} is yours."
 
@@ -44,20 +42,18 @@ class Submit(Request[str], frozen=True):
     """It also serves a person who has edited the workdir or the branch without `take`."""
 
     id: str
-    by: str
-    fingerprint: str | None = None
 
-    def apply(self, world: World) -> str:
-        found = _with_files(stopped_task(world, self.id, self.fingerprint))
+    def apply(self, world: World, by: Actor) -> str:
+        found = _with_files(stopped_task(world, self.id))
         if not (found.change and found.change.base):
             raise Refused(f"{self.id} has no files yet. `reconcile take {self.id}` makes them")
-        settle_request(world, self.id, self.by, "Finished by hand")
-        task = live_again(world, found, self.by)
+        settle_request(world, self.id, by.name, "Finished by hand")
+        task = live_again(world, found, by.name)
         # They have had the work in their hands, so only the policy, or another person's no, makes it ask again.
-        sent_back = task.sent_back if task.sent_back and task.sent_back.by != self.by else None
-        task = world.update(task, flag=None, sent_back=sent_back, finished_by=self.by, opened_at=world.now)
+        sent_back = task.sent_back if task.sent_back and task.sent_back.by != by.name else None
+        task = world.update(task, flag=None, sent_back=sent_back, finished_by=by.name, opened_at=world.now)
         own_clone = _has_own_clone(found)
-        hand_over(world, task, Handover(kind="submit", by=self.by, own_clone=own_clone), f"submitted by {self.by}")
+        hand_over(world, task, Handover(kind="submit", by=by.name, own_clone=own_clone), f"submitted by {by.name}")
         return f"Submitted {self.id}. It goes through the guard and the checks."
 
 
@@ -65,16 +61,18 @@ class Resolve(Request[str], frozen=True):
     """Nothing of its own work lands. That stays on its branch."""
 
     id: str
-    by: str
     commit: str | None = None
-    """The caller has found it on the target."""
-    fingerprint: str | None = None
+    """The door has found it on the target."""
 
-    def apply(self, world: World) -> str:
-        found = stopped_task(world, self.id, self.fingerprint)
-        settle_request(world, self.id, self.by, "Resolved")
-        task = put_change_aside(world, live_again(world, found, self.by))
-        task = world.update(task, resolution=Resolution(by=self.by, commit=self.commit), report=None, message=None)
+    @property
+    def ticks(self) -> bool:
+        return True
+
+    def apply(self, world: World, by: Actor) -> str:
+        found = stopped_task(world, self.id)
+        settle_request(world, self.id, by.name, "Resolved")
+        task = put_change_aside(world, live_again(world, found, by.name))
+        task = world.update(task, resolution=Resolution(by=by.name, commit=self.commit), report=None, message=None)
         where = f" in {self.commit[:12]}" if self.commit else ""
-        finish(world, task, TaskState.DONE, f"resolved by {self.by}: it was done another way{where}")
+        finish(world, task, TaskState.DONE, f"resolved by {by.name}: it was done another way{where}")
         return f"Resolved {self.id}."

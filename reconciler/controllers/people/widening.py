@@ -8,10 +8,11 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from reconciler.controllers.base import Request
+from reconciler.controllers.actions import suggestion
+from reconciler.controllers.base import Actor, Request
 from reconciler.controllers.notifications.notices import notify
 from reconciler.controllers.people.handover import hand_over
-from reconciler.controllers.people.stopped import WAITING_CHANGES, named_task, settle_request
+from reconciler.controllers.people.stopped import named_task, settle_request
 from reconciler.controllers.reopening import live_again
 from reconciler.controllers.world import World
 from reconciler.errors import Refused
@@ -19,6 +20,7 @@ from reconciler.guards.globs import first_match
 from reconciler.guards.text import one_line
 from reconciler.model.evidence import describe_violations
 from reconciler.model.people import Handover, Widening
+from reconciler.model.reason import Verb
 from reconciler.model.task import Task, TaskState, TaskView, scope_of
 from reconciler.model.wording import spoken
 from reconciler.spec.values import replace
@@ -36,53 +38,51 @@ class Widen(Request[str], frozen=True):
     """It is no approval of the change itself: the task's merge policy still decides whether that is asked for."""
 
     id: str
-    by: str
     paths: tuple[str, ...]
-    fingerprint: str | None = None
     literal: bool = False
     """The paths are names of files, which an agent has chosen. A file called `**` must not allow everything."""
 
-    def apply(self, world: World) -> str:
-        found = named_task(world, self.id, self.fingerprint)
+    def apply(self, world: World, by: Actor) -> str:
+        found = named_task(world, self.id)
         violations = found.change.violations if found.change and found.state == TaskState.ESCALATED else ()
         # `status` offers the files' names for --allow, so a name is never taken for a pattern.
         names = {violation.path for violation in violations}
         paths = _checked([_as_name(path) if self.literal or path in names else path for path in self.paths])
         if not violations:
-            raise Refused(f"{self.id} was not escalated for its scope; it is {spoken(found.state)}{_way_on(found)}")
+            instead = suggestion(world, found, Verb.ANSWER, Verb.REVISE, Verb.RETRY, options="--allow GLOB")
+            raise Refused(f"{self.id} was not escalated for its scope; it is {spoken(found.state)}{instead}")
         if others := [violation for violation in violations if violation.rule != "paths"]:
             way_on = f"`reconcile retry {self.id}` drops those edits, and `reconcile take {self.id}` gives you them"
             raise Refused(f"a wider scope would not help with this {describe_violations(others)}. {way_on}")
         if left := [violation for violation in violations if not first_match(paths, violation.path)]:
             raise Refused(f"that would still leave a {describe_violations(left)}. Pass --allow for each")
-        settle_request(world, self.id, self.by, "Scope widened")
-        task, listed = _widen(world, live_again(world, found, self.by), self.by, paths)
+        settle_request(world, self.id, by.name, "Scope widened")
+        task, listed = _widen(world, live_again(world, found, by.name), by.name, paths)
         # What a person has submitted goes back to them if it fails, and never to the agent.
         submitted = found.handover if found.handover and found.handover.kind == "submit" else None
-        handover = submitted or Handover(kind="checks" if task.reverts else "widen", by=self.by)
-        hand_over(world, task, handover, f"{self.by} widened its scope by {listed}")
+        handover = submitted or Handover(kind="checks" if task.reverts else "widen", by=by.name)
+        hand_over(world, task, handover, f"{by.name} widened its scope by {listed}")
         return f"Widened the scope of {self.id} by {listed}. Its work goes on through the checks."
 
 
 class _WithWiderScope(Request[str], frozen=True):
     request: Request[str]
     id: str
-    by: str
     paths: tuple[str, ...]
 
-    def apply(self, world: World) -> str:
+    def apply(self, world: World, by: Actor) -> str:
         paths = _checked(self.paths)
         if named_task(world, self.id).spec.scope is None:
             raise Refused(f"{self.id} has no allowed_resources, so it has no scope to widen")
-        reply, task = self.request.apply(world), world.records.get(Task, self.id)
+        reply, task = self.request.apply(world, by), world.records.get(Task, self.id)
         if task is None or task.state not in (TaskState.QUEUED, TaskState.GATHERING):
             raise Refused(f"that would not start {self.id} again, so its scope cannot be widened with it")
-        return f"{reply} Its scope now also has {_widen(world, task, self.by, paths)[1]}."
+        return f"{reply} Its scope now also has {_widen(world, task, by.name, paths)[1]}."
 
 
-def with_wider_scope(request: Request[str], name: str, by: str, paths: Sequence[str]) -> Request[str]:
+def with_wider_scope(request: Request[str], name: str, paths: Sequence[str]) -> Request[str]:
     """An answer, a revision or a retry, which with any paths also widens the scope. Either both happen, or neither."""
-    return _WithWiderScope(request, name, by, tuple(paths)) if paths else request
+    return _WithWiderScope(request, name, tuple(paths)) if paths else request
 
 
 def _widen(world: World, task: Task, by: str, paths: tuple[str, ...]) -> tuple[Task, str]:
@@ -93,18 +93,6 @@ def _widen(world: World, task: Task, by: str, paths: tuple[str, ...]) -> tuple[T
     spec = replace(task.spec, scope=replace(scope, paths=(*scope.paths, *paths), ceiling=ceiling))
     widenings = (*task.widenings, Widening(by=by, at=world.now, paths=paths))
     return world.update(task, spec=spec, widenings=widenings), listed
-
-
-def _way_on(task: TaskView) -> str:
-    if task.state == TaskState.AWAITING_INPUT:
-        command = f"answer {task.id} TEXT"
-    elif task.state in WAITING_CHANGES:
-        command = f"revise {task.id} --note TEXT"
-    elif task.final and task.state != TaskState.DONE:
-        command = f"retry {task.id}"
-    else:
-        return ""
-    return f". `reconcile {command} --allow GLOB` sends its agent on with a wider scope"
 
 
 def _as_name(path: str) -> str:

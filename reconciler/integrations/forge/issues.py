@@ -4,7 +4,9 @@ An issue gives the task its words and nothing else. They are never read as a tas
 them can set a term.
 """
 
+from reconciler.controllers.base import Actor, Role
 from reconciler.controllers.dispatch import Dispatch
+from reconciler.controllers.door import Submission
 from reconciler.controllers.notifications.notices import clean, notify
 from reconciler.controllers.people.questions import AnswerQuestion
 from reconciler.controllers.pipeline.runs import id_taken
@@ -87,7 +89,7 @@ def take_in(world: World, forge: ForgeSettings, new: NewIssue) -> None:
         text = f"# {new.title}\n\n{new.text}".strip() + f"\n\nThis task is issue #{new.number} of {forge.repository}."
         spec = replace(intake.spec, title=new.title, prompt_digest=digest(text))
         task_file = TaskFile(id=name, spec=spec, text=text, token_budget=budget)
-        Dispatch((task_file,), intake.team, f"{new.labeller}, who labelled {new.url}", queue=True).apply(world)
+        Dispatch((task_file,), intake.team, queue=True).apply(world, Actor(f"{new.labeller}, who labelled {new.url}"))
         origin = FromIssue(forge=forge.address, number=new.number, url=new.url, label=intake.label)
         task = world.update(world.records.need(Task, name), issue=origin)
         world.transition(issue, IssueState.FOLLOWED, "")
@@ -134,4 +136,4 @@ def _answer(world: World, task_id: str, reply: Reply) -> None:
     """The question may have been answered in another place meanwhile."""
     task = world.find_view(task_id)
     if task and task.state == TaskState.AWAITING_INPUT and approval_fingerprint(task) == reply.question:
-        AnswerQuestion(task_id, reply.by, reply.text, reply.question).apply(world)
+        Submission(Actor(reply.by, Role.APPROVER), AnswerQuestion(task_id, reply.text), reply.question).apply(world)

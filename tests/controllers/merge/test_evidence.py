@@ -25,7 +25,7 @@ def test_passing_only_with_its_own_tests_is_said_under_every_policy(planner, pol
 
     if policy in ("tiered", "manual"):
         assert "with the target's, it failed\n> FAIL: a" in planner.told("approval")[0]
-        planner.submit(Decide("t", "me", approved=True))
+        planner.submit(Decide("t", approved=True))
         planner.integrate()
     if policy != "none":
         planner.end_job(Land, TargetMoved(commit="c"))

@@ -46,7 +46,7 @@ def test_an_approved_change_is_verified_again_only_if_its_tree_differs(planner, 
     planner.integrate()
     planner.verify()
 
-    planner.submit(Decide("t", "me", approved=True))
+    planner.submit(Decide("t", approved=True))
     planner.integrate(tree=merged_tree)
 
     assert planner.state() == state
@@ -109,10 +109,10 @@ def test_an_answer_is_taken_once_and_only_for_what_was_shown(planner):
     planner.integrate()
     [request] = planner.store.records.of(InputRequest)
 
-    with pytest.raises(Refused, match="has changed since you were asked"):
-        planner.submit(Decide("t", "me", True, fingerprint="of an earlier snapshot"))
-    planner.submit(Decide("t", "me", True, fingerprint=request.id), settle=False)
+    with pytest.raises(Refused, match="has changed since you looked"):
+        planner.submit(Decide("t", True), fingerprint="of an earlier snapshot")
+    planner.submit(Decide("t", True), fingerprint=request.id, settle=False)
     with pytest.raises(Refused, match="not waiting for approval"):
-        planner.submit(Decide("t", "you", False, fingerprint=request.id))
+        planner.submit(Decide("t", False), by="you", fingerprint=request.id)
 
     assert planner.store.records.need(InputRequest, request.id).answer == Answer(by="me", approved=True)

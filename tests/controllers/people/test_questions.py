@@ -40,16 +40,16 @@ def test_an_answer_is_taken_once_and_only_for_the_question_that_was_shown(planne
     planner.dispatch()
     planner.end_attempt(report=ASKS)
     first = approval_fingerprint(planner.task())
-    for request, why in ((AnswerQuestion("t", "me", " "), "empty"), (Decide("t", "me", True), "reconcile answer")):
+    for request, why in ((AnswerQuestion("t", " "), "empty"), (Decide("t", True), "reconcile answer")):
         with pytest.raises(Refused, match=why):
             planner.submit(request)
 
-    planner.submit(AnswerQuestion("t", "me", "won", first))
+    planner.submit(AnswerQuestion("t", "won"), fingerprint=first)
     with pytest.raises(Refused, match="not waiting for an answer"):
-        planner.submit(AnswerQuestion("t", "you", "dollars", first))
+        planner.submit(AnswerQuestion("t", "dollars"), by="you", fingerprint=first)
     planner.end_attempt(report=ASKS)
     with pytest.raises(Refused, match="asks something else"):
-        planner.submit(AnswerQuestion("t", "you", "dollars", first))
+        planner.submit(AnswerQuestion("t", "dollars"), by="you", fingerprint=first)
 
     assert [(note.by, note.question.text) for note in planner.task().notes] == [("me", "Won or dollars?")]
 
@@ -58,7 +58,7 @@ def test_rounds_are_bounded(planner):
     planner.dispatch(policy=None)
     for _ in range(5):
         planner.end_attempt(report=ASKS)
-        planner.submit(AnswerQuestion("t", "me", "won"))
+        planner.submit(AnswerQuestion("t", "won"))
 
     planner.end_attempt(report=ASKS)
 
@@ -70,7 +70,7 @@ def test_a_cancelled_question_saves_the_files_so_far(planner):
     planner.dispatch()
     planner.end_attempt(report=ASKS)
 
-    planner.submit(Cancel("t", "me"))
+    planner.submit(Cancel("t"))
 
     assert planner.job(Shelve).salvage
 
@@ -115,7 +115,7 @@ def test_the_answer_lifts_the_hold_that_the_question_was(planner):
     planner.end_attempt(report=hinting("blocked"))
     planner.end_job(Snapshot, NOTHING)
 
-    planner.submit(AnswerQuestion("t", "me", "won"))
+    planner.submit(AnswerQuestion("t", "won"))
     planner.work()
 
     assert (planner.state(), len(planner.told("relay"))) == ("landing", 1)
@@ -134,7 +134,7 @@ def test_an_agents_own_warning_holds_its_change_and_wakes_the_coordinator_once(p
         1,
     )
 
-    planner.submit(Decide("t", "me", True))
+    planner.submit(Decide("t", True))
     planner.integrate()
     planner.end_job(Land, TargetMoved(commit="c"))
     planner.end_job(Shelve, Shelved())

@@ -2,6 +2,7 @@
 
 import pytest
 
+from reconciler.controllers.base import Role
 from reconciler.controllers.people.revision import Revise
 from reconciler.controllers.people.takeover import Resolve, Submit, Take
 from reconciler.controllers.people.widening import Widen, with_wider_scope
@@ -40,9 +41,9 @@ def test_what_a_person_sent_back_returns_to_them_however_small_it_has_become(pla
     planner.work(files=99)
     planner.integrate()
     if rejected:
-        planner.submit(Decide("t", "me", False))
+        planner.submit(Decide("t", False))
         planner.end_job(Shelve, Shelved())
-    planner.submit(Retry("t", "you") if rejected else Revise("t", "me", "Smaller."))
+    planner.submit(Retry("t") if rejected else Revise("t", "Smaller."), by="you" if rejected else "me")
 
     planner.work(files=1)
     planner.integrate()
@@ -63,13 +64,13 @@ def test_what_a_person_sent_back_returns_to_them_however_small_it_has_become(pla
 def test_a_note_is_kept_whole_or_refused(planner, note, from_approver, refusal):
     planner.dispatch(policy=None)
     fail(planner)
-    retry = Retry("t", "me", note, from_approver=from_approver)
+    retry, role = Retry("t", note), Role.APPROVER if from_approver else Role.USER
 
     if refusal:
         with pytest.raises(Refused, match=refusal):
-            planner.submit(retry)
+            planner.submit(retry, role=role)
     else:
-        planner.submit(retry)
+        planner.submit(retry, role=role)
 
     assert [each.text_digest for each in planner.task().notes] == ([] if refusal else [digest(note)])
 
@@ -87,7 +88,7 @@ def test_a_scope_is_widened_only_where_that_is_all_that_the_work_lacks(planner, 
     escalate(planner, *rules)
 
     with pytest.raises(Refused, match=refusal):
-        planner.submit(Widen("t", "me", globs))
+        planner.submit(Widen("t", globs))
 
     assert (planner.state(), planner.task().spec.scope.paths) == ("escalated", ("src/**",))
 
@@ -95,9 +96,9 @@ def test_a_scope_is_widened_only_where_that_is_all_that_the_work_lacks(planner, 
 @pytest.mark.parametrize(
     ("request_", "state"),
     [
-        (Widen("t", "me", ("ops/**",)), "starting"),
-        (Submit("t", "me"), "escalated"),
-        (Retry("t", "me", checks_only=True), "shelving"),
+        (Widen("t", ("ops/**",)), "starting"),
+        (Submit("t"), "escalated"),
+        (Retry("t", checks_only=True), "shelving"),
     ],
 )
 def test_only_widened_work_goes_back_to_an_agent_when_it_does_not_pass(planner, request_, state):
@@ -113,20 +114,20 @@ def test_only_widened_work_goes_back_to_an_agent_when_it_does_not_pass(planner, 
 def test_the_name_of_a_refused_file_is_never_taken_for_a_pattern(planner):
     escalate(planner, "paths", name="**")
 
-    planner.submit(Widen("t", "me", ("**",)))
+    planner.submit(Widen("t", ("**",)))
 
     assert [bool(first_match(planner.task().spec.scope.paths, path)) for path in ("**", "ops/cron")] == [True, False]
 
 
 @pytest.mark.parametrize(
     ("request_", "refusal"),
-    [(Retry("t", "me", budget=9000), "would not start"), (Revise("t", "me", "More."), "no change that waits")],
+    [(Retry("t", budget=9000), "would not start"), (Revise("t", "More."), "no change that waits")],
 )
 def test_the_scope_of_a_working_agent_is_not_widened_under_it(planner, request_, refusal):
     planner.dispatch()
 
     with pytest.raises(Refused, match=refusal):
-        planner.submit(with_wider_scope(request_, "t", "me", ["ops/**"]))
+        planner.submit(with_wider_scope(request_, "t", ["ops/**"]))
 
     assert planner.task().spec.scope.paths == ("src/**",)
 
@@ -136,19 +137,19 @@ def test_a_retry_with_a_budget_that_no_day_could_afford_is_refused_at_once(plann
     fail(planner)
 
     with pytest.raises(Refused, match=r"could never start.*limits\.daily_tokens"):
-        planner.submit(Retry("t", "me", budget=10**9))
+        planner.submit(Retry("t", budget=10**9))
 
     assert planner.state() == "failed"
-    assert planner.submit(Retry("t", "me", budget=9000)) == "Retrying t."
+    assert planner.submit(Retry("t", budget=9000)) == "Retrying t."
 
 
 def test_a_budget_that_was_raised_under_a_running_task_does_not_stop_its_retry(planner):
     """Such a raise leaves its reservation as it was, so a day can still afford it."""
     planner.dispatch(policy=None)
-    planner.submit(Retry("t", "me", budget=10**9))
+    planner.submit(Retry("t", budget=10**9))
     fail(planner)
 
-    planner.submit(Retry("t", "me"))
+    planner.submit(Retry("t"))
 
     assert planner.state() == "starting"
 
@@ -158,7 +159,7 @@ def test_a_retry_with_no_tokens_left_is_refused_and_names_the_option(planner):
     planner.end_attempt(cause="error_crash", usage=Usage(tokens=900_000))
 
     with pytest.raises(Refused, match="retry t --budget N"):
-        planner.submit(Retry("t", "me", "Again."))
+        planner.submit(Retry("t", "Again."))
 
     assert planner.state() == "failed"
 
@@ -166,25 +167,25 @@ def test_a_retry_with_no_tokens_left_is_refused_and_names_the_option(planner):
 def test_a_note_that_nobody_would_read_is_not_taken_in_silence(planner):
     planner.start_run(StepRule(id="a", team="a", spec=TaskSpec(timeout_s=60, command=("make",))))
     with pytest.raises(Refused, match="Leave the note out"):
-        planner.submit(Retry("p-1", "me", "Hurry.", budget=9000))
+        planner.submit(Retry("p-1", "Hurry.", budget=9000))
     fail(planner, "p-1.a")
 
-    assert "No agent reads the note" in planner.submit(Retry("p-1", "me", "Hurry."))
+    assert "No agent reads the note" in planner.submit(Retry("p-1", "Hurry."))
 
 
 def test_only_a_retry_takes_newer_terms(planner):
     escalate(planner, "paths")
     planner.configure(repository={"verify": [["newer"]]})
 
-    planner.submit(Take("t", "me"))
+    planner.submit(Take("t"))
     planner.end_job(Gather, GATHERED)
     assert (planner.state(), planner.task().verify_commands) == ("taken", ())
-    planner.submit(Retry("t", "me"))
+    planner.submit(Retry("t"))
 
     assert (planner.state(), planner.task().verify_commands) == ("starting", (("newer",),))
 
 
-@pytest.mark.parametrize("request_", [Take("t", "me"), Submit("t", "me"), Resolve("t", "me")])
+@pytest.mark.parametrize("request_", [Take("t"), Submit("t"), Resolve("t")])
 def test_nobody_steps_in_under_a_working_agent(planner, request_):
     planner.dispatch()
 
@@ -192,12 +193,12 @@ def test_nobody_steps_in_under_a_working_agent(planner, request_):
         planner.submit(request_)
 
 
-@pytest.mark.parametrize(("request_", "state"), [(Retry("t", "me"), "queued"), (Resolve("t", "me"), "starting")])
+@pytest.mark.parametrize(("request_", "state"), [(Retry("t"), "queued"), (Resolve("t"), "starting")])
 def test_dependants_that_were_cancelled_for_a_task_come_back_with_it(planner, request_, state):
     planner.dispatch(policy=None)
     for name, after in (("child", "t"), ("grandchild", "child"), ("unwanted", "t")):
         planner.dispatch(name, policy=None, after=(after,))
-    planner.submit(Cancel("unwanted", "me"))
+    planner.submit(Cancel("unwanted"))
     fail(planner)
     assert planner.state("grandchild") == "cancelled"
 
@@ -212,10 +213,10 @@ def test_a_dependant_of_two_failures_comes_back_with_the_second(planner):
     fail(planner, "t")
     fail(planner, "u")
 
-    planner.submit(Retry("t", "me"))
+    planner.submit(Retry("t"))
     assert planner.state("both") == "cancelled"
 
-    assert "both" in planner.submit(Retry("u", "me"))
+    assert "both" in planner.submit(Retry("u"))
     assert planner.state("both") == "queued"
 
 
@@ -224,14 +225,14 @@ def test_a_resolved_step_lets_its_run_go_on(planner):
     planner.start_run(StepRule(id="a", team="a", spec=work), StepRule(id="b", team="a", spec=work, needs=("a",)))
     fail(planner, "p-1.a")
 
-    planner.submit(Resolve("p-1.a", "me"))
+    planner.submit(Resolve("p-1.a"))
 
     assert (planner.state("p-1.a"), planner.state("p-1.b")) == ("done", "starting")
 
 
 def test_a_stale_rejection_is_refused_even_when_nobody_is_asked_any_more(planner):
     escalate(planner, "paths")
-    planner.submit(Decide("t", "person", False))
+    planner.submit(Decide("t", False), by="person")
 
     with pytest.raises(Refused, match="has changed since you were asked"):
-        planner.submit(Decide("t", "person", False, "Not like this.", "of an older page"))
+        planner.submit(Decide("t", False, "Not like this."), by="person", fingerprint="of an older page")

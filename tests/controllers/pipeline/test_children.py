@@ -3,7 +3,8 @@ import pytest
 from reconciler.controllers.attention import needs_you
 from reconciler.controllers.people.revision import Revise
 from reconciler.controllers.people.takeover import Resolve
-from reconciler.controllers.requests import Cancel, Decide, Retry
+from reconciler.controllers.requests import Cancel, Decide
+from reconciler.controllers.retry import Retry
 from reconciler.errors import Refused
 from reconciler.model.pipeline import Run, Step
 from reconciler.model.plan_jobs import CheckPlan, PlanChecked
@@ -47,9 +48,9 @@ def test_nothing_starts_until_the_plan_is_approved_and_the_step_ends_after_its_t
     assert (planner.state(PLANNER), list(steps(planner))) == ("awaiting_approval", ["plan", "last"])
     assert planner.told("approval")[0].splitlines()[1:] == ["1. x: X [b]", "1. z: Z [b]", "2. y (after x): Y [b]"]
     assert [need.id for need in needs_you(planner.world())] == [PLANNER]
-    planner.submit(Decide(PLANNER, "kim", True))
+    planner.submit(Decide(PLANNER, True), by="kim")
     with pytest.raises(Refused, match="not waiting"):
-        planner.submit(Decide(PLANNER, "kim", True))
+        planner.submit(Decide(PLANNER, True), by="kim")
     assert planner.task("p-1.plan.x").budget == "p-1"
     finish(planner, "plan.x", "plan.z")
     assert (steps(planner)["plan"], steps(planner)["last"]) == ("running", "pending")
@@ -67,13 +68,13 @@ def test_findings_go_back_to_the_planner_until_its_attempts_are_spent(planner):
 
 def test_a_revised_or_rejected_plan_is_asked_about_again(planner):
     start(planner)
-    planner.submit(Revise(PLANNER, "kim", "Fewer, please."))
+    planner.submit(Revise(PLANNER, "Fewer, please."), by="kim")
     write(planner, PlanChecked(tasks=PLAN.tasks[:1]))
-    planner.submit(Decide(PLANNER, "kim", False))
+    planner.submit(Decide(PLANNER, False), by="kim")
     assert steps(planner) == {"plan": "failed", "last": "skipped"}
-    planner.submit(Retry("p-1", "kim"))
+    planner.submit(Retry("p-1"), by="kim")
     write(planner, PlanChecked(tasks=PLAN.tasks[:1]))
-    planner.submit(Decide(PLANNER, "kim", True))
+    planner.submit(Decide(PLANNER, True), by="kim")
     assert list(steps(planner)) == ["plan", "last", "plan.x"]
 
 
@@ -89,10 +90,10 @@ def test_an_empty_plan_asks_nobody(planner):
 
 def test_a_plan_that_comes_back_empty_is_shown_to_whoever_sent_it_back(planner):
     start(planner)
-    planner.submit(Revise(PLANNER, "kim", "Fewer, please."))
+    planner.submit(Revise(PLANNER, "Fewer, please."), by="kim")
     write(planner, PlanChecked())
     assert planner.state(PLANNER) == "awaiting_approval"
-    planner.submit(Decide(PLANNER, "kim", True))
+    planner.submit(Decide(PLANNER, True), by="kim")
     assert steps(planner) == {"plan": "succeeded", "last": "running"}
 
 
@@ -103,7 +104,7 @@ def test_a_retry_repeats_the_failed_child_and_neither_the_planner_nor_the_rest(p
     finish(planner, "plan.z")
     planner.end_attempt("p-1.plan.x", cause="error_crash")
     assert list(steps(planner).values()) == ["failed", "skipped", "failed", "skipped", "succeeded"]
-    planner.submit(Retry(retried, "kim"))
+    planner.submit(Retry(retried), by="kim")
     finish(planner, "plan.x", "plan.y", "last")
     assert set(steps(planner).values()) == {"succeeded"}
     assert (planner.task(PLANNER).attempt, planner.task("p-1.plan.z").attempt) == (1, 1)
@@ -112,17 +113,17 @@ def test_a_retry_repeats_the_failed_child_and_neither_the_planner_nor_the_rest(p
 @pytest.mark.parametrize("cancelled", ["p-1", PLANNER])
 def test_a_cancel_reaches_the_children_and_a_retry_brings_them_back(planner, cancelled):
     start(planner, approval=False)
-    planner.submit(Cancel(cancelled, "kim"))
+    planner.submit(Cancel(cancelled), by="kim")
     assert {state for name, state in steps(planner).items() if name != "last"} == {"cancelled"}
-    planner.submit(Retry("p-1", "kim"))
+    planner.submit(Retry("p-1"), by="kim")
     finish(planner, "plan.x", "plan.y", "plan.z", "last")
     assert planner.store.find(Run, "p-1").state == "succeeded"
 
 
 def test_a_cancel_just_after_the_approval_starts_nothing(planner):
     start(planner)
-    planner.submit(Decide(PLANNER, "kim", True), settle=False)
-    planner.submit(Cancel("p-1", "kim"))
+    planner.submit(Decide(PLANNER, True), by="kim", settle=False)
+    planner.submit(Cancel("p-1"), by="kim")
     assert (planner.store.find(Run, "p-1").state, planner.task("p-1.plan.x")) == ("cancelled", None)
 
 

@@ -3,7 +3,8 @@
 import pytest
 
 from reconciler.controllers.budgets import today
-from reconciler.controllers.requests import Pause, Retry
+from reconciler.controllers.requests import Pause
+from reconciler.controllers.retry import Retry
 from reconciler.errors import Refused
 from reconciler.model.report import AttemptStatus
 from reconciler.model.task_effects import Prepare, Prepared
@@ -54,16 +55,16 @@ def test_the_author_does_not_stand_in_for_its_reviewer(planner):
 
 
 def test_a_task_whose_team_is_gone_says_how_to_go_on(planner):
-    planner.submit(Pause("me"))
+    planner.submit(Pause())
     planner.dispatch()
     planner.configure(teams={"renamed": _AGENT})
-    planner.submit(Pause("me", paused=False))
+    planner.submit(Pause(paused=False))
     assert planner.state() == "escalated"
     assert "--team" in str(planner.task().reason)
 
     with pytest.raises(Refused, match="team 'nobody' is not configured"):
-        planner.submit(Retry("t", "me", team="nobody"))
-    assert "its team was a, and is now renamed" in planner.submit(Retry("t", "me", team="renamed"))
+        planner.submit(Retry("t", team="nobody"))
+    assert "its team was a, and is now renamed" in planner.submit(Retry("t", team="renamed"))
     assert planner.task().last_attempt.team == "renamed"
 
 

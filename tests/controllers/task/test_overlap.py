@@ -14,7 +14,7 @@ def _start(planner, slots, priorities=None, **paths):
         files.append(
             TaskFile(id=name, spec=replace(spec, scope=Scope(paths=(path,), merge_policy="auto")), text=PROMPT)
         )
-    planner.submit(Dispatch(tuple(files), "a", "me", queue=True))
+    planner.submit(Dispatch(tuple(files), "a", queue=True))
     return [name for name in paths if planner.state(name) != "queued"]
 
 

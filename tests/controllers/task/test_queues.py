@@ -18,7 +18,7 @@ def ticket(name, *needs, teams="a", **fields):
 @pytest.fixture
 def queue(planner):
     planner.configure(teams={name: {"command": ["agent"], "slots": 1} for name in "ab"})
-    return lambda *files, **more: planner.submit(Dispatch(files, "", "me", **{"queue": True} | more))
+    return lambda *files, **more: planner.submit(Dispatch(files, "", **{"queue": True} | more))
 
 
 def test_a_pool_gives_each_task_the_first_team_with_a_free_slot(planner, queue):

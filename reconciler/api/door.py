@@ -1,0 +1,94 @@
+"""The door through which the command line, the dashboard and MCP change anything.
+
+It does what cannot be done within a pass: the look-ups in the repository that a request needs, which are too slow for
+the writer lock, and the tick that follows it. `controllers/door.py` has the rules on who may send what.
+"""
+
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from reconciler.controllers.base import Actor, Request
+from reconciler.controllers.door import Submission, authorize
+from reconciler.controllers.people.stopped import named_task
+from reconciler.controllers.people.takeover import Resolve
+from reconciler.controllers.requests import Decide
+from reconciler.engine import loop
+from reconciler.engine.planner import Plan
+from reconciler.engine.reconciler import Reconciler
+from reconciler.errors import Refused
+from reconciler.guards.text import one_line
+from reconciler.model.change import Change, ChangeState
+from reconciler.spec.values import replace
+
+T = TypeVar("T")
+
+_FETCHES_AS = "+resolve"  # No task can have this id.
+
+
+class Door:
+    """One actor's way into a workspace."""
+
+    def __init__(self, reconciler: Reconciler, actor: Actor) -> None:
+        self.reconciler, self.actor = reconciler, actor
+        self._wants_a_tick = False
+
+    def submit(self, request: Request[T], fingerprint: str | None = None) -> T:
+        """Commit the request and give its answer, or raise Refused."""
+        authorize(self.reconciler.look(), self.actor, request)
+        answer = self.reconciler.submit(Submission(self.actor, self._looked_up(request), fingerprint))
+        self._wants_a_tick |= request.ticks
+        return answer
+
+    def follow_up(self, on_plan: Callable[[Plan], object] = lambda _: None) -> None:
+        """Tick, if a request that was submitted is one that people expect to take effect at once.
+
+        Raises Busy where the tick is left to another process, as it always is from inside a task.
+        """
+        if self._wants_a_tick:
+            self._wants_a_tick = False
+            loop.tick(self.reconciler, on_plan, by="command")
+
+    def _looked_up(self, request: Request[T]) -> Request[T]:
+        given: Any = request
+        if isinstance(given, Decide) and given.approved and not given.without_edits:
+            _refuse_if_edited(self.reconciler, given.id)
+        if isinstance(given, Resolve) and given.commit is not None:
+            return cast("Request[T]", replace(given, commit=_commit_on_target(self.reconciler, given.id, given.commit)))
+        return request
+
+
+def _refuse_if_edited(reconciler: Reconciler, name: str) -> None:
+    """An approval is for the snapshot, and a person who has edited the work would expect their edits to land."""
+    world = reconciler.look()
+    change = world.records.get(Change, name)
+    if not (change and change.state is ChangeState.AWAITING_APPROVAL):
+        return
+    from reconciler.git.hand_edits import hand_edits  # Most requests need no git, which is slow to load.
+
+    if edits := hand_edits(reconciler.context, world.view(change)):
+        raise Refused(
+            f"{name} was edited after its checks, {edits}, and an approval would land it without those edits. "
+            f"`reconcile submit {name}` sends them through the checks. `reconcile approve {name} --without-edits` "
+            "lands what was checked, and keeps them on a branch"
+        )
+
+
+def _commit_on_target(reconciler: Reconciler, name: str, given: str) -> str:
+    """The whole id of the commit that has resolved a task. Its dependants will build on it, so it must be there."""
+    from reconciler.git import commits
+    from reconciler.git.repository import Repository
+
+    context, task = reconciler.context, named_task(reconciler.look(), name)
+    if not re.fullmatch(r"\w[\w./~^@{}-]{0,200}", given):
+        raise Refused(f"'{one_line(given, 80)}' is not the name of a commit")
+    target = task.terms.target if task.terms else context.settings.repository
+    with commits.open_repository(context, task) if task.terms else Repository(context.layout.repository) as repository:
+        tip = repository.tip(target.branch, target.remote, _FETCHES_AS)
+        repository.unpin(_FETCHES_AS)
+        commit = repository.git.text("rev-parse", "--verify", "--quiet", f"{given}^{{commit}}", ok=(0, 1, 128))
+        if not commit:
+            raise Refused(f"{repository.path} has no commit {given}")
+        if not repository.is_ancestor(commit, tip):
+            raise Refused(f"{commit[:12]} is not on {target.branch}. Land it there first, or leave --commit out")
+    return commit
