@@ -76,7 +76,7 @@ class AttemptPaths(Struct, frozen=True, kw_only=True):
 
 def sandbox_of(task: TaskView) -> SandboxMode:
     """Work without a scope runs unconfined, except that a strict team's agent never holds the keys."""
-    mode = task.last_attempt.settings.sandbox
+    mode = task.runs_as.settings.sandbox
     return mode if task.spec.scope or (task.spec.prompt_digest and mode == "strict") else "off"
 
 

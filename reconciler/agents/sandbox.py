@@ -52,7 +52,7 @@ class SandboxMounts(Struct, frozen=True, kw_only=True):
 def covered_checkout(context: Context, task: TaskView) -> Path | None:
     """The operator's, unless there is no clone to show in its place, or they have opened it by name."""
     checkout = checkout_cover.checkout_of(context.layout.repository_of(task)) if task.spec.scope else None
-    opened = [context.layout.resolve(path).resolve() for path in task.last_attempt.settings.writable]
+    opened = [context.layout.resolve(path).resolve() for path in task.runs_as.settings.writable]
     return None if checkout in opened else checkout
 
 
@@ -63,7 +63,7 @@ def workspace_mounts(context: Context, task: TaskView) -> SandboxMounts:
     repository = layout.repository_of(task) if task.spec.scope else layout.root
     ours = [layout.root, repository, layout.events, layout.gates, layout.locks, layout.incoming]
     ours += [layout.reports, layout.capabilities]
-    writable = tuple(map(layout.resolve, task.last_attempt.settings.writable))
+    writable = tuple(map(layout.resolve, task.runs_as.settings.writable))
     if checkout := covered_checkout(context, task):
         tracked = (layout.root, repository)
         ours = [path for path in ours if path not in tracked or not path.resolve().is_relative_to(checkout)]
@@ -109,9 +109,9 @@ def why_withheld(context: Context, task: TaskView, mode: SandboxMode, *, for_age
         if is_on(mode) and mode == "strict":
             from reconciler.agents.strict.preconditions import check_login, checked_access
 
-            checked_access(task.last_attempt.settings, context.environment)
+            checked_access(task.runs_as.settings, context.environment)
             if for_agent:
-                check_login(task.last_attempt.settings, context.environment)
+                check_login(task.runs_as.settings, context.environment)
     except Refused as refusal:
         return f"{refusal}. `reconcile doctor` says how to mend that, or to opt out with `sandbox: auto`"
     return None
@@ -121,7 +121,7 @@ def sandboxed(
     context: Context, task: TaskView, argv: Sequence[str], workdir: Path, env: dict[str, str]
 ) -> tuple[list[str], dict[str, str]]:
     """The argv and the environment that run a command, such as `setup` or `verify`, as the team's `sandbox` says."""
-    if not is_on(mode := task.last_attempt.settings.sandbox):
+    if not is_on(mode := task.runs_as.settings.sandbox):
         return list(argv), env
     mounts = workspace_mounts(context, task)
     if mode != "strict":

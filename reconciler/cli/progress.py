@@ -123,7 +123,9 @@ def follow(reconciler: Reconciler, ids: Sequence[str], *, quiet: bool) -> bool:
 
             loop.watch(reconciler, lambda _: narrate(), until=between_passes, on_trouble=tell)
     except KeyboardInterrupt:
-        complain(f"No longer waiting. What is running goes on; `reconcile cancel {ids[0]}` stops it.")
+        world = reconciler.look()
+        if going := [name for name in ids if not subject(world, name).final]:
+            complain(f"No longer waiting. What is running goes on; `reconcile cancel {going[0]}` stops it.")
         raise
     world = reconciler.look()
     badly = [found for name in ids if (found := subject(world, name)).state not in (RunState.SUCCEEDED, TaskState.DONE)]

@@ -82,7 +82,7 @@ def _reported(reconciler: Reconciler, tick: Callable[[loop.OnPlan], None]) -> li
 def warn_if_left_alone(reconciler: Reconciler) -> None:
     world = reconciler.look()
     if has_open_work(world.records) and not is_ticking(read_health(reconciler.context.layout), world.now):
-        complain(("Nothing is ticking, so this work goes no further by itself. Run `reconcile watch`.", "yellow"))
+        complain(("Nothing is ticking, so open work goes no further by itself. Run `reconcile watch`.", "yellow"))
 
 
 def decide(args: argparse.Namespace, *requests: Request[str]) -> None:

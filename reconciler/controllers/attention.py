@@ -5,12 +5,14 @@ first, since work stands still behind it. Failures come last, and stay until the
 """
 
 import shlex
+from collections import defaultdict
 from itertools import islice
 from typing import Literal
 
 from reconciler.controllers.actions import CHECKS_ONLY, actions_for, after_a_failure
 from reconciler.controllers.input_requests import all_waiting
 from reconciler.controllers.notifications.notices import clean
+from reconciler.controllers.task.admission import person_needed
 from reconciler.controllers.world import World
 from reconciler.guards.text import one_line
 from reconciler.model.change import Change, ChangeState
@@ -86,7 +88,7 @@ def needs_you(world: World) -> list[Need]:
     blocked = [_blocked(world, world.view(change)) for change in world.records.of(Change, ChangeState.BLOCKED)]
     proposed = [_proposed(world, world.view(change)) for change in world.records.of(Change, ChangeState.AWAITING_MERGE)]
     taken = [_taken(world, world.view(task)) for task in world.records.of(Task, TaskState.TAKEN)]
-    return [*waiting, *blocked, *proposed, *taken, *map(_failure, open_failures(world))]
+    return [*waiting, *blocked, *_held_queues(world), *proposed, *taken, *map(_failure, open_failures(world))]
 
 
 def open_failures(world: World) -> list[OpenFailure]:
@@ -181,6 +183,23 @@ def _blocked(world: World, task: TaskView) -> Need:
     again = Action(Verb.RETRY, task.id, CHECKS_ONLY if change.saved else "")
     advice = "The settings have changed since it started. To give it the new ones:"
     return replace(need, advice=advice if change.saved else f"{advice} {need.action}, then", actions=(again,))
+
+
+def _held_queues(world: World) -> list[Need]:
+    """One item for each thing that holds queued tasks back until a person mends it, under the first task's name."""
+    held: dict[Reason, list[Task]] = defaultdict(list)
+    for task in world.records.of(Task, TaskState.QUEUED):
+        if reason := person_needed(world, task):
+            held[reason].append(task)
+    return [_held_queue(world, reason, *tasks) for reason, tasks in held.items()]
+
+
+def _held_queue(world: World, reason: Reason, first: Task, *others: Task) -> Need:
+    also = [one_line(f"Also waiting: {', '.join(task.id for task in others)}", 300)] if others else []
+    need = _of_task(world, world.view(first), "blocked", replace(reason, actions=()), *also)
+    if reason.actions:
+        return replace(need, actions=reason.actions)
+    return replace(need, advice="Put that right, and it goes on; or")
 
 
 def _proposed(world: World, task: TaskView) -> Need:

@@ -5,7 +5,7 @@ from math import ceil
 
 from msgspec.structs import asdict
 
-from reconciler.controllers.base import Controller
+from reconciler.controllers.base import Controller, each_pass
 from reconciler.controllers.clock import local_time
 from reconciler.controllers.notifications.notices import notify
 from reconciler.controllers.world import World
@@ -83,7 +83,7 @@ def meter(world: World, attempt: Attempt, seen: AttemptStatus) -> Attempt:
 
 
 def _note_whether_priced(world: World, attempt: Attempt, usage: Usage, seen: AttemptStatus) -> None:
-    """Remember the teams that `daily_usd` cannot count, and tell a person when one begins to wait for that."""
+    """Remember the teams that `daily_usd` cannot count."""
     has_finished = seen.phase == "ended" and not (seen.failure or attempt.stop)
     if attempt.agent == "claude" and not has_finished:
         return  # Claude Code names its cost only in its last event.
@@ -93,8 +93,16 @@ def _note_whether_priced(world: World, attempt: Attempt, usage: Usage, seen: Att
         world.update(world.workspace, unpriced=others)
     elif attempt.team not in known:
         world.update(world.workspace, unpriced=(*known, attempt.team))
-        if why := unknown_cost(world, attempt.team):
-            notify(world, "budget", attempt.team, f"No new task starts there: {why}")
+
+
+def _tell_of_unpriced(world: World) -> None:
+    """Say once that a team waits for its prices. The limit may have been set long after the team first ran."""
+    workspace = world.workspace
+    waiting = {team: why for team in workspace.unpriced if (why := unknown_cost(world, team))}
+    for team in sorted(waiting.keys() - set(workspace.told_of_unpriced)):
+        notify(world, "budget", team, f"Tasks wait, since {waiting[team]}")
+    if tuple(waiting) != workspace.told_of_unpriced:
+        world.update(world.workspace, told_of_unpriced=tuple(waiting))
 
 
 def unknown_cost(world: World, name: str) -> Reason | None:
@@ -192,4 +200,4 @@ def _archive_past_day(world: World, day: Day) -> None:
         world.archive(day)
 
 
-CONTROLLERS = (Controller(Day, (Constant.OPEN,), _archive_past_day),)
+CONTROLLERS = (Controller(Day, (Constant.OPEN,), _archive_past_day), each_pass(_tell_of_unpriced))

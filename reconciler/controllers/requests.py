@@ -121,4 +121,5 @@ class Pause(Request[str], frozen=True):
         if not self.paused:
             listen_again(world)
             end_rests(world)
+            world.update(world.workspace, unpriced=())
         return "Paused: what is running goes on, and nothing new starts." if self.paused else "Resumed."

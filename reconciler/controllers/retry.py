@@ -9,15 +9,16 @@ from reconciler.controllers.people.notes import add_note, redaction_warning
 from reconciler.controllers.people.stopped import stopped_task
 from reconciler.controllers.pipeline.children import failed_planner
 from reconciler.controllers.reopening import Reopening, renewed_terms, with_old_report
-from reconciler.controllers.task.admission import budget_problem
+from reconciler.controllers.task.admission import budget_problem, kept_sandbox
 from reconciler.controllers.task.lifecycle import put_change_aside
+from reconciler.controllers.task.outages import end_rests
 from reconciler.controllers.world import World
 from reconciler.errors import Refused
 from reconciler.model.change import ChangeState
 from reconciler.model.people import Handover
 from reconciler.model.pipeline import GateState, Run, RunState
 from reconciler.model.reason import Verb
-from reconciler.model.task import Task, TaskState, TaskView
+from reconciler.model.task import Task, TaskState, TaskView, terms_of
 from reconciler.model.task_queues import pool_of
 from reconciler.model.usage import Budget
 from reconciler.model.wording import spoken
@@ -46,6 +47,9 @@ class Retry(Request[str], frozen=True):
         found = failed_planner(world, self.id) or subject(world, self.id)
         if isinstance(found, TaskView) and found.review_of:
             raise Refused(f"{self.id} is a review; retry {found.review_of}")
+        queued = world.records.get(Task, self.id) if found.state == TaskState.QUEUED else None
+        if queued and kept_sandbox(world, queued) and not (self.checks_only or self.team or self.budget):
+            return self._with_present_sandbox(world, by, queued)
         checks_only = self.checks_only or (isinstance(found, TaskView) and found.reverts is not None)
         stands_still = found.state == TaskState.TAKEN or (checks_only and found.state == ChangeState.BLOCKED)
         ended_well = found.state in (TaskState.DONE, RunState.SUCCEEDED, GateState.PASSED)
@@ -80,6 +84,18 @@ class Retry(Request[str], frozen=True):
         unread = self.note.strip() and not any(task.spec.prompt_digest for task in readers)
         reply = self._reply(reopening, checks_only=checks_only)
         return f"{reply} No agent reads the note, since no task that had ended badly has one." if unread else reply
+
+    def _with_present_sandbox(self, world: World, by: Actor, task: Task) -> str:
+        """Give new terms to a queued task that could never start under its own, and to the rest of its run."""
+        terms, old = renewed_terms(world, task), terms_of(task)
+        if old.target != terms.target:
+            raise Refused(f"the target is another one by now, so cancel {self.id} first")
+        task = self._amend(world, by, task)
+        world.update(task, terms=terms, spec=held_to(terms, task.spec))
+        if task.run:
+            world.update(world.records.need(Run, task.run), terms=terms)
+        end_rests(world)
+        return f"Retrying {self.id}. Its terms have changed: {'; '.join(differences(old, terms))}."
 
     def _reply(self, reopening: Reopening, *, checks_only: bool) -> str:
         changed, dependants = "; ".join(dict.fromkeys(reopening.changed_terms)), ", ".join(reopening.dependants)
@@ -127,7 +143,7 @@ class Retry(Request[str], frozen=True):
         terms = renewed_terms(world, found)
         if found.terms and found.terms.target.repository != terms.target.repository:
             raise Refused(f"the repository is another one by now, so cancel {self.id} first")
-        if not (checks_only or found.last_attempt.executor.shares_disk):
+        if not checks_only and found.attempts and not found.last_attempt.executor.shares_disk:
             raise Refused(f"its worker cannot see your edits until they are saved, so cancel {self.id} first")
         task = self._amend(world, by, put_change_aside(world, world.records.need(Task, self.id)))
         task = world.update(task, terms=terms, spec=held_to(terms, task.spec), opened_at=world.now, failures=0)

@@ -27,64 +27,37 @@ from reconciler.errors import Refused
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import one_line
 from reconciler.integrations.cokacdir.model import (
-    AskHistory,
-    Register,
-    ScheduleHistory,
-    ScheduleOutcome,
     Wake,
-    Withdraw,
 )
-from reconciler.integrations.forge.model import OpenedPull, Sync, Synced, fingerprint_of
+from reconciler.integrations.forge.model import Sync
 from reconciler.integrations.legacy_files.model import OpenResult, ReadTimers
 from reconciler.model.base import Record
-from reconciler.model.change import OnBranch, branch_of, candidate_sha
 from reconciler.model.change_jobs import (
-    ChangeJob,
-    Checked,
-    Integrate,
-    Integrated,
     Land,
-    Looked,
-    LookForMerge,
-    Probe,
-    ProbedFirst,
-    ProbeFirst,
     Propose,
     Publish,
-    Published,
     Revert,
-    Shelve,
-    Shelved,
-    Snapshot,
-    Snapshotted,
-    TargetMoved,
-    Verify,
 )
 from reconciler.model.closeouts import LastCloseout
 from reconciler.model.dependencies import LandingsOn, RemainsOf
-from reconciler.model.effects import Archived, Effect, EffectResult, IdInUse, Query, ResultOf
-from reconciler.model.evidence import CheckRun, Comparison, Diffstat
+from reconciler.model.effects import SIMULATED, Archived, Effect, EffectResult, IdInUse, Query, ResultOf
 from reconciler.model.input_request import ApprovalFile
-from reconciler.model.messaging import CallOutcome, MakeRecap, Notified, Poll, Recap, Send, SetUp
+from reconciler.model.messaging import Notified, Poll, Send, SetUp
 from reconciler.model.mutation import Move
 from reconciler.model.pipeline import Check, Run
-from reconciler.model.plan_jobs import CheckPlan, PlanChecked
 from reconciler.model.promise import ForeignView
 from reconciler.model.report import AttemptStatus
-from reconciler.model.task import TaskView, change_of, scope_of, terms_of
-from reconciler.model.task_effects import CloseOut, Drive, Gather, Gathered, Prepare, Prepared, StatusOf, TeamLocked
-from reconciler.model.tip import CheckTip, TipChecked
+from reconciler.model.task import TaskView, change_of, terms_of
+from reconciler.model.task_effects import CloseOut, Drive, StatusOf, TeamLocked
 from reconciler.model.trigger import SavedAt
 from reconciler.model.usage import Day
-from reconciler.model.workspace import AtWork, LowDisk, Prune, Pruned, Workspace, WorkspaceState
+from reconciler.model.workspace import AtWork, LowDisk, Workspace, WorkspaceState
 from reconciler.spec.catalog import Spec
 from reconciler.spec.terms import Target
-from reconciler.spec.values import replace
 from reconciler.store.kinds import KINDS
 from reconciler.store.store import MemoryStore
 from reconciler.workspace.context import Context
 
-_SIMULATED = "(simulated)"
 _AGREEING = Actor("a person (simulated)", Role.APPROVER)
 _PASSES_MAX = 2000
 _STAY_TRUE = (
@@ -131,7 +104,7 @@ class _Simulation:
     def __init__(
         self, context: Context, real: World, spec: Spec, records: Iterable[Record], *, people_agree: bool
     ) -> None:
-        self._context, self._real, self._spec, self._people_agree = context, real, spec, people_agree
+        self._context, self._real, self._spec, self.people_agree = context, real, spec, people_agree
         self._now = real.now
         self._results: dict[str, EffectResult] = {}
         self._tips: dict[Target, str | None] = {}
@@ -150,7 +123,7 @@ class _Simulation:
         if isinstance(query, ResultOf):
             return self._results.get(query.key)
         if isinstance(query, StatusOf):
-            return AttemptStatus(phase="ended", message=_SIMULATED)
+            return AttemptStatus(phase="ended", message=SIMULATED)
         if isinstance(query, Archived):
             return self.store.archived(KINDS[query.kind], query.id) or self._real.query(query)
         if isinstance(query, IdInUse):
@@ -166,7 +139,7 @@ class _Simulation:
             if isinstance(effect, Effect) and not isinstance(effect, Poll) and effect.key not in self._results:
                 if self._is_new(effect):
                     self.events += _describe(effect)
-                self._results[effect.key], answered = EffectResult(value=self._succeed(effect)), True
+                self._results[effect.key], answered = EffectResult(value=effect.preview(self)), True
         if decided.mutations or answered:
             return True
         # A tick would stay for a near deadline, such as the gap between two messages.
@@ -181,71 +154,20 @@ class _Simulation:
 
     def run_pass(self, requests: Sequence[Submission[Any]] = ()) -> tuple[Plan, bool]:
         world = self.world()
-        if self._people_agree:
+        if self.people_agree:
             approvals = (Submission(_AGREEING, Decide(asking.id, True)) for asking in awaiting_approval(world))
             requests = [*requests, *approvals]
         decided = plan(world, requests)
         self.events += decided.actions
         return decided, self.carry_out(decided)
 
-    def _succeed(self, effect: Effect[Any]) -> object:
-        """What its handler would answer if all went well."""
-        if isinstance(effect, Prepare):
-            task = effect.task
-            overlapping = overlaps(self.store.records, [task])[task.id] if task.spec.scope else ()
-            return Prepared(base=self._tip(task) if task.spec.scope else None, overlapping=overlapping)
-        if isinstance(effect, Gather):
-            return Gathered(prepared=Prepared(base=self._tip(effect.task)))
-        if isinstance(effect, Snapshot | Integrate | Verify | Probe | Land | Revert | Publish | LookForMerge):
-            return self._succeed_on_change(effect)
-        if isinstance(effect, Sync):
-            return Synced(
-                opened={pull.task: OpenedPull(commit=pull.commit, number=0, url=_SIMULATED) for pull in effect.to_open},
-                shown={issue.task: fingerprint_of(issue.text, issue.question) for issue in effect.issues},
-            )
-        if isinstance(effect, CheckTip):  # A target that is known to fail is not taken to be mended.
-            return TipChecked(commit=effect.commit or _SIMULATED, found=None if effect.unless else Checked())
-        answers: dict[type, object] = {
-            Shelve: Shelved(),
-            ProbeFirst: ProbedFirst(),
-            CheckPlan: PlanChecked(),
-            Send: CallOutcome(done=True),
-            MakeRecap: Recap(),
-            Prune: Pruned(),
-            Register: ScheduleOutcome(schedule_id=_SIMULATED),
-            Withdraw: ScheduleOutcome(),
-            AskHistory: ScheduleHistory(answer="finished", status="ok"),
-        }
-        return answers.get(type(effect))
+    def overlapping(self, task: TaskView) -> tuple[str, ...]:
+        return overlaps(self.store.records, [task])[task.id]
 
-    def _succeed_on_change(self, job: ChangeJob[Any]) -> object:
-        task, change = job.task, change_of(job.task)
-        commit, tree = f"{_SIMULATED} {job.key}", change.comparison.tree if change.comparison else job.key
-        match job:
-            case Snapshot() if not scope_of(task).paths:
-                return Snapshotted(comparison=Comparison(tree=job.key, diffstat=Diffstat()))
-            case Snapshot():
-                comparison = Comparison(tree=job.key, diffstat=Diffstat(files=1, added=1))
-                return Snapshotted(comparison=comparison, saved=OnBranch(branch=branch_of(task.id), commit=commit))
-            case Integrate(onto=onto):
-                tip, comparison = onto or self._tip(task), change.comparison
-                moved = comparison and tip != change.target_sha
-                comparison = replace(comparison, tree=job.key) if comparison and moved else comparison
-                return Integrated(target_sha=tip, comparison=comparison, merge_sha=commit)
-            case Verify() | Probe():
-                stage = "verify" if isinstance(job, Verify) else "health_probe"
-                return Checked(checks=(CheckRun(stage=stage, tree=tree, command=_SIMULATED, exit_code=0),))
-            case Publish():
-                branch = change.saved.branch if change.saved else branch_of(task.id)
-                saved = OnBranch(branch=branch, commit=candidate_sha(change))
-                return Published(saved=saved, branch=branch, head=saved.commit)
-            case LookForMerge():
-                return Looked(head=_SIMULATED, tip=_SIMULATED, merged_as=_SIMULATED if self._people_agree else None)
-            case _:
-                self._tips[terms_of(task).target] = commit
-                return TargetMoved(commit=_SIMULATED)
+    def move_tip(self, task: TaskView, commit: str) -> None:
+        self._tips[terms_of(task).target] = commit
 
-    def _tip(self, task: TaskView) -> str:
+    def tip(self, task: TaskView) -> str:
         """A remote is not asked, so its branch is taken to be where the task last saw it."""
         target = terms_of(task).target
         if target not in self._tips and not target.remote:
@@ -254,7 +176,7 @@ class _Simulation:
             self._tips[target] = None
             with contextlib.suppress(Refused), Repository(self._context.layout.repository_of(task)) as repository:
                 self._tips[target] = repository.local_tip(target.branch)
-        return self._tips.get(target) or change_of(task).target_sha or _SIMULATED
+        return self._tips.get(target) or change_of(task).target_sha or SIMULATED
 
 
 def _describe(effect: Effect[Any]) -> list[OutsideEffect]:

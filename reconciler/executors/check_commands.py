@@ -22,9 +22,10 @@ from reconciler.guards.excerpts import headline, lines_that_matter
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import duration, one_line, printable
 from reconciler.model.evidence import CheckRun
-from reconciler.model.task import TaskView, change_of, terms_of
+from reconciler.model.task import TaskView
 from reconciler.process.linux import Leftovers
 from reconciler.spec.compiled import Argv
+from reconciler.spec.terms import Terms
 from reconciler.spec.values import replace
 from reconciler.workspace.context import Context
 from reconciler.workspace.disk import ran_out_of_room
@@ -37,14 +38,13 @@ Stage = Literal["setup", "verify", "health_probe"]
 
 @contextlib.contextmanager
 def clean_checkout(
-    context: Context, repository: Repository, task: TaskView, commit: str, folder: Path
+    context: Context, repository: Repository, terms: Terms, commit: str, target_commit: str, folder: Path
 ) -> Generator[None]:
     """`folder` is a fresh clone at this commit, with the files that the operator lends, until the block ends.
 
     Every process that was started within the block ends with it.
     """
-    terms = terms_of(task)
-    target = TargetTip(terms.target.branch, change_of(task).target_sha or commit, terms.target.remote)
+    target = TargetTip(terms.target.branch, target_commit, terms.target.remote)
     try:
         check_out(repository, folder, commit, target.branch, target)
         lend(repository, folder, to_lend(context, repository, terms.include_ignored))
@@ -64,9 +64,9 @@ def run_command(
 ) -> tuple[CheckRun, str]:
     """Gives the end of a failed command's output too. No command gets more than the task's agent does."""
     limit_s, path = task.spec.timeout_s, context.layout.log(log)
-    env = allowed_environment(context, task.last_attempt.settings.env) | task_variables(task)
+    env = allowed_environment(context, task.runs_as.settings.env) | task_variables(task)
     confined, env = sandboxed(context, task, argv, folder, env)
-    shown, strict = redact(shlex.join(argv)), task.last_attempt.settings.sandbox == "strict"
+    shown, strict = redact(shlex.join(argv)), task.runs_as.settings.sandbox == "strict"
     with open(path, "ab", buffering=0) as output:
         output.write(os.fsencode(f"$ {shown}\n"))
         start, code, unstarted = output.tell(), None, ""
@@ -102,7 +102,7 @@ def run_command(
         raise DiskFull(f"`{check.command}` {ending} on a disk that is full")
     tail, excerpt = printed[-_OUTPUT_CHARACTERS_MAX:], lines_that_matter(printed)
     failure = ": ".join((f"`{check.command}` {ending}", *headline(excerpt)))
-    team = task.last_attempt.team
+    team = task.runs_as.team
     place = {"workdir": folder, "repository": repository}
     if check.refused and check.refused[0].advice not in failure:
         failure += f". The sandbox refused {check.refused[0].host}: {check.refused[0].advice}"

@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from reconciler.agents.environment import allowed_environment
-from reconciler.executors.check_commands import Stage, clean_checkout, run_command
+from reconciler.errors import Refused
+from reconciler.executors.check_commands import clean_checkout, run_command
 from reconciler.executors.mentions import Mentions
 from reconciler.executors.setup.running import Setup, note
 from reconciler.git.repository import Repository
-from reconciler.model.change_jobs import Checked
+from reconciler.model.change_jobs import Checked, CheckSpec
 from reconciler.model.evidence import CheckRun, failure_among
 from reconciler.model.task import TaskView, terms_of
 from reconciler.spec.compiled import Argv
@@ -22,12 +24,9 @@ class Checker:
     context: Context
     repository: Repository
     task: TaskView
+    spec: CheckSpec
     folder: Path
     log: str
-    tree: str
-    """The tree that the runs are evidence for."""
-    afresh: bool = False
-    """`setup` really runs, since whether it passes is part of the question."""
     for_a_batch: bool = False
     """The run stands for several tasks, so nothing is run if the commands may read which task it is for."""
 
@@ -35,12 +34,23 @@ class Checker:
         """Tells the log's reader what the next commands are for."""
         note(self.context, self.log, text)
 
-    def check(self, commit: str, stage: Stage, commands: Sequence[Argv], retries: int | None = None) -> Checked:
-        """A failure is tried again, `flaky_retries` times by default. A command that ran out of time is not."""
-        left = self.context.settings.repository.queue.flaky_retries if retries is None else retries
+    @cached_property
+    def tree(self) -> str:
+        """The tree that the runs are evidence for, under the name that the scope guard knows it by."""
+        own, seen = self.repository.tree_of(self.spec.commit), self.spec.tree
+        if seen and self.repository.tree_of(seen) != own:
+            raise Refused(f"{self.spec.commit[:12]} is not what the scope guard has seen")
+        return seen or own
+
+    def check(self) -> Checked:
+        return self.check_for_it(self.spec.commit, self.spec.flaky_retries)
+
+    def check_for_it(self, commit: str, retries: int) -> Checked:
+        """Run the commands on this commit, as evidence about the spec's. One that ran out of time is not retried."""
+        tree, left = self.tree, retries
         earlier: list[CheckRun] = []
         while True:
-            found = self._check_once(commit, stage, commands)
+            found = self._check_once(commit, tree)
             failed = failure_among(found.checks)
             if failed is None or failed.exit_code is None or not left:
                 return replace(found, checks=(*earlier, *found.checks))
@@ -48,12 +58,13 @@ class Checker:
             earlier.append(replace(failed, repeated=True))
             left -= 1
 
-    def _check_once(self, commit: str, stage: Stage, commands: Sequence[Argv]) -> Checked:
-        with clean_checkout(self.context, self.repository, self.task, commit, self.folder):
+    def _check_once(self, commit: str, tree: str) -> Checked:
+        stage, commands, target = self.spec.stage, self.spec.commands, self.spec.target or self.spec.commit
+        with clean_checkout(self.context, self.repository, terms_of(self.task), commit, target, self.folder):
             if self.for_a_batch and self._names_its_task(commands):
                 return Checked(names_its_task=True)
             setup = Setup(self.context, self.task, self.folder, self.log)
-            checks, output = setup.run(afresh=self.afresh)
+            checks, output = setup.run(afresh=self.spec.afresh)
             on_a_copy = any(check.reused for check in checks)
             for argv in commands:
                 if not failure_among(checks):
@@ -61,11 +72,11 @@ class Checker:
                     checks += (replace(check, reused=on_a_copy),)
             if on_a_copy and failure_among(checks):
                 setup.doubt_copies()
-        return Checked(checks=tuple(replace(check, tree=self.tree) for check in checks), output=output)
+        return Checked(checks=tuple(replace(check, tree=tree) for check in checks), output=output)
 
     def _names_its_task(self, commands: Sequence[Argv]) -> bool:
         setup = terms_of(self.task).setup
-        env = allowed_environment(self.context, self.task.last_attempt.settings.env)
+        env = allowed_environment(self.context, self.task.runs_as.settings.env)
         mentions = Mentions([*setup, *commands], env, self.folder)
         # The tasks of a batch have the same `verify` once its placeholders are filled, and the same `setup` before.
         has_placeholders = any(self.task.filled(command) != command for command in setup)

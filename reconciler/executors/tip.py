@@ -7,27 +7,14 @@ from collections.abc import Callable
 from reconciler.agents.sandbox import why_withheld
 from reconciler.executors.verification import probe
 from reconciler.git.commits import open_repository
-from reconciler.git.repository import Repository, private_ref
-from reconciler.model.change import Batch, Blocker, OnBranch, candidate_sha
-from reconciler.model.change_jobs import Checked, Probe, ProbedFirst, ProbeFirst, Verify
-from reconciler.model.evidence import Comparison, Diffstat, failure_among
-from reconciler.model.task import TaskView, change_of, terms_of
+from reconciler.git.repository import private_ref
+from reconciler.model.change import Blocker
+from reconciler.model.change_jobs import Checked, CheckSpec, Probe, ProbedFirst, ProbeFirst, Verify
+from reconciler.model.evidence import CheckRun, failure_among
+from reconciler.model.task import terms_of
 from reconciler.model.tip import CheckTip, TipChecked
 from reconciler.spec.values import replace
 from reconciler.workspace.context import Context
-
-
-def _standing_for(repository: Repository, task: TaskView, commit: str) -> TaskView:
-    """The task as if its change were that commit, so that it is checked just as a change is, and in the same place."""
-    change = replace(
-        change_of(task),
-        target_sha=commit,
-        merge_sha=commit,
-        batch=Batch(base=commit, commits=()),
-        comparison=Comparison(tree=repository.tree_of(commit), diffstat=Diffstat()),
-        delivered=OnBranch(branch=terms_of(task).target.branch, commit=commit),
-    )
-    return replace(task, change=change, spec=replace(task.spec, verify=None, prove=False))
 
 
 def check_tip(context: Context, job: CheckTip, verify: Callable[[Context, Verify], Checked]) -> TipChecked:
@@ -40,23 +27,20 @@ def check_tip(context: Context, job: CheckTip, verify: Callable[[Context, Verify
             repository.git.run("update-ref", "-d", private_ref(name, "tip"))
         if commit == job.unless:
             return TipChecked(commit=commit)
-        task = _standing_for(repository, job.task, commit)
+    check = CheckSpec(commit=commit, stage=job.stage, commands=job.commands, flaky_retries=job.flaky_retries)
     if job.stage == "health_probe":
-        return TipChecked(commit=commit, found=probe(context, Probe(key=job.key, task=task)))
-    if job.stage == "setup":
-        task = replace(task, terms=replace(terms, verify=(), required_verify=()))
-    return TipChecked(commit=commit, found=verify(context, Verify(key=job.key, task=task)))
+        return TipChecked(commit=commit, found=probe(context, Probe(key=job.key, task=job.task, check=check)))
+    check = replace(check, stage="verify", afresh=True)
+    return TipChecked(commit=commit, found=verify(context, Verify(key=job.key, task=job.task, check=check)))
 
 
 def probe_first(context: Context, job: ProbeFirst) -> ProbedFirst:
-    if problem := why_withheld(context, job.task, job.task.last_attempt.settings.sandbox):
+    if problem := why_withheld(context, job.task, job.task.runs_as.settings.sandbox):
         return ProbedFirst(blocker=Blocker(text=f"its health probe waits: {problem}"))
-    commit = candidate_sha(change_of(job.task))
 
-    def probed(commit: str) -> Checked:
-        with open_repository(context, job.task) as repository:
-            task = _standing_for(repository, job.task, commit)
-        return probe(context, Probe(key=job.key, task=task))
+    def failure_at(commit: str) -> CheckRun | None:
+        check = replace(job.check, commit=commit, target=None, tree=None)
+        return failure_among(probe(context, Probe(key=job.key, task=job.task, check=check)).checks)
 
-    failed = failure_among(probed(change_of(job.task).target_sha or f"{commit}^").checks)
-    return ProbedFirst(target_failure=failed, mended=bool(failed) and not failure_among(probed(commit).checks))
+    failed = failure_at(job.parent)
+    return ProbedFirst(target_failure=failed, mended=bool(failed) and not failure_at(job.check.commit))

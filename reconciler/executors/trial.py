@@ -3,7 +3,7 @@
 from reconciler import durable
 from reconciler.executors.checker import Checker
 from reconciler.git.commits import open_repository, tip_for
-from reconciler.model.change_jobs import Checked, Trial
+from reconciler.model.change_jobs import Checked, CheckSpec, Trial
 from reconciler.store.clone_folder import place_clones
 from reconciler.workspace.context import Context
 
@@ -16,5 +16,5 @@ def run_trial(context: Context, job: Trial) -> Checked:
         if job.task.terms and job.task.terms.target.remote:
             repository.unpin(job.task.id)
         folder = context.layout.clones / job.key
-        checker = Checker(context, repository, job.task, folder, job.key, repository.tree_of(tip), afresh=True)
-        return checker.check(tip, "verify", job.task.verify_commands, retries=0)
+        check = CheckSpec(commit=tip, stage="verify", commands=job.task.verify_commands, afresh=True)
+        return Checker(context, repository, job.task, check, folder, job.key).check()

@@ -68,7 +68,7 @@ def save(
     repository: Repository, task: TaskView, tree: str, base: str, approver: str = "nobody", *, may_land: bool = False
 ) -> OnBranch:
     """Put a snapshot on the task's branch. Doing it again gives the same commit."""
-    commit = commit_for(repository, task, tree, base, approver, task.last_attempt.started_at, may_land=may_land)
+    commit = commit_for(repository, task, tree, base, approver, task.began_at, may_land=may_land)
     repository.pin(task.id, "work", commit)
     return point_branch(repository, task, commit)
 

@@ -128,7 +128,7 @@ def keep_aside(repository: Repository, task: TaskView, unsaved: Unsaved) -> str:
     change, branches = change_of(task), list[str]()
     if unsaved.tree and change.base:
         message = f"Edits to {task.id} that were made after its checks\n"
-        commit = repository.commit(unsaved.tree, change.base, message, task.last_attempt.started_at)
+        commit = repository.commit(unsaved.tree, change.base, message, task.began_at)
         branches.append(commits.point_branch(repository, replace(task, id=f"{task.id}+edits"), commit).branch)
     if unsaved.commit and change.saved:
         branches.append(change.saved.branch)

@@ -41,6 +41,7 @@ _BUILD_FOLDER = re.compile(rf"(.*[-_])?({_BUILD_NAMES})([-_.].*)?", re.IGNORECAS
 _OUTPUT_FOLDER = re.compile(
     rf"(.*[-_])?({_BUILD_NAMES}|bin|reports?|results|artifacts|logs?|scratch|cache|v?env)([-_.].*)?", re.IGNORECASE
 )
+_SCRATCH_FOLDER = re.compile(r"_.*|dist|out|obj|gen|te?mp|scratch|v?env", re.IGNORECASE)
 _TESTS = re.compile(r"(^|/)_*(tests?|specs?|examples?)_*/")
 _OUTPUT_SIGN = re.compile(r"\.(map|d\.ts|tsbuildinfo|o|class)$|/index\.html$")
 _GENERATED = re.compile(
@@ -201,6 +202,8 @@ class IgnoredFiles:
         if len(paths) > _WRITTEN_FILES_MAX:
             return True
         folders = {name for path in paths for name in self._new_part(path).split("/")[:-1]}
+        if self._is_among_its_kind(root, paths):
+            folders.discard(basename(root))
         if any(map(_OUTPUT_FOLDER.fullmatch, folders)) or any(map(_OUTPUT_SIGN.search, paths)):
             return True
         if not self._is_beside_a_manifest(root):
@@ -208,6 +211,13 @@ class IgnoredFiles:
         settings = b"".join(content_of(self._top / dirname(root) / name) for name in ("package.json", "tsconfig.json"))
         is_named = re.search(rb"""["' /]%s["' /]""" % re.escape(os.fsencode(basename(root))), settings)
         return bool(is_named) or any(map(self._is_compiled, paths))
+
+    def _is_among_its_kind(self, root: str, paths: list[str]) -> bool:
+        """Whether the folder is part of a package in the same language, as `lib/coverage/` is beside `lib/app.js`."""
+        if self._is_beside_a_manifest(root) or _TESTS.search(root) or _SCRATCH_FOLDER.fullmatch(basename(root)):
+            return False
+        suffixes = {splitext(path)[1] for path in paths if is_source(path)}
+        return any(dirname(other) == dirname(root) and splitext(other)[1] in suffixes for other in self._visible)
 
     def _may_be_an_input(self, path: str) -> bool:
         """Tests also name the data files that they write, so only a fixture or a folder among the sources counts."""

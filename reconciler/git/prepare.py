@@ -31,7 +31,7 @@ from reconciler.workspace.context import Context
 def begin(context: Context, task: TaskView, setup: Callable[[], object] | None) -> Prepared:
     """Raises Refused if another try would not help."""
     change, remote = change_of(task), remote_attempts.remote_of(task)
-    if not (task.last_attempt.executor.shares_disk or remote or task.handover):
+    if not (task.handover or remote or task.last_attempt.executor.shares_disk):
         raise Refused("Temporal workers get a task's files through git, so set repository.remote in reconciler.yaml")
     with open_repository(context, task) as repository:
         if change.base is None and not task.reverts:

@@ -39,7 +39,7 @@ class Order:
     followups: tuple[str, ...]
 
 
-def open_door(reconciler: Reconciler) -> Door:
+def coordinators_door(reconciler: Reconciler) -> Door:
     task = os.environ.get("RECONCILE_TASK") or None
     return Door(reconciler, Actor(f"{task or user_name()} over MCP", Role.COORDINATOR, task))
 
@@ -49,19 +49,19 @@ def dispatch(order: Order, reconciler: Reconciler) -> Json:
     if assignment.spec.scope is None:
         raise Refused(f"the task names no scope. Put this at its top:\n\n---\n{SCOPE_EXAMPLE}\n---")
     require_repository(reconciler.context)
-    (door := open_door(reconciler)).submit(
+    (door := coordinators_door(reconciler)).submit(
         Dispatch((assignment,), order.team, order.queue, order.after, order.followups)
     )
     return _set_going(assignment.id, door) | {"warnings": [str(warning) for warning in warnings]}
 
 
 def start_run(pipeline: str, params: dict[str, str], reconciler: Reconciler) -> Json:
-    door = open_door(reconciler)
+    door = coordinators_door(reconciler)
     return _set_going(door.submit(StartRun(pipeline, params)), door)
 
 
 def cancel(name: str, reconciler: Reconciler) -> Json:
-    answer = (door := open_door(reconciler)).submit(Cancel(name))
+    answer = (door := coordinators_door(reconciler)).submit(Cancel(name))
     return _set_going(name, door) | {"answer": answer}
 
 

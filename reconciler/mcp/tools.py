@@ -19,7 +19,7 @@ from reconciler.controllers.promises import AddPromise, ResolvePromise, open_pro
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import NeedsOption, Refused
 from reconciler.git.views import task_diff
-from reconciler.mcp.dispatch import Order, cancel, dispatch, open_door, progress, start_run
+from reconciler.mcp.dispatch import Order, cancel, coordinators_door, dispatch, progress, start_run
 from reconciler.model.task import TaskView
 
 T = TypeVar("T")
@@ -130,11 +130,17 @@ class Tools:
         task: Annotated[str | None, Field(description="The task whose completion it waits for.")] = None,
     ) -> Json:
         """Record something that you have promised to do later, so that it outlasts your context."""
-        return {"id": await self._answer(lambda reconciler: open_door(reconciler).submit(AddPromise(text, task)))}
+        return {
+            "id": await self._answer(lambda reconciler: coordinators_door(reconciler).submit(AddPromise(text, task)))
+        }
 
     async def promise_resolve(self, id: Annotated[int, Field(description="As `promises` lists it.")]) -> Json:
         """Mark a promise as kept, once you have done it."""
-        return {"answer": await self._answer(lambda reconciler: open_door(reconciler).submit(ResolvePromise(str(id))))}
+        return {
+            "answer": await self._answer(
+                lambda reconciler: coordinators_door(reconciler).submit(ResolvePromise(str(id)))
+            )
+        }
 
 
 def _status(reconciler: Reconciler) -> Json:

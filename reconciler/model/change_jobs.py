@@ -6,17 +6,22 @@ controllers in `controllers/merge/` to decide. Each job is safe to run again aft
 
 from typing import Literal, TypeVar
 
-from reconciler.model.change import Blocker, OnBranch
-from reconciler.model.effects import Facts, Job, Query
-from reconciler.model.evidence import CheckRun, Clearance, Comparison, Violation
+from reconciler.model.change import Batch, Blocker, OnBranch, branch_of, candidate_sha
+from reconciler.model.effects import SIMULATED, Facts, Job, Outside, Query
+from reconciler.model.evidence import CheckRun, Clearance, Comparison, Diffstat, Stage, Violation
 from reconciler.model.task import Task, TaskView, change_of, clearance_for, scope_of
-from reconciler.spec.values import Value
+from reconciler.spec.compiled import Argv
+from reconciler.spec.values import Value, replace
 
 T = TypeVar("T")
 
 
 class ChangeJob(Job[T], frozen=True, kw_only=True):
     task: TaskView
+
+    @property
+    def simulated_commit(self) -> str:
+        return f"{SIMULATED} {self.key}"
 
 
 class Snapshotted(Facts, frozen=True, kw_only=True):
@@ -31,6 +36,12 @@ class Snapshotted(Facts, frozen=True, kw_only=True):
 
 class Snapshot(ChangeJob[Snapshotted], frozen=True, kw_only=True):
     """Take the clone's files as the task's work, compare them with the base, and save them on the task's branch."""
+
+    def preview(self, outside: Outside) -> Snapshotted:
+        if not scope_of(self.task).paths:
+            return Snapshotted(comparison=Comparison(tree=self.key, diffstat=Diffstat()))
+        saved = OnBranch(branch=branch_of(self.task.id), commit=self.simulated_commit)
+        return Snapshotted(comparison=Comparison(tree=self.key, diffstat=Diffstat(files=1, added=1)), saved=saved)
 
 
 class Integrated(Facts, frozen=True, kw_only=True):
@@ -57,6 +68,13 @@ class Integrate(ChangeJob[Integrated], frozen=True, kw_only=True):
     """A candidate that takes the tip's place."""
     behind: tuple[TaskView, ...] = ()
 
+    def preview(self, outside: Outside) -> Integrated:
+        tip, change = self.onto or outside.tip(self.task), change_of(self.task)
+        comparison = change.comparison
+        if comparison and tip != change.target_sha:
+            comparison = replace(comparison, tree=self.key)
+        return Integrated(target_sha=tip, comparison=comparison, merge_sha=self.simulated_commit)
+
 
 class Checked(Facts, frozen=True, kw_only=True):
     checks: tuple[CheckRun, ...] = ()
@@ -69,16 +87,46 @@ class Checked(Facts, frozen=True, kw_only=True):
     """Nothing was run for the batch, since its checks read which task they are for."""
 
 
-class Verify(ChangeJob[Checked], frozen=True, kw_only=True):
-    """Run `setup` and `verify` on the candidate."""
+class CheckSpec(Value, frozen=True, kw_only=True):
+    """What to check and how. The job's task says only where: in which repository, and in whose sandbox."""
 
+    commit: str
+    stage: Stage
+    commands: tuple[Argv, ...]
+    """They follow `setup`, and have their placeholders filled."""
+    flaky_retries: int = 0
+    """How often a failure is tried again."""
+    target: str | None = None
+    """Where the checkout shows the target branch. The default is the commit itself."""
+    tree: str | None = None
+    """The tree that the scope guard has seen. A commit with another tree is refused."""
+    afresh: bool = False
+    """`setup` really runs, since whether it passes is part of the question."""
+    base: str | None = None
+    """The commit without the change. With one, the change is also checked against the tests that the base has."""
+    prove: bool = False
+    batch: Batch | None = None
+    is_stacked: bool = False
+    """The commit stands on other changes that have not landed."""
+
+
+class CheckJob(ChangeJob[Checked], frozen=True, kw_only=True):
     patience_s = 2
 
+    check: CheckSpec
 
-class Probe(ChangeJob[Checked], frozen=True, kw_only=True):
+    def preview(self, outside: Outside) -> Checked:
+        passed = CheckRun(stage=self.check.stage, tree=self.check.tree or self.key, command=SIMULATED, exit_code=0)
+        proof = replace(passed, variant="tests_alone", exit_code=1, failure=SIMULATED)
+        return Checked(checks=(passed, proof) if self.check.prove else (passed,))
+
+
+class Verify(CheckJob, frozen=True, kw_only=True):
+    """Run `setup` and `verify`, which a Temporal worker may do for us."""
+
+
+class Probe(CheckJob, frozen=True, kw_only=True):
     """Run `setup` and `health_probe` on the commit that has landed."""
-
-    patience_s = 2
 
 
 class Trial(ChangeJob[Checked], frozen=True, kw_only=True):
@@ -97,6 +145,13 @@ class ProbeFirst(ChangeJob[ProbedFirst], frozen=True, kw_only=True):
 
     patience_s = 2
 
+    check: CheckSpec
+    """The probe of the candidate."""
+    parent: str
+
+    def preview(self, outside: Outside) -> ProbedFirst:
+        return ProbedFirst()
+
 
 class LastOutputAt(Query[float], frozen=True, kw_only=True):
     """When the job with this key last printed anything."""
@@ -114,9 +169,17 @@ class TargetMoved(Facts, frozen=True, kw_only=True):
 class Land(ChangeJob[TargetMoved], frozen=True, kw_only=True):
     """Move the target to the candidate, unless its tip has moved."""
 
+    def preview(self, outside: Outside) -> TargetMoved:
+        outside.move_tip(self.task, self.simulated_commit)
+        return TargetMoved(commit=SIMULATED)
+
 
 class Revert(ChangeJob[TargetMoved], frozen=True, kw_only=True):
     """Land a commit that undoes the change."""
+
+    def preview(self, outside: Outside) -> TargetMoved:
+        outside.move_tip(self.task, self.simulated_commit)
+        return TargetMoved(commit=SIMULATED)
 
 
 class Published(Facts, frozen=True, kw_only=True):
@@ -130,6 +193,12 @@ class Published(Facts, frozen=True, kw_only=True):
 
 class Publish(ChangeJob[Published], frozen=True, kw_only=True):
     """Push the candidate as the task's branch, or on top of what its pull request holds."""
+
+    def preview(self, outside: Outside) -> Published:
+        change = change_of(self.task)
+        branch = change.saved.branch if change.saved else branch_of(self.task.id)
+        saved = OnBranch(branch=branch, commit=candidate_sha(change))
+        return Published(saved=saved, branch=branch, head=saved.commit)
 
 
 class Propose(ChangeJob[str | None], frozen=True, kw_only=True):
@@ -154,6 +223,9 @@ class LookForMerge(ChangeJob[Looked], frozen=True, kw_only=True):
     is_merged: bool = False
     """The forge says so."""
 
+    def preview(self, outside: Outside) -> Looked:
+        return Looked(head=SIMULATED, tip=SIMULATED, merged_as=SIMULATED if outside.people_agree else None)
+
 
 class Shelved(Facts, frozen=True, kw_only=True):
     saved: OnBranch | None = None
@@ -173,6 +245,9 @@ class Shelve(ChangeJob[Shelved], frozen=True, kw_only=True):
     keep: str | None = None
     """The commit that the branch is to hold."""
     drop_branch: bool = False
+
+    def preview(self, outside: Outside) -> Shelved:
+        return Shelved()
 
 
 class Trim(ChangeJob[None], frozen=True, kw_only=True):

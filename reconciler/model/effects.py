@@ -11,12 +11,18 @@ All three kinds are plain values, whose type parameter is the type of the answer
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, ClassVar, Generic, Self, TypeVar, cast, get_args
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, Self, TypeVar, cast, get_args
 
 import msgspec
 
 from reconciler.model.base import Record
 from reconciler.spec.values import Value
+
+if TYPE_CHECKING:
+    from reconciler.model.task import TaskView
+
+SIMULATED = "(simulated)"
+"""Stands for a commit, a command or an address that a preview cannot know."""
 
 T = TypeVar("T")
 C = TypeVar("C")
@@ -40,10 +46,27 @@ class Query(Operation[T], frozen=True, kw_only=True):
     key: str = ""
 
 
+class Outside(Protocol):
+    """The outside world as a preview imagines it, as far as one effect must know what the others have done."""
+
+    people_agree: bool
+    """People are taken to approve and merge whatever asks for it."""
+
+    def tip(self, task: "TaskView") -> str: ...
+
+    def move_tip(self, task: "TaskView", commit: str) -> None: ...
+
+    def overlapping(self, task: "TaskView") -> tuple[str, ...]: ...
+
+
 class Effect(Operation[T], frozen=True, kw_only=True):
     """A handler that returns False is not finished, and is called again by the next pass."""
 
     key: str
+
+    def preview(self, outside: Outside) -> T:
+        """The answer that `--dry-run` goes on with: what the handler would give if all went well."""
+        return cast(T, None)
 
 
 class Job(Effect[T], frozen=True, kw_only=True):

@@ -1,6 +1,6 @@
 """What delivering notices asks of the outside, and what comes back."""
 
-from reconciler.model.effects import Effect, Job, Query
+from reconciler.model.effects import Effect, Job, Outside, Query
 from reconciler.model.people import Reversal
 from reconciler.model.reason import NO_REASON, Reason
 from reconciler.model.usage import NOTHING, Usage
@@ -89,6 +89,9 @@ class Send(Job[CallOutcome], frozen=True, kw_only=True):
     substitute: str = ""
     """What to say in its place, if the service refuses the message once more."""
 
+    def preview(self, outside: Outside) -> CallOutcome:
+        return CallOutcome(done=True)
+
 
 class Poll(Job[CallOutcome], frozen=True, kw_only=True):
     """Answer the last presses, then read updates."""
@@ -164,3 +167,6 @@ class MakeRecap(Job[Recap], frozen=True, kw_only=True):
     until: float
     items_max: int | None = None
     """Of each section."""
+
+    def preview(self, outside: Outside) -> Recap:
+        return Recap()

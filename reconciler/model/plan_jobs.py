@@ -1,6 +1,6 @@
 """What a planner's task owes to the outside."""
 
-from reconciler.model.effects import Facts, Job
+from reconciler.model.effects import Facts, Job, Outside
 from reconciler.model.task import TaskView
 from reconciler.spec.compiled import Argv, TaskFile
 
@@ -21,3 +21,6 @@ class CheckPlan(Job[PlanChecked], frozen=True, kw_only=True):
     """Of its run's budget."""
     verify: tuple[Argv, ...]
     """The repository's, as its run has frozen them."""
+
+    def preview(self, outside: Outside) -> PlanChecked:
+        return PlanChecked()

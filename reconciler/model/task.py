@@ -26,6 +26,7 @@ from reconciler.model.report import Proof, Report
 from reconciler.model.usage import NOTHING, Usage
 from reconciler.spec.compiled import Argv, Ceiling, Scope, TaskSpec
 from reconciler.spec.placeholders import fill
+from reconciler.spec.settings import TeamSettings
 from reconciler.spec.terms import Terms
 from reconciler.spec.values import Value
 
@@ -77,6 +78,13 @@ class Cancellation(Value, frozen=True, kw_only=True):
     """Another step has failed, and the run's blast radius reaches this one."""
 
 
+class RunsAs(Value, frozen=True, kw_only=True):
+    """The team whose sandbox and variables a task's commands get, with a copy of its settings."""
+
+    team: str
+    settings: TeamSettings
+
+
 class TaskFields(Record, frozen=True, kw_only=True):
     # What was asked. Only `retry` changes these.
     team: str
@@ -101,6 +109,8 @@ class TaskFields(Record, frozen=True, kw_only=True):
     # How it is going.
     attempts: tuple[Attempt, ...] = ()
     """Those that have ended. A view has the current one too."""
+    checks_as: RunsAs | None = None
+    """Set when its work goes through the checks with no new attempt, which would have brought its own copy."""
     change: Change | None = None
     """Its change while that is closed. A view has it at all times."""
     failures: int = 0
@@ -149,6 +159,10 @@ class TaskFields(Record, frozen=True, kw_only=True):
     outcome: Outcome | None = None
     closeouts: int = 0
     """How often it has been closed out before; only `retry` makes it more than none."""
+
+    @property
+    def runs_as(self) -> RunsAs:
+        return self.checks_as or RunsAs(team=self.attempts[-1].team, settings=self.attempts[-1].settings)
 
     @property
     def placeholder_values(self) -> dict[str, str]:
@@ -358,6 +372,11 @@ class TaskView(TaskFields, frozen=True, kw_only=True, tag="task"):
     @property
     def last_attempt(self) -> Attempt:
         return self.attempts[-1]
+
+    @property
+    def began_at(self) -> float:
+        """When its present work began. Work that a person has done alone has no attempt."""
+        return self.last_attempt.started_at if self.attempts else self.opened_at
 
     @property
     def summary(self) -> str:

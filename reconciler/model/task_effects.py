@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from reconciler.model.change import OnBranch
-from reconciler.model.effects import Effect, Facts, Job, Query
+from reconciler.model.effects import Effect, Facts, Job, Outside, Query
 from reconciler.model.report import AttemptStatus, Failure
 from reconciler.model.task import Task, TaskView
 
@@ -54,6 +54,11 @@ class Prepare(Job[Prepared], frozen=True, kw_only=True):
 
     task: TaskView
 
+    def preview(self, outside: Outside) -> Prepared:
+        if not self.task.spec.scope:
+            return Prepared()
+        return Prepared(base=outside.tip(self.task), overlapping=outside.overlapping(self.task))
+
 
 class Gathered(Facts, frozen=True, kw_only=True):
     prepared: Prepared
@@ -66,6 +71,9 @@ class Gather(Job[Gathered], frozen=True, kw_only=True):
     """Put the task's work into a clone, with whatever a person has added to it."""
 
     task: TaskView
+
+    def preview(self, outside: Outside) -> Gathered:
+        return Gathered(prepared=Prepared(base=outside.tip(self.task)))
 
 
 class Drive(Effect[bool], frozen=True, kw_only=True):

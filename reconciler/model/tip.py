@@ -8,7 +8,7 @@ from enum import StrEnum
 
 from reconciler.model.base import Record, initial
 from reconciler.model.change_jobs import ChangeJob, Checked
-from reconciler.model.effects import Facts
+from reconciler.model.effects import SIMULATED, Facts, Outside
 from reconciler.model.evidence import Stage
 from reconciler.model.machine import StateMachine
 from reconciler.model.task import TaskFields, terms_of
@@ -61,8 +61,14 @@ class CheckTip(ChangeJob[TipChecked], frozen=True, kw_only=True):
     patience_s = 2
 
     stage: Stage
+    commands: tuple[Argv, ...]
+    flaky_retries: int
     commit: str | None
     unless: str | None
+
+    def preview(self, outside: Outside) -> TipChecked:
+        """A target that is known to fail is not taken to be mended."""
+        return TipChecked(commit=self.commit or SIMULATED, found=None if self.unless else Checked())
 
 
 def own_commands(task: TaskFields, stage: Stage) -> tuple[Argv, ...]:
@@ -75,7 +81,7 @@ def own_commands(task: TaskFields, stage: Stage) -> tuple[Argv, ...]:
 
 def tip_id(task: TaskFields, stage: Stage) -> str:
     """A pass with other files or hosts within reach proves nothing for this task, so those count as its commands do."""
-    terms, team = terms_of(task), task.attempts[-1].settings if task.attempts else None
+    terms, team = terms_of(task), task.runs_as.settings if task.attempts or task.checks_as else None
     reach = team and [getattr(team, name) for name in ("sandbox", *ACCESS_SETTINGS)]
     run = (str(terms.target), stage, terms.setup, own_commands(task, stage), terms.include_ignored, reach)
     return f"tip-{digest(repr(run))[:12]}"

@@ -4,7 +4,7 @@ from enum import StrEnum
 from typing import Literal
 
 from reconciler.model.base import Record, initial
-from reconciler.model.effects import Job, Query
+from reconciler.model.effects import Job, Outside, Query
 from reconciler.model.machine import StateMachine
 from reconciler.model.reason import Reason
 from reconciler.spec.values import Value
@@ -71,6 +71,8 @@ class Workspace(Record, frozen=True, kw_only=True):
     """Teams at their usage limit, or in an outage."""
     unpriced: tuple[str, ...] = ()
     """Teams whose agents have reported tokens and no cost."""
+    told_of_unpriced: tuple[str, ...] = ()
+    """Those of them that wait under `daily_usd`, as people have been told."""
     crowding: Crowding | None = None
     holds: dict[Hold, str] = {}
     """What keeps new work from starting, each with its cause."""
@@ -130,3 +132,6 @@ class Prune(Job[Pruned], frozen=True, kw_only=True):
     background = True
     before: float
     dry_run: bool = False
+
+    def preview(self, outside: Outside) -> Pruned:
+        return Pruned()

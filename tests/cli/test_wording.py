@@ -20,7 +20,7 @@ def test_the_notice_of_a_file_outside_the_scope_has_the_command_that_allows_it(w
     project.run("touch 'ops/two words'")
 
     (notice,) = ws.notices("escalation")
-    command = notice["text"].partition("To allow it: reconcile ")[2].partition(";")[0]
+    command = notice["text"].partition("` allows it")[0].rpartition("`reconcile ")[2]
     assert ws.cli("status").out.count("--allow") == 1
     ws.cli(*shlex.split(command))
 

@@ -209,7 +209,7 @@ def test_an_escalation_is_repeated_until_it_is_dismissed(ws, api, drain, clock):
 
     clock.advance(4 * 3600)
     drain()
-    ws.cli("reject", "t")
+    ws.cli("dismiss", "t")
     clock.advance(4 * 3600)
     drain()
 

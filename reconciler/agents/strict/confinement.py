@@ -156,7 +156,7 @@ class Confinement(Struct, kw_only=True):
 
 def confinement(context: Context, task: TaskView, ordinary: SandboxMounts, workdir: Path) -> Confinement:
     """`setup` in the agent's clone shares the agent's home folder. Any other check gets an empty one."""
-    layout, team = context.layout, task.last_attempt.settings
+    layout, team = context.layout, task.runs_as.settings
     readable = tuple(map(layout.resolve, team.readable))
     objects = list(layout.mirrors.glob("*/objects"))
     workspace = {layout.root, layout.events, layout.gates, layout.locks, layout.incoming, layout.reports}
@@ -171,7 +171,7 @@ def confinement(context: Context, task: TaskView, ordinary: SandboxMounts, workd
     is_agents = workdir in (layout.workdir(task), layout.clones / task.attempt_key)
     return Confinement(
         team=team,
-        team_name=task.last_attempt.team,
+        team_name=task.runs_as.team,
         operator=without_our_secrets(context),
         mounts=replace(ordinary, readable=(*kept, *objects, *readable)),
         named=(*readable, *map(layout.resolve, team.writable)),

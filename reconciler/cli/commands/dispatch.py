@@ -11,6 +11,7 @@ from reconciler.cli.progress import follow
 from reconciler.cli.session import (
     add_waive_option,
     follow_up,
+    open_door,
     open_workspace,
     waivers_given,
     warn_if_left_alone,
@@ -24,7 +25,6 @@ from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
 from reconciler.git.commits import require_repository
 from reconciler.guards.text import count
-from reconciler.mcp.dispatch import open_door
 from reconciler.model.task import Task
 from reconciler.workspace.approvers import local_actor
 from reconciler.workspace.capabilities import write_capabilities

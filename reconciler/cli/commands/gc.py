@@ -9,11 +9,10 @@ import math
 import msgspec
 
 from reconciler.cli.output import print_json, say
-from reconciler.cli.session import open_workspace
+from reconciler.cli.session import open_door, open_workspace
 from reconciler.controllers.promises import PrunePromises
 from reconciler.controllers.retention import DAY_S
 from reconciler.guards.text import count
-from reconciler.mcp.dispatch import open_door
 from reconciler.model.promise import Promise, PromiseState
 from reconciler.model.workspace import Prune
 from reconciler.store.gc import prune

@@ -6,7 +6,7 @@ from datetime import datetime
 from pathlib import Path
 
 from reconciler.cli.output import complain, print_json, say
-from reconciler.cli.session import open_workspace
+from reconciler.cli.session import open_door, open_workspace
 from reconciler.controllers.clock import zone
 from reconciler.controllers.promises import (
     TEXT_MAX,
@@ -21,7 +21,6 @@ from reconciler.controllers.world import World
 from reconciler.engine.handlers import handle
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
-from reconciler.mcp.dispatch import open_door
 from reconciler.model.promise import Promise, PromisedTask, Registry
 
 _UNITS_S = {"s": 1, "m": 60, "h": 3600, "d": 86400}

@@ -6,11 +6,10 @@ from reconciler.api.views import Views
 from reconciler.cli.actions import is_news, show_actions
 from reconciler.cli.output import print_json, say, styled_state
 from reconciler.cli.progress import follow
-from reconciler.cli.session import follow_up, open_workspace, warn_if_left_alone
+from reconciler.cli.session import follow_up, open_door, open_workspace, warn_if_left_alone
 from reconciler.controllers.dispatch import StartRun
 from reconciler.controllers.task.admission import run_wait_reason
 from reconciler.engine.reconciler import Reconciler
-from reconciler.mcp.dispatch import open_door
 from reconciler.model.pipeline import Run, RunState
 from reconciler.workspace.approvers import local_actor
 

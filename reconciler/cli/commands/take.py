@@ -4,10 +4,9 @@ import argparse
 import time
 
 from reconciler.cli.output import print_json, say
-from reconciler.cli.session import open_workspace, scoped_task, tick_once
+from reconciler.cli.session import open_door, open_workspace, scoped_task, tick_once
 from reconciler.controllers.people.takeover import Take
 from reconciler.errors import Refused
-from reconciler.mcp.dispatch import open_door
 from reconciler.model.task import TaskState
 
 _LOOK_EVERY_S = 0.1

@@ -14,11 +14,10 @@ from reconciler.cli.output import complain
 from reconciler.engine.reconciler import Reconciler
 from reconciler.git.commits import require_repository
 from reconciler.git.fresh_clone import remove_checkout
-from reconciler.model.attempt import Attempt, ExecutorKind
 from reconciler.model.change import Change
 from reconciler.model.change_jobs import Trial
 from reconciler.model.effects import EffectResult, ResultOf
-from reconciler.model.task import TaskView
+from reconciler.model.task import RunsAs, TaskView
 from reconciler.process import claims
 from reconciler.spec.compiled import Scope, TaskSpec
 from reconciler.spec.settings import Settings
@@ -57,23 +56,13 @@ def _teams_to_try(settings: Settings) -> list[str]:
 
 def _made_up_task(context: Context, team: str) -> TaskView:
     settings, name = context.settings, f"trial-{os.getpid()}"
-    attempt = Attempt(
-        id=f"{name}@1",
-        task=name,
-        number=1,
-        team=team,
-        settings=settings.teams[team],
-        executor=ExecutorKind.of(settings.teams[team], "command"),
-        agent="command",
-        started_at=context.clock.now(),
-    )
     return TaskView(
         id=name,
         team=team,
         spec=TaskSpec(timeout_s=_COMMAND_S, scope=Scope(paths=(), merge_policy="none")),
         terms=present_terms(settings),
         budget=name,
-        attempts=(attempt,),
+        checks_as=RunsAs(team=team, settings=settings.teams[team]),
         change=Change(id=name),
     )
 

@@ -39,7 +39,7 @@ def _kind(world: World, change: Change) -> object:
     A proof is about one change alone. So is a health probe, which says what to revert.
     """
     task = world.task_of(change)
-    terms, team = terms_of(task), task.attempts[-1].settings
+    terms, team = terms_of(task), task.runs_as.settings
     if task.spec.prove or terms.health_probe or change.missing_sign_off:
         return change.id
     confinement = team.sandbox, team.env, team.writable, team.hosts, team.ports, team.readable

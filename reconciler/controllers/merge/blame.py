@@ -12,7 +12,7 @@ from reconciler.controllers.merge.stack import has_passed, is_stacked, note_pass
 from reconciler.controllers.merge.stages import block, call_off, is_called_off, send_back, target_branch
 from reconciler.controllers.merge.verdicts import time_for
 from reconciler.controllers.notifications.notices import clean, notify
-from reconciler.controllers.task.access import attempts_with_present_access
+from reconciler.controllers.task.access import with_present_access
 from reconciler.controllers.task.lifecycle import end_attempt
 from reconciler.controllers.world import World
 from reconciler.guards.text import one_line
@@ -119,8 +119,18 @@ def _check(world: World, tip: Tip) -> list[CheckTip]:
     task = world.find_view(tip.task)
     if task is None:
         raise LookupError(f"there is no record of {tip.task}")
-    limit_s = time_for(task, len(own_commands(task, tip.stage)))
-    return [CheckTip(key=tip.key, task=task, stage=tip.stage, commit=tip.asked, unless=tip.unless, timeout_s=limit_s)]
+    commands = tuple(map(task.filled, own_commands(task, tip.stage)))
+    job = CheckTip(
+        key=tip.key,
+        task=task,
+        stage=tip.stage,
+        commands=commands,
+        flaky_retries=world.settings.repository.queue.flaky_retries,
+        commit=tip.asked,
+        unless=tip.unless,
+        timeout_s=time_for(task, len(commands)),
+    )
+    return [job]
 
 
 def _follow(world: World, tip: Tip) -> None:
@@ -174,8 +184,8 @@ def _unchecked(world: World, tip: Tip, error: JobError) -> None:
 def _renew_access(world: World, change: Change) -> bool:
     """Whether its team's settings have changed. The target may have failed only for want of a host or a folder."""
     task = world.task_of(change)
-    if changed := (attempts := attempts_with_present_access(world, task)) != task.attempts:
-        world.update(task, attempts=attempts)
+    if changed := (present := with_present_access(world, task)) != task.runs_as:
+        world.update(task, checks_as=present)
     return changed
 
 

@@ -16,14 +16,16 @@ from reconciler.controllers.merge.stages import (
     is_called_off,
     job_failed,
     stage,
+    stage_in_world,
     target_branch,
 )
-from reconciler.controllers.merge.verdicts import time_for, warn_of_flakes
+from reconciler.controllers.merge.verdicts import check_of, time_for, warn_of_flakes
 from reconciler.controllers.task.lifecycle import finish
 from reconciler.controllers.world import World
 from reconciler.model.change import Blocker, Change, ChangeState, OnBranch, candidate_sha, delivered_sha
 from reconciler.model.change_jobs import (
     Checked,
+    CheckSpec,
     Land,
     Probe,
     ProbedFirst,
@@ -33,7 +35,7 @@ from reconciler.model.change_jobs import (
 )
 from reconciler.model.effects import Effect, EndJob
 from reconciler.model.reason import Cause, Reason
-from reconciler.model.task import TaskState, terms_of
+from reconciler.model.task import TaskState, TaskView, terms_of
 from reconciler.model.tip import own_commands, tip_id
 from reconciler.spec.values import replace
 
@@ -134,18 +136,25 @@ def _reverted(world: World, change: Change, found: TargetMoved) -> None:
         block(world, change, replace(blocker, text=f"its revert waits: {blocker.text}"))
 
 
+def _probe_of(world: World, task: TaskView, commit: str) -> CheckSpec:
+    return check_of(world, task, commit, "health_probe", [task.filled(terms_of(task).health_probe or ())])
+
+
+def _probe_first(world: World, change: Change) -> ProbeFirst:
+    task, commit = world.view(change), candidate_sha(change)
+    check, parent = _probe_of(world, task, commit), change.target_sha or f"{commit}^"
+    return ProbeFirst(key=task.key, task=task, check=check, parent=parent, timeout_s=time_for(task, 1))
+
+
+def _probe(world: World, change: Change) -> Probe:
+    task = world.view(change)
+    check = _probe_of(world, task, delivered_sha(change))
+    return Probe(key=task.key, task=task, check=check, timeout_s=time_for(task, 1))
+
+
 CONTROLLERS = (
-    stage(
-        ChangeState.PROBING_FIRST,
-        lambda task: ProbeFirst(key=task.key, task=task, timeout_s=time_for(task, 1)),
-        _probed_first,
-    ),
+    stage_in_world(ChangeState.PROBING_FIRST, _probe_first, _probed_first),
     Controller(Change, (ChangeState.LANDING,), _follow_landing, _landing),
-    stage(
-        ChangeState.PROBING,
-        lambda task: Probe(key=task.key, task=task, timeout_s=time_for(task, 1)),
-        _probed,
-        grace_s=_PROBE_OUTLASTS_A_CANCEL_S,
-    ),
+    stage_in_world(ChangeState.PROBING, _probe, _probed, grace_s=_PROBE_OUTLASTS_A_CANCEL_S),
     stage(ChangeState.REVERTING, lambda task: Revert(key=task.key, task=task), _reverted),
 )

@@ -5,15 +5,18 @@ from collections.abc import Sequence
 from reconciler.controllers.merge.patience import note_duration
 from reconciler.controllers.merge.route import advance
 from reconciler.controllers.merge.stack import is_stacked, resize, stack_of
-from reconciler.controllers.merge.stages import block, escalate, stage
+from reconciler.controllers.merge.stages import block, escalate, stage_in_world
 from reconciler.controllers.notifications.notices import notify
 from reconciler.controllers.world import World
-from reconciler.model.change import Change, ChangeState, Suspicion
-from reconciler.model.change_jobs import Checked, Verify
-from reconciler.model.evidence import CheckRun, failure_among, failure_with_targets_tests, flakiness
+from reconciler.errors import Refused
+from reconciler.model.change import Change, ChangeState, Suspicion, candidate_sha
+from reconciler.model.change_jobs import Checked, CheckSpec, Verify
+from reconciler.model.evidence import CheckRun, Stage, failure_among, failure_with_targets_tests, flakiness
 from reconciler.model.reason import Cause, Reason
 from reconciler.model.report import Failure
-from reconciler.model.task import Task, TaskView, terms_of
+from reconciler.model.task import Task, TaskView, change_of, terms_of
+from reconciler.spec.compiled import Argv
+from reconciler.spec.values import replace
 
 _CHECKOUT_S = 600
 _RUNS_MAX = 25  # With every repeat of a flaky check, on the change and with the target's tests.
@@ -60,8 +63,33 @@ def time_for(task: TaskView, commands: int) -> float:
     return _RUNS_MAX * (_CHECKOUT_S + (commands + len(terms_of(task).setup)) * task.spec.timeout_s)
 
 
-def _verification(task: TaskView) -> Verify:
-    return Verify(key=task.key, task=task, timeout_s=time_for(task, len(task.verify_commands)))
+def check_of(world: World, task: TaskView, commit: str, stage: Stage, commands: Sequence[Argv]) -> CheckSpec:
+    """A check of the task's change, as it is in this commit."""
+    change = change_of(task)
+    if change.comparison is None:
+        raise Refused(f"{commit[:12]} has not been seen by the scope guard")
+    return CheckSpec(
+        commit=commit,
+        stage=stage,
+        commands=tuple(commands),
+        flaky_retries=world.settings.repository.queue.flaky_retries,
+        target=change.target_sha,
+        tree=change.comparison.tree,
+    )
+
+
+def _verification(world: World, change: Change) -> Verify:
+    task, commit, batch = world.view(change), candidate_sha(change), change.batch
+    check = replace(
+        check_of(world, task, commit, "verify", task.verify_commands),
+        base=batch.base if batch else f"{commit}^",
+        # Tools that check only what differs from the target must see the whole batch.
+        target=batch.base if batch else change.target_sha,
+        prove=task.spec.prove,
+        batch=batch,
+        is_stacked=bool(change.onto or batch),
+    )
+    return Verify(key=task.key, task=task, check=check, timeout_s=time_for(task, len(check.commands)))
 
 
 def _passed_the_repositorys(task: Task, checks: Sequence[CheckRun]) -> bool:
@@ -100,4 +128,4 @@ def _verified(world: World, change: Change, found: Checked) -> None:
     return advance(world, change)
 
 
-CONTROLLERS = (stage(ChangeState.VERIFYING, _verification, _verified),)
+CONTROLLERS = (stage_in_world(ChangeState.VERIFYING, _verification, _verified),)

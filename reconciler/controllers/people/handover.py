@@ -2,26 +2,24 @@
 
 Every such way begins with `gathering`, whose job finds the work wherever it is by now: in the clone, on the task's
 branch, or in what a person has added to either. It ends with the work in a clone. After `take` that is a person's.
-Otherwise the change goes to
-`checking`, exactly as after an agent's report, so there is no second way to the target.
+Otherwise the change goes to `checking`, exactly as after an agent's report, so there is no second way to the target.
 """
 
 from reconciler.controllers.jobs import JobError, job_controller
 from reconciler.controllers.merge.snapshots import conflict
 from reconciler.controllers.notifications.notices import clean
-from reconciler.controllers.task.access import attempts_with_present_access
+from reconciler.controllers.task.access import with_present_access
 from reconciler.controllers.task.admission import open_change
 from reconciler.controllers.task.attempts import begin_draft
 from reconciler.controllers.task.lifecycle import end_cancelled, finish, put_change_aside
 from reconciler.controllers.world import World
 from reconciler.errors import Refused
 from reconciler.guards.text import one_line
-from reconciler.model.attempt import Attempt, AttemptState, ExecutorKind
 from reconciler.model.change import Change, ChangeState
 from reconciler.model.evidence import SignOff
 from reconciler.model.people import Handover
 from reconciler.model.reason import Action, Cause, Reason, Verb
-from reconciler.model.task import Task, TaskState, handover_of, terms_of
+from reconciler.model.task import Task, TaskState, handover_of
 from reconciler.model.task_effects import Gather, Gathered
 from reconciler.spec.values import replace
 
@@ -40,25 +38,7 @@ def hand_over(world: World, task: Task, handover: Handover, reason: str) -> Task
         change=None,
         question=None,
         closing_question="",
-        attempts=attempts_with_present_access(world, task) or (_attempt_of_nobody(world, task),),
-    )
-
-
-def _attempt_of_nobody(world: World, task: Task) -> Attempt:
-    """Checks run with the variables and the sandbox of the team's last attempt, so a task needs one on record."""
-    if (team := world.settings.teams.get(task.team)) is None:
-        raise Refused(f"team {task.team} is no longer in reconciler.yaml, and the checks run as that team")
-    return Attempt(
-        id=f"{task.id}@1",
-        state=AttemptState.ENDED,
-        task=task.id,
-        number=1,
-        team=task.team,
-        settings=replace(team, sandbox=terms_of(task).sandbox_for(task.team, team)),
-        executor=ExecutorKind.LOCAL,
-        agent="command",
-        started_at=world.now,
-        ended_at=world.now,
+        checks_as=with_present_access(world, task),
     )
 
 

@@ -1,19 +1,22 @@
-"""Checks run in the sandbox of the task's last attempt, which has its own copy of the team's settings.
+"""The team that a task's checks run as, when they run with no new attempt.
 
 A check that the sandbox has stopped names the setting to change. So that changing it is enough, a task whose checks
 are run again takes these few settings anew. The kind of sandbox is among its terms, which only `retry` renews.
 """
 
 from reconciler.controllers.world import World
-from reconciler.model.attempt import Attempt
-from reconciler.model.task import Task, terms_of
+from reconciler.errors import Refused
+from reconciler.model.task import RunsAs, Task, terms_of
 from reconciler.spec.settings import ACCESS_SETTINGS
 from reconciler.spec.values import replace
 
 
-def attempts_with_present_access(world: World, task: Task) -> tuple[Attempt, ...]:
-    if not task.attempts or (team := world.settings.teams.get((last := task.attempts[-1]).team)) is None:
-        return task.attempts
-    settings = replace(last.settings, **{name: getattr(team, name) for name in ACCESS_SETTINGS})
-    settings = replace(settings, sandbox=terms_of(task).sandbox_for(last.team, team))
-    return (*task.attempts[:-1], replace(last, settings=settings))
+def with_present_access(world: World, task: Task) -> RunsAs:
+    known = task.runs_as if task.attempts or task.checks_as else None
+    name = known.team if known else task.team
+    if (team := world.settings.teams.get(name)) is None:
+        if known is None:
+            raise Refused(f"team {name} is no longer in reconciler.yaml, and the checks run as that team")
+        return known
+    settings = replace(known.settings if known else team, **{key: getattr(team, key) for key in ACCESS_SETTINGS})
+    return RunsAs(team=name, settings=replace(settings, sandbox=terms_of(task).sandbox_for(name, team)))

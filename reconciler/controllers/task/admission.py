@@ -15,6 +15,7 @@ from reconciler.controllers.task.adoption import adopt_closeout
 from reconciler.controllers.task.dependencies import Lack, reason_to_stop, unmet_of
 from reconciler.controllers.task.lifecycle import expiry, finish
 from reconciler.controllers.task.local_branch import task_waits_for_branch
+from reconciler.controllers.task.outages import stalled
 from reconciler.controllers.task.overlap import others_first
 from reconciler.controllers.world import World
 from reconciler.guards.text import count
@@ -143,9 +144,39 @@ def wait_reason(world: World, task: Task, load: Load) -> Reason | str | None:
     if task.review_of and is_author(world.records.need(Task, task.review_of), team):
         return f"team {team} wrote the change, and may not review it"
     resting = _unable(world, team) if task.spec.prompt_digest else None
+    if resting and (kept := kept_sandbox(world, task)):
+        return kept
     if (unable := resting or team_wait_reason(world, team, load)) and task.spec.pool:
         return as_reason(unable).about(f"none of its teams ({', '.join(task.spec.pool)}) is free: ")
     return unable or _lacks_a_sandbox(world, task, team) or _lacks_a_clone(world, task) or _cost(world, task, load)
+
+
+def person_needed(world: World, task: Task) -> Reason | None:
+    """What a person must put right before this queued task can start, if waiting cannot help it."""
+    teams = [name for name in pool_of(task) if name in world.settings.teams]
+    if not (teams and task.spec.prompt_digest):
+        return None
+    reasons = [
+        stalled(world, name) or unknown_cost(world, name) or _lacks_a_sandbox(world, task, name)
+        for name in (_stand_in(world, task, name) for name in teams)
+    ]
+    return (kept_sandbox(world, task) or as_reason(reasons[0] or "")) if all(reasons) else None
+
+
+def kept_sandbox(world: World, task: Task) -> Reason | None:
+    """Why a queued task waits for a sandbox that its team has since opted out of, if it does."""
+    failure = task.attempts[-1].failure if task.attempts else None
+    if not (task.terms and failure and failure.cause is Cause.NO_SANDBOX):
+        return None
+    team = world.settings.teams.get(name := task.attempts[-1].team)
+    if team is None or _takes_a_late_choice(world, task, name):
+        return None
+    if (kept := task.terms.sandbox_for(name, team)) == team.sandbox:
+        return None
+    return Reason(
+        detail=f"it was dispatched with `sandbox: {kept}`, which cannot be had here",
+        actions=(Action(Verb.RETRY, task.review_of or task.id, purpose=f"gives it `sandbox: {team.sandbox}`"),),
+    )
 
 
 def _lacks_a_clone(world: World, task: Task) -> str | None:
@@ -285,15 +316,19 @@ def _admit(world: World, task: Task, load: Load) -> Attempt:
     )
     reason = f"team {name} has a free slot" if name in pool_of(task) else f"team {name} stands in for {task.team}"
     reason += f"; {reserved:,} tokens reserved" if reserved else ""
-    world.transition(task, TaskState.ATTEMPTING, "", change=None)
+    world.transition(task, TaskState.ATTEMPTING, "", change=None, checks_as=None)
     return world.create(attempt, reason)
 
 
-def _with_a_late_choice_of_sandbox(world: World, task: Task, name: str) -> Task:
-    """Let a task that has never run in the default sandbox take the one that its operator has named since."""
-    terms, team = terms_of(task), world.settings.teams[name]
+def _takes_a_late_choice(world: World, task: Task, name: str) -> bool:
+    """Whether the task has never run in its default sandbox, and its operator has named one since."""
     is_waiting = all(attempt.failure and attempt.failure.cause is Cause.NO_SANDBOX for attempt in task.attempts)
-    if team.sandbox_is_default or name not in terms.default_sandboxes or not is_waiting:
+    return is_waiting and name in terms_of(task).default_sandboxes and not world.settings.teams[name].sandbox_is_default
+
+
+def _with_a_late_choice_of_sandbox(world: World, task: Task, name: str) -> Task:
+    terms, team = terms_of(task), world.settings.teams[name]
+    if not _takes_a_late_choice(world, task, name):
         return task
     others = tuple(other for other in terms.default_sandboxes if other != name)
     sandboxes = dict(terms.sandboxes)

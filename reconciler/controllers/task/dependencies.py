@@ -92,7 +92,12 @@ def _unmet_though_done(world: World, task: Task, *, ask_git: bool) -> Unmet | No
 
 
 def _unmet_without_record(world: World, name: str) -> Unmet | None:
-    unknown = Unmet(f"'{one_line(name)}'", Lack.NO_RECORD, "is no task", "Correct or remove that name, or dispatch it")
+    unknown = Unmet(
+        f"'{one_line(name)}'",
+        Lack.NO_RECORD,
+        "is no task",
+        "Correct or remove that name, or dispatch a task of that name",
+    )
     if id_problem(name):
         return unknown
     remains = world.query(RemainsOf(key=name))

@@ -70,11 +70,20 @@ def note_recovery(world: World, attempt: Attempt) -> None:
             world.update(world.workspace, resting=others)
 
 
+def stalled(world: World, team: str) -> Reason | None:
+    """The team's outage, if only a person can end it. While an attempt is trying again, it may be over."""
+    rest = world.workspace.resting.get(team)
+    if not (rest and rest.reason.actions):
+        return None
+    is_tried = rest.until <= world.now and any(attempt.team == team for attempt in world.records.of(Attempt))
+    return None if is_tried else rest.reason
+
+
 def end_rests(world: World) -> None:
     """Have each team that is in an outage tried again now, since a person says that its cause is gone."""
     rests = world.workspace.resting.items()
     ended = {name: replace(rest, until=min(rest.until, world.now)) if rest.tries else rest for name, rest in rests}
-    world.update(world.workspace, resting=ended, unpriced=())
+    world.update(world.workspace, resting=ended)
     for task in world.records.of(Task, TaskState.QUEUED):
         world.update(task, not_before=min(task.not_before, world.now))
 

@@ -47,7 +47,7 @@ class Setup:
         self._context, self._task, self._folder, self._log = context, task, folder, log
         self._for_agent = for_agent
         self._commands = [task.filled(command) for command in terms_of(task).setup]
-        self._team = task.last_attempt.settings
+        self._team = task.runs_as.settings
         self._env = allowed_environment(context, self._team.env)
         shares_home = for_agent and self._team.sandbox == "strict"
         home = context.layout.agent_home(task.id) if shares_home else private_folder(folder.resolve()) / "home"

@@ -4,7 +4,7 @@ from enum import StrEnum
 from typing import Literal
 
 from reconciler.model.base import Record, initial
-from reconciler.model.effects import Job
+from reconciler.model.effects import SIMULATED, Job, Outside
 from reconciler.model.machine import StateMachine
 from reconciler.model.report import Proof, Report
 from reconciler.model.task import TaskView
@@ -115,6 +115,9 @@ class Register(Job[ScheduleOutcome], frozen=True, kw_only=True):
     booking: Booking
     task: TaskView
 
+    def preview(self, outside: Outside) -> ScheduleOutcome:
+        return ScheduleOutcome(schedule_id=SIMULATED)
+
 
 class AskHistory(Job[ScheduleHistory], frozen=True, kw_only=True):
     """Ask with each team's key, until one is the owner's."""
@@ -123,12 +126,18 @@ class AskHistory(Job[ScheduleHistory], frozen=True, kw_only=True):
     schedule_id: str
     known: TeamSettings | None = None
 
+    def preview(self, outside: Outside) -> ScheduleHistory:
+        return ScheduleHistory(answer="finished", status="ok")
+
 
 class Withdraw(Job[ScheduleOutcome], frozen=True, kw_only=True):
     """Remove the schedule, or stop its run."""
 
     booking: Booking
     task: TaskView
+
+    def preview(self, outside: Outside) -> ScheduleOutcome:
+        return ScheduleOutcome()
 
 
 class Wake(Job[str | None], frozen=True, kw_only=True):

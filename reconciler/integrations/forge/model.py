@@ -8,7 +8,7 @@ it saw. That makes it safe to run again after a kill. Each answer says what it i
 from enum import StrEnum
 
 from reconciler.model.base import Record, initial
-from reconciler.model.effects import Facts, Job
+from reconciler.model.effects import SIMULATED, Facts, Job, Outside
 from reconciler.model.machine import StateMachine
 from reconciler.model.pull_request import OpenState
 from reconciler.spec.compiled import digest
@@ -188,6 +188,12 @@ class Sync(Job[Synced], frozen=True, kw_only=True):
     issues: tuple[IssueToFollow, ...] = ()
     to_open: tuple[PullToOpen, ...] = ()
     pulls: tuple[PullToFollow, ...] = ()
+
+    def preview(self, outside: Outside) -> Synced:
+        return Synced(
+            opened={pull.task: OpenedPull(commit=pull.commit, number=0, url=SIMULATED) for pull in self.to_open},
+            shown={issue.task: fingerprint_of(issue.text, issue.question) for issue in self.issues},
+        )
 
 
 def fingerprint_of(comment: str, question: str) -> str:

@@ -71,8 +71,8 @@ def _not_done(hosted: HostedOrder, error: str) -> AttemptStatus:
 
 
 async def _verify(hosted: HostedOrder, verification: Verification) -> AttemptStatus:
-    fields = _fields(hosted, "verify", _checkout_timeout_s(hosted, len(hosted.order.task.verify_commands)))
-    result = await hosted.run(job := VerifyCheckout(**fields, ref=verification.ref))
+    fields = _fields(hosted, "verify", _checkout_timeout_s(hosted, len(verification.check.commands)))
+    result = await hosted.run(job := VerifyCheckout(**fields, check=verification.check, ref=verification.ref))
     # A command that fails because we have signalled it says nothing about the work.
     if result.error or hosted.stop_reason:
         return _not_done(hosted, result.error or "")

@@ -7,6 +7,7 @@ from typing import Any
 from filelock import FileLock
 
 from reconciler import durable
+from reconciler.executors.checker import Checker
 from reconciler.executors.checks import run_setup
 from reconciler.executors.verification import verify_candidate
 from reconciler.git import remote_attempts
@@ -66,4 +67,6 @@ def verify(context: Context, job: VerifyCheckout) -> Checked:
         mirror.git.run("update-ref", "refs/heads/latest", mirror.fetch(job.remote, job.ref, job.ref), ok=(0, 128))
         _drop(mirror, job.ref)
         durable.make_folder(context.layout.logs)
-        return verify_candidate(context, mirror, job.task, context.layout.clones / job.name, job.name)
+        return verify_candidate(
+            Checker(context, mirror, job.task, job.check, context.layout.clones / job.name, job.name)
+        )

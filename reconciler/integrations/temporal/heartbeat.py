@@ -46,7 +46,7 @@ class HostedOrder:
         self.context, self.order, self.worker, self._crowd = context, order, worker, crowd
         self.key = f"{order.task.attempt_key}{MARK}{digest(order.workflow_id)[:12]}"
         self.lease = Lease(context.layout, self.key)
-        self.scrubber = Scrubber(context.environment, order.task.last_attempt.settings.env)
+        self.scrubber = Scrubber(context.environment, order.task.runs_as.settings.env)
         self.sighting = AttemptStatus(phase="running", waiting=f"starts on worker {worker}")
         self.silent_s: float | None = None
         self.verdict: Checked | None = None

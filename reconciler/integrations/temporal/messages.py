@@ -4,7 +4,7 @@ import re
 
 from reconciler import __version__
 from reconciler.guards.text import printable
-from reconciler.model.change_jobs import Checked
+from reconciler.model.change_jobs import Checked, CheckSpec
 from reconciler.model.reason import Cause
 from reconciler.model.report import AttemptStatus, Failure
 from reconciler.model.task import TaskView
@@ -20,6 +20,7 @@ _LAPSE_NOTICED_S = 3  # A supervisor looks at the lease once a second.
 
 class Verification(Value, frozen=True, kw_only=True):
     key: str
+    check: CheckSpec
     ref: str
     """Where the candidate is on the remote."""
 
@@ -42,9 +43,8 @@ class Order(OrderHeading, frozen=True, kw_only=True):
     task: TaskView
     watchdog: WatchdogSettings
     """It takes the place of the worker's own."""
-    flaky_retries: int = 0
     reuse_setup: bool = True
-    """So do these two."""
+    """So does this."""
     longest_s: float
     verification: Verification | None = None
     source: Target | None = None
@@ -94,7 +94,7 @@ def _for_a_worker(task: TaskView) -> TaskView:
 def order_for(context: Context, task: TaskView, verification: Verification | None = None) -> Order:
     settings, root = context.settings, context.layout.root
     # Another workspace of the same name, or this one after its state was wiped, must not find our workflows.
-    unique = digest(f"{root!r} {task.last_attempt.started_at}")[:12]
+    unique = digest(f"{root!r} {task.began_at}")[:12]
     lease_s = settings.temporal.heartbeat_timeout_seconds
     lost_after_s = lease_s + settings.watchdog.stop_grace_seconds + _LAPSE_NOTICED_S
     commands = len(task.terms.setup if task.terms else ()) + (len(task.verify_commands) if verification else 1)
@@ -104,7 +104,6 @@ def order_for(context: Context, task: TaskView, verification: Verification | Non
         queue=(settings.temporal.verify_queue if verification else task.last_attempt.settings.task_queue) or "",
         task=_for_a_worker(task),
         watchdog=settings.watchdog,
-        flaky_retries=settings.repository.queue.flaky_retries,
         reuse_setup=settings.repository.reuse_setup,
         lease_s=lease_s,
         lost_after_s=lost_after_s,

@@ -2,7 +2,7 @@
 
 from typing import TypeVar
 
-from reconciler.model.change_jobs import Checked
+from reconciler.model.change_jobs import Checked, CheckSpec
 from reconciler.model.effects import Job
 from reconciler.model.report import Failure
 from reconciler.model.task import TaskView
@@ -32,4 +32,5 @@ class Push(CheckoutJob[str | None], frozen=True, kw_only=True):
 
 
 class VerifyCheckout(CheckoutJob[Checked], frozen=True, kw_only=True):
+    check: CheckSpec
     ref: str

@@ -15,9 +15,9 @@ from reconciler.integrations.temporal.client import Follower
 from reconciler.integrations.temporal.connection import Link
 from reconciler.integrations.temporal.messages import Verification, order_for
 from reconciler.integrations.temporal.spool import Spool
-from reconciler.model.change import Blocker, candidate_sha
+from reconciler.model.change import Blocker
 from reconciler.model.change_jobs import Checked, Verify
-from reconciler.model.task import change_of, terms_of
+from reconciler.model.task import terms_of
 from reconciler.spec.values import replace
 from reconciler.workspace.context import Context
 
@@ -27,11 +27,11 @@ _WORKER_WITHIN_S = 60
 
 def verify_on_worker(context: Context, job: Verify) -> Checked:
     """Trouble with Temporal or a worker is a blocker, and never counts against the work."""
-    commit, remote = candidate_sha(change_of(job.task)), terms_of(job.task).target.remote
+    commit, remote = job.check.commit, terms_of(job.task).target.remote
     if not remote:
         raise Refused("temporal.verify_queue needs repository.remote in reconciler.yaml")
     ref = attempt_ref(job.task, f"verify-{job.task.transition_commit}")
-    order = order_for(context, job.task, Verification(key=job.key, ref=ref))
+    order = order_for(context, job.task, Verification(key=job.key, check=job.check, ref=ref))
     spool = Spool(context.layout, job.key, context.layout.exchange / job.key)
     with open_repository(context, job.task) as repository:
         repository.push(remote, f"+{commit}:{ref}")

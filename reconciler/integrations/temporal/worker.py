@@ -90,8 +90,7 @@ class Serving:
     def _context_for(self, order: Order) -> Context:
         """Our folder, environment and connection, with the reconciler's word on how the work is done."""
         ours = self._context.settings
-        queue = replace(ours.repository.queue, flaky_retries=order.flaky_retries)
-        repository = replace(ours.repository, queue=queue, reuse_setup=order.reuse_setup)
+        repository = replace(ours.repository, reuse_setup=order.reuse_setup)
         context = Context(self._context.layout.root, replace(ours, watchdog=order.watchdog, repository=repository))
         context.launcher = self._context.launcher
         return context

@@ -112,7 +112,7 @@ def test_an_answer_is_taken_once_and_only_for_what_was_shown(planner):
     with pytest.raises(Refused, match="has changed since you looked"):
         planner.submit(Decide("t", True), fingerprint="of an earlier snapshot")
     planner.submit(Decide("t", True), fingerprint=request.id, settle=False)
-    with pytest.raises(Refused, match="not waiting for approval"):
+    with pytest.raises(Refused, match="has changed since you looked"):
         planner.submit(Decide("t", False), by="you", fingerprint=request.id)
 
     assert planner.store.records.need(InputRequest, request.id).answer == Answer(by="me", approved=True)

@@ -45,7 +45,7 @@ def test_an_answer_is_taken_once_and_only_for_the_question_that_was_shown(planne
             planner.submit(request)
 
     planner.submit(AnswerQuestion("t", "won"), fingerprint=first)
-    with pytest.raises(Refused, match="not waiting for an answer"):
+    with pytest.raises(Refused, match="has changed since you looked"):
         planner.submit(AnswerQuestion("t", "dollars"), by="you", fingerprint=first)
     planner.end_attempt(report=ASKS)
     with pytest.raises(Refused, match="asks something else"):

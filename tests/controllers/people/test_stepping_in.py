@@ -3,6 +3,7 @@
 import pytest
 
 from reconciler.controllers.base import Role
+from reconciler.controllers.dismissal import Dismiss
 from reconciler.controllers.people.revision import Revise
 from reconciler.controllers.people.takeover import Resolve, Submit, Take
 from reconciler.controllers.people.widening import Widen, with_wider_scope
@@ -232,7 +233,7 @@ def test_a_resolved_step_lets_its_run_go_on(planner):
 
 def test_a_stale_rejection_is_refused_even_when_nobody_is_asked_any_more(planner):
     escalate(planner, "paths")
-    planner.submit(Decide("t", False), by="person")
+    planner.submit(Dismiss("t"), by="person")
 
-    with pytest.raises(Refused, match="has changed since you were asked"):
+    with pytest.raises(Refused, match="has changed since you looked"):
         planner.submit(Decide("t", False, "Not like this."), by="person", fingerprint="of an older page")

@@ -130,5 +130,5 @@ def test_a_cancel_just_after_the_approval_starts_nothing(planner):
 @pytest.mark.parametrize(("stepping_in", "state"), [(Cancel, "cancelled"), (Resolve, "succeeded")])
 def test_a_plan_that_was_never_approved_never_starts(planner, stepping_in, state):
     start(planner)
-    planner.submit(stepping_in(PLANNER, "kim"))
+    planner.submit(stepping_in(PLANNER))
     assert (steps(planner)["plan"], len(steps(planner))) == (state, 2)
