@@ -33,16 +33,15 @@ def latest_change(*paths: str | Path) -> float:
     return max(map(_changed_at, paths))
 
 
-def shared_heartbeats(context: Context, task: TaskView) -> tuple[str, str]:
-    """Where older scripts have their agents touch."""
-    stem = f"{context.layout.heartbeats}/{task.id}"
-    return stem, f"{stem}.heartbeat"
+def shared_heartbeat(context: Context, task: TaskView) -> Path:
+    """The file that older scripts have their agents touch."""
+    return context.layout.heartbeats / task.id
 
 
 def latest_life(context: Context, task: TaskView) -> float:
     layout, key = context.layout, task.attempt_key
     own = layout.log(key), layout.error_log(key), layout.heartbeat(key), context.job(key)
-    return latest_change(*own, *shared_heartbeats(context, task))
+    return latest_change(*own, shared_heartbeat(context, task))
 
 
 def files_changed(context: Context, query: FilesChanged) -> bool:

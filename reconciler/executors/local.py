@@ -6,7 +6,7 @@ from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec, attempt_sp
 from reconciler.agents.launch import launch_for, located, mounts_for, write_tool_rules
 from reconciler.agents.status import read_status
 from reconciler.errors import Refused
-from reconciler.executors.activity import latest_change, shared_heartbeats
+from reconciler.executors.activity import latest_change, shared_heartbeat
 from reconciler.model.reason import Cause
 from reconciler.model.report import AttemptStatus, Failure
 from reconciler.model.session import session_to_resume
@@ -86,7 +86,7 @@ def observe(context: Context, task: TaskView) -> AttemptStatus:
     if seen.phase not in ("running", "lost"):
         return seen
     own = paths.log, paths.error_log, paths.heartbeat, job
-    return replace(seen, life_at=latest_change(*own, *shared_heartbeats(context, task)))
+    return replace(seen, life_at=latest_change(*own, shared_heartbeat(context, task)))
 
 
 def _paths(context: Context, task: TaskView) -> AttemptPaths:

@@ -82,7 +82,7 @@ def test_the_workspace_is_found_from_below_and_its_absence_is_explained(ws, tmp_
 def test_the_graph_is_drawn_as_text_and_as_mermaid(ws):
     ws.pipeline(step("first"), step("end", depends_on="first"))
 
-    text, mermaid = ws.cli("graph", "p").out, ws.cli("graph", "p", "--mermaid").out
+    text, mermaid = ws.cli("graph", "p").out, ws.cli("graph", "p", "--format", "mermaid").out
 
     assert text.index("first") < text.index("end")
     assert mermaid.startswith("flowchart")

@@ -2,8 +2,10 @@
 
 import pytest
 
+from reconciler.controllers.attention import needs_you
 from reconciler.controllers.requests import Pause
 from reconciler.controllers.retry import Retry
+from reconciler.errors import Refused
 from reconciler.model.change_jobs import Checked, Integrate, Integrated, Land, TargetMoved, Trim, Verify
 from reconciler.model.evidence import CheckRun
 from reconciler.model.report import AttemptStatus, Report
@@ -246,3 +248,44 @@ def test_opting_out_reaches_only_a_task_that_never_got_the_default_sandbox(plann
     planner.submit(Pause(paused=False))
 
     assert (planner.task().attempt, planner.task().last_attempt.settings.sandbox) == (2, mode)
+
+
+def test_retry_frees_a_waiting_task_from_a_sandbox_that_its_team_had_named(planner):
+    planner.configure(teams={"a": AGENT | {"sandbox": "strict"}})
+    planner.dispatch()
+    planner.end_attempt(cause="no_sandbox")
+    with pytest.raises(Refused, match="is queued"):
+        planner.submit(Retry("t"))
+
+    planner.configure(teams={"a": AGENT | {"sandbox": "auto"}})
+    assert [need.action for need in needs_you(planner.world())] == ["reconcile retry t"]
+    assert "reconcile retry t" in planner.waits_for("t")
+    assert "was strict, and is now auto" in planner.submit(Retry("t"))
+
+    assert (planner.state(), planner.task().last_attempt.settings.sandbox) == ("starting", "auto")
+
+
+@pytest.mark.parametrize(("cause", "listed"), [("authentication", True), ("no_sandbox", True), ("outage", False)])
+def test_a_wait_that_only_a_person_can_end_needs_you_once_for_all_its_tasks(planner, cause, listed):
+    planner.dispatch(policy=None)
+    planner.end_attempt(cause=cause)
+    planner.dispatch("u", policy=None)
+
+    needs = [(need.id, need.action, need.evidence) for need in needs_you(planner.world())]
+    assert needs == ([("t", "reconcile resume", ("Also waiting: u",))] if listed else [])
+
+    planner.submit(Pause(paused=False))
+    assert needs_you(planner.world()) == []
+
+
+def test_a_limit_in_dollars_that_is_set_later_holds_the_team_with_one_notice(planner):
+    planner.dispatch(policy=None)
+    planner.end_attempt(usage=Usage(tokens=10))
+    assert planner.told("budget") == []
+
+    planner.configure(limits={"daily_usd": 5, "task_tokens": 1000})
+    for name in "uv":
+        planner.dispatch(name, policy=None)
+
+    assert ["`prices`" in text for text in planner.told("budget")] == [True]
+    assert [need.id for need in needs_you(planner.world())] == ["u"]

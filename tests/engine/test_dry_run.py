@@ -111,3 +111,12 @@ def test_a_simulated_run_gets_past_a_pull_request(ws):
     assert story["state"] == "succeeded"
     kinds = [effect["kind"] for effect in story["effects"]]
     assert kinds == ["command", "agent", "push", "pull_request", "marker", "command", "marker"]
+
+
+def test_a_task_that_must_prove_its_change_succeeds_in_a_preview(ws):
+    Project(ws)
+    ws.configure(repository={"verify": ["true"]})
+    scope = {"paths": ["src/**"], "merge_policy": "auto"}
+    ws.pipeline(step("a", "touch src/a", allowed_resources=scope, prove=True))
+
+    assert ws.json("run", "p", "--dry-run")["state"] == "succeeded"

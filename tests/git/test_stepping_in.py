@@ -261,3 +261,19 @@ def test_a_lock_file_that_setup_wrote_lands_once_a_person_has_committed_it(proje
 
     assert project.settled()["state"] == "done"
     assert (project.read("src/lock"), project.git("ls-tree", "main", "src/stamp")) == ("left-pad", "")
+
+
+@pytest.mark.parametrize(("then", "attempts"), [("submit", 0), ("retry", 1)])
+def test_taking_a_queued_task_records_no_attempt(project, then, attempts):
+    ws = project.ws
+    ws.configure(repository={"setup": ["true"], "verify": ["true"]})
+    ws.cli("pause")
+    project.start("echo agent > src/by_agent")
+    clone = Path(ws.json("take", "t")["workdir"])
+    (clone / "src/by_hand").write_text("mine")
+    ws.cli(then, "t")
+    ws.cli("resume")
+
+    shown = project.settled()
+    assert (shown["state"], shown["attempt"], len(shown["attempts"])) == ("done", attempts, attempts)
+    assert project.read("src/by_hand") == "mine"

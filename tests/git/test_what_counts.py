@@ -49,6 +49,7 @@ def bench(project):
     [
         ("put src/lib/index.js; put src/lib/rates.json; put src/lib/a.log", "src/lib/index.js src/lib/rates.json"),
         ("put lib/money.js", "lib/money.js"),
+        ("put src/coverage/other.js; put test/coverage/left.js", "src/coverage/other.js"),
         ("put src/build/plan.py; put src/app.py 'from build import plan'", "src/app.py src/build/plan.py"),
         ("put src/data/vat.csv; put src/app.py 'open(\"data/vat.csv\")'", "src/app.py src/data/vat.csv"),
         ("put dist/a.bin; put dist/__pycache__/a.pyc; git add -f dist; git commit -qm Mine", "dist/a.bin"),

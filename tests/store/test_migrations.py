@@ -112,7 +112,7 @@ def test_it_reads_as_it_did_and_only_a_writer_migrates_it(night, ws):
         ws.cli("resume")
 
     refusal = subprocess.run([EARLIER / "reconcile", "status"], cwd=ws.root, capture_output=True, text=True)
-    assert "format 2" in refusal.stderr
+    assert "format 3" in refusal.stderr
 
 
 def test_all_of_it_goes_on_and_the_running_agent_is_adopted(night, ws):

@@ -6,7 +6,6 @@ from reconciler.cli.output import print_json, say
 from reconciler.cli.session import open_workspace
 from reconciler.controllers.attention import needs_you
 from reconciler.controllers.clock import local_time
-from reconciler.controllers.input_requests import all_waiting
 from reconciler.controllers.notifications.digest_text import days_since, digest_text, usage_by_team
 from reconciler.controllers.promises import open_promises, promise_json
 from reconciler.errors import Refused
@@ -41,7 +40,6 @@ def run(args: argparse.Namespace) -> None:
                 "others_done": recap.others_done,
                 "failed": [_ended(item, f"{item.state}, {item.reason}") for item in recap.failed.items],
                 "rejected": [_ended(item, item.reason) for item in recap.rejected.items],
-                "waiting": [{"id": r.id, "state": r.state, "reason": r.reason} for r in all_waiting(world)],
                 "tokens": {day.id: day.usage.tokens for day in days},
                 "by_team": {team: _spent(usage) for team, usage in usage_by_team(days).items()},
                 "promises": [promise_json(world, promise) for promise in open_promises(world)],

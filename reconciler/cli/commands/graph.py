@@ -19,7 +19,6 @@ from reconciler.spec.values import replace
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("pipeline", help="or a run, with the tasks that were planned in it, or a planner's task")
     parser.add_argument("--format", choices=("text", "mermaid"), default="text")
-    parser.add_argument("--mermaid", dest="format", action="store_const", const="mermaid", help="--format mermaid")
 
 
 class _Graph(NamedTuple):

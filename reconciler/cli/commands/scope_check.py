@@ -1,7 +1,6 @@
 """Check a task's changes, or a list of paths, against its frozen scope. Exits 1 if any is outside."""
 
 import argparse
-import codecs
 import posixpath
 import sys
 from pathlib import Path
@@ -36,8 +35,10 @@ def _lines(args: argparse.Namespace) -> list[str]:
             data = file.read(FILE_BYTES_MAX + 1)
     if len(data) > FILE_BYTES_MAX:
         raise Refused(f"{args.file} is larger than the limit of {FILE_BYTES_MAX // 1024:,} KiB")
-    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-    text = data.decode(encoding, errors="replace").replace("\0", "\n").replace("\r", "\n")
+    try:
+        text = data.decode("utf-8-sig").replace("\0", "\n").replace("\r", "\n")
+    except UnicodeDecodeError:
+        raise Refused(f"{args.file} is not UTF-8; save it as that") from None
     return [line.strip() for line in text.split("\n") if line.strip()]
 
 
