@@ -5,7 +5,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from reconciler.model.session import Session, session_to_resume
-from reconciler.model.task import TaskView
+from reconciler.model.task import TaskRole, TaskView
 from reconciler.spec.compiled import Argv, Scope
 from reconciler.spec.settings import Resources, SandboxMode
 from reconciler.spec.values import Value
@@ -95,7 +95,7 @@ def attempt_spec(context: Context, task: TaskView) -> AttemptSpec:
         args=team.args if spec.prompt_digest else (),
         prompted=bool(spec.prompt_digest),
         resumes=session_to_resume(task.attempts),
-        reviews=bool(task.review_of),
+        reviews=task.role is TaskRole.REVIEWER,
         plans=spec.spawns is not None,
         env=team.env,
         scope=spec.scope,

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from reconciler.agents.checkout_cover import checkout_of
 from reconciler.agents.sandbox import why_withheld
-from reconciler.model.task import TaskView, terms_of
+from reconciler.model.task import TaskRole, TaskView, terms_of
 from reconciler.workspace.context import Context
 
 _HINTS = {
@@ -102,7 +102,7 @@ def reporting_section(context: Context, task: TaskView) -> str:
         *(f"- `{name}`: true if {meaning}." for name, meaning in _HINTS.items()),
         "- `callback_schedule_created` stays false: create no schedule or callback, and write no `.done` file.",
     ]
-    if not task.review_of:
+    if task.role is not TaskRole.REVIEWER:
         fields.insert(1, _ASKING)
     if task.spec.scope and task.spec.scope.paths:
         fields.insert(1, "- `commit_message`: add it to propose your change's message, in the style of `git log`.")

@@ -50,7 +50,7 @@ def _of_other(world: World, found: Subject) -> Iterator[Action]:
 
 def _of_task(world: World, task: TaskView) -> Iterator[Action]:
     name = task.id
-    if task.review_of:
+    if task.is_helper:
         return
     if task.state == TaskState.DONE:
         yield from [Action(Verb.REVERT, name)] if has_own_commit(task) and not task.reverted else []

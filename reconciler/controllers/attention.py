@@ -103,7 +103,7 @@ def note_ending(world: World, ended: TaskView | Gate) -> None:
     if known:
         world.archive(known)
     failed = ended.state in (TaskState.FAILED, TaskState.QUARANTINED) and not is_rejection(ended.state, ended.reason)
-    if not failed or (isinstance(ended, TaskView) and ended.review_of):
+    if not failed or (isinstance(ended, TaskView) and ended.is_helper):
         return
     task = ended if isinstance(ended, TaskView) else None
     failure = OpenFailure(

@@ -190,7 +190,7 @@ def spent_budget(budget: Budget, task: Task) -> Reason:
     return Reason(
         cause=Cause.BUDGET,
         detail=f"the token budget is spent ({budget.usage.tokens:,} of {budget.limit:,})",
-        actions=(Action(Verb.RETRY, task.review_of or task.id, "--budget N", "raises it"),),
+        actions=(Action(Verb.RETRY, task.owner, "--budget N", "raises it"),),
     )
 
 

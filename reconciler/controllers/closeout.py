@@ -68,7 +68,7 @@ def closeout_controller(kind: type[R], *consequences: Callable[[World, R], objec
 
 def _is_review(record: Task | Pickup) -> bool:
     """A review is part of another task's work. That task's change reads its outcome, and nobody else is told."""
-    return isinstance(record, Task) and record.review_of is not None
+    return isinstance(record, Task) and record.is_helper
 
 
 def _files(world: World, record: Task | Pickup) -> list[CloseOut]:

@@ -25,7 +25,7 @@ def waiting_for_person(world: World, name: str) -> Gate | TaskView | None:
         return world.view(change)
     if task and task.state in (TaskState.AWAITING_INPUT, TaskState.AWAITING_APPROVAL):
         return world.view(task)
-    if task is None or task.state is not TaskState.ESCALATED or task.review_of:
+    if task is None or task.state is not TaskState.ESCALATED or task.is_helper:
         return None
     view = view_of(task)
     request = world.records.get(InputRequest, approval_fingerprint(view))

@@ -15,10 +15,8 @@ from msgspec import Struct
 from reconciler.controllers.base import Controller
 from reconciler.controllers.holds import disk_has_filled, note_crowding
 from reconciler.controllers.world import World
-from reconciler.model.attempt import Attempt
-from reconciler.model.base import Record
-from reconciler.model.change import Change
-from reconciler.model.effects import EffectResult, EndJob, Job
+from reconciler.model.base import Constant, Record
+from reconciler.model.effects import AbandonedJob, EffectResult, EndJob, Job
 
 R = TypeVar("R", bound=Record)
 T = TypeVar("T")
@@ -85,21 +83,32 @@ def job_controller(
     )
 
 
-def abort_effects(world: World, record: Attempt | Change) -> list[EndJob]:
-    """A job that is no longer wanted is asked to stop, and killed once its grace is over."""
-    force = world.now >= record.since + world.settings.watchdog.stop_grace_seconds
-    return [EndJob(key=record.key, job=record.aborted_job, force=force)]
+def abandon_job(world: World, record: Record, *, queue: str = "") -> None:
+    """Give up on the job that this record's state owes. The record may then move on at once.
+
+    The job is asked to stop, and killed once its grace is over. Until it has ended, the planner holds back whatever
+    else the record's subject owes, so nothing is closed out or started again beside it.
+    """
+    if record.transition_commit != world.commit:  # A state that this very pass has entered has started nothing.
+        look_again_soon(world, world.create(AbandonedJob(id=record.key, owner=record.subject_id[1], queue=queue)))
 
 
-def is_aborted(world: World, record: Record) -> bool:
-    """For a state that owes `EndJob`."""
-    if world.result(record.key):
-        return True
-    look_again_soon(world, record)
-    return False
+def _ending(world: World, job: AbandonedJob) -> list[EndJob]:
+    force = world.now >= job.since + world.settings.watchdog.stop_grace_seconds
+    return [EndJob(key=f"{job.id}-end", job=job.id, force=force)]
+
+
+def _forget_once_ended(world: World, job: AbandonedJob) -> None:
+    if world.result(f"{job.id}-end"):
+        world.archive(job)
+    else:
+        look_again_soon(world, job)
 
 
 def look_again_soon(world: World, record: Record) -> None:
     # A tick does not stay for something that will not go, such as an attempt on a server that is down.
     slow = world.now - record.since > 10
     world.wake(world.now + (1 if slow else 0.05), "work" if slow else "hold")
+
+
+CONTROLLERS = (Controller(AbandonedJob, (Constant.OPEN,), _forget_once_ended, _ending),)

@@ -45,8 +45,8 @@ class Retry(Request[str], frozen=True):
 
     def apply(self, world: World, by: Actor) -> str:
         found = failed_planner(world, self.id) or subject(world, self.id)
-        if isinstance(found, TaskView) and found.review_of:
-            raise Refused(f"{self.id} is a review; retry {found.review_of}")
+        if isinstance(found, TaskView) and found.is_helper:
+            raise Refused(f"{self.id} is a review; retry {found.owner}")
         queued = world.records.get(Task, self.id) if found.state == TaskState.QUEUED else None
         if queued and kept_sandbox(world, queued) and not (self.checks_only or self.team or self.budget):
             return self._with_present_sandbox(world, by, queued)

@@ -7,7 +7,17 @@ before what could use it, and one pass carries an ended attempt as far as the st
 
 from typing import Any
 
-from reconciler.controllers import archiving, budgets, clock, followups, holds, input_requests, problems, retention
+from reconciler.controllers import (
+    archiving,
+    budgets,
+    clock,
+    followups,
+    holds,
+    input_requests,
+    jobs,
+    problems,
+    retention,
+)
 from reconciler.controllers.base import Controller
 from reconciler.controllers.closeout import announce, closeout_controller
 from reconciler.controllers.merge import (
@@ -21,8 +31,6 @@ from reconciler.controllers.merge import (
     review,
     route,
     snapshots,
-    stack,
-    stages,
     verdicts,
 )
 from reconciler.controllers.notifications import chat, delivery, digests, reminders
@@ -49,6 +57,7 @@ CONTROLLERS: tuple[Controller[Any], ...] = (
     # Ground truth first. A jump of the clock must be known before any deadline is judged by it.
     *clock.CONTROLLERS,
     *holds.CONTROLLERS,
+    *jobs.CONTROLLERS,
     *sources.CONTROLLERS,
     *budgets.CONTROLLERS,
     # A task that has ended unknown to the ledger must not be taken for one that has died.
@@ -64,14 +73,12 @@ CONTROLLERS: tuple[Controller[Any], ...] = (
     *integration.CONTROLLERS,
     *verdicts.CONTROLLERS,
     *landing.CONTROLLERS,
-    *stack.CONTROLLERS,
     *blame.RESULTS,
     *review.CONTROLLERS,
     *route.CONTROLLERS,
     *publishing.CONTROLLERS,
     *forge.NEWS,
     *pull_requests.CONTROLLERS,
-    *stages.CONTROLLERS,
     *queue.WAITING,
     *blame.WATCHING,
     # Tasks close out before their steps, promises and triggers are looked at.

@@ -16,7 +16,7 @@ from reconciler.controllers.base import Controller
 from reconciler.controllers.problems import isolated
 from reconciler.controllers.world import WakePriority, World
 from reconciler.model.base import Record
-from reconciler.model.effects import Effect
+from reconciler.model.effects import AbandonedJob, Effect
 from reconciler.model.mutation import Move, Mutation, moves_of
 from reconciler.model.workspace import Workspace
 from reconciler.spec.findings import Invalid
@@ -70,9 +70,12 @@ def _run(world: World, controller: Controller[Any], decide: Callable[[World, Any
 
 def owed_effects(world: World) -> Iterator[tuple[Record, Effect[Any] | Exception]]:
     """What the committed states still need from the outside, or why that could not be worked out."""
+    held_back = {job.owner for job in world.records.of(AbandonedJob)}
     for controller in _controllers():
         if controller.effects and world.records.has(controller.kind, controller.states):
             for record in world.records.of(controller.kind, *controller.states):
+                if held_back and record.subject_id[1] in held_back:
+                    continue
                 try:
                     effects = list(controller.effects(world, record))
                 except Exception as error:

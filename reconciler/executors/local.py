@@ -10,7 +10,7 @@ from reconciler.executors.activity import latest_change, shared_heartbeat
 from reconciler.model.reason import Cause
 from reconciler.model.report import AttemptStatus, Failure
 from reconciler.model.session import session_to_resume
-from reconciler.model.task import TaskView
+from reconciler.model.task import TaskRole, TaskView
 from reconciler.model.task_effects import Want
 from reconciler.process import claims
 from reconciler.process.launcher import Launch
@@ -77,7 +77,7 @@ def observe(context: Context, task: TaskView) -> AttemptStatus:
         prompted=bool(task.spec.prompt_digest),
         command=task.last_attempt.settings.command or (),
         resumes=session_to_resume(task.attempts),
-        reviews=bool(task.review_of),
+        reviews=task.role is TaskRole.REVIEWER,
         sandbox=sandbox_of(task),
     )
     environment = {} if spec.agent == "command" else context.environment

@@ -19,7 +19,7 @@ from reconciler.guards.globs import glob_problem
 from reconciler.guards.text import one_line
 from reconciler.model.reason import Cause
 from reconciler.model.report import Failure
-from reconciler.model.task import TaskView, terms_of
+from reconciler.model.task import TaskRole, TaskView, terms_of
 from reconciler.model.task_effects import Prepare, Prepared
 from reconciler.spec.values import replace
 from reconciler.workspace.capabilities import write_capabilities
@@ -43,7 +43,7 @@ def prepare(context: Context, job: Prepare) -> Prepared:
             return prepared
         if runs_here and (failure := prepare_launch(context, task)):
             return replace(prepared, failure=failure)
-        if prompt and task.review_of:
+        if prompt and task.role is TaskRole.REVIEWER:
             prompt += review_material(context, task)
         if prompt and task.spec.scope:
             prompt += setup_section(setup_failure_in(context.layout.workdir(task)))

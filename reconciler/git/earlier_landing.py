@@ -14,7 +14,7 @@ _CLOCK_ERROR_S = 86400
 def earlier_landing(repository: Repository, task: TaskView, tip: str) -> str | None:
     """It goes by trailers, so it finds a commit that has been rebased since. One that was reverted does not count."""
     change = change_of(task)
-    if change.dispatched_at is None or task.review_of:
+    if change.dispatched_at is None or task.is_helper:
         return None
     since = f"--max-age={int(max(0, change.dispatched_at - _CLOCK_ERROR_S))}"  # So a long history is not read.
     ours = f"--grep=^{DISPATCH}: {dispatch_id(task.id, change.dispatched_at)}$"
@@ -32,7 +32,7 @@ def forgotten_work(context: Context, task: TaskView) -> Prepared | None:
     Nothing says any more how its checks went, or what people have said of it, so a person decides how it goes on.
     """
     change, name = change_of(task), branch_of(task.id)
-    if change.saved or change.dispatched_at is None or task.review_of or _may_have_saved_unheard(task):
+    if change.saved or change.dispatched_at is None or task.is_helper or _may_have_saved_unheard(task):
         return None
     with open_repository(context, task) as repository:
         if (commit := repository.resolve(f"refs/heads/{name}")) is None:

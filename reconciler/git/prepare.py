@@ -40,13 +40,13 @@ def begin(context: Context, task: TaskView, setup: Callable[[], object] | None) 
         clone = clone_of(context, repository, task)
         by_hand = find_hand_edits(context, repository, task)  # The agent goes on from what a person has added.
         # A revision of a pull request begins on the newest tip, with what people have pushed to it.
-        if not (remote or task.review_of or by_hand.commit or task.pull_request) and _goes_on(task, clone):
+        if not (remote or task.is_helper or by_hand.commit or task.pull_request) and _goes_on(task, clone):
             return Prepared(base=change.base)
         if by_hand.found:
             rescued, clashes = combine(repository, task, by_hand)
         else:
             rescued, clashes = _save_unchecked_work(context, repository, task), ()
-        base = change.base if task.review_of else tip_for(repository, task)
+        base = change.base if task.is_helper else tip_for(repository, task)
         if base is None:
             raise Refused("there is no commit to review")
         if not task.handover and (landed := earlier_landing(repository, task, base)):
@@ -112,7 +112,7 @@ def _goes_on(task: TaskView, clone: Clone) -> bool:
 def _save_unchecked_work(context: Context, repository: Repository, task: TaskView) -> OnBranch | None:
     """An attempt that died elsewhere may have left work that no check has seen."""
     change, before = change_of(task), replace(task, attempts=task.attempts[:-1])
-    if task.review_of or change.snapshot_tree or not change.base:
+    if task.is_helper or change.snapshot_tree or not change.base:
         return None
     files = working_tree(context, repository, before, keep=True)
     if files is None or (files.tree == repository.tree_of(change.base) and not change.saved):

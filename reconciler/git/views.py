@@ -46,7 +46,7 @@ def task_diff(context: Context, task: TaskView, limit_bytes: int = DIFF_BYTES_MA
         if change.base is None:  # It came back after a restore, and only its commit is known.
             own = change.merge_sha or (change.saved and change.saved.commit)
             return diff_text(repository, f"{own}^", own, limit_bytes) if own else ""
-        if task.review_of:
+        if task.is_helper:
             return diff_text(repository, f"{change.base}^", change.base, limit_bytes)
         if change.has_clone and not change.snapshot_tree and (files := working_tree(context, repository, task)):
             return diff_text(repository, change.base, files.tree, limit_bytes)
@@ -77,7 +77,7 @@ def diff_since_seen(context: Context, task: TaskView, limit_bytes: int = DIFF_BY
 def review_material(context: Context, review: TaskView) -> str:
     """The end of a reviewer's prompt: what was asked for, and what was done."""
     context.store.refresh()
-    task = context.store.records.need(Task, review.review_of or "")
+    task = context.store.records.need(Task, review.owner)
     if task.spec.prompt_digest:
         asked = task.filled_text(load_blob(context.layout, task.spec.prompt_digest))
     else:

@@ -19,8 +19,6 @@ from reconciler.spec.values import Value
 
 class AttemptState(StrEnum):
     STARTING = "starting"
-    ABORTING = "aborting"
-    """It was cancelled while it was being prepared, and that job is being ended."""
     RUNNING = "running"
     DIAGNOSING = "diagnosing"
     STOPPING = "stopping"
@@ -101,8 +99,7 @@ class Attempt(Record, frozen=True, kw_only=True):
 
     machine = StateMachine(
         {
-            _S.STARTING: (When(_S.RUNNING, _has_its_clone), _S.ABORTING, _S.ENDED),
-            _S.ABORTING: (_S.ENDED,),
+            _S.STARTING: (When(_S.RUNNING, _has_its_clone), _S.ENDED),
             _S.RUNNING: (When(_S.DIAGNOSING, _has_a_cause), When(_S.STOPPING, _has_a_cause), _S.ENDED),
             _S.DIAGNOSING: (_S.STOPPING, _S.UNSCHEDULING),
             _S.STOPPING: (_S.DRAINING,),
@@ -142,7 +139,6 @@ class Attempt(Record, frozen=True, kw_only=True):
     failure: Failure | None = None
     said: str = ""
     """How its agent's final message begins, where the agent gave no summary."""
-    aborted_job: str = ""
 
     @property
     def subject_id(self) -> tuple[str, str]:
@@ -157,4 +153,4 @@ class Attempt(Record, frozen=True, kw_only=True):
         return 0 if self.final else max(0, self.reserved - self.usage.tokens)
 
 
-_SHOWN_AS: dict[AttemptState, str | None] = {_S.ABORTING: _S.STOPPING, _S.ENDED: None}
+_SHOWN_AS: dict[AttemptState, str | None] = {_S.ENDED: None}

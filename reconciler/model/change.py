@@ -40,8 +40,6 @@ class ChangeState(StrEnum):
     """It is on the stack, and has passed or shares another change's run."""
     SUSPECT = "suspect"
     """Its checks have failed, and it is not yet known whose fault that is."""
-    RECALLING = "recalling"
-    """It goes back in line once its job has been ended."""
     REVIEWING = "reviewing"
     AWAITING_APPROVAL = "awaiting_approval"
     PROBING_FIRST = "probing_first"
@@ -57,8 +55,6 @@ class ChangeState(StrEnum):
     OPENING = "opening"
     """The forge is asked for its pull request."""
     AWAITING_MERGE = "awaiting_merge"
-    ABORTING = "aborting"
-    """Its task was cancelled, and the job that it was waiting for is being ended."""
     CLOSED = "closed"
 
 
@@ -152,7 +148,7 @@ _VERIFY = When(_S.VERIFYING, _passed_the_guard)
 _ONWARD = (When(_S.REVIEWING, _passed_the_guard), _ASK, _S.IN_LINE)
 _RIDE = When(_S.RIDING, _has_the_turn, _passed_the_guard, _is_covered)
 _FROM_THE_STACK = (_VERIFY, *_ONWARD, _S.PROBING_FIRST, _LAND, _S.BLOCKED, _S.CLOSED)
-_SETBACKS = (_S.BLOCKED, _S.DRAFT, _S.ABORTING, _S.CLOSED)
+_SETBACKS = (_S.BLOCKED, _S.DRAFT, _S.CLOSED)
 
 ON_THE_STACK = (
     *(_S.INTEGRATING, _S.MERGED, _S.VERIFYING, _S.STACKED, _S.SUSPECT),
@@ -174,25 +170,23 @@ class Change(Record, frozen=True, kw_only=True):
                 _S.BLOCKED,
                 _S.CLOSED,
             ),
-            _S.INTEGRATING: (_S.MERGED, _VERIFY, *_ONWARD, _PUBLISH, _S.PROBING, _S.RECALLING, *_SETBACKS),
+            _S.INTEGRATING: (_S.MERGED, _VERIFY, *_ONWARD, _PUBLISH, _S.PROBING, *_SETBACKS),
             _S.MERGED: (_S.STACKED, *_FROM_THE_STACK),
-            _S.VERIFYING: (_S.STACKED, _S.SUSPECT, *_ONWARD, _PUBLISH, _S.RECALLING, *_SETBACKS),
+            _S.VERIFYING: (_S.STACKED, _S.SUSPECT, *_ONWARD, _PUBLISH, *_SETBACKS),
             _S.STACKED: (_RIDE, *_FROM_THE_STACK),
             _S.SUSPECT: (_VERIFY, _S.IN_LINE, _S.BLOCKED, _S.DRAFT, _S.CLOSED),
-            _S.RECALLING: (_S.IN_LINE,),
             _S.REVIEWING: (_S.IN_LINE, _ASK, _PUBLISH, _S.DRAFT, _S.CLOSED),
             _S.AWAITING_APPROVAL: (_S.IN_LINE, _S.CLOSED),
-            _S.PROBING_FIRST: (_LAND, _S.BLOCKED, _S.ABORTING, _S.CLOSED),
+            _S.PROBING_FIRST: (_LAND, _S.BLOCKED, _S.CLOSED),
             _S.LANDING: (_S.IN_LINE, _S.PROBING, _S.BLOCKED, _S.CLOSED),
             _S.RIDING: (_S.IN_LINE, _S.BLOCKED, _S.CLOSED),
             _S.BLOCKED: (_S.IN_LINE, _S.CHECKING, _S.SUSPECT, _S.DRAFT, _S.CLOSED),
-            _S.PROBING: (When(_S.REVERTING, _failed_its_probe), _S.ABORTING, _S.CLOSED),
+            _S.PROBING: (When(_S.REVERTING, _failed_its_probe), _S.CLOSED),
             _S.REVERTING: (_S.BLOCKED, _S.CLOSED),
-            _S.PUBLISHING: (_S.PROPOSING, _S.OPENING, _S.AWAITING_MERGE, _S.BLOCKED, _S.ABORTING, _S.CLOSED),
-            _S.PROPOSING: (_S.OPENING, _S.AWAITING_MERGE, _S.ABORTING, _S.CLOSED),
+            _S.PUBLISHING: (_S.PROPOSING, _S.OPENING, _S.AWAITING_MERGE, _S.BLOCKED, _S.CLOSED),
+            _S.PROPOSING: (_S.OPENING, _S.AWAITING_MERGE, _S.CLOSED),
             _S.OPENING: (_S.AWAITING_MERGE, _S.CLOSED),
             _S.AWAITING_MERGE: (_S.CLOSED,),
-            _S.ABORTING: (_S.CLOSED,),
             _S.CLOSED: (),
         },
         final=(_S.CLOSED,),
@@ -250,7 +244,6 @@ class Change(Record, frozen=True, kw_only=True):
 
     # What has become of it.
     blocker: Blocker | None = None
-    aborted_job: str = ""
     published: str | None = None
     """The newest commit of its pull request's branch that the work includes."""
     in_doubt: bool = False
@@ -377,11 +370,9 @@ class Change(Record, frozen=True, kw_only=True):
 _SHOWN_AS: dict[ChangeState, str | None] = {
     _S.DRAFT: None,
     _S.OPENING: "proposing",
-    _S.ABORTING: "stopping",
     _S.CLOSED: None,
     _S.MERGED: _S.INTEGRATING,
     **dict.fromkeys((_S.STACKED, _S.SUSPECT, _S.PROBING_FIRST), _S.VERIFYING),
-    _S.RECALLING: _S.IN_LINE,
     _S.RIDING: _S.LANDING,
 }
 

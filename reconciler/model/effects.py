@@ -121,3 +121,12 @@ class EndJob(Effect[bool], frozen=True, kw_only=True):
     job: str
     force: bool = True
     """Kill it, where it would otherwise be asked to stop."""
+
+
+class AbandonedJob(Record, frozen=True, kw_only=True):
+    """A job that no record waits for any more, until nothing of it runs. Its id is the job's key."""
+
+    owner: str
+    """The id of its task, gate or baseline check. Their other effects wait, since they may use the same files."""
+    queue: str = ""
+    """The merge queue in which it still takes up one of the `queue.parallel` runs."""

@@ -103,7 +103,6 @@ class GateState(StrEnum):
     CHECKING = "checking"
     WAITING = "waiting"
     AWAITING_APPROVAL = "awaiting_approval"
-    ABORTING = "aborting"
     PASSED = "passed"
     FAILED = "failed"
     DROPPED = "dropped"
@@ -113,10 +112,9 @@ class Gate(Record, frozen=True, kw_only=True):
     machine = StateMachine(
         {
             GateState.PENDING: (GateState.CHECKING, GateState.AWAITING_APPROVAL, GateState.PASSED, GateState.DROPPED),
-            GateState.CHECKING: (GateState.PASSED, GateState.FAILED, GateState.WAITING, GateState.ABORTING),
+            GateState.CHECKING: (GateState.PASSED, GateState.FAILED, GateState.WAITING, GateState.DROPPED),
             GateState.WAITING: (GateState.CHECKING, GateState.DROPPED),
             GateState.AWAITING_APPROVAL: (GateState.PASSED, GateState.FAILED, GateState.DROPPED),
-            GateState.ABORTING: (GateState.DROPPED,),
             GateState.PASSED: (),
             GateState.FAILED: (GateState.PENDING,),
             GateState.DROPPED: (GateState.PENDING,),

@@ -78,6 +78,13 @@ class Cancellation(Value, frozen=True, kw_only=True):
     """Another step has failed, and the run's blast radius reaches this one."""
 
 
+class TaskRole(StrEnum):
+    """What a task's agent is there for. Every role but the author's is a helper's."""
+
+    AUTHOR = "author"
+    REVIEWER = "reviewer"
+
+
 class RunsAs(Value, frozen=True, kw_only=True):
     """The team whose sandbox and variables a task's commands get, with a copy of its settings."""
 
@@ -100,8 +107,9 @@ class TaskFields(Record, frozen=True, kw_only=True):
     position: int = 0
     after: tuple[str, ...] = ()
     """Tasks that must be done first, and whose reports it receives."""
-    review_of: str | None = field(default=None, name="parent")
-    """The task whose change this one judges. A review writes no marker and sends no notice."""
+    role: TaskRole = TaskRole.AUTHOR
+    parent: str | None = None
+    """The task whose change a helper works on."""
     dispatched_by: str | None = None
     opened_at: float = 0
     """When it was dispatched or last retried; `ttl_hours` counts from here."""
@@ -159,6 +167,16 @@ class TaskFields(Record, frozen=True, kw_only=True):
     outcome: Outcome | None = None
     closeouts: int = 0
     """How often it has been closed out before; only `retry` makes it more than none."""
+
+    @property
+    def is_helper(self) -> bool:
+        """Whether it serves another task. If so its clone is thrown away, and it has no marker and no notice."""
+        return self.role is not TaskRole.AUTHOR
+
+    @property
+    def owner(self) -> str:
+        """The task that people act on for it."""
+        return self.parent or self.id
 
     @property
     def runs_as(self) -> RunsAs:

@@ -19,15 +19,13 @@ from reconciler.spec.settings import ACCESS_SETTINGS
 class TipState(StrEnum):
     CHECKING = "checking"
     RED = "red"
-    ABORTING = "aborting"
 
 
 class Tip(Record, frozen=True, kw_only=True):
     machine = StateMachine(
         {
-            TipState.CHECKING: (TipState.RED, TipState.ABORTING),
+            TipState.CHECKING: (TipState.RED,),
             TipState.RED: (TipState.CHECKING,),
-            TipState.ABORTING: (),
         }
     )
 
@@ -46,7 +44,6 @@ class Tip(Record, frozen=True, kw_only=True):
     log: str = ""
     failed_at: float = 0
     ran_s: float = 0
-    aborted_job: str = ""
 
 
 class TipChecked(Facts, frozen=True, kw_only=True):

@@ -15,7 +15,7 @@ _WORDS = {
     "probing": "checking health",
     **dict.fromkeys(("publishing", "proposing"), "opening a pull request"),
     **dict.fromkeys(("shelving", "ledgered"), "finishing"),
-    **dict.fromkeys(("diagnosing", "draining", "killing", "unscheduling", "closing", "aborting"), "stopping"),
+    **dict.fromkeys(("diagnosing", "draining", "killing", "unscheduling", "closing"), "stopping"),
 }
 PASSAGES = frozenset(("shelving", "ledgered", "stopping", "draining", "killing", "unscheduling", "closing"))
 """States whose moves add nothing to the one before or after them."""

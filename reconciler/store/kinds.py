@@ -6,6 +6,7 @@ from reconciler.integrations.legacy_files.model import Pickup, Timers
 from reconciler.model.attempt import Attempt
 from reconciler.model.base import Record
 from reconciler.model.change import Change
+from reconciler.model.effects import AbandonedJob
 from reconciler.model.input_request import InputRequest
 from reconciler.model.merge_queue import MergeQueue
 from reconciler.model.notice import Channel, Digest, Listener, Notice, Polling, Sending
@@ -22,7 +23,7 @@ from reconciler.model.workspace import Problem, Sweep, Workspace
 KINDS: dict[str, type[Record]] = {
     kind.kind: kind
     for kind in (
-        *(Workspace, Problem, OpenFailure, Sweep, Budget, Day),
+        *(Workspace, AbandonedJob, Problem, OpenFailure, Sweep, Budget, Day),
         *(Source, Run, Gate, Step, Cursor, Firing, Event),
         *(Task, Attempt, Change, MergeQueue, Tip, PullRequest, InputRequest),
         *(Notice, Channel, Sending, Listener, Polling, Digest, Promise, Registry),

@@ -40,7 +40,7 @@ def summary_of(record: Run | TaskView) -> Summary:
         return Summary("run", record.id, state, record.pipeline, record.since, rejected=rejected)
     # Some systems save Korean as separate letters, which nobody types into a search.
     title, landed = unicodedata.normalize("NFC", record.title), landed_as(record) is not None
-    return Summary("task", record.id, state, title, record.since, record.team, rejected, landed, bool(record.review_of))
+    return Summary("task", record.id, state, title, record.since, record.team, rejected, landed, record.is_helper)
 
 
 def summary_of_finished(record: Record | None) -> Summary | None:

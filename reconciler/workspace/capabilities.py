@@ -24,7 +24,7 @@ def uncopied(context: Context, _: Uncopied) -> tuple[Task, ...]:
         return ()
     seen.intersection_update(queued)
     unseen = [task for name, task in queued.items() if name not in seen]
-    seen.update(task.id for task in unseen if task.review_of or os.path.lexists(f"{folder}/{task.id}.json"))
+    seen.update(task.id for task in unseen if task.is_helper or os.path.lexists(f"{folder}/{task.id}.json"))
     return tuple(task for task in unseen if task.id not in seen)
 
 
@@ -33,7 +33,7 @@ def copy_scope(context: Context, effect: CopyScope) -> None:
 
 
 def write_capabilities(context: Context, task: TaskFields) -> None:
-    if task.spec.scope is None or task.review_of:
+    if task.spec.scope is None or task.is_helper:
         return
     content = {
         "task_id": task.id,

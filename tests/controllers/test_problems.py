@@ -3,10 +3,12 @@
 from reconciler.controllers.problems import isolated
 from reconciler.controllers.requests import Cancel, Pause
 from reconciler.controllers.retry import Retry
+from reconciler.engine.planner import owed_effects
 from reconciler.errors import Refused
 from reconciler.model.attempt import Attempt
 from reconciler.model.change import Change
-from reconciler.model.effects import Archived
+from reconciler.model.change_jobs import Verify
+from reconciler.model.effects import AbandonedJob, Archived, EndJob
 from reconciler.model.pipeline import Check, Gate, Run
 from reconciler.model.promise import ForeignView, Promise
 from reconciler.model.report import Report
@@ -94,9 +96,28 @@ def test_a_step_that_is_retried_while_its_gate_is_being_dropped_goes_on(planner)
     planner.start_run(StepRule(id="s", team="a", spec=task_spec(None), gates=("g",)), gates=(gate,))
     planner.submit(Cancel("p-1.s"), settle=False)
     planner.run_pass()
-    assert planner.store.find(Gate, "p-1.g").state == "aborting"
+    assert planner.store.find(Gate, "p-1.g").state == "dropped"
+    assert [job.owner for job in planner.store.records.of(AbandonedJob)] == ["p-1.g"]
 
     planner.submit(Retry("p-1.s"))
     planner.end_job(Check, name="p-1.g")
 
     assert planner.state("p-1.s") == "starting"
+
+
+def test_a_cancelled_task_owes_nothing_more_until_its_abandoned_job_has_ended(planner):
+    planner.configure(repository={"verify": [["suite"]]})
+    planner.dispatch()
+    planner.work()
+    planner.integrate()
+    check = planner.job(Verify)
+
+    planner.submit(Cancel("t"), settle=False)
+    for _ in range(3):
+        planner.run_pass()
+    [(_, ending)] = owed_effects(planner.world())
+    assert (type(ending), ending.job, ending.force) == (EndJob, check.key, False)
+
+    planner.settle()
+    planner.finish_shelving()
+    assert (planner.state(), planner.store.records.of(AbandonedJob)) == ("cancelled", [])

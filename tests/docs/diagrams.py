@@ -32,7 +32,7 @@ def current_page():
             _diagram("A gate", Gate),
             _diagram("A task", Task),
             _diagram("An attempt", Attempt),
-            _diagram("A change", Change, (ChangeState.BLOCKED, ChangeState.ABORTING, ChangeState.CLOSED)),
+            _diagram("A change", Change, (ChangeState.BLOCKED, ChangeState.CLOSED)),
         ]
     )
 

@@ -87,7 +87,7 @@ class History:
         if isinstance(after, Run) and before is None:
             promised.setdefault(after.id, present)
         elif isinstance(after, Task) and after.state == "queued" and (before is None or before.final):
-            if source := after.review_of or after.run:
+            if source := after.parent or after.run:
                 promised[after.id] = promised[source]
             elif after.reverts and before is None:
                 promised[after.id] = replace(present, branch=promised[after.reverts.task].branch)

@@ -73,10 +73,10 @@ def _check_parts(records):
 
 
 def _check_closing(history, task):
-    if not task.review_of:
+    if not task.parent:
         assert (task.id, task.closeouts) in history.machine.marked, f"{task.id} ended before its files were written"
     elif task.state == "done":
-        process, reviewed = history.machine.processes[task.attempts[-1].id], history.store.find(Task, task.review_of)
+        process, reviewed = history.machine.processes[task.attempts[-1].id], history.store.find(Task, task.parent)
         independent = task.attempts[-1].team not in {attempt.team for attempt in reviewed.attempts}
         if independent and process.tokens % 3 != 1 and not (process.report and process.report.status == "failed"):
             repository = history.machine.repository
@@ -140,7 +140,7 @@ def _check_closed(history, task):
     machine, told = history.machine, history.notices
     may_stay = told[task.id, "problem"] or (task.state == "escalated" and task.finished_by)
     assert may_stay or not (task.change and task.change.has_clone), f"the clone of {task.id} was left"
-    if task.review_of:
+    if task.parent:
         return
     assert machine.marked[task.id, task.closeouts] == task.state
     assert told[task.id, "completion"] == (task.state == "done"), f"{task.id} was not announced exactly once"

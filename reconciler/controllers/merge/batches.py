@@ -14,6 +14,7 @@ from reconciler.controllers.merge.stack import (
     free_runs,
     next_in_line,
     queue_of,
+    recalled,
     room_on,
     stack_of,
     stackable,
@@ -73,7 +74,8 @@ def _more_is_coming(world: World, stack: Sequence[Change], stretch: Sequence[Cha
         return False
     coming = (
         top.state is ChangeState.INTEGRATING
-        or changes_of(world, name, ChangeState.CHECKING, ChangeState.RECALLING)
+        or changes_of(world, name, ChangeState.CHECKING)
+        or recalled(world, name)
         or (room_on(world, name) > 0 and any(stackable(world, change) for change in next_in_line(world, name)[:1]))
         or any(not world.due(draft.since + _JUST_STARTED_S, "hold") for draft in _drafts(world, name))
     )

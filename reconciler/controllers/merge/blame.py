@@ -6,7 +6,7 @@ until it passes. Other changes go on meanwhile, since one of them may be the one
 """
 
 from reconciler.controllers.base import Controller
-from reconciler.controllers.jobs import JobError, follow, is_aborted
+from reconciler.controllers.jobs import JobError, abandon_job, follow
 from reconciler.controllers.merge.route import line_up
 from reconciler.controllers.merge.stack import has_passed, is_stacked, note_pass, queue_of
 from reconciler.controllers.merge.stages import block, call_off, is_called_off, send_back, target_branch
@@ -17,7 +17,6 @@ from reconciler.controllers.task.lifecycle import end_attempt
 from reconciler.controllers.world import World
 from reconciler.guards.text import one_line
 from reconciler.model.change import Blocker, Change, ChangeState, Suspicion
-from reconciler.model.effects import EndJob
 from reconciler.model.evidence import CheckRun, Stage, failure_among, quoted
 from reconciler.model.report import Failure
 from reconciler.model.task import Task, TaskState, terms_of
@@ -135,7 +134,8 @@ def _check(world: World, tip: Tip) -> list[CheckTip]:
 
 def _follow(world: World, tip: Tip) -> None:
     if not follow(world, tip, _check(world, tip)[0], _checked, _unchecked) and not _waiting_for(world, tip):
-        world.transition(tip, TipState.ABORTING, "", aborted_job=tip.key)
+        abandon_job(world, tip)
+        world.archive(tip)
 
 
 def _checked(world: World, tip: Tip, answer: TipChecked) -> None:
@@ -209,20 +209,7 @@ def _watch(world: World, tip: Tip) -> None:
         world.transition(tip, TipState.CHECKING, "", task=waiting[0].id, asked=None, unless=unless)
 
 
-def _abort(world: World, tip: Tip) -> None:
-    if is_aborted(world, tip):
-        world.archive(tip)
-
-
-def _ending(world: World, tip: Tip) -> list[EndJob]:
-    force = world.now >= tip.since + world.settings.watchdog.stop_grace_seconds
-    return [EndJob(key=tip.key, job=tip.aborted_job, force=force)]
-
-
-RESULTS = (
-    Controller(Tip, (TipState.CHECKING,), _follow, _check),
-    Controller(Tip, (TipState.ABORTING,), _abort, _ending),
-)
+RESULTS = (Controller(Tip, (TipState.CHECKING,), _follow, _check),)
 SUSPECTS = (
     Controller(Change, (ChangeState.SUSPECT,), _judge),
     Controller(Change, (ChangeState.SUSPECT,), _ask_the_tip),

@@ -20,7 +20,7 @@ def _shelving(world: World, task: Task) -> Shelve:
     view = view_of(task)
     job, change = Shelve(key=task.key, task=view), change_of(view)
     done = outcome_of(task).state is TaskState.DONE and not task.resolution
-    if not (done or change.snapshot_tree or task.review_of):
+    if not (done or change.snapshot_tree or task.is_helper):
         return replace(job, salvage=True)
     if done and change.delivered and change.delivered.branch == terms_of(task).target.branch:
         return replace(job, drop_branch=True)

@@ -18,7 +18,6 @@ from reconciler.controllers.merge.stack import (
     has_passed,
     is_stacked,
     line_of,
-    needs_a_turn,
     next_in_line,
     prune,
     push,
@@ -27,7 +26,7 @@ from reconciler.controllers.merge.stack import (
     stack_of,
     stackable,
 )
-from reconciler.controllers.merge.stages import call_off, escalate, is_called_off, target_branch
+from reconciler.controllers.merge.stages import call_off, escalate, is_called_off, needs_a_turn, target_branch
 from reconciler.controllers.problems import isolated
 from reconciler.controllers.world import World
 from reconciler.model.change import Change, ChangeState, Cover, candidate_sha

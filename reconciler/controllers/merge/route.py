@@ -17,7 +17,7 @@ from reconciler.model.evidence import Clearance, SignOff, failure_with_targets_t
 from reconciler.model.input_request import ApprovalFile
 from reconciler.model.people import SentBack
 from reconciler.model.reason import Action, Cause, Reason, Verb
-from reconciler.model.task import Task, TaskState, scope_of
+from reconciler.model.task import Task, TaskRole, TaskState, scope_of
 from reconciler.spec.compiled import Scope, TaskSpec
 
 _UNCHECKED = "no check was run, since no verify command is set"
@@ -128,7 +128,8 @@ def _order_review(world: World, task: Task, change: Change) -> None:
         budget=task.budget,
         run=task.run,
         pipeline=task.pipeline,
-        review_of=task.id,
+        role=TaskRole.REVIEWER,
+        parent=task.id,
         opened_at=world.now,
         change=Change(id=name, state=ChangeState.CLOSED, base=change.merge_sha),
     )

@@ -8,18 +8,17 @@ those commits hold a change that will not land. So no other controller needs to 
 import math
 from collections.abc import Sequence
 
-from reconciler.controllers.base import Controller
-from reconciler.controllers.jobs import abort_effects, is_aborted
 from reconciler.controllers.merge.route import line_up
+from reconciler.controllers.merge.stages import abandon_stage, needs_a_turn
 from reconciler.controllers.world import World
 from reconciler.model.change import ON_THE_STACK, Change, ChangeState
+from reconciler.model.effects import AbandonedJob
 from reconciler.model.evidence import Stage
 from reconciler.model.merge_queue import MergeQueue, Pass
-from reconciler.model.task import scope_of
 from reconciler.model.tip import Tip, TipState, tip_id
 
 _TIP_KEEPS_ITS_PLACE_S = 600
-_RUNNING = (ChangeState.VERIFYING, ChangeState.RECALLING, ChangeState.ABORTING, ChangeState.INTEGRATING)
+_RUNNING = (ChangeState.VERIFYING, ChangeState.INTEGRATING)
 
 
 def queue_of(world: World, name: str) -> MergeQueue:
@@ -51,19 +50,20 @@ def line_of(world: World, name: str) -> list[Change]:
     return sorted(changes_of(world, name, ChangeState.IN_LINE), key=lambda change: (not change.unhealthy, change.place))
 
 
+def recalled(world: World, name: str) -> list[Change]:
+    """The changes that are back in line while the job that they had on the stack is still being ended."""
+    owners = (world.records.get(Change, job.owner) for job in world.records.of(AbandonedJob))
+    return [change for change in owners if change and change.queue == name and change.state is ChangeState.IN_LINE]
+
+
 def next_in_line(world: World, name: str) -> list[Change]:
-    """Those who may go now. A change that is on its way back to the line has kept its place."""
-    kept = min((change.place for change in changes_of(world, name, ChangeState.RECALLING)), default=math.inf)
+    """The changes that may go now. None passes one that was recalled, which has kept its place."""
+    kept = min((change.place for change in recalled(world, name)), default=math.inf)
     line = (change for change in line_of(world, name) if change.unhealthy or change.place < kept)
     return [change for change in line if not _is_parked(world, change)]
 
 
-def needs_a_turn(world: World, change: Change) -> bool:
-    """`pr` and `none` never move the target."""
-    return scope_of(world.task_of(change)).merge_policy not in ("pr", "none")
-
-
-def runs_of(world: World, name: str) -> list[Change | Tip]:
+def runs_of(world: World, name: str) -> list[Change | Tip | AbandonedJob]:
     """What counts against `queue.parallel`. A change that is merged beside the stack is verified at once after."""
     changes = [
         change
@@ -73,7 +73,8 @@ def runs_of(world: World, name: str) -> list[Change | Tip]:
         and not (change.state is ChangeState.INTEGRATING and is_stacked(world, change))
     ]
     tips = [tip for tip in world.records.of(Tip, TipState.CHECKING) if tip.queue == name]
-    return [*changes, *(tip for tip in tips if not world.due(tip.since + _TIP_KEEPS_ITS_PLACE_S))]
+    ending = [job for job in world.records.of(AbandonedJob) if job.queue == name]
+    return [*changes, *ending, *(tip for tip in tips if not world.due(tip.since + _TIP_KEEPS_ITS_PLACE_S))]
 
 
 def free_runs(world: World, name: str) -> int:
@@ -134,12 +135,10 @@ def has_passed(world: World, change: Change, stage: Stage, commit: str | None) -
 
 
 def recall(world: World, change: Change, news: str, *, keeps_place: bool = True) -> None:
-    """Back in line, once its job has been ended."""
-    if change.state not in (ChangeState.INTEGRATING, ChangeState.VERIFYING):
-        line_up(world, change, news, keeps_place=keeps_place)
-        return
-    place = change.place if keeps_place else world.commit
-    world.transition(change, ChangeState.RECALLING, news, aborted_job=change.key, place=place)
+    """Put a change back in line, and end whatever job it had on the stack."""
+    if change.state in (ChangeState.INTEGRATING, ChangeState.VERIFYING):
+        abandon_stage(world, change)
+    line_up(world, change, news, keeps_place=keeps_place)
 
 
 def prune(world: World, name: str) -> None:
@@ -153,11 +152,3 @@ def prune(world: World, name: str) -> None:
         change = world.records.get(Change, member)
         if change and change.state in ON_THE_STACK:
             recall(world, change, f"it was stacked on {cause[0]}, which does not land as it is")
-
-
-def _recalled(world: World, change: Change) -> None:
-    if is_aborted(world, change):
-        line_up(world, change, change.reason.detail, keeps_place=True)
-
-
-CONTROLLERS = (Controller(Change, (ChangeState.RECALLING,), _recalled, abort_effects),)

@@ -4,16 +4,16 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from reconciler.controllers.base import Controller
-from reconciler.controllers.jobs import JobError, abort_effects, follow, is_aborted
+from reconciler.controllers.jobs import JobError, abandon_job, follow
 from reconciler.controllers.notifications.notices import clean, notify
-from reconciler.controllers.task.lifecycle import cancelled, end_cancelled, expiry, finish, try_again
+from reconciler.controllers.task.lifecycle import end_cancelled, expiry, finish, try_again
 from reconciler.controllers.world import World
 from reconciler.guards.text import one_line
 from reconciler.model.change import Blocker, Change, ChangeState
 from reconciler.model.effects import Job
 from reconciler.model.reason import Cause, Reason
 from reconciler.model.report import Failure
-from reconciler.model.task import TaskState, TaskView, terms_of
+from reconciler.model.task import TaskState, TaskView, scope_of, terms_of
 from reconciler.model.wording import spoken
 from reconciler.spec.values import replace
 
@@ -21,6 +21,11 @@ T = TypeVar("T")
 
 _NO_USE_WAITING = (ChangeState.CHECKING, ChangeState.VERIFYING, ChangeState.PROBING_FIRST)
 """An error here comes from the work itself, or from the set-up."""
+_STOPPED_BY_A_CANCEL = (
+    *(ChangeState.INTEGRATING, ChangeState.VERIFYING, ChangeState.PROBING_FIRST, ChangeState.PROBING),
+    *(ChangeState.PUBLISHING, ChangeState.PROPOSING),
+)
+"""The other jobs save the work or move the target, so they are left to finish."""
 
 
 def can(change: Change, state: ChangeState) -> bool:
@@ -29,6 +34,16 @@ def can(change: Change, state: ChangeState) -> bool:
 
 def target_branch(world: World, change: Change) -> str:
     return terms_of(world.task_of(change)).target.branch
+
+
+def needs_a_turn(world: World, change: Change) -> bool:
+    """Whether the change will move the target, which the policies `pr` and `none` never do."""
+    return scope_of(world.task_of(change)).merge_policy not in ("pr", "none")
+
+
+def abandon_stage(world: World, change: Change) -> None:
+    """Give up on the change's job. If that may be a run of the checks, no other takes its place until it has ended."""
+    abandon_job(world, change, queue=change.queue if needs_a_turn(world, change) and change.requires.verify else "")
 
 
 def is_called_off(world: World, change: Change) -> bool:
@@ -100,27 +115,23 @@ def stage_in_world(
     repeatable: bool = True,
     grace_s: float = 0,
 ) -> Controller[Change]:
-    """A cancel ends the job where the table allows it, once the job has had `grace_s`."""
+    """A cancel ends the job where that is safe, once the job has had `grace_s`."""
 
     def decide(world: World, change: Change) -> None:
         cancellation = world.task_of(change).cancellation
         ended = follow(world, change, job(world, change), done, failed, repeatable=repeatable)
-        if ended or not (cancellation and can(change, ChangeState.ABORTING)):
+        if ended or not (cancellation and state in _STOPPED_BY_A_CANCEL):
             return
         if not grace_s or world.due(change.since + grace_s, "hold"):
-            world.transition(change, ChangeState.ABORTING, cancelled(cancellation).reason, aborted_job=change.key)
+            _cancel_at_once(world, change)
 
     return Controller(Change, (state,), decide, lambda world, change: [job(world, change)])
 
 
-def _abort(world: World, change: Change) -> None:
-    if not is_aborted(world, change):
-        return
+def _cancel_at_once(world: World, change: Change) -> None:
+    abandon_stage(world, change)
     if change.delivered:
         detail = f"it has landed as {change.delivered.commit[:12]}, and its health probe was called off"
         escalate(world, change, Reason(cause=Cause.UNHEALTHY, detail=detail))
     else:
         call_off(world, change)
-
-
-CONTROLLERS = (Controller(Change, (ChangeState.ABORTING,), _abort, abort_effects),)

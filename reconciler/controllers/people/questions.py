@@ -35,7 +35,7 @@ def closing_question(message: str) -> str:
 def raise_flag(world: World, task: Task, report: Report | None) -> Task:
     """Keep the warnings of the attempt that is ending, even a failed one: the next goes on from its work."""
     hints = [hint for hint in report.relay_hints if hint in HOLDING_HINTS] if report else []
-    if task.review_of or not (hints and report):
+    if task.is_helper or not (hints and report):
         return task
     every = tuple(dict.fromkeys((*(task.flag.hints if task.flag else ()), *hints)))
     summary = one_line(report.summary, 1000)

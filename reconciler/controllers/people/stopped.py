@@ -17,8 +17,8 @@ def named_task(world: World, name: str) -> TaskView:
     found = subject(world, name)
     if not isinstance(found, TaskView):
         raise Refused(f"{name} is a {found.kind} ({spoken(found.state)}), and this is for a task")
-    if found.review_of:
-        raise Refused(f"{name} is a review; its task is {found.review_of}")
+    if found.is_helper:
+        raise Refused(f"{name} is a review; its task is {found.owner}")
     return found
 
 

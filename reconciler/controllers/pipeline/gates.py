@@ -2,12 +2,11 @@
 
 from reconciler.controllers.base import Controller
 from reconciler.controllers.input_requests import answer
-from reconciler.controllers.jobs import JobError, is_aborted, job_controller
+from reconciler.controllers.jobs import JobError, abandon_job, job_controller
 from reconciler.controllers.notifications.notices import clean, notify
 from reconciler.controllers.problems import report_problem
 from reconciler.controllers.world import World
 from reconciler.guards.text import one_line
-from reconciler.model.effects import EndJob
 from reconciler.model.input_request import ApprovalFile
 from reconciler.model.pipeline import Check, Gate, GateState, Run
 from reconciler.model.reason import Action, Cause, Reason, Verb
@@ -121,19 +120,13 @@ def decide_gate(world: World, gate: Gate, by: str, *, approved: bool, note: str 
 def drop_gate(world: World, gate: Gate) -> None:
     """For a gate that guards nothing any more."""
     if gate.state is GateState.CHECKING:
-        world.transition(gate, GateState.ABORTING, "no step waits for it", job=gate.key)
-    elif gate.state is not GateState.ABORTING:
-        world.transition(gate, GateState.DROPPED, "no step waits for it")
-
-
-def _abort(world: World, gate: Gate) -> None:
-    if is_aborted(world, gate):
-        world.transition(gate, GateState.DROPPED, "its check was ended")
+        abandon_job(world, gate)
+        gate = world.update(gate, job=gate.key)
+    world.transition(gate, GateState.DROPPED, "no step waits for it")
 
 
 CONTROLLERS = (
     job_controller(Gate, GateState.CHECKING, _check_job, _passed, _not_passed),
     Controller(Gate, (GateState.WAITING,), _check_again),
     Controller(Gate, (GateState.AWAITING_APPROVAL,), _look_for_approval),
-    Controller(Gate, (GateState.ABORTING,), _abort, lambda _, gate: [EndJob(key=gate.key, job=gate.job)]),
 )

@@ -25,7 +25,7 @@ from reconciler.model.change import ON_THE_STACK, Change, ChangeState, Requireme
 from reconciler.model.merge_queue import queue_id
 from reconciler.model.pipeline import Run, RunState
 from reconciler.model.reason import Action, Cause, Reason, Verb, as_reason
-from reconciler.model.task import Task, TaskState, terms_of
+from reconciler.model.task import Task, TaskRole, TaskState, terms_of
 from reconciler.model.task_queues import Pool, pool_of
 from reconciler.model.usage import Budget
 from reconciler.model.workspace import AtWork
@@ -141,7 +141,7 @@ def wait_reason(world: World, task: Task, load: Load) -> Reason | str | None:
     if not world.due(task.not_before, "hold"):
         return task.reason.noting(f"next attempt at {local_time(world, task.not_before):%H:%M:%S}")
     team = team_for(world, task, load)
-    if task.review_of and is_author(world.records.need(Task, task.review_of), team):
+    if task.role is TaskRole.REVIEWER and is_author(world.records.need(Task, task.owner), team):
         return f"team {team} wrote the change, and may not review it"
     resting = _unable(world, team) if task.spec.prompt_digest else None
     if resting and (kept := kept_sandbox(world, task)):
@@ -175,7 +175,7 @@ def kept_sandbox(world: World, task: Task) -> Reason | None:
         return None
     return Reason(
         detail=f"it was dispatched with `sandbox: {kept}`, which cannot be had here",
-        actions=(Action(Verb.RETRY, task.review_of or task.id, purpose=f"gives it `sandbox: {team.sandbox}`"),),
+        actions=(Action(Verb.RETRY, task.owner, purpose=f"gives it `sandbox: {team.sandbox}`"),),
     )
 
 
@@ -233,7 +233,7 @@ def _dead_end(world: World, task: Task) -> tuple[TaskState, Reason] | None:
             return TaskState.ESCALATED, reason_to_stop(task, lacking)
     if world.settings.teams.keys().isdisjoint(pool_of(task)):
         detail = f"team {task.team} is no longer in reconciler.yaml"
-        way_on = Action(Verb.RETRY, task.review_of or task.id, purpose="goes on once it is back, or with --team")
+        way_on = Action(Verb.RETRY, task.owner, purpose="goes on once it is back, or with --team")
         return TaskState.ESCALATED, Reason(cause=Cause.NO_TEAM, detail=detail, actions=(way_on,))
     if (expires_at := task.scope_expires_at) and world.due(expires_at):
         return TaskState.ESCALATED, expiry("it could start")

@@ -36,7 +36,7 @@ def dispatch_of(world: World, task: Task) -> str | None:
 
 def lost_closeout(world: World, task: Task) -> Closeout | None:
     found = world.query(LastCloseout(key=task.id))
-    if found is None or found.number <= task.closeouts or task.review_of:
+    if found is None or found.number <= task.closeouts or task.is_helper:
         return None
     # A worker that has had the task could have written the file, so it must then be of this very dispatch.
     never_started = task.state is TaskState.QUEUED and not task.attempts

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from reconciler.controllers.base import Controller, each_pass
 from reconciler.controllers.budgets import meter, overspent, spent_budget
-from reconciler.controllers.jobs import JobError, abort_effects, follow, is_aborted
+from reconciler.controllers.jobs import JobError, abandon_job, follow
 from reconciler.controllers.merge.blame import suspect_setup
 from reconciler.controllers.notifications.notices import clean, notify
 from reconciler.controllers.people.questions import await_answer, closing_question, is_asking, raise_flag
@@ -65,7 +65,9 @@ def _preparation(world: World, attempt: Attempt) -> list[Prepare]:
 def _start(world: World, attempt: Attempt) -> None:
     jobs, cancellation = _preparation(world, attempt), world.task_of(attempt).cancellation
     if cancellation and not (jobs and world.result(attempt.key)):
-        world.transition(attempt, AttemptState.ABORTING, cancelled(cancellation).reason, aborted_job=attempt.key)
+        if jobs:
+            abandon_job(world, attempt)
+        end_cancelled(world, world.task_of(attempt))
     elif jobs:
         follow(world, attempt, jobs[0], _prepared, _unprepared)
     else:
@@ -91,7 +93,7 @@ def _prepared(world: World, attempt: Attempt, prepared: Prepared) -> None:
         finish(world, task, TaskState.ESCALATED, Reason(cause=Cause.REFUSED, detail=prepared.refusal))
     elif prepared.failure and prepared.failure.cause in OUTAGES:
         wait_out(world, task, attempt, prepared.failure)
-    elif prepared.failure and prepared.failure.cause is Cause.SETUP and task.spec.scope and not task.review_of:
+    elif prepared.failure and prepared.failure.cause is Cause.SETUP and task.spec.scope and not task.is_helper:
         suspect_setup(world, task, prepared.failure)
     elif prepared.failure:
         try_again(world, task, prepared.failure)
@@ -121,11 +123,6 @@ def begin_draft(world: World, change: Change, prepared: Prepared) -> Change:
         review=change.review if same_base else None,
         approval=change.approval if same_base else None,
     )
-
-
-def _abort(world: World, attempt: Attempt) -> None:
-    if is_aborted(world, attempt):
-        end_cancelled(world, world.task_of(attempt))
 
 
 def driving(want: Want) -> Callable[[World, Attempt], list[Drive]]:
@@ -193,7 +190,7 @@ def accept(world: World, task: Task, seen: AttemptStatus) -> None:
         world.update(attempt, said=one_line(clean(message), 500))
     task = raise_flag(world, task, seen.report)
     task = world.update(end_attempt(world, task), report=seen.report, proof=seen.proof, message=stored)
-    if task.review_of:  # What a reviewer writes in its clone is thrown away.
+    if task.is_helper:  # What a reviewer writes in its clone is thrown away.
         finish(world, task, TaskState.DONE, reason)
         return
     asked = closing_question(message) if task.spec.prompt_digest else ""
@@ -278,7 +275,4 @@ STARTING = (
     Controller(Attempt, (AttemptState.STARTING,), _start, _preparation),
     each_pass(effects=_scope_copies),
 )
-RUNNING = (
-    Controller(Attempt, (AttemptState.RUNNING,), _follow, driving("run")),
-    Controller(Attempt, (AttemptState.ABORTING,), _abort, abort_effects),
-)
+RUNNING = (Controller(Attempt, (AttemptState.RUNNING,), _follow, driving("run")),)

@@ -50,7 +50,7 @@ def wait_out(world: World, task: Task, attempt: Attempt, failure: Failure) -> No
         rest, lasted_s = _rest_in_outage(world, attempt, failure), _outage_lasted_s(world, task)
         if lasted_s > world.settings.watchdog.outage_hours * 3600 and failure.cause not in _WAYS_ON:
             detail = f"{_trouble(attempt.team, failure)}, and it has been so for {duration(lasted_s)}"
-            way_on = Action(Verb.DOCTOR, purpose="may say why"), Action(Verb.RETRY, task.review_of or task.id)
+            way_on = Action(Verb.DOCTOR, purpose="may say why"), Action(Verb.RETRY, task.owner)
             reason = Reason(cause=failure.cause, detail=detail, actions=way_on)
             finish(world, task, TaskState.ESCALATED, reason, failure)
         else:

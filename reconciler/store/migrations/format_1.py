@@ -20,7 +20,7 @@ from reconciler.store.migrations import format_2
 from reconciler.store.migrations.format_2 import Stored
 
 _TIMES = ("created_at", "since", "born", "entered")
-_IN_ATTEMPT = set(AttemptState) - {AttemptState.ABORTING, AttemptState.ENDED}
+_IN_ATTEMPT = set(AttemptState) - {AttemptState.ENDED}
 _CALLS = {"channel": "sending", "listener": "polling"}
 
 

@@ -1,7 +1,7 @@
 """Reads format 2, which release 0.2 wrote, as format 3.
 
 In format 2 a reason was a sentence. Its cause is recovered from its wording here, in such a way that it reads exactly
-as it did.
+as it did. A record also had a state of its own in which it waited for an unwanted job to end.
 """
 
 import re
@@ -17,15 +17,40 @@ _DECIDED = re.compile(
 )
 _NAMED = re.compile(_LEAD + r"(?P<cause>[a-z_]+?)(?:_(?P<silent_s>[1-9]\d*)s)?: (?P<detail>.+)", re.S)
 _NAMED_CAUSES = frozenset(list(Cause)[: list(Cause).index(Cause.CANCELLED)])
+_WHILE_A_JOB_ENDS = {
+    ("attempt", "aborting"): "starting",
+    ("change", "aborting"): "in_line",
+    ("change", "recalling"): "in_line",
+    ("gate", "aborting"): "dropped",
+    ("tip", "aborting"): "checking",
+}
+"""Each gives way to a state whose controller comes to the same end: the task is still cancelled, the check unwanted."""
 
 
 def upgrade_entry(entry: Stored) -> Stored:
     moves = [move | {"reason": reason_from(move["reason"])} for move in entry.get("actions", ())]
-    return entry | {"actions": moves, "records": list(map(upgrade_record, entry.get("records", ())))}
+    records = entry.get("records", ())
+    abandoned = [_abandoned_job(old) for old in records if (old["kind"], old.get("state")) in _WHILE_A_JOB_ENDS]
+    return entry | {"actions": moves, "records": [*map(upgrade_record, records), *abandoned]}
+
+
+def _abandoned_job(old: Stored) -> Stored:
+    key = old["job" if old["kind"] == "gate" else "aborted_job"]
+    times = {name: old[name] for name in ("created_at", "since", "born", "entered") if name in old}
+    queue = old.get("queue", "") if old["kind"] == "change" else ""
+    return {
+        "kind": "abandoned_job",
+        "id": key,
+        "state": "open",
+        "owner": old.get("task" if old["kind"] == "attempt" else "id"),
+        "queue": queue,
+    } | times
 
 
 def upgrade_record(old: Stored) -> Stored:
     new = {name: value for name, value in old.items() if name != "reason"} | {"why": reason_from(old.get("reason", ""))}
+    if state := _WHILE_A_JOB_ENDS.get((old["kind"], old.get("state", ""))):
+        new["state"] = "probing" if old.get("delivered") else state
     if old["kind"] == "open_failure":
         new["failure"] = reason_from(old["why"])
     if old.get("outcome"):
@@ -70,4 +95,5 @@ def _attempt(old: Stored) -> Stored:
 
 def _task(old: Stored) -> Stored:
     change = old.get("change") and upgrade_record(old["change"])
-    return {"attempts": list(map(upgrade_record, old.get("attempts", ()))), "change": change}
+    role = "reviewer" if old.get("parent") else "author"
+    return {"attempts": list(map(upgrade_record, old.get("attempts", ()))), "change": change, "role": role}
