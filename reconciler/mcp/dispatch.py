@@ -14,11 +14,11 @@ from reconciler.controllers.input_requests import awaiting_approval, awaiting_in
 from reconciler.controllers.requests import Cancel
 from reconciler.engine.health import is_ticking, read_health
 from reconciler.engine.reconciler import Reconciler
-from reconciler.errors import Busy, Refused
+from reconciler.errors import Busy, NeedsOption, Refused
 from reconciler.git.commits import require_repository
 from reconciler.model.task import Task, TaskState
 from reconciler.spec.compiled import TaskFile
-from reconciler.spec.findings import Finding
+from reconciler.spec.findings import Finding, Invalid
 from reconciler.spec.limits import PROMPT_BYTES_MAX
 from reconciler.spec.task_file import parse_task
 from reconciler.spec.team_rules import SCOPE_EXAMPLE
@@ -92,7 +92,12 @@ def _load(order: Order, reconciler: Reconciler) -> tuple[TaskFile, list[Finding]
     if len(order.text.encode()) > PROMPT_BYTES_MAX:
         raise Refused(f"the text is larger than the limit of {PROMPT_BYTES_MAX // 1024:,} KiB")
     text = order.text.removeprefix("\ufeff").replace("\r\n", "\n")
-    return parse_task(text, _UNNAMED, order.team, settings, task_id=task_id, allow_no_scope=True)
+    try:
+        return parse_task(text, _UNNAMED, order.team, settings, task_id=task_id, allow_no_scope=True)
+    except Invalid as invalid:
+        if task_id is None and any(finding.rule == "id" for finding in invalid.findings):
+            raise NeedsOption("the text names no task", "id", "to name it") from None
+        raise
 
 
 def _set_going(name: str, door: Door) -> Json:

@@ -19,7 +19,11 @@ def user_name(uid: int | None = None) -> str:
 
 
 def _approvers(context: Context) -> tuple[str, ...]:
-    return context.settings.approvers or (user_name((context.layout.root / SETTINGS_FILE).stat().st_uid),)
+    """By default the owner of the settings. Work can be stopped while those are missing, so then it is the folder's."""
+    settings = context.layout.root / SETTINGS_FILE
+    return context.settings.approvers or (
+        user_name((settings if settings.exists() else settings.parent).stat().st_uid),
+    )
 
 
 def local_actor(context: Context) -> Actor:

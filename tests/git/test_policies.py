@@ -36,7 +36,7 @@ def test_tiered_names_its_rule(path, figures, rule):
 
 def test_tiered_lands_a_small_change_and_asks_about_a_deletion(project, ws):
     ws.configure(repository={"verify": [["true"]]})
-    assert "within every limit" in project.run("echo x >> src/a.txt", "tiered", "small")["reason"]
+    assert project.run("echo x >> src/a.txt", "tiered", "small")["state"] == "done"
     task = project.run("rm src/b.txt", "tiered")
     assert task["state"] == "awaiting_approval"
     assert "max_deleted_files" in task["reason"]

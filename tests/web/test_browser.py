@@ -73,7 +73,7 @@ def test_another_change_never_slips_under_the_approve_button(ws, project, page):
     expect(page.get_by_role("alert")).to_contain_text("a different change")
     expect(page.locator(".diff .add td")).to_have_text(["+attempt 1"])
     page.get_by_role("button", name="Approve").click()
-    expect(page.get_by_role("status")).to_contain_text("has changed since you were asked")
+    expect(page.get_by_role("status")).to_contain_text("has changed since you looked")
     assert ws.state("greet") == "awaiting_approval"
 
 
