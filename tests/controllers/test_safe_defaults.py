@@ -258,7 +258,7 @@ def test_retry_frees_a_waiting_task_from_a_sandbox_that_its_team_had_named(plann
         planner.submit(Retry("t"))
 
     planner.configure(teams={"a": AGENT | {"sandbox": "auto"}})
-    assert [need.action for need in needs_you(planner.world())] == ["reconcile retry t"]
+    assert [need.actions[0].command for need in needs_you(planner.world())] == ["reconcile retry t"]
     assert "reconcile retry t" in planner.waits_for("t")
     assert "was strict, and is now auto" in planner.submit(Retry("t"))
 
@@ -271,7 +271,7 @@ def test_a_wait_that_only_a_person_can_end_needs_you_once_for_all_its_tasks(plan
     planner.end_attempt(cause=cause)
     planner.dispatch("u", policy=None)
 
-    needs = [(need.id, need.action, need.evidence) for need in needs_you(planner.world())]
+    needs = [(need.id, need.actions[0].command, need.evidence) for need in needs_you(planner.world())]
     assert needs == ([("t", "reconcile resume", ("Also waiting: u",))] if listed else [])
 
     planner.submit(Pause(paused=False))

@@ -7,7 +7,7 @@ from reconciler.model.effects import Job, Operation
 from reconciler.model.pipeline import Check
 from tests.support.workspace import RECONCILE, step
 
-_BASES = ("Query", "Effect", "Job", "ChangeJob", "CheckoutJob")
+_BASES = ("Query", "Effect", "Job", "ChangeJob", "CheckJob", "CheckoutJob")
 
 
 def test_every_operation_has_a_handler_and_every_job_a_name_of_its_own():

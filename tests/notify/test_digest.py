@@ -7,7 +7,7 @@ from tests.support.workspace import step
 
 
 def test_a_long_report_arrives_whole_and_a_failure_is_dismissed_from_the_chat(ws, api, drain, clock):
-    clock.set(datetime(2031, 3, 1, 7, tzinfo=UTC))
+    clock.set(datetime(2021, 3, 1, 7, tzinfo=UTC))  # In the past, since the chat's messages have the real time.
     ws.configure(timezone="UTC", limits={"attempts_per_step": 1}, notify={"digest_at": "08:00"})
     api.connect(ws, approver_ids=[APPROVER])
     titles = [f"{number}번 작업 {'아주 ' * 25}길다" for number in range(10)]
@@ -22,6 +22,6 @@ def test_a_long_report_arrives_whole_and_a_failure_is_dismissed_from_the_chat(ws
     assert len(sent) > 1
     assert all("\n".join(sent).count(title) == ws.cli("digest").out.count(title) == 2 for title in titles)
 
-    api.type("/dismiss p-1", age_s=-clock.of_day)
+    api.type("/dismiss p-1")
     drain(lambda: "Dismissed p-1." in api.texts)
     assert ws.json("status")["needs_you"] == []

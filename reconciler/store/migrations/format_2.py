@@ -53,7 +53,7 @@ def upgrade_record(old: Stored) -> Stored:
         new["state"] = "probing" if old.get("delivered") else state
     if old["kind"] == "open_failure":
         new["failure"] = reason_from(old["why"])
-    if old.get("outcome"):
+    if isinstance(old.get("outcome"), dict):
         new["outcome"] = old["outcome"] | {"reason": reason_from(old["outcome"]["reason"])}
     if old["kind"] == "attempt":
         new |= _attempt(old)

@@ -48,7 +48,7 @@ def test_an_answer_is_taken_once_and_only_for_the_question_that_was_shown(planne
     with pytest.raises(Refused, match="has changed since you looked"):
         planner.submit(AnswerQuestion("t", "dollars"), by="you", fingerprint=first)
     planner.end_attempt(report=ASKS)
-    with pytest.raises(Refused, match="asks something else"):
+    with pytest.raises(Refused, match="has changed since you looked"):
         planner.submit(AnswerQuestion("t", "dollars"), by="you", fingerprint=first)
 
     assert [(note.by, note.question.text) for note in planner.task().notes] == [("me", "Won or dollars?")]
