@@ -1,4 +1,4 @@
-"""Workspaces that the real release of format 1 has left in mid-flight. `make test` installs it from its commit."""
+"""Workspaces that the real earlier releases have left in mid-flight. `make test` installs them from their commits."""
 
 import json
 import os
@@ -7,18 +7,19 @@ import shlex
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
+import msgspec
 import pytest
 
 from reconciler.model.base import FORMAT
+from reconciler.store.kinds import KINDS
+from reconciler.store.migrations.format_2 import upgrade_entry
 from tests.faults.scenario import EXPECTED, Scenario
 from tests.support.crashing import THOROUGH, killed_at
 from tests.support.outside_data import CHECKOUT
-from tests.support.project import Project
+from tests.support.project import Project, git
 from tests.support.workspace import eventually, step
-
-EARLIER = CHECKOUT / ".tools/format-1/bin"
-pytestmark = pytest.mark.skipif(not (EARLIER / "reconcile").exists(), reason="the earlier release is not installed")
 
 _CLOSING_SEGMENTS = (
     "from reconciler.store import ledger; ledger.SEGMENT_BYTES = 1; import reconciler.cli.entry as e; e.main()"
@@ -26,29 +27,54 @@ _CLOSING_SEGMENTS = (
 _UNTIL_COMMIT = """
 import sys, time
 from pathlib import Path
-from reconciler.loop.reconciler import Reconciler
-from reconciler.plan.decisions import Decide
-from reconciler.plan.starting import StartRun
+{imports}
 
 with Reconciler(Path.cwd()) as reconciler:
     reconciler.submit(StartRun("p", "me"))
-    while reconciler.site.store.last_commit < int(sys.argv[1]):
+    while reconciler.{context}.store.last_commit < int(sys.argv[1]):
         asking = [record.id for record in reconciler.look().records if record.state == "awaiting_approval"]
         done = reconciler.run_pass()
-        if not done.moved and not done.work.jobs:
+        if not done.moved and not done.{effects}.jobs:
             if asking:
                 reconciler.submit(Decide(asking[0], "me", True))
-            elif not {"work", "hold"} & done.plan.wakes.keys():
+            elif not {{"work", "hold"}} & done.plan.wakes.keys():
                 break
         time.sleep(0.01)
 """
 
 
-def earlier(ws, *args, python=False):
-    program = [EARLIER / "python", "-P", "-c"] if python else [EARLIER / "reconcile"]
-    done = subprocess.run([*program, *map(str, args)], cwd=ws.root, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+_NAMES = {
+    1: {
+        "imports": "from reconciler.loop.reconciler import Reconciler; from reconciler.plan.decisions import Decide; "
+        "from reconciler.plan.starting import StartRun",
+        "context": "site",
+        "effects": "work",
+    },
+    2: {
+        "imports": "from reconciler.engine.reconciler import Reconciler; "
+        "from reconciler.controllers.requests import Decide; from reconciler.controllers.dispatch import StartRun",
+        "context": "context",
+        "effects": "effects",
+    },
+}
+
+
+class Release:
+    def __init__(self, format):
+        self.format, self.programs = format, CHECKOUT / f".tools/format-{format}/bin"
+        if not (self.programs / "reconcile").exists():
+            pytest.skip("the earlier release is not installed")
+
+    def __call__(self, ws, *args, python=False):
+        program = [self.programs / "python", "-P", "-c"] if python else [self.programs / "reconcile"]
+        done = subprocess.run([*program, *map(str, args)], cwd=ws.root, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+
+@pytest.fixture(params=[1, 2], ids="format {}".format)
+def earlier(request):
+    return Release(request.param)
 
 
 def format_of(ws):
@@ -65,7 +91,7 @@ def within(old, new):
 
 
 @pytest.fixture
-def night(ws):
+def night(ws, earlier):
     project = Project(ws)
     ws.configure(repository={"verify": [["test", "-d", "src"]]}, limits={"daily_tokens": 10**7})
 
@@ -94,7 +120,7 @@ _TASKS = ("finished", "escalated", "dismissed", "awaiting", "running", "queued")
 _READERS = [("status", "--all"), ("audit",), ("inbox",), ("promise", "list"), ("diff", "awaiting"), ("show", "p-1")]
 
 
-def test_it_reads_as_it_did_and_only_a_writer_migrates_it(night, ws):
+def test_it_reads_as_it_did_and_only_a_writer_migrates_it(night, ws, earlier):
     readers = [*_READERS, *(("show", name) for name in _TASKS)]
     said = [json.loads(earlier(ws, *words, "--json")) for words in readers]
     for task in (task for answer in said for task in (answer, *answer.get("tasks", ())) if task.get("id") == "running"):
@@ -107,11 +133,11 @@ def test_it_reads_as_it_did_and_only_a_writer_migrates_it(night, ws):
             assert within(answer, ws.json(*words)), words
         for words in (["--dry-run"], ["run", "p", "--dry-run"], ["gc", "--dry-run"], ["digest"], ["logs", "finished"]):
             ws.cli(*words)
-        assert format_of(ws) == (FORMAT if migrated else 1)
+        assert format_of(ws) == (FORMAT if migrated else earlier.format)
         assert migrated or before == {path: file for path, file in ws.snapshot().items() if "/state/" in str(path)}
         ws.cli("resume")
 
-    refusal = subprocess.run([EARLIER / "reconcile", "status"], cwd=ws.root, capture_output=True, text=True)
+    refusal = subprocess.run([earlier.programs / "reconcile", "status"], cwd=ws.root, capture_output=True, text=True)
     assert "format 3" in refusal.stderr
 
 
@@ -136,6 +162,60 @@ def test_all_of_it_goes_on_and_the_running_agent_is_adopted(night, ws):
     ws.cli("audit")
 
 
+def test_a_stack_a_pull_request_a_taken_task_and_a_check_that_is_being_ended_go_on(ws):
+    earlier, project = Release(2), Project(ws)
+    project.add_remote()
+    out = project.out
+    held = f"trap '' TERM; echo $RECONCILE_TASK >> {out}/checks; until [ -e {out}/go ]; do sleep 0.05; done"
+    check = ["sh", "-c", f"[ $RECONCILE_TASK = proposed ] || {{ {held}; }}"]
+    ws.configure(repository={"verify": [check], "queue": {"parallel": 3, "batch": 1}})
+    ws.configure(watchdog={"stop_grace_seconds": 600})
+
+    def dispatch(name, script, policy="auto"):
+        earlier(ws, "dispatch", project.task_file(name, script, policy), "--team", "dev")
+
+    def tick_until(condition):
+        eventually(lambda: earlier(ws, "tick") is not None and condition())
+
+    dispatch("proposed", "echo x > src/proposed", "pr")
+    dispatch("taken", "echo x > src/taken; rm ops/job.txt")
+    earlier(ws, "watch", "--until-idle")
+    clone = Path(json.loads(earlier(ws, "take", "taken", "--json"))["workdir"])
+    for name in ("first", "cancelled", "recalled"):
+        dispatch(name, f"echo x > src/{name}")
+        tick_until(lambda name=name: name in ws.lines(out / "checks"))
+    earlier(ws, "cancel", "cancelled")
+    assert format_of(ws) == 2
+    assert [ws.state(name) for name in ("proposed", "taken", "first")] == ["awaiting_merge", "taken", "verifying"]
+
+    git(clone, "checkout", "origin/main", "--", "ops/job.txt")
+    ws.cli("submit", "taken")
+    (out / "go").touch()
+    ws.settle()
+
+    states = [ws.state(name) for name in ("proposed", "taken", "first", "cancelled", "recalled")]
+    assert states == ["awaiting_merge", "done", "done", "cancelled", "done"]
+    assert git(project.remote, "ls-tree", "--name-only", "main", "src/cancelled", "src/proposed") == ""
+    assert ws.lines(out / "checks").count("first") == 1
+
+
+@pytest.mark.parametrize(
+    ("kind", "fields", "state"),
+    [
+        ("change", {"state": "recalling"}, "in_line"),
+        ("change", {"state": "aborting"}, "in_line"),
+        ("change", {"state": "aborting", "delivered": {"branch": "main", "commit": "c"}}, "probing"),
+        ("tip", {"state": "aborting", "stage": "verify", "queue": "q", "task": "u"}, "checking"),
+    ],
+)
+def test_a_job_that_was_being_ended_is_still_ended(kind, fields, state):
+    old = {"kind": kind, "id": "t", "aborted_job": "t@verifying-7"} | fields
+
+    record, job = (msgspec.convert(new, KINDS[new["kind"]]) for new in upgrade_entry({"records": [old]})["records"])
+
+    assert (record.state, job.id, job.owner) == (state, "t@verifying-7", "t")
+
+
 def test_a_kill_at_any_write_of_the_migration_loses_nothing(night, ws, make_workspace):
     def seen(copy):
         shown = [copy.json(*words) for words in (("status", "--all"), ("inbox",), ("show", "finished"))]
@@ -156,9 +236,9 @@ def test_a_kill_at_any_write_of_the_migration_loses_nothing(night, ws, make_work
 
 
 @pytest.mark.parametrize("commit", range(2, 42) if THOROUGH else range(6, 24, 4))
-def test_a_run_that_changes_release_after_any_commit_ends_as_if_it_had_not(ws, commit):
+def test_a_run_that_changes_release_after_any_commit_ends_as_if_it_had_not(ws, earlier, commit):
     with Scenario(ws, command_attempts=None) as scenario:
-        earlier(ws, _UNTIL_COMMIT, commit, python=True)
+        earlier(ws, _UNTIL_COMMIT.format(**_NAMES[earlier.format]), commit, python=True)
 
         scenario.drive()
 
@@ -166,12 +246,12 @@ def test_a_run_that_changes_release_after_any_commit_ends_as_if_it_had_not(ws, c
         assert scenario.starts == ["p-1.change 1", "p-1.after 1"]
 
 
-def test_the_units_and_the_hook_line_that_it_wrote_still_work(night, ws):
+def test_the_units_and_the_hook_line_that_it_wrote_still_work(night, ws, earlier):
     """An upgrade puts the new program where the old one was."""
 
     def upgraded(line):
-        assert str(EARLIER) in line
-        return line.replace(str(EARLIER), os.path.dirname(sys.executable))
+        assert str(earlier.programs) in line
+        return line.replace(str(earlier.programs), os.path.dirname(sys.executable))
 
     units = json.loads(earlier(ws, "systemd", "--json"))["units"]
     earlier(ws, "init", "--hooks")
