@@ -34,7 +34,10 @@ def _emit(kind: str, **fields: Any) -> None:
 
 
 class _Client:
-    """It offers no files and no terminal, so the agent uses its own tools, which the sandbox governs."""
+    """Our side of the protocol.
+
+    It offers no files and no terminal, so the agent uses its own tools, which the sandbox governs.
+    """
 
     def __init__(self, rules: dict[str, Any] | None) -> None:
         self._rules = rules

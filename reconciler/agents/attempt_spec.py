@@ -13,7 +13,10 @@ from reconciler.workspace.context import Context
 
 
 class AttemptSpec(Value, frozen=True, kw_only=True):
-    """It holds no secret and no path of the workspace, so it can be sent to another machine."""
+    """What an attempt's agent is started with.
+
+    It holds no secret and no path of the workspace, so it can be sent to another machine.
+    """
 
     task: str
     attempt: int
@@ -31,9 +34,9 @@ class AttemptSpec(Value, frozen=True, kw_only=True):
     trial: bool = False
     """The program is only to show that it starts."""
     reviews: bool = False
-    """It judges another task's change."""
+    """Whether the agent judges another task's change."""
     plans: bool = False
-    """It writes task files."""
+    """Whether the agent writes task files."""
     env: tuple[str, ...] = ()
     """The names of the team's variables."""
     scope: Scope | None = None

@@ -92,7 +92,7 @@ def _made(folder: Path) -> bool:
 
 @functools.lru_cache(maxsize=64)
 def _overlay_works(lower: str, upper: str, work: str) -> bool:
-    """It depends on bubblewrap's version, on the kernel, and on both file systems."""
+    """Whether an overlay can be mounted, which depends on bubblewrap's version, the kernel and both file systems."""
     overlay = ("--overlay-src", lower, "--overlay", upper, work, lower)
     argv = [shutil.which("bwrap") or "bwrap", "--ro-bind", "/", "/", *overlay, "/bin/sh", "-c", ":"]
     return subprocess.run(argv, capture_output=True, env={}).returncode == 0

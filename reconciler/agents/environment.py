@@ -26,7 +26,7 @@ _ADDRESS_OF = {
 
 
 def allowed_environment(context: Context, also: Iterable[str] = ()) -> dict[str, str]:
-    """For the code that agents write, as when it is verified."""
+    """The variables that code written by an agent may see, as when it is verified."""
     return only_allowed(without_our_secrets(context), also)
 
 

@@ -31,7 +31,10 @@ _REJECTION_CHARACTERS_MAX = 8000
 
 
 def read_status(spec: AttemptSpec, paths: AttemptPaths, job: Path, environment: Mapping[str, str]) -> AttemptStatus:
-    """It writes nothing. `life_at` is left to the caller, who knows where else life may show."""
+    """How an attempt stands, from its files, which are only read.
+
+    `life_at` is left to the caller, who knows where else life may show.
+    """
     if spec.sandbox != "strict" or paths.home is None:
         return _read_status(spec, paths, job, environment)
     from reconciler.agents.strict.outcome import seen_from_outside, with_egress

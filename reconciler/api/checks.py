@@ -55,7 +55,7 @@ def check_logs(layout: Layout, task: TaskView, attempt: int | None = None) -> li
     jobs = sorted((int(job[2]), job[1], job[0]) for job in map(_JOB_OF_A_CHECK.fullmatch, keys) if job)
     found: list[tuple[str, Path]] = []
     for commit, state, key in jobs:
-        number = sum(each.created_commit <= commit for each in task.attempts)
+        number = sum(each.created_seq <= commit for each in task.attempts)
         if attempt in (None, number):
             found.append((f"{task.id}, attempt {number}, {_NAMES[state]}", layout.log(key)))
     return found

@@ -64,7 +64,7 @@ def show_what_follows(forecast: "Forecast") -> None:
 
 
 def is_news(action: Move) -> bool:
-    """For following along: one line for each thing that happens, not for each record that it touches."""
+    """Whether a move is news to somebody who follows along, and wants a line for each event and not for each record."""
     if action.kind == "step":
         return action.target == "skipped"
     if action.kind == "task":

@@ -80,7 +80,7 @@ def _pip(folder: Path, env: Mapping[str, str]) -> list[str]:
 
 
 def _uv(folder: Path, env: Mapping[str, str]) -> list[str]:
-    """It has no command that reports its settings."""
+    """The package indexes of uv, which has no command that reports its settings."""
     config = Path(env.get("XDG_CONFIG_HOME") or Path.home() / ".config")
     tables = [read_settings(each / "uv.toml") for each in (folder, config / "uv", Path("/etc/uv"))]
     tables.append(section(section(read_settings(folder / "pyproject.toml"), "tool"), "uv"))

@@ -32,7 +32,7 @@ def after_a_failure(name: str, reason: Reason) -> tuple[Action, Action]:
 
 
 def suggestion(world: World, found: Subject, *verbs: Verb, options: str = "") -> str:
-    """For the end of a refusal: the first of these commands that would work in place of the one that was tried."""
+    """The end of a refusal: the first of these commands that would work in place of the one that was tried."""
     action = next((action for action in actions_for(world, found) if action.verb in verbs), None)
     return f". Use `{f'{action.command} {options}'.strip()}`" if action else ""
 
@@ -80,7 +80,7 @@ def _answers(task: TaskView) -> Iterator[Action]:
 
 
 def _ways_to_step_in(task: TaskView) -> Iterator[Action]:
-    """For a task that stands still."""
+    """The actions that are open to a task which stands still."""
     is_taken = task.state == TaskState.TAKEN
     # Only its agent writes a plan, so there is nothing to finish by hand or to check again until one is approved.
     has_files = task.spec.scope and not (task.spec.spawns and not (task.plan and task.plan.cleared))

@@ -98,7 +98,7 @@ def open_failures(world: World) -> list[OpenFailure]:
 
 
 def note_ending(world: World, ended: TaskView | Gate) -> None:
-    """For a task or gate that goes to the archive."""
+    """Keep the failure of a task or gate on the list of what needs a person, as its record goes to the archive."""
     fingerprint, known = approval_fingerprint(ended), world.records.get(OpenFailure, ended.id)
     if known:
         world.archive(known)

@@ -35,7 +35,7 @@ class Controller(Struct, Generic[R], frozen=True):
 def each_pass(
     decide: Callable[[World], object] | None = None, effects: Callable[[World], Iterable[Effect[Any]]] | None = None
 ) -> Controller[Workspace]:
-    """For decisions and effects that are about no single record."""
+    """A controller for decisions and effects that are about no single record."""
     return Controller(
         Workspace,
         Workspace.machine.open,

@@ -24,13 +24,13 @@ _NAMING_THEIR_COST = ("command", "external", "cokacdir")
 
 
 def today(world: World) -> Day:
-    """For reading; it need not exist yet."""
+    """Today's account, to be read. Its record need not exist yet."""
     date = local_time(world, world.now).date().isoformat()
     return world.find(Day, date) or Day(id=date)
 
 
 def open_day(world: World, date: str = "") -> Day:
-    """For charging. The default is today."""
+    """A day's account as a live record, to be charged. The default is today."""
     date = date or today(world).id
     return world.restore(Day, date) if world.find(Day, date) else world.create(Day(id=date))
 
@@ -41,7 +41,7 @@ def estimate(world: World, ran_s: float) -> Usage:
 
 
 def _at_least_estimate(world: World, attempt: Attempt, seen: AttemptStatus) -> Usage | None:
-    """For an agent that has counted no tokens, or not all of them."""
+    """The usage of an agent that has counted no tokens, or not all of them."""
     if not world.task_of(attempt).spec.prompt_digest:
         return seen.usage
     ran_s = seen.ran_s // _ESTIMATE_STEP_S * _ESTIMATE_STEP_S if seen.phase == "running" else seen.ran_s
@@ -195,7 +195,7 @@ def spent_budget(budget: Budget, task: Task) -> Reason:
 
 
 def _archive_past_day(world: World, day: Day) -> None:
-    """It stays while an attempt may yet correct what it has charged to it."""
+    """Archive a past day, unless an attempt may yet correct what it has charged to that day."""
     if day.id != today(world).id and not any(day.id in attempt.usage_by_day for attempt in world.records.of(Attempt)):
         world.archive(day)
 

@@ -10,7 +10,7 @@ from reconciler.model.wording import standing
 
 
 class Dismiss(Request[str], frozen=True):
-    """It stops nothing. For a run, it is about all of its steps and gates."""
+    """Take an ending off the list, and stop nothing. A run's id stands for all of its steps and gates."""
 
     id: str
 

@@ -40,7 +40,7 @@ class Dispatch(Request[list[str]], frozen=True):
 
     task_files: tuple[TaskFile, ...]
     team: str
-    """For the files that have none."""
+    """The team for the files that name none."""
     queue: bool = False
     after: tuple[str, ...] = ()
     followups: tuple[str, ...] = ()

@@ -31,7 +31,7 @@ class Submission(Struct, Generic[T], frozen=True):
     fingerprint: str | None = None
     """Of what they were shown. Without one, they mean the work as it is now."""
     sent_at: float | None = None
-    """For a message that may have waited a day for us. It cannot answer what was asked after it."""
+    """When a chat message was sent, which may be a day ago. It cannot answer what was asked after that."""
 
     def apply(self, world: World) -> T:
         """Make the request's mutations and give its answer, or raise Refused."""

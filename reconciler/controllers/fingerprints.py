@@ -24,7 +24,7 @@ def fingerprint_of(world: World, found: Subject) -> str:
     elif isinstance(found, Gate) or found.outcome or found.state in _WITH_A_PERSON:
         return approval_fingerprint(found)
     else:
-        facts = found.id, found.created_commit, _interventions(found)
+        facts = found.id, found.created_seq, _interventions(found)
     return digest(repr(facts))[:16]
 
 

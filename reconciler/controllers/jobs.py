@@ -27,7 +27,7 @@ RESTARTS_MAX = 9
 class JobError(Struct, frozen=True):
     text: str
     interrupted: bool = False
-    """It was killed, so it may have done any part of its work."""
+    """Whether the job was killed, and so may have done any part of its work."""
     disk_full: bool = False
 
 
@@ -89,7 +89,7 @@ def abandon_job(world: World, record: Record, *, queue: str = "") -> None:
     The job is asked to stop, and killed once its grace is over. Until it has ended, the planner holds back whatever
     else the record's subject owes, so nothing is closed out or started again beside it.
     """
-    if record.transition_commit != world.commit:  # A state that this very pass has entered has started nothing.
+    if record.entered_seq != world.seq:  # A state that this very pass has entered has started nothing.
         look_again_soon(world, world.create(AbandonedJob(id=record.key, owner=record.subject_id[1], queue=queue)))
 
 

@@ -77,7 +77,7 @@ def record_followups(world: World, task: str, texts: tuple[str, ...], by: str) -
 def resolve(world: World, promise: Promise, reason: str) -> None:
     _revise(world)
     world.transition(promise, PromiseState.RESOLVED, reason, sequel=None)
-    for old in sorted(world.records.of(Promise, PromiseState.RESOLVED), key=lambda kept: kept.transition_commit)[
+    for old in sorted(world.records.of(Promise, PromiseState.RESOLVED), key=lambda kept: kept.entered_seq)[
         :-_RESOLVED_KEPT
     ]:
         world.archive(old)
@@ -93,7 +93,7 @@ def spare_foreign_view(world: World, registry: Registry) -> Registry:
     foreign = world.query(ForeignView())
     if foreign in (None, registry.foreign):
         return registry
-    backup = f"pending-actions.json.backup-{world.commit}"
+    backup = f"pending-actions.json.backup-{world.seq}"
     text = (
         f"Another program wrote or damaged memory/pending-actions.json, so it is kept as memory/{backup}. "
         "Its entries were not taken over; record those that are still open with `reconcile promise add`"

@@ -93,7 +93,7 @@ def renewed_terms(world: World, task: TaskFields) -> Terms:
 
 
 def with_old_report(world: World, ended: TaskView) -> Task:
-    """For a reopened task that no agent will report on again. The commit's message is made from the old report."""
+    """Give a reopened task its old report back. No agent reports again, and the commit's message needs one."""
     task = world.records.get(Task, ended.id)
     if task is None or task.final:
         raise Refused(f"{ended.id} was skipped, and its run must get to it first: `reconcile retry {ended.run}`")

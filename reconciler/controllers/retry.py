@@ -138,7 +138,7 @@ class Retry(Request[str], frozen=True):
         return task
 
     def _renew(self, world: World, by: Actor, *, checks_only: bool) -> list[str]:
-        """For a task that has not ended, since it is blocked or in a person's hands. Gives how its terms differ."""
+        """Give new terms to a task that is blocked or in a person's hands, and say how they differ."""
         found = stopped_task(world, self.id)
         terms = renewed_terms(world, found)
         if found.terms and found.terms.target.repository != terms.target.repository:
@@ -153,7 +153,7 @@ class Retry(Request[str], frozen=True):
 
 
 def _require_affordable(world: World, task: Task) -> None:
-    """For a reopened task, which admission would only fail again. The refusal takes the reopening back."""
+    """Refuse a reopened task that admission would only fail again. The refusal takes the reopening back."""
     if problem := budget_problem(world, task):
         raise Refused(f"{task.id} could never start as it is: {problem}")
 

@@ -43,8 +43,8 @@ class World:
         *,
         now: float,
         uptime: float,
-        commit: int,
-        first_commit: int = 0,
+        seq: int,
+        first_seq: int = 0,
         troubles: Sequence[tuple[Record, str]] = (),
     ) -> None:
         self.spec = spec
@@ -52,9 +52,9 @@ class World:
         self.records = records
         self.now = now
         self.uptime = uptime
-        self.commit = commit
+        self.seq = seq
         """The number that this pass's commit will have."""
-        self.first_commit = first_commit
+        self.first_seq = first_seq
         """The ledger's last commit when this process began. What is older, a new tick looks at without waiting."""
         self.troubles = troubles
         """Records whose effects failed, each with the error."""
@@ -118,8 +118,8 @@ class World:
             reason=as_reason(reason),
             created_at=self.now,
             since=self.now,
-            created_commit=self.commit,
-            transition_commit=self.commit,
+            created_seq=self.seq,
+            entered_seq=self.seq,
         )
         self._apply(Mutation(None, new, new.reason))
         return new
@@ -147,9 +147,7 @@ class World:
         return restarted
 
     def _entering(self, record: R, state: str, reason: Reason, restarts: int) -> R:
-        return replace(
-            record, state=state, reason=reason, since=self.now, transition_commit=self.commit, restarts=restarts
-        )
+        return replace(record, state=state, reason=reason, since=self.now, entered_seq=self.seq, restarts=restarts)
 
     def update(self, record: Replaceable[Fields, R], /, *args: Fields.args, **fields: Fields.kwargs) -> R:
         """Change fields other than the state."""

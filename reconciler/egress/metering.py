@@ -66,7 +66,10 @@ _EVENTS = msgspec.json.Decoder(_Event | list[_Event])
 
 
 class Meter:
-    """It counts a piece before that piece is passed on, so the agent's next request finds it counted."""
+    """The count of an attempt's tokens.
+
+    A piece is counted before it is passed on, so the agent's next request finds it counted.
+    """
 
     def __init__(self, count: Callable[[Tokens], None], *, streamed: bool) -> None:
         self._count, self._streamed = count, streamed

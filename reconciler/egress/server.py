@@ -16,7 +16,7 @@ from reconciler.egress.proxy import Proxy, forward_port
 _Handler = Callable[[socket.socket], None]
 
 _CONNECTIONS_MAX = 256
-"""For each listening socket. More wait their turn."""
+"""The limit of each listening socket. More connections wait their turn."""
 
 
 def serve(policy: Policy, journal: Journal, listeners: Iterable[socket.socket]) -> None:

@@ -89,7 +89,7 @@ class Forecast(Struct, frozen=True):
     then: list[Move | OutsideEffect]
     """In the order in which they would happen."""
     complete: bool
-    """It is not if the work would go on for more passes than are worth looking at."""
+    """False if the work would go on for more passes than are worth looking at."""
 
     @property
     def later_actions(self) -> list[Move]:
@@ -110,14 +110,14 @@ class _Simulation:
         self._tips: dict[Target, str | None] = {}
         self.events: list[Move | OutsideEffect] = []
         self.store = MemoryStore()
-        self.store.last_commit = real.commit - 1
+        self.store.last_commit = real.seq - 1
         for record in records:
             self.store.records.put(record)
 
     def world(self) -> World:
         real, store = self._real, self.store
-        uptime, commit = real.uptime + self._now - real.now, store.last_commit + 1
-        return World(self._spec, store.records, self._answer, now=self._now, uptime=uptime, commit=commit)
+        uptime, seq = real.uptime + self._now - real.now, store.last_commit + 1
+        return World(self._spec, store.records, self._answer, now=self._now, uptime=uptime, seq=seq)
 
     def _answer(self, query: Query[Any]) -> Any:
         if isinstance(query, ResultOf):

@@ -25,11 +25,11 @@ from reconciler.model import (
     trigger,
     workspace,
 )
+from reconciler.model.baseline import BaselineChecked, CheckBaseline
 from reconciler.model.closeouts import LastCloseout
 from reconciler.model.dependencies import LandingsOn, RemainsOf
 from reconciler.model.effects import Handler, Job, Operation
 from reconciler.model.local_branch import LocalBranchLacks
-from reconciler.model.tip import CheckTip, TipChecked
 from reconciler.workspace.context import Context
 
 T = TypeVar("T")
@@ -103,7 +103,7 @@ def _git_queries() -> Rows:
 
 
 def _repository_jobs() -> Rows:
-    from reconciler.executors import gather, prepare, tip, trial, verification
+    from reconciler.executors import baseline, gather, prepare, trial, verification
     from reconciler.executors.setup import copies
     from reconciler.git import cleanup, landing, pull_requests, snapshot, stacking
 
@@ -114,8 +114,8 @@ def _repository_jobs() -> Rows:
 
         return verify_on_worker(context, job)
 
-    def check_tip(context: Context, job: CheckTip) -> TipChecked:
-        return tip.check_tip(context, job, verify)
+    def check_baseline(context: Context, job: CheckBaseline) -> BaselineChecked:
+        return baseline.check_baseline(context, job, verify)
 
     return [
         task_effects.Prepare.handled_by(prepare.prepare),
@@ -125,8 +125,8 @@ def _repository_jobs() -> Rows:
         change_jobs.Verify.handled_by(verify),
         change_jobs.Probe.handled_by(verification.probe),
         change_jobs.Trial.handled_by(trial.run_trial),
-        change_jobs.ProbeFirst.handled_by(tip.probe_first),
-        CheckTip.handled_by(check_tip),
+        change_jobs.ProbeFirst.handled_by(baseline.probe_first),
+        CheckBaseline.handled_by(check_baseline),
         change_jobs.Land.handled_by(landing.land),
         change_jobs.Revert.handled_by(landing.revert),
         change_jobs.Publish.handled_by(pull_requests.publish),
@@ -204,7 +204,7 @@ _QUICK_GROUPS = (_workspace_files, _notification_files, _attempts, _git_queries)
 _JOB_GROUPS = {
     task_effects.__name__: _repository_jobs,
     change_jobs.__name__: _repository_jobs,
-    CheckTip.__module__: _repository_jobs,
+    CheckBaseline.__module__: _repository_jobs,
     plan_jobs.__name__: _planning_job,
     messaging.__name__: _messaging_jobs,
     workspace.__name__: _pruning_job,

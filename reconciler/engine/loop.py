@@ -39,7 +39,7 @@ def tick(reconciler: Reconciler, on_plan: OnPlan = lambda _: None, *, by: str = 
         raise InsideJob(_INSIDE_A_JOB)
     try:
         _tick(reconciler, on_plan)
-        _leave_word(reconciler, by)
+        _write_health(reconciler, by)
     except Halted as error:
         _raise_alarm(reconciler, error)
         raise
@@ -111,7 +111,7 @@ def watch(
                 on_plan(done.plan)
             done = passes[-1]
             if began - healthy_at > _HEALTH_EVERY_S:
-                _leave_word(reconciler, "watch")
+                _write_health(reconciler, "watch")
                 healthy_at = began
             if done.urgent:
                 continue
@@ -119,7 +119,7 @@ def watch(
             if done.moved:
                 reconciler.context.launcher.wait(_HEAD_START_S)
                 continue
-            if (reached_at and not _has_loose_ends(reconciler, done, began - reached_at)) or (
+            if (reached_at and not _has_short_jobs_pending(reconciler, done, began - reached_at)) or (
                 until_idle and _is_idle(done)
             ):
                 reconciler.checkpoint()
@@ -132,7 +132,7 @@ def watch(
         raise
     finally:
         with contextlib.suppress(Halted):
-            _leave_word(reconciler, "command")
+            _write_health(reconciler, "command")
 
 
 def _look_on(reconciler: Reconciler, until: Callable[[], bool] | None) -> None:
@@ -149,8 +149,8 @@ def _raise_alarm(reconciler: Reconciler, error: Halted) -> None:
     raise_alarm(reconciler.context, type(error).__name__, str(error))
 
 
-def _leave_word(reconciler: Reconciler, by: str) -> None:
-    """For monitors, and for the next tick."""
+def _write_health(reconciler: Reconciler, by: str) -> None:
+    """Write what monitors and the next tick need to know."""
     try:
         write_health(reconciler, by)
     except OSError as error:
@@ -159,7 +159,7 @@ def _leave_word(reconciler: Reconciler, by: str) -> None:
     listing(reconciler.context).save()
 
 
-def _has_loose_ends(reconciler: Reconciler, done: Pass, stayed_s: float) -> bool:
+def _has_short_jobs_pending(reconciler: Reconciler, done: Pass, stayed_s: float) -> bool:
     """Whether a command whose work has ended stays for a short job, or a notice that is about to be sent."""
     soon = done.plan.wakes.get("hold", inf) - reconciler.context.clock.now() <= _SOON_S and stayed_s < 3 * _SOON_S
     return soon or any(job.patience_s > max(2, stayed_s) and not job.background for job in done.effects.jobs)

@@ -62,7 +62,7 @@ class Reconciler:
         self.context = Context(root, self.spec.settings, clock)
         self._runner = EffectRunner(self.context)
         self._checkpoint_at = 0.0
-        self._first_commit: int | None = None
+        self._first_seq: int | None = None
         self._has_read_logs = False
         self._gates_offered: Path | None = None
 
@@ -100,16 +100,16 @@ class Reconciler:
 
     def _world(self) -> World:
         context = self.context
-        if self._first_commit is None:
-            self._first_commit = context.store.last_commit
+        if self._first_seq is None:
+            self._first_seq = context.store.last_commit
         return World(
             self.spec,
             context.store.records,
             partial(handle, context),
             now=context.clock.now(),
             uptime=context.clock.uptime(),
-            commit=context.store.last_commit + 1,
-            first_commit=self._first_commit,
+            seq=context.store.last_commit + 1,
+            first_seq=self._first_seq,
             troubles=self._runner.troubles,
         )
 
@@ -192,7 +192,7 @@ class Reconciler:
         return self._checkpoint_at - time.monotonic() if self.context.store.checkpoints_behind else inf
 
     def checkpoint(self) -> None:
-        """For a process that is about to leave."""
+        """Bring the records' own files up to date, before the process leaves."""
         if self.context.store.checkpoints_behind:
             # Whoever holds the lock has read our commits, and writes them too.
             with suppress(Busy), self.context.store.writing(_PASS_PATIENCE_S):

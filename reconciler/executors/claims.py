@@ -22,7 +22,10 @@ def reported(seen: AttemptStatus, claim: Claim) -> AttemptStatus:
 
 
 def with_claim(seen: AttemptStatus, claim: Claim | None) -> AttemptStatus:
-    """For an attempt whose process we follow. Its own report comes first, unless the claim admits a failure."""
+    """The status of an attempt whose process we follow.
+
+    Its own report comes first, unless the claim admits a failure.
+    """
     own = seen.report
     if own and own.self_key_used and seen.phase == "ended":
         return refused(seen, Claim(report=own, name=""), Failure(cause=Cause.NOT_OWNER, detail=SELF_KEY))

@@ -47,7 +47,7 @@ class Landing(Struct, frozen=True, kw_only=True):
     rewritten_from: str | None = None
     """The commit that landed, if somebody has since rebased or amended it into this one."""
     squashed: bool = False
-    """It has been joined with other commits, so it cannot be compared with what was checked."""
+    """Whether the commit was joined with others, and so cannot be compared with what was checked."""
     on_target: bool = True
     has_trailers: bool = True
     """A forge's squash or a new message drops them. The other fields are then the ledger's."""

@@ -45,7 +45,7 @@ class RemoteUnreachable(GitFailed):
 
 
 class GitKilled(Interrupted):
-    """It had no chance to remove its locks."""
+    """A git command was killed, and had no chance to remove its locks."""
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class Git:
 
     @contextlib.contextmanager
     def talking(self, command: str, *arguments: str) -> Generator[subprocess.Popen[bytes]]:
-        """For a git that answers line by line. Whatever goes wrong because it was killed is raised as that."""
+        """A git process that answers line by line. Whatever goes wrong because it was killed is raised as that."""
         process = self.start(command, *arguments)
         try:
             with process:

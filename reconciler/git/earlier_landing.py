@@ -12,7 +12,10 @@ _CLOCK_ERROR_S = 86400
 
 
 def earlier_landing(repository: Repository, task: TaskView, tip: str) -> str | None:
-    """It goes by trailers, so it finds a commit that has been rebased since. One that was reverted does not count."""
+    """The commit with which the task has landed before.
+
+    Trailers find it even after a rebase. One that was reverted does not count.
+    """
     change = change_of(task)
     if change.dispatched_at is None or task.is_helper:
         return None

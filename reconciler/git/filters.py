@@ -32,7 +32,10 @@ def drivers_of(repository: Repository) -> Drivers:
 
 
 def clone_settings(repository: Repository) -> list[tuple[str, str]]:
-    """For the git that an agent runs. Git LFS stays in the clone, and finds the operator's store by the alternates."""
+    """The settings of the git that an agent runs.
+
+    Git LFS stays in the clone, and finds the operator's store by the alternates.
+    """
     drivers = drivers_of(repository)
     lfs = [(f"filter.{LFS}.{kind}", command) for kind, command in drivers.pop(LFS, {}).items()]
     return lfs + _in_the_checkout(repository, drivers, "")

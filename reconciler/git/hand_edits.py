@@ -101,7 +101,7 @@ def _base_of(repository: Repository, task: TaskView, commit: str) -> str:
 
 
 def describe_edits(context: Context, repository: Repository, task: TaskView, unsaved: Unsaved) -> str:
-    """For a change that the guard has seen, so that whatever is unsaved is a person's."""
+    """Where a person's edits are, in words. The guard has seen the change, so whatever is unsaved is a person's."""
     change, places = change_of(task), list[str]()
 
     def paths(old: str, new: str) -> str:
@@ -124,7 +124,7 @@ def hand_edits(context: Context, task: TaskView) -> str:
 
 
 def keep_aside(repository: Repository, task: TaskView, unsaved: Unsaved) -> str:
-    """For edits to a change that has gone on without them. Gives the branches that hold them."""
+    """Save edits to a change that has gone on without them, and give the branches that hold them."""
     change, branches = change_of(task), list[str]()
     if unsaved.tree and change.base:
         message = f"Edits to {task.id} that were made after its checks\n"

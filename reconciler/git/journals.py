@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 @contextlib.contextmanager
 def open_journal(git_folder: Path, name: str) -> Generator[BinaryIO]:
-    """It is locked. Whoever may write the objects of a shared repository may write it too."""
+    """Open and lock a journal. Whoever may write the objects of a shared repository may write it too."""
     with open(git_folder / name, "a+b", buffering=0) as journal:
         fcntl.flock(journal, fcntl.LOCK_EX)
         found, wanted = os.fstat(journal.fileno()), (git_folder / "objects").stat().st_mode & 0o666

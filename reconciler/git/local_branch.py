@@ -6,7 +6,10 @@ from reconciler.workspace.context import Context
 
 
 def lacks(context: Context, query: LocalBranchLacks) -> bool:
-    """It runs git under the writer lock, but only for work that comes after such a landing, and takes milliseconds."""
+    """Whether the local branch lacks a landing.
+
+    This runs git under the writer lock, but seldom, and takes milliseconds.
+    """
     git = Git.configured(context.layout.resolve(query.target.repository))
     ref = f"refs/heads/{query.target.branch}"
     return ref in git.text("for-each-ref", "--format=%(refname)", f"--no-contains={query.key}", ref).split("\n")

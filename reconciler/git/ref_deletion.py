@@ -22,7 +22,10 @@ _RELEASED_WITHIN_S = 2
 
 @contextlib.contextmanager
 def deleting(git_folder: Path, refs: Iterable[str]) -> Generator[None]:
-    """For the length of the git command. With no refs, it only clears up after an earlier one."""
+    """Keep a journal for the length of a git command that deletes refs.
+
+    With no refs, only clear up after an earlier one.
+    """
     with open_journal(git_folder, "reconcile-deleting") as journal:
         _clear_up(git_folder, journal)
         journal.write(os.fsencode("\n".join(refs)))

@@ -49,7 +49,7 @@ class Repository:
         self.objects = Git.unconfigured(self.scratch).using(
             GIT_DIR=self.scratch, GIT_OBJECT_DIRECTORY=self.git_folder / "objects"
         )
-        """For all that needs no ref. It runs no driver or filter that the repository names."""
+        """The git for all that needs no ref. It runs no driver or filter that the repository names."""
 
     def __enter__(self) -> Self:
         return self

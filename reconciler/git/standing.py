@@ -11,7 +11,10 @@ _REVERTS = f"^({REVERTS}:|This reverts commit) "
 
 
 def landings_on(context: Context, query: LandingsOn) -> Landings:
-    """It asks no remote, and reads only recent history, since it may run under the writer lock."""
+    """The recent landings on a target.
+
+    No remote is asked and no old history read, since this may run under the writer lock.
+    """
     commits, reverts = dict[str, str](), dict[str, set[str]]()
     for entry in _messages(context, query):
         commit, _, message = entry.partition("\n")

@@ -41,7 +41,10 @@ def is_sample(value: str) -> bool:
 
 
 def is_sample_login(user: str, password: str, host: str) -> bool:
-    """For a URL. Even a stock password is a secret beside the name of a server that others can reach."""
+    """Whether a URL's login is only an example.
+
+    Even a stock password is a secret beside a server that others can reach.
+    """
     return bool(re.fullmatch(_LOCAL_HOST, host)) and (password == user or is_sample(password))
 
 

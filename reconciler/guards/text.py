@@ -10,7 +10,7 @@ _HIDDEN = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b-\u200f\u2028-\u202e\u2060-\u2069\u
 
 
 def revealed(text: str) -> str:
-    """For what a person judges, such as a diff. Nothing is dropped, and each hidden character is spelled out."""
+    """Text for a person to judge, such as a diff. Nothing is dropped, and each hidden character is spelled out."""
     return re.sub(_HIDDEN, lambda match: f"⟨U+{ord(match[0]):04X}⟩", text)
 
 

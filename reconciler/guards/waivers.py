@@ -41,7 +41,7 @@ def injection_objections(text: str) -> list[Objection]:
 
 
 def blocking_objections(text: str) -> dict[str, Objection]:
-    """For text that joins a prompt late: the first of each rule, by the name of the waiver that would cover it."""
+    """The objections to text that joins a prompt late: the first of each rule, by the name of its waiver."""
     digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:_DIGEST_LENGTH]
     blocking: dict[str, Objection] = {}
     for found in secret_objections(text) + injection_objections(text):

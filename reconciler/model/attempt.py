@@ -50,12 +50,15 @@ class ExecutorKind(StrEnum):
 
     @property
     def starts_process(self) -> bool:
-        """It starts the agent, and gives it variables and a working directory. Otherwise a worker reports by a file."""
+        """Whether the executor starts the agent, with variables and a working directory.
+
+        Otherwise a worker reports by a file.
+        """
         return self in (ExecutorKind.LOCAL, ExecutorKind.TEMPORAL)
 
     @property
     def schedules(self) -> bool:
-        """It books a run on a bot that others use too, so a report must say which attempt it is from."""
+        """Whether the executor books a run on a shared bot, so that a report must say which attempt it is from."""
         return self is ExecutorKind.COKACDIR
 
 

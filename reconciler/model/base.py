@@ -46,8 +46,8 @@ class Record(Value, frozen=True, kw_only=True, tag_field="kind", tag=_snake_case
     created_at: float = 0
     since: float = 0
     """When it entered this state."""
-    created_commit: int = field(default=0, name="born")
-    transition_commit: int = field(default=0, name="entered")
+    created_seq: int = field(default=0, name="born")
+    entered_seq: int = field(default=0, name="entered")
     """The number of the commit that brought it into this state, or that restarted this state's job."""
     restarts: int = 0
     """How often this state's job has been started again."""
@@ -75,7 +75,7 @@ class Record(Value, frozen=True, kw_only=True, tag_field="kind", tag=_snake_case
 
         It changes whenever the record enters a state, so a retry runs a new job and a restart finds the old one.
         """
-        return f"{self.subject_id[1]}@{self.shown_state or self.state}-{self.transition_commit}"
+        return f"{self.subject_id[1]}@{self.shown_state or self.state}-{self.entered_seq}"
 
 
 class LiveRecords(Protocol):

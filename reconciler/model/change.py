@@ -33,11 +33,11 @@ class ChangeState(StrEnum):
     CHECKING = "checking"
     IN_LINE = "in_line"
     INTEGRATING = "integrating"
-    MERGED = "merged"
-    """It is on its queue's stack, and no run has begun for it."""
+    UNTESTED = "untested"
+    """The change is on its queue's stack, and no run has begun for it."""
     VERIFYING = "verifying"
     STACKED = "stacked"
-    """It is on the stack, and has passed or shares another change's run."""
+    """The change is on the stack, and has passed or shares another change's run."""
     SUSPECT = "suspect"
     """Its checks have failed, and it is not yet known whose fault that is."""
     REVIEWING = "reviewing"
@@ -45,8 +45,8 @@ class ChangeState(StrEnum):
     PROBING_FIRST = "probing_first"
     """The health probe runs on the target, so that it is not reverted for what was wrong before."""
     LANDING = "landing"
-    RIDING = "riding"
-    """It lands by the job of a change behind it, whose run has covered it."""
+    BATCHED = "batched"
+    """The change was verified as part of a batch, and lands when the batch's last change does."""
     BLOCKED = "blocked"
     PROBING = "probing"
     REVERTING = "reverting"
@@ -66,7 +66,7 @@ class Blocker(Value, frozen=True, kw_only=True):
     """Paths with their signatures. It is worth trying again when one of them changes."""
     tries: int = 1
     tip: str | None = None
-    """The id of the `Tip` that says when the target passes again."""
+    """The id of the `BaselineCheck` that says when the target passes again."""
     log: str = ""
     """The key of the job whose log shows the target's failure."""
 
@@ -125,7 +125,7 @@ def _has_the_turn(change: "Change", records: LiveRecords) -> bool:
     if queue is None or change.id not in queue.stack:
         return False
     ahead = [records.need(Change, name) for name in queue.stack[: queue.stack.index(change.id)]]
-    return all(other.state is ChangeState.RIDING and other.cover for other in ahead)
+    return all(other.state is ChangeState.BATCHED and other.cover for other in ahead)
 
 
 def _is_covered(change: "Change", records: LiveRecords) -> bool:
@@ -146,13 +146,13 @@ _PUBLISH = When(_S.PUBLISHING, _passed_the_guard, _has_all_evidence)
 _ASK = When(_S.AWAITING_APPROVAL, _passed_the_guard)
 _VERIFY = When(_S.VERIFYING, _passed_the_guard)
 _ONWARD = (When(_S.REVIEWING, _passed_the_guard), _ASK, _S.IN_LINE)
-_RIDE = When(_S.RIDING, _has_the_turn, _passed_the_guard, _is_covered)
+_RIDE = When(_S.BATCHED, _has_the_turn, _passed_the_guard, _is_covered)
 _FROM_THE_STACK = (_VERIFY, *_ONWARD, _S.PROBING_FIRST, _LAND, _S.BLOCKED, _S.CLOSED)
 _SETBACKS = (_S.BLOCKED, _S.DRAFT, _S.CLOSED)
 
 ON_THE_STACK = (
-    *(_S.INTEGRATING, _S.MERGED, _S.VERIFYING, _S.STACKED, _S.SUSPECT),
-    *(_S.PROBING_FIRST, _S.LANDING, _S.RIDING, _S.PROBING, _S.REVERTING),
+    *(_S.INTEGRATING, _S.UNTESTED, _S.VERIFYING, _S.STACKED, _S.SUSPECT),
+    *(_S.PROBING_FIRST, _S.LANDING, _S.BATCHED, _S.PROBING, _S.REVERTING),
 )
 """A change in any other state has left its queue's stack."""
 
@@ -164,14 +164,14 @@ class Change(Record, frozen=True, kw_only=True):
             _S.CHECKING: (_S.IN_LINE, _S.BLOCKED, _S.DRAFT, _S.CLOSED),
             _S.IN_LINE: (
                 _S.INTEGRATING,
-                When(_S.MERGED, _passed_the_guard),
+                When(_S.UNTESTED, _passed_the_guard),
                 _LAND,
                 When(_S.REVERTING, _has_the_turn, _failed_its_probe),
                 _S.BLOCKED,
                 _S.CLOSED,
             ),
-            _S.INTEGRATING: (_S.MERGED, _VERIFY, *_ONWARD, _PUBLISH, _S.PROBING, *_SETBACKS),
-            _S.MERGED: (_S.STACKED, *_FROM_THE_STACK),
+            _S.INTEGRATING: (_S.UNTESTED, _VERIFY, *_ONWARD, _PUBLISH, _S.PROBING, *_SETBACKS),
+            _S.UNTESTED: (_S.STACKED, *_FROM_THE_STACK),
             _S.VERIFYING: (_S.STACKED, _S.SUSPECT, *_ONWARD, _PUBLISH, *_SETBACKS),
             _S.STACKED: (_RIDE, *_FROM_THE_STACK),
             _S.SUSPECT: (_VERIFY, _S.IN_LINE, _S.BLOCKED, _S.DRAFT, _S.CLOSED),
@@ -179,7 +179,7 @@ class Change(Record, frozen=True, kw_only=True):
             _S.AWAITING_APPROVAL: (_S.IN_LINE, _S.CLOSED),
             _S.PROBING_FIRST: (_LAND, _S.BLOCKED, _S.CLOSED),
             _S.LANDING: (_S.IN_LINE, _S.PROBING, _S.BLOCKED, _S.CLOSED),
-            _S.RIDING: (_S.IN_LINE, _S.BLOCKED, _S.CLOSED),
+            _S.BATCHED: (_S.IN_LINE, _S.BLOCKED, _S.CLOSED),
             _S.BLOCKED: (_S.IN_LINE, _S.CHECKING, _S.SUSPECT, _S.DRAFT, _S.CLOSED),
             _S.PROBING: (When(_S.REVERTING, _failed_its_probe), _S.CLOSED),
             _S.REVERTING: (_S.BLOCKED, _S.CLOSED),
@@ -231,7 +231,7 @@ class Change(Record, frozen=True, kw_only=True):
     onto: str | None = None
     """The candidate ahead that it is merged onto. None for the tip."""
     clashes_with: str | None = None
-    """It cannot be stacked for as long as this change is."""
+    """Another change, which keeps this one off the stack for as long as it is there itself."""
     batch: Batch | None = None
     cover: Cover | None = None
     suspicion: Suspicion | None = None
@@ -351,7 +351,10 @@ class Change(Record, frozen=True, kw_only=True):
         return f"the health probe {failed.failure}" if self.delivered and failed else None
 
     def reopened(self) -> "Change":
-        """For a retry. The work and what the guard found stay, and whatever was granted must be earned again."""
+        """The change for a retry.
+
+        The work and what the guard found stay, and whatever was granted must be earned again.
+        """
         return Change(
             id=self.id,
             state=_S.CLOSED,
@@ -371,9 +374,9 @@ _SHOWN_AS: dict[ChangeState, str | None] = {
     _S.DRAFT: None,
     _S.OPENING: "proposing",
     _S.CLOSED: None,
-    _S.MERGED: _S.INTEGRATING,
+    _S.UNTESTED: _S.INTEGRATING,
     **dict.fromkeys((_S.STACKED, _S.SUSPECT, _S.PROBING_FIRST), _S.VERIFYING),
-    _S.RIDING: _S.LANDING,
+    _S.BATCHED: _S.LANDING,
 }
 
 

@@ -56,7 +56,7 @@ class Integrated(Facts, frozen=True, kw_only=True):
     merge_sha: str | None = None
     """None if the merge changes nothing, or breaks a rule."""
     clashes: bool = False
-    """It goes onto the tip, and not onto the changes ahead of it."""
+    """Whether the work merges onto the tip, but not onto the changes ahead of it."""
     behind: dict[str, "Integrated"] = {}
     """The changes that were stacked on it, in order, by their keys."""
 

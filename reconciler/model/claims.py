@@ -14,11 +14,11 @@ class Claim(Value, frozen=True, kw_only=True):
     name: str
     """Of its file."""
     bare: bool = False
-    """It is a `.done` that says nothing more."""
+    """Whether the claim is a `.done` that says nothing more."""
     fresh: bool = False
-    """It has only just been written."""
+    """Whether the file has only just been written."""
     unfinished: bool = False
-    """It breaks off in the middle, and its writer may still be at it."""
+    """Whether the file breaks off in the middle, so that its writer may still be at it."""
 
     @property
     def objection(self) -> Failure | None:

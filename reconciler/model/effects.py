@@ -38,7 +38,7 @@ class Operation(Value, Generic[T], frozen=True, kw_only=True):
 
 
 class Query(Operation[T], frozen=True, kw_only=True):
-    """It is answered at most once a pass for each key."""
+    """A question to the outside, which is answered at most once a pass for each key."""
 
     default_answer: ClassVar[Any] = None
     """The answer in a simulation, where nothing else is going on."""
@@ -73,7 +73,7 @@ class Job(Effect[T], frozen=True, kw_only=True):
     patience_s: ClassVar[float] = 20
     """How long a tick waits for it."""
     background: ClassVar[bool] = False
-    """It recurs for ever, so `watch --until-idle` does not wait for it."""
+    """Whether the job recurs for ever, so that `watch --until-idle` does not wait for it."""
 
     timeout_s: float = 600
 
@@ -99,7 +99,7 @@ class EffectResult(Value, frozen=True, kw_only=True):
     lost: bool = False
     """The job was killed before it could answer. Its leftovers are gone, so it may be run again."""
     disk_full: bool = False
-    """It failed for want of room."""
+    """Whether the job failed for want of room."""
 
 
 class ResultOf(Query[EffectResult | None], frozen=True, kw_only=True):
@@ -116,7 +116,7 @@ class IdInUse(Query[bool], frozen=True, kw_only=True):
 
 
 class EndJob(Effect[bool], frozen=True, kw_only=True):
-    """It is finished once nothing of the job runs."""
+    """End a job. This effect is finished once nothing of the job runs."""
 
     job: str
     force: bool = True

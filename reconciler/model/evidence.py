@@ -145,9 +145,9 @@ class CheckRun(Value, frozen=True, kw_only=True):
     reused: bool = False
     """What an earlier run of `setup` had left was copied, in place of this command or before it."""
     repeated: bool = False
-    """It failed, and the same commit was then checked again, so this run decides nothing."""
+    """Whether the run failed and the same commit was then checked again, so that this run decides nothing."""
     variant: Literal["targets_tests", "tests_alone"] | None = None
-    """It ran on the change with the target's tests, or on the target with the change's tests."""
+    """What was checked instead: the change with the target's tests, or the target with the change's tests."""
     restored: str = ""
     """The files that were put back for `targets_tests`, in words."""
 

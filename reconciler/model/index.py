@@ -17,14 +17,14 @@ _NOTHING: dict[str, dict[str, Record]] = {}
 
 def _place(record: Record) -> _Place:
     """Oldest first. The order never depends on how the records were loaded, so every process plans alike."""
-    return record.created_commit, getattr(record, "position", 0), record.id
+    return record.created_seq, getattr(record, "position", 0), record.id
 
 
 class Records:
     def __init__(self) -> None:
         self._by_id: dict[type[Record], dict[str, Record]] = defaultdict(dict)
         self._by_state: dict[object, dict[str, dict[str, Record]]] = {}
-        """For each kind, and for each kind within a run. No group is left empty."""
+        """The records by state, of each kind and of each kind within a run. No group is left empty."""
         self.queues = TaskQueues()
         self.queued_with_scope: dict[str, Task] = {}
         self.open_reverts: dict[str, str] = {}

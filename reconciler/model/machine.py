@@ -31,7 +31,7 @@ class When(Generic[S]):
 class StateMachine(Generic[S]):
     def __init__(self, rows: Mapping[S, Iterable[S | When[S]]], final: tuple[S, ...] = ()) -> None:
         self.rows = {state: dict(map(self._entry, row)) for state, row in rows.items()}
-        """For each state, the conditions of the move to each state that may follow."""
+        """The table: the states that may follow each state, with the conditions of each move."""
         self.initial = next(iter(rows))
         self.final = final
         self.open = tuple(state for state in rows if state not in final)

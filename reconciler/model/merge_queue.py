@@ -13,7 +13,7 @@ class Pass(Value, frozen=True, kw_only=True):
     """A commit of the target that has passed the repository's own commands."""
 
     tip: str
-    """The id of the `Tip` that would check it, which stands for those commands."""
+    """The id of the `BaselineCheck` that would check it, which stands for those commands."""
     commit: str
     at: float
 

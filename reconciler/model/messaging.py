@@ -53,7 +53,7 @@ class Update(Value, frozen=True, kw_only=True):
     message_id: int | None = None
     reply_to: RepliedTo | None = None
     held_a_secret: bool = False
-    """It has been taken out of the text."""
+    """Whether a secret has been taken out of the text."""
 
 
 class CallOutcome(Value, frozen=True, kw_only=True):

@@ -5,7 +5,7 @@ from reconciler.model.reason import Reason
 
 
 class OpenFailure(Record, frozen=True, kw_only=True):
-    """It has the id of the task or gate that failed, and stays live when that goes to the archive.
+    """A failure that needs a person. It has the id of its task or gate, and stays live when that is archived.
 
     It holds all that a list shows, so `status` reads no archive, and a hundred failures cost a pass next to nothing.
     """

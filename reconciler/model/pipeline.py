@@ -42,7 +42,7 @@ class Run(Record, frozen=True, kw_only=True):
     """What the placeholders of params, run and event stand for."""
     cause: str
     terms: Terms | None = None
-    """For the tasks of its steps that have a scope."""
+    """The terms of those of its tasks that have a scope."""
     cancelled_by: str | None = None
 
     def part(self, name: str) -> str:

@@ -13,7 +13,7 @@ class Plan(Value, frozen=True, kw_only=True):
     tasks: tuple[StepRule, ...]
     """Under their own short names, each after those that it depends on."""
     cleared: bool = False
-    """It has been approved, or needs no approval."""
+    """Whether the plan has been approved, or needs no approval."""
     approved_by: str | None = None
 
     @property
@@ -22,7 +22,7 @@ class Plan(Value, frozen=True, kw_only=True):
 
     @property
     def stages(self) -> dict[str, int]:
-        """For each task, one more than the latest stage of those that it depends on."""
+        """The stage of each task: one more than the latest stage of those that it depends on."""
         stages: dict[str, int] = {}
         for task in self.tasks:
             stages[task.id] = 1 + max((stages[need] for need in task.needs), default=0)

@@ -133,7 +133,7 @@ class Action(Struct, frozen=True, omit_defaults=True):
 
 class Reason(Value, frozen=True, kw_only=True):
     cause: Cause | None = None
-    """It is None for ordinary progress."""
+    """None for ordinary progress."""
     detail: str = ""
     by: str = ""
     """Who has cancelled or rejected it."""

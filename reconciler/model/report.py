@@ -82,7 +82,7 @@ class AttemptStatus(Value, frozen=True, kw_only=True):
     proof: Proof | None = None
     """Set by an executor that had to establish one."""
     reported: bool = False
-    """It has said that it is finished, although it may still run."""
+    """Whether the agent has said that it is finished, although it may still run."""
     message: str = ""
     """The agent's final message."""
     usage: Usage | None = None

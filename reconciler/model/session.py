@@ -36,7 +36,7 @@ class Session(Value, frozen=True, kw_only=True):
 
 
 def session_to_resume(attempts: Sequence[Attempt]) -> Session | None:
-    """For the last of these attempts."""
+    """The session that the last of these attempts goes on with, if any."""
     current = attempts[-1]
     if not current.executor.shares_disk:
         return None  # The session's files are on whichever worker had it.

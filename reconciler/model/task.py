@@ -67,7 +67,7 @@ class Outcome(Value, frozen=True, kw_only=True):
     feedback: str | None = None
     """The digest of what its last attempt would have been told, such as a test's output. A retry is told it."""
     adopted: bool = False
-    """It was read from a collector result, which a ledger that has been lost since had written."""
+    """Whether the outcome was read from a collector result, which a ledger that has been lost since had written."""
 
 
 class Cancellation(Value, frozen=True, kw_only=True):
@@ -459,7 +459,7 @@ def view_of(task: Task, records: LiveRecords | None = None) -> TaskView:
         state=str(speaker.shown_state or speaker.state),
         reason=speaker.reason,
         since=speaker.since,
-        transition_commit=speaker.transition_commit,
+        entered_seq=speaker.entered_seq,
         team=attempts[-1].team if attempts and task.state is not _S.QUEUED else task.team,
         assigned_team=task.team,
         attempts=attempts,

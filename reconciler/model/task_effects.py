@@ -4,8 +4,9 @@ from typing import Any, Literal
 
 from reconciler.model.change import OnBranch
 from reconciler.model.effects import Effect, Facts, Job, Outside, Query
-from reconciler.model.report import AttemptStatus, Failure
-from reconciler.model.task import Task, TaskView
+from reconciler.model.evidence import Violation
+from reconciler.model.report import AttemptStatus, Failure, Proof, Report
+from reconciler.model.task import Outcome, Task, TaskState, TaskView
 
 Want = Literal["run", "stop", "kill", "unschedule"]
 
@@ -40,7 +41,7 @@ class Prepared(Facts, frozen=True, kw_only=True):
     overlapping: tuple[str, ...] = ()
     """Other tasks that may change the same files."""
     failure: Failure | None = None
-    """It did not work this time."""
+    """Why the preparation did not work this time."""
     refusal: str | None = None
     """A guard objects, and trying again would not help."""
     landed: str | None = None
@@ -64,7 +65,7 @@ class Gathered(Facts, frozen=True, kw_only=True):
     prepared: Prepared
     setup_failure: str = ""
     reverted_tree: str | None = None
-    """For a revert: the clone's base with the landed commit undone, and nothing else."""
+    """A revert's tree: the clone's base with the landed commit undone, and nothing else."""
 
 
 class Gather(Job[Gathered], frozen=True, kw_only=True):
@@ -91,11 +92,28 @@ class CloseOut(Effect[None], frozen=True, kw_only=True):
     """Write the files that announce an outcome: the report, the collector result, and the markers last."""
 
     task_id: str
-    result: dict[str, Any]
-    markers: dict[str, dict[str, Any]]
-    """By suffix, in order."""
+    team: str | None
+    outcome: Outcome
+    local_time: str
+    """When it ended, in the workspace's time zone."""
+    report: Report
+    proof: Proof
+    relay_hints: tuple[str, ...]
     task: TaskView | None = None
     """Set if the task is ours. Of somebody else's task, no file is moved or replaced."""
+    dispatch: str | None = None
+    """What tells this dispatch of our task from another of the same id, should the ledger be lost."""
+
+    @property
+    def violations(self) -> tuple[Violation, ...]:
+        return self.task.change.violations if self.task and self.task.change else ()
+
+    @property
+    def markers(self) -> tuple[str, ...]:
+        """Their suffixes, in the order in which they are written."""
+        if self.outcome.state is TaskState.ESCALATED:
+            return (".scope-violation.json", ".escalate") if self.violations else (".escalate",)
+        return (".done",) if self.outcome.state is TaskState.DONE else ()
 
 
 class Uncopied(Query[tuple[Task, ...]], frozen=True, kw_only=True):

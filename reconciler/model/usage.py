@@ -53,7 +53,7 @@ class Usage(Value, frozen=True, kw_only=True):
 
 
 def dollars(cost_usd: float, *, complete: bool = True) -> str:
-    """For people. It is empty where nothing was spent."""
+    """A cost as people read it, or nothing where nothing was spent."""
     if not cost_usd:
         return "" if complete else "cost unknown"
     figure = f"${cost_usd:,.2f}" if cost_usd >= 0.01 else f"${cost_usd:.4f}"

@@ -33,7 +33,7 @@ class Ending(msgspec.Struct, frozen=True):
     error: str | None = None
     """Why the command could not be started, or its files could not be saved."""
     lost: bool = False
-    """It was written for a job that had no supervisor."""
+    """Whether the record was written for a job that had no supervisor."""
     moved: bool = False
     """The workspace was moved or restored meanwhile, so the paths that the command was given may have led nowhere."""
     copied: bool = False

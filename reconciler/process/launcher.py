@@ -43,7 +43,10 @@ class Limits(msgspec.Struct, frozen=True, kw_only=True):
     """Within those, what is not."""
 
     def as_properties(self) -> list[str]:
-        """For systemd. The kernel counts threads, so its ceiling is far above the limit on processes."""
+        """The limits as systemd takes them.
+
+        The kernel counts threads, so its ceiling is far above the limit on processes.
+        """
         properties = [f"MemoryMax={self.memory_mb}M", "MemorySwapMax=0"] if self.memory_mb else []
         properties += [f"TasksMax={(self.processes + 10) * _THREADS_PER_PROCESS}"] if self.processes else []
         return [f"--property={each}" for each in properties]
@@ -59,7 +62,7 @@ class Launch(msgspec.Struct, frozen=True, kw_only=True):
     """Default: with stdout."""
     stdin: str | None = None
     order: bytes | None = None
-    """For one of our own jobs, in place of `argv`."""
+    """What one of our own jobs is to do, in place of `argv`."""
     result: str | None = None
     """A file whose content is kept in the exit record."""
     folders: list[str] = []
@@ -70,7 +73,7 @@ class Launch(msgspec.Struct, frozen=True, kw_only=True):
     """A file. The job is stopped when CLOCK_BOOTTIME passes its modification time, or when its launcher is gone."""
     limits: Limits | None = None
     presence: tuple[str, str] | None = None
-    """For an attempt, its workspace and its task; see `presence.py`."""
+    """An attempt's workspace and task; see `presence.py`."""
     grace_s: float = 3
     warns: bool = False
     """The first half of the grace period comes before SIGTERM. It begins with SIGWINCH, which ends no program."""
@@ -116,7 +119,7 @@ class _Server:
         return self.process.poll() is None and linux.process_fields(self.process.pid)[0] in (b"R", b"D")
 
     def serve_no_more(self) -> None:
-        """It exits, so its bell closes when its last supervisor has gone."""
+        """Have the server exit, so that its bell closes when its last supervisor has gone."""
         self._requests.close()
 
     def hear(self) -> bytes:
@@ -180,7 +183,7 @@ class Launcher:
                 os.mkdir(folder)
 
     def get_ready(self) -> None:
-        """For a process that is sure to launch commands: the server starts while it does other things."""
+        """Start the server early, in a process that is sure to launch commands and has other things to do meanwhile."""
         if not _scope():
             self._server_for(_FOR_COMMANDS)
 

@@ -25,7 +25,7 @@ class Scope(Value, frozen=True, kw_only=True):
     commands: tuple[str, ...] | None = None
     ttl_hours: float | None = None
     ceiling: tuple[str, ...] | None = None
-    """For a task that an agent has planned: the operator's globs, one of which each path must match as well."""
+    """The operator's globs, if an agent has planned the task. Each path must match one of them as well."""
 
 
 class Review(Value, frozen=True, kw_only=True):
@@ -55,7 +55,7 @@ class TaskSpec(Value, frozen=True, kw_only=True):
     """Workspace files that are added to the prompt."""
     scope: Scope | None = None
     needs_named_sandbox: bool = False
-    """It is a prompt with no scope, which starts only on a team whose `sandbox` the operator has chosen."""
+    """Whether this is a prompt with no scope, which starts only on a team whose `sandbox` the operator has chosen."""
     attempts: int | None = None
     """How many may fail before it does. Without a number, `limits.attempts_per_step` says."""
     verify: tuple[Argv, ...] | None = None
@@ -76,7 +76,7 @@ class TaskSpec(Value, frozen=True, kw_only=True):
     pool: tuple[str, ...] = ()
     """If several teams may run it: all of them. The first with a free slot does."""
     spawns: Ceiling | None = None
-    """It plans other tasks."""
+    """The limits on the tasks that this one plans, if it plans any."""
 
 
 class GateRule(Value, frozen=True, kw_only=True):

@@ -112,7 +112,7 @@ Zone = Annotated[str, AfterValidator(_zone)]
 Choice = Annotated[T, BeforeValidator(_lowered)]
 Many = Annotated[list[T], BeforeValidator(_listed)]
 Listed = Annotated[list[T], BeforeValidator(_split_at_commas)]
-"""For ids and globs, which people also write as `a, b` with no brackets."""
+"""A list of ids or globs, which people also write as `a, b` with no brackets."""
 Count = Annotated[int, Field(ge=0, le=10**15), BeforeValidator(_whole_number)]
 Positive = Annotated[int, Field(gt=0, le=10**15), BeforeValidator(_whole_number)]
 TextByName = dict[str, Annotated[Text, BeforeValidator(_empty_if_null)]]

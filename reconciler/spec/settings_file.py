@@ -74,7 +74,7 @@ class Team(Model):
     fallback: Name | None = None
     """The team that takes over while this one is at its usage limit, or in an outage."""
     prices: Prices | None = None
-    """For an agent that names no cost of its own."""
+    """What tokens cost, for an agent that names no cost of its own."""
     env: Many[Text] = []
     """Names of the variables to pass on, besides the agent's own."""
     sandbox: Annotated[Choice[SandboxMode], BeforeValidator(_off_if_false)] = "strict"

@@ -106,7 +106,10 @@ class Repository(Model):
     """All the files on which the result of `setup` depends, such as manifests and lock files."""
     queue: Queue = Field(default_factory=Queue.model_construct)
     merge_policy: Choice[MergePolicy] = "tiered"
-    """For tasks that name none. If `tiered` is not allowed, the default is the most careful policy that is."""
+    """The policy of tasks that name none.
+
+    If `tiered` is not allowed, the default is the most careful policy that is.
+    """
     allowed_merge_policies: Annotated[Listed[Choice[MergePolicy]], Field(min_length=1)] = list(get_args(MergePolicy))
     """A task that names another is refused."""
     default_resources: AllowedResources | None = None

@@ -33,7 +33,7 @@ class TaskTerms(WorkKeys):
     task_id: StepId | None = None
     token_budget: Positive | None = None
     title: Any = None
-    """For the agent and the commit. Default: the first heading."""
+    """A title for the agent and the commit. Default: the first heading."""
     team: Any = None
     """A team, or a list of which the first with a free slot runs it. `--team` wins."""
     priority: Any = None
@@ -81,7 +81,7 @@ def parse_task(
     allow_no_scope: bool = False,
     waivers: Mapping[str, str] = {},
 ) -> tuple[TaskFile, list[Finding]]:
-    """For text that has no file, and so no name to make an id of unless `name` is fit for one."""
+    """Parse a task that has no file, and so no name to make an id of unless `name` is fit for one."""
     ticket = read_ticket(text, name)
     task_id = task_id or (ticket.id if "task_id" in ticket.document.top_keys else Path(name).stem)
     return compile_task(ticket, [team], settings, task_id=task_id, allow_no_scope=allow_no_scope, waivers=waivers)

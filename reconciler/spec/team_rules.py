@@ -66,7 +66,7 @@ def why_unenforced(team: TeamSettings) -> str | None:
 
 
 def unenforced_commands(name: str | None, settings: Settings) -> Iterator[str]:
-    """For the team, and for those that may stand in for it."""
+    """Why `commands` would not be enforced, on the team and on those that may stand in for it."""
     seen: list[str] = []
     while name and name not in seen and (team := settings.teams.get(name)):
         who = f"team '{name}'" + (f", the fallback of '{seen[-1]}'" if seen else "")

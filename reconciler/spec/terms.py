@@ -65,7 +65,7 @@ class Terms(Value, frozen=True, kw_only=True):
 
 
 def held_to(terms: Terms | None, spec: TaskSpec) -> TaskSpec:
-    """For retried work, whose policy may have been forbidden since. It then gets the operator's default."""
+    """The spec of retried work. If its policy has been forbidden since, it gets the operator's default."""
     if terms is None or spec.scope is None or spec.scope.merge_policy in terms.allowed_merge_policies:
         return spec
     return replace(spec, scope=replace(spec.scope, merge_policy=terms.merge_policy))

@@ -26,7 +26,7 @@ def _compiles(pattern: str) -> str:
 
 
 def checked_glob(pattern: str) -> str:
-    """For a glob that comes from no file. Raises ValueError."""
+    """Check a glob that comes from no file. Raises ValueError."""
     return _compiles(_inside_repository(pattern))
 
 

@@ -82,7 +82,7 @@ class Archive:
     """Only the holder of the writer lock may call what writes."""
 
     def __init__(self, layout: Layout, *, exists: bool = False, indexed: bool = True) -> None:
-        """It `exists` once a segment has been closed."""
+        """The archive `exists` once a segment has been closed."""
         self._layout, self._exists = layout, exists
         self.index_missing = exists and not (indexed and os.path.isdir(layout.archive_index))
         self._damaged: dict[RecordName, Record] = {}

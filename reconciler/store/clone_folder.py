@@ -59,7 +59,7 @@ def take_over(layout: Layout) -> None:
 
 
 def clones_left_by(layout: Layout) -> list[Path]:
-    """For a workspace that has lost its link to them."""
+    """The clones of a workspace that has lost its link to them."""
     folders = (folder for folder in _home_of_clones().glob("*") if owner_of(folder) == layout.root)
     return sorted(clone for folder in folders for clone in folder.glob("clones/[!.]*") if "@" not in clone.name)
 

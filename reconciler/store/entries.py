@@ -20,7 +20,7 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     commit: int
     at: float
     opening: bool = False
-    """It opens a segment: it holds all live records, and changes nothing."""
+    """Whether the line opens a segment. Such a line holds all live records, and changes nothing."""
     actions: tuple[Move, ...] = ()
     records: tuple[Any, ...] = ()
     """Each changed record, whole."""
@@ -44,7 +44,7 @@ def encode_entry(entry: Entry) -> bytes:
 
 
 def is_whole(line: bytes) -> bool:
-    """For a line without its newline."""
+    """Whether a line, without its newline, matches its checksum."""
     return line[-_CHECKSUM_BYTES:] == b',"crc":"%08x"}' % zlib.crc32(line[:-_CHECKSUM_BYTES])
 
 

@@ -52,9 +52,7 @@ def entries(
 
 
 def timeline(layout: Layout, record: Record) -> list[tuple[float, Move]]:
-    found = entries(
-        layout, holding=b'"%b"' % record.id.encode(), first=record.created_commit, last=record.transition_commit
-    )
+    found = entries(layout, holding=b'"%b"' % record.id.encode(), first=record.created_seq, last=record.entered_seq)
     wanted = record.kind, record.id
     return [
         (entry.at, action) for entry in found for action in entry.actions if (action.kind, action.subject) == wanted
@@ -78,4 +76,4 @@ def last_versions(layout: Layout, names: Collection[RecordName]) -> dict[RecordN
 def notices(layout: Layout) -> Iterator[Notice]:
     """Newest first, each as it was raised."""
     for entry in entries(layout, holding=b'"kind":"notice"', newest_first=True):
-        yield from (r for r in reversed(entry.records) if isinstance(r, Notice) and r.created_commit == entry.commit)
+        yield from (r for r in reversed(entry.records) if isinstance(r, Notice) and r.created_seq == entry.commit)

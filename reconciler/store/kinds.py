@@ -5,6 +5,7 @@ from reconciler.integrations.forge.model import ForgeIssue, ForgeLink
 from reconciler.integrations.legacy_files.model import Pickup, Timers
 from reconciler.model.attempt import Attempt
 from reconciler.model.base import Record
+from reconciler.model.baseline import BaselineCheck
 from reconciler.model.change import Change
 from reconciler.model.effects import AbandonedJob
 from reconciler.model.input_request import InputRequest
@@ -15,7 +16,6 @@ from reconciler.model.pipeline import Gate, Run, Source, Step
 from reconciler.model.promise import Promise, Registry
 from reconciler.model.pull_request import PullRequest
 from reconciler.model.task import Task
-from reconciler.model.tip import Tip
 from reconciler.model.trigger import Cursor, Event, Firing
 from reconciler.model.usage import Budget, Day
 from reconciler.model.workspace import Problem, Sweep, Workspace
@@ -25,7 +25,7 @@ KINDS: dict[str, type[Record]] = {
     for kind in (
         *(Workspace, AbandonedJob, Problem, OpenFailure, Sweep, Budget, Day),
         *(Source, Run, Gate, Step, Cursor, Firing, Event),
-        *(Task, Attempt, Change, MergeQueue, Tip, PullRequest, InputRequest),
+        *(Task, Attempt, Change, MergeQueue, BaselineCheck, PullRequest, InputRequest),
         *(Notice, Channel, Sending, Listener, Polling, Digest, Promise, Registry),
         *(Booking, Relay, Pickup, Timers, ForgeLink, ForgeIssue),
     )

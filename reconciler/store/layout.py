@@ -45,7 +45,7 @@ def find_root(start: str | Path) -> Path:
 
 
 def find_owning_root(start: str | Path) -> Path:
-    """For what is run in a task's clone, which may hold a copy of reconciler.yaml."""
+    """The workspace of a command that is run in a task's clone, which may hold a copy of reconciler.yaml."""
     root = _owner_of_clone(Path(start).resolve()) or find_root(start)
     return next((folder for folder in root.parents if root.is_relative_to(folder / "state/clones")), root)
 

@@ -40,7 +40,7 @@ class Ledger:
         self.format = FORMAT
         """Of this segment. All lines of one have the same."""
         self.follows_another = False
-        self._first_commit = 0
+        self._first_seq = 0
         self._read_to = 0
         self._synced_to = 0
         self._lines = 0
@@ -119,7 +119,7 @@ class Ledger:
     def _advance(self, entry: Entry, size: int) -> None:
         if not self._lines:
             self.format, self.follows_another = entry.format, entry.opening
-            self._first_commit, self._bytes_per_record = entry.commit, size // max(1, len(entry.records))
+            self._first_seq, self._bytes_per_record = entry.commit, size // max(1, len(entry.records))
         self.last_commit = entry.commit
         self._read_to += size
         self._lines += 1
@@ -175,7 +175,7 @@ class Ledger:
         layout, line = self._layout, encode_entry(opening)
         durable.make_folder(layout.segments)
         with contextlib.suppress(FileExistsError):  # An earlier try got this far.
-            os.link(layout.ledger, layout.segments / f"{self._first_commit:012}.jsonl")
+            os.link(layout.ledger, layout.segments / f"{self._first_seq:012}.jsonl")
         # From here on, the archive is the only copy of finished records that is looked for by name.
         linux.sync_filesystem(layout.state)
         durable.replace(layout.ledger, line, sync=True)

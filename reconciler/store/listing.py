@@ -19,7 +19,7 @@ _FINE_STAMP_S, _COARSE_STAMP_S = 0.02, 2.0
 _REST_FACTOR = 20
 """While the folder keeps changing, a reader spends at most a twentieth of the time on reading it again."""
 _SHORT_REST_FACTOR, _SHORT_REST_S = 200, 0.2
-"""It spends less, where that delays nothing noticeably."""
+"""A listing rests for longer where that delays nothing noticeably."""
 _WORTH_SAVING = 200
 """Fewer settled names are quickly judged again."""
 

@@ -20,7 +20,7 @@ class NameSet:
         return b"".join(self._buckets).count(b"/") - _BUCKETS
 
     def add(self, name: bytes) -> None:
-        """It must be new."""
+        """Add a name, which must be new."""
         self._buckets[crc32(name) % _BUCKETS] += name + b"/"
 
     def pack(self) -> bytes:

@@ -229,7 +229,7 @@ class Store(MemoryStore):
         return super().archived(kind, record_id) or cast(R | None, self.archive.read(kind, record_id))
 
     def was_archived(self, kind: type[Record], record_id: str) -> bool:
-        """It stays true after the record has been pruned."""
+        """Whether a record has been archived. This stays true after it has been pruned."""
         return (
             (kind, record_id) in self.retired
             or os.path.lexists(f"{self.layout.archive}/{kind.folder}/{record_id}.json")
@@ -257,4 +257,4 @@ class Store(MemoryStore):
                 found.append(self.archived(kind, name))
             except Refused as damage:
                 on_damage(str(damage))
-        return sorted(filter(None, found), key=lambda record: (record.created_commit, record.id))
+        return sorted(filter(None, found), key=lambda record: (record.created_seq, record.id))

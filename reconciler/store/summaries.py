@@ -16,7 +16,7 @@ from reconciler.model.wording import is_rejection
 
 
 class Summary(msgspec.Struct, frozen=True, array_like=True, gc=False):
-    """It is stored as an array, so a new field goes last, with a default."""
+    """What `history` needs of a finished record. It is stored as an array, so a new field goes last, with a default."""
 
     kind: str
     id: str

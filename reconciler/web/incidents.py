@@ -79,13 +79,13 @@ def _died(attempt: Attempt, stop: Stop) -> bool:
 def _incidents_in(entry: Entry) -> Iterator[Incident]:
     for attempt in entry.records:
         closing = isinstance(attempt, Attempt) and attempt.state is AttemptState.CLOSING
-        if closing and attempt.transition_commit == entry.commit and attempt.stop and _died(attempt, attempt.stop):
+        if closing and attempt.entered_seq == entry.commit and attempt.stop and _died(attempt, attempt.stop):
             yield Incident(entry.at, "death", attempt.task, attempt.team, attempt.stop.failure.reason.plain)
     tasks = {record.id: view_of(record) for record in entry.records if isinstance(record, Task)}
     for change in entry.records:
         # A revert that is blocked is tried again and again, and counts once.
         stuck = isinstance(change, Change) and change.state is ChangeState.BLOCKED and change.unhealthy
-        if stuck and change.transition_commit == entry.commit and change.blocker and change.blocker.tries == 1:
+        if stuck and change.entered_seq == entry.commit and change.blocker and change.blocker.tries == 1:
             yield Incident(entry.at, "failed revert", change.id, "", change.reason.plain)
     for action in entry.actions:
         if action.kind != "task" or not (task := tasks.get(action.subject)):

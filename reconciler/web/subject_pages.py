@@ -68,7 +68,7 @@ def run_page(views: Views, run: Run) -> Json:
 
 
 def part_page(reconciler: Reconciler, views: Views, part: Subject) -> Json:
-    """For a task, a gate, or a step that has no task yet."""
+    """The page of a task, a gate, or a step that has no task yet."""
     logs, logs_cut = LogReader(reconciler, part.id).tail(_LOG_BYTES)
     by_source: dict[str, str] = {}
     for title, text in logs:

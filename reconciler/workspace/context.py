@@ -38,7 +38,7 @@ class Context:
         self.results: dict[str, EffectResult] = {}
         """Of the quick effects that this process has done."""
         self.memo: dict[Any, Any] = {}
-        """For handlers to keep what saves them work. Nothing may depend on it."""
+        """Where handlers keep what saves them work. Nothing may depend on it."""
         self.unsynced: set[Path] = set()
         """Folders to sync once for all of a pass's effects, before any of those counts as done."""
         self.deferred: dict[str, Callable[[], object]] = {}
@@ -90,7 +90,7 @@ def key_files(context: Context) -> list[Path]:
 
 
 def without_our_secrets(context: Context) -> dict[str, str]:
-    """For the operator's own commands, such as a gate's check."""
+    """The environment of the operator's own commands, such as a gate's check."""
     settings = context.settings
     ours = {"TELEGRAM_BOT_TOKEN", "RECONCILE_WEB_TOKEN", "FORGE_TOKEN", settings.temporal.api_key_env}
     ours |= {settings.notify.telegram.token_env} if settings.notify.telegram else set()

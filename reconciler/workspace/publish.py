@@ -8,6 +8,7 @@ import msgspec
 
 from reconciler import durable
 from reconciler.files import read_tail
+from reconciler.model.closeout_files import collector_result, marker_content
 from reconciler.model.closeouts import LastCloseout
 from reconciler.model.pipeline import Quarantine
 from reconciler.model.task import TaskView
@@ -29,27 +30,28 @@ def as_json(content: Any) -> bytes:
 
 def close_out(context: Context, effect: CloseOut) -> None:
     """The collector result's content is synced before a marker appears, and one sync of the folder covers all names."""
-    task, events = effect.task, context.layout.events
+    task, events, content = effect.task, context.layout.events, collector_result(effect)
     result = events / f"{effect.task_id}.collector_result.json"
     if task is None:
-        durable.create(result, as_json(effect.result), sync=True)
+        durable.create(result, as_json(content), sync=True)
     else:
         # Once our result is there, a `.done` beside it may be our own from an earlier try, and must stay.
-        if not _is_same_closeout(result, effect.result):
+        if not _is_same_closeout(result, content):
             incoming.clear_for_closeout(context, task)
             _write_report(context.layout, task)
             if os.path.lexists(result) and not last_closeout(context, LastCloseout(key=task.id)):
                 durable.move_aside(result, context.layout.incoming, result.name)  # Another collector has written it.
-            durable.replace(result, as_json(effect.result), sync=True)
+            durable.replace(result, as_json(content), sync=True)
         elif ".done" not in effect.markers:
             incoming.clear_for_closeout(context, task)
         for suffix in _ESCALATION_MARKERS if task.closeouts else ():
             if is_ours(events, task.id, suffix):
                 (events / f"{task.id}{suffix}").unlink(missing_ok=True)
-    for suffix, content in effect.markers.items():
+    for suffix in effect.markers:
         # An older script may have renamed our marker since we last got this far.
         if not os.path.lexists(events / f"{effect.task_id}{suffix}.notified"):
-            durable.create(events / f"{effect.task_id}{suffix}", as_json(content), sync=suffix != ".done" or not task)
+            marker = as_json(marker_content(effect, suffix))
+            durable.create(events / f"{effect.task_id}{suffix}", marker, sync=suffix != ".done" or not task)
     context.unsynced.add(events)
 
 

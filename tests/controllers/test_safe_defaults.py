@@ -6,12 +6,12 @@ from reconciler.controllers.attention import needs_you
 from reconciler.controllers.requests import Pause
 from reconciler.controllers.retry import Retry
 from reconciler.errors import Refused
+from reconciler.model.baseline import CheckBaseline
 from reconciler.model.change_jobs import Checked, Integrate, Integrated, Land, TargetMoved, Trim, Verify
 from reconciler.model.evidence import CheckRun
 from reconciler.model.report import AttemptStatus, Report
 from reconciler.model.task import Task
 from reconciler.model.task_effects import Prepare, Prepared
-from reconciler.model.tip import CheckTip
 from reconciler.model.usage import Usage
 from reconciler.model.workspace import LowDisk
 from reconciler.spec.values import replace
@@ -67,7 +67,7 @@ def test_a_failure_of_the_tasks_own_verify_alone_is_never_the_targets(planner):
     planner.end_job(Verify, Checked(checks=(passed, replace(passed, command="own", exit_code=1, failure="no"))))
 
     assert planner.task().attempt == 2
-    assert not [job for job in planner.owed if isinstance(job, CheckTip)]
+    assert not [job for job in planner.owed if isinstance(job, CheckBaseline)]
 
 
 @pytest.mark.parametrize(

@@ -14,4 +14,6 @@ def test_dispatch_waives_on_the_record(ws):
 
 def test_a_tasks_own_process_cannot_waive(ws, monkeypatch):
     monkeypatch.setenv("RECONCILE_TASK", "other")
-    assert "only a person" in ws.cli("dispatch", ws.task_file("t", INJECTION), "--team", "script", *OPTION, code=1).err
+    ws.configure(teams={"dev": {"command": ["true"], "sandbox": "off"}})
+    refusal = ws.cli("dispatch", ws.task_file("t", INJECTION), "--team", "dev", "--allow-no-scope", *OPTION, code=1)
+    assert "only a person" in refusal.err

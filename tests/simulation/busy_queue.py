@@ -6,6 +6,7 @@ seeded order, and some are killed, before or after they have done their work.
 
 import random
 
+from reconciler.model.baseline import BaselineChecked, CheckBaseline
 from reconciler.model.change import OnBranch
 from reconciler.model.change_jobs import (
     Checked,
@@ -21,7 +22,6 @@ from reconciler.model.change_jobs import (
 )
 from reconciler.model.effects import EffectResult, EndJob
 from reconciler.model.evidence import CheckRun, Comparison, Diffstat
-from reconciler.model.tip import CheckTip, TipChecked
 from tests.support.planner import Planner
 
 _QUICK = (Snapshot, Integrate, Land, Shelve)
@@ -100,11 +100,11 @@ class BusyQueue(Planner):
                 return self._integrate(job)
             case Verify():
                 return self._check(job.task.change.merge_sha)
-            case CheckTip() if (job.commit or self.tip) == job.unless:
-                return TipChecked(commit=self.tip)
-            case CheckTip():
+            case CheckBaseline() if (job.commit or self.tip) == job.skip_commit:
+                return BaselineChecked(commit=self.tip)
+            case CheckBaseline():
                 self.tip_runs += 1
-                return TipChecked(commit=job.commit or self.tip, found=self._check(job.commit or self.tip))
+                return BaselineChecked(commit=job.commit or self.tip, found=self._check(job.commit or self.tip))
             case Land():
                 return self._land(job.task.change)
         return Shelved()
@@ -114,7 +114,7 @@ class BusyQueue(Planner):
 
     def step(self):
         """End one job. Returns whether there was one that could."""
-        jobs = [job for job in self.owed if isinstance(job, (*_QUICK, Verify, CheckTip))]
+        jobs = [job for job in self.owed if isinstance(job, (*_QUICK, Verify, CheckBaseline))]
         assert not [job for job in self.owed if isinstance(job, EndJob) and job.key not in self.results]
         running = [job for job in jobs if isinstance(job, Verify)]
         self.runs += [job.key for job in running if job.key not in self.runs]

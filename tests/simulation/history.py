@@ -50,8 +50,8 @@ class History:
 
     def world(self, store=None):
         store, machine = store or self.store, self.machine
-        commit = store.last_commit + 1
-        return World(self.spec, store.records, self._answer, now=machine.now, uptime=machine.uptime, commit=commit)
+        seq = store.last_commit + 1
+        return World(self.spec, store.records, self._answer, now=machine.now, uptime=machine.uptime, seq=seq)
 
     def _answer(self, query):
         if type(query) is Archived:

@@ -5,6 +5,7 @@ It keeps its own account of what was granted, and of the terms that each task wa
 
 from collections import Counter
 
+from reconciler.model.baseline import BaselineChecked, CheckBaseline
 from reconciler.model.change import Blocker, OnBranch
 from reconciler.model.change_jobs import (
     Checked,
@@ -32,7 +33,6 @@ from reconciler.model.evidence import CheckRun, Comparison, Diffstat, Violation
 from reconciler.model.reason import Cause
 from reconciler.model.report import Failure
 from reconciler.model.task_effects import Gather, Gathered, Prepare, Prepared
-from reconciler.model.tip import CheckTip, TipChecked
 from reconciler.spec.values import replace
 
 
@@ -63,7 +63,7 @@ class ModelRepository:
             Land: self._land,
             ProbeFirst: self._probe_first,
             Probe: self._probe,
-            CheckTip: self._check_tip,
+            CheckBaseline: self._check_tip,
             Revert: self._revert,
             Publish: self._publish,
             Propose: self._propose,
@@ -181,7 +181,9 @@ class ModelRepository:
 
     def _check_tip(self, job):
         commit = job.commit or self.branches[job.task.terms.target.branch][-1]
-        return TipChecked(commit=commit, found=None if commit == job.unless else Checked(checks=(self._red_tip(),)))
+        return BaselineChecked(
+            commit=commit, found=None if commit == job.skip_commit else Checked(checks=(self._red_tip(),))
+        )
 
     def _probe(self, task, change):
         return self._check("health_probe", task.commit, "`probe` exited 1" if self._goes_wrong(0.3) else None)
@@ -205,6 +207,6 @@ class ModelRepository:
         return Looked(head="head", tip="tip", merged_as=None if self._goes_wrong(0.7) else task.pull_request.pushed)
 
     def perform(self, job):
-        if isinstance(job, CheckTip):
+        if isinstance(job, CheckBaseline):
             return self._check_tip(job)
         return self.handlers[type(job)](job.task, job.task.change)

@@ -7,13 +7,13 @@ from reconciler.controllers.explain import explain
 from reconciler.controllers.task.admission import Load
 from reconciler.engine.planner import plan
 from reconciler.model.attempt import Attempt
+from reconciler.model.baseline import BaselineCheck
 from reconciler.model.change import Change
 from reconciler.model.input_request import InputRequest
 from reconciler.model.merge_queue import MergeQueue
 from reconciler.model.pipeline import Gate, Run, Step
 from reconciler.model.pull_request import PullRequest
 from reconciler.model.task import Task
-from reconciler.model.tip import Tip
 from reconciler.model.usage import Budget
 from reconciler.model.wording import is_rejection
 
@@ -113,7 +113,7 @@ def is_at_rest(history):
     world = history.world()
     load = Load(world)
     assert all(explain(world, world.view(task), load) for task in live), "a task waits in silence"
-    leftovers = records.of(Run) or records.of(Tip) or any(queue.stack for queue in records.of(MergeQueue))
+    leftovers = records.of(Run) or records.of(BaselineCheck) or any(queue.stack for queue in records.of(MergeQueue))
     return not leftovers and all(_waits_for_a_person(history, task) for task in live)
 
 

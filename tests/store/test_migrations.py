@@ -216,6 +216,14 @@ def test_a_job_that_was_being_ended_is_still_ended(kind, fields, state):
     assert (record.state, job.id, job.owner) == (state, "t@verifying-7", "t")
 
 
+@pytest.mark.parametrize(("old", "new"), [("merged", "untested"), ("riding", "batched")])
+def test_a_change_on_the_stack_keeps_its_key_under_its_new_state(old, new):
+    [stored] = upgrade_entry({"records": [{"kind": "change", "id": "t", "state": old, "entered": 7}]})["records"]
+    change = msgspec.convert(stored, KINDS["change"])
+
+    assert (change.state, change.key) == (new, {"merged": "t@integrating-7", "riding": "t@landing-7"}[old])
+
+
 def test_a_kill_at_any_write_of_the_migration_loses_nothing(night, ws, make_workspace):
     def seen(copy):
         shown = [copy.json(*words) for words in (("status", "--all"), ("inbox",), ("show", "finished"))]

@@ -48,8 +48,8 @@ class Planner:
         self.spec = Spec(freeze_settings(SettingsFile.model_validate(self._written)), self._files)
 
     def world(self):
-        commit, uptime = self.store.last_commit + 1, self.now + self._set_back_s
-        return World(self.spec, self.store.records, self._answer, now=self.now, uptime=uptime, commit=commit)
+        seq, uptime = self.store.last_commit + 1, self.now + self._set_back_s
+        return World(self.spec, self.store.records, self._answer, now=self.now, uptime=uptime, seq=seq)
 
     def set_clock_back(self, seconds):
         self.now, self._set_back_s = self.now - seconds, self._set_back_s + seconds

@@ -19,7 +19,7 @@ class Dialect:
     package = ""
     """Its name on npm."""
     warned_before_stop = False
-    """It can wind its agent down if it hears of a stop before the agent does."""
+    """Whether the program can wind its agent down, if it hears of a stop before the agent does."""
 
     def argv(self, spec: AttemptSpec, paths: AttemptPaths, env: Mapping[str, str], *, sandboxed: bool) -> list[str]:
         return [*spec.command, *spec.args]
@@ -84,5 +84,5 @@ def dialect_of(agent: str, command: Sequence[str] = ()) -> Dialect:
 
 
 def readable(agent: str, output: str) -> str:
-    """For whole lines of the output of an agent, named as in `Team.agent`."""
+    """Whole lines of an agent's output, made fit to read. The agent is named as in `Team.agent`."""
     return "".join(dialect_of(agent).narrate(io.StringIO(output)))

@@ -67,7 +67,7 @@ _PACKAGES = {"opencode-ai": "opencode", "qwen-code": "qwen", "gemini-cli": "gemi
 
 
 def _program_in(command: Sequence[str]) -> _Program:
-    """It may stand behind a runner, as in `npx opencode-ai@1 acp`."""
+    """The agent that a command starts. It may stand behind a runner, as in `npx opencode-ai@1 acp`."""
     names = (os.path.basename(word).partition("@")[0] for word in command)
     return next(filter(None, (_PROGRAMS.get(_PACKAGES.get(name, name)) for name in names)), _Program())
 

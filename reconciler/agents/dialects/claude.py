@@ -68,7 +68,7 @@ class _Claude(Dialect):
         return {"CLAUDE_CODE_DISABLE_FILE_MENTIONS": "1"}  # An `@word` in a prompt would attach a file.
 
     def framed(self, prompt: str) -> str:
-        """It would take a leading `/help` for one of its own commands."""
+        """The prompt, in a form in which Claude Code does not take a leading `/help` for one of its own commands."""
         return f"## Task\n\n{prompt}" if prompt.lstrip().startswith("/") else prompt
 
     def home(self, env: Mapping[str, str]) -> Path:

@@ -103,7 +103,7 @@ def _home(env: Mapping[str, str]) -> Path:
 
 
 def _reset_time(message: str, said_at: float) -> float | None:
-    """It gives local time, to the minute, and leaves out the date when that is today's."""
+    """When a usage limit ends. Codex gives local time, to the minute, and leaves out the date when that is today's."""
     if found := re.search(_RESET, message):
         day = f"{found[1]} {found[2]}" if found[1] else f"{datetime.fromtimestamp(said_at):%b %d %Y}"
         with contextlib.suppress(ValueError):

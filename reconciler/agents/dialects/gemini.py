@@ -234,7 +234,7 @@ class _Gemini(Dialect):
         return [*argv, *(["--model", spec.model] if spec.model else []), *spec.args]
 
     def framed(self, prompt: str) -> str:
-        """It would take a leading `/` for a command, and rewrite an `@word` to attach a file of a similar name."""
+        """The prompt, framed so that Gemini takes no leading `/` for a command and no `@word` for a file to attach."""
         return f"{_COMMAND}\n\n{prompt}" if prompt.startswith("/") or "@" in prompt else prompt
 
     def home(self, env: Mapping[str, str]) -> Path:

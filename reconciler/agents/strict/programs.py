@@ -91,7 +91,7 @@ class Needs:
                 self._add_program(named)
 
     def _installation(self, folder: Path) -> list[Path]:
-        """For the programs in this folder."""
+        """The folders that the programs in this folder need."""
         if packages := [each for each in (folder, *folder.parents) if each.name == "node_modules"]:
             return packages[-1:]
         prefix = folder.parent

@@ -1,4 +1,4 @@
-"""For Claude Code's hooks. Each reads the hook's JSON on stdin."""
+"""Run one of Claude Code's hooks, which reads its JSON on stdin."""
 
 import argparse
 

@@ -16,7 +16,7 @@ _TRIAL_S = 10
 
 
 def _why_no_command_runs() -> str | None:
-    """It tries one, under a supervisor as any attempt is, since builds of Python differ in what they can do."""
+    """Try one command under a supervisor, as any attempt is run, since builds of Python differ in what they can do."""
     try:
         os.close(linux.open_process(os.getpid()))
     except OSError as error:

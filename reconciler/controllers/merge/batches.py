@@ -57,7 +57,7 @@ def _untested(world: World, stack: Sequence[Change]) -> Iterator[list[Change]]:
     }
     stretch: list[Change] = []
     for change in stack:
-        rests = change.state in (ChangeState.MERGED, ChangeState.STACKED)
+        rests = change.state in (ChangeState.UNTESTED, ChangeState.STACKED)
         wanted = rests and not change.is_verified and change.merge_sha not in covered
         if stretch and not (wanted and _kind(world, change) == _kind(world, stretch[0])):
             yield stretch
@@ -107,6 +107,6 @@ def start_runs(world: World, name: str) -> None:
             return
         *ahead, last = changes
         for change in ahead:
-            if change.state is ChangeState.MERGED:
+            if change.state is ChangeState.UNTESTED:
                 world.transition(change, ChangeState.STACKED, f"it shares a run of its checks with {last.id}")
         start_verifying(world, world.update(last, batch=batch_of(changes)))

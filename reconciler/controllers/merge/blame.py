@@ -1,8 +1,9 @@
 """Says whose fault a failure is. A change is blamed only if its parent passes.
 
-A change that has failed is `suspect`. If the parent is not known to pass, a `Tip` runs the repository's own commands on
-it. If they pass, the change spends an attempt. If they fail, the change is `blocked`, and the `Tip` watches the target
-until it passes. Other changes go on meanwhile, since one of them may be the one that mends it.
+A change that has failed is `suspect`. If the parent is not known to pass, a `BaselineCheck` runs the repository's own
+commands on it. If they pass, the change spends an attempt. If they fail, the change is `blocked`, and the
+`BaselineCheck` watches the target until it passes. Other changes go on meanwhile, since one of them may be the one that
+mends it.
 """
 
 from reconciler.controllers.base import Controller
@@ -16,11 +17,18 @@ from reconciler.controllers.task.access import with_present_access
 from reconciler.controllers.task.lifecycle import end_attempt
 from reconciler.controllers.world import World
 from reconciler.guards.text import one_line
+from reconciler.model.baseline import (
+    BaselineCheck,
+    BaselineChecked,
+    BaselineState,
+    CheckBaseline,
+    baseline_id,
+    own_commands,
+)
 from reconciler.model.change import Blocker, Change, ChangeState, Suspicion
 from reconciler.model.evidence import CheckRun, Stage, failure_among, quoted
 from reconciler.model.report import Failure
 from reconciler.model.task import Task, TaskState, terms_of
-from reconciler.model.tip import CheckTip, Tip, TipChecked, TipState, own_commands, tip_id
 
 _FREE_SETUP_FLAKES = 2
 _LOOK_MAX_S = 30
@@ -38,11 +46,11 @@ def suspect_setup(world: World, task: Task, failure: Failure) -> None:
 
 def hold_for_probe(world: World, change: Change, failed: CheckRun) -> None:
     """The health probe fails on the target, and would with the change too."""
-    name = tip_id(world.task_of(change), "health_probe")
-    if not world.records.get(Tip, name):
-        tip = world.create(Tip(id=name, stage="health_probe", queue=change.queue, task=change.id))
+    name = baseline_id(world.task_of(change), "health_probe")
+    if not world.records.get(BaselineCheck, name):
+        tip = world.create(BaselineCheck(id=name, stage="health_probe", queue=change.queue, task=change.id))
         _turn_red(world, tip, change.target_sha or "", failed)
-    _hold(world, change, world.records.need(Tip, name))
+    _hold(world, change, world.records.need(BaselineCheck, name))
 
 
 def go_on_after_red(world: World, change: Change) -> None:
@@ -54,13 +62,13 @@ def go_on_after_red(world: World, change: Change) -> None:
 
 
 def _start_again(world: World, change: Change, news: str) -> None:
-    """Its agent never started, so that was no attempt."""
+    """Queue the task again after a failed setup. The attempt is dropped, since no agent ran."""
     task = world.task_of(change)
     world.transition(change, ChangeState.DRAFT, "", blocker=None, suspicion=None)
     world.transition(task, TaskState.QUEUED, news, attempts=task.attempts[:-1])
 
 
-def _hold(world: World, change: Change, tip: Tip) -> None:
+def _hold(world: World, change: Change, tip: BaselineCheck) -> None:
     text = f"{target_branch(world, change)} fails without this change: {tip.failure}"
     world.transition(
         change, ChangeState.BLOCKED, one_line(text, 600), blocker=Blocker(text=text, tip=tip.id, log=tip.log)
@@ -89,59 +97,63 @@ def _judge(world: World, change: Change) -> None:
         call_off(world, change)
     elif stage is None or nothing_to_run or has_passed(world, change, stage, parent):
         _blame(world, change, suspicion)
-    elif (tip := world.records.get(Tip, tip_id(task, stage))) and tip.red and parent in (None, tip.red):
+    elif (
+        (tip := world.records.get(BaselineCheck, baseline_id(task, stage)))
+        and tip.failed_commit
+        and parent in (None, tip.failed_commit)
+    ):
         _hold(world, change, tip)
 
 
 def _ask_the_tip(world: World, change: Change) -> None:
-    """Only once every suspect has been judged by what is known, since a `Tip` knows of one commit at a time."""
+    """Only once every suspect has been judged by what is known, since a baseline check is about one commit."""
     if not (change.suspicion and (stage := change.suspicion.stage)) or is_stacked(world, change):
         return
-    name, parent = tip_id(world.task_of(change), stage), _parent(change, stage)
-    if (tip := world.records.get(Tip, name)) is None:
-        world.create(Tip(id=name, stage=stage, queue=change.queue, task=change.id, asked=parent))
-    elif tip.state is TipState.RED:
-        world.transition(tip, TipState.CHECKING, "", task=change.id, asked=parent, unless=None)
+    name, parent = baseline_id(world.task_of(change), stage), _parent(change, stage)
+    if (tip := world.records.get(BaselineCheck, name)) is None:
+        world.create(BaselineCheck(id=name, stage=stage, queue=change.queue, task=change.id, commit=parent))
+    elif tip.state is BaselineState.RED:
+        world.transition(tip, BaselineState.CHECKING, "", task=change.id, commit=parent, skip_commit=None)
 
 
-def _waiting_for(world: World, tip: Tip) -> list[Change]:
+def _waiting_for(world: World, tip: BaselineCheck) -> list[Change]:
     def waits(change: Change) -> bool:
         if change.state is ChangeState.BLOCKED:
             return bool(change.blocker and change.blocker.tip == tip.id)
         stage = change.suspicion and change.suspicion.stage
-        return stage == tip.stage and tip_id(world.task_of(change), tip.stage) == tip.id
+        return stage == tip.stage and baseline_id(world.task_of(change), tip.stage) == tip.id
 
     return list(filter(waits, world.records.of(Change, ChangeState.SUSPECT, ChangeState.BLOCKED)))
 
 
-def _check(world: World, tip: Tip) -> list[CheckTip]:
+def _check(world: World, tip: BaselineCheck) -> list[CheckBaseline]:
     task = world.find_view(tip.task)
     if task is None:
         raise LookupError(f"there is no record of {tip.task}")
     commands = tuple(map(task.filled, own_commands(task, tip.stage)))
-    job = CheckTip(
+    job = CheckBaseline(
         key=tip.key,
         task=task,
         stage=tip.stage,
         commands=commands,
         flaky_retries=world.settings.repository.queue.flaky_retries,
-        commit=tip.asked,
-        unless=tip.unless,
+        commit=tip.commit,
+        skip_commit=tip.skip_commit,
         timeout_s=time_for(task, len(commands)),
     )
     return [job]
 
 
-def _follow(world: World, tip: Tip) -> None:
+def _follow(world: World, tip: BaselineCheck) -> None:
     if not follow(world, tip, _check(world, tip)[0], _checked, _unchecked) and not _waiting_for(world, tip):
         abandon_job(world, tip)
         world.archive(tip)
 
 
-def _checked(world: World, tip: Tip, answer: TipChecked) -> None:
+def _checked(world: World, tip: BaselineCheck, answer: BaselineChecked) -> None:
     found = answer.found
     if found is None:
-        world.transition(tip, TipState.RED, "")
+        world.transition(tip, BaselineState.RED, "")
     elif found.blocker:
         _unchecked(world, tip, JobError(found.blocker.text))
     elif failed := failure_among(found.checks):
@@ -151,10 +163,11 @@ def _checked(world: World, tip: Tip, answer: TipChecked) -> None:
         world.archive(tip)
 
 
-def _turn_red(world: World, tip: Tip, commit: str, failed: CheckRun) -> None:
-    # Teams with different settings each have a `Tip`, and one commit's failure is one piece of news.
-    is_known = tip.red or any(
-        (other.queue, other.stage, other.red) == (tip.queue, tip.stage, commit) for other in world.records.of(Tip)
+def _turn_red(world: World, tip: BaselineCheck, commit: str, failed: CheckRun) -> None:
+    # Teams with different settings each have a `BaselineCheck`, and one commit's failure is one piece of news.
+    is_known = tip.failed_commit or any(
+        (other.queue, other.stage, other.failed_commit) == (tip.queue, tip.stage, commit)
+        for other in world.records.of(BaselineCheck)
     )
     if not is_known and (task := world.find(Task, tip.task)):
         branch = terms_of(task).target.branch
@@ -165,18 +178,24 @@ def _turn_red(world: World, tip: Tip, commit: str, failed: CheckRun) -> None:
         )
         notify(world, "problem", tip.task, text)
     world.transition(
-        tip, TipState.RED, "", red=commit, failure=failed.failure or "", failed_at=world.now, log=failed.log
+        tip,
+        BaselineState.RED,
+        "",
+        failed_commit=commit,
+        failure=failed.failure or "",
+        failed_at=world.now,
+        log=failed.log,
     )
 
 
-def _unchecked(world: World, tip: Tip, error: JobError) -> None:
+def _unchecked(world: World, tip: BaselineCheck, error: JobError) -> None:
     """What cannot be established is not assumed: nobody is blamed, and a target that was red stays so."""
     text = one_line(clean(f"it failed, and its target could not be checked: {error.text}"), 600)
     for change in _waiting_for(world, tip):
         if change.state is ChangeState.SUSPECT and not is_stacked(world, change):
             block(world, change, Blocker(text=text))
-    if tip.red:
-        world.transition(tip, TipState.RED, "")
+    if tip.failed_commit:
+        world.transition(tip, BaselineState.RED, "")
     else:
         world.archive(tip)
 
@@ -189,29 +208,31 @@ def _renew_access(world: World, change: Change) -> bool:
     return changed
 
 
-def _is_mended(world: World, tip: Tip) -> bool:
+def _is_mended(world: World, tip: BaselineCheck) -> bool:
     """A change has passed the same commands since, and has landed, so the target needs no run of its own."""
     known = queue_of(world, tip.queue).passes.get(tip.stage)
     return known is not None and known.tip == tip.id and tip.failed_at < known.at <= world.now
 
 
-def _watch(world: World, tip: Tip) -> None:
+def _watch(world: World, tip: BaselineCheck) -> None:
     """A look is cheap, and finds a new commit. A run on the same commit finds that a server is back."""
     if not (waiting := _waiting_for(world, tip)) or _is_mended(world, tip):
         world.archive(tip)
         return
-    age_s, new_tick = max(0, tip.since - tip.created_at), tip.transition_commit <= world.first_commit
+    age_s, new_tick = max(0, tip.since - tip.created_at), tip.entered_seq <= world.first_seq
     if renewed := [change for change in waiting if _renew_access(world, change)]:
-        world.transition(tip, TipState.CHECKING, "", task=renewed[0].id, asked=None, unless=None)
+        world.transition(tip, BaselineState.CHECKING, "", task=renewed[0].id, commit=None, skip_commit=None)
     elif new_tick or world.due(tip.since + min(_LOOK_MAX_S, 1 + age_s / 10)):
         rest_s = min(_RUN_AGAIN_MAX_S, max(_RUN_AGAIN_MIN_S, 2 * tip.ran_s, (tip.failed_at - tip.created_at) / 2))
-        unless = tip.red if 0 <= world.now - tip.failed_at < rest_s else None  # The clock may have been set back.
-        world.transition(tip, TipState.CHECKING, "", task=waiting[0].id, asked=None, unless=unless)
+        skip = (
+            tip.failed_commit if 0 <= world.now - tip.failed_at < rest_s else None
+        )  # The clock may have been set back.
+        world.transition(tip, BaselineState.CHECKING, "", task=waiting[0].id, commit=None, skip_commit=skip)
 
 
-RESULTS = (Controller(Tip, (TipState.CHECKING,), _follow, _check),)
+RESULTS = (Controller(BaselineCheck, (BaselineState.CHECKING,), _follow, _check),)
 SUSPECTS = (
     Controller(Change, (ChangeState.SUSPECT,), _judge),
     Controller(Change, (ChangeState.SUSPECT,), _ask_the_tip),
 )
-WATCHING = (Controller(Tip, (TipState.RED,), _watch),)
+WATCHING = (Controller(BaselineCheck, (BaselineState.RED,), _watch),)

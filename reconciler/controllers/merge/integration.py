@@ -47,7 +47,7 @@ def _integrated(world: World, change: Change, found: Integrated) -> None:
         world.update(change, delivered=OnBranch(branch=branch, commit=found.target_sha))
         finish(world, world.task_of(change), TaskState.DONE, f"{branch} holds its change already")
     elif is_stacked(world, change):
-        _stack_behind(world, world.transition(change, ChangeState.MERGED, ""), found.behind)
+        _stack_behind(world, world.transition(change, ChangeState.UNTESTED, ""), found.behind)
     else:
         advance(world, change)
     return None
@@ -63,7 +63,7 @@ def _stack_behind(world: World, top: Change, merged: dict[str, Integrated]) -> N
         change = judge(world, change, found.target_sha, found.comparison)
         push(world, change)
         reason = f"merge it onto {top.id}, which is ahead of it"
-        top = world.transition(change, ChangeState.MERGED, reason, merge_sha=found.merge_sha, onto=found.target_sha)
+        top = world.transition(change, ChangeState.UNTESTED, reason, merge_sha=found.merge_sha, onto=found.target_sha)
 
 
 CONTROLLERS = (stage_in_world(ChangeState.INTEGRATING, _integration, _integrated),)

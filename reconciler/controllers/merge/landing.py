@@ -22,6 +22,7 @@ from reconciler.controllers.merge.stages import (
 from reconciler.controllers.merge.verdicts import check_of, time_for, warn_of_flakes
 from reconciler.controllers.task.lifecycle import finish
 from reconciler.controllers.world import World
+from reconciler.model.baseline import baseline_id, own_commands
 from reconciler.model.change import Blocker, Change, ChangeState, OnBranch, candidate_sha, delivered_sha
 from reconciler.model.change_jobs import (
     Checked,
@@ -36,7 +37,6 @@ from reconciler.model.change_jobs import (
 from reconciler.model.effects import Effect, EndJob
 from reconciler.model.reason import Cause, Reason
 from reconciler.model.task import TaskState, TaskView, terms_of
-from reconciler.model.tip import own_commands, tip_id
 from reconciler.spec.values import replace
 
 _PROBE_OUTLASTS_A_CANCEL_S = 10
@@ -54,7 +54,7 @@ def _probed_first(world: World, change: Change, found: ProbedFirst) -> None:
 
 
 def _riders(world: World, change: Change) -> list[Change]:
-    riding = world.records.of(Change, ChangeState.RIDING) if change.batch else ()
+    riding = world.records.of(Change, ChangeState.BATCHED) if change.batch else ()
     by_commit = {rider.merge_sha: rider for rider in riding}
     return [by_commit[commit] for commit in change.batch.commits] if change.batch else []
 
@@ -100,7 +100,7 @@ def _arrived(world: World, riders: Sequence[Change], change: Change, commit: str
     if not (stack and stack[-1].state is ChangeState.SUSPECT):
         resize(world, change.queue, 2)
     if change.verification and {*map(task.filled, own_commands(task, "verify"))} <= {*task.verify_commands}:
-        note_pass(world, change.queue, "verify", tip_id(task, "verify"), candidate_sha(change))
+        note_pass(world, change.queue, "verify", baseline_id(task, "verify"), candidate_sha(change))
     if terms_of(task).health_probe:
         delivered = OnBranch(branch=target_branch(world, change), commit=commit)
         reason = "it has landed; run the health probe"
@@ -118,7 +118,9 @@ def _probed(world: World, change: Change, found: Checked) -> None:
         world.transition(change, ChangeState.REVERTING, change.unhealthy)
         return
     warn_of_flakes(world, change, found.checks)
-    note_pass(world, change.queue, "health_probe", tip_id(world.task_of(change), "health_probe"), delivered_sha(change))
+    note_pass(
+        world, change.queue, "health_probe", baseline_id(world.task_of(change), "health_probe"), delivered_sha(change)
+    )
     note_landed(world, [change])
     finish_landed(world, change, delivered_sha(change))
 

@@ -39,14 +39,17 @@ def _remember(world: World, change: Change, patience: Patience) -> None:
 
 
 def note_duration(world: World, change: Change, ran_s: float) -> None:
-    """For a run that has passed. One quick run, as with a warm cache, only halves what is allowed."""
+    """Learn from a run that has passed. One quick run, as with a warm cache, only halves the time that is allowed."""
     known = _patience(world, change)
     seconds = max(_AT_LEAST.seconds, _TIMES_THE_USUAL * ran_s, known.seconds / 2 if known.measured else 0)
     _remember(world, change, Patience(seconds=round(seconds), measured=True))
 
 
 def count_setback(world: World, change: Change, why: str) -> Change:
-    """It has lost its turn through no failure. A person is told once, also when the same befalls many changes."""
+    """Note that a change has lost its turn through no failure.
+
+    A person is told once, however many changes it befalls.
+    """
     told = any(other.setbacks >= _TOLD_AT for other in changes_of(world, change.queue))
     change = world.update(change, setbacks=change.setbacks + 1)
     if change.setbacks == _TOLD_AT and not told:
@@ -90,11 +93,11 @@ def _stop(world: World, change: Change) -> None:
 
 
 def push_is_overdue(world: World, change: Change) -> bool:
-    """For a change that is landing. Moving a local branch is quick, and is never broken off."""
+    """Whether a landing's push has taken too long. Moving a local branch is quick, and is never broken off."""
     if not terms_of(world.task_of(change)).target.remote or not world.due(change.since + _PUSH_AFTER_CANCEL_S):
         return False
     stack = stack_of(world, change.queue)
-    landing = [member for member in stack if member.state in (ChangeState.RIDING, ChangeState.LANDING)]
+    landing = [member for member in stack if member.state in (ChangeState.BATCHED, ChangeState.LANDING)]
     if any(world.task_of(member).cancellation for member in landing):
         return True
     allowed_s = _AT_LEAST.seconds * 4 ** min(change.blocker.tries if change.blocker else 0, 5)

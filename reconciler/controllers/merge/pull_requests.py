@@ -108,7 +108,10 @@ def _rest(world: World, pull_request: PullRequest) -> None:
 
 
 def _merged(world: World, pull_request: PullRequest) -> None:
-    """It may have been merged in the middle of a revision, or after its task had given up."""
+    """End the task of a merged pull request.
+
+    The merge may come in the middle of a revision, or after the task had given up.
+    """
     task, commit, by = world.find(Task, pull_request.id), pull_request.merged_as, "the merge of its pull request"
     if task is None or task.state is TaskState.DONE:
         world.archive(pull_request)

@@ -29,15 +29,15 @@ from reconciler.controllers.merge.stack import (
 from reconciler.controllers.merge.stages import call_off, escalate, is_called_off, needs_a_turn, target_branch
 from reconciler.controllers.problems import isolated
 from reconciler.controllers.world import World
+from reconciler.model.baseline import BaselineCheck
 from reconciler.model.change import Change, ChangeState, Cover, candidate_sha
 from reconciler.model.change_jobs import BlockerChanged
 from reconciler.model.merge_queue import MergeQueue
 from reconciler.model.reason import Cause, Reason
 from reconciler.model.task import terms_of
-from reconciler.model.tip import Tip
 
 _RETRY_MAX_S = 300
-_RESTING = (ChangeState.MERGED, ChangeState.STACKED)
+_RESTING = (ChangeState.UNTESTED, ChangeState.STACKED)
 _MOVING_THE_TARGET = (ChangeState.LANDING, ChangeState.PROBING, ChangeState.REVERTING)
 
 
@@ -58,7 +58,7 @@ def _wait_for_blocker(world: World, change: Change) -> None:
     if _gives_up(world, change) or blocker is None:
         return
     if blocker.tip:
-        if not world.records.get(Tip, blocker.tip):
+        if not world.records.get(BaselineCheck, blocker.tip):
             go_on_after_red(world, change)
         return
     delay_s = _RETRY_MAX_S if blocker.files else min(_RETRY_MAX_S, 2 ** min(blocker.tries, 10))
@@ -109,12 +109,14 @@ def _land_first(world: World, name: str) -> None:
     else:
         cover = Cover(task=change.id, commit=candidate_sha(change))
         for rider in riders:
-            world.transition(rider, ChangeState.RIDING, f"it lands with {change.id}", cover=cover, checks=change.checks)
+            world.transition(
+                rider, ChangeState.BATCHED, f"it lands with {change.id}", cover=cover, checks=change.checks
+            )
         start_landing(world, world.update(change, batch=batch_of([*riders, change])))
 
 
 def _needs_no_run(world: World, change: Change) -> bool:
-    """Or rather, none that counts against `queue.parallel`."""
+    """Whether the change can be merged without taking one of the runs that `queue.parallel` allows."""
     asks = change.missing_sign_off and not (change.unhealthy or change.in_doubt)
     return not needs_a_turn(world, change) or bool(asks and not change.requires.verify)
 
@@ -141,7 +143,7 @@ def _give_turn(world: World, change: Change) -> None:
     else:
         push(world, change)
         # Landing finds out by itself whether the tip has moved, so a change that has not waited saves a job.
-        on_the_tip = change.place == world.commit and change.merge_sha and not change.onto
+        on_the_tip = change.place == world.seq and change.merge_sha and not change.onto
         fresh = on_the_tip and not (task.spec.pins or terms_of(task).health_probe)
         if change.unhealthy:
             world.transition(change, ChangeState.REVERTING, change.unhealthy)

@@ -32,7 +32,7 @@ be different, since your words go back to its author. End your final message wit
 
 
 def advance(world: World, change: Change) -> None:
-    """For a change whose candidate is within its scope. Only its queue lands it."""
+    """Take a change whose candidate is within its scope to its next step. Only its queue lands it."""
     task, missing = world.task_of(change), change.missing_evidence
     policy = scope_of(task).merge_policy
     lands_next = policy not in ("pr", "none") and not change.missing_sign_off
@@ -72,7 +72,7 @@ def _leave_on_branch(world: World, task: Task, change: Change) -> None:
 
 def line_up(world: World, change: Change, news: str = "", *, keeps_place: bool = False) -> None:
     if not keeps_place:
-        change = world.update(change, place=world.commit, lined_up_at=world.now)
+        change = world.update(change, place=world.seq, lined_up_at=world.now)
     waits = f"waits for its turn on {target_branch(world, change)}"
     world.transition(change, ChangeState.IN_LINE, f"{news}; {waits}" if news else waits, batch=None, suspicion=None)
 

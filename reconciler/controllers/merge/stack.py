@@ -11,11 +11,11 @@ from collections.abc import Sequence
 from reconciler.controllers.merge.route import line_up
 from reconciler.controllers.merge.stages import abandon_stage, needs_a_turn
 from reconciler.controllers.world import World
+from reconciler.model.baseline import BaselineCheck, BaselineState, baseline_id
 from reconciler.model.change import ON_THE_STACK, Change, ChangeState
 from reconciler.model.effects import AbandonedJob
 from reconciler.model.evidence import Stage
 from reconciler.model.merge_queue import MergeQueue, Pass
-from reconciler.model.tip import Tip, TipState, tip_id
 
 _TIP_KEEPS_ITS_PLACE_S = 600
 _RUNNING = (ChangeState.VERIFYING, ChangeState.INTEGRATING)
@@ -63,7 +63,7 @@ def next_in_line(world: World, name: str) -> list[Change]:
     return [change for change in line if not _is_parked(world, change)]
 
 
-def runs_of(world: World, name: str) -> list[Change | Tip | AbandonedJob]:
+def runs_of(world: World, name: str) -> list[Change | BaselineCheck | AbandonedJob]:
     """What counts against `queue.parallel`. A change that is merged beside the stack is verified at once after."""
     changes = [
         change
@@ -72,7 +72,7 @@ def runs_of(world: World, name: str) -> list[Change | Tip | AbandonedJob]:
         and change.requires.verify
         and not (change.state is ChangeState.INTEGRATING and is_stacked(world, change))
     ]
-    tips = [tip for tip in world.records.of(Tip, TipState.CHECKING) if tip.queue == name]
+    tips = [tip for tip in world.records.of(BaselineCheck, BaselineState.CHECKING) if tip.queue == name]
     ending = [job for job in world.records.of(AbandonedJob) if job.queue == name]
     return [*changes, *ending, *(tip for tip in tips if not world.due(tip.since + _TIP_KEEPS_ITS_PLACE_S))]
 
@@ -131,7 +131,7 @@ def has_passed(world: World, change: Change, stage: Stage, commit: str | None) -
     # A time that lies ahead is from before the clock was set back.
     if known is None or known.at > world.now or known.at < change.lined_up_at <= world.now:
         return False
-    return known.tip == tip_id(world.task_of(change), stage) and commit in (None, known.commit)
+    return known.tip == baseline_id(world.task_of(change), stage) and commit in (None, known.commit)
 
 
 def recall(world: World, change: Change, news: str, *, keeps_place: bool = True) -> None:

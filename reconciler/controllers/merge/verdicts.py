@@ -37,7 +37,7 @@ def _fault_in(checks: Sequence[CheckRun], output: str) -> tuple[Failure, str] | 
 
 
 def _lack_of_proof(checks: Sequence[CheckRun]) -> tuple[Failure, str] | None:
-    """For a task with `prove`, whose tests must fail without the rest of its change."""
+    """The failure of a task with `prove`, unless its tests have failed without the rest of its change."""
     runs = [check for check in checks if check.variant == "tests_alone"]
     failed = next((check for check in runs if check.failure), None)
     if failed and failed.stage == "verify" and failed.exit_code is not None:

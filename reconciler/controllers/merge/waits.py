@@ -7,7 +7,7 @@ from reconciler.model.merge_queue import MergeQueue
 from reconciler.model.task import terms_of
 from reconciler.model.wording import spoken
 
-_AT_REST = (ChangeState.MERGED, ChangeState.STACKED, ChangeState.SUSPECT, ChangeState.RIDING)
+_AT_REST = (ChangeState.UNTESTED, ChangeState.STACKED, ChangeState.SUSPECT, ChangeState.BATCHED)
 
 
 def waits_in_queue(world: World, change: Change) -> str | None:

@@ -24,7 +24,7 @@ def configured_channels(world: World) -> tuple[str, ...]:
 
 
 def call_key(world: World, link: Link) -> str:
-    return f"notify@{link.id}-{world.commit}"
+    return f"notify@{link.id}-{world.seq}"
 
 
 def failed_call(error: JobError) -> CallOutcome:

@@ -34,7 +34,7 @@ _QUIET_GAP_S = 0.4  # Starting the next call takes the rest of that second.
 _BURST_GAPS_S = (4, 8)
 
 
-def add_errand(world: World, message: Message) -> None:
+def queue_chat_message(world: World, message: Message) -> None:
     if channel := world.records.get(Channel, "telegram"):
         world.update(channel, errands=(*channel.errands, message)[:_ERRANDS_MAX])
 
@@ -55,7 +55,7 @@ def _queue(world: World, channel: Channel) -> list[Notice]:
     return [notice for notice in world.records.of(Notice, NoticeState.QUEUED) if channel.id in notice.channels]
 
 
-def _strike(world: World, notice: Notice, channel: Channel, *, sent: bool) -> None:
+def _finish_delivery(world: World, notice: Notice, channel: Channel, *, sent: bool) -> None:
     left = tuple(name for name in notice.channels if name != channel.id)
     notice = world.update(notice, channels=left, sent=notice.sent or sent)
     if not left and notice.sent and notice.topic == "completion":
@@ -93,7 +93,7 @@ def _next_call(world: World, channel: Channel, queue: list[Notice]) -> Send | No
     for notice in queue:
         ask = world.records.get(InputRequest, notice.ask) if notice.ask else None
         if _is_moot(world, notice):
-            _strike(world, notice, channel, sent=False)
+            _finish_delivery(world, notice, channel, sent=False)
         elif not (ask and is_interactive(world, ask, hears=hears)):
             plain.append(notice)
         elif not plain:
@@ -132,7 +132,7 @@ def _end_call(world: World, sending: Sending, outcome: CallOutcome) -> Channel:
     if not outcome.done:
         return channel
     for notice_id in call.notices:
-        _strike(world, world.records.need(Notice, notice_id), channel, sent=True)
+        _finish_delivery(world, world.records.need(Notice, notice_id), channel, sent=True)
     if message.ask and outcome.message_id and (ask := world.records.get(InputRequest, message.ask)):
         remember_post(world, ask, Posted(chat=message.chat, message_id=outcome.message_id))
     errands = channel.errands if call.notices else channel.errands[1:]
@@ -161,7 +161,7 @@ def _serve(world: World, channel: Channel) -> None:
         return
     if channel.id not in configured_channels(world):
         for notice in _queue(world, channel):
-            _strike(world, notice, channel, sent=False)
+            _finish_delivery(world, notice, channel, sent=False)
         world.archive(channel)
         return
     if not (channel.errands or world.records.count(Notice, NoticeState.QUEUED)):

@@ -9,7 +9,7 @@ from reconciler.controllers.base import Controller, each_pass
 from reconciler.controllers.jobs import JobError, follow
 from reconciler.controllers.notifications.backoff import call_key, failed_call, is_rested, is_set_up_anew, take_outcome
 from reconciler.controllers.notifications.batching import fit
-from reconciler.controllers.notifications.channels import add_errand
+from reconciler.controllers.notifications.channels import queue_chat_message
 from reconciler.controllers.notifications.notices import clean, notify
 from reconciler.controllers.world import World
 from reconciler.model.base import Constant
@@ -40,7 +40,7 @@ def _hear(world: World, updates: tuple[Update, ...]) -> dict[str, str]:
             said = take_press(world, update) if is_approver else "You are not among the approvers."
             answers[update.press] = fit(clean(said), _ANSWER_MAX)
         elif update.chat and is_approver and (reply := fit(clean(take_message(world, update)))):
-            add_errand(world, Message(text=reply, chat=update.chat, thread=update.thread))
+            queue_chat_message(world, Message(text=reply, chat=update.chat, thread=update.thread))
     return answers
 
 

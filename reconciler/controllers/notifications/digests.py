@@ -42,7 +42,7 @@ def _wait(world: World, digest: Digest) -> None:
 
 
 def _recap(world: World, digest: Digest) -> MakeRecap:
-    key = f"notify@digest-{digest.transition_commit}"
+    key = f"notify@digest-{digest.entered_seq}"
     return MakeRecap(key=key, since=digest.covered_to, until=digest.since, items_max=_ITEMS_MAX)
 
 

@@ -14,7 +14,7 @@ def notify(world: World, topic: Topic, subject: str, text: str) -> Notice:
     """A `completion` stands for the marker `<subject>.done`, whoever wrote it. Delivery adds the open promises,
     sends nothing if `.done.notified` is there, and creates that file afterwards.
     """
-    key = f"{topic}:{subject}:{world.commit}.{len(world.mutations)}"
+    key = f"{topic}:{subject}:{world.seq}.{len(world.mutations)}"
     return world.create(Notice(id=key, topic=topic, subject=subject, text=clean(text)))
 
 

@@ -4,7 +4,7 @@ from reconciler.controllers.base import Controller
 from reconciler.controllers.input_requests import waiting_for_person
 from reconciler.controllers.notifications.backoff import configured_channels
 from reconciler.controllers.notifications.batching import MESSAGE_MAX, fit
-from reconciler.controllers.notifications.channels import add_errand
+from reconciler.controllers.notifications.channels import queue_chat_message
 from reconciler.controllers.notifications.notices import notify
 from reconciler.controllers.world import World
 from reconciler.guards.text import duration, one_line
@@ -48,7 +48,7 @@ def _wind_up(world: World, request: InputRequest) -> None:
         return  # One more message is on its way, and will need its edit too.
     for post in request.posts:
         text = f"{fit(request.text, MESSAGE_MAX - 400)}\n\n{fit(_what_became_of(world, request), 380)}"
-        add_errand(world, Message(text=text, chat=post.chat, replaces=post.message_id))
+        queue_chat_message(world, Message(text=text, chat=post.chat, replaces=post.message_id))
     world.archive(request)
 
 

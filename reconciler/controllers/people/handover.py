@@ -25,7 +25,7 @@ from reconciler.spec.values import replace
 
 
 def hand_over(world: World, task: Task, handover: Handover, reason: str) -> Task:
-    """For a live task that stands still."""
+    """Send on the work of a live task that stands still, with no agent."""
     if task.spec.spawns and not (task.plan and task.plan.cleared):
         raise Refused(f"{task.id} has no approved plan, and only its agent writes one. Revise or retry it")
     task = put_change_aside(world, task)

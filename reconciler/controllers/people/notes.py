@@ -34,7 +34,7 @@ def add_note(
 
 
 def redaction_warning(text: str) -> str:
-    """For the reply to a rejection or a retry."""
+    """What the reply to a rejection or a retry adds if its note held a secret."""
     return "The note held a secret, which was left out of it." if redact(text) != text else ""
 
 

@@ -60,7 +60,7 @@ def must_change_something(task: Task) -> bool:
 
 
 def await_answer(world: World, task: Task) -> None:
-    """For a task whose attempt has ended with a report that asks."""
+    """Put the question of an attempt's report to a person, and have the task wait for the answer."""
     report = task.report
     text = (report and (report.question or report.summary)) or task.closing_question
     question = Question(text=text or "It cannot go on, and did not say why.", options=report.options if report else ())
@@ -85,7 +85,10 @@ def await_answer(world: World, task: Task) -> None:
 
 
 def changed_nothing(world: World, task: Task) -> None:
-    """For a task that had to change something. That is its agent's failure, unless it has said that it is stuck."""
+    """Handle a task that had to change something and did not.
+
+    That is its agent's failure, unless it has said that it is stuck.
+    """
     if task.cancellation:
         end_cancelled(world, task)
     elif is_stuck(task):

@@ -103,7 +103,7 @@ def note_reverted(world: World, task: Task) -> None:
         world.amend(Task, task.reverts.task, lambda landed: replace(landed, reverted=reversal))
 
 
-_ON_ITS_WAY = (ChangeState.IN_LINE, ChangeState.MERGED, ChangeState.STACKED)
+_ON_ITS_WAY = (ChangeState.IN_LINE, ChangeState.UNTESTED, ChangeState.STACKED)
 _STANDING_STILL = (ChangeState.BLOCKED, ChangeState.AWAITING_APPROVAL, ChangeState.AWAITING_MERGE)
 
 
@@ -112,7 +112,7 @@ def _hold_dependant(world: World, change: Change) -> None:
     if change.delivered or change.in_doubt:
         return
     task = world.task_of(change)
-    may_land_now = change.state in (ChangeState.MERGED, ChangeState.STACKED) or change.place == world.commit
+    may_land_now = change.state in (ChangeState.UNTESTED, ChangeState.STACKED) or change.place == world.seq
     is_submitted = task.handover is not None and task.handover.kind == "submit"
     for lacking in unmet_of(world, task, ask_git=may_land_now):
         # A person who submits the work after the revert has decided that it does without.

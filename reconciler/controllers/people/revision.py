@@ -16,7 +16,10 @@ from reconciler.model.wording import spoken
 
 
 class Revise(Request[str], frozen=True):
-    """It spends no attempt, and the rework gets the whole number of attempts again."""
+    """Send a waiting change back to its agent.
+
+    This spends no attempt, and the rework gets the whole number of attempts again.
+    """
 
     id: str
     note: str
@@ -46,7 +49,7 @@ class Revise(Request[str], frozen=True):
 
 
 def send_to_agent(world: World, task_id: str, by: str, reason: str, feedback: str = "") -> SentBack:
-    """For a change that waits. What people have said is among the task's notes already."""
+    """Queue the task of a waiting change again. What people have said is among the task's notes already."""
     task = world.records.need(Task, task_id)
     change = change_of(world.view(task))
     asks = change.state is not ChangeState.AWAITING_MERGE

@@ -39,7 +39,7 @@ class Take(Request[str], frozen=True):
 
 
 class Submit(Request[str], frozen=True):
-    """It also serves a person who has edited the workdir or the branch without `take`."""
+    """Send a person's work through the checks, also if they have edited the workdir or the branch without `take`."""
 
     id: str
 

@@ -35,7 +35,10 @@ def paths_to_allow(task: TaskView) -> tuple[str, ...]:
 
 
 class Widen(Request[str], frozen=True):
-    """It is no approval of the change itself: the task's merge policy still decides whether that is asked for."""
+    """Widen the scope of an escalated task.
+
+    This does not approve the change: its merge policy still decides whether to ask.
+    """
 
     id: str
     paths: tuple[str, ...]

@@ -90,8 +90,8 @@ def _check_again(world: World, gate: Gate) -> None:
     waited_s = world.now - gate.created_at
     delay_s = max(gate.rule.recheck_s or _RECHECK_MIN_S, min(_RECHECK_MAX_S, waited_s / 20))
     # Whoever has just put the cause right, and ticks, expects that tick to look.
-    is_new_tick = not gate.rule.recheck_s and gate.transition_commit <= world.first_commit
-    if not world.paused and gate.transition_commit < world.commit and (is_new_tick or world.due(gate.since + delay_s)):
+    is_new_tick = not gate.rule.recheck_s and gate.entered_seq <= world.first_seq
+    if not world.paused and gate.entered_seq < world.seq and (is_new_tick or world.due(gate.since + delay_s)):
         _check(world, gate)
 
 
@@ -118,7 +118,7 @@ def decide_gate(world: World, gate: Gate, by: str, *, approved: bool, note: str 
 
 
 def drop_gate(world: World, gate: Gate) -> None:
-    """For a gate that guards nothing any more."""
+    """Drop a gate that guards nothing any more."""
     if gate.state is GateState.CHECKING:
         abandon_job(world, gate)
         gate = world.update(gate, job=gate.key)

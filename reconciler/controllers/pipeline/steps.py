@@ -119,7 +119,7 @@ def reopen_step(world: World, task: Task, reason: str) -> Task:
 
 
 def _values(world: World, run: Run, spec: TaskSpec) -> dict[str, str]:
-    """For the placeholders in the step itself, and in the repository's commands."""
+    """The values of the placeholders in the step itself, and in the repository's commands."""
     values: dict[str, str] = {}
     for name in (*spec.placeholders, *(run.terms.placeholders if run.terms and spec.scope else ())):
         upstream, output = step_and_field(name)

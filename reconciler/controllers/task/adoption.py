@@ -105,7 +105,7 @@ def adopt_landing(world: World, task: Task, commit: str) -> None:
 
 
 def unless_adopted(consequence: Callable[[World, Task], object]) -> Callable[[World, Task], object]:
-    """For a consequence of closeout that reaches beyond the ledger, and so has happened already."""
+    """Skip a consequence of closeout for an adopted task. One that reaches beyond the ledger has happened already."""
     return lambda world, task: None if task.outcome and task.outcome.adopted else consequence(world, task)
 
 

@@ -41,7 +41,7 @@ def _bring_back(world: World, names: list[str], reason: str) -> list[str]:
 
 
 def bring_back_dependants(world: World, task_id: str) -> list[str]:
-    """For a task that has just been reopened. They keep the terms that they were dispatched on."""
+    """Reopen the dependants of a task that has just been reopened. They keep the terms that they were dispatched on."""
     task = world.records.need(Task, task_id)
     world.update(task, cut_off=())
     return _bring_back(world, list(task.cut_off), f"{task_id} goes on after all")

@@ -29,7 +29,10 @@ def end_attempt(world: World, task: Task, failure: Failure | None = None) -> Tas
 
 
 def put_change_aside(world: World, task: Task) -> Task:
-    """For a change that stands still, and is to start afresh. The work stays, and nothing that was granted to it."""
+    """Close a change that stands still, so that it can start afresh.
+
+    The work stays, and nothing that was granted to it.
+    """
     if (live := world.records.get(Change, task.id)) is None:
         return task
     closed = world.transition(live, ChangeState.CLOSED, "")
@@ -66,7 +69,7 @@ def finish(
 
 
 def deliver(world: World, task: Task, reason: str) -> None:
-    """For a task whose agent has done its part. With a change there is more to do, and without one it is done."""
+    """Move on a task whose agent has done its part. With a change there is more to do, and without one it is done."""
     if task.spec.scope:
         world.transition(task, TaskState.MERGING, "")
         world.transition(world.records.need(Change, task.id), ChangeState.CHECKING, reason)
@@ -130,7 +133,7 @@ def cancelled(cancellation: Cancellation) -> Failure:
 
 
 def end_cancelled(world: World, task: Task) -> None:
-    """For a task that has been withdrawn, once nothing of it runs."""
+    """End a task that has been withdrawn."""
     if task.cancellation is None:
         raise ValueError("nobody has cancelled it")
     failure = cancelled(task.cancellation)

@@ -44,7 +44,7 @@ def landings_before(world: World, run: Run, step: Step, branch: str) -> Iterator
 
 
 def task_waits_for_branch(world: World, task: Task, upstream: Task) -> str | None:
-    """For a task that was dispatched to come after another."""
+    """Why a task must wait for the local branch to hold the work that it was dispatched to come after, if it must."""
     target, landed = upstream.terms and upstream.terms.target, upstream.change and upstream.change.delivered
     if task.spec.scope or not (target and target.remote and landed and landed.branch == target.branch):
         return None

@@ -61,7 +61,10 @@ def wait_out(world: World, task: Task, attempt: Attempt, failure: Failure) -> No
 
 
 def note_recovery(world: World, attempt: Attempt) -> None:
-    """For an attempt that has got through. One that began before the last failure says nothing about the present."""
+    """End the outage that an attempt has got through.
+
+    One that began before the last failure says nothing about the present.
+    """
     for name, rest in world.workspace.resting.items():
         spec = world.task_of(attempt).spec
         was_tried = spec.scope if name == _REMOTE else name == attempt.team and spec.prompt_digest

@@ -18,7 +18,7 @@ _YOUNGER_MAX_S = 3600
 
 
 def overlaps(records: Records, tasks: Sequence[TaskFields]) -> dict[str, tuple[str, ...]]:
-    """For each task, a few that are at work or come before it in the list, and whose scope may overlap its own."""
+    """A few rivals of each task: those at work or before it in the list, whose scope may overlap its own."""
     places = {task.id: place for place, task in enumerate(tasks)}
     index = GlobIndex({task.id: task.spec.scope.paths for task in (*_at_work(records), *tasks) if task.spec.scope})
 

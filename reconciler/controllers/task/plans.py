@@ -113,7 +113,7 @@ def decide_plan(world: World, task: Task, by: str, *, approved: bool, note: str 
 
 
 def revise_plan(world: World, task: Task, by: str, note: str, *, from_approver: bool) -> str:
-    """It spends no attempt."""
+    """Send a plan back to its agent, which spends no attempt."""
     if not task.spec.prompt_digest:
         raise Refused(f"{task.id} has no agent to read a note. Reject it, and retry it when its input is right")
     if not note.strip():

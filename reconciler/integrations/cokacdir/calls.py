@@ -63,7 +63,7 @@ def _reference(context: Context, record: Record) -> str:
 
 
 def _intent(context: Context, record: Record) -> Path:
-    return context.layout.logs / f"{record.id}.called-{record.created_commit}"
+    return context.layout.logs / f"{record.id}.called-{record.created_seq}"
 
 
 def register(context: Context, job: Register) -> ScheduleOutcome:

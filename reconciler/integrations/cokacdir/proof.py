@@ -40,4 +40,4 @@ def judge(
 
 def is_look_due(world: World, record: Record, every_s: float) -> bool:
     """Each tick looks once, and a process that stays looks at intervals."""
-    return record.transition_commit <= world.first_commit or world.due(record.since + every_s)
+    return record.entered_seq <= world.first_seq or world.due(record.since + every_s)

@@ -19,7 +19,7 @@ def bot_teams(world: World) -> list[str]:
 
 def _build(world: World, asking: TaskView | Pickup, state: str, hints: tuple[str, ...]) -> None:
     relay = Relay(
-        id=f"{asking.id}@relay-{world.commit}",
+        id=f"{asking.id}@relay-{world.seq}",
         task=asking.id,
         team=asking.team,
         outcome=state,

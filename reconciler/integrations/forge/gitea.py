@@ -93,7 +93,7 @@ class Gitea(RestForge):
         return self.issues_with(label, type="issues")
 
     def _whole(self, shape: type[T], path: str) -> list[T]:
-        """For a list whose pages give no sign that there are more. With no page asked for, it comes whole."""
+        """A list whose pages give no sign that there are more. With no page asked for, it comes whole."""
         nullable: Any = list[shape] | None
         return self.client.get(nullable, self.root + path) or []
 

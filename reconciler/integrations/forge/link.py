@@ -46,7 +46,7 @@ def _order(world: World, forge: ForgeSettings, link: ForgeLink, *, polls: bool) 
     resting = () if polls else link.stuck
     taken = world.records.of(ForgeIssue, IssueState.FOLLOWED, IssueState.WITHDRAWN, IssueState.ENDED) if polls else ()
     return Sync(
-        key=f"forge@sync-{link.transition_commit}",
+        key=f"forge@sync-{link.entered_seq}",
         polls=polls,
         taken=tuple(issue.number for issue in taken),
         issues=tuple(each for each in issues.to_follow(world, forge) if each.task not in resting),
@@ -58,7 +58,7 @@ def _order(world: World, forge: ForgeSettings, link: ForgeLink, *, polls: bool) 
 def _job(world: World, link: ForgeLink) -> Sync:
     if forge := world.settings.forge:
         return _order(world, forge, link, polls=link.polls)
-    return Sync(key=f"forge@sync-{link.transition_commit}", polls=False)
+    return Sync(key=f"forge@sync-{link.entered_seq}", polls=False)
 
 
 def _synced(world: World, link: ForgeLink, found: Synced) -> None:

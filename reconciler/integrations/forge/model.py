@@ -42,10 +42,10 @@ class ForgeLink(Record, frozen=True, kw_only=True):
 
 class IssueState(StrEnum):
     IGNORED = "ignored"
-    """It has the label, and is no task."""
+    """The issue has the label, and is no task."""
     FOLLOWED = "followed"
     WITHDRAWN = "withdrawn"
-    """It was closed or lost its label, and its task was cancelled for that. A person may retry the task."""
+    """The issue was closed or lost its label, and its task was cancelled for that. A person may retry the task."""
     ENDED = "ended"
     """Its comment says how its task ended. The record stays while the issue has the label."""
 
@@ -54,7 +54,7 @@ _S = IssueState
 
 
 class ForgeIssue(Record, frozen=True, kw_only=True):
-    """It has its task's id."""
+    """An issue that we follow. The record has its task's id."""
 
     machine = StateMachine(
         {

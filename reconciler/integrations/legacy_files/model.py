@@ -22,7 +22,10 @@ class PickupState(StrEnum):
 
 
 class Pickup(Record, frozen=True, kw_only=True):
-    """It has its task's id, and closes out in the same order as a task of ours."""
+    """The result of an older script's task.
+
+    It has that task's id, and closes out in the same order as a task of ours.
+    """
 
     machine = StateMachine(
         {
@@ -76,9 +79,9 @@ class TimerFile(Value, frozen=True, kw_only=True):
     problem: str | None = None
     """Why all or part of it was not understood."""
     unreadable: bool = False
-    """It tells us nothing, so what it said before still holds."""
+    """Whether the file tells us nothing, so that what it said before still holds."""
     fresh: bool = False
-    """It is unreadable, but has only just changed, so its writer may not have finished."""
+    """Whether an unreadable file has only just changed, so that its writer may not have finished."""
 
 
 class ReadTimers(Query[TimerFile], frozen=True, kw_only=True):

@@ -1,7 +1,7 @@
 """Closes out the results of tasks that we did not dispatch, once the operator has turned that on."""
 
 from reconciler.controllers.base import Controller, each_pass
-from reconciler.controllers.closeout import closeout_controller, collector_result, relay_hints
+from reconciler.controllers.closeout import closeout_controller, relay_hints
 from reconciler.controllers.jobs import JobError, job_controller
 from reconciler.controllers.notifications.notices import clean, notify
 from reconciler.controllers.promises import record_followups
@@ -12,6 +12,7 @@ from reconciler.integrations.cokacdir.proof import PROOF_EVERY_S, failed_query, 
 from reconciler.integrations.cokacdir.relays import bot_teams, build_relay
 from reconciler.integrations.legacy_files.model import NewResults, OpenResult, Pickup, PickupState
 from reconciler.integrations.legacy_files.timers import timer_team
+from reconciler.model.closeout_files import verdict_of
 from reconciler.model.reason import Reason
 from reconciler.model.report import Proof, Report
 from reconciler.model.task import Outcome, TaskState
@@ -98,7 +99,7 @@ def _end(world: World, pickup: Pickup, report: Report, proof: Proof, refusal: st
         pickup, report=report, proof=proof, outcome=Outcome(state=state, reason=Reason(detail=reason), at=world.now)
     )
     hints = "".join(f" ({hint})" for hint in relay_hints(ended)[:1])
-    world.transition(ended, PickupState.LEDGERED, f"{collector_result(ended)['verdict']}{hints}: {reason}")
+    world.transition(ended, PickupState.LEDGERED, f"{verdict_of(state, relay_hints(ended))}{hints}: {reason}")
 
 
 def _announce(world: World, pickup: Pickup) -> None:

@@ -74,7 +74,7 @@ def is_overdue(world: World, timer: Timer) -> bool:
 
 def _follow(world: World) -> None:
     file, known = world.query(ReadTimers()), known_timers(world)
-    if not (file.timers or file.problem or known.created_commit):
+    if not (file.timers or file.problem or known.created_seq):
         return
     running = running_outside(world)
     overdue = [task_id for task_id, timer in running.items() if is_overdue(world, timer)]
@@ -88,7 +88,7 @@ def _follow(world: World) -> None:
         notify(world, "warning", _ID, f"task-timers.json {problem}. `reconcile doctor` says what it should hold")
     day = local_time(world, world.now).date().isoformat()
     charged = _charge(world, running, known.charged if known.day == day else {})
-    known = known if known.created_commit else world.create(known)
+    known = known if known.created_seq else world.create(known)
     world.update(known, running=running, overdue=tuple(overdue), day=day, charged=charged, problem=problem)
 
 

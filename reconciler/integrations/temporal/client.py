@@ -64,7 +64,7 @@ class Follower:
 
     @property
     def must_stop(self) -> bool:
-        """It has been asked to stop, and Temporal has yet to be told."""
+        """Whether the attempt has been asked to stop, and Temporal has yet to be told."""
         return not self._cancelled and self._spool.has("stop")
 
     async def step(self) -> None:
@@ -92,7 +92,7 @@ class Follower:
         self._seen = replace(self._seen, sighting=replace(self._seen.sighting, waiting=reason), silent_s=None)
 
     def _end(self, ending: AttemptStatus) -> None:
-        """For an attempt that gave no result. What it is known to have spent still counts."""
+        """End an attempt that gave no result. What it is known to have spent still counts."""
         last = self._seen.sighting
         self._seen = replace(self._seen, sighting=replace(ending, usage=last.usage, ran_s=last.ran_s), silent_s=None)
 
@@ -167,7 +167,7 @@ class Follower:
         return order
 
     def _written_anew(self) -> Order:
-        """For an order that an earlier release left, and had yet to send. It gets the same workflow id."""
+        """An order that an earlier release left unsent, in today's form. It gets the same workflow id."""
         task_id = self._spool.key.partition("@")[0]
         # This runs in a thread, beside other attempts' threads, so it reads the ledger by itself.
         with contextlib.closing(Store(self._context.layout)) as store:

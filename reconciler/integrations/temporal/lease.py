@@ -55,7 +55,7 @@ class Lease:
         os.utime(self._path, (until, until))
 
     def release(self) -> None:
-        """For when the agent is gone. Pushing its files to its own ref does no harm, however late."""
+        """Give up the lease once the agent is gone. Pushing its files to its own ref does no harm, however late."""
         self._until = boot_time() + _RELEASED_S
         os.utime(self._path, (self._until, self._until))
 

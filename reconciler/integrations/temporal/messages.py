@@ -42,7 +42,7 @@ class Order(OrderHeading, frozen=True, kw_only=True):
 
     task: TaskView
     watchdog: WatchdogSettings
-    """It takes the place of the worker's own."""
+    """These settings take the place of the worker's own."""
     reuse_setup: bool = True
     """So does this."""
     longest_s: float

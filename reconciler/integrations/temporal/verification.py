@@ -30,7 +30,7 @@ def verify_on_worker(context: Context, job: Verify) -> Checked:
     commit, remote = job.check.commit, terms_of(job.task).target.remote
     if not remote:
         raise Refused("temporal.verify_queue needs repository.remote in reconciler.yaml")
-    ref = attempt_ref(job.task, f"verify-{job.task.transition_commit}")
+    ref = attempt_ref(job.task, f"verify-{job.task.entered_seq}")
     order = order_for(context, job.task, Verification(key=job.key, check=job.check, ref=ref))
     spool = Spool(context.layout, job.key, context.layout.exchange / job.key)
     with open_repository(context, job.task) as repository:

@@ -17,6 +17,7 @@ _DECIDED = re.compile(
 )
 _NAMED = re.compile(_LEAD + r"(?P<cause>[a-z_]+?)(?:_(?P<silent_s>[1-9]\d*)s)?: (?P<detail>.+)", re.S)
 _NAMED_CAUSES = frozenset(list(Cause)[: list(Cause).index(Cause.CANCELLED)])
+_RENAMED_STATES = {"merged": "untested", "riding": "batched"}
 _WHILE_A_JOB_ENDS = {
     ("attempt", "aborting"): "starting",
     ("change", "aborting"): "in_line",
@@ -51,6 +52,8 @@ def upgrade_record(old: Stored) -> Stored:
     new = {name: value for name, value in old.items() if name != "reason"} | {"why": reason_from(old.get("reason", ""))}
     if state := _WHILE_A_JOB_ENDS.get((old["kind"], old.get("state", ""))):
         new["state"] = "probing" if old.get("delivered") else state
+    if old["kind"] == "change" and old.get("state") in _RENAMED_STATES:
+        new["state"] = _RENAMED_STATES[old["state"]]
     if old["kind"] == "open_failure":
         new["failure"] = reason_from(old["why"])
     if isinstance(old.get("outcome"), dict):

@@ -1,21 +1,21 @@
 import pytest
 
 from reconciler.controllers.attention import needs_you
+from reconciler.model.baseline import BaselineChecked, CheckBaseline
 from reconciler.model.change_jobs import Checked, Land, TargetMoved, Verify
 from reconciler.model.evidence import CheckRun
-from reconciler.model.tip import CheckTip, TipChecked
 
 UNLIKE = {"a": {"command": ["agent"]}, "b": {"command": ["agent"], "env": ["DATABASE"]}}
 
 
 def test_a_target_that_fails_for_want_of_a_host_is_checked_again_once_that_is_listed(planner):
     def tip_check():
-        [job] = [job for job in planner.owed if isinstance(job, CheckTip)]
+        [job] = [job for job in planner.owed if isinstance(job, CheckBaseline)]
         return job
 
     def end_tip_check(*checks):
         name = tip_check().key.partition("@")[0]
-        planner.end_job(CheckTip, TipChecked(commit="tip", found=Checked(checks=checks)), name)
+        planner.end_job(CheckBaseline, BaselineChecked(commit="tip", found=Checked(checks=checks)), name)
 
     team = {"command": ["agent"], "sandbox": "strict"}
     planner.configure(teams={"a": team}, repository={"verify": [["test"]]})
@@ -29,7 +29,7 @@ def test_a_target_that_fails_for_want_of_a_host_is_checked_again_once_that_is_li
     planner.configure(teams={"a": team | {"hosts": ["index.test"], "sandbox": "off"}})
     planner.settle()
 
-    assert (tip_check().unless, tip_check().task.runs_as.settings.hosts) == (None, ("index.test",))
+    assert (tip_check().skip_commit, tip_check().task.runs_as.settings.hosts) == (None, ("index.test",))
     end_tip_check()
     planner.integrate()
     settings = planner.job(Verify).task.runs_as.settings
@@ -42,8 +42,8 @@ def _block_on_red_tip(planner, name, team="a"):
     planner.integrate(name)
     planner.verify(name, failure="refused")
     red = Checked(checks=(CheckRun(stage="verify", tree="tip", command="test", exit_code=1, failure="refused"),))
-    for job in [job for job in planner.owed if isinstance(job, CheckTip)]:
-        planner.end_job(CheckTip, TipChecked(commit="tip", found=red), job.key.partition("@")[0])
+    for job in [job for job in planner.owed if isinstance(job, CheckBaseline)]:
+        planner.end_job(CheckBaseline, BaselineChecked(commit="tip", found=red), job.key.partition("@")[0])
     assert planner.state(name) == "blocked"
 
 

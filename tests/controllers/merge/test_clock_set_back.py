@@ -2,19 +2,21 @@
 
 import pytest
 
+from reconciler.model.baseline import BaselineChecked, CheckBaseline
 from reconciler.model.change_jobs import Checked
 from reconciler.model.evidence import CheckRun
-from reconciler.model.tip import CheckTip, TipChecked
 
 
 def tip_checks(planner):
-    return [job for job in planner.owed if isinstance(job, CheckTip)]
+    return [job for job in planner.owed if isinstance(job, CheckBaseline)]
 
 
 def end_tip_check(planner, failure=None):
     [job] = tip_checks(planner)
     run = CheckRun(stage="verify", tree="tip", command="test", exit_code=int(bool(failure)), failure=failure)
-    planner.end_job(CheckTip, TipChecked(commit="tip", found=Checked(checks=(run,))), job.key.partition("@")[0])
+    planner.end_job(
+        CheckBaseline, BaselineChecked(commit="tip", found=Checked(checks=(run,))), job.key.partition("@")[0]
+    )
 
 
 @pytest.fixture
@@ -41,4 +43,4 @@ def test_a_failing_target_is_run_again_without_waiting_for_the_clock(planner, su
     planner.now += 2
     planner.settle()
 
-    assert [job.unless for job in tip_checks(planner)] == [None]
+    assert [job.skip_commit for job in tip_checks(planner)] == [None]

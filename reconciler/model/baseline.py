@@ -1,10 +1,13 @@
 """The question whether a target fails its own checks, with no change on top.
 
-A `Tip` exists from the first failure that might not be a change's own, until the target passes or nobody waits for it.
-There is one for each target, set of commands and what those can reach, so all the tasks that it holds share its runs.
+A `BaselineCheck` exists from the first failure that might not be a change's own, until the target passes or nobody
+waits for it. There is one for each target, set of commands and what those can reach, so all the tasks that it holds
+share its runs.
 """
 
 from enum import StrEnum
+
+from msgspec import field
 
 from reconciler.model.base import Record, initial
 from reconciler.model.change_jobs import ChangeJob, Checked
@@ -16,29 +19,30 @@ from reconciler.spec.compiled import Argv, digest
 from reconciler.spec.settings import ACCESS_SETTINGS
 
 
-class TipState(StrEnum):
+class BaselineState(StrEnum):
     CHECKING = "checking"
     RED = "red"
 
 
-class Tip(Record, frozen=True, kw_only=True):
+class BaselineCheck(Record, frozen=True, kw_only=True, tag="tip"):
+    kind = "tip"
     machine = StateMachine(
         {
-            TipState.CHECKING: (TipState.RED,),
-            TipState.RED: (TipState.CHECKING,),
+            BaselineState.CHECKING: (BaselineState.RED,),
+            BaselineState.RED: (BaselineState.CHECKING,),
         }
     )
 
-    state: TipState = initial(TipState.CHECKING)
+    state: BaselineState = initial(BaselineState.CHECKING)
     stage: Stage
     queue: str
     task: str
     """The task that lends its terms and its sandbox to the run."""
-    asked: str | None = None
+    commit: str | None = field(default=None, name="asked")
     """The commit to check. Without one, it is whatever the target holds by then."""
-    unless: str | None = None
+    skip_commit: str | None = field(default=None, name="unless")
     """A commit that is not worth checking again just yet."""
-    red: str | None = None
+    failed_commit: str | None = field(default=None, name="red")
     """The commit that failed last."""
     failure: str = ""
     log: str = ""
@@ -46,13 +50,13 @@ class Tip(Record, frozen=True, kw_only=True):
     ran_s: float = 0
 
 
-class TipChecked(Facts, frozen=True, kw_only=True):
+class BaselineChecked(Facts, frozen=True, kw_only=True):
     commit: str
     found: Checked | None = None
     """None if nothing was run."""
 
 
-class CheckTip(ChangeJob[TipChecked], frozen=True, kw_only=True):
+class CheckBaseline(ChangeJob[BaselineChecked], frozen=True, kw_only=True):
     """Run `setup` and the repository's own commands of one stage on a commit of the target."""
 
     patience_s = 2
@@ -61,11 +65,11 @@ class CheckTip(ChangeJob[TipChecked], frozen=True, kw_only=True):
     commands: tuple[Argv, ...]
     flaky_retries: int
     commit: str | None
-    unless: str | None
+    skip_commit: str | None
 
-    def preview(self, outside: Outside) -> TipChecked:
+    def preview(self, outside: Outside) -> BaselineChecked:
         """A target that is known to fail is not taken to be mended."""
-        return TipChecked(commit=self.commit or SIMULATED, found=None if self.unless else Checked())
+        return BaselineChecked(commit=self.commit or SIMULATED, found=None if self.skip_commit else Checked())
 
 
 def own_commands(task: TaskFields, stage: Stage) -> tuple[Argv, ...]:
@@ -76,7 +80,7 @@ def own_commands(task: TaskFields, stage: Stage) -> tuple[Argv, ...]:
     return task.repository_checks if stage == "verify" else ()
 
 
-def tip_id(task: TaskFields, stage: Stage) -> str:
+def baseline_id(task: TaskFields, stage: Stage) -> str:
     """A pass with other files or hosts within reach proves nothing for this task, so those count as its commands do."""
     terms, team = terms_of(task), task.runs_as.settings if task.attempts or task.checks_as else None
     reach = team and [getattr(team, name) for name in ("sandbox", *ACCESS_SETTINGS)]

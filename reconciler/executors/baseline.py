@@ -8,16 +8,18 @@ from reconciler.agents.sandbox import why_withheld
 from reconciler.executors.verification import probe
 from reconciler.git.commits import open_repository
 from reconciler.git.repository import private_ref
+from reconciler.model.baseline import BaselineChecked, CheckBaseline
 from reconciler.model.change import Blocker
 from reconciler.model.change_jobs import Checked, CheckSpec, Probe, ProbedFirst, ProbeFirst, Verify
 from reconciler.model.evidence import CheckRun, failure_among
 from reconciler.model.task import terms_of
-from reconciler.model.tip import CheckTip, TipChecked
 from reconciler.spec.values import replace
 from reconciler.workspace.context import Context
 
 
-def check_tip(context: Context, job: CheckTip, verify: Callable[[Context, Verify], Checked]) -> TipChecked:
+def check_baseline(
+    context: Context, job: CheckBaseline, verify: Callable[[Context, Verify], Checked]
+) -> BaselineChecked:
     # No task's ending removes this job's checkout, so the job must unwind and remove it.
     signal.signal(signal.SIGTERM, lambda _signal, _frame: sys.exit(1))
     name, terms = job.key.partition("@")[0], terms_of(job.task)
@@ -25,13 +27,13 @@ def check_tip(context: Context, job: CheckTip, verify: Callable[[Context, Verify
         commit = job.commit or repository.tip(terms.target.branch, terms.target.remote, name)
         if terms.target.remote and not job.commit:
             repository.git.run("update-ref", "-d", private_ref(name, "tip"))
-        if commit == job.unless:
-            return TipChecked(commit=commit)
+        if commit == job.skip_commit:
+            return BaselineChecked(commit=commit)
     check = CheckSpec(commit=commit, stage=job.stage, commands=job.commands, flaky_retries=job.flaky_retries)
     if job.stage == "health_probe":
-        return TipChecked(commit=commit, found=probe(context, Probe(key=job.key, task=job.task, check=check)))
+        return BaselineChecked(commit=commit, found=probe(context, Probe(key=job.key, task=job.task, check=check)))
     check = replace(check, stage="verify", afresh=True)
-    return TipChecked(commit=commit, found=verify(context, Verify(key=job.key, task=job.task, check=check)))
+    return BaselineChecked(commit=commit, found=verify(context, Verify(key=job.key, task=job.task, check=check)))
 
 
 def probe_first(context: Context, job: ProbeFirst) -> ProbedFirst:
