@@ -126,11 +126,15 @@ def test_it_reads_as_it_did_and_only_a_writer_migrates_it(night, ws, earlier):
     for task in (task for answer in said for task in (answer, *answer.get("tasks", ())) if task.get("id") == "running"):
         for changing in ("tokens", "tokens_estimated", "attempts"):
             task.pop(changing, None)
+    for answer in said:
+        if answer.get("id") in ("running", "queued"):
+            answer.pop("fingerprint", None)  # Only that of what waits for a person must stay the same.
     before = {path: file for path, file in ws.snapshot().items() if "/state/" in str(path)}
 
     for migrated in (False, True):
         for words, answer in zip(readers, said, strict=True):
-            assert within(answer, ws.json(*words)), words
+            now = ws.json(*words)
+            assert {key: (old, now.get(key)) for key, old in answer.items() if not within(old, now.get(key, ...))} == {}
         for words in (["--dry-run"], ["run", "p", "--dry-run"], ["gc", "--dry-run"], ["digest"], ["logs", "finished"]):
             ws.cli(*words)
         assert format_of(ws) == (FORMAT if migrated else earlier.format)
@@ -168,7 +172,7 @@ def test_a_stack_a_pull_request_a_taken_task_and_a_check_that_is_being_ended_go_
     out = project.out
     held = f"trap '' TERM; echo $RECONCILE_TASK >> {out}/checks; until [ -e {out}/go ]; do sleep 0.05; done"
     check = ["sh", "-c", f"[ $RECONCILE_TASK = proposed ] || {{ {held}; }}"]
-    ws.configure(repository={"verify": [check], "queue": {"parallel": 3, "batch": 1}})
+    ws.configure(repository={"verify": [check], "pr_command": ["true"], "queue": {"parallel": 3, "batch": 1}})
     ws.configure(watchdog={"stop_grace_seconds": 600})
 
     def dispatch(name, script, policy="auto"):
