@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, cast
 
@@ -15,7 +14,7 @@ def read_settings(path: Path) -> dict[str, Any]:
     """A JSON or TOML file of another program's. One that cannot be read is that program's to complain of."""
     with contextlib.suppress(FileNotFoundError, Unreadable, ValueError):
         text = read_text(path, SETTINGS_BYTES_MAX)
-        return from_toml(text) if path.suffix == ".toml" else section({"": json.loads(text)}, "")
+        return from_toml(text) if path.suffix == ".toml" else section(json.loads(text))
     return {}
 
 
@@ -25,6 +24,7 @@ def from_toml(text: str) -> dict[str, Any]:
     return tomllib.loads(text)
 
 
-def section(settings: Mapping[str, Any], name: str) -> dict[str, Any]:
-    found = settings.get(name)
-    return cast(dict[str, Any], found) if isinstance(found, dict) else {}
+def section(settings: Any, *keys: str) -> dict[str, Any]:
+    """The table at these keys, or an empty one where a file has something else."""
+    found = cast(dict[str, Any], settings) if isinstance(settings, dict) else {}
+    return section(found.get(keys[0]), *keys[1:]) if keys else found

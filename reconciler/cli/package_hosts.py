@@ -83,7 +83,7 @@ def _uv(folder: Path, env: Mapping[str, str]) -> list[str]:
     """The package indexes of uv, which has no command that reports its settings."""
     config = Path(env.get("XDG_CONFIG_HOME") or Path.home() / ".config")
     tables = [read_settings(each / "uv.toml") for each in (folder, config / "uv", Path("/etc/uv"))]
-    tables.append(section(section(read_settings(folder / "pyproject.toml"), "tool"), "uv"))
+    tables.append(section(read_settings(folder / "pyproject.toml"), "tool", "uv"))
     default: list[Any] = [env.get(name) for name in ("UV_DEFAULT_INDEX", "UV_INDEX_URL")]
     others: list[Any] = [env.get(name) for name in ("UV_INDEX", "UV_EXTRA_INDEX_URL")]
     for table in tables:

@@ -14,8 +14,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
+from reconciler.agents.cli_settings import section
 from reconciler.executors.setup.inputs import matching
-from reconciler.executors.setup.manifests import Manifests, table
+from reconciler.executors.setup.manifests import Manifests
 from reconciler.files import Unreadable, read_text
 from reconciler.git.command import Git, GitFailed
 
@@ -116,15 +117,15 @@ def _python(project: Project) -> Kind | None:
     if not any(map(project.has, _PYTHON_FILES)):
         return None
     manifest, runner = project.parsed("pyproject.toml", tomllib.loads), _python_tests(project)
-    groups = table(manifest, "dependency-groups")
-    group, extra = (_for_tests(each) for each in (groups, table(manifest, "project", "optional-dependencies")))
+    groups = section(manifest, "dependency-groups")
+    group, extra = (_for_tests(each) for each in (groups, section(manifest, "project", "optional-dependencies")))
     lock = project.holder_of("uv.lock")
-    if "project" in manifest and (lock or "uv" in table(manifest, "tool")) and shutil.which("uv"):
+    if "project" in manifest and (lock or "uv" in section(manifest, "tool")) and shutil.which("uv"):
         options = [*(["--group", group] if group else []), *(["--extra", extra] if extra else [])]
         undeclared = "pytest" in runner and not re.search(r"""["']pytest\b""", project.text("pyproject.toml"))
         tests = ("uv", "run", "--no-sync", *(["--with", "pytest"] if undeclared else []), "python", *runner)
         setup = project.command("uv", "sync", *(["--frozen"] if lock else []), *options)
-        is_workspace = lock not in (None, project.folder) or "workspace" in table(manifest, "tool", "uv")
+        is_workspace = lock not in (None, project.folder) or "workspace" in section(manifest, "tool", "uv")
         globs = [f"**/{name}" for name in _UV_INPUTS] if is_workspace else project.here_and_above(_UV_INPUTS)
         return Kind("uv", [setup], [project.command(*tests)] if runner else [], project.inputs(globs))
     packages: list[str] = []
@@ -154,7 +155,7 @@ def _members(groups: dict[str, Any], name: str, seen: set[str]) -> list[str]:
     """Spelled out, since the pip of most Pythons does not read dependency groups."""
     entries = cast(list[Any], groups[name]) if isinstance(groups.get(name), list) and name not in seen else []
     seen.add(name)
-    included = (str(table(entry).get("include-group")) for entry in entries if not isinstance(entry, str))
+    included = (str(section(entry).get("include-group")) for entry in entries if not isinstance(entry, str))
     own = [entry for entry in entries if isinstance(entry, str)]
     return own + [member for other in included for member in _members(groups, other, seen)]
 
@@ -181,13 +182,13 @@ def _python_tests(project: Project) -> Command:
 def _node(project: Project) -> Kind | None:
     if not project.has("package.json"):
         return None
-    manifest = table(project.parsed("package.json", json.loads))
+    manifest = section(project.parsed("package.json", json.loads))
     held = [(holder, words) for lock, words in _NODE_LOCKS.items() if (holder := project.holder_of(lock))]
     unlocked = ["npm", "install", "--no-package-lock"]
     if str(manifest.get("packageManager")).startswith("pnpm"):
         unlocked = ["pnpm", "install", "--no-lockfile"]
     holder, install = max(held, key=lambda found: len(found[0].parts), default=(project.folder, unlocked))
-    scripts = {name: str(script) for name, script in table(manifest, "scripts").items()}
+    scripts = {name: str(script) for name, script in section(manifest, "scripts").items()}
     has_tests = "no test specified" not in scripts.get("test", "no test specified")
     builds = "build" in scripts and not (has_tests and "build" in scripts["test"] + scripts.get("pretest", ""))
     verify = [project.command(install[0], "run", "build")] if builds else []

@@ -14,10 +14,8 @@ from reconciler.model.change import ChangeState
 from reconciler.model.evidence import widening
 from reconciler.model.open_failure import OpenFailure
 from reconciler.model.pipeline import Gate, GateState, RunState, StepState
-from reconciler.model.reason import Action, Reason, Verb
+from reconciler.model.reason import CHECKS_ONLY, Action, Reason, Verb
 from reconciler.model.task import TaskState, TaskView, has_own_commit
-
-CHECKS_ONLY = "--checks-only"
 
 
 def actions_for(world: World, found: Subject) -> tuple[Action, ...]:

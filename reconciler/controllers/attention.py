@@ -9,7 +9,7 @@ from collections import defaultdict
 from itertools import islice
 from typing import Literal
 
-from reconciler.controllers.actions import CHECKS_ONLY, actions_for, after_a_failure
+from reconciler.controllers.actions import actions_for, after_a_failure
 from reconciler.controllers.input_requests import all_waiting
 from reconciler.controllers.notifications.notices import clean
 from reconciler.controllers.task.admission import person_needed
@@ -20,7 +20,7 @@ from reconciler.model.evidence import failure_among
 from reconciler.model.input_request import approval_fingerprint
 from reconciler.model.open_failure import OpenFailure
 from reconciler.model.pipeline import Gate, Run, Step
-from reconciler.model.reason import Action, Reason, Verb, as_reason
+from reconciler.model.reason import CHECKS_ONLY, Action, Reason, Verb, as_reason
 from reconciler.model.task import Task, TaskState, TaskView, change_of, terms_of
 from reconciler.model.wording import is_rejection
 from reconciler.spec.placeholders import fill

@@ -27,8 +27,6 @@ class Checker:
     spec: CheckSpec
     folder: Path
     log: str
-    for_a_batch: bool = False
-    """The run stands for several tasks, so nothing is run if the commands may read which task it is for."""
 
     def note(self, text: str) -> None:
         """Tells the log's reader what the next commands are for."""
@@ -43,14 +41,14 @@ class Checker:
         return seen or own
 
     def check(self) -> Checked:
-        return self.check_for_it(self.spec.commit, self.spec.flaky_retries)
+        return self.check_for_it(self.spec.commit, self.spec.flaky_retries, for_a_batch=self.spec.is_for_a_batch)
 
-    def check_for_it(self, commit: str, retries: int) -> Checked:
+    def check_for_it(self, commit: str, retries: int, *, for_a_batch: bool = False) -> Checked:
         """Run the commands on this commit, as evidence about the spec's. One that ran out of time is not retried."""
         tree, left = self.tree, retries
         earlier: list[CheckRun] = []
         while True:
-            found = self._check_once(commit, tree)
+            found = self._check_once(commit, tree, for_a_batch=for_a_batch)
             failed = failure_among(found.checks)
             if failed is None or failed.exit_code is None or not left:
                 return replace(found, checks=(*earlier, *found.checks))
@@ -58,10 +56,11 @@ class Checker:
             earlier.append(replace(failed, repeated=True))
             left -= 1
 
-    def _check_once(self, commit: str, tree: str) -> Checked:
+    def _check_once(self, commit: str, tree: str, *, for_a_batch: bool) -> Checked:
+        """A run for a batch stands for several tasks, so nothing is run if the commands may read which it is for."""
         stage, commands, target = self.spec.stage, self.spec.commands, self.spec.target or self.spec.commit
         with clean_checkout(self.context, self.repository, terms_of(self.task), commit, target, self.folder):
-            if self.for_a_batch and self._names_its_task(commands):
+            if for_a_batch and self._names_its_task(commands):
                 return Checked(names_its_task=True)
             setup = Setup(self.context, self.task, self.folder, self.log)
             checks, output = setup.run(afresh=self.spec.afresh)

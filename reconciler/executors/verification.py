@@ -5,7 +5,6 @@ whatever the change did to the tests, and under `prove` on the target with the c
 how each run ended. What follows from that is for `controllers/merge/` to say.
 """
 
-import dataclasses
 import time
 
 from reconciler.agents.sandbox import why_withheld
@@ -33,13 +32,12 @@ def verify_candidate(checker: Checker) -> Checked:
     if base:
         ahead = "the changes ahead of it, so a failure may be theirs"
         checker.note(f"Commit {commit[:12]}, on top of {ahead if spec.is_stacked else terms.target.branch}")
-    for_a_batch = bool(spec.batch and spec.batch.commits)
     # The last commit lacks what one of the batch has removed, though that one's own run would have had it.
-    if for_a_batch and repository.objects.text(
+    if spec.is_for_a_batch and repository.objects.text(
         "log", "-1", "--format=%H", "-s", "--text", f"-G{TASK_VARIABLES}", f"{base}..{commit}"
     ):
         return Checked(names_its_task=True)
-    found = dataclasses.replace(checker, for_a_batch=for_a_batch).check()
+    found = checker.check()
     checks = list(found.checks)
     if found.names_its_task or failure_among(checks) or base is None:
         return replace(found, ran_s=time.monotonic() - began)

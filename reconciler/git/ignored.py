@@ -202,7 +202,7 @@ class IgnoredFiles:
         if len(paths) > _WRITTEN_FILES_MAX:
             return True
         folders = {name for path in paths for name in self._new_part(path).split("/")[:-1]}
-        if self._is_among_its_kind(root, paths):
+        if basename(root) in folders and self._is_among_its_kind(root, paths):
             folders.discard(basename(root))
         if any(map(_OUTPUT_FOLDER.fullmatch, folders)) or any(map(_OUTPUT_SIGN.search, paths)):
             return True

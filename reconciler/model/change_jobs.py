@@ -109,6 +109,10 @@ class CheckSpec(Value, frozen=True, kw_only=True):
     is_stacked: bool = False
     """The commit stands on other changes that have not landed."""
 
+    @property
+    def is_for_a_batch(self) -> bool:
+        return bool(self.batch and self.batch.commits)
+
 
 class CheckJob(ChangeJob[Checked], frozen=True, kw_only=True):
     patience_s = 2

@@ -6,8 +6,8 @@ each front end shows in its own way: as a command, a button or a line for the ch
 
     Reason(cause=Cause.BUDGET, detail="the token budget is spent", actions=(Action(Verb.RETRY, "t", "--budget N"),))
 
-No code reads a sentence back. `str(reason)` is the whole of it for JSON and files, `reason.plain` the same for a
-person, and `reason.brief` leaves the actions out, for a list that shows them apart.
+`str(reason)` is the whole sentence for JSON and files, `reason.plain` the same for a person, and `reason.brief` leaves
+the actions out, for a list that shows them apart.
 """
 
 from enum import StrEnum, auto
@@ -111,6 +111,10 @@ class Verb(StrEnum):
     DIFF = auto()
     DOCTOR = auto()
     AUDIT = auto()
+
+
+CHECKS_ONLY = "--checks-only"
+"""The option of `retry` that starts no agent. Front ends tell such an action from a plain retry by it."""
 
 
 class Action(Struct, frozen=True, omit_defaults=True):

@@ -51,6 +51,11 @@ class TeamSettings(Value, frozen=True, kw_only=True):
     key_file: str | None = None
     stop_command: Argv | None = None
 
+    @property
+    def takes_prompts(self) -> bool:
+        """Whether the team has an agent. One without runs only the commands of `run` steps."""
+        return self.agent != "command" or bool(self.command)
+
 
 ACCESS_SETTINGS = ("hosts", "ports", "readable", "writable", "env")
 """Those of a team's settings that say what its checks can reach."""

@@ -21,7 +21,7 @@ def team_problems(name: str, settings: Settings, *, prompt: bool) -> Iterator[st
     team = settings.teams.get(name)
     if team is None:
         yield unknown_team(name, settings.teams)
-    elif prompt and team.agent == "command" and not team.command:
+    elif prompt and not team.takes_prompts:
         yield f"team '{name}' cannot take a prompt; give it an `agent` or a `command` in reconciler.yaml"
     elif prompt and team.agent == "acp" and not team.command:
         yield f"team '{name}' speaks ACP, so it needs a `command` in reconciler.yaml, such as [opencode, acp]"
@@ -41,7 +41,7 @@ def metering_gaps(settings: Settings) -> Iterator[tuple[str, str]]:
             continue
         if team.agent == "claude":
             yield name, f"team '{name}' names its cost only at the end; give it `prices`, so that daily_usd can stop it"
-        elif team.agent != "command" or team.command:
+        elif team.takes_prompts:
             yield name, f"team '{name}' has no `prices`, so under daily_usd it waits once it reports tokens and no cost"
 
 

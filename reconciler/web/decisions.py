@@ -7,7 +7,7 @@ from collections.abc import Callable
 from reconciler.agents.notes import DEEDS
 from reconciler.api.door import Door
 from reconciler.api.views import Json, Views
-from reconciler.controllers.actions import CHECKS_ONLY, actions_for
+from reconciler.controllers.actions import actions_for
 from reconciler.controllers.base import Request
 from reconciler.controllers.dismissal import Dismiss
 from reconciler.controllers.people.questions import AnswerQuestion
@@ -21,7 +21,7 @@ from reconciler.controllers.requests import Cancel, Decide, Pause
 from reconciler.controllers.retry import Retry
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
-from reconciler.model.reason import Verb
+from reconciler.model.reason import CHECKS_ONLY, Verb
 from reconciler.model.task import TaskView
 from reconciler.store.blobs import note_text
 from reconciler.workspace.approvers import local_actor

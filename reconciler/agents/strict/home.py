@@ -96,7 +96,7 @@ def _cli_settings(
         )
     else:
         theirs = read_settings(folder / "settings.json")
-        login = section(section(theirs, "security"), "auth").get("selectedType", "oauth-personal")
+        login = section(theirs, "security", "auth").get("selectedType", "oauth-personal")
         settings = _only(theirs, "model") | {
             "security": {"auth": {"selectedType": "gemini-api-key" if own.headers else login}},
             "privacy": {"usageStatisticsEnabled": False},
@@ -130,7 +130,7 @@ def _index_settings(environment: Mapping[str, str]) -> Iterator[tuple[str, str]]
 
     cargo = read_settings(home / ".cargo/config.toml")
     tables = (
-        f"[{kind}.{json.dumps(name)}]\n{_toml(_only(section(section(cargo, kind), name), *_CARGO_SETTINGS))}"
+        f"[{kind}.{json.dumps(name)}]\n{_toml(_only(section(cargo, kind, name), *_CARGO_SETTINGS))}"
         for kind in ("source", "registries")
         for name in section(cargo, kind)
     )

@@ -134,7 +134,7 @@ def unsupported_login(cli: str, environment: Mapping[str, str]) -> str | None:
     for name in _CLOUD_SWITCHES[cli]:
         if variables.get(name, "").lower() not in ("", "0", "false"):
             return f"{name} makes it log in to a cloud provider"
-    if section(section(settings, "security"), "auth").get("selectedType") in _CLOUD_LOGINS:
+    if section(settings, "security", "auth").get("selectedType") in _CLOUD_LOGINS:
         return "its settings.json makes it log in to a cloud provider"
     has_key = any(map(variables.get, VENDORS[cli].keys))
     return "it gets its key from apiKeyHelper" if settings.get("apiKeyHelper") and not has_key else None

@@ -30,8 +30,8 @@ def check(reconciler: Reconciler) -> Iterator[Diagnosis]:
     settings, operator = context.settings, without_our_secrets(context)
     teams = {name: team for name, team in settings.teams.items() if team.sandbox == "strict"}
     yield from _check_hosts(context, [name for name, team in teams.items() if team.sandbox_is_default])
-    agents = [name for name, team in teams.items() if _has_agent(team) and _starts_here(team)]
-    scripts = [name for name, team in teams.items() if not _has_agent(team) and _starts_here(team)]
+    agents = [name for name, team in teams.items() if team.takes_prompts and _starts_here(team)]
+    scripts = [name for name, team in teams.items() if not team.takes_prompts and _starts_here(team)]
     repository = settings.repository
     verifies_here = not settings.temporal.verify_queue
     elsewhere = [
@@ -53,10 +53,6 @@ def check(reconciler: Reconciler) -> Iterator[Diagnosis]:
             yield from _check_team(context, name)
         except Refused as refusal:
             yield Diagnosis(f"strict {name}", "error", str(refusal), f"mend that. {_OPT_OUT}")
-
-
-def _has_agent(team: TeamSettings) -> bool:
-    return team.agent != "command" or bool(team.command)
 
 
 def _starts_here(team: TeamSettings) -> bool:

@@ -46,7 +46,7 @@ def check(reconciler: Reconciler) -> Iterator[Diagnosis]:
 
 def _teams_to_try(settings: Settings) -> list[str]:
     """One of the agents' teams for each way in which checks would be run."""
-    agents = {name: team for name, team in settings.teams.items() if team.agent != "command" or team.command}
+    agents = {name: team for name, team in settings.teams.items() if team.takes_prompts}
     unlike: dict[str, str] = {}
     for name, team in (agents or settings.teams).items():
         alike = replace(team, agent="command", command=None, model=None, args=(), slots=1, fallback=None, prices=None)

@@ -6,7 +6,6 @@ from reconciler.cli.doctor import Diagnosis
 from reconciler.controllers.world import World
 from reconciler.engine.reconciler import Reconciler
 from reconciler.model.workspace import Workspace
-from reconciler.spec.settings import TeamSettings
 
 _NAMED_MAX = 5
 
@@ -28,13 +27,9 @@ def _listed(names: Sequence[str]) -> str:
     return ", ".join(names[:_NAMED_MAX]) + (f" and {len(names) - _NAMED_MAX} more" if len(names) > _NAMED_MAX else "")
 
 
-def _takes_prompts(team: TeamSettings) -> bool:
-    return team.agent != "command" or team.command is not None
-
-
 def _of_teams(world: World) -> Iterator[tuple[str, str]]:
     """Each change, with what the operator can do about it."""
-    teams = {name: team for name, team in world.settings.teams.items() if _takes_prompts(team)}
+    teams = {name: team for name, team in world.settings.teams.items() if team.takes_prompts}
     if unnamed := [name for name, team in teams.items() if team.sandbox_is_default]:
         yield (
             f"a team that names no `sandbox` has the strict one: {_listed(unnamed)}",
@@ -62,7 +57,7 @@ def _of_the_repository(world: World) -> Iterator[tuple[str, str]]:
         )
     is_unchecked = not (repository.verify or repository.required_verify)
     is_tiered = repository.merge_policy == "tiered" and repository.tiered.min_evidence != "unchecked"
-    if is_unchecked and is_tiered and any(map(_takes_prompts, world.settings.teams.values())):
+    if is_unchecked and is_tiered and any(team.takes_prompts for team in world.settings.teams.values()):
         yield (
             "`tiered` asks about a change that has passed no check, and the repository has no verify",
             "set repository.verify, or `tiered: {min_evidence: unchecked}`",

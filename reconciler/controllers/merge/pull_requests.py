@@ -15,7 +15,7 @@ from reconciler.model.change import Change, ChangeState
 from reconciler.model.change_jobs import Looked, LookForMerge
 from reconciler.model.people import Resolution
 from reconciler.model.pull_request import OpenState, PullRequest, PullRequestState
-from reconciler.model.reason import Action, Cause, Reason, Verb
+from reconciler.model.reason import CHECKS_ONLY, Action, Cause, Reason, Verb
 from reconciler.model.task import Cancellation, Task, TaskFields, TaskState, pull_request_of
 from reconciler.spec.values import replace
 
@@ -76,7 +76,7 @@ def _looked(world: World, pull_request: PullRequest, found: Looked) -> None:
             detail=f"the branch {branch} has gone, and its work has not reached the target as it was pushed",
             actions=(
                 Action(Verb.RESOLVE, task.id, purpose="ends it, if it was merged with changes"),
-                Action(Verb.RETRY, task.id, "--checks-only", "opens a new pull request"),
+                Action(Verb.RETRY, task.id, CHECKS_ONLY, "opens a new pull request"),
             ),
         )
         end_unmerged(world, pull_request, TaskState.ESCALATED, reason)

@@ -17,7 +17,7 @@ from reconciler.guards.text import one_line
 from reconciler.model.closeouts import LastCloseout
 from reconciler.model.dependencies import REVERTED, Landings, LandingsOn, RemainsOf
 from reconciler.model.pipeline import Run, Step
-from reconciler.model.reason import Action, Cause, Reason, Verb
+from reconciler.model.reason import CHECKS_ONLY, Action, Cause, Reason, Verb
 from reconciler.model.task import Task, TaskState, view_of
 from reconciler.model.wording import spoken
 from reconciler.spec.terms import Target, present_terms
@@ -142,7 +142,7 @@ def _upstream_of(world: World, task: Task) -> Sequence[str]:
 
 def reason_to_stop(task: Task, lacking: Unmet, *, is_finished: bool = False) -> Reason:
     """What a task is escalated with when what it comes after has gone. Work that is finished needs no agent again."""
-    retry = Action(Verb.RETRY, task.id, "--checks-only" if is_finished else "", "goes on after that")
+    retry = Action(Verb.RETRY, task.id, CHECKS_ONLY if is_finished else "", "goes on after that")
     without = Action(Verb.TAKE if task.spec.scope else Verb.RESOLVE, task.id, purpose="lets you go on without it")
     return Reason(
         cause=Cause.DEPENDENCY, detail=f"it comes after {lacking}. {lacking.way_on}", actions=(retry, without)

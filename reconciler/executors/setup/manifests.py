@@ -11,8 +11,8 @@ import re
 import tomllib
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
-from typing import Any, cast
 
+from reconciler.agents.cli_settings import section
 from reconciler.files import Unreadable, read_regular
 
 _MANIFEST_BYTES_MAX = 64 * 1024 * 1024
@@ -52,12 +52,6 @@ _FROM_AN_INDEX = re.compile(
 )
 
 
-def table(value: Any, *keys: str) -> dict[str, Any]:
-    """The table at these keys, or an empty one where a file has something else."""
-    found = cast(dict[str, Any], value) if isinstance(value, dict) else {}
-    return table(found.get(keys[0]), *keys[1:]) if keys else found
-
-
 class Manifests:
     """The manifests among `inputs`. Those and `files`, which are all that the project has, count from `top`."""
 
@@ -86,24 +80,24 @@ class Manifests:
             return True
 
     def _node(self, path: str) -> bool:
-        manifest = table(json.loads(self._text(path)))
+        manifest = section(json.loads(self._text(path)))
         needs = json.dumps([value for key, value in manifest.items() if _DEPENDENCY_KEY.fullmatch(key)])
-        return any(map(_INSTALL_SCRIPT.fullmatch, table(manifest, "scripts"))) or bool(_LOCAL_PACKAGE.search(needs))
+        return any(map(_INSTALL_SCRIPT.fullmatch, section(manifest, "scripts"))) or bool(_LOCAL_PACKAGE.search(needs))
 
     def _python(self, path: str) -> bool:
         manifest = tomllib.loads(self._text(path))
-        project, system, tools = (table(manifest, name) for name in ("project", "build-system", "tool"))
+        project, system, tools = (section(manifest, name) for name in ("project", "build-system", "tool"))
         builders = [tools.get(name) for name in ("uv", "hatch", "setuptools", "flit", "poetry", "pdm")]
         needs = [project.get("dependencies"), project.get("optional-dependencies"), manifest.get("dependency-groups")]
         names = (re.split(r"[^\w.-]", requirement)[0] for requirement in system.get("requires", ()))
         return bool(
             project.get("dynamic")
             or "backend-path" in system
-            or "build" in table(tools, "poetry")
+            or "build" in section(tools, "poetry")
             or not all(map(_PLAIN_BACKEND.fullmatch, names))
             or _BUILD_KEY.search(json.dumps(builders, default=str))
             or _LOCAL_REQUIREMENT.search(json.dumps([needs, builders, system], default=str))
-            or ("workspace" in table(tools, "uv") and self._has_unlisted_member(posixpath.dirname(path)))
+            or ("workspace" in section(tools, "uv") and self._has_unlisted_member(posixpath.dirname(path)))
         )
 
     def _has_unlisted_member(self, folder: str) -> bool:

@@ -14,7 +14,7 @@ from reconciler.integrations.forge.model import FailedCheck, PullNews, PullToFol
 from reconciler.integrations.forge.texts import fenced, pull_request_body, pull_request_title
 from reconciler.model.change import Change, ChangeState
 from reconciler.model.pull_request import OnForge, PullRequest, PullRequestState
-from reconciler.model.reason import Action, Cause, Reason, Verb
+from reconciler.model.reason import CHECKS_ONLY, Action, Cause, Reason, Verb
 from reconciler.model.task import Task, TaskState, pull_request_of, terms_of
 from reconciler.model.usage import Budget
 from reconciler.spec.settings import ForgeSettings
@@ -62,7 +62,7 @@ def take_opening(world: World, forge: ForgeSettings, change: Change, found: Sync
         wait_for_merge(world, change, unfound if pull.number is None else "its pull request is open")
     elif trouble and trouble.is_refusal and not pull:
         reason = Reason(cause=Cause.PULL_REQUEST, detail=f"its pull request was refused: {trouble.text}")
-        escalate(world, change, reason.offering(Action(Verb.RETRY, change.id, "--checks-only", "tries again")))
+        escalate(world, change, reason.offering(Action(Verb.RETRY, change.id, CHECKS_ONLY, "tries again")))
 
 
 def to_follow(world: World) -> list[PullToFollow]:

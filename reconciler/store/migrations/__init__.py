@@ -1,4 +1,4 @@
-"""Reads every earlier format as today's. No other code knows that there have been any.
+"""Reads every earlier format as today's.
 
 Old ledger lines and files are never rewritten. Each is upgraded when it is read, one format at a time, so a reader
 changes nothing. The first writer then closes the newest segment, and the line that opens the next holds all live
