@@ -16,11 +16,12 @@ from reconciler.engine.handlers import handle, handler_of, job_named
 from reconciler.errors import DiskFull, Interrupted, Refused, describe_error
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import printable
-from reconciler.model.effects import EffectResult, Job
+from reconciler.model.base import FORMAT
+from reconciler.model.effects import Job
 from reconciler.process import supervisor
 from reconciler.workspace.context import Context
 from reconciler.workspace.disk import ran_out_of_room
-from reconciler.workspace.jobs import JobOrder, answer_path
+from reconciler.workspace.jobs import JobAnswer, JobOrder, answer_path
 
 _ROOM_AWAITED_S = 10
 
@@ -42,23 +43,25 @@ def _run(order: JobOrder, kind: type[Job[Any]]) -> None:
     job = msgspec.json.decode(order.job, type=kind)
     context = Context(Path(os.fsdecode(order.root)), order.settings)
     try:
-        result = EffectResult(value=handle(context, job))
+        answer = JobAnswer(format=FORMAT, value=handle(context, job))
     except Interrupted as error:
-        result = EffectResult(error=str(error), lost=True)
+        answer = JobAnswer(format=FORMAT, error=str(error), lost=True)
     except Exception as error:
         text = printable(redact(describe_error(error)))
-        result = EffectResult(error=text, disk_full=isinstance(error, DiskFull) or ran_out_of_room(context, text))
-        if not (isinstance(error, Refused) or result.disk_full):
+        answer = JobAnswer(
+            format=FORMAT, error=text, disk_full=isinstance(error, DiskFull) or ran_out_of_room(context, text)
+        )
+        if not (isinstance(error, Refused) or answer.disk_full):
             print(redact(traceback.format_exc()), file=sys.stderr)
-    _leave_answer(answer_path(context, job.key), result)
+    _leave_answer(answer_path(context, job.key), answer)
 
 
-def _leave_answer(path: Path, result: EffectResult) -> None:
+def _leave_answer(path: Path, answer: JobAnswer) -> None:
     """Waits a while for room on a full disk, since other jobs are making some and the work is done already."""
     deadline = time.monotonic() + _ROOM_AWAITED_S
     while True:
         try:
-            path.write_bytes(msgspec.json.encode(result))
+            path.write_bytes(msgspec.json.encode(answer))
         except OSError as error:
             if error.errno != errno.ENOSPC or time.monotonic() > deadline:
                 raise

@@ -8,6 +8,7 @@ import msgspec
 from reconciler.files import read_tail
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import one_line
+from reconciler.model.base import FORMAT
 from reconciler.model.effects import EffectResult, EndJob, Job, ResultOf
 from reconciler.model.pipeline import Check
 from reconciler.process import claims
@@ -27,6 +28,22 @@ class JobOrder(msgspec.Struct):
     settings: Settings
     kind: str
     job: msgspec.Raw
+
+
+class JobAnswer(msgspec.Struct):
+    """What a job's process leaves: the handler's value, or its error."""
+
+    value: Any = None
+    error: str | None = None
+    lost: bool = False
+    disk_full: bool = False
+    format: int = 0
+    """The format of the release that ran the job."""
+
+    def result(self) -> EffectResult:
+        # A job that was under way during an upgrade fails once it reads `state/`, which is no fault of its work.
+        is_outdated = self.error is not None and self.format != FORMAT
+        return EffectResult(value=self.value, error=self.error, lost=self.lost or is_outdated, disk_full=self.disk_full)
 
 
 def answer_path(context: Context, key: str) -> Path:
@@ -85,7 +102,9 @@ def result_of(context: Context, query: ResultOf) -> EffectResult | None:
     if ending.moved:
         return EffectResult(error="was interrupted by a move of the workspace", lost=True)
     if ending.code == 0 and (ending.result_bytes or not ending.limit):
-        return msgspec.json.decode(ending.result_bytes, type=EffectResult) if ending.result_bytes else EffectResult()
+        return (
+            msgspec.json.decode(ending.result_bytes, type=JobAnswer).result() if ending.result_bytes else EffectResult()
+        )
     if ending.limit in ("timeout", "log"):
         return EffectResult(error="took too long" if ending.limit == "timeout" else "printed too much")
     if ending.lost or ending.limit or (ending.code or 0) in _KILLED:

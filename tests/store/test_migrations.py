@@ -166,6 +166,23 @@ def test_all_of_it_goes_on_and_the_running_agent_is_adopted(night, ws):
     ws.cli("audit")
 
 
+def test_a_job_of_the_earlier_release_that_cannot_read_the_upgraded_state_is_run_again(ws):
+    earlier, project = Release(2), Project(ws)
+    out = project.out
+    setup = f"echo ran >> {out}/setups; until [ -e {out}/go ]; do sleep 0.05; done"
+    ws.configure(repository={"setup": [["sh", "-c", setup]]})
+    file = project.task_file("t", "echo x > src/t", "auto")
+    with subprocess.Popen([earlier.programs / "reconcile", "dispatch", file, "--team", "dev"], cwd=ws.root) as dispatch:
+        eventually(lambda: ws.lines(out / "setups"))
+        dispatch.kill()  # Its tick would wait for the job, which goes on without it.
+
+    ws.cli("resume")
+    (out / "go").touch()
+    ws.settle()
+
+    assert (ws.state("t"), ws.json("show", "t")["attempt"]) == ("done", 1)
+
+
 def test_a_stack_a_pull_request_a_taken_task_and_a_check_that_is_being_ended_go_on(ws):
     earlier, project = Release(2), Project(ws)
     project.add_remote()
