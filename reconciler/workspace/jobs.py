@@ -14,6 +14,7 @@ from reconciler.model.pipeline import Check
 from reconciler.process import claims
 from reconciler.process.launcher import Launch
 from reconciler.spec.settings import Settings
+from reconciler.store.migrations import may_have_failed_for_the_upgrade
 from reconciler.workspace.context import Context, without_our_secrets
 
 _ANSWER_BYTES_MAX = 32 * 1024 * 1024
@@ -41,9 +42,9 @@ class JobAnswer(msgspec.Struct):
     """The format of the release that ran the job."""
 
     def result(self) -> EffectResult:
-        # A job that was under way during an upgrade fails once it reads `state/`, which is no fault of its work.
-        is_outdated = self.error is not None and self.format != FORMAT
-        return EffectResult(value=self.value, error=self.error, lost=self.lost or is_outdated, disk_full=self.disk_full)
+        if self.format != FORMAT and may_have_failed_for_the_upgrade(self.value, self.error):
+            return EffectResult(error="was under way during an upgrade", lost=True)
+        return EffectResult(value=self.value, error=self.error, lost=self.lost, disk_full=self.disk_full)
 
 
 def answer_path(context: Context, key: str) -> Path:

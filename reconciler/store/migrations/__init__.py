@@ -8,6 +8,8 @@ format, and the next writer starts over.
 Every record keeps its key, so a job that is still running is found under its old name.
 """
 
+from typing import Any
+
 from reconciler.spec.settings import Settings
 from reconciler.store.migrations import format_1, format_2
 from reconciler.store.migrations.format_2 import Stored
@@ -21,3 +23,11 @@ def upgrade_entry(entry: Stored, settings: Settings) -> Stored:
 def upgrade_record(record: Stored, settings: Settings) -> Stored:
     """A finished record, from its own file."""
     return format_2.upgrade_record(format_1.upgrade_record(record, settings)[0] if record["format"] == 1 else record)
+
+
+def may_have_failed_for_the_upgrade(value: Any, error: str | None) -> bool:
+    """Whether an earlier release's job has to be run again.
+
+    Such a job fails as soon as it reads the upgraded `state/`. The job that prepares an attempt calls that a refusal.
+    """
+    return error is not None or (isinstance(value, dict) and "refusal" in value)
