@@ -45,8 +45,8 @@ def build_prompt(context: Context, task: TaskView) -> str:
         parts += [_context(context, task, name) for name in task.spec.context]
         parts += _upstream_reports(context, task)
     parts += filter(None, [planning_section(context, task)])
-    if task.feedback:
-        parts.append(f"## About the previous attempt\n\n{_defused(load_blob(context.layout, task.feedback))}")
+    if task.round.feedback:
+        parts.append(f"## About the previous attempt\n\n{_defused(load_blob(context.layout, task.round.feedback))}")
     parts += filter(None, (notes_section(context.layout, task), scope_section(context, task), network_section(task)))
     parts.append(reporting_section(context, task))
     return "\n\n".join(parts) + "\n"

@@ -17,8 +17,8 @@ _OPENS_WITH_NO = re.compile(r"\W{0,12}(?:reject(?:ed)?|request[ _]changes|change
 
 def review_verdict_of(context: Context, query: ReviewVerdictOf) -> ReviewVerdict:
     review = query.review
-    message = load_blob(context.layout, review.message) if review.message else ""
-    summary = review.report.summary if review.report else ""
+    message = load_blob(context.layout, review.round.message) if review.round.message else ""
+    summary = review.round.report.summary if review.round.report else ""
     text = (message if summary in message else f"{summary}\n\n{message}".strip())[-_REVIEW_CHARACTERS_MAX:]
     said = [word.lower() == "approve" for word in _VERDICT.findall(text)]
     if not any(said) and (said or _OPENS_WITH_NO.match(summary) or _OPENS_WITH_NO.match(message)):

@@ -33,7 +33,8 @@ def listed_checks(layout: Layout, task: TaskView) -> list[dict[str, Any]]:
             "command": check.command,
             "exit": check.exit_code,
             "log": check.log and str(layout.log(check.log)),
-            "commit": task.change and (task.change.cover.commit if task.change.cover else task.change.merge_sha),
+            "commit": task.change
+            and (task.change.entry.cover.commit if task.change.entry.cover else task.change.merge_sha),
             "stage": check.stage,
             "purpose": _purpose(check),
             "failure": check.failure,

@@ -28,7 +28,18 @@ PAGE_SIZE_MAX = 1000
 _TEXT_MAX = 200
 _UNITS_S = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _ENDINGS = ("done", "succeeded", "failed", "cancelled", "escalated", "quarantined")
-_STATES = {"live", "rejected", *TaskState, *RunState, *AttemptState, *ChangeState}
+_NEVER_SHOWN = {"attempting", "merging", "ended", "draft", "stacked", "suspect", "closed"}
+_STATES = {
+    "live",
+    "rejected",
+    "probing",
+    "reverting",
+    "proposing",
+    *TaskState,
+    *RunState,
+    *AttemptState,
+    *ChangeState,
+} - _NEVER_SHOWN
 COMMON_STATES = ("live", "queued", "running", "awaiting_approval", "awaiting_input", "blocked", *_ENDINGS, "rejected")
 
 

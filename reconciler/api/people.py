@@ -29,7 +29,7 @@ def dealings_json(layout: Layout, task: TaskView) -> dict[str, Any]:
         for note in task.notes
     ]
     return {
-        "question": task.question and asdict(task.question),
+        "question": task.round.question and asdict(task.round.question),
         "notes": notes,
         "flags": task.flag.hints if task.flag else (),
         "widened": [{"by": widening.by, "paths": widening.paths} for widening in task.widenings],

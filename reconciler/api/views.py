@@ -74,7 +74,7 @@ class Views:
             "tokens_estimated": usage.estimated,
             "cost_usd": usage.cost_usd,
             "cost_complete": usage.cost_is_complete,
-            "summary": task.report.summary if task.report else None,
+            "summary": task.round.report.summary if task.round.report else None,
             "workdir": str(layout.workdir(task)),
             "prompt": str(layout.prompt(task.attempt_key)) if task.spec.prompt_digest and task.attempts else None,
             "branch": task.where and task.where.branch,
@@ -218,9 +218,9 @@ class Views:
             "needs_you": [need.as_json() for need in needs_you(world)],
             "approvals": self.approvals(),
             "questions": [
-                {"id": task.id, "text": task.question.text, "options": task.question.options}
+                {"id": task.id, "text": task.round.question.text, "options": task.round.question.options}
                 for task in awaiting_input(world)
-                if task.question
+                if task.round.question
             ],
             "triggered": [self._common(firing) for firing in world.records.of(Firing)],
             "tokens": self.tokens(),

@@ -82,7 +82,7 @@ def _ways_to_step_in(task: TaskView) -> Iterator[Action]:
     is_taken = task.state == TaskState.TAKEN
     # Only its agent writes a plan, so there is nothing to finish by hand or to check again until one is approved.
     has_files = task.spec.scope and not (task.spec.spawns and not (task.plan and task.plan.cleared))
-    if task.handover and task.handover.own_clone and (is_taken or task.state == TaskState.ESCALATED):
+    if task.round.handover and task.round.handover.own_clone and (is_taken or task.state == TaskState.ESCALATED):
         yield Action(Verb.SUBMIT, task.id)
     retry = after_a_failure(task.id, task.reason)[0]
     if task.final or is_taken:

@@ -21,7 +21,7 @@ from reconciler.model.input_request import approval_fingerprint
 from reconciler.model.open_failure import OpenFailure
 from reconciler.model.pipeline import Gate, Run, Step
 from reconciler.model.reason import CHECKS_ONLY, Action, Reason, Verb, as_reason
-from reconciler.model.task import Task, TaskState, TaskView, change_of, terms_of
+from reconciler.model.task import Task, TaskRole, TaskState, TaskView, change_of, terms_of
 from reconciler.model.wording import is_rejection
 from reconciler.spec.placeholders import fill
 from reconciler.spec.terms import differences, present_terms
@@ -125,9 +125,11 @@ def title_of(record: TaskView | Gate) -> str:
 
 def evidence_of(task: TaskView) -> tuple[str, ...]:
     """What a person would want to read before acting, besides the task's reason."""
-    told = task.reason.detail + (task.question.text if task.question else "")
-    summary = "" if task.reverts else task.summary  # A revert has no agent, and its title says what it takes back.
-    lines = {"Its agent says": summary, "It ended on a question": task.closing_question}
+    told = task.reason.detail + (task.round.question.text if task.round.question else "")
+    summary = (
+        "" if task.role is TaskRole.REVERT else task.summary
+    )  # A revert has no agent, and its title says what it takes back.
+    lines = {"Its agent says": summary, "It ended on a question": task.round.closing_question}
     said = (f"{label}: {one_line(text, 500)}" for label, text in lines.items() if text and text not in told)
     failed = failure_among(task.change.checks) if task.change else None
     return (*(f"> {line}" for line in (failed.excerpt if failed else ())), *said)
@@ -155,7 +157,7 @@ def _of_task(world: World, task: TaskView, kind: NeedKind, reason: Reason | str,
 def _waiting_task(world: World, task: TaskView) -> Need:
     if task.final:
         return _of_task(world, task, "escalation", task.reason)
-    if question := task.question if task.state == TaskState.AWAITING_INPUT else None:
+    if question := task.round.question if task.state == TaskState.AWAITING_INPUT else None:
         options = (f"Option: {option}" for option in question.options)
         return _of_task(world, task, "question", "its agent asks", question.text, *options)
     if task.plan and not task.plan.cleared:

@@ -5,6 +5,7 @@ from datetime import datetime, time, timedelta, tzinfo
 from reconciler.controllers.base import each_pass
 from reconciler.controllers.world import World
 from reconciler.model.task import Task, TaskState
+from reconciler.spec.values import replace
 from reconciler.spec.zones import zone_named
 
 _JUMP_S = 5
@@ -32,7 +33,8 @@ def _watch_clock(world: World) -> None:
     for record in [record for record in world.records if record.since > world.now and not record.final]:
         world.update(record, since=world.now)
     for task in world.records.of(Task, TaskState.QUEUED):
-        world.update(task, not_before=min(task.not_before, world.now + world.settings.limits.retry_delay_seconds))
+        not_before = min(task.round.not_before, world.now + world.settings.limits.retry_delay_seconds)
+        world.update(task, round=replace(task.round, not_before=not_before))
 
 
 CONTROLLERS = (each_pass(_watch_clock),)

@@ -67,8 +67,8 @@ def _files(world: World, record: Task | Pickup) -> list[CloseOut]:
         team=ours.team if ours else record.team,
         outcome=outcome,
         local_time=local_time(world, outcome.at).isoformat(timespec="seconds"),
-        report=record.report or Report(),
-        proof=record.proof or Proof(),
+        report=record.round.report or Report(),
+        proof=record.round.proof or Proof(),
         relay_hints=relay_hints(record),
         task=ours,
         dispatch=dispatch_of(world, record) if isinstance(record, Task) else None,
@@ -79,7 +79,7 @@ def _files(world: World, record: Task | Pickup) -> list[CloseOut]:
 def relay_hints(closed: TaskFields | Pickup) -> tuple[str, ...]:
     """Why the coordinator is wanted. A report that was refused or called off asks for nobody."""
     believed = outcome_of(closed).state not in (TaskState.QUARANTINED, TaskState.CANCELLED)
-    return closed.report.relay_hints if closed.report and believed else ()
+    return closed.round.report.relay_hints if closed.round.report and believed else ()
 
 
 def _evidence(task: Task) -> str:
@@ -99,7 +99,7 @@ def announce(world: World, task: Task) -> None:
     failure, topic = task.attempts[-1].failure if task.attempts else None, _TOPICS.get(task.state, "failure")
     if topic == "failure" and failure and failure.cause is Cause.TIMEOUT:
         topic = "timeout"
-    asked = task.closing_question
+    asked = task.round.closing_question
     question = f"\nIt ended on a question: {asked}" if asked and asked not in task.reason.detail else ""
     said = f"{task.id} ({view_of(task).team}) {task.state}: {task.reason.plain}"
     # An id may be a mere number or a transliteration, which tells nobody on a phone what has ended.

@@ -10,7 +10,7 @@ from reconciler.controllers.task.dependencies import Lack, Unmet, unmet
 from reconciler.controllers.world import World
 from reconciler.errors import NeedsOption, Refused
 from reconciler.guards.ids import id_problem
-from reconciler.model.task import Task
+from reconciler.model.task import Round, Task
 from reconciler.model.task_queues import pool_of
 from reconciler.model.usage import Budget
 from reconciler.spec.compiled import TaskFile
@@ -94,7 +94,7 @@ class Dispatch(Request[list[str]], frozen=True):
             position=position,
             after=tuple(dict.fromkeys([*self.after, *(name for name in task_file.depends_on if not id_problem(name))])),
             dispatched_by=by.name,
-            opened_at=world.now,
+            round=Round(opened_at=world.now),
         )
         record_followups(world, task.id, self.followups, by.name)
         task = world.create(task, f"dispatched to team {' or '.join(pool_of(task))} by {by.name}")

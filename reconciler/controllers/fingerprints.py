@@ -31,10 +31,10 @@ def fingerprint_of(world: World, found: Subject) -> str:
 def _interventions(task: TaskView) -> tuple[object, ...]:
     """The marks that people's decisions leave on a task. All are false until somebody has made one."""
     return (
-        task.opened_at > task.created_at and task.opened_at,
+        task.round.opened_at > task.created_at and task.round.opened_at,
         task.closeouts,
         len(task.notes),
-        task.handover and task.handover.kind,
+        task.round.handover and task.round.handover.kind,
         task.change and task.change.approver,
         task.plan and task.plan.approved_by,
     )

@@ -15,8 +15,8 @@ from reconciler.model.task import Task, TaskState, view_of
 def record_reported(world: World, task: Task) -> None:
     """A consequence of closeout."""
     # What is quarantined is not to be trusted, and promises go into a coordinator's prompt.
-    if task.report and task.state is not TaskState.QUARANTINED:
-        record_followups(world, task.id, task.report.followups, f"team {view_of(task).team}")
+    if task.round.report and task.state is not TaskState.QUARANTINED:
+        record_followups(world, task.id, task.round.report.followups, f"team {view_of(task).team}")
 
 
 def _follow(world: World, promise: Promise) -> None:

@@ -30,6 +30,11 @@ class JobError(Struct, frozen=True):
     """Whether the job was killed, and so may have done any part of its work."""
     disk_full: bool = False
 
+    @property
+    def may_pass(self) -> bool:
+        """Whether the cause lay with the machine, so that the same job may well work later."""
+        return self.interrupted or self.disk_full
+
 
 def follow(
     world: World,
@@ -81,16 +86,6 @@ def job_controller(
         lambda world, record: follow(world, record, job(world, record), done, failed, repeatable=repeatable),
         lambda world, record: [job(world, record)],
     )
-
-
-def abandon_job(world: World, record: Record, *, queue: str = "") -> None:
-    """Give up on the job that this record's state owes. The record may then move on at once.
-
-    The job is asked to stop, and killed once its grace is over. Until it has ended, the planner holds back whatever
-    else the record's subject owes, so nothing is closed out or started again beside it.
-    """
-    if record.entered_seq != world.seq:  # A state that this very pass has entered has started nothing.
-        look_again_soon(world, world.create(AbandonedJob(id=record.key, owner=record.subject_id[1], queue=queue)))
 
 
 def _ending(world: World, job: AbandonedJob) -> list[EndJob]:

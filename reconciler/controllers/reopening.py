@@ -11,7 +11,7 @@ from reconciler.controllers.world import World
 from reconciler.errors import Refused
 from reconciler.guards.text import one_line
 from reconciler.model.pipeline import Gate, GateState, Run, RunState, Step, StepState
-from reconciler.model.task import Task, TaskFields, TaskView, terms_of
+from reconciler.model.task import Task, TaskFields, TaskRole, TaskView, terms_of
 from reconciler.model.usage import Budget
 from reconciler.spec.terms import Terms, differences, present_terms
 from reconciler.spec.values import replace
@@ -89,7 +89,7 @@ class Reopening:
 def renewed_terms(world: World, task: TaskFields) -> Terms:
     """A revert stays with the branch that the change landed on."""
     terms = present_terms(world.settings)
-    return replace(terms, target=terms_of(task).target) if task.reverts else terms
+    return replace(terms, target=terms_of(task).target) if task.role is TaskRole.REVERT else terms
 
 
 def with_old_report(world: World, ended: TaskView) -> Task:
@@ -98,8 +98,8 @@ def with_old_report(world: World, ended: TaskView) -> Task:
     if task is None or task.final:
         raise Refused(f"{ended.id} was skipped, and its run must get to it first: `reconcile retry {ended.run}`")
     # Its hints and follow-ups were passed on at its closeout.
-    report = ended.report and replace(ended.report, status=None, relay_hints=(), followups=())
-    return world.update(task, report=report, message=ended.message)
+    report = ended.round.report and replace(ended.round.report, status=None, relay_hints=(), followups=())
+    return world.update(task, round=replace(task.round, report=report, message=ended.round.message))
 
 
 def live_again(world: World, found: TaskView, by: str) -> Task:

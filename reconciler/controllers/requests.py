@@ -99,8 +99,8 @@ def _require_own_task(found: Subject, coordinator: Actor) -> None:
         raise Refused(f"{found.id} is not a task that you have dispatched, so only a person can cancel it")
     if found.state == TaskState.ESCALATED:
         raise Refused(f"{found.id} has stopped already, and waits for a person: {found.reason}")
-    if found.handover and not found.outcome:
-        raise Refused(f"{found.handover.by} has stepped into {found.id}, so only a person can cancel it")
+    if found.round.handover and not found.outcome:
+        raise Refused(f"{found.round.handover.by} has stepped into {found.id}, so only a person can cancel it")
 
 
 class Pause(Request[str], frozen=True):

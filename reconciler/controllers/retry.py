@@ -18,7 +18,7 @@ from reconciler.model.change import ChangeState
 from reconciler.model.people import Handover
 from reconciler.model.pipeline import GateState, Run, RunState
 from reconciler.model.reason import Verb
-from reconciler.model.task import Task, TaskState, TaskView, terms_of
+from reconciler.model.task import Round, Task, TaskRole, TaskState, TaskView, terms_of
 from reconciler.model.task_queues import pool_of
 from reconciler.model.usage import Budget
 from reconciler.model.wording import spoken
@@ -50,7 +50,7 @@ class Retry(Request[str], frozen=True):
         queued = world.records.get(Task, self.id) if found.state == TaskState.QUEUED else None
         if queued and kept_sandbox(world, queued) and not (self.checks_only or self.team or self.budget):
             return self._with_present_sandbox(world, by, queued)
-        checks_only = self.checks_only or (isinstance(found, TaskView) and found.reverts is not None)
+        checks_only = self.checks_only or (isinstance(found, TaskView) and found.role is TaskRole.REVERT)
         stands_still = found.state == TaskState.TAKEN or (checks_only and found.state == ChangeState.BLOCKED)
         ended_well = found.state in (TaskState.DONE, RunState.SUCCEEDED, GateState.PASSED)
         only_budget = self.budget and not (found.final or stands_still or self.team or self.checks_only)
@@ -146,9 +146,12 @@ class Retry(Request[str], frozen=True):
         if not checks_only and found.attempts and not found.last_attempt.executor.shares_disk:
             raise Refused(f"its worker cannot see your edits until they are saved, so cancel {self.id} first")
         task = self._amend(world, by, put_change_aside(world, world.records.need(Task, self.id)))
-        task = world.update(task, terms=terms, spec=held_to(terms, task.spec), opened_at=world.now, failures=0)
-        if not checks_only:
-            world.transition(task, TaskState.QUEUED, f"given back by {by.name}", handover=None, report=None)
+        task = world.update(task, terms=terms, spec=held_to(terms, task.spec))
+        if checks_only:
+            world.update(task, round=replace(task.round, opened_at=world.now, failures=0))
+        else:
+            fresh = Round(opened_at=world.now, feedback=task.round.feedback)
+            world.transition(task, TaskState.QUEUED, f"given back by {by.name}", round=fresh)
         return differences(found.terms, terms) if found.terms else []
 
 
@@ -161,7 +164,7 @@ def _require_affordable(world: World, task: Task) -> None:
 def _require_work(world: World, found: Subject) -> None:
     if not isinstance(found, TaskView):
         raise Refused(f"--checks-only is for one task, and {found.id} is a {found.kind}")
-    if not (found.reverts or (found.change and (found.change.saved or found.change.has_clone))):
+    if not (found.role is TaskRole.REVERT or (found.change and (found.change.saved or found.change.has_clone))):
         raise Refused(f"{found.id} has no change to check. Retry it without --checks-only")
     if found.final and found.terms and found.terms.target.repository != world.settings.repository.path:
         raise Refused(f"the work of {found.id} is in another repository. Retry it without --checks-only")

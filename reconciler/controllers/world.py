@@ -12,10 +12,8 @@ from collections.abc import Callable, Sequence
 from enum import StrEnum
 from typing import Any, Literal, ParamSpec, TypeVar, cast
 
-from reconciler.model.attempt import Attempt
 from reconciler.model.base import Record
-from reconciler.model.change import Change
-from reconciler.model.effects import Archived, EffectResult, Query, ResultOf
+from reconciler.model.effects import AbandonedJob, Archived, EffectResult, Query, ResultOf
 from reconciler.model.index import Records
 from reconciler.model.machine import IllegalTransition
 from reconciler.model.mutation import Mutation
@@ -98,10 +96,10 @@ class World:
         found = self.query(Archived(key=f"{kind.kind}/{record_id}", kind=kind.kind, id=record_id))
         return found if isinstance(found, kind) else None
 
-    def task_of(self, part: Attempt | Change) -> Task:
+    def task_of(self, part: Record) -> Task:
         return self.records.need(Task, part.subject_id[1])
 
-    def view(self, record: Task | Attempt | Change) -> TaskView:
+    def view(self, record: Record) -> TaskView:
         return view_of(record if isinstance(record, Task) else self.task_of(record), self.records)
 
     def find_view(self, task_id: str) -> TaskView | None:
@@ -208,3 +206,15 @@ class World:
             raise ValueError(f"{before.kind} {before.id} has changed since it was read")
         self.records.swap(before, mutation.after)
         self.mutations.append(mutation)
+        if before and before.owes_job and not (mutation.after and mutation.after.key == before.key):
+            self._abandon_job_of(before)
+
+    def _abandon_job_of(self, record: Record) -> None:
+        """Have the job ended that a record has just stopped waiting for.
+
+        The job is asked to stop, and killed once its grace is over. Until it has ended, the planner holds back whatever
+        else the record's subject owes, so nothing is closed out or started again beside it.
+        """
+        was_started = record.entered_seq != self.seq  # Jobs start only after the commit that owes them.
+        if was_started and self.result(record.key) is None:
+            self.create(AbandonedJob(id=record.key, owner=record.subject_id[1], queue=record.job_queue))

@@ -13,7 +13,7 @@ from reconciler.workspace.context import Context
 def run_setup(context: Context, task: TaskView, folder: Path, log: str) -> None:
     """In the agent's own clone. Raises CheckFailed."""
     if problem := why_withheld(context, task, task.runs_as.settings.sandbox):
-        if not (task.handover or task.last_attempt.executor.starts_process):
+        if not (task.round.handover or task.last_attempt.executor.starts_process):
             return  # An outside worker needs no sandbox to start, and its prompt says that setup was not run.
         raise CheckFailed(problem, "")
     done = Setup(context, task, folder, log, for_agent=True).run()

@@ -26,7 +26,7 @@ from reconciler.workspace.context import Context
 _FETCHES_AS = "+audit"  # No task can have this id.
 
 
-class Landing(Struct, frozen=True, kw_only=True):
+class AuditedCommit(Struct, frozen=True, kw_only=True):
     commit: str
     at: str
     subject: str
@@ -85,7 +85,7 @@ def _read_commits(repository: Repository, tip: str, limit: int) -> Iterator[_Com
             yield commit
 
 
-def landings(context: Context, limit: int) -> list[Landing]:
+def landings(context: Context, limit: int) -> list[AuditedCommit]:
     """Those that the target has lost, and then those on it, newest first."""
     context.store.refresh()
     with Repository(context.layout.repository) as repository:
@@ -111,7 +111,7 @@ def _task_of(context: Context, commit: _Commit) -> TaskView | None:
     return None if dispatched_at and commit.dispatch not in ("", dispatch_id(commit.task, dispatched_at)) else task
 
 
-def _from_ledger(landing: Landing, task: TaskView) -> Landing:
+def _from_ledger(landing: AuditedCommit, task: TaskView) -> AuditedCommit:
     return structs.replace(
         landing,
         widened=task.widenings,
@@ -123,12 +123,12 @@ def _from_ledger(landing: Landing, task: TaskView) -> Landing:
     )
 
 
-def _on_target(context: Context, repository: Repository, tip: str, limit: int) -> Iterator[Landing]:
+def _on_target(context: Context, repository: Repository, tip: str, limit: int) -> Iterator[AuditedCommit]:
     reverted_by: dict[str, str] = {}
     for commit in _read_commits(repository, tip, limit):
         if commit.reverts:
             reverted_by[commit.reverts] = commit.sha
-        landing = Landing(
+        landing = AuditedCommit(
             commit=commit.sha,
             at=datetime.fromtimestamp(int(commit.at), UTC).isoformat(),
             subject=commit.subject,
@@ -168,8 +168,8 @@ def _is_on_target(repository: Repository, commit: str, tip: str) -> bool:
 
 
 def _unlisted(
-    context: Context, repository: Repository, tip: str, limit: int, found: list[Landing]
-) -> Iterator[Landing]:
+    context: Context, repository: Repository, tip: str, limit: int, found: list[AuditedCommit]
+) -> Iterator[AuditedCommit]:
     """What the ledger has as landed and no trailer names. It has lost them, or a reset or a forced push dropped it."""
     known, listed = {each.rewritten_from or each.commit for each in found}, {each.task for each in found}
     present = present_terms(context.settings).target
@@ -187,7 +187,7 @@ def _unlisted(
         )
         if is_there and task.id in listed:
             continue
-        landing = Landing(
+        landing = AuditedCommit(
             commit=task.commit,
             at=datetime.fromtimestamp(int(task.since), UTC).isoformat(),
             subject=task.title,

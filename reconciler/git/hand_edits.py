@@ -39,7 +39,7 @@ def find_unsaved(context: Context, repository: Repository, task: TaskView) -> Un
     change, clone = change_of(task), commits.clone_of(context, repository, task)
     if change.base is None:
         return Unsaved()
-    files, agents = None, replace(task, handover=None)
+    files, agents = None, replace(task, round=replace(task.round, handover=None))
     if clone.base == change.base:
         files = without_strays(context, repository, task, clone.snapshot(task.spec.scope), keep=True)
     elif change.has_clone and remote_attempts.remote_of(agents) and not change.snapshot_tree:

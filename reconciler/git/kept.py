@@ -50,7 +50,7 @@ def keep_ignored(repository: Repository, task: TaskView, base: str, files: list[
     ref = _prefix(task) + _IGNORED
     earlier = repository.differences(f"{tip}^", tip) if (tip := repository.resolve(ref)) else []
     tree = repository.tree_with(base, {file.path: (file.new_mode, file.new_blob) for file in (*earlier, *files)})
-    commit = repository.commit(tree, base, f"Ignored files outside the scope of {task.id}\n", task.opened_at)
+    commit = repository.commit(tree, base, f"Ignored files outside the scope of {task.id}\n", task.round.opened_at)
     if commit != tip:
         repository.change_own_refs({ref: commit})
 
@@ -70,7 +70,7 @@ def keep_belongings(repository: Repository, task: TaskView, clone: Clone) -> Bel
 
 def is_persons(task: TaskView, clone: Clone) -> bool:
     """The task's record speaks for a clone that an earlier release made."""
-    return bool(task.handover and task.handover.own_clone) if clone.for_person is None else clone.for_person
+    return bool(task.round.handover and task.round.handover.own_clone) if clone.for_person is None else clone.for_person
 
 
 def _keep_commits(

@@ -53,7 +53,7 @@ def land(context: Context, job: Land) -> TargetMoved:
     if change.target_sha is None:
         raise Refused("it has not been compared with the target")
     with open_repository(context, job.task) as repository:
-        old, new = change.batch.base if change.batch else change.target_sha, candidate_sha(change)
+        old, new = change.entry.batch.base if change.entry.batch else change.target_sha, candidate_sha(change)
         if not terms_of(job.task).target.remote:
             return _move_target(repository, job.task, old, new)
         # When a push is broken off, git ends, and this job has a few seconds left to see whether it has arrived.

@@ -24,7 +24,7 @@ def message(text: str, trailers: dict[str, str], operators_trailers: str = "") -
 
 
 def message_of(task: TaskView, trailers: dict[str, str]) -> str:
-    title, report = task.title or f"Apply {task.id}", task.report
+    title, report = task.title or f"Apply {task.id}", task.round.report
     proposed = (report and report.commit_message) or f"{title}\n\n{report.summary if report else ''}".strip()
     # Whether the forge checks a commit is the operator's choice, so only the template can turn that off.
     proposed = _SKIPS_CI.sub(r"(\1)", proposed)

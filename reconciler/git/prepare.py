@@ -31,7 +31,7 @@ from reconciler.workspace.context import Context
 def begin(context: Context, task: TaskView, setup: Callable[[], object] | None) -> Prepared:
     """Raises Refused if another try would not help."""
     change, remote = change_of(task), remote_attempts.remote_of(task)
-    if not (task.handover or remote or task.last_attempt.executor.shares_disk):
+    if not (task.round.handover or remote or task.last_attempt.executor.shares_disk):
         raise Refused("Temporal workers get a task's files through git, so set repository.remote in reconciler.yaml")
     with open_repository(context, task) as repository:
         if change.base is None and not task.reverts:
@@ -49,7 +49,7 @@ def begin(context: Context, task: TaskView, setup: Callable[[], object] | None) 
         base = change.base if task.is_helper else tip_for(repository, task)
         if base is None:
             raise Refused("there is no commit to review")
-        if not task.handover and (landed := earlier_landing(repository, task, base)):
+        if not task.round.handover and (landed := earlier_landing(repository, task, base)):
             return Prepared(base=base, landed=landed)
         if broken := guard.as_violations(guard.broken_pins(repository, task.spec.pins, base)):
             raise Refused(f"it did not start: {'; '.join(violation.meaning for violation in broken)}")
@@ -72,7 +72,7 @@ def begin(context: Context, task: TaskView, setup: Callable[[], object] | None) 
             clone.remove()
             remote_attempts.push_start(repository, remote, task, base, tree)
             return prepared
-        target, handover = terms_of(task).target, task.handover
+        target, handover = terms_of(task).target, task.round.handover
         try:
             clone.create(
                 base,

@@ -26,7 +26,7 @@ class Withheld(Refused):
 
 def remote_of(task: TaskView) -> str | None:
     """The remote that the current attempt's files travel through, if they do. A handover brings them here."""
-    away = task.attempts and not task.handover and not task.last_attempt.executor.shares_disk
+    away = task.attempts and not task.round.handover and not task.last_attempt.executor.shares_disk
     return terms_of(task).target.remote if away else None
 
 

@@ -152,6 +152,11 @@ class Attempt(Record, frozen=True, kw_only=True):
         return _SHOWN_AS.get(self.state, self.state)
 
     @property
+    def owes_job(self) -> bool:
+        """A plain command with no scope needs no preparation."""
+        return self.state is _S.STARTING and (self.needs_clone or self.agent != "command")
+
+    @property
     def still_reserved(self) -> int:
         return 0 if self.final else max(0, self.reserved - self.usage.tokens)
 

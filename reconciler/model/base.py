@@ -60,6 +60,15 @@ class Record(Value, frozen=True, kw_only=True, tag_field="kind", tag=_snake_case
         return self.state in self.machine.final
 
     @property
+    def owes_job(self) -> bool:
+        return self.state in self.machine.working
+
+    @property
+    def job_queue(self) -> str:
+        """The queue in which its job takes up one of a limited number of places, if it does."""
+        return ""
+
+    @property
     def subject_id(self) -> tuple[str, str]:
         """The kind and id that people know it by. An attempt and a change go by those of their task."""
         return self.kind, self.id

@@ -30,7 +30,8 @@ class BaselineCheck(Record, frozen=True, kw_only=True, tag="tip"):
         {
             BaselineState.CHECKING: (BaselineState.RED,),
             BaselineState.RED: (BaselineState.CHECKING,),
-        }
+        },
+        working=(BaselineState.CHECKING,),
     )
 
     state: BaselineState = initial(BaselineState.CHECKING)

@@ -4,7 +4,8 @@ It has its task's id. It is a `draft` from the task's first admission, so that i
 and every ending removes that clone. After a report it makes its way to the target, and it is a draft again if it is
 sent back. When the task has an outcome the change is `closed`, and is kept in the task.
 
-`landing` and `reverting` cannot be aborted: a cancel waits for their answers, so that no landing is left half done.
+The change owns its snapshot and its evidence, and hands the last steps to other records: a `Landing` moves the target,
+and a `PullRequest` is opened and watched. Its place in the merge queue is its `QueueEntry`.
 """
 
 from enum import StrEnum
@@ -23,7 +24,7 @@ from reconciler.model.evidence import (
     flakiness,
 )
 from reconciler.model.machine import StateMachine, When
-from reconciler.model.merge_queue import MergeQueue
+from reconciler.model.merge_queue import MergeQueue, QueueEntry
 from reconciler.model.report import Failure
 from reconciler.spec.values import Value
 
@@ -31,30 +32,23 @@ from reconciler.spec.values import Value
 class ChangeState(StrEnum):
     DRAFT = "draft"
     CHECKING = "checking"
+    """The scope guard looks at its files."""
     IN_LINE = "in_line"
     INTEGRATING = "integrating"
-    UNTESTED = "untested"
-    """The change is on its queue's stack, and no run has begun for it."""
-    VERIFYING = "verifying"
+    """Its work is being merged onto the target, or onto the change ahead of it."""
     STACKED = "stacked"
-    """The change is on the stack, and has passed or shares another change's run."""
+    """Its commit is on the queue's stack, and waits for a run of the checks or for the changes ahead of it."""
+    VERIFYING = "verifying"
     SUSPECT = "suspect"
     """Its checks have failed, and it is not yet known whose fault that is."""
     REVIEWING = "reviewing"
     AWAITING_APPROVAL = "awaiting_approval"
-    PROBING_FIRST = "probing_first"
-    """The health probe runs on the target, so that it is not reverted for what was wrong before."""
     LANDING = "landing"
-    BATCHED = "batched"
-    """The change was verified as part of a batch, and lands when the batch's last change does."""
-    BLOCKED = "blocked"
-    PROBING = "probing"
-    REVERTING = "reverting"
+    """A `Landing` has the say: its own, or that of the last change of its batch."""
     PUBLISHING = "publishing"
-    PROPOSING = "proposing"
-    OPENING = "opening"
-    """The forge is asked for its pull request."""
+    """Its branch is pushed, and then its `PullRequest` is opened."""
     AWAITING_MERGE = "awaiting_merge"
+    BLOCKED = "blocked"
     CLOSED = "closed"
 
 
@@ -69,21 +63,6 @@ class Blocker(Value, frozen=True, kw_only=True):
     """The id of the `BaselineCheck` that says when the target passes again."""
     log: str = ""
     """The key of the job whose log shows the target's failure."""
-
-
-class Batch(Value, frozen=True, kw_only=True):
-    """The changes just ahead of one, which its run covers or its landing takes along."""
-
-    base: str
-    """The parent of the first."""
-    commits: tuple[str, ...]
-
-
-class Cover(Value, frozen=True, kw_only=True):
-    """The later commit whose run stood for one that was not tested alone."""
-
-    task: str
-    commit: str
 
 
 class Suspicion(Value, frozen=True, kw_only=True):
@@ -109,51 +88,36 @@ class Requirements(Value, frozen=True, kw_only=True):
     """The task's own `verify` stands in for the repository's."""
 
 
-def _passed_the_guard(change: "Change", _: LiveRecords) -> bool:
+def passed_the_guard(change: "Change", _: LiveRecords) -> bool:
     """Only a commit that the scope guard has passed goes further."""
     return bool(change.merge_sha and change.comparison and not change.comparison.violations)
 
 
-def _has_all_evidence(change: "Change", _: LiveRecords) -> bool:
+def has_all_evidence(change: "Change", _: LiveRecords) -> bool:
     """A change leaves only with its checks, its review and its approval for that very tree."""
     return change.missing_evidence is None
 
 
-def _has_the_turn(change: "Change", records: LiveRecords) -> bool:
-    """A change moves the target only in its turn: first on the stack, or with all ahead of it riding along."""
+def has_the_turn(change: "Change", records: LiveRecords) -> bool:
+    """A change moves the target only in its turn: first on the stack, or with all ahead of it in its batch."""
     queue = records.get(MergeQueue, change.queue)
     if queue is None or change.id not in queue.stack:
         return False
-    ahead = [records.need(Change, name) for name in queue.stack[: queue.stack.index(change.id)]]
-    return all(other.state is ChangeState.BATCHED and other.cover for other in ahead)
+    return all(records.need(Change, name).is_batched for name in queue.stack[: queue.stack.index(change.id)])
 
 
-def _is_covered(change: "Change", records: LiveRecords) -> bool:
+def _is_covered_if_batched(change: "Change", records: LiveRecords) -> bool:
     """A change lands untested only with its review and approval, and inside a batch that has passed."""
-    cover = change.cover and records.get(Change, change.cover.task)
-    passed = cover and cover.missing_evidence is None and cover.batch and change.merge_sha in cover.batch.commits
-    return bool(passed) and change.missing_sign_off is None
-
-
-def _failed_its_probe(change: "Change", _: LiveRecords) -> bool:
-    """Only a landed change whose health probe has failed is reverted."""
-    return bool(change.delivered and change.unhealthy)
+    if change.entry.cover is None:
+        return True  # It gets a `Landing`, whose table has the conditions.
+    last = records.get(Change, change.entry.cover.task)
+    batch = last.entry.batch if last and last.missing_evidence is None else None
+    return bool(batch and change.merge_sha in batch.commits) and change.missing_sign_off is None
 
 
 _S = ChangeState
-_LAND = When(_S.LANDING, _has_the_turn, _passed_the_guard, _has_all_evidence)
-_PUBLISH = When(_S.PUBLISHING, _passed_the_guard, _has_all_evidence)
-_ASK = When(_S.AWAITING_APPROVAL, _passed_the_guard)
-_VERIFY = When(_S.VERIFYING, _passed_the_guard)
-_ONWARD = (When(_S.REVIEWING, _passed_the_guard), _ASK, _S.IN_LINE)
-_RIDE = When(_S.BATCHED, _has_the_turn, _passed_the_guard, _is_covered)
-_FROM_THE_STACK = (_VERIFY, *_ONWARD, _S.PROBING_FIRST, _LAND, _S.BLOCKED, _S.CLOSED)
-_SETBACKS = (_S.BLOCKED, _S.DRAFT, _S.CLOSED)
 
-ON_THE_STACK = (
-    *(_S.INTEGRATING, _S.UNTESTED, _S.VERIFYING, _S.STACKED, _S.SUSPECT),
-    *(_S.PROBING_FIRST, _S.LANDING, _S.BATCHED, _S.PROBING, _S.REVERTING),
-)
+ON_THE_STACK = (_S.INTEGRATING, _S.STACKED, _S.VERIFYING, _S.SUSPECT, _S.LANDING)
 """A change in any other state has left its queue's stack."""
 
 
@@ -164,32 +128,61 @@ class Change(Record, frozen=True, kw_only=True):
             _S.CHECKING: (_S.IN_LINE, _S.BLOCKED, _S.DRAFT, _S.CLOSED),
             _S.IN_LINE: (
                 _S.INTEGRATING,
-                When(_S.UNTESTED, _passed_the_guard),
-                _LAND,
-                When(_S.REVERTING, _has_the_turn, _failed_its_probe),
+                When(_S.STACKED, passed_the_guard),
+                When(_S.LANDING, has_the_turn),
                 _S.BLOCKED,
                 _S.CLOSED,
             ),
-            _S.INTEGRATING: (_S.UNTESTED, _VERIFY, *_ONWARD, _PUBLISH, _S.PROBING, *_SETBACKS),
-            _S.UNTESTED: (_S.STACKED, *_FROM_THE_STACK),
-            _S.VERIFYING: (_S.STACKED, _S.SUSPECT, *_ONWARD, _PUBLISH, *_SETBACKS),
-            _S.STACKED: (_RIDE, *_FROM_THE_STACK),
-            _S.SUSPECT: (_VERIFY, _S.IN_LINE, _S.BLOCKED, _S.DRAFT, _S.CLOSED),
-            _S.REVIEWING: (_S.IN_LINE, _ASK, _PUBLISH, _S.DRAFT, _S.CLOSED),
+            _S.INTEGRATING: (
+                _S.STACKED,
+                When(_S.VERIFYING, passed_the_guard),
+                When(_S.REVIEWING, passed_the_guard),
+                When(_S.AWAITING_APPROVAL, passed_the_guard),
+                When(_S.PUBLISHING, passed_the_guard, has_all_evidence),
+                _S.LANDING,  # The target holds it already, and its health probe is still to run.
+                _S.IN_LINE,
+                _S.BLOCKED,
+                _S.DRAFT,
+                _S.CLOSED,
+            ),
+            _S.STACKED: (
+                _S.STACKED,  # Another change's run begins, and covers it.
+                When(_S.VERIFYING, passed_the_guard),
+                When(_S.REVIEWING, passed_the_guard),
+                When(_S.AWAITING_APPROVAL, passed_the_guard),
+                When(_S.LANDING, has_the_turn, passed_the_guard, _is_covered_if_batched),
+                _S.IN_LINE,
+                _S.BLOCKED,
+                _S.CLOSED,
+            ),
+            _S.VERIFYING: (
+                _S.STACKED,
+                _S.SUSPECT,
+                When(_S.REVIEWING, passed_the_guard),
+                When(_S.AWAITING_APPROVAL, passed_the_guard),
+                When(_S.PUBLISHING, passed_the_guard, has_all_evidence),
+                _S.IN_LINE,
+                _S.BLOCKED,
+                _S.DRAFT,
+                _S.CLOSED,
+            ),
+            _S.SUSPECT: (When(_S.VERIFYING, passed_the_guard), _S.IN_LINE, _S.BLOCKED, _S.DRAFT, _S.CLOSED),
+            _S.REVIEWING: (
+                When(_S.AWAITING_APPROVAL, passed_the_guard),
+                When(_S.PUBLISHING, passed_the_guard, has_all_evidence),
+                _S.IN_LINE,
+                _S.DRAFT,
+                _S.CLOSED,
+            ),
             _S.AWAITING_APPROVAL: (_S.IN_LINE, _S.CLOSED),
-            _S.PROBING_FIRST: (_LAND, _S.BLOCKED, _S.CLOSED),
-            _S.LANDING: (_S.IN_LINE, _S.PROBING, _S.BLOCKED, _S.CLOSED),
-            _S.BATCHED: (_S.IN_LINE, _S.BLOCKED, _S.CLOSED),
-            _S.BLOCKED: (_S.IN_LINE, _S.CHECKING, _S.SUSPECT, _S.DRAFT, _S.CLOSED),
-            _S.PROBING: (When(_S.REVERTING, _failed_its_probe), _S.CLOSED),
-            _S.REVERTING: (_S.BLOCKED, _S.CLOSED),
-            _S.PUBLISHING: (_S.PROPOSING, _S.OPENING, _S.AWAITING_MERGE, _S.BLOCKED, _S.CLOSED),
-            _S.PROPOSING: (_S.OPENING, _S.AWAITING_MERGE, _S.CLOSED),
-            _S.OPENING: (_S.AWAITING_MERGE, _S.CLOSED),
+            _S.LANDING: (_S.IN_LINE, _S.BLOCKED, _S.CLOSED),
+            _S.PUBLISHING: (_S.AWAITING_MERGE, _S.BLOCKED, _S.CLOSED),
             _S.AWAITING_MERGE: (_S.CLOSED,),
+            _S.BLOCKED: (_S.IN_LINE, _S.CHECKING, _S.SUSPECT, _S.DRAFT, _S.CLOSED),
             _S.CLOSED: (),
         },
         final=(_S.CLOSED,),
+        working=(_S.CHECKING, _S.INTEGRATING, _S.VERIFYING, _S.PUBLISHING),
     )
 
     state: ChangeState = initial(_S.DRAFT)
@@ -225,18 +218,8 @@ class Change(Record, frozen=True, kw_only=True):
     rejections: int = 0
 
     # Its way through the queue.
-    place: int = 0
-    """The number of the commit with which it lined up. The lowest goes first."""
-    lined_up_at: float = 0
-    onto: str | None = None
-    """The candidate ahead that it is merged onto. None for the tip."""
-    clashes_with: str | None = None
-    """Another change, which keeps this one off the stack for as long as it is there itself."""
-    batch: Batch | None = None
-    cover: Cover | None = None
+    entry: QueueEntry = QueueEntry()
     suspicion: Suspicion | None = None
-    setbacks: int = 0
-    """How often it has lost its turn, to a target that moved or for a run that took too long."""
     lost_races: int = 0
     """How often it has gone back to its agent for a conflict with what had landed meanwhile."""
     contested: tuple[str, ...] = ()
@@ -246,6 +229,8 @@ class Change(Record, frozen=True, kw_only=True):
     blocker: Blocker | None = None
     published: str | None = None
     """The newest commit of its pull request's branch that the work includes."""
+    is_pushed: bool = False
+    """Its branch is on the remote, and its `PullRequest` has the say until that is open."""
     in_doubt: bool = False
     """A landing broke off, and nobody has looked at the target since."""
     delivered: OnBranch | None = None
@@ -260,7 +245,32 @@ class Change(Record, frozen=True, kw_only=True):
 
     @property
     def shown_state(self) -> str | None:
-        return _SHOWN_AS.get(self.state, self.state)
+        match self.state:
+            case _S.DRAFT | _S.CLOSED:
+                return None
+            case _S.LANDING:
+                return self.state if self.is_batched else None
+            case _S.PUBLISHING:
+                return None if self.is_pushed else self.state
+            case _S.STACKED:
+                return _S.VERIFYING if self.entry.run_begun else _S.INTEGRATING
+            case _S.SUSPECT:
+                return _S.VERIFYING
+            case _:
+                return self.state
+
+    @property
+    def owes_job(self) -> bool:
+        return super().owes_job and not self.is_pushed
+
+    @property
+    def job_queue(self) -> str:
+        return self.queue if self.requires.verify and self.state in ON_THE_STACK else ""
+
+    @property
+    def is_batched(self) -> bool:
+        """Whether it was verified as part of a batch, and lands when the batch's last change does."""
+        return self.state is _S.LANDING and self.entry.cover is not None
 
     @property
     def violations(self) -> tuple[Violation, ...]:
@@ -303,7 +313,8 @@ class Change(Record, frozen=True, kw_only=True):
         own = failure_with_targets_tests(self.evidence)
         graded = own and f"it passes only with its own version of {own.restored}; with the target's, {own.failure}"
         leak = self._leak and f"its checks could read the operator's checkout: {self._leak}"
-        cover = self.cover and f"it was not tested alone, but with {self.cover.task} at {self.cover.commit[:12]}"
+        covered_by = self.entry.cover
+        cover = covered_by and f"it was not tested alone, but with {covered_by.task} at {covered_by.commit[:12]}"
         replaced = self.requires.replaces_verify and "its task's own verify ran in place of the repository's"
         return [caveat for caveat in (flakiness(self.evidence), graded, leak, cover, replaced) if caveat]
 
@@ -368,16 +379,6 @@ class Change(Record, frozen=True, kw_only=True):
             published=self.published,
             earlier=(*self.earlier, *filter(None, (self.delivered and self.delivered.commit, self.revert_sha))),
         )
-
-
-_SHOWN_AS: dict[ChangeState, str | None] = {
-    _S.DRAFT: None,
-    _S.OPENING: "proposing",
-    _S.CLOSED: None,
-    _S.UNTESTED: _S.INTEGRATING,
-    **dict.fromkeys((_S.STACKED, _S.SUSPECT, _S.PROBING_FIRST), _S.VERIFYING),
-    _S.BATCHED: _S.LANDING,
-}
 
 
 def branch_of(task_id: str) -> str:

@@ -6,9 +6,10 @@ controllers in `controllers/merge/` to decide. Each job is safe to run again aft
 
 from typing import Literal, TypeVar
 
-from reconciler.model.change import Batch, Blocker, OnBranch, branch_of, candidate_sha
+from reconciler.model.change import Blocker, OnBranch, branch_of, candidate_sha
 from reconciler.model.effects import SIMULATED, Facts, Job, Outside, Query
 from reconciler.model.evidence import CheckRun, Clearance, Comparison, Diffstat, Stage, Violation
+from reconciler.model.merge_queue import Batch
 from reconciler.model.task import Task, TaskView, change_of, clearance_for, scope_of
 from reconciler.spec.compiled import Argv
 from reconciler.spec.values import Value, replace

@@ -29,11 +29,15 @@ class When(Generic[S]):
 
 
 class StateMachine(Generic[S]):
-    def __init__(self, rows: Mapping[S, Iterable[S | When[S]]], final: tuple[S, ...] = ()) -> None:
+    def __init__(
+        self, rows: Mapping[S, Iterable[S | When[S]]], *, final: tuple[S, ...] = (), working: tuple[S, ...] = ()
+    ) -> None:
         self.rows = {state: dict(map(self._entry, row)) for state, row in rows.items()}
         """The table: the states that may follow each state, with the conditions of each move."""
         self.initial = next(iter(rows))
         self.final = final
+        self.working = working
+        """The states that owe a job under the record's key. The job is ended if the record leaves before it has."""
         self.open = tuple(state for state in rows if state not in final)
 
     @staticmethod

@@ -9,6 +9,39 @@ from reconciler.spec.terms import Target
 from reconciler.spec.values import Value
 
 
+class Batch(Value, frozen=True, kw_only=True):
+    """The changes just ahead of one, which its run covers or its landing takes along."""
+
+    base: str
+    """The parent of the first."""
+    commits: tuple[str, ...]
+
+
+class Cover(Value, frozen=True, kw_only=True):
+    """The later commit whose run stood for one that was not tested alone."""
+
+    task: str
+    commit: str
+
+
+class QueueEntry(Value, frozen=True, kw_only=True):
+    """A change's place in its queue."""
+
+    place: int = 0
+    """The number of the commit with which it lined up. The lowest goes first."""
+    lined_up_at: float = 0
+    onto: str | None = None
+    """The candidate ahead that it is merged onto. None for the tip."""
+    clashes_with: str | None = None
+    """Another change, which keeps this one off the stack for as long as it is there itself."""
+    run_begun: bool = False
+    """Whether a run of the checks has begun for it since it lined up, its own or a shared one."""
+    batch: Batch | None = None
+    cover: Cover | None = None
+    setbacks: int = 0
+    """How often it has lost its turn, to a target that moved or for a run that took too long."""
+
+
 class Pass(Value, frozen=True, kw_only=True):
     """A commit of the target that has passed the repository's own commands."""
 

@@ -120,6 +120,7 @@ class Gate(Record, frozen=True, kw_only=True):
             GateState.DROPPED: (GateState.PENDING,),
         },
         final=(GateState.PASSED, GateState.FAILED, GateState.DROPPED),
+        working=(GateState.CHECKING,),
     )
     folder = "gate-records"
 

@@ -1,4 +1,4 @@
-"""A task's pull request: what is known of it, and the watching of it.
+"""A task's pull request: what is known of it, and its life from being opened until it is merged or closed.
 
 The task keeps what is known, since that must outlast a revision, a retry and the archive. The record `PullRequest` has
 the task's id, and lives while somebody may still merge it. It goes on through a revision, so that a merge in the middle
@@ -45,6 +45,11 @@ class PullRequestInfo(Value, frozen=True, kw_only=True):
 
 
 class PullRequestState(StrEnum):
+    NEW = "new"
+    PROPOSING = "proposing"
+    """`pr_command` is running."""
+    OPENING = "opening"
+    """The forge is asked for the pull request."""
     LOOKING = "looking"
     RESTING = "resting"
     MERGED = "merged"
@@ -61,10 +66,18 @@ _S = PullRequestState
 
 class PullRequest(Record, frozen=True, kw_only=True):
     machine = StateMachine(
-        {_S.LOOKING: (_S.RESTING, When(_S.MERGED, _names_a_commit)), _S.RESTING: (_S.LOOKING,), _S.MERGED: ()}
+        {
+            _S.NEW: (_S.PROPOSING, _S.OPENING, _S.LOOKING),
+            _S.PROPOSING: (_S.OPENING, _S.LOOKING),
+            _S.OPENING: (_S.LOOKING,),
+            _S.LOOKING: (_S.RESTING, When(_S.MERGED, _names_a_commit)),
+            _S.RESTING: (_S.LOOKING,),
+            _S.MERGED: (),
+        },
+        working=(_S.PROPOSING, _S.LOOKING),
     )
 
-    state: PullRequestState = initial(_S.LOOKING)
+    state: PullRequestState = initial(_S.NEW)
     head: str | None = None
     tip: str | None = None
     """Its branch and the target, as git last saw them."""
@@ -72,3 +85,11 @@ class PullRequest(Record, frozen=True, kw_only=True):
     """Between those two."""
     merged_as: str | None = None
     """The forge may name it before git has seen it."""
+
+    @property
+    def subject_id(self) -> tuple[str, str]:
+        return "task", self.id
+
+    @property
+    def shown_state(self) -> str | None:
+        return _S.PROPOSING if self.state in (_S.PROPOSING, _S.OPENING) else None

@@ -17,10 +17,11 @@ from reconciler.model.attempt import Attempt
 from reconciler.model.base import LiveRecords, Record, initial
 from reconciler.model.change import Change, OnBranch, branch_of
 from reconciler.model.evidence import Clearance, Comparison, clearance_of, describe_ignored
+from reconciler.model.landing import Landing
 from reconciler.model.machine import StateMachine, When
 from reconciler.model.people import Flag, Handover, Note, Question, Resolution, Reversal, SentBack, Widening
 from reconciler.model.plan import Plan
-from reconciler.model.pull_request import FromIssue, PullRequestInfo
+from reconciler.model.pull_request import FromIssue, PullRequest, PullRequestInfo
 from reconciler.model.reason import Reason
 from reconciler.model.report import Proof, Report
 from reconciler.model.usage import NOTHING, Usage
@@ -79,10 +80,13 @@ class Cancellation(Value, frozen=True, kw_only=True):
 
 
 class TaskRole(StrEnum):
-    """What a task's agent is there for. Every role but the author's is a helper's."""
+    """What a task is there for."""
 
     AUTHOR = "author"
     REVIEWER = "reviewer"
+    """It judges the change of its `parent`."""
+    REVERT = "revert"
+    """It has no agent, and takes back the change that `reverts` names."""
 
 
 class RunsAs(Value, frozen=True, kw_only=True):
@@ -90,6 +94,46 @@ class RunsAs(Value, frozen=True, kw_only=True):
 
     team: str
     settings: TeamSettings
+
+
+class Round(Value, frozen=True, kw_only=True):
+    """All that a task has gathered since it was last queued. Whatever queues it again replaces this whole.
+
+    A person who sends the task to work begins anew, with `Round(opened_at=now)`. Anything else takes `next()`.
+    """
+
+    opened_at: float = 0
+    """When a person last sent it to work; `ttl_hours` counts from here."""
+    failures: int = 0
+    """Attempts spent since then."""
+    questions_asked: int = 0
+    """Questions asked since then."""
+    relayed: tuple[str, ...] = ()
+    """The hints for which its coordinator has been woken before its closeout."""
+    not_before: float = 0
+    feedback: str | None = None
+    """The digest of what the next attempt is told about the last."""
+    report: Report | None = None
+    proof: Proof | None = None
+    message: str | None = None
+    """The digest of the agent's latest final message."""
+    closing_question: str = ""
+    """The end of that message, if it asks something."""
+    question: Question | None = None
+    """What it asks while it is `awaiting_input`."""
+    handover: Handover | None = None
+
+    def next(self) -> "Round":
+        """The round of another attempt at the same work. What counts against a limit is carried over."""
+        return Round(
+            opened_at=self.opened_at,
+            failures=self.failures,
+            questions_asked=self.questions_asked,
+            relayed=self.relayed,
+            not_before=self.not_before,
+            feedback=self.feedback,
+            message=self.message,
+        )
 
 
 class TaskFields(Record, frozen=True, kw_only=True):
@@ -111,21 +155,15 @@ class TaskFields(Record, frozen=True, kw_only=True):
     parent: str | None = None
     """The task whose change a helper works on."""
     dispatched_by: str | None = None
-    opened_at: float = 0
-    """When it was dispatched or last retried; `ttl_hours` counts from here."""
 
     # How it is going.
+    round: Round = Round()
     attempts: tuple[Attempt, ...] = ()
     """Those that have ended. A view has the current one too."""
     checks_as: RunsAs | None = None
     """Set when its work goes through the checks with no new attempt, which would have brought its own copy."""
     change: Change | None = None
     """Its change while that is closed. A view has it at all times."""
-    failures: int = 0
-    """Attempts spent since it was opened."""
-    not_before: float = 0
-    feedback: str | None = None
-    """The digest of what the next attempt is told about the last."""
     cancellation: Cancellation | None = None
     cut_off: tuple[str, ...] = ()
     """Dependants that were cancelled because it had ended badly."""
@@ -133,19 +171,9 @@ class TaskFields(Record, frozen=True, kw_only=True):
     plan: Plan | None = None
     """The latest that has passed its check, if its step spawns tasks."""
 
-    # Its dealings with people.
-    question: Question | None = None
-    """What it asks while it is `awaiting_input`."""
-    questions_asked: int = 0
-    """Since it was opened."""
-    closing_question: str = ""
-    """The end of its agent's final message, if that asks something."""
     notes: tuple[Note, ...] = ()
     flag: Flag | None = None
-    relayed: tuple[str, ...] = ()
-    """The hints for which its coordinator has been woken before its closeout."""
     sent_back: SentBack | None = None
-    handover: Handover | None = None
     finished_by: str | None = None
     """The person who has submitted it."""
     widenings: tuple[Widening, ...] = ()
@@ -159,11 +187,6 @@ class TaskFields(Record, frozen=True, kw_only=True):
     issue: FromIssue | None = None
     pull_request: PullRequestInfo | None = None
 
-    # How it came out.
-    report: Report | None = None
-    proof: Proof | None = None
-    message: str | None = None
-    """The digest of the agent's final message."""
     outcome: Outcome | None = None
     closeouts: int = 0
     """How often it has been closed out before; only `retry` makes it more than none."""
@@ -171,7 +194,7 @@ class TaskFields(Record, frozen=True, kw_only=True):
     @property
     def is_helper(self) -> bool:
         """Whether it serves another task. If so its clone is thrown away, and it has no marker and no notice."""
-        return self.role is not TaskRole.AUTHOR
+        return self.role is TaskRole.REVIEWER
 
     @property
     def owner(self) -> str:
@@ -230,7 +253,7 @@ class TaskFields(Record, frozen=True, kw_only=True):
     @property
     def scope_expires_at(self) -> float | None:
         hours = self.spec.scope and self.spec.scope.ttl_hours
-        return self.opened_at + hours * 3600 if hours else None
+        return self.round.opened_at + hours * 3600 if hours else None
 
 
 def _joined(first: tuple[Argv, ...], then: tuple[Argv, ...]) -> tuple[Argv, ...]:
@@ -262,16 +285,16 @@ def plan_of(task: TaskFields) -> Plan:
 
 
 def handover_of(task: TaskFields) -> Handover:
-    if task.handover is None:
+    if task.round.handover is None:
         raise ValueError(f"nobody has taken {task.id} from its agent")
-    return task.handover
+    return task.round.handover
 
 
 def clearance_for(task: TaskFields, comparison: Comparison) -> Clearance:
     """What its merge policy says, unless a person's no or its agent's own warning calls for a person."""
     policy = scope_of(task).merge_policy
     # Whoever asks for a revert has approved it.
-    is_checked, reasons = bool(task.verify_commands or task.reverts), list[str]()
+    is_checked, reasons = bool(task.verify_commands) or task.role is TaskRole.REVERT, list[str]()
     by_policy = clearance_of(policy, terms_of(task).tiered, comparison, is_checked=is_checked)
     if task.flag and policy != "none":  # Under none, nothing lands until a person merges it.
         reasons.append(str(task.flag))
@@ -300,8 +323,9 @@ def _has_no_attempt(task: "Task", records: LiveRecords) -> bool:
 
 
 def _is_wound_up(task: "Task", records: LiveRecords) -> bool:
-    """A task closes out only with an outcome, and with its change closed."""
-    return task.outcome is not None and records.get(Change, task.id) is None
+    """A task closes out only with an outcome, with its attempt ended and its change closed."""
+    is_at_work = current_attempt(task, records) or records.get(Change, task.id) or records.get(Landing, task.id)
+    return task.outcome is not None and not is_at_work
 
 
 def _has_that_outcome(task: "Task", _: LiveRecords) -> bool:
@@ -311,12 +335,12 @@ def _has_that_outcome(task: "Task", _: LiveRecords) -> bool:
 
 def _has_a_question(task: "Task", _: LiveRecords) -> bool:
     """A task waits for an answer only with a question to show."""
-    return task.question is not None
+    return task.round.question is not None
 
 
 def _has_a_handover(task: "Task", records: LiveRecords) -> bool:
     """Work goes on with no agent only on a person's word, and once no attempt is at work on its files."""
-    return task.handover is not None and _has_no_attempt(task, records)
+    return task.round.handover is not None and _has_no_attempt(task, records)
 
 
 def _has_a_cleared_plan(task: "Task", _: LiveRecords) -> bool:
@@ -324,38 +348,72 @@ def _has_a_cleared_plan(task: "Task", _: LiveRecords) -> bool:
     return task.plan is not None and task.plan.cleared
 
 
-_AFTER_A_PLAN = (When(_S.MERGING, _has_a_cleared_plan), _S.QUEUED)
-_CHECK_PLAN = When(_S.CHECKING_PLAN, _has_no_attempt)
-_ASK = When(_S.AWAITING_INPUT, _has_no_attempt, _has_a_question)
-_GATHER = When(_S.GATHERING, _has_a_handover)
-_ENDINGS = (When(_S.SHELVING, _has_no_attempt, _is_wound_up), When(_S.LEDGERED, _has_no_attempt, _is_wound_up))
-
-
 class Task(TaskFields, frozen=True, kw_only=True):
     machine = StateMachine(
         {
-            _S.QUEUED: (When(_S.ATTEMPTING, _has_no_attempt), _GATHER, *_ENDINGS),
+            _S.QUEUED: (
+                When(_S.ATTEMPTING, _has_no_attempt),
+                When(_S.GATHERING, _has_a_handover),
+                When(_S.SHELVING, _is_wound_up),
+                When(_S.LEDGERED, _is_wound_up),
+            ),
             _S.ATTEMPTING: (
                 When(_S.MERGING, _has_no_attempt),
                 When(_S.QUEUED, _has_no_attempt),
-                _CHECK_PLAN,
-                _ASK,
-                *_ENDINGS,
+                When(_S.CHECKING_PLAN, _has_no_attempt),
+                When(_S.AWAITING_INPUT, _has_no_attempt, _has_a_question),
+                When(_S.SHELVING, _is_wound_up),
+                When(_S.LEDGERED, _is_wound_up),
             ),
-            _S.CHECKING_PLAN: (_S.AWAITING_APPROVAL, *_AFTER_A_PLAN, _ASK, *_ENDINGS),
-            _S.AWAITING_APPROVAL: (*_AFTER_A_PLAN, *_ENDINGS),
-            _S.MERGING: (_S.QUEUED, _ASK, _GATHER, *_ENDINGS),
-            _S.AWAITING_INPUT: (_S.QUEUED, _GATHER, *_ENDINGS),
-            _S.GATHERING: (_S.MERGING, _S.TAKEN, *_ENDINGS),
-            _S.TAKEN: (_S.QUEUED, _GATHER, *_ENDINGS),
+            _S.CHECKING_PLAN: (
+                _S.AWAITING_APPROVAL,
+                When(_S.MERGING, _has_a_cleared_plan),
+                _S.QUEUED,
+                When(_S.AWAITING_INPUT, _has_a_question),
+                When(_S.SHELVING, _is_wound_up),
+                When(_S.LEDGERED, _is_wound_up),
+            ),
+            _S.AWAITING_APPROVAL: (
+                When(_S.MERGING, _has_a_cleared_plan),
+                _S.QUEUED,
+                When(_S.SHELVING, _is_wound_up),
+                When(_S.LEDGERED, _is_wound_up),
+            ),
+            _S.MERGING: (
+                _S.QUEUED,
+                When(_S.AWAITING_INPUT, _has_a_question),
+                When(_S.GATHERING, _has_a_handover),
+                When(_S.SHELVING, _is_wound_up),
+                When(_S.LEDGERED, _is_wound_up),
+            ),
+            _S.AWAITING_INPUT: (
+                _S.QUEUED,
+                When(_S.GATHERING, _has_a_handover),
+                When(_S.SHELVING, _is_wound_up),
+                When(_S.LEDGERED, _is_wound_up),
+            ),
+            _S.GATHERING: (_S.MERGING, _S.TAKEN, When(_S.SHELVING, _is_wound_up), When(_S.LEDGERED, _is_wound_up)),
+            _S.TAKEN: (
+                _S.QUEUED,
+                When(_S.GATHERING, _has_a_handover),
+                When(_S.SHELVING, _is_wound_up),
+                When(_S.LEDGERED, _is_wound_up),
+            ),
             _S.SHELVING: (_S.LEDGERED,),
-            _S.LEDGERED: tuple(When(outcome, _has_that_outcome) for outcome in OUTCOMES),
+            _S.LEDGERED: (
+                When(_S.DONE, _has_that_outcome),
+                When(_S.FAILED, _has_that_outcome),
+                When(_S.CANCELLED, _has_that_outcome),
+                When(_S.ESCALATED, _has_that_outcome),
+                When(_S.QUARANTINED, _has_that_outcome),
+            ),
             _S.DONE: (),
             _S.FAILED: (_S.QUEUED,),
             _S.CANCELLED: (_S.QUEUED,),
             _S.ESCALATED: (_S.QUEUED,),
             _S.QUARANTINED: (_S.QUEUED,),
         },
+        working=(_S.CHECKING_PLAN, _S.GATHERING, _S.SHELVING),
         final=OUTCOMES,
     )
     folder = "tasks"
@@ -394,13 +452,13 @@ class TaskView(TaskFields, frozen=True, kw_only=True, tag="task"):
     @property
     def began_at(self) -> float:
         """When its present work began. Work that a person has done alone has no attempt."""
-        return self.last_attempt.started_at if self.attempts else self.opened_at
+        return self.last_attempt.started_at if self.attempts else self.round.opened_at
 
     @property
     def summary(self) -> str:
         """What its agent says of the work. The result file is optional, so the final message may have to do."""
-        if self.report and self.report.summary:
-            return self.report.summary
+        if self.round.report and self.round.report.summary:
+            return self.round.report.summary
         return self.last_attempt.said if self.attempts and not (self.finished_by or self.resolution) else ""
 
     @property
@@ -452,7 +510,8 @@ def view_of(task: Task, records: LiveRecords | None = None) -> TaskView:
     """A finished task needs no other records."""
     attempt = None if records is None else current_attempt(task, records)
     change = None if records is None else records.get(Change, task.id)
-    speaker = attempt or (change if change and change.shown_state else task)
+    parts = () if records is None else (records.get(Landing, task.id), records.get(PullRequest, task.id), change)
+    speaker = attempt or next((part for part in parts if part and part.shown_state), task)
     attempts = (*task.attempts, attempt) if attempt else task.attempts
     fields = asdict(task)
     fields.update(

@@ -63,7 +63,7 @@ def published_files(layout: Layout, task: TaskView) -> Iterator[Path]:
         yield layout.capabilities / f"{task.id}.json"
     report = layout.reports / f"{task.id}.md"
     with contextlib.suppress(FileNotFoundError, Refused):
-        if task.message and read_regular(report, _FILE_BYTES_MAX) == report_text(layout, task.message):
+        if task.round.message and read_regular(report, _FILE_BYTES_MAX) == report_text(layout, task.round.message):
             yield report
 
 

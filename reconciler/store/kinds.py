@@ -9,6 +9,7 @@ from reconciler.model.baseline import BaselineCheck
 from reconciler.model.change import Change
 from reconciler.model.effects import AbandonedJob
 from reconciler.model.input_request import InputRequest
+from reconciler.model.landing import Landing
 from reconciler.model.merge_queue import MergeQueue
 from reconciler.model.notice import Channel, Digest, Listener, Notice, Polling, Sending
 from reconciler.model.open_failure import OpenFailure
@@ -25,7 +26,7 @@ KINDS: dict[str, type[Record]] = {
     for kind in (
         *(Workspace, AbandonedJob, Problem, OpenFailure, Sweep, Budget, Day),
         *(Source, Run, Gate, Step, Cursor, Firing, Event),
-        *(Task, Attempt, Change, MergeQueue, BaselineCheck, PullRequest, InputRequest),
+        *(Task, Attempt, Change, Landing, MergeQueue, BaselineCheck, PullRequest, InputRequest),
         *(Notice, Channel, Sending, Listener, Polling, Digest, Promise, Registry),
         *(Booking, Relay, Pickup, Timers, ForgeLink, ForgeIssue),
     )

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from reconciler.model.attempt import Attempt, AttemptState, Stop
 from reconciler.model.change import Change, ChangeState
+from reconciler.model.landing import LandingState
 from reconciler.model.reason import Cause
 from reconciler.model.task import Task, TaskState, view_of
 from reconciler.store.entries import Entry, decode_entry, is_whole
@@ -94,9 +95,9 @@ def _incidents_in(entry: Entry) -> Iterator[Incident]:
             yield Incident(entry.at, "violation", task.id, task.team, action.reason.plain)
         elif task.reverts and (kind := _ENDINGS_OF_A_REVERT.get(action.target)):
             yield Incident(entry.at, kind, task.id, task.team, action.reason.plain)
-        elif action.source == ChangeState.REVERTING and task.change and task.change.revert_sha:
+        elif action.source == LandingState.REVERTING and task.change and task.change.revert_sha:
             yield Incident(entry.at, "revert", task.id, task.team, action.reason.plain)
-        elif action.source == ChangeState.REVERTING and task.outcome:
+        elif action.source == LandingState.REVERTING and task.outcome:
             yield Incident(entry.at, "failed revert", task.id, task.team, action.reason.plain)
         elif action.target == TaskState.QUARANTINED:
             yield Incident(entry.at, "quarantine", task.id, task.team, action.reason.plain)

@@ -135,4 +135,4 @@ def _report(views: Views, task: TaskView) -> str:
         written = read_regular(views.context.layout.reports / f"{task.id}.md", _REPORT_BYTES_MAX) if task.final else b""
     except (FileNotFoundError, Refused):
         written = b""
-    return redact(written.decode("utf-8-sig", errors="replace")) or _stored(views, task.message)
+    return redact(written.decode("utf-8-sig", errors="replace")) or _stored(views, task.round.message)

@@ -64,10 +64,10 @@ def _is_same_closeout(path: Path, result: dict[str, Any]) -> bool:
 
 
 def _write_report(layout: Layout, task: TaskView) -> None:
-    if task.message:
+    if task.round.message:
         path = layout.reports / f"{task.id}.md"
         write = durable.replace if task.closeouts and _is_our_report(layout, path) else durable.create
-        write(path, report_text(layout, task.message), sync=True)
+        write(path, report_text(layout, task.round.message), sync=True)
         durable.sync_folder(layout.reports)
 
 

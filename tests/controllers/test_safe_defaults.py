@@ -99,7 +99,7 @@ def test_a_lost_race_spends_no_attempt_within_a_bound(planner):
     planner.dispatch()
     for _ in range(10):
         lose_a_race(planner)
-    assert (planner.state(), planner.task().failures) == ("starting", 0)
+    assert (planner.state(), planner.task().round.failures) == ("starting", 0)
 
     lose_a_race(planner)
 

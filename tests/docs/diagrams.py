@@ -2,7 +2,9 @@
 
 from reconciler.model.attempt import Attempt
 from reconciler.model.change import Change, ChangeState
+from reconciler.model.landing import Landing
 from reconciler.model.pipeline import Gate, Run, Step
+from reconciler.model.pull_request import PullRequest
 from reconciler.model.task import Task
 from tests.support.outside_data import CHECKOUT
 
@@ -33,6 +35,8 @@ def current_page():
             _diagram("A task", Task),
             _diagram("An attempt", Attempt),
             _diagram("A change", Change, (ChangeState.BLOCKED, ChangeState.CLOSED)),
+            _diagram("A landing", Landing),
+            _diagram("A pull request", PullRequest),
         ]
     )
 

@@ -5,9 +5,10 @@ import pytest
 
 from reconciler.controllers.base import Controller
 from reconciler.model.attempt import Attempt, AttemptState, ExecutorKind
-from reconciler.model.change import Change, ChangeState, Requirements
+from reconciler.model.change import Change, Requirements
 from reconciler.model.evidence import CheckRun, Clearance, Comparison, Diffstat, SignOff, Violation
 from reconciler.model.index import Records
+from reconciler.model.landing import Landing, LandingState
 from reconciler.model.machine import IllegalTransition
 from reconciler.model.merge_queue import MergeQueue
 from reconciler.model.pipeline import RunState
@@ -101,6 +102,7 @@ _ASKS = Clearance(asks=True, rule="")
 def test_a_change_lands_only_with_evidence_for_that_very_tree(fields, holder, complaint):
     records = Records()
     records.put(MergeQueue(id="q", stack=(holder,)))
+    records.put(replace(_READY, **fields))
 
     with pytest.raises(IllegalTransition, match=complaint) if complaint else contextlib.nullcontext():
-        Change.machine.check(ChangeState.IN_LINE, ChangeState.LANDING, replace(_READY, **fields), records)
+        Landing.machine.check(LandingState.NEW, LandingState.MOVING, Landing(id="t", queue="q"), records)

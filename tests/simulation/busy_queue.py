@@ -87,7 +87,7 @@ class BusyQueue(Planner):
 
     def _land(self, change):
         if not f"{self.tip}+".startswith(f"{change.merge_sha}+"):
-            if (change.batch.base if change.batch else change.target_sha) != self.tip:
+            if (change.entry.batch.base if change.entry.batch else change.target_sha) != self.tip:
                 return TargetMoved()
             assert change.merge_sha in self.passed, f"the target was moved to {change.merge_sha}, which never passed"
             self.tip = change.merge_sha

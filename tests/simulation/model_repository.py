@@ -128,9 +128,9 @@ class ModelRepository:
         tip = self._history(task)[-1]
         if change.merge_sha in self._history(task):
             return Integrated(target_sha=tip, holds_candidate=True)
-        if change.onto:
-            comparison, commit = self._compare(task, self.work_of(task), change.onto)
-            return Integrated(target_sha=change.onto, comparison=comparison, merge_sha=commit, clashes=not commit)
+        if change.entry.onto:
+            comparison, commit = self._compare(task, self.work_of(task), change.entry.onto)
+            return Integrated(target_sha=change.entry.onto, comparison=comparison, merge_sha=commit, clashes=not commit)
         if self._goes_wrong(0.1):
             return Integrated(target_sha=tip, conflicts=("src/a",))
         comparison, commit = self._compare(task, self.work_of(task), tip)
@@ -143,7 +143,7 @@ class ModelRepository:
     def _verify(self, task, change):
         if self._goes_wrong(0.15):
             return self._check("verify", change.merge_sha, "`test` exited 1")
-        covered = (*(change.batch.commits if change.batch else ()), change.merge_sha)
+        covered = (*(change.entry.batch.commits if change.entry.batch else ()), change.merge_sha)
         self.granted |= {("verification", self.trees[commit]) for commit in covered}
         return self._check("verify", change.merge_sha, None)
 
@@ -161,9 +161,11 @@ class ModelRepository:
         if change.merge_sha not in history:
             if self._goes_wrong(0.1):
                 return TargetMoved(blocker=Blocker(text="a person's edits are in the way"))
-            if (change.batch.base if change.batch else change.target_sha) != history[-1]:
+            if (change.entry.batch.base if change.entry.batch else change.target_sha) != history[-1]:
                 return TargetMoved()
-            riders = [(self.authors[commit], commit) for commit in (change.batch.commits if change.batch else ())]
+            riders = [
+                (self.authors[commit], commit) for commit in (change.entry.batch.commits if change.entry.batch else ())
+            ]
             for author, commit in (*riders, (task, change.merge_sha)):
                 assert f" on {history[-1]} for " in commit, f"{author.id} landed on another parent than it was made on"
                 self._require_checks(author, replace(author.change, merge_sha=commit))

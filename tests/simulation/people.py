@@ -100,4 +100,4 @@ class Person:
         told = {note.text_digest for note in task.notes}
         assert told >= set(self._said[task.id]), f"{task.id} started without something that it was told"
         assert not task.reverts, f"an agent started on the revert {task.id}"
-        assert not task.handover, f"an agent started on {task.id}, which was to have none"
+        assert not task.round.handover, f"an agent started on {task.id}, which was to have none"

@@ -10,6 +10,7 @@ from reconciler.model.attempt import Attempt
 from reconciler.model.baseline import BaselineCheck
 from reconciler.model.change import Change
 from reconciler.model.input_request import InputRequest
+from reconciler.model.landing import Landing
 from reconciler.model.merge_queue import MergeQueue
 from reconciler.model.pipeline import Gate, Run, Step
 from reconciler.model.pull_request import PullRequest
@@ -34,9 +35,7 @@ def check_start(history, task):
 def check_commit(history, decided):
     records, settings = history.store.records, history.spec.settings
     assert records.count(Run, "running") <= settings.limits.concurrent_pipelines
-    turns = Counter(
-        history.store.find(Task, c.id).terms.target for c in records.of(Change, "landing", "probing", "reverting")
-    )
+    turns = Counter(history.store.find(Task, c.id).terms.target for c in records.of(Landing))
     assert all(holders == 1 for holders in turns.values()), "two changes work on one target"
     _check_parts(records)
     for mutation in decided.mutations:

@@ -57,7 +57,7 @@ def test_a_batch_halves_on_a_failure_and_grows_back():
 def test_each_landing_says_which_run_covered_it():
     queue = BusyQueue(3, batch=3).play()
 
-    assert {queue.task(name).change.cover.commit for name in ("c1", "c2")} == {"root+c1+c2+c3"}
+    assert {queue.task(name).change.entry.cover.commit for name in ("c1", "c2")} == {"root+c1+c2+c3"}
     assert "not tested alone, but with c3" in str(queue.task("c1").reason)
     assert "not tested alone" not in str(queue.task("c3").reason)
 
@@ -71,7 +71,7 @@ def test_a_red_tip_holds_every_task_with_one_notice_until_it_is_mended(mode):
     queue.play(5)
 
     assert (sorted(queue.landed), len(queue.told("problem"))) == (queue.names, 1)
-    assert {(queue.task(name).attempt, queue.task(name).failures) for name in queue.names} == {(1, 0)}
+    assert {(queue.task(name).attempt, queue.task(name).round.failures) for name in queue.names} == {(1, 0)}
 
 
 @MODES
@@ -107,7 +107,7 @@ def test_a_target_that_keeps_moving_passes_the_turn_on_and_tells_a_person_once(m
 
     assert sorted(queue.landed) == queue.names
     assert ["moves faster than its checks" in text for text in queue.told("problem")] == [True]
-    assert all(queue.task(name).change.setbacks for name in queue.names)
+    assert all(queue.task(name).change.entry.setbacks for name in queue.names)
 
 
 @MODES
@@ -132,7 +132,7 @@ def test_a_check_that_hangs_gives_way(mode):
 
     queue.play(500 if "batch" in mode else 31)
 
-    assert (queue.landed, queue.state("c1"), queue.task("c1").failures) == (["c2", "c3", "c4"], "verifying", 0)
+    assert (queue.landed, queue.state("c1"), queue.task("c1").round.failures) == (["c2", "c3", "c4"], "verifying", 0)
 
 
 @pytest.mark.parametrize("seed", range(1000 if THOROUGH else 25))

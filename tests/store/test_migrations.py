@@ -232,17 +232,41 @@ def test_a_stack_a_pull_request_a_taken_task_and_a_check_that_is_being_ended_go_
 def test_a_job_that_was_being_ended_is_still_ended(kind, fields, state):
     old = {"kind": kind, "id": "t", "aborted_job": "t@verifying-7"} | fields
 
-    record, job = (msgspec.convert(new, KINDS[new["kind"]]) for new in upgrade_entry({"records": [old]})["records"])
+    records = upgraded(old)
 
-    assert (record.state, job.id, job.owner) == (state, "t@verifying-7", "t")
+    assert (records["abandoned_job"].id, records["abandoned_job"].owner) == ("t@verifying-7", "t")
+    assert records.get("landing", records[kind]).state == state
 
 
-@pytest.mark.parametrize(("old", "new"), [("merged", "untested"), ("riding", "batched")])
-def test_a_change_on_the_stack_keeps_its_key_under_its_new_state(old, new):
-    [stored] = upgrade_entry({"records": [{"kind": "change", "id": "t", "state": old, "entered": 7}]})["records"]
-    change = msgspec.convert(stored, KINDS["change"])
+def upgraded(old):
+    return {
+        new["kind"]: msgspec.convert(new, KINDS[new["kind"]]) for new in upgrade_entry({"records": [old]})["records"]
+    }
 
-    assert (change.state, change.key) == (new, {"merged": "t@integrating-7", "riding": "t@landing-7"}[old])
+
+@pytest.mark.parametrize(
+    ("old", "speaker", "key"),
+    [
+        ({"state": "merged"}, "change", "t@integrating-7"),
+        ({"state": "stacked"}, "change", "t@verifying-7"),
+        ({"state": "riding", "cover": {"task": "u", "commit": "c"}}, "change", "t@landing-7"),
+        ({"state": "probing_first"}, "landing", "t@verifying-7"),
+        ({"state": "landing"}, "landing", "t@landing-7"),
+        ({"state": "reverting"}, "landing", "t@reverting-7"),
+        ({"state": "proposing"}, "pull_request", "t@proposing-7"),
+        ({"state": "opening"}, "pull_request", "t@proposing-7"),
+    ],
+)
+def test_a_change_s_job_keeps_its_key_in_the_record_that_owns_it_now(old, speaker, key):
+    assert upgraded({"kind": "change", "id": "t", "entered": 7} | old)[speaker].key == key
+
+
+def test_a_part_that_was_split_off_a_change_goes_when_the_change_moves_on():
+    move = {"kind": "task", "subject": "t", "from": "proposing", "to": "shelving", "reason": ""}
+
+    retired = upgrade_entry({"actions": [move], "retired": [["change", "t"]]})["retired"]
+
+    assert retired == [("change", "t"), ("landing", "t"), ("pull_request", "t")]
 
 
 def test_a_kill_at_any_write_of_the_migration_loses_nothing(night, ws, make_workspace):

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from reconciler.cli.output import Span, columns, print_json, say
 from reconciler.cli.session import open_workspace
-from reconciler.git.audit import Landing, landings
+from reconciler.git.audit import AuditedCommit, landings
 from reconciler.guards.text import one_line
 from reconciler.spec.zones import zone_named
 
@@ -20,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-n", type=positive, default=1000, metavar="N", help="look at the newest N; default: 1000")
 
 
-def _standing(landing: Landing) -> Span:
+def _standing(landing: AuditedCommit) -> Span:
     if landing.problem:
         return landing.problem, "red"
     if not landing.has_trailers:
@@ -30,7 +30,7 @@ def _standing(landing: Landing) -> Span:
     return ("agrees with the ledger", "green") if landing.recorded else ("not in this ledger", "yellow")
 
 
-def _subject(landing: Landing) -> str:
+def _subject(landing: AuditedCommit) -> str:
     remarks = [f"{each.by} widened its scope by {one_line(', '.join(each.paths), 300)}" for each in landing.widened]
     if landing.finished_by:
         remarks.append(f"finished by {landing.finished_by}")

@@ -20,8 +20,10 @@ from reconciler.controllers.merge.stack import (
     stackable,
 )
 from reconciler.controllers.world import World
-from reconciler.model.change import Batch, Change, ChangeState
+from reconciler.model.change import Change, ChangeState
+from reconciler.model.merge_queue import Batch
 from reconciler.model.task import terms_of
+from reconciler.spec.values import replace
 
 _GATHER_S = 10
 _JUST_STARTED_S = 3
@@ -52,13 +54,12 @@ def _untested(world: World, stack: Sequence[Change]) -> Iterator[list[Change]]:
     covered = {
         commit
         for change in stack
-        if change.batch and (change.state is ChangeState.VERIFYING or change.is_verified)
-        for commit in change.batch.commits
+        if change.entry.batch and (change.state is ChangeState.VERIFYING or change.is_verified)
+        for commit in change.entry.batch.commits
     }
     stretch: list[Change] = []
     for change in stack:
-        rests = change.state in (ChangeState.UNTESTED, ChangeState.STACKED)
-        wanted = rests and not change.is_verified and change.merge_sha not in covered
+        wanted = change.state is ChangeState.STACKED and not change.is_verified and change.merge_sha not in covered
         if stretch and not (wanted and _kind(world, change) == _kind(world, stretch[0])):
             yield stretch
             stretch = []
@@ -94,7 +95,7 @@ def _next_run(world: World, name: str) -> list[Change]:
     stretch = next(_untested(world, stack), None)
     if stretch is None:
         return []
-    failed = stack[-1].batch if stack[-1].state is ChangeState.SUSPECT else None
+    failed = stack[-1].entry.batch if stack[-1].state is ChangeState.SUSPECT else None
     if failed and stretch[0].merge_sha in failed.commits:
         return stretch[: (len(stretch) + 1) // 2]
     alone = _kind(world, stretch[0]) == stretch[0].id
@@ -107,6 +108,7 @@ def start_runs(world: World, name: str) -> None:
             return
         *ahead, last = changes
         for change in ahead:
-            if change.state is ChangeState.UNTESTED:
-                world.transition(change, ChangeState.STACKED, f"it shares a run of its checks with {last.id}")
-        start_verifying(world, world.update(last, batch=batch_of(changes)))
+            if not change.entry.run_begun:
+                reason = f"it shares a run of its checks with {last.id}"
+                world.transition(change, ChangeState.STACKED, reason, entry=replace(change.entry, run_begun=True))
+        start_verifying(world, world.update(last, entry=replace(last.entry, batch=batch_of(changes))))

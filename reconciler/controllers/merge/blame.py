@@ -7,7 +7,7 @@ mends it.
 """
 
 from reconciler.controllers.base import Controller
-from reconciler.controllers.jobs import JobError, abandon_job, follow
+from reconciler.controllers.jobs import JobError, follow
 from reconciler.controllers.merge.route import line_up
 from reconciler.controllers.merge.stack import has_passed, is_stacked, note_pass, queue_of
 from reconciler.controllers.merge.stages import block, call_off, is_called_off, send_back, target_branch
@@ -29,6 +29,7 @@ from reconciler.model.change import Blocker, Change, ChangeState, Suspicion
 from reconciler.model.evidence import CheckRun, Stage, failure_among, quoted
 from reconciler.model.report import Failure
 from reconciler.model.task import Task, TaskState, terms_of
+from reconciler.spec.values import replace
 
 _FREE_SETUP_FLAKES = 2
 _LOOK_MAX_S = 30
@@ -41,7 +42,8 @@ def suspect_setup(world: World, task: Task, failure: Failure) -> None:
     task = world.transition(end_attempt(world, task, failure), TaskState.MERGING, "")
     change, suspicion = world.records.need(Change, task.id), Suspicion(stage="setup", failure=failure)
     reason = f"setup failed; see whether it also does on {target_branch(world, change)} alone"
-    world.transition(change, ChangeState.SUSPECT, reason, suspicion=suspicion, lined_up_at=world.now)
+    entry = replace(change.entry, lined_up_at=world.now)
+    world.transition(change, ChangeState.SUSPECT, reason, suspicion=suspicion, entry=entry)
 
 
 def hold_for_probe(world: World, change: Change, failed: CheckRun) -> None:
@@ -81,8 +83,9 @@ def _parent(change: Change, stage: Stage) -> str | None:
 
 def _blame(world: World, change: Change, suspicion: Suspicion) -> None:
     """An attempt's `setup` fails only on the bare target, and so on the very files on which it now passes."""
-    if suspicion.stage == "setup" and change.setbacks < _FREE_SETUP_FLAKES:
-        _start_again(world, world.update(change, setbacks=change.setbacks + 1), "its setup failed only that once")
+    if suspicion.stage == "setup" and change.entry.setbacks < _FREE_SETUP_FLAKES:
+        entry = replace(change.entry, setbacks=change.entry.setbacks + 1)
+        _start_again(world, world.update(change, entry=entry), "its setup failed only that once")
     else:
         send_back(world, world.update(change, suspicion=None), suspicion.failure, suspicion.feedback)
 
@@ -146,7 +149,6 @@ def _check(world: World, tip: BaselineCheck) -> list[CheckBaseline]:
 
 def _follow(world: World, tip: BaselineCheck) -> None:
     if not follow(world, tip, _check(world, tip)[0], _checked, _unchecked) and not _waiting_for(world, tip):
-        abandon_job(world, tip)
         world.archive(tip)
 
 

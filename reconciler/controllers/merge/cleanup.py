@@ -66,6 +66,8 @@ def _trimming(world: World, change: Change) -> list[Trim]:
         wanted, key = is_idle and world.workspace.crowding is not None, task.key
     elif change.state is ChangeState.BLOCKED:
         wanted = change.snapshot_tree is not None  # Before that, the obstacle may be in the clone.
+    elif change.state is ChangeState.STACKED and not change.entry.run_begun:
+        wanted = False  # Its run is about to begin.
     else:
         wanted = bool(terms_of(task).setup or terms_of(task).include_ignored) or change.state not in _IN_THE_QUEUE
     return [Trim(key=f"{key}-trim", task=world.view(change))] if wanted else []

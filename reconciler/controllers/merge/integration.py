@@ -2,16 +2,24 @@
 
 from itertools import takewhile
 
-from reconciler.controllers.merge.landing import landed
+from reconciler.controllers.jobs import job_controller
+from reconciler.controllers.merge.landing import arrived
 from reconciler.controllers.merge.route import advance, line_up
 from reconciler.controllers.merge.snapshots import conflict, judge, refuse
 from reconciler.controllers.merge.stack import is_stacked, next_in_line, push, room_on, stack_of, stackable
-from reconciler.controllers.merge.stages import is_called_off, stage_in_world, target_branch
+from reconciler.controllers.merge.stages import (
+    call_off,
+    cancellable,
+    is_called_off,
+    job_failed,
+    target_branch,
+)
 from reconciler.controllers.task.lifecycle import finish
 from reconciler.controllers.world import World
-from reconciler.model.change import Change, ChangeState, OnBranch
-from reconciler.model.change_jobs import Integrate, Integrated, TargetMoved
+from reconciler.model.change import Change, ChangeState, OnBranch, candidate_sha
+from reconciler.model.change_jobs import Integrate, Integrated
 from reconciler.model.task import TaskState
+from reconciler.spec.values import replace
 
 _BEHIND_MAX = 64
 
@@ -26,16 +34,16 @@ def _fitting_behind(world: World, change: Change) -> list[Change]:
 def _integration(world: World, change: Change) -> Integrate:
     """Starting a job costs as much as a merge does, so one job stacks all that there is room for."""
     behind = tuple(map(world.view, _fitting_behind(world, change)))
-    return Integrate(key=change.key, task=world.view(change), onto=change.onto, behind=behind)
+    return Integrate(key=change.key, task=world.view(change), onto=change.entry.onto, behind=behind)
 
 
 def _integrated(world: World, change: Change, found: Integrated) -> None:
     change, branch = world.update(change, in_doubt=False), target_branch(world, change)
     if found.holds_candidate:
-        return landed(world, change, TargetMoved(commit=found.merge_sha or change.merge_sha))
+        return arrived(world, change, found.merge_sha or candidate_sha(change))
     if found.clashes:
-        ahead = [other.id for other in stack_of(world, change.queue) if other.merge_sha == change.onto]
-        change = world.update(change, clashes_with=ahead[0] if ahead else None)
+        ahead = [other.id for other in stack_of(world, change.queue) if other.merge_sha == change.entry.onto]
+        change = world.update(change, entry=replace(change.entry, clashes_with=ahead[0] if ahead else None))
         return line_up(world, change, "it does not go with a change ahead of it", keeps_place=True)
     if found.comparison is None:
         change = world.update(change, target_sha=found.target_sha, merge_sha=None)
@@ -47,7 +55,7 @@ def _integrated(world: World, change: Change, found: Integrated) -> None:
         world.update(change, delivered=OnBranch(branch=branch, commit=found.target_sha))
         finish(world, world.task_of(change), TaskState.DONE, f"{branch} holds its change already")
     elif is_stacked(world, change):
-        _stack_behind(world, world.transition(change, ChangeState.UNTESTED, ""), found.behind)
+        _stack_behind(world, world.transition(change, ChangeState.STACKED, ""), found.behind)
     else:
         advance(world, change)
     return None
@@ -63,7 +71,10 @@ def _stack_behind(world: World, top: Change, merged: dict[str, Integrated]) -> N
         change = judge(world, change, found.target_sha, found.comparison)
         push(world, change)
         reason = f"merge it onto {top.id}, which is ahead of it"
-        top = world.transition(change, ChangeState.UNTESTED, reason, merge_sha=found.merge_sha, onto=found.target_sha)
+        entry = replace(change.entry, onto=found.target_sha)
+        top = world.transition(change, ChangeState.STACKED, reason, merge_sha=found.merge_sha, entry=entry)
 
 
-CONTROLLERS = (stage_in_world(ChangeState.INTEGRATING, _integration, _integrated),)
+CONTROLLERS = (
+    cancellable(job_controller(Change, ChangeState.INTEGRATING, _integration, _integrated, job_failed), call_off),
+)

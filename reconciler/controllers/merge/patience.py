@@ -5,13 +5,15 @@ takes far longer than is usual, while others wait, is stopped. Its change goes t
 attempt, and gets longer the next time. With nobody waiting, only the task's own timeout applies.
 """
 
-from reconciler.controllers.merge.stack import changes_of, line_of, queue_of, recall, resize, runs_of, stack_of
+from reconciler.controllers.merge.route import line_up
+from reconciler.controllers.merge.stack import changes_of, line_of, queue_of, resize, runs_of, stack_of
 from reconciler.controllers.merge.stages import target_branch
 from reconciler.controllers.notifications.notices import notify
 from reconciler.controllers.world import World
 from reconciler.guards.text import duration
 from reconciler.model.change import Change, ChangeState
 from reconciler.model.change_jobs import LastOutputAt
+from reconciler.model.landing import Landing
 from reconciler.model.merge_queue import Patience
 from reconciler.model.task import terms_of
 from reconciler.spec.compiled import digest
@@ -50,9 +52,9 @@ def count_setback(world: World, change: Change, why: str) -> Change:
 
     A person is told once, however many changes it befalls.
     """
-    told = any(other.setbacks >= _TOLD_AT for other in changes_of(world, change.queue))
-    change = world.update(change, setbacks=change.setbacks + 1)
-    if change.setbacks == _TOLD_AT and not told:
+    told = any(other.entry.setbacks >= _TOLD_AT for other in changes_of(world, change.queue))
+    change = world.update(change, entry=replace(change.entry, setbacks=change.entry.setbacks + 1))
+    if change.entry.setbacks == _TOLD_AT and not told:
         text = f"{change.id} has lost its turn on {target_branch(world, change)} {_TOLD_AT} times: {why}"
         notify(world, "problem", change.id, f"{text}. It keeps trying; `reconcile cancel {change.id}` ends it")
     return change
@@ -60,7 +62,7 @@ def count_setback(world: World, change: Change, why: str) -> Change:
 
 def _is_overdue(world: World, change: Change) -> bool:
     patience = _patience(world, change)
-    allowed_s = patience.seconds * 2 ** min(change.setbacks, 10)
+    allowed_s = patience.seconds * 2 ** min(change.entry.setbacks, 10)
     if not world.due(change.since + allowed_s):
         return False
     # Until such a run has passed, nobody knows what is usual, and one that still prints is left alone.
@@ -75,30 +77,29 @@ def stop_overdue_runs(world: World, name: str) -> None:
     first = [change for change in stack if change.state is ChangeState.VERIFYING][:1]
     full = len(running) >= world.settings.repository.queue.parallel
     for change in [*first, *(change for change in running if full and change.id not in members)]:
-        others = change.batch or (stack and stack[-1] is not change) or line_of(world, name)
+        others = change.entry.batch or (stack and stack[-1] is not change) or line_of(world, name)
         if others and _is_overdue(world, change):
             _stop(world, change)
 
 
 def _stop(world: World, change: Change) -> None:
     why = f"its checks had run for {duration(world.now - change.since)} while others waited"
-    if not change.setbacks:  # It may be the checks that are slow, and not this change.
+    if not change.entry.setbacks:  # It may be the checks that are slow, and not this change.
         patience = _patience(world, change)
         _remember(world, change, replace(patience, seconds=3 * patience.seconds))
-    if change.batch:
+    if change.entry.batch:
         resize(world, change.queue, 1 / 2)
-        recall(world, change, why)
+        line_up(world, change, why, keeps_place=True)
     else:
-        recall(world, count_setback(world, change, f"{why}, so they may hang"), why, keeps_place=False)
+        line_up(world, count_setback(world, change, f"{why}, so they may hang"), why)
 
 
-def push_is_overdue(world: World, change: Change) -> bool:
+def push_is_overdue(world: World, landing: Landing) -> bool:
     """Whether a landing's push has taken too long. Moving a local branch is quick, and is never broken off."""
-    if not terms_of(world.task_of(change)).target.remote or not world.due(change.since + _PUSH_AFTER_CANCEL_S):
+    if not terms_of(world.task_of(landing)).target.remote or not world.due(landing.since + _PUSH_AFTER_CANCEL_S):
         return False
-    stack = stack_of(world, change.queue)
-    landing = [member for member in stack if member.state in (ChangeState.BATCHED, ChangeState.LANDING)]
-    if any(world.task_of(member).cancellation for member in landing):
+    stack, blocker = stack_of(world, landing.queue), world.records.need(Change, landing.id).blocker
+    if any(world.task_of(member).cancellation for member in stack if member.state is ChangeState.LANDING):
         return True
-    allowed_s = _AT_LEAST.seconds * 4 ** min(change.blocker.tries if change.blocker else 0, 5)
-    return world.due(change.since + allowed_s) and bool(len(stack) > 1 or line_of(world, change.queue))
+    allowed_s = _AT_LEAST.seconds * 4 ** min(blocker.tries if blocker else 0, 5)
+    return world.due(landing.since + allowed_s) and bool(len(stack) > 1 or line_of(world, landing.queue))

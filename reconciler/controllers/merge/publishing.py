@@ -1,14 +1,22 @@
 """merge_policy pr: push the branch, and have a pull request opened for it once."""
 
-from reconciler.controllers.jobs import JobError
-from reconciler.controllers.merge.stages import call_off, escalate, job_failed, stage, target_branch
+from reconciler.controllers.base import Controller
+from reconciler.controllers.jobs import JobError, follow, job_controller
+from reconciler.controllers.merge.stages import (
+    call_off,
+    cancellable,
+    escalate,
+    job_failed,
+    stop_for,
+    target_branch,
+)
 from reconciler.controllers.notifications.notices import notify
 from reconciler.controllers.people.handover import hand_over
 from reconciler.controllers.world import World
 from reconciler.model.change import Change, ChangeState
 from reconciler.model.change_jobs import Propose, Publish, Published
 from reconciler.model.people import Handover
-from reconciler.model.pull_request import OnForge, PullRequestInfo
+from reconciler.model.pull_request import OnForge, PullRequest, PullRequestInfo, PullRequestState
 from reconciler.model.reason import Cause, Reason
 from reconciler.model.task import pull_request_of, terms_of
 from reconciler.spec.values import replace
@@ -32,12 +40,17 @@ def _published(world: World, change: Change, found: Published) -> None:
         hand_over(world, task, Handover(kind="catch_up", by="its pull request"), reason)
     elif earlier and earlier.state == "open":
         wait_for_merge(world, change, _NEWS[found.found])
-    elif terms_of(task).pr_command or not world.settings.forge:
-        world.transition(change, ChangeState.PROPOSING, f"{found.branch} is pushed; run pr_command")
     else:
-        world.transition(
-            change, ChangeState.OPENING, f"{found.branch} is pushed; the forge is asked for a pull request"
-        )
+        _open(world, world.update(change, is_pushed=True), found.branch)
+
+
+def _open(world: World, change: Change, branch: str) -> None:
+    pull_request = world.create(PullRequest(id=change.id))
+    if terms_of(world.task_of(change)).pr_command or not world.settings.forge:
+        world.transition(pull_request, PullRequestState.PROPOSING, f"{branch} is pushed; run pr_command")
+    else:
+        reason = f"{branch} is pushed; the forge is asked for a pull request"
+        world.transition(pull_request, PullRequestState.OPENING, reason)
 
 
 _NEWS = {
@@ -47,23 +60,38 @@ _NEWS = {
 }
 
 
-def _proposed(world: World, change: Change, url: str | None) -> None:
+def _proposed(world: World, pull_request: PullRequest, url: str | None) -> None:
+    change = world.records.need(Change, pull_request.id)
     opened(world, change, url)
     if world.settings.forge:
-        world.transition(change, ChangeState.OPENING, "pr_command has run; the forge is asked for its pull request")
+        reason = "pr_command has run; the forge is asked for its pull request"
+        world.transition(pull_request, PullRequestState.OPENING, reason)
     else:
         wait_for_merge(world, change, "its pull request is open")
 
 
-def _not_proposed(world: World, change: Change, error: JobError) -> None:
+def _not_proposed(world: World, pull_request: PullRequest, error: JobError) -> None:
+    change = world.records.need(Change, pull_request.id)
     if not error.interrupted:
-        job_failed(world, change, error)
+        stop_for(world, give_up_opening(world, pull_request), pull_request.state, error, may_wait=False)
     elif world.settings.forge:
-        world.transition(change, ChangeState.OPENING, "pr_command was interrupted; look for its pull request")
+        world.transition(
+            pull_request, PullRequestState.OPENING, "pr_command was interrupted; look for its pull request"
+        )
     else:
         opened(world, change, None)
         news = "pr_command was interrupted and is not run twice, so see whether its pull request exists"
         wait_for_merge(world, change, news)
+
+
+def give_up_opening(world: World, pull_request: PullRequest) -> Change:
+    """End a `PullRequest` that was never opened, and give its change, which has the say again."""
+    world.archive(pull_request)
+    return world.records.need(Change, pull_request.id)
+
+
+def cancel_opening(world: World, pull_request: PullRequest) -> None:
+    call_off(world, give_up_opening(world, pull_request))
 
 
 def opened(world: World, change: Change, url: str | None, on_forge: OnForge | None = None) -> None:
@@ -76,13 +104,30 @@ def wait_for_merge(world: World, change: Change, news: str) -> None:
     known = pull_request_of(task)
     reason = f"{news}; waits for {known.branch} to reach {target_branch(world, change)}"
     reason += f": {known.url}" if known.url else ""
+    if change.is_pushed:
+        world.transition(world.records.need(PullRequest, change.id), PullRequestState.LOOKING, "")
     world.transition(change, ChangeState.AWAITING_MERGE, reason)
     notify(world, "pull_request", change.id, f"{change.id} ({task.team}): {reason}")
 
 
+def _pushing(world: World, change: Change) -> list[Publish]:
+    """The job that pushes the branch, until that has handed over to the pull request."""
+    return [] if change.is_pushed else [Publish(key=change.key, task=world.view(change))]
+
+
+def _follow_push(world: World, change: Change) -> bool:
+    """Returns whether no push is under way any more."""
+    return all(follow(world, change, job, _published, job_failed) for job in _pushing(world, change))
+
+
+def _propose(world: World, pull_request: PullRequest) -> Propose:
+    return Propose(key=pull_request.key, task=world.view(pull_request))
+
+
 CONTROLLERS = (
-    stage(ChangeState.PUBLISHING, lambda task: Publish(key=task.key, task=task), _published),
-    stage(
-        ChangeState.PROPOSING, lambda task: Propose(key=task.key, task=task), _proposed, _not_proposed, repeatable=False
+    cancellable(Controller(Change, (ChangeState.PUBLISHING,), _follow_push, _pushing), call_off),
+    cancellable(
+        job_controller(PullRequest, PullRequestState.PROPOSING, _propose, _proposed, _not_proposed, repeatable=False),
+        cancel_opening,
     ),
 )

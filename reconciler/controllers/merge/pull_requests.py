@@ -48,7 +48,7 @@ def end_unmerged(world: World, pull_request: PullRequest, outcome: TaskState, re
 def _await_merge(world: World, change: Change) -> None:
     pull_request = world.records.get(PullRequest, change.id)
     if pull_request is None:
-        world.create(PullRequest(id=change.id))
+        world.transition(world.create(PullRequest(id=change.id)), PullRequestState.LOOKING, "")
     elif pull_request.state is PullRequestState.RESTING and world.task_of(change).cancellation:
         # A look that is under way may find that it has been merged, so a cancel waits for it.
         call_off(world, change)

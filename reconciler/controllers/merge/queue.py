@@ -11,12 +11,11 @@ from reconciler.controllers.base import Controller
 from reconciler.controllers.merge.batches import batch_of, start_runs
 from reconciler.controllers.merge.blame import SUSPECTS, go_on_after_red
 from reconciler.controllers.merge.patience import stop_overdue_runs
-from reconciler.controllers.merge.route import advance, line_up, start_landing
+from reconciler.controllers.merge.route import advance, line_up, move_landing, start_landing
 from reconciler.controllers.merge.stack import (
     changes_of,
     free_runs,
     has_passed,
-    is_stacked,
     line_of,
     next_in_line,
     prune,
@@ -30,15 +29,15 @@ from reconciler.controllers.merge.stages import call_off, escalate, is_called_of
 from reconciler.controllers.problems import isolated
 from reconciler.controllers.world import World
 from reconciler.model.baseline import BaselineCheck
-from reconciler.model.change import Change, ChangeState, Cover, candidate_sha
+from reconciler.model.change import Change, ChangeState, candidate_sha
 from reconciler.model.change_jobs import BlockerChanged
-from reconciler.model.merge_queue import MergeQueue
+from reconciler.model.landing import LandingState
+from reconciler.model.merge_queue import Cover, MergeQueue
 from reconciler.model.reason import Cause, Reason
 from reconciler.model.task import terms_of
+from reconciler.spec.values import replace
 
 _RETRY_MAX_S = 300
-_RESTING = (ChangeState.UNTESTED, ChangeState.STACKED)
-_MOVING_THE_TARGET = (ChangeState.LANDING, ChangeState.PROBING, ChangeState.REVERTING)
 
 
 def _gives_up(world: World, change: Change) -> bool:
@@ -71,10 +70,8 @@ def _wait_for_blocker(world: World, change: Change) -> None:
             world.transition(change, ChangeState.CHECKING, "trying again")
 
 
-def _join(world: World, change: Change) -> None:
+def _open_queue(world: World, change: Change) -> None:
     queue_of(world, change.queue)
-    if change.state in _MOVING_THE_TARGET and not is_stacked(world, change):  # It began in a workspace of format 1.
-        push(world, change)
 
 
 def _prune(world: World, queue: MergeQueue) -> None:
@@ -87,16 +84,16 @@ def _prune(world: World, queue: MergeQueue) -> None:
 
 def _land_first(world: World, name: str) -> None:
     """The shortest stretch that ends in a verified commit lands in one move, so no other is ever the tip."""
-    stack, riders = stack_of(world, name), list[Change]()
+    stack, batched = stack_of(world, name), list[Change]()
     for change in stack:
-        if change.state not in _RESTING:
+        if change.state is not ChangeState.STACKED:
             return
         if change.is_verified:
             break
-        riders.append(change)
+        batched.append(change)
     else:
         return
-    if riders and not (change.batch and all(rider.merge_sha in change.batch.commits for rider in riders)):
+    if batched and not (change.entry.batch and all(ahead.merge_sha in change.entry.batch.commits for ahead in batched)):
         return
     if change.missing_sign_off:
         advance(world, change)
@@ -105,14 +102,15 @@ def _land_first(world: World, name: str) -> None:
         world, change, "health_probe", change.target_sha
     ):
         reason = f"see whether the health probe passes on {target_branch(world, change)} before it lands"
-        world.transition(change, ChangeState.PROBING_FIRST, reason)
+        move_landing(world, change, LandingState.PROBING_FIRST, reason)
     else:
         cover = Cover(task=change.id, commit=candidate_sha(change))
-        for rider in riders:
+        for ahead in batched:
+            entry = replace(ahead.entry, cover=cover)
             world.transition(
-                rider, ChangeState.BATCHED, f"it lands with {change.id}", cover=cover, checks=change.checks
+                ahead, ChangeState.LANDING, f"it lands with {change.id}", entry=entry, checks=change.checks
             )
-        start_landing(world, world.update(change, batch=batch_of([*riders, change])))
+        start_landing(world, world.update(change, entry=replace(change.entry, batch=batch_of([*batched, change]))))
 
 
 def _needs_no_run(world: World, change: Change) -> bool:
@@ -123,7 +121,8 @@ def _needs_no_run(world: World, change: Change) -> bool:
 
 def _merge(world: World, change: Change, onto: Change | None = None) -> None:
     where = f"{onto.id}, which is ahead of it" if onto else target_branch(world, change)
-    world.transition(change, ChangeState.INTEGRATING, f"merge it onto {where}", onto=onto and onto.merge_sha)
+    entry = replace(change.entry, onto=onto and onto.merge_sha)
+    world.transition(change, ChangeState.INTEGRATING, f"merge it onto {where}", entry=entry)
 
 
 def _give_turn(world: World, change: Change) -> None:
@@ -143,10 +142,10 @@ def _give_turn(world: World, change: Change) -> None:
     else:
         push(world, change)
         # Landing finds out by itself whether the tip has moved, so a change that has not waited saves a job.
-        on_the_tip = change.place == world.seq and change.merge_sha and not change.onto
+        on_the_tip = change.entry.place == world.seq and change.merge_sha and not change.entry.onto
         fresh = on_the_tip and not (task.spec.pins or terms_of(task).health_probe)
         if change.unhealthy:
-            world.transition(change, ChangeState.REVERTING, change.unhealthy)
+            move_landing(world, change, LandingState.REVERTING, change.unhealthy)
         elif fresh and change.missing_evidence is None:
             start_landing(world, change)
         else:
@@ -177,13 +176,13 @@ def _serve(world: World, queue: MergeQueue) -> None:
 
 
 WAITING = (
-    Controller(Change, (ChangeState.IN_LINE, *_MOVING_THE_TARGET), _join),
+    Controller(Change, (ChangeState.IN_LINE,), _open_queue),
     Controller(Change, (ChangeState.BLOCKED,), _wait_for_blocker),
-    Controller(Change, (ChangeState.IN_LINE, *_RESTING, ChangeState.SUSPECT), _gives_up),
+    Controller(Change, (ChangeState.IN_LINE, ChangeState.STACKED, ChangeState.SUSPECT), _gives_up),
     Controller(MergeQueue, MergeQueue.machine.open, _prune),
     *SUSPECTS,
 )
 SERVING = (
-    Controller(Change, (ChangeState.IN_LINE,), _join),
+    Controller(Change, (ChangeState.IN_LINE,), _open_queue),
     Controller(MergeQueue, MergeQueue.machine.open, _serve),
 )

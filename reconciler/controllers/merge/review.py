@@ -29,8 +29,8 @@ def _verdict(world: World, review: Task) -> ReviewVerdict | None:
 
 def _follow(world: World, change: Change) -> None:
     review = world.find(Task, review_id(change, change.reviews))
-    if review and review.state is TaskState.DONE and review.report:
-        record_followups(world, change.id, review.report.followups, f"team {view_of(review).team}")
+    if review and review.state is TaskState.DONE and review.round.report:
+        record_followups(world, change.id, review.round.report.followups, f"team {view_of(review).team}")
     if review and not review.final:
         _supervise(world, change, review)
     elif is_called_off(world, change):

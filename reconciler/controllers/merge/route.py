@@ -15,10 +15,12 @@ from reconciler.guards.text import count, one_line
 from reconciler.model.change import Change, ChangeState, OnBranch
 from reconciler.model.evidence import Clearance, SignOff, failure_with_targets_tests, quoted
 from reconciler.model.input_request import ApprovalFile
+from reconciler.model.landing import Landing, LandingState
 from reconciler.model.people import SentBack
 from reconciler.model.reason import Action, Cause, Reason, Verb
-from reconciler.model.task import Task, TaskRole, TaskState, scope_of
+from reconciler.model.task import Round, Task, TaskRole, TaskState, scope_of
 from reconciler.spec.compiled import Scope, TaskSpec
+from reconciler.spec.values import replace
 
 _UNCHECKED = "no check was run, since no verify command is set"
 _REVIEW_PROMPT = """\
@@ -54,12 +56,23 @@ def advance(world: World, change: Change) -> None:
 
 def start_verifying(world: World, change: Change) -> None:
     commands = "; ".join(map(" ".join, world.task_of(change).verify_commands))
-    others = f", also for the {count(len(change.batch.commits), 'change')} ahead of it" if change.batch else ""
-    world.transition(change, ChangeState.VERIFYING, one_line(clean(f"run {commands}")) + others)
+    others = (
+        f", also for the {count(len(change.entry.batch.commits), 'change')} ahead of it" if change.entry.batch else ""
+    )
+    reason = one_line(clean(f"run {commands}")) + others
+    world.transition(change, ChangeState.VERIFYING, reason, entry=replace(change.entry, run_begun=True))
+
+
+def move_landing(world: World, change: Change, state: LandingState, reason: str) -> None:
+    """Move the change's `Landing`, which is made if the change has none yet."""
+    if (landing := world.records.get(Landing, change.id)) is None:
+        world.transition(change, ChangeState.LANDING, "", entry=replace(change.entry, cover=None))
+        landing = world.create(Landing(id=change.id, queue=change.queue))
+    world.transition(landing, state, reason)
 
 
 def start_landing(world: World, change: Change) -> None:
-    world.transition(change, ChangeState.LANDING, "; ".join([str(change.diffstat), *_clearance(change)]))
+    move_landing(world, change, LandingState.MOVING, "; ".join([str(change.diffstat), *_clearance(change)]))
 
 
 def _leave_on_branch(world: World, task: Task, change: Change) -> None:
@@ -71,10 +84,11 @@ def _leave_on_branch(world: World, task: Task, change: Change) -> None:
 
 
 def line_up(world: World, change: Change, news: str = "", *, keeps_place: bool = False) -> None:
+    entry = replace(change.entry, batch=None, run_begun=False)
     if not keeps_place:
-        change = world.update(change, place=world.seq, lined_up_at=world.now)
+        entry = replace(entry, place=world.seq, lined_up_at=world.now)
     waits = f"waits for its turn on {target_branch(world, change)}"
-    world.transition(change, ChangeState.IN_LINE, f"{news}; {waits}" if news else waits, batch=None, suspicion=None)
+    world.transition(change, ChangeState.IN_LINE, f"{news}; {waits}" if news else waits, entry=entry, suspicion=None)
 
 
 def _clearance(change: Change) -> list[str]:
@@ -130,7 +144,7 @@ def _order_review(world: World, task: Task, change: Change) -> None:
         pipeline=task.pipeline,
         role=TaskRole.REVIEWER,
         parent=task.id,
-        opened_at=world.now,
+        round=Round(opened_at=world.now),
         change=Change(id=name, state=ChangeState.CLOSED, base=change.merge_sha),
     )
     world.transition(change, ChangeState.REVIEWING, f"waits for {name} on team {wanted.team}", reviews=number)

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 
+from reconciler.controllers.jobs import job_controller
 from reconciler.controllers.merge.route import line_up
 from reconciler.controllers.merge.stages import (
     block,
     call_off,
     escalate,
     is_called_off,
+    job_failed,
     send_back,
-    stage,
 )
 from reconciler.controllers.people.questions import changed_nothing, must_change_something
 from reconciler.controllers.task.lifecycle import finish, requeue
@@ -20,6 +21,7 @@ from reconciler.model.change_jobs import (
     Snapshotted,
 )
 from reconciler.model.evidence import Comparison, describe_violations, widening
+from reconciler.model.merge_queue import QueueEntry
 from reconciler.model.reason import Action, Cause, Reason, Verb
 from reconciler.model.report import Failure
 from reconciler.model.task import TaskState, clearance_for
@@ -31,8 +33,9 @@ _FREE_RACES_MAX = 10
 def judge(world: World, change: Change, target_sha: str | None, comparison: Comparison) -> Change:
     """Note what the guard has found, and what the task's merge policy makes of it."""
     clearance = clearance_for(world.task_of(change), comparison)
+    entry = replace(change.entry, cover=None)
     return world.update(
-        change, target_sha=target_sha, merge_sha=None, comparison=comparison, clearance=clearance, cover=None
+        change, target_sha=target_sha, merge_sha=None, comparison=comparison, clearance=clearance, entry=entry
     )
 
 
@@ -80,15 +83,20 @@ def _snapshotted(world: World, change: Change, found: Snapshotted) -> None:
     elif is_called_off(world, change):
         call_off(world, change)
     elif found.saved:
-        change = world.update(change, merge_sha=found.saved.commit, blocker=None, onto=None, setbacks=0)
+        change = world.update(change, merge_sha=found.saved.commit, blocker=None, entry=QueueEntry())
         line_up(world, change, f"{comparison.diffstat} within its scope")
     elif task.reverts:
         finish(world, task, TaskState.DONE, f"the change of {task.reverts.task} had been undone already")
     elif must_change_something(task):
         changed_nothing(world, task)
     else:
-        finish(world, task, TaskState.DONE, (task.report and task.report.summary) or "it changed nothing")
+        finish(world, task, TaskState.DONE, (task.round.report and task.round.report.summary) or "it changed nothing")
     return None
 
 
-CONTROLLERS = (stage(ChangeState.CHECKING, lambda task: Snapshot(key=task.key, task=task), _snapshotted),)
+def _snapshot(world: World, change: Change) -> Snapshot:
+    return Snapshot(key=change.key, task=world.view(change))
+
+
+# The job saves the work, so a cancel waits for it.
+CONTROLLERS = (job_controller(Change, ChangeState.CHECKING, _snapshot, _snapshotted, job_failed),)

@@ -9,7 +9,7 @@ import math
 from collections.abc import Sequence
 
 from reconciler.controllers.merge.route import line_up
-from reconciler.controllers.merge.stages import abandon_stage, needs_a_turn
+from reconciler.controllers.merge.stages import needs_a_turn
 from reconciler.controllers.world import World
 from reconciler.model.baseline import BaselineCheck, BaselineState, baseline_id
 from reconciler.model.change import ON_THE_STACK, Change, ChangeState
@@ -47,7 +47,9 @@ def changes_of(world: World, name: str, *states: ChangeState) -> list[Change]:
 
 def line_of(world: World, name: str) -> list[Change]:
     """A revert goes first, since the target is known to be broken until it lands."""
-    return sorted(changes_of(world, name, ChangeState.IN_LINE), key=lambda change: (not change.unhealthy, change.place))
+    return sorted(
+        changes_of(world, name, ChangeState.IN_LINE), key=lambda change: (not change.unhealthy, change.entry.place)
+    )
 
 
 def recalled(world: World, name: str) -> list[Change]:
@@ -58,8 +60,8 @@ def recalled(world: World, name: str) -> list[Change]:
 
 def next_in_line(world: World, name: str) -> list[Change]:
     """The changes that may go now. None passes one that was recalled, which has kept its place."""
-    kept = min((change.place for change in recalled(world, name)), default=math.inf)
-    line = (change for change in line_of(world, name) if change.unhealthy or change.place < kept)
+    kept = min((change.entry.place for change in recalled(world, name)), default=math.inf)
+    line = (change for change in line_of(world, name) if change.unhealthy or change.entry.place < kept)
     return [change for change in line if not _is_parked(world, change)]
 
 
@@ -107,7 +109,7 @@ def stackable(world: World, change: Change) -> bool:
 
 
 def _is_parked(world: World, change: Change) -> bool:
-    return change.clashes_with in queue_of(world, change.queue).stack
+    return change.entry.clashes_with in queue_of(world, change.queue).stack
 
 
 def push(world: World, change: Change) -> None:
@@ -129,16 +131,9 @@ def has_passed(world: World, change: Change, stage: Stage, commit: str | None) -
     """A pass from before the change lined up does not count, since a server or a date may have broken it since."""
     known = queue_of(world, change.queue).passes.get(stage)
     # A time that lies ahead is from before the clock was set back.
-    if known is None or known.at > world.now or known.at < change.lined_up_at <= world.now:
+    if known is None or known.at > world.now or known.at < change.entry.lined_up_at <= world.now:
         return False
     return known.tip == baseline_id(world.task_of(change), stage) and commit in (None, known.commit)
-
-
-def recall(world: World, change: Change, news: str, *, keeps_place: bool = True) -> None:
-    """Put a change back in line, and end whatever job it had on the stack."""
-    if change.state in (ChangeState.INTEGRATING, ChangeState.VERIFYING):
-        abandon_stage(world, change)
-    line_up(world, change, news, keeps_place=keeps_place)
 
 
 def prune(world: World, name: str) -> None:
@@ -151,4 +146,4 @@ def prune(world: World, name: str) -> None:
     for member in rest:
         change = world.records.get(Change, member)
         if change and change.state in ON_THE_STACK:
-            recall(world, change, f"it was stacked on {cause[0]}, which does not land as it is")
+            line_up(world, change, f"it was stacked on {cause[0]}, which does not land as it is", keeps_place=True)

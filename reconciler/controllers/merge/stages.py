@@ -4,28 +4,20 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from reconciler.controllers.base import Controller
-from reconciler.controllers.jobs import JobError, abandon_job, follow
+from reconciler.controllers.jobs import JobError
 from reconciler.controllers.notifications.notices import clean, notify
 from reconciler.controllers.task.lifecycle import end_cancelled, expiry, finish, try_again
 from reconciler.controllers.world import World
 from reconciler.guards.text import one_line
+from reconciler.model.base import Record
 from reconciler.model.change import Blocker, Change, ChangeState
-from reconciler.model.effects import Job
 from reconciler.model.reason import Cause, Reason
 from reconciler.model.report import Failure
-from reconciler.model.task import TaskState, TaskView, scope_of, terms_of
+from reconciler.model.task import TaskState, scope_of, terms_of
 from reconciler.model.wording import spoken
 from reconciler.spec.values import replace
 
-T = TypeVar("T")
-
-_NO_USE_WAITING = (ChangeState.CHECKING, ChangeState.VERIFYING, ChangeState.PROBING_FIRST)
-"""An error here comes from the work itself, or from the set-up."""
-_STOPPED_BY_A_CANCEL = (
-    *(ChangeState.INTEGRATING, ChangeState.VERIFYING, ChangeState.PROBING_FIRST, ChangeState.PROBING),
-    *(ChangeState.PUBLISHING, ChangeState.PROPOSING),
-)
-"""The other jobs save the work or move the target, so they are left to finish."""
+R = TypeVar("R", bound=Record)
 
 
 def can(change: Change, state: ChangeState) -> bool:
@@ -39,11 +31,6 @@ def target_branch(world: World, change: Change) -> str:
 def needs_a_turn(world: World, change: Change) -> bool:
     """Whether the change will move the target, which the policies `pr` and `none` never do."""
     return scope_of(world.task_of(change)).merge_policy not in ("pr", "none")
-
-
-def abandon_stage(world: World, change: Change) -> None:
-    """Give up on the change's job. If that may be a run of the checks, no other takes its place until it has ended."""
-    abandon_job(world, change, queue=change.queue if needs_a_turn(world, change) and change.requires.verify else "")
 
 
 def is_called_off(world: World, change: Change) -> bool:
@@ -81,57 +68,32 @@ def block(world: World, change: Change, blocker: Blocker) -> None:
         notify(world, "problem", change.id, f"{change.id} waits, and goes on by itself once this is put right: {text}")
 
 
-def job_failed(world: World, change: Change, error: JobError) -> None:
-    text = f"{spoken(change.shown_state or change.state)}: {error.text}"
-    passing = error.interrupted or error.disk_full
-    if can(change, ChangeState.BLOCKED) and (passing or change.state not in _NO_USE_WAITING):
+def stop_for(world: World, change: Change, doing: str, error: JobError, *, may_wait: bool) -> None:
+    """Hold a change whose job has failed, or escalate it where waiting could not help."""
+    text = f"{spoken(doing)}: {error.text}"
+    if may_wait:
         block(world, change, Blocker(text=text))
     else:
         landed = f"it has landed as {change.delivered.commit[:12]}, and then " if change.delivered else ""
         escalate(world, change, Reason(cause=Cause.JOB_FAILED, detail=landed + text))
 
 
-def stage(
-    state: ChangeState,
-    job: Callable[[TaskView], Job[T]],
-    done: Callable[[World, Change, T], object],
-    failed: Callable[[World, Change, JobError], object] = job_failed,
-    *,
-    repeatable: bool = True,
-    grace_s: float = 0,
-) -> Controller[Change]:
-    """The controller of a state that owes one job, which needs to know of its own task only."""
-    return stage_in_world(
-        state, lambda world, change: job(world.view(change)), done, failed, repeatable=repeatable, grace_s=grace_s
-    )
+def job_failed(world: World, change: Change, error: JobError) -> None:
+    # An error of the guard or of the checks comes from the work itself, or from the set-up, and does not pass.
+    lasts = change.state in (ChangeState.CHECKING, ChangeState.VERIFYING) and not error.may_pass
+    stop_for(world, change, change.state, error, may_wait=not lasts)
 
 
-def stage_in_world(
-    state: ChangeState,
-    job: Callable[[World, Change], Job[T]],
-    done: Callable[[World, Change, T], object],
-    failed: Callable[[World, Change, JobError], object] = job_failed,
-    *,
-    repeatable: bool = True,
-    grace_s: float = 0,
-) -> Controller[Change]:
-    """A cancel ends the job where that is safe, once the job has had `grace_s`."""
+def cancellable(
+    controller: Controller[R], cancel: Callable[[World, R], object], *, grace_s: float = 0
+) -> Controller[R]:
+    """The controller of a job that is safe to end. A cancel does so, once the job has had `grace_s`."""
 
-    def decide(world: World, change: Change) -> None:
-        cancellation = world.task_of(change).cancellation
-        ended = follow(world, change, job(world, change), done, failed, repeatable=repeatable)
-        if ended or not (cancellation and state in _STOPPED_BY_A_CANCEL):
+    def decide(world: World, record: R) -> None:
+        has_ended = controller.decide and controller.decide(world, record)
+        if has_ended or not world.task_of(record).cancellation:
             return
-        if not grace_s or world.due(change.since + grace_s, "hold"):
-            _cancel_at_once(world, change)
+        if not grace_s or world.due(record.since + grace_s, "hold"):
+            cancel(world, record)
 
-    return Controller(Change, (state,), decide, lambda world, change: [job(world, change)])
-
-
-def _cancel_at_once(world: World, change: Change) -> None:
-    abandon_stage(world, change)
-    if change.delivered:
-        detail = f"it has landed as {change.delivered.commit[:12]}, and its health probe was called off"
-        escalate(world, change, Reason(cause=Cause.UNHEALTHY, detail=detail))
-    else:
-        call_off(world, change)
+    return Controller(controller.kind, controller.states, decide, controller.effects)

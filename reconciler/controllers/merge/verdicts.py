@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
+from reconciler.controllers.jobs import job_controller
 from reconciler.controllers.merge.patience import note_duration
 from reconciler.controllers.merge.route import advance
 from reconciler.controllers.merge.stack import is_stacked, resize, stack_of
-from reconciler.controllers.merge.stages import block, escalate, stage_in_world
+from reconciler.controllers.merge.stages import block, call_off, cancellable, escalate, job_failed
 from reconciler.controllers.notifications.notices import notify
 from reconciler.controllers.world import World
 from reconciler.errors import Refused
@@ -79,7 +80,7 @@ def check_of(world: World, task: TaskView, commit: str, stage: Stage, commands: 
 
 
 def _verification(world: World, change: Change) -> Verify:
-    task, commit, batch = world.view(change), candidate_sha(change), change.batch
+    task, commit, batch = world.view(change), candidate_sha(change), change.entry.batch
     check = replace(
         check_of(world, task, commit, "verify", task.verify_commands),
         base=batch.base if batch else f"{commit}^",
@@ -87,7 +88,7 @@ def _verification(world: World, change: Change) -> Verify:
         target=batch.base if batch else change.target_sha,
         prove=task.spec.prove,
         batch=batch,
-        is_stacked=bool(change.onto or batch),
+        is_stacked=bool(change.entry.onto or batch),
     )
     return Verify(key=task.key, task=task, check=check, timeout_s=time_for(task, len(check.commands)))
 
@@ -113,7 +114,9 @@ def _verified(world: World, change: Change, found: Checked) -> None:
         return escalate(world, change, Reason(cause=Cause.JOB_FAILED, detail="its verification ran no command"))
     suspicion, stacked = _suspicion(world, change, found), is_stacked(world, change)
     # What would be said against one change of a batch must be pinned on it, by the same search as for a failure.
-    doubtful = change.batch and (failure_with_targets_tests(found.checks) or any(run.leak for run in found.checks))
+    doubtful = change.entry.batch and (
+        failure_with_targets_tests(found.checks) or any(run.leak for run in found.checks)
+    )
     if suspicion or doubtful or found.names_its_task:
         if stacked and not any(other.state is ChangeState.SUSPECT for other in stack_of(world, change.queue)):
             resize(world, change.queue, 1 / 2)
@@ -128,4 +131,6 @@ def _verified(world: World, change: Change, found: Checked) -> None:
     return advance(world, change)
 
 
-CONTROLLERS = (stage_in_world(ChangeState.VERIFYING, _verification, _verified),)
+CONTROLLERS = (
+    cancellable(job_controller(Change, ChangeState.VERIFYING, _verification, _verified, job_failed), call_off),
+)

@@ -7,12 +7,15 @@ from reconciler.model.merge_queue import MergeQueue
 from reconciler.model.task import terms_of
 from reconciler.model.wording import spoken
 
-_AT_REST = (ChangeState.UNTESTED, ChangeState.STACKED, ChangeState.SUSPECT, ChangeState.BATCHED)
+
+def _is_at_rest(change: Change) -> bool:
+    """Whether it is on the stack with no job of its own."""
+    return change.state in (ChangeState.STACKED, ChangeState.SUSPECT) or change.is_batched
 
 
 def waits_in_queue(world: World, change: Change) -> str | None:
     queue = world.records.get(MergeQueue, change.queue)
-    if queue is None or change.state not in (ChangeState.IN_LINE, ChangeState.VERIFYING, *_AT_REST):
+    if queue is None or not (change.state in (ChangeState.IN_LINE, ChangeState.VERIFYING) or _is_at_rest(change)):
         return None
     since, branch = f"since {local_time(world, change.since):%H:%M:%S}", terms_of(world.task_of(change)).target.branch
     if change.state is ChangeState.VERIFYING:
@@ -23,7 +26,8 @@ def waits_in_queue(world: World, change: Change) -> str | None:
     ahead = _at_work(world, queue, change)
     if ahead is None:
         return change.reason.detail or f"waits {since} for its turn on {branch}"
-    doing = f"{spoken(ahead.shown_state or ahead.state)} since {local_time(world, ahead.since):%H:%M:%S}"
+    shown = world.view(ahead)
+    doing = f"{spoken(shown.state)} since {local_time(world, shown.since):%H:%M:%S}"
     if change.state is ChangeState.IN_LINE:
         return f"{change.reason}, which {ahead.id} has ({doing}); in line {since}"
     if change.state is ChangeState.SUSPECT:
@@ -34,7 +38,7 @@ def waits_in_queue(world: World, change: Change) -> str | None:
 def _at_work(world: World, queue: MergeQueue, waiting: Change) -> Change | None:
     """The first change on the stack with a job, or else one whose run is beside the stack."""
     members = filter(None, (world.records.get(Change, name) for name in queue.stack))
-    first = next((change for change in members if change.state not in _AT_REST), None)
+    first = next((change for change in members if not _is_at_rest(change)), None)
     beside = (change for change in world.records.of(Change, ChangeState.VERIFYING) if change.queue == queue.id)
     head = world.records.get(Change, queue.stack[0]) if queue.stack and queue.stack[0] != waiting.id else None
     return first or next(beside, None) or head

@@ -58,7 +58,9 @@ def _pressed(asking: Gate | TaskView, verb: str, number: str) -> Request[str] | 
         return None
     if verb == "allow" and (paths := paths_to_allow(asking)):
         return Widen(asking.id, paths, literal=True)
-    options = {str(index): text for index, text in enumerate(asking.question.options if asking.question else ())}
+    options = {
+        str(index): text for index, text in enumerate(asking.round.question.options if asking.round.question else ())
+    }
     return AnswerQuestion(asking.id, options[number]) if verb == "option" and number in options else None
 
 

@@ -34,7 +34,7 @@ def request_message(world: World, ask: InputRequest, text: str, *, hears: bool) 
     task = asking if isinstance(asking, TaskView) else None
     keyboard: list[Button] = []
     if ask.asks_for is RequestKind.QUESTION:
-        options = task.question.options if task and task.question and hears else ()
+        options = task.round.question.options if task and task.round.question and hears else ()
         keyboard = [
             Button(label=label, data=f"option:{ask.id}:{number}")
             for number, option in enumerate(options)

@@ -42,8 +42,8 @@ def approval_details(world: World, asking: Gate | TaskView) -> str:
     """What the notice does not say by itself."""
     summary = asking.summary if isinstance(asking, TaskView) else ""
     facts = _gate_facts(world, asking) if isinstance(asking, Gate) else {"Summary": summary}
-    if isinstance(asking, TaskView) and asking.closing_question not in one_line(summary, 500):
-        facts["It ended on a question"] = asking.closing_question
+    if isinstance(asking, TaskView) and asking.round.closing_question not in one_line(summary, 500):
+        facts["It ended on a question"] = asking.round.closing_question
     return "\n".join(f"{name}: {one_line(value, 500)}" for name, value in facts.items() if value)
 
 

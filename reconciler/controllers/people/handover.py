@@ -34,10 +34,8 @@ def hand_over(world: World, task: Task, handover: Handover, reason: str) -> Task
         task,
         TaskState.GATHERING,
         reason,
-        handover=handover,
+        round=replace(task.round, handover=handover, question=None, closing_question=""),
         change=None,
-        question=None,
-        closing_question="",
         checks_as=with_present_access(world, task),
     )
 
@@ -74,7 +72,8 @@ def _give_to_person(world: World, task: Task, found: Gathered) -> None:
         remarks=tuple(one_line(clean(remark), 400) for remark in remarks if remark),
         actions=(Action(Verb.SUBMIT, task.id, purpose="sends it through the checks"),),
     )
-    world.transition(task, TaskState.TAKEN, reason, handover=replace(handover, own_clone=True))
+    in_their_hands = replace(task.round, handover=replace(handover, own_clone=True))
+    world.transition(task, TaskState.TAKEN, reason, round=in_their_hands)
 
 
 def _not_gathered(world: World, task: Task, error: JobError) -> None:

@@ -44,7 +44,9 @@ def raise_flag(world: World, task: Task, report: Report | None) -> Task:
 
 def is_stuck(task: Task) -> bool:
     """Whether its agent says that it cannot go on without a person."""
-    return bool(task.report and not task.handover and set(task.report.relay_hints) & set(ASKING_HINTS))
+    return bool(
+        task.round.report and not task.round.handover and set(task.round.report.relay_hints) & set(ASKING_HINTS)
+    )
 
 
 def is_asking(task: Task, report: Report | None) -> bool:
@@ -61,15 +63,16 @@ def must_change_something(task: Task) -> bool:
 
 def await_answer(world: World, task: Task) -> None:
     """Put the question of an attempt's report to a person, and have the task wait for the answer."""
-    report = task.report
-    text = (report and (report.question or report.summary)) or task.closing_question
+    report = task.round.report
+    text = (report and (report.question or report.summary)) or task.round.closing_question
     question = Question(text=text or "It cannot go on, and did not say why.", options=report.options if report else ())
     if not task.spec.prompt_digest:
         detail = f"it reported needs_input, and a `run` step has no prompt for the answer: {question.text}"
         try_again(world, task, Failure(cause=Cause.BAD_REPORT, detail=detail))
         return
-    task, limit = world.update(task, closing_question=""), world.settings.limits.questions_per_task
-    if task.questions_asked >= limit:
+    task = world.update(task, round=replace(task.round, closing_question=""))
+    limit = world.settings.limits.questions_per_task
+    if task.round.questions_asked >= limit:
         spent = f"it has asked {count(limit, 'question')} (limits.questions_per_task)"
         way_on = Action(Verb.RETRY, task.id, "--note TEXT", "answers this one")
         reason = Reason(cause=Cause.QUESTION_LIMIT, detail=f"{spent}, and asks: {question.text}", actions=(way_on,))
@@ -78,8 +81,8 @@ def await_answer(world: World, task: Task) -> None:
     if (change := world.records.get(Change, task.id)) and change.state is not ChangeState.DRAFT:
         world.transition(change, ChangeState.DRAFT, "")
     reason = f"it asks: {one_line(question.text, 400)}"
-    asked = task.questions_asked + 1
-    task = world.transition(task, TaskState.AWAITING_INPUT, reason, question=question, questions_asked=asked)
+    asking = replace(task.round, question=question, questions_asked=task.round.questions_asked + 1)
+    task = world.transition(task, TaskState.AWAITING_INPUT, reason, round=asking)
     heading = f"{task.id} ({world.view(task).team}) has a question: {task.title}".removesuffix(": ")
     notify(world, "question", task.id, "\n".join([heading, "", question.text, *(f"- {o}" for o in question.options)]))
 
@@ -94,7 +97,7 @@ def changed_nothing(world: World, task: Task) -> None:
     elif is_stuck(task):
         await_answer(world, task)
     else:
-        asked = f". It ended on a question: {task.closing_question}" if task.closing_question else ""
+        asked = f". It ended on a question: {task.round.closing_question}" if task.round.closing_question else ""
         detail = f"it changed nothing, and allow_empty is not set{asked}"
         try_again(world, task, Failure(cause=Cause.NO_CHANGE, detail=detail))
 
@@ -115,12 +118,12 @@ class AnswerQuestion(Request[str], frozen=True):
         if not self.text.strip():
             raise Refused("the answer is empty")
         answer(world, world.view(task), by.name, approved=True, action="Answered")
-        task = add_note(world, task, "answer", by.name, self.text, question=task.question)
+        task = add_note(world, task, "answer", by.name, self.text, question=task.round.question)
         # The answer settles what it was stuck on. Its other warnings are still about the work.
         left = tuple(hint for hint in task.flag.hints if hint not in ASKING_HINTS) if task.flag else ()
         flag = replace(task.flag, hints=left) if task.flag and left else None
         reason = f"answered by {by.name}"
-        world.transition(task, TaskState.QUEUED, reason, question=None, report=None, flag=flag, relayed=())
+        world.transition(task, TaskState.QUEUED, reason, round=replace(task.round.next(), relayed=()), flag=flag)
         return f"Answered {self.id}."
 
 

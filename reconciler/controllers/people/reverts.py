@@ -18,7 +18,17 @@ from reconciler.guards.ids import TASK_MAX
 from reconciler.model.change import Blocker, Change, ChangeState
 from reconciler.model.people import Handover, Reversal
 from reconciler.model.report import Report
-from reconciler.model.task import Task, TaskState, TaskView, has_own_commit, scope_of, terms_of, view_of
+from reconciler.model.task import (
+    Round,
+    Task,
+    TaskRole,
+    TaskState,
+    TaskView,
+    has_own_commit,
+    scope_of,
+    terms_of,
+    view_of,
+)
 from reconciler.model.usage import Budget
 from reconciler.model.wording import spoken
 from reconciler.spec.compiled import Scope, TaskSpec
@@ -88,8 +98,8 @@ def _create(world: World, name: str, landed: TaskView, reversal: Reversal) -> Ta
         terms=replace(present_terms(world.settings), target=terms_of(landed).target),
         values=landed.values,
         budget=name,
-        opened_at=world.now,
-        report=Report(summary=f"This reverts commit {reversal.commit}."),
+        round=Round(opened_at=world.now, report=Report(summary=f"This reverts commit {reversal.commit}.")),
+        role=TaskRole.REVERT,
         reverts=reversal,
     )
     return world.create(task, f"requested by {reversal.by}")
@@ -103,7 +113,7 @@ def note_reverted(world: World, task: Task) -> None:
         world.amend(Task, task.reverts.task, lambda landed: replace(landed, reverted=reversal))
 
 
-_ON_ITS_WAY = (ChangeState.IN_LINE, ChangeState.UNTESTED, ChangeState.STACKED)
+_ON_ITS_WAY = (ChangeState.IN_LINE, ChangeState.STACKED)
 _STANDING_STILL = (ChangeState.BLOCKED, ChangeState.AWAITING_APPROVAL, ChangeState.AWAITING_MERGE)
 
 
@@ -112,11 +122,11 @@ def _hold_dependant(world: World, change: Change) -> None:
     if change.delivered or change.in_doubt:
         return
     task = world.task_of(change)
-    may_land_now = change.state in (ChangeState.UNTESTED, ChangeState.STACKED) or change.place == world.seq
-    is_submitted = task.handover is not None and task.handover.kind == "submit"
+    may_land_now = change.state is ChangeState.STACKED or change.entry.place == world.seq
+    is_submitted = task.round.handover is not None and task.round.handover.kind == "submit"
     for lacking in unmet_of(world, task, ask_git=may_land_now):
         # A person who submits the work after the revert has decided that it does without.
-        if lacking.lack is Lack.REVERTED and not (is_submitted and task.opened_at > lacking.since):
+        if lacking.lack is Lack.REVERTED and not (is_submitted and task.round.opened_at > lacking.since):
             escalate(world, change, reason_to_stop(task, lacking, is_finished=True))
             return
         if lacking.lack is Lack.REVERTING and change.state in _ON_ITS_WAY:

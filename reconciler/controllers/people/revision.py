@@ -11,7 +11,7 @@ from reconciler.errors import Refused
 from reconciler.model.change import ChangeState
 from reconciler.model.people import SentBack
 from reconciler.model.reason import Verb
-from reconciler.model.task import Task, TaskState, change_of
+from reconciler.model.task import Round, Task, TaskState, change_of
 from reconciler.model.wording import spoken
 
 
@@ -54,17 +54,6 @@ def send_to_agent(world: World, task_id: str, by: str, reason: str, feedback: st
     change = change_of(world.view(task))
     asks = change.state is not ChangeState.AWAITING_MERGE
     seen = SentBack(by=by, commit=change.saved and change.saved.commit, needs_approval=asks)
-    world.transition(
-        put_change_aside(world, task),
-        TaskState.QUEUED,
-        reason,
-        sent_back=seen,
-        failures=0,
-        report=None,
-        handover=None,
-        feedback=world.store_blob(feedback) if feedback else None,
-        flag=None,
-        relayed=(),
-        opened_at=world.now,
-    )
+    fresh = Round(opened_at=world.now, feedback=world.store_blob(feedback) if feedback else None)
+    world.transition(put_change_aside(world, task), TaskState.QUEUED, reason, round=fresh, sent_back=seen, flag=None)
     return seen

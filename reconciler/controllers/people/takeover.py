@@ -9,6 +9,7 @@ from reconciler.controllers.world import World
 from reconciler.errors import Refused
 from reconciler.model.people import Handover, Resolution
 from reconciler.model.task import TaskState, TaskView
+from reconciler.spec.values import replace
 
 
 def _with_files(task: TaskView) -> TaskView:
@@ -19,7 +20,7 @@ def _with_files(task: TaskView) -> TaskView:
 
 
 def _has_own_clone(task: TaskView) -> bool:
-    return bool(task.handover and task.handover.own_clone and task.change and task.change.has_clone)
+    return bool(task.round.handover and task.round.handover.own_clone and task.change and task.change.has_clone)
 
 
 class Take(Request[str], frozen=True):
@@ -27,8 +28,8 @@ class Take(Request[str], frozen=True):
 
     def apply(self, world: World, by: Actor) -> str:
         found = named_task(world, self.id)
-        if found.handover and found.handover.kind == "take" and not (found.outcome or found.cancellation):
-            return f"{found.handover.by} has taken {self.id} already."
+        if found.round.handover and found.round.handover.kind == "take" and not (found.outcome or found.cancellation):
+            return f"{found.round.handover.by} has taken {self.id} already."
         found = _with_files(stopped_task(world, self.id))
         settle_request(world, self.id, by.name, "Taken")
         task = live_again(world, found, by.name)
@@ -51,7 +52,8 @@ class Submit(Request[str], frozen=True):
         task = live_again(world, found, by.name)
         # They have had the work in their hands, so only the policy, or another person's no, makes it ask again.
         sent_back = task.sent_back if task.sent_back and task.sent_back.by != by.name else None
-        task = world.update(task, flag=None, sent_back=sent_back, finished_by=by.name, opened_at=world.now)
+        task = world.update(task, flag=None, sent_back=sent_back, finished_by=by.name)
+        task = world.update(task, round=replace(task.round, opened_at=world.now))
         own_clone = _has_own_clone(found)
         hand_over(world, task, Handover(kind="submit", by=by.name, own_clone=own_clone), f"submitted by {by.name}")
         return f"Submitted {self.id}. It goes through the guard and the checks."
@@ -72,7 +74,8 @@ class Resolve(Request[str], frozen=True):
         found = stopped_task(world, self.id)
         settle_request(world, self.id, by.name, "Resolved")
         task = put_change_aside(world, live_again(world, found, by.name))
-        task = world.update(task, resolution=Resolution(by=by.name, commit=self.commit), report=None, message=None)
+        unreported = replace(task.round, report=None, message=None)
+        task = world.update(task, resolution=Resolution(by=by.name, commit=self.commit), round=unreported)
         where = f" in {self.commit[:12]}" if self.commit else ""
         finish(world, task, TaskState.DONE, f"resolved by {by.name}: it was done another way{where}")
         return f"Resolved {self.id}."

@@ -21,7 +21,7 @@ from reconciler.guards.text import one_line
 from reconciler.model.evidence import describe_violations
 from reconciler.model.people import Handover, Widening
 from reconciler.model.reason import Verb
-from reconciler.model.task import Task, TaskState, TaskView, scope_of
+from reconciler.model.task import Task, TaskRole, TaskState, TaskView, scope_of
 from reconciler.model.wording import spoken
 from reconciler.spec.values import replace
 
@@ -62,8 +62,8 @@ class Widen(Request[str], frozen=True):
         settle_request(world, self.id, by.name, "Scope widened")
         task, listed = _widen(world, live_again(world, found, by.name), by.name, paths)
         # What a person has submitted goes back to them if it fails, and never to the agent.
-        submitted = found.handover if found.handover and found.handover.kind == "submit" else None
-        handover = submitted or Handover(kind="checks" if task.reverts else "widen", by=by.name)
+        submitted = found.round.handover if found.round.handover and found.round.handover.kind == "submit" else None
+        handover = submitted or Handover(kind="checks" if task.role is TaskRole.REVERT else "widen", by=by.name)
         hand_over(world, task, handover, f"{by.name} widened its scope by {listed}")
         return f"Widened the scope of {self.id} by {listed}. Its work goes on through the checks."
 

@@ -2,7 +2,7 @@
 
 from reconciler.controllers.base import Controller
 from reconciler.controllers.input_requests import answer
-from reconciler.controllers.jobs import JobError, abandon_job, job_controller
+from reconciler.controllers.jobs import JobError, job_controller
 from reconciler.controllers.notifications.notices import clean, notify
 from reconciler.controllers.problems import report_problem
 from reconciler.controllers.world import World
@@ -120,7 +120,6 @@ def decide_gate(world: World, gate: Gate, by: str, *, approved: bool, note: str 
 def drop_gate(world: World, gate: Gate) -> None:
     """Drop a gate that guards nothing any more."""
     if gate.state is GateState.CHECKING:
-        abandon_job(world, gate)
         gate = world.update(gate, job=gate.key)
     world.transition(gate, GateState.DROPPED, "no step waits for it")
 

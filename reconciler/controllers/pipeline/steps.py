@@ -8,7 +8,7 @@ from reconciler.controllers.task.lifecycle import reopen, withdraw
 from reconciler.controllers.task.local_branch import step_waits_for_branch
 from reconciler.controllers.world import World
 from reconciler.model.pipeline import Gate, GateState, Run, RunState, Step, StepState
-from reconciler.model.task import Cancellation, Task, TaskState, view_of
+from reconciler.model.task import Cancellation, Round, Task, TaskState, view_of
 from reconciler.model.task_queues import pool_of
 from reconciler.spec.compiled import TaskSpec
 from reconciler.spec.placeholders import step_and_field
@@ -23,7 +23,8 @@ def take_result(world: World, task: Task) -> None:
     if task.state is TaskState.DONE:
         view = view_of(task)
         outputs = {
-            "summary": (task.report and task.report.summary) or (task.reason.detail if task.message else ""),
+            "summary": (task.round.report and task.round.report.summary)
+            or (task.reason.detail if task.round.message else ""),
             "branch": view.where and view.where.branch,
             "commit": view.commit,
         }
@@ -107,7 +108,7 @@ def _start(world: World, run: Run, step: Step) -> None:
         after=tuple(step.needs) if rule.spec.prompt_digest else (),
         terms=run.terms if rule.spec.scope else None,
         values=_values(world, run, rule.spec),
-        opened_at=world.now,
+        round=Round(opened_at=world.now),
     )
     world.create(task, f"for team {' or '.join(pool_of(task))}")
 

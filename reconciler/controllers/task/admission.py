@@ -138,8 +138,8 @@ def wait_reason(world: World, task: Task, load: Load) -> Reason | str | None:
     for name in () if run else task.after:
         if (upstream := world.find(Task, name)) and (lag := task_waits_for_branch(world, task, upstream)):
             return lag
-    if not world.due(task.not_before, "hold"):
-        return task.reason.noting(f"next attempt at {local_time(world, task.not_before):%H:%M:%S}")
+    if not world.due(task.round.not_before, "hold"):
+        return task.reason.noting(f"next attempt at {local_time(world, task.round.not_before):%H:%M:%S}")
     team = team_for(world, task, load)
     if task.role is TaskRole.REVIEWER and is_author(world.records.need(Task, task.owner), team):
         return f"team {team} wrote the change, and may not review it"

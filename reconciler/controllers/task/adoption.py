@@ -83,8 +83,8 @@ def adopt(world: World, task: Task, found: Closeout) -> None:
     if task.spec.scope and (found.delivered or found.saved):
         change = change or Change(id=task.id, state=ChangeState.CLOSED)
         change = replace(change, delivered=found.delivered, saved=found.saved, merge_sha=found.merge_sha)
-    message = world.store_blob(clean(found.message)) if found.message else task.message
-    task = world.update(task, closeouts=found.number - 1, change=change, message=message)
+    message = world.store_blob(clean(found.message)) if found.message else task.round.message
+    task = world.update(task, closeouts=found.number - 1, change=change, round=replace(task.round, message=message))
     if found.state is TaskState.CANCELLED and task.after and not task.run and not _may_be_cut_off(world, task):
         # Without this it would pass for a dependant that was cut off, and be brought back.
         task = world.update(task, cancellation=task.cancellation or Cancellation(by="somebody, before the restore"))

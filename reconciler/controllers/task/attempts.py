@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from reconciler.controllers.base import Controller, each_pass
 from reconciler.controllers.budgets import meter, overspent, spent_budget
-from reconciler.controllers.jobs import JobError, abandon_job, follow
+from reconciler.controllers.jobs import JobError, follow
 from reconciler.controllers.merge.blame import suspect_setup
 from reconciler.controllers.notifications.notices import clean, notify
 from reconciler.controllers.people.questions import await_answer, closing_question, is_asking, raise_flag
@@ -65,8 +65,6 @@ def _preparation(world: World, attempt: Attempt) -> list[Prepare]:
 def _start(world: World, attempt: Attempt) -> None:
     jobs, cancellation = _preparation(world, attempt), world.task_of(attempt).cancellation
     if cancellation and not (jobs and world.result(attempt.key)):
-        if jobs:
-            abandon_job(world, attempt)
         end_cancelled(world, world.task_of(attempt))
     elif jobs:
         follow(world, attempt, jobs[0], _prepared, _unprepared)
@@ -155,7 +153,7 @@ def _follow(world: World, attempt: Attempt) -> None:
         _stop(world, attempt, Failure(cause=Cause.BUDGET, detail=reason.detail), RecoveryAction.FAIL)
     elif seen.phase == "ended":
         if failure := failure_in(task, seen):
-            world.update(task, report=seen.report, proof=seen.proof)
+            world.update(task, round=replace(task.round, report=seen.report, proof=seen.proof))
             _diagnose(world, attempt, failure, seen)
         else:
             accept(world, task, seen)
@@ -189,12 +187,13 @@ def accept(world: World, task: Task, seen: AttemptStatus) -> None:
     if task.spec.prompt_digest and not summary and (attempt := current_attempt(task, world.records)):
         world.update(attempt, said=one_line(clean(message), 500))
     task = raise_flag(world, task, seen.report)
-    task = world.update(end_attempt(world, task), report=seen.report, proof=seen.proof, message=stored)
+    reported = replace(task.round, report=seen.report, proof=seen.proof, message=stored)
+    task = world.update(end_attempt(world, task), round=reported)
     if task.is_helper:  # What a reviewer writes in its clone is thrown away.
         finish(world, task, TaskState.DONE, reason)
         return
     asked = closing_question(message) if task.spec.prompt_digest else ""
-    task = world.update(task, closing_question=asked, finished_by=None)
+    task = world.update(task, round=replace(reported, closing_question=asked), finished_by=None)
     if is_asking(task, seen.report):
         await_answer(world, task)
     elif task.spec.spawns:

@@ -12,7 +12,7 @@ from reconciler.model.attempt import AttemptState
 from reconciler.model.change import Change, ChangeState
 from reconciler.model.reason import Action, Cause, Reason, Verb, as_reason
 from reconciler.model.report import Failure
-from reconciler.model.task import Cancellation, Outcome, Task, TaskState, current_attempt
+from reconciler.model.task import Cancellation, Outcome, Round, Task, TaskState, current_attempt
 from reconciler.spec.terms import Terms, held_to
 from reconciler.spec.values import replace
 
@@ -61,11 +61,13 @@ def finish(
         reason = Reason(detail="its pull request was merged as it stood, so its revision was dropped")
     reason = replace(reason, detail=one_line(clean(reason.detail), 600))
     # A person whose work has come back may still have the clone open, and will mend it there.
-    in_use = outcome is TaskState.ESCALATED and task.handover and task.handover.kind == "submit"
+    in_use = outcome is TaskState.ESCALATED and task.round.handover and task.round.handover.kind == "submit"
     state = TaskState.SHELVING if change and change.has_clone and not in_use else TaskState.LEDGERED
     told = world.store_blob(feedback) if feedback and task.spec.prompt_digest else None
     ending = Outcome(state=outcome, reason=reason, at=world.now, feedback=told)
-    return world.transition(task, state, reason, outcome=ending, change=change, question=None)
+    return world.transition(
+        task, state, reason, outcome=ending, change=change, round=replace(task.round, question=None)
+    )
 
 
 def deliver(world: World, task: Task, reason: str) -> None:
@@ -79,10 +81,10 @@ def deliver(world: World, task: Task, reason: str) -> None:
 
 def _end_without_agent(world: World, task: Task, failure: Failure, feedback: str) -> Task | None:
     """A person has asked for no agent, so none is started for work that does not pass."""
-    if task.handover is None or task.handover.kind in ("widen", "catch_up"):
+    if task.round.handover is None or task.round.handover.kind in ("widen", "catch_up"):
         return None
     reason = failure.reason
-    if task.handover.kind == "submit":
+    if task.round.handover.kind == "submit":
         way_on = Action(Verb.TAKE, task.id, purpose="names the folder in which to mend it, and submit it again")
         return finish(world, task, TaskState.ESCALATED, reason.offering(way_on), feedback=feedback)
     if failure.cause is Cause.CONFLICT:
@@ -98,9 +100,9 @@ def requeue(world: World, task: Task, failure: Failure, reason: Reason, feedback
     change = world.records.get(Change, task.id)
     if change and change.state is not ChangeState.DRAFT:
         world.transition(change, ChangeState.DRAFT, "")
-    told = world.store_blob(feedback) if feedback and task.spec.prompt_digest else task.feedback
+    told = world.store_blob(feedback) if feedback and task.spec.prompt_digest else task.round.feedback
     reason = replace(reason, detail=clean(reason.detail))
-    return world.transition(task, TaskState.QUEUED, reason, report=None, feedback=told, handover=None)
+    return world.transition(task, TaskState.QUEUED, reason, round=replace(task.round.next(), feedback=told))
 
 
 def try_again(world: World, task: Task, failure: Failure, feedback: str = "") -> Task:
@@ -114,13 +116,13 @@ def try_again(world: World, task: Task, failure: Failure, feedback: str = "") ->
         return requeue(
             world, task, failure, failure.reason.noting("the disk was full, so that spends no attempt"), feedback
         )
-    task = world.update(end_attempt(world, task), failures=task.failures + 1)
-    if task.failures >= (task.spec.attempts or limits.attempts_per_step):
-        reason = replace(failure.reason, attempts=task.failures)
+    task = world.update(end_attempt(world, task), round=replace(task.round, failures=task.round.failures + 1))
+    if task.round.failures >= (task.spec.attempts or limits.attempts_per_step):
+        reason = replace(failure.reason, attempts=task.round.failures)
         return finish(world, task, TaskState.FAILED, reason, failure, feedback)
     number = len(task.attempts)
     feedback = feedback or f"Attempt {number} ended with {failure.reason.code}.\n\n{failure.detail}"
-    task = world.update(task, not_before=world.now + limits.retry_delay_seconds)
+    task = world.update(task, round=replace(task.round, not_before=world.now + limits.retry_delay_seconds))
     return requeue(world, task, failure, failure.reason.about(f"attempt {number} failed, "), feedback)
 
 
@@ -166,25 +168,16 @@ def reopen(world: World, task: Task, terms: Terms | None, reason: str) -> Task:
         told.append("This attempt is in another repository, so your earlier work is not in place.")
     if change and change.violations:
         told.append("Your earlier work is in place, apart from the changes that broke those rules.")
+    feedback = evidence or (world.store_blob("\n\n".join(told)) if told and task.spec.prompt_digest else None)
     return world.transition(
         task,
         TaskState.QUEUED,
         reason,
         spec=held_to(terms, task.spec),
         terms=terms if task.spec.scope else None,
-        opened_at=world.now,
         change=change,
-        failures=0,
-        not_before=0,
-        feedback=evidence or (world.store_blob("\n\n".join(told)) if told and task.spec.prompt_digest else None),
-        questions_asked=0,
-        closing_question="",
-        relayed=(),
-        handover=None,
+        round=Round(opened_at=world.now, feedback=feedback),
         cancellation=None,
-        report=None,
-        proof=None,
-        message=None,
         outcome=None,
         closeouts=task.closeouts + 1,
     )

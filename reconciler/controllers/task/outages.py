@@ -56,7 +56,7 @@ def wait_out(world: World, task: Task, attempt: Attempt, failure: Failure) -> No
         else:
             # A `run` step does not wait for a resting team, nor any task for the remote, so these get their own pause.
             waits_with_team = task.spec.prompt_digest and failure.cause is not Cause.NO_REMOTE
-            task = task if waits_with_team else world.update(task, not_before=rest.until)
+            task = task if waits_with_team else world.update(task, round=replace(task.round, not_before=rest.until))
             requeue(world, task, failure, rest.reason)
 
 
@@ -88,7 +88,7 @@ def end_rests(world: World) -> None:
     ended = {name: replace(rest, until=min(rest.until, world.now)) if rest.tries else rest for name, rest in rests}
     world.update(world.workspace, resting=ended)
     for task in world.records.of(Task, TaskState.QUEUED):
-        world.update(task, not_before=min(task.not_before, world.now))
+        world.update(task, round=replace(task.round, not_before=min(task.round.not_before, world.now)))
 
 
 def _trouble(team: str, failure: Failure) -> str:
@@ -97,7 +97,7 @@ def _trouble(team: str, failure: Failure) -> str:
 
 def _outage_lasted_s(world: World, task: Task) -> float:
     def in_outage(attempt: Attempt) -> bool:
-        return bool(attempt.failure and attempt.failure.cause in OUTAGES and attempt.started_at >= task.opened_at)
+        return bool(attempt.failure and attempt.failure.cause in OUTAGES and attempt.started_at >= task.round.opened_at)
 
     earlier = list(takewhile(in_outage, reversed(task.attempts)))
     return world.now - (earlier[-1].ended_at or world.now) if len(earlier) + 1 >= _TRIES_BEFORE_ASKING else 0

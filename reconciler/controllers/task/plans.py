@@ -21,7 +21,7 @@ from reconciler.model.plan import Plan
 from reconciler.model.plan_jobs import CheckPlan, PlanChecked
 from reconciler.model.reason import Action, Cause, Reason, Verb
 from reconciler.model.report import Failure
-from reconciler.model.task import Task, TaskState, ceiling_of, plan_of
+from reconciler.model.task import Round, Task, TaskState, ceiling_of, plan_of
 from reconciler.model.usage import Budget
 from reconciler.spec.compiled import StepRule, TaskFile
 from reconciler.spec.values import replace
@@ -57,7 +57,8 @@ def _checked(world: World, task: Task, found: PlanChecked) -> None:
             _go_on(world, task)
         elif why := _why_it_asks(task, plan):
             # If a person sends it back, the next attempt is reminded of what they saw.
-            _ask(world, world.update(task, plan=plan, feedback=world.store_blob(recalled.strip())), why)
+            reminded = replace(task.round, feedback=world.store_blob(recalled.strip()))
+            _ask(world, world.update(task, plan=plan, round=reminded), why)
         else:
             _go_on(world, world.update(task, plan=replace(plan, cleared=True)))
 
@@ -120,8 +121,8 @@ def revise_plan(world: World, task: Task, by: str, note: str, *, from_approver: 
         raise Refused("a revision needs a note that says what should be different")
     answer(world, world.view(task), by, approved=False, action="Sent back")
     task = add_note(world, task, "revision", by, note, from_approver=from_approver)
-    fresh = world.update(task, plan=None, failures=0, report=None, flag=None, relayed=(), opened_at=world.now)
-    world.transition(fresh, TaskState.QUEUED, f"sent back by {by}")
+    fresh = Round(opened_at=world.now, feedback=task.round.feedback)
+    world.transition(task, TaskState.QUEUED, f"sent back by {by}", round=fresh, plan=None, flag=None)
     return f"Sent {task.id} back to its agent. It will ask for approval again."
 
 

@@ -11,6 +11,7 @@ from reconciler.integrations.cokacdir.model import Relay, RelayState, Wake
 from reconciler.integrations.legacy_files.model import Pickup
 from reconciler.model.change import Change, ChangeState
 from reconciler.model.task import Task, TaskState, TaskView, view_of
+from reconciler.spec.values import replace
 
 
 def bot_teams(world: World) -> list[str]:
@@ -24,14 +25,14 @@ def _build(world: World, asking: TaskView | Pickup, state: str, hints: tuple[str
         team=asking.team,
         outcome=state,
         hints=hints,
-        summary=one_line(asking.report.summary if asking.report else "", 1000),
+        summary=one_line(asking.round.report.summary if asking.round.report else "", 1000),
     )
     world.create(relay, f"WAKE_BUILT: {', '.join(hints)}")
 
 
 def build_relay(world: World, closed: Task | Pickup) -> None:
     """A consequence of closeout."""
-    hints, relayed = relay_hints(closed), closed.relayed if isinstance(closed, Task) else ()
+    hints, relayed = relay_hints(closed), closed.round.relayed if isinstance(closed, Task) else ()
     if set(hints) - set(relayed):
         _build(world, view_of(closed) if isinstance(closed, Task) else closed, outcome_of(closed).state, hints)
 
@@ -39,10 +40,10 @@ def build_relay(world: World, closed: Task | Pickup) -> None:
 def _relay_early(world: World, waiting: Task | Change) -> None:
     """Closeout has to wait for a person here, and the coordinator should not."""
     task = waiting if isinstance(waiting, Task) else world.task_of(waiting)
-    hints = task.report.relay_hints if task.report else ()
-    if set(hints) - set(task.relayed):
+    hints = task.round.report.relay_hints if task.round.report else ()
+    if set(hints) - set(task.round.relayed):
         _build(world, world.view(task), waiting.state, hints)
-        world.update(task, relayed=tuple(dict.fromkeys((*task.relayed, *hints))))
+        world.update(task, round=replace(task.round, relayed=tuple(dict.fromkeys((*task.round.relayed, *hints)))))
 
 
 def _tell(world: World, relay: Relay, why: str) -> None:

@@ -8,7 +8,6 @@ from reconciler.controllers.world import World
 from reconciler.guards.text import one_line
 from reconciler.integrations.forge import issues, pulls
 from reconciler.integrations.forge.model import ForgeIssue, ForgeLink, IssueState, LinkState, Sync, Synced, Trouble
-from reconciler.model.change import Change, ChangeState
 from reconciler.model.pull_request import PullRequest, PullRequestState
 from reconciler.spec.settings import ForgeSettings
 
@@ -65,8 +64,8 @@ def _synced(world: World, link: ForgeLink, found: Synced) -> None:
     if (forge := world.settings.forge) is None:
         return world.archive(link)
     # Pull requests come before issues, since a merge outranks the closing of the issue that it causes.
-    for change in world.records.of(Change, ChangeState.OPENING):
-        isolated(world, change, lambda world, change: pulls.take_opening(world, forge, change, found))
+    for pull_request in world.records.of(PullRequest, PullRequestState.OPENING):
+        isolated(world, pull_request, lambda world, each: pulls.take_opening(world, forge, each, found))
     for pull_request in world.records.of(PullRequest, PullRequestState.RESTING, PullRequestState.LOOKING):
         isolated(world, pull_request, lambda world, each: pulls.take_news(world, forge, each, found))
     for issue in world.records.of(ForgeIssue):
@@ -107,7 +106,7 @@ def _back_off(world: World, forge: ForgeSettings, link: ForgeLink, trouble: Trou
 
 NEWS = (job_controller(ForgeLink, LinkState.SYNCING, _job, _synced, _failed),)
 ERRANDS = (
-    Controller(Change, (ChangeState.OPENING,), pulls.await_opening),
+    Controller(PullRequest, (PullRequestState.OPENING,), pulls.await_opening),
     each_pass(_begin),
     Controller(ForgeLink, (LinkState.RESTING,), _rest),
 )

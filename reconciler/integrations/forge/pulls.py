@@ -1,8 +1,8 @@
 """Opens pull requests, and sends what their checks and reviewers say back to the agent, in bounded rounds."""
 
-from reconciler.controllers.merge.publishing import opened, wait_for_merge
+from reconciler.controllers.merge.publishing import cancel_opening, give_up_opening, opened, wait_for_merge
 from reconciler.controllers.merge.pull_requests import end_unmerged, is_awaiting_merge, is_on_the_forge, note_state
-from reconciler.controllers.merge.stages import call_off, escalate
+from reconciler.controllers.merge.stages import escalate
 from reconciler.controllers.notifications.notices import clean, notify
 from reconciler.controllers.people.notes import add_note
 from reconciler.controllers.people.revision import send_to_agent
@@ -12,7 +12,7 @@ from reconciler.guards.text import count, one_line
 from reconciler.integrations.forge.issues import issue_of
 from reconciler.integrations.forge.model import FailedCheck, PullNews, PullToFollow, PullToOpen, Remark, Synced
 from reconciler.integrations.forge.texts import fenced, pull_request_body, pull_request_title
-from reconciler.model.change import Change, ChangeState
+from reconciler.model.change import Change
 from reconciler.model.pull_request import OnForge, PullRequest, PullRequestState
 from reconciler.model.reason import CHECKS_ONLY, Action, Cause, Reason, Verb
 from reconciler.model.task import Task, TaskState, pull_request_of, terms_of
@@ -25,7 +25,7 @@ _WATCHED = (PullRequestState.RESTING, PullRequestState.LOOKING)
 
 def to_open(world: World, forge: ForgeSettings) -> list[PullToOpen]:
     wanted: list[PullToOpen] = []
-    for task in map(world.view, world.records.of(Change, ChangeState.OPENING)):
+    for task in map(world.view, world.records.of(PullRequest, PullRequestState.OPENING)):
         known, issue = pull_request_of(task), issue_of(task, forge)
         wanted.append(
             PullToOpen(
@@ -42,19 +42,18 @@ def to_open(world: World, forge: ForgeSettings) -> list[PullToOpen]:
     return wanted
 
 
-def await_opening(world: World, change: Change) -> None:
-    if world.task_of(change).cancellation:
-        call_off(world, change)
+def await_opening(world: World, pull_request: PullRequest) -> None:
+    if world.task_of(pull_request).cancellation:
+        cancel_opening(world, pull_request)
     elif world.settings.forge is None:
-        report_problem(world, change, "its pull request cannot be opened, since reconciler.yaml has no forge any more")
+        problem = "its pull request cannot be opened, since reconciler.yaml has no forge any more"
+        report_problem(world, pull_request, problem)
 
 
-def take_opening(world: World, forge: ForgeSettings, change: Change, found: Synced) -> None:
-    pull, trouble, known = (
-        found.opened.get(change.id),
-        found.troubles.get(change.id),
-        pull_request_of(world.view(change)),
-    )
+def take_opening(world: World, forge: ForgeSettings, pull_request: PullRequest, found: Synced) -> None:
+    change = world.records.need(Change, pull_request.id)
+    pull, trouble = found.opened.get(change.id), found.troubles.get(change.id)
+    known = pull_request_of(world.task_of(change))
     if pull and pull.commit == known.pushed:
         if pull.number is not None:
             opened(world, change, pull.url, OnForge(forge=forge.address, number=pull.number))
@@ -62,7 +61,8 @@ def take_opening(world: World, forge: ForgeSettings, change: Change, found: Sync
         wait_for_merge(world, change, unfound if pull.number is None else "its pull request is open")
     elif trouble and trouble.is_refusal and not pull:
         reason = Reason(cause=Cause.PULL_REQUEST, detail=f"its pull request was refused: {trouble.text}")
-        escalate(world, change, reason.offering(Action(Verb.RETRY, change.id, CHECKS_ONLY, "tries again")))
+        way_on = Action(Verb.RETRY, change.id, CHECKS_ONLY, "tries again")
+        escalate(world, give_up_opening(world, pull_request), reason.offering(way_on))
 
 
 def to_follow(world: World) -> list[PullToFollow]:

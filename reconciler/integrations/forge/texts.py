@@ -50,8 +50,8 @@ def _span(text: str) -> str:
 def issue_comment(task: TaskView) -> str:
     """Anybody may read it, so it gives no reason: those name the operator's files and commands."""
     opening = f"An agent has this issue as the task `{task.id}`."
-    if task.state == TaskState.AWAITING_INPUT and task.question:
-        asked = "\n".join([task.question.text, *(f"- {option}" for option in task.question.options)])
+    if task.state == TaskState.AWAITING_INPUT and task.round.question:
+        asked = "\n".join([task.round.question.text, *(f"- {option}" for option in task.round.question.options)])
         return f"{opening} It has a question:\n\n{_quoted(asked)}\n\nA maintainer's reply here is its answer."
     parts = [f"{opening} {_STANDINGS.get(task.state, 'It is being worked on.')}"]
     if (known := task.pull_request) and known.url:
@@ -62,7 +62,7 @@ def issue_comment(task: TaskView) -> str:
 
 
 def pull_request_title(task: TaskView) -> str:
-    proposed = (task.report and task.report.commit_message) or ""
+    proposed = (task.round.report and task.round.report.commit_message) or ""
     return one_line(redact(proposed.strip().partition("\n")[0]), 200) or redact(task.title) or task.id
 
 
@@ -81,8 +81,8 @@ def pull_request_body(task: TaskView, closes: int | None) -> str:
     sections = [
         *([f"Closes #{closes}"] if closes else []),
         *(
-            [f"### The agent's summary\n\n{_quoted(task.report.summary)}"]
-            if task.report and task.report.summary
+            [f"### The agent's summary\n\n{_quoted(task.round.report.summary)}"]
+            if task.round.report and task.round.report.summary
             else []
         ),
         _listing("Checks that passed", [passed.replace("`", "") for passed in task.passed]),

@@ -7,7 +7,7 @@ from reconciler.model.claims import Claim
 from reconciler.model.effects import Query
 from reconciler.model.machine import StateMachine
 from reconciler.model.report import Proof, Report
-from reconciler.model.task import Outcome
+from reconciler.model.task import Outcome, Round
 from reconciler.spec.values import Value
 
 
@@ -46,6 +46,11 @@ class Pickup(Record, frozen=True, kw_only=True):
     report: Report | None = None
     proof: Proof | None = None
     outcome: Outcome | None = None
+
+    @property
+    def round(self) -> Round:
+        """What it has reported, in the form that closeout takes from a task."""
+        return Round(report=self.report, proof=self.proof)
 
 
 class FoundResults(Value, frozen=True, kw_only=True):

@@ -17,10 +17,15 @@ from reconciler.spec.settings import Settings, TeamSettings
 from reconciler.spec.terms import present_terms
 from reconciler.spec.values import replace
 from reconciler.store.migrations import format_2
-from reconciler.store.migrations.format_2 import Stored
+from reconciler.store.migrations.format_2 import Stored, picked
 
 _TIMES = ("created_at", "since", "born", "entered")
 _IN_ATTEMPT = set(AttemptState) - {AttemptState.ENDED}
+_MOVING_THE_TARGET = ("landing", "probing", "reverting")
+_OF_A_CHANGE = (
+    *("checking", "in_line", "integrating", "verifying", "reviewing", "awaiting_approval", "blocked"),
+    *(*_MOVING_THE_TARGET, "publishing", "proposing", "awaiting_merge"),
+)
 _CALLS = {"channel": "sending", "listener": "polling"}
 
 
@@ -53,13 +58,9 @@ def upgrade_record(old: Stored, settings: Settings) -> list[Stored]:
         case "pickup":
             return [old | _outcome(old) | ({"state": "ledgered"} if old["state"] == "collected" else {})]
         case kind if kind in _CALLS and "call" in old:
-            return [old, _picked(old, *_TIMES) | {"kind": _CALLS[kind], "id": old["id"], "job": old["call"]}]
+            return [old, picked(old, *_TIMES) | {"kind": _CALLS[kind], "id": old["id"], "job": old["call"]}]
         case _:
             return [old]
-
-
-def _picked(old: Stored, *names: str) -> Stored:
-    return {name: old[name] for name in names if name in old}
 
 
 def _terms(settings: Settings) -> Stored:
@@ -101,14 +102,16 @@ def _task(old: Stored, settings: Settings) -> list[Stored]:
     if by := old.get("cancelled_by"):
         task["cancellation"] = {"by": by, "after_failure": by == "the blast radius"}
     # Format 1 sent a cancelled job down the same ladder as an attempt.
-    speaking = _picked(old, "state", "reason", *_TIMES)
+    speaking = picked(old, "state", "reason", *_TIMES)
     speaking |= {"state": "aborting", "aborted_job": stop["job"]} if "job" in stop else {}
     parts: list[Stored] = []
     if state in _IN_ATTEMPT and "ended_at" not in attempts[-1]:
         attempt = attempts.pop() | speaking | ({"stop": stop | {"recovery": stop["cure"]}} if stop else {})
         task["state"], parts = TaskState.ATTEMPTING, [attempt, *([change | {"state": "draft"}] if change else [])]
-    elif change and (state in _IN_ATTEMPT or state in set(ChangeState)):
+    elif change and (state in _IN_ATTEMPT or state in _OF_A_CHANGE):
         task["state"], parts = TaskState.MERGING, [change | speaking]
+        if state in _MOVING_THE_TARGET:  # There was no stack, and this change had the turn.
+            parts.append({"kind": "merge_queue", "id": change["queue"], "stack": [change["id"]]})
     else:
         task["change"] = change if "patch" in old else None
         task["state"] = TaskState.LEDGERED if state == "collected" else state
@@ -119,7 +122,7 @@ def _task(old: Stored, settings: Settings) -> list[Stored]:
 def _dismissal(task: Stored) -> Stored:
     fingerprint = approval_fingerprint(view_of(msgspec.convert(format_2.upgrade_record(task), Task)))
     request = {"id": fingerprint, "subject": task["id"], "asked_at": task["since"], "approval": False}
-    return _input_request(request | _picked(task, *_TIMES) | {"answer": "Rejected by a person."})
+    return _input_request(request | picked(task, *_TIMES) | {"answer": "Rejected by a person."})
 
 
 def _attempt(task: Stored, old: Stored, settings: Settings) -> Stored:
@@ -136,7 +139,7 @@ def _attempt(task: Stored, old: Stored, settings: Settings) -> Stored:
 def _change(task: Stored, settings: Settings) -> Stored:
     patch: Stored = task.get("patch", {})
     work, tree, commit = task["work"], patch.get("tree"), patch.get("commit")
-    change = _picked(patch, "base", "conflicts", "reviews", "rejections", "published", "in_doubt", "earlier")
+    change = picked(patch, "base", "conflicts", "reviews", "rejections", "published", "in_doubt", "earlier")
     change |= {
         "kind": "change",
         "id": task["id"],
@@ -174,7 +177,7 @@ def _evidence(patch: Stored) -> Stored:
         checks.append(probe | {"exit_code": None, "failure": unhealthy.removeprefix("the health probe ")})
     evidence: Stored = {"checks": checks}
     if "diffstat" in patch or "violations" in patch:
-        evidence["comparison"] = {"tree": tree, "diffstat": patch.get("diffstat", {})} | _picked(patch, "violations")
+        evidence["comparison"] = {"tree": tree, "diffstat": patch.get("diffstat", {})} | picked(patch, "violations")
         evidence["clearance"] = {"asks": patch.get("asks", False), "rule": patch.get("rule", "")}
     if "reviewed" in patch:
         reviewers = (word.removeprefix("review by ") for word in words if word.startswith("review by "))

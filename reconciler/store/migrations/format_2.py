@@ -1,10 +1,12 @@
 """Reads format 2, which release 0.2 wrote, as format 3.
 
 In format 2 a reason was a sentence. Its cause is recovered from its wording here, in such a way that it reads exactly
-as it did. A record also had a state of its own in which it waited for an unwanted job to end.
+as it did. A record had a state of its own in which it waited for an unwanted job to end. A change went through its
+landing and the opening of its pull request by itself, so the records for those are split off it here.
 """
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from reconciler.model.reason import Cause
@@ -17,7 +19,19 @@ _DECIDED = re.compile(
 )
 _NAMED = re.compile(_LEAD + r"(?P<cause>[a-z_]+?)(?:_(?P<silent_s>[1-9]\d*)s)?: (?P<detail>.+)", re.S)
 _NAMED_CAUSES = frozenset(list(Cause)[: list(Cause).index(Cause.CANCELLED)])
-_RENAMED_STATES = {"merged": "untested", "riding": "batched"}
+_LANDING = ("probing_first", "landing", "probing", "reverting")
+_OPENING = ("proposing", "opening")
+_CHANGE_STATES = {
+    "merged": "stacked",
+    **dict.fromkeys(("riding", *_LANDING), "landing"),
+    **dict.fromkeys(_OPENING, "publishing"),
+}
+_TIMES = ("created_at", "since", "born", "entered")
+_OF_A_QUEUE_ENTRY = ("place", "lined_up_at", "onto", "clashes_with", "batch", "cover", "setbacks")
+_OF_A_ROUND = (
+    *("opened_at", "failures", "questions_asked", "relayed", "not_before", "feedback"),
+    *("report", "proof", "message", "closing_question", "question", "handover"),
+)
 _WHILE_A_JOB_ENDS = {
     ("attempt", "aborting"): "starting",
     ("change", "aborting"): "in_line",
@@ -29,31 +43,44 @@ _WHILE_A_JOB_ENDS = {
 
 
 def upgrade_entry(entry: Stored) -> Stored:
-    moves = [move | {"reason": reason_from(move["reason"])} for move in entry.get("actions", ())]
-    records = entry.get("records", ())
-    abandoned = [_abandoned_job(old) for old in records if (old["kind"], old.get("state")) in _WHILE_A_JOB_ENDS]
-    return entry | {"actions": moves, "records": [*map(upgrade_record, records), *abandoned]}
+    moves, olds = entry.get("actions", ()), entry.get("records", ())
+    records = [*map(upgrade_record, olds), *(part for old in olds for part in _split_off(old))]
+    retired = [(kind, name) for kind, name in entry.get("retired", ())]
+    # The parts that an earlier line split off are gone, unless this one has them too.
+    changes = [*(name for kind, name in retired if kind == "change"), *(o["id"] for o in olds if o["kind"] == "change")]
+    parts = {("landing", name) for name in changes}
+    parts |= {("pull_request", move["subject"]) for move in moves if move["from"] == "proposing"}
+    retired += sorted(parts - {(record["kind"], record["id"]) for record in records})
+    actions = [move | {"reason": reason_from(move["reason"])} for move in moves]
+    return entry | {"actions": actions, "records": records, "retired": retired}
 
 
-def _abandoned_job(old: Stored) -> Stored:
-    key = old["job" if old["kind"] == "gate" else "aborted_job"]
-    times = {name: old[name] for name in ("created_at", "since", "born", "entered") if name in old}
-    queue = old.get("queue", "") if old["kind"] == "change" else ""
-    return {
-        "kind": "abandoned_job",
-        "id": key,
-        "state": "open",
-        "owner": old.get("task" if old["kind"] == "attempt" else "id"),
-        "queue": queue,
-    } | times
+def picked(old: Stored, *names: str) -> Stored:
+    return {name: old[name] for name in names if name in old}
+
+
+def _state_of(old: Stored) -> str:
+    """The record's state, or the one that takes its place if it only waited for a job to end."""
+    if instead := _WHILE_A_JOB_ENDS.get((old["kind"], old.get("state", ""))):
+        return "probing" if old.get("delivered") else instead
+    return old.get("state", "open")
+
+
+def _split_off(old: Stored) -> Iterator[Stored]:
+    """The records that now own a job which this record did. Each gets the key that the job has."""
+    kind, state = old["kind"], _state_of(old)
+    queue = old.get("queue", "") if kind == "change" else ""
+    if (kind, old.get("state")) in _WHILE_A_JOB_ENDS:
+        key, owner = old["job" if kind == "gate" else "aborted_job"], old["task" if kind == "attempt" else "id"]
+        yield picked(old, *_TIMES) | {"kind": "abandoned_job", "id": key, "owner": owner, "queue": queue}
+    if kind == "change" and state in (*_LANDING, *_OPENING):
+        part = picked(old, "id", "restarts", *_TIMES) | {"state": state, "why": reason_from(old.get("reason", ""))}
+        yield part | ({"kind": "landing", "queue": queue} if state in _LANDING else {"kind": "pull_request"})
 
 
 def upgrade_record(old: Stored) -> Stored:
-    new = {name: value for name, value in old.items() if name != "reason"} | {"why": reason_from(old.get("reason", ""))}
-    if state := _WHILE_A_JOB_ENDS.get((old["kind"], old.get("state", ""))):
-        new["state"] = "probing" if old.get("delivered") else state
-    if old["kind"] == "change" and old.get("state") in _RENAMED_STATES:
-        new["state"] = _RENAMED_STATES[old["state"]]
+    new = {name: value for name, value in old.items() if name != "reason"}
+    new |= {"state": _state_of(old), "why": reason_from(old.get("reason", ""))}
     if old["kind"] == "open_failure":
         new["failure"] = reason_from(old["why"])
     if isinstance(old.get("outcome"), dict):
@@ -62,8 +89,8 @@ def upgrade_record(old: Stored) -> Stored:
         new |= _attempt(old)
     if old["kind"] == "task":
         new |= _task(old)
-    if old["kind"] == "change" and old.get("suspicion"):
-        new["suspicion"] = old["suspicion"] | {"failure": _failure(old["suspicion"]["failure"])}
+    if old["kind"] == "change":
+        new |= _change(old)
     if old["kind"] == "workspace":
         rests = old.get("resting", {}).items()
         new["resting"] = {team: rest | {"reason": reason_from(rest["reason"])} for team, rest in rests}
@@ -96,7 +123,21 @@ def _attempt(old: Stored) -> Stored:
     return failure | ({"stop": old["stop"] | {"failure": _failure(old["stop"]["failure"])}} if old.get("stop") else {})
 
 
+def _change(old: Stored) -> Stored:
+    state, suspicion = _state_of(old), old.get("suspicion")
+    entry = picked(old, *_OF_A_QUEUE_ENTRY) | {"run_begun": state in ("verifying", "stacked", "suspect")}
+    return {
+        "state": _CHANGE_STATES.get(state, state),
+        "entry": entry,
+        "is_pushed": state in _OPENING,
+        "suspicion": suspicion and suspicion | {"failure": _failure(suspicion["failure"])},
+    }
+
+
 def _task(old: Stored) -> Stored:
-    change = old.get("change") and upgrade_record(old["change"])
-    role = "reviewer" if old.get("parent") else "author"
-    return {"attempts": list(map(upgrade_record, old.get("attempts", ()))), "change": change, "role": role}
+    return {
+        "role": "reviewer" if old.get("parent") else "revert" if old.get("reverts") else "author",
+        "round": picked(old, *_OF_A_ROUND),
+        "attempts": list(map(upgrade_record, old.get("attempts", ()))),
+        "change": old.get("change") and upgrade_record(old["change"]),
+    }

@@ -33,7 +33,7 @@ def test_one_pass_of_the_target_is_enough(planner, suspect):
 
     end_tip_check(planner)
 
-    assert (tip_checks(planner), planner.task().failures) == ([], 1)
+    assert (tip_checks(planner), planner.task().round.failures) == ([], 1)
 
 
 def test_a_failing_target_is_run_again_without_waiting_for_the_clock(planner, suspect):

@@ -74,7 +74,7 @@ def test_only_the_works_own_fault_costs_an_attempt(planner, job, failure, state,
 
     planner.end_job(job, **failure)
 
-    assert (planner.state(), planner.task().failures) == (state, spent)
+    assert (planner.state(), planner.task().round.failures) == (state, spent)
     assert first not in [effect.key for effect in planner.owed]
 
 

@@ -31,7 +31,11 @@ def test_a_question_holds_no_slot_spends_no_attempt_and_keeps_dependants_waiting
 
     planner.end_attempt(report=ASKS)
 
-    assert (planner.state(), planner.task().failures, planner.store.records.of(Attempt)) == ("awaiting_input", 0, [])
+    assert (planner.state(), planner.task().round.failures, planner.store.records.of(Attempt)) == (
+        "awaiting_input",
+        0,
+        [],
+    )
     assert planner.waits_for("next") == "waits for t, which is awaiting_input"
     assert ["Won or dollars?\n- won\n- dollars" in text for text in planner.told("question")] == [True]
 
@@ -107,7 +111,7 @@ def test_an_agent_that_gives_up_for_want_of_a_person_is_not_run_again_unanswered
 
     planner.end_attempt(report=parse_report(written))
 
-    assert (planner.state(), planner.task().failures) == (state, int(state == "starting"))
+    assert (planner.state(), planner.task().round.failures) == (state, int(state == "starting"))
 
 
 def test_the_answer_lifts_the_hold_that_the_question_was(planner):

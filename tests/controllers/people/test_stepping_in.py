@@ -49,7 +49,7 @@ def test_what_a_person_sent_back_returns_to_them_however_small_it_has_become(pla
     planner.work(files=1)
     planner.integrate()
 
-    assert (planner.state(), planner.task().failures) == ("awaiting_approval", 0)
+    assert (planner.state(), planner.task().round.failures) == ("awaiting_approval", 0)
     assert "me sent back an earlier version" in planner.waits_for("t")
 
 

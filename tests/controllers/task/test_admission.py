@@ -85,7 +85,7 @@ def test_the_cause_decides_what_follows(planner, cause, state, spent):
 
     planner.end_attempt(cause=cause)
 
-    assert (planner.state(), planner.task().failures) == (state, spent)
+    assert (planner.state(), planner.task().round.failures) == (state, spent)
 
 
 def test_an_estimate_is_taken_back_from_the_day_that_was_charged(planner):

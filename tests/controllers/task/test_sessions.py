@@ -48,7 +48,7 @@ def test_a_resume_that_fails_starts_cold_and_spends_nothing(planner):
     planner.end_attempt(cause="resume_failed", ran_s=5)
 
     assert (resumed(planner), planner.state()) == (None, "starting")
-    assert (planner.task().failures, planner.task().usage.tokens) == (1, USED.tokens)
+    assert (planner.task().round.failures, planner.task().usage.tokens) == (1, USED.tokens)
 
 
 def test_a_fallback_is_not_given_another_teams_session(planner):
