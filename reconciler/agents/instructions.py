@@ -60,7 +60,7 @@ def scope_section(context: Context, task: TaskView) -> str:
     elif scope.commands is not None:
         parts.append("Run no shell commands.")
     setup = terms_of(task).setup
-    if setup and _is_outside(task) and why_withheld(context, task, task.last_attempt.settings.sandbox):
+    if setup and _is_outside(task) and why_withheld(context, task.sandbox, task.last_attempt.settings.sandbox):
         commands = _listed(shlex.join(task.filled(command)) for command in setup)
         parts.append(f"The clone's setup was not run, for want of a sandbox. Its commands are:\n\n{commands}")
     verify = task.verify_commands

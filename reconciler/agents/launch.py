@@ -25,7 +25,7 @@ from reconciler.workspace.context import Context, without_our_secrets
 if TYPE_CHECKING:
     from reconciler.agents.sandbox import SandboxMounts
     from reconciler.agents.strict.confinement import Confinement
-    from reconciler.model.task import TaskView
+    from reconciler.model.sandbox import SandboxSpec
 
 _INTERPRETER = r"(?:ba|da|z)?sh|python[\d.]*|node|ruby|perl"
 _CPU_CHECK_MAX_S = 15
@@ -69,26 +69,26 @@ def write_tool_rules(spec: AttemptSpec, paths: AttemptPaths, mounts: SandboxMoun
         durable.replace(paths.tool_rules, json.dumps(rules).encode(), sync=True)
 
 
-def mounts_for(context: Context, task: TaskView, spec: AttemptSpec) -> SandboxMounts | None:
+def mounts_for(context: Context, whose: SandboxSpec, spec: AttemptSpec) -> SandboxMounts | None:
     """None where it runs in no sandbox. Raises Refused if it must, and none can be had."""
     if spec.sandbox == "off":
         return None
     from reconciler.agents import sandbox
 
-    return sandbox.workspace_mounts(context, task) if sandbox.is_on(spec.sandbox) else None
+    return sandbox.workspace_mounts(context, whose) if sandbox.is_on(spec.sandbox) else None
 
 
-def launch_for(context: Context, task: TaskView, spec: AttemptSpec, paths: AttemptPaths) -> Launch:
+def launch_for(context: Context, whose: SandboxSpec, spec: AttemptSpec, paths: AttemptPaths) -> Launch:
     """With the sandbox and the limits that its team asks for."""
     if spec.sandbox == "strict":
         from reconciler.agents.sandbox import workspace_mounts
         from reconciler.agents.strict.confinement import confinement
 
         # Bubblewrap was tried when the attempt was prepared. If it fails now, nothing runs.
-        mounts = workspace_mounts(context, task)
-        strict = confinement(context, task, mounts, paths.workdir)
+        mounts = workspace_mounts(context, whose)
+        strict = confinement(context, whose, mounts, paths.workdir)
     else:
-        mounts, strict = mounts_for(context, task, spec), None
+        mounts, strict = mounts_for(context, whose, spec), None
     launch = build_launch(spec, paths, without_our_secrets(context), mounts, strict)
     if spec.resources is None:
         return launch

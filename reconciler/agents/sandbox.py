@@ -15,7 +15,7 @@ from reconciler.agents.caches import cache_mounts
 from reconciler.errors import Refused
 from reconciler.files import Unreadable, read_regular
 from reconciler.guards.text import one_line
-from reconciler.model.task import TaskView
+from reconciler.model.sandbox import SandboxSpec
 from reconciler.spec.settings import SandboxMode
 from reconciler.spec.values import replace
 from reconciler.workspace.context import Context, key_files
@@ -49,22 +49,22 @@ class SandboxMounts(Struct, frozen=True, kw_only=True):
         return replace(self, writable=(*self.writable, *writable), readable=(*self.readable, *readable))
 
 
-def covered_checkout(context: Context, task: TaskView) -> Path | None:
+def covered_checkout(context: Context, whose: SandboxSpec) -> Path | None:
     """The operator's, unless there is no clone to show in its place, or they have opened it by name."""
-    checkout = checkout_cover.checkout_of(context.layout.repository_of(task)) if task.spec.scope else None
-    opened = [context.layout.resolve(path).resolve() for path in task.runs_as.settings.writable]
+    checkout = checkout_cover.checkout_of(context.layout.resolve(whose.repository)) if whose.repository else None
+    opened = [context.layout.resolve(path).resolve() for path in whose.settings.writable]
     return None if checkout in opened else checkout
 
 
-def workspace_mounts(context: Context, task: TaskView) -> SandboxMounts:
+def workspace_mounts(context: Context, whose: SandboxSpec) -> SandboxMounts:
     """What holds for the agent and the checks of a task's latest attempt."""
     layout = context.layout
     # Named although they are read-only anyway, since `writable` may name a folder above them.
-    repository = layout.repository_of(task) if task.spec.scope else layout.root
+    repository = layout.resolve(whose.repository) if whose.repository else layout.root
     ours = [layout.root, repository, layout.events, layout.gates, layout.locks, layout.incoming]
     ours += [layout.reports, layout.capabilities]
-    writable = tuple(map(layout.resolve, task.runs_as.settings.writable))
-    if checkout := covered_checkout(context, task):
+    writable = tuple(map(layout.resolve, whose.settings.writable))
+    if checkout := covered_checkout(context, whose):
         tracked = (layout.root, repository)
         ours = [path for path in ours if path not in tracked or not path.resolve().is_relative_to(checkout)]
         ours += checkout_cover.git_folders(checkout)
@@ -74,7 +74,7 @@ def workspace_mounts(context: Context, task: TaskView) -> SandboxMounts:
         readable=tuple(path for path in ours if not path.is_relative_to(layout.state)),
         hidden=(layout.state, layout.clones, *key_files(context), *signing_keys),
         checkout=checkout,
-        private_caches=task.spec.scope is not None,
+        private_caches=whose.repository is not None,
         variables=checkout_cover.UNSIGNED if signing_keys else {},
     )
 
@@ -103,32 +103,32 @@ def is_on(mode: SandboxMode) -> bool:
     return mode != "off" and not problem
 
 
-def why_withheld(context: Context, task: TaskView, mode: SandboxMode, *, for_agent: bool = False) -> str | None:
+def why_withheld(context: Context, whose: SandboxSpec, mode: SandboxMode, *, for_agent: bool = False) -> str | None:
     """Why the task's checks, or its agent, cannot have the sandbox that they must have. Nothing runs without it."""
     try:
         if is_on(mode) and mode == "strict":
             from reconciler.agents.strict.preconditions import check_login, checked_access
 
-            checked_access(task.runs_as.settings, context.environment)
+            checked_access(whose.settings, context.environment)
             if for_agent:
-                check_login(task.runs_as.settings, context.environment)
+                check_login(whose.settings, context.environment)
     except Refused as refusal:
         return f"{refusal}. `reconcile doctor` says how to mend that, or to opt out with `sandbox: auto`"
     return None
 
 
 def sandboxed(
-    context: Context, task: TaskView, argv: Sequence[str], workdir: Path, env: dict[str, str]
+    context: Context, whose: SandboxSpec, argv: Sequence[str], workdir: Path, env: dict[str, str]
 ) -> tuple[list[str], dict[str, str]]:
     """The argv and the environment that run a command, such as `setup` or `verify`, as the team's `sandbox` says."""
-    if not is_on(mode := task.runs_as.settings.sandbox):
+    if not is_on(mode := whose.settings.sandbox):
         return list(argv), env
-    mounts = workspace_mounts(context, task)
+    mounts = workspace_mounts(context, whose)
     if mode != "strict":
         return confine(argv, workdir, env, mounts), env
     from reconciler.agents.strict.confinement import confinement
 
-    strict = confinement(context, task, mounts, workdir)
+    strict = confinement(context, whose, mounts, workdir)
     strict.for_check(env)
     return strict.command(argv, workdir)
 

@@ -5,39 +5,46 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from reconciler.agents.attempt_spec import AttemptPaths, attempt_spec
+from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec
 from reconciler.agents.launch import launch_for
-from reconciler.model.attempt import Attempt, ExecutorKind
-from reconciler.model.task import TaskView
-from reconciler.spec.compiled import Argv, Scope, TaskSpec
-from reconciler.spec.terms import present_terms
-from reconciler.spec.values import replace
+from reconciler.model.sandbox import SandboxSpec
+from reconciler.spec.compiled import Argv, Scope
 from reconciler.workspace.context import Context
 
 _TIMEOUT_S = 60
 
 
-def stand_in(context: Context, team_name: str) -> TaskView:
-    """A task with a scope, on its first attempt. It is never recorded."""
-    team, name = context.settings.teams[team_name], "doctor"
-    spec = TaskSpec(timeout_s=_TIMEOUT_S, prompt_digest="none", scope=Scope(paths=(), merge_policy="none"))
-    attempt = Attempt(
-        id=f"{name}@1",
-        task=name,
-        number=1,
-        team=team_name,
-        settings=team,
-        executor=ExecutorKind.LOCAL,
-        agent=team.agent,
-        started_at=0,
+def trial_sandbox(context: Context, team: str) -> SandboxSpec:
+    """The sandbox that a task with a scope would get."""
+    settings = context.settings
+    return SandboxSpec(
+        team=team, settings=settings.teams[team], task="doctor", attempt=1, repository=settings.repository.path
     )
-    terms = present_terms(context.settings)
-    return TaskView(id=name, team=team_name, spec=spec, terms=terms, budget=name, attempts=(attempt,))
+
+
+def trial_spec(whose: SandboxSpec, command: Argv) -> AttemptSpec:
+    return AttemptSpec(
+        task=whose.task,
+        attempt=whose.attempt,
+        timeout_s=_TIMEOUT_S,
+        grace_s=0,
+        agent=whose.settings.agent,
+        command=command,
+        model=whose.settings.model,
+        args=whose.settings.args,
+        prompted=True,
+        trial=True,
+        env=whose.settings.env,
+        scope=Scope(paths=(), merge_policy="none"),
+        sandbox=whose.settings.sandbox,
+        writable=whose.settings.writable,
+    )
 
 
 def start_program(context: Context, team_name: str, command: Argv) -> subprocess.CompletedProcess[str]:
     """Raises Refused if the sandbox cannot be had, and what `subprocess.run` raises."""
-    task = stand_in(context, team_name)
+    whose = trial_sandbox(context, team_name)
+    spec = trial_spec(whose, command)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:
         folder = Path(os.path.realpath(name))
         paths = AttemptPaths(
@@ -50,7 +57,7 @@ def start_program(context: Context, team_name: str, command: Argv) -> subprocess
         )
         paths.workdir.mkdir()
         paths.exchange.mkdir()
-        launch = launch_for(context, task, replace(attempt_spec(context, task), command=command, trial=True), paths)
+        launch = launch_for(context, whose, spec, paths)
         return subprocess.run(
             launch.argv,
             cwd=launch.cwd,

@@ -19,6 +19,8 @@ from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
 from reconciler.guards.text import one_line
 from reconciler.model.change import Change, ChangeState
+from reconciler.model.work import work_of
+from reconciler.spec.terms import present_terms
 from reconciler.spec.values import replace
 
 T = TypeVar("T")
@@ -66,7 +68,7 @@ def _refuse_if_edited(reconciler: Reconciler, name: str) -> None:
         return
     from reconciler.git.hand_edits import hand_edits  # Most requests need no git, which is slow to load.
 
-    if edits := hand_edits(reconciler.context, world.view(change)):
+    if edits := hand_edits(reconciler.context, work_of(world.view(change))):
         raise Refused(
             f"{name} was edited after its checks, {edits}, and an approval would land it without those edits. "
             f"`reconcile submit {name}` sends them through the checks. `reconcile approve {name} --without-edits` "
@@ -77,13 +79,12 @@ def _refuse_if_edited(reconciler: Reconciler, name: str) -> None:
 def _commit_on_target(reconciler: Reconciler, name: str, given: str) -> str:
     """The whole id of the commit that has resolved a task. Its dependants will build on it, so it must be there."""
     from reconciler.git import commits
-    from reconciler.git.repository import Repository
 
     context, task = reconciler.context, named_task(reconciler.look(), name)
     if not re.fullmatch(r"\w[\w./~^@{}-]{0,200}", given):
         raise Refused(f"'{one_line(given, 80)}' is not the name of a commit")
-    target = task.terms.target if task.terms else context.settings.repository
-    with commits.open_repository(context, task) if task.terms else Repository(context.layout.repository) as repository:
+    target = (task.terms or present_terms(context.settings)).target
+    with commits.open_repository(context, target) as repository:
         tip = repository.tip(target.branch, target.remote, _FETCHES_AS)
         repository.unpin(_FETCHES_AS)
         commit = repository.git.text("rev-parse", "--verify", "--quiet", f"{given}^{{commit}}", ok=(0, 1, 128))

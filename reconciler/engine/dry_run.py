@@ -47,7 +47,7 @@ from reconciler.model.mutation import Move
 from reconciler.model.pipeline import Check, Run
 from reconciler.model.promise import ForeignView
 from reconciler.model.report import AttemptStatus
-from reconciler.model.task import TaskView, change_of, terms_of
+from reconciler.model.task import Task, view_of
 from reconciler.model.task_effects import CloseOut, Drive, StatusOf, TeamLocked
 from reconciler.model.trigger import SavedAt
 from reconciler.model.usage import Day
@@ -161,22 +161,25 @@ class _Simulation:
         self.events += decided.actions
         return decided, self.carry_out(decided)
 
-    def overlapping(self, task: TaskView) -> tuple[str, ...]:
-        return overlaps(self.store.records, [task])[task.id]
+    def overlapping(self, task_id: str) -> tuple[str, ...]:
+        records = self.store.records
+        return overlaps(records, [view_of(records.need(Task, task_id), records)])[task_id]
 
-    def move_tip(self, task: TaskView, commit: str) -> None:
-        self._tips[terms_of(task).target] = commit
+    def move_tip(self, target: Target, commit: str) -> None:
+        self._tips[target] = commit
 
-    def tip(self, task: TaskView) -> str:
+    def tip(self, target: Target, last_seen: str | None) -> str:
         """A remote is not asked, so its branch is taken to be where the task last saw it."""
-        target = terms_of(task).target
         if target not in self._tips and not target.remote:
             from reconciler.git.repository import Repository
 
             self._tips[target] = None
-            with contextlib.suppress(Refused), Repository(self._context.layout.repository_of(task)) as repository:
+            with (
+                contextlib.suppress(Refused),
+                Repository(self._context.layout.resolve(target.repository)) as repository,
+            ):
                 self._tips[target] = repository.local_tip(target.branch)
-        return self._tips.get(target) or change_of(task).target_sha or SIMULATED
+        return self._tips.get(target) or last_seen or SIMULATED
 
 
 def _describe(effect: Effect[Any]) -> list[OutsideEffect]:
@@ -189,16 +192,16 @@ def _describe(effect: Effect[Any]) -> list[OutsideEffect]:
             return [OutsideEffect("agent", task.id, f"stop attempt {task.attempt}")]
         case Check(argv=argv):
             return [OutsideEffect("command", effect.key.partition("@")[0], f"run {one_line(redact(shlex.join(argv)))}")]
-        case Land(task=task) | Revert(task=task):
-            target, what = terms_of(task).target, "its change" if isinstance(effect, Land) else "its revert"
+        case Land(work=work) | Revert(work=work):
+            target, what = work.terms.target, "its change" if isinstance(effect, Land) else "its revert"
             if target.remote:
-                return [OutsideEffect("push", task.id, f"push {what} to {target.branch} of {redact(target.remote)}")]
-            return [OutsideEffect("branch", task.id, f"move the branch {target.branch} to {what}")]
-        case Publish(task=task):
-            text = f"push {task.where and task.where.branch} to {redact(terms_of(task).target.remote or '')}"
-            return [OutsideEffect("push", task.id, text)]
-        case Propose(task=task):
-            return [OutsideEffect("pull_request", task.id, "run pr_command")]
+                return [OutsideEffect("push", work.id, f"push {what} to {target.branch} of {redact(target.remote)}")]
+            return [OutsideEffect("branch", work.id, f"move the branch {target.branch} to {what}")]
+        case Publish(work=work):
+            text = f"push {work.change.saved and work.change.saved.branch} to {redact(work.terms.target.remote or '')}"
+            return [OutsideEffect("push", work.id, text)]
+        case Propose(task=name):
+            return [OutsideEffect("pull_request", name, "run pr_command")]
         case Sync(to_open=to_open, issues=issues):
             pulls = [
                 OutsideEffect("pull_request", pull.task, f"open: {pull.title}")

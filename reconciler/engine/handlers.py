@@ -14,6 +14,7 @@ from reconciler.integrations.legacy_files import model as legacy_files
 from reconciler.integrations.temporal import model as temporal
 from reconciler.model import (
     change_jobs,
+    check_jobs,
     claims,
     effects,
     input_request,
@@ -91,7 +92,7 @@ def _attempts() -> Rows:
         task_effects.StatusOf.handled_by(executors.observe),
         task_effects.Drive.handled_by(executors.drive),
         task_effects.FilesChanged.handled_by(activity.files_changed),
-        change_jobs.LastOutputAt.handled_by(activity.last_output_at),
+        check_jobs.LastOutputAt.handled_by(activity.last_output_at),
         change_jobs.ReviewVerdictOf.handled_by(review.review_verdict_of),
     ]
 
@@ -107,7 +108,7 @@ def _repository_jobs() -> Rows:
     from reconciler.executors.setup import copies
     from reconciler.git import cleanup, landing, pull_requests, snapshot, stacking
 
-    def verify(context: Context, job: change_jobs.Verify) -> change_jobs.Checked:
+    def verify(context: Context, job: check_jobs.Verify) -> check_jobs.Checked:
         if not context.settings.temporal.verify_queue:
             return verification.verify(context, job)
         from reconciler.integrations.temporal.verification import verify_on_worker
@@ -122,10 +123,10 @@ def _repository_jobs() -> Rows:
         task_effects.Gather.handled_by(gather.gather),
         change_jobs.Snapshot.handled_by(snapshot.snapshot),
         change_jobs.Integrate.handled_by(stacking.integrate),
-        change_jobs.Verify.handled_by(verify),
-        change_jobs.Probe.handled_by(verification.probe),
-        change_jobs.Trial.handled_by(trial.run_trial),
-        change_jobs.ProbeFirst.handled_by(baseline.probe_first),
+        check_jobs.Verify.handled_by(verify),
+        check_jobs.Probe.handled_by(verification.probe),
+        check_jobs.Trial.handled_by(trial.run_trial),
+        check_jobs.ProbeFirst.handled_by(baseline.probe_first),
         CheckBaseline.handled_by(check_baseline),
         change_jobs.Land.handled_by(landing.land),
         change_jobs.Revert.handled_by(landing.revert),
@@ -134,7 +135,7 @@ def _repository_jobs() -> Rows:
         change_jobs.LookForMerge.handled_by(pull_requests.look_for_merge),
         change_jobs.Trim.handled_by(cleanup.trim),
         change_jobs.Shelve.handled_by(cleanup.shelve),
-        change_jobs.DropSetupCopies.handled_by(copies.drop_all),
+        check_jobs.DropSetupCopies.handled_by(copies.drop_all),
         change_jobs.EmptyTrash.handled_by(cleanup.empty_trash),
     ]
 
@@ -204,6 +205,7 @@ _QUICK_GROUPS = (_workspace_files, _notification_files, _attempts, _git_queries)
 _JOB_GROUPS = {
     task_effects.__name__: _repository_jobs,
     change_jobs.__name__: _repository_jobs,
+    check_jobs.__name__: _repository_jobs,
     CheckBaseline.__module__: _repository_jobs,
     plan_jobs.__name__: _planning_job,
     messaging.__name__: _messaging_jobs,

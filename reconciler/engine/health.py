@@ -29,7 +29,8 @@ class Health(msgspec.Struct, frozen=True, kw_only=True):
     last_unattended_tick: datetime | None = None
     """The last one by a timer or by `watch`, which will be followed by another."""
     watcher_pid: int | None = None
-    other_watcher_pids: tuple[int, ...] = ()
+    """The first of `watcher_pids`, for monitors."""
+    watcher_pids: tuple[int, ...] = ()
     """A command with `--wait` watches too, beside any `watch`."""
     active_pipelines: int = 0
     tokens: dict[str, int] = {}
@@ -37,7 +38,7 @@ class Health(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def live_watchers(self) -> list[int]:
-        return [pid for pid in (self.watcher_pid, *self.other_watcher_pids) if pid and linux.process_exists(pid)]
+        return [pid for pid in self.watcher_pids if linux.process_exists(pid)]
 
 
 def read_health(layout: Layout) -> Health | None:
@@ -83,7 +84,7 @@ def write_health(reconciler: Reconciler, by: str) -> None:
             health,
             last_unattended_tick=now if by == "tick" else before.last_unattended_tick,
             watcher_pid=next(iter(watchers), None),
-            other_watcher_pids=tuple(watchers[1:]),
+            watcher_pids=tuple(watchers),
         )
         durable.replace(layout.health, as_json(health))
 

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from reconciler.model.change_jobs import LastOutputAt
+from reconciler.model.check_jobs import LastOutputAt
 from reconciler.model.task import TaskView
 from reconciler.model.task_effects import FilesChanged
 from reconciler.workspace.context import Context

@@ -6,7 +6,6 @@ import shlex
 import subprocess
 from collections.abc import Generator
 from pathlib import Path
-from typing import Literal
 
 from reconciler.agents.checkout_cover import checkout_of
 from reconciler.agents.environment import allowed_environment
@@ -21,11 +20,10 @@ from reconciler.git.repository import Repository
 from reconciler.guards.excerpts import headline, lines_that_matter
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import duration, one_line, printable
-from reconciler.model.evidence import CheckRun
-from reconciler.model.task import TaskView
+from reconciler.model.check_jobs import CheckEnvironment
+from reconciler.model.evidence import CheckRun, Stage
 from reconciler.process.linux import Leftovers
 from reconciler.spec.compiled import Argv
-from reconciler.spec.terms import Terms
 from reconciler.spec.values import replace
 from reconciler.workspace.context import Context
 from reconciler.workspace.disk import ran_out_of_room
@@ -33,40 +31,38 @@ from reconciler.workspace.disk import ran_out_of_room
 _OUTPUT_CHARACTERS_MAX = 16 * 1024
 _SEARCHED_BYTES_MAX = 1024 * 1024
 
-Stage = Literal["setup", "verify", "health_probe"]
-
 
 @contextlib.contextmanager
 def clean_checkout(
-    context: Context, repository: Repository, terms: Terms, commit: str, target_commit: str, folder: Path
+    context: Context,
+    repository: Repository,
+    environment: CheckEnvironment,
+    commit: str,
+    target_commit: str,
+    folder: Path,
 ) -> Generator[None]:
     """`folder` is a fresh clone at this commit, with the files that the operator lends, until the block ends.
 
     Every process that was started within the block ends with it.
     """
-    target = TargetTip(terms.target.branch, target_commit, terms.target.remote)
+    target = TargetTip(environment.target.branch, target_commit, environment.target.remote)
     try:
         check_out(repository, folder, commit, target.branch, target)
-        lend(repository, folder, to_lend(context, repository, terms.include_ignored))
+        lend(repository, folder, to_lend(context, repository, environment.include_ignored))
         with contextlib.closing(Leftovers()):
             yield
     finally:
         remove_checkout(folder)
 
 
-def task_variables(task: TaskView) -> dict[str, str]:
-    """The variables that tell a command which task it runs for."""
-    return {"RECONCILE_TASK": task.id, "RECONCILE_ATTEMPT": str(task.attempt)}
-
-
 def run_command(
-    context: Context, task: TaskView, stage: Stage, argv: Argv, folder: Path, log: str
+    context: Context, environment: CheckEnvironment, stage: Stage, argv: Argv, folder: Path, log: str
 ) -> tuple[CheckRun, str]:
     """Gives the end of a failed command's output too. No command gets more than the task's agent does."""
-    limit_s, path = task.spec.timeout_s, context.layout.log(log)
-    env = allowed_environment(context, task.runs_as.settings.env) | task_variables(task)
-    confined, env = sandboxed(context, task, argv, folder, env)
-    shown, strict = redact(shlex.join(argv)), task.runs_as.settings.sandbox == "strict"
+    whose, limit_s, path = environment.sandbox, environment.timeout_s, context.layout.log(log)
+    env = allowed_environment(context, whose.settings.env) | whose.variables
+    confined, env = sandboxed(context, whose, argv, folder, env)
+    shown, strict = redact(shlex.join(argv)), whose.settings.sandbox == "strict"
     with open(path, "ab", buffering=0) as output:
         output.write(os.fsencode(f"$ {shown}\n"))
         start, code, unstarted = output.tell(), None, ""
@@ -87,9 +83,9 @@ def run_command(
         except OSError as error:
             ending, unstarted = f"could not be started: {error.strerror}", str(error)
     check = CheckRun(stage=stage, tree="", command=one_line(shown), exit_code=code, log=log)
-    in_sandbox, repository = [*confined] != [*argv], context.layout.repository_of(task)
+    in_sandbox, repository = [*confined] != [*argv], context.layout.resolve(environment.target.repository)
     if stage == "verify" and (checkout := checkout_of(repository)):
-        leak = None if in_sandbox and covered_checkout(context, task) else find_leak(argv, env, folder, checkout)
+        leak = None if in_sandbox and covered_checkout(context, whose) else find_leak(argv, env, folder, checkout)
         check = replace(check, leak=leak or find_old_copy(argv, env, folder, checkout))
     if strict:
         from reconciler.agents.strict.outcome import refusals_in
@@ -102,7 +98,7 @@ def run_command(
         raise DiskFull(f"`{check.command}` {ending} on a disk that is full")
     tail, excerpt = printed[-_OUTPUT_CHARACTERS_MAX:], lines_that_matter(printed)
     failure = ": ".join((f"`{check.command}` {ending}", *headline(excerpt)))
-    team = task.runs_as.team
+    team = whose.team
     place = {"workdir": folder, "repository": repository}
     if check.refused and check.refused[0].advice not in failure:
         failure += f". The sandbox refused {check.refused[0].host}: {check.refused[0].advice}"

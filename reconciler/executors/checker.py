@@ -11,9 +11,8 @@ from reconciler.executors.check_commands import clean_checkout, run_command
 from reconciler.executors.mentions import Mentions
 from reconciler.executors.setup.running import Setup, note
 from reconciler.git.repository import Repository
-from reconciler.model.change_jobs import Checked, CheckSpec
+from reconciler.model.check_jobs import Checked, CheckSpec
 from reconciler.model.evidence import CheckRun, failure_among
-from reconciler.model.task import TaskView, terms_of
 from reconciler.spec.compiled import Argv
 from reconciler.spec.values import replace
 from reconciler.workspace.context import Context
@@ -23,7 +22,6 @@ from reconciler.workspace.context import Context
 class Checker:
     context: Context
     repository: Repository
-    task: TaskView
     spec: CheckSpec
     folder: Path
     log: str
@@ -59,24 +57,23 @@ class Checker:
     def _check_once(self, commit: str, tree: str, *, for_a_batch: bool) -> Checked:
         """A run for a batch stands for several tasks, so nothing is run if the commands may read which it is for."""
         stage, commands, target = self.spec.stage, self.spec.commands, self.spec.target or self.spec.commit
-        with clean_checkout(self.context, self.repository, terms_of(self.task), commit, target, self.folder):
+        with clean_checkout(self.context, self.repository, self.spec.environment, commit, target, self.folder):
             if for_a_batch and self._names_its_task(commands):
                 return Checked(names_its_task=True)
-            setup = Setup(self.context, self.task, self.folder, self.log)
+            setup = Setup(self.context, self.spec.environment, self.folder, self.log)
             checks, output = setup.run(afresh=self.spec.afresh)
             on_a_copy = any(check.reused for check in checks)
             for argv in commands:
                 if not failure_among(checks):
-                    check, output = run_command(self.context, self.task, stage, argv, self.folder, self.log)
+                    check, output = run_command(self.context, self.spec.environment, stage, argv, self.folder, self.log)
                     checks += (replace(check, reused=on_a_copy),)
             if on_a_copy and failure_among(checks):
                 setup.doubt_copies()
         return Checked(checks=tuple(replace(check, tree=tree) for check in checks), output=output)
 
     def _names_its_task(self, commands: Sequence[Argv]) -> bool:
-        setup = terms_of(self.task).setup
-        env = allowed_environment(self.context, self.task.runs_as.settings.env)
-        mentions = Mentions([*setup, *commands], env, self.folder)
+        environment = self.spec.environment
+        env = allowed_environment(self.context, environment.sandbox.settings.env)
+        mentions = Mentions([*environment.setup, *commands], env, self.folder)
         # The tasks of a batch have the same `verify` once its placeholders are filled, and the same `setup` before.
-        has_placeholders = any(self.task.filled(command) != command for command in setup)
-        return has_placeholders or mentions.may_read_the_task([".", *mentions.folders])
+        return environment.setup_names_task or mentions.may_read_the_task([".", *mentions.folders])

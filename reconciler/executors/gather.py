@@ -12,38 +12,39 @@ from reconciler.git.prepare import begin
 from reconciler.git.repository import Repository
 from reconciler.model.change import Change, OnBranch
 from reconciler.model.people import Reversal
-from reconciler.model.task import TaskView, change_of, handover_of, terms_of
+from reconciler.model.task import change_of, handover_of, terms_of
 from reconciler.model.task_effects import Gather, Gathered, Prepared
+from reconciler.model.work import Work, work_of
 from reconciler.spec.values import replace
 from reconciler.workspace.capabilities import write_capabilities
 from reconciler.workspace.context import Context
 
 
 def gather(context: Context, job: Gather) -> Gathered:
-    task, change = job.task, change_of(job.task)
+    task, work, change = job.task, work_of(job.task), change_of(job.task)
     write_capabilities(context, task)
-    with commits.open_repository(context, task) as repository:
-        clone = commits.clone_of(context, repository, task)
+    with commits.open_repository(context, work.terms.target) as repository:
+        clone = commits.clone_of(context, repository, work)
         saved, conflicts = change.saved, tuple[str, ...]()
-        inverse = _inverse(repository, task, task.reverts) if task.reverts else None
+        inverse = _inverse(repository, work, task.reverts) if task.reverts else None
         if task.reverts and inverse and not (saved or change.base):
-            saved = commits.save(repository, task, repository.tree_of(inverse), task.reverts.commit)
+            saved = commits.save(repository, work, repository.tree_of(inverse), task.reverts.commit)
         else:
-            unsaved = find_unsaved(context, repository, task)
+            unsaved = find_unsaved(context, repository, work)
             if change.base and clone.base == change.base and not unsaved.commit and _serves(clone, repository, job):
                 return Gathered(prepared=Prepared(base=change.base))
             if unsaved.left_out:  # No commit can hold it, so it would be lost with the clone.
-                if handover_of(task).kind == "take" and not is_persons(task, clone):
+                if handover_of(task).kind == "take" and not is_persons(work, clone):
                     raise Refused(f"{unsaved.left_out.meaning}. Move that out of {clone.folder}, and take it again")
                 return Gathered(prepared=Prepared(base=change.base))
             if unsaved.found:
-                saved, conflicts = combine(repository, task, unsaved)
-        belongings = keep_belongings(repository, task, clone)
+                saved, conflicts = combine(repository, work, unsaved)
+        belongings = keep_belongings(repository, work, clone)
         clone.remove()
         gathered = _check_out(context, job, saved, conflicts)
         if belongings and clone.for_person:
             give_back(belongings, clone)
-        gathered = replace(gathered, prepared=replace(gathered.prepared, kept=describe_kept(repository, task, clone)))
+        gathered = replace(gathered, prepared=replace(gathered.prepared, kept=describe_kept(repository, work, clone)))
         if gathered.prepared.conflicts and handover_of(task).kind == "checks":
             # Nobody is there to resolve them. The work stays as it was saved, so that whoever comes next meets them.
             clone.remove()
@@ -57,13 +58,14 @@ def _serves(clone: Clone, repository: Repository, job: Gather) -> bool:
     handover = handover_of(job.task)
     if handover.kind != "take":
         return handover.kind != "catch_up"
-    return is_persons(job.task, clone) and not clone.is_trimmed and commits.tip_for(repository, job.task) == clone.base
+    work = work_of(job.task)
+    return is_persons(work, clone) and not clone.is_trimmed and commits.tip_for(repository, work) == clone.base
 
 
-def _inverse(repository: Repository, task: TaskView, reversal: Reversal) -> str:
+def _inverse(repository: Repository, work: Work, reversal: Reversal) -> str:
     """A commit on top of the landed one that undoes it."""
     landed = reversal.commit
-    if not repository.is_ancestor(landed, commits.tip_for(repository, task)):
+    if not repository.is_ancestor(landed, commits.tip_for(repository, work)):
         raise Refused(f"{landed[:12]} is no longer on the target, so there is nothing to take back")
     return repository.commit(repository.tree_of(f"{landed}^"), landed, "inverse\n", 0)
 

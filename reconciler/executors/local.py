@@ -38,7 +38,7 @@ def sandbox_failure(context: Context, task: TaskView) -> Failure | None:
     from reconciler.agents import own_sandbox, sandbox
     from reconciler.agents.environment import allowed_environment
 
-    if problem := sandbox.why_withheld(context, task, spec.sandbox, for_agent=spec.prompted):
+    if problem := sandbox.why_withheld(context, task.sandbox, spec.sandbox, for_agent=spec.prompted):
         return Failure(cause=Cause.NO_SANDBOX, detail=problem)
     # Where ours can be had, so can an agent's own.
     env = allowed_environment(context, ("CODEX_HOME", *spec.env))
@@ -51,7 +51,7 @@ def prepare_launch(context: Context, task: TaskView) -> Failure | None:
     """The slow parts of a launch. The clone must be in its place, since the hook's rules name its real path."""
     spec = _spec(context, task)
     try:
-        write_tool_rules(spec, _paths(context, task), mounts_for(context, task, spec))
+        write_tool_rules(spec, _paths(context, task), mounts_for(context, task.sandbox, spec))
     except Refused as refusal:
         return Failure(cause=Cause.NO_SANDBOX, detail=str(refusal))
     return None
@@ -63,7 +63,7 @@ def _spec(context: Context, task: TaskView) -> AttemptSpec:
 
 
 def _launch(context: Context, task: TaskView) -> Launch:
-    return launch_for(context, task, _spec(context, task), _paths(context, task))
+    return launch_for(context, task.sandbox, _spec(context, task), _paths(context, task))
 
 
 def observe(context: Context, task: TaskView) -> AttemptStatus:

@@ -6,7 +6,6 @@ from reconciler.files import Unreadable, read_regular
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import count, printable
 from reconciler.model.plan_jobs import CheckPlan, PlanChecked
-from reconciler.model.task import ceiling_of
 from reconciler.spec.backlog import SUFFIXES, entries_of
 from reconciler.spec.ceiling import check_plan
 from reconciler.spec.findings import Finding, Invalid
@@ -20,16 +19,16 @@ _RECALLED_CHARACTERS_MAX = 100_000
 
 
 def check(context: Context, job: CheckPlan) -> PlanChecked:
-    task, tickets = job.task, list[Ticket]()
+    tickets = list[Ticket]()
     try:
-        findings = _read(context.layout.planned_tasks(task.attempt_key), ceiling_of(task).max_tasks, tickets)
+        findings = _read(context.layout.planned_tasks(job.attempt_key), job.max_tasks, tickets)
     except OSError as error:
         findings = [_about("the plan", f"its folder cannot be read: {error.strerror}")]
     written = "\n\n".join(f"--- {ticket.name} ---\n{ticket.text.strip()}" for ticket in tickets)
     written = printable(redact(written))[:_RECALLED_CHARACTERS_MAX]
-    checks = (*job.verify, *(task.spec.verify or ()))
+    checks = (*job.verify, *(job.spec.verify or ()))
     try:
-        tasks = check_plan(tickets, task.id, task.spec, checks, context.settings, job.tokens_left)
+        tasks = check_plan(tickets, job.planner, job.spec, checks, context.settings, job.tokens_left)
     except Invalid as invalid:
         findings, tasks = findings + invalid.findings, []
     if findings:

@@ -21,6 +21,7 @@ from reconciler.model.reason import Cause
 from reconciler.model.report import Failure
 from reconciler.model.task import TaskRole, TaskView, terms_of
 from reconciler.model.task_effects import Prepare, Prepared
+from reconciler.model.work import work_of
 from reconciler.spec.values import replace
 from reconciler.workspace.capabilities import write_capabilities
 from reconciler.workspace.context import Context
@@ -87,6 +88,6 @@ def _prepare_clone(context: Context, job: Prepare) -> Prepared:
 
 def _remove_half_made_clone(context: Context, task: TaskView) -> None:
     """Such a clone holds nobody's work, and on a full disk it may be all that keeps the other tasks from going on."""
-    with open_repository(context, task) as repository:
-        if (clone := clone_of(context, repository, task)).is_half_made:
+    with open_repository(context, terms_of(task).target) as repository:
+        if (clone := clone_of(context, repository, work_of(task))).is_half_made:
             clone.remove()

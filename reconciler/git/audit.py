@@ -14,10 +14,10 @@ from reconciler.git.rewrites import exists, has_arrived_otherwise, is_same_chang
 from reconciler.guards.ids import id_problem
 from reconciler.guards.text import one_line
 from reconciler.model.change import Change
-from reconciler.model.change_jobs import approver_trailer
 from reconciler.model.closeouts import dispatch_id
 from reconciler.model.people import Widening
 from reconciler.model.task import Task, TaskView, scope_of, view_of
+from reconciler.model.work import work_of
 from reconciler.spec.compiled import scope_hash
 from reconciler.spec.terms import present_terms
 from reconciler.spec.values import replace
@@ -193,7 +193,7 @@ def _unlisted(
             subject=task.title,
             task=task.id,
             scope_hash=scope_hash(task.spec.scope),
-            approver=approver_trailer(task, None),
+            approver=work_of(task).approver(None) if task.spec.scope else "nobody",
             on_target=is_there,
             has_trailers=not is_there,
         )
@@ -225,7 +225,7 @@ def _contradiction(task: TaskView, commit: str, scope: str, approver: str, is_re
         return None  # A person has put this commit on the target, and has named it since.
     if change.comparison is None and task.commit:
         return None  # The ledger was restored from a backup, and has learnt of this landing from the world.
-    recorded = approver_trailer(replace(task, change=change), change.comparison, change.clearance)
+    recorded = work_of(replace(task, change=change)).approver(change.comparison, change.clearance)
     if approver != recorded:
         return f"the ledger has {recorded} as its approver"
     return None

@@ -11,7 +11,7 @@ from reconciler.git.kept import describe_kept, is_persons, keep_belongings
 from reconciler.git.snapshot import working_tree
 from reconciler.model.change import Change, ChangeState
 from reconciler.model.change_jobs import EmptyTrash, Shelve, Shelved, Trim
-from reconciler.model.task import Task, TaskState, change_of, terms_of
+from reconciler.model.task import Task, TaskState
 from reconciler.workspace.context import Context
 
 _NOT_IN_A_TREE = ("submodule", "nested_repository")
@@ -19,52 +19,52 @@ _CLONE_IN_USE = (ChangeState.DRAFT, ChangeState.CHECKING, ChangeState.CLOSED)
 
 
 def shelve(context: Context, job: Shelve) -> Shelved:
-    task, change, remote = job.task, change_of(job.task), terms_of(job.task).target.remote
-    if change.base is None and not (context.layout.clones / task.id).exists():
+    work, change, remote = job.work, job.work.change, job.work.terms.target.remote
+    if change.base is None and not (context.layout.clones / work.id).exists():
         return Shelved()
-    with open_repository(context, task) as repository:
+    with open_repository(context, work.terms.target) as repository:
         saved, unsaved = None, [found for found in change.violations if found.rule in _NOT_IN_A_TREE]
-        by_hand = find_hand_edits(context, repository, task)
-        edits = keep_aside(repository, task, by_hand) if change.delivered else ""
+        by_hand = find_hand_edits(context, repository, work)
+        edits = keep_aside(repository, work, by_hand) if change.delivered else ""
         if by_hand.found and not (change.delivered or (job.salvage and by_hand.left_out)):
-            saved = combine(repository, task, by_hand).saved
-        elif job.salvage and change.base and (files := working_tree(context, repository, task, keep=True)):
+            saved = combine(repository, work, by_hand).saved
+        elif job.salvage and change.base and (files := working_tree(context, repository, work, keep=True)):
             unsaved = files.left_out
             if files.tree != repository.tree_of(change.base):
-                saved = commits.save(repository, task, files.tree, change.base)
+                saved = commits.save(repository, work, files.tree, change.base)
         elif job.salvage:
-            saved = commits.found_saved(repository, task)
+            saved = commits.found_saved(repository, work)
         elif job.drop_branch:
-            commits.drop_branch(repository, task)
+            commits.drop_branch(repository, work)
         elif job.keep:  # Somebody may have moved or deleted the branch meanwhile.
-            saved = commits.point_branch(repository, task, job.keep)
-        clone = commits.clone_of(context, repository, task)
-        remove_checkout(context.layout.clones / f"{task.id}@verify")
+            saved = commits.point_branch(repository, work, job.keep)
+        clone = commits.clone_of(context, repository, work)
+        remove_checkout(context.layout.clones / f"{work.id}@verify")
         if unsaved:
-            return Shelved(saved=saved, unsaved=unsaved[0], edits=edits, kept=describe_kept(repository, task, clone))
-        keep_belongings(repository, task, clone)
+            return Shelved(saved=saved, unsaved=unsaved[0], edits=edits, kept=describe_kept(repository, work, clone))
+        keep_belongings(repository, work, clone)
         clone.remove(context.layout.trash)
-        if remote and not all(attempt.executor.shares_disk for attempt in task.attempts):
+        if remote and work.remote_attempts:
             with contextlib.suppress(GitFailed):  # The work is safe here, and a ref that is left does no harm.
-                remote_attempts.clear(repository, remote, task)
-        repository.unpin(task.id)
-        return Shelved(saved=saved, edits=edits, kept=describe_kept(repository, task, clone))
+                remote_attempts.clear(repository, remote, work)
+        repository.unpin(work.id)
+        return Shelved(saved=saved, edits=edits, kept=describe_kept(repository, work, clone))
 
 
 def trim(context: Context, job: Trim) -> None:
     def still_waits() -> bool:
         """Whether nobody is at work on its files."""
         context.store.refresh()
-        records, name = context.store.records, job.task.id
+        records, name = context.store.records, job.work.id
         change, task = records.get(Change, name), records.get(Task, name)
         if task and task.state in (TaskState.QUEUED, TaskState.AWAITING_INPUT):
             return True
         return bool(change and change.snapshot_tree and change.state not in _CLONE_IN_USE)
 
     # The task may end meanwhile, and its clone go.
-    with open_repository(context, job.task) as repository, contextlib.suppress(FileNotFoundError):
-        clone = commits.clone_of(context, repository, job.task)
-        clone.trim(lambda: not is_persons(job.task, clone) and still_waits())
+    with open_repository(context, job.work.terms.target) as repository, contextlib.suppress(FileNotFoundError):
+        clone = commits.clone_of(context, repository, job.work)
+        clone.trim(lambda: not is_persons(job.work, clone) and still_waits())
 
 
 def empty_trash(context: Context, job: EmptyTrash) -> None:

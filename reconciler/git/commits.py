@@ -11,9 +11,9 @@ from reconciler.git.repository import Repository
 from reconciler.git.signing import signed_if_wanted
 from reconciler.model.change import OnBranch, branch_of
 from reconciler.model.closeouts import dispatch_id
-from reconciler.model.task import TaskView, change_of, terms_of
+from reconciler.model.work import Work
 from reconciler.spec.compiled import TaskSpec, scope_hash
-from reconciler.spec.terms import present_terms
+from reconciler.spec.terms import Target, present_terms
 from reconciler.store.clone_folder import take_over
 from reconciler.workspace.context import Context
 
@@ -33,76 +33,76 @@ def require_repository(context: Context, specs: Iterable[TaskSpec] = ()) -> None
             raise Refused(f"{repository.path} has no remote {settings.remote}; add it, or change repository.remote")
 
 
-def open_repository(context: Context, task: TaskView) -> Repository:
-    return Repository(context.layout.repository_of(task))
+def open_repository(context: Context, target: Target) -> Repository:
+    return Repository(context.layout.resolve(target.repository))
 
 
-def clone_of(context: Context, repository: Repository, task: TaskView) -> Clone:
+def clone_of(context: Context, repository: Repository, work: Work) -> Clone:
     take_over(context.layout)
-    return Clone(repository, context.layout.clones / task.id)
+    return Clone(repository, context.layout.clones / work.id)
 
 
-def tip_for(repository: Repository, task: TaskView) -> str:
-    target = terms_of(task).target
-    return repository.tip(target.branch, target.remote, task.id)
+def tip_for(repository: Repository, work: Work) -> str:
+    target = work.terms.target
+    return repository.tip(target.branch, target.remote, work.id)
 
 
 def commit_for(
-    repository: Repository, task: TaskView, tree: str, parent: str, approver: str, at: float, *, may_land: bool = True
+    repository: Repository, work: Work, tree: str, parent: str, approver: str, at: float, *, may_land: bool = True
 ) -> str:
     """One that may land is signed, if the operator signs. Raises NotSigned."""
-    trailers = {TASK: task.id, SCOPE: scope_hash(task.spec.scope), APPROVER: approver}
-    if (dispatched_at := change_of(task).dispatched_at) is not None:
-        trailers[DISPATCH] = dispatch_id(task.id, dispatched_at)
-    if task.reverts:
-        trailers[REVERTS] = task.reverts.commit
-    text, person = message_of(task, trailers), task.reverts.by if task.reverts else task.finished_by
+    trailers = {TASK: work.id, SCOPE: scope_hash(work.scope), APPROVER: approver}
+    if (dispatched_at := work.change.dispatched_at) is not None:
+        trailers[DISPATCH] = dispatch_id(work.id, dispatched_at)
+    if work.reverts:
+        trailers[REVERTS] = work.reverts
+    text = message_of(work, trailers)
 
     def make(signed: bool) -> str:
-        return repository.commit(tree, parent, text, at, author=person or f"{task.team} (agent)", signed=signed)
+        return repository.commit(tree, parent, text, at, author=work.text.author, signed=signed)
 
-    return signed_if_wanted(repository, task.id, make) if may_land else make(False)
+    return signed_if_wanted(repository, work.id, make) if may_land else make(False)
 
 
 def save(
-    repository: Repository, task: TaskView, tree: str, base: str, approver: str = "nobody", *, may_land: bool = False
+    repository: Repository, work: Work, tree: str, base: str, approver: str = "nobody", *, may_land: bool = False
 ) -> OnBranch:
     """Put a snapshot on the task's branch. Doing it again gives the same commit."""
-    commit = commit_for(repository, task, tree, base, approver, task.began_at, may_land=may_land)
-    repository.pin(task.id, "work", commit)
-    return point_branch(repository, task, commit)
+    commit = commit_for(repository, work, tree, base, approver, work.began_at, may_land=may_land)
+    repository.pin(work.id, "work", commit)
+    return point_branch(repository, work, commit)
 
 
-def found_saved(repository: Repository, task: TaskView) -> OnBranch | None:
+def found_saved(repository: Repository, work: Work) -> OnBranch | None:
     """What `save` has put on the branch, for a job that was killed before it could say so."""
-    name, base = branch_of(task.id), change_of(task).base
+    name, base = branch_of(work.id), work.change.base
     found = repository.resolve(f"refs/heads/{name}")
-    if found and base and commits_with(repository, TASK, task.id, f"{base}..{found}") == [found]:
+    if found and base and commits_with(repository, TASK, work.id, f"{base}..{found}") == [found]:
         return OnBranch(branch=name, commit=found)
     return None
 
 
-def point_branch(repository: Repository, task: TaskView, commit: str) -> OnBranch:
+def point_branch(repository: Repository, work: Work, commit: str) -> OnBranch:
     """A branch that somebody else has made, moved or checked out is left alone, and the next free name is taken."""
     for number in count(1):
-        name = branch_of(task.id if number == 1 else f"{task.id}+{number}")
+        name = branch_of(work.id if number == 1 else f"{work.id}+{number}")
         found = repository.resolve(f"refs/heads/{name}")
         if found == commit:
             return OnBranch(branch=name, commit=commit)
-        if found is None or _is_ours(repository, task, name, found):
+        if found is None or _is_ours(repository, work, name, found):
             repository.change_own_refs({f"refs/heads/{name}": commit}, found or "")
             return OnBranch(branch=name, commit=commit)
     raise AssertionError("the numbers never end")
 
 
-def drop_branch(repository: Repository, task: TaskView) -> None:
-    name = branch_of(task.id)
-    if (found := repository.resolve(f"refs/heads/{name}")) and _is_ours(repository, task, name, found):
+def drop_branch(repository: Repository, work: Work) -> None:
+    name = branch_of(work.id)
+    if (found := repository.resolve(f"refs/heads/{name}")) and _is_ours(repository, work, name, found):
         repository.change_own_refs({f"refs/heads/{name}": None}, found)
 
 
-def _is_ours(repository: Repository, task: TaskView, name: str, commit: str) -> bool:
-    saved = change_of(task).saved
+def _is_ours(repository: Repository, work: Work, name: str, commit: str) -> bool:
+    saved = work.change.saved
     return saved is not None and commit == saved.commit and not repository.checkouts_of(name)
 
 

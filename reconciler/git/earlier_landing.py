@@ -6,26 +6,27 @@ from reconciler.model.change import OnBranch, branch_of
 from reconciler.model.closeouts import dispatch_id
 from reconciler.model.task import TaskView, change_of
 from reconciler.model.task_effects import Prepared
+from reconciler.model.work import Work, work_of
 from reconciler.workspace.context import Context
 
 _CLOCK_ERROR_S = 86400
 
 
-def earlier_landing(repository: Repository, task: TaskView, tip: str) -> str | None:
+def earlier_landing(repository: Repository, work: Work, tip: str) -> str | None:
     """The commit with which the task has landed before.
 
     Trailers find it even after a rebase. One that was reverted does not count.
     """
-    change = change_of(task)
-    if change.dispatched_at is None or task.is_helper:
+    change = work.change
+    if change.dispatched_at is None:
         return None
     since = f"--max-age={int(max(0, change.dispatched_at - _CLOCK_ERROR_S))}"  # So a long history is not read.
-    ours = f"--grep=^{DISPATCH}: {dispatch_id(task.id, change.dispatched_at)}$"
+    ours = f"--grep=^{DISPATCH}: {dispatch_id(work.id, change.dispatched_at)}$"
     commit = repository.objects.text("rev-list", "--max-count=1", since, ours, tip)
     if not commit or commit in change.earlier:
         return None
     later = f"{commit}..{tip}"
-    undone = commits_with(repository, REVERTS, commit, later) or commits_with(repository, TASK, task.id, later)
+    undone = commits_with(repository, REVERTS, commit, later) or commits_with(repository, TASK, work.id, later)
     return None if undone else commit
 
 
@@ -37,11 +38,12 @@ def forgotten_work(context: Context, task: TaskView) -> Prepared | None:
     change, name = change_of(task), branch_of(task.id)
     if change.saved or change.dispatched_at is None or task.is_helper or _may_have_saved_unheard(task):
         return None
-    with open_repository(context, task) as repository:
+    work = work_of(task)
+    with open_repository(context, work.terms.target) as repository:
         if (commit := repository.resolve(f"refs/heads/{name}")) is None:
             return None
         ours = commits_with(repository, DISPATCH, dispatch_id(task.id, change.dispatched_at), f"{commit}^!")
-        if not ours or earlier_landing(repository, task, tip_for(repository, task)):
+        if not ours or earlier_landing(repository, work, tip_for(repository, work)):
             return None
         base = repository.objects.text("rev-parse", f"{commit}^")
     refusal = (

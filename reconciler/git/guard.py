@@ -13,7 +13,7 @@ from reconciler.guards.globs import broken_rule, first_match
 from reconciler.guards.secrets import find_secrets
 from reconciler.guards.text import printable
 from reconciler.model.evidence import Violation
-from reconciler.model.task import TaskView, scope_of
+from reconciler.model.work import Work
 from reconciler.spec.compiled import Scope
 from reconciler.workspace.context import Context
 
@@ -42,10 +42,10 @@ def judge_paths(context: Context, top: Path | None, scope: Scope, paths: Iterabl
     return found
 
 
-def judge(context: Context, repository: Repository, task: TaskView, old: str, new: str) -> dict[str, str]:
+def judge(context: Context, repository: Repository, work: Work, old: str, new: str) -> dict[str, str]:
     """The first rule that each path breaks on the way from one tree to another."""
     changes = repository.differences(old, new)
-    found = judge_paths(context, repository.top, scope_of(task), (change.path for change in changes))
+    found = judge_paths(context, repository.top, work.scope, (change.path for change in changes))
     for change in changes:
         if SUBMODULE in (change.old_mode, change.new_mode):
             found.setdefault(change.path, "submodule")
@@ -54,7 +54,7 @@ def judge(context: Context, repository: Repository, task: TaskView, old: str, ne
         # A link that was left alone can be led outside by a change to another.
         for path in _escaping_links(repository, new) - (_escaping_links(repository, old) - changed):
             found.setdefault(path, "symlink")
-    for path in gaining_secrets(repository, task, changes):
+    for path in gaining_secrets(repository, work, changes):
         found.setdefault(path, "secret")
     return found
 
@@ -101,7 +101,7 @@ def added_lines(before: bytes, after: bytes) -> bytes:
     return b"\n".join(b"\n".join(piece) for piece in pieces if piece)
 
 
-def gaining_secrets(repository: Repository, task: TaskView, changes: list[Difference]) -> dict[str, set[str]]:
+def gaining_secrets(repository: Repository, work: Work, changes: list[Difference]) -> dict[str, set[str]]:
     """Each path with the waivers that it would need. Only new lines count, and a file that was moved has none."""
     known = {change.old_blob for change in changes}
     files = [change for change in changes if change.new_mode != ABSENT and change.new_blob not in known]
@@ -112,7 +112,7 @@ def gaining_secrets(repository: Repository, task: TaskView, changes: list[Differ
             # Without its NUL bytes, UTF-16 reads as text.
             added = added_lines(before, after).replace(b"\0", b"")
             rules = {secret.rule for secret in find_secrets(added.decode(errors="replace"))}
-            if needed := {f"{rule}@{hashlib.sha256(added).hexdigest()[:16]}" for rule in rules} - {*task.spec.waivers}:
+            if needed := {f"{rule}@{hashlib.sha256(added).hexdigest()[:16]}" for rule in rules} - {*work.waivers}:
                 found[file.path] = needed
     return found
 

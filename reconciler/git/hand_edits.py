@@ -8,7 +8,7 @@ from reconciler.git.snapshot import without_strays, working_tree
 from reconciler.guards.text import one_line, printable
 from reconciler.model.change import OnBranch
 from reconciler.model.evidence import Violation
-from reconciler.model.task import TaskView, change_of
+from reconciler.model.work import Work
 from reconciler.spec.values import replace
 from reconciler.workspace.context import Context
 
@@ -35,101 +35,101 @@ class Combined(NamedTuple):
     conflicts: tuple[str, ...]
 
 
-def find_unsaved(context: Context, repository: Repository, task: TaskView) -> Unsaved:
-    change, clone = change_of(task), commits.clone_of(context, repository, task)
+def find_unsaved(context: Context, repository: Repository, work: Work) -> Unsaved:
+    change, clone = work.change, commits.clone_of(context, repository, work)
     if change.base is None:
         return Unsaved()
-    files, agents = None, replace(task, round=replace(task.round, handover=None))
+    files, agents = None, replace(work, is_handed_over=False)
     if clone.base == change.base:
-        files = without_strays(context, repository, task, clone.snapshot(task.spec.scope), keep=True)
+        files = without_strays(context, repository, work, clone.snapshot(work.scope), keep=True)
     elif change.has_clone and remote_attempts.remote_of(agents) and not change.snapshot_tree:
         files = working_tree(context, repository, agents, keep=True)
     known = change.snapshot_tree or repository.tree_of(change.base)
     tree = files.tree if files and files.tree != known else None
-    return Unsaved(tree, _moved_branch(repository, task), next(iter(files.left_out), None) if files else None)
+    return Unsaved(tree, _moved_branch(repository, work), next(iter(files.left_out), None) if files else None)
 
 
-def find_hand_edits(context: Context, repository: Repository, task: TaskView) -> Unsaved:
+def find_hand_edits(context: Context, repository: Repository, work: Work) -> Unsaved:
     """Like `find_unsaved`, where a person can be told from the agent: after the guard's look, or on the branch."""
-    change = change_of(task)
-    if change.snapshot_tree or (change.saved and _moved_branch(repository, task)):
-        return find_unsaved(context, repository, task)
+    change = work.change
+    if change.snapshot_tree or (change.saved and _moved_branch(repository, work)):
+        return find_unsaved(context, repository, work)
     return Unsaved()
 
 
-def _moved_branch(repository: Repository, task: TaskView) -> str | None:
+def _moved_branch(repository: Repository, work: Work) -> str | None:
     """A branch that was pointed at something unrelated holds no edits of this work."""
-    saved = change_of(task).saved
+    saved = work.change.saved
     if saved is None:
-        found = commits.found_saved(repository, task)
+        found = commits.found_saved(repository, work)
         return found and found.commit
     tip = repository.resolve(f"refs/heads/{saved.branch}")
     if (
         tip is None
-        or tip in (saved.commit, change_of(task).merge_sha)
+        or tip in (saved.commit, work.change.merge_sha)
         or repository.tree_of(tip) == repository.tree_of(saved.commit)
     ):
         return None
-    ours = commits.commits_with(repository, commits.TASK, task.id, f"{saved.commit}^..{tip}")
+    ours = commits.commits_with(repository, commits.TASK, work.id, f"{saved.commit}^..{tip}")
     if ours:
-        return tip if set(ours) - set(change_of(task).earlier) else None
+        return tip if set(ours) - set(work.change.earlier) else None
     # A commit that was amended with a new message has lost our trailers, and has kept its author and their date.
     authors = ("log", "--format=%an %at")
     built_on = repository.objects.text(*authors, f"{saved.commit}^..{tip}").split("\n")
     return tip if repository.objects.text(*authors, "-1", saved.commit) in built_on else None
 
 
-def combine(repository: Repository, task: TaskView, unsaved: Unsaved) -> Combined:
+def combine(repository: Repository, work: Work, unsaved: Unsaved) -> Combined:
     """Save all of it as the task's one commit. A person's own commits stay where they are, on their branch."""
-    change, conflicts = change_of(task), list[str]()
+    change, conflicts = work.change, list[str]()
     tree, base = unsaved.tree or "", change.base or ""
     if unsaved.commit and change.saved and unsaved.tree:
         added = repository.commit(repository.tree_of(unsaved.commit), change.saved.commit, "branch\n", 0)
         tree, conflicts = repository.merge(added, repository.commit(tree, base, "clone\n", 0))
     elif unsaved.commit and not unsaved.tree:
-        tree, base = repository.tree_of(unsaved.commit), _base_of(repository, task, unsaved.commit)
+        tree, base = repository.tree_of(unsaved.commit), _base_of(repository, work, unsaved.commit)
     marked = tuple(path for path in conflicts if path == printable(path) and "\n" not in path)
-    return Combined(commits.save(repository, task, tree, base), marked)
+    return Combined(commits.save(repository, work, tree, base), marked)
 
 
-def _base_of(repository: Repository, task: TaskView, commit: str) -> str:
+def _base_of(repository: Repository, work: Work, commit: str) -> str:
     """They may have rebased the branch, or merged the target into it."""
-    saved = change_of(task).saved
+    saved = work.change.saved
     base = repository.objects.text("rev-parse", f"{saved.commit if saved else commit}^")
-    newer = repository.objects.text("merge-base", commit, commits.tip_for(repository, task), ok=(0, 1))
+    newer = repository.objects.text("merge-base", commit, commits.tip_for(repository, work), ok=(0, 1))
     return newer if newer and repository.is_ancestor(base, newer) else base
 
 
-def describe_edits(context: Context, repository: Repository, task: TaskView, unsaved: Unsaved) -> str:
+def describe_edits(context: Context, repository: Repository, work: Work, unsaved: Unsaved) -> str:
     """Where a person's edits are, in words. The guard has seen the change, so whatever is unsaved is a person's."""
-    change, places = change_of(task), list[str]()
+    change, places = work.change, list[str]()
 
     def paths(old: str, new: str) -> str:
         found = [one_line(difference.path) for difference in repository.differences(old, new)]
         return ", ".join(found[:_PATHS_NAMED]) + (", …" if len(found) > _PATHS_NAMED else "")
 
     if unsaved.tree and change.snapshot_tree:
-        places.append(f"in {context.layout.workdir(task)} ({paths(change.snapshot_tree, unsaved.tree)})")
+        places.append(f"in {context.layout.clones / work.id} ({paths(change.snapshot_tree, unsaved.tree)})")
     if unsaved.commit and change.saved:
         places.append(f"on the branch {change.saved.branch} ({paths(change.saved.commit, unsaved.commit)})")
     return " and ".join(places)
 
 
-def hand_edits(context: Context, task: TaskView) -> str:
+def hand_edits(context: Context, work: Work) -> str:
     """Where a waiting change has been edited since it was checked, in words. Empty if it has not been."""
-    if not (task.change and task.change.snapshot_tree):
+    if not work.change.snapshot_tree:
         return ""
-    with commits.open_repository(context, task) as repository:
-        return describe_edits(context, repository, task, find_unsaved(context, repository, task))
+    with commits.open_repository(context, work.terms.target) as repository:
+        return describe_edits(context, repository, work, find_unsaved(context, repository, work))
 
 
-def keep_aside(repository: Repository, task: TaskView, unsaved: Unsaved) -> str:
+def keep_aside(repository: Repository, work: Work, unsaved: Unsaved) -> str:
     """Save edits to a change that has gone on without them, and give the branches that hold them."""
-    change, branches = change_of(task), list[str]()
+    change, branches = work.change, list[str]()
     if unsaved.tree and change.base:
-        message = f"Edits to {task.id} that were made after its checks\n"
-        commit = repository.commit(unsaved.tree, change.base, message, task.began_at)
-        branches.append(commits.point_branch(repository, replace(task, id=f"{task.id}+edits"), commit).branch)
+        message = f"Edits to {work.id} that were made after its checks\n"
+        commit = repository.commit(unsaved.tree, change.base, message, work.began_at)
+        branches.append(commits.point_branch(repository, replace(work, id=f"{work.id}+edits"), commit).branch)
     if unsaved.commit and change.saved:
         branches.append(change.saved.branch)
     return " and ".join(branches)

@@ -16,7 +16,7 @@ from reconciler.git.command import Git, GitFailed
 from reconciler.git.repository import Difference, Repository
 from reconciler.guards.text import one_line
 from reconciler.model.change import branch_of
-from reconciler.model.task import TaskView
+from reconciler.model.work import Work
 
 _IGNORED = "ignored"
 _NAMED = 5
@@ -33,8 +33,8 @@ class Belongings(NamedTuple):
     """Where the files are now."""
 
 
-def _prefix(task: TaskView) -> str:
-    return f"refs/heads/{branch_of(f'{task.id}+kept')}/"
+def _prefix(work: Work) -> str:
+    return f"refs/heads/{branch_of(f'{work.id}+kept')}/"
 
 
 def _shelf(clone: Clone) -> Path:
@@ -45,22 +45,22 @@ def _git_in(folder: Path) -> Git:
     return Git.unconfigured(folder).using(GIT_DIR=folder / ".git")
 
 
-def keep_ignored(repository: Repository, task: TaskView, base: str, files: list[Difference]) -> None:
+def keep_ignored(repository: Repository, work: Work, base: str, files: list[Difference]) -> None:
     """Adds the files to those that earlier attempts have left."""
-    ref = _prefix(task) + _IGNORED
+    ref = _prefix(work) + _IGNORED
     earlier = repository.differences(f"{tip}^", tip) if (tip := repository.resolve(ref)) else []
     tree = repository.tree_with(base, {file.path: (file.new_mode, file.new_blob) for file in (*earlier, *files)})
-    commit = repository.commit(tree, base, f"Ignored files outside the scope of {task.id}\n", task.round.opened_at)
+    commit = repository.commit(tree, base, f"Ignored files outside the scope of {work.id}\n", work.opened_at)
     if commit != tip:
         repository.change_own_refs({ref: commit})
 
 
-def keep_belongings(repository: Repository, task: TaskView, clone: Clone) -> Belongings | None:
+def keep_belongings(repository: Repository, work: Work, clone: Clone) -> Belongings | None:
     """Call this before a clone is removed or made anew. It does nothing unless the clone is a person's."""
-    if not ((base := clone.base) and is_persons(task, clone)):
+    if not ((base := clone.base) and is_persons(work, clone)):
         return None
     try:
-        refs, stashes = _keep_commits(repository, task, _git_in(clone.folder), base)
+        refs, stashes = _keep_commits(repository, work, _git_in(clone.folder), base)
         files = clone.files_left_out()
         stays = bool(files) or _has_other_stores(clone)
     except GitFailed:  # What cannot be looked through is kept whole.
@@ -68,13 +68,13 @@ def keep_belongings(repository: Repository, task: TaskView, clone: Clone) -> Bel
     return Belongings(refs, stashes, files, clone.move_to(_shelf(clone)) if stays else None)
 
 
-def is_persons(task: TaskView, clone: Clone) -> bool:
+def is_persons(work: Work, clone: Clone) -> bool:
     """The task's record speaks for a clone that an earlier release made."""
-    return bool(task.round.handover and task.round.handover.own_clone) if clone.for_person is None else clone.for_person
+    return work.in_own_clone if clone.for_person is None else clone.for_person
 
 
 def _keep_commits(
-    repository: Repository, task: TaskView, git: Git, base: str
+    repository: Repository, work: Work, git: Git, base: str
 ) -> tuple[dict[str, str], list[tuple[str, str]]]:
     listed = git.text("for-each-ref", "--format=%(refname) %(objectname) %(*objectname)", "refs/heads", "refs/tags")
     refs = {words[0]: words[-1] for words in map(str.split, listed.splitlines())}
@@ -91,7 +91,7 @@ def _keep_commits(
         wanted = "".join(f"{commit}\n" for commit in (*theirs, f"^{base}"))
         pack = git.run("pack-objects", "--quiet", "--revs", "--local", "--stdout", stdin=wanted.encode()).stdout
         repository.objects.run("unpack-objects", "-q", stdin=pack)
-        repository.change_own_refs({f"{_prefix(task)}{names[commit]}-{commit[:8]}": commit for commit in theirs})
+        repository.change_own_refs({f"{_prefix(work)}{names[commit]}-{commit[:8]}": commit for commit in theirs})
     return {ref: commit for ref, commit in refs.items() if commit in theirs}, stashes
 
 
@@ -118,11 +118,11 @@ def give_back(belongings: Belongings, clone: Clone) -> None:
                 shutil.copy2(belongings.folder / name, copy, follow_symlinks=False)
 
 
-def describe_kept(repository: Repository, task: TaskView, clone: Clone) -> str:
+def describe_kept(repository: Repository, work: Work, clone: Clone) -> str:
     """Says where all that has been kept for this task is. Empty if nothing has been."""
-    refs, parts = repository.git.text("for-each-ref", "--format=%(refname)", _prefix(task)).split(), list[str]()
-    under = _prefix(task).removeprefix("refs/heads/")
-    if (ref := _prefix(task) + _IGNORED) in refs:
+    refs, parts = repository.git.text("for-each-ref", "--format=%(refname)", _prefix(work)).split(), list[str]()
+    under = _prefix(work).removeprefix("refs/heads/")
+    if (ref := _prefix(work) + _IGNORED) in refs:
         refs.remove(ref)
         tip = repository.resolve(ref)
         paths = [one_line(file.path, 80) for file in repository.differences(f"{tip}^", f"{tip}")]

@@ -13,16 +13,16 @@ from reconciler.git.repository import Repository
 from reconciler.git.signing import signed_if_wanted
 from reconciler.model.change import Blocker, candidate_sha, delivered_sha
 from reconciler.model.change_jobs import Land, Revert, TargetMoved
-from reconciler.model.task import TaskView, change_of, terms_of
+from reconciler.model.work import Work
 from reconciler.spec.compiled import scope_hash
 from reconciler.workspace.context import Context
 
 _REVERT_TRIES = 5
 
 
-def _move_target(repository: Repository, task: TaskView, old: str, new: str) -> TargetMoved:
+def _move_target(repository: Repository, work: Work, old: str, new: str) -> TargetMoved:
     """The answer has no commit if the tip had moved."""
-    branch, remote = terms_of(task).target.branch, terms_of(task).target.remote
+    branch, remote = work.terms.target.branch, work.terms.target.remote
     refused: GitFailed | None = None
     try:
         if remote:
@@ -34,7 +34,7 @@ def _move_target(repository: Repository, task: TaskView, old: str, new: str) -> 
             return TargetMoved(blocker=blocker)
     except GitFailed as error:
         refused = error
-    tip = commits.tip_for(repository, task)
+    tip = commits.tip_for(repository, work)
     if refused and tip == old:
         return TargetMoved(blocker=Blocker(text=f"landing: {refused}"))
     return TargetMoved(commit=new if repository.is_ancestor(new, tip) else None)
@@ -49,53 +49,53 @@ def follow_remote(repository: Repository, branch: str, commit: str) -> None:
 
 
 def land(context: Context, job: Land) -> TargetMoved:
-    change = change_of(job.task)
+    change = job.work.change
     if change.target_sha is None:
         raise Refused("it has not been compared with the target")
-    with open_repository(context, job.task) as repository:
+    with open_repository(context, job.work.terms.target) as repository:
         old, new = change.entry.batch.base if change.entry.batch else change.target_sha, candidate_sha(change)
-        if not terms_of(job.task).target.remote:
-            return _move_target(repository, job.task, old, new)
+        if not job.work.terms.target.remote:
+            return _move_target(repository, job.work, old, new)
         # When a push is broken off, git ends, and this job has a few seconds left to see whether it has arrived.
         stopped: list[int] = []
         signal.signal(signal.SIGTERM, lambda number, _: stopped.append(number))
         try:
-            return _move_target(repository, job.task, old, new)
+            return _move_target(repository, job.work, old, new)
         except GitKilled:
             if not stopped:
                 raise
-        if repository.is_ancestor(new, commits.tip_for(repository, job.task)):
+        if repository.is_ancestor(new, commits.tip_for(repository, job.work)):
             return TargetMoved(commit=new)
         return TargetMoved(blocker=Blocker(text="landing: its push did not end, and was broken off"))
 
 
-def _revert_commit(repository: Repository, task: TaskView, tree: str, tip: str, text: str) -> str:
+def _revert_commit(repository: Repository, work: Work, tree: str, tip: str, text: str) -> str:
     return signed_if_wanted(
-        repository, task.id, lambda signed: repository.commit(tree, tip, text, task.since, signed=signed)
+        repository, work.id, lambda signed: repository.commit(tree, tip, text, work.since, signed=signed)
     )
 
 
 def revert(context: Context, job: Revert) -> TargetMoved:
-    task, change = job.task, change_of(job.task)
+    work, change = job.work, job.work.change
     landed = delivered_sha(change)
     trailers = {
-        commits.TASK: task.id,
-        commits.SCOPE: scope_hash(task.spec.scope),
+        commits.TASK: work.id,
+        commits.SCOPE: scope_hash(work.scope),
         commits.APPROVER: "policy:health_probe",
         commits.REVERTS: landed,
     }
-    text = message(f"Revert {task.id}\n\nThis reverts commit {landed}: {change.unhealthy}", trailers)
-    with open_repository(context, task) as repository:
-        undoing = repository.commit(f"{landed}^^{{tree}}", landed, text, task.since)
+    text = message(f"Revert {work.id}\n\nThis reverts commit {landed}: {change.unhealthy}", trailers)
+    with open_repository(context, work.terms.target) as repository:
+        undoing = repository.commit(f"{landed}^^{{tree}}", landed, text, work.since)
         for _ in range(_REVERT_TRIES):
-            tip = commits.tip_for(repository, task)
+            tip = commits.tip_for(repository, work)
             tree, conflicts = repository.merge(undoing, tip)
             reverts = commits.commits_with(repository, commits.REVERTS, landed, f"{landed}..{tip}")
             if reverts or (not conflicts and tree == repository.tree_of(tip)):
                 return TargetMoved(commit=reverts[0] if reverts else tip)
             if conflicts:
                 return TargetMoved(conflicts=True)
-            moved = _move_target(repository, task, tip, _revert_commit(repository, task, tree, tip, text))
+            moved = _move_target(repository, work, tip, _revert_commit(repository, work, tree, tip, text))
             if moved.commit or moved.blocker:
                 return moved
     return TargetMoved()

@@ -4,7 +4,7 @@ import re
 
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import one_line, printable
-from reconciler.model.task import TaskView, terms_of
+from reconciler.model.work import Work
 from reconciler.spec.commit_template import render
 
 _SUBJECT_MAX = 200
@@ -23,21 +23,20 @@ def message(text: str, trailers: dict[str, str], operators_trailers: str = "") -
     return above + "".join(f"{key}: {one_line(value, 300)}\n" for key, value in trailers.items())
 
 
-def message_of(task: TaskView, trailers: dict[str, str]) -> str:
-    title, report = task.title or f"Apply {task.id}", task.round.report
-    proposed = (report and report.commit_message) or f"{title}\n\n{report.summary if report else ''}".strip()
+def message_of(work: Work, trailers: dict[str, str]) -> str:
+    title = work.text.title
     # Whether the forge checks a commit is the operator's choice, so only the template can turn that off.
-    proposed = _SKIPS_CI.sub(r"(\1)", proposed)
+    proposed = _SKIPS_CI.sub(r"(\1)", work.text.proposed)
     subject, _, body = proposed.partition("\n")
     values = {
         "change.message": proposed,
         "change.subject": subject,
         "change.body": body.strip(),
-        "task.id": task.id,
+        "task.id": work.id,
         "task.title": _SKIPS_CI.sub(r"(\1)", title),
     }
     # Git reads trailers from the last paragraph alone, so a `Signed-off-by` of the template has to join ours.
-    template = terms_of(task).commit_message
+    template = work.terms.commit_message
     text, _, ending = template.rpartition("\n\n")
     if not text or "change." in ending or not all(map(_TRAILER.fullmatch, ending.split("\n"))):
         text, ending = template, ""

@@ -23,6 +23,7 @@ from reconciler.model.reason import Cause
 from reconciler.model.report import Failure
 from reconciler.model.task import TaskView, change_of, terms_of
 from reconciler.model.task_effects import Prepared
+from reconciler.model.work import Work, work_of
 from reconciler.spec.values import replace
 from reconciler.store.clone_folder import place_clones
 from reconciler.workspace.context import Context
@@ -30,47 +31,48 @@ from reconciler.workspace.context import Context
 
 def begin(context: Context, task: TaskView, setup: Callable[[], object] | None) -> Prepared:
     """Raises Refused if another try would not help."""
-    change, remote = change_of(task), remote_attempts.remote_of(task)
+    work = work_of(task)
+    change, remote = work.change, remote_attempts.remote_of(work)
     if not (task.round.handover or remote or task.last_attempt.executor.shares_disk):
         raise Refused("Temporal workers get a task's files through git, so set repository.remote in reconciler.yaml")
-    with open_repository(context, task) as repository:
+    with open_repository(context, work.terms.target) as repository:
         if change.base is None and not task.reverts:
             require_paths_from_top(repository, task.spec, terms_of(task))
         place_clones(context.layout, repository.top)
-        clone = clone_of(context, repository, task)
-        by_hand = find_hand_edits(context, repository, task)  # The agent goes on from what a person has added.
+        clone = clone_of(context, repository, work)
+        by_hand = find_hand_edits(context, repository, work)  # The agent goes on from what a person has added.
         # A revision of a pull request begins on the newest tip, with what people have pushed to it.
-        if not (remote or task.is_helper or by_hand.commit or task.pull_request) and _goes_on(task, clone):
+        if not (remote or task.is_helper or by_hand.commit or task.pull_request) and _goes_on(work, clone):
             return Prepared(base=change.base)
         if by_hand.found:
-            rescued, clashes = combine(repository, task, by_hand)
+            rescued, clashes = combine(repository, work, by_hand)
         else:
             rescued, clashes = _save_unchecked_work(context, repository, task), ()
-        base = change.base if task.is_helper else tip_for(repository, task)
+        base = change.base if task.is_helper else tip_for(repository, work)
         if base is None:
             raise Refused("there is no commit to review")
-        if not task.round.handover and (landed := earlier_landing(repository, task, base)):
+        if not (task.round.handover or task.is_helper) and (landed := earlier_landing(repository, work, base)):
             return Prepared(base=base, landed=landed)
         if broken := guard.as_violations(guard.broken_pins(repository, task.spec.pins, base)):
             raise Refused(f"it did not start: {'; '.join(violation.meaning for violation in broken)}")
         repository.pin(task.id, "base", base)
         earlier = rescued or change.saved
-        head = task.pull_request and remote_head(repository, task, task.pull_request.branch)
+        head = task.pull_request and remote_head(repository, work, task.pull_request.branch)
         if earlier and head and head != change.published:
-            earlier, theirs = catch_up(repository, task, earlier, head, base)
+            earlier, theirs = catch_up(repository, work, earlier, head, base)
             rescued, clashes = earlier, (*clashes, *_nameable(theirs))
-            task = replace(task, change=replace(change, published=head))
+            work = replace(work, change=replace(change, published=head))
         tree, conflicts = repository.merge(earlier.commit, base) if earlier else (None, [])
         if earlier and tree and (unfiltered := newly_filtered(repository, earlier.commit, base, tree)):
             tree = _as_in(repository, base, tree, unfiltered)
         if tree and change.violations:
-            tree = _within_scope(context, repository, task, already_public(repository, task, base), tree)
-        kept = describe_kept(repository, task, clone) if keep_belongings(repository, task, clone) else ""
+            tree = _within_scope(context, repository, work, already_public(repository, work, base), tree)
+        kept = describe_kept(repository, work, clone) if keep_belongings(repository, work, clone) else ""
         conflicted = (*_nameable(conflicts), *clashes)
         prepared = Prepared(base=base, conflicts=conflicted, saved=rescued, published=head, kept=kept)
         if remote:
             clone.remove()
-            remote_attempts.push_start(repository, remote, task, base, tree)
+            remote_attempts.push_start(repository, remote, work, base, tree)
             return prepared
         target, handover = terms_of(task).target, task.round.handover
         try:
@@ -96,10 +98,10 @@ def _nameable(paths: list[str]) -> tuple[str, ...]:
     return tuple(path for path in paths if path == printable(path) and "\n" not in path)
 
 
-def _goes_on(task: TaskView, clone: Clone) -> bool:
+def _goes_on(work: Work, clone: Clone) -> bool:
     """Whether the clone serves as it is. It does not once the work has met a newer tip, the guard, or a person."""
-    change = change_of(task)
-    if is_persons(task, clone) or (terms_of(task).setup and clone.lacks_setup):
+    change = work.change
+    if is_persons(work, clone) or (work.terms.setup and clone.lacks_setup):
         return False
     current = change.target_sha in (None, change.base)
     if clone.base is None or clone.base != change.base or not current or change.violations or clone.is_trimmed:
@@ -111,7 +113,7 @@ def _goes_on(task: TaskView, clone: Clone) -> bool:
 
 def _save_unchecked_work(context: Context, repository: Repository, task: TaskView) -> OnBranch | None:
     """An attempt that died elsewhere may have left work that no check has seen."""
-    change, before = change_of(task), replace(task, attempts=task.attempts[:-1])
+    change, before = change_of(task), work_of(replace(task, attempts=task.attempts[:-1]))
     if task.is_helper or change.snapshot_tree or not change.base:
         return None
     files = working_tree(context, repository, before, keep=True)
@@ -120,8 +122,8 @@ def _save_unchecked_work(context: Context, repository: Repository, task: TaskVie
     return save(repository, before, files.tree, change.base)
 
 
-def _within_scope(context: Context, repository: Repository, task: TaskView, base: str, tree: str) -> str:
-    broken = guard.judge(context, repository, task, base, tree) | guard.broken_pins(repository, task.spec.pins, tree)
+def _within_scope(context: Context, repository: Repository, work: Work, base: str, tree: str) -> str:
+    broken = guard.judge(context, repository, work, base, tree) | guard.broken_pins(repository, work.pins, tree)
     return _as_in(repository, base, tree, broken)
 
 

@@ -12,10 +12,9 @@ from reconciler.git import guard
 from reconciler.git.clone import Clone
 from reconciler.git.command import Git
 from reconciler.git.repository import Repository, private_ref
-from reconciler.model.attempt import Attempt
 from reconciler.model.change import branch_of
 from reconciler.model.evidence import describe_violations
-from reconciler.model.task import TaskView, terms_of
+from reconciler.model.work import Work
 from reconciler.spec.terms import Target
 from reconciler.workspace.context import Context
 
@@ -24,10 +23,9 @@ class Withheld(Refused):
     """The work holds something that must not, or cannot, be pushed."""
 
 
-def remote_of(task: TaskView) -> str | None:
+def remote_of(work: Work) -> str | None:
     """The remote that the current attempt's files travel through, if they do. A handover brings them here."""
-    away = task.attempts and not task.round.handover and not task.last_attempt.executor.shares_disk
-    return terms_of(task).target.remote if away else None
+    return work.terms.target.remote if work.last_is_remote and not work.is_handed_over else None
 
 
 def remote_url(context: Context, target: Target) -> str:
@@ -38,16 +36,14 @@ def remote_url(context: Context, target: Target) -> str:
         return str(folder.resolve()) if folder.exists() else url
 
 
-def attempt_ref(task: TaskView, name: str, attempt: Attempt | None = None) -> str:
-    """Workspaces that share a remote can have tasks of one id, so the attempt's start is part of the name."""
-    attempt = attempt or task.last_attempt
-    return private_ref(task.id, f"attempt-{attempt.number}-{round(attempt.started_at * 1_000_000)}/{name}")
+def attempt_ref(work: Work, name: str) -> str:
+    return private_ref(work.id, f"{work.remote_attempts[-1]}/{name}")
 
 
-def push_start(repository: Repository, remote: str, task: TaskView, base: str, tree: str | None) -> None:
+def push_start(repository: Repository, remote: str, work: Work, base: str, tree: str | None) -> None:
     """The start is a child of the base, and holds the earlier work if there is any."""
-    start = repository.commit(tree or repository.tree_of(base), base, f"Start attempt {task.attempt} of {task.id}\n", 0)
-    repository.push(remote, f"+{start}:{attempt_ref(task, 'start')}")
+    start = repository.commit(tree or repository.tree_of(base), base, f"Start an attempt of {work.id}\n", 0)
+    repository.push(remote, f"+{start}:{attempt_ref(work, 'start')}")
 
 
 def open_mirror(folder: Path, object_format: str = "sha1") -> Repository:
@@ -61,45 +57,45 @@ def open_mirror(folder: Path, object_format: str = "sha1") -> Repository:
 def fetch_start(
     mirror: Repository,
     remote: str,
-    task: TaskView,
+    work: Work,
     folder: Path,
     target: str,
     setup: Callable[[], object] | None = None,
 ) -> Clone:
     """On the worker: make the attempt's clone in `folder`. `target` names the branch that the work is for."""
-    ref = attempt_ref(task, "start")
+    ref = attempt_ref(work, "start")
     start = mirror.fetch(remote, ref, ref)
     base = mirror.objects.text("rev-parse", f"{start}^")
     # What was fetched once need not be sent again for the next task.
     mirror.git.run("update-ref", "refs/heads/latest", base, ok=(0, 128))
     clone = Clone(mirror, folder)
-    clone.create(base, branch_of(task.id), target, mirror.tree_of(start), setup)
+    clone.create(base, branch_of(work.id), target, mirror.tree_of(start), setup)
     return clone
 
 
-def push_result(mirror: Repository, remote: str, task: TaskView, clone: Clone) -> str:
+def push_result(mirror: Repository, remote: str, work: Work, clone: Clone) -> str:
     """On the worker: snapshot the clone and push it. Raises Withheld, or GitFailed if another try may help."""
-    base, taken = clone.base or "", clone.snapshot(task.spec.scope)
+    base, taken = clone.base or "", clone.snapshot(work.scope)
     changes = mirror.differences(base, taken.tree)
-    secrets = guard.as_violations(dict.fromkeys(guard.gaining_secrets(mirror, task, changes), "secret"))
+    secrets = guard.as_violations(dict.fromkeys(guard.gaining_secrets(mirror, work, changes), "secret"))
     if violations := taken.left_out + secrets:
         raise Withheld(describe_violations(violations))
-    result = mirror.commit(taken.tree, base, f"End attempt {task.attempt} of {task.id}\n", 0)
-    mirror.push(remote, f"+{result}:{attempt_ref(task, 'result')}")
+    result = mirror.commit(taken.tree, base, f"End an attempt of {work.id}\n", 0)
+    mirror.push(remote, f"+{result}:{attempt_ref(work, 'result')}")
     return result
 
 
-def fetch_result(repository: Repository, remote: str, task: TaskView) -> str | None:
+def fetch_result(repository: Repository, remote: str, work: Work) -> str | None:
     """The tree that the attempt left, or None if it pushed none."""
-    ref = attempt_ref(task, "result")
+    ref = attempt_ref(work, "result")
     if not repository.git.text("ls-remote", "--", remote, ref):
         return None
     return repository.tree_of(repository.fetch(remote, ref, ref))
 
 
-def clear(repository: Repository, remote: str, task: TaskView) -> None:
+def clear(repository: Repository, remote: str, work: Work) -> None:
     """Remove the refs of all of the task's attempts from the remote."""
-    patterns = (attempt_ref(task, "*", attempt) for attempt in task.attempts)
+    patterns = (private_ref(work.id, f"{attempt}/*") for attempt in work.remote_attempts)
     listed = repository.git.text("ls-remote", "--", remote, *patterns).split()[1::2]
     if listed:
         repository.push(remote, *(f":{ref}" for ref in listed))

@@ -14,8 +14,7 @@ from reconciler.git import commits
 from reconciler.git.repository import Repository, private_ref
 from reconciler.git.signing import signed_if_wanted
 from reconciler.model.change import OnBranch
-from reconciler.model.change_jobs import approver_trailer
-from reconciler.model.task import TaskView, change_of, pull_request_of, scope_of, terms_of
+from reconciler.model.work import Work
 from reconciler.spec.values import replace
 
 
@@ -24,19 +23,19 @@ class CaughtUp(NamedTuple):
     conflicts: list[str]
 
 
-def remote_head(repository: Repository, task: TaskView, branch: str) -> str | None:
+def remote_head(repository: Repository, work: Work, branch: str) -> str | None:
     """The branch's commit, fetched. None if the remote has no such branch."""
-    remote, ref = terms_of(task).target.remote or "", f"refs/heads/{branch}"
+    remote, ref = work.terms.target.remote or "", f"refs/heads/{branch}"
     listed = (line.split("\t") for line in repository.git.text("ls-remote", "--", remote, ref).splitlines())
     head = next((commit for commit, name in listed if name == ref), None)
-    if head and head != repository.resolve(ours := private_ref(task.id, "head")):
+    if head and head != repository.resolve(ours := private_ref(work.id, "head")):
         return repository.fetch(remote, ref, ours)
     return head
 
 
-def included(repository: Repository, task: TaskView) -> str | None:
+def included(repository: Repository, work: Work) -> str | None:
     """The commit of the branch that the work includes. Git may have pruned that of a task which ended long ago."""
-    commit = change_of(task).published if scope_of(task).merge_policy == "pr" else None
+    commit = work.change.published if work.scope.merge_policy == "pr" else None
     return commit if commit and has_commit(repository, commit) else None
 
 
@@ -55,41 +54,41 @@ def joined(repository: Repository, head: str, onto: str) -> tuple[str, list[str]
     return repository.merge(whole, onto)
 
 
-def already_public(repository: Repository, task: TaskView, target: str) -> str:
+def already_public(repository: Repository, work: Work, target: str) -> str:
     """What the guard compares the work with: the target, with what the pull request holds already."""
-    head = included(repository, task)
+    head = included(repository, work)
     return joined(repository, head, target)[0] if head else target
 
 
-def catch_up(repository: Repository, task: TaskView, work: OnBranch, head: str, tip: str) -> CaughtUp:
+def catch_up(repository: Repository, work: Work, saved: OnBranch, head: str, tip: str) -> CaughtUp:
     """Add to the work what people have done to the branch. They may have amended it, or merged the target into it."""
-    known = included(repository, task) or work.commit
-    base, newer = repository.objects.text("rev-parse", f"{work.commit}^"), _fork_point(repository, head, tip)
+    known = included(repository, work) or saved.commit
+    base, newer = repository.objects.text("rev-parse", f"{saved.commit}^"), _fork_point(repository, head, tip)
     base = newer if repository.is_ancestor(base, newer) else base
     before = repository.commit(joined(repository, known, base)[0], base, "before\n", 0)
     theirs = repository.commit(joined(repository, head, base)[0], before, "theirs\n", 0)
-    ours = repository.commit(repository.merge(work.commit, base)[0], base, "ours\n", 0)
+    ours = repository.commit(repository.merge(saved.commit, base)[0], base, "ours\n", 0)
     tree, conflicts = repository.merge(theirs, ours)
-    holding = replace(task, change=replace(change_of(task), saved=work))
+    holding = replace(work, change=replace(work.change, saved=saved))
     return CaughtUp(commits.save(repository, holding, tree, base), conflicts)
 
 
-def on_top_of(repository: Repository, task: TaskView, head: str, candidate: str) -> str:
+def on_top_of(repository: Repository, work: Work, head: str, candidate: str) -> str:
     """A descendant of `head` with the candidate's tree, or `head` itself if the candidate adds nothing to it."""
-    change, tree, tip = change_of(task), repository.tree_of(candidate), f"{candidate}^"
+    change, tree, tip = work.change, repository.tree_of(candidate), f"{candidate}^"
     merged, conflicts = joined(repository, head, repository.objects.text("rev-parse", tip))
     if merged == tree and not conflicts:
         return head
     if conflicts or not repository.is_ancestor(tip, head):
         # A merge that went by itself gets a commit of its own, so that reviewers see the revision alone.
-        text = f"Merge {terms_of(task).target.branch} into {pull_request_of(task).branch}\n"
+        text = f"Merge {work.terms.target.branch} into {work.pushed.branch}\n"
         parent, result = head, tree if conflicts else merged
         head = signed_if_wanted(
             repository,
-            task.id,
-            lambda signed: repository.commit(result, parent, text, task.since, merging=tip, signed=signed),
+            work.id,
+            lambda signed: repository.commit(result, parent, text, work.since, merging=tip, signed=signed),
         )
     if conflicts:
         return head
-    approver = approver_trailer(task, change.comparison, change.clearance)
-    return commits.commit_for(repository, task, tree, head, approver, task.since)
+    approver = work.approver(change.comparison, change.clearance)
+    return commits.commit_for(repository, work, tree, head, approver, work.since)

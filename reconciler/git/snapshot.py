@@ -19,9 +19,9 @@ from reconciler.git.shared_branch import already_public
 from reconciler.git.signing import NotSigned
 from reconciler.guards.text import one_line
 from reconciler.model.change import Blocker
-from reconciler.model.change_jobs import Integrated, Snapshot, Snapshotted, approver_trailer
+from reconciler.model.change_jobs import Integrated, Snapshot, Snapshotted
 from reconciler.model.evidence import Comparison, Violation
-from reconciler.model.task import TaskView, change_of, scope_of, terms_of
+from reconciler.model.work import Work
 from reconciler.spec.values import replace
 from reconciler.workspace.context import Context
 
@@ -31,29 +31,29 @@ _CONFLICTS_NAMED = 50
 _MARKER = re.compile(rb"^(?:<{7} target|>{7} task)\b", re.MULTILINE)
 
 
-def working_tree(context: Context, repository: Repository, task: TaskView, *, keep: bool = False) -> WorkingTree | None:
+def working_tree(context: Context, repository: Repository, work: Work, *, keep: bool = False) -> WorkingTree | None:
     """The task's files as they are now, if they are anywhere. `keep` is for `without_strays`."""
-    if remote := remote_attempts.remote_of(task):
-        tree = remote_attempts.fetch_result(repository, remote, task)
+    if remote := remote_attempts.remote_of(work):
+        tree = remote_attempts.fetch_result(repository, remote, work)
         files = WorkingTree(tree, []) if tree else None
     else:
-        clone = clone_of(context, repository, task)
-        files = clone.snapshot(task.spec.scope) if clone.base and clone.base == change_of(task).base else None
-    return files and without_strays(context, repository, task, files, keep=keep)
+        clone = clone_of(context, repository, work)
+        files = clone.snapshot(work.scope) if clone.base and clone.base == work.change.base else None
+    return files and without_strays(context, repository, work, files, keep=keep)
 
 
 def without_strays(
-    context: Context, repository: Repository, task: TaskView, files: WorkingTree, *, keep: bool
+    context: Context, repository: Repository, work: Work, files: WorkingTree, *, keep: bool
 ) -> WorkingTree:
     """Leaves out the ignored files outside the scope, such as scratch scripts. With `keep`, they go to a branch.
 
     Source code that the work refers to stays in, for the guard to find: the work would be broken without it.
     """
-    if (base := change_of(task).base) is None:
+    if (base := work.change.base) is None:
         return files
     changes = {change.path: change for change in repository.differences(base, files.tree)}
     new = (path for path, change in changes.items() if change.old_mode == ABSENT)
-    strays = set(ignored_in(repository, base, guard.judge_paths(context, repository.top, scope_of(task), new)))
+    strays = set(ignored_in(repository, base, guard.judge_paths(context, repository.top, work.scope, new)))
     unread = changes.keys() - strays
     while strays and unread:
         blobs = repository.blobs(blob for path in unread for blob in (changes[path].old_blob, changes[path].new_blob))
@@ -64,31 +64,27 @@ def without_strays(
     if not strays:
         return files
     if keep:
-        keep_ignored(repository, task, base, [changes[path] for path in strays])
+        keep_ignored(repository, work, base, [changes[path] for path in strays])
     return files._replace(tree=repository.tree_with(files.tree, {p: (ABSENT, changes[p].old_blob) for p in strays}))
 
 
-def violations_in(
-    context: Context, repository: Repository, task: TaskView, old: str, new: WorkingTree
-) -> list[Violation]:
-    pins = guard.broken_pins(repository, task.spec.pins, old, new.tree)
-    judged = guard.judge(context, repository, task, already_public(repository, task, old), new.tree)
+def violations_in(context: Context, repository: Repository, work: Work, old: str, new: WorkingTree) -> list[Violation]:
+    pins = guard.broken_pins(repository, work.pins, old, new.tree)
+    judged = guard.judge(context, repository, work, already_public(repository, work, old), new.tree)
     return guard.as_violations(pins | judged) + new.left_out
 
 
-def _compare(context: Context, repository: Repository, task: TaskView, old: str, new: WorkingTree) -> Comparison:
-    violations, waivers = violations_in(context, repository, task, old, new), set[str]()
+def _compare(context: Context, repository: Repository, work: Work, old: str, new: WorkingTree) -> Comparison:
+    violations, waivers = violations_in(context, repository, work, old, new), set[str]()
     if any(violation.rule == "secret" for violation in violations):
-        waivers.update(*guard.gaining_secrets(repository, task, repository.differences(old, new.tree)).values())
+        waivers.update(*guard.gaining_secrets(repository, work, repository.differences(old, new.tree)).values())
     diffstat, paths = risk.measure(repository, old, new.tree)
     added = [change.path for change in repository.differences(old, new.tree) if change.old_mode == ABSENT]
     return Comparison(
         tree=new.tree,
         diffstat=diffstat,
         violations=tuple(violations[:_VIOLATIONS_MAX]),
-        protected=risk.first_protected(terms_of(task).tiered, paths)
-        if scope_of(task).merge_policy == "tiered"
-        else None,
+        protected=risk.first_protected(work.terms.tiered, paths) if work.scope.merge_policy == "tiered" else None,
         waivers_needed=tuple(sorted(waivers)[:_WAIVERS_NAMED]),
         ignored=tuple(map(one_line, ignored_in(repository, old, added)[:_VIOLATIONS_MAX])),
     )
@@ -99,25 +95,25 @@ def _named(paths: Iterable[str]) -> tuple[str, ...]:
 
 
 def snapshot(context: Context, job: Snapshot) -> Snapshotted:
-    task, change = job.task, change_of(job.task)
-    with open_repository(context, task) as repository:
+    work, change = job.work, job.work.change
+    with open_repository(context, work.terms.target) as repository:
         try:
-            files = working_tree(context, repository, task, keep=True)
+            files = working_tree(context, repository, work, keep=True)
         except GitFailed as error:
-            if not remote_attempts.remote_of(task):
+            if not remote_attempts.remote_of(work):
                 raise
             return Snapshotted(blocker=Blocker(text=f"its work cannot be fetched: {error}"))
         if files is None or change.base is None:
             return Snapshotted()
         if files.obstacle:
             return Snapshotted(blocker=Blocker(text=files.obstacle))
-        comparison = _compare(context, repository, task, change.base, files)
+        comparison = _compare(context, repository, work, change.base, files)
         if not comparison.diffstat.files:
             return Snapshotted(comparison=comparison)
         # An earlier approval is for this snapshot only if the tree is the same.
-        approver = approver_trailer(replace(task, change=replace(change, snapshot_tree=files.tree)), comparison)
+        approver = replace(work, change=replace(change, snapshot_tree=files.tree)).approver(comparison)
         try:
-            saved = save(repository, task, files.tree, change.base, approver, may_land=True)
+            saved = save(repository, work, files.tree, change.base, approver, may_land=True)
         except NotSigned as error:
             return Snapshotted(blocker=Blocker(text=str(error)))
         contents = repository.blobs(f"{files.tree}:{path}" for path in change.conflicts) if change.conflicts else ()
@@ -125,23 +121,23 @@ def snapshot(context: Context, job: Snapshot) -> Snapshotted:
         return Snapshotted(comparison=comparison, saved=saved, unresolved=_named(marked))
 
 
-def candidate_on(context: Context, repository: Repository, task: TaskView, tip: str) -> Integrated:
+def candidate_on(context: Context, repository: Repository, work: Work, tip: str) -> Integrated:
     """The work merged onto a commit. Whoever goes on with the candidate pins it."""
-    change = change_of(task)
+    change = work.change
     saved, commit = change.saved, change.merge_sha
     if saved is None:
         raise Refused("it has no saved work to merge")
     if commit and tip != change.target_sha and repository.is_ancestor(commit, tip):
         return Integrated(target_sha=tip, holds_candidate=True)
-    if tip != change.base and (landed := earlier_landing(repository, task, tip)):
+    if tip != change.base and (landed := earlier_landing(repository, work, tip)):
         return Integrated(target_sha=tip, holds_candidate=True, merge_sha=landed)
     tree, conflicts = repository.merge(saved.commit, tip)
     if conflicts:
         return Integrated(target_sha=tip, conflicts=_named(conflicts))
     unfiltered = dict.fromkeys(newly_filtered(repository, saved.commit, tip, tree), "unfiltered")
-    comparison = _compare(context, repository, task, tip, WorkingTree(tree, guard.as_violations(unfiltered)))
+    comparison = _compare(context, repository, work, tip, WorkingTree(tree, guard.as_violations(unfiltered)))
     if comparison.violations or not comparison.diffstat.files:
         return Integrated(target_sha=tip, comparison=comparison)
     if commit is None or tip != change.target_sha:
-        commit = commit_for(repository, task, tree, tip, approver_trailer(task, comparison), task.since)
+        commit = commit_for(repository, work, tree, tip, work.approver(comparison), work.since)
     return Integrated(target_sha=tip, comparison=comparison, merge_sha=commit)

@@ -5,23 +5,23 @@ from reconciler.git.commits import open_repository, tip_for
 from reconciler.git.repository import Repository, private_ref
 from reconciler.git.snapshot import candidate_on
 from reconciler.model.change_jobs import Integrate, Integrated
-from reconciler.model.task import TaskView
+from reconciler.model.work import Work
 from reconciler.spec.values import replace
 from reconciler.workspace.context import Context
 
 
 def integrate(context: Context, job: Integrate) -> Integrated:
-    with open_repository(context, job.task) as repository:
-        found = candidate_on(context, repository, job.task, job.onto or tip_for(repository, job.task))
+    with open_repository(context, job.work.terms.target) as repository:
+        found = candidate_on(context, repository, job.work, job.onto or tip_for(repository, job.work))
         if job.onto and not _is_new(found):
             # A change ahead may never land, so only what also holds on the tip counts against this one.
-            on_tip = candidate_on(context, repository, job.task, tip_for(repository, job.task))
+            on_tip = candidate_on(context, repository, job.work, tip_for(repository, job.work))
             return Integrated(target_sha=job.onto, clashes=True) if _is_new(on_tip) else on_tip
         if not found.merge_sha or found.holds_candidate:
             return found
         behind = _stack_on(context, repository, found.merge_sha, job.behind)
         commits = [found.merge_sha, *(each.merge_sha for each in behind.values())]
-        tasks = (job.task, *job.behind)
+        tasks = (job.work, *job.behind.values())
         repository.change_own_refs({private_ref(t.id, "candidate"): c for t, c in zip(tasks, commits, strict=False)})
         return replace(found, behind=behind)
 
@@ -31,15 +31,15 @@ def _is_new(found: Integrated) -> bool:
     return found.merge_sha is not None and not found.holds_candidate
 
 
-def _stack_on(context: Context, repository: Repository, top: str, tasks: tuple[TaskView, ...]) -> dict[str, Integrated]:
+def _stack_on(context: Context, repository: Repository, top: str, waiting: dict[str, Work]) -> dict[str, Integrated]:
     """As far as all goes well. The first that has any trouble meets it again in a job of its own."""
     stacked: dict[str, Integrated] = {}
-    for task in tasks:
+    for key, work in waiting.items():
         try:
-            found = candidate_on(context, repository, task, top)
+            found = candidate_on(context, repository, work, top)
         except Refused:
             break
         if not found.merge_sha or found.holds_candidate:
             break
-        stacked[task.key], top = found, found.merge_sha
+        stacked[key], top = found, found.merge_sha
     return stacked

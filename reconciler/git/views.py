@@ -13,7 +13,8 @@ from reconciler.git.snapshot import violations_in, working_tree
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import revealed
 from reconciler.model.evidence import Violation
-from reconciler.model.task import Task, TaskView
+from reconciler.model.task import Task, TaskView, terms_of
+from reconciler.model.work import work_of
 from reconciler.store.blobs import load_blob
 from reconciler.workspace.context import Context
 
@@ -42,13 +43,17 @@ def task_diff(context: Context, task: TaskView, limit_bytes: int = DIFF_BYTES_MA
     change = task.change
     if not (change and (change.base or task.where)):
         return ""
-    with open_repository(context, task) as repository:
+    with open_repository(context, terms_of(task).target) as repository:
         if change.base is None:  # It came back after a restore, and only its commit is known.
             own = change.merge_sha or (change.saved and change.saved.commit)
             return diff_text(repository, f"{own}^", own, limit_bytes) if own else ""
         if task.is_helper:
             return diff_text(repository, f"{change.base}^", change.base, limit_bytes)
-        if change.has_clone and not change.snapshot_tree and (files := working_tree(context, repository, task)):
+        if (
+            change.has_clone
+            and not change.snapshot_tree
+            and (files := working_tree(context, repository, work_of(task)))
+        ):
             return diff_text(repository, change.base, files.tree, limit_bytes)
         landed = task.commit if change.merge_sha else None
         commit = landed or (change.has_clone and change.merge_sha) or (change.saved and change.saved.commit)
@@ -60,7 +65,7 @@ def diff_since_seen(context: Context, task: TaskView, limit_bytes: int = DIFF_BY
     seen, change = task.sent_back and task.sent_back.commit, task.change
     if not (seen and change and change.saved):
         raise Refused(f"nobody has rejected or sent back a version of {task.id}, so all of its change is new")
-    with open_repository(context, task) as repository:
+    with open_repository(context, terms_of(task).target) as repository:
         if repository.objects.run("cat-file", "-e", seen, ok=(0, 1)).returncode:
             raise Refused(f"git has pruned the version that was sent back, {seen[:12]}")
         base, now = repository.objects.text("rev-parse", f"{change.saved.commit}^"), change.saved.commit
@@ -68,7 +73,7 @@ def diff_since_seen(context: Context, task: TaskView, limit_bytes: int = DIFF_BY
             change.base
             and change.has_clone
             and not change.snapshot_tree
-            and (files := working_tree(context, repository, task))
+            and (files := working_tree(context, repository, work_of(task)))
         ):
             base, now = change.base, files.tree
         return diff_text(repository, repository.merge(seen, base)[0], now, limit_bytes)
@@ -97,8 +102,10 @@ def task_violations(context: Context, task: TaskView) -> list[Violation]:
     change = task.change
     if change is None or change.snapshot_tree or not change.base:
         return list(change.violations if change else ())
-    with open_repository(context, task) as repository:
-        if change.has_clone and (files := working_tree(context, repository, task)):
-            return violations_in(context, repository, task, change.base, files)
+    with open_repository(context, terms_of(task).target) as repository:
+        if change.has_clone and (files := working_tree(context, repository, work_of(task))):
+            return violations_in(context, repository, work_of(task), change.base, files)
         commit = change.saved and change.saved.commit
-        return violations_in(context, repository, task, f"{commit}^", WorkingTree(commit, [])) if commit else []
+        return (
+            violations_in(context, repository, work_of(task), f"{commit}^", WorkingTree(commit, [])) if commit else []
+        )

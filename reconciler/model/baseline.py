@@ -10,8 +10,8 @@ from enum import StrEnum
 from msgspec import field
 
 from reconciler.model.base import Record, initial
-from reconciler.model.change_jobs import ChangeJob, Checked
-from reconciler.model.effects import SIMULATED, Facts, Outside
+from reconciler.model.check_jobs import Checked, CheckEnvironment
+from reconciler.model.effects import SIMULATED, Facts, Job, Outside
 from reconciler.model.evidence import Stage
 from reconciler.model.machine import StateMachine
 from reconciler.model.task import TaskFields, terms_of
@@ -57,11 +57,12 @@ class BaselineChecked(Facts, frozen=True, kw_only=True):
     """None if nothing was run."""
 
 
-class CheckBaseline(ChangeJob[BaselineChecked], frozen=True, kw_only=True):
+class CheckBaseline(Job[BaselineChecked], frozen=True, kw_only=True):
     """Run `setup` and the repository's own commands of one stage on a commit of the target."""
 
     patience_s = 2
 
+    environment: CheckEnvironment
     stage: Stage
     commands: tuple[Argv, ...]
     flaky_retries: int

@@ -8,17 +8,18 @@ from typing import Literal, TypeVar
 
 from reconciler.model.change import Blocker, OnBranch, branch_of, candidate_sha
 from reconciler.model.effects import SIMULATED, Facts, Job, Outside, Query
-from reconciler.model.evidence import CheckRun, Clearance, Comparison, Diffstat, Stage, Violation
-from reconciler.model.merge_queue import Batch
-from reconciler.model.task import Task, TaskView, change_of, clearance_for, scope_of
+from reconciler.model.evidence import Comparison, Diffstat, Violation
+from reconciler.model.task import Task
+from reconciler.model.work import Work
 from reconciler.spec.compiled import Argv
+from reconciler.spec.terms import Target
 from reconciler.spec.values import Value, replace
 
 T = TypeVar("T")
 
 
 class ChangeJob(Job[T], frozen=True, kw_only=True):
-    task: TaskView
+    work: Work
 
     @property
     def simulated_commit(self) -> str:
@@ -39,9 +40,9 @@ class Snapshot(ChangeJob[Snapshotted], frozen=True, kw_only=True):
     """Take the clone's files as the task's work, compare them with the base, and save them on the task's branch."""
 
     def preview(self, outside: Outside) -> Snapshotted:
-        if not scope_of(self.task).paths:
+        if not self.work.scope.paths:
             return Snapshotted(comparison=Comparison(tree=self.key, diffstat=Diffstat()))
-        saved = OnBranch(branch=branch_of(self.task.id), commit=self.simulated_commit)
+        saved = OnBranch(branch=branch_of(self.work.id), commit=self.simulated_commit)
         return Snapshotted(comparison=Comparison(tree=self.key, diffstat=Diffstat(files=1, added=1)), saved=saved)
 
 
@@ -67,101 +68,15 @@ class Integrate(ChangeJob[Integrated], frozen=True, kw_only=True):
 
     onto: str | None = None
     """A candidate that takes the tip's place."""
-    behind: tuple[TaskView, ...] = ()
+    behind: dict[str, Work] = {}
+    """The changes to stack on it, in order, by their keys."""
 
     def preview(self, outside: Outside) -> Integrated:
-        tip, change = self.onto or outside.tip(self.task), change_of(self.task)
+        tip, change = self.onto or outside.tip(self.work.terms.target, self.work.change.target_sha), self.work.change
         comparison = change.comparison
         if comparison and tip != change.target_sha:
             comparison = replace(comparison, tree=self.key)
         return Integrated(target_sha=tip, comparison=comparison, merge_sha=self.simulated_commit)
-
-
-class Checked(Facts, frozen=True, kw_only=True):
-    checks: tuple[CheckRun, ...] = ()
-    """They stop at the first that fails."""
-    output: str = ""
-    """The end of what that one printed."""
-    ran_s: float = 0
-    blocker: Blocker | None = None
-    names_its_task: bool = False
-    """Nothing was run for the batch, since its checks read which task they are for."""
-
-
-class CheckSpec(Value, frozen=True, kw_only=True):
-    """What to check and how. The job's task says only where: in which repository, and in whose sandbox."""
-
-    commit: str
-    stage: Stage
-    commands: tuple[Argv, ...]
-    """They follow `setup`, and have their placeholders filled."""
-    flaky_retries: int = 0
-    """How often a failure is tried again."""
-    target: str | None = None
-    """Where the checkout shows the target branch. The default is the commit itself."""
-    tree: str | None = None
-    """The tree that the scope guard has seen. A commit with another tree is refused."""
-    afresh: bool = False
-    """`setup` really runs, since whether it passes is part of the question."""
-    base: str | None = None
-    """The commit without the change. With one, the change is also checked against the tests that the base has."""
-    prove: bool = False
-    batch: Batch | None = None
-    is_stacked: bool = False
-    """The commit stands on other changes that have not landed."""
-
-    @property
-    def is_for_a_batch(self) -> bool:
-        return bool(self.batch and self.batch.commits)
-
-
-class CheckJob(ChangeJob[Checked], frozen=True, kw_only=True):
-    patience_s = 2
-
-    check: CheckSpec
-
-    def preview(self, outside: Outside) -> Checked:
-        passed = CheckRun(stage=self.check.stage, tree=self.check.tree or self.key, command=SIMULATED, exit_code=0)
-        proof = replace(passed, variant="tests_alone", exit_code=1, failure=SIMULATED)
-        return Checked(checks=(passed, proof) if self.check.prove else (passed,))
-
-
-class Verify(CheckJob, frozen=True, kw_only=True):
-    """Run `setup` and `verify`, which a Temporal worker may do for us."""
-
-
-class Probe(CheckJob, frozen=True, kw_only=True):
-    """Run `setup` and `health_probe` on the commit that has landed."""
-
-
-class Trial(ChangeJob[Checked], frozen=True, kw_only=True):
-    """Run `setup` and `verify` on the target's tip. No record owes it: `doctor --trial` starts it, and waits."""
-
-
-class ProbedFirst(Facts, frozen=True, kw_only=True):
-    target_failure: CheckRun | None = None
-    mended: bool = False
-    """The probe fails on the target, and passes on the candidate."""
-    blocker: Blocker | None = None
-
-
-class ProbeFirst(ChangeJob[ProbedFirst], frozen=True, kw_only=True):
-    """Run the health probe on the candidate's parent and, if it fails there, on the candidate."""
-
-    patience_s = 2
-
-    check: CheckSpec
-    """The probe of the candidate."""
-    parent: str
-
-    def preview(self, outside: Outside) -> ProbedFirst:
-        return ProbedFirst()
-
-
-class LastOutputAt(Query[float], frozen=True, kw_only=True):
-    """When the job with this key last printed anything."""
-
-    default_answer = 0
 
 
 class TargetMoved(Facts, frozen=True, kw_only=True):
@@ -175,7 +90,7 @@ class Land(ChangeJob[TargetMoved], frozen=True, kw_only=True):
     """Move the target to the candidate, unless its tip has moved."""
 
     def preview(self, outside: Outside) -> TargetMoved:
-        outside.move_tip(self.task, self.simulated_commit)
+        outside.move_tip(self.work.terms.target, self.simulated_commit)
         return TargetMoved(commit=SIMULATED)
 
 
@@ -183,7 +98,7 @@ class Revert(ChangeJob[TargetMoved], frozen=True, kw_only=True):
     """Land a commit that undoes the change."""
 
     def preview(self, outside: Outside) -> TargetMoved:
-        outside.move_tip(self.task, self.simulated_commit)
+        outside.move_tip(self.work.terms.target, self.simulated_commit)
         return TargetMoved(commit=SIMULATED)
 
 
@@ -200,14 +115,18 @@ class Publish(ChangeJob[Published], frozen=True, kw_only=True):
     """Push the candidate as the task's branch, or on top of what its pull request holds."""
 
     def preview(self, outside: Outside) -> Published:
-        change = change_of(self.task)
-        branch = change.saved.branch if change.saved else branch_of(self.task.id)
+        change = self.work.change
+        branch = change.saved.branch if change.saved else branch_of(self.work.id)
         saved = OnBranch(branch=branch, commit=candidate_sha(change))
         return Published(saved=saved, branch=branch, head=saved.commit)
 
 
-class Propose(ChangeJob[str | None], frozen=True, kw_only=True):
+class Propose(Job[str | None], frozen=True, kw_only=True):
     """Run `pr_command`, and give the pull request's address if it printed one."""
+
+    task: str
+    target: Target
+    command: Argv
 
 
 class Looked(Facts, frozen=True, kw_only=True):
@@ -227,6 +146,7 @@ class LookForMerge(ChangeJob[Looked], frozen=True, kw_only=True):
     """Its branch as it was last seen, with whatever people had added."""
     is_merged: bool = False
     """The forge says so."""
+    task_has_ended: bool = False
 
     def preview(self, outside: Outside) -> Looked:
         return Looked(head=SIMULATED, tip=SIMULATED, merged_as=SIMULATED if outside.people_agree else None)
@@ -274,12 +194,6 @@ class EmptyTrash(Job[None], frozen=True, kw_only=True):
     name: str
 
 
-class DropSetupCopies(Job[None], frozen=True, kw_only=True):
-    """Remove the copies of what `setup` has left, to make room on the disk."""
-
-    patience_s = 2
-
-
 class BlockerChanged(Query[bool], frozen=True, kw_only=True):
     blocker: Blocker
 
@@ -295,12 +209,3 @@ class ReviewVerdictOf(Query[ReviewVerdict], frozen=True, kw_only=True):
     default_answer = ReviewVerdict(verdict="approve")
 
     review: Task
-
-
-def approver_trailer(task: TaskView, comparison: Comparison | None, clearance: Clearance | None = None) -> str:
-    """Who lets a commit of this change land, as its message says. A job has no `clearance` yet, so it is foreseen."""
-    if approver := change_of(task).approver:
-        return approver
-    policy = scope_of(task).merge_policy
-    asks = comparison and (comparison.violations or (clearance or clearance_for(task, comparison)).asks)
-    return "nobody" if asks else f"policy:{policy}"

@@ -53,7 +53,7 @@ def _for_adoption(closed: CloseOut) -> dict[str, Any]:
     change = closed.task.change
     work = {"delivered": change.delivered, "saved": change.saved} if change else {}
     landed = {"merge_sha": change.merge_sha} if change and change.delivered else {}
-    return {"dispatch": closed.dispatch} | work | landed
+    return {"dispatch": closed.dispatch, "why": closed.outcome.reason} | work | landed
 
 
 def marker_content(closed: CloseOut, suffix: str) -> dict[str, Any]:

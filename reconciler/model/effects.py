@@ -11,15 +11,13 @@ All three kinds are plain values, whose type parameter is the type of the answer
 
 from collections.abc import Callable
 from functools import cache
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, Self, TypeVar, cast, get_args
+from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar, cast, get_args
 
 import msgspec
 
 from reconciler.model.base import Record
+from reconciler.spec.terms import Target
 from reconciler.spec.values import Value
-
-if TYPE_CHECKING:
-    from reconciler.model.task import TaskView
 
 SIMULATED = "(simulated)"
 """Stands for a commit, a command or an address that a preview cannot know."""
@@ -52,11 +50,11 @@ class Outside(Protocol):
     people_agree: bool
     """People are taken to approve and merge whatever asks for it."""
 
-    def tip(self, task: "TaskView") -> str: ...
+    def tip(self, target: Target, last_seen: str | None) -> str: ...
 
-    def move_tip(self, task: "TaskView", commit: str) -> None: ...
+    def move_tip(self, target: Target, commit: str) -> None: ...
 
-    def overlapping(self, task: "TaskView") -> tuple[str, ...]: ...
+    def overlapping(self, task_id: str) -> tuple[str, ...]: ...
 
 
 class Effect(Operation[T], frozen=True, kw_only=True):

@@ -67,6 +67,8 @@ class CallOutcome(Value, frozen=True, kw_only=True):
     """The service may take another message, though it did not take this one."""
     has_other_reader: bool = False
     """Another program reads the bot's updates."""
+    is_rejected: bool = False
+    """The service will never take this very call, as when its message or its chat is gone."""
     code: int | None = None
     retry_after_s: float | None = None
     moved_to: str | None = None

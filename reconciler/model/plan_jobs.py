@@ -1,8 +1,7 @@
 """What a planner's task owes to the outside."""
 
 from reconciler.model.effects import Facts, Job, Outside
-from reconciler.model.task import TaskView
-from reconciler.spec.compiled import Argv, TaskFile
+from reconciler.spec.compiled import Argv, TaskFile, TaskSpec
 
 
 class PlanChecked(Facts, frozen=True, kw_only=True):
@@ -16,7 +15,10 @@ class PlanChecked(Facts, frozen=True, kw_only=True):
 class CheckPlan(Job[PlanChecked], frozen=True, kw_only=True):
     """Read the task files of the latest attempt, and hold them against the validator and the ceiling."""
 
-    task: TaskView
+    planner: str
+    attempt_key: str
+    spec: TaskSpec
+    max_tasks: int
     tokens_left: int
     """Of its run's budget."""
     verify: tuple[Argv, ...]

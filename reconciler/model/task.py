@@ -16,7 +16,6 @@ from reconciler.guards.text import one_line
 from reconciler.model.attempt import Attempt
 from reconciler.model.base import LiveRecords, Record, initial
 from reconciler.model.change import Change, OnBranch, branch_of
-from reconciler.model.evidence import Clearance, Comparison, clearance_of, describe_ignored
 from reconciler.model.landing import Landing
 from reconciler.model.machine import StateMachine, When
 from reconciler.model.people import Flag, Handover, Note, Question, Resolution, Reversal, SentBack, Widening
@@ -24,6 +23,7 @@ from reconciler.model.plan import Plan
 from reconciler.model.pull_request import FromIssue, PullRequest, PullRequestInfo
 from reconciler.model.reason import Reason
 from reconciler.model.report import Proof, Report
+from reconciler.model.sandbox import SandboxSpec
 from reconciler.model.usage import NOTHING, Usage
 from reconciler.spec.compiled import Argv, Ceiling, Scope, TaskSpec
 from reconciler.spec.placeholders import fill
@@ -206,6 +206,13 @@ class TaskFields(Record, frozen=True, kw_only=True):
         return self.checks_as or RunsAs(team=self.attempts[-1].team, settings=self.attempts[-1].settings)
 
     @property
+    def sandbox(self) -> SandboxSpec:
+        team, repository = self.runs_as, terms_of(self).target.repository if self.spec.scope else None
+        return SandboxSpec(
+            team=team.team, settings=team.settings, task=self.id, attempt=len(self.attempts), repository=repository
+        )
+
+    @property
     def placeholder_values(self) -> dict[str, str]:
         """The same for its prompt and for every command that is run for it."""
         own = {"task.id": self.id, "task.branch": branch_of(self.id), "run.id": self.run or ""}
@@ -288,23 +295,6 @@ def handover_of(task: TaskFields) -> Handover:
     if task.round.handover is None:
         raise ValueError(f"nobody has taken {task.id} from its agent")
     return task.round.handover
-
-
-def clearance_for(task: TaskFields, comparison: Comparison) -> Clearance:
-    """What its merge policy says, unless a person's no or its agent's own warning calls for a person."""
-    policy = scope_of(task).merge_policy
-    # Whoever asks for a revert has approved it.
-    is_checked, reasons = bool(task.verify_commands) or task.role is TaskRole.REVERT, list[str]()
-    by_policy = clearance_of(policy, terms_of(task).tiered, comparison, is_checked=is_checked)
-    if task.flag and policy != "none":  # Under none, nothing lands until a person merges it.
-        reasons.append(str(task.flag))
-    if comparison.ignored and policy != "none":
-        reasons.append(describe_ignored(comparison.ignored))
-    if task.sent_back and task.sent_back.needs_approval:
-        reasons.append(f"{task.sent_back.by} sent back an earlier version")
-    if not reasons:
-        return by_policy
-    return Clearance(asks=True, rule="; ".join([*reasons, *([by_policy.rule] if by_policy.asks else [])]))
 
 
 def pull_request_of(task: TaskFields) -> PullRequestInfo:

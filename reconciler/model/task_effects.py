@@ -6,7 +6,7 @@ from reconciler.model.change import OnBranch
 from reconciler.model.effects import Effect, Facts, Job, Outside, Query
 from reconciler.model.evidence import Violation
 from reconciler.model.report import AttemptStatus, Failure, Proof, Report
-from reconciler.model.task import Outcome, Task, TaskState, TaskView
+from reconciler.model.task import Outcome, Task, TaskState, TaskView, change_of, terms_of
 
 Want = Literal["run", "stop", "kill", "unschedule"]
 
@@ -58,7 +58,10 @@ class Prepare(Job[Prepared], frozen=True, kw_only=True):
     def preview(self, outside: Outside) -> Prepared:
         if not self.task.spec.scope:
             return Prepared()
-        return Prepared(base=outside.tip(self.task), overlapping=outside.overlapping(self.task))
+        return Prepared(
+            base=outside.tip(terms_of(self.task).target, change_of(self.task).target_sha),
+            overlapping=outside.overlapping(self.task.id),
+        )
 
 
 class Gathered(Facts, frozen=True, kw_only=True):
@@ -74,7 +77,9 @@ class Gather(Job[Gathered], frozen=True, kw_only=True):
     task: TaskView
 
     def preview(self, outside: Outside) -> Gathered:
-        return Gathered(prepared=Prepared(base=outside.tip(self.task)))
+        return Gathered(
+            prepared=Prepared(base=outside.tip(terms_of(self.task).target, change_of(self.task).target_sha))
+        )
 
 
 class Drive(Effect[bool], frozen=True, kw_only=True):

@@ -115,6 +115,7 @@ class Bot:
         advice = f". {_ADVICE[code].format(variable=self._variable)}" if code in _ADVICE and not blames_message else ""
         return CallOutcome(
             error=f"Telegram answered {code}: {one_line(self.hide_token(reply.description))}{advice}",
+            is_rejected=code in (400, 403, 413),
             code=code,
             permanent=300 <= code < 500 and code not in (408, 429) and not blames_message,
             blames_message=blames_message,

@@ -10,7 +10,7 @@ from reconciler.model.change import OnBranch
 from reconciler.model.closeouts import Closeout, LastCloseout
 from reconciler.model.reason import Reason
 from reconciler.model.task import OUTCOMES, TaskState
-from reconciler.store.migrations.format_2 import reason_from
+from reconciler.store.migrations import upgrade_reason
 from reconciler.workspace.context import Context
 
 _BYTES_MAX = 1024 * 1024
@@ -26,6 +26,7 @@ class _CollectorResult(msgspec.Struct):
     dedupe: _Dedupe
     ts_kst: datetime
     runner_version: str
+    why: Reason | None = None
     dispatch: str | None = None
     delivered: OnBranch | None = None
     saved: OnBranch | None = None
@@ -46,7 +47,7 @@ def last_closeout(context: Context, query: LastCloseout) -> Closeout | None:
     return Closeout(
         number=number,
         state=result.outcome,
-        reason=msgspec.convert(reason_from(result.reason), Reason),
+        reason=result.why or upgrade_reason(result.reason),
         at=result.ts_kst.timestamp(),
         dispatch=result.dispatch,
         delivered=result.delivered,

@@ -7,7 +7,7 @@ from reconciler.engine.planner import owed_effects
 from reconciler.errors import Refused
 from reconciler.model.attempt import Attempt
 from reconciler.model.change import Change
-from reconciler.model.change_jobs import Verify
+from reconciler.model.check_jobs import Verify
 from reconciler.model.effects import AbandonedJob, Archived, EndJob
 from reconciler.model.pipeline import Check, Gate, Run
 from reconciler.model.promise import ForeignView, Promise

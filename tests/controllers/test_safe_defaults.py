@@ -7,7 +7,8 @@ from reconciler.controllers.requests import Pause
 from reconciler.controllers.retry import Retry
 from reconciler.errors import Refused
 from reconciler.model.baseline import CheckBaseline
-from reconciler.model.change_jobs import Checked, Integrate, Integrated, Land, TargetMoved, Trim, Verify
+from reconciler.model.change_jobs import Integrate, Integrated, Land, TargetMoved, Trim
+from reconciler.model.check_jobs import Checked, Verify
 from reconciler.model.evidence import CheckRun
 from reconciler.model.report import AttemptStatus, Report
 from reconciler.model.task import Task
@@ -215,7 +216,7 @@ def test_a_change_in_line_gives_up_its_dependencies(planner):
         planner.dispatch(name)
         planner.work(name)
 
-    assert [job.task.id for job in planner.owed if isinstance(job, Trim)] == ["u"]
+    assert [job.work.id for job in planner.owed if isinstance(job, Trim)] == ["u"]
 
 
 def test_after_the_disk_has_filled_half_as_many_tasks_work_at_once(planner):
@@ -224,7 +225,7 @@ def test_after_the_disk_has_filled_half_as_many_tasks_work_at_once(planner):
     planner.answers[LowDisk, ""] = "the disk is full"
     for name in "tuvw":
         planner.end_attempt(name, "error_crash")
-    assert sorted(job.task.id for job in planner.owed if isinstance(job, Trim)) == list("tuvw")
+    assert sorted(job.work.id for job in planner.owed if isinstance(job, Trim)) == list("tuvw")
 
     del planner.answers[LowDisk, ""]
     planner.settle()

@@ -5,7 +5,8 @@ import pytest
 from reconciler.controllers.requests import Decide, Pause
 from reconciler.controllers.retry import Retry
 from reconciler.errors import Refused
-from reconciler.model.change_jobs import Land, ProbedFirst, ProbeFirst, Shelve, Shelved, TargetMoved, Verify
+from reconciler.model.change_jobs import Land, Shelve, Shelved, TargetMoved
+from reconciler.model.check_jobs import ProbedFirst, ProbeFirst, Verify
 from reconciler.spec.compiled import StepRule
 from tests.support.planner import task_spec
 
@@ -26,7 +27,7 @@ def test_an_edit_reaches_no_task_that_was_dispatched(planner):
     planner.submit(Decide("t", True))
     planner.integrate()
     planner.end_job(ProbeFirst, ProbedFirst())
-    assert planner.job(Land).task.terms.target.branch == "main"
+    assert planner.job(Land).work.terms.target.branch == "main"
     planner.end_job(Land, TargetMoved(commit="c"))
     assert planner.state() == "probing"
 

@@ -9,7 +9,6 @@ import random
 from reconciler.model.baseline import BaselineChecked, CheckBaseline
 from reconciler.model.change import OnBranch
 from reconciler.model.change_jobs import (
-    Checked,
     Integrate,
     Integrated,
     Land,
@@ -18,8 +17,8 @@ from reconciler.model.change_jobs import (
     Snapshot,
     Snapshotted,
     TargetMoved,
-    Verify,
 )
+from reconciler.model.check_jobs import Checked, Verify
 from reconciler.model.effects import EffectResult, EndJob
 from reconciler.model.evidence import CheckRun, Comparison, Diffstat
 from tests.support.planner import Planner
@@ -68,12 +67,12 @@ class BusyQueue(Planner):
         return Integrated(target_sha=onto, comparison=comparison, merge_sha=commit)
 
     def _integrate(self, job):
-        first = self._merge(job.task, job.onto or self.tip)
+        first = self._merge(job.work, job.onto or self.tip)
         top = first.merge_sha
         behind = {}
-        for task in job.behind if top else ():
-            behind[task.key] = self._merge(task, top)
-            top = behind[task.key].merge_sha
+        for key, work in job.behind.items() if top else ():
+            behind[key] = self._merge(work, top)
+            top = behind[key].merge_sha
         return first.__replace__(behind=behind)
 
     def _check(self, commit):
@@ -99,18 +98,18 @@ class BusyQueue(Planner):
             case Integrate():
                 return self._integrate(job)
             case Verify():
-                return self._check(job.task.change.merge_sha)
+                return self._check(job.check.commit)
             case CheckBaseline() if (job.commit or self.tip) == job.skip_commit:
                 return BaselineChecked(commit=self.tip)
             case CheckBaseline():
                 self.tip_runs += 1
                 return BaselineChecked(commit=job.commit or self.tip, found=self._check(job.commit or self.tip))
             case Land():
-                return self._land(job.task.change)
+                return self._land(job.work.change)
         return Shelved()
 
     def _hangs(self, job):
-        return isinstance(job, Verify) and self.hanging & set(job.task.change.merge_sha.split("+"))
+        return isinstance(job, Verify) and self.hanging & set(job.check.commit.split("+"))
 
     def step(self):
         """End one job. Returns whether there was one that could."""

@@ -135,7 +135,7 @@ class History:
             effects = self.chance.sample(effects, self.chance.randint(0, len(effects)))
         for effect in effects:
             assert not isinstance(effect, Exception), repr(effect)
-            machine.perform(effect)
+            machine.perform(effect, world.find_view(effect.key.partition("@")[0]))
         if machine.goes_wrong(0.1):
             machine.receipts.clear()
         return decided, effects

@@ -22,6 +22,8 @@ _FAILURES = ("error_crash", "timeout", "usage_limit", "context_limit", "authenti
 class Process:
     task: TaskView | None = None
     job: Job | None = None
+    owner: TaskView | None = None
+    """The job's task, as it was when the job started."""
     phase: str = "running"
     failure: Failure | None = None
     receipt: EffectResult | None = None
@@ -83,11 +85,11 @@ class ModelMachine:
         reviewed = self.processes[review.attempts[-1].id]
         return ReviewVerdict(verdict="reject" if reviewed.tokens % 3 == 1 else "approve")
 
-    def perform(self, effect):
+    def perform(self, effect, owner):
         if effect.key in self.receipts:
             return
         if isinstance(effect, Job):
-            process = self.processes.get(effect.key) or self._start(effect.key, Process(job=effect))
+            process = self.processes.get(effect.key) or self._start(effect.key, Process(job=effect, owner=owner))
             if process.phase == "lost":
                 self._end(effect.key)
         elif self._quick(effect):
@@ -145,7 +147,7 @@ class ModelMachine:
             receipt = None  # It was killed before it did anything.
         else:
             known = type(job) in self.repository.handlers
-            receipt = EffectResult(value=self.repository.perform(job) if known else Pruned())
+            receipt = EffectResult(value=self.repository.perform(job, process.owner) if known else Pruned())
         if killed:
             process.phase = "lost"
         else:

@@ -8,15 +8,11 @@ from collections import Counter
 from reconciler.model.baseline import BaselineChecked, CheckBaseline
 from reconciler.model.change import Blocker, OnBranch
 from reconciler.model.change_jobs import (
-    Checked,
     Integrate,
     Integrated,
     Land,
     Looked,
     LookForMerge,
-    Probe,
-    ProbedFirst,
-    ProbeFirst,
     Propose,
     Publish,
     Published,
@@ -27,8 +23,8 @@ from reconciler.model.change_jobs import (
     Snapshotted,
     TargetMoved,
     Trim,
-    Verify,
 )
+from reconciler.model.check_jobs import Checked, Probe, ProbedFirst, ProbeFirst, Verify
 from reconciler.model.evidence import CheckRun, Comparison, Diffstat, Violation
 from reconciler.model.reason import Cause
 from reconciler.model.report import Failure
@@ -182,7 +178,7 @@ class ModelRepository:
         return ProbedFirst(target_failure=run if (run := self._red_tip()).failure else None)
 
     def _check_tip(self, job):
-        commit = job.commit or self.branches[job.task.terms.target.branch][-1]
+        commit = job.commit or self.branches[job.environment.target.branch][-1]
         return BaselineChecked(
             commit=commit, found=None if commit == job.skip_commit else Checked(checks=(self._red_tip(),))
         )
@@ -208,7 +204,7 @@ class ModelRepository:
     def _look_for_merge(self, task, change):
         return Looked(head="head", tip="tip", merged_as=None if self._goes_wrong(0.7) else task.pull_request.pushed)
 
-    def perform(self, job):
+    def perform(self, job, task):
         if isinstance(job, CheckBaseline):
             return self._check_tip(job)
-        return self.handlers[type(job)](job.task, job.task.change)
+        return self.handlers[type(job)](task, task.change)

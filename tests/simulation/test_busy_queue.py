@@ -4,7 +4,8 @@ from math import ceil, log2
 import pytest
 
 from reconciler.controllers.requests import Cancel
-from reconciler.model.change_jobs import Land, Verify
+from reconciler.model.change_jobs import Land
+from reconciler.model.check_jobs import Verify
 from reconciler.model.merge_queue import MergeQueue
 from tests.simulation.busy_queue import BusyQueue
 from tests.support.crashing import THOROUGH
@@ -83,7 +84,7 @@ def test_a_change_that_mends_a_red_tip_lands_and_frees_the_others(mode):
 
 
 def _commit_of(queue, job):
-    return job.task.change.merge_sha if isinstance(job, Verify) else getattr(job, "commit", None) or queue.tip
+    return job.check.commit if isinstance(job, Verify) else getattr(job, "commit", None) or queue.tip
 
 
 @MODES

@@ -10,7 +10,8 @@ from reconciler.controllers.task.admission import Load
 from reconciler.controllers.world import World
 from reconciler.engine.planner import owed_effects, plan
 from reconciler.model.change import OnBranch
-from reconciler.model.change_jobs import Checked, Integrate, Integrated, Shelve, Shelved, Snapshot, Snapshotted, Verify
+from reconciler.model.change_jobs import Integrate, Integrated, Shelve, Shelved, Snapshot, Snapshotted
+from reconciler.model.check_jobs import Checked, Verify
 from reconciler.model.effects import Archived, EffectResult, Job, ResultOf
 from reconciler.model.evidence import CheckRun, Comparison, Diffstat
 from reconciler.model.notice import Notice

@@ -21,7 +21,7 @@ from reconciler.agents.strict.programs import Needs
 from reconciler.egress import runner
 from reconciler.egress.policy import Policy, Route
 from reconciler.guards.hosts import loopback_ports
-from reconciler.model.task import TaskView
+from reconciler.model.sandbox import SandboxSpec
 from reconciler.spec.settings import TeamSettings
 from reconciler.spec.values import replace
 from reconciler.workspace.context import Context, without_our_secrets
@@ -154,26 +154,28 @@ class Confinement(Struct, kw_only=True):
         return [*outside, program, "--unshare-net", *options, *inside], self.env | policy
 
 
-def confinement(context: Context, task: TaskView, ordinary: SandboxMounts, workdir: Path) -> Confinement:
+def confinement(context: Context, whose: SandboxSpec, ordinary: SandboxMounts, workdir: Path) -> Confinement:
     """`setup` in the agent's clone shares the agent's home folder. Any other check gets an empty one."""
-    layout, team = context.layout, task.runs_as.settings
+    layout, team = context.layout, whose.settings
     readable = tuple(map(layout.resolve, team.readable))
     objects = list(layout.mirrors.glob("*/objects"))
     workspace = {layout.root, layout.events, layout.gates, layout.locks, layout.incoming, layout.reports}
-    if task.spec.scope:
-        objects += mounts.object_folders(repository := layout.repository_of(task))
+    if whose.repository:
+        objects += mounts.object_folders(repository := layout.resolve(whose.repository))
         workspace |= {layout.capabilities, repository}
         workspace |= {*checkout_cover.git_folders(ordinary.checkout)} if ordinary.checkout else set()
     # Within a writable folder they are named so that they stay read-only.
     kept = [
         path for path in ordinary.readable if path not in workspace or any(map(path.is_relative_to, ordinary.writable))
     ]
-    is_agents = workdir in (layout.workdir(task), layout.clones / task.attempt_key)
+    is_agents = (
+        workdir in (layout.clones / whose.task, layout.clones / f"{whose.task}@{whose.attempt}") or not whose.repository
+    )
     return Confinement(
         team=team,
-        team_name=task.runs_as.team,
+        team_name=whose.team,
         operator=without_our_secrets(context),
         mounts=replace(ordinary, readable=(*kept, *objects, *readable)),
         named=(*readable, *map(layout.resolve, team.writable)),
-        home=layout.agent_home(task.id) if is_agents else private_folder(workdir) / "home",
+        home=layout.agent_home(whose.task) if is_agents else private_folder(workdir) / "home",
     )

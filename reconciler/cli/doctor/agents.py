@@ -6,7 +6,6 @@ import subprocess
 from collections.abc import Iterator
 
 from reconciler.agents import own_sandbox, sandbox, trial
-from reconciler.agents.attempt_spec import attempt_spec
 from reconciler.agents.dialects import CLIS, dialect_of
 from reconciler.agents.environment import allowed_environment
 from reconciler.agents.launch import located
@@ -17,7 +16,6 @@ from reconciler.errors import Refused
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import one_line
 from reconciler.spec.compiled import Argv
-from reconciler.spec.values import replace
 from reconciler.workspace.context import Context
 
 
@@ -50,7 +48,7 @@ def _check_agent(context: Context, name: str) -> Iterator[Diagnosis]:
     command = located((found if "/" in program else program, *words), context.layout.root)
     yield _check_start(context, name, command, found, env)
     if team.sandbox == "off" or (team.sandbox == "auto" and sandbox.why_unavailable()):
-        spec = replace(attempt_spec(context, trial.stand_in(context, name)), command=command)
+        spec = trial.trial_spec(trial.trial_sandbox(context, name), command)
         if problem := own_sandbox.why_broken(spec, env):
             yield Diagnosis(title, "error", problem, own_sandbox.FIX)
     if not dialect.has_credentials(env):

@@ -14,12 +14,12 @@ from reconciler.cli.output import complain
 from reconciler.engine.reconciler import Reconciler
 from reconciler.git.commits import require_repository
 from reconciler.git.fresh_clone import remove_checkout
-from reconciler.model.change import Change
-from reconciler.model.change_jobs import Trial
+from reconciler.model.change import branch_of
+from reconciler.model.check_jobs import CheckEnvironment, Trial
 from reconciler.model.effects import EffectResult, ResultOf
-from reconciler.model.task import RunsAs, TaskView
+from reconciler.model.sandbox import SandboxSpec
 from reconciler.process import claims
-from reconciler.spec.compiled import Scope, TaskSpec
+from reconciler.spec.placeholders import fill
 from reconciler.spec.settings import Settings
 from reconciler.spec.terms import present_terms
 from reconciler.spec.values import replace
@@ -54,17 +54,23 @@ def _teams_to_try(settings: Settings) -> list[str]:
     return list(unlike.values())
 
 
-def _made_up_task(context: Context, team: str) -> TaskView:
-    settings, name = context.settings, f"trial-{os.getpid()}"
-    return TaskView(
-        id=name,
-        team=team,
-        spec=TaskSpec(timeout_s=_COMMAND_S, scope=Scope(paths=(), merge_policy="none")),
-        terms=present_terms(settings),
-        budget=name,
-        checks_as=RunsAs(team=team, settings=settings.teams[team]),
-        change=Change(id=name),
+def _trial(settings: Settings, team: str) -> Trial:
+    terms, name = present_terms(settings), f"trial-{os.getpid()}"
+    values = {"task.id": name, "task.branch": branch_of(name), "run.id": "", "event.task": ""}
+    setup, commands = (
+        tuple(tuple(fill(word, values) for word in command) for command in given)
+        for given in (terms.setup, dict.fromkeys((*terms.required_verify, *terms.verify)))
     )
+    environment = CheckEnvironment(
+        target=terms.target,
+        sandbox=SandboxSpec(team=team, settings=settings.teams[team], task=name, repository=terms.target.repository),
+        timeout_s=_COMMAND_S,
+        setup=setup,
+        setup_inputs=terms.setup_inputs,
+        include_ignored=terms.include_ignored,
+    )
+    timeout_s = (len(setup) + len(commands) + 1) * _COMMAND_S
+    return Trial(key=f"trial@{os.urandom(4).hex()}", environment=environment, commands=commands, timeout_s=timeout_s)
 
 
 def _run(context: Context, job: Trial) -> EffectResult:
@@ -83,9 +89,7 @@ def _run(context: Context, job: Trial) -> EffectResult:
 
 
 def _try(context: Context, team: str, title: str) -> Iterator[Diagnosis]:
-    task = _made_up_task(context, team)
-    commands = len(task.verify_commands) + len(context.settings.repository.setup)
-    job = Trial(key=f"trial@{os.urandom(4).hex()}", task=task, timeout_s=(commands + 1) * _COMMAND_S)
+    job = _trial(context.settings, team)
     log = context.layout.log(job.key)
     if sys.stderr.isatty():
         complain(f"Running setup and verify as {team} would. To follow them: tail -f {shlex.quote(str(log))}")

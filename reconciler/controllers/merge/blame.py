@@ -26,6 +26,7 @@ from reconciler.model.baseline import (
     own_commands,
 )
 from reconciler.model.change import Blocker, Change, ChangeState, Suspicion
+from reconciler.model.check_jobs import environment_of
 from reconciler.model.evidence import CheckRun, Stage, failure_among, quoted
 from reconciler.model.report import Failure
 from reconciler.model.task import Task, TaskState, terms_of
@@ -136,7 +137,7 @@ def _check(world: World, tip: BaselineCheck) -> list[CheckBaseline]:
     commands = tuple(map(task.filled, own_commands(task, tip.stage)))
     job = CheckBaseline(
         key=tip.key,
-        task=task,
+        environment=environment_of(task),
         stage=tip.stage,
         commands=commands,
         flaky_retries=world.settings.repository.queue.flaky_retries,

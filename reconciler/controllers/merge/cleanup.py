@@ -7,8 +7,10 @@ from reconciler.controllers.notifications.notices import clean, notify
 from reconciler.controllers.world import World
 from reconciler.guards.text import one_line
 from reconciler.model.change import Change, ChangeState, OnBranch
-from reconciler.model.change_jobs import DropSetupCopies, EmptyTrash, InTrash, Shelve, Shelved, Trim
+from reconciler.model.change_jobs import EmptyTrash, InTrash, Shelve, Shelved, Trim
+from reconciler.model.check_jobs import DropSetupCopies
 from reconciler.model.task import Task, TaskState, change_of, terms_of, view_of
+from reconciler.model.work import work_of
 from reconciler.spec.values import replace
 
 _REPEATS_AFTER_ERROR = 3
@@ -18,7 +20,7 @@ _WAITING = (ChangeState.DRAFT, ChangeState.AWAITING_APPROVAL, ChangeState.AWAITI
 
 def _shelving(world: World, task: Task) -> Shelve:
     view = view_of(task)
-    job, change = Shelve(key=task.key, task=view), change_of(view)
+    job, change = Shelve(key=task.key, work=work_of(view)), change_of(view)
     done = outcome_of(task).state is TaskState.DONE and not task.resolution
     if not (done or change.snapshot_tree or task.is_helper):
         return replace(job, salvage=True)
@@ -70,7 +72,7 @@ def _trimming(world: World, change: Change) -> list[Trim]:
         wanted = False  # Its run is about to begin.
     else:
         wanted = bool(terms_of(task).setup or terms_of(task).include_ignored) or change.state not in _IN_THE_QUEUE
-    return [Trim(key=f"{key}-trim", task=world.view(change))] if wanted else []
+    return [Trim(key=f"{key}-trim", work=work_of(world.view(change)))] if wanted else []
 
 
 def _emptying(world: World) -> list[EmptyTrash]:

@@ -19,6 +19,7 @@ from reconciler.controllers.world import World
 from reconciler.model.change import Change, ChangeState, OnBranch, candidate_sha
 from reconciler.model.change_jobs import Integrate, Integrated
 from reconciler.model.task import TaskState
+from reconciler.model.work import work_of
 from reconciler.spec.values import replace
 
 _BEHIND_MAX = 64
@@ -33,8 +34,8 @@ def _fitting_behind(world: World, change: Change) -> list[Change]:
 
 def _integration(world: World, change: Change) -> Integrate:
     """Starting a job costs as much as a merge does, so one job stacks all that there is room for."""
-    behind = tuple(map(world.view, _fitting_behind(world, change)))
-    return Integrate(key=change.key, task=world.view(change), onto=change.entry.onto, behind=behind)
+    behind = {other.key: work_of(world.view(other)) for other in _fitting_behind(world, change)}
+    return Integrate(key=change.key, work=work_of(world.view(change)), onto=change.entry.onto, behind=behind)
 
 
 def _integrated(world: World, change: Change, found: Integrated) -> None:

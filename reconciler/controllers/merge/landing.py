@@ -22,20 +22,13 @@ from reconciler.controllers.task.lifecycle import finish
 from reconciler.controllers.world import World
 from reconciler.model.baseline import baseline_id, own_commands
 from reconciler.model.change import Blocker, Change, ChangeState, OnBranch, candidate_sha, delivered_sha
-from reconciler.model.change_jobs import (
-    Checked,
-    CheckSpec,
-    Land,
-    Probe,
-    ProbedFirst,
-    ProbeFirst,
-    Revert,
-    TargetMoved,
-)
+from reconciler.model.change_jobs import Land, Revert, TargetMoved
+from reconciler.model.check_jobs import Checked, CheckSpec, Probe, ProbedFirst, ProbeFirst
 from reconciler.model.effects import Effect, EndJob
 from reconciler.model.landing import Landing, LandingState
 from reconciler.model.reason import Cause, Reason
 from reconciler.model.task import TaskState, TaskView, terms_of
+from reconciler.model.work import work_of
 from reconciler.spec.values import replace
 
 _PROBE_OUTLASTS_A_CANCEL_S = 10
@@ -73,7 +66,7 @@ def _probed_first(world: World, landing: Landing, found: ProbedFirst) -> None:
 
 
 def _land(world: World, landing: Landing) -> Land:
-    return Land(key=landing.key, task=world.view(landing))
+    return Land(key=landing.key, work=work_of(world.view(landing)))
 
 
 def _moving(world: World, landing: Landing) -> list[Effect[Any]]:
@@ -184,18 +177,18 @@ def _probe_first(world: World, landing: Landing) -> ProbeFirst:
     change = _change_of(world, landing)
     task, commit = world.view(change), candidate_sha(change)
     check, parent = _probe_of(world, task, commit), change.target_sha or f"{commit}^"
-    return ProbeFirst(key=task.key, task=task, check=check, parent=parent, timeout_s=time_for(task, 1))
+    return ProbeFirst(key=task.key, check=check, parent=parent, timeout_s=time_for(task, 1))
 
 
 def _probe(world: World, landing: Landing) -> Probe:
     change = _change_of(world, landing)
     task = world.view(change)
     check = _probe_of(world, task, delivered_sha(change))
-    return Probe(key=task.key, task=task, check=check, timeout_s=time_for(task, 1))
+    return Probe(key=task.key, check=check, timeout_s=time_for(task, 1))
 
 
 def _revert(world: World, landing: Landing) -> Revert:
-    return Revert(key=landing.key, task=world.view(landing))
+    return Revert(key=landing.key, work=work_of(world.view(landing)))
 
 
 CONTROLLERS = (

@@ -12,7 +12,7 @@ from reconciler.controllers.notifications.notices import notify
 from reconciler.controllers.world import World
 from reconciler.guards.text import duration
 from reconciler.model.change import Change, ChangeState
-from reconciler.model.change_jobs import LastOutputAt
+from reconciler.model.check_jobs import LastOutputAt
 from reconciler.model.landing import Landing
 from reconciler.model.merge_queue import Patience
 from reconciler.model.task import terms_of

@@ -19,6 +19,8 @@ from reconciler.model.people import Handover
 from reconciler.model.pull_request import OnForge, PullRequest, PullRequestInfo, PullRequestState
 from reconciler.model.reason import Cause, Reason
 from reconciler.model.task import pull_request_of, terms_of
+from reconciler.model.work import work_of
+from reconciler.spec.placeholders import fill
 from reconciler.spec.values import replace
 
 
@@ -112,7 +114,7 @@ def wait_for_merge(world: World, change: Change, news: str) -> None:
 
 def _pushing(world: World, change: Change) -> list[Publish]:
     """The job that pushes the branch, until that has handed over to the pull request."""
-    return [] if change.is_pushed else [Publish(key=change.key, task=world.view(change))]
+    return [] if change.is_pushed else [Publish(key=change.key, work=work_of(world.view(change)))]
 
 
 def _follow_push(world: World, change: Change) -> bool:
@@ -121,7 +123,11 @@ def _follow_push(world: World, change: Change) -> bool:
 
 
 def _propose(world: World, pull_request: PullRequest) -> Propose:
-    return Propose(key=pull_request.key, task=world.view(pull_request))
+    task = world.task_of(pull_request)
+    # The branch has another name if somebody had taken the task's own.
+    terms, values = terms_of(task), task.placeholder_values | {"task.branch": pull_request_of(task).branch}
+    command = tuple(fill(word, values) for word in terms.pr_command or ())
+    return Propose(key=pull_request.key, task=task.id, target=terms.target, command=command)
 
 
 CONTROLLERS = (

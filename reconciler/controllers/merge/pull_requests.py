@@ -17,6 +17,7 @@ from reconciler.model.people import Resolution
 from reconciler.model.pull_request import OpenState, PullRequest, PullRequestState
 from reconciler.model.reason import CHECKS_ONLY, Action, Cause, Reason, Verb
 from reconciler.model.task import Cancellation, Task, TaskFields, TaskState, pull_request_of
+from reconciler.model.work import work_of
 from reconciler.spec.values import replace
 
 _LOOK_MAX_S = 60
@@ -60,7 +61,12 @@ def _look(world: World, pull_request: PullRequest) -> LookForMerge:
         raise LookupError("its task is no longer in the archive")
     is_merged = pull_request.merged_as is not None
     return LookForMerge(
-        key=pull_request.key, task=task, last_head=pull_request.head, is_merged=is_merged, timeout_s=120
+        key=pull_request.key,
+        work=work_of(task),
+        last_head=pull_request.head,
+        is_merged=is_merged,
+        task_has_ended=task.final,
+        timeout_s=120,
     )
 
 

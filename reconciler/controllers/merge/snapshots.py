@@ -24,7 +24,8 @@ from reconciler.model.evidence import Comparison, describe_violations, widening
 from reconciler.model.merge_queue import QueueEntry
 from reconciler.model.reason import Action, Cause, Reason, Verb
 from reconciler.model.report import Failure
-from reconciler.model.task import TaskState, clearance_for
+from reconciler.model.task import TaskState
+from reconciler.model.work import work_of
 from reconciler.spec.values import replace
 
 _FREE_RACES_MAX = 10
@@ -32,7 +33,7 @@ _FREE_RACES_MAX = 10
 
 def judge(world: World, change: Change, target_sha: str | None, comparison: Comparison) -> Change:
     """Note what the guard has found, and what the task's merge policy makes of it."""
-    clearance = clearance_for(world.task_of(change), comparison)
+    clearance = work_of(world.view(change)).clearance(comparison)
     entry = replace(change.entry, cover=None)
     return world.update(
         change, target_sha=target_sha, merge_sha=None, comparison=comparison, clearance=clearance, entry=entry
@@ -95,7 +96,7 @@ def _snapshotted(world: World, change: Change, found: Snapshotted) -> None:
 
 
 def _snapshot(world: World, change: Change) -> Snapshot:
-    return Snapshot(key=change.key, task=world.view(change))
+    return Snapshot(key=change.key, work=work_of(world.view(change)))
 
 
 # The job saves the work, so a cancel waits for it.

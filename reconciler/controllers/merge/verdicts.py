@@ -11,7 +11,7 @@ from reconciler.controllers.notifications.notices import notify
 from reconciler.controllers.world import World
 from reconciler.errors import Refused
 from reconciler.model.change import Change, ChangeState, Suspicion, candidate_sha
-from reconciler.model.change_jobs import Checked, CheckSpec, Verify
+from reconciler.model.check_jobs import Checked, CheckSpec, Verify, environment_of
 from reconciler.model.evidence import CheckRun, Stage, failure_among, failure_with_targets_tests, flakiness
 from reconciler.model.reason import Cause, Reason
 from reconciler.model.report import Failure
@@ -70,6 +70,7 @@ def check_of(world: World, task: TaskView, commit: str, stage: Stage, commands: 
     if change.comparison is None:
         raise Refused(f"{commit[:12]} has not been seen by the scope guard")
     return CheckSpec(
+        environment=environment_of(task),
         commit=commit,
         stage=stage,
         commands=tuple(commands),
@@ -86,11 +87,12 @@ def _verification(world: World, change: Change) -> Verify:
         base=batch.base if batch else f"{commit}^",
         # Tools that check only what differs from the target must see the whole batch.
         target=batch.base if batch else change.target_sha,
+        test_paths=terms_of(task).test_paths,
         prove=task.spec.prove,
         batch=batch,
         is_stacked=bool(change.entry.onto or batch),
     )
-    return Verify(key=task.key, task=task, check=check, timeout_s=time_for(task, len(check.commands)))
+    return Verify(key=task.key, check=check, timeout_s=time_for(task, len(check.commands)))
 
 
 def _passed_the_repositorys(task: Task, checks: Sequence[CheckRun]) -> bool:

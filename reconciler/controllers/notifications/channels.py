@@ -120,7 +120,7 @@ def _end_call(world: World, sending: Sending, outcome: CallOutcome) -> Channel:
     world.archive(sending)
     channel, call = world.records.need(Channel, sending.id), sending.job
     message, telegram = call.message, world.settings.notify.telegram
-    if not call.notices and outcome.code in (400, 403, 413):
+    if not call.notices and outcome.is_rejected:
         # The message or the chat is gone, or the edit was made already. That must not hold up the notices.
         return world.update(channel, errands=channel.errands[1:])
     if telegram and outcome.moved_to and outcome.moved_to != message.chat:

@@ -30,7 +30,15 @@ from reconciler.spec.values import replace
 def _job(world: World, task: Task) -> CheckPlan:
     budget, terms = world.records.need(Budget, task.budget), world.records.need(Run, task.run or "").terms
     left = max(0, budget.limit - budget.usage.tokens)
-    return CheckPlan(key=task.key, task=world.view(task), tokens_left=left, verify=terms.verify if terms else ())
+    return CheckPlan(
+        key=task.key,
+        planner=task.id,
+        attempt_key=world.view(task).attempt_key,
+        spec=task.spec,
+        max_tasks=ceiling_of(task).max_tasks,
+        tokens_left=left,
+        verify=terms.verify if terms else (),
+    )
 
 
 def _rule(world: World, planned: TaskFile) -> StepRule:

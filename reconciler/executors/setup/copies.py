@@ -25,7 +25,7 @@ from reconciler.agents.caches import private_folder
 from reconciler.executors.setup.inputs import Checkout, NotReusable
 from reconciler.git.command import nul_separated
 from reconciler.guards.text import one_line
-from reconciler.model.change_jobs import DropSetupCopies
+from reconciler.model.check_jobs import DropSetupCopies
 from reconciler.process import linux
 from reconciler.workspace.context import Context
 

@@ -18,7 +18,7 @@ from reconciler import durable
 from reconciler.agents.caches import private_folder
 from reconciler.agents.environment import allowed_environment
 from reconciler.agents.sandbox import is_on
-from reconciler.executors.check_commands import run_command, task_variables
+from reconciler.executors.check_commands import run_command
 from reconciler.executors.leaks import installed_elsewhere
 from reconciler.executors.mentions import Mentions
 from reconciler.executors.setup import copies
@@ -26,8 +26,8 @@ from reconciler.executors.setup.copies import Places
 from reconciler.executors.setup.inputs import Checkout, Inputs, NotReusable
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import one_line
+from reconciler.model.check_jobs import CheckEnvironment
 from reconciler.model.evidence import CheckRun, failure_among
-from reconciler.model.task import TaskView, terms_of
 from reconciler.process.linux import Leftovers
 from reconciler.spec.compiled import digest
 from reconciler.workspace.context import Context
@@ -43,26 +43,32 @@ class SetUp(NamedTuple):
 
 
 class Setup:
-    def __init__(self, context: Context, task: TaskView, folder: Path, log: str, *, for_agent: bool = False) -> None:
-        self._context, self._task, self._folder, self._log = context, task, folder, log
+    def __init__(
+        self, context: Context, environment: CheckEnvironment, folder: Path, log: str, *, for_agent: bool = False
+    ) -> None:
+        self._context, self._environment, self._folder, self._log = context, environment, folder, log
         self._for_agent = for_agent
-        self._commands = [task.filled(command) for command in terms_of(task).setup]
-        self._team = task.runs_as.settings
+        self._commands = list(environment.setup)
+        self._team = environment.sandbox.settings
         self._env = allowed_environment(context, self._team.env)
         shares_home = for_agent and self._team.sandbox == "strict"
-        home = context.layout.agent_home(task.id) if shares_home else private_folder(folder.resolve()) / "home"
+        home = (
+            context.layout.agent_home(environment.sandbox.task)
+            if shares_home
+            else private_folder(folder.resolve()) / "home"
+        )
         self._places = Places(folder.resolve(), home)
 
     @property
     def _recipe(self) -> Path:
         team = self._team
         walls = is_on(team.sandbox), team.sandbox == "strict", team.writable, team.readable, team.hosts, team.ports
-        recipe = terms_of(self._task).target, self._commands, walls, sorted(self._env.items())
+        recipe = self._environment.target, self._commands, walls, sorted(self._env.items())
         return self._context.layout.setups / digest(repr(recipe))[:16]
 
     @property
     def _doubt(self) -> Path:
-        return self._recipe / f"failed-{digest(self._task.id)[:16]}"
+        return self._recipe / f"failed-{digest(self._environment.sandbox.task)[:16]}"
 
     def doubt_copies(self) -> None:
         """Call it when a check has failed on a copy. The task's later checks then get `setup` itself."""
@@ -70,13 +76,15 @@ class Setup:
 
     def run(self, *, afresh: bool = False) -> SetUp:
         """With `afresh`, the commands really run."""
-        home, terms = self._places.home, terms_of(self._task)
+        home, environment = self._places.home, self._environment
         agent_was_here = home.is_dir() and os.listdir(home)
         if not (self._commands and self._context.settings.repository.reuse_setup) or agent_was_here:
             return self._run_commands()
         try:
             checkout, mentions = Checkout(self._places.files), Mentions(self._commands, self._env, self._folder)
-            inputs = checkout.inputs(terms.setup_inputs, terms.include_ignored, mentions, task_variables(self._task))
+            inputs = checkout.inputs(
+                environment.setup_inputs, environment.include_ignored, mentions, environment.sandbox.variables
+            )
         except (OSError, RecursionError) as error:
             return self._run_without_keeping(error)
         if inputs.why_not:
@@ -101,7 +109,7 @@ class Setup:
     def _run_commands(self) -> SetUp:
         checks: list[CheckRun] = []
         for command in self._commands:
-            check, output = run_command(self._context, self._task, "setup", command, self._folder, self._log)
+            check, output = run_command(self._context, self._environment, "setup", command, self._folder, self._log)
             checks.append(check)
             if check.failure:
                 return SetUp(tuple(checks), output)

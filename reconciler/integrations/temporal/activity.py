@@ -17,9 +17,10 @@ from reconciler.git.clone import setup_failure_in
 from reconciler.integrations.temporal.heartbeat import HostedOrder
 from reconciler.integrations.temporal.messages import GIT_TIMEOUT_S, Verification, ended
 from reconciler.integrations.temporal.model import Fetch, Push, VerifyCheckout
+from reconciler.model.check_jobs import CheckEnvironment, environment_of
 from reconciler.model.reason import Cause
 from reconciler.model.report import AttemptStatus, Failure
-from reconciler.model.task import terms_of
+from reconciler.model.work import work_of
 from reconciler.spec.values import replace
 
 KEPT = "@kept"
@@ -33,13 +34,17 @@ async def carry_out(hosted: HostedOrder) -> AttemptStatus:
     order, layout = hosted.order, hosted.context.layout
     if order.verification:
         return await _verify(hosted, order.verification)
-    is_prompt = bool(order.task.spec.prompt_digest)
-    if problem := sandbox.why_withheld(hosted.context, order.task, sandbox_of(order.task), for_agent=is_prompt):
+    is_prompt = bool(order.attempted.spec.prompt_digest)
+    if problem := sandbox.why_withheld(
+        hosted.context, order.attempted.sandbox, sandbox_of(order.attempted), for_agent=is_prompt
+    ):
         return ended(Cause.NO_SANDBOX, f"on worker {hosted.worker}: {problem}")
-    if not order.task.spec.scope:
+    if not order.attempted.spec.scope:
         return await _run_agent(hosted, layout.root)
     hosted.sighting = AttemptStatus(phase="running", waiting=f"worker {hosted.worker} makes its clone")
-    fetched = await hosted.run(fetch := Fetch(**_fields(hosted, "fetch", _checkout_timeout_s(hosted))))
+    environment = environment_of(order.attempted)
+    fields = _fields(hosted, "fetch", _checkout_timeout_s(environment))
+    fetched = await hosted.run(fetch := Fetch(**fields, work=work_of(order.attempted), environment=environment))
     if fetched.error:
         return _not_done(hosted, fetched.error)
     if fetched.value:
@@ -57,11 +62,11 @@ async def carry_out(hosted: HostedOrder) -> AttemptStatus:
 
 def _fields(hosted: HostedOrder, what: str, timeout_s: float) -> dict[str, Any]:
     order, key = hosted.order, hosted.key
-    return {"key": f"{key}+{what}", "timeout_s": timeout_s, "task": order.task, "remote": order.remote, "name": key}
+    return {"key": f"{key}+{what}", "timeout_s": timeout_s, "remote": order.remote, "name": key}
 
 
-def _checkout_timeout_s(hosted: HostedOrder, commands: int = 0) -> float:
-    return GIT_TIMEOUT_S + (len(terms_of(hosted.order.task).setup) + commands) * hosted.order.task.spec.timeout_s
+def _checkout_timeout_s(environment: CheckEnvironment, commands: int = 0) -> float:
+    return GIT_TIMEOUT_S + (len(environment.setup) + commands) * environment.timeout_s
 
 
 def _not_done(hosted: HostedOrder, error: str) -> AttemptStatus:
@@ -71,7 +76,9 @@ def _not_done(hosted: HostedOrder, error: str) -> AttemptStatus:
 
 
 async def _verify(hosted: HostedOrder, verification: Verification) -> AttemptStatus:
-    fields = _fields(hosted, "verify", _checkout_timeout_s(hosted, len(verification.check.commands)))
+    fields = _fields(
+        hosted, "verify", _checkout_timeout_s(verification.check.environment, len(verification.check.commands))
+    )
     result = await hosted.run(job := VerifyCheckout(**fields, check=verification.check, ref=verification.ref))
     # A command that fails because we have signalled it says nothing about the work.
     if result.error or hosted.stop_reason:
@@ -86,7 +93,8 @@ async def _push(hosted: HostedOrder) -> str | None:
     for number in count(1):
         timeout_s = _LAST_PUSH_TIMEOUT_S if hosted.stop_reason else GIT_TIMEOUT_S
         hosted.lease.release()
-        result = await hosted.run(Push(**_fields(hosted, f"push-{number}", timeout_s)), stoppable=False)
+        job = Push(**_fields(hosted, f"push-{number}", timeout_s), work=work_of(hosted.order.attempted))
+        result = await hosted.run(job, stoppable=False)
         if not result.error or hosted.stop_reason or time.monotonic() > gives_up_at:
             return result.error or result.value
         hosted.sighting = replace(hosted.sighting, waiting=f"worker {hosted.worker} tries again: {result.error}")
@@ -95,7 +103,7 @@ async def _push(hosted: HostedOrder) -> str | None:
 
 
 async def _run_agent(hosted: HostedOrder, workdir: Path) -> AttemptStatus:
-    context, key, task = hosted.context, hosted.key, hosted.order.task
+    context, key, task = hosted.context, hosted.key, hosted.order.attempted
     layout, spec, job = context.layout, attempt_spec(context, task), context.job(key)
     paths = AttemptPaths(
         workdir=workdir,
@@ -108,7 +116,7 @@ async def _run_agent(hosted: HostedOrder, workdir: Path) -> AttemptStatus:
     )
     if spec.prompted:
         durable.replace(paths.prompt, (hosted.order.prompt + setup_section(setup_failure_in(workdir))).encode())
-    context.launcher.launch(job, launch_for(context, task, spec, paths))
+    context.launcher.launch(job, launch_for(context, task.sandbox, spec, paths))
     life_at = context.clock.now()
 
     async def look() -> None:

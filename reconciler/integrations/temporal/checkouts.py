@@ -2,35 +2,33 @@
 
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 from filelock import FileLock
 
 from reconciler import durable
 from reconciler.executors.checker import Checker
-from reconciler.executors.checks import run_setup
+from reconciler.executors.checks import set_up_clone
 from reconciler.executors.verification import verify_candidate
 from reconciler.git import remote_attempts
 from reconciler.git.clone import CheckFailed, Clone
 from reconciler.git.command import GitFailed
 from reconciler.git.repository import Repository
-from reconciler.integrations.temporal.model import CheckoutJob, Fetch, Push, VerifyCheckout
-from reconciler.model.change_jobs import Checked
+from reconciler.integrations.temporal.model import Fetch, Push, VerifyCheckout
+from reconciler.model.check_jobs import Checked
 from reconciler.model.reason import Cause
 from reconciler.model.report import Failure
-from reconciler.model.task import change_of, terms_of
 from reconciler.spec.compiled import digest
 from reconciler.workspace.context import Context
 
 
-def _mirror(context: Context, job: CheckoutJob[Any]) -> Repository:
+def _mirror(context: Context, remote: str, commit: str | None) -> Repository:
     mirrors = context.layout.mirrors
     durable.create(mirrors / ".gitignore", b"*\n")
     with FileLock(mirrors / "lock"):
         # Git fetches only between repositories of one hash, and a commit's id shows which the remote has.
-        if len(change_of(job.task).base or "") == 64:
-            return remote_attempts.open_mirror(mirrors / f"{digest(job.remote)[:12]}-sha256", "sha256")
-        return remote_attempts.open_mirror(mirrors / digest(job.remote)[:12])
+        if len(commit or "") == 64:
+            return remote_attempts.open_mirror(mirrors / f"{digest(remote)[:12]}-sha256", "sha256")
+        return remote_attempts.open_mirror(mirrors / digest(remote)[:12])
 
 
 def _drop(mirror: Repository, ref: str) -> None:
@@ -39,11 +37,11 @@ def _drop(mirror: Repository, ref: str) -> None:
 
 
 def fetch(context: Context, job: Fetch) -> Failure | None:
-    folder, terms = context.layout.clones / job.name, terms_of(job.task)
-    setup = partial(run_setup, context, job.task, folder, job.key) if terms.setup else None
-    with _mirror(context, job) as mirror:
+    folder, terms = context.layout.clones / job.name, job.work.terms
+    setup = partial(set_up_clone, context, job.environment, folder, job.key) if terms.setup else None
+    with _mirror(context, job.remote, job.work.change.base) as mirror:
         try:
-            remote_attempts.fetch_start(mirror, job.remote, job.task, folder, terms.target.branch, setup)
+            remote_attempts.fetch_start(mirror, job.remote, job.work, folder, terms.target.branch, setup)
         except CheckFailed as failed:
             Clone(mirror, folder).remove()
             return Failure(cause=Cause.SETUP, detail=str(failed))
@@ -51,22 +49,20 @@ def fetch(context: Context, job: Fetch) -> Failure | None:
 
 
 def push(context: Context, job: Push) -> str | None:
-    with _mirror(context, job) as mirror:
+    with _mirror(context, job.remote, job.work.change.base) as mirror:
         clone = Clone(mirror, context.layout.clones / job.name)
         try:
-            remote_attempts.push_result(mirror, job.remote, job.task, clone)
+            remote_attempts.push_result(mirror, job.remote, job.work, clone)
         except remote_attempts.Withheld as withheld:
             return str(withheld)
         clone.remove()
-        _drop(mirror, remote_attempts.attempt_ref(job.task, "start"))
+        _drop(mirror, remote_attempts.attempt_ref(job.work, "start"))
     return None
 
 
 def verify(context: Context, job: VerifyCheckout) -> Checked:
-    with _mirror(context, job) as mirror:
+    with _mirror(context, job.remote, job.check.commit) as mirror:
         mirror.git.run("update-ref", "refs/heads/latest", mirror.fetch(job.remote, job.ref, job.ref), ok=(0, 128))
         _drop(mirror, job.ref)
         durable.make_folder(context.layout.logs)
-        return verify_candidate(
-            Checker(context, mirror, job.task, job.check, context.layout.clones / job.name, job.name)
-        )
+        return verify_candidate(Checker(context, mirror, job.check, context.layout.clones / job.name, job.name))

@@ -159,10 +159,10 @@ class Follower:
         order = self._spool.order() if self._order.version == __version__ else self._written_anew()
         task = order.task
         if not order.queue:
-            raise Refused(f"team {task.team} no longer has a task_queue")
+            raise Refused(f"team {order.sandbox.team} no longer has a task_queue")
         if order.source:
             order = replace(order, source=None, remote=without_credentials(remote_url(self._context, order.source)))
-        if task.spec.prompt_digest and not order.verification:
+        if task and task.spec.prompt_digest:
             order = replace(order, prompt=self._context.layout.prompt(task.attempt_key).read_text())
         return order
 

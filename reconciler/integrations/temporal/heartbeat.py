@@ -17,7 +17,7 @@ from reconciler.integrations.temporal.connection import TROUBLES
 from reconciler.integrations.temporal.lease import Lease
 from reconciler.integrations.temporal.logs import LogTail, Scrubber
 from reconciler.integrations.temporal.messages import Order, Progress, ended
-from reconciler.model.change_jobs import Checked
+from reconciler.model.check_jobs import Checked
 from reconciler.model.effects import EffectResult, Job, ResultOf
 from reconciler.model.reason import Cause
 from reconciler.model.report import AttemptStatus
@@ -44,9 +44,9 @@ class HostedOrder:
     def __init__(self, context: Context, order: Order, worker: str, crowd: Callable[[], int]) -> None:
         """`crowd` says how many orders the worker has."""
         self.context, self.order, self.worker, self._crowd = context, order, worker, crowd
-        self.key = f"{order.task.attempt_key}{MARK}{digest(order.workflow_id)[:12]}"
+        self.key = f"{order.sandbox.task}@{order.sandbox.attempt}{MARK}{digest(order.workflow_id)[:12]}"
         self.lease = Lease(context.layout, self.key)
-        self.scrubber = Scrubber(context.environment, order.task.runs_as.settings.env)
+        self.scrubber = Scrubber(context.environment, order.sandbox.settings.env)
         self.sighting = AttemptStatus(phase="running", waiting=f"starts on worker {worker}")
         self.silent_s: float | None = None
         self.verdict: Checked | None = None

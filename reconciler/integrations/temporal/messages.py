@@ -4,9 +4,10 @@ import re
 
 from reconciler import __version__
 from reconciler.guards.text import printable
-from reconciler.model.change_jobs import Checked, CheckSpec
+from reconciler.model.check_jobs import Checked, CheckSpec
 from reconciler.model.reason import Cause
 from reconciler.model.report import AttemptStatus, Failure
+from reconciler.model.sandbox import SandboxSpec
 from reconciler.model.task import TaskView
 from reconciler.spec.compiled import digest
 from reconciler.spec.settings import WatchdogSettings
@@ -40,7 +41,8 @@ class OrderHeading(Value, frozen=True, kw_only=True):
 class Order(OrderHeading, frozen=True, kw_only=True):
     """An attempt or a verification, with all that a worker needs for it."""
 
-    task: TaskView
+    task: TaskView | None = None
+    """The task whose attempt it is. A verification has none."""
     watchdog: WatchdogSettings
     """These settings take the place of the worker's own."""
     reuse_setup: bool = True
@@ -51,6 +53,16 @@ class Order(OrderHeading, frozen=True, kw_only=True):
     """Where the files are, as we know it. `remote` takes its place before the order is sent."""
     prompt: str = ""
     remote: str = ""
+
+    @property
+    def sandbox(self) -> SandboxSpec:
+        return self.verification.check.environment.sandbox if self.verification else self.attempted.sandbox
+
+    @property
+    def attempted(self) -> TaskView:
+        if self.task is None:
+            raise ValueError("a verification is no attempt")
+        return self.task
 
 
 class Tail(Value, frozen=True, kw_only=True):
@@ -91,23 +103,26 @@ def _for_a_worker(task: TaskView) -> TaskView:
     return replace(task, terms=replace(task.terms, target=target, pr_command=None), change=change)
 
 
-def order_for(context: Context, task: TaskView, verification: Verification | None = None) -> Order:
+def order_for(context: Context, task: TaskView) -> Order:
+    """The order for a task's current attempt."""
+    commands, queue = len(task.terms.setup if task.terms else ()) + 1, task.last_attempt.settings.task_queue
+    order = new_order(context, task.attempt_key, task.began_at, queue, commands * task.spec.timeout_s)
+    return replace(order, task=_for_a_worker(task), source=task.terms and task.terms.target)
+
+
+def new_order(context: Context, key: str, mark: float | str, queue: str | None, commands_s: float) -> Order:
     settings, root = context.settings, context.layout.root
     # Another workspace of the same name, or this one after its state was wiped, must not find our workflows.
-    unique = digest(f"{root!r} {task.began_at}")[:12]
+    unique = digest(f"{root!r} {mark}")[:12]
     lease_s = settings.temporal.heartbeat_timeout_seconds
     lost_after_s = lease_s + settings.watchdog.stop_grace_seconds + _LAPSE_NOTICED_S
-    commands = len(task.terms.setup if task.terms else ()) + (len(task.verify_commands) if verification else 1)
     return Order(
         version=__version__,
-        workflow_id=f"{printable(root.name)}/{verification.key if verification else task.attempt_key}/{unique}",
-        queue=(settings.temporal.verify_queue if verification else task.last_attempt.settings.task_queue) or "",
-        task=_for_a_worker(task),
+        workflow_id=f"{printable(root.name)}/{key}/{unique}",
+        queue=queue or "",
         watchdog=settings.watchdog,
         reuse_setup=settings.repository.reuse_setup,
         lease_s=lease_s,
         lost_after_s=lost_after_s,
-        longest_s=commands * task.spec.timeout_s + 3 * GIT_TIMEOUT_S + 6 * lost_after_s,
-        verification=verification,
-        source=task.terms and task.terms.target,
+        longest_s=commands_s + 3 * GIT_TIMEOUT_S + 6 * lost_after_s,
     )

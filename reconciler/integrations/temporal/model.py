@@ -2,10 +2,10 @@
 
 from typing import TypeVar
 
-from reconciler.model.change_jobs import Checked, CheckSpec
+from reconciler.model.check_jobs import Checked, CheckEnvironment, CheckSpec
 from reconciler.model.effects import Job
 from reconciler.model.report import Failure
-from reconciler.model.task import TaskView
+from reconciler.model.work import Work
 
 T = TypeVar("T")
 
@@ -17,7 +17,6 @@ class TemporalRelay(Job[None], frozen=True, kw_only=True):
 
 
 class CheckoutJob(Job[T], frozen=True, kw_only=True):
-    task: TaskView
     remote: str
     name: str
     """Of the checkout's folder, and of the log."""
@@ -26,9 +25,14 @@ class CheckoutJob(Job[T], frozen=True, kw_only=True):
 class Fetch(CheckoutJob[Failure | None], frozen=True, kw_only=True):
     """Make the attempt's clone. Answers with a Failure, or nothing."""
 
+    work: Work
+    environment: CheckEnvironment
+
 
 class Push(CheckoutJob[str | None], frozen=True, kw_only=True):
     """Push the clone's snapshot, and remove the clone. Answers with why it must not be pushed, or nothing."""
+
+    work: Work
 
 
 class VerifyCheckout(CheckoutJob[Checked], frozen=True, kw_only=True):

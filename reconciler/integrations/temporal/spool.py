@@ -9,7 +9,7 @@ import msgspec
 
 from reconciler import durable
 from reconciler.integrations.temporal.messages import Order, OrderHeading
-from reconciler.model.change_jobs import Checked
+from reconciler.model.check_jobs import Checked
 from reconciler.model.report import AttemptStatus
 from reconciler.spec.values import Value
 from reconciler.store.layout import Layout

@@ -10,14 +10,15 @@ import msgspec
 from reconciler.errors import Refused
 from reconciler.git.command import GitFailed
 from reconciler.git.commits import open_repository
-from reconciler.git.remote_attempts import attempt_ref
+from reconciler.git.repository import private_ref
 from reconciler.integrations.temporal.client import Follower
 from reconciler.integrations.temporal.connection import Link
-from reconciler.integrations.temporal.messages import Verification, order_for
+from reconciler.integrations.temporal.messages import Order, Verification, new_order
 from reconciler.integrations.temporal.spool import Spool
 from reconciler.model.change import Blocker
-from reconciler.model.change_jobs import Checked, Verify
-from reconciler.model.task import terms_of
+from reconciler.model.check_jobs import Checked, Verify
+from reconciler.spec.compiled import digest
+from reconciler.spec.terms import Target
 from reconciler.spec.values import replace
 from reconciler.workspace.context import Context
 
@@ -27,13 +28,12 @@ _WORKER_WITHIN_S = 60
 
 def verify_on_worker(context: Context, job: Verify) -> Checked:
     """Trouble with Temporal or a worker is a blocker, and never counts against the work."""
-    commit, remote = job.check.commit, terms_of(job.task).target.remote
+    commit, remote = job.check.commit, job.check.environment.target.remote
     if not remote:
         raise Refused("temporal.verify_queue needs repository.remote in reconciler.yaml")
-    ref = attempt_ref(job.task, f"verify-{job.task.entered_seq}")
-    order = order_for(context, job.task, Verification(key=job.key, check=job.check, ref=ref))
+    order, ref = _order(context, job)
     spool = Spool(context.layout, job.key, context.layout.exchange / job.key)
-    with open_repository(context, job.task) as repository:
+    with open_repository(context, job.check.environment.target) as repository:
         repository.push(remote, f"+{commit}:{ref}")
         spool.mark("order", msgspec.json.encode(order))
         waited_for = asyncio.run(_follow(context, spool))
@@ -59,3 +59,18 @@ async def _follow(context: Context, spool: Spool) -> str | None:
             spool.mark("stop")
         await asyncio.sleep(_LOOK_EVERY_S)
     return waited_for
+
+
+def _order(context: Context, job: Verify) -> tuple[Order, str]:
+    """The order, and the ref under which the worker finds the commit."""
+    check, environment = job.check, job.check.environment
+    commands_s = (len(environment.setup) + len(check.commands)) * environment.timeout_s
+    order = new_order(context, job.key, check.commit, context.settings.temporal.verify_queue, commands_s)
+    ref = private_ref(environment.sandbox.task, f"verify-{digest(order.workflow_id)[:12]}")
+    # Our path means nothing there, and the remote may hold a credential.
+    target, whose = (
+        Target(repository=".", branch=environment.target.branch),
+        replace(environment.sandbox, repository="."),
+    )
+    sent = replace(check, environment=replace(environment, target=target, sandbox=whose))
+    return replace(order, verification=Verification(key=job.key, check=sent, ref=ref), source=environment.target), ref

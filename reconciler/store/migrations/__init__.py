@@ -10,6 +10,9 @@ Every record keeps its key, so a job that is still running is found under its ol
 
 from typing import Any
 
+import msgspec
+
+from reconciler.model.reason import Reason
 from reconciler.spec.settings import Settings
 from reconciler.store.migrations import format_1, format_2
 from reconciler.store.migrations.format_2 import Stored
@@ -31,3 +34,8 @@ def may_have_failed_for_the_upgrade(value: Any, error: str | None) -> bool:
     Such a job fails as soon as it reads the upgraded `state/`. The job that prepares an attempt calls that a refusal.
     """
     return error is not None or (isinstance(value, dict) and "refusal" in value)
+
+
+def upgrade_reason(sentence: str) -> Reason:
+    """The reason in a collector result of an earlier release, which wrote only the sentence."""
+    return msgspec.convert(format_2.reason_from(sentence), Reason)

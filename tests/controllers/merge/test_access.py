@@ -2,7 +2,8 @@ import pytest
 
 from reconciler.controllers.attention import needs_you
 from reconciler.model.baseline import BaselineChecked, CheckBaseline
-from reconciler.model.change_jobs import Checked, Land, TargetMoved, Verify
+from reconciler.model.change_jobs import Land, TargetMoved
+from reconciler.model.check_jobs import Checked, Verify
 from reconciler.model.evidence import CheckRun
 
 UNLIKE = {"a": {"command": ["agent"]}, "b": {"command": ["agent"], "env": ["DATABASE"]}}

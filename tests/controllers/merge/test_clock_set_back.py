@@ -3,7 +3,7 @@
 import pytest
 
 from reconciler.model.baseline import BaselineChecked, CheckBaseline
-from reconciler.model.change_jobs import Checked
+from reconciler.model.check_jobs import Checked
 from reconciler.model.evidence import CheckRun
 
 

@@ -3,7 +3,8 @@
 import pytest
 
 from reconciler.controllers.requests import Decide
-from reconciler.model.change_jobs import Checked, Land, Shelve, Shelved, TargetMoved, Verify
+from reconciler.model.change_jobs import Land, Shelve, Shelved, TargetMoved
+from reconciler.model.check_jobs import Checked, Verify
 from reconciler.model.evidence import CheckRun
 
 

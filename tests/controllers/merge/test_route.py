@@ -5,7 +5,8 @@ import pytest
 from reconciler.controllers.requests import Decide
 from reconciler.errors import Refused
 from reconciler.model.change import Blocker
-from reconciler.model.change_jobs import Checked, Integrate, Integrated, Land, TargetMoved, Verify
+from reconciler.model.change_jobs import Integrate, Integrated, Land, TargetMoved
+from reconciler.model.check_jobs import Checked, Verify
 from reconciler.model.input_request import Answer, InputRequest
 from reconciler.model.merge_queue import MergeQueue
 from reconciler.spec.compiled import Review

@@ -41,7 +41,7 @@ class ForgePlanner(Planner):
         return sync(SimpleNamespace(settings=self.spec.settings, environment=environment, layout=layout), job)
 
     def _look(self, job):
-        head, tip = self.forge.head(job.task.pull_request.branch), self.forge.head("main")
+        head, tip = self.forge.head(job.work.pull_request.branch), self.forge.head("main")
         return Looked(head=head, tip=tip, conflicts=self.conflicts)
 
     def push(self, branch, commit):
