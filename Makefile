@@ -53,7 +53,8 @@ lint: .venv/.development
 format: .venv/.development
 	$(BIN)/ruff format
 
-schemas: .venv/.product
+schemas: .venv/.development
+	$(BIN)/python -m tests.spec.frozen_settings
 	$(BIN)/reconcile schema schemas
 
 diagrams: .venv/.development

@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, settings
 
 from reconciler.workspace.context import Clock
 from tests.support.planner import Planner
+from tests.support.project import Project
 from tests.support.workspace import Workspace
 
 settings.register_profile(
@@ -80,3 +81,8 @@ def clock(monkeypatch):
 @pytest.fixture
 def planner():
     return Planner()
+
+
+@pytest.fixture
+def project(ws):
+    return Project(ws)

@@ -16,7 +16,7 @@ from reconciler.errors import Refused
 from reconciler.files import Unreadable, read_regular
 from reconciler.guards.text import one_line
 from reconciler.model.sandbox import SandboxSpec
-from reconciler.spec.settings import SandboxMode
+from reconciler.spec.compiled import SandboxMode
 from reconciler.spec.values import replace
 from reconciler.workspace.context import Context, key_files
 

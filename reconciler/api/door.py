@@ -8,11 +8,12 @@ import re
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from reconciler.controllers.base import Actor, Request
 from reconciler.controllers.door import Submission, authorize
 from reconciler.controllers.people.stopped import named_task
 from reconciler.controllers.people.takeover import Resolve
+from reconciler.controllers.request import Actor, Request
 from reconciler.controllers.requests import Decide
+from reconciler.controllers.task.lookup import task_view
 from reconciler.engine import loop
 from reconciler.engine.planner import Plan
 from reconciler.engine.reconciler import Reconciler
@@ -68,7 +69,7 @@ def _refuse_if_edited(reconciler: Reconciler, name: str) -> None:
         return
     from reconciler.git.hand_edits import hand_edits  # Most requests need no git, which is slow to load.
 
-    if edits := hand_edits(reconciler.context, work_of(world.view(change))):
+    if edits := hand_edits(reconciler.context, work_of(task_view(world, change))):
         raise Refused(
             f"{name} was edited after its checks, {edits}, and an approval would land it without those edits. "
             f"`reconcile submit {name}` sends them through the checks. `reconcile approve {name} --without-edits` "

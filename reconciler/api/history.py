@@ -12,6 +12,7 @@ from reconciler.api.views import Json, Views
 from reconciler.controllers.clock import zone
 from reconciler.controllers.explain import explain
 from reconciler.controllers.task.admission import Load
+from reconciler.controllers.task.lookup import find_view
 from reconciler.controllers.world import World
 from reconciler.errors import Refused
 from reconciler.guards.text import one_line
@@ -118,7 +119,7 @@ def _item(views: Views, summary: Summary, load: Load) -> Json:
     """A record that cannot be read is still listed, with that as its reason."""
     world = views.world
     try:
-        record = world.find(Run, summary.id) if summary.kind == "run" else world.find_view(summary.id)
+        record = world.find(Run, summary.id) if summary.kind == "run" else find_view(world, summary.id)
         reason = explain(world, record, load) if record else NO_REASON
     except Refused as damage:
         record, reason = None, Reason(detail=str(damage))

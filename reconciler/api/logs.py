@@ -9,6 +9,7 @@ from reconciler.agents.dialects import readable
 from reconciler.api.checks import check_logs
 from reconciler.controllers.explain import subject
 from reconciler.controllers.task.attempts import status_of
+from reconciler.controllers.task.lookup import find_view
 from reconciler.engine.reconciler import Reconciler
 from reconciler.files import Unreadable, open_regular
 from reconciler.guards.secrets import redact
@@ -45,7 +46,7 @@ class LogReader:
         found = subject(world, self._name)
         if isinstance(found, Gate) and (job := found.key if found.state is GateState.CHECKING else found.job):
             yield found.id, layout.log(job), "command"
-        tasks = [world.find_view(found.part(step)) for step in found.steps] if isinstance(found, Run) else [found]
+        tasks = [find_view(world, found.part(step)) for step in found.steps] if isinstance(found, Run) else [found]
         for task in (task for task in tasks if isinstance(task, TaskView)):
             if self._checks:
                 yield from ((title, path, "command") for title, path in check_logs(layout, task, self._attempt))

@@ -16,6 +16,7 @@ from reconciler.controllers.explain import Subject, explain, subject
 from reconciler.controllers.fingerprints import fingerprint_of
 from reconciler.controllers.input_requests import awaiting_approval, awaiting_input
 from reconciler.controllers.task.admission import Load
+from reconciler.controllers.task.lookup import find_view, task_of, task_view
 from reconciler.engine.health import is_ticking, read_health, why_not_ticking
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
@@ -115,7 +116,7 @@ class Views:
         """The runs and dispatched tasks that ended last, newest first."""
         world = self.world
         names = reversed(world.workspace.recent)
-        found = (self._readable(lambda name=name: world.find(Run, name) or world.find_view(name)) for name in names)
+        found = (self._readable(lambda name=name: world.find(Run, name) or find_view(world, name)) for name in names)
         return [record for record in found if record and record.final]
 
     def run(self, run: Run) -> Json:
@@ -124,7 +125,7 @@ class Views:
         return self._common(run) | {"pipeline": run.pipeline, "cause": run.cause} | tokens
 
     def step(self, step: Step) -> Json:
-        task = self.world.find_view(step.id) if step.has_task and step.state is StepState.RUNNING else None
+        task = find_view(self.world, step.id) if step.has_task and step.state is StepState.RUNNING else None
         return {
             "state": step.shown_state,
             "task": step.id if step.has_task else None,
@@ -189,7 +190,7 @@ class Views:
             "cost_usd": day.usage.cost_usd,
             "cost_complete": day.usage.cost_is_complete,
             "by_team": split(day.by_team, lambda attempt: attempt.team),
-            "by_pipeline": split(day.by_pipeline, lambda attempt: self.world.task_of(attempt).pipeline),
+            "by_pipeline": split(day.by_pipeline, lambda attempt: task_of(self.world, attempt).pipeline),
         }
 
     def cost(self) -> Json:
@@ -214,7 +215,7 @@ class Views:
         health = read_health(self.context.layout)
         return {
             "runs": [self.run(run) for run in runs],
-            "tasks": [self.task(world.view(task)) for task in tasks],
+            "tasks": [self.task(task_view(world, task)) for task in tasks],
             "needs_you": [need.as_json() for need in needs_you(world)],
             "approvals": self.approvals(),
             "questions": [

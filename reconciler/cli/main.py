@@ -5,7 +5,8 @@ import importlib
 import io
 import os
 import sys
-from types import ModuleType
+from collections.abc import Mapping
+from typing import Any
 
 from reconciler import __version__
 from reconciler.cli.output import complain, print_json
@@ -21,14 +22,29 @@ _OLDER_FLAGS = {
 _COMMANDS = os.path.join(os.path.dirname(__file__), "commands")
 
 
+def _modules() -> list[str]:
+    return [name[:-3].replace("_", "-") for name in os.listdir(_COMMANDS) if name[0] != "_" and name[-3:] == ".py"]
+
+
+def _decisions() -> Mapping[str, Any]:
+    from reconciler.cli.decisions import DECISIONS  # An idle tick has no need of the requests.
+
+    return DECISIONS
+
+
 def _command_names() -> list[str]:
-    return sorted(
-        name[:-3].replace("_", "-") for name in os.listdir(_COMMANDS) if name[0] != "_" and name[-3:] == ".py"
-    )
+    return sorted([*_modules(), *_decisions()])
 
 
-def _command(name: str) -> ModuleType:
-    return importlib.import_module(f"reconciler.cli.commands.{name.replace('-', '_')}")
+def _command(name: str) -> Any:
+    """A module of `commands/`, or a row of `decisions.py`. Either has `run`, and may have `configure`."""
+    if name in _modules():
+        return importlib.import_module(f"reconciler.cli.commands.{name.replace('-', '_')}")
+    return _decisions()[name]
+
+
+def _summary(name: str) -> str:
+    return _command(name).__doc__ if name in _modules() else _decisions()[name].summary
 
 
 def _split(argv: list[str]) -> tuple[str | None, list[str]]:
@@ -47,7 +63,7 @@ def _parser(name: str | None) -> argparse.ArgumentParser:
     command = _command(name or "tick")
     parser = argparse.ArgumentParser(
         prog=f"reconcile {name}" if name else "reconcile",
-        description=command.__doc__,
+        description=_summary(name or "tick"),
         # Left to find the width itself, argparse would import shutil for every command.
         formatter_class=lambda prog: argparse.RawDescriptionHelpFormatter(prog, width=78),
         allow_abbrev=False,
@@ -62,7 +78,7 @@ def _parser(name: str | None) -> argparse.ArgumentParser:
 
 def _parse(argv: list[str]) -> argparse.Namespace:
     name, rest = _split(argv)
-    if name is not None and name in _command_names():
+    if name is not None and (name in _modules() or name in _decisions()):
         return _parser(name).parse_args(rest)
     parser = _parser(None)
     parser.add_argument("--version", action="version", version=f"agent-reconciler {__version__}")
@@ -72,7 +88,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         close = difflib.get_close_matches(name or "", _command_names(), n=1)
         parser.error(f"unknown command {name!r}; " + (f"did you mean '{close[0]}'?" if close else "see --help"))
     if name or {"-h", "--help"} & set(rest):
-        summaries = (f"  {each:<12} {(_command(each).__doc__ or '').splitlines()[0]}" for each in _command_names())
+        summaries = (f"  {each:<12} {_summary(each).splitlines()[0]}" for each in _command_names())
         parser.epilog = "commands (each takes --help):\n" + "\n".join(summaries)
         rest = ["--help"]
     return parser.parse_args(rest)

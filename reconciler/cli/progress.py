@@ -7,12 +7,14 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from datetime import datetime
+from functools import partial
 
 from reconciler.cli.actions import is_news
 from reconciler.cli.output import complain, say, spoken_state
 from reconciler.cli.session import complainer
 from reconciler.controllers.explain import explain, subject
 from reconciler.controllers.task.admission import Load
+from reconciler.controllers.task.lookup import task_view
 from reconciler.engine import loop
 from reconciler.engine.reconciler import Reconciler
 from reconciler.guards.text import count, one_line
@@ -99,7 +101,10 @@ class _Follower:
             return
         self._explained = True
         world = self._reconciler.look()
-        waiting = [*world.records.of(Run, RunState.PENDING), *map(world.view, world.records.of(Task, TaskState.QUEUED))]
+        waiting = [
+            *world.records.of(Run, RunState.PENDING),
+            *map(partial(task_view, world), world.records.of(Task, TaskState.QUEUED)),
+        ]
         for record in [r for r in waiting if r.id in self._ids or getattr(r, "run", None) in self._ids][:3]:
             complain((f"{record.id}: {explain(world, record, Load(world))}", "dim"))
 

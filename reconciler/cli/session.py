@@ -9,18 +9,18 @@ from contextlib import contextmanager
 from reconciler.api.door import Door
 from reconciler.cli.actions import show_news
 from reconciler.cli.output import complain, print_json, say
-from reconciler.controllers.base import Request
 from reconciler.controllers.explain import subject
 from reconciler.controllers.people.notes import NOTE_CHARACTERS_MAX
+from reconciler.controllers.request import Request
 from reconciler.controllers.world import World
 from reconciler.engine import loop
 from reconciler.engine.health import is_ticking, read_health
 from reconciler.engine.planner import Plan
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Busy, InsideJob, Refused, how_to_install
-from reconciler.model.index import has_open_work
 from reconciler.model.mutation import Move
 from reconciler.model.task import TaskView
+from reconciler.model.task_queues import has_open_work
 from reconciler.model.wording import spoken
 from reconciler.store.layout import find_owning_root, find_root
 from reconciler.workspace.approvers import local_actor
@@ -108,15 +108,6 @@ def scoped_task(world: World, name: str) -> TaskView:
     if found.spec.scope is None:
         raise Refused(f"{name} has no allowed_resources: it works in the workspace, and has no change of its own")
     return found
-
-
-def add_fingerprint_option(parser: argparse.ArgumentParser) -> None:
-    text = "refuse unless it still asks what `status --json` showed under this fingerprint"
-    parser.add_argument("--fingerprint", metavar="F", help=text)
-
-
-def add_allow_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--allow", action="append", default=[], metavar="GLOB", help="add this to the task's scope")
 
 
 def words_given(text: str) -> str:

@@ -13,8 +13,9 @@ from reconciler.controllers.world import World
 from reconciler.model.change import ChangeState
 from reconciler.model.evidence import widening
 from reconciler.model.open_failure import OpenFailure
+from reconciler.model.people import CHECKS_ONLY, Verb
 from reconciler.model.pipeline import Gate, GateState, RunState, StepState
-from reconciler.model.reason import CHECKS_ONLY, Action, Reason, Verb
+from reconciler.model.reason import Action, Reason
 from reconciler.model.task import TaskState, TaskView, has_own_commit
 
 
@@ -25,7 +26,7 @@ def actions_for(world: World, found: Subject) -> tuple[Action, ...]:
 
 def after_a_failure(name: str, reason: Reason) -> tuple[Action, Action]:
     """A plain retry may fail again at once, as with a spent budget, so it takes the options that the reason names."""
-    options = next((action.options for action in reason.actions if action.verb is Verb.RETRY), "")
+    options = next((action.options for action in reason.actions if action.verb == Verb.RETRY), "")
     return Action(Verb.RETRY, name, options), Action(Verb.DISMISS, name)
 
 

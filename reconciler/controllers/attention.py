@@ -13,14 +13,16 @@ from reconciler.controllers.actions import actions_for, after_a_failure
 from reconciler.controllers.input_requests import all_waiting
 from reconciler.controllers.notifications.notices import clean
 from reconciler.controllers.task.admission import person_needed
+from reconciler.controllers.task.lookup import task_view
 from reconciler.controllers.world import World
 from reconciler.guards.text import one_line
 from reconciler.model.change import Change, ChangeState
 from reconciler.model.evidence import failure_among
 from reconciler.model.input_request import approval_fingerprint
 from reconciler.model.open_failure import OpenFailure
+from reconciler.model.people import CHECKS_ONLY, Verb
 from reconciler.model.pipeline import Gate, Run, Step
-from reconciler.model.reason import CHECKS_ONLY, Action, Reason, Verb, as_reason
+from reconciler.model.reason import Action, Reason, as_reason
 from reconciler.model.task import Task, TaskRole, TaskState, TaskView, change_of, terms_of
 from reconciler.model.wording import is_rejection
 from reconciler.spec.placeholders import fill
@@ -85,9 +87,11 @@ def needs_you(world: World) -> list[Need]:
         _gate(world, asking) if isinstance(asking, Gate) else _waiting_task(world, asking)
         for asking in all_waiting(world)
     ]
-    blocked = [_blocked(world, world.view(change)) for change in world.records.of(Change, ChangeState.BLOCKED)]
-    proposed = [_proposed(world, world.view(change)) for change in world.records.of(Change, ChangeState.AWAITING_MERGE)]
-    taken = [_taken(world, world.view(task)) for task in world.records.of(Task, TaskState.TAKEN)]
+    blocked = [_blocked(world, task_view(world, change)) for change in world.records.of(Change, ChangeState.BLOCKED)]
+    proposed = [
+        _proposed(world, task_view(world, change)) for change in world.records.of(Change, ChangeState.AWAITING_MERGE)
+    ]
+    taken = [_taken(world, task_view(world, task)) for task in world.records.of(Task, TaskState.TAKEN)]
     return [*waiting, *blocked, *_held_queues(world), *proposed, *taken, *map(_failure, open_failures(world))]
 
 
@@ -198,7 +202,7 @@ def _held_queues(world: World) -> list[Need]:
 
 def _held_queue(world: World, reason: Reason, first: Task, *others: Task) -> Need:
     also = [one_line(f"Also waiting: {', '.join(task.id for task in others)}", 300)] if others else []
-    need = _of_task(world, world.view(first), "blocked", replace(reason, actions=()), *also)
+    need = _of_task(world, task_view(world, first), "blocked", replace(reason, actions=()), *also)
     if reason.actions:
         return replace(need, actions=reason.actions)
     return replace(need, advice="Put that right, and it goes on; or")

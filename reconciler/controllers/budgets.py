@@ -8,10 +8,12 @@ from msgspec.structs import asdict
 from reconciler.controllers.base import Controller, each_pass
 from reconciler.controllers.clock import local_time
 from reconciler.controllers.notifications.notices import notify
+from reconciler.controllers.task.lookup import task_of
 from reconciler.controllers.world import World
 from reconciler.model.attempt import Attempt
 from reconciler.model.base import Constant
-from reconciler.model.reason import Action, Cause, Reason, Verb
+from reconciler.model.people import Verb
+from reconciler.model.reason import Action, Cause, Reason
 from reconciler.model.report import OUTAGES, AttemptStatus
 from reconciler.model.task import Task
 from reconciler.model.usage import NOTHING, Account, Budget, Day, Usage, dollars
@@ -42,7 +44,7 @@ def estimate(world: World, ran_s: float) -> Usage:
 
 def _at_least_estimate(world: World, attempt: Attempt, seen: AttemptStatus) -> Usage | None:
     """The usage of an agent that has counted no tokens, or not all of them."""
-    if not world.task_of(attempt).spec.prompt_digest:
+    if not task_of(world, attempt).spec.prompt_digest:
         return seen.usage
     ran_s = seen.ran_s // _ESTIMATE_STEP_S * _ESTIMATE_STEP_S if seen.phase == "running" else seen.ran_s
     counted = seen.usage or NOTHING
@@ -65,7 +67,7 @@ def _total(world: World, attempt: Attempt, seen: AttemptStatus) -> Usage | None:
 
 def meter(world: World, attempt: Attempt, seen: AttemptStatus) -> Attempt:
     """Set the attempt's total, and charge the difference. Reading the same total again charges nothing."""
-    usage, task = _total(world, attempt, seen), world.task_of(attempt)
+    usage, task = _total(world, attempt, seen), task_of(world, attempt)
     if usage and seen.usage and seen.usage.tokens and task.spec.prompt_digest:
         _note_whether_priced(world, attempt, usage, seen)
     if usage is None or usage == attempt.usage:

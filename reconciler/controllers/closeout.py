@@ -7,24 +7,38 @@ follows from that is decided in the same commit. So a consequence happens once, 
 """
 
 from collections.abc import Callable
-from typing import TypeVar, cast
+from typing import Protocol, TypeVar, cast
 
 from reconciler.controllers.base import Controller
 from reconciler.controllers.clock import local_time
-from reconciler.controllers.notifications.notices import notify
+from reconciler.controllers.notifications.notices import Topic, notify
 from reconciler.controllers.task.adoption import dispatch_of
 from reconciler.controllers.world import World
-from reconciler.integrations.legacy_files.model import Pickup
 from reconciler.model.base import Record
 from reconciler.model.evidence import failure_among, quoted
-from reconciler.model.notice import Topic
 from reconciler.model.reason import Cause
 from reconciler.model.report import Proof, Report
-from reconciler.model.task import Outcome, Task, TaskFields, TaskState, view_of
+from reconciler.model.task import Outcome, Round, Task, TaskState, view_of
 from reconciler.model.task_effects import CloseOut
 from reconciler.model.wording import is_rejection
 
-R = TypeVar("R", bound=Task | Pickup)
+
+class Closing(Protocol):
+    """A record that closes out: a task of ours, or an integration's record of somebody else's."""
+
+    @property
+    def id(self) -> str: ...
+    @property
+    def key(self) -> str: ...
+    @property
+    def team(self) -> str | None: ...
+    @property
+    def round(self) -> Round: ...
+    @property
+    def outcome(self) -> Outcome | None: ...
+
+
+R = TypeVar("R", bound=Record)
 
 _TOPICS: dict[TaskState, Topic] = {
     TaskState.DONE: "completion",
@@ -33,7 +47,7 @@ _TOPICS: dict[TaskState, Topic] = {
 }
 
 
-def outcome_of(closed: TaskFields | Pickup) -> Outcome:
+def outcome_of(closed: Closing) -> Outcome:
     if closed.outcome is None:
         raise ValueError(f"{closed.id} has no outcome")
     return closed.outcome
@@ -43,21 +57,24 @@ def closeout_controller(kind: type[R], *consequences: Callable[[World, R], objec
     states = {state.value: state for state in kind.machine.rows}
 
     def close(world: World, record: R) -> None:
-        if _is_review(record) or world.result(record.key):
-            outcome = outcome_of(record)
+        closing = cast(Closing, record)
+        if _is_review(closing) or world.result(record.key):
+            outcome = outcome_of(closing)
             closed = cast(R, world.transition(cast(Record, record), states[outcome.state], outcome.reason))
-            for consequence in () if _is_review(record) else consequences:
+            for consequence in () if _is_review(closing) else consequences:
                 consequence(world, closed)
 
-    return Controller(kind, (states[TaskState.LEDGERED],), close, _files)
+    return Controller(
+        kind, (states[TaskState.LEDGERED],), close, lambda world, each: _files(world, cast(Closing, each))
+    )
 
 
-def _is_review(record: Task | Pickup) -> bool:
+def _is_review(record: Closing) -> bool:
     """A review is part of another task's work. That task's change reads its outcome, and nobody else is told."""
     return isinstance(record, Task) and record.is_helper
 
 
-def _files(world: World, record: Task | Pickup) -> list[CloseOut]:
+def _files(world: World, record: Closing) -> list[CloseOut]:
     if _is_review(record):
         return []
     ours, outcome = view_of(record) if isinstance(record, Task) else None, outcome_of(record)
@@ -76,7 +93,7 @@ def _files(world: World, record: Task | Pickup) -> list[CloseOut]:
     return [files]
 
 
-def relay_hints(closed: TaskFields | Pickup) -> tuple[str, ...]:
+def relay_hints(closed: Closing) -> tuple[str, ...]:
     """Why the coordinator is wanted. A report that was refused or called off asks for nobody."""
     believed = outcome_of(closed).state not in (TaskState.QUARANTINED, TaskState.CANCELLED)
     return closed.round.report.relay_hints if closed.round.report and believed else ()

@@ -1,9 +1,9 @@
 """The request that takes a failure or an escalation off the list of what needs a person."""
 
 from reconciler.controllers.attention import open_failures
-from reconciler.controllers.base import Actor, Permission, Request
 from reconciler.controllers.explain import subject
 from reconciler.controllers.input_requests import all_waiting, answer
+from reconciler.controllers.request import Actor, Permission, Request
 from reconciler.controllers.world import World
 from reconciler.errors import Refused
 from reconciler.model.wording import standing

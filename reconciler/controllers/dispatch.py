@@ -1,9 +1,9 @@
 """Requests that bring new work."""
 
-from reconciler.controllers.base import Actor, Permission, Request
 from reconciler.controllers.notifications.notices import announce_waivers, notify
 from reconciler.controllers.pipeline.runs import create_run, id_taken
 from reconciler.controllers.promises import record_followups
+from reconciler.controllers.request import Actor, Permission, Request
 from reconciler.controllers.task.admission import Load, team_wait_reason, unaffordable
 from reconciler.controllers.task.adoption import adopt, closeout_of_lost_task
 from reconciler.controllers.task.dependencies import Lack, Unmet, unmet
@@ -11,7 +11,7 @@ from reconciler.controllers.world import World
 from reconciler.errors import NeedsOption, Refused
 from reconciler.guards.ids import id_problem
 from reconciler.model.task import Round, Task
-from reconciler.model.task_queues import pool_of
+from reconciler.model.task_queues import TaskQueues, pool_of
 from reconciler.model.usage import Budget
 from reconciler.spec.compiled import TaskFile
 from reconciler.spec.terms import held_to, present_terms
@@ -130,7 +130,7 @@ def _check_dependencies(world: World, task_file: TaskFile, together: set[str]) -
 def _require_slots(world: World, ids: list[str]) -> None:
     """Each new task that waits for no other must get a slot, after those that are ahead of it."""
     load, new = Load(world), set(ids)
-    for task in world.records.queues.in_turn():
+    for task in world.records.index(TaskQueues).in_turn():
         free = [name for name in pool_of(task) if not team_wait_reason(world, name, load)]
         if free:
             load.slots[free[0]] += 1

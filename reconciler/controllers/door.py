@@ -9,10 +9,10 @@ from typing import Any, Generic, TypeVar
 from msgspec import Struct
 
 from reconciler.controllers.attention import open_failures
-from reconciler.controllers.base import Actor, Permission, Request, Role
 from reconciler.controllers.explain import subject
 from reconciler.controllers.fingerprints import fingerprint_of
 from reconciler.controllers.input_requests import all_waiting, waiting_for_person
+from reconciler.controllers.request import Actor, Permission, Request, Role
 from reconciler.controllers.world import World
 from reconciler.errors import Refused
 from reconciler.model.change import Change

@@ -4,6 +4,7 @@ from reconciler.controllers.merge.waits import waits_in_queue
 from reconciler.controllers.pipeline.children import children_of
 from reconciler.controllers.task.admission import Load, run_wait_reason, wait_reason
 from reconciler.controllers.task.attempts import status_of
+from reconciler.controllers.task.lookup import task_view
 from reconciler.controllers.world import World
 from reconciler.errors import Refused, describe_error
 from reconciler.guards.ids import id_problem
@@ -23,7 +24,7 @@ def subject(world: World, name: str) -> Subject:
         return step
     for kind in () if id_problem(name) else (Run, Task, Step, Gate):
         if found := world.find(kind, name):
-            return world.view(found) if isinstance(found, Task) else found
+            return task_view(world, found) if isinstance(found, Task) else found
     raise Refused(f"there is no run, task or gate '{name}'; `reconcile status --all` lists them")
 
 

@@ -5,8 +5,11 @@ changes state too often for that. Its fingerprint stays the same through attempt
 when the work stops or somebody steps in.
 """
 
+from functools import partial
+
 from reconciler.controllers.explain import Subject
 from reconciler.controllers.people.stopped import WAITING_CHANGES
+from reconciler.controllers.task.lookup import task_view
 from reconciler.controllers.world import World
 from reconciler.model.input_request import approval_fingerprint
 from reconciler.model.pipeline import Gate, GateState, Run, Step, StepState
@@ -46,6 +49,6 @@ def _turns_of_run(world: World, run: Run) -> list[str]:
     gates = [gate for gate in records.of(Gate, run=run.id) if gate.state in stopped or gate.decided_by]
     steps = records.of(Step, StepState.FAILED, StepState.CANCELLED, run=run.id)
     running = (records.get(Task, step.id) for step in records.of(Step, StepState.RUNNING, run=run.id))
-    tasks = map(world.view, filter(None, running))
+    tasks = map(partial(task_view, world), filter(None, running))
     noted = [task for task in tasks if task.state in _WITH_A_PERSON or any(_interventions(task))]
     return [fingerprint_of(world, part) for part in (*gates, *steps, *noted)]

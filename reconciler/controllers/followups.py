@@ -1,10 +1,11 @@
 """Keeps follow-ups from being forgotten."""
 
-from reconciler.controllers.base import Actor, Controller
+from reconciler.controllers.base import Controller
 from reconciler.controllers.dispatch import Dispatch, obstacle
 from reconciler.controllers.notifications.notices import notify
 from reconciler.controllers.problems import report_problem
 from reconciler.controllers.promises import owed_view, promise_line, record_followups, resolve, spare_foreign_view
+from reconciler.controllers.request import Actor
 from reconciler.controllers.world import World
 from reconciler.errors import Refused
 from reconciler.model.base import Constant

@@ -5,13 +5,16 @@ cause has gone.
 """
 
 from reconciler.controllers.base import each_pass
+from reconciler.controllers.jobs import note_crowding
 from reconciler.controllers.notifications.notices import clean, notify
 from reconciler.controllers.world import World
 from reconciler.guards.text import count, one_line
 from reconciler.model.attempt import Attempt
 from reconciler.model.change import Change
-from reconciler.model.index import has_open_work
-from reconciler.model.workspace import Crowding, Hold, LowDisk
+from reconciler.model.people import Verb
+from reconciler.model.reason import Action, Reason
+from reconciler.model.task_queues import has_open_work
+from reconciler.model.workspace import Hold, LowDisk
 
 _CROWDED_FOR_S = 3600
 
@@ -25,24 +28,17 @@ def _set(world: World, hold: Hold, cause: str | None) -> None:
         world.update(world.workspace, holds={name: text for name, text in holds.items() if name != hold})
 
 
+def standstill(world: World) -> Reason | None:
+    """Why nothing new starts: a person's pause, or a hold."""
+    if world.paused:
+        return Reason(detail="the workspace is paused", actions=(Action(Verb.RESUME, purpose="goes on"),))
+    return next((Reason(detail=hold) for hold in world.workspace.holds.values()), None)
+
+
 def _check_settings(world: World) -> None:
     errors = "\n".join(map(str, world.spec.settings_errors[:5]))
     going_on = "reconciler.yaml cannot be used, so running work, stopping and notices go by its last good version"
     _set(world, "settings", errors and f"{going_on}:\n{errors}")
-
-
-def note_crowding(world: World) -> None:
-    """Halve the number of tasks that work at once, since together they have filled the disk."""
-    known = world.workspace.crowding
-    at_work = sum(attempt.needs_clone for attempt in world.records.of(Attempt))
-    most = max(1, min(at_work // 2, known.clones_max if known else at_work))
-    world.update(world.workspace, crowding=Crowding(clones_max=most, since=world.now))
-
-
-def disk_has_filled(world: World, since: float) -> bool:
-    """Whether the disk is full, or has been after that time. A failure meanwhile is then nobody's fault."""
-    crowding = world.workspace.crowding
-    return "disk" in world.workspace.holds or (crowding is not None and crowding.since >= since)
 
 
 def crowded_out(world: World) -> str | None:

@@ -4,7 +4,10 @@ A gate, plan or change that awaits approval, and a task that is escalated or ask
 request. The command line, the dashboard, the chat and an approval file all answer through `answer`.
 """
 
+from functools import partial
+
 from reconciler.controllers.base import each_pass
+from reconciler.controllers.task.lookup import task_view
 from reconciler.controllers.world import World
 from reconciler.model.change import Change, ChangeState
 from reconciler.model.input_request import Answer, InputRequest, RequestKind, RequestState, approval_fingerprint
@@ -22,9 +25,9 @@ def waiting_for_person(world: World, name: str) -> Gate | TaskView | None:
         return gate if gate.state is GateState.AWAITING_APPROVAL else None
     change, task = world.records.get(Change, name), world.records.get(Task, name)
     if change and change.state is ChangeState.AWAITING_APPROVAL:
-        return world.view(change)
+        return task_view(world, change)
     if task and task.state in (TaskState.AWAITING_INPUT, TaskState.AWAITING_APPROVAL):
-        return world.view(task)
+        return task_view(world, task)
     if task is None or task.state is not TaskState.ESCALATED or task.is_helper:
         return None
     view = view_of(task)
@@ -35,11 +38,11 @@ def waiting_for_person(world: World, name: str) -> Gate | TaskView | None:
 def awaiting_approval(world: World) -> list[Gate | TaskView]:
     changes = world.records.of(Change, ChangeState.AWAITING_APPROVAL)
     plans = world.records.of(Task, TaskState.AWAITING_APPROVAL)
-    return [*world.records.of(Gate, GateState.AWAITING_APPROVAL), *map(world.view, (*plans, *changes))]
+    return [*world.records.of(Gate, GateState.AWAITING_APPROVAL), *map(partial(task_view, world), (*plans, *changes))]
 
 
 def awaiting_input(world: World) -> list[TaskView]:
-    return list(map(world.view, world.records.of(Task, TaskState.AWAITING_INPUT)))
+    return list(map(partial(task_view, world), world.records.of(Task, TaskState.AWAITING_INPUT)))
 
 
 def all_waiting(world: World) -> list[Gate | TaskView]:

@@ -13,10 +13,10 @@ import msgspec
 from msgspec import Struct
 
 from reconciler.controllers.base import Controller
-from reconciler.controllers.holds import disk_has_filled, note_crowding
 from reconciler.controllers.world import World
 from reconciler.model.base import Constant, Record
 from reconciler.model.effects import AbandonedJob, EffectResult, EndJob, Job
+from reconciler.model.workspace import Crowding
 
 R = TypeVar("R", bound=Record)
 T = TypeVar("T")
@@ -86,6 +86,20 @@ def job_controller(
         lambda world, record: follow(world, record, job(world, record), done, failed, repeatable=repeatable),
         lambda world, record: [job(world, record)],
     )
+
+
+def note_crowding(world: World) -> None:
+    """Halve the number of tasks that work at once, since together they have filled the disk."""
+    known = world.workspace.crowding
+    at_work = sum(record.has_clone_at_work for record in world.records)
+    most = max(1, min(at_work // 2, known.clones_max if known else at_work))
+    world.update(world.workspace, crowding=Crowding(clones_max=most, since=world.now))
+
+
+def disk_has_filled(world: World, since: float) -> bool:
+    """Whether the disk is full, or has been after that time. A failure meanwhile is then nobody's fault."""
+    crowding = world.workspace.crowding
+    return "disk" in world.workspace.holds or (crowding is not None and crowding.since >= since)
 
 
 def _ending(world: World, job: AbandonedJob) -> list[EndJob]:

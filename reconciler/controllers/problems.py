@@ -14,7 +14,6 @@ from reconciler.controllers.world import World
 from reconciler.errors import describe_error
 from reconciler.guards.text import one_line
 from reconciler.model.base import Constant, Record
-from reconciler.model.task import Task
 from reconciler.model.workspace import Problem, Workspace
 
 R = TypeVar("R", bound=Record)
@@ -35,9 +34,8 @@ def isolated(world: World, record: R, decide: Callable[[World, R], object]) -> N
 
 
 def _key_of(world: World, kind: str, subject: str) -> str | None:
-    """A value that changes whenever the subject moves."""
     found = world.records.named(kind, subject)
-    return world.view(found).key if isinstance(found, Task) else found and found.key
+    return found and found.progress(world.records)
 
 
 def report_problem(world: World, record: Record, text: str) -> None:

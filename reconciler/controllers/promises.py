@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from reconciler.controllers.base import Actor, Permission, Request
 from reconciler.controllers.clock import local_time
 from reconciler.controllers.notifications.notices import notify
 from reconciler.controllers.pipeline.runs import id_taken
+from reconciler.controllers.request import Actor, Permission, Request
 from reconciler.controllers.world import World
 from reconciler.errors import Refused
 from reconciler.guards.ids import id_problem

@@ -1,7 +1,6 @@
 """Requests in which a person decides about existing work. Each answers with a sentence."""
 
 from reconciler.controllers.actions import suggestion
-from reconciler.controllers.base import Actor, Permission, Request, Role
 from reconciler.controllers.explain import Subject, subject
 from reconciler.controllers.input_requests import awaiting_approval, waiting_for_person
 from reconciler.controllers.merge.route import decide_change
@@ -9,13 +8,14 @@ from reconciler.controllers.notifications.backoff import listen_again
 from reconciler.controllers.people.notes import redaction_warning
 from reconciler.controllers.pipeline.children import cancel_children
 from reconciler.controllers.pipeline.gates import decide_gate
+from reconciler.controllers.request import Actor, Permission, Request, Role
 from reconciler.controllers.task.lifecycle import withdraw
 from reconciler.controllers.task.outages import end_rests
 from reconciler.controllers.task.plans import decide_plan
 from reconciler.controllers.world import World
 from reconciler.errors import Refused
+from reconciler.model.people import Verb
 from reconciler.model.pipeline import Gate, Run, Step, StepState
-from reconciler.model.reason import Verb
 from reconciler.model.task import Cancellation, Task, TaskState, TaskView, change_of
 from reconciler.model.wording import spoken
 from reconciler.model.workspace import WorkspaceState

@@ -1,7 +1,6 @@
 """Another go at work that has ended badly: for its agent, or for its checks alone."""
 
 from reconciler.controllers.actions import suggestion
-from reconciler.controllers.base import Actor, Permission, Request
 from reconciler.controllers.explain import Subject, subject
 from reconciler.controllers.notifications.notices import announce_waivers
 from reconciler.controllers.people.handover import hand_over
@@ -9,15 +8,15 @@ from reconciler.controllers.people.notes import add_note, redaction_warning
 from reconciler.controllers.people.stopped import stopped_task
 from reconciler.controllers.pipeline.children import failed_planner
 from reconciler.controllers.reopening import Reopening, renewed_terms, with_old_report
+from reconciler.controllers.request import Actor, Permission, Request
 from reconciler.controllers.task.admission import budget_problem, kept_sandbox
 from reconciler.controllers.task.lifecycle import put_change_aside
 from reconciler.controllers.task.outages import end_rests
 from reconciler.controllers.world import World
 from reconciler.errors import Refused
 from reconciler.model.change import ChangeState
-from reconciler.model.people import Handover
+from reconciler.model.people import Handover, Verb
 from reconciler.model.pipeline import GateState, Run, RunState
-from reconciler.model.reason import Verb
 from reconciler.model.task import Round, Task, TaskRole, TaskState, TaskView, terms_of
 from reconciler.model.task_queues import pool_of
 from reconciler.model.usage import Budget

@@ -17,8 +17,7 @@ from reconciler.model.effects import AbandonedJob, Archived, EffectResult, Query
 from reconciler.model.index import Records
 from reconciler.model.machine import IllegalTransition
 from reconciler.model.mutation import Mutation
-from reconciler.model.reason import NO_REASON, Action, Reason, Verb, as_reason
-from reconciler.model.task import Task, TaskView, view_of
+from reconciler.model.reason import NO_REASON, Reason, as_reason
 from reconciler.model.workspace import Workspace, WorkspaceState
 from reconciler.spec.catalog import Spec
 from reconciler.spec.compiled import digest
@@ -72,13 +71,6 @@ class World:
     def paused(self) -> bool:
         return self.workspace.state is WorkspaceState.PAUSED
 
-    @property
-    def standstill(self) -> Reason | None:
-        """Why nothing new starts: a person's pause, or a hold."""
-        if self.paused:
-            return Reason(detail="the workspace is paused", actions=(Action(Verb.RESUME, purpose="goes on"),))
-        return next((Reason(detail=hold) for hold in self.workspace.holds.values()), None)
-
     def query(self, query: Query[T]) -> T:
         key = type(query), query.key
         if key not in self._answers:
@@ -95,16 +87,6 @@ class World:
             return live
         found = self.query(Archived(key=f"{kind.kind}/{record_id}", kind=kind.kind, id=record_id))
         return found if isinstance(found, kind) else None
-
-    def task_of(self, part: Record) -> Task:
-        return self.records.need(Task, part.subject_id[1])
-
-    def view(self, record: Record) -> TaskView:
-        return view_of(record if isinstance(record, Task) else self.task_of(record), self.records)
-
-    def find_view(self, task_id: str) -> TaskView | None:
-        task = self.find(Task, task_id)
-        return task and self.view(task)
 
     def create(self, record: R, reason: Reason | str = NO_REASON) -> R:
         """A mutation without a reason is bookkeeping, and is not shown."""

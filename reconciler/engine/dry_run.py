@@ -13,10 +13,10 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from reconciler.controllers.base import Actor, Role
 from reconciler.controllers.dispatch import StartRun
 from reconciler.controllers.door import Submission
 from reconciler.controllers.input_requests import awaiting_approval
+from reconciler.controllers.request import Actor, Role
 from reconciler.controllers.requests import Decide
 from reconciler.controllers.task.overlap import overlaps
 from reconciler.controllers.world import World
@@ -49,7 +49,7 @@ from reconciler.model.promise import ForeignView
 from reconciler.model.report import AttemptStatus
 from reconciler.model.task import Task, view_of
 from reconciler.model.task_effects import CloseOut, Drive, StatusOf, TeamLocked
-from reconciler.model.trigger import SavedAt
+from reconciler.model.trigger import SavedAt, TeamOfOutsideTask
 from reconciler.model.usage import Day
 from reconciler.model.workspace import AtWork, LowDisk, Workspace, WorkspaceState
 from reconciler.spec.catalog import Spec
@@ -63,6 +63,7 @@ _PASSES_MAX = 2000
 _STAY_TRUE = (
     TeamLocked,
     ReadTimers,
+    TeamOfOutsideTask,
     OpenResult,
     Notified,
     ApprovalFile,

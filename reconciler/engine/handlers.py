@@ -67,6 +67,7 @@ def _workspace_files() -> Rows:
         claims.TakeClaims.handled_by(incoming.take),
         legacy_files.NewResults.handled_by(results.new_results),
         legacy_files.OpenResult.handled_by(results.open_result),
+        trigger.TeamOfOutsideTask.handled_by(timer_file.team_of),
         legacy_files.ReadTimers.handled_by(timer_file.read_timers),
     ]
 

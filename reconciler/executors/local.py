@@ -2,11 +2,12 @@
 
 import msgspec
 
-from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec, attempt_spec, sandbox_of
+from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec
 from reconciler.agents.launch import launch_for, located, mounts_for, write_tool_rules
 from reconciler.agents.status import read_status
 from reconciler.errors import Refused
 from reconciler.executors.activity import latest_change, shared_heartbeat
+from reconciler.executors.specs import attempt_spec, sandbox_of
 from reconciler.model.reason import Cause
 from reconciler.model.report import AttemptStatus, Failure
 from reconciler.model.session import session_to_resume

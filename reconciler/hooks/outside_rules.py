@@ -3,6 +3,7 @@
 from typing import Any
 
 from reconciler.agents.tool_rules import tool_rules
+from reconciler.controllers.task.lookup import find_view
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
 from reconciler.store.layout import find_owning_root
@@ -11,7 +12,7 @@ from reconciler.store.layout import find_owning_root
 def rules_from_ledger(directory: str, task_id: str) -> dict[str, Any] | None:
     """None for a task that has no scope."""
     with Reconciler(find_owning_root(directory)) as reconciler:
-        task, layout = reconciler.look().find_view(task_id), reconciler.context.layout
+        task, layout = find_view(reconciler.look(), task_id), reconciler.context.layout
         if task is None or task.final:
             raise Refused(f"{layout.root} has no task {task_id} at work; name its workspace with -C")
         if task.spec.scope is None:

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from reconciler.api.backlog import read_backlog
 from reconciler.api.door import Door
 from reconciler.api.views import Json, Views
-from reconciler.controllers.base import Actor, Role
 from reconciler.controllers.dispatch import Dispatch, StartRun
 from reconciler.controllers.explain import subject
 from reconciler.controllers.input_requests import awaiting_approval, awaiting_input
+from reconciler.controllers.request import Actor, Role
 from reconciler.controllers.requests import Cancel
 from reconciler.engine.health import is_ticking, read_health
 from reconciler.engine.reconciler import Reconciler

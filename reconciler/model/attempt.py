@@ -13,7 +13,8 @@ from reconciler.model.base import LiveRecords, Record, initial
 from reconciler.model.machine import StateMachine, When
 from reconciler.model.report import Failure, RefusedHost
 from reconciler.model.usage import NOTHING, Usage
-from reconciler.spec.settings import AgentKind, TeamSettings
+from reconciler.spec.compiled import AgentKind
+from reconciler.spec.settings import TeamSettings
 from reconciler.spec.values import Value
 
 
@@ -155,6 +156,10 @@ class Attempt(Record, frozen=True, kw_only=True):
     def owes_job(self) -> bool:
         """A plain command with no scope needs no preparation."""
         return self.state is _S.STARTING and (self.needs_clone or self.agent != "command")
+
+    @property
+    def has_clone_at_work(self) -> bool:
+        return self.needs_clone
 
     @property
     def still_reserved(self) -> int:

@@ -60,6 +60,20 @@ class Record(Value, frozen=True, kw_only=True, tag_field="kind", tag=_snake_case
         return self.state in self.machine.final
 
     @property
+    def part_of(self) -> str | None:
+        """The run within which records of its kind are looked up, if they are."""
+        return None
+
+    @property
+    def has_clone_at_work(self) -> bool:
+        """Whether it stands for work in a clone, of which fewer are allowed once the disk has filled up."""
+        return False
+
+    def progress(self, records: "LiveRecords") -> str:
+        """A value that changes whenever its subject moves."""
+        return self.key
+
+    @property
     def owes_job(self) -> bool:
         return self.state in self.machine.working
 

@@ -15,8 +15,7 @@ from reconciler.model.effects import SIMULATED, Facts, Job, Outside
 from reconciler.model.evidence import Stage
 from reconciler.model.machine import StateMachine
 from reconciler.model.task import TaskFields, terms_of
-from reconciler.spec.compiled import Argv, digest
-from reconciler.spec.settings import ACCESS_SETTINGS
+from reconciler.spec.compiled import ACCESS_SETTINGS, Argv, digest
 
 
 class BaselineState(StrEnum):

@@ -10,7 +10,8 @@ from typing import Literal
 
 from reconciler.guards.text import count, revealed
 from reconciler.model.effects import Facts
-from reconciler.model.reason import Action, Verb
+from reconciler.model.people import Verb
+from reconciler.model.reason import Action
 from reconciler.model.report import RefusedHost
 from reconciler.spec.compiled import MergePolicy
 from reconciler.spec.settings import TieredRules

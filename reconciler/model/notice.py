@@ -1,63 +1,10 @@
-"""What people should hear about, and how far it has got."""
+"""The channels through which notices go out and decisions come in, and the daily digest."""
 
 from enum import StrEnum
-from typing import Literal
 
 from reconciler.model.base import Record, initial
 from reconciler.model.machine import StateMachine
 from reconciler.model.messaging import Message, Poll, Send
-
-Topic = Literal[
-    "approval",
-    "budget",
-    "completion",
-    "death",
-    "digest",
-    "escalation",
-    "failure",
-    "log",
-    "outage",
-    "problem",
-    "promise",
-    "pull_request",
-    "quarantine",
-    "question",
-    "relay",
-    "reminder",
-    "timeout",
-    "usage_limit",
-    "warning",
-]
-
-
-class NoticeState(StrEnum):
-    PENDING = "pending"
-    QUEUED = "queued"
-    MARKING = "marking"
-    DELIVERED = "delivered"
-
-
-class Notice(Record, frozen=True, kw_only=True):
-    machine = StateMachine(
-        {
-            NoticeState.PENDING: (NoticeState.QUEUED, NoticeState.DELIVERED),
-            NoticeState.QUEUED: (NoticeState.MARKING, NoticeState.DELIVERED),
-            NoticeState.MARKING: (NoticeState.DELIVERED,),
-            NoticeState.DELIVERED: (),
-        },
-        final=(NoticeState.DELIVERED,),
-    )
-
-    state: NoticeState = initial(NoticeState.PENDING)
-    topic: Topic
-    subject: str
-    text: str
-    channels: tuple[str, ...] = ()
-    """Those that have yet to take it."""
-    sent: bool = False
-    """At least one has."""
-    ask: str | None = None
-    """The id of the input request that it shows. Once that is answered, the notice is not worth sending."""
 
 
 class LinkState(StrEnum):

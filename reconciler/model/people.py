@@ -3,6 +3,7 @@
 All of it lives in the task and not in its change, since it must outlast a rejection, a retry and the archive.
 """
 
+from enum import StrEnum, auto
 from typing import Literal
 
 from reconciler.guards.text import one_line
@@ -12,6 +13,32 @@ ASKING_HINTS = ("blocked", "needs_decision")
 """With one of these, an agent that has changed nothing is asking a question."""
 HOLDING_HINTS = (*ASKING_HINTS, "needs_review", "critical_finding")
 """With one of these, its change waits for a person."""
+
+
+class Verb(StrEnum):
+    """The commands that a person can be pointed to."""
+
+    APPROVE = auto()
+    REJECT = auto()
+    REVISE = auto()
+    ANSWER = auto()
+    RETRY = auto()
+    DISMISS = auto()
+    CANCEL = auto()
+    TAKE = auto()
+    SUBMIT = auto()
+    RESOLVE = auto()
+    REVERT = auto()
+    RESUME = auto()
+    # These only look.
+    SHOW = auto()
+    DIFF = auto()
+    DOCTOR = auto()
+    AUDIT = auto()
+
+
+CHECKS_ONLY = "--checks-only"
+"""The option of `retry` that starts no agent. Front ends tell such an action from a plain retry by it."""
 
 
 class Question(Value, frozen=True, kw_only=True):

@@ -97,6 +97,10 @@ class Step(Record, frozen=True, kw_only=True):
     def needs(self) -> list[str]:
         return [f"{self.run}.{name}" for name in self.rule.needs]
 
+    @property
+    def part_of(self) -> str:
+        return self.run
+
 
 class GateState(StrEnum):
     PENDING = "pending"
@@ -131,6 +135,10 @@ class Gate(Record, frozen=True, kw_only=True):
     """The key of the latest check that it has stopped waiting for."""
     checks: int = 0
     decided_by: str | None = None
+
+    @property
+    def part_of(self) -> str:
+        return self.run
 
 
 class SourceState(StrEnum):

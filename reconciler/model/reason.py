@@ -91,36 +91,11 @@ _PLAIN_FROM_THEIR_DETAIL = (Cause.ERROR_CRASH, Cause.NO_CHANGE, Cause.BAD_PLAN, 
 """Scripts tell failures apart by these names. For a person, the detail that follows says it better."""
 
 
-class Verb(StrEnum):
-    """The commands that a person can be pointed to."""
-
-    APPROVE = auto()
-    REJECT = auto()
-    REVISE = auto()
-    ANSWER = auto()
-    RETRY = auto()
-    DISMISS = auto()
-    CANCEL = auto()
-    TAKE = auto()
-    SUBMIT = auto()
-    RESOLVE = auto()
-    REVERT = auto()
-    RESUME = auto()
-    # These only look.
-    SHOW = auto()
-    DIFF = auto()
-    DOCTOR = auto()
-    AUDIT = auto()
-
-
-CHECKS_ONLY = "--checks-only"
-"""The option of `retry` that starts no agent. Front ends tell such an action from a plain retry by it."""
-
-
 class Action(Struct, frozen=True, omit_defaults=True):
     """One thing that a person can do."""
 
-    verb: Verb
+    verb: str
+    """The command's name, which is one of the `Verb`s in `people/`."""
     subject: str = ""
     options: str = ""
     """As they are typed, with capitals for what the person must supply."""

@@ -239,13 +239,7 @@ class TaskFields(Record, frozen=True, kw_only=True):
     def repository_checks(self) -> tuple[Argv, ...]:
         """Those of its `verify_commands` that the repository's settings ask for, with their placeholders unfilled."""
         terms = terms_of(self)
-        return _joined(terms.required_verify, () if self.replaces_verify else terms.verify)
-
-    @property
-    def replaces_verify(self) -> bool:
-        """Whether its own `verify` stands in for the repository's."""
-        frozen_so = self.spec.verify is not None and not (terms_of(self).adds_verify or self.is_planned)
-        return self.spec.replace_verify or frozen_so
+        return _joined(terms.required_verify, () if self.spec.replace_verify else terms.verify)
 
     @property
     def is_repeatable(self) -> bool:
@@ -413,6 +407,9 @@ class Task(TaskFields, frozen=True, kw_only=True):
     @property
     def shown_state(self) -> str | None:
         return None if self.state in _DELEGATING else self.state
+
+    def progress(self, records: LiveRecords) -> str:
+        return view_of(self, records).key
 
 
 _DELEGATING = (_S.ATTEMPTING, _S.MERGING)

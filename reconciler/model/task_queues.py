@@ -8,6 +8,8 @@ from bisect import bisect_left, bisect_right, insort
 from collections.abc import Callable, Iterator
 from heapq import heapify, heappop, heappush
 
+from reconciler.model.index import Index, Records
+from reconciler.model.pipeline import Run
 from reconciler.model.task import Task, TaskFields, TaskState
 
 Pool = tuple[str, ...]
@@ -29,10 +31,12 @@ def _awaited(task: Task) -> set[str]:
     return set() if task.run else set(task.after)
 
 
-class TaskQueues:
-    """What it holds follows from the live tasks alone, in whichever order they were added."""
+class TaskQueues(Index[Task]):
+    kind = Task
 
     def __init__(self) -> None:
+        self.with_scope: dict[str, Task] = {}
+        """The queued tasks that have a scope, whether or not they could start."""
         self._queued: dict[str, Task] = {}
         self._open: set[str] = set()
         self._queues: dict[Pool, list[_Place]] = {}
@@ -79,8 +83,11 @@ class TaskQueues:
             self._dependents.setdefault(name, set()).add(task.id)
         self._open_needs[task.id] = len(awaited & self._open)
         self._list(task)
+        if task.spec.scope:
+            self.with_scope[task.id] = task
 
     def _leave(self, task: Task) -> None:
+        self.with_scope.pop(task.id, None)
         self._unlist(task)
         for name in _awaited(task):
             self._dependents[name].remove(task.id)
@@ -98,3 +105,21 @@ class TaskQueues:
             del queue[bisect_left(queue, _place(task))]
             if not queue:
                 del self._queues[pool_of(task)]
+
+
+class OpenReverts(Index[Task]):
+    kind = Task
+
+    def __init__(self) -> None:
+        self.by_reverted: dict[str, str] = {}
+        """The id of each revert that is under way, by the id of the task that it takes back."""
+
+    def swap(self, before: Task | None, after: Task | None) -> None:
+        if before and before.reverts and not before.final:
+            self.by_reverted.pop(before.reverts.task, None)
+        if after and after.reverts and not after.final:
+            self.by_reverted[after.reverts.task] = after.id
+
+
+def has_open_work(records: Records) -> bool:
+    return bool(records.count(Run, *Run.machine.open) or records.count(Task, *Task.machine.open))

@@ -101,3 +101,7 @@ class NewMarkers(Query[Arrivals], frozen=True, kw_only=True):
 
 class SavedAt(Query[float | None], frozen=True, kw_only=True):
     """When the workspace's file with this name was last changed."""
+
+
+class TeamOfOutsideTask(Query[str | None], frozen=True, kw_only=True):
+    """The team of the task with this id, which another program has dispatched, if that program says."""

@@ -69,6 +69,8 @@ class Workspace(Record, frozen=True, kw_only=True):
     """By `<pipeline>/<gate>`."""
     resting: dict[str, Rest] = {}
     """Teams at their usage limit, or in an outage."""
+    busy_elsewhere: dict[str, str] = {}
+    """The teams that another program has at work, each with how we know. An integration keeps this current."""
     unpriced: tuple[str, ...] = ()
     """Teams whose agents have reported tokens and no cost."""
     told_of_unpriced: tuple[str, ...] = ()

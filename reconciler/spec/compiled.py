@@ -12,6 +12,11 @@ Argv = tuple[str, ...]
 MergePolicy = Literal["auto", "tiered", "manual", "pr", "none"]
 BlastRadius = Literal["step", "team", "pipeline"]
 Approval = Literal["each_run", "each_version"]
+SandboxMode = Literal["auto", "required", "strict", "off"]
+AgentKind = Literal["command", "claude", "codex", "gemini", "acp", "cokacdir", "external"]
+EvidenceLevel = Literal["unchecked", "passing"]
+ACCESS_SETTINGS = ("hosts", "ports", "readable", "writable", "env")
+"""Those of a team's settings that say what its checks can reach."""
 
 
 def digest(text: str) -> str:
@@ -139,3 +144,11 @@ def scope_hash(scope: Scope | None) -> str:
 def published_scope(scope: Scope) -> dict[str, object]:
     """As scripts read it in `memory/capabilities/`: every rule, and the ceiling only where there is one."""
     return {key: rule for key, rule in msgspec.structs.asdict(scope).items() if rule or key != "ceiling"}
+
+
+class IntakeSettings(Value, frozen=True, kw_only=True):
+    label: str
+    team: str
+    token_budget: int | None
+    spec: TaskSpec
+    """All but the words, which come from the issue."""

@@ -1,17 +1,14 @@
-"""What reconciler.yaml says, once it is validated.
+"""What reconciler.yaml says, once it is validated. `make schemas` writes this file, so do not edit it.
 
-`settings_file.py` has the pydantic models, which hold the defaults and the meaning of each key. Importing pydantic
-would double the time of an idle tick, so everything else reads these frozen copies. A test keeps the two alike.
+The models in `settings_file.py` hold the defaults and the meaning of each key. Importing pydantic would double the time
+of an idle tick, so everything else reads these frozen copies. Only an empty value is left out when one is stored, so a
+new default never changes what an old record says.
 """
 
 from typing import Literal
 
-from reconciler.spec.compiled import Argv, MergePolicy, TaskSpec
+from reconciler.spec.compiled import AgentKind, Argv, EvidenceLevel, IntakeSettings, MergePolicy, SandboxMode
 from reconciler.spec.values import Value
-
-SandboxMode = Literal["auto", "required", "strict", "off"]
-EvidenceLevel = Literal["unchecked", "passing"]
-AgentKind = Literal["command", "claude", "codex", "gemini", "acp", "cokacdir", "external"]
 
 
 class Prices(Value, frozen=True, kw_only=True):
@@ -28,19 +25,15 @@ class Resources(Value, frozen=True, kw_only=True):
 
 
 class TeamSettings(Value, frozen=True, kw_only=True):
-    """Each attempt stores a copy, so the usual values are defaults here."""
-
-    agent: AgentKind = "command"
-    command: Argv | None = None
+    agent: AgentKind
+    command: tuple[str, ...] | None = None
     model: str | None = None
-    args: Argv = ()
-    slots: int = 1
+    args: tuple[str, ...] = ()
+    slots: int
     fallback: str | None = None
     prices: Prices | None = None
     env: tuple[str, ...] = ()
-    sandbox: SandboxMode = "auto"
-    sandbox_is_default: bool = False
-    """The operator has named no `sandbox`, so nobody has chosen what it keeps from the team."""
+    sandbox: SandboxMode
     writable: tuple[str, ...] = ()
     readable: tuple[str, ...] = ()
     hosts: tuple[str, ...] = ()
@@ -49,35 +42,13 @@ class TeamSettings(Value, frozen=True, kw_only=True):
     task_queue: str | None = None
     chat_id: int | None = None
     key_file: str | None = None
-    stop_command: Argv | None = None
+    stop_command: tuple[str, ...] | None = None
+    sandbox_is_default: bool = False
 
     @property
     def takes_prompts(self) -> bool:
         """Whether the team has an agent. One without runs only the commands of `run` steps."""
         return self.agent != "command" or bool(self.command)
-
-
-ACCESS_SETTINGS = ("hosts", "ports", "readable", "writable", "env")
-"""Those of a team's settings that say what its checks can reach."""
-
-
-class TieredRules(Value, frozen=True, kw_only=True):
-    max_files: int
-    max_lines: int
-    max_removed_lines: int
-    max_deleted_files: int
-    max_binary_files: int
-    protected_paths: tuple[str, ...]
-    also_protected: tuple[str, ...]
-    min_evidence: EvidenceLevel = "unchecked"
-
-
-class DefaultResources(Value, frozen=True, kw_only=True):
-    paths: tuple[str, ...]
-    forbidden_paths: tuple[str, ...]
-    commands: tuple[str, ...] | None
-    ttl_hours: float | None
-    merge_policy: MergePolicy | None
 
 
 class QueueSettings(Value, frozen=True, kw_only=True):
@@ -86,30 +57,49 @@ class QueueSettings(Value, frozen=True, kw_only=True):
     flaky_retries: int
 
 
+class DefaultResources(Value, frozen=True, kw_only=True):
+    paths: tuple[str, ...]
+    forbidden_paths: tuple[str, ...] = ()
+    commands: tuple[str, ...] | None = None
+    ttl_hours: float | None = None
+    merge_policy: MergePolicy | None = None
+
+
+class TieredRules(Value, frozen=True, kw_only=True):
+    min_evidence: EvidenceLevel
+    max_files: int
+    max_lines: int
+    max_removed_lines: int
+    max_deleted_files: int
+    max_binary_files: int
+    protected_paths: tuple[str, ...]
+    also_protected: tuple[str, ...] = ()
+
+
 class RepositorySettings(Value, frozen=True, kw_only=True):
     path: str
     branch: str
-    setup: tuple[Argv, ...]
-    verify: tuple[Argv, ...]
-    required_verify: tuple[Argv, ...]
+    setup: tuple[Argv, ...] = ()
+    verify: tuple[Argv, ...] = ()
+    required_verify: tuple[Argv, ...] = ()
+    include_ignored: tuple[str, ...] = ()
     test_paths: tuple[str, ...]
     reuse_setup: bool
     setup_inputs: tuple[str, ...] = ()
     queue: QueueSettings
-    include_ignored: tuple[str, ...] = ()
     merge_policy: MergePolicy
     allowed_merge_policies: tuple[MergePolicy, ...]
-    default_resources: DefaultResources | None
+    default_resources: DefaultResources | None = None
     commit_message: str
-    health_probe: Argv | None
-    remote: str | None
-    pr_command: Argv | None
+    health_probe: tuple[str, ...] | None = None
+    remote: str | None = None
+    pr_command: tuple[str, ...] | None = None
     tiered: TieredRules
 
 
 class LimitSettings(Value, frozen=True, kw_only=True):
     daily_tokens: int
-    daily_usd: float | None
+    daily_usd: float | None = None
     concurrent_pipelines: int
     pipeline_starts_per_day: int
     attempts_per_step: int
@@ -134,7 +124,7 @@ class TelegramSettings(Value, frozen=True, kw_only=True):
     thread_id: int | None = None
     token_env: str
     api_url: str
-    approver_ids: tuple[int, ...]
+    approver_ids: tuple[int, ...] = ()
 
 
 class AppriseSettings(Value, frozen=True, kw_only=True):
@@ -142,43 +132,44 @@ class AppriseSettings(Value, frozen=True, kw_only=True):
 
 
 class NotifySettings(Value, frozen=True, kw_only=True):
-    telegram: TelegramSettings | None
-    apprise: AppriseSettings | None
+    telegram: TelegramSettings | None = None
+    apprise: AppriseSettings | None = None
     remind_minutes: float
     digest_at: str
 
 
 class PickupSettings(Value, frozen=True, kw_only=True):
-    driver_enabled: bool
-    real_wake_enabled: bool
-    activation_epoch: float | None
-    coordinator: str | None
+    driver_enabled: bool = False
+    real_wake_enabled: bool = False
+    activation_epoch: float | None = None
+    coordinator: str | None = None
     proof_wait_seconds: float
     timer_max_age_minutes: float
 
 
 class TlsSettings(Value, frozen=True, kw_only=True):
-    ca_file: str | None
-    cert_file: str | None
-    key_file: str | None
-    server_name: str | None
+    ca_file: str | None = None
+    cert_file: str | None = None
+    key_file: str | None = None
+    server_name: str | None = None
 
 
 class TemporalSettings(Value, frozen=True, kw_only=True):
     address: str
     namespace: str
     api_key_env: str
-    tls: TlsSettings | None
+    tls: TlsSettings | None = None
     heartbeat_timeout_seconds: float
-    verify_queue: str | None
+    verify_queue: str | None = None
 
 
-class IntakeSettings(Value, frozen=True, kw_only=True):
-    label: str
-    team: str
-    token_budget: int | None
-    spec: TaskSpec
-    """All but the words, which come from the issue."""
+class PathSettings(Value, frozen=True, kw_only=True):
+    events: str
+    heartbeats: str
+    gates: str
+    locks: str
+    incoming: str
+    global_lock: str | None = None
 
 
 class ForgeSettings(Value, frozen=True, kw_only=True):
@@ -186,7 +177,7 @@ class ForgeSettings(Value, frozen=True, kw_only=True):
     url: str
     repository: str
     token_env: str
-    trusted: tuple[str, ...] | None
+    trusted: tuple[str, ...] | None = None
     poll_seconds: float
     max_rounds: int
     intake: IntakeSettings | None = None
@@ -196,23 +187,14 @@ class ForgeSettings(Value, frozen=True, kw_only=True):
         return f"{self.url}/{self.repository}".casefold()
 
 
-class PathSettings(Value, frozen=True, kw_only=True):
-    events: str
-    heartbeats: str
-    gates: str
-    locks: str
-    incoming: str
-    global_lock: str | None
-
-
 class Settings(Value, frozen=True, kw_only=True):
     teams: dict[str, TeamSettings]
     repository: RepositorySettings
     timezone: str
     limits: LimitSettings
     watchdog: WatchdogSettings
-    approvers: tuple[str, ...]
-    env_file: str | None
+    approvers: tuple[str, ...] = ()
+    env_file: str | None = None
     notify: NotifySettings
     pickup: PickupSettings
     temporal: TemporalSettings

@@ -1,15 +1,19 @@
-"""reconciler.yaml as people write it. The rest of the product reads the frozen copy in `settings.py`."""
+"""reconciler.yaml as people write it. Each setting is written here once, with its default and its meaning.
+
+`make schemas` derives the rest: the JSON Schema, and the frozen copy in `settings.py` that other code reads.
+"""
 
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
 import msgspec
-from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, computed_field
 
 from reconciler.guards.hosts import FIRST_OPEN_PORT, parse_entry
+from reconciler.spec.compiled import AgentKind, SandboxMode
 from reconciler.spec.fields import Choice, Command, Listed, Many, Name, Positive, Seconds, Span, Text, Zone
 from reconciler.spec.parsing import Model
-from reconciler.spec.settings import AgentKind, SandboxMode, Settings
+from reconciler.spec.settings import Settings
 from reconciler.spec.settings_forge import Forge, frozen_forge
 from reconciler.spec.settings_repository import Repository
 from reconciler.spec.settings_services import Notify, Temporal
@@ -97,6 +101,16 @@ class Team(Model):
     """The file that holds a cokacdir bot's key."""
     stop_command: Command | None = None
     """Stops a running cokacdir task, for builds that can."""
+
+    @computed_field
+    def sandbox_is_default(self) -> bool:
+        """The operator has named no `sandbox`, so nobody has chosen what it keeps from the team."""
+        return "sandbox" not in self.model_fields_set
+
+    @property
+    def takes_prompts(self) -> bool:
+        """Whether the team has an agent. One without runs only the commands of `run` steps."""
+        return self.agent != "command" or bool(self.command)
 
 
 class Limits(Model):
@@ -190,6 +204,4 @@ class SettingsFile(Model):
 def freeze_settings(written: SettingsFile) -> Settings:
     forge = written.forge and frozen_forge(written.forge, written.repository)
     frozen: dict[str, Any] = written.model_dump(exclude={"forge"}) | {"forge": forge}
-    for name, team in written.teams.items():
-        frozen["teams"][name]["sandbox_is_default"] = "sandbox" not in team.model_fields_set
     return msgspec.convert(frozen, Settings)

@@ -10,7 +10,7 @@ from reconciler.spec.document import Document
 from reconciler.spec.fields import Choice, Count, Listed, Name, Positive, Text
 from reconciler.spec.parsing import Model
 from reconciler.spec.settings import Settings
-from reconciler.spec.settings_repository import Repository
+from reconciler.spec.settings_repository import Repository, default_policy
 from reconciler.spec.settings_services import Variable
 from reconciler.spec.team_rules import SCOPE_EXAMPLE, check_work_keys, team_problems
 from reconciler.spec.work_keys import AllowedResources, WorkKeys, compile_work_keys
@@ -67,6 +67,10 @@ class Forge(Model):
     """How often a pull request's checks, reviews and conflicts go back to its agent."""
     intake: Intake | None = None
 
+    @property
+    def address(self) -> str:
+        return f"{self.url}/{self.repository}".casefold()
+
 
 def _with_scope(intake: Intake, repository: Repository) -> Intake:
     """Work from an issue goes back as a pull request, unless the operator has named a policy."""
@@ -75,7 +79,7 @@ def _with_scope(intake: Intake, repository: Repository) -> Intake:
     if scope is None:
         return intake
     scope = scope.model_copy(
-        update={"merge_policy": scope.merge_policy or ("pr" if unset else repository.default_policy)}
+        update={"merge_policy": scope.merge_policy or ("pr" if unset else default_policy(repository))}
     )
     return intake.model_copy(update={"allowed_resources": scope})
 

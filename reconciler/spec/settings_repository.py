@@ -6,10 +6,9 @@ from typing import Annotated, get_args
 from pydantic import AfterValidator, Field
 
 from reconciler.spec.commit_template import DEFAULT_TEMPLATE, checked_template
-from reconciler.spec.compiled import MergePolicy
+from reconciler.spec.compiled import EvidenceLevel, MergePolicy
 from reconciler.spec.fields import Choice, Command, Commands, Listed, Many, Text
 from reconciler.spec.parsing import Model
-from reconciler.spec.settings import EvidenceLevel
 from reconciler.spec.work_keys import AllowedResources, Glob
 
 _MOST_CAREFUL_FIRST = ("manual", "pr", "none", "tiered", "auto")
@@ -124,7 +123,9 @@ class Repository(Model):
     """Opens the pull request of a task whose merge_policy is pr."""
     tiered: Tiered = Field(default_factory=Tiered.model_construct)
 
-    @property
-    def default_policy(self) -> MergePolicy:
-        allowed = self.allowed_merge_policies
-        return self.merge_policy if self.merge_policy in allowed else min(allowed, key=_MOST_CAREFUL_FIRST.index)
+
+def default_policy(repository: Repository) -> MergePolicy:
+    allowed = repository.allowed_merge_policies
+    return (
+        repository.merge_policy if repository.merge_policy in allowed else min(allowed, key=_MOST_CAREFUL_FIRST.index)
+    )

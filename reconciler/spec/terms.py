@@ -6,18 +6,20 @@ must not carry over to a branch that the approver never saw. Only `retry` takes 
 """
 
 import shlex
-from typing import get_args
+from typing import Any, cast, get_args
 
-import msgspec
 from msgspec.structs import asdict
 
 from reconciler.spec.commit_template import DEFAULT_TEMPLATE
-from reconciler.spec.compiled import Argv, MergePolicy, TaskSpec
+from reconciler.spec.compiled import Argv, MergePolicy, SandboxMode, TaskSpec
 from reconciler.spec.placeholders import names_in
-from reconciler.spec.settings import SandboxMode, Settings, TeamSettings, TieredRules
+from reconciler.spec.settings import RepositorySettings, Settings, TeamSettings, TieredRules
 from reconciler.spec.values import Value, replace
 
 _WEAKEST_FIRST: tuple[SandboxMode, ...] = ("off", "auto", "required", "strict")
+
+
+_COMMANDS = ("setup", "verify", "required_verify", "health_probe", "pr_command")
 
 
 class Target(Value, frozen=True, kw_only=True):
@@ -37,8 +39,6 @@ class Terms(Value, frozen=True, kw_only=True):
     setup: tuple[Argv, ...] = ()
     setup_inputs: tuple[str, ...] = ()
     verify: tuple[Argv, ...] = ()
-    adds_verify: bool = False
-    """A task's own `verify` is added to this one. In terms that were frozen without this, it takes its place."""
     required_verify: tuple[Argv, ...] = ()
     test_paths: tuple[str, ...] = ()
     include_ignored: tuple[str, ...] = ()
@@ -72,22 +72,11 @@ def held_to(terms: Terms | None, spec: TaskSpec) -> TaskSpec:
 
 
 def present_terms(settings: Settings) -> Terms:
+    """A field of `Terms` that has the name of a repository's setting is a copy of that setting."""
     repository = settings.repository
     return Terms(
+        **{name: value for name, value in asdict(repository).items() if name in Terms.__struct_fields__},
         target=Target(repository=repository.path, branch=repository.branch, remote=repository.remote),
-        tiered=repository.tiered,
-        setup=repository.setup,
-        setup_inputs=repository.setup_inputs,
-        verify=repository.verify,
-        adds_verify=True,
-        required_verify=repository.required_verify,
-        test_paths=repository.test_paths,
-        include_ignored=repository.include_ignored,
-        merge_policy=repository.merge_policy,
-        allowed_merge_policies=repository.allowed_merge_policies,
-        commit_message=repository.commit_message,
-        health_probe=repository.health_probe,
-        pr_command=repository.pr_command,
         sandboxes={name: team.sandbox for name, team in settings.teams.items()},
         default_sandboxes=tuple(name for name, team in settings.teams.items() if team.sandbox_is_default),
     )
@@ -102,22 +91,26 @@ def differences(old: Terms, new: Terms) -> list[str]:
 
 
 def _in_words(terms: Terms) -> dict[str, str]:
-    def commands(*given: Argv | None) -> str:
-        return "; ".join(f"`{shlex.join(command)}`" for command in given if command) or "unset"
+    # The default policy is left out, since a task that has been dispatched has its own.
+    copied = (name for name in RepositorySettings.__struct_fields__ if name in Terms.__struct_fields__)
+    settings = {name: getattr(terms, name) for name in copied if name != "merge_policy"}
+    words = {"the target": str(terms.target)}
+    for name, value in settings.items():
+        parts = (
+            {f"{name}.{key}": each for key, each in asdict(value).items()}
+            if isinstance(value, Value)
+            else {name: value}
+        )
+        words |= {key: _spelled(key, each) for key, each in parts.items()}
+    return words | {f"teams.{name}.sandbox": mode for name, mode in terms.sandboxes.items()}
 
-    return {
-        "the target": str(terms.target),
-        "setup": commands(*terms.setup),
-        "setup_inputs": ", ".join(terms.setup_inputs) or "unset",
-        "verify": commands(*terms.verify),
-        "a task's own verify": "added to the repository's" if terms.adds_verify else "in place of the repository's",
-        "required_verify": commands(*terms.required_verify),
-        "include_ignored": ", ".join(terms.include_ignored) or "unset",
-        "test_paths": ", ".join(terms.test_paths) or "unset",
-        "allowed_merge_policies": ", ".join(terms.allowed_merge_policies),
-        "commit_message": repr(terms.commit_message),
-        "health_probe": commands(terms.health_probe),
-        "pr_command": commands(terms.pr_command),
-        **{f"tiered.{name}": msgspec.json.encode(rule).decode() for name, rule in asdict(terms.tiered).items()},
-        **{f"teams.{name}.sandbox": mode for name, mode in terms.sandboxes.items()},
-    }
+
+def _spelled(name: str, value: Any) -> str:
+    if value is None or value == ():
+        return "unset"
+    if name in _COMMANDS:
+        commands = [value] if isinstance(value[0], str) else value
+        return "; ".join(f"`{shlex.join(command)}`" for command in commands)
+    if isinstance(value, tuple):
+        return ", ".join(cast("tuple[str, ...]", value))
+    return repr(value) if isinstance(value, str) and not value.isalpha() else str(value)

@@ -23,7 +23,7 @@ from reconciler.spec.sandbox_rules import sandbox_gaps
 from reconciler.spec.settings import Settings
 from reconciler.spec.settings_file import SettingsFile, freeze_settings
 from reconciler.spec.settings_forge import check_forge
-from reconciler.spec.settings_repository import Repository
+from reconciler.spec.settings_repository import Repository, default_policy
 from reconciler.spec.step_rules import check_members
 from reconciler.spec.team_rules import metering_gaps, unknown_team
 from reconciler.spec.text_rules import ON_STEP, as_findings
@@ -80,7 +80,7 @@ def _default_policy(repository: Repository, document: Document) -> MergePolicy:
     if "merge_policy" in repository.model_fields_set and not any(f.rule == "merge_policy" for f in document.findings):
         message = f"merge_policy {policy} is not in allowed_merge_policies ({', '.join(allowed)})"
         document.report(("repository", "merge_policy"), "merge_policy", message)
-    return repository.default_policy
+    return default_policy(repository)
 
 
 def load_pipeline(root: Path, path: Path, settings: Settings | None) -> PipelineFile:

@@ -1,5 +1,6 @@
 """Every kind of record that the ledger can hold."""
 
+from reconciler.controllers.notifications.notices import Notice
 from reconciler.integrations.cokacdir.model import Booking, Relay
 from reconciler.integrations.forge.model import ForgeIssue, ForgeLink
 from reconciler.integrations.legacy_files.model import Pickup, Timers
@@ -11,7 +12,7 @@ from reconciler.model.effects import AbandonedJob
 from reconciler.model.input_request import InputRequest
 from reconciler.model.landing import Landing
 from reconciler.model.merge_queue import MergeQueue
-from reconciler.model.notice import Channel, Digest, Listener, Notice, Polling, Sending
+from reconciler.model.notice import Channel, Digest, Listener, Polling, Sending
 from reconciler.model.open_failure import OpenFailure
 from reconciler.model.pipeline import Gate, Run, Source, Step
 from reconciler.model.promise import Promise, Registry

@@ -20,10 +20,11 @@ from reconciler.errors import Busy, Refused, Unwritable
 from reconciler.model.attempt import Attempt
 from reconciler.model.base import FORMAT, Record, RecordName
 from reconciler.model.change import Change
-from reconciler.model.index import Records, has_open_work
+from reconciler.model.index import Records
 from reconciler.model.mutation import Mutation, moves_of
 from reconciler.model.pipeline import Run
 from reconciler.model.task import Task, view_of
+from reconciler.model.task_queues import has_open_work
 from reconciler.store import checkpoints
 from reconciler.store.archive import Archive
 from reconciler.store.blobs import store_blobs

@@ -8,7 +8,6 @@ from reconciler.agents.notes import DEEDS
 from reconciler.api.door import Door
 from reconciler.api.views import Json, Views
 from reconciler.controllers.actions import actions_for
-from reconciler.controllers.base import Request
 from reconciler.controllers.dismissal import Dismiss
 from reconciler.controllers.people.questions import AnswerQuestion
 from reconciler.controllers.people.reverts import RevertTask
@@ -17,11 +16,12 @@ from reconciler.controllers.people.stopped import named_task
 from reconciler.controllers.people.takeover import Resolve, Submit, Take
 from reconciler.controllers.people.widening import Widen, paths_to_allow, with_wider_scope
 from reconciler.controllers.promises import ResolvePromise
+from reconciler.controllers.request import Request
 from reconciler.controllers.requests import Cancel, Decide, Pause
 from reconciler.controllers.retry import Retry
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
-from reconciler.model.reason import CHECKS_ONLY, Verb
+from reconciler.model.people import CHECKS_ONLY, Verb
 from reconciler.model.task import TaskView
 from reconciler.store.blobs import note_text
 from reconciler.workspace.approvers import local_actor

@@ -12,6 +12,7 @@ from reconciler.controllers.explain import explain, subject
 from reconciler.controllers.fingerprints import fingerprint_of
 from reconciler.controllers.promises import open_promises
 from reconciler.controllers.task.admission import Load
+from reconciler.controllers.task.lookup import task_view
 from reconciler.controllers.world import World
 from reconciler.engine.health import is_ticking, read_health
 from reconciler.engine.reconciler import Reconciler
@@ -35,7 +36,7 @@ _NIGHT_S = 24 * 3600
 
 def _under_way(world: World) -> list[TaskView]:
     states = (state for state in Task.machine.open if state is not TaskState.QUEUED)
-    return list(map(world.view, world.records.of(Task, *states)))
+    return list(map(partial(task_view, world), world.records.of(Task, *states)))
 
 
 def frame(views: Views) -> Json:
@@ -63,7 +64,7 @@ def frame(views: Views) -> Json:
 def speaker_of(world: World, step: Step) -> Step | TaskView:
     """While a step runs, its task has more to say."""
     task = world.records.get(Task, step.id) if step.state is StepState.RUNNING else None
-    return world.view(task) if task else step
+    return task_view(world, task) if task else step
 
 
 def overview(reconciler: Reconciler, views: Views) -> Json:
@@ -71,7 +72,7 @@ def overview(reconciler: Reconciler, views: Views) -> Json:
     standing = {need.id for need in needs_you(world)}
     moving = [task for task in _under_way(world) if task.id not in standing]
     queued = records.of(Task, TaskState.QUEUED)
-    tasks = [*moving[:ROWS_MAX], *map(world.view, queued[:_QUEUED_SHOWN])]
+    tasks = [*moving[:ROWS_MAX], *map(partial(task_view, world), queued[:_QUEUED_SHOWN])]
     night = MakeRecap(key="", since=world.now - _NIGHT_S, until=world.now, items_max=ROWS_MAX)
     runs = records.of(Run, *Run.machine.open)
     return {
@@ -102,7 +103,7 @@ def enforces_commands(world: World, task: TaskView) -> bool:
 def permissions(incident_log: IncidentLog, _: Reconciler, views: Views) -> Json:
     world = views.world
     holding: dict[str, list[TaskView]] = {name: [] for name in world.settings.teams}
-    for task in (*_under_way(world), *map(world.view, world.records.of(Task, TaskState.QUEUED))):
+    for task in (*_under_way(world), *map(partial(task_view, world), world.records.of(Task, TaskState.QUEUED))):
         holding.setdefault(task.team, []).append(task)
     days = {day: Counter[str]() for day in chart.last_days(local_time(world, world.now).date())}
     start = datetime.combine(min(days), time(), zone(world)).timestamp()

@@ -4,7 +4,7 @@ import os
 import pwd
 import stat
 
-from reconciler.controllers.base import Actor, Role
+from reconciler.controllers.request import Actor, Role
 from reconciler.model.input_request import ApprovalFile, SignedApproval
 from reconciler.spec.catalog import SETTINGS_FILE
 from reconciler.workspace.context import Context

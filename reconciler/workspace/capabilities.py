@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from reconciler import durable
 from reconciler.model.task import Task, TaskFields
 from reconciler.model.task_effects import CopyScope, Uncopied
+from reconciler.model.task_queues import TaskQueues
 from reconciler.spec.compiled import published_scope, scope_hash
 from reconciler.store.gc_files import is_ours
 from reconciler.workspace.context import Context
@@ -18,7 +19,7 @@ def _time(at: float | None) -> str | None:
 
 def uncopied(context: Context, _: Uncopied) -> tuple[Task, ...]:
     """A long queue would cost a system call for each task in every pass, so what has been seen is remembered."""
-    folder, queued = context.layout.capabilities, context.store.records.queued_with_scope
+    folder, queued = context.layout.capabilities, context.store.records.index(TaskQueues).with_scope
     seen: set[str] = context.memo.setdefault((Uncopied, folder), set())
     if seen.issuperset(queued):
         return ()

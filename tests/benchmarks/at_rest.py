@@ -5,9 +5,9 @@ import sys
 import time
 from pathlib import Path
 
-from reconciler.controllers.base import Actor, Role
 from reconciler.controllers.dispatch import StartRun
 from reconciler.controllers.door import Submission
+from reconciler.controllers.request import Actor, Role
 from reconciler.engine.reconciler import Reconciler
 from reconciler.process import claims
 from tests.benchmarks.measuring import RECONCILE, Figure, chain, fan, graph_workspace, interleaved, ratio, timed

@@ -23,7 +23,7 @@ AGENT = {"command": ["agent"], "slots": 9}
 
 def freeze_as_the_last_release_did(planner, name="t", **terms):
     task = planner.store.records.need(Task, name)
-    planner.store.records.put(replace(task, terms=replace(task.terms, adds_verify=False, **terms)))
+    planner.store.records.put(replace(task, terms=replace(task.terms, verify=(), **terms)))
 
 
 @pytest.mark.parametrize(

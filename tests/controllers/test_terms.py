@@ -21,7 +21,7 @@ def test_an_edit_reaches_no_task_that_was_dispatched(planner):
 
     planner.work(files=21)
     planner.integrate()
-    assert planner.job(Verify).task.verify_commands == (("test", "reconcile/t"),)
+    assert planner.job(Verify).check.commands == (("test", "reconcile/t"),)
     planner.verify()
     assert planner.state() == "awaiting_approval"
     planner.submit(Decide("t", True))

@@ -9,8 +9,11 @@ from reconciler.git import guard
 from reconciler.git.clone import Clone
 from reconciler.git.guard import added_lines
 from reconciler.git.repository import Repository
+from reconciler.model.change import Change
 from reconciler.model.task import TaskView
+from reconciler.model.work import work_of
 from reconciler.spec.compiled import Scope, TaskSpec
+from reconciler.spec.terms import present_terms
 from tests.support.project import git
 
 KEY = "AKIA" + "Q7" * 8
@@ -22,8 +25,9 @@ def judged(project):
 
     def judge(script, paths=("src/**",), setup=None):
         scope = Scope(paths=paths, forbidden_paths=("src/legal",), merge_policy="auto")
-        task = TaskView(id="t", team="dev", budget="t", spec=TaskSpec(timeout_s=60, scope=scope))
         with Reconciler(project.root) as reconciler, Repository(project.root) as repository:
+            spec, terms = TaskSpec(timeout_s=60, scope=scope), present_terms(reconciler.spec.settings)
+            task = TaskView(id="t", team="dev", budget="t", spec=spec, terms=terms, change=Change(id="t"))
             clone = Clone(repository, project.out / "clone")
 
             def run(text):
@@ -32,7 +36,7 @@ def judged(project):
             clone.create(project.tip, "work", "main", setup=setup and (lambda: run(setup)))
             run(script)
             taken = clone.snapshot()
-            rules = guard.judge(reconciler.context, repository, task, project.tip, taken.tree)
+            rules = guard.judge(reconciler.context, repository, work_of(task), project.tip, taken.tree)
             changed = [change.path for change in repository.differences(project.tip, taken.tree)]
             return rules | {found.path: found.rule for found in taken.left_out}, changed
 

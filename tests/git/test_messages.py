@@ -6,6 +6,8 @@ import pytest
 
 from reconciler.git.messages import message_of
 from reconciler.model.report import Report
+from reconciler.model.task import Round
+from reconciler.model.work import work_of
 from reconciler.spec.values import replace
 from reconciler.store.reports import parse_report
 
@@ -16,7 +18,7 @@ ENDING = "Reconcile-Task: t\nReconcile-Approver: nobody\n"
 def written(planner, report, **repository):
     planner.configure(repository=repository)
     planner.dispatch(title="Sort the index")
-    return message_of(replace(planner.task(), report=report), OURS)
+    return message_of(work_of(replace(planner.task(), round=Round(report=report))), OURS)
 
 
 def trailers_in(text):

@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from reconciler.controllers.base import Actor, Role
 from reconciler.controllers.door import Submission
 from reconciler.controllers.promises import AddPromise
+from reconciler.controllers.request import Actor, Role
 from reconciler.engine.reconciler import Reconciler
 from reconciler.store import ledger
 from tests.support.real_agents import RealAgent

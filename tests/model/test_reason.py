@@ -1,7 +1,8 @@
 import msgspec
 import pytest
 
-from reconciler.model.reason import Action, Cause, Reason, Verb
+from reconciler.model.people import Verb
+from reconciler.model.reason import Action, Cause, Reason
 from reconciler.store.migrations.format_2 import reason_from
 from tests.support.workspace import step
 

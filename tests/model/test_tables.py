@@ -53,7 +53,14 @@ def test_a_controller_cannot_name_a_state_that_its_kind_lacks():
     ("needs_clone", "base", "starts"), [(True, None, False), (True, "c", True), (False, None, True)]
 )
 def test_a_scoped_attempt_starts_only_with_its_clone(needs_clone, base, starts):
-    fields = {"task": "t", "number": 1, "team": "a", "settings": TeamSettings(), "agent": "command", "started_at": 0}
+    fields = {
+        "task": "t",
+        "number": 1,
+        "team": "a",
+        "settings": TeamSettings(agent="command", slots=1, sandbox="auto"),
+        "agent": "command",
+        "started_at": 0,
+    }
     attempt = Attempt(id="t@1", executor=ExecutorKind.LOCAL, needs_clone=needs_clone, base=base, **fields)
 
     with contextlib.nullcontext() if starts else pytest.raises(IllegalTransition, match="only in a clone"):

@@ -3,12 +3,13 @@
 import random
 from collections import Counter
 
-from reconciler.controllers.base import Actor, Role
 from reconciler.controllers.door import Submission
 from reconciler.controllers.input_requests import awaiting_approval
 from reconciler.controllers.people.reverts import RevertTask
+from reconciler.controllers.request import Actor, Role
 from reconciler.controllers.requests import Decide, Pause
 from reconciler.controllers.retry import Retry
+from reconciler.controllers.task.lookup import find_view
 from reconciler.controllers.world import World
 from reconciler.engine.planner import owed_effects, plan
 from reconciler.errors import Refused
@@ -106,7 +107,7 @@ class History:
         except Refused:
             return False
         request = getattr(request, "request", request)
-        task = self.world().find_view(getattr(request, "id", ""))
+        task = find_view(self.world(), getattr(request, "id", ""))
         if isinstance(request, Retry) and decided.replies[0].startswith("Retrying"):
             is_own = task and not (task.run and task.final)
             self._promise_anew(task.id if is_own else request.id.partition(".")[0])
@@ -135,7 +136,7 @@ class History:
             effects = self.chance.sample(effects, self.chance.randint(0, len(effects)))
         for effect in effects:
             assert not isinstance(effect, Exception), repr(effect)
-            machine.perform(effect, world.find_view(effect.key.partition("@")[0]))
+            machine.perform(effect, find_view(world, effect.key.partition("@")[0]))
         if machine.goes_wrong(0.1):
             machine.receipts.clear()
         return decided, effects

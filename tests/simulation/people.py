@@ -1,6 +1,7 @@
 """A person who steps in, and their own account of what they have said and been promised."""
 
 from collections import defaultdict
+from functools import partial
 
 from reconciler.controllers.fingerprints import fingerprint_of
 from reconciler.controllers.input_requests import awaiting_input
@@ -11,6 +12,7 @@ from reconciler.controllers.people.takeover import Resolve, Submit, Take
 from reconciler.controllers.people.widening import Widen, with_wider_scope
 from reconciler.controllers.requests import Decide
 from reconciler.controllers.retry import Retry
+from reconciler.controllers.task.lookup import find_view, task_view
 from reconciler.model.task import Task
 from reconciler.spec.compiled import digest
 from tests.simulation.desires import TEAMS
@@ -37,7 +39,7 @@ class Person:
     def step_in(self):
         """At a task that has stopped, at any task, or from an old page. Many of these must be refused."""
         chance, world = self._chance, self._history.world()
-        tasks = [task for name in self._history.known if (task := world.find_view(name))]
+        tasks = [task for name in self._history.known if (task := find_view(world, name))]
         stopped = [task for task in tasks if task.state in _LIKELY and task.spec.scope]
         if choices := chance.choice((stopped, stopped, stopped, tasks, self._seen)):
             self._seen.append(task := chance.choice(choices))
@@ -65,7 +67,7 @@ class Person:
     def attend(self):
         """Answer questions, and hand in what they have taken. Returns whether there was any such task."""
         world = self._history.world()
-        waiting = [*awaiting_input(world), *map(world.view, world.records.of(Task, "taken"))]
+        waiting = [*awaiting_input(world), *map(partial(task_view, world), world.records.of(Task, "taken"))]
         for task in waiting:
             if not self._history.machine.goes_wrong(0.6):
                 answer = AnswerQuestion(task.id, self._words())
@@ -74,7 +76,7 @@ class Person:
 
     def _decide(self, task, request):
         world = self._history.world()
-        current = (now := world.find_view(task.id)) and fingerprint_of(world, now)
+        current = (now := find_view(world, task.id)) and fingerprint_of(world, now)
         widens = isinstance(request, AnswerQuestion | Revise) and self._chance.random() < 0.2
         before, shown = len(self._history.ledger), fingerprint_of(world, task)
         self._history.submit(with_wider_scope(request, task.id, ["docs/**"] if widens else []), shown)

@@ -5,6 +5,7 @@ from collections import Counter
 from reconciler.controllers.budgets import today
 from reconciler.controllers.explain import explain
 from reconciler.controllers.task.admission import Load
+from reconciler.controllers.task.lookup import task_of, task_view
 from reconciler.engine.planner import plan
 from reconciler.model.attempt import Attempt
 from reconciler.model.baseline import BaselineCheck
@@ -79,7 +80,7 @@ def _check_closing(history, task):
         independent = task.attempts[-1].team not in {attempt.team for attempt in reviewed.attempts}
         if independent and process.tokens % 3 != 1 and not (process.report and process.report.status == "failed"):
             repository = history.machine.repository
-            repository.granted.add(("review", repository.work_of(history.world().view(reviewed))))
+            repository.granted.add(("review", repository.work_of(task_view(history.world(), reviewed))))
 
 
 def _check_admission(history, attempt):
@@ -90,10 +91,10 @@ def _check_admission(history, attempt):
     if attempt.reserved:
         held = Counter()
         for other in at_work:
-            held[world.task_of(other).budget] += max(0, other.reserved - other.usage.tokens)
+            held[task_of(world, other).budget] += max(0, other.reserved - other.usage.tokens)
         agents = {key for key, process in history.machine.alive.items() if process.task}
         assert agents <= {other.id for other in at_work}, "an agent outlives its reservation"
-        budget = world.records.need(Budget, world.task_of(attempt).budget)
+        budget = world.records.need(Budget, task_of(world, attempt).budget)
         assert budget.usage.tokens + held[budget.id] <= budget.limit, "a run's reservations pass its budget"
         assert today(world).usage.tokens + held.total() <= world.settings.limits.daily_tokens, "the day is overbooked"
 
@@ -111,7 +112,7 @@ def is_at_rest(history):
     live = records.of(Task)
     world = history.world()
     load = Load(world)
-    assert all(explain(world, world.view(task), load) for task in live), "a task waits in silence"
+    assert all(explain(world, task_view(world, task), load) for task in live), "a task waits in silence"
     leftovers = records.of(Run) or records.of(BaselineCheck) or any(queue.stack for queue in records.of(MergeQueue))
     return not leftovers and all(_waits_for_a_person(history, task) for task in live)
 
@@ -120,7 +121,7 @@ def check_end(history):
     store, machine = history.store, history.machine
     assert not [key for key, process in machine.alive.items() if process.task], "an agent outlived its task"
     assert plan(history.world()).actions == [], "it does not stay settled"
-    tasks = [history.world().view(task) for name in set(history.known) if (task := store.find(Task, name))]
+    tasks = [task_view(history.world(), task) for name in set(history.known) if (task := store.find(Task, name))]
     asked = {request.subject for request in store.records.of(InputRequest)}
     assert asked == {task.id for task in store.records.of(Task, "escalated")}, "a request outlived its subject"
     spent = Counter()

@@ -61,7 +61,7 @@ _NAMES = {
 
 class Release:
     def __init__(self, format):
-        self.format, self.programs = format, CHECKOUT / f".tools/format-{format}/bin"
+        self.format, self.programs = format, (CHECKOUT / f".tools/format-{format}/bin").resolve()
         if not (self.programs / "reconcile").exists():
             pytest.skip("the earlier release is not installed")
 

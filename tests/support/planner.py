@@ -2,11 +2,13 @@
 
 import msgspec
 
-from reconciler.controllers.base import Actor, Role
 from reconciler.controllers.dispatch import Dispatch, StartRun
 from reconciler.controllers.door import Submission
 from reconciler.controllers.explain import explain
+from reconciler.controllers.notifications.notices import Notice
+from reconciler.controllers.request import Actor, Role
 from reconciler.controllers.task.admission import Load
+from reconciler.controllers.task.lookup import find_view
 from reconciler.controllers.world import World
 from reconciler.engine.planner import owed_effects, plan
 from reconciler.model.change import OnBranch
@@ -14,7 +16,6 @@ from reconciler.model.change_jobs import Integrate, Integrated, Shelve, Shelved,
 from reconciler.model.check_jobs import Checked, Verify
 from reconciler.model.effects import Archived, EffectResult, Job, ResultOf
 from reconciler.model.evidence import CheckRun, Comparison, Diffstat
-from reconciler.model.notice import Notice
 from reconciler.model.reason import Cause
 from reconciler.model.report import AttemptStatus, Failure
 from reconciler.model.task_effects import Prepare, Prepared, StatusOf
@@ -144,7 +145,7 @@ class Planner:
         self.end_job(Shelve, Shelved(), name)
 
     def task(self, name="t"):
-        return self.world().find_view(name)
+        return find_view(self.world(), name)
 
     def state(self, name="t"):
         return self.task(name).state

@@ -10,6 +10,7 @@ from reconciler.api.views import Views
 from reconciler.cli.output import complain, print_json, say, spoken_state
 from reconciler.cli.session import complainer, tick_once, warn_if_left_alone
 from reconciler.controllers.explain import subject
+from reconciler.controllers.task.lookup import find_view
 from reconciler.engine import loop
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
@@ -69,7 +70,7 @@ def _live_task(reconciler: Reconciler, name: str, attempt: int | None) -> TaskVi
 def _follow(reconciler: Reconciler, reported: TaskView) -> None:
     def is_decided() -> bool:
         world = reconciler.look()
-        task = world.find_view(reported.id)
+        task = find_view(world, reported.id)
         if task is None or task.final or task.attempt != reported.attempt or world.paused:
             return True
         # A worker that is still running is waiting for this very command.
@@ -113,7 +114,7 @@ def run(args: argparse.Namespace) -> int:
         deposit(reconciler.context, task, data)
         _follow(reconciler, task)
         views = Views(reconciler)
-        after = views.world.find_view(task.id) or task
+        after = find_view(views.world, task.id) or task
         shown, refusal = views.task(after), _refusal(after, task.attempt) or _foreseen_refusal(views.context, after)
         if args.json:
             print_json(shown)

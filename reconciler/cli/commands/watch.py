@@ -8,8 +8,8 @@ from reconciler.cli.progress import narrating
 from reconciler.cli.session import complainer, open_workspace
 from reconciler.engine import loop
 from reconciler.engine.planner import Plan
-from reconciler.model.index import has_open_work
 from reconciler.model.mutation import Move
+from reconciler.model.task_queues import has_open_work
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

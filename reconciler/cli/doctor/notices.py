@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 from reconciler.cli.doctor import Diagnosis
 from reconciler.controllers.notifications.backoff import configured_channels
+from reconciler.controllers.notifications.notices import Notice, NoticeState
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
 from reconciler.guards.text import count
-from reconciler.model.notice import Channel, Notice, NoticeState
+from reconciler.model.notice import Channel
 from reconciler.model.workspace import Problem
 from reconciler.notify.credentials import secret, team_sharing_the_bot, variable
 from reconciler.notify.services import load_services

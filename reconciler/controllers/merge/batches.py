@@ -19,6 +19,7 @@ from reconciler.controllers.merge.stack import (
     stack_of,
     stackable,
 )
+from reconciler.controllers.task.lookup import task_of
 from reconciler.controllers.world import World
 from reconciler.model.change import Change, ChangeState
 from reconciler.model.merge_queue import Batch
@@ -41,7 +42,7 @@ def _kind(world: World, change: Change) -> object:
 
     A proof is about one change alone. So is a health probe, which says what to revert.
     """
-    task = world.task_of(change)
+    task = task_of(world, change)
     terms, team = terms_of(task), task.runs_as.settings
     if task.spec.prove or terms.health_probe or change.missing_sign_off:
         return change.id

@@ -15,6 +15,7 @@ from reconciler.controllers.merge.verdicts import time_for
 from reconciler.controllers.notifications.notices import clean, notify
 from reconciler.controllers.task.access import with_present_access
 from reconciler.controllers.task.lifecycle import end_attempt
+from reconciler.controllers.task.lookup import find_view, task_of
 from reconciler.controllers.world import World
 from reconciler.guards.text import one_line
 from reconciler.model.baseline import (
@@ -49,7 +50,7 @@ def suspect_setup(world: World, task: Task, failure: Failure) -> None:
 
 def hold_for_probe(world: World, change: Change, failed: CheckRun) -> None:
     """The health probe fails on the target, and would with the change too."""
-    name = baseline_id(world.task_of(change), "health_probe")
+    name = baseline_id(task_of(world, change), "health_probe")
     if not world.records.get(BaselineCheck, name):
         tip = world.create(BaselineCheck(id=name, stage="health_probe", queue=change.queue, task=change.id))
         _turn_red(world, tip, change.target_sha or "", failed)
@@ -66,7 +67,7 @@ def go_on_after_red(world: World, change: Change) -> None:
 
 def _start_again(world: World, change: Change, news: str) -> None:
     """Queue the task again after a failed setup. The attempt is dropped, since no agent ran."""
-    task = world.task_of(change)
+    task = task_of(world, change)
     world.transition(change, ChangeState.DRAFT, "", blocker=None, suspicion=None)
     world.transition(task, TaskState.QUEUED, news, attempts=task.attempts[:-1])
 
@@ -92,7 +93,7 @@ def _blame(world: World, change: Change, suspicion: Suspicion) -> None:
 
 
 def _judge(world: World, change: Change) -> None:
-    suspicion, task = change.suspicion, world.task_of(change)
+    suspicion, task = change.suspicion, task_of(world, change)
     if suspicion is None or is_stacked(world, change):
         return
     stage, parent = suspicion.stage, suspicion.stage and _parent(change, suspicion.stage)
@@ -113,7 +114,7 @@ def _ask_the_tip(world: World, change: Change) -> None:
     """Only once every suspect has been judged by what is known, since a baseline check is about one commit."""
     if not (change.suspicion and (stage := change.suspicion.stage)) or is_stacked(world, change):
         return
-    name, parent = baseline_id(world.task_of(change), stage), _parent(change, stage)
+    name, parent = baseline_id(task_of(world, change), stage), _parent(change, stage)
     if (tip := world.records.get(BaselineCheck, name)) is None:
         world.create(BaselineCheck(id=name, stage=stage, queue=change.queue, task=change.id, commit=parent))
     elif tip.state is BaselineState.RED:
@@ -125,13 +126,13 @@ def _waiting_for(world: World, tip: BaselineCheck) -> list[Change]:
         if change.state is ChangeState.BLOCKED:
             return bool(change.blocker and change.blocker.tip == tip.id)
         stage = change.suspicion and change.suspicion.stage
-        return stage == tip.stage and baseline_id(world.task_of(change), tip.stage) == tip.id
+        return stage == tip.stage and baseline_id(task_of(world, change), tip.stage) == tip.id
 
     return list(filter(waits, world.records.of(Change, ChangeState.SUSPECT, ChangeState.BLOCKED)))
 
 
 def _check(world: World, tip: BaselineCheck) -> list[CheckBaseline]:
-    task = world.find_view(tip.task)
+    task = find_view(world, tip.task)
     if task is None:
         raise LookupError(f"there is no record of {tip.task}")
     commands = tuple(map(task.filled, own_commands(task, tip.stage)))
@@ -205,7 +206,7 @@ def _unchecked(world: World, tip: BaselineCheck, error: JobError) -> None:
 
 def _renew_access(world: World, change: Change) -> bool:
     """Whether its team's settings have changed. The target may have failed only for want of a host or a folder."""
-    task = world.task_of(change)
+    task = task_of(world, change)
     if changed := (present := with_present_access(world, task)) != task.runs_as:
         world.update(task, checks_as=present)
     return changed

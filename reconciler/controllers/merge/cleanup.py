@@ -4,6 +4,7 @@ from reconciler.controllers.base import Controller, each_pass
 from reconciler.controllers.closeout import outcome_of
 from reconciler.controllers.jobs import JobError, job_controller
 from reconciler.controllers.notifications.notices import clean, notify
+from reconciler.controllers.task.lookup import task_of, task_view
 from reconciler.controllers.world import World
 from reconciler.guards.text import one_line
 from reconciler.model.change import Change, ChangeState, OnBranch
@@ -61,7 +62,7 @@ def _close(world: World, task: Task, saved: OnBranch | None, why_clone_stays: st
 
 def _trimming(world: World, change: Change) -> list[Trim]:
     """The job that frees the clone of a waiting change of its dependencies."""
-    task, key = world.task_of(change), change.key
+    task, key = task_of(world, change), change.key
     if change.state is ChangeState.DRAFT:
         # Its next attempt would set the clone up again, which is worth it only if the disk needs the room.
         is_idle = task.state in (TaskState.QUEUED, TaskState.AWAITING_INPUT)
@@ -72,7 +73,7 @@ def _trimming(world: World, change: Change) -> list[Trim]:
         wanted = False  # Its run is about to begin.
     else:
         wanted = bool(terms_of(task).setup or terms_of(task).include_ignored) or change.state not in _IN_THE_QUEUE
-    return [Trim(key=f"{key}-trim", work=work_of(world.view(change)))] if wanted else []
+    return [Trim(key=f"{key}-trim", work=work_of(task_view(world, change)))] if wanted else []
 
 
 def _emptying(world: World) -> list[EmptyTrash]:

@@ -15,6 +15,7 @@ from reconciler.controllers.merge.stages import (
     target_branch,
 )
 from reconciler.controllers.task.lifecycle import finish
+from reconciler.controllers.task.lookup import task_of, task_view
 from reconciler.controllers.world import World
 from reconciler.model.change import Change, ChangeState, OnBranch, candidate_sha
 from reconciler.model.change_jobs import Integrate, Integrated
@@ -34,8 +35,8 @@ def _fitting_behind(world: World, change: Change) -> list[Change]:
 
 def _integration(world: World, change: Change) -> Integrate:
     """Starting a job costs as much as a merge does, so one job stacks all that there is room for."""
-    behind = {other.key: work_of(world.view(other)) for other in _fitting_behind(world, change)}
-    return Integrate(key=change.key, work=work_of(world.view(change)), onto=change.entry.onto, behind=behind)
+    behind = {other.key: work_of(task_view(world, other)) for other in _fitting_behind(world, change)}
+    return Integrate(key=change.key, work=work_of(task_view(world, change)), onto=change.entry.onto, behind=behind)
 
 
 def _integrated(world: World, change: Change, found: Integrated) -> None:
@@ -54,7 +55,7 @@ def _integrated(world: World, change: Change, found: Integrated) -> None:
         refuse(world, change, found.comparison)
     elif not found.merge_sha:
         world.update(change, delivered=OnBranch(branch=branch, commit=found.target_sha))
-        finish(world, world.task_of(change), TaskState.DONE, f"{branch} holds its change already")
+        finish(world, task_of(world, change), TaskState.DONE, f"{branch} holds its change already")
     elif is_stacked(world, change):
         _stack_behind(world, world.transition(change, ChangeState.STACKED, ""), found.behind)
     else:

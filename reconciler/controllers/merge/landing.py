@@ -19,6 +19,7 @@ from reconciler.controllers.merge.stages import (
 )
 from reconciler.controllers.merge.verdicts import check_of, time_for, warn_of_flakes
 from reconciler.controllers.task.lifecycle import finish
+from reconciler.controllers.task.lookup import task_of, task_view
 from reconciler.controllers.world import World
 from reconciler.model.baseline import baseline_id, own_commands
 from reconciler.model.change import Blocker, Change, ChangeState, OnBranch, candidate_sha, delivered_sha
@@ -66,7 +67,7 @@ def _probed_first(world: World, landing: Landing, found: ProbedFirst) -> None:
 
 
 def _land(world: World, landing: Landing) -> Land:
-    return Land(key=landing.key, work=work_of(world.view(landing)))
+    return Land(key=landing.key, work=work_of(task_view(world, landing)))
 
 
 def _moving(world: World, landing: Landing) -> list[Effect[Any]]:
@@ -107,7 +108,7 @@ def _moved(world: World, landing: Landing, found: TargetMoved) -> None:
 
 def arrived(world: World, change: Change, commit: str) -> None:
     """Go on with a change that is on the target as this commit, and with its batch."""
-    task, stack, batched = world.task_of(change), stack_of(world, change.queue), _batched_with(world, change)
+    task, stack, batched = task_of(world, change), stack_of(world, change.queue), _batched_with(world, change)
     if not (stack and stack[-1].state is ChangeState.SUSPECT):
         resize(world, change.queue, 2)
     if change.verification and {*map(task.filled, own_commands(task, "verify"))} <= {*task.verify_commands}:
@@ -132,7 +133,7 @@ def _probed(world: World, landing: Landing, found: Checked) -> None:
         world.transition(landing, LandingState.REVERTING, change.unhealthy)
         return
     warn_of_flakes(world, change, found.checks)
-    baseline = baseline_id(world.task_of(change), "health_probe")
+    baseline = baseline_id(task_of(world, change), "health_probe")
     note_pass(world, change.queue, "health_probe", baseline, delivered_sha(change))
     note_landed(world, [_end(world, change)])
     finish_landed(world, change, delivered_sha(change))
@@ -143,7 +144,7 @@ def _reverted(world: World, landing: Landing, found: TargetMoved) -> None:
     if found.commit:
         world.update(change, revert_sha=found.commit)
         reason = f"it landed, and was reverted by {found.commit[:12]}: {change.unhealthy}"
-        finish(world, world.task_of(change), TaskState.FAILED, Reason(cause=Cause.UNHEALTHY, detail=reason))
+        finish(world, task_of(world, change), TaskState.FAILED, Reason(cause=Cause.UNHEALTHY, detail=reason))
     elif found.conflicts:
         reason = f"newer commits conflict with the revert of {delivered_sha(change)[:12]}, so revert it by hand"
         escalate(world, change, Reason(cause=Cause.UNHEALTHY, detail=f"{reason}: {change.unhealthy}"))
@@ -175,20 +176,20 @@ def _probe_of(world: World, task: TaskView, commit: str) -> CheckSpec:
 
 def _probe_first(world: World, landing: Landing) -> ProbeFirst:
     change = _change_of(world, landing)
-    task, commit = world.view(change), candidate_sha(change)
+    task, commit = task_view(world, change), candidate_sha(change)
     check, parent = _probe_of(world, task, commit), change.target_sha or f"{commit}^"
     return ProbeFirst(key=task.key, check=check, parent=parent, timeout_s=time_for(task, 1))
 
 
 def _probe(world: World, landing: Landing) -> Probe:
     change = _change_of(world, landing)
-    task = world.view(change)
+    task = task_view(world, change)
     check = _probe_of(world, task, delivered_sha(change))
     return Probe(key=task.key, check=check, timeout_s=time_for(task, 1))
 
 
 def _revert(world: World, landing: Landing) -> Revert:
-    return Revert(key=landing.key, work=work_of(world.view(landing)))
+    return Revert(key=landing.key, work=work_of(task_view(world, landing)))
 
 
 CONTROLLERS = (

@@ -9,6 +9,7 @@ from reconciler.controllers.merge.route import line_up
 from reconciler.controllers.merge.stack import changes_of, line_of, queue_of, resize, runs_of, stack_of
 from reconciler.controllers.merge.stages import target_branch
 from reconciler.controllers.notifications.notices import notify
+from reconciler.controllers.task.lookup import task_of
 from reconciler.controllers.world import World
 from reconciler.guards.text import duration
 from reconciler.model.change import Change, ChangeState
@@ -27,7 +28,7 @@ _PUSH_AFTER_CANCEL_S = 3
 
 
 def _commands(world: World, change: Change) -> str:
-    return digest(repr(world.task_of(change).verify_commands))[:12]
+    return digest(repr(task_of(world, change).verify_commands))[:12]
 
 
 def _patience(world: World, change: Change) -> Patience:
@@ -96,10 +97,10 @@ def _stop(world: World, change: Change) -> None:
 
 def push_is_overdue(world: World, landing: Landing) -> bool:
     """Whether a landing's push has taken too long. Moving a local branch is quick, and is never broken off."""
-    if not terms_of(world.task_of(landing)).target.remote or not world.due(landing.since + _PUSH_AFTER_CANCEL_S):
+    if not terms_of(task_of(world, landing)).target.remote or not world.due(landing.since + _PUSH_AFTER_CANCEL_S):
         return False
     stack, blocker = stack_of(world, landing.queue), world.records.need(Change, landing.id).blocker
-    if any(world.task_of(member).cancellation for member in stack if member.state is ChangeState.LANDING):
+    if any(task_of(world, member).cancellation for member in stack if member.state is ChangeState.LANDING):
         return True
     allowed_s = _AT_LEAST.seconds * 4 ** min(blocker.tries if blocker else 0, 5)
     return world.due(landing.since + allowed_s) and bool(len(stack) > 1 or line_of(world, landing.queue))

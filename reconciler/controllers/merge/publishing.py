@@ -12,6 +12,7 @@ from reconciler.controllers.merge.stages import (
 )
 from reconciler.controllers.notifications.notices import notify
 from reconciler.controllers.people.handover import hand_over
+from reconciler.controllers.task.lookup import task_of, task_view
 from reconciler.controllers.world import World
 from reconciler.model.change import Change, ChangeState
 from reconciler.model.change_jobs import Propose, Publish, Published
@@ -25,7 +26,7 @@ from reconciler.spec.values import replace
 
 
 def _published(world: World, change: Change, found: Published) -> None:
-    change, task = world.update(change, saved=found.saved, blocker=None), world.task_of(change)
+    change, task = world.update(change, saved=found.saved, blocker=None), task_of(world, change)
     earlier = task.pull_request
     if found.head and found.found == "ours":
         revised = found.head != found.saved.commit
@@ -48,7 +49,7 @@ def _published(world: World, change: Change, found: Published) -> None:
 
 def _open(world: World, change: Change, branch: str) -> None:
     pull_request = world.create(PullRequest(id=change.id))
-    if terms_of(world.task_of(change)).pr_command or not world.settings.forge:
+    if terms_of(task_of(world, change)).pr_command or not world.settings.forge:
         world.transition(pull_request, PullRequestState.PROPOSING, f"{branch} is pushed; run pr_command")
     else:
         reason = f"{branch} is pushed; the forge is asked for a pull request"
@@ -97,12 +98,12 @@ def cancel_opening(world: World, pull_request: PullRequest) -> None:
 
 
 def opened(world: World, change: Change, url: str | None, on_forge: OnForge | None = None) -> None:
-    task = world.task_of(change)
+    task = task_of(world, change)
     world.update(task, pull_request=replace(pull_request_of(task), state="open", url=url, on_forge=on_forge))
 
 
 def wait_for_merge(world: World, change: Change, news: str) -> None:
-    task = world.view(change)
+    task = task_view(world, change)
     known = pull_request_of(task)
     reason = f"{news}; waits for {known.branch} to reach {target_branch(world, change)}"
     reason += f": {known.url}" if known.url else ""
@@ -114,7 +115,7 @@ def wait_for_merge(world: World, change: Change, news: str) -> None:
 
 def _pushing(world: World, change: Change) -> list[Publish]:
     """The job that pushes the branch, until that has handed over to the pull request."""
-    return [] if change.is_pushed else [Publish(key=change.key, work=work_of(world.view(change)))]
+    return [] if change.is_pushed else [Publish(key=change.key, work=work_of(task_view(world, change)))]
 
 
 def _follow_push(world: World, change: Change) -> bool:
@@ -123,7 +124,7 @@ def _follow_push(world: World, change: Change) -> bool:
 
 
 def _propose(world: World, pull_request: PullRequest) -> Propose:
-    task = world.task_of(pull_request)
+    task = task_of(world, pull_request)
     # The branch has another name if somebody had taken the task's own.
     terms, values = terms_of(task), task.placeholder_values | {"task.branch": pull_request_of(task).branch}
     command = tuple(fill(word, values) for word in terms.pr_command or ())

@@ -4,18 +4,20 @@ Git is asked whether the work has reached the target, in whatever way. Without a
 is asked from time to time. With one, it is asked when the forge says that the branch or the target has moved.
 """
 
-from reconciler.controllers.base import Actor, Controller
+from reconciler.controllers.base import Controller
 from reconciler.controllers.jobs import JobError, job_controller
 from reconciler.controllers.merge.route import finish_landed
 from reconciler.controllers.merge.stages import call_off
 from reconciler.controllers.problems import report_problem
+from reconciler.controllers.request import Actor
 from reconciler.controllers.task.lifecycle import finish, withdraw
+from reconciler.controllers.task.lookup import find_view, task_of
 from reconciler.controllers.world import World
 from reconciler.model.change import Change, ChangeState
 from reconciler.model.change_jobs import Looked, LookForMerge
-from reconciler.model.people import Resolution
+from reconciler.model.people import CHECKS_ONLY, Resolution, Verb
 from reconciler.model.pull_request import OpenState, PullRequest, PullRequestState
-from reconciler.model.reason import CHECKS_ONLY, Action, Cause, Reason, Verb
+from reconciler.model.reason import Action, Cause, Reason
 from reconciler.model.task import Cancellation, Task, TaskFields, TaskState, pull_request_of
 from reconciler.model.work import work_of
 from reconciler.spec.values import replace
@@ -50,13 +52,13 @@ def _await_merge(world: World, change: Change) -> None:
     pull_request = world.records.get(PullRequest, change.id)
     if pull_request is None:
         world.transition(world.create(PullRequest(id=change.id)), PullRequestState.LOOKING, "")
-    elif pull_request.state is PullRequestState.RESTING and world.task_of(change).cancellation:
+    elif pull_request.state is PullRequestState.RESTING and task_of(world, change).cancellation:
         # A look that is under way may find that it has been merged, so a cancel waits for it.
         call_off(world, change)
 
 
 def _look(world: World, pull_request: PullRequest) -> LookForMerge:
-    task = world.find_view(pull_request.id)
+    task = find_view(world, pull_request.id)
     if task is None:
         raise LookupError("its task is no longer in the archive")
     is_merged = pull_request.merged_as is not None
@@ -71,7 +73,7 @@ def _look(world: World, pull_request: PullRequest) -> LookForMerge:
 
 
 def _looked(world: World, pull_request: PullRequest, found: Looked) -> None:
-    task = world.find_view(pull_request.id)
+    task = find_view(world, pull_request.id)
     if merged_as := found.merged_as or pull_request.merged_as:
         note_state(world, pull_request.id, "merged")
         world.transition(pull_request, PullRequestState.MERGED, "", merged_as=merged_as)

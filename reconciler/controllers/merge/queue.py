@@ -27,6 +27,7 @@ from reconciler.controllers.merge.stack import (
 )
 from reconciler.controllers.merge.stages import call_off, escalate, is_called_off, needs_a_turn, target_branch
 from reconciler.controllers.problems import isolated
+from reconciler.controllers.task.lookup import task_of
 from reconciler.controllers.world import World
 from reconciler.model.baseline import BaselineCheck
 from reconciler.model.change import Change, ChangeState, candidate_sha
@@ -41,7 +42,7 @@ _RETRY_MAX_S = 300
 
 
 def _gives_up(world: World, change: Change) -> bool:
-    cancellation = world.task_of(change).cancellation
+    cancellation = task_of(world, change).cancellation
     if change.unhealthy and cancellation:
         reason = f"{cancellation.by} called off its revert, so it is still on {target_branch(world, change)}"
         escalate(world, change, Reason(cause=Cause.UNHEALTHY, detail=f"{reason}: {change.unhealthy}"))
@@ -98,7 +99,7 @@ def _land_first(world: World, name: str) -> None:
     if change.missing_sign_off:
         advance(world, change)
         prune(world, name)
-    elif terms_of(world.task_of(change)).health_probe and not has_passed(
+    elif terms_of(task_of(world, change)).health_probe and not has_passed(
         world, change, "health_probe", change.target_sha
     ):
         reason = f"see whether the health probe passes on {target_branch(world, change)} before it lands"
@@ -127,7 +128,7 @@ def _merge(world: World, change: Change, onto: Change | None = None) -> None:
 
 def _give_turn(world: World, change: Change) -> None:
     """Leaves the change in line if it must wait."""
-    task, stack = world.task_of(change), stack_of(world, change.queue)
+    task, stack = task_of(world, change), stack_of(world, change.queue)
     if change.missing_sign_off and not (change.unhealthy or change.in_doubt):
         if free_runs(world, change.queue) > 0:
             _merge(world, change)

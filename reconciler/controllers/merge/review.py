@@ -7,6 +7,7 @@ from reconciler.controllers.notifications.notices import clean
 from reconciler.controllers.promises import record_followups
 from reconciler.controllers.task.admission import is_author, team_for
 from reconciler.controllers.task.lifecycle import finish, requeue, withdraw
+from reconciler.controllers.task.lookup import task_of
 from reconciler.controllers.world import World
 from reconciler.guards.text import one_line
 from reconciler.model.change import Change, ChangeState
@@ -40,7 +41,7 @@ def _follow(world: World, change: Change) -> None:
         escalate(world, change, why.about("its review came to no end: "))
     elif found.verdict == "reject":
         _send_back(world, change, review, found.text)
-    elif is_author(world.task_of(change), team := review.attempts[-1].team):
+    elif is_author(task_of(world, change), team := review.attempts[-1].team):
         ask(world, change, own_review(team))
     elif found.verdict == "approve":
         advance(world, world.update(change, review=sign_off(change, team)))
@@ -49,7 +50,7 @@ def _follow(world: World, change: Change) -> None:
 
 
 def _supervise(world: World, change: Change, review: Task) -> None:
-    task, queued = world.task_of(change), review.state is TaskState.QUEUED
+    task, queued = task_of(world, change), review.state is TaskState.QUEUED
     if is_called_off(world, change):
         withdraw(world, review, task.cancellation or Cancellation(by="the end of the scope"))
     elif queued and _objection(review):
@@ -62,7 +63,7 @@ def _supervise(world: World, change: Change, review: Task) -> None:
 
 
 def _send_back(world: World, change: Change, review: Task, text: str) -> None:
-    task, text = world.task_of(change), text or "It gave no reason."
+    task, text = task_of(world, change), text or "It gave no reason."
     rejections = world.update(change, rejections=change.rejections + 1).rejections
     failure = Failure(cause=Cause.REVIEW_REJECTED, detail=one_line(clean(text), 400))
     reason = Reason(cause=Cause.REVIEW_REJECTED, detail=f"{review.id} rejected it: {failure.detail}")

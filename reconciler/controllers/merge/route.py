@@ -9,6 +9,7 @@ from reconciler.controllers.pipeline.runs import id_taken
 from reconciler.controllers.problems import report_problem
 from reconciler.controllers.task.admission import is_author
 from reconciler.controllers.task.lifecycle import finish
+from reconciler.controllers.task.lookup import task_of, task_view
 from reconciler.controllers.world import World
 from reconciler.errors import Refused
 from reconciler.guards.text import count, one_line
@@ -16,8 +17,8 @@ from reconciler.model.change import Change, ChangeState, OnBranch
 from reconciler.model.evidence import Clearance, SignOff, failure_with_targets_tests, quoted
 from reconciler.model.input_request import ApprovalFile
 from reconciler.model.landing import Landing, LandingState
-from reconciler.model.people import SentBack
-from reconciler.model.reason import Action, Cause, Reason, Verb
+from reconciler.model.people import SentBack, Verb
+from reconciler.model.reason import Action, Cause, Reason
 from reconciler.model.task import Round, Task, TaskRole, TaskState, scope_of
 from reconciler.spec.compiled import Scope, TaskSpec
 from reconciler.spec.values import replace
@@ -35,7 +36,7 @@ be different, since your words go back to its author. End your final message wit
 
 def advance(world: World, change: Change) -> None:
     """Take a change whose candidate is within its scope to its next step. Only its queue lands it."""
-    task, missing = world.task_of(change), change.missing_evidence
+    task, missing = task_of(world, change), change.missing_evidence
     policy = scope_of(task).merge_policy
     lands_next = policy not in ("pr", "none") and not change.missing_sign_off
     if is_called_off(world, change):
@@ -55,7 +56,7 @@ def advance(world: World, change: Change) -> None:
 
 
 def start_verifying(world: World, change: Change) -> None:
-    commands = "; ".join(map(" ".join, world.task_of(change).verify_commands))
+    commands = "; ".join(map(" ".join, task_of(world, change).verify_commands))
     others = (
         f", also for the {count(len(change.entry.batch.commits), 'change')} ahead of it" if change.entry.batch else ""
     )
@@ -98,7 +99,7 @@ def _clearance(change: Change) -> list[str]:
 
 
 def finish_landed(world: World, change: Change, commit: str) -> None:
-    task, branch = world.task_of(change), target_branch(world, change)
+    task, branch = task_of(world, change), target_branch(world, change)
     world.update(change, delivered=OnBranch(branch=branch, commit=commit))
     # That it kept within the limits of `tiered` is true of most landings, so it is not said again.
     is_routine = scope_of(task).merge_policy == "tiered" and not change.approver
@@ -155,7 +156,7 @@ def ask(world: World, change: Change, rule: str) -> None:
     why = "; ".join([rule, *change.caveats])
     reason = Reason(detail=why, actions=(Action(Verb.DIFF, change.id), Action(Verb.APPROVE, change.id)))
     change = world.transition(change, ChangeState.AWAITING_APPROVAL, reason, clearance=Clearance(asks=True, rule=rule))
-    task = world.view(change)
+    task = task_view(world, change)
     lines = [
         f"{task.id} ({task.team}) waits for approval: {task.title}".removesuffix(": "),
         f"Change: {change.diffstat}: {', '.join(change.diffstat.paths if change.diffstat else ())}",
@@ -173,11 +174,11 @@ def sign_off(change: Change, by: str) -> SignOff:
 
 def decide_change(world: World, change: Change, by: str, *, approved: bool, note: str = "") -> None:
     """A person's answer to a change in `awaiting_approval`."""
-    task = world.task_of(change)
+    task = task_of(world, change)
     if is_called_off(world, change):
         why = "is being cancelled" if task.cancellation else "has outlived its scope (ttl_hours)"
         raise Refused(f"{task.id} {why}. After the next tick, `reconcile retry {task.id}` takes it up again")
-    answer(world, world.view(task), by, approved=approved)
+    answer(world, task_view(world, task), by, approved=approved)
     if approved:
         # The commit names its approver, so a new one is made. If its tree is the same, it is not verified again.
         line_up(world, world.update(change, approval=sign_off(change, by), merge_sha=None), f"approved by {by}")

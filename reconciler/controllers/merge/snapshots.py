@@ -14,6 +14,7 @@ from reconciler.controllers.merge.stages import (
 )
 from reconciler.controllers.people.questions import changed_nothing, must_change_something
 from reconciler.controllers.task.lifecycle import finish, requeue
+from reconciler.controllers.task.lookup import task_of, task_view
 from reconciler.controllers.world import World
 from reconciler.model.change import Change, ChangeState
 from reconciler.model.change_jobs import (
@@ -22,7 +23,8 @@ from reconciler.model.change_jobs import (
 )
 from reconciler.model.evidence import Comparison, describe_violations, widening
 from reconciler.model.merge_queue import QueueEntry
-from reconciler.model.reason import Action, Cause, Reason, Verb
+from reconciler.model.people import Verb
+from reconciler.model.reason import Action, Cause, Reason
 from reconciler.model.report import Failure
 from reconciler.model.task import TaskState
 from reconciler.model.work import work_of
@@ -33,7 +35,7 @@ _FREE_RACES_MAX = 10
 
 def judge(world: World, change: Change, target_sha: str | None, comparison: Comparison) -> Change:
     """Note what the guard has found, and what the task's merge policy makes of it."""
-    clearance = work_of(world.view(change)).clearance(comparison)
+    clearance = work_of(task_view(world, change)).clearance(comparison)
     entry = replace(change.entry, cover=None)
     return world.update(
         change, target_sha=target_sha, merge_sha=None, comparison=comparison, clearance=clearance, entry=entry
@@ -51,7 +53,7 @@ def refuse(world: World, change: Change, comparison: Comparison) -> None:
 
 def conflict(world: World, change: Change, paths: Sequence[str], problem: str) -> None:
     """Send back a change that conflicts with what has landed meanwhile. That is no failure of its agent's."""
-    task, (failure, feedback) = world.task_of(change), _describe_conflict(paths, problem)
+    task, (failure, feedback) = task_of(world, change), _describe_conflict(paths, problem)
     if task.cancellation or not task.is_repeatable or change.lost_races >= _FREE_RACES_MAX:
         send_back(world, change, failure, feedback)
     else:
@@ -76,7 +78,7 @@ def _snapshotted(world: World, change: Change, found: Snapshotted) -> None:
     if (comparison := found.comparison) is None:
         return send_back(world, change, Failure(cause=Cause.CLONE_GONE, detail="its files are no longer there"))
     change = world.update(change, snapshot_tree=comparison.tree, saved=found.saved or change.saved)
-    change, task = judge(world, change, change.base, comparison), world.task_of(change)
+    change, task = judge(world, change, change.base, comparison), task_of(world, change)
     if comparison.violations:
         refuse(world, change, comparison)
     elif found.unresolved:
@@ -96,7 +98,7 @@ def _snapshotted(world: World, change: Change, found: Snapshotted) -> None:
 
 
 def _snapshot(world: World, change: Change) -> Snapshot:
-    return Snapshot(key=change.key, work=work_of(world.view(change)))
+    return Snapshot(key=change.key, work=work_of(task_view(world, change)))
 
 
 # The job saves the work, so a cancel waits for it.

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from reconciler.controllers.merge.route import line_up
 from reconciler.controllers.merge.stages import needs_a_turn
+from reconciler.controllers.task.lookup import task_of
 from reconciler.controllers.world import World
 from reconciler.model.baseline import BaselineCheck, BaselineState, baseline_id
 from reconciler.model.change import ON_THE_STACK, Change, ChangeState
@@ -133,7 +134,7 @@ def has_passed(world: World, change: Change, stage: Stage, commit: str | None) -
     # A time that lies ahead is from before the clock was set back.
     if known is None or known.at > world.now or known.at < change.entry.lined_up_at <= world.now:
         return False
-    return known.tip == baseline_id(world.task_of(change), stage) and commit in (None, known.commit)
+    return known.tip == baseline_id(task_of(world, change), stage) and commit in (None, known.commit)
 
 
 def prune(world: World, name: str) -> None:

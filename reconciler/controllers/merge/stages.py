@@ -7,6 +7,7 @@ from reconciler.controllers.base import Controller
 from reconciler.controllers.jobs import JobError
 from reconciler.controllers.notifications.notices import clean, notify
 from reconciler.controllers.task.lifecycle import end_cancelled, expiry, finish, try_again
+from reconciler.controllers.task.lookup import task_of
 from reconciler.controllers.world import World
 from reconciler.guards.text import one_line
 from reconciler.model.base import Record
@@ -25,21 +26,21 @@ def can(change: Change, state: ChangeState) -> bool:
 
 
 def target_branch(world: World, change: Change) -> str:
-    return terms_of(world.task_of(change)).target.branch
+    return terms_of(task_of(world, change)).target.branch
 
 
 def needs_a_turn(world: World, change: Change) -> bool:
     """Whether the change will move the target, which the policies `pr` and `none` never do."""
-    return scope_of(world.task_of(change)).merge_policy not in ("pr", "none")
+    return scope_of(task_of(world, change)).merge_policy not in ("pr", "none")
 
 
 def is_called_off(world: World, change: Change) -> bool:
-    task = world.task_of(change)
+    task = task_of(world, change)
     return bool(task.cancellation or ((expires_at := task.scope_expires_at) and world.due(expires_at)))
 
 
 def call_off(world: World, change: Change) -> None:
-    task = world.task_of(change)
+    task = task_of(world, change)
     if task.cancellation:
         end_cancelled(world, task)
     else:
@@ -47,12 +48,12 @@ def call_off(world: World, change: Change) -> None:
 
 
 def escalate(world: World, change: Change, reason: Reason) -> None:
-    finish(world, world.task_of(change), TaskState.ESCALATED, reason)
+    finish(world, task_of(world, change), TaskState.ESCALATED, reason)
 
 
 def send_back(world: World, change: Change, failure: Failure, feedback: str = "") -> None:
     """The work is at fault, so it costs an attempt."""
-    task = world.task_of(change)
+    task = task_of(world, change)
     if task.cancellation:
         end_cancelled(world, task)
     else:
@@ -91,7 +92,7 @@ def cancellable(
 
     def decide(world: World, record: R) -> None:
         has_ended = controller.decide and controller.decide(world, record)
-        if has_ended or not world.task_of(record).cancellation:
+        if has_ended or not task_of(world, record).cancellation:
             return
         if not grace_s or world.due(record.since + grace_s, "hold"):
             cancel(world, record)

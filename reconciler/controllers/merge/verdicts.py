@@ -8,6 +8,7 @@ from reconciler.controllers.merge.route import advance
 from reconciler.controllers.merge.stack import is_stacked, resize, stack_of
 from reconciler.controllers.merge.stages import block, call_off, cancellable, escalate, job_failed
 from reconciler.controllers.notifications.notices import notify
+from reconciler.controllers.task.lookup import task_of, task_view
 from reconciler.controllers.world import World
 from reconciler.errors import Refused
 from reconciler.model.change import Change, ChangeState, Suspicion, candidate_sha
@@ -81,7 +82,7 @@ def check_of(world: World, task: TaskView, commit: str, stage: Stage, commands: 
 
 
 def _verification(world: World, change: Change) -> Verify:
-    task, commit, batch = world.view(change), candidate_sha(change), change.entry.batch
+    task, commit, batch = task_view(world, change), candidate_sha(change), change.entry.batch
     check = replace(
         check_of(world, task, commit, "verify", task.verify_commands),
         base=batch.base if batch else f"{commit}^",
@@ -103,9 +104,9 @@ def _passed_the_repositorys(task: Task, checks: Sequence[CheckRun]) -> bool:
 def _suspicion(world: World, change: Change, found: Checked) -> Suspicion | None:
     if fault := _fault_in(found.checks, found.output):
         # The parent of a revised pull request is its own branch, and says nothing of the target.
-        may_be_the_targets = not (change.published or _passed_the_repositorys(world.task_of(change), found.checks))
+        may_be_the_targets = not (change.published or _passed_the_repositorys(task_of(world, change), found.checks))
         return Suspicion(stage="verify" if may_be_the_targets else None, failure=fault[0], feedback=fault[1])
-    fault = _lack_of_proof(found.checks) if world.task_of(change).spec.prove else None
+    fault = _lack_of_proof(found.checks) if task_of(world, change).spec.prove else None
     return fault and Suspicion(stage=None, failure=fault[0], feedback=fault[1])
 
 

@@ -1,6 +1,7 @@
 """Says whom a change waits for in its queue, and since when."""
 
 from reconciler.controllers.clock import local_time
+from reconciler.controllers.task.lookup import task_of, task_view
 from reconciler.controllers.world import World
 from reconciler.model.change import Change, ChangeState
 from reconciler.model.merge_queue import MergeQueue
@@ -17,7 +18,7 @@ def waits_in_queue(world: World, change: Change) -> str | None:
     queue = world.records.get(MergeQueue, change.queue)
     if queue is None or not (change.state in (ChangeState.IN_LINE, ChangeState.VERIFYING) or _is_at_rest(change)):
         return None
-    since, branch = f"since {local_time(world, change.since):%H:%M:%S}", terms_of(world.task_of(change)).target.branch
+    since, branch = f"since {local_time(world, change.since):%H:%M:%S}", terms_of(task_of(world, change)).target.branch
     if change.state is ChangeState.VERIFYING:
         place = queue.stack.index(change.id) if change.id in queue.stack else 0
         return f"{change.reason}; {since}" + (f", on top of {queue.stack[place - 1]}" if place else "")
@@ -26,7 +27,7 @@ def waits_in_queue(world: World, change: Change) -> str | None:
     ahead = _at_work(world, queue, change)
     if ahead is None:
         return change.reason.detail or f"waits {since} for its turn on {branch}"
-    shown = world.view(ahead)
+    shown = task_view(world, ahead)
     doing = f"{spoken(shown.state)} since {local_time(world, shown.since):%H:%M:%S}"
     if change.state is ChangeState.IN_LINE:
         return f"{change.reason}, which {ahead.id} has ({doing}); in line {since}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from reconciler.model.notice import Notice
+from reconciler.controllers.notifications.notices import Notice
 
 MESSAGE_MAX = 4096
 _HEAD_ROOMS = (MESSAGE_MAX, 400, 200, 100)

@@ -16,12 +16,13 @@ from reconciler.controllers.notifications.backoff import (
 )
 from reconciler.controllers.notifications.batching import MESSAGE_MAX, bundle, fit
 from reconciler.controllers.notifications.keyboards import ENDING_MAX, is_interactive, request_message
+from reconciler.controllers.notifications.notices import Notice, NoticeState
 from reconciler.controllers.world import World
 from reconciler.model.base import Constant
 from reconciler.model.change import Change, ChangeState
 from reconciler.model.input_request import InputRequest, Posted
 from reconciler.model.messaging import CallOutcome, Message, Notified, Send
-from reconciler.model.notice import Channel, Notice, NoticeState, Sending
+from reconciler.model.notice import Channel, Sending
 from reconciler.model.task import Task, TaskState
 from reconciler.spec.values import replace
 

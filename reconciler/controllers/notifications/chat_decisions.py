@@ -1,6 +1,5 @@
 """What an approver's press, reply or typed command means. Each becomes the request that the command line would make."""
 
-from reconciler.controllers.base import Actor, Request, Role
 from reconciler.controllers.dismissal import Dismiss
 from reconciler.controllers.door import Submission
 from reconciler.controllers.input_requests import waiting_for_person
@@ -9,6 +8,7 @@ from reconciler.controllers.notifications.summaries import status_text
 from reconciler.controllers.people.questions import AnswerQuestion
 from reconciler.controllers.people.revision import Revise
 from reconciler.controllers.people.widening import Widen, paths_to_allow
+from reconciler.controllers.request import Actor, Request, Role
 from reconciler.controllers.requests import Decide
 from reconciler.controllers.world import World
 from reconciler.errors import Refused

@@ -7,14 +7,13 @@ from reconciler.controllers.base import Controller
 from reconciler.controllers.input_requests import waiting_for_person
 from reconciler.controllers.notifications import channels
 from reconciler.controllers.notifications.backoff import configured_channels
-from reconciler.controllers.notifications.notices import TEXT_MAX, clean
+from reconciler.controllers.notifications.notices import TEXT_MAX, Notice, NoticeState, clean
 from reconciler.controllers.notifications.summaries import approval_details, promises_note
 from reconciler.controllers.people.widening import paths_to_allow
 from reconciler.controllers.world import World
 from reconciler.model.effects import Effect
 from reconciler.model.input_request import InputRequest, approval_fingerprint
 from reconciler.model.messaging import MarkNotified
-from reconciler.model.notice import Notice, NoticeState
 from reconciler.model.task import TaskView
 
 _HEAD_MIN = 300

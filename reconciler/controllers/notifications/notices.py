@@ -1,13 +1,72 @@
-"""Raising a notice, in the same commit as its cause."""
+"""Notices: what people should hear about.
+
+Any controller may raise one, in the same commit as its cause, so none is lost or sent twice. `people/` delivers them.
+"""
 
 from collections.abc import Mapping
+from enum import StrEnum
+from typing import Literal
 
 from reconciler.controllers.world import World
 from reconciler.guards.secrets import redact
 from reconciler.guards.text import printable
-from reconciler.model.notice import Notice, Topic
+from reconciler.model.base import Record, initial
+from reconciler.model.machine import StateMachine
 
 TEXT_MAX = 3000
+
+
+Topic = Literal[
+    "approval",
+    "budget",
+    "completion",
+    "death",
+    "digest",
+    "escalation",
+    "failure",
+    "log",
+    "outage",
+    "problem",
+    "promise",
+    "pull_request",
+    "quarantine",
+    "question",
+    "relay",
+    "reminder",
+    "timeout",
+    "usage_limit",
+    "warning",
+]
+
+
+class NoticeState(StrEnum):
+    PENDING = "pending"
+    QUEUED = "queued"
+    MARKING = "marking"
+    DELIVERED = "delivered"
+
+
+class Notice(Record, frozen=True, kw_only=True):
+    machine = StateMachine(
+        {
+            NoticeState.PENDING: (NoticeState.QUEUED, NoticeState.DELIVERED),
+            NoticeState.QUEUED: (NoticeState.MARKING, NoticeState.DELIVERED),
+            NoticeState.MARKING: (NoticeState.DELIVERED,),
+            NoticeState.DELIVERED: (),
+        },
+        final=(NoticeState.DELIVERED,),
+    )
+
+    state: NoticeState = initial(NoticeState.PENDING)
+    topic: Topic
+    subject: str
+    text: str
+    channels: tuple[str, ...] = ()
+    """Those that have yet to take it."""
+    sent: bool = False
+    """At least one has."""
+    ask: str | None = None
+    """The id of the input request that it shows. Once that is answered, the notice is not worth sending."""
 
 
 def notify(world: World, topic: Topic, subject: str, text: str) -> Notice:

@@ -5,12 +5,13 @@ from reconciler.controllers.input_requests import waiting_for_person
 from reconciler.controllers.notifications.backoff import configured_channels
 from reconciler.controllers.notifications.batching import MESSAGE_MAX, fit
 from reconciler.controllers.notifications.channels import queue_chat_message
-from reconciler.controllers.notifications.notices import notify
+from reconciler.controllers.notifications.notices import Notice, NoticeState, notify
+from reconciler.controllers.task.lookup import find_view
 from reconciler.controllers.world import World
 from reconciler.guards.text import duration, one_line
 from reconciler.model.input_request import InputRequest, RequestKind, RequestState, approval_fingerprint
 from reconciler.model.messaging import Message
-from reconciler.model.notice import Notice, NoticeState, Sending
+from reconciler.model.notice import Sending
 from reconciler.model.pipeline import Gate
 from reconciler.model.task import Task, TaskView, view_of
 from reconciler.model.wording import standing
@@ -53,7 +54,7 @@ def _wind_up(world: World, request: InputRequest) -> None:
 
 
 def _what_became_of(world: World, request: InputRequest) -> str:
-    answer, task = request.answer, world.find_view(request.subject)
+    answer, task = request.answer, find_view(world, request.subject)
     if answer and answer.action:
         return f"{answer.action} by {answer.by}."
     if answer and answer.approved:

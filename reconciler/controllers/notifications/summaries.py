@@ -1,12 +1,14 @@
 """The longer texts that people get: what is asked, what is promised, and how things stand."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from reconciler.controllers.attention import Need, needs_you, steps_behind
 from reconciler.controllers.budgets import today
 from reconciler.controllers.explain import explain
 from reconciler.controllers.promises import open_promises, promise_line
 from reconciler.controllers.task.admission import Load
+from reconciler.controllers.task.lookup import task_view
 from reconciler.controllers.world import World
 from reconciler.guards.text import count, duration, one_line
 from reconciler.model.pipeline import Gate, GateState, Run
@@ -70,7 +72,7 @@ def _need_line(world: World, need: Need) -> str:
 def status_text(world: World) -> str:
     needs = needs_you(world)
     load, asked = Load(world), {need.id for need in needs}
-    tasks = map(world.view, world.records.of(Task))
+    tasks = map(partial(task_view, world), world.records.of(Task))
     live = [r for r in (*world.records.of(Run, *Run.machine.open), *tasks) if r.id not in asked]
     live.sort(key=lambda record: record.state == TaskState.QUEUED)
     work = [

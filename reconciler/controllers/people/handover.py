@@ -12,13 +12,14 @@ from reconciler.controllers.task.access import with_present_access
 from reconciler.controllers.task.admission import open_change
 from reconciler.controllers.task.attempts import begin_draft
 from reconciler.controllers.task.lifecycle import end_cancelled, finish, put_change_aside
+from reconciler.controllers.task.lookup import task_view
 from reconciler.controllers.world import World
 from reconciler.errors import Refused
 from reconciler.guards.text import one_line
 from reconciler.model.change import Change, ChangeState
 from reconciler.model.evidence import SignOff
-from reconciler.model.people import Handover
-from reconciler.model.reason import Action, Cause, Reason, Verb
+from reconciler.model.people import Handover, Verb
+from reconciler.model.reason import Action, Cause, Reason
 from reconciler.model.task import Task, TaskState, handover_of
 from reconciler.model.task_effects import Gather, Gathered
 from reconciler.spec.values import replace
@@ -41,7 +42,7 @@ def hand_over(world: World, task: Task, handover: Handover, reason: str) -> Task
 
 
 def _gathering(world: World, task: Task) -> Gather:
-    return Gather(key=task.key, task=world.view(task), timeout_s=max(600, task.spec.timeout_s))
+    return Gather(key=task.key, task=task_view(world, task), timeout_s=max(600, task.spec.timeout_s))
 
 
 def _gathered(world: World, task: Task, found: Gathered) -> None:

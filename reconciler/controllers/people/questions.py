@@ -2,17 +2,19 @@
 
 import re
 
-from reconciler.controllers.base import Actor, Controller, Request
+from reconciler.controllers.base import Controller
 from reconciler.controllers.input_requests import answer
 from reconciler.controllers.notifications.notices import clean, notify
 from reconciler.controllers.people.notes import add_note
+from reconciler.controllers.request import Actor, Request
 from reconciler.controllers.task.lifecycle import end_cancelled, expiry, finish, try_again
+from reconciler.controllers.task.lookup import task_view
 from reconciler.controllers.world import World
 from reconciler.errors import Refused
 from reconciler.guards.text import count, one_line
 from reconciler.model.change import Change, ChangeState
-from reconciler.model.people import ASKING_HINTS, HOLDING_HINTS, Flag, Question
-from reconciler.model.reason import Action, Cause, Reason, Verb
+from reconciler.model.people import ASKING_HINTS, HOLDING_HINTS, Flag, Question, Verb
+from reconciler.model.reason import Action, Cause, Reason
 from reconciler.model.report import Failure, Report
 from reconciler.model.task import Task, TaskState
 from reconciler.model.wording import spoken
@@ -83,7 +85,7 @@ def await_answer(world: World, task: Task) -> None:
     reason = f"it asks: {one_line(question.text, 400)}"
     asking = replace(task.round, question=question, questions_asked=task.round.questions_asked + 1)
     task = world.transition(task, TaskState.AWAITING_INPUT, reason, round=asking)
-    heading = f"{task.id} ({world.view(task).team}) has a question: {task.title}".removesuffix(": ")
+    heading = f"{task.id} ({task_view(world, task).team}) has a question: {task.title}".removesuffix(": ")
     notify(world, "question", task.id, "\n".join([heading, "", question.text, *(f"- {o}" for o in question.options)]))
 
 
@@ -112,12 +114,12 @@ class AnswerQuestion(Request[str], frozen=True):
         task = world.records.get(Task, self.id)
         if task is None or task.state is not TaskState.AWAITING_INPUT:
             found = task or world.find(Task, self.id)
-            now = f"it is {spoken(world.view(found).state)}" if found else "there is no such task"
+            now = f"it is {spoken(task_view(world, found).state)}" if found else "there is no such task"
             asking = ", ".join(other.id for other in world.records.of(Task, TaskState.AWAITING_INPUT))
             raise Refused(f"{self.id} is not waiting for an answer; {now}. Asking: {asking or 'nothing'}")
         if not self.text.strip():
             raise Refused("the answer is empty")
-        answer(world, world.view(task), by.name, approved=True, action="Answered")
+        answer(world, task_view(world, task), by.name, approved=True, action="Answered")
         task = add_note(world, task, "answer", by.name, self.text, question=task.round.question)
         # The answer settles what it was stuck on. Its other warnings are still about the work.
         left = tuple(hint for hint in task.flag.hints if hint not in ASKING_HINTS) if task.flag else ()

@@ -5,13 +5,15 @@ guard, the queue and the repository's checks as any change does, and `audit` hol
 own `verify` is left out, since that usually tests the very thing that is being taken back.
 """
 
-from reconciler.controllers.base import Actor, Controller, Request
+from reconciler.controllers.base import Controller
 from reconciler.controllers.merge.stages import block, escalate
 from reconciler.controllers.people.handover import hand_over
 from reconciler.controllers.people.stopped import named_task
 from reconciler.controllers.pipeline.runs import id_taken
+from reconciler.controllers.request import Actor, Request
 from reconciler.controllers.retry import Retry
 from reconciler.controllers.task.dependencies import Lack, follow_reverts, reason_to_stop, unmet_of
+from reconciler.controllers.task.lookup import task_of
 from reconciler.controllers.world import World
 from reconciler.errors import Refused
 from reconciler.guards.ids import TASK_MAX
@@ -121,7 +123,7 @@ def _hold_dependant(world: World, change: Change) -> None:
     """Hold a change while what it comes after is being reverted, and escalate it, with its work, once that is gone."""
     if change.delivered or change.in_doubt:
         return
-    task = world.task_of(change)
+    task = task_of(world, change)
     may_land_now = change.state is ChangeState.STACKED or change.entry.place == world.seq
     is_submitted = task.round.handover is not None and task.round.handover.kind == "submit"
     for lacking in unmet_of(world, task, ask_git=may_land_now):

@@ -1,16 +1,16 @@
 """A person sends a waiting change back to its agent."""
 
 from reconciler.controllers.actions import suggestion
-from reconciler.controllers.base import Actor, Request
 from reconciler.controllers.people.notes import add_note
 from reconciler.controllers.people.stopped import WAITING_CHANGES, named_task, settle_request, stopped_task
+from reconciler.controllers.request import Actor, Request
 from reconciler.controllers.task.lifecycle import put_change_aside
+from reconciler.controllers.task.lookup import task_view
 from reconciler.controllers.task.plans import revise_plan
 from reconciler.controllers.world import World
 from reconciler.errors import Refused
 from reconciler.model.change import ChangeState
-from reconciler.model.people import SentBack
-from reconciler.model.reason import Verb
+from reconciler.model.people import SentBack, Verb
 from reconciler.model.task import Round, Task, TaskState, change_of
 from reconciler.model.wording import spoken
 
@@ -51,7 +51,7 @@ class Revise(Request[str], frozen=True):
 def send_to_agent(world: World, task_id: str, by: str, reason: str, feedback: str = "") -> SentBack:
     """Queue the task of a waiting change again. What people have said is among the task's notes already."""
     task = world.records.need(Task, task_id)
-    change = change_of(world.view(task))
+    change = change_of(task_view(world, task))
     asks = change.state is not ChangeState.AWAITING_MERGE
     seen = SentBack(by=by, commit=change.saved and change.saved.commit, needs_approval=asks)
     fresh = Round(opened_at=world.now, feedback=world.store_blob(feedback) if feedback else None)

@@ -5,7 +5,8 @@ from reconciler.controllers.input_requests import answer, waiting_for_person
 from reconciler.controllers.world import World
 from reconciler.errors import Refused
 from reconciler.model.change import ChangeState
-from reconciler.model.reason import Action, Verb
+from reconciler.model.people import Verb
+from reconciler.model.reason import Action
 from reconciler.model.task import TaskState, TaskView
 from reconciler.model.wording import spoken
 

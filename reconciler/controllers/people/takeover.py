@@ -1,9 +1,9 @@
 """A person finishes a task: in its clone, with `take` and `submit`, or some other way, with `resolve`."""
 
-from reconciler.controllers.base import Actor, Request
 from reconciler.controllers.people.handover import hand_over
 from reconciler.controllers.people.stopped import named_task, settle_request, stopped_task
 from reconciler.controllers.reopening import live_again
+from reconciler.controllers.request import Actor, Request
 from reconciler.controllers.task.lifecycle import finish, put_change_aside
 from reconciler.controllers.world import World
 from reconciler.errors import Refused

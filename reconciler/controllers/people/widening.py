@@ -9,18 +9,17 @@ import shlex
 from collections.abc import Sequence
 
 from reconciler.controllers.actions import suggestion
-from reconciler.controllers.base import Actor, Request
 from reconciler.controllers.notifications.notices import notify
 from reconciler.controllers.people.handover import hand_over
 from reconciler.controllers.people.stopped import named_task, settle_request
 from reconciler.controllers.reopening import live_again
+from reconciler.controllers.request import Actor, Request
 from reconciler.controllers.world import World
 from reconciler.errors import Refused
 from reconciler.guards.globs import first_match
 from reconciler.guards.text import one_line
 from reconciler.model.evidence import describe_violations
-from reconciler.model.people import Handover, Widening
-from reconciler.model.reason import Verb
+from reconciler.model.people import Handover, Verb, Widening
 from reconciler.model.task import Task, TaskRole, TaskState, TaskView, scope_of
 from reconciler.model.wording import spoken
 from reconciler.spec.values import replace

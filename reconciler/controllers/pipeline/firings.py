@@ -3,6 +3,7 @@
 from reconciler.controllers.base import Controller
 from reconciler.controllers.budgets import today
 from reconciler.controllers.clock import next_midnight
+from reconciler.controllers.holds import standstill
 from reconciler.controllers.notifications.notices import notify
 from reconciler.controllers.pipeline.runs import create_run
 from reconciler.controllers.world import World
@@ -54,8 +55,8 @@ def _reason_to_skip(world: World, firing: Firing, cursor: Cursor) -> str | None:
 
 
 def _reason_to_wait(world: World, cursor: Cursor) -> Reason | str | None:
-    if world.standstill:
-        return world.standstill
+    if standstill(world):
+        return standstill(world)
     if not any(file.id == cursor.pipeline and file.valid for file in world.spec.files):
         return f"waits until {cursor.file} is valid again"
     if cursor.rule.overlap == "queue" and _open_run(world, cursor):

@@ -8,8 +8,9 @@ from reconciler.controllers.problems import report_problem
 from reconciler.controllers.world import World
 from reconciler.guards.text import one_line
 from reconciler.model.input_request import ApprovalFile
+from reconciler.model.people import Verb
 from reconciler.model.pipeline import Check, Gate, GateState, Run
-from reconciler.model.reason import Action, Cause, Reason, Verb
+from reconciler.model.reason import Action, Cause, Reason
 from reconciler.model.workspace import StandingApproval
 from reconciler.spec.placeholders import fill
 

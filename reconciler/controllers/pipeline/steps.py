@@ -8,6 +8,7 @@ from reconciler.controllers.task.lifecycle import reopen, withdraw
 from reconciler.controllers.task.local_branch import step_waits_for_branch
 from reconciler.controllers.world import World
 from reconciler.model.pipeline import Gate, GateState, Run, RunState, Step, StepState
+from reconciler.model.ready_steps import ReadySteps
 from reconciler.model.task import Cancellation, Round, Task, TaskState, view_of
 from reconciler.model.task_queues import pool_of
 from reconciler.spec.compiled import TaskSpec
@@ -47,7 +48,7 @@ def _advance(world: World, run: Run) -> None:
     _contain_failures(world, run)
     seen: set[str] = set()
     # Skipping a step makes its dependents ready, to be skipped in their turn.
-    while ready := [step for step in world.records.ready_steps(run.id) if step.id not in seen]:
+    while ready := [step for step in world.records.index(ReadySteps).of(run.id) if step.id not in seen]:
         for step in ready:
             seen.add(step.id)
             isolated(world, step, _start_or_skip)

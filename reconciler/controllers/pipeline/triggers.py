@@ -6,10 +6,9 @@ from reconciler.controllers.base import Controller, each_pass
 from reconciler.controllers.notifications.notices import notify
 from reconciler.controllers.pipeline import firings
 from reconciler.controllers.world import World
-from reconciler.integrations.legacy_files.timers import timer_team
 from reconciler.model.base import Constant
 from reconciler.model.task import Task, TaskState
-from reconciler.model.trigger import Cursor, Event, EventState, Marker, NewMarkers, SavedAt
+from reconciler.model.trigger import Cursor, Event, EventState, Marker, NewMarkers, SavedAt, TeamOfOutsideTask
 from reconciler.spec.catalog import PipelineFile
 from reconciler.spec.compiled import Trigger
 from reconciler.spec.values import replace
@@ -112,7 +111,7 @@ def _take_other_markers(world: World) -> None:
 
 def _announce(world: World, marker: Marker) -> None:
     if not marker.notified:
-        name = timer_team(world, marker.id) or marker.team
+        name = world.query(TeamOfOutsideTask(key=marker.id)) or marker.team
         team, summary = name and f" ({name})", marker.summary and f": {marker.summary}"
         notify(world, "completion", marker.id, f"{marker.id}{team} done{summary}")
 

@@ -7,7 +7,7 @@ are run again takes these few settings anew. The kind of sandbox is among its te
 from reconciler.controllers.world import World
 from reconciler.errors import Refused
 from reconciler.model.task import RunsAs, Task, terms_of
-from reconciler.spec.settings import ACCESS_SETTINGS
+from reconciler.spec.compiled import ACCESS_SETTINGS
 from reconciler.spec.values import replace
 
 

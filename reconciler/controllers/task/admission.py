@@ -9,24 +9,26 @@ from collections import Counter
 from reconciler.controllers.base import Controller, each_pass
 from reconciler.controllers.budgets import out_of_dollars, spent_budget, today, unknown_cost
 from reconciler.controllers.clock import local_time, next_midnight
-from reconciler.controllers.holds import crowded_out
+from reconciler.controllers.holds import crowded_out, standstill
 from reconciler.controllers.problems import isolated
 from reconciler.controllers.task.adoption import adopt_closeout
 from reconciler.controllers.task.dependencies import Lack, reason_to_stop, unmet_of
 from reconciler.controllers.task.lifecycle import expiry, finish
 from reconciler.controllers.task.local_branch import task_waits_for_branch
+from reconciler.controllers.task.lookup import task_of
 from reconciler.controllers.task.outages import stalled
 from reconciler.controllers.task.overlap import others_first
 from reconciler.controllers.world import World
 from reconciler.guards.text import count
-from reconciler.integrations.legacy_files.timers import busy_elsewhere
 from reconciler.model.attempt import Attempt, ExecutorKind
 from reconciler.model.change import ON_THE_STACK, Change, ChangeState, Requirements
 from reconciler.model.merge_queue import queue_id
+from reconciler.model.people import Verb
 from reconciler.model.pipeline import Run, RunState
-from reconciler.model.reason import Action, Cause, Reason, Verb, as_reason
+from reconciler.model.reason import Action, Cause, Reason, as_reason
 from reconciler.model.task import Task, TaskRole, TaskState, terms_of
-from reconciler.model.task_queues import Pool, pool_of
+from reconciler.model.task_effects import TeamLocked
+from reconciler.model.task_queues import Pool, TaskQueues, pool_of
 from reconciler.model.usage import Budget
 from reconciler.model.workspace import AtWork
 from reconciler.spec.values import replace
@@ -54,14 +56,14 @@ class Load:
     def add(self, world: World, attempt: Attempt) -> None:
         self.slots[attempt.team] += 1
         if tokens := attempt.still_reserved:
-            self.reserved[world.task_of(attempt).budget] += tokens
+            self.reserved[task_of(world, attempt).budget] += tokens
             self.reserved_in_all += tokens
 
 
 def run_wait_reason(world: World) -> Reason | str | None:
     limit = world.settings.limits.concurrent_pipelines
-    if world.standstill:
-        return world.standstill
+    if standstill(world):
+        return standstill(world)
     if world.records.count(Run, RunState.RUNNING) >= limit:
         return f"waits for one of {count(limit, 'running pipeline')} to end (limits.concurrent_pipelines)"
     return None
@@ -79,7 +81,8 @@ def team_wait_reason(world: World, name: str, load: Load) -> str | None:
         return f"team {name} is no longer in reconciler.yaml"
     if load.slots[name] >= team.slots:
         return f"team {name} is busy ({count(team.slots, 'slot')})"
-    if elsewhere := busy_elsewhere(world, name):
+    locked = world.query(TeamLocked(key=name)) and f"another program holds the lock of team {name}"
+    if elsewhere := locked or world.workspace.busy_elsewhere.get(name):
         world.wake(world.now + 0.5)
         return f"team {name} is busy: {elsewhere}"
     return None
@@ -127,7 +130,7 @@ def _reservation(world: World, task: Task) -> int:
 def wait_reason(world: World, task: Task, load: Load) -> Reason | str | None:
     """What a queued task waits for."""
     run = world.records.need(Run, task.run) if task.run else None
-    if world.standstill or (run and run.state is RunState.PENDING):
+    if standstill(world) or (run and run.state is RunState.PENDING):
         return run_wait_reason(world) or "waits for its run to start"
     if run and run.blast_radius != "step" and not task.attempts:
         for failing in load.failing:
@@ -186,7 +189,7 @@ def _lacks_a_clone(world: World, task: Task) -> str | None:
     """
     change = world.records.get(Change, task.id)
     for rival in world.records.of(Change) if change and change.contested else ():
-        is_at_it = world.task_of(rival).state is TaskState.ATTEMPTING or rival.state in _ON_ITS_WAY
+        is_at_it = task_of(world, rival).state is TaskState.ATTEMPTING or rival.state in _ON_ITS_WAY
         if change and is_at_it and (shared := sorted({*change.contested} & {*rival.contested})):
             return f"waits while {rival.id} resolves its conflict in {shared[0]}"
     return crowded_out(world) if task.spec.scope else None
@@ -259,7 +262,7 @@ def unaffordable(world: World, tokens: int) -> str | None:
 
 
 def _admit_tasks(world: World) -> None:
-    if not world.records.queues or world.standstill:
+    if not world.records.index(TaskQueues) or standstill(world):
         return
     load = Load(world)
 
@@ -286,7 +289,7 @@ def _admit_tasks(world: World) -> None:
             return True  # Each of its tasks is at a dead end.
         return any(_resting(world, name) or not team_wait_reason(world, name, load) for name in teams)
 
-    for task in others_first(world.records, world.records.queues.in_turn(has_room)):
+    for task in others_first(world.records, world.records.index(TaskQueues).in_turn(has_room)):
         isolated(world, task, consider)
 
 

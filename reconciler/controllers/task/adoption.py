@@ -18,8 +18,9 @@ from reconciler.model.attempt import AttemptState
 from reconciler.model.change import Change, ChangeState, OnBranch
 from reconciler.model.closeouts import Closeout, LastCloseout, dispatch_id
 from reconciler.model.dependencies import RemainsOf
+from reconciler.model.people import Verb
 from reconciler.model.pipeline import Step
-from reconciler.model.reason import Action, Cause, Reason, Verb
+from reconciler.model.reason import Action, Cause, Reason
 from reconciler.model.task import Cancellation, Task, TaskState, current_attempt, terms_of
 from reconciler.model.usage import Budget
 from reconciler.model.workspace import AtWork

@@ -17,6 +17,7 @@ from reconciler.controllers.task.lifecycle import (
     finish,
     try_again,
 )
+from reconciler.controllers.task.lookup import task_of, task_view
 from reconciler.controllers.task.outages import note_recovery, wait_out
 from reconciler.controllers.task.overlap import has_own_scope, overlap_warning
 from reconciler.controllers.world import World
@@ -28,6 +29,7 @@ from reconciler.model.reason import Cause, Reason
 from reconciler.model.report import OUTAGES, AttemptStatus, Failure
 from reconciler.model.task import Task, TaskState, current_attempt
 from reconciler.model.task_effects import CopyScope, Drive, FilesChanged, Prepare, Prepared, StatusOf, Uncopied, Want
+from reconciler.model.task_queues import TaskQueues
 from reconciler.model.usage import Budget
 from reconciler.spec.values import replace
 
@@ -51,21 +53,21 @@ _NOT_DEATHS = {
 
 
 def status_of(world: World, attempt: Attempt) -> AttemptStatus:
-    return world.query(StatusOf(key=attempt.id, task=world.view(attempt)))
+    return world.query(StatusOf(key=attempt.id, task=task_view(world, attempt)))
 
 
 def _preparation(world: World, attempt: Attempt) -> list[Prepare]:
     """A plain command with no scope needs none."""
-    spec = world.task_of(attempt).spec
+    spec = task_of(world, attempt).spec
     if not (spec.prompt_digest or spec.scope):
         return []
-    return [Prepare(key=attempt.key, task=world.view(attempt), timeout_s=max(600, spec.timeout_s))]
+    return [Prepare(key=attempt.key, task=task_view(world, attempt), timeout_s=max(600, spec.timeout_s))]
 
 
 def _start(world: World, attempt: Attempt) -> None:
-    jobs, cancellation = _preparation(world, attempt), world.task_of(attempt).cancellation
+    jobs, cancellation = _preparation(world, attempt), task_of(world, attempt).cancellation
     if cancellation and not (jobs and world.result(attempt.key)):
-        end_cancelled(world, world.task_of(attempt))
+        end_cancelled(world, task_of(world, attempt))
     elif jobs:
         follow(world, attempt, jobs[0], _prepared, _unprepared)
     else:
@@ -78,7 +80,7 @@ def _unprepared(world: World, attempt: Attempt, error: JobError) -> None:
 
 
 def _prepared(world: World, attempt: Attempt, prepared: Prepared) -> None:
-    task = world.task_of(attempt)
+    task = task_of(world, attempt)
     if prepared.base:
         begin_draft(world, world.records.need(Change, task.id), prepared)
     if prepared.kept:
@@ -125,7 +127,7 @@ def begin_draft(world: World, change: Change, prepared: Prepared) -> Change:
 
 def driving(want: Want) -> Callable[[World, Attempt], list[Drive]]:
     """The effects of a state in which the executor has something to do."""
-    return lambda world, attempt: [Drive(key=attempt.key, task=world.view(attempt), want=want)]
+    return lambda world, attempt: [Drive(key=attempt.key, task=task_view(world, attempt), want=want)]
 
 
 def _note_progress(world: World, attempt: Attempt, seen: AttemptStatus) -> Attempt:
@@ -140,7 +142,7 @@ def _note_progress(world: World, attempt: Attempt, seen: AttemptStatus) -> Attem
 
 
 def _follow(world: World, attempt: Attempt) -> None:
-    seen, task = status_of(world, attempt), world.task_of(attempt)
+    seen, task = status_of(world, attempt), task_of(world, attempt)
     attempt = _note_progress(world, attempt, seen)
     if task.cancellation:
         _stop(world, attempt, cancelled(task.cancellation), RecoveryAction.CANCEL)
@@ -203,7 +205,7 @@ def accept(world: World, task: Task, seen: AttemptStatus) -> None:
 
 
 def _enforce_limits(world: World, attempt: Attempt, seen: AttemptStatus) -> bool:
-    task = world.task_of(attempt)
+    task = task_of(world, attempt)
     expires_at, timeout_s = task.scope_expires_at, task.spec.timeout_s
     if (seen.supervised or not seen.reported) and (reason := overspent(world, task, attempt)):
         # One that has reported keeps its report, and spends no more.
@@ -233,14 +235,14 @@ def _watch_for_silence(world: World, attempt: Attempt, seen: AttemptStatus) -> N
     if seen.life_at is None:
         return
     watchdog, silent_s = world.settings.watchdog, _silence(world, attempt, seen)
-    spec = world.task_of(attempt).spec
+    spec = task_of(world, attempt).spec
     if seen.reported:
         grace_s = min(watchdog.report_grace_seconds, watchdog.stale_seconds)
         if world.due(world.now - silent_s + grace_s, "hold"):
             _stop(world, attempt, Failure(cause=Cause.HUNG_AFTER_REPORT), RecoveryAction.ACCEPT)
     elif silent_s > watchdog.stale_seconds and (spec.prompt_digest or not spec.has_own_timeout):
         since = world.now - watchdog.stale_seconds
-        if not world.query(FilesChanged(key=attempt.id, task=world.view(attempt), since=since)):
+        if not world.query(FilesChanged(key=attempt.id, task=task_view(world, attempt), since=since)):
             detail = f"no output, heartbeat, changed file or use of the CPU for over {duration(watchdog.stale_seconds)}"
             _diagnose(
                 world, attempt, Failure(cause=Cause.HEARTBEAT_STALE, detail=detail, silent_s=round(silent_s)), seen
@@ -266,7 +268,7 @@ def _diagnose(world: World, attempt: Attempt, failure: Failure, seen: AttemptSta
 
 def _scope_copies(world: World) -> list[CopyScope]:
     """A task that starts at once gets its copy with its clone."""
-    tasks = world.query(Uncopied()) if world.records.queued_with_scope else ()
+    tasks = world.query(Uncopied()) if world.records.index(TaskQueues).with_scope else ()
     return [CopyScope(key=f"{task.key}/scope", task=task) for task in tasks]
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from reconciler.controllers.base import Controller, each_pass
 from reconciler.controllers.task.adoption import lost_closeout
+from reconciler.controllers.task.lookup import task_view
 from reconciler.controllers.world import World
 from reconciler.model.claims import LateClaims, LooseClaims, TakeClaims
 from reconciler.model.task import Task, TaskState
@@ -22,7 +23,7 @@ _UNDER_WAY = (
 def _taking(world: World, task: Task) -> Iterator[TakeClaims]:
     # Beside a collector result that the ledger has lost, the marker is ours too.
     if (files := world.query(LooseClaims(key=task.id))) and (task.final or not lost_closeout(world, task)):
-        view = world.view(task)
+        view = task_view(world, task)
         yield TakeClaims(key=f"{view.key}/claims/{files}", task=view)
 
 

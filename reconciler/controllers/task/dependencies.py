@@ -11,14 +11,17 @@ from typing import NamedTuple
 
 from reconciler.controllers.input_requests import waiting_for_person
 from reconciler.controllers.task.local_branch import landings_before
+from reconciler.controllers.task.lookup import task_view
 from reconciler.controllers.world import World
 from reconciler.guards.ids import id_problem
 from reconciler.guards.text import one_line
 from reconciler.model.closeouts import LastCloseout
 from reconciler.model.dependencies import REVERTED, Landings, LandingsOn, RemainsOf
+from reconciler.model.people import CHECKS_ONLY, Verb
 from reconciler.model.pipeline import Run, Step
-from reconciler.model.reason import CHECKS_ONLY, Action, Cause, Reason, Verb
+from reconciler.model.reason import Action, Cause, Reason
 from reconciler.model.task import Task, TaskState, view_of
+from reconciler.model.task_queues import OpenReverts
 from reconciler.model.wording import spoken
 from reconciler.spec.terms import Target, present_terms
 
@@ -60,7 +63,7 @@ def unmet(world: World, name: str, *, ask_git: bool = False) -> Unmet | None:
     if task.state is TaskState.DONE:
         return _unmet_though_done(world, task, ask_git=ask_git)
     if not task.final or waiting_for_person(world, name):
-        return Unmet(name, Lack.UNFINISHED, f"is {spoken(world.view(task).state)}")
+        return Unmet(name, Lack.UNFINISHED, f"is {spoken(task_view(world, task).state)}")
     way_on = f"`reconcile retry {name}` goes on, or `reconcile resolve {name}` if it was done another way"
     return Unmet(name, Lack.ENDED_BADLY, f"is {task.state}", way_on)
 
@@ -77,7 +80,7 @@ def follow_reverts(task: Task, find: Callable[[str], Task | None]) -> tuple[Task
 
 def _unmet_though_done(world: World, task: Task, *, ask_git: bool) -> Unmet | None:
     last, in_place = follow_reverts(task, lambda name: world.find(Task, name))
-    if revert := world.records.open_reverts.get(last.id):
+    if revert := world.records.index(OpenReverts).by_reverted.get(last.id):
         return Unmet(task.id, Lack.REVERTING, f"has a revert under way ({revert})", "Wait until that has ended")
     if not in_place:
         way_on = _DO_WITHOUT if last.reverted else f"`reconcile revert {last.id}` brings it back"

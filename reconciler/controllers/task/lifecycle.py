@@ -4,13 +4,14 @@ Each of these moves the task together with its parts, so that no commit holds a 
 task that has moved on.
 """
 
-from reconciler.controllers.holds import disk_has_filled
+from reconciler.controllers.jobs import disk_has_filled
 from reconciler.controllers.notifications.notices import clean
 from reconciler.controllers.world import World
 from reconciler.guards.text import one_line
 from reconciler.model.attempt import AttemptState
 from reconciler.model.change import Change, ChangeState
-from reconciler.model.reason import Action, Cause, Reason, Verb, as_reason
+from reconciler.model.people import Verb
+from reconciler.model.reason import Action, Cause, Reason, as_reason
 from reconciler.model.report import Failure
 from reconciler.model.task import Cancellation, Outcome, Round, Task, TaskState, current_attempt
 from reconciler.spec.terms import Terms, held_to

@@ -11,10 +11,12 @@ from itertools import takewhile
 from reconciler.controllers.clock import local_time
 from reconciler.controllers.notifications.notices import notify
 from reconciler.controllers.task.lifecycle import finish, requeue
+from reconciler.controllers.task.lookup import task_of
 from reconciler.controllers.world import World
 from reconciler.guards.text import duration, one_line
 from reconciler.model.attempt import Attempt
-from reconciler.model.reason import Action, Cause, Reason, Verb
+from reconciler.model.people import Verb
+from reconciler.model.reason import Action, Cause, Reason
 from reconciler.model.report import OUTAGES, Failure
 from reconciler.model.task import Task, TaskState
 from reconciler.model.workspace import Rest
@@ -66,7 +68,7 @@ def note_recovery(world: World, attempt: Attempt) -> None:
     One that began before the last failure says nothing about the present.
     """
     for name, rest in world.workspace.resting.items():
-        spec = world.task_of(attempt).spec
+        spec = task_of(world, attempt).spec
         was_tried = spec.scope if name == _REMOTE else name == attempt.team and spec.prompt_digest
         if was_tried and rest.tries and attempt.started_at >= rest.until:
             others = {other: rest for other, rest in world.workspace.resting.items() if other != name}

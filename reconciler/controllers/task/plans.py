@@ -13,13 +13,15 @@ from reconciler.controllers.people.questions import await_answer, is_stuck
 from reconciler.controllers.pipeline.runs import id_taken
 from reconciler.controllers.problems import report_problem
 from reconciler.controllers.task.lifecycle import deliver, end_cancelled, finish, try_again
+from reconciler.controllers.task.lookup import task_view
 from reconciler.controllers.world import World
 from reconciler.errors import Refused
 from reconciler.model.input_request import ApprovalFile
+from reconciler.model.people import Verb
 from reconciler.model.pipeline import Run
 from reconciler.model.plan import Plan
 from reconciler.model.plan_jobs import CheckPlan, PlanChecked
-from reconciler.model.reason import Action, Cause, Reason, Verb
+from reconciler.model.reason import Action, Cause, Reason
 from reconciler.model.report import Failure
 from reconciler.model.task import Round, Task, TaskState, ceiling_of, plan_of
 from reconciler.model.usage import Budget
@@ -33,7 +35,7 @@ def _job(world: World, task: Task) -> CheckPlan:
     return CheckPlan(
         key=task.key,
         planner=task.id,
-        attempt_key=world.view(task).attempt_key,
+        attempt_key=task_view(world, task).attempt_key,
         spec=task.spec,
         max_tasks=ceiling_of(task).max_tasks,
         tokens_left=left,
@@ -113,7 +115,7 @@ def _go_on(world: World, task: Task) -> None:
 
 def decide_plan(world: World, task: Task, by: str, *, approved: bool, note: str = "") -> None:
     """A person's answer to a task in `awaiting_approval`."""
-    answer(world, world.view(task), by, approved=approved)
+    answer(world, task_view(world, task), by, approved=approved)
     if approved:
         _go_on(world, world.update(task, plan=replace(plan_of(task), cleared=True, approved_by=by)))
     else:
@@ -127,7 +129,7 @@ def revise_plan(world: World, task: Task, by: str, note: str, *, from_approver: 
         raise Refused(f"{task.id} has no agent to read a note. Reject it, and retry it when its input is right")
     if not note.strip():
         raise Refused("a revision needs a note that says what should be different")
-    answer(world, world.view(task), by, approved=False, action="Sent back")
+    answer(world, task_view(world, task), by, approved=False, action="Sent back")
     task = add_note(world, task, "revision", by, note, from_approver=from_approver)
     fresh = Round(opened_at=world.now, feedback=task.round.feedback)
     world.transition(task, TaskState.QUEUED, f"sent back by {by}", round=fresh, plan=None, flag=None)

@@ -10,6 +10,7 @@ from reconciler.controllers.notifications.notices import notify
 from reconciler.controllers.people.questions import raise_flag
 from reconciler.controllers.task.attempts import accept, driving, failure_in, status_of
 from reconciler.controllers.task.lifecycle import cancelled, finish, try_again
+from reconciler.controllers.task.lookup import task_of
 from reconciler.controllers.task.outages import wait_out
 from reconciler.controllers.world import World
 from reconciler.guards.text import duration
@@ -99,7 +100,7 @@ _OUTCOMES = {
 def _close(world: World, attempt: Attempt) -> None:
     if _stop_of(attempt).death and not world.result(attempt.key):
         return
-    seen, task = status_of(world, attempt), world.task_of(attempt)
+    seen, task = status_of(world, attempt), task_of(world, attempt)
     attempt = meter(world, attempt, seen)
     failure, recovery = _last_word(world, task, attempt, seen)
     if recovery is RecoveryAction.ACCEPT:

@@ -3,6 +3,7 @@
 from reconciler.controllers.base import Controller
 from reconciler.controllers.jobs import JobError, job_controller
 from reconciler.controllers.notifications.notices import clean, notify
+from reconciler.controllers.task.lookup import task_view
 from reconciler.controllers.world import World
 from reconciler.integrations.cokacdir.model import (
     AskHistory,
@@ -28,7 +29,7 @@ def _book(world: World, attempt: Attempt) -> None:
 
 
 def _task_of(world: World, booking: Booking) -> TaskView:
-    return world.view(world.records.need(Task, booking.task))
+    return task_view(world, world.records.need(Task, booking.task))
 
 
 def _registration(world: World, booking: Booking) -> Register:
@@ -51,7 +52,7 @@ def _watch(world: World, booking: Booking) -> None:
     if attempt is None or attempt.stop:
         world.transition(booking, BookingState.OVER if booking.finished else BookingState.WITHDRAWING, "")
         return
-    claim = world.query(ClaimOn(key=booking.id, task=world.view(attempt)))
+    claim = world.query(ClaimOn(key=booking.id, task=task_view(world, attempt)))
     if claim and not booking.claimed_at and not claim.objection and booking.is_named_by(claim.report):
         reason = "it has reported; ask whether that run is ours"
         world.transition(booking, BookingState.LOOKING, reason, claimed_at=world.now)

@@ -5,6 +5,7 @@ from reconciler.controllers.closeout import outcome_of, relay_hints
 from reconciler.controllers.jobs import JobError, job_controller
 from reconciler.controllers.notifications.notices import clean, notify
 from reconciler.controllers.promises import open_promises, promise_line
+from reconciler.controllers.task.lookup import task_of, task_view
 from reconciler.controllers.world import World
 from reconciler.guards.text import one_line
 from reconciler.integrations.cokacdir.model import Relay, RelayState, Wake
@@ -39,10 +40,10 @@ def build_relay(world: World, closed: Task | Pickup) -> None:
 
 def _relay_early(world: World, waiting: Task | Change) -> None:
     """Closeout has to wait for a person here, and the coordinator should not."""
-    task = waiting if isinstance(waiting, Task) else world.task_of(waiting)
+    task = waiting if isinstance(waiting, Task) else task_of(world, waiting)
     hints = task.round.report.relay_hints if task.round.report else ()
     if set(hints) - set(task.round.relayed):
-        _build(world, world.view(task), waiting.state, hints)
+        _build(world, task_view(world, task), waiting.state, hints)
         world.update(task, round=replace(task.round, relayed=tuple(dict.fromkeys((*task.round.relayed, *hints)))))
 
 

@@ -4,14 +4,15 @@ An issue gives the task its words and nothing else. They are never read as a tas
 them can set a term.
 """
 
-from reconciler.controllers.base import Actor, Role
 from reconciler.controllers.dispatch import Dispatch
 from reconciler.controllers.door import Submission
 from reconciler.controllers.notifications.notices import clean, notify
 from reconciler.controllers.people.questions import AnswerQuestion
 from reconciler.controllers.pipeline.runs import id_taken
+from reconciler.controllers.request import Actor, Role
 from reconciler.controllers.task.admission import unaffordable
 from reconciler.controllers.task.lifecycle import finish, withdraw
+from reconciler.controllers.task.lookup import find_view
 from reconciler.controllers.world import World
 from reconciler.guards.text import one_line
 from reconciler.integrations.forge.model import (
@@ -26,8 +27,9 @@ from reconciler.integrations.forge.model import (
 )
 from reconciler.integrations.forge.texts import issue_comment
 from reconciler.model.input_request import approval_fingerprint
+from reconciler.model.people import Verb
 from reconciler.model.pull_request import FromIssue
-from reconciler.model.reason import Action, Cause, Reason, Verb
+from reconciler.model.reason import Action, Cause, Reason
 from reconciler.model.task import Cancellation, Task, TaskFields, TaskState
 from reconciler.spec.compiled import TaskFile, digest
 from reconciler.spec.settings import ForgeSettings
@@ -43,7 +45,7 @@ def issue_of(task: TaskFields | None, forge: ForgeSettings) -> FromIssue | None:
 def to_follow(world: World, forge: ForgeSettings) -> list[IssueToFollow]:
     wanted: list[IssueToFollow] = []
     for issue in world.records.of(ForgeIssue, *_ACTIVE):
-        task = world.find_view(issue.id)
+        task = find_view(world, issue.id)
         if task and (origin := issue_of(task, forge)):
             text, asks = issue_comment(task), task.state == TaskState.AWAITING_INPUT
             question = approval_fingerprint(task) if asks else ""
@@ -115,7 +117,7 @@ def take_news(world: World, forge: ForgeSettings, issue: ForgeIssue, found: Sync
         return
     if reply := found.replies.get(issue.id):
         _answer(world, issue.id, reply)
-    task, trouble = world.find_view(issue.id), found.troubles.get(issue.id)
+    task, trouble = find_view(world, issue.id), found.troubles.get(issue.id)
     if task is None or not issue_of(task, forge):
         world.archive(issue)
     elif task.final:
@@ -134,6 +136,6 @@ def take_news(world: World, forge: ForgeSettings, issue: ForgeIssue, found: Sync
 
 def _answer(world: World, task_id: str, reply: Reply) -> None:
     """The question may have been answered in another place meanwhile."""
-    task = world.find_view(task_id)
+    task = find_view(world, task_id)
     if task and task.state == TaskState.AWAITING_INPUT and approval_fingerprint(task) == reply.question:
         Submission(Actor(reply.by, Role.APPROVER), AnswerQuestion(task_id, reply.text), reply.question).apply(world)

@@ -1,5 +1,7 @@
 """Opens pull requests, and sends what their checks and reviewers say back to the agent, in bounded rounds."""
 
+from functools import partial
+
 from reconciler.controllers.merge.publishing import cancel_opening, give_up_opening, opened, wait_for_merge
 from reconciler.controllers.merge.pull_requests import end_unmerged, is_awaiting_merge, is_on_the_forge, note_state
 from reconciler.controllers.merge.stages import escalate
@@ -7,14 +9,16 @@ from reconciler.controllers.notifications.notices import clean, notify
 from reconciler.controllers.people.notes import add_note
 from reconciler.controllers.people.revision import send_to_agent
 from reconciler.controllers.problems import report_problem
+from reconciler.controllers.task.lookup import task_of, task_view
 from reconciler.controllers.world import World
 from reconciler.guards.text import count, one_line
 from reconciler.integrations.forge.issues import issue_of
 from reconciler.integrations.forge.model import FailedCheck, PullNews, PullToFollow, PullToOpen, Remark, Synced
 from reconciler.integrations.forge.texts import fenced, pull_request_body, pull_request_title
 from reconciler.model.change import Change
+from reconciler.model.people import CHECKS_ONLY, Verb
 from reconciler.model.pull_request import OnForge, PullRequest, PullRequestState
-from reconciler.model.reason import CHECKS_ONLY, Action, Cause, Reason, Verb
+from reconciler.model.reason import Action, Cause, Reason
 from reconciler.model.task import Task, TaskState, pull_request_of, terms_of
 from reconciler.model.usage import Budget
 from reconciler.spec.settings import ForgeSettings
@@ -25,7 +29,7 @@ _WATCHED = (PullRequestState.RESTING, PullRequestState.LOOKING)
 
 def to_open(world: World, forge: ForgeSettings) -> list[PullToOpen]:
     wanted: list[PullToOpen] = []
-    for task in map(world.view, world.records.of(PullRequest, PullRequestState.OPENING)):
+    for task in map(partial(task_view, world), world.records.of(PullRequest, PullRequestState.OPENING)):
         known, issue = pull_request_of(task), issue_of(task, forge)
         wanted.append(
             PullToOpen(
@@ -43,7 +47,7 @@ def to_open(world: World, forge: ForgeSettings) -> list[PullToOpen]:
 
 
 def await_opening(world: World, pull_request: PullRequest) -> None:
-    if world.task_of(pull_request).cancellation:
+    if task_of(world, pull_request).cancellation:
         cancel_opening(world, pull_request)
     elif world.settings.forge is None:
         problem = "its pull request cannot be opened, since reconciler.yaml has no forge any more"
@@ -53,7 +57,7 @@ def await_opening(world: World, pull_request: PullRequest) -> None:
 def take_opening(world: World, forge: ForgeSettings, pull_request: PullRequest, found: Synced) -> None:
     change = world.records.need(Change, pull_request.id)
     pull, trouble = found.opened.get(change.id), found.troubles.get(change.id)
-    known = pull_request_of(world.task_of(change))
+    known = pull_request_of(task_of(world, change))
     if pull and pull.commit == known.pushed:
         if pull.number is not None:
             opened(world, change, pull.url, OnForge(forge=forge.address, number=pull.number))

@@ -11,6 +11,7 @@ from reconciler.files import Unreadable, read_text, signature
 from reconciler.guards.ids import id_problem
 from reconciler.guards.text import one_line
 from reconciler.integrations.legacy_files.model import ReadTimers, Timer, TimerFile
+from reconciler.model.trigger import TeamOfOutsideTask
 from reconciler.spec.values import replace
 from reconciler.workspace.context import Context
 
@@ -108,3 +109,8 @@ def _moment(written: Any) -> float | None:
         return datetime.fromisoformat(written).timestamp()
     except (TypeError, ValueError, OverflowError):
         return None
+
+
+def team_of(context: Context, query: TeamOfOutsideTask) -> str | None:
+    timer = read_timers(context, ReadTimers()).timers.get(query.key)
+    return timer.team if timer else None

@@ -12,7 +12,6 @@ from reconciler.guards.ids import id_problem
 from reconciler.guards.text import duration, one_line
 from reconciler.integrations.legacy_files.model import ReadTimers, Timer, Timers
 from reconciler.model.task import Task
-from reconciler.model.task_effects import TeamLocked
 from reconciler.model.usage import Usage
 from reconciler.spec.values import replace
 
@@ -27,14 +26,10 @@ def timer_team(world: World, task_id: str) -> str | None:
     return timer.team if timer else None
 
 
-def busy_elsewhere(world: World, team: str) -> str | None:
-    """Why another program has this team, if one does."""
-    if world.query(TeamLocked(key=team)):
-        return f"another program holds the lock of team {team}"
-    for task_id, timer in running_outside(world).items():
-        if timer.team == team and not is_overdue(world, timer):
-            return f"task-timers.json shows it running {one_line(task_id, 80)}"
-    return None
+def _keep_teams_busy(world: World) -> None:
+    running = [(task_id, timer) for task_id, timer in running_outside(world).items() if not is_overdue(world, timer)]
+    busy = {timer.team: f"task-timers.json shows it running {one_line(name, 80)}" for name, timer in reversed(running)}
+    world.update(world.workspace, busy_elsewhere=busy)
 
 
 def known_timers(world: World) -> Timers:
@@ -108,4 +103,4 @@ def _charge(world: World, running: dict[str, Timer], before: dict[str, int]) -> 
     return charged
 
 
-CONTROLLERS = (each_pass(_follow),)
+CONTROLLERS = (each_pass(_follow), each_pass(_keep_teams_busy))

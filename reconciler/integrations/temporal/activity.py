@@ -8,11 +8,12 @@ from typing import Any
 
 from reconciler import durable
 from reconciler.agents import sandbox
-from reconciler.agents.attempt_spec import AttemptPaths, attempt_spec, sandbox_of
+from reconciler.agents.attempt_spec import AttemptPaths
 from reconciler.agents.launch import launch_for
 from reconciler.agents.prompt import setup_section
 from reconciler.agents.status import read_status
 from reconciler.executors.activity import first_change, latest_change
+from reconciler.executors.specs import attempt_spec, sandbox_of
 from reconciler.git.clone import setup_failure_in
 from reconciler.integrations.temporal.heartbeat import HostedOrder
 from reconciler.integrations.temporal.messages import GIT_TIMEOUT_S, Verification, ended

@@ -67,11 +67,11 @@ def _terms(settings: Settings) -> Stored:
     """The present settings, with the defaults under which the work was dispatched."""
     terms = present_terms(replace(settings, teams={name: _team(settings, name) for name in settings.teams}))
     tiered = replace(terms.tiered, min_evidence="unchecked")
-    return msgspec.to_builtins(replace(terms, tiered=tiered, adds_verify=False))
+    return msgspec.to_builtins(replace(terms, tiered=tiered))
 
 
 def _team(settings: Settings, name: str) -> TeamSettings:
-    team = settings.teams.get(name) or TeamSettings()
+    team = settings.teams.get(name) or TeamSettings(agent="command", slots=1, sandbox="auto")
     return replace(team, sandbox="auto") if team.sandbox_is_default else team
 
 

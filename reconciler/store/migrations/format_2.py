@@ -27,6 +27,7 @@ _CHANGE_STATES = {
     **dict.fromkeys(_OPENING, "publishing"),
 }
 _TIMES = ("created_at", "since", "born", "entered")
+_TEAM_DEFAULTS = {"agent": "command", "slots": 1, "sandbox": "auto"}
 _OF_A_QUEUE_ENTRY = ("place", "lined_up_at", "onto", "clashes_with", "batch", "cover", "setbacks")
 _OF_A_ROUND = (
     *("opened_at", "failures", "questions_asked", "relayed", "not_before", "feedback"),
@@ -89,6 +90,11 @@ def upgrade_record(old: Stored) -> Stored:
         new |= _attempt(old)
     if old["kind"] == "task":
         new |= _task(old)
+    if old.get("terms"):
+        new["terms"] = _terms(old)
+    if old["kind"] == "step":
+        work = old["rule"]["work"]
+        new["rule"] = old["rule"] | {"work": work | {"replace_verify": _replaces_verify(work)}}
     if old["kind"] == "change":
         new |= _change(old)
     if old["kind"] == "workspace":
@@ -120,7 +126,11 @@ def _failure(old: Stored) -> Stored:
 
 def _attempt(old: Stored) -> Stored:
     failure = {"failure": _failure(old["failure"])} if old.get("failure") else {}
-    return failure | ({"stop": old["stop"] | {"failure": _failure(old["stop"]["failure"])}} if old.get("stop") else {})
+    return (
+        {"settings": _TEAM_DEFAULTS | old["settings"]}
+        | failure
+        | ({"stop": old["stop"] | {"failure": _failure(old["stop"]["failure"])}} if old.get("stop") else {})
+    )
 
 
 def _change(old: Stored) -> Stored:
@@ -132,6 +142,17 @@ def _change(old: Stored) -> Stored:
         "is_pushed": state in _OPENING,
         "suspicion": suspicion and suspicion | {"failure": _failure(suspicion["failure"])},
     }
+
+
+def _replaces_verify(spec: Stored) -> bool:
+    """A task's own `verify` took the place of the repository's, unless an agent had planned the task."""
+    return "verify" in spec and "ceiling" not in spec.get("scope", {})
+
+
+def _terms(old: Stored) -> Stored:
+    terms = old["terms"] | {"tiered": {"min_evidence": "unchecked"} | old["terms"]["tiered"]}
+    # It goes into the terms and not into the task, so that a retry brings the repository's checks back.
+    return terms | {"verify": []} if _replaces_verify(old.get("work", {})) else terms
 
 
 def _task(old: Stored) -> Stored:

@@ -30,10 +30,10 @@ def test_a_target_that_fails_for_want_of_a_host_is_checked_again_once_that_is_li
     planner.configure(teams={"a": team | {"hosts": ["index.test"], "sandbox": "off"}})
     planner.settle()
 
-    assert (tip_check().skip_commit, tip_check().task.runs_as.settings.hosts) == (None, ("index.test",))
+    assert (tip_check().skip_commit, tip_check().environment.sandbox.settings.hosts) == (None, ("index.test",))
     end_tip_check()
     planner.integrate()
-    settings = planner.job(Verify).task.runs_as.settings
+    settings = planner.job(Verify).check.environment.sandbox.settings
     assert (settings.hosts, settings.sandbox) == (("index.test",), "strict")
 
 

@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reconciler.controllers.notifications.batching import bundle, fit
-from reconciler.model.notice import Notice
+from reconciler.controllers.notifications.notices import Notice
 
 TEXTS = st.tuples(st.sampled_from(["a", "한", "🎉", "줄\n"]), st.integers(0, 3000)).map(lambda pair: pair[0] * pair[1])
 

@@ -2,11 +2,11 @@
 
 import pytest
 
-from reconciler.controllers.base import Role
 from reconciler.controllers.dismissal import Dismiss
 from reconciler.controllers.people.revision import Revise
 from reconciler.controllers.people.takeover import Resolve, Submit, Take
 from reconciler.controllers.people.widening import Widen, with_wider_scope
+from reconciler.controllers.request import Role
 from reconciler.controllers.requests import Cancel, Decide
 from reconciler.controllers.retry import Retry
 from reconciler.errors import Refused

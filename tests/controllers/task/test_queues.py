@@ -6,6 +6,7 @@ from reconciler.controllers.dispatch import Dispatch
 from reconciler.errors import Refused
 from reconciler.model.index import Records
 from reconciler.model.task import Task, TaskState
+from reconciler.model.task_queues import TaskQueues
 from reconciler.spec.compiled import TaskFile
 from tests.support.planner import PROMPT, task_spec
 
@@ -72,4 +73,4 @@ def test_the_queues_hold_exactly_the_tasks_that_wait_for_no_open_one(moves):
         records.swap(records.get(Task, str(number)), task)
         unfinished = {task.id for task in records.of(Task, *Task.machine.open)}
         ready = [task for task in records.of(Task, TaskState.QUEUED) if unfinished.isdisjoint(task.after)]
-        assert list(records.queues.in_turn()) == sorted(ready, key=lambda task: -task.spec.priority)
+        assert list(records.index(TaskQueues).in_turn()) == sorted(ready, key=lambda task: -task.spec.priority)

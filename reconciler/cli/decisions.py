@@ -1,0 +1,141 @@
+"""The commands that do nothing but send a person's requests through the door. A new way to step in is one more row."""
+
+import argparse
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from reconciler.cli.session import add_waive_option, decide, waivers_given, words_given
+from reconciler.controllers.dismissal import Dismiss
+from reconciler.controllers.people.questions import AnswerQuestion
+from reconciler.controllers.people.reverts import RevertTask
+from reconciler.controllers.people.revision import Revise
+from reconciler.controllers.people.takeover import Resolve, Submit
+from reconciler.controllers.people.widening import Widen, with_wider_scope
+from reconciler.controllers.request import Request
+from reconciler.controllers.requests import Cancel, Decide, Pause
+from reconciler.controllers.retry import Retry
+
+Argument = Callable[[argparse.ArgumentParser], object]
+
+
+@dataclass(frozen=True)
+class Decision:
+    summary: str
+    arguments: tuple[Argument, ...]
+    requests: Callable[[argparse.Namespace], Iterable[Request[str]]]
+
+    def configure(self, parser: argparse.ArgumentParser) -> None:
+        for add in self.arguments:
+            add(parser)
+
+    def run(self, args: argparse.Namespace) -> None:
+        decide(args, *self.requests(args))
+
+
+def _argument(name: str, **options: Any) -> Argument:
+    return lambda parser: parser.add_argument(name, **options)
+
+
+def tokens(text: str) -> int:
+    """Argparse puts this function's name into its complaint."""
+    if not 0 < (number := int(text.replace(",", ""))) <= 10**15:
+        raise ValueError(text)
+    return number
+
+
+def _approvals(args: argparse.Namespace) -> Iterable[Request[str]]:
+    for name in dict.fromkeys(args.ids):
+        yield Widen(name, tuple(args.allow)) if args.allow else Decide(name, True, without_edits=args.without_edits)
+
+
+def _retry(args: argparse.Namespace) -> list[Request[str]]:
+    request = Retry(args.id, words_given(args.note), args.budget, waivers_given(args), args.team, args.checks_only)
+    return [with_wider_scope(request, args.id, args.allow)]
+
+
+_ID, _TASK = _argument("id", metavar="ID"), _argument("id", metavar="TASK")
+_ALLOW = _argument("--allow", action="append", default=[], metavar="GLOB", help="add this to the task's scope")
+_AS_SHOWN = _argument(
+    "--fingerprint", metavar="F", help="refuse unless it is still as `--json` showed it under this fingerprint"
+)
+
+DECISIONS = {
+    "answer": Decision(
+        "Answer the question of a task that is awaiting_input. Its agent goes on with the question and the answer.",
+        (
+            _TASK,
+            _argument("text", nargs="+", metavar="TEXT", help="the answer; - reads it from standard input"),
+            _ALLOW,
+            _AS_SHOWN,
+        ),
+        lambda args: [with_wider_scope(AnswerQuestion(args.id, words_given(" ".join(args.text))), args.id, args.allow)],
+    ),
+    "approve": Decision(
+        "Approve a gate (<run>.<gate>) or a task's change, or widen the scope of a task that was escalated for it.",
+        (
+            _argument("ids", nargs="+", metavar="ID"),
+            _argument(
+                "--without-edits",
+                action="store_true",
+                help="land what was checked, although it has been edited by hand since",
+            ),
+            _ALLOW,
+            _AS_SHOWN,
+        ),
+        _approvals,
+    ),
+    "cancel": Decision(
+        "Stop a run, step or task, and everything that it started.", (_ID, _AS_SHOWN), lambda args: [Cancel(args.id)]
+    ),
+    "dismiss": Decision(
+        'Take a failure or an escalation off "Needs you". It stops nothing, and `retry` still works.',
+        (_argument("ids", nargs="+", metavar="ID", help="a task or gate, or a run for all of its failures"),),
+        lambda args: map(Dismiss, args.ids),
+    ),
+    "pause": Decision("Start nothing new. What is running goes on.", (), lambda _: [Pause()]),
+    "reject": Decision(
+        "Reject a gate, a plan or a task's change.",
+        (_ID, _argument("--note", default="", metavar="TEXT", help="why; a retry is told all of it"), _AS_SHOWN),
+        lambda args: [Decide(args.id, approved=False, note=words_given(args.note))],
+    ),
+    "resolve": Decision(
+        "Close a task that was done some other way. It is done, and its dependants go on.",
+        (_TASK, _argument("--commit", metavar="SHA", help="the commit on the target that did it")),
+        lambda args: [Resolve(args.id, args.commit)],
+    ),
+    "resume": Decision("Go on after `pause`.", (), lambda _: [Pause(paused=False)]),
+    "retry": Decision(
+        "Give a run or task that ended badly another go. Steps that succeeded are not run again.",
+        (
+            _ID,
+            _argument("--note", default="", metavar="TEXT", help="for every later attempt; - reads standard input"),
+            _argument("--checks-only", action="store_true", help="run the checks again on the work, with no agent"),
+            _argument("--budget", type=tokens, metavar="N", help="a new limit for the task's or its run's tokens"),
+            _argument("--team", help="give the task to another team"),
+            _ALLOW,
+            add_waive_option,
+        ),
+        _retry,
+    ),
+    "revert": Decision(
+        "Take a landed change back, through the queue and the checks. The command is the approval.",
+        (_TASK,),
+        lambda args: [RevertTask(args.id)],
+    ),
+    "revise": Decision(
+        "Send a waiting change, or an open pull request, back to its agent with a note. The rework returns to you.",
+        (
+            _TASK,
+            _argument("--note", required=True, metavar="TEXT", help="what should differ; - reads standard input"),
+            _ALLOW,
+            _AS_SHOWN,
+        ),
+        lambda args: [with_wider_scope(Revise(args.id, words_given(args.note)), args.id, args.allow)],
+    ),
+    "submit": Decision(
+        "Hand in a task that you have finished in its workdir or on its branch. It passes the same guard and checks.",
+        (_TASK,),
+        lambda args: [Submit(args.id)],
+    ),
+}
