@@ -3,10 +3,10 @@ BIN := .venv/bin
 LOCK := requirements-dev.lock
 FORMAT_1 := 23c9f5d
 FORMAT_2 := a409758
-QUICK := tests/model tests/simulation tests/engine tests/docs tests/guards tests/process tests/spec \
-	tests/controllers/merge tests/controllers/test_terms.py tests/controllers/test_problems.py \
-	tests/controllers/task/test_admission.py tests/store/test_archive.py tests/store/test_stored_workspace.py \
-	tests/git/test_terms.py tests/agents/test_streams.py --ignore tests/spec/test_limits.py --ignore tests/spec/test_properties.py
+QUICK := tests/model tests/simulation tests/engine tests/docs tests/config/guards tests/process tests/spec \
+	tests/controllers/merge tests/tasks/test_terms.py tests/core/test_problems.py \
+	tests/tasks/test_admission.py tests/store/test_archive.py tests/store/test_stored_workspace.py \
+	tests/merge/test_terms.py tests/agents/test_streams.py --ignore tests/config/test_limits.py --ignore tests/config/test_properties.py
 
 .PHONY: demo quick test proof bench bytecode earlier-releases lint format schemas diagrams lock
 
@@ -54,7 +54,7 @@ format: .venv/.development
 	$(BIN)/ruff format
 
 schemas: .venv/.development
-	$(BIN)/python -m tests.spec.frozen_settings
+	$(BIN)/python -m tests.config.frozen_settings
 	$(BIN)/reconcile schema schemas
 
 diagrams: .venv/.development

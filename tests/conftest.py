@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from reconciler.workspace.context import Clock
+from reconciler.store.context import Clock
 from tests.support.planner import Planner
 from tests.support.project import Project
 from tests.support.workspace import Workspace

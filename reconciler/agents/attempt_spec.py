@@ -4,10 +4,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from reconciler.model.session import Session
-from reconciler.spec.compiled import Argv, SandboxMode, Scope
-from reconciler.spec.settings import Resources
-from reconciler.spec.values import Value
+from reconciler.config.compiled import Argv, SandboxMode, Scope
+from reconciler.config.settings import Resources
+from reconciler.config.values import Value
+from reconciler.tasks.model.session import Session
 
 
 class AttemptSpec(Value, frozen=True, kw_only=True):

@@ -6,11 +6,11 @@ These are told by what the system, `env` or the sandbox printed in place of any 
 import re
 
 from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec
-from reconciler.egress.runner import SHELL_NAME
+from reconciler.core.reason import Cause
 from reconciler.files import read_tail
-from reconciler.model.reason import Cause
-from reconciler.model.report import Failure
 from reconciler.process.claims import Ending
+from reconciler.sandbox.egress.runner import SHELL_NAME
+from reconciler.tasks.model.report import Failure
 
 _NOT_STARTED = rf"bwrap: execvp |{SHELL_NAME}: (?:(?:line )?\d+: |exec: )+"
 _NO_PROGRAM = rf"{_NOT_STARTED}|\S*env: .*: No such file or directory$"

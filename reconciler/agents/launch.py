@@ -16,16 +16,16 @@ from msgspec.structs import asdict
 from reconciler import durable
 from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec
 from reconciler.agents.dialects import dialect_of
-from reconciler.agents.environment import only_allowed
+from reconciler.config.compiled import Argv
+from reconciler.config.values import replace
 from reconciler.process.launcher import Launch, Limits
-from reconciler.spec.compiled import Argv
-from reconciler.spec.values import replace
-from reconciler.workspace.context import Context, without_our_secrets
+from reconciler.sandbox.environment import only_allowed
+from reconciler.store.context import Context, without_our_secrets
 
 if TYPE_CHECKING:
-    from reconciler.agents.sandbox import SandboxMounts
-    from reconciler.agents.strict.confinement import Confinement
-    from reconciler.model.sandbox import SandboxSpec
+    from reconciler.sandbox.bubblewrap import SandboxMounts
+    from reconciler.sandbox.model import SandboxSpec
+    from reconciler.sandbox.strict.confinement import Confinement
 
 _INTERPRETER = r"(?:ba|da|z)?sh|python[\d.]*|node|ruby|perl"
 _CPU_CHECK_MAX_S = 15
@@ -73,16 +73,16 @@ def mounts_for(context: Context, whose: SandboxSpec, spec: AttemptSpec) -> Sandb
     """None where it runs in no sandbox. Raises Refused if it must, and none can be had."""
     if spec.sandbox == "off":
         return None
-    from reconciler.agents import sandbox
+    from reconciler.sandbox import bubblewrap
 
-    return sandbox.workspace_mounts(context, whose) if sandbox.is_on(spec.sandbox) else None
+    return bubblewrap.workspace_mounts(context, whose) if bubblewrap.is_on(spec.sandbox) else None
 
 
 def launch_for(context: Context, whose: SandboxSpec, spec: AttemptSpec, paths: AttemptPaths) -> Launch:
     """With the sandbox and the limits that its team asks for."""
     if spec.sandbox == "strict":
-        from reconciler.agents.sandbox import workspace_mounts
-        from reconciler.agents.strict.confinement import confinement
+        from reconciler.sandbox.bubblewrap import workspace_mounts
+        from reconciler.sandbox.strict.confinement import confinement
 
         # Bubblewrap was tried when the attempt was prepared. If it fails now, nothing runs.
         mounts = workspace_mounts(context, whose)
@@ -92,7 +92,7 @@ def launch_for(context: Context, whose: SandboxSpec, spec: AttemptSpec, paths: A
     launch = build_launch(spec, paths, without_our_secrets(context), mounts, strict)
     if spec.resources is None:
         return launch
-    from reconciler.agents.caches import private_folder
+    from reconciler.sandbox.caches import private_folder
 
     # Without a scope it works in the workspace, which holds the other tasks' logs and clones too.
     folders = [paths.workdir, paths.exchange, *([private_folder(paths.workdir)] if spec.scope else [])]
@@ -142,7 +142,7 @@ def build_launch(
         strict.mounts = strict.mounts.opened(writable=[paths.exchange], readable=readable)
         argv, env = strict.command(argv, paths.workdir)
     elif mounts is not None:
-        from reconciler.agents.sandbox import confine
+        from reconciler.sandbox.bubblewrap import confine
 
         mounts = mounts.opened(
             writable=[paths.exchange, *dialect.state_folders(env)],

@@ -6,8 +6,8 @@ from typing import Any, TypeVar, cast
 import msgspec
 
 from reconciler.agents.stream import decoded
-from reconciler.guards.secrets import redact
-from reconciler.guards.text import count, one_line
+from reconciler.config.guards.secrets import redact
+from reconciler.config.guards.text import count, one_line
 
 E = TypeVar("E")
 

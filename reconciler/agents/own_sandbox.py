@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from reconciler.agents.attempt_spec import AttemptSpec
 from reconciler.agents.dialects import dialect_of
-from reconciler.guards.text import one_line
+from reconciler.config.guards.text import one_line
 
 BUBBLEWRAP_FIX = (
     "install bubblewrap (`apt install bubblewrap`), and allow it user and network namespaces. "

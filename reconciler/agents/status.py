@@ -10,16 +10,16 @@ from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec
 from reconciler.agents.dialects import dialect_of
 from reconciler.agents.false_starts import false_start
 from reconciler.agents.stream import MESSAGE_MAX, Reading, Stream
+from reconciler.config.guards.secrets import redact
+from reconciler.config.guards.text import duration, one_line, printable
+from reconciler.core.reason import Cause
 from reconciler.files import Unreadable, read_regular, read_tail
-from reconciler.guards.secrets import redact
-from reconciler.guards.text import duration, one_line, printable
-from reconciler.model.reason import Cause
-from reconciler.model.report import AttemptStatus, Failure, Report
-from reconciler.model.session import Session
-from reconciler.model.usage import Usage
 from reconciler.process import claims
 from reconciler.process.launcher import LOG_BYTES_MAX, RESULT_BYTES_MAX
 from reconciler.store.reports import parse_report
+from reconciler.tasks.model.report import AttemptStatus, Failure, Report
+from reconciler.tasks.model.session import Session
+from reconciler.tasks.model.usage import Usage
 
 # How the sandbox, a shell or a CLI's own handler passes on that a process was killed.
 _KILLED = {128 + signal.SIGKILL: signal.SIGKILL, 128 + signal.SIGTERM: signal.SIGTERM}
@@ -37,7 +37,7 @@ def read_status(spec: AttemptSpec, paths: AttemptPaths, job: Path, environment: 
     """
     if spec.sandbox != "strict" or paths.home is None:
         return _read_status(spec, paths, job, environment)
-    from reconciler.agents.strict.outcome import seen_from_outside, with_egress
+    from reconciler.sandbox.strict.outcome import seen_from_outside, with_egress
 
     environment = seen_from_outside(environment, paths.home)
     return with_egress(_read_status(spec, paths, job, environment), paths)

@@ -12,8 +12,8 @@ from typing import Generic, TypeVar
 import msgspec
 
 from reconciler.files import Unreadable, open_regular
-from reconciler.model.report import Failure
-from reconciler.model.usage import Usage
+from reconciler.tasks.model.report import Failure
+from reconciler.tasks.model.usage import Usage
 
 E = TypeVar("E")
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from reconciler.guards.globs import expressions
-from reconciler.spec.compiled import Scope
+from reconciler.config.compiled import Scope
+from reconciler.config.guards.globs import expressions
 
 
 def tool_rules(scope: Scope, workdir: Path, scratch: Iterable[Path], *, sandboxed: bool) -> dict[str, Any]:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec
 from reconciler.agents.launch import launch_for
-from reconciler.model.sandbox import SandboxSpec
-from reconciler.spec.compiled import Argv, Scope
-from reconciler.workspace.context import Context
+from reconciler.config.compiled import Argv, Scope
+from reconciler.sandbox.model import SandboxSpec
+from reconciler.store.context import Context
 
 _TIMEOUT_S = 60
 

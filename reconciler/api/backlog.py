@@ -15,21 +15,21 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from reconciler.controllers.dispatch import can_dispatch, obstacle
-from reconciler.controllers.pipeline.runs import id_taken
-from reconciler.controllers.task.adoption import closeout_of_lost_task
-from reconciler.controllers.task.dependencies import Lack
-from reconciler.controllers.world import World
+from reconciler.config.backlog import Names, cycle_findings, shared_ids, shelves_of, tickets_in
+from reconciler.config.compiled import TaskFile, digest
+from reconciler.config.findings import Finding, Invalid, errors_in
+from reconciler.config.guards.ids import id_problem
+from reconciler.config.guards.text import printable
+from reconciler.config.task_file import compile_task, load_ticket
+from reconciler.config.ticket import Ticket
+from reconciler.config.values import replace
+from reconciler.core.world import World
 from reconciler.errors import Refused
-from reconciler.guards.ids import id_problem
-from reconciler.guards.text import printable
-from reconciler.model.task import Task
-from reconciler.spec.backlog import Names, cycle_findings, shared_ids, shelves_of, tickets_in
-from reconciler.spec.compiled import TaskFile, digest
-from reconciler.spec.findings import Finding, Invalid, errors_in
-from reconciler.spec.task_file import compile_task, load_ticket
-from reconciler.spec.ticket import Ticket
-from reconciler.spec.values import replace
+from reconciler.pipelines.controllers.runs import id_taken
+from reconciler.tasks.controllers.adoption import closeout_of_lost_task
+from reconciler.tasks.controllers.dependencies import Lack
+from reconciler.tasks.controllers.dispatch import can_dispatch, obstacle
+from reconciler.tasks.model.task import Task
 
 
 class Skipped(Struct, frozen=True):

@@ -5,12 +5,12 @@ import re
 from pathlib import Path
 from typing import Any
 
+from reconciler.checks.model.evidence import CheckRun
+from reconciler.config.guards.secrets import redact
+from reconciler.config.guards.text import printable
 from reconciler.files import read_tail
-from reconciler.guards.secrets import redact
-from reconciler.guards.text import printable
-from reconciler.model.evidence import CheckRun
-from reconciler.model.task import TaskView
 from reconciler.store.layout import Layout
+from reconciler.tasks.model.task import TaskView
 
 _JOB_OF_A_CHECK = re.compile(r".+@(starting|verifying|probing|checking)-(\d+)")
 _NAMES = {"starting": "setup", "verifying": "verify", "probing": "health probe", "checking": "the target alone"}

@@ -4,8 +4,8 @@ from typing import Any, cast
 
 import msgspec
 
-from reconciler.model.mutation import Move
-from reconciler.model.reason import Action, Reason
+from reconciler.core.mutation import Move
+from reconciler.core.reason import Action, Reason
 
 
 def as_document(value: Any) -> Any:

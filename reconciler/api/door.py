@@ -8,21 +8,21 @@ import re
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from reconciler.controllers.door import Submission, authorize
-from reconciler.controllers.people.stopped import named_task
-from reconciler.controllers.people.takeover import Resolve
-from reconciler.controllers.request import Actor, Request
-from reconciler.controllers.requests import Decide
-from reconciler.controllers.task.lookup import task_view
+from reconciler.config.guards.text import one_line
+from reconciler.config.terms import present_terms
+from reconciler.config.values import replace
 from reconciler.engine import loop
 from reconciler.engine.planner import Plan
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
-from reconciler.guards.text import one_line
-from reconciler.model.change import Change, ChangeState
-from reconciler.model.work import work_of
-from reconciler.spec.terms import present_terms
-from reconciler.spec.values import replace
+from reconciler.merge.model.change import Change, ChangeState
+from reconciler.merge.model.work import work_of
+from reconciler.people.controllers.decisions import Decide
+from reconciler.people.controllers.door import Submission, authorize
+from reconciler.people.controllers.request import Actor, Request
+from reconciler.people.controllers.stepping_in.stopped import named_task
+from reconciler.people.controllers.stepping_in.takeover import Resolve
+from reconciler.tasks.controllers.lookup import task_view
 
 T = TypeVar("T")
 
@@ -67,7 +67,7 @@ def _refuse_if_edited(reconciler: Reconciler, name: str) -> None:
     change = world.records.get(Change, name)
     if not (change and change.state is ChangeState.AWAITING_APPROVAL):
         return
-    from reconciler.git.hand_edits import hand_edits  # Most requests need no git, which is slow to load.
+    from reconciler.merge.handlers.hand_edits import hand_edits  # Most requests need no git, which is slow to load.
 
     if edits := hand_edits(reconciler.context, work_of(task_view(world, change))):
         raise Refused(
@@ -79,7 +79,7 @@ def _refuse_if_edited(reconciler: Reconciler, name: str) -> None:
 
 def _commit_on_target(reconciler: Reconciler, name: str, given: str) -> str:
     """The whole id of the commit that has resolved a task. Its dependants will build on it, so it must be there."""
-    from reconciler.git import commits
+    from reconciler.merge.handlers import commits
 
     context, task = reconciler.context, named_task(reconciler.look(), name)
     if not re.fullmatch(r"\w[\w./~^@{}-]{0,200}", given):

@@ -9,20 +9,20 @@ from math import ceil
 from typing import Literal
 
 from reconciler.api.views import Json, Views
-from reconciler.controllers.clock import zone
-from reconciler.controllers.explain import explain
-from reconciler.controllers.task.admission import Load
-from reconciler.controllers.task.lookup import find_view
-from reconciler.controllers.world import World
+from reconciler.config.guards.text import one_line
+from reconciler.config.values import Value
+from reconciler.core.reason import NO_REASON, Reason
+from reconciler.core.world import World
 from reconciler.errors import Refused
-from reconciler.guards.text import one_line
-from reconciler.model.attempt import AttemptState
-from reconciler.model.change import ChangeState
-from reconciler.model.pipeline import Run, RunState
-from reconciler.model.reason import NO_REASON, Reason
-from reconciler.model.task import TaskState, TaskView
-from reconciler.spec.values import Value
+from reconciler.merge.model.change import ChangeState
+from reconciler.people.controllers.explain import explain
+from reconciler.pipelines.model.run import Run, RunState
 from reconciler.store.summaries import Summary
+from reconciler.tasks.controllers.admission import Load
+from reconciler.tasks.controllers.clock import zone
+from reconciler.tasks.controllers.lookup import find_view
+from reconciler.tasks.model.attempt import AttemptState
+from reconciler.tasks.model.task import TaskState, TaskView
 
 PAGE_SIZE = 50
 PAGE_SIZE_MAX = 1000

@@ -7,16 +7,16 @@ from pathlib import Path
 
 from reconciler.agents.dialects import readable
 from reconciler.api.checks import check_logs
-from reconciler.controllers.explain import subject
-from reconciler.controllers.task.attempts import status_of
-from reconciler.controllers.task.lookup import find_view
+from reconciler.config.guards.secrets import redact
+from reconciler.config.guards.text import printable
 from reconciler.engine.reconciler import Reconciler
 from reconciler.files import Unreadable, open_regular
-from reconciler.guards.secrets import redact
-from reconciler.guards.text import printable
-from reconciler.model.attempt import AttemptState
-from reconciler.model.pipeline import Gate, GateState, Run
-from reconciler.model.task import TaskView
+from reconciler.people.controllers.explain import subject
+from reconciler.pipelines.model.run import Gate, GateState, Run
+from reconciler.tasks.controllers.attempts import status_of
+from reconciler.tasks.controllers.lookup import find_view
+from reconciler.tasks.model.attempt import AttemptState
+from reconciler.tasks.model.task import TaskView
 
 _PIECE_BYTES = 4 * 1024 * 1024
 

@@ -4,15 +4,15 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from reconciler.controllers.explain import Subject
+from reconciler.config.guards.secrets import redact
+from reconciler.config.guards.text import printable
 from reconciler.errors import Refused
 from reconciler.files import read_regular
-from reconciler.guards.secrets import redact
-from reconciler.guards.text import printable
-from reconciler.model.attempt import Attempt
-from reconciler.model.task import TaskView
+from reconciler.people.controllers.explain import Subject
 from reconciler.store.blobs import note_text
 from reconciler.store.layout import Layout
+from reconciler.tasks.model.attempt import Attempt
+from reconciler.tasks.model.task import TaskView
 
 _PROMPT_BYTES_MAX = 64 * 1024 * 1024
 

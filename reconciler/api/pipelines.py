@@ -3,12 +3,12 @@
 from datetime import datetime
 from typing import Any
 
-from reconciler.controllers.clock import zone
-from reconciler.controllers.pipeline.triggers import next_firing_of, zone_of
-from reconciler.controllers.world import World
+from reconciler.config.catalog import PipelineFile
+from reconciler.config.zones import zone_named
+from reconciler.core.world import World
 from reconciler.errors import Refused
-from reconciler.spec.catalog import PipelineFile
-from reconciler.spec.zones import zone_named
+from reconciler.pipelines.controllers.triggers import next_firing_of, zone_of
+from reconciler.tasks.controllers.clock import zone
 
 _YEARS = range(1900, 9000)
 

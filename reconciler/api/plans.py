@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from reconciler.config.guards.secrets import redact
 from reconciler.errors import Refused
-from reconciler.guards.secrets import redact
-from reconciler.model.plan import teams_of
-from reconciler.model.task import TaskView
+from reconciler.pipelines.model.plan import teams_of
 from reconciler.store.blobs import load_blob
 from reconciler.store.layout import Layout
+from reconciler.tasks.model.task import TaskView
 
 
 def plan_json(layout: Layout, task: TaskView) -> list[dict[str, Any]]:

@@ -8,27 +8,27 @@ import msgspec
 from reconciler.api.checks import listed_checks
 from reconciler.api.people import dealings_json, prompt_path
 from reconciler.api.plans import plan_json
-from reconciler.controllers.actions import actions_for
-from reconciler.controllers.attention import needs_you
-from reconciler.controllers.budgets import today
-from reconciler.controllers.clock import local_time
-from reconciler.controllers.explain import Subject, explain, subject
-from reconciler.controllers.fingerprints import fingerprint_of
-from reconciler.controllers.input_requests import awaiting_approval, awaiting_input
-from reconciler.controllers.task.admission import Load
-from reconciler.controllers.task.lookup import find_view, task_of, task_view
+from reconciler.config.findings import errors_in
+from reconciler.config.guards.secrets import redact
+from reconciler.core.workspace import LowDisk, Problem
 from reconciler.engine.health import is_ticking, read_health, why_not_ticking
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
-from reconciler.guards.secrets import redact
-from reconciler.model.attempt import Attempt
-from reconciler.model.input_request import approval_fingerprint
-from reconciler.model.pipeline import Gate, Run, Step, StepState
-from reconciler.model.task import Task, TaskView
-from reconciler.model.trigger import Firing
-from reconciler.model.usage import NOTHING, Budget, Usage
-from reconciler.model.workspace import LowDisk, Problem
-from reconciler.spec.findings import errors_in
+from reconciler.people.controllers.actions import actions_for
+from reconciler.people.controllers.attention import needs_you
+from reconciler.people.controllers.explain import Subject, explain, subject
+from reconciler.people.controllers.fingerprints import fingerprint_of
+from reconciler.people.controllers.input_requests import awaiting_approval, awaiting_input
+from reconciler.people.model.input_request import approval_fingerprint
+from reconciler.pipelines.model.run import Gate, Run, Step, StepState
+from reconciler.pipelines.model.trigger import Firing
+from reconciler.tasks.controllers.admission import Load
+from reconciler.tasks.controllers.budgets import today
+from reconciler.tasks.controllers.clock import local_time
+from reconciler.tasks.controllers.lookup import find_view, task_of, task_view
+from reconciler.tasks.model.attempt import Attempt
+from reconciler.tasks.model.task import Task, TaskView
+from reconciler.tasks.model.usage import NOTHING, Budget, Usage
 
 Json = dict[str, Any]
 T = TypeVar("T")

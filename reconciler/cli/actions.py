@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from reconciler.cli.output import Span, columns, say, spoken_state, state_style
-from reconciler.guards.text import one_line
-from reconciler.model.mutation import Move
-from reconciler.model.wording import ROUTINE, spoken
+from reconciler.config.guards.text import one_line
+from reconciler.core.mutation import Move
+from reconciler.core.wording import ROUTINE, spoken
 
 if TYPE_CHECKING:
     from reconciler.engine.dry_run import Forecast, OutsideEffect

@@ -6,15 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from reconciler.cli.session import add_waive_option, decide, waivers_given, words_given
-from reconciler.controllers.dismissal import Dismiss
-from reconciler.controllers.people.questions import AnswerQuestion
-from reconciler.controllers.people.reverts import RevertTask
-from reconciler.controllers.people.revision import Revise
-from reconciler.controllers.people.takeover import Resolve, Submit
-from reconciler.controllers.people.widening import Widen, with_wider_scope
-from reconciler.controllers.request import Request
-from reconciler.controllers.requests import Cancel, Decide, Pause
-from reconciler.controllers.retry import Retry
+from reconciler.people.controllers.decisions import Cancel, Decide, Dismiss, Pause
+from reconciler.people.controllers.request import Request
+from reconciler.people.controllers.stepping_in.questions import AnswerQuestion
+from reconciler.people.controllers.stepping_in.reverts import RevertTask
+from reconciler.people.controllers.stepping_in.revision import Revise
+from reconciler.people.controllers.stepping_in.takeover import Resolve, Submit
+from reconciler.people.controllers.stepping_in.widening import Widen, with_wider_scope
+from reconciler.tasks.controllers.retry import Retry
 
 Argument = Callable[[argparse.ArgumentParser], object]
 

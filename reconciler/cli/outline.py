@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from reconciler.cli.output import Span, columns, say
-from reconciler.controllers.world import World
-from reconciler.guards.text import count
-from reconciler.spec.compiled import TaskFile
-from reconciler.spec.stages import start_order
+from reconciler.config.compiled import TaskFile
+from reconciler.config.guards.text import count
+from reconciler.config.stages import start_order
+from reconciler.core.world import World
 
 
 def outline(world: World, tasks: Sequence[TaskFile], after: Sequence[str] = ()) -> list[dict[str, Any]]:

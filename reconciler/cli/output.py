@@ -6,10 +6,10 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TextIO
 
-from reconciler.guards.text import printable
+from reconciler.config.guards.text import printable
 
 if TYPE_CHECKING:
-    from reconciler.model.reason import Reason
+    from reconciler.core.reason import Reason
 
 Span = str | tuple[str, str]
 """Text, alone or with a style in rich's notation."""
@@ -33,7 +33,7 @@ def styled_state(state: str) -> Span:
 
 def spoken_state(state: str, reason: "Reason") -> Span:
     """In a report, where the machines' own names for their passing states would tell a person nothing."""
-    from reconciler.model.wording import is_rejection, spoken
+    from reconciler.core.wording import is_rejection, spoken
 
     return spoken(state, reason), "dim" if is_rejection(state, reason) else state_style(state)
 

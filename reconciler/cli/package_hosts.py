@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from reconciler.agents.cli_settings import read_settings, section
-from reconciler.egress import dialing
+from reconciler.config.guards.hosts import FIRST_OPEN_PORT, address_in, is_public, join_host, split_host
 from reconciler.files import Unreadable, read_text
-from reconciler.guards.hosts import FIRST_OPEN_PORT, address_in, is_public, join_host, split_host
+from reconciler.sandbox.cli_settings import read_settings, section
+from reconciler.sandbox.egress import dialing
 
 _URL = re.compile(r"https?://[^\s'\",|\\]+")
 _LOCKED = re.compile(r"""(?:"resolved":|resolved|url =|tarball:) "?(https?://[^/"\s]+)""")

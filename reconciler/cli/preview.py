@@ -2,11 +2,11 @@
 
 from reconciler.cli.actions import show_actions
 from reconciler.cli.output import say
+from reconciler.config.values import replace
+from reconciler.core.mutation import Move
 from reconciler.engine.planner import plan
 from reconciler.engine.reconciler import Reconciler
 from reconciler.integrations.legacy_files.model import NewResults
-from reconciler.model.mutation import Move
-from reconciler.spec.values import replace
 
 
 def if_switched_on(reconciler: Reconciler) -> list[Move]:

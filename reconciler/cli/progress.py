@@ -12,19 +12,19 @@ from functools import partial
 from reconciler.cli.actions import is_news
 from reconciler.cli.output import complain, say, spoken_state
 from reconciler.cli.session import complainer
-from reconciler.controllers.explain import explain, subject
-from reconciler.controllers.task.admission import Load
-from reconciler.controllers.task.lookup import task_view
+from reconciler.config.guards.text import count, one_line
+from reconciler.config.zones import zone_named
+from reconciler.core.mutation import Move
+from reconciler.core.wording import spoken
 from reconciler.engine import loop
 from reconciler.engine.reconciler import Reconciler
-from reconciler.guards.text import count, one_line
-from reconciler.model.attempt import Attempt, AttemptState
-from reconciler.model.mutation import Move
-from reconciler.model.pipeline import Run, RunState, Step
-from reconciler.model.task import Task, TaskState
-from reconciler.model.wording import spoken
-from reconciler.spec.zones import zone_named
+from reconciler.people.controllers.explain import explain, subject
+from reconciler.pipelines.model.run import Run, RunState, Step
 from reconciler.store.entries import Entry
+from reconciler.tasks.controllers.admission import Load
+from reconciler.tasks.controllers.lookup import task_view
+from reconciler.tasks.model.attempt import Attempt, AttemptState
+from reconciler.tasks.model.task import Task, TaskState
 
 _EXPLAIN_AFTER_S = 2
 

@@ -14,11 +14,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
-from reconciler.agents.cli_settings import section
-from reconciler.executors.setup.inputs import matching
-from reconciler.executors.setup.manifests import Manifests
+from reconciler.checks.handlers.setup.inputs import matching
+from reconciler.checks.handlers.setup.manifests import Manifests
 from reconciler.files import Unreadable, read_text
 from reconciler.git.command import Git, GitFailed
+from reconciler.sandbox.cli_settings import section
 
 Command = list[str]
 

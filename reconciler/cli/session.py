@@ -9,21 +9,21 @@ from contextlib import contextmanager
 from reconciler.api.door import Door
 from reconciler.cli.actions import show_news
 from reconciler.cli.output import complain, print_json, say
-from reconciler.controllers.explain import subject
-from reconciler.controllers.people.notes import NOTE_CHARACTERS_MAX
-from reconciler.controllers.request import Request
-from reconciler.controllers.world import World
+from reconciler.core.mutation import Move
+from reconciler.core.wording import spoken
+from reconciler.core.world import World
 from reconciler.engine import loop
 from reconciler.engine.health import is_ticking, read_health
 from reconciler.engine.planner import Plan
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Busy, InsideJob, Refused, how_to_install
-from reconciler.model.mutation import Move
-from reconciler.model.task import TaskView
-from reconciler.model.task_queues import has_open_work
-from reconciler.model.wording import spoken
+from reconciler.people.controllers.explain import subject
+from reconciler.people.controllers.request import Request
+from reconciler.people.controllers.stepping_in.notes import NOTE_CHARACTERS_MAX
+from reconciler.people.handlers.approvers import local_actor
 from reconciler.store.layout import find_owning_root, find_root
-from reconciler.workspace.approvers import local_actor
+from reconciler.tasks.model.queues import has_open_work
+from reconciler.tasks.model.task import TaskView
 
 
 def open_workspace(args: argparse.Namespace) -> Reconciler:
@@ -128,7 +128,7 @@ def add_waive_option(parser: argparse.ArgumentParser) -> None:
 
 
 def waivers_given(args: argparse.Namespace) -> dict[str, str]:
-    from reconciler.guards.waivers import parse_waivers  # Its rules are slow to compile for every command.
+    from reconciler.config.guards.waivers import parse_waivers  # Its rules are slow to compile for every command.
 
     return parse_waivers(args.waive)
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from reconciler import durable
 from reconciler.agents.dialects import CLIS, dialect_of
-from reconciler.agents.strict.vendors import unsupported_login
 from reconciler.cli.package_hosts import Reach, package_hosts
 from reconciler.cli.project_kinds import Command, Kind, kinds_of
+from reconciler.config.guards.hosts import address_in, split_host
 from reconciler.git.command import Git, GitFailed
-from reconciler.guards.hosts import address_in, split_host
+from reconciler.sandbox.strict.vendors import unsupported_login
 
 _COMMENT_COLUMN = 32
 _NOT_STRINGS = ("y", "n", "yes", "no", "on", "off", "true", "false", "null")
@@ -147,7 +147,7 @@ def _settings(starter: Starter) -> str:
 
 def write_starter(root: Path, starter: Starter) -> list[str]:
     """Returns the names of the files that it made."""
-    from reconciler.spec.schemas import schema_files
+    from reconciler.config.schemas import schema_files
 
     files = {f"schemas/{name}": text for name, text in schema_files().items()}
     files["state/.gitignore"] = "*\n"

@@ -13,50 +13,43 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from reconciler.controllers.dispatch import StartRun
-from reconciler.controllers.door import Submission
-from reconciler.controllers.input_requests import awaiting_approval
-from reconciler.controllers.request import Actor, Role
-from reconciler.controllers.requests import Decide
-from reconciler.controllers.task.overlap import overlaps
-from reconciler.controllers.world import World
+from reconciler.config.catalog import Spec
+from reconciler.config.guards.secrets import redact
+from reconciler.config.guards.text import one_line
+from reconciler.config.terms import Target
+from reconciler.core.effects import SIMULATED, Archived, Effect, EffectResult, IdInUse, Query, ResultOf
+from reconciler.core.mutation import Move
+from reconciler.core.record import Record
+from reconciler.core.workspace import AtWork, LowDisk, Workspace, WorkspaceState
+from reconciler.core.world import World
 from reconciler.engine.loop import TICK_S
 from reconciler.engine.planner import Plan, owed_effects, plan
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
-from reconciler.guards.secrets import redact
-from reconciler.guards.text import one_line
 from reconciler.integrations.cokacdir.model import (
     Wake,
 )
 from reconciler.integrations.forge.model import Sync
 from reconciler.integrations.legacy_files.model import OpenResult, ReadTimers
-from reconciler.model.base import Record
-from reconciler.model.change_jobs import (
-    Land,
-    Propose,
-    Publish,
-    Revert,
-)
-from reconciler.model.closeouts import LastCloseout
-from reconciler.model.dependencies import LandingsOn, RemainsOf
-from reconciler.model.effects import SIMULATED, Archived, Effect, EffectResult, IdInUse, Query, ResultOf
-from reconciler.model.input_request import ApprovalFile
-from reconciler.model.messaging import Notified, Poll, Send, SetUp
-from reconciler.model.mutation import Move
-from reconciler.model.pipeline import Check, Run
-from reconciler.model.promise import ForeignView
-from reconciler.model.report import AttemptStatus
-from reconciler.model.task import Task, view_of
-from reconciler.model.task_effects import CloseOut, Drive, StatusOf, TeamLocked
-from reconciler.model.trigger import SavedAt, TeamOfOutsideTask
-from reconciler.model.usage import Day
-from reconciler.model.workspace import AtWork, LowDisk, Workspace, WorkspaceState
-from reconciler.spec.catalog import Spec
-from reconciler.spec.terms import Target
+from reconciler.merge.model.jobs import Land, Propose, Publish, Revert
+from reconciler.people.controllers.decisions import Decide
+from reconciler.people.controllers.door import Submission
+from reconciler.people.controllers.input_requests import awaiting_approval
+from reconciler.people.controllers.request import Actor, Role
+from reconciler.people.model.input_request import ApprovalFile
+from reconciler.people.model.messaging import Notified, Poll, Send, SetUp
+from reconciler.people.model.promise import ForeignView
+from reconciler.pipelines.model.run import Check, Run
+from reconciler.pipelines.model.trigger import SavedAt, TeamOfOutsideTask
+from reconciler.store.context import Context
 from reconciler.store.kinds import KINDS
 from reconciler.store.store import MemoryStore
-from reconciler.workspace.context import Context
+from reconciler.tasks.controllers.dispatch import StartRun
+from reconciler.tasks.controllers.overlap import overlaps
+from reconciler.tasks.model.effects import CloseOut, Drive, LandingsOn, LastCloseout, RemainsOf, StatusOf, TeamLocked
+from reconciler.tasks.model.report import AttemptStatus
+from reconciler.tasks.model.task import Task, view_of
+from reconciler.tasks.model.usage import Day
 
 _AGREEING = Actor("a person (simulated)", Role.APPROVER)
 _PASSES_MAX = 2000

@@ -11,12 +11,12 @@ from typing import Any
 from msgspec import Struct
 
 from reconciler import durable
+from reconciler.core.effects import Effect, EffectResult, Job
+from reconciler.core.record import Record
 from reconciler.engine.handlers import handle
 from reconciler.errors import describe_error
-from reconciler.model.base import Record
-from reconciler.model.effects import Effect, EffectResult, Job
-from reconciler.workspace.context import Context
-from reconciler.workspace.jobs import advance_job
+from reconciler.store.context import Context
+from reconciler.store.jobs import advance_job
 
 _RETRY_S = 5
 

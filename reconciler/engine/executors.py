@@ -3,13 +3,13 @@
 from functools import cache
 from typing import Protocol
 
-from reconciler.executors.claims import with_claim
-from reconciler.model.attempt import ExecutorKind
-from reconciler.model.report import AttemptStatus
-from reconciler.model.task import TaskView
-from reconciler.model.task_effects import Drive, StatusOf, Want
-from reconciler.workspace.context import Context
-from reconciler.workspace.incoming import read_claim
+from reconciler.integrations.external.claims import with_claim
+from reconciler.integrations.external.incoming import read_claim
+from reconciler.store.context import Context
+from reconciler.tasks.model.attempt import ExecutorKind
+from reconciler.tasks.model.effects import Drive, StatusOf, Want
+from reconciler.tasks.model.report import AttemptStatus
+from reconciler.tasks.model.task import TaskView
 
 
 class Executor(Protocol):
@@ -31,11 +31,11 @@ class Executor(Protocol):
 def _executor(kind: ExecutorKind) -> Executor:
     match kind:
         case ExecutorKind.LOCAL:
-            from reconciler.executors import local
+            from reconciler.tasks.handlers import local
 
             return local
         case ExecutorKind.EXTERNAL:
-            from reconciler.executors import external
+            from reconciler.integrations.external import executor as external
 
             return external
         case ExecutorKind.COKACDIR:

@@ -8,38 +8,33 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any, TypeVar
 
+from reconciler.checks.model import jobs as check_jobs
+from reconciler.checks.model.baseline import BaselineChecked, CheckBaseline
+from reconciler.core import effects, workspace
+from reconciler.core.effects import Handler, Job, Operation
 from reconciler.integrations.cokacdir import model as cokacdir
 from reconciler.integrations.forge import model as forge
 from reconciler.integrations.legacy_files import model as legacy_files
 from reconciler.integrations.temporal import model as temporal
-from reconciler.model import (
-    change_jobs,
-    check_jobs,
-    claims,
-    effects,
-    input_request,
-    messaging,
-    pipeline,
-    plan_jobs,
-    promise,
-    task_effects,
-    trigger,
-    workspace,
-)
-from reconciler.model.baseline import BaselineChecked, CheckBaseline
-from reconciler.model.closeouts import LastCloseout
-from reconciler.model.dependencies import LandingsOn, RemainsOf
-from reconciler.model.effects import Handler, Job, Operation
-from reconciler.model.local_branch import LocalBranchLacks
-from reconciler.workspace.context import Context
+from reconciler.merge.model import jobs as change_jobs
+from reconciler.people.model import input_request, messaging, promise
+from reconciler.pipelines.model import plan, run, trigger
+from reconciler.store.context import Context
+from reconciler.tasks.model import effects as claims
+from reconciler.tasks.model import effects as task_effects
+from reconciler.tasks.model.effects import LandingsOn, LastCloseout, LocalBranchLacks, RemainsOf
 
 T = TypeVar("T")
 Rows = list[tuple[type, Handler]]
 
 
 def _workspace_files() -> Rows:
+    from reconciler.integrations.external import incoming
     from reconciler.integrations.legacy_files import results, timer_file
-    from reconciler.workspace import approvers, capabilities, closeouts, disk, events, incoming, jobs, lookups, publish
+    from reconciler.people.handlers import approvers
+    from reconciler.pipelines.handlers import events
+    from reconciler.store import disk, jobs, lookups
+    from reconciler.tasks.handlers import adoption, capabilities, closeout
 
     return [
         effects.ResultOf.handled_by(jobs.result_of),
@@ -48,17 +43,17 @@ def _workspace_files() -> Rows:
         effects.IdInUse.handled_by(lookups.id_in_use),
         RemainsOf.handled_by(lookups.remains_of),
         workspace.LowDisk.handled_by(disk.low_disk),
-        LastCloseout.handled_by(closeouts.last_closeout),
+        LastCloseout.handled_by(adoption.last_closeout),
         workspace.AtWork.handled_by(lookups.at_work),
         task_effects.TeamLocked.handled_by(lookups.team_locked),
-        task_effects.LogDeath.handled_by(publish.log_death),
-        task_effects.CloseOut.handled_by(publish.close_out),
+        task_effects.LogDeath.handled_by(closeout.log_death),
+        task_effects.CloseOut.handled_by(closeout.close_out),
         task_effects.Uncopied.handled_by(capabilities.uncopied),
         task_effects.CopyScope.handled_by(capabilities.copy_scope),
         change_jobs.InTrash.handled_by(lookups.in_trash),
         change_jobs.BlockerChanged.handled_by(lookups.blocker_changed),
         input_request.ApprovalFile.handled_by(approvers.approval_file),
-        pipeline.Quarantine.handled_by(publish.quarantine),
+        run.Quarantine.handled_by(closeout.quarantine),
         trigger.NewMarkers.handled_by(events.new_markers),
         trigger.SavedAt.handled_by(events.saved_at),
         claims.ClaimOn.handled_by(incoming.claim_on),
@@ -73,7 +68,7 @@ def _workspace_files() -> Rows:
 
 
 def _notification_files() -> Rows:
-    from reconciler.notify import credentials, markers, pending_actions
+    from reconciler.people.handlers import credentials, markers, pending_actions
 
     return [
         messaging.SetUp.handled_by(credentials.ask_setup),
@@ -85,9 +80,9 @@ def _notification_files() -> Rows:
 
 
 def _attempts() -> Rows:
-    from reconciler.agents import review
+    from reconciler.checks.handlers import review
     from reconciler.engine import executors
-    from reconciler.executors import activity
+    from reconciler.tasks.handlers import activity
 
     return [
         task_effects.StatusOf.handled_by(executors.observe),
@@ -99,15 +94,19 @@ def _attempts() -> Rows:
 
 
 def _git_queries() -> Rows:
-    from reconciler.git import local_branch, standing
+    from reconciler.tasks.handlers import dependencies
+    from reconciler.tasks.handlers import dependencies as standing
 
-    return [LocalBranchLacks.handled_by(local_branch.lacks), LandingsOn.handled_by(standing.landings_on)]
+    return [LocalBranchLacks.handled_by(dependencies.lacks), LandingsOn.handled_by(standing.landings_on)]
 
 
 def _repository_jobs() -> Rows:
-    from reconciler.executors import baseline, gather, prepare, trial, verification
-    from reconciler.executors.setup import copies
-    from reconciler.git import cleanup, landing, pull_requests, snapshot, stacking
+    from reconciler.checks.handlers import verification
+    from reconciler.checks.handlers import verification as baseline
+    from reconciler.checks.handlers import verification as trial
+    from reconciler.checks.handlers.setup import copies
+    from reconciler.merge.handlers import cleanup, landing, pull_requests, snapshot, stacking
+    from reconciler.tasks.handlers import gather, prepare
 
     def verify(context: Context, job: check_jobs.Verify) -> check_jobs.Checked:
         if not context.settings.temporal.verify_queue:
@@ -142,13 +141,14 @@ def _repository_jobs() -> Rows:
 
 
 def _planning_job() -> Rows:
-    from reconciler.executors import plans
+    from reconciler.pipelines.handlers import plans
 
-    return [plan_jobs.CheckPlan.handled_by(plans.check)]
+    return [plan.CheckPlan.handled_by(plans.check)]
 
 
 def _messaging_jobs() -> Rows:
-    from reconciler.notify import polling, recap, sending
+    from reconciler.people.handlers import recap, sending
+    from reconciler.people.telegram import polling
 
     return [
         messaging.Send.handled_by(sending.send),
@@ -208,7 +208,7 @@ _JOB_GROUPS = {
     change_jobs.__name__: _repository_jobs,
     check_jobs.__name__: _repository_jobs,
     CheckBaseline.__module__: _repository_jobs,
-    plan_jobs.__name__: _planning_job,
+    plan.__name__: _planning_job,
     messaging.__name__: _messaging_jobs,
     workspace.__name__: _pruning_job,
     cokacdir.__name__: _cokacdir_jobs,

@@ -10,16 +10,16 @@ from datetime import UTC, datetime
 import msgspec
 
 from reconciler import durable
-from reconciler.controllers.budgets import today
-from reconciler.controllers.task.admission import Load
+from reconciler.config.guards.text import duration
+from reconciler.core.record import Constant
+from reconciler.core.workspace import Problem
 from reconciler.engine.reconciler import Reconciler
-from reconciler.guards.text import duration
-from reconciler.model.base import Constant
-from reconciler.model.pipeline import Run, RunState
-from reconciler.model.workspace import Problem
+from reconciler.pipelines.model.run import Run, RunState
 from reconciler.process import linux
 from reconciler.store.layout import Layout
-from reconciler.workspace.publish import as_json
+from reconciler.tasks.controllers.admission import Load
+from reconciler.tasks.controllers.budgets import today
+from reconciler.tasks.handlers.closeout import as_json
 
 STOPPED_AFTER_S = 150  # Two missed minutes of a crontab line.
 

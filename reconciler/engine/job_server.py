@@ -12,16 +12,16 @@ from typing import Any
 
 import msgspec
 
+from reconciler.config.guards.secrets import redact
+from reconciler.config.guards.text import printable
+from reconciler.core.effects import Job
+from reconciler.core.record import FORMAT
 from reconciler.engine.handlers import handle, handler_of, job_named
 from reconciler.errors import DiskFull, Interrupted, Refused, describe_error
-from reconciler.guards.secrets import redact
-from reconciler.guards.text import printable
-from reconciler.model.base import FORMAT
-from reconciler.model.effects import Job
 from reconciler.process import supervisor
-from reconciler.workspace.context import Context
-from reconciler.workspace.disk import ran_out_of_room
-from reconciler.workspace.jobs import JobAnswer, JobOrder, answer_path
+from reconciler.store.context import Context
+from reconciler.store.disk import ran_out_of_room
+from reconciler.store.jobs import JobAnswer, JobOrder, answer_path
 
 _ROOM_AWAITED_S = 10
 

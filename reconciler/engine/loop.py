@@ -9,16 +9,16 @@ import time
 from collections.abc import Callable
 from math import inf
 
+from reconciler.config.catalog import SETTINGS_FILE
+from reconciler.core.effects import Job
 from reconciler.engine.health import is_ticking, read_health, write_health
 from reconciler.engine.planner import Plan, owed_effects
 from reconciler.engine.reconciler import Pass, Reconciler
 from reconciler.errors import Busy, Halted, InsideJob, Unwritable
 from reconciler.files import signature
-from reconciler.model.attempt import Attempt
-from reconciler.model.effects import Job
+from reconciler.pipelines.handlers.events import listing
 from reconciler.process import claims, linux
-from reconciler.spec.catalog import SETTINGS_FILE
-from reconciler.workspace.events import listing
+from reconciler.tasks.model.attempt import Attempt
 
 TICK_S = 20
 _JOB_POLL_S = 0.1  # For jobs that another process launched, whose end does not wake us.
@@ -144,7 +144,7 @@ def _look_on(reconciler: Reconciler, until: Callable[[], bool] | None) -> None:
 
 
 def _raise_alarm(reconciler: Reconciler, error: Halted) -> None:
-    from reconciler.notify.alarm import raise_alarm
+    from reconciler.people.handlers.alarm import raise_alarm
 
     raise_alarm(reconciler.context, type(error).__name__, str(error))
 

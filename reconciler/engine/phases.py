@@ -7,40 +7,41 @@ before what could use it, and one pass carries an ended attempt as far as the st
 
 from typing import Any
 
-from reconciler.controllers import (
-    archiving,
-    budgets,
-    clock,
-    followups,
-    holds,
-    input_requests,
-    jobs,
-    problems,
-    retention,
-)
-from reconciler.controllers.base import Controller
-from reconciler.controllers.closeout import announce, closeout_controller
-from reconciler.controllers.merge import (
-    blame,
+from reconciler.checks.controllers import blame, review, verdicts
+from reconciler.core import jobs, problems
+from reconciler.core.controller import Controller
+from reconciler.integrations.cokacdir import bookings, relays
+from reconciler.integrations.forge import link as forge
+from reconciler.integrations.legacy_files import pickups, timers
+from reconciler.merge.controllers import (
     cleanup,
     integration,
     landing,
     publishing,
     pull_requests,
     queue,
-    review,
     route,
     snapshots,
-    verdicts,
 )
-from reconciler.controllers.notifications import chat, delivery, digests, reminders
-from reconciler.controllers.people import handover, questions, reverts
-from reconciler.controllers.pipeline import children, gates, runs, sources, steps, triggers
-from reconciler.controllers.task import admission, adoption, attempts, claims, dependants, plans, stopping
-from reconciler.integrations.cokacdir import bookings, relays
-from reconciler.integrations.forge import link as forge
-from reconciler.integrations.legacy_files import pickups, timers
-from reconciler.model.task import Task
+from reconciler.people.controllers import followups, input_requests
+from reconciler.people.controllers.notifications import chat, delivery, digests, reminders
+from reconciler.people.controllers.stepping_in import handover, questions, reverts
+from reconciler.pipelines.controllers import children, gates, plans, runs, sources, steps, triggers
+from reconciler.tasks.controllers import (
+    admission,
+    adoption,
+    archiving,
+    attempts,
+    budgets,
+    claims,
+    clock,
+    dependants,
+    holds,
+    retention,
+    stopping,
+)
+from reconciler.tasks.controllers.closeout import announce, closeout_controller
+from reconciler.tasks.model.task import Task
 
 _TASK_CLOSEOUT = closeout_controller(
     Task,

@@ -12,17 +12,17 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct
 
 from reconciler import __version__
-from reconciler.controllers.base import Controller
-from reconciler.controllers.problems import isolated
-from reconciler.controllers.world import WakePriority, World
-from reconciler.model.base import Record
-from reconciler.model.effects import AbandonedJob, Effect
-from reconciler.model.mutation import Move, Mutation, moves_of
-from reconciler.model.workspace import Workspace
-from reconciler.spec.findings import Invalid
+from reconciler.config.findings import Invalid
+from reconciler.core.controller import Controller
+from reconciler.core.effects import AbandonedJob, Effect
+from reconciler.core.mutation import Move, Mutation, moves_of
+from reconciler.core.problems import isolated
+from reconciler.core.record import Record
+from reconciler.core.workspace import Workspace
+from reconciler.core.world import WakePriority, World
 
 if TYPE_CHECKING:
-    from reconciler.controllers.door import Submission
+    from reconciler.people.controllers.door import Submission
 
 
 @cache

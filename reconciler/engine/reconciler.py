@@ -15,20 +15,20 @@ from typing import TYPE_CHECKING, Self, TypeVar
 
 from msgspec import Struct
 
-from reconciler.controllers.task.attempts import status_of
-from reconciler.controllers.world import World
+from reconciler.config.findings import Invalid, errors_in
+from reconciler.core.workspace import Workspace
+from reconciler.core.world import World
 from reconciler.engine.effect_runner import EffectRunner, EffectsRun
 from reconciler.engine.handlers import handle
 from reconciler.engine.planner import Plan, owed_effects, plan
 from reconciler.errors import Busy
-from reconciler.model.attempt import Attempt
-from reconciler.model.workspace import Workspace
-from reconciler.spec.findings import Invalid, errors_in
+from reconciler.store.context import Clock, Context
 from reconciler.store.spec_cache import SpecCache
-from reconciler.workspace.context import Clock, Context
+from reconciler.tasks.controllers.attempts import status_of
+from reconciler.tasks.model.attempt import Attempt
 
 if TYPE_CHECKING:
-    from reconciler.controllers.door import Submission
+    from reconciler.people.controllers.door import Submission
 
 T = TypeVar("T")
 

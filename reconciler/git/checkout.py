@@ -12,11 +12,11 @@ from collections.abc import Generator
 from pathlib import Path
 
 from reconciler import durable
+from reconciler.config.guards.text import one_line, printable
 from reconciler.files import signature
 from reconciler.git.command import Git, GitFailed, nul_separated
 from reconciler.git.repository import ABSENT, Difference
-from reconciler.guards.text import one_line, printable
-from reconciler.model.change import Blocker
+from reconciler.merge.model.change import Blocker
 from reconciler.process import linux
 
 _WATCHED_MAX = 50

@@ -17,22 +17,22 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from reconciler import durable
-from reconciler.agents.caches import private_folder
+from reconciler.checks.model.evidence import Violation
+from reconciler.config.compiled import Scope
+from reconciler.config.guards.globs import broken_rule
+from reconciler.config.guards.text import one_line, printable
 from reconciler.files import Unreadable, open_regular, read_tail
 from reconciler.git.command import nul_separated
 from reconciler.git.filters import with_filters
 from reconciler.git.fresh_clone import TargetTip, check_out, remove_checkout, remove_folder
-from reconciler.git.guard import added_lines
 from reconciler.git.ignored import IgnoredFiles, content_of, folders_of, ignored_in, without_caches
 from reconciler.git.lending import lend
 from reconciler.git.repository import ABSENT, Repository
 from reconciler.git.staging import stage
 from reconciler.git.touched import Baseline, open_baseline
-from reconciler.guards.globs import broken_rule
-from reconciler.guards.text import one_line, printable
-from reconciler.model.evidence import Violation
+from reconciler.merge.handlers.guard import added_lines
 from reconciler.process import linux
-from reconciler.spec.compiled import Scope
+from reconciler.sandbox.caches import private_folder
 
 _REMOVAL_PATIENCE_S = 0.1
 _LARGE_INDEX_BYTES = 1_000_000  # About 10,000 files, which take longer than that to remove.

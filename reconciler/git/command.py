@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
+from reconciler.config.guards.secrets import redact
+from reconciler.config.guards.text import one_line
 from reconciler.errors import Interrupted, Refused
-from reconciler.guards.secrets import redact
-from reconciler.guards.text import one_line
 
 _SETTINGS = (
     *("core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false"),

@@ -16,7 +16,7 @@ from reconciler.git import checkout
 from reconciler.git.command import Git, GitFailed, GitKilled, failure
 from reconciler.git.journals import open_journal
 from reconciler.git.repository import Repository
-from reconciler.model.change import Blocker
+from reconciler.merge.model.change import Blocker
 from reconciler.process import linux
 
 

@@ -12,11 +12,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from reconciler.agents.caches import private_folder
 from reconciler.git import filters, lfs
 from reconciler.git.command import Git
 from reconciler.git.repository import Repository
 from reconciler.git.submodules import source_of, submodules_of
+from reconciler.sandbox.caches import private_folder
 
 _SECOND_LEVEL = ("-mindepth", "2", "-maxdepth", "2", "-type", "d", "-print0")
 _NO_PUSH = "/dev/null/changes-land-through-reconcile"

@@ -8,12 +8,12 @@ import subprocess
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from reconciler.config.guards.globs import first_match
+from reconciler.config.guards.text import one_line
 from reconciler.errors import Refused
 from reconciler.git.command import nul_separated
 from reconciler.git.repository import Repository
-from reconciler.guards.globs import first_match
-from reconciler.guards.text import one_line
-from reconciler.workspace.context import Context, key_files
+from reconciler.store.context import Context, key_files
 
 
 def to_lend(context: Context, repository: Repository, patterns: Sequence[str]) -> list[Path]:

@@ -8,11 +8,11 @@ import os
 import shlex
 from pathlib import Path
 
+from reconciler.config.compiled import TaskSpec
+from reconciler.config.guards.text import one_line
+from reconciler.config.terms import Terms
 from reconciler.errors import Refused
 from reconciler.git.repository import Repository
-from reconciler.guards.text import one_line
-from reconciler.spec.compiled import TaskSpec
-from reconciler.spec.terms import Terms
 
 _MANIFESTS = ("package.json", "pyproject.toml", "setup.py", "Cargo.toml", "go.mod")
 _TOOLS = {

@@ -13,7 +13,7 @@ from reconciler.errors import Refused
 from reconciler.git import lfs
 from reconciler.git.command import Git, GitFailed, nul_separated
 from reconciler.git.ref_deletion import deleting
-from reconciler.model.change import branch_of
+from reconciler.merge.model.change import branch_of
 from reconciler.process import linux
 
 SYMLINK, SUBMODULE, ABSENT = "120000", "160000", "000000"

@@ -4,9 +4,9 @@ A rebase, a new message or a signature gives the same change another commit. Cha
 itself would move them. Once `git gc` has pruned the commit that landed, only the figures in the ledger are left.
 """
 
+from reconciler.checks.model.evidence import Comparison
 from reconciler.git import risk
 from reconciler.git.repository import Repository
-from reconciler.model.evidence import Comparison
 
 _SUCCESSORS_MAX = 20
 

@@ -1,11 +1,11 @@
 """Measures a change, for the tiered rules to judge."""
 
+from reconciler.checks.model.evidence import Diffstat
+from reconciler.config.guards.globs import first_match
+from reconciler.config.guards.text import one_line, revealed
+from reconciler.config.settings import TieredRules
 from reconciler.git.lfs import POINTER_START
 from reconciler.git.repository import ABSENT, Repository
-from reconciler.guards.globs import first_match
-from reconciler.guards.text import one_line, revealed
-from reconciler.model.evidence import Diffstat
-from reconciler.spec.settings import TieredRules
 
 _PATHS_NAMED = 10
 

@@ -3,10 +3,10 @@
 from typing import Any
 
 from reconciler.agents.tool_rules import tool_rules
-from reconciler.controllers.task.lookup import find_view
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
 from reconciler.store.layout import find_owning_root
+from reconciler.tasks.controllers.lookup import find_view
 
 
 def rules_from_ledger(directory: str, task_id: str) -> dict[str, Any] | None:

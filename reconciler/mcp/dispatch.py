@@ -7,22 +7,22 @@ from dataclasses import dataclass
 from reconciler.api.backlog import read_backlog
 from reconciler.api.door import Door
 from reconciler.api.views import Json, Views
-from reconciler.controllers.dispatch import Dispatch, StartRun
-from reconciler.controllers.explain import subject
-from reconciler.controllers.input_requests import awaiting_approval, awaiting_input
-from reconciler.controllers.request import Actor, Role
-from reconciler.controllers.requests import Cancel
+from reconciler.config.compiled import TaskFile
+from reconciler.config.findings import Finding, Invalid
+from reconciler.config.limits import PROMPT_BYTES_MAX
+from reconciler.config.task_file import parse_task
+from reconciler.config.team_rules import SCOPE_EXAMPLE
 from reconciler.engine.health import is_ticking, read_health
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Busy, NeedsOption, Refused
-from reconciler.git.commits import require_repository
-from reconciler.model.task import Task, TaskState
-from reconciler.spec.compiled import TaskFile
-from reconciler.spec.findings import Finding, Invalid
-from reconciler.spec.limits import PROMPT_BYTES_MAX
-from reconciler.spec.task_file import parse_task
-from reconciler.spec.team_rules import SCOPE_EXAMPLE
-from reconciler.workspace.approvers import user_name
+from reconciler.merge.handlers.commits import require_repository
+from reconciler.people.controllers.decisions import Cancel
+from reconciler.people.controllers.explain import subject
+from reconciler.people.controllers.input_requests import awaiting_approval, awaiting_input
+from reconciler.people.controllers.request import Actor, Role
+from reconciler.people.handlers.approvers import user_name
+from reconciler.tasks.controllers.dispatch import Dispatch, StartRun
+from reconciler.tasks.model.task import Task, TaskState
 
 _UNNAMED = "<text>"
 _NOT_TICKING = "Nothing is ticking, so this work goes no further by itself. Ask a person to run `reconcile watch`."

@@ -14,13 +14,13 @@ from reconciler.api.logs import LogReader
 from reconciler.api.pipelines import list_pipelines
 from reconciler.api.shared import SharedReconciler
 from reconciler.api.views import Json, Views
-from reconciler.controllers.explain import subject
-from reconciler.controllers.promises import AddPromise, ResolvePromise, open_promises, promise_json
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import NeedsOption, Refused
-from reconciler.git.views import task_diff
 from reconciler.mcp.dispatch import Order, cancel, coordinators_door, dispatch, progress, start_run
-from reconciler.model.task import TaskView
+from reconciler.merge.handlers.views import task_diff
+from reconciler.people.controllers.explain import subject
+from reconciler.people.controllers.promises import AddPromise, ResolvePromise, open_promises, promise_json
+from reconciler.tasks.model.task import TaskView
 
 T = TypeVar("T")
 

@@ -23,11 +23,10 @@ from pathlib import Path
 import msgspec
 
 from reconciler import durable
+from reconciler.core.record import Record, RecordName
 from reconciler.errors import Refused
 from reconciler.files import signature
-from reconciler.model.base import Record, RecordName
-from reconciler.model.pipeline import Run
-from reconciler.model.task import Task
+from reconciler.pipelines.model.run import Run
 from reconciler.process import linux
 from reconciler.store import checkpoints, history
 from reconciler.store.entries import decode_entry, decode_record, is_whole
@@ -35,6 +34,7 @@ from reconciler.store.kinds import KINDS
 from reconciler.store.layout import Layout
 from reconciler.store.summaries import Summary, decode_summaries, summary_of_finished
 from reconciler.store.tombstones import has_tombstone
+from reconciler.tasks.model.task import Task
 
 _BUCKETS = 256
 _SUMMARY_LINE = re.compile(rb"\n((?:tasks|runs)/\S+) \w* ?([^\n]*)")

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from reconciler import durable
 from reconciler.errors import Refused
-from reconciler.model.people import Note
+from reconciler.people.model.dealings import Note
 from reconciler.store.layout import Layout
 
 

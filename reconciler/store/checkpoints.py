@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterator
 
 from reconciler import durable
+from reconciler.core.record import Record
 from reconciler.files import Unreadable, read_regular
-from reconciler.model.base import Record
 from reconciler.store.entries import encode_record
 from reconciler.store.layout import Layout
 

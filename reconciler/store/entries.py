@@ -6,10 +6,10 @@ from typing import Any, Union
 
 import msgspec
 
+from reconciler.config.settings import Settings
+from reconciler.core.mutation import Move
+from reconciler.core.record import FORMAT, Record
 from reconciler.errors import Refused
-from reconciler.model.base import FORMAT, Record
-from reconciler.model.mutation import Move
-from reconciler.spec.settings import Settings
 from reconciler.store.kinds import KINDS
 
 _CHECKSUM_BYTES = len(b',"crc":"00000000"}')

@@ -16,26 +16,26 @@ from pathlib import Path
 
 import msgspec
 
-from reconciler.controllers.task.dependencies import follow_reverts
+from reconciler.config.compiled import digest
+from reconciler.core.record import Record, RecordName
+from reconciler.core.workspace import Prune, Pruned
 from reconciler.errors import Refused
 from reconciler.files import read_tail
-from reconciler.model.base import Record, RecordName
-from reconciler.model.dependencies import REVERTED
-from reconciler.model.open_failure import OpenFailure
-from reconciler.model.pipeline import Gate, Run, Step
-from reconciler.model.promise import Promise
-from reconciler.model.pull_request import PullRequest
-from reconciler.model.task import Task, TaskState, view_of
-from reconciler.model.usage import Budget, Day
-from reconciler.model.workspace import Prune, Pruned
+from reconciler.merge.model.pull_request import PullRequest
+from reconciler.people.model.input_request import OpenFailure
+from reconciler.people.model.promise import Promise
+from reconciler.pipelines.model.run import Gate, Run, Step
 from reconciler.process import claims
-from reconciler.spec.compiled import digest
 from reconciler.store import checkpoints, history
 from reconciler.store.entries import decode_record
 from reconciler.store.gc_files import Remover, older_than, published_files
 from reconciler.store.kinds import KINDS
 from reconciler.store.store import Store
 from reconciler.store.tombstones import forget
+from reconciler.tasks.controllers.dependencies import follow_reverts
+from reconciler.tasks.model.effects import REVERTED
+from reconciler.tasks.model.task import Task, TaskState, view_of
+from reconciler.tasks.model.usage import Budget, Day
 
 _LOCK_PATIENCE_S = 30
 _RECORDS_PER_TURN = 300

@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import cast
 
-from reconciler.controllers.notifications.notices import Notice
+from reconciler.core.mutation import Move
+from reconciler.core.notices import Notice
+from reconciler.core.record import Record, RecordName
 from reconciler.errors import Refused
-from reconciler.model.base import Record, RecordName
-from reconciler.model.mutation import Move
 from reconciler.store.entries import Entry, decode_entry, is_whole
 from reconciler.store.layout import Layout
 

@@ -1,26 +1,25 @@
 """Every kind of record that the ledger can hold."""
 
-from reconciler.controllers.notifications.notices import Notice
+from reconciler.checks.model.baseline import BaselineCheck
+from reconciler.core.effects import AbandonedJob
+from reconciler.core.notices import Notice
+from reconciler.core.record import Record
+from reconciler.core.workspace import Problem, Sweep, Workspace
 from reconciler.integrations.cokacdir.model import Booking, Relay
 from reconciler.integrations.forge.model import ForgeIssue, ForgeLink
 from reconciler.integrations.legacy_files.model import Pickup, Timers
-from reconciler.model.attempt import Attempt
-from reconciler.model.base import Record
-from reconciler.model.baseline import BaselineCheck
-from reconciler.model.change import Change
-from reconciler.model.effects import AbandonedJob
-from reconciler.model.input_request import InputRequest
-from reconciler.model.landing import Landing
-from reconciler.model.merge_queue import MergeQueue
-from reconciler.model.notice import Channel, Digest, Listener, Polling, Sending
-from reconciler.model.open_failure import OpenFailure
-from reconciler.model.pipeline import Gate, Run, Source, Step
-from reconciler.model.promise import Promise, Registry
-from reconciler.model.pull_request import PullRequest
-from reconciler.model.task import Task
-from reconciler.model.trigger import Cursor, Event, Firing
-from reconciler.model.usage import Budget, Day
-from reconciler.model.workspace import Problem, Sweep, Workspace
+from reconciler.merge.model.change import Change
+from reconciler.merge.model.landing import Landing
+from reconciler.merge.model.pull_request import PullRequest
+from reconciler.merge.model.queue import MergeQueue
+from reconciler.people.model.channels import Channel, Digest, Listener, Polling, Sending
+from reconciler.people.model.input_request import InputRequest, OpenFailure
+from reconciler.people.model.promise import Promise, Registry
+from reconciler.pipelines.model.run import Gate, Run, Source, Step
+from reconciler.pipelines.model.trigger import Cursor, Event, Firing
+from reconciler.tasks.model.attempt import Attempt
+from reconciler.tasks.model.task import Task
+from reconciler.tasks.model.usage import Budget, Day
 
 KINDS: dict[str, type[Record]] = {
     kind.kind: kind

@@ -3,10 +3,10 @@
 import os
 from pathlib import Path
 
+from reconciler.config.catalog import SETTINGS_FILE
+from reconciler.config.settings import Settings
 from reconciler.errors import Refused
-from reconciler.model.task import TaskFields, terms_of
-from reconciler.spec.catalog import SETTINGS_FILE
-from reconciler.spec.settings import Settings
+from reconciler.tasks.model.task import TaskFields, terms_of
 
 LAST_GOOD_SETTINGS = "state/last-good-settings.json"
 OWNER_FILE = ".reconciler-workspace"

@@ -10,8 +10,8 @@ import os
 from collections.abc import Iterator
 
 from reconciler import durable
+from reconciler.core.record import FORMAT
 from reconciler.errors import Halted
-from reconciler.model.base import FORMAT
 from reconciler.process import linux, presence
 from reconciler.store.entries import Entry, decode_entry, encode_entry, is_whole
 from reconciler.store.layout import Layout

@@ -8,10 +8,10 @@ from typing import Any, cast
 
 import msgspec
 
-from reconciler.guards.secrets import redact
-from reconciler.guards.text import one_line, printable
-from reconciler.model.report import Report
+from reconciler.config.guards.secrets import redact
+from reconciler.config.guards.text import one_line, printable
 from reconciler.process.launcher import RESULT_BYTES_MAX
+from reconciler.tasks.model.report import Report
 
 _SUMMARY_MAX = 4000
 _ENTRIES_MAX = 100

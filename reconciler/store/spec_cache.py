@@ -11,10 +11,10 @@ from pathlib import Path
 import msgspec
 
 from reconciler import __version__, durable
+from reconciler.config.catalog import SETTINGS_FILE, PipelineFile, Spec, pipeline_paths, refuse_shared_ids
+from reconciler.config.findings import Finding, Invalid, errors_in
+from reconciler.config.settings import Settings
 from reconciler.files import signature
-from reconciler.spec.catalog import SETTINGS_FILE, PipelineFile, Spec, pipeline_paths, refuse_shared_ids
-from reconciler.spec.findings import Finding, Invalid, errors_in
-from reconciler.spec.settings import Settings
 from reconciler.store.layout import LAST_GOOD_SETTINGS
 
 _PACKAGE = Path(__file__).parent.parent
@@ -56,7 +56,7 @@ class SpecCache:
             if all(signature(path) == seen for path, seen in file.inputs.items())
         }
         if stamp != self._cached.stamp or not list(fresh) == list(known) == [str(path) for path in paths]:
-            from reconciler.spec.validate import load_pipeline, load_settings
+            from reconciler.config.validate import load_pipeline, load_settings
 
             try:
                 settings, errors = load_settings(self._settings_path), ()

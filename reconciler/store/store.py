@@ -16,15 +16,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar, cast
 
 from reconciler import durable
+from reconciler.core.mutation import Mutation, moves_of
+from reconciler.core.record import FORMAT, Record, RecordName
+from reconciler.core.records import Records
 from reconciler.errors import Busy, Refused, Unwritable
-from reconciler.model.attempt import Attempt
-from reconciler.model.base import FORMAT, Record, RecordName
-from reconciler.model.change import Change
-from reconciler.model.index import Records
-from reconciler.model.mutation import Mutation, moves_of
-from reconciler.model.pipeline import Run
-from reconciler.model.task import Task, view_of
-from reconciler.model.task_queues import has_open_work
+from reconciler.merge.model.change import Change
+from reconciler.pipelines.model.run import Run
 from reconciler.store import checkpoints
 from reconciler.store.archive import Archive
 from reconciler.store.blobs import store_blobs
@@ -36,6 +33,9 @@ from reconciler.store.reserve import refill, write_with_reserve
 from reconciler.store.summaries import Summary, summary_of
 from reconciler.store.tombstones import has_tombstone
 from reconciler.store.witness import Witness
+from reconciler.tasks.model.attempt import Attempt
+from reconciler.tasks.model.queues import has_open_work
+from reconciler.tasks.model.task import Task, view_of
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock

@@ -9,10 +9,10 @@ from collections.abc import Callable
 
 import msgspec
 
-from reconciler.model.base import Record
-from reconciler.model.pipeline import Run
-from reconciler.model.task import Task, TaskView, view_of
-from reconciler.model.wording import is_rejection
+from reconciler.core.record import Record
+from reconciler.core.wording import is_rejection
+from reconciler.pipelines.model.run import Run
+from reconciler.tasks.model.task import Task, TaskView, view_of
 
 
 class Summary(msgspec.Struct, frozen=True, array_like=True, gc=False):

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from reconciler import durable
-from reconciler.model.base import Record
+from reconciler.core.record import Record
 from reconciler.process import linux
 from reconciler.store.layout import Layout
 

@@ -18,12 +18,12 @@ from starlette.staticfiles import StaticFiles
 from reconciler.api.people import attempt_prompt
 from reconciler.api.shared import SharedReconciler
 from reconciler.api.views import Json, Views
-from reconciler.controllers.explain import Subject, subject
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
-from reconciler.git.views import diff_since_seen, task_diff
-from reconciler.model.pipeline import Run
-from reconciler.model.task import TaskView
+from reconciler.merge.handlers.views import diff_since_seen, task_diff
+from reconciler.people.controllers.explain import Subject, subject
+from reconciler.pipelines.model.run import Run
+from reconciler.tasks.model.task import TaskView
 from reconciler.web import pages, subject_pages
 from reconciler.web.access import Access, read_form
 from reconciler.web.decisions import decide

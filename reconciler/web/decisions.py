@@ -4,27 +4,26 @@ Nothing else here changes the workspace."""
 
 from collections.abc import Callable
 
-from reconciler.agents.notes import DEEDS
 from reconciler.api.door import Door
 from reconciler.api.views import Json, Views
-from reconciler.controllers.actions import actions_for
-from reconciler.controllers.dismissal import Dismiss
-from reconciler.controllers.people.questions import AnswerQuestion
-from reconciler.controllers.people.reverts import RevertTask
-from reconciler.controllers.people.revision import Revise
-from reconciler.controllers.people.stopped import named_task
-from reconciler.controllers.people.takeover import Resolve, Submit, Take
-from reconciler.controllers.people.widening import Widen, paths_to_allow, with_wider_scope
-from reconciler.controllers.promises import ResolvePromise
-from reconciler.controllers.request import Request
-from reconciler.controllers.requests import Cancel, Decide, Pause
-from reconciler.controllers.retry import Retry
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
-from reconciler.model.people import CHECKS_ONLY, Verb
-from reconciler.model.task import TaskView
+from reconciler.people.controllers.actions import actions_for
+from reconciler.people.controllers.decisions import Cancel, Decide, Dismiss, Pause
+from reconciler.people.controllers.promises import ResolvePromise
+from reconciler.people.controllers.request import Request
+from reconciler.people.controllers.stepping_in.questions import AnswerQuestion
+from reconciler.people.controllers.stepping_in.reverts import RevertTask
+from reconciler.people.controllers.stepping_in.revision import Revise
+from reconciler.people.controllers.stepping_in.stopped import named_task
+from reconciler.people.controllers.stepping_in.takeover import Resolve, Submit, Take
+from reconciler.people.controllers.stepping_in.widening import Widen, paths_to_allow, with_wider_scope
+from reconciler.people.handlers.approvers import local_actor
+from reconciler.people.model.dealings import CHECKS_ONLY, Verb
 from reconciler.store.blobs import note_text
-from reconciler.workspace.approvers import local_actor
+from reconciler.tasks.controllers.retry import Retry
+from reconciler.tasks.handlers.notes import DEEDS
+from reconciler.tasks.model.task import TaskView
 
 _NEVER_STALE = ("pause", "resolve")
 """A pause harms nothing. A promise never changes, and its id is never used again."""

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from reconciler.guards.text import revealed
+from reconciler.config.guards.text import revealed
 
 LINES_MAX = 5000
 _LINE_CHARS_MAX = 2000

@@ -7,8 +7,8 @@ import msgspec
 
 from reconciler.api.history import COMMON_STATES, Search, search
 from reconciler.api.views import Json, Views
+from reconciler.core.wording import state_in_words
 from reconciler.errors import Refused
-from reconciler.model.wording import state_in_words
 
 _SPANS = {"12h": "Last 12 hours", "24h": "Last 24 hours", "7d": "Last 7 days", "30d": "Last 30 days"}
 _FILTERS = ("state", "since", "kind", "team")

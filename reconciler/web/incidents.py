@@ -6,14 +6,14 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
 
-from reconciler.model.attempt import Attempt, AttemptState, Stop
-from reconciler.model.change import Change, ChangeState
-from reconciler.model.landing import LandingState
-from reconciler.model.reason import Cause
-from reconciler.model.task import Task, TaskState, view_of
+from reconciler.core.reason import Cause
+from reconciler.merge.model.change import Change, ChangeState
+from reconciler.merge.model.landing import LandingState
 from reconciler.store.entries import Entry, decode_entry, is_whole
 from reconciler.store.history import segments
 from reconciler.store.layout import Layout
+from reconciler.tasks.model.attempt import Attempt, AttemptState, Stop
+from reconciler.tasks.model.task import Task, TaskState, view_of
 
 INCIDENT_KINDS = ("violation", "death", "revert", "quarantine", "failed revert")
 _PATIENCE_S = 0.15

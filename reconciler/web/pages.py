@@ -6,26 +6,26 @@ from functools import partial
 from itertools import islice
 
 from reconciler.api.views import Json, Views
-from reconciler.controllers.attention import needs_you
-from reconciler.controllers.clock import local_time, zone
-from reconciler.controllers.explain import explain, subject
-from reconciler.controllers.fingerprints import fingerprint_of
-from reconciler.controllers.promises import open_promises
-from reconciler.controllers.task.admission import Load
-from reconciler.controllers.task.lookup import task_view
-from reconciler.controllers.world import World
+from reconciler.config.team_rules import unenforced_commands, why_unenforced
+from reconciler.core.world import World
 from reconciler.engine.health import is_ticking, read_health
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
-from reconciler.model.attempt import Attempt
-from reconciler.model.input_request import approval_fingerprint
-from reconciler.model.messaging import MakeRecap
-from reconciler.model.pipeline import Run, Step, StepState
-from reconciler.model.task import Task, TaskState, TaskView
-from reconciler.model.usage import Day
-from reconciler.notify.recap import make_recap
-from reconciler.spec.team_rules import unenforced_commands, why_unenforced
+from reconciler.people.controllers.attention import needs_you
+from reconciler.people.controllers.explain import explain, subject
+from reconciler.people.controllers.fingerprints import fingerprint_of
+from reconciler.people.controllers.promises import open_promises
+from reconciler.people.handlers.recap import make_recap
+from reconciler.people.model.input_request import approval_fingerprint
+from reconciler.people.model.messaging import MakeRecap
+from reconciler.pipelines.model.run import Run, Step, StepState
 from reconciler.store import history
+from reconciler.tasks.controllers.admission import Load
+from reconciler.tasks.controllers.clock import local_time, zone
+from reconciler.tasks.controllers.lookup import task_view
+from reconciler.tasks.model.attempt import Attempt
+from reconciler.tasks.model.task import Task, TaskState, TaskView
+from reconciler.tasks.model.usage import Day
 from reconciler.web import chart
 from reconciler.web.incidents import INCIDENT_KINDS, IncidentLog
 

@@ -12,9 +12,9 @@ from jinja2.runtime import Context
 from markupsafe import Markup
 from starlette.responses import HTMLResponse
 
-from reconciler.guards.text import count, duration, one_line, printable, revealed
-from reconciler.model.reason import NO_REASON, Reason, cause_in_words
-from reconciler.model.wording import PASSAGES, is_rejection, state_in_words
+from reconciler.config.guards.text import count, duration, one_line, printable, revealed
+from reconciler.core.reason import NO_REASON, Reason, cause_in_words
+from reconciler.core.wording import PASSAGES, is_rejection, state_in_words
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _TONES = {

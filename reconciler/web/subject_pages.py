@@ -6,19 +6,19 @@ from reconciler.api.checks import check_output, listed_checks
 from reconciler.api.logs import LogReader
 from reconciler.api.plans import plan_json
 from reconciler.api.views import Json, Views
-from reconciler.controllers.explain import Subject
+from reconciler.checks.model.evidence import Diffstat
+from reconciler.config.guards.secrets import redact
+from reconciler.core.wording import standing
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
 from reconciler.files import read_regular
-from reconciler.git.views import task_diff
-from reconciler.guards.secrets import redact
-from reconciler.model.evidence import Diffstat
-from reconciler.model.pipeline import Gate, Run, Step, drawn_after
-from reconciler.model.task import TaskView
-from reconciler.model.usage import Budget
-from reconciler.model.wording import standing
+from reconciler.merge.handlers.views import task_diff
+from reconciler.people.controllers.explain import Subject
+from reconciler.pipelines.model.run import Gate, Run, Step, drawn_after
 from reconciler.store.blobs import load_blob
 from reconciler.store.history import timeline
+from reconciler.tasks.model.task import TaskView
+from reconciler.tasks.model.usage import Budget
 from reconciler.web import graph
 from reconciler.web.decisions import stepping_in
 from reconciler.web.diffs import File, parse_diff

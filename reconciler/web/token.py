@@ -4,7 +4,7 @@ import os
 import stat
 
 from reconciler.errors import Refused
-from reconciler.workspace.context import Context
+from reconciler.store.context import Context
 
 _CHARACTERS_MIN = 16
 HOW_TO_CHOOSE = "set RECONCILE_WEB_TOKEN to the output of `python3 -c 'import secrets; print(secrets.token_urlsafe())'`"

@@ -3,8 +3,8 @@
 import pytest
 
 from reconciler.agents.dialects import dialect_of
-from reconciler.model.session import Session
-from reconciler.model.usage import Usage
+from reconciler.tasks.model.session import Session
+from reconciler.tasks.model.usage import Usage
 from tests.agents.replaying import lines
 
 

@@ -9,8 +9,8 @@ import pytest
 
 from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec
 from reconciler.agents.launch import build_launch
-from reconciler.agents.strict.preconditions import checked_access
-from reconciler.spec.settings import TeamSettings
+from reconciler.config.settings import TeamSettings
+from reconciler.sandbox.strict.preconditions import checked_access
 
 OPENAI, THEIRS, OTHER = "https://api.openai.com/v1", "https://theirs.test/v1", "https://other.test/v1"
 PAIR = {"OPENAI_BASE_URL": THEIRS, "OPENAI_API_KEY": "their-key"}

@@ -7,7 +7,7 @@ import time
 
 from reconciler.agents.dialects import dialect_of
 from reconciler.agents.tool_rules import tool_rules
-from reconciler.spec.compiled import Scope
+from reconciler.config.compiled import Scope
 from tests.agents.replaying import lines, reply
 from tests.benchmarks.measuring import RECONCILE, Figure, interleaved, ratio, timed
 from tests.support.workspace import Workspace

@@ -5,11 +5,11 @@ import sys
 import time
 from pathlib import Path
 
-from reconciler.controllers.dispatch import StartRun
-from reconciler.controllers.door import Submission
-from reconciler.controllers.request import Actor, Role
 from reconciler.engine.reconciler import Reconciler
+from reconciler.people.controllers.door import Submission
+from reconciler.people.controllers.request import Actor, Role
 from reconciler.process import claims
+from reconciler.tasks.controllers.dispatch import StartRun
 from tests.benchmarks.measuring import RECONCILE, Figure, chain, fan, graph_workspace, interleaved, ratio, timed
 from tests.support.workspace import eventually
 

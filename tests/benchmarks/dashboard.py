@@ -5,10 +5,10 @@ import time
 
 import httpx
 
+from reconciler.config.values import replace
+from reconciler.core.mutation import Mutation
 from reconciler.engine.reconciler import Reconciler
-from reconciler.model.mutation import Mutation
-from reconciler.model.task import Task
-from reconciler.spec.values import replace
+from reconciler.tasks.model.task import Task
 from tests.benchmarks.measuring import RECONCILE, Figure, interleaved, timed
 from tests.support.dashboard import serve
 from tests.support.workspace import Workspace, step

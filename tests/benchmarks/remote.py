@@ -8,9 +8,9 @@ import time
 from pathlib import Path
 
 from reconciler.engine.reconciler import Reconciler
-from reconciler.model.attempt import Attempt, AttemptState
-from reconciler.model.pipeline import Step, StepState
+from reconciler.pipelines.model.run import Step, StepState
 from reconciler.process import claims
+from reconciler.tasks.model.attempt import Attempt, AttemptState
 from tests.benchmarks.measuring import RECONCILE, Figure, interleaved, timed
 from tests.support.temporal import MISSING, PROGRAM, Server, Worker
 from tests.support.workspace import Workspace, eventually

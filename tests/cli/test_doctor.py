@@ -5,7 +5,7 @@ from datetime import datetime
 import pytest
 
 from reconciler.cli.doctor import workspace as checks
-from reconciler.workspace.approvers import user_name
+from reconciler.people.handlers.approvers import user_name
 from tests.support.project import Project, git
 from tests.support.workspace import eventually, step, until_exists
 

@@ -34,7 +34,7 @@ def init(tmp_path, monkeypatch):
         for name in programs:
             (path / name).touch(mode=0o755)
         monkeypatch.setenv("PATH", str(path))
-        monkeypatch.setattr("reconciler.egress.dialing.resolve", lambda host, port: [])
+        monkeypatch.setattr("reconciler.sandbox.egress.dialing.resolve", lambda host, port: [])
         assert run(["init", str(root / within)]) == 0
         with Reconciler(root / within) as reconciler:
             return reconciler.context.settings

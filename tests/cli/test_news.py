@@ -1,7 +1,7 @@
 """What `watch` and `--wait` print as it happens."""
 
 from reconciler.cli.actions import is_news
-from reconciler.model.mutation import Move
+from reconciler.core.mutation import Move
 
 
 def test_joining_the_line_is_news_only_after_a_lost_turn():

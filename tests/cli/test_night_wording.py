@@ -4,7 +4,7 @@ import re
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from reconciler.spec.backlog import entries_of
+from reconciler.config.backlog import entries_of
 from tests.support.project import Project
 from tests.support.workspace import step
 

@@ -10,14 +10,14 @@ import yaml
 
 from reconciler.cli.main import run
 from reconciler.cli.package_hosts import package_hosts
-from reconciler.spec.validate import check_settings
+from reconciler.config.validate import check_settings
 from tests.support.project import FILES, Project
 
 
 @pytest.fixture(autouse=True)
 def _addresses(monkeypatch):
     known = {"index.company.test": ["10.1.2.3", "169.254.0.9"]}
-    monkeypatch.setattr("reconciler.egress.dialing.resolve", lambda host, port: known.get(host, []))
+    monkeypatch.setattr("reconciler.sandbox.egress.dialing.resolve", lambda host, port: known.get(host, []))
 
 
 def program(tmp_path, monkeypatch, name, script=""):

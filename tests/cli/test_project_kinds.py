@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from reconciler.checks.handlers.setup.inputs import matching
 from reconciler.cli.project_kinds import kinds_of
-from reconciler.executors.setup.inputs import matching
 from tests.support.project import git
 
 PYPROJECT = """[build-system]

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from reconciler.agents import sandbox
-from reconciler.agents.sandbox_hints import hint
+from reconciler.sandbox import bubblewrap
+from reconciler.sandbox.hints import hint
 from tests.support.project import Project
 
 
@@ -44,7 +44,7 @@ def test_a_file_that_only_the_operator_has_is_named_with_its_setting(project, ws
 
 
 def test_a_write_that_the_sandbox_refuses_is_named_with_its_setting(project, ws):
-    if problem := sandbox.why_unavailable():
+    if problem := bubblewrap.why_unavailable():
         pytest.skip(problem)
     project.team("dev", sandbox="required")
     (failed,) = trial(ws, 1, verify=[["sh", "-c", "mkdir ~/.tool"]])

@@ -1,11 +1,11 @@
 """Draws the state machines into the end of docs/architecture.md. Usage: python -m tests.docs.diagrams"""
 
-from reconciler.model.attempt import Attempt
-from reconciler.model.change import Change, ChangeState
-from reconciler.model.landing import Landing
-from reconciler.model.pipeline import Gate, Run, Step
-from reconciler.model.pull_request import PullRequest
-from reconciler.model.task import Task
+from reconciler.merge.model.change import Change, ChangeState
+from reconciler.merge.model.landing import Landing
+from reconciler.merge.model.pull_request import PullRequest
+from reconciler.pipelines.model.run import Gate, Run, Step
+from reconciler.tasks.model.attempt import Attempt
+from reconciler.tasks.model.task import Task
 from tests.support.outside_data import CHECKOUT
 
 PAGE = CHECKOUT / "docs/architecture.md"

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from reconciler.agents import sandbox
+from reconciler.sandbox import bubblewrap
 from tests.support.crashing import THOROUGH
 from tests.support.project import Project
 from tests.support.real_agents import RealAgent, shell
@@ -16,7 +16,7 @@ _ALL = [(name, mode) for name in ("claude", "codex", "gemini") for mode in ("req
 
 @pytest.mark.parametrize(("name", "mode"), _ALL if THOROUGH else _ALL[:1])
 def test_a_planner_writes_tasks_with_its_shell_and_with_its_file_tool(ws, name, mode):
-    if mode == "required" and (problem := sandbox.why_unavailable()):
+    if mode == "required" and (problem := bubblewrap.why_unavailable()):
         pytest.skip(problem)
     folder, tool = ws / "state/exchange/p-1.plan@1/tasks", _FILE_TOOLS.get(name)
     by_tool = {"tool": [tool, {"file_path": f"{folder}/b.md", "content": "Two."}]}

@@ -9,8 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from reconciler.agents import sandbox
-from tests.agents.strict.conftest import network, project  # noqa: F401
+from reconciler.sandbox import bubblewrap
+from tests.sandbox.strict.conftest import (
+    network,  # noqa: F401
+)
 from tests.support import model_api
 from tests.support.own_network import PORT
 from tests.support.project import Project
@@ -21,7 +23,7 @@ _KEYS = {"claude": "ANTHROPIC_API_KEY", "codex": "OPENAI_API_KEY", "gemini": "GE
 
 
 def strict_agent(ws, name, script):
-    if problem := sandbox.why_unavailable(strict=True):
+    if problem := bubblewrap.why_unavailable(strict=True):
         pytest.skip(problem)
     agent, repository = RealAgent(name, ws.root.parent, script), Project(ws)
     agent.env[_KEYS[name]] = KEY

@@ -2,9 +2,9 @@ import subprocess
 
 import pytest
 
+from reconciler.core.effects import Job, Operation
 from reconciler.engine.handlers import handler_of, job_named, kinds_of
-from reconciler.model.effects import Job, Operation
-from reconciler.model.pipeline import Check
+from reconciler.pipelines.model.run import Check
 from tests.support.workspace import RECONCILE, step
 
 _BASES = ("Query", "Effect", "Job", "ChangeJob", "CheckJob", "CheckoutJob")

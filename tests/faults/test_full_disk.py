@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from reconciler.agents.sandbox import why_unavailable
+from reconciler.sandbox.bubblewrap import why_unavailable
 from tests.support.workspace import RECONCILE
 
 pytestmark = pytest.mark.skipif(why_unavailable() is not None, reason="bubblewrap does not work here")

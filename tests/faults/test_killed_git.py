@@ -6,14 +6,14 @@ import time
 
 import pytest
 
-from reconciler.agents.checkout_cover import signing_keys
-from reconciler.agents.strict.mounts import object_folders
 from reconciler.errors import Interrupted
 from reconciler.git.command import GitKilled
-from reconciler.git.guard import broken_pins
 from reconciler.git.ref_deletion import deleting
 from reconciler.git.repository import Repository
-from reconciler.git.views import diff_text
+from reconciler.merge.handlers.guard import broken_pins
+from reconciler.merge.handlers.views import diff_text
+from reconciler.sandbox.checkout_cover import signing_keys
+from reconciler.sandbox.strict.mounts import object_folders
 from tests.support.crashing import THOROUGH
 from tests.support.project import Project
 

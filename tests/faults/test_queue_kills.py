@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.git.test_crashes import git_that_kills
+from tests.merge.test_crashes import git_that_kills
 from tests.support.crashing import THOROUGH, killed_at
 from tests.support.project import Project
 

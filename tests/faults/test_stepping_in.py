@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.git.test_crashes import git_that_kills
+from tests.merge.test_crashes import git_that_kills
 from tests.support.crashing import THOROUGH, killed_at
 from tests.support.project import Project
 

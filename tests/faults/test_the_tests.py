@@ -41,7 +41,7 @@ _BREAKS = {
     "frozen terms": (
         "controllers/task/admission.py",
         "    name, number, reserved = team_for",
-        "    from reconciler.spec.terms import present_terms\n"
+        "    from reconciler.config.terms import present_terms\n"
         "    task = world.update(task, terms=task.terms and present_terms(world.settings))\n"
         "    name, number, reserved = team_for",
         _SIMULATION,

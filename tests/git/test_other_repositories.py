@@ -4,7 +4,7 @@ import stat
 
 import pytest
 
-from reconciler.agents.strict.mounts import object_folders
+from reconciler.sandbox.strict.mounts import object_folders
 from tests.support.project import Project, git
 from tests.support.workspace import step
 

@@ -4,9 +4,9 @@ import tempfile
 
 import pytest
 
-from reconciler.agents import sandbox
 from reconciler.git.repository import Repository
 from reconciler.git.signing import signed_if_wanted
+from reconciler.sandbox import bubblewrap
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def ssh_key(project):
 
 
 def test_what_lands_is_signed_with_a_key_that_the_sandbox_hides(project, ws, ssh_key):
-    if problem := sandbox.why_unavailable():
+    if problem := bubblewrap.why_unavailable():
         pytest.skip(problem)
     project.team("dev", sandbox="required", writable=[str(project.out)])
     ws.configure(repository={"health_probe": ["sh", "-c", "! grep -qx x src/b.txt"]})

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from reconciler.config.compiled import Scope
 from reconciler.git.clone import Clone
 from reconciler.git.repository import Repository
-from reconciler.spec.compiled import Scope
 
 RULES = (
     "lib/ build/ dist/ data/ coverage/ node_modules/ __pycache__/ *.egg-info *.db .env _version.py stamp.js *.js.map"

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reconciler.agents.tool_rules import tool_rules
+from reconciler.config.compiled import Scope
 from reconciler.hooks.pre_tool_use import Denied, check
-from reconciler.spec.compiled import Scope
 from tests.support.workspace import RECONCILE
 
 COMMANDS = ("pytest", "git status", "npm run test:*", "echo", "tee", "rm", "*lint")

@@ -5,10 +5,10 @@ import sys
 
 import pytest
 
-from reconciler.controllers.door import Submission
-from reconciler.controllers.promises import AddPromise
-from reconciler.controllers.request import Actor, Role
 from reconciler.engine.reconciler import Reconciler
+from reconciler.people.controllers.door import Submission
+from reconciler.people.controllers.promises import AddPromise
+from reconciler.people.controllers.request import Actor, Role
 from reconciler.store import ledger
 from tests.support.real_agents import RealAgent
 from tests.support.workspace import RECONCILE

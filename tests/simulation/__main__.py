@@ -4,7 +4,7 @@ import argparse
 import multiprocessing
 import sys
 
-from reconciler.model.task import Task
+from reconciler.tasks.model.task import Task
 from tests.simulation.history import History
 
 

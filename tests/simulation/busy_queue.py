@@ -6,21 +6,12 @@ seeded order, and some are killed, before or after they have done their work.
 
 import random
 
-from reconciler.model.baseline import BaselineChecked, CheckBaseline
-from reconciler.model.change import OnBranch
-from reconciler.model.change_jobs import (
-    Integrate,
-    Integrated,
-    Land,
-    Shelve,
-    Shelved,
-    Snapshot,
-    Snapshotted,
-    TargetMoved,
-)
-from reconciler.model.check_jobs import Checked, Verify
-from reconciler.model.effects import EffectResult, EndJob
-from reconciler.model.evidence import CheckRun, Comparison, Diffstat
+from reconciler.checks.model.baseline import BaselineChecked, CheckBaseline
+from reconciler.checks.model.evidence import CheckRun, Comparison, Diffstat
+from reconciler.checks.model.jobs import Checked, Verify
+from reconciler.core.effects import EffectResult, EndJob
+from reconciler.merge.model.change import OnBranch
+from reconciler.merge.model.jobs import Integrate, Integrated, Land, Shelve, Shelved, Snapshot, Snapshotted, TargetMoved
 from tests.support.planner import Planner
 
 _QUICK = (Snapshot, Integrate, Land, Shelve)

@@ -4,11 +4,8 @@ from functools import cache
 
 import msgspec
 
-from reconciler.controllers.dispatch import Dispatch, StartRun
-from reconciler.controllers.requests import Cancel, Decide, Pause
-from reconciler.controllers.retry import Retry
-from reconciler.spec.catalog import PipelineFile, Spec
-from reconciler.spec.compiled import (
+from reconciler.config.catalog import PipelineFile, Spec
+from reconciler.config.compiled import (
     Ceiling,
     CompiledPipeline,
     GateRule,
@@ -19,8 +16,11 @@ from reconciler.spec.compiled import (
     TaskSpec,
     digest,
 )
-from reconciler.spec.settings_file import SettingsFile, freeze_settings
-from reconciler.spec.values import replace
+from reconciler.config.settings_file import SettingsFile, freeze_settings
+from reconciler.config.values import replace
+from reconciler.people.controllers.decisions import Cancel, Decide, Pause
+from reconciler.tasks.controllers.dispatch import Dispatch, StartRun
+from reconciler.tasks.controllers.retry import Retry
 
 TEAMS = ("a", "b")
 PROMPT = "Work."

@@ -3,26 +3,26 @@
 import random
 from collections import Counter
 
-from reconciler.controllers.door import Submission
-from reconciler.controllers.input_requests import awaiting_approval
-from reconciler.controllers.people.reverts import RevertTask
-from reconciler.controllers.request import Actor, Role
-from reconciler.controllers.requests import Decide, Pause
-from reconciler.controllers.retry import Retry
-from reconciler.controllers.task.lookup import find_view
-from reconciler.controllers.world import World
+from reconciler.config.catalog import Spec
+from reconciler.config.findings import Finding
+from reconciler.config.values import replace
+from reconciler.core.effects import Archived, IdInUse
+from reconciler.core.world import World
 from reconciler.engine.planner import owed_effects, plan
 from reconciler.errors import Refused
-from reconciler.model.attempt import Attempt
-from reconciler.model.effects import Archived, IdInUse
-from reconciler.model.pipeline import Run
-from reconciler.model.task import Task, TaskView
-from reconciler.spec.catalog import Spec
-from reconciler.spec.findings import Finding
-from reconciler.spec.values import replace
+from reconciler.people.controllers.decisions import Decide, Pause
+from reconciler.people.controllers.door import Submission
+from reconciler.people.controllers.input_requests import awaiting_approval
+from reconciler.people.controllers.request import Actor, Role
+from reconciler.people.controllers.stepping_in.reverts import RevertTask
+from reconciler.pipelines.model.run import Run
 from reconciler.store.entries import decode_entry, encode_entry
 from reconciler.store.kinds import KINDS
 from reconciler.store.store import MemoryStore, entry_for
+from reconciler.tasks.controllers.lookup import find_view
+from reconciler.tasks.controllers.retry import Retry
+from reconciler.tasks.model.attempt import Attempt
+from reconciler.tasks.model.task import Task, TaskView
 from tests.simulation import promises
 from tests.simulation.desires import TEAMS, edited_spec, random_command, random_spec
 from tests.simulation.model_machine import ModelMachine

@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass
 
-from reconciler.model.change_jobs import ReviewVerdict, ReviewVerdictOf
-from reconciler.model.effects import EffectResult, EndJob, Job, ResultOf
-from reconciler.model.pipeline import Check
-from reconciler.model.plan_jobs import CheckPlan, PlanChecked
-from reconciler.model.reason import Cause
-from reconciler.model.report import AttemptStatus, Failure, Report
-from reconciler.model.task import TaskView
-from reconciler.model.task_effects import CloseOut, Drive, StatusOf, TeamLocked
-from reconciler.model.usage import Usage
-from reconciler.model.workspace import LowDisk, Pruned
+from reconciler.core.effects import EffectResult, EndJob, Job, ResultOf
+from reconciler.core.reason import Cause
+from reconciler.core.workspace import LowDisk, Pruned
+from reconciler.merge.model.jobs import ReviewVerdict, ReviewVerdictOf
+from reconciler.pipelines.model.plan import CheckPlan, PlanChecked
+from reconciler.pipelines.model.run import Check
+from reconciler.tasks.model.effects import CloseOut, Drive, StatusOf, TeamLocked
+from reconciler.tasks.model.report import AttemptStatus, Failure, Report
+from reconciler.tasks.model.task import TaskView
+from reconciler.tasks.model.usage import Usage
 from tests.simulation.desires import random_plan
 from tests.simulation.model_repository import ModelRepository
 

@@ -5,9 +5,13 @@ It keeps its own account of what was granted, and of the terms that each task wa
 
 from collections import Counter
 
-from reconciler.model.baseline import BaselineChecked, CheckBaseline
-from reconciler.model.change import Blocker, OnBranch
-from reconciler.model.change_jobs import (
+from reconciler.checks.model.baseline import BaselineChecked, CheckBaseline
+from reconciler.checks.model.evidence import CheckRun, Comparison, Diffstat, Violation
+from reconciler.checks.model.jobs import Checked, Probe, ProbedFirst, ProbeFirst, Verify
+from reconciler.config.values import replace
+from reconciler.core.reason import Cause
+from reconciler.merge.model.change import Blocker, OnBranch
+from reconciler.merge.model.jobs import (
     Integrate,
     Integrated,
     Land,
@@ -24,12 +28,8 @@ from reconciler.model.change_jobs import (
     TargetMoved,
     Trim,
 )
-from reconciler.model.check_jobs import Checked, Probe, ProbedFirst, ProbeFirst, Verify
-from reconciler.model.evidence import CheckRun, Comparison, Diffstat, Violation
-from reconciler.model.reason import Cause
-from reconciler.model.report import Failure
-from reconciler.model.task_effects import Gather, Gathered, Prepare, Prepared
-from reconciler.spec.values import replace
+from reconciler.tasks.model.effects import Gather, Gathered, Prepare, Prepared
+from reconciler.tasks.model.report import Failure
 
 
 class ModelRepository:

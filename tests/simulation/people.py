@@ -3,18 +3,18 @@
 from collections import defaultdict
 from functools import partial
 
-from reconciler.controllers.fingerprints import fingerprint_of
-from reconciler.controllers.input_requests import awaiting_input
-from reconciler.controllers.people.questions import AnswerQuestion
-from reconciler.controllers.people.reverts import RevertTask
-from reconciler.controllers.people.revision import Revise
-from reconciler.controllers.people.takeover import Resolve, Submit, Take
-from reconciler.controllers.people.widening import Widen, with_wider_scope
-from reconciler.controllers.requests import Decide
-from reconciler.controllers.retry import Retry
-from reconciler.controllers.task.lookup import find_view, task_view
-from reconciler.model.task import Task
-from reconciler.spec.compiled import digest
+from reconciler.config.compiled import digest
+from reconciler.people.controllers.decisions import Decide
+from reconciler.people.controllers.fingerprints import fingerprint_of
+from reconciler.people.controllers.input_requests import awaiting_input
+from reconciler.people.controllers.stepping_in.questions import AnswerQuestion
+from reconciler.people.controllers.stepping_in.reverts import RevertTask
+from reconciler.people.controllers.stepping_in.revision import Revise
+from reconciler.people.controllers.stepping_in.takeover import Resolve, Submit, Take
+from reconciler.people.controllers.stepping_in.widening import Widen, with_wider_scope
+from reconciler.tasks.controllers.lookup import find_view, task_view
+from reconciler.tasks.controllers.retry import Retry
+from reconciler.tasks.model.task import Task
 from tests.simulation.desires import TEAMS
 
 _LIKELY = {

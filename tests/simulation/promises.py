@@ -2,22 +2,22 @@
 
 from collections import Counter
 
-from reconciler.controllers.budgets import today
-from reconciler.controllers.explain import explain
-from reconciler.controllers.task.admission import Load
-from reconciler.controllers.task.lookup import task_of, task_view
+from reconciler.checks.model.baseline import BaselineCheck
+from reconciler.core.wording import is_rejection
 from reconciler.engine.planner import plan
-from reconciler.model.attempt import Attempt
-from reconciler.model.baseline import BaselineCheck
-from reconciler.model.change import Change
-from reconciler.model.input_request import InputRequest
-from reconciler.model.landing import Landing
-from reconciler.model.merge_queue import MergeQueue
-from reconciler.model.pipeline import Gate, Run, Step
-from reconciler.model.pull_request import PullRequest
-from reconciler.model.task import Task
-from reconciler.model.usage import Budget
-from reconciler.model.wording import is_rejection
+from reconciler.merge.model.change import Change
+from reconciler.merge.model.landing import Landing
+from reconciler.merge.model.pull_request import PullRequest
+from reconciler.merge.model.queue import MergeQueue
+from reconciler.people.controllers.explain import explain
+from reconciler.people.model.input_request import InputRequest
+from reconciler.pipelines.model.run import Gate, Run, Step
+from reconciler.tasks.controllers.admission import Load
+from reconciler.tasks.controllers.budgets import today
+from reconciler.tasks.controllers.lookup import task_of, task_view
+from reconciler.tasks.model.attempt import Attempt
+from reconciler.tasks.model.task import Task
+from reconciler.tasks.model.usage import Budget
 
 
 def check_start(history, task):

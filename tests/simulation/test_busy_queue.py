@@ -3,10 +3,10 @@ from math import ceil, log2
 
 import pytest
 
-from reconciler.controllers.requests import Cancel
-from reconciler.model.change_jobs import Land
-from reconciler.model.check_jobs import Verify
-from reconciler.model.merge_queue import MergeQueue
+from reconciler.checks.model.jobs import Verify
+from reconciler.merge.model.jobs import Land
+from reconciler.merge.model.queue import MergeQueue
+from reconciler.people.controllers.decisions import Cancel
 from tests.simulation.busy_queue import BusyQueue
 from tests.support.crashing import THOROUGH
 

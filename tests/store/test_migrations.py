@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from reconciler.model.base import FORMAT
+from reconciler.core.record import FORMAT
 from reconciler.store.kinds import KINDS
 from reconciler.store.migrations.format_2 import upgrade_entry
 from tests.faults.scenario import EXPECTED, Scenario

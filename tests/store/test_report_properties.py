@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from reconciler.guards.text import printable
-from reconciler.model.report import Report
+from reconciler.config.guards.text import printable
 from reconciler.process.launcher import RESULT_BYTES_MAX
 from reconciler.store.reports import parse_report
+from reconciler.tasks.model.report import Report
 
 KEY = "AKIA" + "IOSFODNN7EXAMPLE"
 TEXTS = st.text(max_size=8) | st.sampled_from(["ok", "\x1b[2J", "\ud800", f"key {KEY}", "a" * 5000])

@@ -6,7 +6,7 @@ import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from reconciler.workspace.context import Clock
+from reconciler.store.context import Clock
 
 TOKEN = "1234:loopback-only-secret"
 CHAT, APPROVER = 123, 456

@@ -2,29 +2,29 @@
 
 import msgspec
 
-from reconciler.controllers.dispatch import Dispatch, StartRun
-from reconciler.controllers.door import Submission
-from reconciler.controllers.explain import explain
-from reconciler.controllers.notifications.notices import Notice
-from reconciler.controllers.request import Actor, Role
-from reconciler.controllers.task.admission import Load
-from reconciler.controllers.task.lookup import find_view
-from reconciler.controllers.world import World
+from reconciler.checks.model.evidence import CheckRun, Comparison, Diffstat
+from reconciler.checks.model.jobs import Checked, Verify
+from reconciler.config.catalog import PipelineFile, Spec
+from reconciler.config.compiled import CompiledPipeline, Scope, TaskFile, TaskSpec, digest
+from reconciler.config.settings_file import SettingsFile, freeze_settings
+from reconciler.config.values import replace
+from reconciler.core.effects import Archived, EffectResult, Job, ResultOf
+from reconciler.core.notices import Notice
+from reconciler.core.reason import Cause
+from reconciler.core.world import World
 from reconciler.engine.planner import owed_effects, plan
-from reconciler.model.change import OnBranch
-from reconciler.model.change_jobs import Integrate, Integrated, Shelve, Shelved, Snapshot, Snapshotted
-from reconciler.model.check_jobs import Checked, Verify
-from reconciler.model.effects import Archived, EffectResult, Job, ResultOf
-from reconciler.model.evidence import CheckRun, Comparison, Diffstat
-from reconciler.model.reason import Cause
-from reconciler.model.report import AttemptStatus, Failure
-from reconciler.model.task_effects import Prepare, Prepared, StatusOf
-from reconciler.spec.catalog import PipelineFile, Spec
-from reconciler.spec.compiled import CompiledPipeline, Scope, TaskFile, TaskSpec, digest
-from reconciler.spec.settings_file import SettingsFile, freeze_settings
-from reconciler.spec.values import replace
+from reconciler.merge.model.change import OnBranch
+from reconciler.merge.model.jobs import Integrate, Integrated, Shelve, Shelved, Snapshot, Snapshotted
+from reconciler.people.controllers.door import Submission
+from reconciler.people.controllers.explain import explain
+from reconciler.people.controllers.request import Actor, Role
 from reconciler.store.kinds import KINDS
 from reconciler.store.store import MemoryStore
+from reconciler.tasks.controllers.admission import Load
+from reconciler.tasks.controllers.dispatch import Dispatch, StartRun
+from reconciler.tasks.controllers.lookup import find_view
+from reconciler.tasks.model.effects import Prepare, Prepared, StatusOf
+from reconciler.tasks.model.report import AttemptStatus, Failure
 
 PROMPT = "Work on {{ task.id }}."
 _TEAMS = {name: {"command": ["agent"], "slots": 9, "sandbox": "auto"} for name in "ab"}

@@ -18,7 +18,7 @@ from pathlib import Path
 
 import pytest
 
-from reconciler.agents import sandbox
+from reconciler.sandbox import bubblewrap
 from tests.support import model_api
 from tests.support.crashing import THOROUGH
 from tests.support.outside_data import CHECKOUT
@@ -186,7 +186,7 @@ def prepare(ws, name, script, *, text="Add a greeting.", team=None, attempts=1, 
     # Without a model, Gemini CLI first asks another one which to use.
     usual = {"agent": name, "sandbox": "required", **({"model": "gemini-2.5-pro"} if name == "gemini" else {})}
     team = {key: value for key, value in (usual | (team or {})).items() if value is not None}
-    if team["sandbox"] != "off" and (problem := sandbox.why_unavailable(strict=team["sandbox"] == "strict")):
+    if team["sandbox"] != "off" and (problem := bubblewrap.why_unavailable(strict=team["sandbox"] == "strict")):
         pytest.skip(problem)
     project = Project(ws, FILES | (files or {}))
     ws.configure(teams={"dev": team}, limits={"attempts_per_step": attempts})

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec
 from reconciler.agents.stream import Stream
-from reconciler.model.session import Session
+from reconciler.tasks.model.session import Session
 
 CLIS = ("claude", "codex", "gemini")
 

@@ -11,10 +11,10 @@ from msgspec import Struct
 from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec
 from reconciler.agents.dialects import Dialect, dialect_of
 from reconciler.agents.dialects.acp_stream import EVENTS, AcpStream, Event, Update
-from reconciler.agents.environment import home_of
 from reconciler.agents.narration import call, events, note, output
 from reconciler.agents.stream import Stream
-from reconciler.model.session import Session
+from reconciler.sandbox.environment import home_of
+from reconciler.tasks.model.session import Session
 
 _CLIENT = "import sys; sys.path.append(sys.argv[1]); from reconciler.acp_client import main; main(sys.argv[2:])"
 _XDG_DEFAULTS = {"XDG_CONFIG_HOME": ".config", "XDG_CACHE_HOME": ".cache", "XDG_DATA_HOME": ".local/share"}

@@ -15,11 +15,11 @@ import msgspec
 from msgspec import Struct, field
 
 from reconciler.agents.stream import MESSAGE_MAX, Reading, Stream, Tail, session_id
-from reconciler.model.reason import Cause
-from reconciler.model.report import Failure
-from reconciler.model.session import Session
-from reconciler.model.usage import NOTHING, Usage
-from reconciler.spec.values import replace
+from reconciler.config.values import replace
+from reconciler.core.reason import Cause
+from reconciler.tasks.model.report import Failure
+from reconciler.tasks.model.session import Session
+from reconciler.tasks.model.usage import NOTHING, Usage
 
 _COUNT_WHOLE_TURN = r"copilot"
 """By the names that they give. The others were seen to leave requests out, or have not been measured."""

@@ -12,7 +12,7 @@ from reconciler.agents.dialects import Dialect
 from reconciler.agents.dialects.claude_stream import EVENTS, Block, ClaudeStream, Event, Message, claude_home
 from reconciler.agents.narration import call, events, note, output, said
 from reconciler.agents.stream import Stream
-from reconciler.model.session import Session
+from reconciler.tasks.model.session import Session
 
 _GUARDED_TOOLS = "Bash|Monitor|PowerShell|Write|Edit|MultiEdit|NotebookEdit"
 _ON_BACKGROUND_WORK = "Before you finish, wait for each background command that you have started, or stop it."

@@ -9,11 +9,11 @@ from typing import Any, cast
 import msgspec
 from msgspec import Struct, field
 
-from reconciler.agents.environment import home_of
 from reconciler.agents.stream import MESSAGE_MAX, Reading, Stream, Tail, Tails, session_id
-from reconciler.model.reason import Cause
-from reconciler.model.report import Failure
-from reconciler.model.usage import NOTHING, Usage
+from reconciler.core.reason import Cause
+from reconciler.sandbox.environment import home_of
+from reconciler.tasks.model.report import Failure
+from reconciler.tasks.model.usage import NOTHING, Usage
 
 _CAUSES = {
     "usage_limit_reached": Cause.USAGE_LIMIT,

@@ -15,14 +15,14 @@ from msgspec import Struct
 from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec
 from reconciler.agents.dialects import Dialect
 from reconciler.agents.dialects.codex_provider import Route, as_arguments, find_route
-from reconciler.agents.environment import home_of
 from reconciler.agents.narration import call, events, note, output, said
 from reconciler.agents.stream import MESSAGE_MAX, Reading, Stream, Tail, decoded, session_id
+from reconciler.core.reason import Cause
 from reconciler.files import Unreadable, open_regular
-from reconciler.model.reason import Cause
-from reconciler.model.report import Failure
-from reconciler.model.session import Session
-from reconciler.model.usage import NOTHING, Usage
+from reconciler.sandbox.environment import home_of
+from reconciler.tasks.model.report import Failure
+from reconciler.tasks.model.session import Session
+from reconciler.tasks.model.usage import NOTHING, Usage
 
 # A failed turn has no code, only a message. That is the CLI's own, and nothing that the model says gets into it.
 _CAUSES = {

@@ -14,7 +14,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from reconciler.agents.cli_settings import from_toml, read_settings, section
+from reconciler.sandbox.cli_settings import from_toml, read_settings, section
 
 KEYS: tuple[str, ...] = ("CODEX_API_KEY", "OPENAI_API_KEY")
 _PROVIDER = "from_environment"

@@ -12,13 +12,13 @@ from msgspec import Struct
 from reconciler import durable
 from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec
 from reconciler.agents.dialects import Dialect
-from reconciler.agents.environment import home_of
 from reconciler.agents.narration import call, events, note, output
 from reconciler.agents.stream import MESSAGE_MAX, Reading, Stream, Tail, Tails, session_id
-from reconciler.model.reason import Cause
-from reconciler.model.report import Failure
-from reconciler.model.session import Session
-from reconciler.model.usage import NOTHING, Usage
+from reconciler.core.reason import Cause
+from reconciler.sandbox.environment import home_of
+from reconciler.tasks.model.report import Failure
+from reconciler.tasks.model.session import Session
+from reconciler.tasks.model.usage import NOTHING, Usage
 
 # After an API error it exits with the HTTP status, modulo 256. With no way to log in, it exits 41.
 _EXITS = {

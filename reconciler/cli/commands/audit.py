@@ -5,9 +5,9 @@ from datetime import datetime
 
 from reconciler.cli.output import Span, columns, print_json, say
 from reconciler.cli.session import open_workspace
-from reconciler.git.audit import AuditedCommit, landings
-from reconciler.guards.text import one_line
-from reconciler.spec.zones import zone_named
+from reconciler.config.guards.text import one_line
+from reconciler.config.zones import zone_named
+from reconciler.merge.handlers.audit import AuditedCommit, landings
 
 
 def positive(text: str) -> int:

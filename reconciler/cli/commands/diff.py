@@ -6,9 +6,9 @@ from msgspec.structs import asdict
 
 from reconciler.cli.output import complain, print_json, say
 from reconciler.cli.session import open_workspace, scoped_task
-from reconciler.git.views import diff_since_seen, task_diff
-from reconciler.model.change import Change
-from reconciler.model.wording import spoken
+from reconciler.core.wording import spoken
+from reconciler.merge.handlers.views import diff_since_seen, task_diff
+from reconciler.merge.model.change import Change
 
 _STYLES = {"diff ": "bold", "+++": "bold", "---": "bold", "@@": "cyan", "+": "green", "-": "red"}
 

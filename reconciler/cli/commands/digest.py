@@ -4,15 +4,15 @@ import argparse
 
 from reconciler.cli.output import print_json, say
 from reconciler.cli.session import open_workspace
-from reconciler.controllers.attention import needs_you
-from reconciler.controllers.clock import local_time
-from reconciler.controllers.notifications.digest_text import days_since, digest_text, usage_by_team
-from reconciler.controllers.promises import open_promises, promise_json
+from reconciler.core.reason import Reason
 from reconciler.errors import Refused
-from reconciler.model.messaging import MakeRecap, RecapItem
-from reconciler.model.reason import Reason
-from reconciler.model.usage import Usage
-from reconciler.notify.recap import make_recap
+from reconciler.people.controllers.attention import needs_you
+from reconciler.people.controllers.notifications.digest_text import days_since, digest_text, usage_by_team
+from reconciler.people.controllers.promises import open_promises, promise_json
+from reconciler.people.handlers.recap import make_recap
+from reconciler.people.model.messaging import MakeRecap, RecapItem
+from reconciler.tasks.controllers.clock import local_time
+from reconciler.tasks.model.usage import Usage
 
 _HOURS_MAX = 31 * 24
 

@@ -16,18 +16,18 @@ from reconciler.cli.session import (
     waivers_given,
     warn_if_left_alone,
 )
-from reconciler.controllers.budgets import out_of_dollars, today
-from reconciler.controllers.dispatch import Dispatch
-from reconciler.controllers.door import Submission
-from reconciler.controllers.task.overlap import has_own_scope, overlap_warning, overlaps
+from reconciler.config.guards.text import count
 from reconciler.engine.planner import plan
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
-from reconciler.git.commits import require_repository
-from reconciler.guards.text import count
-from reconciler.model.task import Task
-from reconciler.workspace.approvers import local_actor
-from reconciler.workspace.capabilities import write_capabilities
+from reconciler.merge.handlers.commits import require_repository
+from reconciler.people.controllers.door import Submission
+from reconciler.people.handlers.approvers import local_actor
+from reconciler.tasks.controllers.budgets import out_of_dollars, today
+from reconciler.tasks.controllers.dispatch import Dispatch
+from reconciler.tasks.controllers.overlap import has_own_scope, overlap_warning, overlaps
+from reconciler.tasks.handlers.capabilities import write_capabilities
+from reconciler.tasks.model.task import Task
 
 if TYPE_CHECKING:
     from reconciler.api.backlog import Backlog

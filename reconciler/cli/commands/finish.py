@@ -9,24 +9,24 @@ from pathlib import Path
 from reconciler.api.views import Views
 from reconciler.cli.output import complain, print_json, say, spoken_state
 from reconciler.cli.session import complainer, tick_once, warn_if_left_alone
-from reconciler.controllers.explain import subject
-from reconciler.controllers.task.lookup import find_view
+from reconciler.config.guards.text import one_line
+from reconciler.core.reason import Cause
+from reconciler.core.wording import spoken
 from reconciler.engine import loop
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
 from reconciler.files import Unreadable, read_regular
-from reconciler.git.views import task_violations
-from reconciler.guards.text import one_line
-from reconciler.model.attempt import AttemptState
-from reconciler.model.change import ChangeState
-from reconciler.model.reason import Cause
-from reconciler.model.task import TaskState, TaskView
-from reconciler.model.wording import spoken
+from reconciler.integrations.external.incoming import deposit
+from reconciler.merge.handlers.views import task_violations
+from reconciler.merge.model.change import ChangeState
+from reconciler.people.controllers.explain import subject
 from reconciler.process.launcher import RESULT_BYTES_MAX
+from reconciler.store.context import Context
 from reconciler.store.layout import find_owning_root
 from reconciler.store.reports import parse_report
-from reconciler.workspace.context import Context
-from reconciler.workspace.incoming import deposit
+from reconciler.tasks.controllers.lookup import find_view
+from reconciler.tasks.model.attempt import AttemptState
+from reconciler.tasks.model.task import TaskState, TaskView
 
 _WAITS_FOR_OTHERS = (
     ChangeState.REVIEWING,

@@ -10,12 +10,12 @@ import msgspec
 
 from reconciler.cli.output import print_json, say
 from reconciler.cli.session import open_door, open_workspace
-from reconciler.controllers.promises import PrunePromises
-from reconciler.controllers.retention import DAY_S
-from reconciler.guards.text import count
-from reconciler.model.promise import Promise, PromiseState
-from reconciler.model.workspace import Prune
+from reconciler.config.guards.text import count
+from reconciler.core.workspace import Prune
+from reconciler.people.controllers.promises import PrunePromises
+from reconciler.people.model.promise import Promise, PromiseState
 from reconciler.store.gc import prune
+from reconciler.tasks.controllers.retention import DAY_S
 
 
 def _days(text: str) -> float:

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 from reconciler.cli.output import Span, columns, print_json, say
 from reconciler.cli.session import open_workspace
+from reconciler.config.compiled import GateRule, StepRule
+from reconciler.config.guards.ids import id_problem
+from reconciler.config.stages import stages
+from reconciler.config.values import replace
 from reconciler.engine.reconciler import Reconciler
-from reconciler.guards.ids import id_problem
-from reconciler.model.pipeline import Gate, Run, Step, drawn_after
-from reconciler.model.plan import teams_of
-from reconciler.model.task import Task
-from reconciler.spec.compiled import GateRule, StepRule
-from reconciler.spec.stages import stages
-from reconciler.spec.values import replace
+from reconciler.pipelines.model.plan import teams_of
+from reconciler.pipelines.model.run import Gate, Run, Step, drawn_after
+from reconciler.tasks.model.task import Task
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -6,7 +6,7 @@ from reconciler.api.history import COMMON_STATES, PAGE_SIZE, Search, search
 from reconciler.api.views import Json, Views
 from reconciler.cli.output import Span, columns, print_json, say, spoken_state
 from reconciler.cli.session import open_workspace
-from reconciler.guards.text import one_line
+from reconciler.config.guards.text import one_line
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -7,8 +7,11 @@ from pathlib import Path
 
 from reconciler.cli.output import complain, print_json, say
 from reconciler.cli.session import open_door, open_workspace
-from reconciler.controllers.clock import zone
-from reconciler.controllers.promises import (
+from reconciler.core.world import World
+from reconciler.engine.handlers import handle
+from reconciler.engine.reconciler import Reconciler
+from reconciler.errors import Refused
+from reconciler.people.controllers.promises import (
     TEXT_MAX,
     AddPromise,
     ResolvePromise,
@@ -17,11 +20,8 @@ from reconciler.controllers.promises import (
     promise_json,
     promise_line,
 )
-from reconciler.controllers.world import World
-from reconciler.engine.handlers import handle
-from reconciler.engine.reconciler import Reconciler
-from reconciler.errors import Refused
-from reconciler.model.promise import Promise, PromisedTask, Registry
+from reconciler.people.model.promise import Promise, PromisedTask, Registry
+from reconciler.tasks.controllers.clock import zone
 
 _UNITS_S = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _LOCK_PATIENCE_S = 3
@@ -64,7 +64,7 @@ def _sequel(args: argparse.Namespace, world: World) -> PromisedTask | None:
         return None
     if not (args.dispatch and args.team):
         raise Refused("to dispatch a task file later, pass --dispatch FILE, --team TEAM and --task ID together")
-    from reconciler.spec.task_file import load_task_file
+    from reconciler.config.task_file import load_task_file
 
     path = Path(args.dispatch) if Path(args.dispatch).exists() else Path(args.directory, args.dispatch)
     assignment, warnings = load_task_file(path, args.team, world.settings, task_id=args.id)

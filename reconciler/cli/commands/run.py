@@ -7,11 +7,11 @@ from reconciler.cli.actions import is_news, show_actions
 from reconciler.cli.output import print_json, say, styled_state
 from reconciler.cli.progress import follow
 from reconciler.cli.session import follow_up, open_door, open_workspace, warn_if_left_alone
-from reconciler.controllers.dispatch import StartRun
-from reconciler.controllers.task.admission import run_wait_reason
 from reconciler.engine.reconciler import Reconciler
-from reconciler.model.pipeline import Run, RunState
-from reconciler.workspace.approvers import local_actor
+from reconciler.people.handlers.approvers import local_actor
+from reconciler.pipelines.model.run import Run, RunState
+from reconciler.tasks.controllers.admission import run_wait_reason
+from reconciler.tasks.controllers.dispatch import StartRun
 
 
 def _param(text: str) -> tuple[str, str]:

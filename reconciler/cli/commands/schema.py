@@ -13,7 +13,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from reconciler.spec.schemas import schema_files
+    from reconciler.config.schemas import schema_files
 
     folder = Path(args.directory, args.folder)
     files = {folder / name: text.encode() for name, text in schema_files().items()}

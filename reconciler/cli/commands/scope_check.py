@@ -5,17 +5,17 @@ import posixpath
 import sys
 from pathlib import Path
 
+from reconciler.checks.model.evidence import Violation
 from reconciler.cli.output import columns, print_json, say
 from reconciler.cli.session import scoped_task
+from reconciler.config.limits import FILE_BYTES_MAX
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
-from reconciler.git import guard
-from reconciler.git.views import task_violations
-from reconciler.model.evidence import Violation
-from reconciler.model.task import TaskView, scope_of
-from reconciler.spec.limits import FILE_BYTES_MAX
+from reconciler.merge.handlers import guard
+from reconciler.merge.handlers.views import task_violations
+from reconciler.store.context import Context
 from reconciler.store.layout import find_owning_root
-from reconciler.workspace.context import Context
+from reconciler.tasks.model.task import TaskView, scope_of
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -8,12 +8,12 @@ from reconciler.cli.dealings import show_dealings
 from reconciler.cli.outline import show_planned
 from reconciler.cli.output import Span, columns, print_json, say, section, spoken_state
 from reconciler.cli.session import open_workspace
-from reconciler.controllers.clock import local_time
-from reconciler.controllers.explain import subject
-from reconciler.guards.text import one_line
-from reconciler.model.usage import dollars
-from reconciler.model.wording import PASSAGES
+from reconciler.config.guards.text import one_line
+from reconciler.core.wording import PASSAGES
+from reconciler.people.controllers.explain import subject
 from reconciler.store.history import timeline
+from reconciler.tasks.controllers.clock import local_time
+from reconciler.tasks.model.usage import dollars
 
 _SHOWN_ELSEWHERE = ("id", "kind", "state", "reason", "cause", "prompt")
 

@@ -13,13 +13,13 @@ from pathlib import Path
 from reconciler import durable
 from reconciler.cli.output import print_json, say
 from reconciler.cli.session import open_workspace
-from reconciler.controllers.door import require_approver
+from reconciler.config.guards.text import count
 from reconciler.errors import Refused
-from reconciler.guards.text import count
+from reconciler.people.controllers.door import require_approver
+from reconciler.people.handlers.approvers import local_actor
 from reconciler.process import linux, presence
 from reconciler.store.clone_folder import clones_left_by
 from reconciler.store.witness import Witness
-from reconciler.workspace.approvers import local_actor
 
 
 def _stop_attempts(root: Path, patience_s: float) -> int:

@@ -5,9 +5,9 @@ import argparse
 from reconciler.api.views import Json, Views
 from reconciler.cli.output import Span, columns, print_json, say, section, spoken_state
 from reconciler.cli.session import open_workspace
-from reconciler.controllers.attention import Need, needs_you
-from reconciler.guards.text import one_line
-from reconciler.model.usage import dollars
+from reconciler.config.guards.text import one_line
+from reconciler.people.controllers.attention import Need, needs_you
+from reconciler.tasks.model.usage import dollars
 
 _QUEUED_SHOWN = 20
 _NEEDS_SHOWN = 20

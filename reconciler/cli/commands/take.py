@@ -5,9 +5,9 @@ import time
 
 from reconciler.cli.output import print_json, say
 from reconciler.cli.session import open_door, open_workspace, scoped_task, tick_once
-from reconciler.controllers.people.takeover import Take
 from reconciler.errors import Refused
-from reconciler.model.task import TaskState
+from reconciler.people.controllers.stepping_in.takeover import Take
+from reconciler.tasks.model.task import TaskState
 
 _LOOK_EVERY_S = 0.1
 

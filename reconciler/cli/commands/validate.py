@@ -5,10 +5,10 @@ import os
 from pathlib import Path
 
 from reconciler.cli.output import complain, print_json, say
+from reconciler.config.catalog import SETTINGS_FILE, pipeline_paths, refuse_shared_ids
+from reconciler.config.findings import Finding, Invalid, errors_in
+from reconciler.config.guards.text import count
 from reconciler.errors import Refused
-from reconciler.guards.text import count
-from reconciler.spec.catalog import SETTINGS_FILE, pipeline_paths, refuse_shared_ids
-from reconciler.spec.findings import Finding, Invalid, errors_in
 from reconciler.store.layout import find_root
 
 
@@ -27,7 +27,7 @@ def _root_of(path: Path, directory: str) -> Path | None:
 
 
 def _check(root: Path | None, paths: list[Path]) -> list[Finding]:
-    from reconciler.spec.validate import check_settings, load_pipeline
+    from reconciler.config.validate import check_settings, load_pipeline
 
     findings: list[Finding] = []
     settings = None
@@ -43,7 +43,7 @@ def _check(root: Path | None, paths: list[Path]) -> list[Finding]:
 
 
 def run(args: argparse.Namespace) -> int:
-    from reconciler.spec.backlog import SUFFIXES
+    from reconciler.config.backlog import SUFFIXES
 
     groups: dict[Path | None, list[Path]] = {}
     names: list[str] = args.files

@@ -6,10 +6,10 @@ import contextlib
 from reconciler.cli.output import complain, print_json
 from reconciler.cli.progress import narrating
 from reconciler.cli.session import complainer, open_workspace
+from reconciler.core.mutation import Move
 from reconciler.engine import loop
 from reconciler.engine.planner import Plan
-from reconciler.model.mutation import Move
-from reconciler.model.task_queues import has_open_work
+from reconciler.tasks.model.queues import has_open_work
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

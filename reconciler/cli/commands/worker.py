@@ -9,11 +9,11 @@ import os
 from pathlib import Path
 
 from reconciler.cli.output import complain
+from reconciler.config.catalog import SETTINGS_FILE
+from reconciler.config.values import replace
 from reconciler.errors import Refused
 from reconciler.integrations.temporal.executor import INSTALL_HINT, is_installed
-from reconciler.spec.catalog import SETTINGS_FILE
-from reconciler.spec.values import replace
-from reconciler.workspace.context import Context
+from reconciler.store.context import Context
 
 
 def _positive(text: str) -> int:
@@ -39,9 +39,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     if not is_installed():
         raise Refused(f"a worker needs the Temporal library: {INSTALL_HINT}")
+    from reconciler.config.settings_file import SettingsFile, freeze_settings
+    from reconciler.config.validate import load_settings
     from reconciler.integrations.temporal.worker import serve
-    from reconciler.spec.settings_file import SettingsFile, freeze_settings
-    from reconciler.spec.validate import load_settings
 
     folder = Path(args.directory).resolve()
     if not folder.is_dir():

@@ -5,18 +5,19 @@ import shutil
 import subprocess
 from collections.abc import Iterator
 
-from reconciler.agents import own_sandbox, sandbox, trial
+from reconciler.agents import own_sandbox, trial
 from reconciler.agents.dialects import CLIS, dialect_of
-from reconciler.agents.environment import allowed_environment
 from reconciler.agents.launch import located
 from reconciler.agents.own_sandbox import BUBBLEWRAP_FIX
 from reconciler.cli.doctor import Diagnosis
+from reconciler.config.compiled import Argv
+from reconciler.config.guards.secrets import redact
+from reconciler.config.guards.text import one_line
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
-from reconciler.guards.secrets import redact
-from reconciler.guards.text import one_line
-from reconciler.spec.compiled import Argv
-from reconciler.workspace.context import Context
+from reconciler.sandbox import bubblewrap
+from reconciler.sandbox.environment import allowed_environment
+from reconciler.store.context import Context
 
 
 def check(reconciler: Reconciler) -> Iterator[Diagnosis]:
@@ -47,7 +48,7 @@ def _check_agent(context: Context, name: str) -> Iterator[Diagnosis]:
         return
     command = located((found if "/" in program else program, *words), context.layout.root)
     yield _check_start(context, name, command, found, env)
-    if team.sandbox == "off" or (team.sandbox == "auto" and sandbox.why_unavailable()):
+    if team.sandbox == "off" or (team.sandbox == "auto" and bubblewrap.why_unavailable()):
         spec = trial.trial_spec(trial.trial_sandbox(context, name), command)
         if problem := own_sandbox.why_broken(spec, env):
             yield Diagnosis(title, "error", problem, own_sandbox.FIX)
@@ -63,7 +64,7 @@ def _check_start(context: Context, name: str, command: Argv, found: str, env: di
     team, title = context.settings.teams[name], f"agent {name}"
     package = dialect_of(team.agent).package
     fix = f"npm install -g {package}" if package else f"check teams.{name}.command"
-    if team.sandbox in ("required", "strict") and sandbox.why_unavailable(strict=team.sandbox == "strict"):
+    if team.sandbox in ("required", "strict") and bubblewrap.why_unavailable(strict=team.sandbox == "strict"):
         return Diagnosis(title, "warning", f"{found} was not started, since its sandbox does not work")
     try:
         done = trial.start_program(context, name, command)
@@ -76,7 +77,7 @@ def _check_start(context: Context, name: str, command: Argv, found: str, env: di
         said = one_line(redact(done.stdout or done.stderr), 100)
         return Diagnosis(title, "ok", found if team.agent == "command" else f"{found}: {said}")
     said = one_line(redact((done.stderr.strip() or done.stdout.strip()).rpartition("\n")[2]), 300) or "not found"
-    where = " in the sandbox" if sandbox.is_on(team.sandbox) else ""
+    where = " in the sandbox" if bubblewrap.is_on(team.sandbox) else ""
     fix = (where and _path_fix(found, env)) or fix
     return Diagnosis(title, "error", f"{found} does not start{where} (exit {done.returncode}): {said}", fix)
 
@@ -95,7 +96,7 @@ def _check_sandbox(context: Context, names: list[str]) -> Iterator[Diagnosis]:
         return ", ".join(name for name in names if context.settings.teams[name].sandbox == mode)
 
     exposed = "could change our state, approve their own work or read our keys; we can detect but not prevent"
-    problem = sandbox.why_unavailable()
+    problem = bubblewrap.why_unavailable()
     if problem is None:
         yield Diagnosis("sandbox", "ok", "bubblewrap works")
     if problem and those("required"):

@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 
 from reconciler.cli.doctor import Diagnosis
-from reconciler.controllers.budgets import today
+from reconciler.config.guards.text import count, one_line
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
-from reconciler.guards.text import count, one_line
 from reconciler.integrations.cokacdir.calls import bot_of
 from reconciler.integrations.cokacdir.client import HISTORY_SINCE, Bot
 from reconciler.integrations.legacy_files.model import ReadTimers
 from reconciler.integrations.legacy_files.timers import is_overdue, known_timers, running_outside
 from reconciler.integrations.temporal.executor import INSTALL_HINT, is_installed
+from reconciler.tasks.controllers.budgets import today
 
 _UPGRADE = "upgrade cokacdir to 0.8.1 or later"
 

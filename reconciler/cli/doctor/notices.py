@@ -3,18 +3,18 @@
 from collections.abc import Iterator
 
 from reconciler.cli.doctor import Diagnosis
-from reconciler.controllers.notifications.backoff import configured_channels
-from reconciler.controllers.notifications.notices import Notice, NoticeState
+from reconciler.config.guards.text import count
+from reconciler.config.settings import TelegramSettings
+from reconciler.core.notices import Notice, NoticeState
+from reconciler.core.workspace import Problem
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
-from reconciler.guards.text import count
-from reconciler.model.notice import Channel
-from reconciler.model.workspace import Problem
-from reconciler.notify.credentials import secret, team_sharing_the_bot, variable
-from reconciler.notify.services import load_services
-from reconciler.notify.telegram import Bot, CallFailed, chat_id
-from reconciler.spec.settings import TelegramSettings
-from reconciler.workspace.context import Context
+from reconciler.people.controllers.notifications.backoff import configured_channels
+from reconciler.people.handlers.credentials import secret, team_sharing_the_bot, variable
+from reconciler.people.handlers.services import load_services
+from reconciler.people.model.channels import Channel
+from reconciler.people.telegram.client import Bot, CallFailed, chat_id
+from reconciler.store.context import Context
 
 LINK_KINDS = ("channel", "listener")
 """The records whose problems are told here."""

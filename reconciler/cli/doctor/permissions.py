@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from reconciler.cli.doctor import Diagnosis
+from reconciler.config.catalog import SETTINGS_FILE, pipeline_paths
 from reconciler.engine.reconciler import Reconciler
-from reconciler.spec.catalog import SETTINGS_FILE, pipeline_paths
-from reconciler.workspace.approvers import user_name
+from reconciler.people.handlers.approvers import user_name
 
 _NAME = "permissions"
 

@@ -8,8 +8,8 @@ from reconciler.cli.doctor import Diagnosis
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
 from reconciler.git.command import Git
-from reconciler.git.commits import require_repository
 from reconciler.git.repository import Repository
+from reconciler.merge.handlers.commits import require_repository
 
 _OLDEST = (2, 38)  # It brought `merge-tree --write-tree`.
 

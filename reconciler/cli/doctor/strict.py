@@ -3,20 +3,20 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from reconciler.agents import sandbox
 from reconciler.agents.dialects import dialect_of
-from reconciler.agents.environment import allowed_environment
 from reconciler.agents.own_sandbox import BUBBLEWRAP_FIX
-from reconciler.agents.strict import vendors
-from reconciler.agents.strict.preconditions import checked_access, operators_proxies, real_home
 from reconciler.cli.doctor import Diagnosis
 from reconciler.cli.package_hosts import package_hosts
 from reconciler.cli.project_kinds import kinds_of
+from reconciler.config.settings import TeamSettings
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
-from reconciler.model.attempt import ExecutorKind
-from reconciler.spec.settings import TeamSettings
-from reconciler.workspace.context import Context, without_our_secrets
+from reconciler.sandbox import bubblewrap
+from reconciler.sandbox.environment import allowed_environment
+from reconciler.sandbox.strict import vendors
+from reconciler.sandbox.strict.preconditions import checked_access, operators_proxies, real_home
+from reconciler.store.context import Context, without_our_secrets
+from reconciler.tasks.model.attempt import ExecutorKind
 
 _SECRET_NAME = re.compile(r"(?:KEY|TOKEN|SECRET|PASSWORD|CREDENTIALS?)(?:_ID)?$|SECRET")
 _OPT_OUT = (
@@ -62,7 +62,7 @@ def _starts_here(team: TeamSettings) -> bool:
 
 def machine_obstacle(environment: Mapping[str, str], held: str, *, is_error: bool = True) -> Diagnosis | None:
     """What keeps this machine from making any strict sandbox. `held` says what waits for it."""
-    problem, fix = sandbox.why_unavailable(strict=True), BUBBLEWRAP_FIX
+    problem, fix = bubblewrap.why_unavailable(strict=True), BUBBLEWRAP_FIX
     try:
         real_home(environment)
         operators_proxies(environment)

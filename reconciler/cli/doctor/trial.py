@@ -9,22 +9,22 @@ import shlex
 import sys
 from collections.abc import Iterator
 
+from reconciler.checks.model.jobs import CheckEnvironment, Trial
 from reconciler.cli.doctor import Diagnosis
 from reconciler.cli.output import complain
+from reconciler.config.placeholders import fill
+from reconciler.config.settings import Settings
+from reconciler.config.terms import present_terms
+from reconciler.config.values import replace
+from reconciler.core.effects import EffectResult, ResultOf
 from reconciler.engine.reconciler import Reconciler
-from reconciler.git.commits import require_repository
 from reconciler.git.fresh_clone import remove_checkout
-from reconciler.model.change import branch_of
-from reconciler.model.check_jobs import CheckEnvironment, Trial
-from reconciler.model.effects import EffectResult, ResultOf
-from reconciler.model.sandbox import SandboxSpec
+from reconciler.merge.handlers.commits import require_repository
+from reconciler.merge.model.change import branch_of
 from reconciler.process import claims
-from reconciler.spec.placeholders import fill
-from reconciler.spec.settings import Settings
-from reconciler.spec.terms import present_terms
-from reconciler.spec.values import replace
-from reconciler.workspace.context import Context
-from reconciler.workspace.jobs import advance_job, answer_path, result_of
+from reconciler.sandbox.model import SandboxSpec
+from reconciler.store.context import Context
+from reconciler.store.jobs import advance_job, answer_path, result_of
 
 _COMMAND_S = 3600  # A task's default `timeout_minutes`.
 _NAME = "trial"

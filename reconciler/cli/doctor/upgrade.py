@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from reconciler.cli.doctor import Diagnosis
-from reconciler.controllers.world import World
+from reconciler.core.workspace import Workspace
+from reconciler.core.world import World
 from reconciler.engine.reconciler import Reconciler
-from reconciler.model.workspace import Workspace
 
 _NAMED_MAX = 5
 

@@ -5,15 +5,15 @@ from pathlib import Path
 
 from reconciler.cli.doctor import Diagnosis
 from reconciler.cli.doctor.notices import LINK_KINDS
+from reconciler.config.catalog import SETTINGS_FILE
+from reconciler.config.guards.text import count, duration
+from reconciler.config.validate import check_settings
+from reconciler.core.workspace import LowDisk, Problem
 from reconciler.engine.health import read_health, why_not_ticking
 from reconciler.engine.reconciler import Reconciler
-from reconciler.guards.text import count, duration
-from reconciler.model.workspace import LowDisk, Problem
-from reconciler.spec.catalog import SETTINGS_FILE
-from reconciler.spec.validate import check_settings
+from reconciler.people.handlers.approvers import user_name
+from reconciler.store.disk import low_disk
 from reconciler.web.token import HOW_TO_CHOOSE, chosen_token, token_problem
-from reconciler.workspace.approvers import user_name
-from reconciler.workspace.disk import low_disk
 
 
 def check_workspace(reconciler: Reconciler) -> Iterator[Diagnosis]:

@@ -1,10 +1,9 @@
 """Follows the schedule of each attempt that a cokacdir bot runs, from `--cron` to its end."""
 
-from reconciler.controllers.base import Controller
-from reconciler.controllers.jobs import JobError, job_controller
-from reconciler.controllers.notifications.notices import clean, notify
-from reconciler.controllers.task.lookup import task_view
-from reconciler.controllers.world import World
+from reconciler.core.controller import Controller
+from reconciler.core.jobs import JobError, job_controller
+from reconciler.core.notices import clean, notify
+from reconciler.core.world import World
 from reconciler.integrations.cokacdir.model import (
     AskHistory,
     Booking,
@@ -15,9 +14,10 @@ from reconciler.integrations.cokacdir.model import (
     Withdraw,
 )
 from reconciler.integrations.cokacdir.proof import PROOF_EVERY_S, failed_query, is_look_due, judge
-from reconciler.model.attempt import Attempt, AttemptState, ExecutorKind
-from reconciler.model.claims import ClaimOn
-from reconciler.model.task import Task, TaskView
+from reconciler.tasks.controllers.lookup import task_view
+from reconciler.tasks.model.attempt import Attempt, AttemptState, ExecutorKind
+from reconciler.tasks.model.effects import ClaimOn
+from reconciler.tasks.model.task import Task, TaskView
 
 _LOOK_EVERY_S = 30
 

@@ -6,10 +6,13 @@ from pathlib import Path
 import msgspec
 
 from reconciler import durable
+from reconciler.config.compiled import digest
+from reconciler.config.guards.secrets import redact
+from reconciler.config.guards.text import one_line, printable
+from reconciler.config.settings import TeamSettings
+from reconciler.core.record import Record
 from reconciler.errors import Refused
 from reconciler.files import read_tail
-from reconciler.guards.secrets import redact
-from reconciler.guards.text import one_line, printable
 from reconciler.integrations.cokacdir.client import Bot, Declined, says_ok
 from reconciler.integrations.cokacdir.model import (
     AskHistory,
@@ -20,11 +23,8 @@ from reconciler.integrations.cokacdir.model import (
     Withdraw,
 )
 from reconciler.integrations.cokacdir.relay import relay
-from reconciler.model.base import Record
-from reconciler.model.task import OUTCOMES
-from reconciler.spec.compiled import digest
-from reconciler.spec.settings import TeamSettings
-from reconciler.workspace.context import Context, without_our_secrets
+from reconciler.store.context import Context, without_our_secrets
+from reconciler.tasks.model.task import OUTCOMES
 
 _SCHEDULE_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]*")
 _DENIED = "not found or access denied"

@@ -12,9 +12,9 @@ from typing import Any, TypeVar
 import msgspec
 
 from reconciler import durable
+from reconciler.config.guards.text import one_line
 from reconciler.errors import Refused
-from reconciler.guards.text import one_line
-from reconciler.workspace.keys import read_key
+from reconciler.store.context import read_key
 
 T = TypeVar("T")
 

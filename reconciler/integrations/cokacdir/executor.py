@@ -1,17 +1,16 @@
 """Attempts that a cokacdir bot runs. Every call to it is a job of the attempt's booking, and this reads the outcome."""
 
-from reconciler.executors.activity import latest_life
-from reconciler.executors.claims import refused, reported
-from reconciler.guards.text import one_line
+from reconciler.config.guards.text import one_line
+from reconciler.config.values import replace
+from reconciler.core.reason import Cause
 from reconciler.integrations.cokacdir.model import Booking, BookingState
-from reconciler.model.claims import Claim
-from reconciler.model.reason import Cause
-from reconciler.model.report import AttemptStatus, Failure, Proof
-from reconciler.model.task import TaskView
-from reconciler.model.task_effects import Want
-from reconciler.spec.values import replace
-from reconciler.workspace.context import Context
-from reconciler.workspace.incoming import make_way_in, read_claim
+from reconciler.integrations.external.claims import refused, reported
+from reconciler.integrations.external.incoming import make_way_in, read_claim
+from reconciler.store.context import Context
+from reconciler.tasks.handlers.activity import latest_life
+from reconciler.tasks.model.effects import Claim, Want
+from reconciler.tasks.model.report import AttemptStatus, Failure, Proof
+from reconciler.tasks.model.task import TaskView
 
 
 def drive(context: Context, task: TaskView, want: Want) -> bool:

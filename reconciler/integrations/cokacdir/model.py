@@ -3,13 +3,13 @@
 from enum import StrEnum
 from typing import Literal
 
-from reconciler.model.base import Record, initial
-from reconciler.model.effects import SIMULATED, Job, Outside
-from reconciler.model.machine import StateMachine
-from reconciler.model.report import Proof, Report
-from reconciler.model.task import TaskView
-from reconciler.spec.settings import TeamSettings
-from reconciler.spec.values import Value
+from reconciler.config.settings import TeamSettings
+from reconciler.config.values import Value
+from reconciler.core.effects import SIMULATED, Job, Outside
+from reconciler.core.machine import StateMachine
+from reconciler.core.record import Record, initial
+from reconciler.tasks.model.report import Proof, Report
+from reconciler.tasks.model.task import TaskView
 
 
 class ScheduleHistory(Value, frozen=True, kw_only=True):

@@ -2,12 +2,12 @@
 
 from math import inf
 
-from reconciler.controllers.jobs import JobError
-from reconciler.controllers.world import World
-from reconciler.guards.text import duration
+from reconciler.config.guards.text import duration
+from reconciler.core.jobs import JobError
+from reconciler.core.record import Record
+from reconciler.core.world import World
 from reconciler.integrations.cokacdir.model import ScheduleHistory
-from reconciler.model.base import Record
-from reconciler.model.report import Proof
+from reconciler.tasks.model.report import Proof
 
 PROOF_EVERY_S = 5
 

@@ -1,18 +1,18 @@
 """A report with a true hint gets one relay: a wake of the coordinator, or else a notice."""
 
-from reconciler.controllers.base import Controller
-from reconciler.controllers.closeout import outcome_of, relay_hints
-from reconciler.controllers.jobs import JobError, job_controller
-from reconciler.controllers.notifications.notices import clean, notify
-from reconciler.controllers.promises import open_promises, promise_line
-from reconciler.controllers.task.lookup import task_of, task_view
-from reconciler.controllers.world import World
-from reconciler.guards.text import one_line
+from reconciler.config.guards.text import one_line
+from reconciler.config.values import replace
+from reconciler.core.controller import Controller
+from reconciler.core.jobs import JobError, job_controller
+from reconciler.core.notices import clean, notify
+from reconciler.core.world import World
 from reconciler.integrations.cokacdir.model import Relay, RelayState, Wake
 from reconciler.integrations.legacy_files.model import Pickup
-from reconciler.model.change import Change, ChangeState
-from reconciler.model.task import Task, TaskState, TaskView, view_of
-from reconciler.spec.values import replace
+from reconciler.merge.model.change import Change, ChangeState
+from reconciler.people.controllers.promises import open_promises, promise_line
+from reconciler.tasks.controllers.closeout import outcome_of, relay_hints
+from reconciler.tasks.controllers.lookup import task_of, task_view
+from reconciler.tasks.model.task import Task, TaskState, TaskView, view_of
 
 
 def bot_teams(world: World) -> list[str]:

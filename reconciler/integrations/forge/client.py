@@ -15,8 +15,8 @@ import httpx
 import msgspec
 
 from reconciler import __version__, durable
+from reconciler.config.guards.text import one_line
 from reconciler.errors import Refused
-from reconciler.guards.text import one_line
 
 T = TypeVar("T")
 

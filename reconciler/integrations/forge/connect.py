@@ -5,13 +5,13 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
+from reconciler.config.settings import ForgeSettings
 from reconciler.integrations.forge.client import ForgeError
 from reconciler.integrations.forge.gitea import Gitea
 from reconciler.integrations.forge.github import GitHub
 from reconciler.integrations.forge.rest import RestForge
 from reconciler.integrations.forge.seam import Forge
-from reconciler.spec.settings import ForgeSettings
-from reconciler.workspace.context import Context
+from reconciler.store.context import Context
 
 _ADAPTERS = {"github": GitHub, "gitea": Gitea}
 

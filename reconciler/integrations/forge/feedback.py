@@ -2,8 +2,8 @@
 
 from collections.abc import Container
 
-from reconciler.guards.secrets import redact
-from reconciler.guards.text import one_line, printable
+from reconciler.config.guards.secrets import redact
+from reconciler.config.guards.text import one_line, printable
 from reconciler.integrations.forge.connect import Trust
 from reconciler.integrations.forge.model import FailedCheck, Remark
 from reconciler.integrations.forge.seam import Forge, Pull

@@ -4,17 +4,13 @@ An issue gives the task its words and nothing else. They are never read as a tas
 them can set a term.
 """
 
-from reconciler.controllers.dispatch import Dispatch
-from reconciler.controllers.door import Submission
-from reconciler.controllers.notifications.notices import clean, notify
-from reconciler.controllers.people.questions import AnswerQuestion
-from reconciler.controllers.pipeline.runs import id_taken
-from reconciler.controllers.request import Actor, Role
-from reconciler.controllers.task.admission import unaffordable
-from reconciler.controllers.task.lifecycle import finish, withdraw
-from reconciler.controllers.task.lookup import find_view
-from reconciler.controllers.world import World
-from reconciler.guards.text import one_line
+from reconciler.config.compiled import TaskFile, digest
+from reconciler.config.guards.text import one_line
+from reconciler.config.settings import ForgeSettings
+from reconciler.config.values import replace
+from reconciler.core.notices import clean, notify
+from reconciler.core.reason import Action, Cause, Reason
+from reconciler.core.world import World
 from reconciler.integrations.forge.model import (
     ForgeIssue,
     IssueState,
@@ -26,14 +22,18 @@ from reconciler.integrations.forge.model import (
     task_id_of,
 )
 from reconciler.integrations.forge.texts import issue_comment
-from reconciler.model.input_request import approval_fingerprint
-from reconciler.model.people import Verb
-from reconciler.model.pull_request import FromIssue
-from reconciler.model.reason import Action, Cause, Reason
-from reconciler.model.task import Cancellation, Task, TaskFields, TaskState
-from reconciler.spec.compiled import TaskFile, digest
-from reconciler.spec.settings import ForgeSettings
-from reconciler.spec.values import replace
+from reconciler.merge.model.pull_request import FromIssue
+from reconciler.people.controllers.door import Submission
+from reconciler.people.controllers.request import Actor, Role
+from reconciler.people.controllers.stepping_in.questions import AnswerQuestion
+from reconciler.people.model.dealings import Verb
+from reconciler.people.model.input_request import approval_fingerprint
+from reconciler.pipelines.controllers.runs import id_taken
+from reconciler.tasks.controllers.admission import unaffordable
+from reconciler.tasks.controllers.dispatch import Dispatch
+from reconciler.tasks.controllers.lifecycle import finish, withdraw
+from reconciler.tasks.controllers.lookup import find_view
+from reconciler.tasks.model.task import Cancellation, Task, TaskFields, TaskState
 
 _ACTIVE = (IssueState.FOLLOWED, IssueState.WITHDRAWN)
 

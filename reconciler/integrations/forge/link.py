@@ -1,15 +1,15 @@
 """When to talk to the forge, and what to do when it does not answer. Only the tasks that need it wait for it."""
 
-from reconciler.controllers.base import Controller, each_pass
-from reconciler.controllers.jobs import JobError, job_controller
-from reconciler.controllers.notifications.notices import clean, notify
-from reconciler.controllers.problems import isolated, report_problem
-from reconciler.controllers.world import World
-from reconciler.guards.text import one_line
+from reconciler.config.guards.text import one_line
+from reconciler.config.settings import ForgeSettings
+from reconciler.core.controller import Controller, each_pass
+from reconciler.core.jobs import JobError, job_controller
+from reconciler.core.notices import clean, notify
+from reconciler.core.problems import isolated, report_problem
+from reconciler.core.world import World
 from reconciler.integrations.forge import issues, pulls
 from reconciler.integrations.forge.model import ForgeIssue, ForgeLink, IssueState, LinkState, Sync, Synced, Trouble
-from reconciler.model.pull_request import PullRequest, PullRequestState
-from reconciler.spec.settings import ForgeSettings
+from reconciler.merge.model.pull_request import PullRequest, PullRequestState
 
 _QUIET_FAILURES = 3
 _REST_MAX_S = 300

@@ -7,12 +7,12 @@ it saw. That makes it safe to run again after a kill. Each answer says what it i
 
 from enum import StrEnum
 
-from reconciler.model.base import Record, initial
-from reconciler.model.effects import SIMULATED, Facts, Job, Outside
-from reconciler.model.machine import StateMachine
-from reconciler.model.pull_request import OpenState
-from reconciler.spec.compiled import digest
-from reconciler.spec.values import Value
+from reconciler.config.compiled import digest
+from reconciler.config.values import Value
+from reconciler.core.effects import SIMULATED, Facts, Job, Outside
+from reconciler.core.machine import StateMachine
+from reconciler.core.record import Record, initial
+from reconciler.merge.model.pull_request import OpenState
 
 
 class LinkState(StrEnum):

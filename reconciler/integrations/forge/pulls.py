@@ -2,27 +2,27 @@
 
 from functools import partial
 
-from reconciler.controllers.merge.publishing import cancel_opening, give_up_opening, opened, wait_for_merge
-from reconciler.controllers.merge.pull_requests import end_unmerged, is_awaiting_merge, is_on_the_forge, note_state
-from reconciler.controllers.merge.stages import escalate
-from reconciler.controllers.notifications.notices import clean, notify
-from reconciler.controllers.people.notes import add_note
-from reconciler.controllers.people.revision import send_to_agent
-from reconciler.controllers.problems import report_problem
-from reconciler.controllers.task.lookup import task_of, task_view
-from reconciler.controllers.world import World
-from reconciler.guards.text import count, one_line
+from reconciler.config.guards.text import count, one_line
+from reconciler.config.settings import ForgeSettings
+from reconciler.config.values import replace
+from reconciler.core.notices import clean, notify
+from reconciler.core.problems import report_problem
+from reconciler.core.reason import Action, Cause, Reason
+from reconciler.core.world import World
 from reconciler.integrations.forge.issues import issue_of
 from reconciler.integrations.forge.model import FailedCheck, PullNews, PullToFollow, PullToOpen, Remark, Synced
 from reconciler.integrations.forge.texts import fenced, pull_request_body, pull_request_title
-from reconciler.model.change import Change
-from reconciler.model.people import CHECKS_ONLY, Verb
-from reconciler.model.pull_request import OnForge, PullRequest, PullRequestState
-from reconciler.model.reason import Action, Cause, Reason
-from reconciler.model.task import Task, TaskState, pull_request_of, terms_of
-from reconciler.model.usage import Budget
-from reconciler.spec.settings import ForgeSettings
-from reconciler.spec.values import replace
+from reconciler.merge.controllers.publishing import cancel_opening, give_up_opening, opened, wait_for_merge
+from reconciler.merge.controllers.pull_requests import end_unmerged, is_awaiting_merge, is_on_the_forge, note_state
+from reconciler.merge.controllers.stages import escalate
+from reconciler.merge.model.change import Change
+from reconciler.merge.model.pull_request import OnForge, PullRequest, PullRequestState
+from reconciler.people.controllers.stepping_in.notes import add_note
+from reconciler.people.controllers.stepping_in.revision import send_to_agent
+from reconciler.people.model.dealings import CHECKS_ONLY, Verb
+from reconciler.tasks.controllers.lookup import task_of, task_view
+from reconciler.tasks.model.task import Task, TaskState, pull_request_of, terms_of
+from reconciler.tasks.model.usage import Budget
 
 _WATCHED = (PullRequestState.RESTING, PullRequestState.LOOKING)
 

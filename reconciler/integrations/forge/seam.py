@@ -7,8 +7,8 @@ from abc import ABC, abstractmethod
 from datetime import datetime
 from typing import Literal
 
-from reconciler.model.pull_request import OpenState
-from reconciler.spec.values import Value
+from reconciler.config.values import Value
+from reconciler.merge.model.pull_request import OpenState
 
 
 class Issue(Value, frozen=True, kw_only=True):

@@ -4,10 +4,12 @@ import contextlib
 import re
 from collections.abc import Generator
 
+from reconciler.config.guards.secrets import redact
+from reconciler.config.guards.text import one_line
+from reconciler.config.guards.waivers import blocking_objections
+from reconciler.config.settings import ForgeSettings
+from reconciler.config.values import replace
 from reconciler.errors import Refused
-from reconciler.guards.secrets import redact
-from reconciler.guards.text import one_line
-from reconciler.guards.waivers import blocking_objections
 from reconciler.integrations.forge.client import ForgeError, RateLimited
 from reconciler.integrations.forge.connect import connect, trust_in
 from reconciler.integrations.forge.feedback import failed_checks, remarks, words_of
@@ -28,9 +30,7 @@ from reconciler.integrations.forge.model import (
 from reconciler.integrations.forge.rest import unless
 from reconciler.integrations.forge.seam import Forge, Issue
 from reconciler.integrations.forge.visible import visible_text, without_invisible
-from reconciler.spec.settings import ForgeSettings
-from reconciler.spec.values import replace
-from reconciler.workspace.context import Context
+from reconciler.store.context import Context
 
 _NEW_ISSUES_MAX = 50
 _COMMENTS_WRITTEN_MAX = 20

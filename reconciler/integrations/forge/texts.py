@@ -3,11 +3,11 @@
 import re
 import textwrap
 
-from reconciler.guards.secrets import redact
-from reconciler.guards.text import one_line, printable
-from reconciler.model.change import ChangeState
-from reconciler.model.evidence import failure_with_targets_tests, flakiness
-from reconciler.model.task import TaskState, TaskView, change_of
+from reconciler.checks.model.evidence import failure_with_targets_tests, flakiness
+from reconciler.config.guards.secrets import redact
+from reconciler.config.guards.text import one_line, printable
+from reconciler.merge.model.change import ChangeState
+from reconciler.tasks.model.task import TaskState, TaskView, change_of
 
 _QUOTED_CHARACTERS_MAX = 8000
 _COLUMNS = 100

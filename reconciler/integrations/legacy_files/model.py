@@ -2,13 +2,13 @@
 
 from enum import StrEnum
 
-from reconciler.model.base import Record, initial
-from reconciler.model.claims import Claim
-from reconciler.model.effects import Query
-from reconciler.model.machine import StateMachine
-from reconciler.model.report import Proof, Report
-from reconciler.model.task import Outcome, Round
-from reconciler.spec.values import Value
+from reconciler.config.values import Value
+from reconciler.core.effects import Query
+from reconciler.core.machine import StateMachine
+from reconciler.core.record import Record, initial
+from reconciler.tasks.model.effects import Claim
+from reconciler.tasks.model.report import Proof, Report
+from reconciler.tasks.model.task import Outcome, Round
 
 
 class PickupState(StrEnum):

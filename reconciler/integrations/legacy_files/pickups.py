@@ -1,21 +1,21 @@
 """Closes out the results of tasks that we did not dispatch, once the operator has turned that on."""
 
-from reconciler.controllers.base import Controller, each_pass
-from reconciler.controllers.closeout import closeout_controller, relay_hints
-from reconciler.controllers.jobs import JobError, job_controller
-from reconciler.controllers.notifications.notices import clean, notify
-from reconciler.controllers.promises import record_followups
-from reconciler.controllers.world import World
-from reconciler.guards.text import one_line
+from reconciler.config.guards.text import one_line
+from reconciler.core.controller import Controller, each_pass
+from reconciler.core.jobs import JobError, job_controller
+from reconciler.core.notices import clean, notify
+from reconciler.core.reason import Reason
+from reconciler.core.world import World
 from reconciler.integrations.cokacdir.model import AskHistory, ScheduleHistory
 from reconciler.integrations.cokacdir.proof import PROOF_EVERY_S, failed_query, is_look_due, judge
 from reconciler.integrations.cokacdir.relays import bot_teams, build_relay
 from reconciler.integrations.legacy_files.model import NewResults, OpenResult, Pickup, PickupState
 from reconciler.integrations.legacy_files.timers import timer_team
-from reconciler.model.closeout_files import verdict_of
-from reconciler.model.reason import Reason
-from reconciler.model.report import Proof, Report
-from reconciler.model.task import Outcome, TaskState
+from reconciler.people.controllers.promises import record_followups
+from reconciler.tasks.controllers.closeout import closeout_controller, relay_hints
+from reconciler.tasks.model.closeout_files import verdict_of
+from reconciler.tasks.model.report import Proof, Report
+from reconciler.tasks.model.task import Outcome, TaskState
 
 _PROVING_MAX = 4
 

@@ -2,14 +2,14 @@
 
 import os
 
-from reconciler.guards.ids import id_problem
+from reconciler.config.guards.ids import id_problem
+from reconciler.integrations.external.incoming import MARKERS, RESULT, read_claim_file, task_named_by, written_at
 from reconciler.integrations.legacy_files.model import FoundResults, NewResults, OpenResult, Pickup
-from reconciler.model.claims import Claim
-from reconciler.model.pipeline import Step
-from reconciler.model.task import Task
-from reconciler.workspace.context import Context
-from reconciler.workspace.events import listing
-from reconciler.workspace.incoming import MARKERS, RESULT, read_claim_file, task_named_by, written_at
+from reconciler.pipelines.handlers.events import listing
+from reconciler.pipelines.model.run import Step
+from reconciler.store.context import Context
+from reconciler.tasks.model.effects import Claim
+from reconciler.tasks.model.task import Task
 
 _CLOSED = (*MARKERS, ".collector_result.json")
 _RESULTS_PER_PASS = 200

@@ -7,13 +7,13 @@ from typing import Any, cast
 
 import msgspec
 
+from reconciler.config.guards.ids import id_problem
+from reconciler.config.guards.text import one_line
+from reconciler.config.values import replace
 from reconciler.files import Unreadable, read_text, signature
-from reconciler.guards.ids import id_problem
-from reconciler.guards.text import one_line
 from reconciler.integrations.legacy_files.model import ReadTimers, Timer, TimerFile
-from reconciler.model.trigger import TeamOfOutsideTask
-from reconciler.spec.values import replace
-from reconciler.workspace.context import Context
+from reconciler.pipelines.model.trigger import TeamOfOutsideTask
+from reconciler.store.context import Context
 
 _BYTES_MAX = 32 * 1024 * 1024
 _REWRITE_S = 30  # A script that rewrites the file in place leaves it broken for a moment.

@@ -2,18 +2,18 @@
 
 from datetime import datetime, time
 
-from reconciler.controllers.base import each_pass
-from reconciler.controllers.budgets import charge_day, estimate
-from reconciler.controllers.clock import local_time, zone
-from reconciler.controllers.notifications.notices import notify
-from reconciler.controllers.world import World
+from reconciler.config.guards.ids import id_problem
+from reconciler.config.guards.text import duration, one_line
+from reconciler.config.values import replace
+from reconciler.core.controller import each_pass
+from reconciler.core.notices import notify
+from reconciler.core.world import World
 from reconciler.errors import Refused
-from reconciler.guards.ids import id_problem
-from reconciler.guards.text import duration, one_line
 from reconciler.integrations.legacy_files.model import ReadTimers, Timer, Timers
-from reconciler.model.task import Task
-from reconciler.model.usage import Usage
-from reconciler.spec.values import replace
+from reconciler.tasks.controllers.budgets import charge_day, estimate
+from reconciler.tasks.controllers.clock import local_time, zone
+from reconciler.tasks.model.task import Task
+from reconciler.tasks.model.usage import Usage
 
 _ID = "task-timers"
 _ESTIMATE_STEP_S = 30  # Running estimates grow together and in steps, since each is a commit.

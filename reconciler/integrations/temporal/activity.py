@@ -7,22 +7,22 @@ from pathlib import Path
 from typing import Any
 
 from reconciler import durable
-from reconciler.agents import sandbox
 from reconciler.agents.attempt_spec import AttemptPaths
 from reconciler.agents.launch import launch_for
-from reconciler.agents.prompt import setup_section
 from reconciler.agents.status import read_status
-from reconciler.executors.activity import first_change, latest_change
-from reconciler.executors.specs import attempt_spec, sandbox_of
+from reconciler.checks.model.jobs import CheckEnvironment, environment_of
+from reconciler.config.values import replace
+from reconciler.core.reason import Cause
 from reconciler.git.clone import setup_failure_in
 from reconciler.integrations.temporal.heartbeat import HostedOrder
 from reconciler.integrations.temporal.messages import GIT_TIMEOUT_S, Verification, ended
 from reconciler.integrations.temporal.model import Fetch, Push, VerifyCheckout
-from reconciler.model.check_jobs import CheckEnvironment, environment_of
-from reconciler.model.reason import Cause
-from reconciler.model.report import AttemptStatus, Failure
-from reconciler.model.work import work_of
-from reconciler.spec.values import replace
+from reconciler.merge.model.work import work_of
+from reconciler.sandbox import bubblewrap
+from reconciler.tasks.handlers.activity import first_change, latest_change
+from reconciler.tasks.handlers.local import attempt_spec, sandbox_of
+from reconciler.tasks.handlers.prompt import setup_section
+from reconciler.tasks.model.report import AttemptStatus, Failure
 
 KEPT = "@kept"
 """Ends the name of a file beside a clone that holds the only copy of its work. Such a clone is never pruned."""
@@ -36,7 +36,7 @@ async def carry_out(hosted: HostedOrder) -> AttemptStatus:
     if order.verification:
         return await _verify(hosted, order.verification)
     is_prompt = bool(order.attempted.spec.prompt_digest)
-    if problem := sandbox.why_withheld(
+    if problem := bubblewrap.why_withheld(
         hosted.context, order.attempted.sandbox, sandbox_of(order.attempted), for_agent=is_prompt
     ):
         return ended(Cause.NO_SANDBOX, f"on worker {hosted.worker}: {problem}")

@@ -6,19 +6,19 @@ from functools import partial
 from filelock import FileLock
 
 from reconciler import durable
-from reconciler.executors.checker import Checker
-from reconciler.executors.checks import set_up_clone
-from reconciler.executors.verification import verify_candidate
-from reconciler.git import remote_attempts
+from reconciler.checks.handlers.checker import Checker
+from reconciler.checks.handlers.verification import verify_candidate
+from reconciler.checks.model.jobs import Checked
+from reconciler.config.compiled import digest
+from reconciler.core.reason import Cause
 from reconciler.git.clone import CheckFailed, Clone
 from reconciler.git.command import GitFailed
 from reconciler.git.repository import Repository
 from reconciler.integrations.temporal.model import Fetch, Push, VerifyCheckout
-from reconciler.model.check_jobs import Checked
-from reconciler.model.reason import Cause
-from reconciler.model.report import Failure
-from reconciler.spec.compiled import digest
-from reconciler.workspace.context import Context
+from reconciler.merge.handlers import remote_attempts
+from reconciler.store.context import Context
+from reconciler.tasks.handlers.prepare import set_up_clone
+from reconciler.tasks.model.report import Failure
 
 
 def _mirror(context: Context, remote: str, commit: str | None) -> Repository:

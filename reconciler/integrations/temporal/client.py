@@ -18,8 +18,9 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from reconciler import __version__
+from reconciler.config.values import replace
+from reconciler.core.reason import Cause
 from reconciler.errors import Refused
-from reconciler.git.remote_attempts import remote_url
 from reconciler.integrations.temporal import workflow
 from reconciler.integrations.temporal.connection import CONVERTER, TROUBLES, Link, describe_trouble
 from reconciler.integrations.temporal.logs import copy_tail
@@ -32,12 +33,11 @@ from reconciler.integrations.temporal.messages import (
     without_credentials,
 )
 from reconciler.integrations.temporal.spool import Seen, Spool
-from reconciler.model.reason import Cause
-from reconciler.model.report import AttemptStatus, Failure
-from reconciler.model.task import Task, view_of
-from reconciler.spec.values import replace
+from reconciler.merge.handlers.remote_attempts import remote_url
+from reconciler.store.context import Context
 from reconciler.store.store import Store
-from reconciler.workspace.context import Context
+from reconciler.tasks.model.report import AttemptStatus, Failure
+from reconciler.tasks.model.task import Task, view_of
 
 _PAYLOAD_BYTES_MAX = 2 * 1024 * 1024 - 4096  # Temporal's limit, less room for its own wrapping.
 _CALL_TIMEOUT = timedelta(seconds=20)

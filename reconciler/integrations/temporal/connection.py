@@ -12,10 +12,10 @@ from temporalio.client import Client
 from temporalio.converter import DataConverter, PayloadCodec
 from temporalio.service import RetryConfig, RPCError, TLSConfig
 
+from reconciler.config.guards.secrets import redact
+from reconciler.config.guards.text import one_line
 from reconciler.errors import Refused
-from reconciler.guards.secrets import redact
-from reconciler.guards.text import one_line
-from reconciler.workspace.context import Context
+from reconciler.store.context import Context
 
 TROUBLES = (RPCError, RuntimeError, TimeoutError)
 """What a call raises when Temporal does not serve it. RuntimeError is the library's for a failed connection."""

@@ -10,17 +10,17 @@ import time
 import msgspec
 
 from reconciler import durable
+from reconciler.config.values import replace
+from reconciler.core.effects import ResultOf
 from reconciler.errors import Refused, how_to_install
 from reconciler.integrations.temporal.messages import order_for
 from reconciler.integrations.temporal.model import TemporalRelay
 from reconciler.integrations.temporal.spool import Seen, Spool
-from reconciler.model.effects import ResultOf
-from reconciler.model.report import AttemptStatus
-from reconciler.model.task import TaskView
-from reconciler.model.task_effects import Want
-from reconciler.spec.values import replace
-from reconciler.workspace.context import Context
-from reconciler.workspace.jobs import advance_job, result_of
+from reconciler.store.context import Context
+from reconciler.store.jobs import advance_job, result_of
+from reconciler.tasks.model.effects import Want
+from reconciler.tasks.model.report import AttemptStatus
+from reconciler.tasks.model.task import TaskView
 
 INSTALL_HINT = how_to_install("temporal")
 _CHECK_RELAY_EVERY_S = 0.2

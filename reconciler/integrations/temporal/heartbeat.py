@@ -11,22 +11,22 @@ from temporalio import activity
 from temporalio.client import AsyncActivityCancelledError
 from temporalio.service import RPCError, RPCStatusCode
 
-from reconciler.controllers.jobs import RESTARTS_MAX
+from reconciler.checks.model.jobs import Checked
+from reconciler.config.compiled import digest
+from reconciler.config.values import replace
+from reconciler.core.effects import EffectResult, Job, ResultOf
+from reconciler.core.jobs import RESTARTS_MAX
+from reconciler.core.reason import Cause
 from reconciler.errors import Refused
 from reconciler.integrations.temporal.connection import TROUBLES
 from reconciler.integrations.temporal.lease import Lease
 from reconciler.integrations.temporal.logs import LogTail, Scrubber
 from reconciler.integrations.temporal.messages import Order, Progress, ended
-from reconciler.model.check_jobs import Checked
-from reconciler.model.effects import EffectResult, Job, ResultOf
-from reconciler.model.reason import Cause
-from reconciler.model.report import AttemptStatus
 from reconciler.process import claims
 from reconciler.process.linux import boot_time
-from reconciler.spec.compiled import digest
-from reconciler.spec.values import replace
-from reconciler.workspace.context import Context
-from reconciler.workspace.jobs import advance_job, result_of
+from reconciler.store.context import Context
+from reconciler.store.jobs import advance_job, result_of
+from reconciler.tasks.model.report import AttemptStatus
 
 MARK = "@worker-"
 """In the name of every file that a worker makes for an order."""

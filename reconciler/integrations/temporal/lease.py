@@ -8,9 +8,9 @@ import os
 from pathlib import Path
 
 from reconciler import durable
+from reconciler.config.values import replace
 from reconciler.process.launcher import Launch, Launcher
 from reconciler.process.linux import boot_time
-from reconciler.spec.values import replace
 from reconciler.store.layout import Layout
 
 _RELEASED_S = 86400

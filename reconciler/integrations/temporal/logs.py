@@ -11,11 +11,11 @@ from typing import Any, TypeVar, cast
 import msgspec
 
 from reconciler import durable
+from reconciler.config.guards.secrets import redact
+from reconciler.config.values import Value
 from reconciler.files import Unreadable, open_regular
-from reconciler.guards.secrets import redact
 from reconciler.integrations.temporal.messages import Tail
 from reconciler.integrations.temporal.spool import Copied
-from reconciler.spec.values import Value
 
 V = TypeVar("V", bound=Value)
 

@@ -3,17 +3,17 @@
 import re
 
 from reconciler import __version__
-from reconciler.guards.text import printable
-from reconciler.model.check_jobs import Checked, CheckSpec
-from reconciler.model.reason import Cause
-from reconciler.model.report import AttemptStatus, Failure
-from reconciler.model.sandbox import SandboxSpec
-from reconciler.model.task import TaskView
-from reconciler.spec.compiled import digest
-from reconciler.spec.settings import WatchdogSettings
-from reconciler.spec.terms import Target
-from reconciler.spec.values import Value, replace
-from reconciler.workspace.context import Context
+from reconciler.checks.model.jobs import Checked, CheckSpec
+from reconciler.config.compiled import digest
+from reconciler.config.guards.text import printable
+from reconciler.config.settings import WatchdogSettings
+from reconciler.config.terms import Target
+from reconciler.config.values import Value, replace
+from reconciler.core.reason import Cause
+from reconciler.sandbox.model import SandboxSpec
+from reconciler.store.context import Context
+from reconciler.tasks.model.report import AttemptStatus, Failure
+from reconciler.tasks.model.task import TaskView
 
 GIT_TIMEOUT_S = 600
 _LAPSE_NOTICED_S = 3  # A supervisor looks at the lease once a second.

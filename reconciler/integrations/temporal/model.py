@@ -2,10 +2,10 @@
 
 from typing import TypeVar
 
-from reconciler.model.check_jobs import Checked, CheckEnvironment, CheckSpec
-from reconciler.model.effects import Job
-from reconciler.model.report import Failure
-from reconciler.model.work import Work
+from reconciler.checks.model.jobs import Checked, CheckEnvironment, CheckSpec
+from reconciler.core.effects import Job
+from reconciler.merge.model.work import Work
+from reconciler.tasks.model.report import Failure
 
 T = TypeVar("T")
 

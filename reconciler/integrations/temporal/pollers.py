@@ -11,7 +11,7 @@ from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 
 from reconciler.errors import Refused
 from reconciler.integrations.temporal.connection import TROUBLES, connect, describe_trouble
-from reconciler.workspace.context import Context
+from reconciler.store.context import Context
 
 _POLLED_WITHIN_S = 75  # A worker asks for work at least once a minute; Temporal remembers it for five.
 

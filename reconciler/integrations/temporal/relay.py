@@ -3,13 +3,13 @@
 import asyncio
 import time
 
+from reconciler.config.catalog import SETTINGS_FILE
 from reconciler.files import signature
 from reconciler.integrations.temporal.client import Follower
 from reconciler.integrations.temporal.connection import Link
 from reconciler.integrations.temporal.model import TemporalRelay
 from reconciler.integrations.temporal.spool import Spool, open_spools
-from reconciler.spec.catalog import SETTINGS_FILE
-from reconciler.workspace.context import Context
+from reconciler.store.context import Context
 
 _SCAN_EVERY_S = 0.05
 _LOOK_EVERY_S = 0.25

@@ -8,11 +8,11 @@ from typing import Literal
 import msgspec
 
 from reconciler import durable
+from reconciler.checks.model.jobs import Checked
+from reconciler.config.values import Value
 from reconciler.integrations.temporal.messages import Order, OrderHeading
-from reconciler.model.check_jobs import Checked
-from reconciler.model.report import AttemptStatus
-from reconciler.spec.values import Value
 from reconciler.store.layout import Layout
+from reconciler.tasks.model.report import AttemptStatus
 
 
 class Copied(Value, frozen=True, kw_only=True):

@@ -7,20 +7,20 @@ import time
 
 import msgspec
 
+from reconciler.checks.model.jobs import Checked, Verify
+from reconciler.config.compiled import digest
+from reconciler.config.terms import Target
+from reconciler.config.values import replace
 from reconciler.errors import Refused
 from reconciler.git.command import GitFailed
-from reconciler.git.commits import open_repository
 from reconciler.git.repository import private_ref
 from reconciler.integrations.temporal.client import Follower
 from reconciler.integrations.temporal.connection import Link
 from reconciler.integrations.temporal.messages import Order, Verification, new_order
 from reconciler.integrations.temporal.spool import Spool
-from reconciler.model.change import Blocker
-from reconciler.model.check_jobs import Checked, Verify
-from reconciler.spec.compiled import digest
-from reconciler.spec.terms import Target
-from reconciler.spec.values import replace
-from reconciler.workspace.context import Context
+from reconciler.merge.handlers.commits import open_repository
+from reconciler.merge.model.change import Blocker
+from reconciler.store.context import Context
 
 _LOOK_EVERY_S = 0.25
 _WORKER_WITHIN_S = 60

@@ -17,6 +17,8 @@ from temporalio.exceptions import ApplicationError
 from temporalio.worker import Worker
 
 from reconciler import __version__
+from reconciler.config.values import replace
+from reconciler.core.reason import Cause
 from reconciler.errors import Refused
 from reconciler.integrations.temporal import workflow
 from reconciler.integrations.temporal.activity import KEPT, carry_out
@@ -24,10 +26,8 @@ from reconciler.integrations.temporal.connection import TROUBLES, connect, descr
 from reconciler.integrations.temporal.heartbeat import MARK, HostedOrder
 from reconciler.integrations.temporal.lease import LeasedLauncher
 from reconciler.integrations.temporal.messages import Order, Progress, ended
-from reconciler.model.reason import Cause
 from reconciler.process import claims
-from reconciler.spec.values import replace
-from reconciler.workspace.context import Context
+from reconciler.store.context import Context
 
 _PRUNE_EVERY_S = 3600
 

@@ -12,8 +12,8 @@ from typing import Any
 
 import msgspec
 
-from reconciler.model.reason import Reason
-from reconciler.spec.settings import Settings
+from reconciler.config.settings import Settings
+from reconciler.core.reason import Reason
 from reconciler.store.migrations import format_1, format_2
 from reconciler.store.migrations.format_2 import Stored
 

@@ -8,16 +8,16 @@ from typing import Any
 
 import msgspec
 
-from reconciler.model.attempt import AttemptState
-from reconciler.model.change import ChangeState, branch_of
-from reconciler.model.input_request import RequestKind, RequestState, approval_fingerprint
-from reconciler.model.merge_queue import queue_id
-from reconciler.model.task import Task, TaskState, view_of
-from reconciler.spec.settings import Settings, TeamSettings
-from reconciler.spec.terms import present_terms
-from reconciler.spec.values import replace
+from reconciler.config.settings import Settings, TeamSettings
+from reconciler.config.terms import present_terms
+from reconciler.config.values import replace
+from reconciler.merge.model.change import ChangeState, branch_of
+from reconciler.merge.model.queue import queue_id
+from reconciler.people.model.input_request import RequestKind, RequestState, approval_fingerprint
 from reconciler.store.migrations import format_2
 from reconciler.store.migrations.format_2 import Stored, picked
+from reconciler.tasks.model.attempt import AttemptState
+from reconciler.tasks.model.task import Task, TaskState, view_of
 
 _TIMES = ("created_at", "since", "born", "entered")
 _IN_ATTEMPT = set(AttemptState) - {AttemptState.ENDED}

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from reconciler.model.reason import Cause
+from reconciler.core.reason import Cause
 
 Stored = dict[str, Any]
 

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from reconciler.agents.sandbox import why_unavailable
+from reconciler.sandbox.bubblewrap import why_unavailable
 from tests.support.project import Project, git
 from tests.support.workspace import eventually
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from reconciler.agents.sandbox import why_unavailable
+from reconciler.sandbox.bubblewrap import why_unavailable
 from tests.support.project import Project
 from tests.support.workspace import eventually
 

@@ -2,11 +2,11 @@
 
 from types import SimpleNamespace
 
+from reconciler.core.effects import EffectResult
 from reconciler.integrations.forge.model import Sync
 from reconciler.integrations.forge.sync import sync
-from reconciler.model.change import OnBranch
-from reconciler.model.change_jobs import Looked, LookForMerge, Publish, Published, Shelve, Shelved
-from reconciler.model.effects import EffectResult
+from reconciler.merge.model.change import OnBranch
+from reconciler.merge.model.jobs import Looked, LookForMerge, Publish, Published, Shelve, Shelved
 from tests.support.planner import Planner
 
 

@@ -1,0 +1,139 @@
+"""What follows from the runs of a change's verification."""
+
+from collections.abc import Sequence
+
+from reconciler.checks.model.evidence import CheckRun, Stage, failure_among, failure_with_targets_tests, flakiness
+from reconciler.checks.model.jobs import Checked, CheckSpec, Verify, environment_of
+from reconciler.config.compiled import Argv
+from reconciler.config.values import replace
+from reconciler.core.jobs import job_controller
+from reconciler.core.notices import notify
+from reconciler.core.reason import Cause, Reason
+from reconciler.core.world import World
+from reconciler.errors import Refused
+from reconciler.merge.controllers.route import advance
+from reconciler.merge.controllers.stack import is_stacked, resize, stack_of
+from reconciler.merge.controllers.stages import block, call_off, cancellable, escalate, job_failed
+from reconciler.merge.controllers.time_limits import note_duration
+from reconciler.merge.model.change import Change, ChangeState, Suspicion, candidate_sha
+from reconciler.tasks.controllers.lookup import task_of, task_view
+from reconciler.tasks.model.report import Failure
+from reconciler.tasks.model.task import Task, TaskView, change_of, terms_of
+
+_CHECKOUT_S = 600
+_RUNS_MAX = 25  # With every repeat of a flaky check, on the change and with the target's tests.
+_IN_PLACE = "Your earlier work is in place."
+
+
+def _fault_in(checks: Sequence[CheckRun], output: str) -> tuple[Failure, str] | None:
+    """How the commit itself failed, and what its agent is told."""
+    failed = failure_among(checks)
+    if failed is None or failed.failure is None:
+        return None
+    feedback = (
+        f"Verification failed in a clean checkout of your change, merged onto the target branch. {_IN_PLACE} "
+        + "\n".join([failed.failure, *failed.excerpt])
+        + f"\n\nThe end of its output:\n\n{output}"
+    )
+    return Failure(cause=Cause.VERIFICATION, detail=failed.failure), feedback
+
+
+def _lack_of_proof(checks: Sequence[CheckRun]) -> tuple[Failure, str] | None:
+    """The failure of a task with `prove`, unless its tests have failed without the rest of its change."""
+    runs = [check for check in checks if check.variant == "tests_alone"]
+    failed = next((check for check in runs if check.failure), None)
+    if failed and failed.stage == "verify" and failed.exit_code is not None:
+        return None
+    if failed:
+        detail = f"its tests could not be run without the rest of the change: {failed.failure}"
+    else:
+        detail = "its tests also pass without the rest of the change" if runs else "it adds or edits no test"
+    feedback = (
+        f"This task must prove its change with a test that fails without it and passes with it, but {detail}. "
+        f"{_IN_PLACE} Add such a test."
+    )
+    return Failure(cause=Cause.UNPROVEN, detail=detail), feedback
+
+
+def warn_of_flakes(world: World, change: Change, checks: Sequence[CheckRun]) -> None:
+    if flaky := flakiness(checks):
+        notify(world, "warning", change.id, f"{change.id}: {flaky}. See `reconcile logs {change.id} --checks`")
+
+
+def time_for(task: TaskView, commands: int) -> float:
+    """The job limits each command itself; this is for when the job hangs."""
+    return _RUNS_MAX * (_CHECKOUT_S + (commands + len(terms_of(task).setup)) * task.spec.timeout_s)
+
+
+def check_of(world: World, task: TaskView, commit: str, stage: Stage, commands: Sequence[Argv]) -> CheckSpec:
+    """A check of the task's change, as it is in this commit."""
+    change = change_of(task)
+    if change.comparison is None:
+        raise Refused(f"{commit[:12]} has not been seen by the scope guard")
+    return CheckSpec(
+        environment=environment_of(task),
+        commit=commit,
+        stage=stage,
+        commands=tuple(commands),
+        flaky_retries=world.settings.repository.queue.flaky_retries,
+        target=change.target_sha,
+        tree=change.comparison.tree,
+    )
+
+
+def _verification(world: World, change: Change) -> Verify:
+    task, commit, batch = task_view(world, change), candidate_sha(change), change.entry.batch
+    check = replace(
+        check_of(world, task, commit, "verify", task.verify_commands),
+        base=batch.base if batch else f"{commit}^",
+        # Tools that check only what differs from the target must see the whole batch.
+        target=batch.base if batch else change.target_sha,
+        test_paths=terms_of(task).test_paths,
+        prove=task.spec.prove,
+        batch=batch,
+        is_stacked=bool(change.entry.onto or batch),
+    )
+    return Verify(key=task.key, check=check, timeout_s=time_for(task, len(check.commands)))
+
+
+def _passed_the_repositorys(task: Task, checks: Sequence[CheckRun]) -> bool:
+    """Whether only the task's own `verify` has failed. The repository's commands run first, and stop at a failure."""
+    return sum(check.stage == "verify" and check.decides for check in checks) > len(task.repository_checks)
+
+
+def _suspicion(world: World, change: Change, found: Checked) -> Suspicion | None:
+    if fault := _fault_in(found.checks, found.output):
+        # The parent of a revised pull request is its own branch, and says nothing of the target.
+        may_be_the_targets = not (change.published or _passed_the_repositorys(task_of(world, change), found.checks))
+        return Suspicion(stage="verify" if may_be_the_targets else None, failure=fault[0], feedback=fault[1])
+    fault = _lack_of_proof(found.checks) if task_of(world, change).spec.prove else None
+    return fault and Suspicion(stage=None, failure=fault[0], feedback=fault[1])
+
+
+def _verified(world: World, change: Change, found: Checked) -> None:
+    if found.blocker:
+        return block(world, change, found.blocker)
+    if not (found.checks or found.names_its_task):
+        return escalate(world, change, Reason(cause=Cause.JOB_FAILED, detail="its verification ran no command"))
+    suspicion, stacked = _suspicion(world, change, found), is_stacked(world, change)
+    # What would be said against one change of a batch must be pinned on it, by the same search as for a failure.
+    doubtful = change.entry.batch and (
+        failure_with_targets_tests(found.checks) or any(run.leak for run in found.checks)
+    )
+    if suspicion or doubtful or found.names_its_task:
+        if stacked and not any(other.state is ChangeState.SUSPECT for other in stack_of(world, change.queue)):
+            resize(world, change.queue, 1 / 2)
+        world.transition(change, ChangeState.SUSPECT, "", suspicion=suspicion, checks=found.checks if suspicion else ())
+        return None
+    change = world.update(change, checks=found.checks)
+    warn_of_flakes(world, change, found.checks)
+    note_duration(world, change, found.ran_s)
+    if stacked:
+        world.transition(change, ChangeState.STACKED, "")
+        return None
+    return advance(world, change)
+
+
+CONTROLLERS = (
+    cancellable(job_controller(Change, ChangeState.VERIFYING, _verification, _verified, job_failed), call_off),
+)

@@ -1,0 +1,133 @@
+"""The runs that make up a change's verification, and its health probe.
+
+A change does not grade itself. Once `verify` has passed on the candidate, it runs again with the target's version of
+whatever the change did to the tests, and under `prove` on the target with the change's tests alone. This module reports
+how each run ended. What follows from that is for `controllers/merge/` to say.
+"""
+
+import signal
+import sys
+import time
+from collections.abc import Callable
+
+from reconciler import durable
+from reconciler.checks.handlers.checker import Checker
+from reconciler.checks.handlers.grading import Grading, rewriting_commits
+from reconciler.checks.handlers.mentions import TASK_VARIABLES
+from reconciler.checks.model.baseline import BaselineChecked, CheckBaseline
+from reconciler.checks.model.evidence import CheckRun, failure_among, failure_with_targets_tests
+from reconciler.checks.model.jobs import Checked, CheckSpec, Probe, ProbedFirst, ProbeFirst, Trial, Verify
+from reconciler.config.guards.text import one_line
+from reconciler.config.values import replace
+from reconciler.git.repository import Repository, private_ref
+from reconciler.merge.handlers.commits import open_repository
+from reconciler.merge.model.change import Blocker
+from reconciler.sandbox.bubblewrap import why_withheld
+from reconciler.store.clone_folder import place_clones
+from reconciler.store.context import Context
+
+_PATHS_NAMED = 3
+
+
+def verify_candidate(checker: Checker) -> Checked:
+    repository, spec, whose = checker.repository, checker.spec, checker.spec.environment.sandbox
+    if problem := why_withheld(checker.context, whose, whose.settings.sandbox):
+        return Checked(blocker=Blocker(text=f"its checks wait: {problem}"))
+    began, commit, base, commands = time.monotonic(), spec.commit, spec.base, spec.commands
+    if base:
+        ahead = "the changes ahead of it, so a failure may be theirs"
+        checker.note(f"Commit {commit[:12]}, on top of {ahead if spec.is_stacked else spec.environment.target.branch}")
+    # The last commit lacks what one of the batch has removed, though that one's own run would have had it.
+    if spec.is_for_a_batch and repository.objects.text(
+        "log", "-1", "--format=%H", "-s", "--text", f"-G{TASK_VARIABLES}", f"{base}..{commit}"
+    ):
+        return Checked(names_its_task=True)
+    found = checker.check()
+    checks = list(found.checks)
+    if found.names_its_task or failure_among(checks) or base is None:
+        return replace(found, ran_s=time.monotonic() - began)
+
+    def check_instead(tree: str, heading: str, retries: int = spec.flaky_retries) -> tuple[CheckRun, ...]:
+        checker.note(heading)
+        other = repository.commit(tree, base, f"{heading}\n", time.time())
+        return checker.check_for_it(other, retries).checks
+
+    whole = Grading(repository, base, commit, commands, spec.test_paths)
+    if spec.prove and (tree := whole.tests_alone()):
+        # These are meant to fail, so a failure is not tried again.
+        runs = check_instead(tree, "The change's tests on the target, without the rest of the change", retries=0)
+        checks += (replace(run, variant="tests_alone") for run in runs)
+    # A change may also weaken a test that an earlier one of its batch has written, which the target knows nothing of.
+    later = rewriting_commits(repository, base, commit) if spec.batch else []
+    for grading in (whole, *(Grading(repository, f"{c}^", c, commands, spec.test_paths, among=p) for c, p in later)):
+        if not failure_with_targets_tests(checks) and (restored := grading.with_targets_tests()):
+            tree, paths = restored
+            named = ", ".join(map(one_line, paths[:_PATHS_NAMED])) + (" and more" if len(paths) > _PATHS_NAMED else "")
+            runs = check_instead(tree, f"The change with the target's version of {named}")
+            checks += (replace(run, variant="targets_tests", restored=named) for run in runs)
+    return replace(found, checks=tuple(checks), ran_s=time.monotonic() - began)
+
+
+def _checker(context: Context, repository: Repository, job: Verify | Probe) -> Checker:
+    folder = context.layout.clones / f"{job.key.partition('@')[0]}@verify"
+    return Checker(context, repository, job.check, folder, job.key)
+
+
+def verify(context: Context, job: Verify) -> Checked:
+    with open_repository(context, job.check.environment.target) as repository:
+        return verify_candidate(_checker(context, repository, job))
+
+
+def probe(context: Context, job: Probe) -> Checked:
+    with open_repository(context, job.check.environment.target) as repository:
+        return _checker(context, repository, job).check()
+
+
+def check_baseline(
+    context: Context, job: CheckBaseline, verify: Callable[[Context, Verify], Checked]
+) -> BaselineChecked:
+    # No task's ending removes this job's checkout, so the job must unwind and remove it.
+    signal.signal(signal.SIGTERM, lambda _signal, _frame: sys.exit(1))
+    name, target = job.key.partition("@")[0], job.environment.target
+    with open_repository(context, target) as repository:
+        commit = job.commit or repository.tip(target.branch, target.remote, name)
+        if target.remote and not job.commit:
+            repository.git.run("update-ref", "-d", private_ref(name, "tip"))
+        if commit == job.skip_commit:
+            return BaselineChecked(commit=commit)
+    check = CheckSpec(
+        environment=job.environment,
+        commit=commit,
+        stage=job.stage,
+        commands=job.commands,
+        flaky_retries=job.flaky_retries,
+    )
+    if job.stage == "health_probe":
+        return BaselineChecked(commit=commit, found=probe(context, Probe(key=job.key, check=check)))
+    check = replace(check, stage="verify", afresh=True)
+    return BaselineChecked(commit=commit, found=verify(context, Verify(key=job.key, check=check)))
+
+
+def probe_first(context: Context, job: ProbeFirst) -> ProbedFirst:
+    whose = job.check.environment.sandbox
+    if problem := why_withheld(context, whose, whose.settings.sandbox):
+        return ProbedFirst(blocker=Blocker(text=f"its health probe waits: {problem}"))
+
+    def failure_at(commit: str) -> CheckRun | None:
+        check = replace(job.check, commit=commit, target=None, tree=None)
+        return failure_among(probe(context, Probe(key=job.key, check=check)).checks)
+
+    failed = failure_at(job.parent)
+    return ProbedFirst(target_failure=failed, mended=bool(failed) and not failure_at(job.check.commit))
+
+
+def run_trial(context: Context, job: Trial) -> Checked:
+    durable.create(context.layout.state / ".gitignore", b"*\n")
+    target, name = job.environment.target, job.environment.sandbox.task
+    with open_repository(context, target) as repository:
+        place_clones(context.layout, repository.top)
+        tip = repository.tip(target.branch, target.remote, name)
+        if target.remote:
+            repository.unpin(name)
+        check = CheckSpec(environment=job.environment, commit=tip, stage="verify", commands=job.commands, afresh=True)
+        return Checker(context, repository, check, context.layout.clones / job.key, job.key).check()

@@ -1,0 +1,140 @@
+"""The jobs that run `setup`, `verify` and the health probe, and what each finds.
+
+A check knows nothing of tasks or queues. It is told a commit, the commands, and the environment to run them in.
+"""
+
+from reconciler.checks.model.evidence import CheckRun, Stage
+from reconciler.config.compiled import Argv
+from reconciler.config.terms import Target
+from reconciler.config.values import Value, replace
+from reconciler.core.effects import SIMULATED, Facts, Job, Outside, Query
+from reconciler.merge.model.change import Blocker
+from reconciler.merge.model.queue import Batch
+from reconciler.sandbox.model import SandboxSpec
+from reconciler.tasks.model.task import TaskFields, terms_of
+
+
+class Checked(Facts, frozen=True, kw_only=True):
+    checks: tuple[CheckRun, ...] = ()
+    """They stop at the first that fails."""
+    output: str = ""
+    """The end of what that one printed."""
+    ran_s: float = 0
+    blocker: Blocker | None = None
+    names_its_task: bool = False
+    """Nothing was run for the batch, since its checks read which task they are for."""
+
+
+class CheckEnvironment(Value, frozen=True, kw_only=True):
+    """How a checkout is made ready, and how commands run in it."""
+
+    target: Target
+    sandbox: SandboxSpec
+    timeout_s: float
+    """For each command."""
+    setup: tuple[Argv, ...] = ()
+    setup_names_task: bool = False
+    """Whether `setup` had placeholders, and so differs from one task to the next."""
+    setup_inputs: tuple[str, ...] = ()
+    include_ignored: tuple[str, ...] = ()
+
+
+def environment_of(task: TaskFields) -> CheckEnvironment:
+    terms = terms_of(task)
+    setup = tuple(map(task.filled, terms.setup))
+    return CheckEnvironment(
+        target=terms.target,
+        sandbox=task.sandbox,
+        timeout_s=task.spec.timeout_s,
+        setup=setup,
+        setup_names_task=setup != terms.setup,
+        setup_inputs=terms.setup_inputs,
+        include_ignored=terms.include_ignored,
+    )
+
+
+class CheckSpec(Value, frozen=True, kw_only=True):
+    """What to check, and how."""
+
+    environment: CheckEnvironment
+    commit: str
+    stage: Stage
+    commands: tuple[Argv, ...]
+    """They follow `setup`, and have their placeholders filled."""
+    flaky_retries: int = 0
+    """How often a failure is tried again."""
+    target: str | None = None
+    """Where the checkout shows the target branch. The default is the commit itself."""
+    tree: str | None = None
+    """The tree that the scope guard has seen. A commit with another tree is refused."""
+    afresh: bool = False
+    """`setup` really runs, since whether it passes is part of the question."""
+    base: str | None = None
+    """The commit without the change. With one, the change is also checked against the tests that the base has."""
+    test_paths: tuple[str, ...] = ()
+    prove: bool = False
+    batch: Batch | None = None
+    is_stacked: bool = False
+    """The commit stands on other changes that have not landed."""
+
+    @property
+    def is_for_a_batch(self) -> bool:
+        return bool(self.batch and self.batch.commits)
+
+
+class CheckJob(Job[Checked], frozen=True, kw_only=True):
+    patience_s = 2
+
+    check: CheckSpec
+
+    def preview(self, outside: Outside) -> Checked:
+        passed = CheckRun(stage=self.check.stage, tree=self.check.tree or self.key, command=SIMULATED, exit_code=0)
+        proof = replace(passed, variant="tests_alone", exit_code=1, failure=SIMULATED)
+        return Checked(checks=(passed, proof) if self.check.prove else (passed,))
+
+
+class Verify(CheckJob, frozen=True, kw_only=True):
+    """Run `setup` and `verify`, which a Temporal worker may do for us."""
+
+
+class Probe(CheckJob, frozen=True, kw_only=True):
+    """Run `setup` and `health_probe` on the commit that has landed."""
+
+
+class Trial(Job[Checked], frozen=True, kw_only=True):
+    """Run `setup` and `verify` on the target's tip. No record owes it: `doctor --trial` starts it, and waits."""
+
+    environment: CheckEnvironment
+    commands: tuple[Argv, ...]
+
+
+class ProbedFirst(Facts, frozen=True, kw_only=True):
+    target_failure: CheckRun | None = None
+    mended: bool = False
+    """The probe fails on the target, and passes on the candidate."""
+    blocker: Blocker | None = None
+
+
+class ProbeFirst(Job[ProbedFirst], frozen=True, kw_only=True):
+    """Run the health probe on the candidate's parent and, if it fails there, on the candidate."""
+
+    patience_s = 2
+
+    check: CheckSpec
+    """The probe of the candidate."""
+    parent: str
+
+    def preview(self, outside: Outside) -> ProbedFirst:
+        return ProbedFirst()
+
+
+class LastOutputAt(Query[float], frozen=True, kw_only=True):
+    """When the job with this key last printed anything."""
+
+    default_answer = 0
+
+
+class DropSetupCopies(Job[None], frozen=True, kw_only=True):
+    """Remove the copies of what `setup` has left, to make room on the disk."""
+
+    patience_s = 2

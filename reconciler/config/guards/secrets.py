@@ -1,0 +1,123 @@
+"""Finds credentials in text. A finding never carries the secret itself."""
+
+import re
+from functools import cache
+from typing import NamedTuple
+
+from reconciler.config.guards.samples import is_local_word, is_sample, is_sample_header, is_sample_login
+
+
+class Secret(NamedTuple):
+    kind: str
+    line: int
+
+    @property
+    def rule(self) -> str:
+        return _rule_of(self.kind)
+
+
+_SHAPES = {
+    "AWS access key": r"\b(?:AKIA|ASIA)[A-Z0-9]{16}\b",
+    "private key": r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----(?:[\s\\]{1,80}[A-Za-z0-9+/=]{16,}){0,200}",
+    "GitHub token": r"\b(?:gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{40,})",
+    "GitLab token": r"\bglpat-[\w-]{20,}",
+    "model API key": (r"\bsk-(?<!-sk-)(?=[\w-]{0,200}[A-Z0-9])(?:(?:ant|proj|svcacct|or)-[\w-]{20,}|[A-Za-z0-9]{20,})"),
+    "Google API key": r"\bAIza[\w-]{35}",
+    "Slack token": r"\bxox[abeprs]-[A-Za-z0-9-]{10,}",
+    "Stripe key": r"\b[sr]k_live_[A-Za-z0-9]{16,}",
+    "Hugging Face token": r"\bhf_[A-Za-z0-9]{34}\b",
+    "PyPI token": r"\bpypi-AgE[\w-]{50,}",
+    "chat webhook": r"(?:slack\.com/services/T\w{6,12}/B\w{6,12}|discord\.com/api/webhooks/\d{17,20})/[\w-]{20,}",
+    "npm token": r"\bnpm_[A-Za-z0-9]{36}",
+    "Telegram bot token": r"(?<![0-9])[0-9]{8,12}:[\w-]{35}(?![\w-])",
+    "JSON web token": r"(?<![\w-])eyJ[\w-]{10,}+\.eyJ[\w-]{10,}+\.[\w-]{10,}",
+    "bearer token": r"\bBearer (?=[\w.~+/-]{0,200}[0-9])[\w.~+/-]{24,}",
+}
+_VALUE = r"""(?P<quote>["']?)(?P<value>[^\s"'`,;&\\]{4,400})"""
+_SIGN = r"""["']?(?P<sign>[ \t]{0,4}[=:][ \t]{0,4})"""
+_ASSIGNMENTS = (
+    ("password", rf"(?i)(?:password|passwd|passphrase|비밀번호|패스워드){_SIGN}{_VALUE}"),
+    ("password", rf"""--password["']?(?P<sign>,? ){_VALUE}"""),
+    ("token", rf"(?i)(?:secret|(?:api|access|secret|account)[_-]?key|token){_SIGN}{_VALUE}"),
+    ("password in a URL", r"://(?P<user>[^\s/:@]{0,100}):(?P<value>[^\s/@]{4,200})@(?P<host>\[::1\]|[\w.-]{0,255})"),
+)
+# A reference to a secret, a type or an algorithm, or code.
+_NOT_A_VALUE = (
+    r"(?i)^[$<{%\[(*.=:/~-]|[(\[]|^[a-z_]+(?:\.[a-z_]\w*)+\W*$"
+    r"|^(?:x+|none|null|true|false|(?:my)?pass|password|secret|token|string"
+    r"|(?:argon2|sha-?\d|pbkdf2|base64|utf-?8)[\w-]*)\W*$"
+)
+_STAND_IN = r"(?i)your|example|changeme|placeholder|redacted|dummy"
+_VARIABLE = r"^(?:[A-Za-z_]+_(?i:pass)|[a-z]+Pass|(?i:pass(?:word)?_))[A-Za-z_]*$"
+_KEY_LENGTH = 32
+
+
+def _rule_of(kind: str) -> str:
+    return kind.lower().replace(" ", "-")
+
+
+SECRET_RULES = tuple(map(_rule_of, [*_SHAPES, *dict(_ASSIGNMENTS)]))
+
+
+@cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern, re.ASCII)
+
+
+def _is_secret(kind: str, match: re.Match[str]) -> bool:
+    value = match["value"].rstrip(")]}.")
+    if not value.isascii() or _compiled(_NOT_A_VALUE).search(value):
+        return False
+    mixed = any(map(str.isdigit, value)) and any(map(str.isalpha, value))
+    if _compiled(_STAND_IN).search(value) and not (mixed and len(value) >= _KEY_LENGTH):
+        return False
+    if kind != "password":
+        return kind != "token" or (mixed and len(value) >= 16)
+    if match["sign"] == "=" and not match["quote"]:
+        return not _compiled(_VARIABLE).match(value)  # `password=db_password` is code.
+    return len(value) >= 6 and (mixed or bool(match["quote"] and "=" in match["sign"]))
+
+
+def _is_sample(kind: str, match: re.Match[str]) -> bool:
+    value, text = match["value"].rstrip(")]}."), match.string
+    if kind == "password in a URL":
+        return is_sample_login(match["user"], value, match["host"].rstrip("."))
+    before, after = text[max(0, match.start() - 200) : match.start()], text[match.end() : match.end() + 200]
+    return is_sample(value) or is_local_word(value, before.rpartition("\n")[2] + " " + after.partition("\n")[0])
+
+
+def _spans(text: str, *, samples: bool) -> list[tuple[int, int, str]]:
+    """In order; of two that start together, a known shape comes first."""
+    spans = [(*match.span(), kind) for kind, shape in _SHAPES.items() for match in _compiled(shape).finditer(text)]
+    if not samples:  # Any word may follow `Bearer`, so that is no shape of a key.
+        spans = [span for span in spans if not is_sample_header(text[span[0] : span[1]])]
+    for kind, pattern in _ASSIGNMENTS:
+        spans += [
+            (*match.span("value"), kind)
+            for match in _compiled(pattern).finditer(text)
+            if _is_secret(kind, match) and (samples or not _is_sample(kind, match))
+        ]
+    return sorted(spans, key=lambda span: span[0])
+
+
+def find_secrets(text: str) -> list[Secret]:
+    """In order, with one finding of a kind to a line. Sample passwords are not findings."""
+    found: dict[Secret, None] = {}
+    line, position = 1, -1
+    for start, _, kind in _spans(text, samples=False):
+        if start > position:
+            line += text.count("\n", max(position, 0), start)
+            position = start
+            found[Secret(kind, line)] = None
+    return list(found)
+
+
+def redact(text: str) -> str:
+    """Samples go too: hiding one costs nothing, and somebody may really be using it."""
+    parts: list[str] = []
+    position = 0
+    for start, end, _ in _spans(text, samples=True):
+        if start >= position:
+            parts += [text[position:start], "[redacted]"]
+        position = max(position, end)
+    return "".join(parts) + text[position:]

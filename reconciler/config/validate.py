@@ -1,0 +1,153 @@
+"""Reads and checks reconciler.yaml and pipeline files. It writes nothing."""
+
+import os
+import re
+from pathlib import Path
+
+import msgspec
+
+from reconciler.config.catalog import SETTINGS_FILE, PipelineFile
+from reconciler.config.compile import compile_pipeline
+from reconciler.config.compiled import MergePolicy, digest
+from reconciler.config.document import Document, read_source
+from reconciler.config.findings import Finding, Invalid, errors_in, in_order
+from reconciler.config.graph_rules import check_graph
+from reconciler.config.guards.ids import NAME_MAX, id_problem
+from reconciler.config.guards.text import printable
+from reconciler.config.guards.waivers import Objection, secret_objections
+from reconciler.config.parsing import parse
+from reconciler.config.pipeline import Pipeline
+from reconciler.config.prompt_rules import Prompts
+from reconciler.config.settings import Settings
+from reconciler.config.settings_file import SettingsFile, freeze_settings
+from reconciler.config.settings_forge import check_forge
+from reconciler.config.settings_repository import Repository, default_policy
+from reconciler.config.step_rules import check_members
+from reconciler.config.team_rules import metering_gaps, sandbox_gaps, unknown_team
+from reconciler.config.text_rules import ON_STEP, as_findings
+from reconciler.config.triggers import compile_trigger
+from reconciler.config.values import replace
+from reconciler.files import signature
+
+_WAIVE_KEY = re.compile(r"\bwaive:")
+_SECRETS_LISTED_MAX = 100
+
+
+def load_settings(path: Path) -> Settings:
+    return check_settings(path)[0]
+
+
+def check_settings(path: Path) -> tuple[Settings, tuple[Finding, ...]]:
+    """The settings, and the warnings about them. Raises Invalid if there is an error."""
+    text = read_source(path, SETTINGS_FILE)
+    document = Document(text, SETTINGS_FILE)
+    document.add(as_findings(secret_objections(text), SETTINGS_FILE))
+    settings = parse(SettingsFile, document)
+    for name, team in (settings.teams or {}).items():
+        if team.fallback and team.fallback not in settings.teams:
+            document.report(("teams", name, "fallback"), "fallback", unknown_team(team.fallback, settings.teams))
+        if team.agent == "cokacdir" and not {"chat_id", "key_file"} <= team.model_fields_set:
+            document.report(("teams", name), "teams", f"the cokacdir team '{name}' needs chat_id and key_file")
+        if team.task_queue and team.agent in ("cokacdir", "external"):
+            document.report(("teams", name, "task_queue"), "task_queue", f"a worker cannot run a {team.agent} agent")
+    if (coordinator := settings.pickup.coordinator) and settings.teams and coordinator not in settings.teams:
+        document.report(("pickup", "coordinator"), "coordinator", unknown_team(coordinator, settings.teams))
+    policy = _default_policy(settings.repository, document)
+    if errors_in(document.findings):
+        raise Invalid(in_order(document.findings))
+    frozen = freeze_settings(settings)
+    frozen = replace(frozen, repository=replace(frozen.repository, merge_policy=policy))
+    if settings.forge:
+        check_forge(settings.forge, settings.repository, frozen, document)
+        if errors_in(document.findings):
+            raise Invalid(in_order(document.findings))
+    for name, key, message in sandbox_gaps(frozen):
+        document.report(("teams", name, key), key, message, "warning")
+    for name, message in metering_gaps(frozen):
+        document.report(("teams", name), "usage", message, "warning")
+    return frozen, in_order(document.findings)
+
+
+def _default_policy(repository: Repository, document: Document) -> MergePolicy:
+    policy, allowed = repository.merge_policy, repository.allowed_merge_policies
+    if (named := repository.default_resources and repository.default_resources.merge_policy) and named not in allowed:
+        message = f"merge_policy {named} is not in allowed_merge_policies ({', '.join(allowed)})"
+        document.report(("repository", "default_resources", "merge_policy"), "merge_policy", message)
+    if policy in allowed:
+        return policy
+    # A value that could not be read has become the default, and has a finding of its own.
+    if "merge_policy" in repository.model_fields_set and not any(f.rule == "merge_policy" for f in document.findings):
+        message = f"merge_policy {policy} is not in allowed_merge_policies ({', '.join(allowed)})"
+        document.report(("repository", "merge_policy"), "merge_policy", message)
+    return default_policy(repository)
+
+
+def load_pipeline(root: Path, path: Path, settings: Settings | None) -> PipelineFile:
+    """Check one pipeline file. It never raises. Without settings, the rules about teams are left out."""
+    relative = os.path.relpath(path, root) if path.is_relative_to(root) else str(path)
+    name = printable(relative)
+    file = PipelineFile(
+        file=name, id=printable(path.stem), version="", findings=(), inputs={str(path): signature(path)}
+    )
+    if name != relative:  # Records could not refer to this file.
+        message = "the file's name is not UTF-8, or holds a control character; rename it"
+        return replace(file, findings=(Finding(name, 1, None, "file", "error", message),))
+    secrets: list[Objection] = []
+    try:
+        text = read_source(path, name)
+        secrets = secret_objections(text)
+        # While a file cannot be read its waivers cannot either, and a typo should not send it to quarantine.
+        file = replace(file, version=digest(text), holds_secret=bool(secrets) and not _WAIVE_KEY.search(text))
+        return _check_pipeline(file, text, secrets, root, path.parent, settings)
+    except Invalid as invalid:
+        findings = [finding for finding in invalid.findings if finding.rule != "secret" or finding.file != name]
+    except Exception as error:  # A fault in a rule must not stop the other pipelines.
+        message = f"this file could not be checked ({type(error).__name__}); please report that, with the file"
+        findings = [Finding(name, 1, None, "internal", "error", message)]
+    return replace(file, findings=in_order(as_findings(secrets, name) + findings))
+
+
+def _check_pipeline(
+    file: PipelineFile, text: str, secrets: list[Objection], root: Path, folder: Path, settings: Settings | None
+) -> PipelineFile:
+    document = Document(text, file.file)
+    pipeline = parse(Pipeline, document)
+    unwaived = _report_secrets(secrets, pipeline, document)
+    if "id" not in pipeline.model_fields_set and (problem := id_problem(file.id, NAME_MAX)):
+        document.report((), "id", f"the file's name cannot be the pipeline's id, so add `id: NAME`: {problem}")
+    finder = Prompts(root, folder, document)
+    prompts = [finder.of(step, ("steps", index)) for index, step in enumerate(pipeline.steps or [])]
+    check_members(pipeline, prompts, settings, document)
+    check_graph(pipeline, document)
+
+    file = replace(
+        file,
+        id=pipeline.id if pipeline.id and not secret_objections(pipeline.id) else file.id,
+        holds_secret=unwaived,
+        findings=in_order(document.findings),
+        inputs=file.inputs | finder.inputs,
+    )
+    if not file.valid:
+        return file
+    policy = settings.repository.merge_policy if settings else "tiered"
+    frozen = msgspec.Raw(msgspec.json.encode(compile_pipeline(pipeline, file.id, text, prompts, policy)))
+    return replace(file, frozen=frozen, triggers=tuple(map(compile_trigger, pipeline.triggers)))
+
+
+def _report_secrets(secrets: list[Objection], pipeline: Pipeline, document: Document) -> bool:
+    """Whether any is left once each step's waivers have been applied to its own lines."""
+    steps = pipeline.steps or []
+    owners = {
+        line: index for index in range(len(steps) if secrets else 0) for line in document.lines_of(("steps", index))
+    }
+    findings: list[Finding] = []
+    for secret in secrets:
+        if (index := owners.get(secret.line)) is None:
+            findings += as_findings([secret], document.file)
+        else:
+            step_id = document.step_at(("steps", index))
+            findings += as_findings([secret], document.file, steps[index].waive, ON_STEP, step_id)
+        if len(findings) == _SECRETS_LISTED_MAX:
+            break
+    document.add(findings)
+    return bool(findings)

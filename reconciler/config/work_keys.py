@@ -1,0 +1,95 @@
+"""The terms that a pipeline's step and a task file can both set."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from reconciler.config.compiled import MergePolicy, Review, Scope, TaskSpec
+from reconciler.config.fields import Choice, Commands, Listed, Many, Name, Positive, Span, Text
+from reconciler.config.guards.globs import glob_problem
+from reconciler.config.parsing import Model
+
+
+def _inside_repository(path: str) -> str:
+    if not path or path.startswith(("/", "~/")) or ".." in path.split("/"):
+        raise ValueError(f"'{path}' must be relative to the repository's root, without '..'")
+    return path.removeprefix("./") or "**"
+
+
+RepositoryPath = Annotated[str, AfterValidator(_inside_repository)]
+
+
+def _compiles(pattern: str) -> str:
+    if problem := glob_problem(pattern):
+        raise ValueError(f"'{pattern[:200]}' cannot be used: {problem}")
+    return pattern
+
+
+def checked_glob(pattern: str) -> str:
+    """Check a glob that comes from no file. Raises ValueError."""
+    return _compiles(_inside_repository(pattern))
+
+
+Glob = Annotated[RepositoryPath, AfterValidator(_compiles)]
+
+
+class AllowedResources(Model):
+    paths: Listed[Glob]
+    """Globs of what may change. An empty list means read-only."""
+    forbidden_paths: Listed[Glob] = []
+    """Globs of what may not change; these win."""
+    commands: Many[Text] | None = None
+    """The shell commands that the agent may run. Default: any."""
+    ttl_hours: Span | None = None
+    """The scope ends this long after dispatch."""
+    merge_policy: Choice[MergePolicy] | None = None
+    """Default: the repository's."""
+
+
+class ReviewTerms(Model):
+    team: Name
+    rounds: Positive = 2
+
+
+class WorkKeys(Model):
+    allowed_resources: AllowedResources | None = None
+    verify: Commands | None = None
+    """Commands that must pass on the commit that lands, after the repository's."""
+    replace_verify: bool = False
+    """This `verify` stands in for the repository's. `required_verify` still runs."""
+    attempts: Positive | None = None
+    """How many attempts may fail. Default: limits.attempts_per_step for a prompt, and 1 for `run`."""
+    prove: bool = False
+    """The change's new tests must fail without the rest of it."""
+    review: ReviewTerms | None = None
+    """A second agent judges the change before it lands."""
+    timeout_minutes: Span = 60
+    allow_empty: bool = False
+    """Succeed even if nothing was changed."""
+    pins: dict[RepositoryPath, Choice[Annotated[str, Field(pattern="^[0-9a-f]{64}$")]]] = {}
+    """Files, each with the sha256 that it must have at the start and at landing."""
+
+
+def compile_work_keys(terms: WorkKeys, default_policy: MergePolicy, *, is_command: bool = False) -> TaskSpec:
+    allowed = terms.allowed_resources
+    return TaskSpec(
+        # A command may have sent the invoice before it failed, so it is repeated only where its author says so.
+        attempts=terms.attempts or (1 if is_command else None),
+        needs_named_sandbox=not (allowed or is_command),
+        replace_verify=terms.replace_verify,
+        timeout_s=terms.timeout_minutes * 60,
+        has_own_timeout="timeout_minutes" in terms.model_fields_set,
+        scope=allowed
+        and Scope(
+            paths=tuple(allowed.paths),
+            forbidden_paths=tuple(allowed.forbidden_paths),
+            commands=None if allowed.commands is None else tuple(allowed.commands),
+            ttl_hours=allowed.ttl_hours,
+            merge_policy=allowed.merge_policy or default_policy,
+        ),
+        verify=None if terms.verify is None else tuple(map(tuple, terms.verify)),
+        review=terms.review and Review(team=terms.review.team, rounds=terms.review.rounds),
+        pins=terms.pins,
+        prove=terms.prove,
+        allow_empty=terms.allow_empty,
+    )

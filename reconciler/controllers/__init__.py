@@ -1,1 +1,0 @@
-"""The controllers and requests. They decide, and touch nothing."""

@@ -1,1 +1,0 @@
-"""A change, from its snapshot to the target branch."""

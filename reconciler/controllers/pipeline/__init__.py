@@ -1,1 +1,0 @@
-"""Runs, steps, gates and triggers."""

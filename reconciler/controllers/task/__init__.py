@@ -1,1 +1,0 @@
-"""A task from its queue to its outcome, and its attempts."""

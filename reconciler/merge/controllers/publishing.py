@@ -1,0 +1,133 @@
+"""merge_policy pr: push the branch, and have a pull request opened for it once."""
+
+from reconciler.config.placeholders import fill
+from reconciler.config.values import replace
+from reconciler.core.controller import Controller
+from reconciler.core.jobs import JobError, follow, job_controller
+from reconciler.core.notices import notify
+from reconciler.core.reason import Cause, Reason
+from reconciler.core.world import World
+from reconciler.merge.controllers.stages import call_off, cancellable, escalate, job_failed, stop_for, target_branch
+from reconciler.merge.model.change import Change, ChangeState
+from reconciler.merge.model.jobs import Propose, Publish, Published
+from reconciler.merge.model.pull_request import OnForge, PullRequest, PullRequestInfo, PullRequestState
+from reconciler.merge.model.work import work_of
+from reconciler.people.controllers.stepping_in.handover import hand_over
+from reconciler.people.model.dealings import Handover
+from reconciler.tasks.controllers.lookup import task_of, task_view
+from reconciler.tasks.model.task import pull_request_of, terms_of
+
+
+def _published(world: World, change: Change, found: Published) -> None:
+    change, task = world.update(change, saved=found.saved, blocker=None), task_of(world, change)
+    earlier = task.pull_request
+    if found.head and found.found == "ours":
+        revised = found.head != found.saved.commit
+        known = earlier or PullRequestInfo(branch=found.branch, pushed=found.head)
+        task = world.update(task, pull_request=replace(known, pushed=found.head, revised=revised))
+        change = world.update(change, published=found.head)
+    if task.cancellation:
+        call_off(world, change)
+    elif found.found == "theirs" and earlier is None:
+        detail = f"{found.branch} on {terms_of(task).target.remote} holds somebody else's commits"
+        escalate(world, change, Reason(cause=Cause.PULL_REQUEST, detail=detail))
+    elif found.found == "theirs":
+        reason = f"people have pushed to {found.branch} meanwhile, so it is checked again with their commits"
+        hand_over(world, task, Handover(kind="catch_up", by="its pull request"), reason)
+    elif earlier and earlier.state == "open":
+        wait_for_merge(world, change, _NEWS[found.found])
+    else:
+        _open(world, world.update(change, is_pushed=True), found.branch)
+
+
+def _open(world: World, change: Change, branch: str) -> None:
+    pull_request = world.create(PullRequest(id=change.id))
+    if terms_of(task_of(world, change)).pr_command or not world.settings.forge:
+        world.transition(pull_request, PullRequestState.PROPOSING, f"{branch} is pushed; run pr_command")
+    else:
+        reason = f"{branch} is pushed; the forge is asked for a pull request"
+        world.transition(pull_request, PullRequestState.OPENING, reason)
+
+
+_NEWS = {
+    "ours": "its pull request is brought up to date",
+    "complete": "the revision changed nothing, so its pull request stays as it was",
+    "gone": "the branch of its pull request has gone, so the revision was not pushed",
+}
+
+
+def _proposed(world: World, pull_request: PullRequest, url: str | None) -> None:
+    change = world.records.need(Change, pull_request.id)
+    opened(world, change, url)
+    if world.settings.forge:
+        reason = "pr_command has run; the forge is asked for its pull request"
+        world.transition(pull_request, PullRequestState.OPENING, reason)
+    else:
+        wait_for_merge(world, change, "its pull request is open")
+
+
+def _not_proposed(world: World, pull_request: PullRequest, error: JobError) -> None:
+    change = world.records.need(Change, pull_request.id)
+    if not error.interrupted:
+        stop_for(world, give_up_opening(world, pull_request), pull_request.state, error, may_wait=False)
+    elif world.settings.forge:
+        world.transition(
+            pull_request, PullRequestState.OPENING, "pr_command was interrupted; look for its pull request"
+        )
+    else:
+        opened(world, change, None)
+        news = "pr_command was interrupted and is not run twice, so see whether its pull request exists"
+        wait_for_merge(world, change, news)
+
+
+def give_up_opening(world: World, pull_request: PullRequest) -> Change:
+    """End a `PullRequest` that was never opened, and give its change, which has the say again."""
+    world.archive(pull_request)
+    return world.records.need(Change, pull_request.id)
+
+
+def cancel_opening(world: World, pull_request: PullRequest) -> None:
+    call_off(world, give_up_opening(world, pull_request))
+
+
+def opened(world: World, change: Change, url: str | None, on_forge: OnForge | None = None) -> None:
+    task = task_of(world, change)
+    world.update(task, pull_request=replace(pull_request_of(task), state="open", url=url, on_forge=on_forge))
+
+
+def wait_for_merge(world: World, change: Change, news: str) -> None:
+    task = task_view(world, change)
+    known = pull_request_of(task)
+    reason = f"{news}; waits for {known.branch} to reach {target_branch(world, change)}"
+    reason += f": {known.url}" if known.url else ""
+    if change.is_pushed:
+        world.transition(world.records.need(PullRequest, change.id), PullRequestState.LOOKING, "")
+    world.transition(change, ChangeState.AWAITING_MERGE, reason)
+    notify(world, "pull_request", change.id, f"{change.id} ({task.team}): {reason}")
+
+
+def _pushing(world: World, change: Change) -> list[Publish]:
+    """The job that pushes the branch, until that has handed over to the pull request."""
+    return [] if change.is_pushed else [Publish(key=change.key, work=work_of(task_view(world, change)))]
+
+
+def _follow_push(world: World, change: Change) -> bool:
+    """Returns whether no push is under way any more."""
+    return all(follow(world, change, job, _published, job_failed) for job in _pushing(world, change))
+
+
+def _propose(world: World, pull_request: PullRequest) -> Propose:
+    task = task_of(world, pull_request)
+    # The branch has another name if somebody had taken the task's own.
+    terms, values = terms_of(task), task.placeholder_values | {"task.branch": pull_request_of(task).branch}
+    command = tuple(fill(word, values) for word in terms.pr_command or ())
+    return Propose(key=pull_request.key, task=task.id, target=terms.target, command=command)
+
+
+CONTROLLERS = (
+    cancellable(Controller(Change, (ChangeState.PUBLISHING,), _follow_push, _pushing), call_off),
+    cancellable(
+        job_controller(PullRequest, PullRequestState.PROPOSING, _propose, _proposed, _not_proposed, repeatable=False),
+        cancel_opening,
+    ),
+)

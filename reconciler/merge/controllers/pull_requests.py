@@ -1,0 +1,143 @@
+"""Watches an open pull request until it is merged or closed.
+
+Git is asked whether the work has reached the target, in whatever way. Without a forge that is all we can know, so git
+is asked from time to time. With one, it is asked when the forge says that the branch or the target has moved.
+"""
+
+from reconciler.config.values import replace
+from reconciler.core.controller import Controller
+from reconciler.core.jobs import JobError, job_controller
+from reconciler.core.problems import report_problem
+from reconciler.core.reason import Action, Cause, Reason
+from reconciler.core.world import World
+from reconciler.merge.controllers.route import finish_landed
+from reconciler.merge.controllers.stages import call_off
+from reconciler.merge.model.change import Change, ChangeState
+from reconciler.merge.model.jobs import Looked, LookForMerge
+from reconciler.merge.model.pull_request import OpenState, PullRequest, PullRequestState
+from reconciler.merge.model.work import work_of
+from reconciler.people.controllers.request import Actor
+from reconciler.people.model.dealings import CHECKS_ONLY, Resolution, Verb
+from reconciler.tasks.controllers.lifecycle import finish, withdraw
+from reconciler.tasks.controllers.lookup import find_view, task_of
+from reconciler.tasks.model.task import Cancellation, Task, TaskFields, TaskState, pull_request_of
+
+_LOOK_MAX_S = 60
+
+
+def is_on_the_forge(world: World, task: TaskFields) -> bool:
+    known, forge = task.pull_request and task.pull_request.on_forge, world.settings.forge
+    return bool(known and forge and known.forge == forge.address)
+
+
+def note_state(world: World, task_id: str, state: OpenState) -> None:
+    world.amend(Task, task_id, lambda task: replace(task, pull_request=replace(pull_request_of(task), state=state)))
+
+
+def is_awaiting_merge(world: World, task_id: str) -> bool:
+    change = world.records.get(Change, task_id)
+    return change is not None and change.state is ChangeState.AWAITING_MERGE
+
+
+def end_unmerged(world: World, pull_request: PullRequest, outcome: TaskState, reason: Reason) -> None:
+    world.archive(pull_request)
+    note_state(world, pull_request.id, "closed")
+    if (task := world.records.get(Task, pull_request.id)) and is_awaiting_merge(world, task.id):
+        finish(world, task, outcome, reason)
+    elif task:
+        withdraw(world, task, Cancellation(by="the closing of its pull request"))
+
+
+def _await_merge(world: World, change: Change) -> None:
+    pull_request = world.records.get(PullRequest, change.id)
+    if pull_request is None:
+        world.transition(world.create(PullRequest(id=change.id)), PullRequestState.LOOKING, "")
+    elif pull_request.state is PullRequestState.RESTING and task_of(world, change).cancellation:
+        # A look that is under way may find that it has been merged, so a cancel waits for it.
+        call_off(world, change)
+
+
+def _look(world: World, pull_request: PullRequest) -> LookForMerge:
+    task = find_view(world, pull_request.id)
+    if task is None:
+        raise LookupError("its task is no longer in the archive")
+    is_merged = pull_request.merged_as is not None
+    return LookForMerge(
+        key=pull_request.key,
+        work=work_of(task),
+        last_head=pull_request.head,
+        is_merged=is_merged,
+        task_has_ended=task.final,
+        timeout_s=120,
+    )
+
+
+def _looked(world: World, pull_request: PullRequest, found: Looked) -> None:
+    task = find_view(world, pull_request.id)
+    if merged_as := found.merged_as or pull_request.merged_as:
+        note_state(world, pull_request.id, "merged")
+        world.transition(pull_request, PullRequestState.MERGED, "", merged_as=merged_as)
+    elif task and found.head is None and is_awaiting_merge(world, task.id) and not is_on_the_forge(world, task):
+        branch = pull_request_of(task).branch
+        reason = Reason(
+            cause=Cause.PULL_REQUEST,
+            detail=f"the branch {branch} has gone, and its work has not reached the target as it was pushed",
+            actions=(
+                Action(Verb.RESOLVE, task.id, purpose="ends it, if it was merged with changes"),
+                Action(Verb.RETRY, task.id, CHECKS_ONLY, "opens a new pull request"),
+            ),
+        )
+        end_unmerged(world, pull_request, TaskState.ESCALATED, reason)
+    else:
+        head = found.head or pull_request.head
+        world.transition(
+            pull_request, PullRequestState.RESTING, "", head=head, tip=found.tip, conflicts=found.conflicts
+        )
+
+
+def _look_failed(world: World, pull_request: PullRequest, error: JobError) -> None:
+    if is_awaiting_merge(world, pull_request.id):
+        text = f"it waits for its pull request, and one look at it failed: {error.text}"
+        report_problem(world, world.records.need(Change, pull_request.id), text)
+    world.transition(pull_request, PullRequestState.RESTING, "")
+
+
+def _rest(world: World, pull_request: PullRequest) -> None:
+    live = world.records.get(Task, pull_request.id)
+    if live is None and world.settings.forge:
+        return  # The forge's poll reads the archive for it, which no ordinary pass should.
+    if live is None or (live.final and not is_on_the_forge(world, live)):
+        world.archive(pull_request)
+    elif not is_on_the_forge(world, live):
+        # The longer it has been open, the less often we look.
+        pause_s = min(_LOOK_MAX_S, 0.5 + (pull_request.since - pull_request.created_at) / 20)
+        if world.due(pull_request.since + pause_s):
+            world.transition(pull_request, PullRequestState.LOOKING, "")
+
+
+def _merged(world: World, pull_request: PullRequest) -> None:
+    """End the task of a merged pull request.
+
+    The merge may come in the middle of a revision, or after the task had given up.
+    """
+    task, commit, by = world.find(Task, pull_request.id), pull_request.merged_as, "the merge of its pull request"
+    if task is None or task.state is TaskState.DONE:
+        world.archive(pull_request)
+    elif task.final:
+        from reconciler.people.controllers.stepping_in.takeover import (
+            Resolve,  # An idle tick is quicker without the requests.
+        )
+
+        Resolve(task.id, commit).apply(world, Actor(by))
+    elif commit and is_awaiting_merge(world, task.id):
+        finish_landed(world, world.records.need(Change, task.id), commit)
+    elif not task.outcome:
+        withdraw(world, world.update(task, resolution=Resolution(by=by, commit=commit)), Cancellation(by=by))
+
+
+CONTROLLERS = (
+    job_controller(PullRequest, PullRequestState.LOOKING, _look, _looked, _look_failed),
+    Controller(PullRequest, (PullRequestState.MERGED,), _merged),
+    Controller(Change, (ChangeState.AWAITING_MERGE,), _await_merge),
+    Controller(PullRequest, (PullRequestState.RESTING,), _rest),
+)

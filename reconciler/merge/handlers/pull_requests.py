@@ -1,0 +1,103 @@
+"""The jobs of merge_policy pr."""
+
+import re
+import subprocess
+
+from reconciler.config.guards.secrets import redact
+from reconciler.config.guards.text import one_line
+from reconciler.errors import Refused
+from reconciler.files import read_tail
+from reconciler.git.repository import Repository
+from reconciler.merge.handlers import commits
+from reconciler.merge.handlers.commits import open_repository
+from reconciler.merge.handlers.landing import follow_remote
+from reconciler.merge.handlers.shared_branch import has_commit, included, joined, on_top_of, remote_head
+from reconciler.merge.model.change import candidate_sha
+from reconciler.merge.model.jobs import Looked, LookForMerge, Propose, Publish, Published
+from reconciler.merge.model.work import Work
+from reconciler.store.context import Context, without_our_secrets
+
+_COMMITS_SEARCHED = 100
+_CONFLICTS_NAMED = 50
+_UNSET = (
+    "merge_policy pr needs repository.remote, and a forge or repository.pr_command; set them, then cancel and retry"
+)
+_ADDRESS = re.compile(r"https?://[\w.:-]+/[\w./~-]+/(?:pulls?|merge_requests|pull-requests)/\d+", re.ASCII)
+
+
+def publish(context: Context, job: Publish) -> Published:
+    work, remote, earlier = job.work, job.work.terms.target.remote, job.work.pull_request
+    if not remote:
+        raise Refused(_UNSET)
+    with open_repository(context, work.terms.target) as repository:
+        saved = commits.point_branch(repository, work, candidate_sha(work.change))
+        # The local branch gets another name if a person checks it out, and the pull request cannot follow that.
+        branch = earlier.branch if earlier else saved.branch
+        theirs = remote_head(repository, work, branch)
+        if theirs is None and earlier and earlier.state == "open":
+            return Published(saved=saved, branch=branch, found="gone")
+        if theirs and theirs != included(repository, work):
+            # An earlier run of this job may have been killed after its push.
+            is_ours = repository.tree_of(theirs) == repository.tree_of(saved.commit)
+            return Published(saved=saved, branch=branch, found="ours" if is_ours else "theirs", head=theirs)
+        commit = on_top_of(repository, work, theirs, saved.commit) if theirs else saved.commit
+        if commit == theirs:
+            return Published(saved=saved, branch=branch, found="complete", head=theirs)
+        repository.pin(work.id, "head", commit)
+        repository.push(remote, f"{commit}:refs/heads/{branch}", lease=f"refs/heads/{branch}:{theirs or ''}")
+    return Published(saved=saved, branch=branch, found="ours", head=commit)
+
+
+def propose(context: Context, job: Propose) -> str | None:
+    if not job.command:
+        raise Refused(_UNSET)
+    try:
+        code = subprocess.call(
+            job.command,
+            cwd=context.layout.resolve(job.target.repository),
+            env=without_our_secrets(context),
+            stdin=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+    except OSError as error:
+        raise Refused(f"pr_command could not be started: {error}") from None
+    said = redact(read_tail(context.layout.log(job.key), 4000))
+    if code:
+        raise Refused(f"pr_command exited {code}: {one_line(said[-300:], 300)}")
+    return next(reversed(_ADDRESS.findall(said)), None)
+
+
+def look_for_merge(context: Context, job: LookForMerge) -> Looked:
+    work, pull_request = job.work, job.work.pushed
+    with open_repository(context, work.terms.target) as repository:
+        # The branch comes first. If it is gone because it was merged, the target then shows the merge.
+        head = remote_head(repository, work, pull_request.branch)
+        tip = commits.tip_for(repository, work)
+        versions = [commit for commit in (head or job.last_head, pull_request.pushed) if commit]
+        known = [commit for commit in dict.fromkeys(versions) if has_commit(repository, commit)]
+        merged_as = next(filter(None, (_merged_as(repository, work, commit, tip) for commit in known)), None)
+        if merged_as or job.is_merged:
+            follow_remote(repository, work.terms.target.branch, tip)
+        conflicts = joined(repository, head, tip)[1] if head and not merged_as else []
+        if job.task_has_ended:  # Its cleanup has been done, and would not come again for these refs.
+            repository.unpin(work.id)
+    named = tuple(map(one_line, conflicts[:_CONFLICTS_NAMED]))
+    return Looked(head=head, tip=tip, merged_as=merged_as, conflicts=named)
+
+
+def _merged_as(repository: Repository, work: Work, head: str, tip: str) -> str | None:
+    """A forge may merge, rebase or squash, and may rewrite the message."""
+    span = f"{head}..{tip}"
+    if repository.is_ancestor(head, tip):
+        # A branch that somebody has reset to the target holds nothing of ours.
+        return head if repository.is_ancestor(work.pushed.pushed, head) else None
+    if named := commits.commits_with(repository, commits.TASK, work.id, span):
+        return named[0] if work.pushed.revised else named[-1]
+    fork = repository.objects.text("merge-base", head, tip, ok=(0, 1))
+    changed = repository.differences(fork, head) if fork else []
+    options = ("--literal-pathspecs", "rev-list", f"--max-count={_COMMITS_SEARCHED}", "--reverse")
+    touching = repository.objects.text(*options, span, "--", changed[0].path).split() if changed else []
+    for commit in (*touching, *([tip] if touching else [])):
+        if joined(repository, head, commit) == (repository.tree_of(commit), []):
+            return commit
+    return None

@@ -1,0 +1,111 @@
+"""A task's change, for people to read."""
+
+import re
+import shlex
+
+from reconciler.checks.model.evidence import Violation
+from reconciler.config.guards.secrets import redact
+from reconciler.config.guards.text import revealed
+from reconciler.errors import Refused
+from reconciler.git.clone import WorkingTree
+from reconciler.git.command import failure
+from reconciler.git.repository import Repository
+from reconciler.merge.handlers.commits import open_repository
+from reconciler.merge.handlers.snapshot import violations_in, working_tree
+from reconciler.merge.model.work import work_of
+from reconciler.store.blobs import load_blob
+from reconciler.store.context import Context
+from reconciler.tasks.handlers.notes import notes_for_reviewer
+from reconciler.tasks.model.task import Task, TaskView, terms_of
+
+DIFF_BYTES_MAX = 8 * 1024 * 1024
+_REVIEW_DIFF_BYTES_MAX = 128 * 1024
+
+
+def diff_text(repository: Repository, old: str, new: str, limit_bytes: int) -> str:
+    """With secrets taken out, and control characters spelled out."""
+    options = ("-r", "--patch", "--stat", "--find-renames", "--ignore-submodules=none")
+    with repository.objects.start("-c", "core.quotePath=false", "diff-tree", *options, old, new) as process:
+        assert process.stdout
+        data = process.stdout.read(limit_bytes + 1)
+        if len(data) > limit_bytes:
+            process.kill()
+            data = data[:limit_bytes] + b"\n[The diff goes on; it is cut off here.]\n"
+        elif process.wait() < 0:
+            raise failure("diff-tree", process.returncode, b"")
+        elif process.returncode:
+            raise Refused(f"{new} is no longer in the repository, so its change cannot be shown")
+    return revealed(redact(data.decode(errors="replace")).replace("\r\n", "\n"))
+
+
+def task_diff(context: Context, task: TaskView, limit_bytes: int = DIFF_BYTES_MAX) -> str:
+    """What landed, or would land; for a task at work, its files so far. It is empty where there is no change."""
+    change = task.change
+    if not (change and (change.base or task.where)):
+        return ""
+    with open_repository(context, terms_of(task).target) as repository:
+        if change.base is None:  # It came back after a restore, and only its commit is known.
+            own = change.merge_sha or (change.saved and change.saved.commit)
+            return diff_text(repository, f"{own}^", own, limit_bytes) if own else ""
+        if task.is_helper:
+            return diff_text(repository, f"{change.base}^", change.base, limit_bytes)
+        if (
+            change.has_clone
+            and not change.snapshot_tree
+            and (files := working_tree(context, repository, work_of(task)))
+        ):
+            return diff_text(repository, change.base, files.tree, limit_bytes)
+        landed = task.commit if change.merge_sha else None
+        commit = landed or (change.has_clone and change.merge_sha) or (change.saved and change.saved.commit)
+        return diff_text(repository, f"{commit}^", commit, limit_bytes) if commit else ""
+
+
+def diff_since_seen(context: Context, task: TaskView, limit_bytes: int = DIFF_BYTES_MAX) -> str:
+    """From the version that a person sent back to the present one. What the target has gained meanwhile is left out."""
+    seen, change = task.sent_back and task.sent_back.commit, task.change
+    if not (seen and change and change.saved):
+        raise Refused(f"nobody has rejected or sent back a version of {task.id}, so all of its change is new")
+    with open_repository(context, terms_of(task).target) as repository:
+        if repository.objects.run("cat-file", "-e", seen, ok=(0, 1)).returncode:
+            raise Refused(f"git has pruned the version that was sent back, {seen[:12]}")
+        base, now = repository.objects.text("rev-parse", f"{change.saved.commit}^"), change.saved.commit
+        if (
+            change.base
+            and change.has_clone
+            and not change.snapshot_tree
+            and (files := working_tree(context, repository, work_of(task)))
+        ):
+            base, now = change.base, files.tree
+        return diff_text(repository, repository.merge(seen, base)[0], now, limit_bytes)
+
+
+def review_material(context: Context, review: TaskView) -> str:
+    """The end of a reviewer's prompt: what was asked for, and what was done."""
+    context.store.refresh()
+    task = context.store.records.need(Task, review.owner)
+    if task.spec.prompt_digest:
+        asked = task.filled_text(load_blob(context.layout, task.spec.prompt_digest))
+    else:
+        asked = f"Run: {shlex.join(task.filled(task.spec.command))}"
+    said = (
+        {"What its agent was told since, by the people who run the task": notes_for_reviewer(context.layout, task)}
+        if task.notes
+        else {}
+    )
+    parts = {"The task": asked, **said, "The change": task_diff(context, review, _REVIEW_DIFF_BYTES_MAX)}
+    fence = "`" * max(3, *(len(run) + 1 for text in parts.values() for run in re.findall("`*", text)))
+    return "".join(f"\n## {title}\n\n{fence}\n{text.rstrip()}\n{fence}\n" for title, text in parts.items())
+
+
+def task_violations(context: Context, task: TaskView) -> list[Violation]:
+    """What the guard has found in the task's work, or would find in it now."""
+    change = task.change
+    if change is None or change.snapshot_tree or not change.base:
+        return list(change.violations if change else ())
+    with open_repository(context, terms_of(task).target) as repository:
+        if change.has_clone and (files := working_tree(context, repository, work_of(task))):
+            return violations_in(context, repository, work_of(task), change.base, files)
+        commit = change.saved and change.saved.commit
+        return (
+            violations_in(context, repository, work_of(task), f"{commit}^", WorkingTree(commit, [])) if commit else []
+        )

@@ -1,0 +1,108 @@
+"""What the jobs on a change are told about its task.
+
+A job never gets the task itself. `work_of` picks out what git has to know, with every placeholder filled and nothing
+optional that a change must have, so a handler can be read and tested without knowing how tasks move.
+"""
+
+from reconciler.checks.model.evidence import Clearance, Comparison, clearance_of, describe_ignored
+from reconciler.config.compiled import Scope
+from reconciler.config.terms import Terms
+from reconciler.config.values import Value
+from reconciler.merge.model.change import Change
+from reconciler.merge.model.pull_request import PullRequestInfo
+from reconciler.tasks.model.task import TaskRole, TaskView, change_of, scope_of, terms_of
+
+
+class CommitText(Value, frozen=True, kw_only=True):
+    title: str
+    proposed: str
+    """The agent's own message, or else the title and its summary."""
+    author: str
+
+
+class Work(Value, frozen=True, kw_only=True):
+    """A task's change, with the terms that it is held to."""
+
+    id: str
+    change: Change
+    terms: Terms
+    scope: Scope
+    pins: dict[str, str] = {}
+    waivers: tuple[str, ...] = ()
+    text: CommitText
+    # Commits get fixed dates, so that a job which is run again makes the same ones.
+    opened_at: float
+    began_at: float
+    since: float
+    reverts: str | None = None
+    """The commit that it takes back."""
+    is_checked: bool
+    """Whether any command vouches for it. Whoever asks for a revert does that themselves."""
+    objections: tuple[str, ...] = ()
+    """Why a person must see it, whatever its policy says."""
+    pull_request: PullRequestInfo | None = None
+    is_handed_over: bool = False
+    """It goes on with no agent, so its files are on this machine."""
+    in_own_clone: bool = False
+    """Its clone was made for a person."""
+    remote_attempts: tuple[str, ...] = ()
+    """For each attempt on a worker that shares no disk with us, the name under which its files travel."""
+    last_is_remote: bool = False
+
+    def clearance(self, comparison: Comparison) -> Clearance:
+        """What its merge policy says, unless a person's no or its agent's own warning calls for a person."""
+        policy, reasons = self.scope.merge_policy, [*self.objections]
+        by_policy = clearance_of(policy, self.terms.tiered, comparison, is_checked=self.is_checked)
+        if comparison.ignored and policy != "none":
+            reasons.append(describe_ignored(comparison.ignored))
+        if not reasons:
+            return by_policy
+        return Clearance(asks=True, rule="; ".join([*reasons, *([by_policy.rule] if by_policy.asks else [])]))
+
+    def approver(self, comparison: Comparison | None, clearance: Clearance | None = None) -> str:
+        """Who lets a commit of the change land, as its message says. Without a `clearance`, that is foreseen."""
+        if self.change.approver:
+            return self.change.approver
+        asks = comparison and (comparison.violations or (clearance or self.clearance(comparison)).asks)
+        return "nobody" if asks else f"policy:{self.scope.merge_policy}"
+
+    @property
+    def pushed(self) -> PullRequestInfo:
+        if self.pull_request is None:
+            raise ValueError(f"{self.id} has no pull request")
+        return self.pull_request
+
+
+def work_of(task: TaskView) -> Work:
+    scope, report, handover = scope_of(task), task.round.report, task.round.handover
+    title = task.title or f"Apply {task.id}"
+    text = CommitText(
+        title=title,
+        proposed=(report and report.commit_message) or f"{title}\n\n{report.summary if report else ''}".strip(),
+        author=(task.reverts.by if task.reverts else task.finished_by) or f"{task.team} (agent)",
+    )
+    # Under the policy none, nothing lands until a person merges it, so a warning need not hold it.
+    warning = task.flag and scope.merge_policy != "none" and str(task.flag)
+    refusal = task.sent_back and task.sent_back.needs_approval and f"{task.sent_back.by} sent back an earlier version"
+    # Workspaces that share a remote can have tasks of one id, so an attempt's start is part of its name.
+    away = [attempt for attempt in task.attempts if not attempt.executor.shares_disk]
+    return Work(
+        id=task.id,
+        change=change_of(task),
+        terms=terms_of(task),
+        scope=scope,
+        pins=task.spec.pins,
+        waivers=tuple(task.spec.waivers),
+        text=text,
+        opened_at=task.round.opened_at,
+        began_at=task.began_at,
+        since=task.since,
+        reverts=task.reverts and task.reverts.commit,
+        is_checked=bool(task.verify_commands) or task.role is TaskRole.REVERT,
+        objections=tuple(objection for objection in (warning, refusal) if objection),
+        pull_request=task.pull_request,
+        is_handed_over=handover is not None,
+        in_own_clone=bool(handover and handover.own_clone),
+        remote_attempts=tuple(f"attempt-{each.number}-{round(each.started_at * 1_000_000)}" for each in away),
+        last_is_remote=bool(away) and away[-1] is task.last_attempt,
+    )

@@ -1,1 +1,0 @@
-"""Actual state: the records that the ledger holds, their state machines, and their effects."""

@@ -1,1 +1,0 @@
-"""How notices and promises reach people."""

@@ -1,0 +1,59 @@
+"""A person sends a waiting change back to its agent."""
+
+from reconciler.core.wording import spoken
+from reconciler.core.world import World
+from reconciler.errors import Refused
+from reconciler.merge.model.change import ChangeState
+from reconciler.people.controllers.actions import suggestion
+from reconciler.people.controllers.request import Actor, Request
+from reconciler.people.controllers.stepping_in.notes import add_note
+from reconciler.people.controllers.stepping_in.stopped import WAITING_CHANGES, named_task, settle_request, stopped_task
+from reconciler.people.model.dealings import SentBack, Verb
+from reconciler.pipelines.controllers.plans import revise_plan
+from reconciler.tasks.controllers.lifecycle import put_change_aside
+from reconciler.tasks.controllers.lookup import task_view
+from reconciler.tasks.model.task import Round, Task, TaskState, change_of
+
+
+class Revise(Request[str], frozen=True):
+    """Send a waiting change back to its agent.
+
+    This spends no attempt, and the rework gets the whole number of attempts again.
+    """
+
+    id: str
+    note: str
+
+    def apply(self, world: World, by: Actor) -> str:
+        found = named_task(world, self.id)
+        if (task := world.records.get(Task, self.id)) and task.state is TaskState.AWAITING_APPROVAL:
+            return revise_plan(world, task, by.name, self.note, from_approver=by.is_approver)
+        if found.state not in WAITING_CHANGES:
+            instead = suggestion(world, found, Verb.ANSWER, Verb.RETRY)
+            raise Refused(f"{self.id} has no change that waits; it is {spoken(found.state)}{instead}")
+        if not found.spec.prompt_digest:
+            raise Refused(f"{self.id} has no agent to read a note. `reconcile take {self.id}` gives you its files")
+        if not self.note.strip():
+            raise Refused("a revision needs a note that says what should be different")
+        stopped_task(world, self.id)
+        settle_request(world, self.id, by.name, "Sent back")
+        task = world.records.need(Task, self.id)
+        add_note(world, task, "revision", by.name, self.note, from_approver=by.is_approver)
+        seen = send_to_agent(world, self.id, by.name, f"sent back by {by.name}")
+        then = (
+            f"It will ask again, and `reconcile diff {self.id} --since-seen` shows what is new"
+            if seen.needs_approval
+            else "Its pull request will be updated"
+        )
+        return f"Sent {self.id} back to its agent. {then}."
+
+
+def send_to_agent(world: World, task_id: str, by: str, reason: str, feedback: str = "") -> SentBack:
+    """Queue the task of a waiting change again. What people have said is among the task's notes already."""
+    task = world.records.need(Task, task_id)
+    change = change_of(task_view(world, task))
+    asks = change.state is not ChangeState.AWAITING_MERGE
+    seen = SentBack(by=by, commit=change.saved and change.saved.commit, needs_approval=asks)
+    fresh = Round(opened_at=world.now, feedback=world.store_blob(feedback) if feedback else None)
+    world.transition(put_change_aside(world, task), TaskState.QUEUED, reason, round=fresh, sent_back=seen, flag=None)
+    return seen

@@ -1,0 +1,90 @@
+"""Says when the sandbox, or the freshness of a clone, is why a command failed, and which setting changes that.
+
+A hint needs two things: the output names a path beside a known complaint, and that path really is different outside.
+"""
+
+import os
+import re
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+from reconciler.config.guards.text import one_line
+from reconciler.sandbox.checkout_cover import checkout_of
+from reconciler.sandbox.environment import home_of
+
+_READ_ONLY = re.compile(r"read-only file ?system|EROFS", re.IGNORECASE)
+_MISSING = re.compile(r"no such file|not found|ENOENT|cannot (?:find|open)|can't open|does not exist", re.IGNORECASE)
+_DAEMON = re.compile(r"docker\.sock|podman\.sock|docker daemon|failed to connect to bus", re.IGNORECASE)
+_NO_SERVICE = re.compile(r"connection refused|ECONNREFUSED", re.IGNORECASE)
+_WORD = re.compile(r"[^\s'\"`‘’“”:;,()\[\]<>=]+")  # noqa: RUF001
+_LINES_READ = 200
+
+
+def hint(
+    output: str, *, team: str, workdir: Path, repository: Path, sandboxed: bool, strict: bool = False
+) -> str | None:
+    lines = [line[:1000] for line in output.splitlines()[-_LINES_READ:]]
+    if sandboxed and any(map(_READ_ONLY.search, lines)):
+        return _read_only(lines, team, checkout_of(repository))
+    if sandboxed and any(map(_DAEMON.search, lines)):
+        return (
+            "The sandbox hides the sockets of Docker, Podman and systemd, which start programs outside it; "
+            f"teams.{team}.sandbox: off opens them"
+        )
+    checkout = checkout_of(repository)
+    for word in _words(lines, _MISSING):
+        if checkout and (name := _only_in_checkout(word, workdir, checkout)):
+            hides = "The sandbox hides your checkout, and a" if sandboxed else "A"
+            return f"{hides} fresh clone has no {name}; make it in setup, or lend it with repository.include_ignored"
+        if sandboxed and word.startswith("/tmp/") and os.path.exists(word) and not _within(word, workdir):
+            return f"The sandbox has a /tmp of its own; to share {one_line(word)}, add it to teams.{team}.writable"
+        if strict and home_of(os.environ) in Path(word).parents and os.path.exists(word) and not _within(word, workdir):
+            return f"The sandbox hides your home folder; to show {one_line(word)}, add it to teams.{team}.readable"
+    if strict and any(map(_NO_SERVICE.search, lines)):
+        return (
+            f"The sandbox has a loopback of its own; to reach a service of this machine, add it to teams.{team}.ports"
+        )
+    return None
+
+
+def _words(lines: list[str], complaint: re.Pattern[str]) -> Iterator[str]:
+    return (word.rstrip(".") for line in lines if complaint.search(line) for word in _WORD.findall(line))
+
+
+def _within(path: str, folder: Path) -> bool:
+    return Path(os.path.realpath(path)).is_relative_to(folder.resolve())
+
+
+def _read_only(lines: list[str], team: str, checkout: Path | None) -> str:
+    """The last path is the one that was written: a shell's complaint opens with the name of its script."""
+    paths = [Path(word) for word in _words(lines, _READ_ONLY) if word.startswith("/")]
+    if not paths:
+        return f"The sandbox lets it write only its clone and its caches; add other folders to teams.{team}.writable"
+    if checkout and paths[-1].is_relative_to(checkout):
+        return (
+            f"The sandbox keeps {one_line(str(paths[-1]))} in your checkout read-only; "
+            "write in the clone, which repository.include_ignored can give a copy"
+        )
+    home = home_of(os.environ)
+    shown = f"~/{paths[-1].relative_to(home)}" if home in paths[-1].parents else str(paths[-1])
+    return f"The sandbox keeps {one_line(shown)} read-only; add its folder to teams.{team}.writable"
+
+
+def _only_in_checkout(word: str, workdir: Path, checkout: Path) -> str | None:
+    """The outermost file or folder on that path which the operator has and the clone lacks."""
+    if "/" not in word and "." not in word:
+        return None
+    path = Path(os.path.normpath(workdir.resolve() / word))
+    top = next((top for top in (workdir.resolve(), checkout) if top in path.parents), None)
+    if top is None or not os.path.exists(checkout / (name := path.relative_to(top))):
+        return None
+    missing = (each for each in (*reversed(name.parents), name) if not os.path.lexists(workdir / each))
+    outermost = next(missing, None)
+    return one_line(str(outermost)) if outermost and _is_ignored(checkout, outermost) else None
+
+
+def _is_ignored(checkout: Path, name: Path) -> bool:
+    """A tracked file that is missing was deleted by the change, and no setting would help."""
+    argv = ["git", "-c", "core.fsmonitor=false", "check-ignore", "--quiet", f"./{name}"]
+    return subprocess.run(argv, cwd=checkout, capture_output=True).returncode == 0

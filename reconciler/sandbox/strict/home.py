@@ -1,0 +1,155 @@
+"""The folder that a strict sandbox has in place of the operator's home.
+
+An agent's lasts as long as its task's record, so that a later attempt can go on with the session. It is given the few
+settings without which programs would not work as they do outside: which model a CLI uses, and which index a package
+manager asks. Hooks, logins and tokens are never copied.
+"""
+
+import contextlib
+import io
+import json
+import os
+import re
+import shutil
+import stat
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from reconciler.agents.dialects import gemini
+from reconciler.files import Unreadable, read_text
+from reconciler.sandbox.cli_settings import read_settings, section
+from reconciler.sandbox.environment import home_of
+from reconciler.sandbox.strict.vendors import Access, cli_folder
+
+_SETTINGS_BYTES_MAX = 1024 * 1024
+_NPM_SETTING = re.compile(r"\s*(?:(?:@[\w.-]+:)?registry|strict-ssl|cafile|ignore-scripts)\s*=")
+_CERTIFICATE_SETTING = re.compile(r"""^\s*(?:cert|cafile)\s*=\s*["']?([~/].*?)["']?\s*$""", re.MULTILINE)
+_CLAUDE_VARIABLE = re.compile(r"(?:ANTHROPIC|CLAUDE_CODE)_\w*MODEL|API_TIMEOUT_MS|CLAUDE_CODE_(?:MAX|DISABLE)_\w+")
+_PIP_SETTINGS = ("index-url", "extra-index-url", "trusted-host", "cert")
+_GO_SETTINGS = ("GOPROXY=", "GOSUMDB=", "GOPRIVATE=", "GONOSUMDB=")
+_CARGO_SETTINGS = ("replace-with", "registry", "index")
+_UV_SETTINGS = ("index-url", "extra-index-url", "native-tls", "allow-insecure-host")
+_UV_INDEX_SETTINGS = ("name", "url", "default", "explicit")
+
+
+def make_way(top: Path, relative: Path, *, folder: bool | None) -> None:
+    """Remove whatever an agent has put where we are about to write or mount: it may be a link that leads outside.
+
+    What is at the end stays if it is a real folder or file, as `folder` asks. With None it goes in any case.
+    """
+    place = top
+    for number, part in enumerate(relative.parts, 1):
+        os.chmod(place, stat.S_IMODE(place.stat().st_mode) | stat.S_IRWXU)
+        place, wanted = place / part, folder if number == len(relative.parts) else True
+        try:
+            mode = place.lstat().st_mode
+        except FileNotFoundError:
+            return
+        if wanted is None or not (stat.S_ISDIR if wanted else stat.S_ISREG)(mode):
+            (shutil.rmtree if stat.S_ISDIR(mode) else os.unlink)(place)
+            return
+
+
+def furnish(
+    private: Path, environment: Mapping[str, str], own: Access | None = None, provider: Mapping[str, str] = {}
+) -> list[Path]:
+    """Returns the certificates that those settings name, which must be in sight too.
+
+    `own` is for an agent that is that vendor's CLI, and `provider` has more settings for Codex.
+    """
+    private.mkdir(mode=0o700, parents=True, exist_ok=True)
+    indexes = dict(_index_settings(environment))
+    for name, text in (*indexes.items(), *(_cli_settings(own, environment, provider) if own else ())):
+        make_way(private, Path(name), folder=None)
+        (private / name).parent.mkdir(parents=True, exist_ok=True)
+        with open(private / name, "x", encoding="utf-8") as file:
+            file.write(text)
+    named = _CERTIFICATE_SETTING.findall("\n".join(indexes.values()))
+    return [home_of(environment) / name.removeprefix("~/") for name in named]
+
+
+def _only(settings: Mapping[str, Any], *names: str) -> dict[str, Any]:
+    return {name: settings[name] for name in names if name in settings}
+
+
+def _toml(settings: Mapping[str, Any]) -> str:
+    return "".join(f"{name} = {json.dumps(value, ensure_ascii=False)}\n" for name, value in settings.items())
+
+
+def _cli_settings(
+    own: Access, environment: Mapping[str, str], provider: Mapping[str, str]
+) -> Iterator[tuple[str, str]]:
+    folder = cli_folder(own.name, environment)
+    if own.name == "claude":
+        theirs = read_settings(folder / "settings.json")
+        # Another provider's models are named in these, beside its address and its key.
+        variables = {name: value for name, value in section(theirs, "env").items() if _CLAUDE_VARIABLE.fullmatch(name)}
+        yield ".claude/settings.json", json.dumps(_only(theirs, "model", "effortLevel") | {"env": variables})
+    elif own.name == "codex":
+        kept = _only(read_settings(folder / "config.toml"), "model", "model_reasoning_effort")
+        # With these on, it asks for hosts that have nothing to do with the work.
+        quiet = {"check_for_update_on_startup": False, "analytics.enabled": False, "features.plugins": False}
+        yield (
+            ".codex/config.toml",
+            _toml(kept | quiet) + "".join(f"{name} = {value}\n" for name, value in provider.items()),
+        )
+    else:
+        theirs = read_settings(folder / "settings.json")
+        login = section(theirs, "security", "auth").get("selectedType", "oauth-personal")
+        settings = _only(theirs, "model") | {
+            "security": {"auth": {"selectedType": "gemini-api-key" if own.headers else login}},
+            "privacy": {"usageStatisticsEnabled": False},
+        }
+        yield ".gemini/settings.json", json.dumps(settings)
+        yield f".gemini/{gemini.COMMAND_FILE}", gemini.COMMAND_TEXT
+
+
+def _text_of(path: Path) -> str:
+    try:
+        return read_text(path, _SETTINGS_BYTES_MAX)
+    except (FileNotFoundError, Unreadable):
+        return ""
+
+
+def _without_logins(text: str) -> str:
+    return re.sub(r"(?<=://)[^/\s\"]*@", "", text)
+
+
+def _index_settings(environment: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    home = home_of(environment)
+    config = Path(environment.get("XDG_CONFIG_HOME") or home / ".config")
+    if lines := list(filter(_NPM_SETTING.match, _text_of(home / ".npmrc").splitlines())):
+        yield ".npmrc", _without_logins("\n".join(lines) + "\n")
+
+    if texts := [text for file in (home / ".pip/pip.conf", config / "pip/pip.conf") if (text := _text_of(file))]:
+        yield ".config/pip/pip.conf", _without_logins(_pip_settings(texts))
+
+    if lines := [line for line in _text_of(config / "go/env").splitlines() if line.startswith(_GO_SETTINGS)]:
+        yield ".config/go/env", _without_logins("\n".join(lines) + "\n")
+
+    cargo = read_settings(home / ".cargo/config.toml")
+    tables = (
+        f"[{kind}.{json.dumps(name)}]\n{_toml(_only(section(cargo, kind, name), *_CARGO_SETTINGS))}"
+        for kind in ("source", "registries")
+        for name in section(cargo, kind)
+    )
+    if sources := "".join(tables):
+        yield ".cargo/config.toml", _without_logins(sources)
+
+    if uv := read_settings(config / "uv/uv.toml"):
+        indexes = "".join(f"[[index]]\n{_toml(_only(index, *_UV_INDEX_SETTINGS))}" for index in uv.get("index", ()))
+        yield ".config/uv/uv.toml", _without_logins(_toml(_only(uv, *_UV_SETTINGS)) + indexes)
+
+
+def _pip_settings(texts: list[str]) -> str:
+    import configparser
+
+    theirs, kept, written = configparser.RawConfigParser(strict=False), configparser.RawConfigParser(), io.StringIO()
+    for text in texts:
+        with contextlib.suppress(configparser.Error):
+            theirs.read_string(text)
+    for name in theirs.sections():
+        kept[name] = {key: value for key, value in theirs[name].items() if key.replace("_", "-") in _PIP_SETTINGS}
+    kept.write(written)
+    return written.getvalue()

@@ -1,0 +1,21 @@
+"""Finds the task that a record belongs to, and puts it together as people and jobs see it."""
+
+from reconciler.core.record import Record
+from reconciler.core.world import World
+from reconciler.tasks.model.task import Task, TaskView, view_of
+
+
+def task_of(world: World, part: Record) -> Task:
+    """The task of an attempt, a change, a landing or a pull request."""
+    return world.records.need(Task, part.subject_id[1])
+
+
+def task_view(world: World, record: Record) -> TaskView:
+    """The view of a task, or of the task that this record is a part of."""
+    return view_of(record if isinstance(record, Task) else task_of(world, record), world.records)
+
+
+def find_view(world: World, task_id: str) -> TaskView | None:
+    """The view of a live task, or else of a finished one."""
+    task = world.find(Task, task_id)
+    return task and task_view(world, task)

@@ -1,0 +1,76 @@
+"""Which tasks may change the same files. It is advice: nothing waits because of it.
+
+Comparing globs is slow, so a pass goes by their literal beginnings alone, and only a warning has them compared.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+
+from reconciler.config.guards.globs import GlobIndex, spelled_out
+from reconciler.config.settings import Settings
+from reconciler.core.records import Records
+from reconciler.merge.model.change import Change
+from reconciler.tasks.model.task import Task, TaskFields
+
+_NAMED_MAX = 3
+_PASSED_OVER_MAX = 32
+_YOUNGER_MAX_S = 3600
+
+
+def overlaps(records: Records, tasks: Sequence[TaskFields]) -> dict[str, tuple[str, ...]]:
+    """A few rivals of each task: those at work or before it in the list, whose scope may overlap its own."""
+    places = {task.id: place for place, task in enumerate(tasks)}
+    index = GlobIndex({task.id: task.spec.scope.paths for task in (*_at_work(records), *tasks) if task.spec.scope})
+
+    def of(task: TaskFields) -> tuple[str, ...]:
+        def is_rival(other: str) -> bool:
+            return other not in task.after and places.get(other, -1) < places[task.id]
+
+        return tuple(islice(index.overlapping(task.spec.scope.paths if task.spec.scope else (), is_rival), _NAMED_MAX))
+
+    return {task.id: of(task) for task in tasks}
+
+
+def others_first(records: Records, in_turn: Iterable[Task]) -> Iterator[Task]:
+    """A task that overlaps work in progress lets a few behind it go first, and takes a slot that they leave.
+
+    It never gives way to a lower priority, nor to a task that came much later, so it cannot starve.
+    """
+    passed_over: list[Task] = []
+    taken: set[str] | None = None
+    for task in in_turn:
+        if passed_over and not (len(passed_over) < _PASSED_OVER_MAX and _may_go_before(task, passed_over[0])):
+            yield from passed_over
+            passed_over, taken = [], None
+        own = set[str]() if task.attempts else _beginnings(task)
+        if own and taken is None:
+            taken = set[str]().union(*map(_beginnings, _at_work(records)))
+        if any(one.startswith(other) or other.startswith(one) for one in own for other in taken or ()):
+            passed_over.append(task)
+            continue
+        yield task
+        if taken is not None and records.get(Change, task.id):
+            taken |= _beginnings(task)
+    yield from passed_over
+
+
+def _may_go_before(task: Task, earlier: Task) -> bool:
+    return task.spec.priority >= earlier.spec.priority and task.created_at < earlier.created_at + _YOUNGER_MAX_S
+
+
+def _beginnings(task: Task) -> set[str]:
+    return set(map(spelled_out, task.spec.scope.paths if task.spec.scope else ()))
+
+
+def _at_work(records: Records) -> list[Task]:
+    return [records.need(Task, change.id) for change in records.of(Change) if not change.delivered]
+
+
+def has_own_scope(settings: Settings, task: TaskFields) -> bool:
+    """Only such a task gets a warning. Tickets with the default scope all overlap, which is no news to anybody."""
+    scope, default = task.spec.scope, settings.repository.default_resources
+    return bool(scope and not (default and scope.paths == default.paths))
+
+
+def overlap_warning(others: Sequence[str]) -> str:
+    return f"its scope overlaps that of {', '.join(others)}, so their changes may conflict"

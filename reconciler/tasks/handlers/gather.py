@@ -1,0 +1,81 @@
+"""The job that gathers a task's work into a clone, so that it can go on with no agent."""
+
+from functools import partial
+
+from reconciler.config.values import replace
+from reconciler.errors import Refused
+from reconciler.git.clone import Clone, setup_failure_in
+from reconciler.git.repository import Repository
+from reconciler.merge.handlers import commits
+from reconciler.merge.handlers.hand_edits import combine, find_unsaved
+from reconciler.merge.handlers.kept import describe_kept, give_back, is_persons, keep_belongings
+from reconciler.merge.model.change import Change, OnBranch
+from reconciler.merge.model.work import Work, work_of
+from reconciler.people.model.dealings import Reversal
+from reconciler.store.context import Context
+from reconciler.tasks.handlers.capabilities import write_capabilities
+from reconciler.tasks.handlers.clones import begin
+from reconciler.tasks.handlers.prepare import run_setup
+from reconciler.tasks.model.effects import Gather, Gathered, Prepared
+from reconciler.tasks.model.task import change_of, handover_of, terms_of
+
+
+def gather(context: Context, job: Gather) -> Gathered:
+    task, work, change = job.task, work_of(job.task), change_of(job.task)
+    write_capabilities(context, task)
+    with commits.open_repository(context, work.terms.target) as repository:
+        clone = commits.clone_of(context, repository, work)
+        saved, conflicts = change.saved, tuple[str, ...]()
+        inverse = _inverse(repository, work, task.reverts) if task.reverts else None
+        if task.reverts and inverse and not (saved or change.base):
+            saved = commits.save(repository, work, repository.tree_of(inverse), task.reverts.commit)
+        else:
+            unsaved = find_unsaved(context, repository, work)
+            if change.base and clone.base == change.base and not unsaved.commit and _serves(clone, repository, job):
+                return Gathered(prepared=Prepared(base=change.base))
+            if unsaved.left_out:  # No commit can hold it, so it would be lost with the clone.
+                if handover_of(task).kind == "take" and not is_persons(work, clone):
+                    raise Refused(f"{unsaved.left_out.meaning}. Move that out of {clone.folder}, and take it again")
+                return Gathered(prepared=Prepared(base=change.base))
+            if unsaved.found:
+                saved, conflicts = combine(repository, work, unsaved)
+        belongings = keep_belongings(repository, work, clone)
+        clone.remove()
+        gathered = _check_out(context, job, saved, conflicts)
+        if belongings and clone.for_person:
+            give_back(belongings, clone)
+        gathered = replace(gathered, prepared=replace(gathered.prepared, kept=describe_kept(repository, work, clone)))
+        if gathered.prepared.conflicts and handover_of(task).kind == "checks":
+            # Nobody is there to resolve them. The work stays as it was saved, so that whoever comes next meets them.
+            clone.remove()
+        elif inverse and gathered.prepared.base:
+            return replace(gathered, reverted_tree=repository.merge(inverse, gathered.prepared.base)[0])
+    return gathered
+
+
+def _serves(clone: Clone, repository: Repository, job: Gather) -> bool:
+    """A person's git is not in a sandbox, so it must not meet the hooks or settings that an agent left in `.git`."""
+    handover = handover_of(job.task)
+    if handover.kind != "take":
+        return handover.kind != "catch_up"
+    work = work_of(job.task)
+    return is_persons(work, clone) and not clone.is_trimmed and commits.tip_for(repository, work) == clone.base
+
+
+def _inverse(repository: Repository, work: Work, reversal: Reversal) -> str:
+    """A commit on top of the landed one that undoes it."""
+    landed = reversal.commit
+    if not repository.is_ancestor(landed, commits.tip_for(repository, work)):
+        raise Refused(f"{landed[:12]} is no longer on the target, so there is nothing to take back")
+    return repository.commit(repository.tree_of(f"{landed}^"), landed, "inverse\n", 0)
+
+
+def _check_out(context: Context, job: Gather, saved: OnBranch | None, conflicts: tuple[str, ...]) -> Gathered:
+    """As for an attempt on this machine, except that edits outside the scope stay for a person to decide on."""
+    change = Change(id=job.task.id, saved=saved, published=change_of(job.task).published)
+    task, folder = replace(job.task, change=change), context.layout.workdir(job.task)
+    # The checks run `setup` in a checkout of their own, so only a clone that somebody may work in needs it.
+    is_wanted = terms_of(task).setup and handover_of(task).kind != "checks"
+    made = begin(context, task, partial(run_setup, context, task, folder, job.key) if is_wanted else None)
+    prepared = replace(made, saved=made.saved or saved, conflicts=(*conflicts, *made.conflicts))
+    return Gathered(prepared=prepared, setup_failure=setup_failure_in(folder).partition("\n")[0])

@@ -1,0 +1,134 @@
+"""What every prompt says about the task's scope, and about how to report."""
+
+import json
+import shlex
+from collections.abc import Iterable
+
+from reconciler.sandbox.bubblewrap import why_withheld
+from reconciler.sandbox.checkout_cover import checkout_of
+from reconciler.store.context import Context
+from reconciler.tasks.model.task import TaskRole, TaskView, terms_of
+
+_HINTS = {
+    "needs_decision": "a person must choose between options",
+    "needs_review": "a person should look at the work",
+    "blocked": "something outside your control keeps you from finishing",
+    "critical_finding": "you found something urgent, such as a security hole or data loss",
+}
+_ASKING = (
+    "- If only a person can settle something that you need to go on, ask, and then stop: set `status` to "
+    '"needs_input", and add `question` and, if you like, a list of `options`. Your files are kept, and you are '
+    "started again with the answer. That may take hours, so decide small things yourself."
+)
+
+
+def _listed(items: Iterable[str]) -> str:
+    return "\n".join(f"- `{item}`" for item in items)
+
+
+def _is_outside(task: TaskView) -> bool:
+    """Outside workers get no variables and no working directory from us."""
+    return not task.last_attempt.executor.starts_process
+
+
+def scope_section(context: Context, task: TaskView) -> str:
+    scope = task.spec.scope
+    folder = context.layout.workdir(task)
+    if scope is None:
+        return f"## Where to work\n\nWork in {folder}." if _is_outside(task) else ""
+    place = f"Work only in {folder}, which" if _is_outside(task) else "Your working directory"
+    parts = ["## Scope", f"{place} is a private clone of the repository."]
+    package = context.layout.repository_of(task).resolve()
+    if (top := checkout_of(package)) and top != package:
+        parts.append(
+            f"The task was written in its folder `{package.relative_to(top)}`. The globs here start at the top."
+        )
+    if scope.paths:
+        parts.append(f"You may add, change or delete only the files that match:\n\n{_listed(scope.paths)}")
+        if scope.forbidden_paths:
+            parts.append(f"Even so, leave these alone:\n\n{_listed(scope.forbidden_paths)}")
+        parts.append(
+            "The files that you leave in the clone are your work, committed or not. Do not push. One change outside "
+            "this scope, a stray file included, and none of the work lands. If the task cannot be done within it, "
+            "say so and report `blocked`. If the work needs a new file that git ignores, or one that setup wrote, "
+            "stage it with `git add -f`. A person must then approve an ignored one, so stage no build output."
+        )
+    else:
+        parts.append("This task is read-only: do not add, change or delete any file in it.")
+    if scope.commands:
+        parts.append(f"Run only shell commands that begin with one of these:\n\n{_listed(scope.commands)}")
+    elif scope.commands is not None:
+        parts.append("Run no shell commands.")
+    setup = terms_of(task).setup
+    if setup and _is_outside(task) and why_withheld(context, task.sandbox, task.last_attempt.settings.sandbox):
+        commands = _listed(shlex.join(task.filled(command)) for command in setup)
+        parts.append(f"The clone's setup was not run, for want of a sandbox. Its commands are:\n\n{commands}")
+    verify = task.verify_commands
+    if verify and scope.paths:
+        parts.append(f"Before the work lands, these must pass:\n\n{_listed(map(shlex.join, verify))}")
+    return "\n\n".join(parts)
+
+
+def network_section(task: TaskView) -> str:
+    """Most programs say no more of a refused host than "403", so the agent is told beforehand."""
+    attempt = task.last_attempt
+    team = attempt.settings
+    if team.sandbox != "strict" or _is_outside(task):
+        return ""
+    listed = [*team.hosts, *(f"localhost:{port}" for port in team.ports)]
+    parts = [
+        "## Network",
+        f"You can reach only these hosts:\n\n{_listed(listed)}" if listed else "You can reach no other machine.",
+        "The sandbox's proxy answers 403 for any other host. Do not look for a way round it. If the task needs one, "
+        f"name it in your report: a person can add it to `teams.{attempt.team}.hosts`.",
+    ]
+    if refused := task.attempts[-2].refused if len(task.attempts) > 1 else ():
+        parts.append(f"The previous attempt was refused these:\n\n{_listed(each.host for each in refused)}")
+    return "\n\n".join(parts)
+
+
+def reporting_section(context: Context, task: TaskView) -> str:
+    example = {
+        **({"attempt": task.attempt} if _is_outside(task) else {}),
+        "status": "ok",
+        "summary": "One or two sentences.",
+        "followups": list[str](),
+        "relay_hints": dict.fromkeys(_HINTS, False),
+        "callback_schedule_created": False,
+    }
+    fields = [
+        '- `status`: "ok", or "failed" if you could not do the task.',
+        "- `followups`: work that remains for later, one sentence each.",
+        *(f"- `{name}`: true if {meaning}." for name, meaning in _HINTS.items()),
+        "- `callback_schedule_created` stays false: create no schedule or callback, and write no `.done` file.",
+    ]
+    if task.role is not TaskRole.REVIEWER:
+        fields.insert(1, _ASKING)
+    if task.spec.scope and task.spec.scope.paths:
+        fields.insert(1, "- `commit_message`: add it to propose your change's message, in the style of `git log`.")
+    opening, more = _outside_reporting(context, task) if _is_outside(task) else (_own_reporting(), [])
+    parts = ["## How to report", opening, f"```json\n{json.dumps(example)}\n```", "\n".join([*fields, *more])]
+    return "\n\n".join([*parts, "Put no key, token or password in a report."])
+
+
+def _own_reporting() -> str:
+    return (
+        "Nobody reads along while you work. Your final message is kept as the task's report, so say in it what you "
+        "did and what you could not do. When the work is finished, and not before, write this JSON to the file that "
+        "the environment variable RECONCILE_RESULT names:"
+    )
+
+
+def _outside_reporting(context: Context, task: TaskView) -> tuple[str, list[str]]:
+    layout = context.layout
+    opening = (
+        f"This is attempt {task.attempt} of task {task.id}. "
+        f"As your last act, write this JSON to {layout.events / f'{task.id}.result.json'}:"
+    )
+    more = [f"- `attempt` must be {task.attempt}.", "- `tokens`: add it if you know how many you used."]
+    if task.last_attempt.executor.schedules:
+        more.append(f"\nWhile you work, touch {layout.heartbeats / task.id} every few minutes, to show that you live.")
+    else:
+        finish = shlex.join(["reconcile", "-C", str(layout.root), "finish", task.id, "--attempt", str(task.attempt)])
+        more.append(f"\nOr write it to any FILE outside your work, and run `{finish} --result FILE`.")
+    return opening, more

@@ -1,0 +1,113 @@
+"""Makes what an attempt needs, wherever it will run."""
+
+from functools import partial
+from pathlib import Path
+
+from reconciler import durable
+from reconciler.agents.dialects import dialect_of
+from reconciler.checks.handlers.setup.running import Setup
+from reconciler.checks.model.evidence import failure_among
+from reconciler.checks.model.jobs import CheckEnvironment, environment_of
+from reconciler.config.guards.globs import glob_problem
+from reconciler.config.guards.text import one_line
+from reconciler.config.values import replace
+from reconciler.core.reason import Cause
+from reconciler.errors import DiskFull, Refused
+from reconciler.git.clone import CheckFailed, setup_failure_in
+from reconciler.git.command import GitFailed, RemoteUnreachable
+from reconciler.merge.handlers.commits import clone_of, open_repository
+from reconciler.merge.handlers.earlier_landing import forgotten_work
+from reconciler.merge.handlers.views import review_material
+from reconciler.merge.model.work import work_of
+from reconciler.sandbox.bubblewrap import why_withheld
+from reconciler.store.context import Context
+from reconciler.tasks.controllers.overlap import overlaps
+from reconciler.tasks.handlers.capabilities import write_capabilities
+from reconciler.tasks.handlers.clones import begin
+from reconciler.tasks.handlers.local import prepare_launch, sandbox_failure
+from reconciler.tasks.handlers.prompt import build_prompt, setup_section
+from reconciler.tasks.model.effects import Prepare, Prepared
+from reconciler.tasks.model.report import Failure
+from reconciler.tasks.model.task import TaskRole, TaskView, terms_of
+
+
+def prepare(context: Context, job: Prepare) -> Prepared:
+    task, prepared = job.task, Prepared()
+    try:
+        prompt = build_prompt(context, task) if task.spec.prompt_digest else None
+        _refuse_unusable_globs(task)
+        executor = task.last_attempt.executor
+        runs_here = executor.starts_process and executor.shares_disk
+        if runs_here and (failure := sandbox_failure(context, task)):
+            return Prepared(failure=failure)
+        if task.spec.scope and (forgotten := forgotten_work(context, task)):
+            return forgotten
+        if task.spec.scope:
+            prepared = _prepare_clone(context, job)
+        if prepared.failure:
+            return prepared
+        if runs_here and (failure := prepare_launch(context, task)):
+            return replace(prepared, failure=failure)
+        if prompt and task.role is TaskRole.REVIEWER:
+            prompt += review_material(context, task)
+        if prompt and task.spec.scope:
+            prompt += setup_section(setup_failure_in(context.layout.workdir(task)))
+    except RemoteUnreachable as failed:
+        return Prepared(failure=Failure(cause=Cause.NO_REMOTE, detail=str(failed)))
+    except GitFailed:
+        raise  # It is a `Refused`, but another try may well work.
+    except Refused as refusal:
+        return Prepared(refusal=str(refusal))
+    if task.spec.spawns:  # An outside worker gets no launch that would make it.
+        durable.make_folder(context.layout.planned_tasks(task.attempt_key))
+    if prompt:
+        prompt = dialect_of(task.last_attempt.agent).framed(prompt)
+        durable.replace(context.layout.prompt(task.attempt_key), prompt.encode(), sync=True)
+        durable.sync_folder(context.layout.prompts)
+    return prepared
+
+
+def _refuse_unusable_globs(task: TaskView) -> None:
+    """An earlier release did not compile globs when it validated them."""
+    scope = task.spec.scope
+    for pattern in (*scope.paths, *scope.forbidden_paths) if scope else ():
+        if problem := glob_problem(pattern):
+            raise Refused(f"its scope's '{one_line(pattern)}' cannot be used: {problem}. Dispatch it anew")
+
+
+def _prepare_clone(context: Context, job: Prepare) -> Prepared:
+    task, layout = job.task, context.layout
+    write_capabilities(context, task)
+    # A person's `git add -A`, `git stash -u` or `git clean` must not take the ledger and the clones.
+    durable.create(layout.state / ".gitignore", b"*\n")
+    setup = partial(run_setup, context, task, layout.workdir(task), job.key) if terms_of(task).setup else None
+    try:
+        prepared = begin(context, task, setup)
+    except (DiskFull, OSError, GitFailed):
+        _remove_half_made_clone(context, task)
+        raise
+    context.store.refresh()
+    return replace(prepared, overlapping=overlaps(context.store.records, [task])[task.id])
+
+
+def _remove_half_made_clone(context: Context, task: TaskView) -> None:
+    """Such a clone holds nobody's work, and on a full disk it may be all that keeps the other tasks from going on."""
+    with open_repository(context, terms_of(task).target) as repository:
+        if (clone := clone_of(context, repository, work_of(task))).is_half_made:
+            clone.remove()
+
+
+def run_setup(context: Context, task: TaskView, folder: Path, log: str) -> None:
+    """In the agent's own clone. Raises CheckFailed."""
+    if problem := why_withheld(context, task.sandbox, task.runs_as.settings.sandbox):
+        if not (task.round.handover or task.last_attempt.executor.starts_process):
+            return  # An outside worker needs no sandbox to start, and its prompt says that setup was not run.
+        raise CheckFailed(problem, "")
+    set_up_clone(context, environment_of(task), folder, log)
+
+
+def set_up_clone(context: Context, environment: CheckEnvironment, folder: Path, log: str) -> None:
+    """Raises CheckFailed."""
+    done = Setup(context, environment, folder, log, for_agent=True).run()
+    if failed := failure_among(done.checks):
+        raise CheckFailed(failed.failure or "", done.output)

@@ -1,0 +1,125 @@
+"""The queued tasks that could start, in the order in which they are offered a slot.
+
+There is one queue for each pool of teams, so admission leaves a whole queue alone while its teams are full. A task that
+comes after unfinished work is in no queue at all. So admission costs the same with 20 tickets waiting as with 2,000.
+"""
+
+from bisect import bisect_left, bisect_right, insort
+from collections.abc import Callable, Iterator
+from heapq import heapify, heappop, heappush
+
+from reconciler.core.records import Index, Records
+from reconciler.pipelines.model.run import Run
+from reconciler.tasks.model.task import Task, TaskFields, TaskState
+
+Pool = tuple[str, ...]
+_Place = tuple[bool, int, int, int, str]
+
+
+def pool_of(task: TaskFields) -> Pool:
+    """The teams that may run it, the preferred one first."""
+    return task.spec.pool or (task.team,)
+
+
+def _place(task: Task) -> _Place:
+    """A review goes first, since a finished change waits for it. Then the highest priority, and then the oldest."""
+    return not task.is_helper, -task.spec.priority, task.created_seq, task.position, task.id
+
+
+def _awaited(task: Task) -> set[str]:
+    """A step's task is made only when its dependencies have succeeded."""
+    return set() if task.run else set(task.after)
+
+
+class TaskQueues(Index[Task]):
+    kind = Task
+
+    def __init__(self) -> None:
+        self.with_scope: dict[str, Task] = {}
+        """The queued tasks that have a scope, whether or not they could start."""
+        self._queued: dict[str, Task] = {}
+        self._open: set[str] = set()
+        self._queues: dict[Pool, list[_Place]] = {}
+        self._dependents: dict[str, set[str]] = {}
+        self._open_needs: dict[str, int] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._queues)
+
+    def in_turn(self, has_room: Callable[[Pool], bool] = lambda _: True) -> Iterator[Task]:
+        """Across all queues. Tasks may leave meanwhile, and a queue is given up once its pool has no room."""
+        heads = [(queue[0], pool) for pool, queue in self._queues.items()]
+        heapify(heads)
+        while heads:
+            place, pool = heappop(heads)
+            if not has_room(pool):
+                continue
+            if task := self._queued.get(place[-1]):
+                yield task
+            queue = self._queues.get(pool, [])
+            if (following := bisect_right(queue, place)) < len(queue):
+                heappush(heads, (queue[following], pool))
+
+    def swap(self, before: Task | None, after: Task | None) -> None:
+        if before and before.state is TaskState.QUEUED:
+            self._leave(before)
+        if task := after or before:
+            self._set_open(task.id, after is not None and not after.final)
+        if after and after.state is TaskState.QUEUED:
+            self._enter(after)
+
+    def _set_open(self, name: str, is_open: bool) -> None:
+        if is_open == (name in self._open):
+            return
+        (self._open.add if is_open else self._open.remove)(name)
+        for dependent in self._dependents.get(name, ()):
+            self._unlist(self._queued[dependent])
+            self._open_needs[dependent] += 1 if is_open else -1
+            self._list(self._queued[dependent])
+
+    def _enter(self, task: Task) -> None:
+        self._queued[task.id], awaited = task, _awaited(task)
+        for name in awaited:
+            self._dependents.setdefault(name, set()).add(task.id)
+        self._open_needs[task.id] = len(awaited & self._open)
+        self._list(task)
+        if task.spec.scope:
+            self.with_scope[task.id] = task
+
+    def _leave(self, task: Task) -> None:
+        self.with_scope.pop(task.id, None)
+        self._unlist(task)
+        for name in _awaited(task):
+            self._dependents[name].remove(task.id)
+            if not self._dependents[name]:
+                del self._dependents[name]
+        del self._queued[task.id], self._open_needs[task.id]
+
+    def _list(self, task: Task) -> None:
+        if not self._open_needs[task.id]:
+            insort(self._queues.setdefault(pool_of(task), []), _place(task))
+
+    def _unlist(self, task: Task) -> None:
+        if not self._open_needs[task.id]:
+            queue = self._queues[pool_of(task)]
+            del queue[bisect_left(queue, _place(task))]
+            if not queue:
+                del self._queues[pool_of(task)]
+
+
+class OpenReverts(Index[Task]):
+    kind = Task
+
+    def __init__(self) -> None:
+        self.by_reverted: dict[str, str] = {}
+        """The id of each revert that is under way, by the id of the task that it takes back."""
+
+    def swap(self, before: Task | None, after: Task | None) -> None:
+        if before and before.reverts and not before.final:
+            self.by_reverted.pop(before.reverts.task, None)
+        if after and after.reverts and not after.final:
+            self.by_reverted[after.reverts.task] = after.id
+
+
+def has_open_work(records: Records) -> bool:
+    return bool(records.count(Run, *Run.machine.open) or records.count(Task, *Task.machine.open))

@@ -1,0 +1,514 @@
+"""A task: what was asked of a team, on which terms, and how it came out.
+
+A task does no work itself. While it is `attempting`, its `Attempt` has the say, and while it is `merging`, its
+`Change`. Every ending sets an outcome and passes through `ledgered`, so closeout has one order.
+
+People know the three as one thing with one state. `TaskView` is that: a task put together with its current attempt
+and change, for front ends and handlers to read. It is never committed.
+"""
+
+from enum import StrEnum
+
+from msgspec import field
+from msgspec.structs import asdict
+
+from reconciler.config.compiled import Argv, Ceiling, Scope, TaskSpec
+from reconciler.config.guards.text import one_line
+from reconciler.config.placeholders import fill
+from reconciler.config.settings import TeamSettings
+from reconciler.config.terms import Terms
+from reconciler.config.values import Value
+from reconciler.core.machine import StateMachine, When
+from reconciler.core.reason import Reason
+from reconciler.core.record import LiveRecords, Record, initial
+from reconciler.merge.model.change import Change, OnBranch, branch_of
+from reconciler.merge.model.landing import Landing
+from reconciler.merge.model.pull_request import FromIssue, PullRequest, PullRequestInfo
+from reconciler.people.model.dealings import Flag, Handover, Note, Question, Resolution, Reversal, SentBack, Widening
+from reconciler.pipelines.model.plan import Plan
+from reconciler.sandbox.model import SandboxSpec
+from reconciler.tasks.model.attempt import Attempt
+from reconciler.tasks.model.report import Proof, Report
+from reconciler.tasks.model.usage import NOTHING, Usage
+
+
+class TaskState(StrEnum):
+    QUEUED = "queued"
+    ATTEMPTING = "attempting"
+    MERGING = "merging"
+    AWAITING_INPUT = "awaiting_input"
+    """Its agent has asked a question."""
+    CHECKING_PLAN = "checking_plan"
+    """The task files that its agent has written are being held against its step's ceiling."""
+    AWAITING_APPROVAL = "awaiting_approval"
+    """Of its plan. A change that waits for approval has a state of its own."""
+    GATHERING = "gathering"
+    """Its work is being put into a clone, to go on with no agent."""
+    TAKEN = "taken"
+    """A person is finishing it by hand."""
+    SHELVING = "shelving"
+    """Its clone is being put away."""
+    LEDGERED = "ledgered"
+    """Its outcome is committed, and the files that announce it are being written."""
+    DONE = "done"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    ESCALATED = "escalated"
+    QUARANTINED = "quarantined"
+
+
+_S = TaskState
+OUTCOMES = (_S.DONE, _S.FAILED, _S.CANCELLED, _S.ESCALATED, _S.QUARANTINED)
+
+
+class Outcome(Value, frozen=True, kw_only=True):
+    state: TaskState
+    reason: Reason
+    at: float
+    feedback: str | None = None
+    """The digest of what its last attempt would have been told, such as a test's output. A retry is told it."""
+    adopted: bool = False
+    """Whether the outcome was read from a collector result, which a ledger that has been lost since had written."""
+
+
+class Cancellation(Value, frozen=True, kw_only=True):
+    """A wish that the task should end. The controller of its present state acts on it when that is safe."""
+
+    by: str
+    after_failure: bool = False
+    """Another step has failed, and the run's blast radius reaches this one."""
+
+
+class TaskRole(StrEnum):
+    """What a task is there for."""
+
+    AUTHOR = "author"
+    REVIEWER = "reviewer"
+    """It judges the change of its `parent`."""
+    REVERT = "revert"
+    """It has no agent, and takes back the change that `reverts` names."""
+
+
+class RunsAs(Value, frozen=True, kw_only=True):
+    """The team whose sandbox and variables a task's commands get, with a copy of its settings."""
+
+    team: str
+    settings: TeamSettings
+
+
+class Round(Value, frozen=True, kw_only=True):
+    """All that a task has gathered since it was last queued. Whatever queues it again replaces this whole.
+
+    A person who sends the task to work begins anew, with `Round(opened_at=now)`. Anything else takes `next()`.
+    """
+
+    opened_at: float = 0
+    """When a person last sent it to work; `ttl_hours` counts from here."""
+    failures: int = 0
+    """Attempts spent since then."""
+    questions_asked: int = 0
+    """Questions asked since then."""
+    relayed: tuple[str, ...] = ()
+    """The hints for which its coordinator has been woken before its closeout."""
+    not_before: float = 0
+    feedback: str | None = None
+    """The digest of what the next attempt is told about the last."""
+    report: Report | None = None
+    proof: Proof | None = None
+    message: str | None = None
+    """The digest of the agent's latest final message."""
+    closing_question: str = ""
+    """The end of that message, if it asks something."""
+    question: Question | None = None
+    """What it asks while it is `awaiting_input`."""
+    handover: Handover | None = None
+
+    def next(self) -> "Round":
+        """The round of another attempt at the same work. What counts against a limit is carried over."""
+        return Round(
+            opened_at=self.opened_at,
+            failures=self.failures,
+            questions_asked=self.questions_asked,
+            relayed=self.relayed,
+            not_before=self.not_before,
+            feedback=self.feedback,
+            message=self.message,
+        )
+
+
+class TaskFields(Record, frozen=True, kw_only=True):
+    # What was asked. Only `retry` changes these.
+    team: str
+    spec: TaskSpec = field(name="work")
+    terms: Terms | None = None
+    """Those of a task with a scope."""
+    values: dict[str, str] = {}
+    """What the placeholders of its run stand for."""
+    budget: str
+    """The id of the budget that it spends."""
+    run: str | None = None
+    pipeline: str | None = None
+    position: int = 0
+    after: tuple[str, ...] = ()
+    """Tasks that must be done first, and whose reports it receives."""
+    role: TaskRole = TaskRole.AUTHOR
+    parent: str | None = None
+    """The task whose change a helper works on."""
+    dispatched_by: str | None = None
+
+    # How it is going.
+    round: Round = Round()
+    attempts: tuple[Attempt, ...] = ()
+    """Those that have ended. A view has the current one too."""
+    checks_as: RunsAs | None = None
+    """Set when its work goes through the checks with no new attempt, which would have brought its own copy."""
+    change: Change | None = None
+    """Its change while that is closed. A view has it at all times."""
+    cancellation: Cancellation | None = None
+    cut_off: tuple[str, ...] = ()
+    """Dependants that were cancelled because it had ended badly."""
+
+    plan: Plan | None = None
+    """The latest that has passed its check, if its step spawns tasks."""
+
+    notes: tuple[Note, ...] = ()
+    flag: Flag | None = None
+    sent_back: SentBack | None = None
+    finished_by: str | None = None
+    """The person who has submitted it."""
+    widenings: tuple[Widening, ...] = ()
+    resolution: Resolution | None = None
+    reverts: Reversal | None = None
+    """The landed task that this one takes back."""
+    reverted: Reversal | None = None
+    """The task that has taken this one back."""
+
+    # Its dealings with a forge.
+    issue: FromIssue | None = None
+    pull_request: PullRequestInfo | None = None
+
+    outcome: Outcome | None = None
+    closeouts: int = 0
+    """How often it has been closed out before; only `retry` makes it more than none."""
+
+    @property
+    def is_helper(self) -> bool:
+        """Whether it serves another task. If so its clone is thrown away, and it has no marker and no notice."""
+        return self.role is TaskRole.REVIEWER
+
+    @property
+    def owner(self) -> str:
+        """The task that people act on for it."""
+        return self.parent or self.id
+
+    @property
+    def runs_as(self) -> RunsAs:
+        return self.checks_as or RunsAs(team=self.attempts[-1].team, settings=self.attempts[-1].settings)
+
+    @property
+    def sandbox(self) -> SandboxSpec:
+        team, repository = self.runs_as, terms_of(self).target.repository if self.spec.scope else None
+        return SandboxSpec(
+            team=team.team, settings=team.settings, task=self.id, attempt=len(self.attempts), repository=repository
+        )
+
+    @property
+    def placeholder_values(self) -> dict[str, str]:
+        """The same for its prompt and for every command that is run for it."""
+        own = {"task.id": self.id, "task.branch": branch_of(self.id), "run.id": self.run or ""}
+        return {"event.task": ""} | self.values | own
+
+    def filled(self, command: Argv) -> Argv:
+        values = self.placeholder_values
+        return tuple(fill(word, values) for word in command)
+
+    def filled_text(self, text: str) -> str:
+        """Only a step's text has placeholders. A task file's own is taken exactly as it was written."""
+        return fill(text, self.placeholder_values) if self.run and not self.is_planned else text
+
+    @property
+    def title(self) -> str:
+        return one_line(self.filled_text(self.spec.title), 100)
+
+    @property
+    def verify_commands(self) -> tuple[Argv, ...]:
+        """The operator's come first, so that no command of the task's own can prepare the checkout for them."""
+        return tuple(map(self.filled, _joined(self.repository_checks, self.spec.verify or ())))
+
+    @property
+    def repository_checks(self) -> tuple[Argv, ...]:
+        """Those of its `verify_commands` that the repository's settings ask for, with their placeholders unfilled."""
+        terms = terms_of(self)
+        return _joined(terms.required_verify, () if self.spec.replace_verify else terms.verify)
+
+    @property
+    def is_repeatable(self) -> bool:
+        """Whether it may be run again at no cost in attempts. A command with one attempt never runs twice unasked."""
+        return bool(self.spec.prompt_digest) or self.spec.attempts != 1
+
+    @property
+    def is_planned(self) -> bool:
+        """Whether an agent wrote it, and not the operator."""
+        return self.spec.scope is not None and self.spec.scope.ceiling is not None
+
+    @property
+    def scope_expires_at(self) -> float | None:
+        hours = self.spec.scope and self.spec.scope.ttl_hours
+        return self.round.opened_at + hours * 3600 if hours else None
+
+
+def _joined(first: tuple[Argv, ...], then: tuple[Argv, ...]) -> tuple[Argv, ...]:
+    return (*first, *(command for command in then if command not in first))
+
+
+def scope_of(task: TaskFields) -> Scope:
+    if task.spec.scope is None:
+        raise ValueError(f"{task.id} has no scope")
+    return task.spec.scope
+
+
+def terms_of(task: TaskFields) -> Terms:
+    if task.terms is None:
+        raise ValueError(f"{task.id} has no terms for a change")
+    return task.terms
+
+
+def ceiling_of(task: TaskFields) -> Ceiling:
+    if task.spec.spawns is None:
+        raise ValueError(f"{task.id} spawns no tasks")
+    return task.spec.spawns
+
+
+def plan_of(task: TaskFields) -> Plan:
+    if task.plan is None:
+        raise ValueError(f"{task.id} has no plan")
+    return task.plan
+
+
+def handover_of(task: TaskFields) -> Handover:
+    if task.round.handover is None:
+        raise ValueError(f"nobody has taken {task.id} from its agent")
+    return task.round.handover
+
+
+def pull_request_of(task: TaskFields) -> PullRequestInfo:
+    if task.pull_request is None:
+        raise ValueError(f"{task.id} has no pull request")
+    return task.pull_request
+
+
+def current_attempt(task: "Task", records: LiveRecords) -> Attempt | None:
+    return records.get(Attempt, f"{task.id}@{len(task.attempts) + 1}")
+
+
+def _has_no_attempt(task: "Task", records: LiveRecords) -> bool:
+    """A task moves on only when its attempt has ended."""
+    return current_attempt(task, records) is None
+
+
+def _is_wound_up(task: "Task", records: LiveRecords) -> bool:
+    """A task closes out only with an outcome, with its attempt ended and its change closed."""
+    is_at_work = current_attempt(task, records) or records.get(Change, task.id) or records.get(Landing, task.id)
+    return task.outcome is not None and not is_at_work
+
+
+def _has_that_outcome(task: "Task", _: LiveRecords) -> bool:
+    """A task ends in the state that its committed outcome names."""
+    return task.outcome is not None and task.outcome.state is task.state
+
+
+def _has_a_question(task: "Task", _: LiveRecords) -> bool:
+    """A task waits for an answer only with a question to show."""
+    return task.round.question is not None
+
+
+def _has_a_handover(task: "Task", records: LiveRecords) -> bool:
+    """Work goes on with no agent only on a person's word, and once no attempt is at work on its files."""
+    return task.round.handover is not None and _has_no_attempt(task, records)
+
+
+def _has_a_cleared_plan(task: "Task", _: LiveRecords) -> bool:
+    """A planner goes on only with a plan that is approved, or needs no approval."""
+    return task.plan is not None and task.plan.cleared
+
+
+class Task(TaskFields, frozen=True, kw_only=True):
+    machine = StateMachine(
+        {
+            _S.QUEUED: (
+                When(_S.ATTEMPTING, _has_no_attempt),
+                When(_S.GATHERING, _has_a_handover),
+                When(_S.SHELVING, _is_wound_up),
+                When(_S.LEDGERED, _is_wound_up),
+            ),
+            _S.ATTEMPTING: (
+                When(_S.MERGING, _has_no_attempt),
+                When(_S.QUEUED, _has_no_attempt),
+                When(_S.CHECKING_PLAN, _has_no_attempt),
+                When(_S.AWAITING_INPUT, _has_no_attempt, _has_a_question),
+                When(_S.SHELVING, _is_wound_up),
+                When(_S.LEDGERED, _is_wound_up),
+            ),
+            _S.CHECKING_PLAN: (
+                _S.AWAITING_APPROVAL,
+                When(_S.MERGING, _has_a_cleared_plan),
+                _S.QUEUED,
+                When(_S.AWAITING_INPUT, _has_a_question),
+                When(_S.SHELVING, _is_wound_up),
+                When(_S.LEDGERED, _is_wound_up),
+            ),
+            _S.AWAITING_APPROVAL: (
+                When(_S.MERGING, _has_a_cleared_plan),
+                _S.QUEUED,
+                When(_S.SHELVING, _is_wound_up),
+                When(_S.LEDGERED, _is_wound_up),
+            ),
+            _S.MERGING: (
+                _S.QUEUED,
+                When(_S.AWAITING_INPUT, _has_a_question),
+                When(_S.GATHERING, _has_a_handover),
+                When(_S.SHELVING, _is_wound_up),
+                When(_S.LEDGERED, _is_wound_up),
+            ),
+            _S.AWAITING_INPUT: (
+                _S.QUEUED,
+                When(_S.GATHERING, _has_a_handover),
+                When(_S.SHELVING, _is_wound_up),
+                When(_S.LEDGERED, _is_wound_up),
+            ),
+            _S.GATHERING: (_S.MERGING, _S.TAKEN, When(_S.SHELVING, _is_wound_up), When(_S.LEDGERED, _is_wound_up)),
+            _S.TAKEN: (
+                _S.QUEUED,
+                When(_S.GATHERING, _has_a_handover),
+                When(_S.SHELVING, _is_wound_up),
+                When(_S.LEDGERED, _is_wound_up),
+            ),
+            _S.SHELVING: (_S.LEDGERED,),
+            _S.LEDGERED: (
+                When(_S.DONE, _has_that_outcome),
+                When(_S.FAILED, _has_that_outcome),
+                When(_S.CANCELLED, _has_that_outcome),
+                When(_S.ESCALATED, _has_that_outcome),
+                When(_S.QUARANTINED, _has_that_outcome),
+            ),
+            _S.DONE: (),
+            _S.FAILED: (_S.QUEUED,),
+            _S.CANCELLED: (_S.QUEUED,),
+            _S.ESCALATED: (_S.QUEUED,),
+            _S.QUARANTINED: (_S.QUEUED,),
+        },
+        working=(_S.CHECKING_PLAN, _S.GATHERING, _S.SHELVING),
+        final=OUTCOMES,
+    )
+    folder = "tasks"
+
+    state: TaskState = initial(_S.QUEUED)
+
+    @property
+    def shown_state(self) -> str | None:
+        return None if self.state in _DELEGATING else self.state
+
+    def progress(self, records: LiveRecords) -> str:
+        return view_of(self, records).key
+
+
+_DELEGATING = (_S.ATTEMPTING, _S.MERGING)
+
+
+class TaskView(TaskFields, frozen=True, kw_only=True, tag="task"):
+    """Its state, reason and times are those of whichever record has the say, and `team` is the team at work on it."""
+
+    kind = "task"
+    machine = Task.machine
+    folder = Task.folder
+
+    assigned_team: str = ""
+
+    @property
+    def attempt(self) -> int:
+        return len(self.attempts)
+
+    @property
+    def attempt_key(self) -> str:
+        return f"{self.id}@{self.attempt}"
+
+    @property
+    def last_attempt(self) -> Attempt:
+        return self.attempts[-1]
+
+    @property
+    def began_at(self) -> float:
+        """When its present work began. Work that a person has done alone has no attempt."""
+        return self.last_attempt.started_at if self.attempts else self.round.opened_at
+
+    @property
+    def summary(self) -> str:
+        """What its agent says of the work. The result file is optional, so the final message may have to do."""
+        if self.round.report and self.round.report.summary:
+            return self.round.report.summary
+        return self.last_attempt.said if self.attempts and not (self.finished_by or self.resolution) else ""
+
+    @property
+    def usage(self) -> Usage:
+        total = NOTHING
+        for attempt in self.attempts:
+            total = total.plus(attempt.usage)
+        return total
+
+    @property
+    def where(self) -> OnBranch | None:
+        """Where its work can be found: where it was delivered, or else on its own branch."""
+        return self.change and (self.change.delivered or self.change.saved)
+
+    @property
+    def commit(self) -> str | None:
+        if self.resolution:
+            return self.resolution.commit
+        return self.change.delivered.commit if self.change and self.change.delivered else None
+
+    @property
+    def passed(self) -> tuple[str, ...]:
+        """What its change has passed, in words."""
+        change = self.change
+        if not (change and change.comparison) or change.violations:
+            return ()
+        verified = [check for check in change.verification if not check.failure]
+        return (
+            *("scope", "secret scan", *(["pins"] if self.spec.pins else [])),
+            *(f"verify `{one_line(check.command, 160)}`" for check in verified),
+            *([f"review by {change.reviewer}"] if change.reviewer else []),
+            *("health probe" for check in change.checks if check.stage == "health_probe" and not check.failure),
+        )
+
+
+def has_own_commit(task: TaskView) -> bool:
+    """Whether it landed a commit. Where the target held the change already, `delivered` is somebody else's commit."""
+    change = task.change
+    return bool(change and change.delivered and change.merge_sha) and scope_of(task).merge_policy != "none"
+
+
+def change_of(task: TaskView) -> Change:
+    if task.change is None:
+        raise ValueError(f"{task.id} has no change")
+    return task.change
+
+
+def view_of(task: Task, records: LiveRecords | None = None) -> TaskView:
+    """A finished task needs no other records."""
+    attempt = None if records is None else current_attempt(task, records)
+    change = None if records is None else records.get(Change, task.id)
+    parts = () if records is None else (records.get(Landing, task.id), records.get(PullRequest, task.id), change)
+    speaker = attempt or next((part for part in parts if part and part.shown_state), task)
+    attempts = (*task.attempts, attempt) if attempt else task.attempts
+    fields = asdict(task)
+    fields.update(
+        state=str(speaker.shown_state or speaker.state),
+        reason=speaker.reason,
+        since=speaker.since,
+        entered_seq=speaker.entered_seq,
+        team=attempts[-1].team if attempts and task.state is not _S.QUEUED else task.team,
+        assigned_team=task.team,
+        attempts=attempts,
+        change=change or task.change,
+    )
+    return TaskView(**fields)

@@ -1,1 +1,0 @@
-"""The handlers' context, and the files that we share with people and their scripts."""
