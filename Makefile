@@ -3,10 +3,11 @@ BIN := .venv/bin
 LOCK := requirements-dev.lock
 FORMAT_1 := 23c9f5d
 FORMAT_2 := a409758
-QUICK := tests/model tests/simulation tests/engine tests/docs tests/config/guards tests/process tests/spec \
-	tests/controllers/merge tests/tasks/test_terms.py tests/core/test_problems.py \
-	tests/tasks/test_admission.py tests/store/test_archive.py tests/store/test_stored_workspace.py \
-	tests/merge/test_terms.py tests/agents/test_streams.py --ignore tests/config/test_limits.py --ignore tests/config/test_properties.py
+QUICK := tests/core tests/simulation tests/engine tests/docs tests/process tests/config \
+	tests/merge/test_route.py tests/merge/test_evidence.py tests/merge/test_access.py tests/merge/test_terms.py \
+	tests/tasks/test_terms.py tests/tasks/test_admission.py tests/store/test_archive.py \
+	tests/store/test_stored_workspace.py tests/agents/test_streams.py \
+	--ignore tests/config/test_limits.py --ignore tests/config/test_properties.py --ignore tests/config/guards/test_globs.py
 
 .PHONY: demo quick test proof bench bytecode earlier-releases lint format schemas diagrams lock
 

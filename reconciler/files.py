@@ -12,6 +12,9 @@ from reconciler.errors import Refused
 StrPath = str | os.PathLike[str]
 
 
+_KEY_BYTES_MAX = 16 * 1024
+
+
 class Unreadable(Refused):
     """A file exists, but is not something we can take. The message leaves out its path."""
 
@@ -79,3 +82,18 @@ def signature(path: StrPath) -> str:
     except OSError:
         return ""
     return f"{status.st_ino}:{status.st_size}:{status.st_ctime_ns}"
+
+
+def read_key(path: Path) -> str:
+    """By cokacdir's own rules for `--key-file`."""
+    try:
+        key = read_regular(path, _KEY_BYTES_MAX).decode(errors="replace").strip()
+    except FileNotFoundError:
+        raise Refused(f"the key file {path} does not exist") from None
+    except Unreadable as error:
+        raise Refused(f"the key file {path} {error}") from None
+    if os.lstat(path).st_mode & 0o077:
+        raise Refused(f"the key file {path} is open to other users; run `chmod 600` on it")
+    if not (key.isascii() and key.isprintable() and key):
+        raise Refused(f"the key file {path} must hold the key alone, as plain text with no byte order mark")
+    return key

@@ -1,7 +1,7 @@
 """The door through which the command line, the dashboard and MCP change anything.
 
 It does what cannot be done within a pass: the look-ups in the repository that a request needs, which are too slow for
-the writer lock, and the tick that follows it. `controllers/door.py` has the rules on who may send what.
+the writer lock, and the tick that follows it. `people/controllers/door.py` says who may send what.
 """
 
 import re

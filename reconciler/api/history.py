@@ -18,9 +18,9 @@ from reconciler.merge.model.change import ChangeState
 from reconciler.people.controllers.explain import explain
 from reconciler.pipelines.model.run import Run, RunState
 from reconciler.store.summaries import Summary
-from reconciler.tasks.controllers.admission import Load
 from reconciler.tasks.controllers.clock import zone
 from reconciler.tasks.controllers.lookup import find_view
+from reconciler.tasks.controllers.teams import Load
 from reconciler.tasks.model.attempt import AttemptState
 from reconciler.tasks.model.task import TaskState, TaskView
 

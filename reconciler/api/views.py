@@ -22,10 +22,10 @@ from reconciler.people.controllers.input_requests import awaiting_approval, awai
 from reconciler.people.model.input_request import approval_fingerprint
 from reconciler.pipelines.model.run import Gate, Run, Step, StepState
 from reconciler.pipelines.model.trigger import Firing
-from reconciler.tasks.controllers.admission import Load
 from reconciler.tasks.controllers.budgets import today
 from reconciler.tasks.controllers.clock import local_time
 from reconciler.tasks.controllers.lookup import find_view, task_of, task_view
+from reconciler.tasks.controllers.teams import Load
 from reconciler.tasks.model.attempt import Attempt
 from reconciler.tasks.model.task import Task, TaskView
 from reconciler.tasks.model.usage import NOTHING, Budget, Usage

@@ -21,8 +21,8 @@ from reconciler.engine.reconciler import Reconciler
 from reconciler.people.controllers.explain import explain, subject
 from reconciler.pipelines.model.run import Run, RunState, Step
 from reconciler.store.entries import Entry
-from reconciler.tasks.controllers.admission import Load
 from reconciler.tasks.controllers.lookup import task_view
+from reconciler.tasks.controllers.teams import Load
 from reconciler.tasks.model.attempt import Attempt, AttemptState
 from reconciler.tasks.model.task import Task, TaskState
 

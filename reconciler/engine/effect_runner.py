@@ -24,7 +24,6 @@ _RETRY_S = 5
 class EffectsRun(Struct):
     answered: bool = False
     """There is a result that the plan has not seen."""
-    launched: bool = False
     jobs: list[Job[Any]] = []
     """Those that have not ended."""
 
@@ -41,7 +40,7 @@ class EffectRunner:
         return [(record, error) for _, record, error in self._failed.values()]
 
     def run(self, owed: Iterable[tuple[Record, Effect[Any] | Exception]]) -> EffectsRun:
-        outcome, keys, launches = EffectsRun(), set[str](), self._context.launcher.launches
+        outcome, keys = EffectsRun(), set[str]()
         done: list[tuple[str, Record]] = []
         for record, effect in owed:
             key = record.key if isinstance(effect, Exception) else effect.key
@@ -58,7 +57,6 @@ class EffectRunner:
         self._context.results = {key: result for key, result in self._context.results.items() if key in keys}
         self._failed = {key: failure for key, failure in self._failed.items() if key in keys}
         self._ended &= keys
-        outcome.launched = self._context.launcher.launches > launches
         return outcome
 
     def _fail(self, key: str, record: Record, error: Exception, outcome: EffectsRun) -> None:

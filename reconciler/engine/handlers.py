@@ -5,7 +5,7 @@ loads no git, agent or HTTP code. `handled_by` makes the type checker match each
 """
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 from reconciler.checks.model import jobs as check_jobs
@@ -20,7 +20,6 @@ from reconciler.merge.model import jobs as change_jobs
 from reconciler.people.model import input_request, messaging, promise
 from reconciler.pipelines.model import plan, run, trigger
 from reconciler.store.context import Context
-from reconciler.tasks.model import effects as claims
 from reconciler.tasks.model import effects as task_effects
 from reconciler.tasks.model.effects import LandingsOn, LastCloseout, LocalBranchLacks, RemainsOf
 
@@ -47,7 +46,7 @@ def _workspace_files() -> Rows:
         workspace.AtWork.handled_by(lookups.at_work),
         task_effects.TeamLocked.handled_by(lookups.team_locked),
         task_effects.LogDeath.handled_by(closeout.log_death),
-        task_effects.CloseOut.handled_by(closeout.close_out),
+        task_effects.CloseOut.handled_by(partial(closeout.close_out, clear_claims=incoming.clear_for_closeout)),
         task_effects.Uncopied.handled_by(capabilities.uncopied),
         task_effects.CopyScope.handled_by(capabilities.copy_scope),
         change_jobs.InTrash.handled_by(lookups.in_trash),
@@ -56,10 +55,10 @@ def _workspace_files() -> Rows:
         run.Quarantine.handled_by(closeout.quarantine),
         trigger.NewMarkers.handled_by(events.new_markers),
         trigger.SavedAt.handled_by(events.saved_at),
-        claims.ClaimOn.handled_by(incoming.claim_on),
-        claims.LooseClaims.handled_by(incoming.loose_claims),
-        claims.LateClaims.handled_by(incoming.late_claims),
-        claims.TakeClaims.handled_by(incoming.take),
+        task_effects.ClaimOn.handled_by(incoming.claim_on),
+        task_effects.LooseClaims.handled_by(incoming.loose_claims),
+        task_effects.LateClaims.handled_by(incoming.late_claims),
+        task_effects.TakeClaims.handled_by(incoming.take),
         legacy_files.NewResults.handled_by(results.new_results),
         legacy_files.OpenResult.handled_by(results.open_result),
         trigger.TeamOfOutsideTask.handled_by(timer_file.team_of),

@@ -17,8 +17,8 @@ from reconciler.engine.reconciler import Reconciler
 from reconciler.pipelines.model.run import Run, RunState
 from reconciler.process import linux
 from reconciler.store.layout import Layout
-from reconciler.tasks.controllers.admission import Load
 from reconciler.tasks.controllers.budgets import today
+from reconciler.tasks.controllers.teams import Load
 from reconciler.tasks.handlers.closeout import as_json
 
 STOPPED_AFTER_S = 150  # Two missed minutes of a crontab line.

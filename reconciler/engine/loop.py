@@ -26,7 +26,6 @@ _FILE_POLL_S = 0.1
 _IDLE_PASS_S = 2
 _HEALTH_EVERY_S = 10
 _SOON_S = 1
-_HEAD_START_S = 0.01  # A job starts sooner with the processor to itself, and a quick one saves a pass.
 
 _INSIDE_A_JOB = "This command is part of a task, and what it started would end with that task. The next tick goes on."
 
@@ -88,7 +87,7 @@ def watch(
     until: Callable[[], bool] | None = None,
     on_trouble: Callable[[str], object],
 ) -> None:
-    """Pass on every exit, file change and deadline. `until` is asked whenever no pass is urgent."""
+    """Pass on every exit, file change and deadline. `until` is asked after each pass."""
     if _must_leave_ticks_to_others(reconciler, was_asked_to=True):
         _look_on(reconciler, until)
         return
@@ -97,7 +96,7 @@ def watch(
         while True:
             began, files = time.monotonic(), _signatures(reconciler)
             try:
-                passes = reconciler.run_passes()
+                done = reconciler.run_pass()
             except Busy:
                 continue
             except Unwritable as error:  # A full disk may be cleared, and the night should then go on.
@@ -107,26 +106,19 @@ def watch(
                 _raise_alarm(reconciler, error)
                 _sleep(reconciler, _IDLE_PASS_S)
                 continue
-            for done in passes:
-                on_plan(done.plan)
-            done = passes[-1]
+            on_plan(done.plan)
             if began - healthy_at > _HEALTH_EVERY_S:
                 _write_health(reconciler, "watch")
                 healthy_at = began
-            if done.urgent:
-                continue
             reached_at = reached_at or (began if until and until() else None)
             if done.moved:
-                reconciler.context.launcher.wait(_HEAD_START_S)
                 continue
             if (reached_at and not _has_short_jobs_pending(reconciler, done, began - reached_at)) or (
                 until_idle and _is_idle(done)
             ):
-                reconciler.checkpoint()
                 return
             # However many tasks are live, looking at them takes a fraction of the time.
-            wake_s = min(_next_wake_s(reconciler, done), reconciler.checkpoint_in_s)
-            _sleep(reconciler, max(wake_s, 2 * (time.monotonic() - began)), files)
+            _sleep(reconciler, max(_next_wake_s(reconciler, done), 2 * (time.monotonic() - began)), files)
     except Halted as error:
         _raise_alarm(reconciler, error)
         raise

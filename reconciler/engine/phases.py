@@ -1,8 +1,9 @@
 """The order in which the controllers run, and why.
 
-Every controller is level-triggered, so any order would reach the same end. The order decides how many passes that
-takes, and each pass that changes something costs a sync. So work flows down this list: what frees something comes
-before what could use it, and one pass carries an ended attempt as far as the start of the step that depends on it.
+Each controller sees the work of those before it. Mostly the order only decides how many passes something takes, and
+each pass that changes something costs a sync. So work flows down this list: what frees something comes before what
+could use it, and one pass carries an ended attempt as far as the start of the step that depends on it. Where a
+controller relies on another having run, a comment below says so.
 """
 
 from typing import Any

@@ -5,11 +5,9 @@ agents' logs are read up to their ends before a process first takes the lock. An
 a slow read is thrown away: the read is done without the lock, and the pass is planned again.
 """
 
-import time
 from collections.abc import Generator
 from contextlib import contextmanager, suppress
 from functools import partial
-from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar
 
@@ -21,7 +19,6 @@ from reconciler.core.world import World
 from reconciler.engine.effect_runner import EffectRunner, EffectsRun
 from reconciler.engine.handlers import handle
 from reconciler.engine.planner import Plan, owed_effects, plan
-from reconciler.errors import Busy
 from reconciler.store.context import Clock, Context
 from reconciler.store.spec_cache import SpecCache
 from reconciler.tasks.controllers.attempts import status_of
@@ -34,8 +31,6 @@ T = TypeVar("T")
 
 _PASS_PATIENCE_S = 3
 _REQUEST_PATIENCE_S = 30
-_LOCK_HELD_S = 0.02
-_CHECKPOINT_EVERY_S = 0.25
 
 
 class Pass(Struct, frozen=True):
@@ -47,11 +42,6 @@ class Pass(Struct, frozen=True):
         """Whether another pass may have something to do at once."""
         return bool(self.plan.mutations) or self.effects.answered
 
-    @property
-    def urgent(self) -> bool:
-        """Whether that pass should not even make way for a job that is starting."""
-        return self.effects.answered or (self.moved and not self.effects.launched)
-
 
 class Reconciler:
     """One process's hold on a workspace. It is for one thread."""
@@ -61,7 +51,6 @@ class Reconciler:
         self.spec = self._specs.load()
         self.context = Context(root, self.spec.settings, clock)
         self._runner = EffectRunner(self.context)
-        self._checkpoint_at = 0.0
         self._first_seq: int | None = None
         self._has_read_logs = False
         self._gates_offered: Path | None = None
@@ -171,32 +160,6 @@ class Reconciler:
             if checkpoint or not done.moved:
                 self._runner.checkpoint()
         return done
-
-    def run_passes(self) -> list[Pass]:
-        """A pass, and those that follow from it at once. Taking the lock costs nearly as much as one of them."""
-        with self._planning() as (world, decided):
-            ends = time.monotonic() + _LOCK_HELD_S
-            passes = [self._carry_out(world, decided)]
-            # An invalid file may just have been quarantined, and the next pass must see that it is gone.
-            while passes[-1].urgent and time.monotonic() < ends and all(file.valid for file in self.spec.files):
-                passes.append(self._carry_out(world := self._world(), plan(world)))
-            # Between quick steps every moment is a quiet one, and writing each would hold the next step up.
-            if not passes[-1].urgent and self.checkpoint_in_s <= 0:
-                self._runner.checkpoint()
-                self._checkpoint_at = time.monotonic() + _CHECKPOINT_EVERY_S
-        return passes
-
-    @property
-    def checkpoint_in_s(self) -> float:
-        """How soon `run_passes` would bring the records' own files up to date."""
-        return self._checkpoint_at - time.monotonic() if self.context.store.checkpoints_behind else inf
-
-    def checkpoint(self) -> None:
-        """Bring the records' own files up to date, before the process leaves."""
-        if self.context.store.checkpoints_behind:
-            # Whoever holds the lock has read our commits, and writes them too.
-            with suppress(Busy), self.context.store.writing(_PASS_PATIENCE_S):
-                self._runner.checkpoint()
 
     def _carry_out(self, world: World, decided: Plan) -> Pass:
         self.context.store.commit(decided.mutations, decided.texts, world.now)

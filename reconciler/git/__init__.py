@@ -1,1 +1,6 @@
-"""Everything that is done with git: clones, snapshots, the scope guard, merges and landings."""
+"""Git, as an adapter: it takes commits and paths, and knows nothing of tasks.
+
+`command.py` runs git so that nothing planted in a repository takes effect, and `repository.py` is the operator's
+repository. `fresh_clone.py` makes a checkout. `clone.py` is a checkout that somebody works in, and takes its snapshot.
+`fast_forward.py` moves a branch under a person's checkout.
+"""

@@ -1,4 +1,6 @@
-"""Measures a change, for the tiered rules to judge."""
+"""Measures the difference between two trees: its size, its paths, and the lines that it adds."""
+
+from collections.abc import Iterator
 
 from reconciler.checks.model.evidence import Diffstat
 from reconciler.config.guards.globs import first_match
@@ -8,6 +10,7 @@ from reconciler.git.lfs import POINTER_START
 from reconciler.git.repository import ABSENT, Repository
 
 _PATHS_NAMED = 10
+_PIECE_BYTES = 64 * 1024
 
 
 def measure(repository: Repository, old: str, new: str) -> tuple[Diffstat, list[str]]:
@@ -45,3 +48,18 @@ def first_protected(rules: TieredRules, paths: list[str]) -> tuple[str, str] | N
             if first_match(patterns, path):
                 return name, one_line(revealed(path))
     return None
+
+
+def _lines_in_pieces(content: bytes) -> Iterator[list[bytes]]:
+    """Splitting and joining cost about a hundred bytes for each line, however short it is."""
+    start = 0
+    while (end := content.find(b"\n", start + _PIECE_BYTES)) >= 0:
+        yield content[start:end].split(b"\n")
+        start = end + 1
+    yield content[start:].split(b"\n")
+
+
+def added_lines(before: bytes, after: bytes) -> bytes:
+    old = {line for piece in _lines_in_pieces(before) for line in piece}
+    pieces = ([line for line in piece if line not in old] for piece in _lines_in_pieces(after))
+    return b"\n".join(b"\n".join(piece) for piece in pieces if piece)

@@ -155,7 +155,6 @@ class Launcher:
         self._single_servers: list[_Server] = []
         """Each has served one command, in a systemd scope of its own."""
         self._sent: dict[Path, float] = {}
-        self.launches = 0
 
     def launch(self, path: Path, launch: Launch) -> None:
         """Run the job whose file is `path`, unless that has been done. However many ask, it runs once."""
@@ -177,7 +176,6 @@ class Launcher:
         else:
             self._server_for(_FOR_OWN_JOBS if launch.order else _FOR_COMMANDS).send(marshal.dumps(fields))
         self._sent[path] = time.monotonic()
-        self.launches += 1
         for folder in launch.folders:
             with contextlib.suppress(OSError):  # The supervisor would, but it is waiting for its claim's sync.
                 os.mkdir(folder)

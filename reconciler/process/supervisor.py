@@ -12,7 +12,6 @@ import fcntl
 import json
 import marshal
 import os
-import select
 import signal
 import stat
 import sys
@@ -38,7 +37,6 @@ CLAIMED, ENDED = b"c", b"e"
 _SIGNALS = {signal.SIGCHLD, signal.SIGTERM}
 _LOG_CHECK_S = 1
 _RESOURCES_CHECK_S = 0.2
-_SPARE_AFTER_S = 0.004
 
 
 def place_of(path: "str | os.PathLike[str]") -> int:
@@ -311,24 +309,17 @@ def _supervise(launch: "dict[str, Any]", body: "Body | None", holder: "dict[str,
     _ring(ENDED)
 
 
-def _fork_supervisor(body: "Body | None", boot: str) -> int:
-    """Returns the pipe on which it waits for its launch."""
-    server, (reader, writer) = os.getpid(), os.pipe()
+def _fork_supervisor(launch: "dict[str, Any]", body: "Body | None", boot: str) -> None:
+    server = os.getpid()
     if os.fork() == 0:
         try:
-            os.close(writer)
-            holder = _get_ready(boot)
-            with open(reader, "rb", buffering=0) as pipe:
-                launch = marshal.loads(pipe.readall())
-            _supervise(launch | {"parent": server}, body, holder)
+            _supervise(launch | {"parent": server}, body, _get_ready(boot))
         finally:
             os._exit(0)
-    os.close(reader)
-    return writer
 
 
 def _read(size: int) -> bytes:
-    """From stdin, with no buffer that `select` could not see. Nothing, if it ends first."""
+    """From stdin, with no buffer that a child would inherit. Nothing, if it ends first."""
     data = b""
     while len(data) < size and (more := os.read(0, size - len(data))):
         data += more
@@ -336,16 +327,11 @@ def _read(size: int) -> bytes:
 
 
 def serve(body_of: "Callable[[dict[str, Any]], Body] | None" = None) -> None:
+    """Fork a supervisor for each launch that arrives on stdin."""
     linux.libc()
     boot = linux.boot_id()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     os.set_blocking(1, False)
-    spare = None
     while request := _read(int.from_bytes(_read(4))):
-        body = body_of(marshal.loads(request)) if body_of else None
-        with open(spare or _fork_supervisor(body, boot), "wb") as pipe:
-            pipe.write(request)
-        # A command needs nothing from this process, so the next one's supervisor can be ready beforehand.
-        # Forking it at once would take the processor from the one that has just been set going.
-        quiet = not (body_of or select.select([0], [], [], _SPARE_AFTER_S)[0])
-        spare = _fork_supervisor(None, boot) if quiet else None
+        launch = marshal.loads(request)
+        _fork_supervisor(launch, body_of(launch) if body_of else None, boot)

@@ -33,7 +33,7 @@ def place_clones(layout: Layout, checkout: Path | None) -> None:
         with contextlib.suppress(OSError):
             layout.clones.rmdir()
         if not os.path.lexists(layout.clones) and not (checkout and home.is_relative_to(checkout)):
-            # Without a home to write in they stay inside, and `executors/leaks.py` looks at what that lets in.
+            # Without a home to write in they stay inside, and `checks/` looks at what that lets in.
             with contextlib.suppress(OSError):
                 _link_new_folder(layout)
 

@@ -11,7 +11,7 @@ from typing import Any
 from reconciler.config.settings import Settings
 from reconciler.core.effects import EffectResult
 from reconciler.errors import Refused
-from reconciler.files import Unreadable, read_regular, read_text, signature
+from reconciler.files import Unreadable, read_text, signature
 from reconciler.process.launcher import Launcher
 from reconciler.store.layout import Layout
 from reconciler.store.store import Store
@@ -97,21 +97,3 @@ def without_our_secrets(context: Context) -> dict[str, str]:
     ours |= {settings.notify.apprise.urls_env} if settings.notify.apprise else set()
     ours |= {settings.forge.token_env} if settings.forge else set()
     return {name: value for name, value in context.environment.items() if name not in ours}
-
-
-_BYTES_MAX = 16 * 1024
-
-
-def read_key(path: Path) -> str:
-    """By cokacdir's own rules for `--key-file`."""
-    try:
-        key = read_regular(path, _BYTES_MAX).decode(errors="replace").strip()
-    except FileNotFoundError:
-        raise Refused(f"the key file {path} does not exist") from None
-    except Unreadable as error:
-        raise Refused(f"the key file {path} {error}") from None
-    if os.lstat(path).st_mode & 0o077:
-        raise Refused(f"the key file {path} is open to other users; run `chmod 600` on it")
-    if not (key.isascii() and key.isprintable() and key):
-        raise Refused(f"the key file {path} must hold the key alone, as plain text with no byte order mark")
-    return key

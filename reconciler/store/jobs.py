@@ -15,7 +15,7 @@ from reconciler.pipelines.model.run import Check
 from reconciler.process import claims
 from reconciler.process.launcher import Launch
 from reconciler.store.context import Context, without_our_secrets
-from reconciler.store.migrations import may_have_failed_for_the_upgrade
+from reconciler.store.migrations.files import may_have_failed_for_the_upgrade
 
 _ANSWER_BYTES_MAX = 32 * 1024 * 1024
 _KILLED = (-9, -15)

@@ -29,7 +29,8 @@ class _Cached(msgspec.Struct, frozen=True):
 
 def _validator_stamp() -> str:
     """Two installs from git can share a version, and differ in their rules."""
-    sources = [entry for name in ("spec", "guards") for entry in os.scandir(_PACKAGE / name) if entry.is_file()]
+    folders = ("config", "config/guards")
+    sources = [entry for name in folders for entry in os.scandir(_PACKAGE / name) if entry.is_file()]
     return f"{__version__} {max(entry.stat().st_mtime_ns for entry in sources)}"
 
 

@@ -20,9 +20,9 @@ from reconciler.people.model.input_request import approval_fingerprint
 from reconciler.people.model.messaging import MakeRecap
 from reconciler.pipelines.model.run import Run, Step, StepState
 from reconciler.store import history
-from reconciler.tasks.controllers.admission import Load
 from reconciler.tasks.controllers.clock import local_time, zone
 from reconciler.tasks.controllers.lookup import task_view
+from reconciler.tasks.controllers.teams import Load
 from reconciler.tasks.model.attempt import Attempt
 from reconciler.tasks.model.task import Task, TaskState, TaskView
 from reconciler.tasks.model.usage import Day

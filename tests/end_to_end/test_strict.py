@@ -150,7 +150,7 @@ def publish(files):
 
 
 @pytest.mark.parametrize("manager", ["pip", "npm"])
-def test_packages_come_from_a_listed_index_and_from_no_other(project, manager):  # noqa: F811
+def test_packages_come_from_a_listed_index_and_from_no_other(project, manager):
     if not (shutil.which("npm") if manager == "npm" else Path(sys.executable).with_name("pip").exists()):
         pytest.skip(f"{manager} is not installed")
     publish(project.network.files)

@@ -11,8 +11,8 @@ from tests.support.outside_data import CHECKOUT
 _SIMULATION = "tests/simulation/test_histories.py"
 _BREAKS = {
     "closeout order": (
-        "controllers/closeout.py",
-        "        if _is_review(record) or world.result(record.key):\n",
+        "tasks/controllers/closeout.py",
+        "        if _is_review(closing) or world.result(record.key):\n",
         "        if True:\n",
         _SIMULATION,
         "ended before its files were written",
@@ -25,21 +25,21 @@ _BREAKS = {
         "AssertionError",
     ),
     "scope check": (
-        "git/snapshot.py",
-        "guard.judge(context, repository, task, already_public(repository, task, old), new.tree)",
+        "merge/handlers/snapshot.py",
+        "guard.judge(context, repository, work, already_public(repository, work, old), new.tree)",
         "{}",
         "tests/end_to_end/test_demo.py",
         "tidy-docs should be escalated",
     ),
     "verification after a new merge": (
-        "model/change.py",
+        "merge/model/change.py",
         "[check for check in self.checks if check.tree == tree]",
         "list(self.checks)",
         _SIMULATION,
         "is unverified",
     ),
     "frozen terms": (
-        "controllers/task/admission.py",
+        "tasks/controllers/admission.py",
         "    name, number, reserved = team_for",
         "    from reconciler.config.terms import present_terms\n"
         "    task = world.update(task, terms=task.terms and present_terms(world.settings))\n"

@@ -9,8 +9,8 @@ from reconciler.config.terms import present_terms
 from reconciler.engine.reconciler import Reconciler
 from reconciler.git.clone import Clone
 from reconciler.git.repository import Repository
+from reconciler.git.risk import added_lines
 from reconciler.merge.handlers import guard
-from reconciler.merge.handlers.guard import added_lines
 from reconciler.merge.model.change import Change
 from reconciler.merge.model.work import work_of
 from reconciler.tasks.model.task import TaskView

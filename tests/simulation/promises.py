@@ -12,9 +12,9 @@ from reconciler.merge.model.queue import MergeQueue
 from reconciler.people.controllers.explain import explain
 from reconciler.people.model.input_request import InputRequest
 from reconciler.pipelines.model.run import Gate, Run, Step
-from reconciler.tasks.controllers.admission import Load
 from reconciler.tasks.controllers.budgets import today
 from reconciler.tasks.controllers.lookup import task_of, task_view
+from reconciler.tasks.controllers.teams import Load
 from reconciler.tasks.model.attempt import Attempt
 from reconciler.tasks.model.task import Task
 from reconciler.tasks.model.usage import Budget

@@ -20,9 +20,9 @@ from reconciler.people.controllers.explain import explain
 from reconciler.people.controllers.request import Actor, Role
 from reconciler.store.kinds import KINDS
 from reconciler.store.store import MemoryStore
-from reconciler.tasks.controllers.admission import Load
 from reconciler.tasks.controllers.dispatch import Dispatch, StartRun
 from reconciler.tasks.controllers.lookup import find_view
+from reconciler.tasks.controllers.teams import Load
 from reconciler.tasks.model.effects import Prepare, Prepared, StatusOf
 from reconciler.tasks.model.report import AttemptStatus, Failure
 

@@ -10,9 +10,9 @@ from reconciler.merge.controllers.stages import call_off, escalate, is_called_of
 from reconciler.merge.model.change import Change, ChangeState
 from reconciler.merge.model.jobs import ReviewVerdict, ReviewVerdictOf
 from reconciler.people.controllers.promises import record_followups
-from reconciler.tasks.controllers.admission import is_author, team_for
 from reconciler.tasks.controllers.lifecycle import finish, requeue, withdraw
 from reconciler.tasks.controllers.lookup import task_of
+from reconciler.tasks.controllers.teams import is_author, team_for
 from reconciler.tasks.model.report import Failure
 from reconciler.tasks.model.task import Cancellation, Task, TaskState, view_of
 

@@ -1,8 +1,8 @@
-"""The runs that make up a change's verification, and its health probe.
+"""The jobs that run checks: a change's verification and health probe, and the same commands on the bare target.
 
 A change does not grade itself. Once `verify` has passed on the candidate, it runs again with the target's version of
 whatever the change did to the tests, and under `prove` on the target with the change's tests alone. This module reports
-how each run ended. What follows from that is for `controllers/merge/` to say.
+how each run ended. What follows from that is for `controllers/verdicts.py` to say.
 """
 
 import signal

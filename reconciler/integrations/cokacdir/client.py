@@ -14,7 +14,7 @@ import msgspec
 from reconciler import durable
 from reconciler.config.guards.text import one_line
 from reconciler.errors import Refused
-from reconciler.store.context import read_key
+from reconciler.files import read_key
 
 T = TypeVar("T")
 

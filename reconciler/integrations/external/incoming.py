@@ -13,12 +13,12 @@ from pathlib import Path
 from reconciler import durable
 from reconciler.config.values import replace
 from reconciler.errors import Refused
-from reconciler.files import Unreadable, read_regular
+from reconciler.files import Unreadable, read_key, read_regular
 from reconciler.integrations.cokacdir.model import Booking
 from reconciler.pipelines.handlers.events import listing
 from reconciler.process import linux
 from reconciler.process.launcher import RESULT_BYTES_MAX
-from reconciler.store.context import Context, read_key
+from reconciler.store.context import Context
 from reconciler.store.reports import breaks_off, parse_report
 from reconciler.tasks.model.attempt import AttemptState
 from reconciler.tasks.model.effects import Claim, ClaimOn, LateClaims, LooseClaims, TakeClaims

@@ -13,7 +13,7 @@ from reconciler.agents.status import read_status
 from reconciler.checks.model.jobs import CheckEnvironment, environment_of
 from reconciler.config.values import replace
 from reconciler.core.reason import Cause
-from reconciler.git.clone import setup_failure_in
+from reconciler.git.clone_contents import setup_failure_in
 from reconciler.integrations.temporal.heartbeat import HostedOrder
 from reconciler.integrations.temporal.messages import GIT_TIMEOUT_S, Verification, ended
 from reconciler.integrations.temporal.model import Fetch, Push, VerifyCheckout

@@ -18,9 +18,9 @@ from reconciler.people.controllers.stepping_in.notes import add_note
 from reconciler.people.model.dealings import SentBack, Verb
 from reconciler.people.model.input_request import ApprovalFile
 from reconciler.pipelines.controllers.runs import id_taken
-from reconciler.tasks.controllers.admission import is_author
 from reconciler.tasks.controllers.lifecycle import finish
 from reconciler.tasks.controllers.lookup import task_of, task_view
+from reconciler.tasks.controllers.teams import is_author
 from reconciler.tasks.model.task import Round, Task, TaskRole, TaskState, scope_of
 
 _UNCHECKED = "no check was run, since no verify command is set"

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import closing
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from reconciler.config.guards.text import printable
 from reconciler.git import lfs
 from reconciler.git.command import failure
 from reconciler.git.repository import ABSENT, SUBMODULE, SYMLINK, Difference, Repository
+from reconciler.git.risk import added_lines
 from reconciler.merge.model.work import Work
 from reconciler.store.context import Context
 
@@ -84,21 +85,6 @@ def escapes(link: str, targets: Mapping[str, str]) -> bool:
         elif name not in ("", "."):
             here.append(name)
     return False
-
-
-def _lines_in_pieces(content: bytes) -> Iterator[list[bytes]]:
-    """Splitting and joining cost about a hundred bytes for each line, however short it is."""
-    start = 0
-    while (end := content.find(b"\n", start + _PIECE_BYTES)) >= 0:
-        yield content[start:end].split(b"\n")
-        start = end + 1
-    yield content[start:].split(b"\n")
-
-
-def added_lines(before: bytes, after: bytes) -> bytes:
-    old = {line for piece in _lines_in_pieces(before) for line in piece}
-    pieces = ([line for line in piece if line not in old] for piece in _lines_in_pieces(after))
-    return b"\n".join(b"\n".join(piece) for piece in pieces if piece)
 
 
 def gaining_secrets(repository: Repository, work: Work, changes: list[Difference]) -> dict[str, set[str]]:

@@ -10,7 +10,7 @@ from reconciler.config.guards.text import one_line
 from reconciler.config.values import replace
 from reconciler.errors import Refused
 from reconciler.git import risk
-from reconciler.git.clone import WorkingTree
+from reconciler.git.clone_contents import WorkingTree
 from reconciler.git.command import GitFailed
 from reconciler.git.filters import newly_filtered
 from reconciler.git.ignored import ignored_in, is_referred_to, is_source
@@ -59,7 +59,7 @@ def without_strays(
     while strays and unread:
         blobs = repository.blobs(blob for path in unread for blob in (changes[path].old_blob, changes[path].new_blob))
         with closing(blobs):
-            texts = {path: guard.added_lines(next(blobs), next(blobs)) for path in unread}
+            texts = {path: risk.added_lines(next(blobs), next(blobs)) for path in unread}
         unread = {path for path in strays if is_source(path) and is_referred_to(path, texts)}
         strays -= unread
     if not strays:

@@ -7,7 +7,7 @@ from reconciler.checks.model.evidence import Violation
 from reconciler.config.guards.secrets import redact
 from reconciler.config.guards.text import revealed
 from reconciler.errors import Refused
-from reconciler.git.clone import WorkingTree
+from reconciler.git.clone_contents import WorkingTree
 from reconciler.git.command import failure
 from reconciler.git.repository import Repository
 from reconciler.merge.handlers.commits import open_repository

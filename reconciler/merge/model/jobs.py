@@ -1,7 +1,7 @@
 """The jobs that work on a change, and what each finds.
 
 A job reports facts: a tree, a conflict, an exit code, files that are in the way. What follows from them is for the
-controllers in `controllers/merge/` to decide. Each job is safe to run again after it was killed, except `Propose`.
+controllers to decide. Each job is safe to run again after it was killed, except `Propose`.
 """
 
 from typing import Literal, TypeVar

@@ -1,1 +1,1 @@
-"""x"""
+"""The decisions of `people/`. They touch nothing outside, and read no clock."""

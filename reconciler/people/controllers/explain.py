@@ -8,9 +8,10 @@ from reconciler.errors import Refused, describe_error
 from reconciler.merge.controllers.waits import waits_in_queue
 from reconciler.pipelines.controllers.children import children_of
 from reconciler.pipelines.model.run import Gate, GateState, Run, RunState, Step, StepState
-from reconciler.tasks.controllers.admission import Load, run_wait_reason, wait_reason
+from reconciler.tasks.controllers.admission import run_wait_reason, wait_reason
 from reconciler.tasks.controllers.attempts import status_of
 from reconciler.tasks.controllers.lookup import task_view
+from reconciler.tasks.controllers.teams import Load
 from reconciler.tasks.model.attempt import AttemptState
 from reconciler.tasks.model.task import Task, TaskState, TaskView
 

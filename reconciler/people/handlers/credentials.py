@@ -5,8 +5,9 @@ import hashlib
 
 from reconciler.config.compiled import digest
 from reconciler.errors import Refused
+from reconciler.files import read_key
 from reconciler.people.model.messaging import SetUp
-from reconciler.store.context import Context, read_key
+from reconciler.store.context import Context
 
 
 def variable(context: Context, channel: str) -> str:

@@ -1,8 +1,4 @@
-"""An input request: one thing that a person is asked.
-
-Its id is a fingerprint of what they are shown, so an answer to an older version finds no request. Every front end
-answers through it, and its table lets that happen once.
-"""
+"""What waits for a person: an input request, which asks them one thing, and a failure that nobody has dismissed."""
 
 from enum import StrEnum
 

@@ -1,4 +1,8 @@
-"""Fits notices into chat messages."""
+"""Fits notices into Telegram's messages, and gives a message that asks something its buttons.
+
+A button's data is `verb:fingerprint`, and for an option its number too. It never holds what was chosen, which is read
+from the task again when the press arrives. So a press can decide only what its message showed.
+"""
 
 from collections.abc import Sequence
 

@@ -1,1 +1,1 @@
-"""x"""
+"""The decisions of `pipelines/`. They touch nothing outside, and read no clock."""

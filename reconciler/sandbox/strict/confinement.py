@@ -30,7 +30,10 @@ _FIRST_PORT = 61_128  # Above the range that the kernel picks from, and none tha
 _MODEL_CERTIFICATES = ("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE", "REQUESTS_CA_BUNDLE")
 _CERTIFICATES = (*_MODEL_CERTIFICATES, "SSL_CERT_DIR", "PIP_CERT", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO")
 _PACKAGE = Path(__file__).resolve().parents[2]
-_RUN = "import sys; sys.path += sys.argv[1].split(':'); from reconciler.sandbox.egress.runner import main; main(sys.argv[2:])"
+_RUN = (
+    "import sys; sys.path += sys.argv[1].split(':'); "
+    "from reconciler.sandbox.egress.runner import main; main(sys.argv[2:])"
+)
 
 
 class Confinement(Struct, kw_only=True):

@@ -28,14 +28,6 @@ def upgrade_record(record: Stored, settings: Settings) -> Stored:
     return format_2.upgrade_record(format_1.upgrade_record(record, settings)[0] if record["format"] == 1 else record)
 
 
-def may_have_failed_for_the_upgrade(value: Any, error: str | None) -> bool:
-    """Whether an earlier release's job has to be run again.
-
-    Such a job fails as soon as it reads the upgraded `state/`. The job that prepares an attempt calls that a refusal.
-    """
-    return error is not None or (isinstance(value, dict) and "refusal" in value)
-
-
 def upgrade_reason(sentence: str) -> Reason:
     """The reason in a collector result of an earlier release, which wrote only the sentence."""
     return msgspec.convert(format_2.reason_from(sentence), Reason)

@@ -4,8 +4,6 @@ Admission makes a task's next attempt, and settles which team runs it. The funct
 serve `status` too, so what a person is told is the very reason that holds the task.
 """
 
-from collections import Counter
-
 from reconciler.config.guards.text import count
 from reconciler.config.values import replace
 from reconciler.core.controller import Controller, each_pass
@@ -17,6 +15,7 @@ from reconciler.merge.model.change import ON_THE_STACK, Change, ChangeState, Req
 from reconciler.merge.model.queue import queue_id
 from reconciler.people.model.dealings import Verb
 from reconciler.pipelines.model.run import Run, RunState
+from reconciler.tasks.controllers.access import kept_sandbox, lacks_a_sandbox, with_a_late_choice_of_sandbox
 from reconciler.tasks.controllers.adoption import adopt_closeout
 from reconciler.tasks.controllers.budgets import out_of_dollars, spent_budget, today, unknown_cost
 from reconciler.tasks.controllers.clock import local_time, next_midnight
@@ -27,37 +26,21 @@ from reconciler.tasks.controllers.local_branch import task_waits_for_branch
 from reconciler.tasks.controllers.lookup import task_of
 from reconciler.tasks.controllers.outages import stalled
 from reconciler.tasks.controllers.overlap import others_first
+from reconciler.tasks.controllers.teams import (
+    Load,
+    is_author,
+    resting_reason,
+    stand_in_for,
+    team_for,
+    team_wait_reason,
+    why_unable,
+)
 from reconciler.tasks.model.attempt import Attempt, ExecutorKind
-from reconciler.tasks.model.effects import TeamLocked
 from reconciler.tasks.model.queues import Pool, TaskQueues, pool_of
 from reconciler.tasks.model.task import Task, TaskRole, TaskState, terms_of
 from reconciler.tasks.model.usage import Budget
 
 _ON_ITS_WAY = (ChangeState.CHECKING, ChangeState.IN_LINE, *ON_THE_STACK)
-
-
-class Load:
-    """The slots and tokens that attempts hold."""
-
-    def __init__(self, world: World) -> None:
-        self.slots: Counter[str] = Counter()
-        self.reserved: Counter[str] = Counter()
-        """What is reserved and not yet used, by budget."""
-        self.reserved_in_all = 0
-        self.failing = [
-            task
-            for task in world.records.of(Task, TaskState.SHELVING, TaskState.LEDGERED)
-            if task.run and task.outcome and task.outcome.state not in (TaskState.DONE, TaskState.CANCELLED)
-        ]
-        """Their steps fail once they are closed out, and the blast radius must hold until then."""
-        for attempt in world.records.of(Attempt):
-            self.add(world, attempt)
-
-    def add(self, world: World, attempt: Attempt) -> None:
-        self.slots[attempt.team] += 1
-        if tokens := attempt.still_reserved:
-            self.reserved[task_of(world, attempt).budget] += tokens
-            self.reserved_in_all += tokens
 
 
 def run_wait_reason(world: World) -> Reason | str | None:
@@ -72,54 +55,6 @@ def run_wait_reason(world: World) -> Reason | str | None:
 def _admit_run(world: World, run: Run) -> None:
     if not run.cancelled_by and not run_wait_reason(world):
         world.transition(run, RunState.RUNNING, "there is room for another pipeline")
-
-
-def team_wait_reason(world: World, name: str, load: Load) -> str | None:
-    """Why this team can start nothing now."""
-    team = world.settings.teams.get(name)
-    if team is None:
-        return f"team {name} is no longer in reconciler.yaml"
-    if load.slots[name] >= team.slots:
-        return f"team {name} is busy ({count(team.slots, 'slot')})"
-    locked = world.query(TeamLocked(key=name)) and f"another program holds the lock of team {name}"
-    if elsewhere := locked or world.workspace.busy_elsewhere.get(name):
-        world.wake(world.now + 0.5)
-        return f"team {name} is busy: {elsewhere}"
-    return None
-
-
-def _resting(world: World, team: str) -> Reason | None:
-    rest = world.workspace.resting.get(team)
-    return rest.reason if rest and not world.due(rest.until) else None
-
-
-def _unable(world: World, team: str) -> Reason | None:
-    """Why the team takes no prompt now, whether or not it has a free slot."""
-    return _resting(world, team) or unknown_cost(world, team)
-
-
-def _stand_in(world: World, task: Task, name: str) -> str:
-    """That team, or its fallback while it is at its usage limit."""
-    team = world.settings.teams.get(name)
-    if not (team and team.fallback and task.spec.prompt_digest and _resting(world, name)):
-        return name
-    allowed = task.run is None or team.fallback in world.records.need(Run, task.run).allowed_teams
-    return team.fallback if allowed and not _resting(world, team.fallback) else name
-
-
-def team_for(world: World, task: Task, load: Load | None = None) -> str:
-    """The first of the task's teams that can start it now, or else the first that is worth waiting for."""
-    if not task.spec.pool:
-        return _stand_in(world, task, task.team)
-    load = load or Load(world)
-    teams = [_stand_in(world, task, name) for name in task.spec.pool if name in world.settings.teams] or [task.team]
-    awake = [name for name in teams if not _unable(world, name)] or teams
-    return next((name for name in awake if not team_wait_reason(world, name, load)), awake[0])
-
-
-def is_author(task: Task, team: str) -> bool:
-    """Whether any attempt at the task was this team's. Even one that failed may have left work in the clone."""
-    return any(attempt.team == team for attempt in task.attempts)
 
 
 def _reservation(world: World, task: Task) -> int:
@@ -146,12 +81,12 @@ def wait_reason(world: World, task: Task, load: Load) -> Reason | str | None:
     team = team_for(world, task, load)
     if task.role is TaskRole.REVIEWER and is_author(world.records.need(Task, task.owner), team):
         return f"team {team} wrote the change, and may not review it"
-    resting = _unable(world, team) if task.spec.prompt_digest else None
+    resting = why_unable(world, team) if task.spec.prompt_digest else None
     if resting and (kept := kept_sandbox(world, task)):
         return kept
     if (unable := resting or team_wait_reason(world, team, load)) and task.spec.pool:
         return as_reason(unable).about(f"none of its teams ({', '.join(task.spec.pool)}) is free: ")
-    return unable or _lacks_a_sandbox(world, task, team) or _lacks_a_clone(world, task) or _cost(world, task, load)
+    return unable or lacks_a_sandbox(world, task, team) or _lacks_a_clone(world, task) or _cost(world, task, load)
 
 
 def person_needed(world: World, task: Task) -> Reason | None:
@@ -160,26 +95,10 @@ def person_needed(world: World, task: Task) -> Reason | None:
     if not (teams and task.spec.prompt_digest):
         return None
     reasons = [
-        stalled(world, name) or unknown_cost(world, name) or _lacks_a_sandbox(world, task, name)
-        for name in (_stand_in(world, task, name) for name in teams)
+        stalled(world, name) or unknown_cost(world, name) or lacks_a_sandbox(world, task, name)
+        for name in (stand_in_for(world, task, name) for name in teams)
     ]
     return (kept_sandbox(world, task) or as_reason(reasons[0] or "")) if all(reasons) else None
-
-
-def kept_sandbox(world: World, task: Task) -> Reason | None:
-    """Why a queued task waits for a sandbox that its team has since opted out of, if it does."""
-    failure = task.attempts[-1].failure if task.attempts else None
-    if not (task.terms and failure and failure.cause is Cause.NO_SANDBOX):
-        return None
-    team = world.settings.teams.get(name := task.attempts[-1].team)
-    if team is None or _takes_a_late_choice(world, task, name):
-        return None
-    if (kept := task.terms.sandbox_for(name, team)) == team.sandbox:
-        return None
-    return Reason(
-        detail=f"it was dispatched with `sandbox: {kept}`, which cannot be had here",
-        actions=(Action(Verb.RETRY, task.owner, purpose=f"gives it `sandbox: {team.sandbox}`"),),
-    )
 
 
 def _lacks_a_clone(world: World, task: Task) -> str | None:
@@ -193,19 +112,6 @@ def _lacks_a_clone(world: World, task: Task) -> str | None:
         if change and is_at_it and (shared := sorted({*change.contested} & {*rival.contested})):
             return f"waits while {rival.id} resolves its conflict in {shared[0]}"
     return crowded_out(world) if task.spec.scope else None
-
-
-def _lacks_a_sandbox(world: World, task: Task, name: str) -> str | None:
-    """A prompt with no scope works in the workspace itself, which no sandbox can allow. The operator must say so."""
-    team = world.settings.teams[name]
-    if not (task.spec.needs_named_sandbox and team.sandbox_is_default):
-        return None
-    if not ExecutorKind.of(team, team.agent).starts_process:
-        return None
-    return (
-        f"it has no scope, so its agent would work in the workspace as you, and team {name} has the strict sandbox by "
-        "default. To allow that, give the team `sandbox: auto`; or cancel the task, and give it allowed_resources"
-    )
 
 
 def _cost(world: World, task: Task, load: Load) -> str | None:
@@ -287,7 +193,7 @@ def _admit_tasks(world: World) -> None:
         teams = [name for name in pool if name in world.settings.teams]
         if not teams:
             return True  # Each of its tasks is at a dead end.
-        return any(_resting(world, name) or not team_wait_reason(world, name, load) for name in teams)
+        return any(resting_reason(world, name) or not team_wait_reason(world, name, load) for name in teams)
 
     for task in others_first(world.records, world.records.index(TaskQueues).in_turn(has_room)):
         isolated(world, task, consider)
@@ -297,11 +203,11 @@ def _admit(world: World, task: Task, load: Load) -> Attempt:
     name, number, reserved = team_for(world, task, load), len(task.attempts) + 1, _reservation(world, task)
     team = world.settings.teams[name]
     if task.spec.scope:
-        task = _with_a_late_choice_of_sandbox(world, task, name)
+        task = with_a_late_choice_of_sandbox(world, task, name)
         team = replace(team, sandbox=terms_of(task).sandbox_for(name, team))
         open_change(world, task)
     elif team.sandbox_is_default:
-        team = replace(team, sandbox="auto")  # See `_lacks_a_sandbox` for the work that does not get this far.
+        team = replace(team, sandbox="auto")  # See `lacks_a_sandbox` for the work that does not get this far.
     agent = team.agent if task.spec.prompt_digest else "command"
     budget = world.records.need(Budget, task.budget)
     attempt = Attempt(
@@ -321,22 +227,6 @@ def _admit(world: World, task: Task, load: Load) -> Attempt:
     reason += f"; {reserved:,} tokens reserved" if reserved else ""
     world.transition(task, TaskState.ATTEMPTING, "", change=None, checks_as=None)
     return world.create(attempt, reason)
-
-
-def _takes_a_late_choice(world: World, task: Task, name: str) -> bool:
-    """Whether the task has never run in its default sandbox, and its operator has named one since."""
-    is_waiting = all(attempt.failure and attempt.failure.cause is Cause.NO_SANDBOX for attempt in task.attempts)
-    return is_waiting and name in terms_of(task).default_sandboxes and not world.settings.teams[name].sandbox_is_default
-
-
-def _with_a_late_choice_of_sandbox(world: World, task: Task, name: str) -> Task:
-    terms, team = terms_of(task), world.settings.teams[name]
-    if not _takes_a_late_choice(world, task, name):
-        return task
-    others = tuple(other for other in terms.default_sandboxes if other != name)
-    sandboxes = dict(terms.sandboxes)
-    sandboxes[name] = team.sandbox
-    return world.update(task, terms=replace(terms, sandboxes=sandboxes, default_sandboxes=others))
 
 
 def open_change(world: World, task: Task) -> None:

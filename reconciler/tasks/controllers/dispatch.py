@@ -10,9 +10,10 @@ from reconciler.errors import NeedsOption, Refused
 from reconciler.people.controllers.promises import record_followups
 from reconciler.people.controllers.request import Actor, Permission, Request
 from reconciler.pipelines.controllers.runs import create_run, id_taken
-from reconciler.tasks.controllers.admission import Load, team_wait_reason, unaffordable
+from reconciler.tasks.controllers.admission import unaffordable
 from reconciler.tasks.controllers.adoption import adopt, closeout_of_lost_task
 from reconciler.tasks.controllers.dependencies import Lack, Unmet, unmet
+from reconciler.tasks.controllers.teams import Load, team_wait_reason
 from reconciler.tasks.model.queues import TaskQueues, pool_of
 from reconciler.tasks.model.task import Round, Task
 from reconciler.tasks.model.usage import Budget

@@ -16,7 +16,8 @@ from reconciler.people.controllers.stepping_in.stopped import stopped_task
 from reconciler.people.model.dealings import Handover, Verb
 from reconciler.pipelines.controllers.children import failed_planner
 from reconciler.pipelines.model.run import GateState, Run, RunState
-from reconciler.tasks.controllers.admission import budget_problem, kept_sandbox
+from reconciler.tasks.controllers.access import kept_sandbox
+from reconciler.tasks.controllers.admission import budget_problem
 from reconciler.tasks.controllers.lifecycle import put_change_aside
 from reconciler.tasks.controllers.outages import end_rests
 from reconciler.tasks.controllers.reopening import Reopening, renewed_terms, with_old_report

@@ -1,1 +1,1 @@
-"""x"""
+"""The functions that answer the queries, effects and jobs of `tasks/`. They report facts."""

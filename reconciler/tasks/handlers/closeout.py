@@ -1,6 +1,7 @@
 """Writes the files that people and their scripts read."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,12 @@ import msgspec
 from reconciler import durable
 from reconciler.config.compiled import digest
 from reconciler.files import read_tail
-from reconciler.integrations.external import incoming
 from reconciler.pipelines.model.run import Quarantine
 from reconciler.store.blobs import report_text
 from reconciler.store.context import Context
 from reconciler.store.gc_files import is_ours
 from reconciler.store.layout import Layout
+from reconciler.store.migrations.files import stored_forms_of
 from reconciler.tasks.handlers.adoption import last_closeout
 from reconciler.tasks.model.closeout_files import collector_result, marker_content
 from reconciler.tasks.model.effects import CloseOut, LastCloseout, LogDeath
@@ -27,8 +28,11 @@ def as_json(content: Any) -> bytes:
     return msgspec.json.format(msgspec.json.encode(content)) + b"\n"
 
 
-def close_out(context: Context, effect: CloseOut) -> None:
-    """The collector result's content is synced before a marker appears, and one sync of the folder covers all names."""
+def close_out(context: Context, effect: CloseOut, clear_claims: Callable[[Context, TaskView], None]) -> None:
+    """Write the files that announce an outcome. `clear_claims` first takes away what others wrote for the task.
+
+    The collector result's content is synced before a marker appears, and one sync of the folder covers all names.
+    """
     task, events, content = effect.task, context.layout.events, collector_result(effect)
     result = events / f"{effect.task_id}.collector_result.json"
     if task is None:
@@ -36,13 +40,13 @@ def close_out(context: Context, effect: CloseOut) -> None:
     else:
         # Once our result is there, a `.done` beside it may be our own from an earlier try, and must stay.
         if not _is_same_closeout(result, content):
-            incoming.clear_for_closeout(context, task)
+            clear_claims(context, task)
             _write_report(context.layout, task)
             if os.path.lexists(result) and not last_closeout(context, LastCloseout(key=task.id)):
                 durable.move_aside(result, context.layout.incoming, result.name)  # Another collector has written it.
             durable.replace(result, as_json(content), sync=True)
         elif ".done" not in effect.markers:
-            incoming.clear_for_closeout(context, task)
+            clear_claims(context, task)
         for suffix in _ESCALATION_MARKERS if task.closeouts else ():
             if is_ours(events, task.id, suffix):
                 (events / f"{task.id}{suffix}").unlink(missing_ok=True)
@@ -73,8 +77,7 @@ def _write_report(layout: Layout, task: TaskView) -> None:
 def _is_our_report(layout: Layout, path: Path) -> bool:
     """One from before a retry is a copy of a stored message. Any other is the worker's own, and stays."""
     text = read_tail(path, 1 << 20)
-    # Release 0.1 stored a message with its last newline.
-    return bool(text) and any((layout.texts / digest(message)).exists() for message in (text.rstrip(), text))
+    return bool(text) and any((layout.texts / digest(message)).exists() for message in stored_forms_of(text))
 
 
 def log_death(context: Context, effect: LogDeath) -> None:

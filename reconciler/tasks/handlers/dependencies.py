@@ -1,4 +1,4 @@
-"""Reads from a target's history which tasks have landed, and which commits have been reverted."""
+"""Reads from git whether the work that a task depends on is there: on the target, and on the operator's own branch."""
 
 import re
 

@@ -4,7 +4,8 @@ from functools import partial
 
 from reconciler.config.values import replace
 from reconciler.errors import Refused
-from reconciler.git.clone import Clone, setup_failure_in
+from reconciler.git.clone import Clone
+from reconciler.git.clone_contents import setup_failure_in
 from reconciler.git.repository import Repository
 from reconciler.merge.handlers import commits
 from reconciler.merge.handlers.hand_edits import combine, find_unsaved

@@ -8,12 +8,11 @@ from reconciler.agents.dialects import dialect_of
 from reconciler.checks.handlers.setup.running import Setup
 from reconciler.checks.model.evidence import failure_among
 from reconciler.checks.model.jobs import CheckEnvironment, environment_of
-from reconciler.config.guards.globs import glob_problem
-from reconciler.config.guards.text import one_line
 from reconciler.config.values import replace
 from reconciler.core.reason import Cause
 from reconciler.errors import DiskFull, Refused
-from reconciler.git.clone import CheckFailed, setup_failure_in
+from reconciler.git.clone import CheckFailed
+from reconciler.git.clone_contents import setup_failure_in
 from reconciler.git.command import GitFailed, RemoteUnreachable
 from reconciler.merge.handlers.commits import clone_of, open_repository
 from reconciler.merge.handlers.earlier_landing import forgotten_work
@@ -35,7 +34,6 @@ def prepare(context: Context, job: Prepare) -> Prepared:
     task, prepared = job.task, Prepared()
     try:
         prompt = build_prompt(context, task) if task.spec.prompt_digest else None
-        _refuse_unusable_globs(task)
         executor = task.last_attempt.executor
         runs_here = executor.starts_process and executor.shares_disk
         if runs_here and (failure := sandbox_failure(context, task)):
@@ -65,14 +63,6 @@ def prepare(context: Context, job: Prepare) -> Prepared:
         durable.replace(context.layout.prompt(task.attempt_key), prompt.encode(), sync=True)
         durable.sync_folder(context.layout.prompts)
     return prepared
-
-
-def _refuse_unusable_globs(task: TaskView) -> None:
-    """An earlier release did not compile globs when it validated them."""
-    scope = task.spec.scope
-    for pattern in (*scope.paths, *scope.forbidden_paths) if scope else ():
-        if problem := glob_problem(pattern):
-            raise Refused(f"its scope's '{one_line(pattern)}' cannot be used: {problem}. Dispatch it anew")
 
 
 def _prepare_clone(context: Context, job: Prepare) -> Prepared:

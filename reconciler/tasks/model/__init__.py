@@ -1,1 +1,1 @@
-"""x"""
+"""The records and values of `tasks/`, with the queries, effects and jobs that its controllers ask for."""

@@ -11,9 +11,9 @@ from reconciler.people.controllers.attention import Need, needs_you, steps_behin
 from reconciler.people.controllers.explain import explain
 from reconciler.people.controllers.promises import open_promises, promise_line
 from reconciler.pipelines.model.run import Gate, GateState, Run
-from reconciler.tasks.controllers.admission import Load
 from reconciler.tasks.controllers.budgets import today
 from reconciler.tasks.controllers.lookup import task_view
+from reconciler.tasks.controllers.teams import Load
 from reconciler.tasks.model.task import Task, TaskState, TaskView
 
 _PROMISES_ROOM = 1400
