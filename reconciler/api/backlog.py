@@ -17,7 +17,7 @@ from msgspec import Struct
 
 from reconciler.config.backlog import Names, cycle_findings, shared_ids, shelves_of, tickets_in
 from reconciler.config.compiled import TaskFile, digest
-from reconciler.config.findings import Finding, Invalid, errors_in
+from reconciler.config.findings import Diagnostic, Invalid, errors_in
 from reconciler.config.guards.ids import id_problem
 from reconciler.config.guards.text import printable
 from reconciler.config.task_file import compile_task, load_ticket
@@ -45,7 +45,7 @@ class Backlog:
     recovered: list[str] = field(default_factory=list[str])
     """The tasks that had ended already, and that a restore has lost."""
     skipped: list[Skipped] = field(default_factory=list[Skipped])
-    findings: list[Finding] = field(default_factory=list[Finding])
+    findings: list[Diagnostic] = field(default_factory=list[Diagnostic])
 
 
 def read_backlog(
@@ -108,13 +108,13 @@ def _tickets(paths: Sequence[Path], backlog: Backlog) -> Iterator[tuple[Ticket, 
                 yield ticket, in_folder
 
 
-def _changed_since(world: World, name: str, ticket: Ticket) -> list[Finding]:
+def _changed_since(world: World, name: str, ticket: Ticket) -> list[Diagnostic]:
     """An edit that reaches nobody, or another ticket with the same id, must not pass in silence."""
     with contextlib.suppress(Refused):  # `status` tells of a damaged record.
         task = world.find(Task, name)
         if task and task.spec.prompt_digest != digest(ticket.title_and_prompt()[1]):
             message = f"the task {name} was dispatched with another text; to dispatch this one, give it a new task_id"
-            return [Finding(ticket.name, 1, None, "id", "warning", message)]
+            return [Diagnostic(ticket.name, 1, None, "id", "warning", message)]
     return []
 
 

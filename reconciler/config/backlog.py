@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from reconciler.config.findings import Finding
+from reconciler.config.findings import Diagnostic
 from reconciler.config.graph_rules import cycle_message, cycles_in
 from reconciler.config.limits import TICKETS_MAX
 from reconciler.config.ticket import Ticket, is_feature_folder
@@ -89,17 +89,17 @@ class Names:
         return sorted(self._by_number.get(_number(name), ())) if re.match(r"task-|[0-9]", _key(name)) else []
 
 
-def shared_ids(tickets: Iterable[tuple[str, Ticket]]) -> Iterator[Finding]:
+def shared_ids(tickets: Iterable[tuple[str, Ticket]]) -> Iterator[Diagnostic]:
     first: dict[str, Ticket] = {}
     for name, ticket in tickets:
         if (other := first.setdefault(name, ticket)) is not ticket:
             message = f"the id '{name}' is also that of {other.name}; give one of them a task_id"
-            yield Finding(ticket.name, 1, None, "duplicate_id", "error", message)
+            yield Diagnostic(ticket.name, 1, None, "duplicate_id", "error", message)
 
 
-def cycle_findings(needs: Mapping[str, Sequence[str]], tickets: Mapping[str, Ticket]) -> Iterator[Finding]:
+def cycle_findings(needs: Mapping[str, Sequence[str]], tickets: Mapping[str, Ticket]) -> Iterator[Diagnostic]:
     positions = {name: position for position, name in enumerate(needs)}
     edges = [(name, need) for name, named in needs.items() for need in named if need in positions]
     for cycle in cycles_in(edges, positions):
         found = tickets[cycle[0]].finding("depends_on", cycle_message(cycle))
-        yield Finding(found.file, found.line, None, "cycle", "error", found.message)
+        yield Diagnostic(found.file, found.line, None, "cycle", "error", found.message)

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from reconciler.config.compiled import CompiledPipeline, Trigger
-from reconciler.config.findings import Finding, Invalid, errors_in
+from reconciler.config.findings import Diagnostic, Invalid, errors_in
 from reconciler.config.settings import Settings
 from reconciler.errors import Refused
 
@@ -20,7 +20,7 @@ class PipelineFile(msgspec.Struct, frozen=True, kw_only=True):
     id: str
     version: str
     """The digest of the file's text."""
-    findings: tuple[Finding, ...]
+    findings: tuple[Diagnostic, ...]
     holds_secret: bool = False
     triggers: tuple[Trigger, ...] = ()
     inputs: dict[str, str] = {}
@@ -41,7 +41,7 @@ class PipelineFile(msgspec.Struct, frozen=True, kw_only=True):
 class Spec(Struct):
     settings: Settings
     files: list[PipelineFile] = []
-    settings_errors: tuple[Finding, ...] = ()
+    settings_errors: tuple[Diagnostic, ...] = ()
     """If there are any, `settings` are the last that were good."""
 
     def pipeline(self, name: str) -> PipelineFile:
@@ -73,7 +73,7 @@ def refuse_shared_ids(files: list[PipelineFile]) -> list[PipelineFile]:
 
     def refuse(file: PipelineFile) -> PipelineFile:
         message = f"the id '{file.id}' belongs to {owners[file.id].file}; give this pipeline another"
-        finding = Finding(file.file, 1, None, "duplicate_id", "error", message)
+        finding = Diagnostic(file.file, 1, None, "duplicate_id", "error", message)
         return msgspec.structs.replace(file, findings=(*file.findings, finding))
 
     return [file if owners[file.id] is file else refuse(file) for file in files]

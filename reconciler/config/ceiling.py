@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from reconciler.config.backlog import Names, cycle_findings, shared_ids
 from reconciler.config.compiled import Argv, Ceiling, MergePolicy, Review, Scope, TaskFile, TaskSpec
-from reconciler.config.findings import Finding, Invalid, errors_in
+from reconciler.config.findings import Diagnostic, Invalid, errors_in
 from reconciler.config.guards.globs import broken_rule, lies_within
 from reconciler.config.guards.ids import TASK_MAX
 from reconciler.config.settings import DefaultResources, Settings
@@ -70,8 +70,8 @@ def check_plan(
     return [replace(task, token_budget=task.token_budget or share) for task in start_order(list(tasks.values()))]
 
 
-def _as_error(found: Finding) -> Finding:
-    return Finding(found.file, found.line, None, found.rule, "error", found.message)
+def _as_error(found: Diagnostic) -> Diagnostic:
+    return Diagnostic(found.file, found.line, None, found.rule, "error", found.message)
 
 
 def _under(ceiling: Ceiling, settings: Settings) -> Settings:
@@ -167,7 +167,7 @@ def _scope_within(ticket: Ticket, scope: Scope, most: Scope) -> Scope:
     )
 
 
-def _budget_findings(tasks: Sequence[TaskFile], settings: Settings, tokens_left: int) -> list[Finding]:
+def _budget_findings(tasks: Sequence[TaskFile], settings: Settings, tokens_left: int) -> list[Diagnostic]:
     daily, wanted = settings.limits.daily_tokens, sum(task.token_budget or 1 for task in tasks)
     problems = [
         f"the token_budget of {task.id} is more than the daily limit of {daily:,}"
@@ -176,4 +176,4 @@ def _budget_findings(tasks: Sequence[TaskFile], settings: Settings, tokens_left:
     ]
     if wanted > tokens_left:
         problems.append(f"the tasks' token_budget adds up to {wanted:,}, and the run has {tokens_left:,} left")
-    return [Finding("the plan", 1, None, "token_budget", "error", problem) for problem in problems]
+    return [Diagnostic("the plan", 1, None, "token_budget", "error", problem) for problem in problems]

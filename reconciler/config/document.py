@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from reconciler.config.findings import Finding, Invalid, Severity
+from reconciler.config.findings import Diagnostic, Invalid, Severity
 from reconciler.config.guards.secrets import redact
 from reconciler.config.guards.text import one_line
 from reconciler.config.limits import FILE_BYTES_MAX, FINDINGS_MAX
@@ -20,7 +20,7 @@ def read_source(path: Path, name: str, limit_bytes: int = FILE_BYTES_MAX) -> str
         return read_text(path, limit_bytes)
     except (FileNotFoundError, Unreadable) as error:
         problem = error if isinstance(error, Unreadable) else "does not exist"
-        raise Invalid([Finding(name, 1, None, "file", "error", f"the file {problem}")]) from None
+        raise Invalid([Diagnostic(name, 1, None, "file", "error", f"the file {problem}")]) from None
 
 
 def quotable(text: str, limit: int) -> str:
@@ -33,7 +33,7 @@ class Document:
 
     def __init__(self, text: str, file: str, first_line: int = 1) -> None:
         self.file = file
-        self.findings: list[Finding] = []
+        self.findings: list[Diagnostic] = []
         self._counts = {"error": 0, "warning": 0}
         try:
             self._root = build_tree(text, first_line, self._remark) or Node(None, first_line, first_line)
@@ -64,16 +64,16 @@ class Document:
         """Add a finding about the value at a location; `lines_in` counts from the first line of that value."""
         node = self._node(at)
         line = min(node.line + lines_in, node.last_line) if node.style == "|" else node.line
-        self.add([Finding(self.file, line, self.step_at(at), rule, severity, quotable(message, _MESSAGE_MAX))])
+        self.add([Diagnostic(self.file, line, self.step_at(at), rule, severity, quotable(message, _MESSAGE_MAX))])
 
-    def add(self, findings: Iterable[Finding]) -> None:
+    def add(self, findings: Iterable[Diagnostic]) -> None:
         for finding in findings:
             self._counts[finding.severity] += 1
             if self._counts[finding.severity] <= FINDINGS_MAX:
                 self.findings.append(finding)
             elif finding.severity == "error":
                 message = f"past the limit of {FINDINGS_MAX:,} errors, so the rest of the file was not checked"
-                raise Invalid([*self.findings, Finding(finding.file, finding.line, None, "limit", "error", message)])
+                raise Invalid([*self.findings, Diagnostic(finding.file, finding.line, None, "limit", "error", message)])
 
     def lines_of(self, at: Location) -> range:
         node = self._node(at)
@@ -91,4 +91,4 @@ class Document:
         return node
 
     def _remark(self, line: int, rule: str, message: str, severity: Severity) -> None:
-        self.add([Finding(self.file, line, None, rule, severity, quotable(message, _MESSAGE_MAX))])
+        self.add([Diagnostic(self.file, line, None, rule, severity, quotable(message, _MESSAGE_MAX))])

@@ -10,7 +10,7 @@ from reconciler.errors import Refused
 Severity = Literal["error", "warning"]
 
 
-class Finding(Struct, frozen=True):
+class Diagnostic(Struct, frozen=True):
     file: str
     line: int
     step: str | None
@@ -23,15 +23,15 @@ class Finding(Struct, frozen=True):
         return f"{self.file}:{self.line}: {self.severity}: {step}{self.message} [{self.rule}]"
 
 
-def errors_in(findings: Iterable[Finding]) -> list[Finding]:
+def errors_in(findings: Iterable[Diagnostic]) -> list[Diagnostic]:
     return [finding for finding in findings if finding.severity == "error"]
 
 
-def in_order(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+def in_order(findings: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
     return tuple(sorted(dict.fromkeys(findings), key=lambda finding: (finding.file, finding.line)))
 
 
 class Invalid(Refused):
-    def __init__(self, findings: Iterable[Finding]) -> None:
+    def __init__(self, findings: Iterable[Diagnostic]) -> None:
         self.findings = list(findings)
         super().__init__("\n".join(map(str, self.findings)))

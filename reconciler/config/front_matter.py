@@ -11,7 +11,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from reconciler.config.document import Document
-from reconciler.config.findings import Finding, Invalid, errors_in
+from reconciler.config.findings import Diagnostic, Invalid, errors_in
 from reconciler.config.limits import FRONT_MATTER_KEYS_MAX, SCOPE_BLOCKS_MAX
 
 _FRONT_MATTER = re.compile(
@@ -41,7 +41,7 @@ def split(text: str, name: str, terms: Collection[str]) -> Split:
     blocks = [(line, block) for line, block in _fenced_yaml(text) if _SCOPE_KEY.search(block)]
     if len(blocks) > SCOPE_BLOCKS_MAX:
         message = f"allowed_resources is in more than {SCOPE_BLOCKS_MAX} blocks; keep one"
-        raise Invalid([Finding(name, blocks[-1][0], None, "limit", "error", message)])
+        raise Invalid([Diagnostic(name, blocks[-1][0], None, "limit", "error", message)])
     parts = [Document(block, name, line) for line, block in blocks]
     body, front, others = text, _FRONT_MATTER.match(text), dict[str, Loose]()
     # Under a title, two rules may as well be two lines across the page.
@@ -70,7 +70,7 @@ def _read(yaml: str, name: str, first_line: int, terms: Collection[str]) -> tupl
     starts = [0, *(key.start() for key in _TOP_KEY.finditer(yaml) if key.start()), len(yaml)]
     if len(starts) > FRONT_MATTER_KEYS_MAX:
         message = f"the front matter has faults, and is past the limit of {FRONT_MATTER_KEYS_MAX:,} keys"
-        raise Invalid([Finding(name, first_line, None, "limit", "error", message)])
+        raise Invalid([Diagnostic(name, first_line, None, "limit", "error", message)])
     kept, others, line = list[str](), dict[str, Loose](), first_line
     for start, end in pairwise(starts):
         entry, key = yaml[start:end], _TOP_KEY.match(yaml, start, end)

@@ -51,6 +51,11 @@ class TeamSettings(Value, frozen=True, kw_only=True):
         return self.agent != "command" or bool(self.command)
 
 
+class TestsSettings(Value, frozen=True, kw_only=True):
+    reports: tuple[str, ...] = ()
+    select: tuple[str, ...] | None = None
+
+
 class QueueSettings(Value, frozen=True, kw_only=True):
     parallel: int
     batch: int
@@ -84,6 +89,8 @@ class RepositorySettings(Value, frozen=True, kw_only=True):
     required_verify: tuple[Argv, ...] = ()
     include_ignored: tuple[str, ...] = ()
     test_paths: tuple[str, ...]
+    also_test_paths: tuple[str, ...] = ()
+    tests: TestsSettings
     reuse_setup: bool
     setup_inputs: tuple[str, ...] = ()
     queue: QueueSettings

@@ -86,6 +86,15 @@ class Queue(Model):
     """How often a commit that has failed is checked again."""
 
 
+class Tests(Model):
+    """How to read the result of each test, and how to run some tests alone."""
+
+    reports: Listed[Glob] = []
+    """The JUnit XML files that `verify` leaves. pytest and `node --test` need no setting."""
+    select: Command | None = None
+    """Runs the test files that follow it. Default: the pytest or `node --test` of `verify`, or else all of it."""
+
+
 class Repository(Model):
     path: Text = "."
     branch: Annotated[Text, AfterValidator(_branch_name)] = "main"
@@ -99,6 +108,9 @@ class Repository(Model):
     """Ignored files of your checkout, such as .env, of which agents and checks get a copy. They never land."""
     test_paths: Many[Glob] = _TESTS
     """Tests and their configuration. A change to them is also checked with the target's version."""
+    also_test_paths: Many[Glob] = []
+    """Adds to test_paths."""
+    tests: Tests = Field(default_factory=Tests.model_construct)
     reuse_setup: bool = True
     """Copy what `setup` has left into another checkout of the same tree, or of one with the same `setup_inputs`."""
     setup_inputs: Listed[Glob] = []

@@ -13,7 +13,7 @@ from reconciler.config.compile import title_of
 from reconciler.config.compiled import TaskFile, digest
 from reconciler.config.document import quotable, read_source
 from reconciler.config.fields import Positive, StepId
-from reconciler.config.findings import Finding, Invalid, errors_in, in_order
+from reconciler.config.findings import Diagnostic, Invalid, errors_in, in_order
 from reconciler.config.guards.ids import STEP_MAX, id_problem
 from reconciler.config.guards.text import printable
 from reconciler.config.guards.waivers import Objection, injection_objections, secret_objections
@@ -66,7 +66,7 @@ def load_task_file(
     task_id: str | None = None,
     allow_no_scope: bool = False,
     waivers: Mapping[str, str] = {},
-) -> tuple[TaskFile, list[Finding]]:
+) -> tuple[TaskFile, list[Diagnostic]]:
     ticket = load_ticket(path)
     return compile_task(ticket, [team], settings, task_id=task_id, allow_no_scope=allow_no_scope, waivers=waivers)
 
@@ -80,7 +80,7 @@ def parse_task(
     task_id: str | None = None,
     allow_no_scope: bool = False,
     waivers: Mapping[str, str] = {},
-) -> tuple[TaskFile, list[Finding]]:
+) -> tuple[TaskFile, list[Diagnostic]]:
     """Parse a task that has no file, and so no name to make an id of unless `name` is fit for one."""
     ticket = read_ticket(text, name)
     task_id = task_id or (ticket.id if "task_id" in ticket.document.top_keys else Path(name).stem)
@@ -95,7 +95,7 @@ def compile_task(
     task_id: str | None = None,
     allow_no_scope: bool = False,
     waivers: Mapping[str, str] = {},
-) -> tuple[TaskFile, list[Finding]]:
+) -> tuple[TaskFile, list[Diagnostic]]:
     """The assignment and its warnings. Raises Invalid with every finding if there is an error.
 
     `teams` win over the file's own. Waivers come from the caller alone: an agent may have written the text.
@@ -169,7 +169,7 @@ def _with_a_scope(terms: TaskTerms, ticket: Ticket, settings: Settings, *, allow
         other_ways = "" if default else ", set repository.default_resources, or pass --allow-no-scope"
         message = f"there is no allowed_resources. Put this at the top of the file{other_ways}:\n\n"
         document.add(
-            [Finding(ticket.name, 1, None, "allowed_resources", "error", f"{message}---\n{SCOPE_EXAMPLE}\n---\n")]
+            [Diagnostic(ticket.name, 1, None, "allowed_resources", "error", f"{message}---\n{SCOPE_EXAMPLE}\n---\n")]
         )
     return terms
 
@@ -183,7 +183,7 @@ def _as_read_from_a_file(text: str, name: str) -> str:
         problem = "holds NUL characters; save it as UTF-8 text"
     else:
         return data.decode("utf-8-sig").replace("\r\n", "\n")
-    raise Invalid([Finding(name, 1, None, "file", "error", f"the file {problem}")])
+    raise Invalid([Diagnostic(name, 1, None, "file", "error", f"the file {problem}")])
 
 
 def _point_out_unread_keys(ticket: Ticket) -> bool:
@@ -201,5 +201,5 @@ def _point_out_unread_keys(ticket: Ticket) -> bool:
             continue
         for_a_scope |= key in _UNDER_SCOPE or close == ["allowed_resources"]
         message = quotable(f"'{key}' has no effect here: {why}", 400)
-        ticket.document.add([Finding(ticket.name, found.line, None, "unknown_key", "warning", message)])
+        ticket.document.add([Diagnostic(ticket.name, found.line, None, "unknown_key", "warning", message)])
     return for_a_scope

@@ -13,13 +13,13 @@ from msgspec.structs import asdict
 from reconciler.config.commit_template import DEFAULT_TEMPLATE
 from reconciler.config.compiled import Argv, MergePolicy, SandboxMode, TaskSpec
 from reconciler.config.placeholders import names_in
-from reconciler.config.settings import RepositorySettings, Settings, TeamSettings, TieredRules
+from reconciler.config.settings import RepositorySettings, Settings, TeamSettings, TestsSettings, TieredRules
 from reconciler.config.values import Value, replace
 
 _WEAKEST_FIRST: tuple[SandboxMode, ...] = ("off", "auto", "required", "strict")
 
 
-_COMMANDS = ("setup", "verify", "required_verify", "health_probe", "pr_command")
+_COMMANDS = ("setup", "tests.select", "verify", "required_verify", "health_probe", "pr_command")
 
 
 class Target(Value, frozen=True, kw_only=True):
@@ -41,6 +41,8 @@ class Terms(Value, frozen=True, kw_only=True):
     verify: tuple[Argv, ...] = ()
     required_verify: tuple[Argv, ...] = ()
     test_paths: tuple[str, ...] = ()
+    also_test_paths: tuple[str, ...] = ()
+    tests: TestsSettings = TestsSettings()
     include_ignored: tuple[str, ...] = ()
     merge_policy: MergePolicy = "tiered"
     allowed_merge_policies: tuple[MergePolicy, ...] = get_args(MergePolicy)
@@ -51,6 +53,10 @@ class Terms(Value, frozen=True, kw_only=True):
     """Each team's `sandbox`. The rest of a team says how to reach its agent, and is read when an attempt starts."""
     default_sandboxes: tuple[str, ...] = ()
     """The teams whose `sandbox` the operator had not named."""
+
+    @property
+    def all_test_paths(self) -> tuple[str, ...]:
+        return (*self.test_paths, *self.also_test_paths)
 
     @property
     def placeholders(self) -> tuple[str, ...]:

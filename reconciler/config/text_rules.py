@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterable
 from itertools import islice
 
-from reconciler.config.findings import Finding
+from reconciler.config.findings import Diagnostic
 from reconciler.config.guards.waivers import Objection
 from reconciler.config.limits import FINDINGS_MAX
 
@@ -14,11 +14,13 @@ _FIXES = {"secret": "remove it, replace the secret, and pass it in an environmen
 
 def as_findings(
     objections: Iterable[Objection], file: str, waivers: Container[str] = (), how: str = "", step: str | None = None
-) -> list[Finding]:
+) -> list[Diagnostic]:
     """Those that nobody has waived. `how` tells the way to waive one here, if there is any."""
-    findings: list[Finding] = []
+    findings: list[Diagnostic] = []
     for found in islice((found for found in objections if found.rule not in waivers), FINDINGS_MAX):
         otherwise = f". If it is harmless, {how.format(rule=found.rule)}" if how and found.blocks else ""
         message = f"this line {found.complaint}; {_FIXES[found.guard]}{otherwise}"
-        findings.append(Finding(file, found.line, step, found.guard, "error" if found.blocks else "warning", message))
+        findings.append(
+            Diagnostic(file, found.line, step, found.guard, "error" if found.blocks else "warning", message)
+        )
     return findings

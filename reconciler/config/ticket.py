@@ -13,7 +13,7 @@ from typing import Any, cast
 
 from reconciler.config.compiled import digest
 from reconciler.config.document import Document, quotable
-from reconciler.config.findings import Finding
+from reconciler.config.findings import Diagnostic
 from reconciler.config.front_matter import Loose, prose_lines, split
 from reconciler.config.guards.ids import STEP_MAX, id_problem
 from reconciler.config.guards.text import one_line
@@ -90,9 +90,9 @@ class Ticket:
         found = self._get(*keys)
         return one_line(found.value, 300) if found and isinstance(found.value, str) else ""
 
-    def finding(self, key: str, message: str) -> Finding:
+    def finding(self, key: str, message: str) -> Diagnostic:
         found = self._get(*(_DEPENDENCY_KEYS if key == "depends_on" else (key,)))
-        return Finding(self.name, found.line if found else 1, None, key, "warning", quotable(message, 2000))
+        return Diagnostic(self.name, found.line if found else 1, None, key, "warning", quotable(message, 2000))
 
     def warn(self, key: str, message: str) -> None:
         self.document.add([self.finding(key, message)])

@@ -10,7 +10,7 @@ from reconciler.config.catalog import SETTINGS_FILE, PipelineFile
 from reconciler.config.compile import compile_pipeline
 from reconciler.config.compiled import MergePolicy, digest
 from reconciler.config.document import Document, read_source
-from reconciler.config.findings import Finding, Invalid, errors_in, in_order
+from reconciler.config.findings import Diagnostic, Invalid, errors_in, in_order
 from reconciler.config.graph_rules import check_graph
 from reconciler.config.guards.ids import NAME_MAX, id_problem
 from reconciler.config.guards.text import printable
@@ -37,7 +37,7 @@ def load_settings(path: Path) -> Settings:
     return check_settings(path)[0]
 
 
-def check_settings(path: Path) -> tuple[Settings, tuple[Finding, ...]]:
+def check_settings(path: Path) -> tuple[Settings, tuple[Diagnostic, ...]]:
     """The settings, and the warnings about them. Raises Invalid if there is an error."""
     text = read_source(path, SETTINGS_FILE)
     document = Document(text, SETTINGS_FILE)
@@ -91,7 +91,7 @@ def load_pipeline(root: Path, path: Path, settings: Settings | None) -> Pipeline
     )
     if name != relative:  # Records could not refer to this file.
         message = "the file's name is not UTF-8, or holds a control character; rename it"
-        return replace(file, findings=(Finding(name, 1, None, "file", "error", message),))
+        return replace(file, findings=(Diagnostic(name, 1, None, "file", "error", message),))
     secrets: list[Objection] = []
     try:
         text = read_source(path, name)
@@ -103,7 +103,7 @@ def load_pipeline(root: Path, path: Path, settings: Settings | None) -> Pipeline
         findings = [finding for finding in invalid.findings if finding.rule != "secret" or finding.file != name]
     except Exception as error:  # A fault in a rule must not stop the other pipelines.
         message = f"this file could not be checked ({type(error).__name__}); please report that, with the file"
-        findings = [Finding(name, 1, None, "internal", "error", message)]
+        findings = [Diagnostic(name, 1, None, "internal", "error", message)]
     return replace(file, findings=in_order(as_findings(secrets, name) + findings))
 
 
@@ -140,7 +140,7 @@ def _report_secrets(secrets: list[Objection], pipeline: Pipeline, document: Docu
     owners = {
         line: index for index in range(len(steps) if secrets else 0) for line in document.lines_of(("steps", index))
     }
-    findings: list[Finding] = []
+    findings: list[Diagnostic] = []
     for secret in secrets:
         if (index := owners.get(secret.line)) is None:
             findings += as_findings([secret], document.file)

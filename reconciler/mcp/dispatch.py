@@ -8,7 +8,7 @@ from reconciler.api.backlog import read_backlog
 from reconciler.api.door import Door
 from reconciler.api.views import Json, Views
 from reconciler.config.compiled import TaskFile
-from reconciler.config.findings import Finding, Invalid
+from reconciler.config.findings import Diagnostic, Invalid
 from reconciler.config.limits import PROMPT_BYTES_MAX
 from reconciler.config.task_file import parse_task
 from reconciler.config.team_rules import SCOPE_EXAMPLE
@@ -78,7 +78,7 @@ def progress(name: str, reconciler: Reconciler) -> tuple[Json, bool]:
     return shown, not any(name in (record.id, record.run) for record in with_people)
 
 
-def _load(order: Order, reconciler: Reconciler) -> tuple[TaskFile, list[Finding]]:
+def _load(order: Order, reconciler: Reconciler) -> tuple[TaskFile, list[Diagnostic]]:
     """A missing scope is let through here, since the parser's refusal would offer a flag that we do not."""
     if bool(order.text) == bool(order.file):
         raise Refused("give either `text` or `file`")

@@ -12,7 +12,7 @@ import msgspec
 
 from reconciler import __version__, durable
 from reconciler.config.catalog import SETTINGS_FILE, PipelineFile, Spec, pipeline_paths, refuse_shared_ids
-from reconciler.config.findings import Finding, Invalid, errors_in
+from reconciler.config.findings import Diagnostic, Invalid, errors_in
 from reconciler.config.settings import Settings
 from reconciler.files import signature
 from reconciler.store.layout import LAST_GOOD_SETTINGS
@@ -24,7 +24,7 @@ class _Cached(msgspec.Struct, frozen=True):
     stamp: str
     settings: Settings | None
     files: dict[str, PipelineFile]
-    settings_errors: tuple[Finding, ...] = ()
+    settings_errors: tuple[Diagnostic, ...] = ()
 
 
 def _validator_stamp() -> str:

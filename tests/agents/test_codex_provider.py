@@ -56,7 +56,9 @@ def launch(environment, **spec):
     ],
 )
 def test_where_the_gateway_sends_which_key(variables, files, address, key):
-    [access] = checked_access(TeamSettings(agent="codex", args=("--profile=a",)), operator(variables, files))
+    [access] = checked_access(
+        TeamSettings(agent="codex", slots=1, sandbox="strict", args=("--profile=a",)), operator(variables, files)
+    )
 
     assert (access.upstream, access.key) == (address, key)
 
@@ -73,7 +75,9 @@ def test_a_codex_that_is_set_to_ask_openai_does_not_get_another_providers_key(se
     environment = operator(PAIR, {"config.toml": settings})
 
     assert "their-key" not in launch(environment, agent="codex").env.values()
-    assert [access.key for access in checked_access(TeamSettings(agent="codex"), environment)] == [""]
+    assert [
+        access.key for access in checked_access(TeamSettings(agent="codex", slots=1, sandbox="strict"), environment)
+    ] == [""]
 
 
 def test_a_chatgpt_login_is_not_sent_to_the_address():

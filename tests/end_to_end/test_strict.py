@@ -10,9 +10,7 @@ from pathlib import Path
 import pytest
 
 from reconciler.sandbox import bubblewrap
-from tests.sandbox.strict.conftest import (
-    network,  # noqa: F401
-)
+from tests.sandbox.strict.conftest import network, project  # noqa: F401
 from tests.support import model_api
 from tests.support.own_network import PORT
 from tests.support.project import Project
@@ -150,7 +148,7 @@ def publish(files):
 
 
 @pytest.mark.parametrize("manager", ["pip", "npm"])
-def test_packages_come_from_a_listed_index_and_from_no_other(project, manager):
+def test_packages_come_from_a_listed_index_and_from_no_other(project, manager):  # noqa: F811
     if not (shutil.which("npm") if manager == "npm" else Path(sys.executable).with_name("pip").exists()):
         pytest.skip(f"{manager} is not installed")
     publish(project.network.files)

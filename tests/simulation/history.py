@@ -4,7 +4,7 @@ import random
 from collections import Counter
 
 from reconciler.config.catalog import Spec
-from reconciler.config.findings import Finding
+from reconciler.config.findings import Diagnostic
 from reconciler.config.values import replace
 from reconciler.core.effects import Archived, IdInUse
 from reconciler.core.world import World
@@ -29,7 +29,7 @@ from tests.simulation.model_machine import ModelMachine
 from tests.simulation.people import Person
 
 _CALM_PASSES_MAX = 1500
-_TYPO = Finding("reconciler.yaml", 1, None, "schema", "error", "unknown key")
+_TYPO = Diagnostic("reconciler.yaml", 1, None, "schema", "error", "unknown key")
 
 
 class History:

@@ -88,7 +88,7 @@ def _verification(world: World, change: Change) -> Verify:
         base=batch.base if batch else f"{commit}^",
         # Tools that check only what differs from the target must see the whole batch.
         target=batch.base if batch else change.target_sha,
-        test_paths=terms_of(task).test_paths,
+        test_paths=terms_of(task).all_test_paths,
         prove=task.spec.prove,
         batch=batch,
         is_stacked=bool(change.entry.onto or batch),

@@ -70,6 +70,22 @@ class Diffstat(Value, frozen=True, kw_only=True):
         return f"{count(self.files, 'file')} (+{self.added:,} -{self.removed:,}{notes})"
 
 
+class Finding(Value, frozen=True, kw_only=True):
+    """A fact about a change that a careful reviewer would want pointed out. It never fails a task by itself."""
+
+    rule: str
+    text: str
+    """What was found, as a clause that can follow the path."""
+    path: str = ""
+    line: int | None = None
+    mendable: bool = False
+    """Whether the change's agent could put it right, and so is told of it."""
+
+    def __str__(self) -> str:
+        place = f"{self.path}:{self.line}" if self.line else self.path
+        return f"{place}: {self.text}" if place else self.text
+
+
 class Comparison(Facts, frozen=True, kw_only=True):
     """A tree beside the commit that it would follow, as the scope guard saw it."""
 
@@ -82,6 +98,7 @@ class Comparison(Facts, frozen=True, kw_only=True):
     """Those that would let its secrets through."""
     ignored: tuple[str, ...] = ()
     """New files that the ignore rules cover, and that are part of the work all the same."""
+    findings: tuple[Finding, ...] = ()
 
 
 def describe_ignored(paths: Sequence[str]) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from reconciler.cli.output import complain, print_json, say
 from reconciler.config.catalog import SETTINGS_FILE, pipeline_paths, refuse_shared_ids
-from reconciler.config.findings import Finding, Invalid, errors_in
+from reconciler.config.findings import Diagnostic, Invalid, errors_in
 from reconciler.config.guards.text import count
 from reconciler.errors import Refused
 from reconciler.store.layout import find_root
@@ -26,10 +26,10 @@ def _root_of(path: Path, directory: str) -> Path | None:
     return None
 
 
-def _check(root: Path | None, paths: list[Path]) -> list[Finding]:
+def _check(root: Path | None, paths: list[Path]) -> list[Diagnostic]:
     from reconciler.config.validate import check_settings, load_pipeline
 
-    findings: list[Finding] = []
+    findings: list[Diagnostic] = []
     settings = None
     try:
         if root:

@@ -47,7 +47,7 @@ def _kind(world: World, change: Change) -> object:
     if task.spec.prove or terms.health_probe or change.missing_sign_off:
         return change.id
     confinement = team.sandbox, team.env, team.writable, team.hosts, team.ports, team.readable
-    return task.verify_commands, terms.setup, terms.test_paths, terms.include_ignored, confinement
+    return task.verify_commands, terms.setup, terms.all_test_paths, terms.tests, terms.include_ignored, confinement
 
 
 def _untested(world: World, stack: Sequence[Change]) -> Iterator[list[Change]]:

@@ -8,6 +8,7 @@ from reconciler.checks.model.evidence import Clearance, Comparison, clearance_of
 from reconciler.config.compiled import Scope
 from reconciler.config.terms import Terms
 from reconciler.config.values import Value
+from reconciler.core.reason import Cause
 from reconciler.merge.model.change import Change
 from reconciler.merge.model.pull_request import PullRequestInfo
 from reconciler.tasks.model.task import TaskRole, TaskView, change_of, scope_of, terms_of
@@ -40,6 +41,10 @@ class Work(Value, frozen=True, kw_only=True):
     """Whether any command vouches for it. Whoever asks for a revert does that themselves."""
     objections: tuple[str, ...] = ()
     """Why a person must see it, whatever its policy says."""
+    said: str = ""
+    """What its agent says of the work."""
+    failed_checks: tuple[str, ...] = ()
+    """How the checks of its earlier attempts failed: each command, with the line of its output that says most."""
     pull_request: PullRequestInfo | None = None
     is_handed_over: bool = False
     """It goes on with no agent, so its files are on this machine."""
@@ -86,6 +91,7 @@ def work_of(task: TaskView) -> Work:
     refusal = task.sent_back and task.sent_back.needs_approval and f"{task.sent_back.by} sent back an earlier version"
     # Workspaces that share a remote can have tasks of one id, so an attempt's start is part of its name.
     away = [attempt for attempt in task.attempts if not attempt.executor.shares_disk]
+    failures = (attempt.failure for attempt in task.attempts if attempt.failure)
     return Work(
         id=task.id,
         change=change_of(task),
@@ -100,6 +106,8 @@ def work_of(task: TaskView) -> Work:
         reverts=task.reverts and task.reverts.commit,
         is_checked=bool(task.verify_commands) or task.role is TaskRole.REVERT,
         objections=tuple(objection for objection in (warning, refusal) if objection),
+        said=task.summary,
+        failed_checks=tuple(failure.detail for failure in failures if failure.cause is Cause.VERIFICATION),
         pull_request=task.pull_request,
         is_handed_over=handover is not None,
         in_own_clone=bool(handover and handover.own_clone),

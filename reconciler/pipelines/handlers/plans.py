@@ -4,7 +4,7 @@ from pathlib import Path
 
 from reconciler.config.backlog import SUFFIXES, entries_of
 from reconciler.config.ceiling import check_plan
-from reconciler.config.findings import Finding, Invalid
+from reconciler.config.findings import Diagnostic, Invalid
 from reconciler.config.guards.secrets import redact
 from reconciler.config.guards.text import count, printable
 from reconciler.config.limits import FILE_BYTES_MAX, PROMPT_BYTES_MAX
@@ -36,15 +36,15 @@ def check(context: Context, job: CheckPlan) -> PlanChecked:
     return PlanChecked(tasks=tuple(tasks), written=written)
 
 
-def _about(name: str, problem: str, rule: str = "file") -> Finding:
-    return Finding(name, 1, None, rule, "error", problem)
+def _about(name: str, problem: str, rule: str = "file") -> Diagnostic:
+    return Diagnostic(name, 1, None, rule, "error", problem)
 
 
-def _read(folder: Path, most: int, tickets: list[Ticket]) -> list[Finding]:
+def _read(folder: Path, most: int, tickets: list[Ticket]) -> list[Diagnostic]:
     """Adds to `tickets` those that can be read."""
     if folder.is_symlink():
         return [_about("the plan", "its folder has been replaced by a link")]
-    paths, findings, size = entries_of(folder), list[Finding](), 0
+    paths, findings, size = entries_of(folder), list[Diagnostic](), 0
     if len(paths) > most:
         findings.append(_about("the plan", f"it has {count(len(paths), 'task')}, and max_tasks is {most}", "max_tasks"))
     for path in paths[:most]:

@@ -8,8 +8,6 @@ format, and the next writer starts over.
 Every record keeps its key, so a job that is still running is found under its old name.
 """
 
-from typing import Any
-
 import msgspec
 
 from reconciler.config.settings import Settings
