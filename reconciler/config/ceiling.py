@@ -131,7 +131,8 @@ def _held_to(
         verify=(*(planner.verify or ()), *(spec.verify or ())) or None,
         replace_verify=planner.replace_verify,
         review=review,
-        prove=planner.prove or spec.prove,
+        prove=planner.prove or spec.prove or None,  # A planner may ask for more than the repository does, never less.
+        skips_review=False,
         pins=spec.pins | planner.pins,
         placeholders=planner.placeholders,
     )

@@ -14,7 +14,7 @@ BlastRadius = Literal["step", "team", "pipeline"]
 Approval = Literal["each_run", "each_version"]
 SandboxMode = Literal["auto", "required", "strict", "off"]
 AgentKind = Literal["command", "claude", "codex", "gemini", "acp", "cokacdir", "external"]
-EvidenceLevel = Literal["unchecked", "passing"]
+EvidenceLevel = Literal["unchecked", "passing", "proven"]
 ACCESS_SETTINGS = ("hosts", "ports", "readable", "writable", "env")
 """Those of a team's settings that say what its checks can reach."""
 
@@ -68,6 +68,8 @@ class TaskSpec(Value, frozen=True, kw_only=True):
     replace_verify: bool = False
     """Its own checks stand in for the repository's `verify`."""
     review: Review | None = None
+    skips_review: bool = False
+    """Its author has opted out of the repository's review."""
     pins: dict[str, str] = {}
     waivers: dict[str, str] = {}
     """Guard rules that a person has waived, each with their reason."""
@@ -75,7 +77,8 @@ class TaskSpec(Value, frozen=True, kw_only=True):
     allow_empty: bool = False
     has_own_timeout: bool = False
     """Its author has said how long it may take. A command may then be silent for all that time."""
-    prove: bool = False
+    prove: bool | None = None
+    """None leaves it to the repository's settings."""
     priority: int = 0
     """A higher one starts first."""
     pool: tuple[str, ...] = ()

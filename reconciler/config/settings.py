@@ -7,7 +7,7 @@ new default never changes what an old record says.
 
 from typing import Literal
 
-from reconciler.config.compiled import AgentKind, Argv, EvidenceLevel, IntakeSettings, MergePolicy, SandboxMode
+from reconciler.config.compiled import AgentKind, Argv, EvidenceLevel, IntakeSettings, MergePolicy, Review, SandboxMode
 from reconciler.config.values import Value
 
 
@@ -91,6 +91,8 @@ class RepositorySettings(Value, frozen=True, kw_only=True):
     test_paths: tuple[str, ...]
     also_test_paths: tuple[str, ...] = ()
     tests: TestsSettings
+    prove: bool = False
+    review: Review | None = None
     reuse_setup: bool
     setup_inputs: tuple[str, ...] = ()
     queue: QueueSettings

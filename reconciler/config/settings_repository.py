@@ -9,7 +9,7 @@ from reconciler.config.commit_template import DEFAULT_TEMPLATE, checked_template
 from reconciler.config.compiled import EvidenceLevel, MergePolicy
 from reconciler.config.fields import Choice, Command, Commands, Listed, Many, Text
 from reconciler.config.parsing import Model
-from reconciler.config.work_keys import AllowedResources, Glob
+from reconciler.config.work_keys import AllowedResources, Glob, ReviewTerms
 
 _MOST_CAREFUL_FIRST = ("manual", "pr", "none", "tiered", "auto")
 _CI = [
@@ -60,8 +60,10 @@ Count = Annotated[int, Field(ge=0)]
 class Tiered(Model):
     """Under merge_policy tiered, a change that keeps to all of these lands by itself. Any other asks."""
 
-    min_evidence: Choice[EvidenceLevel] = "passing"
-    """With `passing`, a change asks if no check was run on it. With `unchecked`, it need not have passed any."""
+    min_evidence: Choice[EvidenceLevel] = "proven"
+    """With `proven`, a change needs a test that fails without it, unless it holds only tests and documentation.
+    With `passing`, its checks must have passed. With `unchecked`, it need not have any.
+    """
     max_files: Count = 20
     max_lines: Count = 400
     """Added and removed together."""
@@ -111,6 +113,10 @@ class Repository(Model):
     also_test_paths: Many[Glob] = []
     """Adds to test_paths."""
     tests: Tests = Field(default_factory=Tests.model_construct)
+    prove: bool = False
+    """For tasks that do not say: send a change back to its agent until a test of its own proves it."""
+    review: ReviewTerms | None = None
+    """For tasks that name none: a second agent judges each change before it lands."""
     reuse_setup: bool = True
     """Copy what `setup` has left into another checkout of the same tree, or of one with the same `setup_inputs`."""
     setup_inputs: Listed[Glob] = []

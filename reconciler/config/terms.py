@@ -11,7 +11,7 @@ from typing import Any, cast, get_args
 from msgspec.structs import asdict
 
 from reconciler.config.commit_template import DEFAULT_TEMPLATE
-from reconciler.config.compiled import Argv, MergePolicy, SandboxMode, TaskSpec
+from reconciler.config.compiled import Argv, MergePolicy, Review, SandboxMode, TaskSpec
 from reconciler.config.placeholders import names_in
 from reconciler.config.settings import RepositorySettings, Settings, TeamSettings, TestsSettings, TieredRules
 from reconciler.config.values import Value, replace
@@ -43,6 +43,8 @@ class Terms(Value, frozen=True, kw_only=True):
     test_paths: tuple[str, ...] = ()
     also_test_paths: tuple[str, ...] = ()
     tests: TestsSettings = TestsSettings()
+    prove: bool = False
+    review: Review | None = None
     include_ignored: tuple[str, ...] = ()
     merge_policy: MergePolicy = "tiered"
     allowed_merge_policies: tuple[MergePolicy, ...] = get_args(MergePolicy)
@@ -108,6 +110,8 @@ def _in_words(terms: Terms) -> dict[str, str]:
             else {name: value}
         )
         words |= {key: _spelled(key, each) for key, each in parts.items()}
+    words = {key: text for key, text in words.items() if not key.startswith("review.")}
+    words["review"] = f"by team {terms.review.team}" if terms.review else "unset"
     return words | {f"teams.{name}.sandbox": mode for name, mode in terms.sandboxes.items()}
 
 

@@ -1,8 +1,8 @@
 """The terms that a pipeline's step and a task file can both set."""
 
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from reconciler.config.compiled import MergePolicy, Review, Scope, TaskSpec
 from reconciler.config.fields import Choice, Commands, Listed, Many, Name, Positive, Span, Text
@@ -51,6 +51,10 @@ class ReviewTerms(Model):
     rounds: Positive = 2
 
 
+def _none_if_false(value: Any) -> Any:
+    return None if str(value).lower() in ("false", "no", "off") else value
+
+
 class WorkKeys(Model):
     allowed_resources: AllowedResources | None = None
     verify: Commands | None = None
@@ -59,10 +63,12 @@ class WorkKeys(Model):
     """This `verify` stands in for the repository's. `required_verify` still runs."""
     attempts: Positive | None = None
     """How many attempts may fail. Default: limits.attempts_per_step for a prompt, and 1 for `run`."""
-    prove: bool = False
-    """The change's new tests must fail without the rest of it."""
-    review: ReviewTerms | None = None
-    """A second agent judges the change before it lands."""
+    prove: bool | None = None
+    """The change's new tests must fail without the rest of it. Default: repository.prove."""
+    review: Annotated[
+        ReviewTerms | None, BeforeValidator(_none_if_false, json_schema_input_type=ReviewTerms | Literal[False] | None)
+    ] = None
+    """A second agent judges the change before it lands. Default: repository.review; `false` opts out of that."""
     timeout_minutes: Span = 60
     allow_empty: bool = False
     """Succeed even if nothing was changed."""
@@ -89,6 +95,7 @@ def compile_work_keys(terms: WorkKeys, default_policy: MergePolicy, *, is_comman
         ),
         verify=None if terms.verify is None else tuple(map(tuple, terms.verify)),
         review=terms.review and Review(team=terms.review.team, rounds=terms.review.rounds),
+        skips_review=terms.review is None and "review" in terms.model_fields_set,
         pins=terms.pins,
         prove=terms.prove,
         allow_empty=terms.allow_empty,

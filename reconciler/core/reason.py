@@ -41,6 +41,8 @@ class Cause(StrEnum):
     # What was found in its change afterwards.
     VERIFICATION = auto()
     UNPROVEN = auto()
+    FINDINGS = auto()
+    """Its change has findings that the agent can mend. That spends no attempt."""
     CONFLICT = auto()
     CLONE_GONE = auto()
     # Trouble around the attempt, which says nothing of the agent.

@@ -17,16 +17,19 @@ from reconciler.checks.model.baseline import (
 )
 from reconciler.checks.model.evidence import CheckRun, Stage, failure_among, quoted
 from reconciler.checks.model.jobs import environment_of
+from reconciler.config.guards.ids import id_problem
 from reconciler.config.guards.text import one_line
 from reconciler.config.values import replace
 from reconciler.core.controller import Controller
 from reconciler.core.jobs import JobError, follow
 from reconciler.core.notices import clean, notify
+from reconciler.core.reason import Action
 from reconciler.core.world import World
 from reconciler.merge.controllers.route import line_up
 from reconciler.merge.controllers.stack import has_passed, is_stacked, note_pass, queue_of
 from reconciler.merge.controllers.stages import block, call_off, is_called_off, send_back, target_branch
 from reconciler.merge.model.change import Blocker, Change, ChangeState, Suspicion
+from reconciler.people.model.dealings import Verb
 from reconciler.tasks.controllers.access import with_present_access
 from reconciler.tasks.controllers.lifecycle import end_attempt
 from reconciler.tasks.controllers.lookup import find_view, task_of
@@ -141,6 +144,7 @@ def _check(world: World, tip: BaselineCheck) -> list[CheckBaseline]:
         environment=environment_of(task),
         stage=tip.stage,
         commands=commands,
+        tests=terms_of(task).tests,
         flaky_retries=world.settings.repository.queue.flaky_retries,
         commit=tip.commit,
         skip_commit=tip.skip_commit,
@@ -161,13 +165,21 @@ def _checked(world: World, tip: BaselineCheck, answer: BaselineChecked) -> None:
     elif found.blocker:
         _unchecked(world, tip, JobError(found.blocker.text))
     elif failed := failure_among(found.checks):
-        _turn_red(world, world.update(tip, ran_s=found.ran_s), answer.commit, failed)
+        _turn_red(world, world.update(tip, ran_s=found.ran_s), answer.commit, failed, answer.landed_by)
     else:
         note_pass(world, tip.queue, tip.stage, tip.id, answer.commit)
         world.archive(tip)
 
 
-def _turn_red(world: World, tip: BaselineCheck, commit: str, failed: CheckRun) -> None:
+def _whose_landing(world: World, commit: str, task_id: str) -> str:
+    """Anybody can write a trailer, so the ledger must agree with it."""
+    task = None if id_problem(task_id) else find_view(world, task_id)
+    if task is None or task.commit != commit:
+        return ""
+    return f"That commit is the landing of {task.id}; {Action(Verb.REVERT, task.id, purpose='takes it back')}.\n"
+
+
+def _turn_red(world: World, tip: BaselineCheck, commit: str, failed: CheckRun, landed_by: str = "") -> None:
     # Teams with different settings each have a `BaselineCheck`, and one commit's failure is one piece of news.
     is_known = tip.failed_commit or any(
         (other.queue, other.stage, other.failed_commit) == (tip.queue, tip.stage, commit)
@@ -177,6 +189,7 @@ def _turn_red(world: World, tip: BaselineCheck, commit: str, failed: CheckRun) -
         branch = terms_of(task).target.branch
         text = (
             f"{branch} fails by itself, at {commit[:12]}: {failed.failure}{quoted(failed)}\n"
+            f"{_whose_landing(world, commit, landed_by)}"
             f"{tip.task}, and any other task that fails there, waits and spends no attempt. "
             f"They go on by themselves once {branch} passes."
         )

@@ -1,6 +1,7 @@
 """Follows the task in which a second agent judges a change."""
 
 from reconciler.config.guards.text import one_line
+from reconciler.config.values import replace
 from reconciler.core.controller import Controller
 from reconciler.core.notices import clean
 from reconciler.core.reason import Cause, Reason
@@ -44,7 +45,7 @@ def _follow(world: World, change: Change) -> None:
     elif is_author(task_of(world, change), team := review.attempts[-1].team):
         ask(world, change, own_review(team))
     elif found.verdict == "approve":
-        advance(world, world.update(change, review=sign_off(change, team)))
+        advance(world, world.update(change, review=replace(sign_off(change, team), doubts=found.doubts)))
     else:
         ask(world, change, f"{review.id} gave no verdict")
 
@@ -67,7 +68,7 @@ def _send_back(world: World, change: Change, review: Task, text: str) -> None:
     rejections = world.update(change, rejections=change.rejections + 1).rejections
     failure = Failure(cause=Cause.REVIEW_REJECTED, detail=one_line(clean(text), 400))
     reason = Reason(cause=Cause.REVIEW_REJECTED, detail=f"{review.id} rejected it: {failure.detail}")
-    if task.spec.prompt_digest and task.spec.review and rejections < task.spec.review.rounds:
+    if task.spec.prompt_digest and task.review and rejections < task.review.rounds:
         feedback = f"A reviewer rejected the change. Your earlier work is in place. The review:\n\n{text}"
         requeue(world, task, failure, reason, feedback)
     else:

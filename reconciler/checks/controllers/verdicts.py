@@ -2,7 +2,15 @@
 
 from collections.abc import Sequence
 
-from reconciler.checks.model.evidence import CheckRun, Stage, failure_among, failure_with_targets_tests, flakiness
+from reconciler.checks.controllers.mending import drop_fallback
+from reconciler.checks.model.evidence import (
+    CheckRun,
+    Stage,
+    TestEvidence,
+    failure_among,
+    failure_with_targets_tests,
+    flakiness,
+)
 from reconciler.checks.model.jobs import Checked, CheckSpec, Verify, environment_of
 from reconciler.config.compiled import Argv
 from reconciler.config.values import replace
@@ -21,7 +29,7 @@ from reconciler.tasks.model.report import Failure
 from reconciler.tasks.model.task import Task, TaskView, change_of, terms_of
 
 _CHECKOUT_S = 600
-_RUNS_MAX = 25  # With every repeat of a flaky check, on the change and with the target's tests.
+_RUNS_MAX = 30  # With every repeat of a flaky check, the proof, and the runs with the target's tests.
 _IN_PLACE = "Your earlier work is in place."
 
 
@@ -32,22 +40,17 @@ def _fault_in(checks: Sequence[CheckRun], output: str) -> tuple[Failure, str] | 
         return None
     feedback = (
         f"Verification failed in a clean checkout of your change, merged onto the target branch. {_IN_PLACE} "
-        + "\n".join([failed.failure, *failed.excerpt])
+        + "\n".join([failed.failure, *failed.excerpt, *(f"Failed: {name}" for name in failed.failed_tests)])
         + f"\n\nThe end of its output:\n\n{output}"
     )
     return Failure(cause=Cause.VERIFICATION, detail=failed.failure), feedback
 
 
-def _lack_of_proof(checks: Sequence[CheckRun]) -> tuple[Failure, str] | None:
-    """The failure of a task with `prove`, unless its tests have failed without the rest of its change."""
-    runs = [check for check in checks if check.variant == "tests_alone"]
-    failed = next((check for check in runs if check.failure), None)
-    if failed and failed.stage == "verify" and failed.exit_code is not None:
+def _lack_of_proof(tests: TestEvidence) -> tuple[Failure, str] | None:
+    """The failure of a task that must prove its change, unless it has."""
+    if tests.proof:
         return None
-    if failed:
-        detail = f"its tests could not be run without the rest of the change: {failed.failure}"
-    else:
-        detail = "its tests also pass without the rest of the change" if runs else "it adds or edits no test"
+    detail = tests.why_unproven
     feedback = (
         f"This task must prove its change with a test that fails without it and passes with it, but {detail}. "
         f"{_IN_PLACE} Add such a test."
@@ -89,7 +92,8 @@ def _verification(world: World, change: Change) -> Verify:
         # Tools that check only what differs from the target must see the whole batch.
         target=batch.base if batch else change.target_sha,
         test_paths=terms_of(task).all_test_paths,
-        prove=task.spec.prove,
+        tests=terms_of(task).tests,
+        own_commands=len(task.verify_commands) - len(task.repository_checks),
         batch=batch,
         is_stacked=bool(change.entry.onto or batch),
     )
@@ -101,12 +105,33 @@ def _passed_the_repositorys(task: Task, checks: Sequence[CheckRun]) -> bool:
     return sum(check.stage == "verify" and check.decides for check in checks) > len(task.repository_checks)
 
 
+def _tests_of(change: Change, found: Checked) -> TestEvidence:
+    """What a run says of the tests of one change that it covers, bound to that change's tree."""
+    tests = found.tests.get(candidate_sha(change)) or TestEvidence(why_unproven="no proof was looked for")
+    return replace(tests, tree=change.comparison.tree if change.comparison else "")
+
+
+def _covered_by(world: World, change: Change) -> list[Change]:
+    """The changes ahead of this one that its run was for."""
+    commits = change.entry.batch.commits if change.entry.batch else ()
+    return [other for other in stack_of(world, change.queue) if other.merge_sha in commits]
+
+
+def _casts_doubt(world: World, change: Change, found: Checked) -> bool:
+    """Whether a batch's run says something against one of its changes. The search for a failure then finds which."""
+    members = [replace(each, tests=_tests_of(each, found)) for each in (*_covered_by(world, change), change)]
+    if any(each.missing_sign_off or (each.tests and each.tests.findings) for each in members):
+        return True
+    return bool(failure_with_targets_tests(found.checks)) or any(run.leak for run in found.checks)
+
+
 def _suspicion(world: World, change: Change, found: Checked) -> Suspicion | None:
     if fault := _fault_in(found.checks, found.output):
         # The parent of a revised pull request is its own branch, and says nothing of the target.
         may_be_the_targets = not (change.published or _passed_the_repositorys(task_of(world, change), found.checks))
         return Suspicion(stage="verify" if may_be_the_targets else None, failure=fault[0], feedback=fault[1])
-    fault = _lack_of_proof(found.checks) if task_of(world, change).spec.prove else None
+    must_prove = task_of(world, change).must_prove(change.comparison) and not found.names_its_task
+    fault = _lack_of_proof(_tests_of(change, found)) if must_prove else None
     return fault and Suspicion(stage=None, failure=fault[0], feedback=fault[1])
 
 
@@ -116,16 +141,17 @@ def _verified(world: World, change: Change, found: Checked) -> None:
     if not (found.checks or found.names_its_task):
         return escalate(world, change, Reason(cause=Cause.JOB_FAILED, detail="its verification ran no command"))
     suspicion, stacked = _suspicion(world, change, found), is_stacked(world, change)
-    # What would be said against one change of a batch must be pinned on it, by the same search as for a failure.
-    doubtful = change.entry.batch and (
-        failure_with_targets_tests(found.checks) or any(run.leak for run in found.checks)
-    )
+    doubtful = change.entry.batch and _casts_doubt(world, change, found)
     if suspicion or doubtful or found.names_its_task:
         if stacked and not any(other.state is ChangeState.SUSPECT for other in stack_of(world, change.queue)):
             resize(world, change.queue, 1 / 2)
         world.transition(change, ChangeState.SUSPECT, "", suspicion=suspicion, checks=found.checks if suspicion else ())
         return None
-    change = world.update(change, checks=found.checks)
+    for covered in _covered_by(world, change):
+        world.update(covered, tests=_tests_of(covered, found))
+        drop_fallback(world, covered)
+    change = world.update(change, checks=found.checks, tests=_tests_of(change, found))
+    drop_fallback(world, change)
     warn_of_flakes(world, change, found.checks)
     note_duration(world, change, found.ran_s)
     if stacked:

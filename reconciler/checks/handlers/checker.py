@@ -4,18 +4,39 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from reconciler.checks.handlers.commands import clean_checkout, run_command
+from reconciler.checks.handlers.junit import Results, counts_of, merged
 from reconciler.checks.handlers.mentions import Mentions
+from reconciler.checks.handlers.runners import Reports
 from reconciler.checks.handlers.setup.running import Setup, note
 from reconciler.checks.model.evidence import CheckRun, failure_among
 from reconciler.checks.model.jobs import Checked, CheckSpec
 from reconciler.config.compiled import Argv
 from reconciler.config.values import replace
 from reconciler.errors import Refused
+from reconciler.files import Unreadable
 from reconciler.git.repository import Repository
 from reconciler.sandbox.environment import allowed_environment
 from reconciler.store.context import Context
+
+_FAILED_TESTS_KEPT = 20
+_FAILED_TESTS_NAMED = 3
+
+
+class CheckerRun(NamedTuple):
+    """One run of the commands, with the result of each test. That is too much for a job's answer."""
+
+    found: Checked
+    reports: dict[Argv, Results] = {}
+    """By command, for those that have left a report."""
+    unreported: dict[Argv, str] = {}
+    """The commands that should have left one, each with what was wrong with it, if anything was there."""
+
+    @property
+    def results(self) -> Results | None:
+        return merged(self.reports.values()) if self.reports else None
 
 
 @dataclass(frozen=True)
@@ -39,37 +60,71 @@ class Checker:
         return seen or own
 
     def check(self) -> Checked:
-        return self.check_for_it(self.spec.commit, self.spec.flaky_retries, for_a_batch=self.spec.is_for_a_batch)
+        return self.run().found
 
-    def check_for_it(self, commit: str, retries: int, *, for_a_batch: bool = False) -> Checked:
+    def run(self) -> CheckerRun:
+        return self.run_on(self.spec.commit, self.spec.flaky_retries, for_a_batch=self.spec.is_for_a_batch)
+
+    def run_on(self, commit: str, retries: int, *, for_a_batch: bool = False) -> CheckerRun:
         """Run the commands on this commit, as evidence about the spec's. One that ran out of time is not retried."""
-        tree, left = self.tree, retries
-        earlier: list[CheckRun] = []
+        left, earlier = retries, list[CheckRun]()
         while True:
-            found = self._check_once(commit, tree, for_a_batch=for_a_batch)
-            failed = failure_among(found.checks)
+            run = self._run_once(commit, self.spec.commands, for_a_batch=for_a_batch)
+            failed = failure_among(run.found.checks)
             if failed is None or failed.exit_code is None or not left:
-                return replace(found, checks=(*earlier, *found.checks))
+                return run._replace(found=replace(run.found, checks=(*earlier, *run.found.checks)))
             self.note("The same commit again, in case that was a flake")
             earlier.append(replace(failed, repeated=True))
             left -= 1
 
-    def _check_once(self, commit: str, tree: str, *, for_a_batch: bool) -> Checked:
+    def run_through(self, commit: str, commands: Sequence[Argv]) -> CheckerRun:
+        """Run these commands once, and go on after a failure, since a linter must not keep the tests from running."""
+        return self._run_once(commit, commands, goes_on=True)
+
+    def _run_once(
+        self, commit: str, commands: Sequence[Argv], *, for_a_batch: bool = False, goes_on: bool = False
+    ) -> CheckerRun:
         """A run for a batch stands for several tasks, so nothing is run if the commands may read which it is for."""
-        stage, commands, target = self.spec.stage, self.spec.commands, self.spec.target or self.spec.commit
-        with clean_checkout(self.context, self.repository, self.spec.environment, commit, target, self.folder):
+        spec, tree, run = self.spec, self.tree, CheckerRun(Checked(), {}, {})
+        with clean_checkout(
+            self.context, self.repository, spec.environment, commit, spec.target or spec.commit, self.folder
+        ):
             if for_a_batch and self._names_its_task(commands):
-                return Checked(names_its_task=True)
-            setup = Setup(self.context, self.spec.environment, self.folder, self.log)
-            checks, output = setup.run(afresh=self.spec.afresh)
+                return CheckerRun(Checked(names_its_task=True))
+            setup = Setup(self.context, spec.environment, self.folder, self.log)
+            checks, output = setup.run(afresh=spec.afresh)
             on_a_copy = any(check.reused for check in checks)
-            for argv in commands:
-                if not failure_among(checks):
-                    check, output = run_command(self.context, self.spec.environment, stage, argv, self.folder, self.log)
-                    checks += (replace(check, reused=on_a_copy),)
-            if on_a_copy and failure_among(checks):
+            for argv in () if failure_among(checks) else commands:
+                check, output = self._run_command(argv, run)
+                checks += (replace(check, reused=on_a_copy),)
+                if check.failure and not goes_on:
+                    break
+            if on_a_copy and failure_among(checks) and not goes_on:
                 setup.doubt_copies()
-        return Checked(checks=tuple(replace(check, tree=tree) for check in checks), output=output)
+        return run._replace(found=Checked(checks=tuple(replace(check, tree=tree) for check in checks), output=output))
+
+    def _run_command(self, argv: Argv, run: CheckerRun) -> tuple[CheckRun, str]:
+        """Run one command, and add its report to the run."""
+        spec = self.spec
+        reports = Reports(self.folder, argv, spec.tests.reports) if spec.stage == "verify" else None
+        check, output = run_command(self.context, spec.environment, spec.stage, argv, self.folder, self.log, reports)
+        try:
+            results = reports and reports.read()
+        except (Unreadable, OSError) as problem:
+            self.note(f"Its test report {problem}")
+            run.unreported[argv] = str(problem)
+            return check, output
+        if results is None:
+            if reports and reports.are_expected:
+                run.unreported[argv] = ""
+            return check, output
+        run.reports[argv] = results
+        failed = [str(result) for result in results.values() if result.status == "failed"]
+        check = replace(check, tests=counts_of(results), failed_tests=tuple(failed[:_FAILED_TESTS_KEPT]))
+        if check.failure and failed:
+            more = f" and {len(failed) - _FAILED_TESTS_NAMED:,} more" if len(failed) > _FAILED_TESTS_NAMED else ""
+            check = replace(check, failure=f"{check.failure} (failed: {', '.join(failed[:_FAILED_TESTS_NAMED])}{more})")
+        return check, output
 
     def _names_its_task(self, commands: Sequence[Argv]) -> bool:
         environment = self.spec.environment

@@ -8,6 +8,7 @@ from collections.abc import Generator
 from pathlib import Path
 
 from reconciler.checks.handlers.leaks import find_leak, find_old_copy
+from reconciler.checks.handlers.runners import Reports
 from reconciler.checks.model.evidence import CheckRun, Stage
 from reconciler.checks.model.jobs import CheckEnvironment
 from reconciler.config.compiled import Argv
@@ -56,11 +57,18 @@ def clean_checkout(
 
 
 def run_command(
-    context: Context, environment: CheckEnvironment, stage: Stage, argv: Argv, folder: Path, log: str
+    context: Context,
+    environment: CheckEnvironment,
+    stage: Stage,
+    argv: Argv,
+    folder: Path,
+    log: str,
+    reports: Reports | None = None,
 ) -> tuple[CheckRun, str]:
     """Gives the end of a failed command's output too. No command gets more than the task's agent does."""
     whose, limit_s, path = environment.sandbox, environment.timeout_s, context.layout.log(log)
     env = allowed_environment(context, whose.settings.env) | whose.variables
+    env |= reports.variables(env) if reports else {}
     confined, env = sandboxed(context, whose, argv, folder, env)
     shown, strict = redact(shlex.join(argv)), whose.settings.sandbox == "strict"
     with open(path, "ab", buffering=0) as output:

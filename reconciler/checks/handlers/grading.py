@@ -52,7 +52,7 @@ class Grading:
         with closing(self._repository.blobs([blob])) as contents:
             return next(contents).decode(errors="replace")
 
-    def _is_test(self, path: str) -> bool:
+    def is_test(self, path: str) -> bool:
         return first_match(self._test_paths, path) is not None
 
     def with_targets_tests(self) -> tuple[str, list[str]] | None:
@@ -65,24 +65,38 @@ class Grading:
         }
         if self._among is not None and self._among.isdisjoint(entries):
             return None
-        only_new_tests = all(mode == ABSENT and self._is_test(path) for path, (mode, _) in entries.items())
+        only_new_tests = all(mode == ABSENT and self.is_test(path) for path, (mode, _) in entries.items())
         # A project's first tests weaken nothing, and a runner that finds none fails.
-        if not entries or (only_new_tests and not any(map(self._is_test, self._files))):
+        if not entries or (only_new_tests and not any(map(self.is_test, self._files))):
             return None
         return self._repository.tree_with(self._commit, entries), sorted(entries)
 
+    @cached_property
+    def _tests(self) -> list[Difference]:
+        """What it does to tests, and to the new scripts that `verify` runs."""
+        run = self._named_new_files() & self._reach.executed
+        return [change for change in self._changes if change.path in run or self.is_test(change.path)]
+
+    def test_files(self) -> list[str]:
+        """The tests that it adds or edits."""
+        return [test.path for test in self._tests if test.new_mode != ABSENT]
+
+    def new_test_files(self) -> list[str]:
+        return [test.path for test in self._tests if test.old_mode == ABSENT]
+
+    def text_of(self, path: str) -> str:
+        """A file as the change has it."""
+        return self._text(f"{self._commit}:{path}")
+
     def tests_alone(self) -> str | None:
         """The target with the change's tests, and nothing else of it. None if it adds or edits no test."""
-        run = self._named_new_files() & self._reach.executed
-        tests = [change for change in self._changes if change.path in run or self._is_test(change.path)]
-        if all(change.new_mode == ABSENT for change in tests):
-            return None
-        return self._repository.tree_with(self._base, {test.path: (test.new_mode, test.new_blob) for test in tests})
+        entries = {test.path: (test.new_mode, test.new_blob) for test in self._tests}
+        return self._repository.tree_with(self._base, entries) if self.test_files() else None
 
     def _targets_version(self, change: Difference) -> tuple[str, str] | None:
         """The mode and blob to put back, if this file decides a check."""
         old, name = (change.old_mode, change.old_blob), posixpath.basename(change.path)
-        if self._is_test(change.path) or change.path in self._reach.executed:
+        if self.is_test(change.path) or change.path in self._reach.executed:
             return old
         if name not in ("package.json", "pyproject.toml"):
             return None

@@ -1,8 +1,8 @@
 """The jobs that run checks: a change's verification and health probe, and the same commands on the bare target.
 
-A change does not grade itself. Once `verify` has passed on the candidate, it runs again with the target's version of
-whatever the change did to the tests, and under `prove` on the target with the change's tests alone. This module reports
-how each run ended. What follows from that is for `controllers/verdicts.py` to say.
+A change does not grade itself. Once `verify` has passed on the candidate, each test's result is compared with the
+target's, the change's proof is looked for, and `verify` runs again with the target's version of whatever the change did
+to the tests. This module reports what was found. What follows from that is for `controllers/verdicts.py` to say.
 """
 
 import signal
@@ -11,16 +11,19 @@ import time
 from collections.abc import Callable
 
 from reconciler import durable
-from reconciler.checks.handlers.checker import Checker
+from reconciler.checks.handlers.checker import Checker, CheckerRun
+from reconciler.checks.handlers.comparing import KeptResults, TestsCompared, missing_reports, targets_reports
 from reconciler.checks.handlers.grading import Grading, rewriting_commits
+from reconciler.checks.handlers.junit import counts_of, merged
 from reconciler.checks.handlers.mentions import TASK_VARIABLES
+from reconciler.checks.handlers.proof import Prover
 from reconciler.checks.model.baseline import BaselineChecked, CheckBaseline
-from reconciler.checks.model.evidence import CheckRun, failure_among, failure_with_targets_tests
+from reconciler.checks.model.evidence import CheckRun, TestEvidence, failure_among, failure_with_targets_tests
 from reconciler.checks.model.jobs import Checked, CheckSpec, Probe, ProbedFirst, ProbeFirst, Trial, Verify
 from reconciler.config.guards.text import one_line
 from reconciler.config.values import replace
 from reconciler.git.repository import Repository, private_ref
-from reconciler.merge.handlers.commits import open_repository
+from reconciler.merge.handlers.commits import TASK, open_repository
 from reconciler.merge.model.change import Blocker
 from reconciler.sandbox.bubblewrap import why_withheld
 from reconciler.store.clone_folder import place_clones
@@ -42,30 +45,49 @@ def verify_candidate(checker: Checker) -> Checked:
         "log", "-1", "--format=%H", "-s", "--text", f"-G{TASK_VARIABLES}", f"{base}..{commit}"
     ):
         return Checked(names_its_task=True)
-    found = checker.check()
-    checks = list(found.checks)
+    run = checker.run()
+    found, checks = run.found, list(run.found.checks)
+    if not (found.names_its_task or failure_among(checks)):
+        KeptResults(checker).keep(commit, run)
     if found.names_its_task or failure_among(checks) or base is None:
         return replace(found, ran_s=time.monotonic() - began)
-
-    def check_instead(tree: str, heading: str, retries: int = spec.flaky_retries) -> tuple[CheckRun, ...]:
-        checker.note(heading)
-        other = repository.commit(tree, base, f"{heading}\n", time.time())
-        return checker.check_for_it(other, retries).checks
-
+    tests = _test_evidence(checker, base, run, checks)
     whole = Grading(repository, base, commit, commands, spec.test_paths)
-    if spec.prove and (tree := whole.tests_alone()):
-        # These are meant to fail, so a failure is not tried again.
-        runs = check_instead(tree, "The change's tests on the target, without the rest of the change", retries=0)
-        checks += (replace(run, variant="tests_alone") for run in runs)
     # A change may also weaken a test that an earlier one of its batch has written, which the target knows nothing of.
     later = rewriting_commits(repository, base, commit) if spec.batch else []
     for grading in (whole, *(Grading(repository, f"{c}^", c, commands, spec.test_paths, among=p) for c, p in later)):
         if not failure_with_targets_tests(checks) and (restored := grading.with_targets_tests()):
             tree, paths = restored
             named = ", ".join(map(one_line, paths[:_PATHS_NAMED])) + (" and more" if len(paths) > _PATHS_NAMED else "")
-            runs = check_instead(tree, f"The change with the target's version of {named}")
-            checks += (replace(run, variant="targets_tests", restored=named) for run in runs)
-    return replace(found, checks=tuple(checks), ran_s=time.monotonic() - began)
+            checker.note(heading := f"The change with the target's version of {named}")
+            runs = checker.run_on(repository.commit(tree, base, f"{heading}\n", time.time()), spec.flaky_retries)
+            checks += (replace(check, variant="targets_tests", restored=named) for check in runs.found.checks)
+    return replace(found, checks=tuple(checks), tests=tests, ran_s=time.monotonic() - began)
+
+
+def _test_evidence(checker: Checker, base: str, run: CheckerRun, checks: list[CheckRun]) -> dict[str, TestEvidence]:
+    """For each change that the run has passed. The runs that look for a proof are added to `checks`."""
+    spec, after = checker.spec, run.results
+    targets = targets_reports(checker, base, run)
+    shared = [results for argv, results in run.reports.items() if argv in targets]
+    compared = (
+        None
+        if after is None
+        else TestsCompared(merged(targets[argv] for argv in targets if argv in run.reports), after)
+    )
+    if compared and not shared:
+        compared.new = {}  # Nothing is known of the target's tests, so none can be called new.
+    findings = (*missing_reports(run, targets), *(compared.findings() if compared else ()))
+    evidence: dict[str, TestEvidence] = {}
+    for commit in spec.commits:
+        prover = Prover(checker, commit, run, compared)
+        found, counts, unrun = prover.evidence(), None, tuple(prover.unrun_files(compared) if compared else ())
+        if compared:
+            added = prover.added(compared.new.values()) if spec.is_for_a_batch else len(compared.new)
+            counts = replace(counts_of(compared.after), added=added)
+        evidence[commit] = replace(found, counts=counts, findings=(*findings, *unrun, *found.findings))
+        checks += prover.checks
+    return evidence
 
 
 def _checker(context: Context, repository: Repository, job: Verify | Probe) -> Checker:
@@ -95,6 +117,7 @@ def check_baseline(
             repository.git.run("update-ref", "-d", private_ref(name, "tip"))
         if commit == job.skip_commit:
             return BaselineChecked(commit=commit)
+        landed_by = repository.objects.text("log", "-1", f"--format=%(trailers:key={TASK},valueonly)", commit).strip()
     check = CheckSpec(
         environment=job.environment,
         commit=commit,
@@ -103,9 +126,11 @@ def check_baseline(
         flaky_retries=job.flaky_retries,
     )
     if job.stage == "health_probe":
-        return BaselineChecked(commit=commit, found=probe(context, Probe(key=job.key, check=check)))
+        return BaselineChecked(
+            commit=commit, landed_by=landed_by, found=probe(context, Probe(key=job.key, check=check))
+        )
     check = replace(check, stage="verify", afresh=True)
-    return BaselineChecked(commit=commit, found=verify(context, Verify(key=job.key, check=check)))
+    return BaselineChecked(commit=commit, landed_by=landed_by, found=verify(context, Verify(key=job.key, check=check)))
 
 
 def probe_first(context: Context, job: ProbeFirst) -> ProbedFirst:
@@ -129,5 +154,7 @@ def run_trial(context: Context, job: Trial) -> Checked:
         tip = repository.tip(target.branch, target.remote, name)
         if target.remote:
             repository.unpin(name)
-        check = CheckSpec(environment=job.environment, commit=tip, stage="verify", commands=job.commands, afresh=True)
+        check = CheckSpec(
+            environment=job.environment, tests=job.tests, commit=tip, stage="verify", commands=job.commands, afresh=True
+        )
         return Checker(context, repository, check, context.layout.clones / job.key, job.key).check()

@@ -12,6 +12,7 @@ from msgspec import field
 from reconciler.checks.model.evidence import Stage
 from reconciler.checks.model.jobs import Checked, CheckEnvironment
 from reconciler.config.compiled import ACCESS_SETTINGS, Argv, digest
+from reconciler.config.settings import TestsSettings
 from reconciler.core.effects import SIMULATED, Facts, Job, Outside
 from reconciler.core.machine import StateMachine
 from reconciler.core.record import Record, initial
@@ -54,6 +55,8 @@ class BaselineChecked(Facts, frozen=True, kw_only=True):
     commit: str
     found: Checked | None = None
     """None if nothing was run."""
+    landed_by: str = ""
+    """The task that the commit's trailer names, if it is one of ours."""
 
 
 class CheckBaseline(Job[BaselineChecked], frozen=True, kw_only=True):
@@ -64,6 +67,7 @@ class CheckBaseline(Job[BaselineChecked], frozen=True, kw_only=True):
     environment: CheckEnvironment
     stage: Stage
     commands: tuple[Argv, ...]
+    tests: TestsSettings
     flaky_retries: int
     commit: str | None
     skip_commit: str | None

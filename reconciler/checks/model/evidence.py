@@ -8,6 +8,7 @@ import shlex
 from collections.abc import Sequence
 from typing import Literal
 
+from reconciler.checks.model.test_results import TestCounts, TestProof
 from reconciler.config.compiled import MergePolicy
 from reconciler.config.guards.text import count, revealed
 from reconciler.config.settings import TieredRules
@@ -86,6 +87,17 @@ class Finding(Value, frozen=True, kw_only=True):
         return f"{place}: {self.text}" if place else self.text
 
 
+class TestEvidence(Value, frozen=True, kw_only=True):
+    """What the runs of a verification show about one change's tests."""
+
+    tree: str = ""
+    counts: TestCounts | None = None
+    """None without a report."""
+    proof: TestProof | None = None
+    why_unproven: str = ""
+    findings: tuple[Finding, ...] = ()
+
+
 class Comparison(Facts, frozen=True, kw_only=True):
     """A tree beside the commit that it would follow, as the scope guard saw it."""
 
@@ -99,6 +111,12 @@ class Comparison(Facts, frozen=True, kw_only=True):
     ignored: tuple[str, ...] = ()
     """New files that the ignore rules cover, and that are part of the work all the same."""
     findings: tuple[Finding, ...] = ()
+    files: tuple[str, ...] = ()
+    """The changed paths, up to a limit."""
+    may_hold_a_test: bool = False
+    """Whether it adds or edits anything that could prove it."""
+    needs_no_proof: bool = False
+    """Whether it changes nothing but tests and documentation."""
 
 
 def describe_ignored(paths: Sequence[str]) -> str:
@@ -112,12 +130,17 @@ class Clearance(Value, frozen=True, kw_only=True):
     asks: bool
     rule: str
     trusts_own_tests: bool = True
-    """If not, a person is also asked about a change that passes only with its own version of the tests."""
+    """If not, a person is also asked about any finding, and if it passes only with its own version of the tests."""
+    needs_proof: bool = False
+    """A person is also asked unless its checks prove it."""
     hands_over: bool = False
     """The change does not land by our hand, so somebody looks at it in any case."""
 
 
-def clearance_of(policy: MergePolicy, rules: TieredRules, comparison: Comparison, *, is_checked: bool) -> Clearance:
+def clearance_of(
+    policy: MergePolicy, rules: TieredRules, comparison: Comparison, *, is_checked: bool, is_revert: bool
+) -> Clearance:
+    """What the policy says before any check has run."""
     if policy != "tiered":
         return Clearance(asks=policy == "manual", rule=f"merge_policy {policy}", hands_over=policy in ("pr", "none"))
     if comparison.protected:
@@ -135,9 +158,23 @@ def clearance_of(policy: MergePolicy, rules: TieredRules, comparison: Comparison
             return Clearance(asks=True, rule=f"tiered rule {name}: {what}: {found:,}, where the limit is {limit:,}")
     if rules.min_evidence != "unchecked" and not is_checked:
         return Clearance(asks=True, rule="tiered rule min_evidence: it has passed no check, since no verify is set")
-    return Clearance(
-        asks=False, rule="tiered: within every limit and outside the protected paths", trusts_own_tests=False
-    )
+    wanted = rules.min_evidence
+    if wanted == "proven" and (comparison.needs_no_proof or is_revert):
+        wanted = "passing"
+    if comparison.findings:
+        return Clearance(asks=True, rule=FINDINGS_RULE)
+    if wanted == "proven" and not comparison.may_hold_a_test:
+        return Clearance(asks=True, rule=unproven_rule(NO_TEST))
+    rule = "tiered: within every limit and outside the protected paths"
+    return Clearance(asks=False, rule=rule, trusts_own_tests=False, needs_proof=wanted == "proven")
+
+
+FINDINGS_RULE = "tiered: it has findings"
+NO_TEST = "it adds or edits no test"
+
+
+def unproven_rule(why: str) -> str:
+    return f"tiered rule min_evidence: it is not proven, since {why}"
 
 
 Stage = Literal["setup", "verify", "health_probe"]
@@ -166,6 +203,10 @@ class CheckRun(Value, frozen=True, kw_only=True):
     """Whether the run failed and the same commit was then checked again, so that this run decides nothing."""
     variant: Literal["targets_tests", "tests_alone"] | None = None
     """What was checked instead: the change with the target's tests, or the target with the change's tests."""
+    tests: TestCounts | None = None
+    """By the report that it has left, if it has left one."""
+    failed_tests: tuple[str, ...] = ()
+    """The first few."""
     restored: str = ""
     """The files that were put back for `targets_tests`, in words."""
 
@@ -203,3 +244,5 @@ class SignOff(Value, frozen=True, kw_only=True):
 
     tree: str
     by: str
+    doubts: tuple[str, ...] = ()
+    """What a reviewer was unsure of, although it approved."""

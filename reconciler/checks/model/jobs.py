@@ -3,10 +3,12 @@
 A check knows nothing of tasks or queues. It is told a commit, the commands, and the environment to run them in.
 """
 
-from reconciler.checks.model.evidence import CheckRun, Stage
+from reconciler.checks.model.evidence import CheckRun, Stage, TestEvidence
+from reconciler.checks.model.test_results import TestProof
 from reconciler.config.compiled import Argv
+from reconciler.config.settings import TestsSettings
 from reconciler.config.terms import Target
-from reconciler.config.values import Value, replace
+from reconciler.config.values import Value
 from reconciler.core.effects import SIMULATED, Facts, Job, Outside, Query
 from reconciler.merge.model.change import Blocker
 from reconciler.merge.model.queue import Batch
@@ -19,6 +21,8 @@ class Checked(Facts, frozen=True, kw_only=True):
     """They stop at the first that fails."""
     output: str = ""
     """The end of what that one printed."""
+    tests: dict[str, TestEvidence] = {}
+    """For the commit that was checked and each other one of its batch, if the checks have passed."""
     ran_s: float = 0
     blocker: Blocker | None = None
     names_its_task: bool = False
@@ -72,10 +76,17 @@ class CheckSpec(Value, frozen=True, kw_only=True):
     base: str | None = None
     """The commit without the change. With one, the change is also checked against the tests that the base has."""
     test_paths: tuple[str, ...] = ()
-    prove: bool = False
+    tests: TestsSettings = TestsSettings()
+    own_commands: int = 0
+    """How many of the commands, at their end, are the task's own. The target is not expected to pass those."""
     batch: Batch | None = None
     is_stacked: bool = False
     """The commit stands on other changes that have not landed."""
+
+    @property
+    def commits(self) -> tuple[str, ...]:
+        """The changes that it is evidence for, in order."""
+        return (*(self.batch.commits if self.batch else ()), self.commit)
 
     @property
     def is_for_a_batch(self) -> bool:
@@ -89,8 +100,7 @@ class CheckJob(Job[Checked], frozen=True, kw_only=True):
 
     def preview(self, outside: Outside) -> Checked:
         passed = CheckRun(stage=self.check.stage, tree=self.check.tree or self.key, command=SIMULATED, exit_code=0)
-        proof = replace(passed, variant="tests_alone", exit_code=1, failure=SIMULATED)
-        return Checked(checks=(passed, proof) if self.check.prove else (passed,))
+        return Checked(checks=(passed,), tests=dict.fromkeys(self.check.commits, TestEvidence(proof=TestProof())))
 
 
 class Verify(CheckJob, frozen=True, kw_only=True):
@@ -106,6 +116,7 @@ class Trial(Job[Checked], frozen=True, kw_only=True):
 
     environment: CheckEnvironment
     commands: tuple[Argv, ...]
+    tests: TestsSettings = TestsSettings()
 
 
 class ProbedFirst(Facts, frozen=True, kw_only=True):

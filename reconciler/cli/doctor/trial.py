@@ -70,7 +70,13 @@ def _trial(settings: Settings, team: str) -> Trial:
         include_ignored=terms.include_ignored,
     )
     timeout_s = (len(setup) + len(commands) + 1) * _COMMAND_S
-    return Trial(key=f"trial@{os.urandom(4).hex()}", environment=environment, commands=commands, timeout_s=timeout_s)
+    return Trial(
+        key=f"trial@{os.urandom(4).hex()}",
+        environment=environment,
+        commands=commands,
+        tests=terms.tests,
+        timeout_s=timeout_s,
+    )
 
 
 def _run(context: Context, job: Trial) -> EffectResult:

@@ -57,6 +57,8 @@ class Reach:
         """Paths that are run, or would be if they existed."""
         self.named: set[str] = set()
         """Every word of the commands themselves, taken as a path."""
+        self.commands: list[Sequence[str]] = []
+        """Every simple command on the way, those in scripts too."""
         self._read = read
         self._followed: set[tuple[str, str]] = set()
         for command in commands:
@@ -68,6 +70,7 @@ class Reach:
 
     def _command(self, words: Sequence[str], folders: set[str], *, own: bool) -> None:
         """`folders` are those that it may be run in. They are not told apart, which errs toward more files."""
+        self.commands.append(words)
         for option, value in pairwise(words):
             if option in _FOLDER_OPTIONS and len(folders) < 10:
                 folders |= _paths(value, folders)

@@ -44,7 +44,7 @@ def _kind(world: World, change: Change) -> object:
     """
     task = task_of(world, change)
     terms, team = terms_of(task), task.runs_as.settings
-    if task.spec.prove or terms.health_probe or change.missing_sign_off:
+    if task.must_prove(change.comparison) or terms.health_probe or change.missing_sign_off:
         return change.id
     confinement = team.sandbox, team.env, team.writable, team.hosts, team.ports, team.readable
     return task.verify_commands, terms.setup, terms.all_test_paths, terms.tests, terms.include_ignored, confinement

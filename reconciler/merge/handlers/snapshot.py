@@ -5,8 +5,10 @@ from collections.abc import Iterable
 from contextlib import closing
 from itertools import islice
 
+from reconciler.checks.handlers.file_kinds import is_documentation
 from reconciler.checks.model.evidence import Comparison, Violation
-from reconciler.config.guards.text import one_line
+from reconciler.config.guards.globs import first_match
+from reconciler.config.guards.text import one_line, revealed
 from reconciler.config.values import replace
 from reconciler.errors import Refused
 from reconciler.git import risk
@@ -27,6 +29,7 @@ from reconciler.merge.model.work import Work
 from reconciler.store.context import Context
 
 _VIOLATIONS_MAX = 1000
+_FILES_NAMED = 200
 _WAIVERS_NAMED = 4
 _CONFLICTS_NAMED = 50
 _MARKER = re.compile(rb"^(?:<{7} target|>{7} task)\b", re.MULTILINE)
@@ -80,10 +83,15 @@ def _compare(context: Context, repository: Repository, work: Work, old: str, new
     if any(violation.rule == "secret" for violation in violations):
         waivers.update(*guard.gaining_secrets(repository, work, repository.differences(old, new.tree)).values())
     diffstat, paths = risk.measure(repository, old, new.tree)
-    added = [change.path for change in repository.differences(old, new.tree) if change.old_mode == ABSENT]
+    changes = repository.differences(old, new.tree)
+    added = [change.path for change in changes if change.old_mode == ABSENT]
+    tests = {path for path in paths if first_match(work.terms.all_test_paths, path)}
     return Comparison(
         tree=new.tree,
         diffstat=diffstat,
+        files=tuple(one_line(revealed(path)) for path in paths[:_FILES_NAMED]),
+        may_hold_a_test=bool(tests or (added and work.has_own_verify)),
+        needs_no_proof=all(path in tests or is_documentation(path) for path in paths),
         violations=tuple(violations[:_VIOLATIONS_MAX]),
         protected=risk.first_protected(work.terms.tiered, paths) if work.scope.merge_policy == "tiered" else None,
         waivers_needed=tuple(sorted(waivers)[:_WAIVERS_NAMED]),

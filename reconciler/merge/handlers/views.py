@@ -4,6 +4,7 @@ import re
 import shlex
 
 from reconciler.checks.model.evidence import Violation
+from reconciler.checks.model.wording import evidence_in_words
 from reconciler.config.guards.secrets import redact
 from reconciler.config.guards.text import revealed
 from reconciler.errors import Refused
@@ -16,7 +17,7 @@ from reconciler.merge.model.work import work_of
 from reconciler.store.blobs import load_blob
 from reconciler.store.context import Context
 from reconciler.tasks.handlers.notes import notes_for_reviewer
-from reconciler.tasks.model.task import Task, TaskView, terms_of
+from reconciler.tasks.model.task import Task, TaskView, change_of, terms_of, view_of
 
 DIFF_BYTES_MAX = 8 * 1024 * 1024
 _REVIEW_DIFF_BYTES_MAX = 128 * 1024
@@ -82,7 +83,7 @@ def diff_since_seen(context: Context, task: TaskView, limit_bytes: int = DIFF_BY
 def review_material(context: Context, review: TaskView) -> str:
     """The end of a reviewer's prompt: what was asked for, and what was done."""
     context.store.refresh()
-    task = context.store.records.need(Task, review.owner)
+    task = view_of(context.store.records.need(Task, review.owner), context.store.records)
     if task.spec.prompt_digest:
         asked = task.filled_text(load_blob(context.layout, task.spec.prompt_digest))
     else:
@@ -92,7 +93,16 @@ def review_material(context: Context, review: TaskView) -> str:
         if task.notes
         else {}
     )
-    parts = {"The task": asked, **said, "The change": task_diff(context, review, _REVIEW_DIFF_BYTES_MAX)}
+    change = change_of(task)
+    shown = "\n".join([evidence_in_words(change), *map(str, change.findings), *change.caveats])
+    claims = {"What its author claims, which may be wrong": task.summary} if task.summary else {}
+    parts = {
+        "The task": asked,
+        **said,
+        **claims,
+        "What its checks show": shown,
+        "The change": task_diff(context, review, _REVIEW_DIFF_BYTES_MAX),
+    }
     fence = "`" * max(3, *(len(run) + 1 for text in parts.values() for run in re.findall("`*", text)))
     return "".join(f"\n## {title}\n\n{fence}\n{text.rstrip()}\n{fence}\n" for title, text in parts.items())
 

@@ -11,17 +11,22 @@ and a `PullRequest` is opened and watched. Its place in the merge queue is its `
 from enum import StrEnum
 
 from reconciler.checks.model.evidence import (
+    FINDINGS_RULE,
     CheckRun,
     Clearance,
     Comparison,
     Diffstat,
+    Finding,
     SignOff,
     Stage,
+    TestEvidence,
     Violation,
     failure_among,
     failure_with_targets_tests,
     flakiness,
+    unproven_rule,
 )
+from reconciler.config.compiled import EvidenceLevel
 from reconciler.config.values import Value
 from reconciler.core.machine import StateMachine, When
 from reconciler.core.record import LiveRecords, Record, initial
@@ -153,6 +158,7 @@ class Change(Record, frozen=True, kw_only=True):
                 When(_S.LANDING, has_the_turn, passed_the_guard, _is_covered_if_batched),
                 _S.IN_LINE,
                 _S.BLOCKED,
+                _S.DRAFT,
                 _S.CLOSED,
             ),
             _S.VERIFYING: (
@@ -211,6 +217,9 @@ class Change(Record, frozen=True, kw_only=True):
     comparison: Comparison | None = None
     clearance: Clearance | None = None
     checks: tuple[CheckRun, ...] = ()
+    tests: TestEvidence | None = None
+    may_mend: bool = False
+    """Whether its agent is still to be told of the findings that it can mend."""
     review: SignOff | None = None
     approval: SignOff | None = None
     reviews: int = 0
@@ -282,11 +291,43 @@ class Change(Record, frozen=True, kw_only=True):
 
     @property
     def rule(self) -> str:
-        if self._may_not_grade_itself:
+        return self._objection or (self.clearance.rule if self.clearance else "")
+
+    @property
+    def _objection(self) -> str | None:
+        """Why a person is asked after all, for what has come out since its policy cleared it."""
+        clearance, tests = self.clearance, self.test_evidence
+        if clearance is None or clearance.asks:
+            return None
+        if not clearance.trusts_own_tests and failure_with_targets_tests(self.evidence):
             return "tiered: it changes what decides its checks"
-        if self._may_be_unchecked:
+        if not clearance.hands_over and self._leak:
             return "its checks may not have seen it"
-        return self.clearance.rule if self.clearance else ""
+        if not clearance.trusts_own_tests and self.findings:
+            return FINDINGS_RULE
+        if clearance.needs_proof and (tests or self.verification) and not (tests and tests.proof):
+            return unproven_rule(tests.why_unproven if tests else "no proof was looked for")
+        return None
+
+    @property
+    def test_evidence(self) -> TestEvidence | None:
+        """What its tests show about the candidate's very tree."""
+        return self.tests if self.tests and self.comparison and self.tests.tree == self.comparison.tree else None
+
+    @property
+    def level(self) -> EvidenceLevel:
+        if not (self.requires.verify and (self.is_verified or self.entry.cover)):
+            return "unchecked"
+        return "proven" if self.test_evidence and self.test_evidence.proof else "passing"
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        doubts = self.review.doubts if self.review and self.reviewer else ()
+        return (
+            *(self.test_evidence.findings if self.test_evidence else ()),
+            *(self.comparison.findings if self.comparison else ()),
+            *(Finding(rule="reviewer_doubt", text=f"its reviewer approved, with a doubt: {doubt}") for doubt in doubts),
+        )
 
     @property
     def evidence(self) -> list[CheckRun]:
@@ -295,17 +336,8 @@ class Change(Record, frozen=True, kw_only=True):
         return [check for check in self.checks if check.tree == tree]
 
     @property
-    def _may_not_grade_itself(self) -> bool:
-        distrusted = self.clearance and not (self.clearance.asks or self.clearance.trusts_own_tests)
-        return bool(distrusted and failure_with_targets_tests(self.evidence))
-
-    @property
     def _leak(self) -> str | None:
         return next((check.leak for check in self.verification if check.leak), None)
-
-    @property
-    def _may_be_unchecked(self) -> bool:
-        return bool(self.clearance and not (self.clearance.asks or self.clearance.hands_over) and self._leak)
 
     @property
     def caveats(self) -> list[str]:
@@ -347,12 +379,14 @@ class Change(Record, frozen=True, kw_only=True):
 
     @property
     def missing_sign_off(self) -> ChangeState | None:
-        """A person's approval stands in for a review."""
+        """What it lacks besides its checks. A person's approval stands in for the mending and for a review."""
         if self.approver:
             return None
+        if self.may_mend and any(finding.mendable for finding in self.findings):
+            return _S.DRAFT
         if self.requires.review and not self.reviewer:
             return _S.REVIEWING
-        asks = self.clearance is None or self.clearance.asks or self._may_not_grade_itself or self._may_be_unchecked
+        asks = self.clearance is None or self.clearance.asks or self._objection
         return _S.AWAITING_APPROVAL if asks else None
 
     @property

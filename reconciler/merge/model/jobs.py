@@ -43,7 +43,9 @@ class Snapshot(ChangeJob[Snapshotted], frozen=True, kw_only=True):
         if not self.work.scope.paths:
             return Snapshotted(comparison=Comparison(tree=self.key, diffstat=Diffstat()))
         saved = OnBranch(branch=branch_of(self.work.id), commit=self.simulated_commit)
-        return Snapshotted(comparison=Comparison(tree=self.key, diffstat=Diffstat(files=1, added=1)), saved=saved)
+        return Snapshotted(
+            comparison=Comparison(tree=self.key, diffstat=Diffstat(files=1, added=1), may_hold_a_test=True), saved=saved
+        )
 
 
 class Integrated(Facts, frozen=True, kw_only=True):
@@ -201,6 +203,7 @@ class BlockerChanged(Query[bool], frozen=True, kw_only=True):
 class ReviewVerdict(Value, frozen=True, kw_only=True):
     verdict: Literal["approve", "reject"] | None
     text: str = ""
+    doubts: tuple[str, ...] = ()
 
 
 class ReviewVerdictOf(Query[ReviewVerdict], frozen=True, kw_only=True):

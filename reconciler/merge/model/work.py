@@ -11,6 +11,7 @@ from reconciler.config.values import Value
 from reconciler.core.reason import Cause
 from reconciler.merge.model.change import Change
 from reconciler.merge.model.pull_request import PullRequestInfo
+from reconciler.tasks.model.report import Report
 from reconciler.tasks.model.task import TaskRole, TaskView, change_of, scope_of, terms_of
 
 
@@ -41,6 +42,8 @@ class Work(Value, frozen=True, kw_only=True):
     """Whether any command vouches for it. Whoever asks for a revert does that themselves."""
     objections: tuple[str, ...] = ()
     """Why a person must see it, whatever its policy says."""
+    has_own_verify: bool = False
+    """Whether the task names commands of its own, which may run a new file as their test."""
     said: str = ""
     """What its agent says of the work."""
     failed_checks: tuple[str, ...] = ()
@@ -57,7 +60,9 @@ class Work(Value, frozen=True, kw_only=True):
     def clearance(self, comparison: Comparison) -> Clearance:
         """What its merge policy says, unless a person's no or its agent's own warning calls for a person."""
         policy, reasons = self.scope.merge_policy, [*self.objections]
-        by_policy = clearance_of(policy, self.terms.tiered, comparison, is_checked=self.is_checked)
+        by_policy = clearance_of(
+            policy, self.terms.tiered, comparison, is_checked=self.is_checked, is_revert=bool(self.reverts)
+        )
         if comparison.ignored and policy != "none":
             reasons.append(describe_ignored(comparison.ignored))
         if not reasons:
@@ -78,12 +83,21 @@ class Work(Value, frozen=True, kw_only=True):
         return self.pull_request
 
 
+def _proposed_message(task: TaskView, title: str) -> str:
+    """The latest message that describes the whole change, or else the title and every attempt's summary."""
+    report = task.round.report or Report()
+    proposals = [account.commit_message for account in task.accounts if not account.is_upkeep]
+    summaries = (*(account.summary for account in task.accounts if account.is_reported), report.summary)
+    from_summaries = "\n\n".join(filter(None, dict.fromkeys((title, *summaries))))
+    return next(filter(None, reversed(proposals)), "") or (not proposals and report.commit_message) or from_summaries
+
+
 def work_of(task: TaskView) -> Work:
-    scope, report, handover = scope_of(task), task.round.report, task.round.handover
+    scope, handover = scope_of(task), task.round.handover
     title = task.title or f"Apply {task.id}"
     text = CommitText(
         title=title,
-        proposed=(report and report.commit_message) or f"{title}\n\n{report.summary if report else ''}".strip(),
+        proposed=_proposed_message(task, title),
         author=(task.reverts.by if task.reverts else task.finished_by) or f"{task.team} (agent)",
     )
     # Under the policy none, nothing lands until a person merges it, so a warning need not hold it.
@@ -106,7 +120,8 @@ def work_of(task: TaskView) -> Work:
         reverts=task.reverts and task.reverts.commit,
         is_checked=bool(task.verify_commands) or task.role is TaskRole.REVERT,
         objections=tuple(objection for objection in (warning, refusal) if objection),
-        said=task.summary,
+        said=task.last_words,
+        has_own_verify=bool(task.spec.verify),
         failed_checks=tuple(failure.detail for failure in failures if failure.cause is Cause.VERIFICATION),
         pull_request=task.pull_request,
         is_handed_over=handover is not None,

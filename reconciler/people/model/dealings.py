@@ -85,7 +85,7 @@ class SentBack(Value, frozen=True, kw_only=True):
     """False for a pull request, where the rework reaches them by itself."""
 
 
-HandoverKind = Literal["take", "submit", "checks", "widen", "catch_up"]
+HandoverKind = Literal["take", "submit", "checks", "widen", "catch_up", "restore"]
 
 
 class Handover(Value, frozen=True, kw_only=True):
@@ -93,10 +93,13 @@ class Handover(Value, frozen=True, kw_only=True):
 
     After `submit` the task is escalated with its clone in place, after `widen` it goes to its agent, and after
     `checks` it fails. `catch_up` takes in what people have pushed to its pull request, and a failure goes to its agent.
+    So does one after `restore`, which goes back to the change as it was before its agent tried to mend the findings.
     """
 
     kind: HandoverKind
     by: str
+    commit: str | None = None
+    """The work to restore."""
     own_clone: bool = False
     """The clone was made for a person, and no agent has been in its `.git`."""
 

@@ -18,7 +18,7 @@ _DECIDED = re.compile(
     _LEAD + r"(?P<cause>rejected|cancelled) by (?P<by>[^:;]+)(?:: (?P<note>.+)|; (?P<remark>.+))?", re.S
 )
 _NAMED = re.compile(_LEAD + r"(?P<cause>[a-z_]+?)(?:_(?P<silent_s>[1-9]\d*)s)?: (?P<detail>.+)", re.S)
-_NAMED_CAUSES = frozenset(list(Cause)[: list(Cause).index(Cause.CANCELLED)])
+_NAMED_CAUSES = frozenset(list(Cause)[: list(Cause).index(Cause.CANCELLED)]) - {Cause.FINDINGS}
 _LANDING = ("probing_first", "landing", "probing", "reverting")
 _OPENING = ("proposing", "opening")
 _CHANGE_STATES = {

@@ -234,7 +234,7 @@ def open_change(world: World, task: Task) -> None:
     if not world.records.get(Change, task.id):
         requires = Requirements(
             verify=bool(task.verify_commands),
-            review=task.spec.review is not None,
+            review=task.review is not None,
             replaces_verify=task.spec.replace_verify and bool(terms_of(task).verify),
         )
         queue = queue_id(terms_of(task).target)

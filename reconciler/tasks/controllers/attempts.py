@@ -32,10 +32,12 @@ from reconciler.tasks.model.effects import (
 )
 from reconciler.tasks.model.queues import TaskQueues
 from reconciler.tasks.model.report import OUTAGES, AttemptStatus, Failure
-from reconciler.tasks.model.task import Task, TaskState, current_attempt
+from reconciler.tasks.model.task import Task, TaskState, WorkAccount, current_attempt
 from reconciler.tasks.model.usage import Budget
 
 _LOOK_EVERY_S = 0.4  # Budgets stop an agent within a second.
+_ACCOUNTS_MAX = 5
+_MENDING_CAUSES = (Cause.CONFLICT, Cause.VERIFICATION, Cause.UNPROVEN, Cause.FINDINGS)
 _RECOVERIES = {
     **dict.fromkeys((Cause.USAGE_LIMIT, Cause.RESUME_FAILED, *OUTAGES), RecoveryAction.REQUEUE),
     Cause.LEFT_ON_WORKER: RecoveryAction.ESCALATE,
@@ -203,7 +205,22 @@ def accept(world: World, task: Task, seen: AttemptStatus) -> None:
     elif task.spec.spawns:
         world.transition(task, TaskState.CHECKING_PLAN, reason)
     else:
-        deliver(world, task, reason)
+        deliver(world, _with_account(world, task), reason)
+
+
+def _with_account(world: World, task: Task) -> Task:
+    """Add what the attempt that has just ended says of its change. The first account is always kept."""
+    if not (task.spec.scope and task.spec.prompt_digest):
+        return task
+    report, before = task.round.report, task.attempts[-2].failure if len(task.attempts) > 1 else None
+    account = WorkAccount(
+        summary=(report and report.summary) or task_view(world, task).last_attempt.said,
+        is_reported=bool(report and report.summary),
+        commit_message=(report and report.commit_message) or "",
+        is_upkeep=bool(before and before.cause in _MENDING_CAUSES),
+    )
+    first, *later = (*task.accounts, account)
+    return world.update(task, accounts=(first, *later[1 - _ACCOUNTS_MAX :]))
 
 
 def _enforce_limits(world: World, attempt: Attempt, seen: AttemptStatus) -> bool:

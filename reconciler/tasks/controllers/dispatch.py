@@ -72,6 +72,8 @@ class Dispatch(Request[list[str]], frozen=True):
             raise NeedsOption(
                 f"the id {task_file.id} is taken, so nothing was dispatched", "id", "with another, or use `retry`"
             )
+        if (task_file.spec.skips_review or task_file.spec.prove is False) and by.is_agent_in(world):
+            raise Refused("only a person may opt out of the repository's review or prove. Leave that key out")
         if task_file.spec.replace_verify and by.is_agent_in(world):
             raise Refused(
                 "only a person may set replace_verify. Leave it out, and the task's verify runs after the rest"

@@ -12,7 +12,7 @@ from reconciler.core.notices import clean
 from reconciler.core.reason import Action, Cause, Reason, as_reason
 from reconciler.core.world import World
 from reconciler.merge.model.change import Change, ChangeState
-from reconciler.people.model.dealings import Verb
+from reconciler.people.model.dealings import Handover, Verb
 from reconciler.tasks.model.attempt import AttemptState
 from reconciler.tasks.model.report import Failure
 from reconciler.tasks.model.task import Cancellation, Outcome, Round, Task, TaskState, current_attempt
@@ -50,6 +50,8 @@ def finish(
     feedback: str = "",
 ) -> Task:
     """Set the outcome and begin closeout. A clone is put away first."""
+    if outcome in (TaskState.FAILED, TaskState.ESCALATED) and (restored := fall_back(world, task, failure)):
+        return restored
     task, change, reason = end_attempt(world, task, failure), task.change, as_reason(reason)
     if live := world.records.get(Change, task.id):
         change = world.transition(live, ChangeState.CLOSED, "")
@@ -71,6 +73,22 @@ def finish(
     )
 
 
+def fall_back(world: World, task: Task, failure: Failure | None = None) -> Task | None:
+    """Go back to the earlier change, if the task's agent was mending its findings and has not got that done."""
+    fallback = task.round.fallback
+    if fallback is None or task.cancellation:
+        return None
+    task = end_attempt(world, task, failure)
+    if (change := world.records.need(Change, task.id)).state is not ChangeState.DRAFT:
+        world.transition(change, ChangeState.DRAFT, "", suspicion=None, blocker=None)
+    handover = Handover(kind="restore", by="the reconciler", commit=fallback.commit)
+    earlier = replace(
+        task.round.next(), fallback=None, report=fallback.report, message=fallback.message, handover=handover
+    )
+    reason = "its findings were not mended, so its earlier change stands"
+    return world.transition(task, TaskState.GATHERING, reason, round=earlier, accounts=fallback.accounts)
+
+
 def deliver(world: World, task: Task, reason: str) -> None:
     """Move on a task whose agent has done its part. With a change there is more to do, and without one it is done."""
     if task.spec.scope:
@@ -82,7 +100,7 @@ def deliver(world: World, task: Task, reason: str) -> None:
 
 def _end_without_agent(world: World, task: Task, failure: Failure, feedback: str) -> Task | None:
     """A person has asked for no agent, so none is started for work that does not pass."""
-    if task.round.handover is None or task.round.handover.kind in ("widen", "catch_up"):
+    if task.round.handover is None or task.round.handover.kind in ("widen", "catch_up", "restore"):
         return None
     reason = failure.reason
     if task.round.handover.kind == "submit":
@@ -108,7 +126,7 @@ def requeue(world: World, task: Task, failure: Failure, reason: Reason, feedback
 
 def try_again(world: World, task: Task, failure: Failure, feedback: str = "") -> Task:
     """Spend an attempt: queue the next, or fail the task if there is none left."""
-    if ended := _end_without_agent(world, task, failure, feedback):
+    if ended := fall_back(world, task, failure) or _end_without_agent(world, task, failure, feedback):
         return ended
     limits, failure = world.settings.limits, replace(failure, detail=clean(failure.detail))
     attempt = current_attempt(task, world.records)

@@ -30,6 +30,9 @@ def gather(context: Context, job: Gather) -> Gathered:
         inverse = _inverse(repository, work, task.reverts) if task.reverts else None
         if task.reverts and inverse and not (saved or change.base):
             saved = commits.save(repository, work, repository.tree_of(inverse), task.reverts.commit)
+        elif earlier := handover_of(task).commit:
+            repository.pin(task.id, "work", earlier)
+            saved = commits.point_branch(repository, work, earlier)
         else:
             unsaved = find_unsaved(context, repository, work)
             if change.base and clone.base == change.base and not unsaved.commit and _serves(clone, repository, job):
@@ -76,7 +79,7 @@ def _check_out(context: Context, job: Gather, saved: OnBranch | None, conflicts:
     change = Change(id=job.task.id, saved=saved, published=change_of(job.task).published)
     task, folder = replace(job.task, change=change), context.layout.workdir(job.task)
     # The checks run `setup` in a checkout of their own, so only a clone that somebody may work in needs it.
-    is_wanted = terms_of(task).setup and handover_of(task).kind != "checks"
+    is_wanted = terms_of(task).setup and handover_of(task).kind not in ("checks", "restore")
     made = begin(context, task, partial(run_setup, context, task, folder, job.key) if is_wanted else None)
     prepared = replace(made, saved=made.saved or saved, conflicts=(*conflicts, *made.conflicts))
     return Gathered(prepared=prepared, setup_failure=setup_failure_in(folder).partition("\n")[0])

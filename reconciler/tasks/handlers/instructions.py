@@ -66,6 +66,11 @@ def scope_section(context: Context, task: TaskView) -> str:
     verify = task.verify_commands
     if verify and scope.paths:
         parts.append(f"Before the work lands, these must pass:\n\n{_listed(map(shlex.join, verify))}")
+        parts.append(
+            "If you change what the code does, add or edit a test that fails without your change and passes with it, "
+            "where the scope allows. It is run both ways, and a change with no such test is trusted less. Do not skip "
+            "or weaken a test or a check to get it to pass, and leave no scratch files or debug output."
+        )
     return "\n\n".join(parts)
 
 

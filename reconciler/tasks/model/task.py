@@ -12,7 +12,8 @@ from enum import StrEnum
 from msgspec import field
 from msgspec.structs import asdict
 
-from reconciler.config.compiled import Argv, Ceiling, Scope, TaskSpec
+from reconciler.checks.model.evidence import Comparison
+from reconciler.config.compiled import Argv, Ceiling, Review, Scope, TaskSpec
 from reconciler.config.guards.text import one_line
 from reconciler.config.placeholders import fill
 from reconciler.config.settings import TeamSettings
@@ -96,6 +97,26 @@ class RunsAs(Value, frozen=True, kw_only=True):
     settings: TeamSettings
 
 
+class WorkAccount(Value, frozen=True, kw_only=True):
+    """What one attempt's agent has said of the work that it finished."""
+
+    summary: str
+    is_reported: bool = True
+    """If not, the summary is the beginning of its final message."""
+    commit_message: str = ""
+    is_upkeep: bool = False
+    """The attempt only mended earlier work, as after a conflict, so its words do not describe the change."""
+
+
+class Fallback(Value, frozen=True, kw_only=True):
+    """A change that has passed its checks, and that stands if its agent's try at mending the findings fails."""
+
+    commit: str
+    report: Report | None
+    message: str | None
+    accounts: tuple[WorkAccount, ...]
+
+
 class Round(Value, frozen=True, kw_only=True):
     """All that a task has gathered since it was last queued. Whatever queues it again replaces this whole.
 
@@ -122,6 +143,10 @@ class Round(Value, frozen=True, kw_only=True):
     question: Question | None = None
     """What it asks while it is `awaiting_input`."""
     handover: Handover | None = None
+    told_of_findings: bool = False
+    """Whether its agent has had its one try at mending them."""
+    fallback: Fallback | None = None
+    """Set until the work of that try has passed the checks."""
 
     def next(self) -> "Round":
         """The round of another attempt at the same work. What counts against a limit is carried over."""
@@ -133,6 +158,8 @@ class Round(Value, frozen=True, kw_only=True):
             not_before=self.not_before,
             feedback=self.feedback,
             message=self.message,
+            told_of_findings=self.told_of_findings,
+            fallback=self.fallback,
         )
 
 
@@ -160,6 +187,8 @@ class TaskFields(Record, frozen=True, kw_only=True):
     round: Round = Round()
     attempts: tuple[Attempt, ...] = ()
     """Those that have ended. A view has the current one too."""
+    accounts: tuple[WorkAccount, ...] = ()
+    """Of the attempts whose work is in its change."""
     checks_as: RunsAs | None = None
     """Set when its work goes through the checks with no new attempt, which would have brought its own copy."""
     change: Change | None = None
@@ -240,6 +269,19 @@ class TaskFields(Record, frozen=True, kw_only=True):
         """Those of its `verify_commands` that the repository's settings ask for, with their placeholders unfilled."""
         terms = terms_of(self)
         return _joined(terms.required_verify, () if self.spec.replace_verify else terms.verify)
+
+    @property
+    def review(self) -> Review | None:
+        """Who judges its change: the team that it names, or else the repository's."""
+        is_exempt = self.spec.skips_review or self.role is not TaskRole.AUTHOR or self.terms is None
+        return self.spec.review or (None if is_exempt else terms_of(self).review)
+
+    def must_prove(self, comparison: Comparison | None) -> bool:
+        """Whether an unproven change goes back to its agent. The repository's rule spares what needs no proof."""
+        if self.spec.prove is not None:
+            return self.spec.prove
+        is_exempt = self.role is not TaskRole.AUTHOR or (comparison is not None and comparison.needs_no_proof)
+        return terms_of(self).prove and bool(self.verify_commands) and not is_exempt
 
     @property
     def is_repeatable(self) -> bool:
@@ -345,6 +387,7 @@ class Task(TaskFields, frozen=True, kw_only=True):
                 When(_S.MERGING, _has_no_attempt),
                 When(_S.QUEUED, _has_no_attempt),
                 When(_S.CHECKING_PLAN, _has_no_attempt),
+                When(_S.GATHERING, _has_a_handover),
                 When(_S.AWAITING_INPUT, _has_no_attempt, _has_a_question),
                 When(_S.SHELVING, _is_wound_up),
                 When(_S.LEDGERED, _is_wound_up),
@@ -443,7 +486,13 @@ class TaskView(TaskFields, frozen=True, kw_only=True, tag="task"):
 
     @property
     def summary(self) -> str:
-        """What its agent says of the work. The result file is optional, so the final message may have to do."""
+        """What its agent says of the work, over all its attempts."""
+        said = (*(account.summary for account in self.accounts if not self.resolution), self.last_words)
+        return " ".join(filter(None, dict.fromkeys(said)))
+
+    @property
+    def last_words(self) -> str:
+        """What its agent has said last. The result file is optional, so the final message may have to do."""
         if self.round.report and self.round.report.summary:
             return self.round.report.summary
         return self.last_attempt.said if self.attempts and not (self.finished_by or self.resolution) else ""

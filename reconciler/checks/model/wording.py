@@ -1,0 +1,68 @@
+"""A change's evidence as people read it. Every front end takes its words from here."""
+
+from typing import Any
+
+from msgspec.structs import asdict
+
+from reconciler.checks.model.evidence import TestEvidence
+from reconciler.checks.model.test_results import LEVELS
+from reconciler.config.guards.text import count
+from reconciler.merge.model.change import Change
+
+_FINDINGS_NAMED = 5
+UNCHECKED = "no check was run, since no verify command is set"
+
+
+def evidence_in_words(change: Change) -> str:
+    """The level and what it rests on, as in "proven: 3 tests added, which fail without it; 212 pass, 2 skipped"."""
+    if change.level == "unchecked":
+        return f"unchecked: {'its checks have not passed' if change.requires.verify else UNCHECKED}"
+    tests = change.test_evidence or TestEvidence()
+    totals = str(tests.counts) if tests.counts else "there is no test report, so this goes by exit codes"
+    return f"{change.level}: {'; '.join(filter(None, (_own_tests(change, tests), totals)))}"
+
+
+def _own_tests(change: Change, tests: TestEvidence) -> str:
+    added, proof = tests.counts.added if tests.counts else 0, tests.proof
+    opening = f"{count(added, 'test')} added" if added else ""
+    if proof is None:
+        needs_none = change.comparison and change.comparison.needs_no_proof
+        why = "it changes only tests and documentation" if needs_none else tests.why_unproven
+        return "; ".join(filter(None, (opening, why)))
+    fails = "cannot even be loaded" if proof.only_unloaded else "fails" if proof.tests == 1 else "fail"
+    if added and added == proof.tests:
+        return f"{opening}, which {fails} without it"
+    which = f"{proof.tests:,} of its tests" if proof.tests else "its tests"
+    return "; ".join(filter(None, (opening, f"{which} {fails} without it")))
+
+
+def findings_in_words(change: Change) -> list[str]:
+    """The first few, and how many more there are."""
+    findings = change.findings
+    more = len(findings) - _FINDINGS_NAMED
+    return [*map(str, findings[:_FINDINGS_NAMED]), *([f"and {count(more, 'other finding')}"] if more > 0 else [])]
+
+
+def files_in_words(change: Change) -> str:
+    if (diffstat := change.diffstat) is None:
+        return ""
+    more = diffstat.files - len(diffstat.paths)
+    return f"{diffstat}: {', '.join(diffstat.paths)}" + (f" and {more:,} more" if diffstat.paths and more > 0 else "")
+
+
+def evidence_json(change: Change) -> dict[str, Any]:
+    tests = change.test_evidence or TestEvidence()
+    return {
+        "level": change.level,
+        "findings": [{"rule": f.rule, "path": f.path or None, "line": f.line, "text": f.text} for f in change.findings],
+        "tests": tests.counts and asdict(tests.counts),
+        "proof": tests.proof and asdict(tests.proof),
+        "text": evidence_in_words(change),
+    }
+
+
+def distrust(change: Change) -> tuple[int, ...]:
+    """A key that sorts the weakest change first: by level, then with findings, then with a proof that says less."""
+    proof = change.test_evidence and change.test_evidence.proof
+    is_weak = bool(proof and (proof.only_unloaded or not proof.tests))
+    return LEVELS.index(change.level), -len(change.findings) - len(change.caveats), -is_weak
