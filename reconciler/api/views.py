@@ -8,6 +8,7 @@ import msgspec
 from reconciler.api.checks import listed_checks
 from reconciler.api.people import dealings_json, prompt_path
 from reconciler.api.plans import plan_json
+from reconciler.checks.model.wording import evidence_json
 from reconciler.config.findings import errors_in
 from reconciler.config.guards.secrets import redact
 from reconciler.core.workspace import LowDisk, Problem
@@ -101,6 +102,7 @@ class Views:
         return {
             "target": target.branch + (f" of {redact(target.remote)}" if target.remote else ""),
             "verify": task.verify_commands,
+            "evidence": evidence_json(task.change) if task.change and task.change.comparison else None,
             "checks": listed_checks(self.context.layout, task),
         }
 

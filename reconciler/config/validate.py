@@ -23,7 +23,7 @@ from reconciler.config.settings_file import SettingsFile, freeze_settings
 from reconciler.config.settings_forge import check_forge
 from reconciler.config.settings_repository import Repository, default_policy
 from reconciler.config.step_rules import check_members
-from reconciler.config.team_rules import metering_gaps, sandbox_gaps, unknown_team
+from reconciler.config.team_rules import metering_gaps, sandbox_gaps, team_problems, unknown_team
 from reconciler.config.text_rules import ON_STEP, as_findings
 from reconciler.config.triggers import compile_trigger
 from reconciler.config.values import replace
@@ -57,10 +57,13 @@ def check_settings(path: Path) -> tuple[Settings, tuple[Diagnostic, ...]]:
         raise Invalid(in_order(document.findings))
     frozen = freeze_settings(settings)
     frozen = replace(frozen, repository=replace(frozen.repository, merge_policy=policy))
+    if review := frozen.repository.review:
+        for problem in team_problems(review.team, frozen, prompt=True):
+            document.report(("repository", "review", "team"), "review", problem)
     if settings.forge:
         check_forge(settings.forge, settings.repository, frozen, document)
-        if errors_in(document.findings):
-            raise Invalid(in_order(document.findings))
+    if errors_in(document.findings):
+        raise Invalid(in_order(document.findings))
     for name, key, message in sandbox_gaps(frozen):
         document.report(("teams", name, key), key, message, "warning")
     for name, message in metering_gaps(frozen):

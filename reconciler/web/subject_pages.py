@@ -7,6 +7,7 @@ from reconciler.api.logs import LogReader
 from reconciler.api.plans import plan_json
 from reconciler.api.views import Json, Views
 from reconciler.checks.model.evidence import Diffstat
+from reconciler.checks.model.wording import change_evidence
 from reconciler.config.guards.secrets import redact
 from reconciler.core.wording import standing
 from reconciler.engine.reconciler import Reconciler
@@ -89,6 +90,7 @@ def task_page(reconciler: Reconciler, views: Views, task: TaskView) -> Json:
         "budget": views.world.find(Budget, task.budget),
         "prompt": redact(_stored(views, task.spec.prompt_digest)),
         "report": _report(views, task),
+        "evidence": change_evidence(task.change),
         "checks": listed_checks(views.context.layout, task),
         "check_output": check_output(views.context.layout, task, _CHECK_OUTPUT_BYTES) if task.spec.scope else [],
         "check_failed": bool(task.change and any(check.failure for check in task.change.checks)),

@@ -10,7 +10,7 @@ def timeless(text):
     return re.sub(r"[\d.]+[sm] ago|\b[0-9a-f]{10};", "", text)
 
 
-def test_the_demo_answers_a_question_lands_one_change_and_blocks_the_other(tmp_path, broken_bwrap):
+def test_the_demo_answers_a_question_lands_a_proven_change_and_holds_the_others(tmp_path, broken_bwrap):
     """It needs no bubblewrap."""
     demo = subprocess.run([*RECONCILE, "demo", "demo"], cwd=tmp_path, capture_output=True, text=True)
 
@@ -20,5 +20,5 @@ def test_the_demo_answers_a_question_lands_one_change_and_blocks_the_other(tmp_p
     assert "Landed" in in_readme
     assert timeless(in_readme) in timeless(demo.stdout)
     assert "안녕하세요" in git(tmp_path / "demo", "show", "main:app/greet.sh")
-    assert git(tmp_path / "demo", "diff", "--name-only", "main^", "main") == "app/greet.sh"
+    assert git(tmp_path / "demo", "diff", "--name-only", "main^", "main") == "app/greet.sh\ntests/korean.sh"
     assert "ops/backup.cron" in git(tmp_path / "demo", "diff", "--name-only", "main...reconcile/overnight-1.tidy-docs")

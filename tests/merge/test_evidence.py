@@ -1,22 +1,25 @@
-"""What follows from the runs with the target's tests, and with a change's tests alone."""
+"""What follows from a change's evidence: its level, its findings, and the runs with the target's tests."""
 
 import pytest
 
-from reconciler.checks.model.evidence import CheckRun
+from reconciler.checks.model.evidence import CheckRun, Finding, TestEvidence
 from reconciler.checks.model.jobs import Checked, Verify
-from reconciler.merge.model.jobs import Land, Shelve, Shelved, TargetMoved
+from reconciler.config.values import replace
+from reconciler.merge.model.jobs import Land, ReviewVerdict, ReviewVerdictOf, Shelve, Shelved, TargetMoved
 from reconciler.people.controllers.decisions import Decide
+from reconciler.tasks.model.effects import Gather
+from tests.support.planner import PROVEN
 
 
 def _run(failure=None, stage="verify", **fields):
     return CheckRun(stage=stage, tree="t-tree", command="test", exit_code=int(bool(failure)), failure=failure, **fields)
 
 
-def _verified(planner, *runs, **terms):
+def _verified(planner, *runs, tests=PROVEN, facts=None, **terms):
     planner.dispatch(verify=(("test",),), **terms)
-    planner.work()
+    planner.work(**facts or {})
     planner.integrate()
-    planner.end_job(Verify, Checked(checks=runs))
+    planner.end_job(Verify, Checked(checks=runs, tests={"t-merge": tests}))
 
 
 @pytest.mark.parametrize("policy", ["tiered", "manual", "auto", "none"])
@@ -34,21 +37,60 @@ def test_passing_only_with_its_own_tests_is_said_under_every_policy(planner, pol
     assert str(planner.task().reason).count("passes only with its own version of tests/a") == 1
 
 
+_UNPROVEN = TestEvidence(why_unproven="its tests also pass without the rest of the change")
+_STUB = Finding(rule="stub", path="src/a", line=3, text="is a stub")
+_LEFTOVER = Finding(rule="leftover", path="src/a.bak", text="is a backup", mendable=True)
+
+
 @pytest.mark.parametrize(
-    ("alone", "state", "said"),
+    ("repository", "terms", "tests", "facts", "state"),
     [
-        ([_run("it failed", variant="tests_alone")], "landing", ""),
-        ([_run(variant="tests_alone")], "starting", "also pass without the rest"),
-        ([_run("no network", "setup", variant="tests_alone")], "starting", "could not be run"),
-        ([], "starting", "no test"),
+        ({}, {}, PROVEN, {}, "landing"),
+        ({}, {}, _UNPROVEN, {}, "awaiting_approval"),
+        ({}, {}, _UNPROVEN, {"may_hold_a_test": False}, "awaiting_approval"),
+        ({}, {}, _UNPROVEN, {"needs_no_proof": True}, "landing"),
+        ({}, {}, PROVEN, {"findings": (_STUB,)}, "awaiting_approval"),
+        ({}, {}, replace(PROVEN, findings=(_STUB,)), {}, "awaiting_approval"),
+        ({"tiered": {"min_evidence": "passing"}}, {}, _UNPROVEN, {}, "landing"),
+        ({"tiered": {"min_evidence": "passing"}}, {}, _UNPROVEN, {"findings": (_STUB,)}, "awaiting_approval"),
+        ({}, {"policy": "auto"}, _UNPROVEN, {"findings": (_STUB,)}, "landing"),
+        ({}, {"prove": True}, PROVEN, {}, "landing"),
+        ({}, {"prove": True}, _UNPROVEN, {}, "starting"),
+        ({"prove": True}, {}, _UNPROVEN, {}, "starting"),
+        ({"prove": True}, {}, _UNPROVEN, {"needs_no_proof": True}, "landing"),
+        ({"prove": True}, {"prove": False}, _UNPROVEN, {}, "awaiting_approval"),
+        ({"review": {"team": "b"}}, {}, PROVEN, {}, "reviewing"),
+        ({"review": {"team": "b"}}, {"skips_review": True}, PROVEN, {}, "landing"),
     ],
 )
-def test_proof_needs_tests_that_fail_without_the_change(planner, alone, state, said):
-    _verified(planner, _run(), *alone, prove=True)
+def test_where_a_change_goes_on_its_evidence(planner, repository, terms, tests, facts, state):
+    planner.configure(repository=repository)
 
-    failure = planner.task().attempts[0].failure
+    _verified(planner, _run(), tests=tests, facts=facts, **{"policy": "tiered"} | terms)
+
     assert planner.state() == state
-    assert said in failure.detail if said else failure is None
+
+
+def test_a_reviewers_doubt_asks_although_it_approves(planner):
+    planner.configure(repository={"review": {"team": "b"}})
+    planner.answers[ReviewVerdictOf, "t.review-1"] = ReviewVerdict(verdict="approve", doubts=("is 0 handled?",))
+    _verified(planner, _run(), policy="tiered")
+
+    planner.end_attempt("t.review-1")
+    planner.finish_shelving("t.review-1")
+
+    assert "its reviewer approved, with a doubt: is 0 handled?" in planner.told("approval")[0]
+
+
+@pytest.mark.parametrize("cause", ["error_crash", "timeout", "budget"])
+def test_the_earlier_change_stands_if_its_agent_fails_to_mend_it(planner, cause):
+    planner.configure(limits={"attempts_per_step": 1})
+    _verified(planner, _run(), facts={"findings": (_LEFTOVER,)}, policy="tiered")
+    assert (planner.state(), planner.task().round.failures) == ("starting", 0)
+
+    planner.end_attempt(cause=cause)
+
+    assert (planner.job(Gather).task.round.handover.commit, planner.task().round.failures) == ("t-commit", 0)
 
 
 def test_a_failures_notice_quotes_the_lines_that_matter(planner):

@@ -2,8 +2,9 @@
 
 import msgspec
 
-from reconciler.checks.model.evidence import CheckRun, Comparison, Diffstat
+from reconciler.checks.model.evidence import CheckRun, Comparison, Diffstat, TestEvidence
 from reconciler.checks.model.jobs import Checked, Verify
+from reconciler.checks.model.test_results import TestProof
 from reconciler.config.catalog import PipelineFile, Spec
 from reconciler.config.compiled import CompiledPipeline, Scope, TaskFile, TaskSpec, digest
 from reconciler.config.settings_file import SettingsFile, freeze_settings
@@ -27,6 +28,7 @@ from reconciler.tasks.model.effects import Prepare, Prepared, StatusOf
 from reconciler.tasks.model.report import AttemptStatus, Failure
 
 PROMPT = "Work on {{ task.id }}."
+PROVEN = TestEvidence(proof=TestProof())
 _TEAMS = {name: {"command": ["agent"], "slots": 9, "sandbox": "auto"} for name in "ab"}
 
 
@@ -125,10 +127,12 @@ class Planner:
         self.statuses[self.task(name).attempt_key] = AttemptStatus(phase="ended", failure=failure, **status)
         self.settle()
 
-    def work(self, name="t", files=1):
+    def work(self, name="t", files=1, **facts):
         """Take the task through its attempt and its snapshot."""
         self.end_attempt(name)
-        comparison = Comparison(tree=f"{name}-tree", diffstat=Diffstat(files=files))
+        comparison = Comparison(
+            tree=f"{name}-tree", diffstat=Diffstat(files=files), **{"may_hold_a_test": True} | facts
+        )
         saved = OnBranch(branch=f"reconcile/{name}", commit=f"{name}-commit")
         self.end_job(Snapshot, Snapshotted(comparison=comparison, saved=saved), name)
 
@@ -136,10 +140,10 @@ class Planner:
         comparison = replace(self.task(name).change.comparison, tree=tree or f"{name}-tree")
         self.end_job(Integrate, Integrated(target_sha="tip", comparison=comparison, merge_sha=f"{name}-merge"), name)
 
-    def verify(self, name="t", failure=None):
+    def verify(self, name="t", failure=None, tests=PROVEN):
         tree = self.task(name).change.comparison.tree
         check = CheckRun(stage="verify", tree=tree, command="test", exit_code=int(bool(failure)), failure=failure)
-        self.end_job(Verify, Checked(checks=(check,)), name)
+        self.end_job(Verify, Checked(checks=(check,), tests={self.job(Verify, name).check.commit: tests}), name)
 
     def finish_shelving(self, name="t"):
         self.end_job(Shelve, Shelved(), name)

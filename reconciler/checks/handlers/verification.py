@@ -120,6 +120,7 @@ def check_baseline(
         landed_by = repository.objects.text("log", "-1", f"--format=%(trailers:key={TASK},valueonly)", commit).strip()
     check = CheckSpec(
         environment=job.environment,
+        tests=job.tests,
         commit=commit,
         stage=job.stage,
         commands=job.commands,

@@ -7,6 +7,7 @@ from msgspec.structs import asdict
 from reconciler.checks.model.evidence import TestEvidence
 from reconciler.checks.model.test_results import LEVELS
 from reconciler.config.guards.text import count
+from reconciler.config.values import Value
 from reconciler.merge.model.change import Change
 
 _FINDINGS_NAMED = 5
@@ -66,3 +67,26 @@ def distrust(change: Change) -> tuple[int, ...]:
     proof = change.test_evidence and change.test_evidence.proof
     is_weak = bool(proof and (proof.only_unloaded or not proof.tests))
     return LEVELS.index(change.level), -len(change.findings) - len(change.caveats), -is_weak
+
+
+class ChangeEvidence(Value, frozen=True, kw_only=True):
+    """A change's evidence as a report carries it, in words and as data."""
+
+    text: str
+    findings: tuple[str, ...]
+    files_text: str
+    files: tuple[str, ...]
+    data: dict[str, Any]
+
+
+def change_evidence(change: Change | None) -> ChangeEvidence | None:
+    """None for work that the scope guard has not seen."""
+    if change is None or change.comparison is None:
+        return None
+    return ChangeEvidence(
+        text=evidence_in_words(change),
+        findings=tuple(findings_in_words(change)),
+        files_text=files_in_words(change),
+        files=change.comparison.files or change.comparison.diffstat.paths,
+        data=evidence_json(change),
+    )

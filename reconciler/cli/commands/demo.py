@@ -14,7 +14,12 @@ from reconciler.errors import Refused
 
 _PROJECT = Path(__file__).parents[1] / "demo_project"
 _RECONCILE = [sys.executable, "-m", "reconciler"]
-_EXPECTED = {"greeting": ("done", 2), "tidy-docs": ("escalated", 1), "try-it": ("done", 1)}
+_EXPECTED = {
+    "greeting": ("done", 2),
+    "farewell": ("awaiting_approval", 1),
+    "tidy-docs": ("escalated", 1),
+    "try-it": ("done", 1),
+}
 """Each step's state, and how often its agent was started."""
 
 
@@ -24,7 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     root = _set_up(args.folder)
-    _narrate("Two agents get a task each, with the paths that they may change.")
+    _narrate("Three tasks go to two agents, each with the paths that they may change.")
     _show(root, "cat", "pipelines/overnight.yaml")
 
     _narrate("Start the run, and kill the reconciler while the agents are at work.")
@@ -38,14 +43,17 @@ def run(args: argparse.Namespace) -> None:
     _show(root, "reconcile", "answer", "overnight-1.greeting", "polite")
     _show(root, "reconcile", "watch", "--until-idle")
 
-    _narrate("In the morning, one change has landed. The other waits on its branch, and the job is still there.")
+    _narrate(
+        "In the morning, the change that its own test proves has landed. One with no test asks, although its checks pass. "
+        "The third waits on its branch, and the job is still there."
+    )
     _show(root, "reconcile", "digest")
     _show(root, "git", "--no-pager", "log", "--oneline", "--decorate", "--all", "--graph")
     _show(root, "cat", "ops/backup.cron")
 
     _confirm(root)
     _narrate("The kill made no agent start twice. Look around:")
-    for command in ("show overnight-1.tidy-docs", "diff overnight-1.tidy-docs", "audit"):
+    for command in ("show overnight-1.greeting", "diff overnight-1.farewell", "show overnight-1.tidy-docs", "audit"):
         say(f"  {sys.argv[0] if Path(sys.argv[0]).name == 'reconcile' else 'reconcile'} -C {root} {command}")
 
 
@@ -54,7 +62,7 @@ def _set_up(folder: str | None) -> Path:
         raise Refused(f"{folder} exists already; name a new folder")
     root = Path(folder or tempfile.mkdtemp(prefix="reconcile-demo-")).resolve()
     shutil.copytree(_PROJECT, root, dirs_exist_ok=True)
-    (root / ".gitignore").write_text("/state/\n/memory/\n")
+    (root / ".gitignore").write_text("/state/\n/memory/\n/results.xml\n")
     for arguments in (
         ["init", "--quiet", "--initial-branch=main"],
         ["config", "user.name", "Demo"],

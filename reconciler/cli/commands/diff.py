@@ -4,6 +4,7 @@ import argparse
 
 from msgspec.structs import asdict
 
+from reconciler.checks.model.wording import evidence_json
 from reconciler.cli.output import complain, print_json, say
 from reconciler.cli.session import open_workspace, scoped_task
 from reconciler.core.wording import spoken
@@ -24,7 +25,12 @@ def run(args: argparse.Namespace) -> None:
         read = diff_since_seen if args.since_seen else task_diff
         text, change = read(reconciler.context, task), task.change or Change(id=task.id)
     if args.json:
-        facts = {"diffstat": change.diffstat and asdict(change.diffstat), "rule": change.rule, "checks": task.passed}
+        facts: dict[str, object] = {
+            "diffstat": change.diffstat and asdict(change.diffstat),
+            "rule": change.rule,
+            "checks": task.passed,
+        }
+        facts["evidence"] = evidence_json(change)
         print_json({"id": task.id, "tree": change.snapshot_tree, **facts, "diff": text})
         return
     if not text:

@@ -49,7 +49,8 @@ def run(args: argparse.Namespace) -> None:
 
 def _landed(item: RecapItem) -> dict[str, object]:
     facts = {"commit": item.commit, "summary": item.summary, "checks": item.checks, "reverted": item.reverted}
-    return _ended(item, item.reason) | facts
+    evidence = {"evidence": item.change and item.change.data, "files": item.change.files if item.change else ()}
+    return _ended(item, item.reason) | facts | evidence
 
 
 def _ended(item: RecapItem, reason: Reason | str) -> dict[str, object]:

@@ -4,6 +4,7 @@ import argparse
 
 from reconciler.api.people import attempt_prompt
 from reconciler.api.views import Json, Views
+from reconciler.checks.model.evidence import Finding
 from reconciler.cli.dealings import show_dealings
 from reconciler.cli.outline import show_planned
 from reconciler.cli.output import Span, columns, print_json, say, section, spoken_state
@@ -65,6 +66,7 @@ def run(args: argparse.Namespace) -> None:
     show_dealings(shown)
     section("Refused hosts", [[each["host"], each["advice"]] for each in shown.get("refused_hosts", ())])
     section("Waivers", list(shown.get("waivers", {}).items()))
+    section("Evidence", _evidence(shown.get("evidence")))
     section("Checks", [row for check in shown.get("checks", ()) for row in _check(check)])
     section("Gates", [_part(name, gate) for name, gate in shown.get("gates", {}).items()])
     section("Steps", [_part(name, step, step["team"]) for name, step in shown.get("steps", {}).items()])
@@ -80,6 +82,18 @@ def run(args: argparse.Namespace) -> None:
             if move.target not in PASSAGES
         ],
     )
+
+
+def _evidence(evidence: Json | None) -> list[list[Span]]:
+    if not evidence:
+        return []
+    findings = (str(Finding(**{key: value for key, value in each.items() if value})) for each in evidence["findings"])
+    proving = evidence["proof"]["names"] if evidence["proof"] else ()
+    return [
+        [evidence["text"]],
+        *([(f"  {name}", "dim")] for name in proving),
+        *([(line, "yellow")] for line in findings),
+    ]
 
 
 def _check(check: Json) -> list[list[Span]]:

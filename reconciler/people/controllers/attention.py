@@ -6,10 +6,18 @@ first, since work stands still behind it. Failures come last, and stay until the
 
 import shlex
 from collections import defaultdict
+from collections.abc import Collection
 from itertools import islice
 from typing import Literal
 
 from reconciler.checks.model.evidence import failure_among
+from reconciler.checks.model.wording import (
+    ChangeEvidence,
+    change_evidence,
+    evidence_in_words,
+    files_in_words,
+    findings_in_words,
+)
 from reconciler.config.guards.text import one_line
 from reconciler.config.placeholders import fill
 from reconciler.config.terms import differences, present_terms
@@ -60,6 +68,7 @@ class Need(Value, frozen=True, kw_only=True):
     advice: str = ""
     """What would move it that is none of our commands."""
     fingerprint: str
+    change: ChangeEvidence | None = None
     of_plan: bool = False
     """What waits is a plan, and not a change."""
 
@@ -78,7 +87,9 @@ class Need(Value, frozen=True, kw_only=True):
 
     def as_json(self) -> dict[str, object]:
         shown = ("id", "kind", "title", "state", "reason", "evidence", "action", "actions")
-        return {name: getattr(self, name) for name in shown}
+        facts: dict[str, object] = {name: getattr(self, name) for name in shown}
+        # `evidence` has long been a list of lines here, so the change's own stands under another name.
+        return facts | ({"change_evidence": self.change.data, "files": self.change.files} if self.change else {})
 
 
 def needs_you(world: World) -> list[Need]:
@@ -129,9 +140,8 @@ def title_of(record: TaskView | Gate) -> str:
 def evidence_of(task: TaskView) -> tuple[str, ...]:
     """What a person would want to read before acting, besides the task's reason."""
     told = task.reason.detail + (task.round.question.text if task.round.question else "")
-    summary = (
-        "" if task.role is TaskRole.REVERT else task.summary
-    )  # A revert has no agent, and its title says what it takes back.
+    # A revert has no agent, and its title says what it takes back.
+    summary = "" if task.role is TaskRole.REVERT else task.summary
     lines = {"Its agent says": summary, "It ended on a question": task.round.closing_question}
     said = (f"{label}: {one_line(text, 500)}" for label, text in lines.items() if text and text not in told)
     failed = failure_among(task.change.checks) if task.change else None
@@ -140,7 +150,7 @@ def evidence_of(task: TaskView) -> tuple[str, ...]:
 
 def _of_task(world: World, task: TaskView, kind: NeedKind, reason: Reason | str, *facts: str) -> Need:
     possible = actions_for(world, task)
-    likeliest = (next((action for action in possible if action.verb is verb), None) for verb in _LIKELIEST[kind])
+    likeliest = (next((action for action in possible if action.verb == verb), None) for verb in _LIKELIEST[kind])
     return Need(
         kind=kind,
         id=task.id,
@@ -153,6 +163,7 @@ def _of_task(world: World, task: TaskView, kind: NeedKind, reason: Reason | str,
         evidence=(*facts, *evidence_of(task)),
         actions=tuple(filter(None, likeliest)) or (Action(Verb.SHOW, task.id),),
         fingerprint=approval_fingerprint(task),
+        change=change_evidence(task.change),
         of_plan=bool(task.plan and not task.plan.cleared),
     )
 
@@ -169,15 +180,21 @@ def _waiting_task(world: World, task: TaskView) -> Need:
         need = _of_task(world, task, "approval", task.reason.detail, *lines[:_PLAN_LINES_MAX], *more)
         return replace(need, look=Action(Verb.SHOW, task.id))
     change = change_of(task)
-    paths = ", ".join(change.diffstat.paths if change.diffstat else ())
-    need = _of_task(world, task, "approval", change.rule, f"Change: {change.diffstat}: {paths}", checks_of(task))
+    need = _of_task(world, task, "approval", change.rule, *facts_of(task))
     return replace(need, look=Action(Verb.DIFF, task.id))
 
 
-def checks_of(task: TaskView) -> str:
-    unchecked = "" if task.change and task.change.requires.verify else "; no verify command is set"
-    caveats = "".join(f"; but {caveat}" for caveat in (task.change.caveats if task.change else ()))
-    return f"Passed: {', '.join(task.passed)}{unchecked}{caveats}" if task.passed else ""
+def facts_of(task: TaskView) -> list[str]:
+    """What a person needs in order to decide on a change, with what speaks against it first."""
+    change = change_of(task)
+    findings = (f"Finding: {finding}" for finding in findings_in_words(change))
+    return [*findings, f"Evidence: {evidence_in_words(change)}", f"Change: {files_in_words(change)}", checks_of(task)]
+
+
+def checks_of(task: TaskView, besides: Collection[str] = ()) -> str:
+    """What its change has passed, and what should be known about that."""
+    passed, caveats = [each for each in task.passed if each not in besides], task.change.caveats if task.change else []
+    return "; ".join([*([f"Passed: {', '.join(passed)}"] if passed else []), *(f"but {each}" for each in caveats)])
 
 
 def _blocked(world: World, task: TaskView) -> Need:
@@ -208,7 +225,7 @@ def _held_queue(world: World, reason: Reason, first: Task, *others: Task) -> Nee
 
 
 def _proposed(world: World, task: TaskView) -> Need:
-    return replace(_of_task(world, task, "pull request", task.reason, checks_of(task)), advice="Merge or close it; or")
+    return replace(_of_task(world, task, "pull request", task.reason, *facts_of(task)), advice="Merge or close it; or")
 
 
 def _taken(world: World, task: TaskView) -> Need:

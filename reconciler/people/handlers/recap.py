@@ -2,6 +2,8 @@
 
 from itertools import takewhile
 
+from reconciler.checks.model.test_results import LEVELS
+from reconciler.checks.model.wording import change_evidence, distrust
 from reconciler.config.guards.text import one_line
 from reconciler.core.reason import NO_REASON, Reason
 from reconciler.errors import Refused
@@ -11,7 +13,7 @@ from reconciler.pipelines.model.run import Run
 from reconciler.store.context import Context
 from reconciler.store.store import Store
 from reconciler.store.summaries import Summary, landed_as
-from reconciler.tasks.model.task import Task, TaskState, view_of
+from reconciler.tasks.model.task import Task, TaskState, TaskView, view_of
 
 _BAD_ENDINGS = (TaskState.FAILED, TaskState.ESCALATED, TaskState.QUARANTINED)
 
@@ -39,22 +41,42 @@ def make_recap(context: Context, job: MakeRecap) -> Recap:
     failed = [summary for summary in failed if summary.kind != "run" or summary.id not in with_failed_step]
 
     def section(newest_first: list[Summary]) -> RecapSection:
-        items = (_item(store, summary) for summary in reversed(newest_first[: job.items_max]))
+        items = (_item(*_look_up(store, summary)) for summary in reversed(newest_first[: job.items_max]))
         return RecapSection(items=tuple(items), total=len(newest_first))
 
-    return Recap(landed=section(landed), failed=section(failed), rejected=section(rejected), others_done=others_done)
+    ranked = sorted((_look_up(store, summary) for summary in reversed(landed)), key=lambda found: _distrust(found[1]))
+    passes = [task.passed for _, task, _ in ranked if task and task.passed]
+    by_all = tuple(each for each in passes[0] if all(each in other for other in passes)) if passes else ()
+    weakest = tuple(_item(*found, besides=by_all) for found in ranked[: job.items_max])
+    return Recap(
+        landed=RecapSection(items=weakest, total=len(landed)),
+        failed=section(failed),
+        rejected=section(rejected),
+        others_done=others_done,
+        passed_by_all=by_all,
+    )
 
 
-def _item(store: Store, summary: Summary) -> RecapItem:
+def _distrust(task: TaskView | None) -> tuple[int, ...]:
+    """Work that a person has done some other way needs no look, so it comes last."""
+    if task and task.resolution:
+        return (len(LEVELS),)
+    return distrust(task.change) if task and task.change else ()
+
+
+def _look_up(store: Store, summary: Summary) -> tuple[Summary, TaskView | None, Reason]:
+    """The summary with its task, unless it is a run's or its record is damaged, and the reason."""
     try:
         record = store.find(Run, summary.id) if summary.kind == "run" else store.find(Task, summary.id)
-        reason = record.reason if record else NO_REASON
     except Refused as damage:
-        record, reason = None, Reason(detail=str(damage))
-    if not isinstance(record, Task):
+        return summary, None, Reason(detail=str(damage))
+    return summary, view_of(record) if isinstance(record, Task) else None, record.reason if record else NO_REASON
+
+
+def _item(summary: Summary, task: TaskView | None, reason: Reason, besides: tuple[str, ...] = ()) -> RecapItem:
+    if task is None:
         title = f"Run of {summary.title}" if summary.kind == "run" else summary.title
         return RecapItem(id=summary.id, title=title, state=summary.state, at=summary.since, reason=reason)
-    task = view_of(record)
     return RecapItem(
         id=task.id,
         title=task.title,
@@ -63,8 +85,9 @@ def _item(store: Store, summary: Summary) -> RecapItem:
         reason=reason,
         commit=landed_as(task),
         summary=one_line(task.summary, 1000),
-        size=str(task.change.diffstat or "") if task.change and not task.resolution else "",
+        change=None if task.resolution else change_evidence(task.change),
         checks="" if task.resolution else checks_of(task),
+        own_checks="" if task.resolution else checks_of(task, besides),
         usage=task.usage,
         reverted=task.reverted,
     )

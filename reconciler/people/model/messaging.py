@@ -1,5 +1,6 @@
 """What delivering notices asks of the outside, and what comes back."""
 
+from reconciler.checks.model.wording import ChangeEvidence
 from reconciler.config.values import Value
 from reconciler.core.effects import Effect, Job, Outside, Query
 from reconciler.core.reason import NO_REASON, Reason
@@ -141,15 +142,17 @@ class RecapItem(Value, frozen=True, kw_only=True):
     commit: str | None = None
     summary: str = ""
     """In its agent's words."""
-    size: str = ""
+    change: ChangeEvidence | None = None
     checks: str = ""
+    own_checks: str = ""
+    """The same, less what every landed change has passed."""
     usage: Usage = NOTHING
     reverted: Reversal | None = None
 
 
 class RecapSection(Value, frozen=True, kw_only=True):
     items: tuple[RecapItem, ...] = ()
-    """The latest ones, oldest first."""
+    """Landed work has the weakest evidence first. Of other work they are the latest, oldest first."""
     total: int = 0
 
 
@@ -160,6 +163,8 @@ class Recap(Value, frozen=True, kw_only=True):
     failed: RecapSection = RecapSection()
     rejected: RecapSection = RecapSection()
     others_done: int = 0
+    passed_by_all: tuple[str, ...] = ()
+    """What every landed change has passed."""
 
 
 class MakeRecap(Job[Recap], frozen=True, kw_only=True):

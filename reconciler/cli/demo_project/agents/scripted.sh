@@ -15,7 +15,12 @@ case $RECONCILE_TASK in
     fi
     [ "$answer" = polite ] && greeting=안녕하세요 || greeting=안녕
     echo "if [ \"\$1\" = ko ]; then echo $greeting; else echo Hello; fi" > app/greet.sh
+    echo "[ \"\$(sh app/greet.sh ko)\" = $greeting ]" > tests/korean.sh
     report "Greet in Korean too" 12400
+    ;;
+*.farewell)
+    echo 'echo Goodbey' > app/farewell.sh
+    report "Say goodbye. All tests pass" 5200
     ;;
 *.tidy-docs)
     echo 'Run `sh app/greet.sh`.' > docs/usage.md

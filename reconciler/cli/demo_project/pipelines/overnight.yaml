@@ -10,7 +10,12 @@ steps:
   - id: greeting
     target_team: dev1
     task_desc: Let app/greet.sh greet in Korean too.
-    allowed_resources: {paths: [app/]}
+    allowed_resources: {paths: [app/, tests/]}
+
+  - id: farewell
+    target_team: dev2
+    task_desc: Add app/farewell.sh, which says goodbye.
+    allowed_resources: {paths: [app/, tests/]}
 
   - id: tidy-docs
     target_team: dev2

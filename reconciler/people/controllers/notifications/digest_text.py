@@ -51,6 +51,7 @@ def digest_text(world: World, since: float, recap: Recap, room: int | None = Non
         f"Digest since {local_time(world, since):%Y-%m-%d %H:%M %Z}",
         part("Needs you", [*needs, *problems], room) or "Nothing needs you.",
         _ended("Landed", recap.landed, map(_landed, recap.landed.items), room) or "Nothing landed.",
+        f"Every landed change passed: {', '.join(recap.passed_by_all)}" if recap.passed_by_all else "",
         others,
         _ended("Failed", recap.failed, map(_failed, recap.failed.items), room) or "Nothing failed.",
         _ended("Rejected", recap.rejected, ([_name(i), i.reason.brief] for i in recap.rejected.items), room),
@@ -85,9 +86,15 @@ def need_item(world: World, need: Need) -> Item:
 
 
 def _landed(item: RecapItem) -> Item:
-    facts = (item.commit or "")[:10], item.size, item.usage.dollars
+    change = item.change
+    facts = (item.commit or "")[:10], change and change.files_text, item.usage.dollars
+    trust = (
+        [f"Evidence: {change.text}", *(f"Finding: {each}" for each in change.findings)]
+        if change
+        else [item.reason.brief]
+    )
     reverted = item.reverted and f"{item.id} was reverted by {item.reverted.by} in {item.reverted.commit[:10]}"
-    return [_name(item), item.summary, "; ".join(filter(None, facts)), item.checks or item.reason.brief, reverted or ""]
+    return [_name(item), *trust, item.summary, "; ".join(filter(None, facts)), item.own_checks, reverted or ""]
 
 
 def _failed(item: RecapItem) -> Item:

@@ -1,0 +1,1 @@
+[ "$(sh app/greet.sh)" = Hello ]
