@@ -80,7 +80,8 @@ def test_a_failure_names_its_tests_to_the_agent(ws):
 
 def test_a_try_at_mending_that_breaks_the_checks_leaves_the_earlier_change(ws):
     project = _python_project(ws)
-    script = f"if [ $RECONCILE_ATTEMPT = 1 ]; then {_FIX}; {_test(mark='@pytest.mark.skip')}; else echo '(' >> src/cart.py; fi"
+    first = f"{_FIX}; {_test(mark='@pytest.mark.skip')}"
+    script = f"if [ $RECONCILE_ATTEMPT = 1 ]; then {first}; else echo '(' >> src/cart.py; fi"
 
     task = project.run(script, "tiered", scope=_SCOPE, attempts=1)
 

@@ -16,9 +16,9 @@ def test_the_demo_answers_a_question_lands_a_proven_change_and_holds_the_others(
 
     assert demo.returncode == 0, demo.stderr
     assert "polite or casual?" in demo.stdout
-    in_readme = (CHECKOUT / "README.md").read_text().partition("$ reconcile digest\n...\n")[2].partition("...\n")[0]
+    in_readme = (CHECKOUT / "README.md").read_text().partition("$ reconcile digest\n...\n")[2].partition("```")[0]
     assert "Landed" in in_readme
-    assert timeless(in_readme) in timeless(demo.stdout)
+    assert [part for part in in_readme.split("...\n") if timeless(part) not in timeless(demo.stdout)] == []
     assert "안녕하세요" in git(tmp_path / "demo", "show", "main:app/greet.sh")
     assert git(tmp_path / "demo", "diff", "--name-only", "main^", "main") == "app/greet.sh\ntests/korean.sh"
     assert "ops/backup.cron" in git(tmp_path / "demo", "diff", "--name-only", "main...reconcile/overnight-1.tidy-docs")

@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> None:
     _show(root, "reconcile", "watch", "--until-idle")
 
     _narrate(
-        "In the morning, the change that its own test proves has landed. One with no test asks, although its checks pass. "
+        "In the morning, the change that its own test proves has landed. One with no test asks, though it passes. "
         "The third waits on its branch, and the job is still there."
     )
     _show(root, "reconcile", "digest")

@@ -62,6 +62,11 @@ def _of_the_repository(world: World) -> Iterator[tuple[str, str]]:
             "`tiered` asks about a change that has passed no check, and the repository has no verify",
             "set repository.verify, or `tiered: {min_evidence: unchecked}`",
         )
+    elif is_tiered and repository.tiered.min_evidence == "proven" and world.records.get(Workspace, "workspace"):
+        yield (
+            "`tiered` asks about a change unless a test of its own fails without it",
+            "write `tiered: {min_evidence: passing}` to land what merely passes",
+        )
     if repository.setup and repository.reuse_setup and not repository.setup_inputs:
         yield (
             "with no setup_inputs, a copy of what setup has left serves only the very same tree",
