@@ -103,8 +103,8 @@ def test_a_server_of_setup_serves_its_own_run_and_no_later_one(project, setups, 
 
     task = project.run("echo 2 >tests/one; touch src/new", scope={"paths": ["**"]})
 
-    # The failed run, its repeat, and the run with the target's tests.
-    assert (task["state"], len(project.ws.lines(project.out / "runs"))) == ("done", 3)
+    # The failed run, its repeat, the look for a proof, and the run with the target's tests.
+    assert (task["state"], len(project.ws.lines(project.out / "runs"))) == ("done", 4)
 
 
 def test_a_waiting_change_gives_up_its_dependencies_and_gets_them_back(project, ws, setups):

@@ -45,18 +45,18 @@ def test_a_new_workspace_runs_its_example_and_init_overwrites_nothing(tmp_path, 
 def test_after_init_a_task_lands_on_the_current_branch_and_leaves_no_litter(tmp_path, branch, monkeypatch):
     monkeypatch.setattr("reconciler.cli.starter.CLIS", ())  # Whatever this machine has installed.
     root, task = tmp_path / "project", tmp_path / "task.md"
-    task.write_text("---\nallowed_resources: {paths: [new.txt]}\nverify: test -e new.txt\n---\nMake new.txt.\n")
+    task.write_text("---\nallowed_resources: {paths: [new.md]}\nverify: test -e new.md\n---\nMake new.md.\n")
     git(tmp_path, "init", "-b", branch, root)
     assert run(["init", str(root)]) == 0
     settings = root / "reconciler.yaml"
     settings.write_text(
-        settings.read_text().replace("teams:\n", "teams:\n  dev1: {command: touch new.txt, sandbox: auto}\n")
+        settings.read_text().replace("teams:\n", "teams:\n  dev1: {command: touch new.md, sandbox: auto}\n")
     )
     git(root, "add", ".")
     git(root, "commit", "-m", "Start")
 
     assert run(["-C", str(root), "dispatch", str(task), "--team", "dev1", "--wait"]) == 0
-    assert "new.txt" in git(root, "ls-tree", branch)
+    assert "new.md" in git(root, "ls-tree", branch)
     assert git(root, "status", "--porcelain") == ""
 
 

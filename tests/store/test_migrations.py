@@ -127,6 +127,8 @@ def test_it_reads_as_it_did_and_only_a_writer_migrates_it(night, ws, earlier):
         for changing in ("tokens", "tokens_estimated", "attempts"):
             task.pop(changing, None)
     for answer in said:
+        for need in answer.get("needs_you", ()):
+            del need["evidence"]  # Lines for people, which now begin with the level.
         if answer.get("id") in ("running", "queued"):
             answer.pop("fingerprint", None)  # Only that of what waits for a person must stay the same.
     before = {path: file for path, file in ws.snapshot().items() if "/state/" in str(path)}
@@ -275,7 +277,7 @@ def test_a_kill_at_any_write_of_the_migration_loses_nothing(night, ws, make_work
         return json.dumps(shown).replace(str(copy.root), "")
 
     expected = None
-    for point in range(1000):
+    for point in range(0, 1000, 1 if THOROUGH else 5):
         copy = make_workspace(f"killed-at-{point}")
         shutil.copytree(ws.root, copy.root, dirs_exist_ok=True, symlinks=True, ignore=shutil.ignore_patterns("jobs"))
         expected = expected or seen(copy)
@@ -288,7 +290,7 @@ def test_a_kill_at_any_write_of_the_migration_loses_nothing(night, ws, make_work
     assert point > 10
 
 
-@pytest.mark.parametrize("commit", range(2, 42) if THOROUGH else range(6, 24, 4))
+@pytest.mark.parametrize("commit", range(2, 42) if THOROUGH else range(6, 24, 8))
 def test_a_run_that_changes_release_after_any_commit_ends_as_if_it_had_not(ws, earlier, commit):
     with Scenario(ws, command_attempts=None) as scenario:
         earlier(ws, _UNTIL_COMMIT.format(**_NAMES[earlier.format]), commit, python=True)

@@ -6,7 +6,7 @@ from reconciler.cli.output import print_json, say
 from reconciler.cli.session import open_workspace
 from reconciler.core.reason import Reason
 from reconciler.errors import Refused
-from reconciler.people.controllers.attention import needs_you
+from reconciler.people.controllers.attention import Need, needs_you
 from reconciler.people.controllers.notifications.digest_text import days_since, digest_text, usage_by_team
 from reconciler.people.controllers.promises import open_promises, promise_json
 from reconciler.people.handlers.recap import make_recap
@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> None:
         print_json(
             {
                 "since": local_time(world, since).isoformat(timespec="seconds"),
-                "needs_you": [need.as_json() for need in needs_you(world)],
+                "needs_you": [_need(need) for need in needs_you(world)],
                 "landed": [_landed(item) for item in recap.landed.items],
                 "others_done": recap.others_done,
                 "failed": [_ended(item, f"{item.state}, {item.reason}") for item in recap.failed.items],
@@ -45,6 +45,12 @@ def run(args: argparse.Namespace) -> None:
                 "promises": [promise_json(world, promise) for promise in open_promises(world)],
             }
         )
+
+
+def _need(need: Need) -> dict[str, object]:
+    """A change has the same `evidence` here as when it has landed, so its lines of text go under `facts`."""
+    of_a_change = {"evidence": need.change.data, "files": need.change.files} if need.change else {}
+    return need.as_json() | {"facts": need.evidence} | of_a_change
 
 
 def _landed(item: RecapItem) -> dict[str, object]:

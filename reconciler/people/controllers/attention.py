@@ -87,9 +87,7 @@ class Need(Value, frozen=True, kw_only=True):
 
     def as_json(self) -> dict[str, object]:
         shown = ("id", "kind", "title", "state", "reason", "evidence", "action", "actions")
-        facts: dict[str, object] = {name: getattr(self, name) for name in shown}
-        # `evidence` has long been a list of lines here, so the change's own stands under another name.
-        return facts | ({"change_evidence": self.change.data, "files": self.change.files} if self.change else {})
+        return {name: getattr(self, name) for name in shown}
 
 
 def needs_you(world: World) -> list[Need]:
