@@ -28,14 +28,15 @@ from tests.support.workspace import eventually, is_alive
 )
 def test_tiered_names_its_rule(path, figures, rule):
     rules = msgspec.convert(Tiered(also_protected=["db/"]).model_dump(), TieredRules)
-    comparison = Comparison(tree="", diffstat=Diffstat(**figures), protected=risk.first_protected(rules, [path]))
-    clearance = clearance_of("tiered", rules, comparison, is_checked=True)
+    protected = risk.first_protected(rules, [path])
+    comparison = Comparison(tree="", diffstat=Diffstat(**figures), protected=protected, may_hold_a_test=True)
+    clearance = clearance_of("tiered", rules, comparison, is_checked=True, is_revert=False)
     assert clearance.asks == bool(rule)
     assert (f"rule {rule}:" if rule else "within every limit") in clearance.rule
 
 
 def test_tiered_lands_a_small_change_and_asks_about_a_deletion(project, ws):
-    ws.configure(repository={"verify": [["true"]]})
+    ws.configure(repository={"verify": [["true"]], "tiered": {"min_evidence": "passing"}})
     assert project.run("echo x >> src/a.txt", "tiered", "small")["state"] == "done"
     task = project.run("rm src/b.txt", "tiered")
     assert task["state"] == "awaiting_approval"

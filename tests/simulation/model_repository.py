@@ -6,8 +6,9 @@ It keeps its own account of what was granted, and of the terms that each task wa
 from collections import Counter
 
 from reconciler.checks.model.baseline import BaselineChecked, CheckBaseline
-from reconciler.checks.model.evidence import CheckRun, Comparison, Diffstat, Violation
+from reconciler.checks.model.evidence import CheckRun, Comparison, Diffstat, Finding, TestEvidence, Violation
 from reconciler.checks.model.jobs import Checked, Probe, ProbedFirst, ProbeFirst, Verify
+from reconciler.checks.model.test_results import TestProof
 from reconciler.config.values import replace
 from reconciler.core.reason import Cause
 from reconciler.merge.model.change import Blocker, OnBranch
@@ -30,6 +31,8 @@ from reconciler.merge.model.jobs import (
 )
 from reconciler.tasks.model.effects import Gather, Gathered, Prepare, Prepared
 from reconciler.tasks.model.report import Failure
+
+_LEFTOVER = Finding(rule="leftover", text="is a backup", mendable=True)
 
 
 class ModelRepository:
@@ -108,11 +111,13 @@ class ModelRepository:
             violations = (Violation(path="ops/cron", rule="paths"),)
             return Comparison(tree=tree, diffstat=Diffstat(files=1), violations=violations), None
         policy, large = task.spec.scope.merge_policy, task.attempt % 2 == 1
-        asks = policy == "manual" or (policy == "tiered" and large) or task.id in self.sent_back
+        findings = (_LEFTOVER,) if task.attempt % 3 == 1 and len(task.id) % 2 and not task.reverts else ()
+        asks = policy == "manual" or (policy == "tiered" and bool(large or findings)) or task.id in self.sent_back
         self.granted |= {("scope", tree)} | (set() if asks else {("approval", snapshot)})
         self.trees[commit := f"{tree} for {task.change.approver}"] = tree
         self.authors[commit] = task
-        return Comparison(tree=tree, diffstat=Diffstat(files=99 if large else 1)), commit
+        diffstat = Diffstat(files=99 if large else 1)
+        return Comparison(tree=tree, diffstat=diffstat, findings=findings, may_hold_a_test=True), commit
 
     def _snapshot(self, task, change):
         if self._goes_wrong(0.05) and not task.reverts:
@@ -141,7 +146,10 @@ class ModelRepository:
             return self._check("verify", change.merge_sha, "`test` exited 1")
         covered = (*(change.entry.batch.commits if change.entry.batch else ()), change.merge_sha)
         self.granted |= {("verification", self.trees[commit]) for commit in covered}
-        return self._check("verify", change.merge_sha, None)
+        proven = [commit for commit in covered if not self._goes_wrong(0.3)]
+        self.granted |= {("proof", self.trees[commit]) for commit in proven}
+        tests = {commit: TestEvidence(proof=TestProof() if commit in proven else None) for commit in covered}
+        return replace(self._check("verify", change.merge_sha, None), tests=tests)
 
     def _require_checks(self, task, change):
         tree, snapshot = self.trees[change.merge_sha], self.work_of(task)
@@ -149,6 +157,8 @@ class ModelRepository:
         assert ("scope", tree) in self.granted, f"{task.id} left without a scope check"
         assert not verify or ("verification", tree) in self.granted, f"{task.id} is unverified"
         assert ("approval", snapshot) in self.granted, f"{task.id} is not approved"
+        is_trusted = {("proof", tree), ("person", snapshot)} & self.granted or task.reverts
+        assert task.spec.scope.merge_policy != "tiered" or is_trusted, f"{task.id} landed unasked with no proof"
         judged = {("review", snapshot), ("person", snapshot)} & self.granted
         assert not task.spec.review or judged, f"{task.id} is not reviewed"
 
