@@ -44,7 +44,7 @@ def test_a_stack_lands_all_but_the_bad_change_and_gives_one_that_conflicts_anoth
 
 def test_a_change_that_weakens_a_test_which_its_batch_has_strengthened_still_asks(project):
     project.commit({"tests/n": "true\n\n\n\n\ntrue\n"})
-    _configure(project, "sh -e tests/n", queue={"batch": 4})
+    _configure(project, "sh -e tests/n", queue={"batch": 4}, tiered={"min_evidence": "passing"})
     terms = {"policy": "tiered", "scope": {"paths": ["**"]}}
     strengthens = "touch src/n; sed -i '6s/.*/test ! -e src.bad/' tests/n"
     weakens = "until [ -e $OUT/prompt-a-1 ]; do sleep 0.1; done; sleep 1; touch src.bad; sed -i '1s/.*/exit 0/' tests/n"
