@@ -12,6 +12,7 @@ from tests.benchmarks import (
     backlog,
     beside_peers,
     dashboard,
+    findings,
     landing,
     large_file,
     merge_queue,
@@ -37,6 +38,7 @@ BENCHMARKS = {
         agent_costs.prompt_hook,
         agent_costs.metering,
         strict_sandbox.strict,
+        findings.findings,
         # Last, since they make or delete so many files.
         merge_queue.merge_queue,
         merge_queue.long_queue,

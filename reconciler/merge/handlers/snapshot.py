@@ -6,6 +6,7 @@ from contextlib import closing
 from itertools import islice
 
 from reconciler.checks.handlers.file_kinds import is_documentation
+from reconciler.checks.handlers.findings.reading import findings_about
 from reconciler.checks.model.evidence import Comparison, Violation
 from reconciler.config.guards.globs import first_match
 from reconciler.config.guards.text import one_line, revealed
@@ -89,6 +90,7 @@ def _compare(context: Context, repository: Repository, work: Work, old: str, new
     return Comparison(
         tree=new.tree,
         diffstat=diffstat,
+        findings=findings_about(repository, work, old, new.tree, tests),
         files=tuple(one_line(revealed(path)) for path in paths[:_FILES_NAMED]),
         may_hold_a_test=bool(tests or (added and work.has_own_verify)),
         needs_no_proof=all(path in tests or is_documentation(path) for path in paths),
