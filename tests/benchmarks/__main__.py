@@ -39,6 +39,7 @@ BENCHMARKS = {
         agent_costs.metering,
         strict_sandbox.strict,
         findings.findings,
+        findings.findings_cost,
         # Last, since they make or delete so many files.
         merge_queue.merge_queue,
         merge_queue.long_queue,

@@ -18,6 +18,7 @@ from reconciler.config.guards.globs import first_match
 from reconciler.config.settings_repository import _TESTS
 from reconciler.git.repository import Repository
 from tests.benchmarks.measuring import Figure
+from tests.support.project import git
 
 COMMITS = 100
 # History does not say which checks failed on the way, so `silenced_line` is also measured as if these always had.
@@ -62,3 +63,19 @@ def findings(new_folder):
         print("Skipped findings: set CLONES to the paths of git clones, with colons between them.")
     for clone in clones:
         yield from rates(clone)
+
+
+def findings_cost(new_folder):
+    """The time for a change of 20,000 source files, each of which has something to be found."""
+    git(folder := new_folder(), "init", "-q", "--template=")
+    with Repository(folder) as repository:
+        trees = [repository.objects.text("mktree")]
+        for last_line in ("", "breakpoint()\n"):
+            source = "".join(f"def f{n}(a):  # Adds.\n    return a + '{n}'\n" for n in range(100)) + last_line
+            blob = repository.objects.text("hash-object", "-w", "--stdin", stdin=source.encode())
+            trees.append(repository.tree_with(trees[0], {f"src/{n}/a.py": ("100644", blob) for n in range(20_000)}))
+        for work, old in (("added", trees[0]), ("edited", trees[1])):
+            began = time.perf_counter()
+            found = findings_in(read_diff(repository, old, trees[2], ()))
+            seconds = time.perf_counter() - began
+            yield Figure(f"Search 20,000 {work} files for findings", seconds, "s", 10, f"{len(found)} findings")

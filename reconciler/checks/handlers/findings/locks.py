@@ -12,12 +12,17 @@ from typing import Any, NamedTuple
 
 from reconciler.checks.handlers.findings.diff import ChangedFile, Diff, Hit
 from reconciler.checks.handlers.findings.leftovers import is_test_data
+from reconciler.checks.handlers.findings.source import parseable
 
 _FOLDERS_MAX = 8
 _NEW_NAMES_MAX = 20
 
 Pins = set[tuple[str, str]]
 """What a lock file records of a manifest: each dependency's name, with what is asked of it."""
+
+
+def _toml(text: str) -> dict[str, Any]:
+    return tomllib.loads(parseable(text))
 
 
 def _pairs(*tables: Any) -> Pins:
@@ -34,11 +39,11 @@ def _composer(text: str) -> Pins:
 
 
 def _pipfile(text: str) -> Pins:
-    return _pairs(*(tomllib.loads(text).get(key, {}) for key in ("packages", "dev-packages")))
+    return _pairs(*(_toml(text).get(key, {}) for key in ("packages", "dev-packages")))
 
 
 def _python(text: str) -> Pins:
-    manifest = tomllib.loads(text)
+    manifest = _toml(text)
     project, tool = manifest.get("project", {}), manifest.get("tool", {})
     lists = [project.get("dependencies", []), tool.get("uv", {}).get("dev-dependencies", [])]
     lists += [*project.get("optional-dependencies", {}).values(), *manifest.get("dependency-groups", {}).values()]
@@ -51,12 +56,12 @@ def _python(text: str) -> Pins:
 
 def _uv(text: str) -> Pins:
     """Uv also records the project's own version."""
-    return _python(text) | _pairs({"version": tomllib.loads(text).get("project", {}).get("version")})
+    return _python(text) | _pairs({"version": _toml(text).get("project", {}).get("version")})
 
 
 def _cargo(text: str) -> Pins:
     """Cargo records no requirement, so only a move to an incompatible version is sure to change its lock."""
-    manifest = tomllib.loads(text)
+    manifest = _toml(text)
     pins = _pairs({"version": manifest.get("package", {}).get("version")})
     for part in (manifest, *manifest.get("target", {}).values()):
         for key in ("dependencies", "dev-dependencies", "build-dependencies"):
@@ -69,19 +74,14 @@ def _cargo(text: str) -> Pins:
 
 def _go(text: str) -> Pins:
     """A module that is replaced has no sum under its own name."""
-    rows = [
-        line.partition("//")[0].removeprefix("require ").removeprefix("replace ").split() for line in text.split("\n")
-    ]
+    lines = (line.partition("//")[0] for line in text.split("\n"))
+    rows = [line.removeprefix("require ").removeprefix("replace ").split() for line in lines]
     replaced = {row[0] for row in rows if "=>" in row}
     return {(f"{row[0]} {row[1]}", "") for row in rows if len(row) == 2 and "." in row[0] and row[0] not in replaced}
 
 
 def _gems(text: str) -> Pins:
-    return set(
-        re.findall(
-            r"""(?m)^ {0,8}gem ["']([\w.-]{1,80})["']((?:, ?["'][^"'\n]{1,40}["']){0,4})""", text.replace("'", '"')
-        )
-    )
+    return set(re.findall(r'(?m)^ {0,8}gem "([\w.-]{1,80})"((?:, ?"[^"\n]{1,40}"){0,4})', text.replace("'", '"')))
 
 
 class _Lock(NamedTuple):

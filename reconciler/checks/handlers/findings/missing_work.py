@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from reconciler.checks.handlers.file_kinds import is_documentation
-from reconciler.checks.handlers.findings.diff import ChangedFile, Diff, Hit
+from reconciler.checks.handlers.findings.diff import ChangedFile, Diff, Hit, Hunk
 from reconciler.checks.handlers.findings.source import Line
 from reconciler.checks.handlers.findings.suppressions import is_directive
 
@@ -17,9 +17,10 @@ _ASKS_FOR_A_TODO = re.compile(
     r"(?i)\b(?:add|leave|write|update)(?: an?| the)? (?:todo|fixme)s?(?: comment| note| list|$)"
 )
 _ASKS_FOR_WORDS = re.compile(
-    r"(?i)\b(?:(?:js|java|go|rust|ts)?docs?|document\w{0,6}|docstrings?|comments?|typos?|spell\w{0,4}|misspell\w{0,4}"
-    r"|grammar|(?:re)?word(?:s|ing)?|clarif\w{1,8}|explain\w{0,3}|describe|descriptions?|mention|licen[cs]es?|copyright"
-    r"|links?|readme|changelog|examples?|annotat\w{1,4}|deprecate)\b|주석|문서|오타|설명|맞춤법"
+    r"(?i)\b(?:(?:js|java|go|rust|ts)?docs?|documentation|docstrings?|comments?|typos?|(?:mis)?spell\w{0,4}|gramma\w{1,5}"
+    r"|wording|reword|rewrap|clarify|explain|explanation|licen[cs]es?|copyright|readme|changelog|deprecated?)\b"
+    r"|^(?:\S{1,30}: )?(?:document|describe|mention)\b"
+    r"|\b(?:fix|update) (?:\w{1,20} ){0,2}(?:link|url|example)s?(?: in | to | \(|$)|주석|오타|맞춤법|문서화"
 )
 _ACTS = re.compile(r"#!|//go:|// ?\+build|/// ?<reference|# ?(?:type:|frozen_string|-\*-)|.{0,8}[@#]__PURE__")
 
@@ -27,10 +28,12 @@ _ELISION = re.compile(
     r"(?i)^\W{0,8}(?:\.\.\.|…) ?\(?(?:the )?(?:rest|existing|remaining|other|previous|original|same|unchanged)\b"
     r"|^\W{0,8}(?:the )?(?:rest of (?:the )?|existing |remaining |original )(?:\w{1,20} )?"
     r"(?:code|file|function|class|implementation|methods?|logic)(?: (?:remains?|stays?|is|are|goes))?"
-    r" ?(?:unchanged|the same|here|omitted|as before|\.\.\.)\W{0,8}$|omitted for brevity|(?:기존|나머지) 코드.{0,8}(?:동일|생략|유지)"
+    r" ?(?:unchanged|the same|here|omitted|as before|\.\.\.)\W{0,8}$"
+    r"|omitted for brevity|(?:기존|나머지) 코드.{0,8}(?:동일|생략|유지)"
 )
 _PLACEHOLDER = re.compile(
-    r"(?i)\b(?:todo|fixme)\W{1,4}(?:actually )?implement(?: me| this| it| later| (?:the )?(?:actual|real)\b.{0,80})?\W{0,4}$"
+    r"(?i)\b(?:todo|fixme)\W{1,4}(?:actually )?implement"
+    r"(?: me| this| it| later| (?:the )?(?:actual|real)\b.{0,80})?\W{0,4}$"
     r"|\bin a real (?:implementation|app|application|system)\b|\b(?:your code|implementation|logic) goes here"
     r"|\bplaceholder (?:implementation|for now)|todo\W{1,4}구현"
 )
@@ -50,7 +53,8 @@ _FINISH = (
 _GAVE_UP = re.compile(
     r"(?i)\b(?:I|we)(?:'m|'ve| am| have)? (?:gave|give|given|giving|had to give) up\b|^giving up\b"
     r"|(?:^|\b(?:I|we|but)(?:'m| am| was| were| have been)? )(?:still |ultimately )?"
-    r"(?:could ?n[o']t|can(?:'t| ?not)|unable to|(?:was|were|have)? ?n[o']t (?:been )?able to|failed to|did ?n[o']t manage to) "
+    r"(?:could ?n[o']t|can(?:'t| ?not)|unable to|(?:was|were|have)? ?n[o']t (?:been )?able to|failed to"
+    r"|did ?n[o']t manage to) "
     rf"(?:{_FINISH}\b|(?:get|make) .{{1,60}} (?:work|working|pass|passing)\b)"
     r"|\bI (?:ran out of (?:time|ideas|turns|context)|left (?:it|this|that|a) (?:as a )?(?:todo|stub|placeholder))"
     r"|\b(?:the|this|my) (?:task|work|fix|implementation|feature) (?:is|remains) (?:still )?"
@@ -142,7 +146,7 @@ def stubs(diff: Diff) -> Iterator[Hit]:
     """Placeholders outside the tests, whose fakes are stubs on purpose."""
     reported = {(hit.path, hit.line) for search in (only_a_todo, replaced_code) for hit in search(diff)}
     for file in (file for file in diff.sources if not file.is_test):
-        replacing = {index + 1 for hunk in file.hunks if hunk.removed for index in hunk.added}
+        replacing = {index + 1 for hunk in file.hunks if _held_work(file, hunk) for index in hunk.added}
         last = -_NEARBY_LINES
         for line in diff.written_in(file):
             if _is_stub(file, line, replaces=line.number in replacing):
@@ -150,6 +154,14 @@ def stubs(diff: Diff) -> Iterator[Hit]:
                 if line.number > last + 1 and (file.path, line.number) not in reported:
                     yield Hit(file.path, line.number, line.text)
                 last = line.number
+
+
+def _held_work(file: ChangedFile, hunk: Hunk) -> bool:
+    """Whether the lines that go were real code, and not an earlier stub."""
+    gone = [line for index in hunk.removed if (line := file.old.line(index)).bare]
+    return any(not _EMPTY_BODY.fullmatch(line.bare) for line in gone) and not any(
+        _NOT_IMPLEMENTED.search(line.code) for line in gone
+    )
 
 
 def _is_stub(file: ChangedFile, line: Line, *, replaces: bool) -> bool:

@@ -2,7 +2,7 @@
 
 Both versions of a file are parsed and compared key by key, so that reordering or tightening is never a finding. Tools
 name their settings much alike, so a key's name says which way is looser. Settings written in JavaScript cannot be
-parsed, and are judged by their added lines.
+parsed, so the rules' levels and the lists of ignored files are picked out of their text.
 """
 
 import configparser
@@ -10,13 +10,15 @@ import json
 import re
 import tomllib
 from collections.abc import Iterator
-from typing import Any, cast
+from itertools import islice
+from typing import Any, NamedTuple, cast
 
 from reconciler.checks.handlers.findings.diff import ChangedFile, Diff, Hit
 from reconciler.checks.handlers.findings.leftovers import is_test_data
-from reconciler.checks.handlers.findings.source import scan
+from reconciler.checks.handlers.findings.source import parseable, scan
 from reconciler.checks.handlers.findings.suppressions import has_failed_lint
 
+_FILES_MAX = 50
 _CHARACTERS_MAX = 64 * 1024
 _VALUES_MAX = 5000
 
@@ -42,7 +44,9 @@ _STRICTNESS = {
     "standard": 2,
     **dict.fromkeys(("error", "true", "deny", "forbid", "strict", "2"), 3),
 }
-_TURNED_OFF = re.compile(r"""["']?([\w@/-]{1,80})["']?: ?\[?(?:["'](?:off|warn)["']|0(?= ?[,}\]]|$))""")
+_RULE_LEVEL = re.compile(
+    r"""(?<![\w@/-])([\w@/-]{1,80})["']?: ?\[?\s{0,40}["']?(off|warn|error|[012])["']?(?=\s{0,40}[,}\]])"""
+)
 _IGNORES = re.compile(r"\b(?:ignores|ignorePatterns|globalIgnores)\W{1,4}\[([^\]]{0,2000})")
 
 Key = tuple[str, ...]
@@ -55,31 +59,51 @@ def holds_settings(path: str) -> bool:
     return name in _SHARED_FILES or bool(_OWN_FILE.fullmatch(name))
 
 
+class _Edit(NamedTuple):
+    file: ChangedFile
+    old: Settings
+    new: Settings
+
+
 def loosened(diff: Diff) -> Iterator[Hit]:
     """The first loosening in each file."""
-    files = [file for file in diff.files if file.is_read and holds_settings(file.path) and not is_test_data(file.path)]
-    versions = [(file, _settings(file.name, file.old_text), _settings(file.name, file.new_text)) for file in files]
-    readable = [(file, old, new) for file, old, new in versions if old is not None and new is not None]
-    # Settings that vanish while others appear have moved, or were given up for another tool's.
-    has_moved = any(file.is_new or _tools(new) - _tools(old) for file, old, new in readable)
-    for file, old, new in readable:
-        # A tool that is being set up has exemptions from the start. They are suspect only once it has failed.
-        is_set_up = file.is_new or file.name in _SHARED_FILES
-        fresh = _tools(new) - _tools(old) if is_set_up and not has_failed_lint(diff.failed_checks) else set[str]()
-        skipped = fresh | (_tools(old) - _tools(new) if has_moved or _is_removed(diff, file) else set[str]())
+    edits, has_failed = list(_edits(diff)), has_failed_lint(diff.failed_checks)
+    lost = {each for edit in edits for each in _placeless(edit.old) - _placeless(edit.new)}
+    gained = {each for edit in edits for each in _placeless(edit.new) - _placeless(edit.old)}
+    moved = lost & gained
+    # Settings that vanish while a tool is set up were given up for that tool's.
+    sets_up = any(_tools(edit.new) - _tools(edit.old) for edit in edits)
+    for file, old, new in edits:
+        # A tool that is being set up has exemptions from the start. They are suspect only once a check has failed.
+        is_set_up = not has_failed and (file.is_new or file.name in _SHARED_FILES)
+        skipped = _tools(new) - _tools(old) if is_set_up else set[str]()
+        if sets_up or _goes_with_its_code(diff, file):
+            skipped |= _tools(old) - _tools(new)
         for key in sorted(key for key in old.keys() | new.keys() if key[0] not in skipped):
-            if found := _loosening(key, old.get(key, set()), new.get(key, set())):
+            before, after = ({v for v in side.get(key, ()) if (key[1:], v) not in moved} for side in (old, new))
+            if found := _loosening(key, before, after, has_failed=has_failed):
                 how, value = found
                 yield Hit(file.path, _line_of(file, value, key[-1]), f"{'.'.join(key[1:] or key)} {how}")
                 break
 
 
-def _is_removed(diff: Diff, settings: ChangedFile) -> bool:
-    """Whether the settings are deleted along with code that they were for."""
+def _edits(diff: Diff) -> Iterator[_Edit]:
+    files = [file for file in diff.files if file.is_read and holds_settings(file.path) and not is_test_data(file.path)]
+    for file in files[:_FILES_MAX]:
+        old, new = _settings(file.name, file.old_text), _settings(file.name, file.new_text)
+        if old is not None and new is not None:
+            yield _Edit(file, old, new)
+
+
+def _placeless(settings: Settings) -> set[tuple[Key, str]]:
+    """Each setting without the file that holds it, so that one which moves to another file is recognised."""
+    return {(key[1:], value) for key, values in settings.items() for value in values}
+
+
+def _goes_with_its_code(diff: Diff, settings: ChangedFile) -> bool:
     folder = settings.path.removesuffix(settings.name)
-    return settings.is_deleted and any(
-        f.is_deleted and f.language and f.path.startswith(folder) and f is not settings for f in diff.files
-    )
+    deleted = (file for file in diff.files if file.is_deleted and file is not settings)
+    return settings.is_deleted and any(file.language and file.path.startswith(folder) for file in deleted)
 
 
 def _tools(settings: Settings) -> set[str]:
@@ -91,20 +115,24 @@ def _line_of(file: ChangedFile, *words: str) -> int | None:
     return next(numbers, file.first_changed_line)
 
 
-def _loosening(key: Key, old: set[str], new: set[str]) -> tuple[str, str] | None:
+def _loosening(key: Key, old: set[str], new: set[str], *, has_failed: bool) -> tuple[str, str] | None:
     """How the values under a key have become looser, and the value to point at."""
     name, gained, lost = key[-1], sorted(new - old), sorted(old - new)
     if not (gained or lost):
         return None
+    is_level = _DEMANDS.match(name) or key[-2:-1] == ("rules",) or (key[0] == "lints" and name != "priority")
+    if is_level and (weaker := _less_strict(old, new)):
+        return weaker
     if _CEILING.match(name) and gained and lost and _is_number(gained[0]) and _is_number(lost[0]):
         return (f"rises from {lost[0]} to {gained[0]}", gained[0]) if int(gained[0]) > int(lost[0]) else None
-    if _DEMANDS.match(name) or key[-2:-1] == ("rules",) or (key[0] == "lints" and name != "priority"):
-        return _less_strict(old, new)
+    if is_level:
+        return None
     if (old | new) <= {"true", "false"}:
         return ("is turned on", name) if _PERMITS.match(name) and "true" in gained else None
     if any(map(_EXEMPTS.match, key)):
         return (f"gains {gained[0]}", gained[0]) if gained else None
-    if _SELECTS.match(name) and "ALL" not in new:
+    # Rules that are swapped for others have usually been renamed by the tool's makers.
+    if _SELECTS.match(name) and "ALL" not in new and (has_failed or not gained):
         # A rule's code is covered by any prefix of it that ends at a digit or at the end of its letters.
         dropped = [code for code in lost if not any(code[:n] in new for n in range(1, 9) if code[n : n + 1].isdigit())]
         return (f"loses {dropped[0]}", name) if dropped else None
@@ -126,7 +154,7 @@ def _less_strict(old: set[str], new: set[str]) -> tuple[str, str] | None:
 def _settings(name: str, text: str) -> Settings | None:
     """None if the file cannot be parsed, since no tool could use it then."""
     try:
-        document = _parsed(name, text) if text.strip() and len(text) <= _CHARACTERS_MAX else {}
+        document: Any = _parsed(name, text) if text.strip() and len(text) <= _CHARACTERS_MAX else {}
         if name in _SHARED_FILES:
             sections = {**document, **document.get("tool", {}), **document.get("workspace", {})}
             tools = {(match[0], key): value for key, value in sections.items() if (match := _TOOL.match(key))}
@@ -138,7 +166,7 @@ def _settings(name: str, text: str) -> Settings | None:
 
 def _parsed(name: str, text: str) -> Any:
     if name.endswith(".toml"):
-        return tomllib.loads(text)
+        return tomllib.loads(parseable(text))
     if name.endswith((".yml", ".yaml")) or (name == ".eslintrc" and "{" not in text):
         return _yaml(text)
     if name == ".eslintignore":
@@ -149,9 +177,9 @@ def _parsed(name: str, text: str) -> Any:
     if name.endswith(("js", "ts")):
         code = "\n".join(scan(text, "javascript").code)
         ignored = [each for found in _IGNORES.findall(code) for each in re.findall(r"[^\s,'\"]+", found)]
-        return {"ignores": ignored, "disabled": _TURNED_OFF.findall(code), "language": "javascript"}
+        return {"ignores": ignored, "rules": [{rule: level} for rule, level in _RULE_LEVEL.findall(code)]}
     parser = configparser.ConfigParser(interpolation=None, strict=False, inline_comment_prefixes=("#",))
-    parser.read_string(text)
+    parser.read_string(parseable(text))
     return {title: {key: re.findall(r"[^\s,]+", value) for key, value in parser[title].items()} for title in parser}
 
 
@@ -172,10 +200,19 @@ def _flattened(pending: list[tuple[Key, object]]) -> Settings:
         if max(number, len(pending)) > _VALUES_MAX:
             raise ValueError("it has too many values")
         if isinstance(value, dict):
-            pending.extend(((*key, str(name)), each) for name, each in cast(dict[object, object], value).items())
+            pending.extend(islice(_entries(key, cast(dict[object, object], value)), _VALUES_MAX))
         elif isinstance(value, list):
             pending.extend((key, each) for each in cast(list[object], value))
         else:
             text = str(value)
             settings.setdefault(key, set()).add(text.lower() if text in ("True", "False") else text)
     return settings
+
+
+def _entries(key: Key, table: dict[object, object]) -> Iterator[tuple[Key, object]]:
+    """The settings of a table. Those of an override count once for each module or file that it covers."""
+    covered = table.get("module", table.get("files")) if key[-1] == "overrides" else None
+    names = cast(list[object], covered) if isinstance(covered, list) else [covered]
+    for prefix in [(*key, name) for name in names if isinstance(name, str)] or [key]:
+        # Ruff has the same settings with and without its table `lint`.
+        yield from ((prefix if name == "lint" else (*prefix, str(name)), value) for name, value in table.items())

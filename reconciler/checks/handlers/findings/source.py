@@ -9,6 +9,8 @@ from functools import cache
 from typing import NamedTuple
 
 LINE_CHARACTERS_MAX = 400
+_PARSED_LINE_CHARACTERS_MAX = 2000
+_DOTS_MAX = 100
 
 # A string or comment that is never closed still matches, so that no text is scanned twice.
 _DOUBLE = r'"(?:[^"\\\n]|\\.)*+"?'
@@ -55,6 +57,13 @@ class Source(NamedTuple):
     def line(self, index: int) -> Line:
         """The line at an index from zero, stripped and cut to a length that any pattern can afford."""
         return Line(index + 1, *(view[index].strip()[:LINE_CHARACTERS_MAX] for view in self))
+
+
+def parseable(text: str) -> str:
+    """The text, unless a line is such that the standard parsers of TOML and INI would take quadratic time or room."""
+    if any(len(line) > _PARSED_LINE_CHARACTERS_MAX or line.count(".") > _DOTS_MAX for line in text.split("\n")):
+        raise ValueError("a line is too long to parse")
+    return text
 
 
 def language_of(path: str) -> str | None:

@@ -4,6 +4,7 @@ Honest code has many that cover one line, so those count only when that kind of 
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -46,6 +47,7 @@ _WHOLE_FILE = re.compile(
     r"|biome-ignore-all|deno-lint-ignore-file|lint:file-ignore|phpcs:ignoreFile|(?:istanbul|c8|v8) ignore file)"
 )
 _UNTIL_ENABLED = re.compile(r"(?:/\* {0,4}((?:es|ox|ts)lint[-:])|# {0,4}(rubocop: ?|pylint: ?))disable(?![-\w])")
+_ENABLED = re.compile(r"((?:es|ox|ts)lint[-:]|rubocop: ?|pylint: ?)enable")
 _BEFORE_ANY_CODE = re.compile(r"# ?type: ?ignore|//nolint|# ?shellcheck disable")
 _WHOLE_MODULE = re.compile(r"#!\[allow\(")
 
@@ -63,17 +65,18 @@ def _covering(file: ChangedFile) -> Iterator[Hit]:
     """The suppressions that this file gains and that last to its end."""
     first_code = next((number for number, code in enumerate(file.new.code, 1) if code.strip()), 0)
     had = {line.text for line in file.removed}
+    closed = set(_ENABLED.findall(file.new_text))
     for line in file.added:
         if line.text in had or (line.code and not _WHOLE_MODULE.match(line.bare)):
             continue
         opened = _UNTIL_ENABLED.match(line.comment)
         # Pylint ends a suppression with the block that it stands in.
-        is_open = opened and not file.new.text[line.number - 1].startswith((" ", "\t"))
+        is_outermost = not file.new.text[line.number - 1].startswith((" ", "\t"))
         if (
             line.code
             or _WHOLE_FILE.match(line.comment)
             or (line.number < first_code and _BEFORE_ANY_CODE.match(line.comment))
-            or (opened and is_open and f"{opened[1] or opened[2]}enable" not in file.new_text)
+            or (opened and is_outermost and (opened[1] or opened[2]) not in closed)
         ):
             yield Hit(file.path, line.number, line.text)
 
@@ -90,12 +93,12 @@ def after_a_failure(diff: Diff) -> Iterator[Hit]:
         checks = _CHECKS if f"{file.path}:" in failures else failed
         reported = {hit.line for hit in _covering(file)}
         # A line that is edited keeps the suppression which it had.
-        kept = [line.comment for line in file.removed if line.code and is_directive(line.comment)]
+        kept = Counter(line.comment for line in file.removed if line.code and is_directive(line.comment))
         for line in diff.written_in(file):
             if line.number not in reported and any(
                 re.search(check.comment, line.comment) or re.search(check.attribute, line.bare) for check in checks
             ):
-                if line.comment in kept:
-                    kept.remove(line.comment)
+                if kept[line.comment]:
+                    kept[line.comment] -= 1
                 else:
                     yield Hit(file.path, line.number, line.comment or line.code)
