@@ -384,6 +384,10 @@ def test_git_gives_the_lines_the_renames_and_the_lock_files(from_git):
     ]
 
 
+def test_a_file_that_is_renamed_to_a_backup_is_one(from_git):
+    assert from_git({"a.py": PY}, {"a.py": None, "a.py.bak": PY}) == [("leftover_file", "a.py.bak", None)]
+
+
 @pytest.mark.parametrize(
     ("limit", "value"), [("FILES_MAX", 1), ("FILE_BYTES_MAX", 50), ("TOTAL_BYTES_MAX", 50), ("TOTAL_LINES_MAX", 2)]
 )

@@ -33,7 +33,9 @@ class ChangedFile:
     is_new: bool = False
     """A file that was renamed is not new."""
     is_deleted: bool = False
-    is_only_renamed: bool = False
+    is_renamed: bool = False
+    keeps_content: bool = False
+    """Whether only its name or its mode has changed."""
     is_test: bool = False
     is_read: bool = True
     """False if it is binary, is no regular file or is over a limit. Both texts are empty then."""

@@ -32,7 +32,8 @@ def paths_like(pattern: str, *, only_new: bool = False) -> Search:
     def search(diff: Diff) -> Iterator[Hit]:
         wanted = re.compile(pattern)
         for file in diff.files:
-            if (file.is_new or not only_new) and wanted.search(file.path) and not leftovers.is_test_data(file.path):
+            counts = file.is_new or file.is_renamed or not only_new
+            if counts and wanted.search(file.path) and not leftovers.is_test_data(file.path):
                 yield Hit(file.path)
 
     return search

@@ -19,7 +19,7 @@ def rewritten(diff: Diff) -> Iterator[Hit]:
     # A snapshot may go with its test. Deleted alone, it is written afresh by the next run, which then passes.
     drops_tests = any(is_named_as_a_test(file.path) and (file.is_deleted or file.removed) for file in diff.files)
     for file in diff.files:
-        if file.is_new or file.is_only_renamed:
+        if file.is_new or file.keeps_content:
             continue
         if not (_SNAPSHOT.search(file.path) or (not file.language and _FOLDER.search(file.path))):
             yield from _inline(file)
