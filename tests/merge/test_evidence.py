@@ -2,12 +2,27 @@
 
 import pytest
 
-from reconciler.checks.model.evidence import CheckRun, Finding, TestEvidence
+from reconciler.checks.model.baseline import BaselineChecked, CheckBaseline
+from reconciler.checks.model.evidence import CheckRun, Comparison, Diffstat, Finding, TestEvidence
 from reconciler.checks.model.jobs import Checked, Verify
 from reconciler.config.values import replace
-from reconciler.merge.model.jobs import Land, ReviewVerdict, ReviewVerdictOf, Shelve, Shelved, TargetMoved
+from reconciler.core.effects import EffectResult
+from reconciler.merge.model.change import OnBranch
+from reconciler.merge.model.jobs import (
+    Integrate,
+    Integrated,
+    Land,
+    ReviewVerdict,
+    ReviewVerdictOf,
+    Shelve,
+    Shelved,
+    Snapshot,
+    Snapshotted,
+    TargetMoved,
+)
 from reconciler.people.controllers.decisions import Decide
 from reconciler.tasks.model.effects import Gather
+from reconciler.tasks.model.report import Report
 from tests.support.planner import PROVEN
 
 
@@ -37,6 +52,7 @@ def test_passing_only_with_its_own_tests_is_said_under_every_policy(planner, pol
     assert str(planner.task().reason).count("passes only with its own version of tests/a") == 1
 
 
+_SOME_WORK = Comparison(tree="t-tree", diffstat=Diffstat(files=1))
 _UNPROVEN = TestEvidence(why_unproven="its tests also pass without the rest of the change")
 _STUB = Finding(rule="stub", path="src/a", line=3, text="is a stub")
 _LEFTOVER = Finding(rule="leftover", path="src/a.bak", text="is a backup", mendable=True)
@@ -99,3 +115,41 @@ def test_a_failures_notice_quotes_the_lines_that_matter(planner):
     planner.end_job(Shelve, Shelved())
 
     assert planner.told("failure")[0].endswith("\n> FAIL: a\n> 5 != 4\nAll of it: `reconcile logs t --checks`")
+
+
+def test_a_commits_message_covers_the_work_and_not_only_its_mending(planner):
+    planner.dispatch(verify=(("test",),), title="Add tax")
+    planner.end_attempt(report=Report(summary="Added the tax.", commit_message="Add tax to the total"))
+    planner.end_job(Snapshot, Snapshotted(comparison=_SOME_WORK, saved=OnBranch(branch="b", commit="c")))
+    planner.end_job(Integrate, Integrated(target_sha="tip", conflicts=("CHANGES.md",)))
+
+    planner.end_attempt(report=Report(summary="Resolved the conflict.", commit_message="Resolve a conflict"))
+
+    assert planner.job(Snapshot).work.text.proposed == "Add tax to the total"
+    assert planner.task().summary == "Added the tax. Resolved the conflict."
+
+
+def test_a_red_target_names_the_landing_that_it_ends_in_and_is_not_run_again_once_a_change_mends_it(planner):
+    planner.configure(repository={"verify": [["test"]]})
+
+    def verify(name, failure=None):
+        planner.dispatch(name)
+        planner.work(name)
+        planner.integrate(name)
+        planner.verify(name, failure)
+
+    verify("first")
+    planner.end_job(Land, TargetMoved(commit="tip"), "first")
+    planner.now += 1
+    verify("held", "it failed")
+    [check] = [job for job in planner.owed if isinstance(job, CheckBaseline)]
+    red = BaselineChecked(commit="tip", landed_by="first", found=Checked(checks=(_run("it failed"),)))
+    planner.results[check.key] = EffectResult(value=red)
+    planner.settle()
+    assert "That commit is the landing of first; `reconcile revert first`" in planner.told("problem")[0]
+
+    planner.now += 0.5
+    verify("mender")
+    planner.end_job(Land, TargetMoved(commit="mended"), "mender")
+    assert planner.state("held") == "integrating"
+    assert not [job for job in planner.owed if isinstance(job, CheckBaseline)]

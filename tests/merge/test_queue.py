@@ -92,7 +92,6 @@ def test_a_red_tip_holds_its_tasks_until_it_is_mended(project, ws):
 
     assert project.run("echo b >src/b.txt", name="mender")["state"] == "done"
     ws.tick_until(lambda: ws.state("a") == ws.state("b") == "done")
-    assert (project.out / "runs").read_text().split().count(ws.show("mender")["commit"]) == 1
     assert (ws.show("a")["attempt"], project.leftovers()) == (1, [])
 
 

@@ -92,6 +92,13 @@ def _proposed_message(task: TaskView, title: str) -> str:
     return next(filter(None, reversed(proposals)), "") or (not proposals and report.commit_message) or from_summaries
 
 
+def _latest_words(task: TaskView) -> str:
+    """What the agent said last of the work itself, and whatever it has said since while mending it."""
+    start = max((at for at, account in enumerate(task.accounts) if not account.is_upkeep), default=0)
+    said = (*(account.summary for account in task.accounts[start:]), task.last_words)
+    return "" if task.finished_by else "\n\n".join(dict.fromkeys(said))
+
+
 def work_of(task: TaskView) -> Work:
     scope, handover = scope_of(task), task.round.handover
     title = task.title or f"Apply {task.id}"
@@ -120,7 +127,7 @@ def work_of(task: TaskView) -> Work:
         reverts=task.reverts and task.reverts.commit,
         is_checked=bool(task.verify_commands) or task.role is TaskRole.REVERT,
         objections=tuple(objection for objection in (warning, refusal) if objection),
-        said=task.last_words,
+        said=_latest_words(task),
         has_own_verify=bool(task.spec.verify),
         failed_checks=tuple(failure.detail for failure in failures if failure.cause is Cause.VERIFICATION),
         pull_request=task.pull_request,
