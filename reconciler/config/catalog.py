@@ -66,7 +66,7 @@ def pipeline_paths(root: Path) -> list[Path]:
 
 
 def refuse_shared_ids(files: list[PipelineFile]) -> list[PipelineFile]:
-    """Of files that claim one id, the one that is named after it keeps it, or else the first valid one."""
+    """Refuse files that claim one id, but for the one that is named after it, or else the first valid one."""
     owners: dict[str, PipelineFile] = {}
     for file in sorted(files, key=lambda file: (Path(file.file).stem != file.id, not file.valid)):
         owners.setdefault(file.id, file)

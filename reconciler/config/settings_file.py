@@ -186,7 +186,7 @@ class SettingsFile(Model):
     teams: Annotated[dict[Name, Team], Field(min_length=1)]
     repository: Repository = Field(default_factory=Repository.model_construct)
     timezone: Zone = "UTC"
-    """Of schedules and the budget day."""
+    """The time zone of schedules and the budget day."""
     limits: Limits = Field(default_factory=Limits.model_construct)
     watchdog: Watchdog = Field(default_factory=Watchdog.model_construct)
     approvers: Many[Text] = []

@@ -114,9 +114,9 @@ class Repository(Model):
     """Adds to test_paths."""
     tests: Tests = Field(default_factory=Tests.model_construct)
     prove: bool = False
-    """For tasks that do not say: send a change back to its agent until a test of its own proves it."""
+    """Send a change back to its agent until a test of its own proves it, unless its task says otherwise."""
     review: ReviewTerms | None = None
-    """For tasks that name none: a second agent judges each change before it lands."""
+    """A second agent judges each change before it lands, unless its task says otherwise."""
     reuse_setup: bool = True
     """Copy what `setup` has left into another checkout of the same tree, or of one with the same `setup_inputs`."""
     setup_inputs: Listed[Glob] = []

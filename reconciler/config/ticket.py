@@ -144,7 +144,7 @@ class Ticket:
         return self._text(*_STATUS_KEYS) or self._status_under_the_title()
 
     def _status_under_the_title(self) -> str:
-        """Of a line such as `**Status**: Done`. Further down, it may be what a bug report has seen."""
+        """The status in a line such as `**Status**: Done`. Further down, it may be what a bug report has seen."""
         for number, line in enumerate(prose_lines(self.body[:10_000])):
             label, colon, value = line.partition(":")
             if colon and _letters(label) in _STATUS_KEYS:

@@ -46,7 +46,7 @@ class TriggerTerms(Model):
     event: Annotated[Text, AfterValidator(_short), AfterValidator(_event)] | None = None
     """A glob on marker names, such as "task-*.done"."""
     timezone: Zone | None = None
-    """Of the schedule. Default: the workspace's."""
+    """The time zone of the schedule. Default: the workspace's."""
     catch_up: Choice[Literal["latest", "none"]] = "latest"
     """Whether a schedule that was missed fires once, late, or not at all."""
     overlap: Choice[Literal["skip", "queue"]] | None = None

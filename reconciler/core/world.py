@@ -78,7 +78,7 @@ class World:
         return self._answers[key]
 
     def result(self, key: str) -> EffectResult | None:
-        """Of the effect or job with this key. `jobs.py` is how a job's is read."""
+        """The result of the effect or job with this key. `jobs.py` is how a job's is read."""
         return self.query(ResultOf(key=key))
 
     def find(self, kind: type[R], record_id: str) -> R | None:

@@ -112,7 +112,7 @@ class Archive:
         return {os.fsdecode(name) for number in range(_BUCKETS) for name in lines.findall(self._index(f"{number:02x}"))}
 
     def summaries(self) -> list[Summary]:
-        """Of every run and task, newest first. A server keeps them for as long as the index stays as it is."""
+        """The summary of every run and task, newest first. A server keeps them while the index stays as it is."""
         buckets = [f"{number:02x}" for number in range(_BUCKETS)]
         version = " ".join(signature(f"{self._layout.archive_index}/{bucket}") for bucket in buckets)
         if self._summaries is None or self._summaries[0] != version:

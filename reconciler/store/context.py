@@ -36,7 +36,7 @@ class Context:
         """Within a job, call `refresh` before reading it."""
         self.launcher = Launcher()
         self.results: dict[str, EffectResult] = {}
-        """Of the quick effects that this process has done."""
+        """The results of the quick effects that this process has done."""
         self.memo: dict[Any, Any] = {}
         """Where handlers keep what saves them work. Nothing may depend on it."""
         self.unsynced: set[Path] = set()

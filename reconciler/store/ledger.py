@@ -38,7 +38,7 @@ class Ledger:
     def _forget(self) -> None:
         self.last_commit = 0
         self.format = FORMAT
-        """Of this segment. All lines of one have the same."""
+        """The format of this segment. All lines of one have the same."""
         self.follows_another = False
         self._first_seq = 0
         self._read_to = 0

@@ -31,7 +31,7 @@ class _Sieve:
         self.terms, self.is_settled = terms, is_settled
         self._path, self._suffixes = path, tuple(map(os.fsencode, suffixes))
         self.version = ""
-        """Of the folder, when every name in it was either settled or in `open`. Empty if that is not known."""
+        """The folder's version when every name in it was settled or in `open`. Empty if that is not known."""
         self.open: list[str] = []
         self._settled: NameSet | None = None
         self._unsaved = False

@@ -239,7 +239,7 @@ class Store(MemoryStore):
         )
 
     def summaries(self) -> Iterator[Summary]:
-        """Of every run and task, live or finished, with what moved last first. No pass calls it."""
+        """The summary of every run and task, live or finished, with what moved last first. No pass calls it."""
         in_memory = (*self.records.of(Run), *self.records.of(Task), *self.retired.values())
         newer = [
             summary_of(view_of(record, self.records) if isinstance(record, Task) else record)

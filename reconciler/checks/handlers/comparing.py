@@ -41,7 +41,7 @@ class KeptResults:
                 file.unlink()
 
     def of(self, commit: str, commands: Sequence[Argv]) -> dict[Argv, Results | None]:
-        """For each command whose run on this commit is known: its results, or None if it left no report."""
+        """The results of each command whose run on this commit is known, or None for one that left no report."""
         known: dict[Argv, Results | None] = {}
         for argv in commands:
             with contextlib.suppress(OSError, msgspec.DecodeError):

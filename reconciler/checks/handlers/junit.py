@@ -31,7 +31,7 @@ class TestResult(Value, frozen=True, kw_only=True, array_like=True):
     file: str = ""
     """From the checkout's top, if the runner says."""
     is_a_file: bool = False
-    """It stands for a whole file that could not be loaded, and is no test."""
+    """Whether it stands for a whole file that could not be loaded, and is no test."""
 
     def __str__(self) -> str:
         return one_line(redact(f"{self.group}::{self.name}" if self.group else self.name), _NAME_MAX)

@@ -97,7 +97,7 @@ def installed_elsewhere(argv: Sequence[str], env: Mapping[str, str], folder: Pat
 
 
 def _site_packages(argv: Sequence[str], env: Mapping[str, str], folder: Path) -> Iterator[Path]:
-    """Of each Python that the command may run: one that it names, one in the clone, and the first on PATH."""
+    """The package folders of each Python that the command names, that the clone holds, or that is first on PATH."""
     if tuple(argv[:2]) == ("env", "-C") and argv[3:]:
         folder, argv = folder / argv[2], argv[3:]
     words = [word for argument in argv for word in argument.split()]

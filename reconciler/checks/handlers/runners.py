@@ -109,7 +109,7 @@ class Reports:
 
 @cache
 def _node_version(search_path: str) -> tuple[int, ...]:
-    """Of the operator's Node. It is asked from outside the checkout, so that no program of the change's is run."""
+    """The version of the operator's Node, asked outside the checkout so that no program of the change's is run."""
     with contextlib.suppress(OSError, subprocess.SubprocessError):
         env = os.environ | {"PATH": search_path}
         said = subprocess.run(["node", "--version"], cwd="/", env=env, capture_output=True, text=True, timeout=30)

@@ -66,7 +66,7 @@ def verify_candidate(checker: Checker) -> Checked:
 
 
 def _test_evidence(checker: Checker, base: str, run: CheckerRun, checks: list[CheckRun]) -> dict[str, TestEvidence]:
-    """For each change that the run has passed. The runs that look for a proof are added to `checks`."""
+    """The evidence for each change that has passed. The runs that look for a proof are added to `checks`."""
     spec, after = checker.spec, run.results
     targets = targets_reports(checker, base, run)
     shared = [results for argv, results in run.reports.items() if argv in targets]

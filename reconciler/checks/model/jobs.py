@@ -22,7 +22,7 @@ class Checked(Facts, frozen=True, kw_only=True):
     output: str = ""
     """The end of what that one printed."""
     tests: dict[str, TestEvidence] = {}
-    """For the commit that was checked and each other one of its batch, if the checks have passed."""
+    """The evidence for each commit that the run covers, if the checks have passed."""
     ran_s: float = 0
     blocker: Blocker | None = None
     names_its_task: bool = False
@@ -35,7 +35,7 @@ class CheckEnvironment(Value, frozen=True, kw_only=True):
     target: Target
     sandbox: SandboxSpec
     timeout_s: float
-    """For each command."""
+    """The time limit of each command."""
     setup: tuple[Argv, ...] = ()
     setup_names_task: bool = False
     """Whether `setup` had placeholders, and so differs from one task to the next."""

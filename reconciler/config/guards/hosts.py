@@ -100,7 +100,7 @@ def parse_entry(text: str) -> _Entry:
 
 
 def loopback_ports(hosts: Iterable[str]) -> list[int]:
-    """Of entries such as `localhost:5432`, which is another way to list a port."""
+    """The ports of entries such as `localhost:5432`, which is another way to list a port."""
     named = (split_host(host) for host in hosts if "*" not in host and "/" not in host)
     return [port for host, port in named if port and port >= FIRST_OPEN_PORT and is_loopback(host)]
 

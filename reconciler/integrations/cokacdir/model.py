@@ -18,7 +18,7 @@ class ScheduleHistory(Value, frozen=True, kw_only=True):
     answer: Literal["waiting", "denied", "finished", "foreign", "failed"]
     """`denied` is what both a running schedule and somebody else's get. `failed` is about the query."""
     status: str = ""
-    """Of a finished run: ok, cancelled or error."""
+    """The status of a finished run: ok, cancelled or error."""
     text: str = ""
     """The run's response or error, or why the query failed."""
     ran_s: float = 0

@@ -80,7 +80,7 @@ class Progress(Value, frozen=True, kw_only=True):
     worker: str = ""
     silent_s: float | None = None
     tails: tuple[Tail, Tail] = (Tail(), Tail())
-    """Of the log and of the error log."""
+    """The ends of the log and of the error log."""
     verdict: Checked | None = None
 
 

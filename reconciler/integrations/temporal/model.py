@@ -19,7 +19,7 @@ class TemporalRelay(Job[None], frozen=True, kw_only=True):
 class CheckoutJob(Job[T], frozen=True, kw_only=True):
     remote: str
     name: str
-    """Of the checkout's folder, and of the log."""
+    """The name of the checkout's folder, and of the log."""
 
 
 class Fetch(CheckoutJob[Failure | None], frozen=True, kw_only=True):

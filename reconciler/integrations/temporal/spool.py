@@ -20,7 +20,7 @@ class Copied(Value, frozen=True, kw_only=True):
 
     offset: int = 0
     size: int = 0
-    """Of our file, which differs from the offset once something was missed."""
+    """The size of our file, which differs from the offset once something was missed."""
     gaps: tuple[tuple[int, int], ...] = ()
     """The offset and size before each of the latest gaps."""
 

@@ -50,11 +50,11 @@ class Work(Value, frozen=True, kw_only=True):
     """How the checks of its earlier attempts failed: each command, with the line of its output that says most."""
     pull_request: PullRequestInfo | None = None
     is_handed_over: bool = False
-    """It goes on with no agent, so its files are on this machine."""
+    """Whether it goes on with no agent, so that its files are on this machine."""
     in_own_clone: bool = False
     """Its clone was made for a person."""
     remote_attempts: tuple[str, ...] = ()
-    """For each attempt on a worker that shares no disk with us, the name under which its files travel."""
+    """The names under which files travel, one for each attempt on a worker that shares no disk with us."""
     last_is_remote: bool = False
 
     def clearance(self, comparison: Comparison) -> Clearance:

@@ -29,7 +29,7 @@ class Submission(Struct, Generic[T], frozen=True):
     actor: Actor
     request: Request[T]
     fingerprint: str | None = None
-    """Of what they were shown. Without one, they mean the work as it is now."""
+    """The fingerprint of what they were shown. Without one, they mean the work as it is now."""
     sent_at: float | None = None
     """When a chat message was sent, which may be a day ago. It cannot answer what was asked after that."""
 

@@ -21,7 +21,7 @@ _RETRY_S = 30
 
 
 def raise_alarm(context: Context, kind: str, text: str) -> None:
-    """Of each kind, one an hour reaches each channel. It never raises."""
+    """Send an alarm to each channel, at most one of each kind an hour. It never raises."""
     root, notify = context.layout.root, context.settings.notify
     text = clean(f"Work has stopped in {root}: {text}")
     messages = {

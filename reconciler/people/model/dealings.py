@@ -57,7 +57,7 @@ class Note(Value, frozen=True, kw_only=True):
     at: float
     after_attempt: int
     text_digest: str | None = None
-    """Of a stored text. A rejection needs no words."""
+    """The digest of a stored text. A rejection needs no words."""
     question: Question | None = None
     """What it answers."""
     from_approver: bool = True

@@ -94,4 +94,4 @@ class OpenFailure(Record, frozen=True, kw_only=True):
     failure: Reason
     evidence: tuple[str, ...] = ()
     fingerprint: str
-    """Of that ending. After a retry that fails again, there is another."""
+    """The fingerprint of that ending. After a retry that fails again, there is another."""

@@ -58,7 +58,7 @@ class Update(Value, frozen=True, kw_only=True):
 
 
 class CallOutcome(Value, frozen=True, kw_only=True):
-    """Of a call. One that reached only some of its services is done, and has an error."""
+    """How a call went. One that reached only some of its services is done, and has an error."""
 
     done: bool = False
     error: str | None = None
@@ -173,7 +173,7 @@ class MakeRecap(Job[Recap], frozen=True, kw_only=True):
     since: float
     until: float
     items_max: int | None = None
-    """Of each section."""
+    """The limit for each section."""
 
     def preview(self, outside: Outside) -> Recap:
         return Recap()

@@ -64,7 +64,7 @@ class CheckPlan(Job[PlanChecked], frozen=True, kw_only=True):
     spec: TaskSpec
     max_tasks: int
     tokens_left: int
-    """Of its run's budget."""
+    """What is left of its run's budget."""
     verify: tuple[Argv, ...]
     """The repository's, as its run has frozen them."""
 

@@ -15,7 +15,7 @@ _QUIET_TRUSTED_S = 5
 
 class _Walk(NamedTuple):
     changed_at: float | None
-    """Of the first changed file that it met."""
+    """The time of the first changed file that it met."""
     ended_at: float
 
     def answers(self, since: float, now: float) -> bool:

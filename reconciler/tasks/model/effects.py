@@ -141,7 +141,7 @@ SELF_KEY = "the report vouches for itself with the worker's own key (self_key_us
 class Claim(Value, frozen=True, kw_only=True):
     report: Report
     name: str
-    """Of its file."""
+    """The name of its file."""
     bare: bool = False
     """Whether the claim is a `.done` that says nothing more."""
     fresh: bool = False

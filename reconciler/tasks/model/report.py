@@ -28,7 +28,7 @@ class Report(Value, frozen=True, kw_only=True):
     attempt: int | None = None
     schedule_id: str | None = None
     sha256: str | None = None
-    """Of the file that it was read from."""
+    """The digest of the file that it was read from."""
     malformed: str | None = None
     """Why that file could not be understood."""
 

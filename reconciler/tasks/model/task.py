@@ -42,7 +42,7 @@ class TaskState(StrEnum):
     CHECKING_PLAN = "checking_plan"
     """The task files that its agent has written are being held against its step's ceiling."""
     AWAITING_APPROVAL = "awaiting_approval"
-    """Of its plan. A change that waits for approval has a state of its own."""
+    """Its plan waits for a person. A change that waits for approval has a state of its own."""
     GATHERING = "gathering"
     """Its work is being put into a clone, to go on with no agent."""
     TAKEN = "taken"
@@ -85,9 +85,9 @@ class TaskRole(StrEnum):
 
     AUTHOR = "author"
     REVIEWER = "reviewer"
-    """It judges the change of its `parent`."""
+    """The task judges the change of its `parent`."""
     REVERT = "revert"
-    """It has no agent, and takes back the change that `reverts` names."""
+    """The task has no agent, and takes back the change that `reverts` names."""
 
 
 class RunsAs(Value, frozen=True, kw_only=True):
@@ -188,7 +188,7 @@ class TaskFields(Record, frozen=True, kw_only=True):
     attempts: tuple[Attempt, ...] = ()
     """Those that have ended. A view has the current one too."""
     accounts: tuple[WorkAccount, ...] = ()
-    """Of the attempts whose work is in its change."""
+    """The accounts of the attempts whose work is in its change."""
     checks_as: RunsAs | None = None
     """Set when its work goes through the checks with no new attempt, which would have brought its own copy."""
     change: Change | None = None
