@@ -7,5 +7,7 @@ change's own, by a `BaselineCheck` of the target. `review` follows the task in w
 
 A check is told a `CheckSpec`, and knows nothing of tasks. `handlers/verification.py` decides which runs there are,
 `checker.py` makes one in a fresh checkout, `commands.py` runs one command in the sandbox, and `setup/` prepares the
-checkout.
+checkout. `junit.py` reads each test's result, `comparing.py` holds that against the target's, and `proof.py` looks for
+the test that proves the change. `findings/` searches the diff itself. `mending` gives the agent its one try at what was
+found, and `model/wording.py` puts the evidence into words for every front end.
 """

@@ -1,1 +1,5 @@
-"""The dashboard."""
+"""The dashboard.
+
+`app.py` has the routes, and `access.py` says who may look and who may decide. `pages.py` and `subject_pages.py` gather
+a page's values, which `rendering.py` escapes into `templates/`. Only `decisions.py` changes anything.
+"""

@@ -69,7 +69,8 @@ def test_so_is_one_whose_settings_count_from_the_package(package, key):
 
 
 def test_one_that_counts_from_the_top_lands(package, project):
-    scope, verify = {"paths": ["packages/a/src/**", "ops/**"]}, ["env -C packages/a sh check.sh"]
+    scope = {"paths": ["packages/a/src/**", "ops/**"], "merge_policy": "auto"}
+    verify = ["env -C packages/a sh check.sh"]
     package.cli("dispatch", package.task_file("t", allowed_resources=scope, verify=verify), "--team", "dev", "--wait")
     assert project.read("packages/a/src/x.js").startswith("The task was written in its folder")
 

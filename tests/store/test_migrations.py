@@ -185,6 +185,19 @@ def test_a_job_of_the_earlier_release_that_cannot_read_the_upgraded_state_is_run
     assert (ws.state("t"), ws.json("show", "t")["attempt"]) == ("done", 1)
 
 
+def test_an_open_pull_request_of_the_first_release_is_followed_to_its_merge(ws):
+    earlier, project = Release(1), Project(ws)
+    project.add_remote()
+    ws.configure(repository={"pr_command": ["sh", "-c", f"echo ran >> {project.out}/proposals"]})
+    earlier(ws, "dispatch", project.task_file("t", "echo x > src/t", "pr"), "--team", "dev")
+    eventually(lambda: earlier(ws, "tick") is not None and ws.state("t") == "awaiting_merge")
+
+    git(project.remote, "branch", "--force", "main", "reconcile/t")
+    ws.tick_until(lambda: ws.state("t") == "done")
+
+    assert ws.lines(project.out / "proposals") == ["ran"]
+
+
 def test_a_stack_a_pull_request_a_taken_task_and_a_check_that_is_being_ended_go_on(ws):
     earlier, project = Release(2), Project(ws)
     project.add_remote()

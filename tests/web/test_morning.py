@@ -21,7 +21,7 @@ def in_order(text, *parts):
 def test_the_page_and_the_digest_give_one_report(ws, client):
     project = Project(ws)
     ws.configure(repository={"verify": [["sh", "-c", CHECK]]}, limits={"attempts_per_step": 1})
-    project.run(f"echo x > src/b.txt; {reporting(summary='인사말 추가', cost_usd=0.42)}", "tiered", "good")
+    project.run(f"echo x > src/b.md; {reporting(summary='인사말 추가', cost_usd=0.42)}", "tiered", "good")
     project.run("touch src/bad", "tiered", "broken")
     project.run("echo y > src/b.txt", "manual", "unwanted")
     ws.cli("reject", "unwanted")
@@ -31,7 +31,17 @@ def test_the_page_and_the_digest_give_one_report(ws, client):
     for report in (words(page), ws.cli("digest").out):
         needs = ("Work on broken", "test_won", "ismiss")
         assert in_order(
-            report, *needs, "Landed", "Work on good", "인사말 추가", "verify", "Failed", "broken", "Rejected"
+            report,
+            *needs,
+            "Landed",
+            "Work on good",
+            "passing",
+            "인사말 추가",
+            "src/b.md",
+            "verify",
+            "Failed",
+            "broken",
+            "Rejected",
         )
         assert "$0.42" in report
     assert "1 thing needs you" in words(page)

@@ -1,6 +1,7 @@
 """A request: a command from a person or a program, with who has sent it and who may.
 
-`door.py` applies requests. Each is defined beside the feature that it acts on.
+`door.py` applies requests. Those that decide on or step into existing work are in `decisions.py` and `stepping_in/`.
+Those that bring or retry work are in `tasks/controllers/`.
 """
 
 from enum import Enum, auto

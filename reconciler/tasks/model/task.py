@@ -132,6 +132,7 @@ class Round(Value, frozen=True, kw_only=True):
     relayed: tuple[str, ...] = ()
     """The hints for which its coordinator has been woken before its closeout."""
     not_before: float = 0
+    """The end of the pause after a failure or an outage. A recovery, or a jump of the clock, may bring it forward."""
     feedback: str | None = None
     """The digest of what the next attempt is told about the last."""
     report: Report | None = None
