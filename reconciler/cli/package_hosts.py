@@ -4,13 +4,15 @@ import contextlib
 import json
 import os
 import re
+import shutil
 import subprocess
 import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 from urllib.parse import urlsplit
+from xml.etree import ElementTree
 
 from reconciler.config.guards.hosts import FIRST_OPEN_PORT, address_in, is_public, join_host, split_host
 from reconciler.files import Unreadable, read_text
@@ -24,19 +26,34 @@ _LOCK_BYTES_MAX = 64 * 1024 * 1024
 _LOOK_UP_FOR_S = 3
 _PYPI, _NPM = "https://pypi.org", "https://registry.npmjs.org"
 _COMPANIONS = {
-    "pypi.org": "https://files.pythonhosted.org",
-    "index.crates.io": "https://static.crates.io",
-    "proxy.golang.org": "https://sum.golang.org",
+    "pypi.org": ("files.pythonhosted.org",),
+    "index.crates.io": ("static.crates.io",),
+    "proxy.golang.org": ("sum.golang.org", "storage.googleapis.com"),
+    "rubygems.org": ("index.rubygems.org",),
+    "plugins.gradle.org": ("plugins-artifacts.gradle.org",),
+    "services.gradle.org": ("github.com", "release-assets.githubusercontent.com"),
 }
-"""The files, or their checksums, are on a second host."""
+"""The files, or their checksums, are on further hosts."""
+_MAVEN_CENTRAL = "https://repo.maven.apache.org"
+_GRADLE_REPOSITORIES = {
+    r"mavenCentral\(": _MAVEN_CENTRAL,
+    r"google\(": "https://dl.google.com",
+    r"gradlePluginPortal\(|\b(id|kotlin|alias)\b.*\b(version|libs\.plugins)\b|kotlin-dsl": "https://plugins.gradle.org",
+}
+"""How a build script shows that it uses each of the repositories that Gradle knows by name."""
+_GRADLE_URL = re.compile(r"""\bmaven\s*(?:\(|\{[^{}]*?\b(?:url|setUrl)\b)[^"'{}]*["'](https?://[^"'$]+)""")
 _USES = {
-    "pip": r"(?<!uv )pip[\d.]* +(?:-\S+ +)*install|(?:poetry|pdm|pipenv|tox|nox|hatch)\b",
+    "pip": r"(?<!uv )pip[\d.]* +(?:-\S+ +)*install|(?:pdm|pipenv|tox|nox|hatch)\b",
+    "poetry": r"poetry\b",
     "uv": r"uvx?\b",
     "npm": r"(?:npm|npx|bun)\b",
     "pnpm": r"pnpm\b",
     "yarn": r"yarn\b",
     "cargo": r"cargo\b",
     "go": r"go +(?:mod|get|install|build|test|generate)\b",
+    "maven": r"mvnw?\b",
+    "gradle": r"gradlew?\b",
+    "bundler": r"bundler? +install\b",
 }
 """How a command shows that it takes packages as each kind of project does."""
 
@@ -112,12 +129,66 @@ def _cargo(folder: Path, env: Mapping[str, str]) -> list[str]:
     return [*(replacements or ["https://index.crates.io"]), *others]
 
 
+def _text(file: Path) -> str:
+    with contextlib.suppress(OSError, Unreadable):
+        return read_text(file, _LOCK_BYTES_MAX)
+    return ""
+
+
+def _poetry(folder: Path, env: Mapping[str, str]) -> list[str]:
+    """Poetry reads none of pip's settings, and leaves PyPI out once the project names a primary source."""
+    listed: Any = section(read_settings(folder / "pyproject.toml"), "tool", "poetry").get("source")
+    sources = [section(each) for each in cast(list[Any], listed)] if isinstance(listed, list) else []
+    has_primary = any(source.get("priority", "primary") in ("primary", "default") for source in sources)
+    return [*([] if has_primary else [_PYPI]), *(str(source.get("url", _PYPI)) for source in sources)]
+
+
+def _xml(file: Path) -> ElementTree.Element:
+    try:
+        return ElementTree.fromstring(_text(file))
+    except (ElementTree.ParseError, ValueError, LookupError):
+        return ElementTree.Element("unreadable")
+
+
+def _distribution(properties: Path) -> list[str]:
+    """From where a wrapper script downloads its build tool."""
+    return re.findall(r"^distributionUrl\s*=\s*(https?://\S+)", _text(properties).replace("\\:", ":"), re.MULTILINE)
+
+
+def _maven(folder: Path, env: Mapping[str, str]) -> list[str]:
+    settings, pom = _xml(Path.home() / ".m2/settings.xml"), _xml(folder / "pom.xml")
+    # A bare `repository` is also where a project publishes to, which no check needs.
+    places = ("repositories/{*}repository", "pluginRepositories/{*}pluginRepository", "mirrors/{*}mirror")
+    named = (url.text for file in (settings, pom) for at in places for url in file.iterfind(f".//{{*}}{at}/{{*}}url"))
+    mirrored = {name for of in settings.iterfind(".//{*}mirrorOf") for name in (of.text or "").strip().split(",")}
+    central = [] if mirrored & {"*", "external:*", "central"} else [_MAVEN_CENTRAL]
+    wrapper = [] if shutil.which("mvn") else _distribution(folder / ".mvn/wrapper/maven-wrapper.properties")
+    return [*central, *_URL.findall(" ".join(filter(None, named))), *wrapper]
+
+
+def _gradle(folder: Path, env: Mapping[str, str]) -> list[str]:
+    files = (
+        file for pattern in ("*.gradle", "*.gradle.kts") for at in ("", "*/") for file in folder.glob(at + pattern)
+    )
+    scripts = "\n".join(map(_text, sorted(files)))
+    known = [url for use, url in _GRADLE_REPOSITORIES.items() if re.search(use, scripts)]
+    # The plugin portal sends Gradle on to Maven Central for whatever is not a plugin.
+    known += [_MAVEN_CENTRAL] if "https://plugins.gradle.org" in known else []
+    return [*known, *_GRADLE_URL.findall(scripts), *_distribution(folder / "gradle/wrapper/gradle-wrapper.properties")]
+
+
+def _bundler(folder: Path, env: Mapping[str, str]) -> list[str]:
+    named = re.findall(r"""^[^#\n]*\bsource\b[ (:]*["'](https?://[^"'#]+)""", _text(folder / "Gemfile"), re.MULTILINE)
+    return [*named, *re.findall(r"^ +remote: (https?://\S+)", _text(folder / "Gemfile.lock"), re.MULTILINE)]
+
+
 def _urls(folder: Path, env: Mapping[str, str], kind: str) -> list[str]:
     if kind in ("npm", "pnpm", "yarn"):
         return _node(folder, env, kind)
     if kind == "go":
         return _URL.findall(_said(folder, env, "go", "env", "GOPROXY")) or ["https://proxy.golang.org"]
-    finder = {"pip": _pip, "uv": _uv, "cargo": _cargo}.get(kind)
+    finders = {"pip": _pip, "uv": _uv, "poetry": _poetry, "cargo": _cargo}
+    finder = (finders | {"maven": _maven, "gradle": _gradle, "bundler": _bundler}).get(kind)
     return finder(folder, env) if finder else []
 
 
@@ -154,7 +225,7 @@ def package_hosts(
         with contextlib.suppress(ValueError):
             host, port = split_host(urlsplit(url).netloc.rpartition("@")[2])
             places[host, port or (443 if url.startswith("https") else 80)] = None
-            urls += [_COMPANIONS[host]] if host in _COMPANIONS else []
+            urls += [f"https://{companion}" for companion in _COMPANIONS.get(host, ())]
     addresses, hosts, ports = _addresses(places), list[str](), list[int]()
     for host, port in places:
         if host in ("localhost", "127.0.0.1", "::1") and port >= FIRST_OPEN_PORT:

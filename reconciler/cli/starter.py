@@ -4,11 +4,13 @@ import json
 import os
 import re
 import shutil
+import textwrap
 from pathlib import Path
 from typing import NamedTuple
 
 from reconciler import durable
 from reconciler.agents.dialects import CLIS, dialect_of
+from reconciler.cli.commit_hooks import Hook, hooks_outside
 from reconciler.cli.package_hosts import Reach, package_hosts
 from reconciler.cli.project_kinds import Command, Kind, kinds_of
 from reconciler.config.guards.hosts import address_in, split_host
@@ -16,6 +18,7 @@ from reconciler.git.command import Git, GitFailed
 from reconciler.sandbox.strict.vendors import unsupported_login
 
 _COMMENT_COLUMN = 32
+_LINE_WIDTH = 120
 _NOT_STRINGS = ("y", "n", "yes", "no", "on", "off", "true", "false", "null")
 _PIPELINE = """\
 # yaml-language-server: $schema=../schemas/pipeline.schema.json
@@ -57,6 +60,20 @@ class Starter(NamedTuple):
     kinds: list[Kind]
     reach: Reach
     """What a strict sandbox must reach."""
+    hooks: list[Hook]
+    """What the project's git hooks check, besides what the kinds do."""
+
+    @property
+    def verify(self) -> list[Command]:
+        """The hooks come last, since a formatter among them may rewrite what the tests are to see."""
+        hooks = [hook.command for hook in self.hooks if hook.command and not hook.obstacle]
+        return [*(command for kind in self.kinds for command in kind.verify), *hooks]
+
+    @property
+    def notes(self) -> list[str]:
+        """What the checks will not do, although the operator may expect it."""
+        left_out = [f"{hook.warning}." for hook in self.hooks if hook.obstacle]
+        return [*(note for kind in self.kinds for note in kind.notes), *left_out]
 
 
 def find_starter(root: Path) -> Starter:
@@ -65,7 +82,8 @@ def find_starter(root: Path) -> Starter:
     agents, kinds = {f"dev{n}": name for n, name in enumerate(installed, 1)}, kinds_of(root)
     is_new = not (root / "reconciler.yaml").exists()
     reach = package_hosts(root, (kind.name for kind in kinds)) if is_new else Reach([], [])
-    return Starter(_current_branch(root), agents, kinds, reach)
+    hooks = hooks_outside(root, [command for kind in kinds for command in kind.verify])
+    return Starter(_current_branch(root), agents, kinds, reach, hooks)
 
 
 def _word(text: str) -> str:
@@ -121,14 +139,30 @@ def _setup_inputs(kinds: list[Kind]) -> list[str]:
     return [f"  setup_inputs: [{globs}]  # setup's result is reused while these are the same"]
 
 
+def _tests_lines(kinds: list[Kind]) -> list[str]:
+    reports = [glob for kind in kinds for glob in kind.reports]
+    if not reports:
+        return []
+    lines = ["  tests:", f"    reports: [{', '.join(map(_word, reports))}]  # the JUnit XML that verify leaves"]
+    # `select` is given every test file of a change, so it cannot serve a project with two runners.
+    if len(kinds) == 1 and (select := kinds[0].select):
+        lines.append(f"    select: [{', '.join(map(_word, select))}]  # runs the test files that follow it")
+    return lines
+
+
+def _comment(text: str) -> list[str]:
+    return textwrap.wrap(text, _LINE_WIDTH, initial_indent="  # ", subsequent_indent="  # ", break_on_hyphens=False)
+
+
 def _repository_lines(starter: Starter) -> list[str]:
     setup = [command for kind in starter.kinds for command in kind.setup]
-    verify = [command for kind in starter.kinds for command in kind.verify]
     return [
         f"  branch: {json.dumps(starter.branch, ensure_ascii=False)}",
         *_commands("setup", "runs in each fresh clone", setup, "[[npm, ci]]"),
         *_setup_inputs(starter.kinds),
-        *_commands("verify", "must pass before an agent's change lands", verify, "[[make, test]]"),
+        *_commands("verify", "must pass before an agent's change lands", starter.verify, "[[make, test]]"),
+        *(line for note in starter.notes for line in _comment(note)),
+        *_tests_lines(starter.kinds),
         f"  queue: {{parallel: {_parallel()}}}".ljust(_COMMENT_COLUMN)
         + "# runs of verify at once; 1 if they share a port or a database",
         "  # include_ignored: [.env]     # ignored files of which agents and checks get a copy",

@@ -51,7 +51,7 @@ def commands(settings):
     [
         (
             {"pyproject.toml": PROJECT, "uv.lock": ""},
-            ["uv sync --frozen --group tests", "uv run --no-sync python -m pytest"],
+            ["uv sync --locked --group tests", "uv run --no-sync python -m pytest"],
         ),
         ({"pyproject.toml": PROJECT}, [VENV, f"{PIP} -e . pytest 'a>=1'", PYTEST]),
         (

@@ -25,8 +25,10 @@ def _obstacles(starter: Starter) -> list[Diagnosis]:
 def _say_found(starter: Starter) -> None:
     teams = ", ".join(f"{team} is {agent}" for team, agent in starter.agents.items())
     say(("Agents: ", "bold"), teams or "no claude, codex or gemini is on PATH; name yours as dev1 in reconciler.yaml")
-    checks = [shlex.join(command) for kind in starter.kinds for command in kind.verify]
+    checks = [shlex.join(command) for command in starter.verify]
     say(("Checks: ", "bold"), "; ".join(checks) or "no tests were found; set repository.verify in reconciler.yaml")
+    for note in starter.notes:
+        say(("Note: ", "yellow"), note)
     for obstacle in _obstacles(starter):
         say(("Sandbox: ", "yellow"), obstacle.detail)
         say(f"Fix: {obstacle.fix}")
@@ -39,7 +41,7 @@ def run(args: argparse.Namespace) -> None:
     starter = find_starter(root)
     written = write_starter(root, starter) + hooked
     if args.json:
-        found = {"teams": starter.agents, "kinds": [kind.name for kind in starter.kinds]}
+        found = {"teams": starter.agents, "kinds": [kind.name for kind in starter.kinds], "notes": starter.notes}
         print_json(
             {"written": written, **found, "sandbox": _obstacles(starter) if "reconciler.yaml" in written else []}
         )

@@ -1,9 +1,11 @@
-"""Whether tasks can be cloned from the repository, and land in it."""
+"""Whether tasks can be cloned from the repository, and land in it, and which of its git hooks they pass by."""
 
 import re
+import shlex
 import shutil
 from collections.abc import Iterator
 
+from reconciler.cli.commit_hooks import Hook, hooks_outside
 from reconciler.cli.doctor import Diagnosis
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
@@ -34,3 +36,11 @@ def check(reconciler: Reconciler) -> Iterator[Diagnosis]:
         inside = repository.top and context.layout.state.is_relative_to(repository.top)
         if inside and not repository.git.holds("check-ignore", "--quiet", str(context.layout.ledger)):
             yield Diagnosis("repository", "warning", "git does not ignore state/", "Add /state/ to .gitignore")
+    yield from map(_about, hooks_outside(context.layout.repository, (*settings.required_verify, *settings.verify)))
+
+
+def _about(hook: Hook) -> Diagnosis:
+    """Only a hook that `verify` could run gets a warning, since no setting would clear any other."""
+    if hook.command is None:
+        return Diagnosis("hooks", "ok", hook.warning)
+    return Diagnosis("hooks", "warning", hook.warning, f"Add `{shlex.join(hook.command)}` to repository.verify")
