@@ -100,9 +100,8 @@ def _git_queries() -> Rows:
 
 
 def _repository_jobs() -> Rows:
-    from reconciler.checks.handlers import verification
+    from reconciler.checks.handlers import trial, verification
     from reconciler.checks.handlers import verification as baseline
-    from reconciler.checks.handlers import verification as trial
     from reconciler.checks.handlers.setup import copies
     from reconciler.merge.handlers import cleanup, landing, pull_requests, snapshot, stacking
     from reconciler.tasks.handlers import gather, prepare

@@ -10,7 +10,6 @@ import sys
 import time
 from collections.abc import Callable
 
-from reconciler import durable
 from reconciler.checks.handlers.checker import Checker, CheckerRun
 from reconciler.checks.handlers.comparing import KeptResults, TestsCompared, missing_reports, targets_reports
 from reconciler.checks.handlers.grading import Grading, rewriting_commits
@@ -19,14 +18,13 @@ from reconciler.checks.handlers.mentions import TASK_VARIABLES
 from reconciler.checks.handlers.proof import Prover
 from reconciler.checks.model.baseline import BaselineChecked, CheckBaseline
 from reconciler.checks.model.evidence import CheckRun, TestEvidence, failure_among, failure_with_targets_tests
-from reconciler.checks.model.jobs import Checked, CheckSpec, Probe, ProbedFirst, ProbeFirst, Trial, Verify
+from reconciler.checks.model.jobs import Checked, CheckSpec, Probe, ProbedFirst, ProbeFirst, Verify
 from reconciler.config.guards.text import one_line
 from reconciler.config.values import replace
 from reconciler.git.repository import Repository, private_ref
 from reconciler.merge.handlers.commits import TASK, open_repository
 from reconciler.merge.model.change import Blocker
 from reconciler.sandbox.bubblewrap import why_withheld
-from reconciler.store.clone_folder import place_clones
 from reconciler.store.context import Context
 
 _PATHS_NAMED = 3
@@ -145,17 +143,3 @@ def probe_first(context: Context, job: ProbeFirst) -> ProbedFirst:
 
     failed = failure_at(job.parent)
     return ProbedFirst(target_failure=failed, mended=bool(failed) and not failure_at(job.check.commit))
-
-
-def run_trial(context: Context, job: Trial) -> Checked:
-    durable.create(context.layout.state / ".gitignore", b"*\n")
-    target, name = job.environment.target, job.environment.sandbox.task
-    with open_repository(context, target) as repository:
-        place_clones(context.layout, repository.top)
-        tip = repository.tip(target.branch, target.remote, name)
-        if target.remote:
-            repository.unpin(name)
-        check = CheckSpec(
-            environment=job.environment, tests=job.tests, commit=tip, stage="verify", commands=job.commands, afresh=True
-        )
-        return Checker(context, repository, check, context.layout.clones / job.key, job.key).check()

@@ -111,12 +111,31 @@ class Probe(CheckJob, frozen=True, kw_only=True):
     """Run `setup` and `health_probe` on the commit that has landed."""
 
 
-class Trial(Job[Checked], frozen=True, kw_only=True):
+class SkippedTest(Value, frozen=True, kw_only=True):
+    title: str
+    """How it is shown to a person."""
+    name: str
+    file: str
+    """Empty if the runner does not say."""
+
+
+class Tried(Facts, frozen=True, kw_only=True):
+    commit: str
+    checks: tuple[CheckRun, ...]
+    skipped: dict[str, SkippedTest]
+    """By an id that the same test has in every run."""
+    report_problem: str = ""
+    """What is wrong with a test report that could not be read."""
+
+
+class Trial(Job[Tried], frozen=True, kw_only=True):
     """Run `setup` and `verify` on the target's tip. No record owes it: `doctor --trial` starts it, and waits."""
 
     environment: CheckEnvironment
     commands: tuple[Argv, ...]
     tests: TestsSettings = TestsSettings()
+    commit: str | None = None
+    """In place of the tip, for a run that is compared with an earlier one."""
 
 
 class ProbedFirst(Facts, frozen=True, kw_only=True):

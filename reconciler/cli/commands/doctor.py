@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 from reconciler.cli.doctor import (
     Diagnosis,
@@ -43,11 +44,15 @@ _STYLES = {"ok": "green", "warning": "yellow", "error": "red"}
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--trial", action="store_true", help="also run setup and verify on the tip, as a task would")
+    parser.add_argument(
+        "--sandbox-only", action="store_true", help="with --trial: if tests skip, do not try them outside the sandbox"
+    )
 
 
-def _diagnose(reconciler: Reconciler, *, with_trial: bool) -> Iterator[Diagnosis]:
+def _diagnose(reconciler: Reconciler, args: argparse.Namespace) -> Iterator[Diagnosis]:
     told = set[str]()  # Every check that reads the ledger meets the same trouble with it.
-    for name, check in (_CHECKS | ({"trial": trial.check} if with_trial else {})).items():
+    trials = {"trial": partial(trial.check, may_leave_sandbox=not args.sandbox_only)} if args.trial else {}
+    for name, check in (_CHECKS | trials).items():
         try:
             yield from check(reconciler)
         except (Refused, OSError) as error:
@@ -58,7 +63,7 @@ def _diagnose(reconciler: Reconciler, *, with_trial: bool) -> Iterator[Diagnosis
 
 def run(args: argparse.Namespace) -> int:
     with open_workspace(args) as reconciler:
-        diagnoses = list(_diagnose(reconciler, with_trial=args.trial))
+        diagnoses = list(_diagnose(reconciler, args))
     if args.json:
         print_json({"checks": diagnoses})
     else:
