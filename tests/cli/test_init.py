@@ -8,6 +8,7 @@ import pytest
 
 from reconciler.cli.main import run
 from reconciler.cli.project_kinds import Kind
+from reconciler.cli.project_kinds.poetry import main_requirements
 from reconciler.engine.reconciler import Reconciler
 from tests.support.project import git
 
@@ -16,6 +17,14 @@ PIP = ".venv/bin/python -m pip install --quiet"
 PYTEST = ".venv/bin/python -m pytest"
 PACKAGE = json.dumps({"scripts": {"test": "node --test"}})
 PROJECT = '[project]\nname = "p"\n[dependency-groups]\nbase = ["a>=1"]\ntests = ["pytest", {include-group = "base"}]\n'
+BUNDLE = "env BUNDLE_PATH=vendor/bundle BUNDLE_FROZEN=true bundle"
+POETRY = """[build-system]
+[tool.poetry.group.docs.dependencies]
+sphinx = "*"
+[tool.poetry.group.unit]
+optional = true
+dependencies = {pytest = "^8.1", pytest-mock = "*"}
+"""
 
 
 @pytest.fixture
@@ -74,6 +83,13 @@ def commands(settings):
         ),
         ({"Cargo.toml": "[workspace]", "pyproject.toml": "[tool.ruff]"}, ["cargo fetch", "cargo test --workspace"]),
         ({"go.mod": "", "Makefile": "test:\n"}, ["go mod download", "go test ./..."]),
+        ({"Cargo.toml": "", "Cargo.lock": ""}, ["cargo fetch --locked", "cargo test"]),
+        ({"package.json": PACKAGE, "yarn.lock": "", ".yarnrc.yml": ""}, ["yarn install --immutable", "yarn test"]),
+        ({"pyproject.toml": POETRY}, [VENV, f"{PIP} -e . 'pytest>=8.1,<9' pytest-mock pytest", PYTEST]),
+        ({"pom.xml": ""}, ["mvn --batch-mode test"]),
+        ({"pom.xml": "", "mvnw": ""}, ["sh mvnw --batch-mode test"]),
+        ({"build.gradle.kts": "", "gradlew": ""}, ["sh gradlew --no-daemon --continue test"]),
+        ({"Gemfile": "", "Gemfile.lock": "", "spec/a_spec.rb": ""}, [f"{BUNDLE} install", f"{BUNDLE} exec rspec"]),
         ({"README.md": ""}, []),
     ],
 )
@@ -113,3 +129,67 @@ def test_setup_inputs_are_written_only_if_those_of_every_command_are_known(init,
     monkeypatch.setattr("reconciler.cli.starter.kinds_of", lambda root: kinds)
 
     assert init({"a": ""}).repository.setup_inputs == written
+
+
+def test_poetry_installs_into_the_clone_with_the_optional_group_of_the_tests(init):
+    install, tests = commands(init({"pyproject.toml": POETRY, "poetry.lock": 'name = "pytest"'}, ["poetry"]))
+
+    assert install.endswith("POETRY_VIRTUALENVS_IN_PROJECT=true poetry install --no-interaction --with unit")
+    assert tests == PYTEST
+
+
+@pytest.mark.parametrize(
+    ("entry", "requirement"),
+    [
+        ("^0.2.3", "a>=0.2.3,<0.3"),
+        ("~1.2.3", "a>=1.2.3,<1.3"),
+        ("1.2.*", "a==1.2.*"),
+        ("^1 || >=2, !=2.1", "a>=2,!=2.1"),
+        ({"version": "*", "extras": ["b", "c"], "python": "<3.11"}, 'a[b,c] ; python_version < "3.11"'),
+        ({"git": "https://git.test/a", "tag": "v1"}, "a @ git+https://git.test/a@v1"),
+    ],
+)
+def test_poetrys_constraints_are_spelled_as_pip_does(entry, requirement):
+    assert main_requirements({"tool": {"poetry": {"dependencies": {"python": "^3.9", "a": entry}}}}) == [requirement]
+
+
+@pytest.mark.parametrize(
+    ("files", "programs", "reports"),
+    [
+        ({"go.mod": ""}, ["gotestsum"], (".git/junit-go.xml",)),
+        ({"Cargo.toml": ""}, ["cargo-nextest"], ("target/nextest/default/*.xml",)),
+        ({"pom.xml": ""}, [], ("**/target/surefire-reports/TEST-*.xml",)),
+        ({"build.gradle": ""}, [], ("**/build/test-results/**/TEST-*.xml",)),
+        ({"package.json": PACKAGE}, [], ()),
+    ],
+)
+def test_a_runner_that_can_report_is_set_up_without_a_note(init, capsys, files, programs, reports):
+    assert init(files, programs).repository.tests.reports == reports
+    assert "exit codes" not in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("files", "remedy"),
+    [
+        ({"go.mod": ""}, "gotestsum"),
+        ({"Cargo.toml": ""}, "cargo-nextest"),
+        ({"package.json": PACKAGE.replace("node --test", "jest")}, "jest-junit"),
+    ],
+)
+def test_one_that_cannot_is_named_in_the_output_and_in_a_comment(init, capsys, tmp_path, files, remedy):
+    assert init(files).repository.tests.reports == ()
+    assert remedy in capsys.readouterr().out
+    assert remedy in (tmp_path / "project/reconciler.yaml").read_text()
+
+
+def test_select_is_left_out_where_there_are_two_runners(init):
+    tests = init({"package.json": PACKAGE.replace("node --test", "vitest"), "go.mod": ""}).repository.tests
+
+    assert (tests.reports, tests.select) == ((".git/junit-vitest.xml",), None)
+
+
+def test_a_commit_hook_joins_verify_or_is_said_not_to_run(init, capsys):
+    settings = init({"package.json": PACKAGE, ".husky/pre-commit": "npm test\nnpm run lint\nnpx lint-staged\n"})
+
+    assert commands(settings)[1:] == ["npm test", "npm run lint"]
+    assert "`npx lint-staged` of husky's pre-commit hook will not run" in capsys.readouterr().out

@@ -98,3 +98,27 @@ def test_doctor_gives_the_lines_that_a_team_of_an_earlier_release_needs(ws, setu
 
     ws.configure(teams={"old": {"command": ["true"], **(needed or {})}})
     assert lines_from_doctor(ws) == {}
+
+
+POM = """<project xmlns="http://maven.apache.org/POM/4.0.0"><url>https://home.test</url>
+<repositories><repository><url>https://jars.test/m2</url></repository></repositories>
+<distributionManagement><repository><url>https://upload.test</url></repository></distributionManagement></project>"""
+GRADLE = (
+    'repositories { mavenCentral(); maven { url = uri("https://jars.test/m2") } }\npom { url = "https://home.test" }'
+)
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "text", "hosts"),
+    [
+        ("go", "go.mod", "", ["proxy.golang.org", "sum.golang.org", "storage.googleapis.com"]),
+        ("maven", "pom.xml", POM, ["repo.maven.apache.org", "jars.test"]),
+        ("gradle", "build.gradle.kts", GRADLE, ["repo.maven.apache.org", "jars.test"]),
+        ("bundler", "Gemfile", "source 'https://gems.test'\n# source 'https://old.test'", ["gems.test"]),
+        ("poetry", "pyproject.toml", '[[tool.poetry.source]]\nurl = "https://a.test/simple"', ["a.test"]),
+    ],
+)
+def test_each_toolchain_has_the_hosts_that_it_downloads_from(tmp_path, kind, name, text, hosts):
+    (tmp_path / name).write_text(text)
+
+    assert package_hosts(tmp_path, [kind], env={"PATH": ""}).hosts == hosts

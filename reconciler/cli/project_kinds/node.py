@@ -95,7 +95,7 @@ def _with_tests(kind: Kind, project: Project, manifest: dict[str, Any], scripts:
     script = ["npm", "test"] if manager == "npm" else [manager, "run", "test"]
     verify = [*_with_variables(variables), *script, *["--"] * runner.separators, *options]
     if runner.name == "mocha":  # It has one reporter at a time, so only the report says why a test has failed.
-        failures = shlex.join(["sed", "-n", "/<failure/,/failure>/p", project.path_to(report)])
+        failures = f'sed -n "/<failure/,/failure>/p" {project.path_to(report)}'
         verify = ["sh", "-c", f"{shlex.join(verify)} || {{ {failures}; exit 1; }}"]
     select = _select(project, manager, runner, variables, options)
     return kind._replace(verify=[project.command(*verify)], reports=(report,), select=select)
