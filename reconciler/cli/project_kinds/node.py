@@ -140,10 +140,10 @@ def _asking_for(report: str, runner: _Runner) -> tuple[list[str], list[str]]:
         return [], [*once, "--reporter=default", "--reporter=junit", f"--outputFile.junit={report}"]
     # By default jest-junit names no test's file, and leaves out a file that could not be loaded.
     wanted = {"OUTPUT_FILE": report, "ADD_FILE_ATTRIBUTE": "true", "REPORT_TEST_SUITE_ERRORS": "true"}
-    return [f"JEST_JUNIT_{name}={value}" for name, value in wanted.items()], [
-        "--reporters=default",
-        "--reporters=jest-junit",
-    ]
+    # It also repeats a test's name as its class, so a renamed test would look like one that is gone.
+    wanted |= {"SUITE_NAME": "{filepath}", "CLASSNAME": "{classname}", "TITLE": "{title}"}
+    variables = [f"JEST_JUNIT_{name}={value}" for name, value in wanted.items()]
+    return variables, ["--reporters=default", "--reporters=jest-junit"]
 
 
 def _with_variables(variables: Sequence[str]) -> Command:

@@ -24,7 +24,7 @@ def cargo(project: Project) -> Kind | None:
     settings = project.path_to(".git/nextest.toml")
     script = (
         f"echo 'profile.default.junit.path = \"junit.xml\"' >{settings} && "
-        f'cargo nextest run --no-fail-fast --tool-config-file "reconcile:$PWD/{settings}"'
+        f'NEXTEST_NO_TESTS=warn cargo nextest run --no-fail-fast --tool-config-file "reconcile:$PWD/{settings}"'
     )
     verify = [project.command("sh", "-c", " ".join((script, *members)))]
     # nextest runs no doctests, and Cargo fails if it is asked for those of a project that has no library.
