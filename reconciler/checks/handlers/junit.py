@@ -83,7 +83,7 @@ def _result(case: ElementTree.Element, suites: tuple[str, ...], top: str) -> Tes
         group=group.replace(top, ""),
         name=name.replace(top, ""),
         status=_status(case),
-        file=case.get("file", "").removeprefix(top),
+        file=case.get("file", "").removeprefix(top).removeprefix("./"),
         is_a_file=is_a_file,
     )
 
