@@ -1,9 +1,11 @@
 import os
+from collections import Counter
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from reconciler.store.context import Clock
+from tests.support.crashing import THOROUGH
 from tests.support.planner import Planner
 from tests.support.project import Project
 from tests.support.workspace import Workspace
@@ -86,3 +88,13 @@ def planner():
 @pytest.fixture
 def project(ws):
     return Project(ws)
+
+
+def pytest_collection_modifyitems(items):
+    """`make test` must stay under ten minutes, so of a slow test it runs only the cases that `sampled` numbers."""
+    numbers = Counter()
+    for item in () if THOROUGH else items:
+        if mark := item.get_closest_marker("sampled"):
+            if numbers[item.function] not in mark.args:
+                item.add_marker(pytest.mark.skip(reason="this case is slow; `make proof` runs it"))
+            numbers[item.function] += 1

@@ -90,6 +90,7 @@ def test_a_sandboxs_own_processes_do_not_prevent_a_copy(project, setups, sandbox
     assert (project.run("touch src/new")["state"], count()) == ("done", 1)
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("sandbox", ["off", "required", "strict"])
 def test_a_server_of_setup_serves_its_own_run_and_no_later_one(project, setups, sandbox):
     if sandbox != "off" and (problem := why_unavailable(strict=True)):

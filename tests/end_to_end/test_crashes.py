@@ -4,6 +4,7 @@ from tests.support.crashing import sweep
 from tests.support.workspace import eventually, step, until_exists
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("share", range(4))
 def test_a_kill_at_any_write_changes_nothing(make_workspace, share):
     def arrange(ws):

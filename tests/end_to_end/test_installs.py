@@ -31,6 +31,7 @@ def git_url(_):
     return f"git+{CHECKOUT.as_uri()}"
 
 
+@pytest.mark.sampled(0)
 @pytest.mark.parametrize("source", [built_wheel, git_url])
 def test_an_install_without_extras_runs_the_demo(tmp_path, source):
     reconcile = installed(tmp_path / "venv", source(tmp_path))

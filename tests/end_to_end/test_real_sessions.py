@@ -62,7 +62,7 @@ def test_one_that_is_gone_starts_cold_and_spends_nothing(ws, name):
     assert ("Add a greeting." in last, "Which word?" in last, "I wonder." in last) == (True, True, False)
 
 
-@pytest.mark.parametrize("saved", sample("login", of=("login", "key", "nothing")))
+@pytest.mark.parametrize("saved", sample("key", of=("login", "key", "nothing")))
 @pytest.mark.parametrize("mode", sample("required", of=("required", "strict", "off")))
 def test_codex_takes_the_key_beside_openai_base_url_there_in_a_resumed_session_too(ws, mode, saved):
     script = [shell("codex", HALF), {"text": "First try."}, shell("codex", REST), {"text": "Second try."}]

@@ -62,6 +62,7 @@ def _let_the_agent_end(project):
     eventually(lambda: claims.probe(project.root / "state/jobs/t@1").phase == "ended")
 
 
+@pytest.mark.sampled(0, 2, 4)
 @pytest.mark.parametrize("folders", [("state",), ("state", "memory")], ids=["by its marker", "by its trailer"])
 @pytest.mark.parametrize("moment", ["queued", "running", "awaiting_approval"])
 def test_a_restored_backup_runs_and_lands_nothing_again(project, ws, folders, moment):

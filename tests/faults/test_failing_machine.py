@@ -89,6 +89,7 @@ def recover(scenario, clock):
         clock.advance(60)
 
 
+@pytest.mark.sampled(0, 3)
 @pytest.mark.parametrize("share", SHARES)
 @pytest.mark.parametrize("fault", [io_error, full_disk, killed, killed_with_its_supervisor])
 def test_the_work_gets_done_once(make_workspace, clock, sync_count, fault, share):

@@ -57,6 +57,7 @@ _BREAKS = {
 }
 
 
+@pytest.mark.sampled(0, 1, 3)
 @pytest.mark.parametrize("name", _BREAKS)
 def test_a_break_is_caught(tmp_path, name):
     file, sound, broken, tests, complaint = _BREAKS[name]

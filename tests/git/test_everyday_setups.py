@@ -25,6 +25,7 @@ def test_an_author_cannot_rewrite_its_reviewer(project):
     assert (task["state"], project.landings()) == ("failed", [])
 
 
+@pytest.mark.sampled(0, 3)
 @pytest.mark.parametrize(
     "rejection",
     [

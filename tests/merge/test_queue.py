@@ -54,6 +54,7 @@ def test_a_change_that_weakens_a_test_which_its_batch_has_strengthened_still_ask
     assert (tasks["a"]["state"], tasks["b"]["state"]) == ("done", "awaiting_approval")
 
 
+@pytest.mark.sampled(0, 1, 5, 6)
 @pytest.mark.parametrize("place", ["argv", "tree", "lent", "outside", "folder", "setup", "nowhere"])
 def test_a_batch_is_checked_one_by_one_if_its_commands_may_read_the_task(project, ws, place):
     script = f"echo $RECONCILE_TASK >>{project.out}/runs"

@@ -237,6 +237,7 @@ def test_a_second_take_on_a_moved_target_has_the_persons_stash_branch_and_ignore
     assert found.split() == ["idea", "stashed", "notes", "broken", "later"]
 
 
+@pytest.mark.sampled(0, 2)
 @pytest.mark.parametrize("command", ["submit", "cancel", "retry", "resolve"])
 def test_what_a_person_had_in_their_clone_outlasts_it_and_they_are_told(project, taken, command):
     project.ws.cli(command, "t")

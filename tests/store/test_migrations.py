@@ -314,6 +314,7 @@ def test_a_run_that_changes_release_after_any_commit_ends_as_if_it_had_not(ws, e
         assert scenario.starts == ["p-1.change 1", "p-1.after 1"]
 
 
+@pytest.mark.sampled(1)
 def test_the_units_and_the_hook_line_that_it_wrote_still_work(night, ws, earlier):
     """An upgrade puts the new program where the old one was."""
 

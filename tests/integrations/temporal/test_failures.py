@@ -16,6 +16,7 @@ def overlap_script(ws):
     return f"if [ $RECONCILE_ATTEMPT = 1 ]; then {first}; else ! kill -0 $(cat {ws / 'pid'}); fi"
 
 
+@pytest.mark.sampled(0)
 @pytest.mark.parametrize("fate", ["killed", "frozen", "cut off"])
 def test_a_lost_workers_agent_is_gone_before_the_next_attempt(farm, ws, fate):
     ws.configure(temporal={"heartbeat_timeout_seconds": 4})

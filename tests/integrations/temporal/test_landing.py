@@ -109,6 +109,7 @@ def test_a_worker_waits_for_a_remote_that_is_away(farm, ws, project):
     assert (project.settled()["attempt"], landed(project)) == (1, ["t"])
 
 
+@pytest.mark.sampled(0)
 @pytest.mark.parametrize("victim", ["reconciler", "worker", "server"])
 def test_a_kill_in_mid_step_lands_the_change_once(farm, ws, project, own_server, victim):
     ws.configure(temporal={"heartbeat_timeout_seconds": 5 if victim == "worker" else 120})
