@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from reconciler.checks.controllers.mending import drop_fallback
+from reconciler.checks.controllers.mending import drop_earlier_change
 from reconciler.checks.model.evidence import (
     CheckRun,
     Stage,
@@ -149,9 +149,9 @@ def _verified(world: World, change: Change, found: Checked) -> None:
         return None
     for covered in _covered_by(world, change):
         world.update(covered, tests=_tests_of(covered, found))
-        drop_fallback(world, covered)
+        drop_earlier_change(world, covered)
     change = world.update(change, checks=found.checks, tests=_tests_of(change, found))
-    drop_fallback(world, change)
+    drop_earlier_change(world, change)
     warn_of_flakes(world, change, found.checks)
     note_duration(world, change, found.ran_s)
     if stacked:

@@ -1,6 +1,6 @@
 """Where a change goes next, from the evidence that it has so far; and a person's decision on it."""
 
-from reconciler.checks.controllers.mending import drop_fallback, send_to_mend
+from reconciler.checks.controllers.mending import drop_earlier_change, send_to_mend
 from reconciler.checks.model.evidence import Clearance, SignOff, failure_with_targets_tests, quoted
 from reconciler.checks.model.wording import UNCHECKED, evidence_in_words, files_in_words, findings_in_words
 from reconciler.config.compiled import Scope, TaskSpec
@@ -39,7 +39,7 @@ look at, say so in a line of its own that begins with "DOUBT:". End your final m
 def advance(world: World, change: Change) -> None:
     """Take a change whose candidate is within its scope to its next step. Only its queue lands it."""
     if change.is_verified:
-        drop_fallback(world, change)
+        drop_earlier_change(world, change)
     task, missing = task_of(world, change), change.missing_evidence
     policy = scope_of(task).merge_policy
     lands_next = policy not in ("pr", "none") and not change.missing_sign_off
@@ -73,7 +73,7 @@ def start_verifying(world: World, change: Change) -> None:
 def move_landing(world: World, change: Change, state: LandingState, reason: str) -> None:
     """Move the change's `Landing`, which is made if the change has none yet."""
     if (landing := world.records.get(Landing, change.id)) is None:
-        drop_fallback(world, change)
+        drop_earlier_change(world, change)
         world.transition(change, ChangeState.LANDING, "", entry=replace(change.entry, cover=None))
         landing = world.create(Landing(id=change.id, queue=change.queue))
     world.transition(landing, state, reason)

@@ -15,7 +15,7 @@ from reconciler.merge.model.queue import QueueEntry
 from reconciler.merge.model.work import work_of
 from reconciler.people.controllers.stepping_in.questions import changed_nothing, must_change_something
 from reconciler.people.model.dealings import Verb
-from reconciler.tasks.controllers.lifecycle import fall_back, finish, requeue
+from reconciler.tasks.controllers.lifecycle import finish, requeue, restore_earlier_change
 from reconciler.tasks.controllers.lookup import task_of, task_view
 from reconciler.tasks.model.report import Failure
 from reconciler.tasks.model.task import TaskState
@@ -79,7 +79,7 @@ def _snapshotted(world: World, change: Change, found: Snapshotted) -> None:
         may_mend = bool(task.spec.prompt_digest) and not (task.round.handover or task.round.told_of_findings)
         change = world.update(change, merge_sha=found.saved.commit, blocker=None, entry=QueueEntry(), may_mend=may_mend)
         line_up(world, change, f"{comparison.diffstat} within its scope")
-    elif fall_back(world, task):
+    elif restore_earlier_change(world, task):
         pass  # Its agent has taken the whole change out, where it was only to mend it.
     elif task.reverts:
         finish(world, task, TaskState.DONE, f"the change of {task.reverts.task} had been undone already")

@@ -50,7 +50,9 @@ def finish(
     feedback: str = "",
 ) -> Task:
     """Set the outcome and begin closeout. A clone is put away first."""
-    if outcome in (TaskState.FAILED, TaskState.ESCALATED) and (restored := fall_back(world, task, failure)):
+    if outcome in (TaskState.FAILED, TaskState.ESCALATED) and (
+        restored := restore_earlier_change(world, task, failure)
+    ):
         return restored
     task, change, reason = end_attempt(world, task, failure), task.change, as_reason(reason)
     if live := world.records.get(Change, task.id):
@@ -73,20 +75,24 @@ def finish(
     )
 
 
-def fall_back(world: World, task: Task, failure: Failure | None = None) -> Task | None:
+def restore_earlier_change(world: World, task: Task, failure: Failure | None = None) -> Task | None:
     """Go back to the earlier change, if the task's agent was mending its findings and has not got that done."""
-    fallback = task.round.fallback
-    if fallback is None or task.cancellation:
+    earlier_change = task.round.earlier_change
+    if earlier_change is None or task.cancellation:
         return None
     task = end_attempt(world, task, failure)
     if (change := world.records.need(Change, task.id)).state is not ChangeState.DRAFT:
         world.transition(change, ChangeState.DRAFT, "", suspicion=None, blocker=None)
-    handover = Handover(kind="restore", by="the reconciler", commit=fallback.commit)
+    handover = Handover(kind="restore", by="the reconciler", commit=earlier_change.commit)
     earlier = replace(
-        task.round.next(), fallback=None, report=fallback.report, message=fallback.message, handover=handover
+        task.round.next(),
+        earlier_change=None,
+        report=earlier_change.report,
+        message=earlier_change.message,
+        handover=handover,
     )
     reason = "its findings were not mended, so its earlier change stands"
-    return world.transition(task, TaskState.GATHERING, reason, round=earlier, accounts=fallback.accounts)
+    return world.transition(task, TaskState.GATHERING, reason, round=earlier, accounts=earlier_change.accounts)
 
 
 def deliver(world: World, task: Task, reason: str) -> None:
@@ -126,7 +132,7 @@ def requeue(world: World, task: Task, failure: Failure, reason: Reason, feedback
 
 def try_again(world: World, task: Task, failure: Failure, feedback: str = "") -> Task:
     """Spend an attempt: queue the next, or fail the task if there is none left."""
-    if ended := fall_back(world, task, failure) or _end_without_agent(world, task, failure, feedback):
+    if ended := restore_earlier_change(world, task, failure) or _end_without_agent(world, task, failure, feedback):
         return ended
     limits, failure = world.settings.limits, replace(failure, detail=clean(failure.detail))
     attempt = current_attempt(task, world.records)

@@ -108,7 +108,7 @@ class WorkAccount(Value, frozen=True, kw_only=True):
     """The attempt only mended earlier work, as after a conflict, so its words do not describe the change."""
 
 
-class Fallback(Value, frozen=True, kw_only=True):
+class EarlierChange(Value, frozen=True, kw_only=True):
     """A change that has passed its checks, and that stands if its agent's try at mending the findings fails."""
 
     commit: str
@@ -146,7 +146,7 @@ class Round(Value, frozen=True, kw_only=True):
     handover: Handover | None = None
     told_of_findings: bool = False
     """Whether its agent has had its one try at mending them."""
-    fallback: Fallback | None = None
+    earlier_change: EarlierChange | None = None
     """Set until the work of that try has passed the checks."""
 
     def next(self) -> "Round":
@@ -160,7 +160,7 @@ class Round(Value, frozen=True, kw_only=True):
             feedback=self.feedback,
             message=self.message,
             told_of_findings=self.told_of_findings,
-            fallback=self.fallback,
+            earlier_change=self.earlier_change,
         )
 
 

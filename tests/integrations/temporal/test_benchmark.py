@@ -6,7 +6,7 @@ from tests.benchmarks import remote
 from tests.support.temporal import MISSING, PROGRAM
 
 
-@pytest.mark.sampled()
+@pytest.mark.sampled
 def test_the_benchmark_follows_its_attempts_to_their_end(tmp_path, monkeypatch):
     pytest.importorskip("temporalio")
     if not PROGRAM.exists():

@@ -35,7 +35,7 @@ def hand_over(world: World, task: Task, handover: Handover, reason: str) -> Task
         task,
         TaskState.GATHERING,
         reason,
-        round=replace(task.round, handover=handover, question=None, closing_question="", fallback=None),
+        round=replace(task.round, handover=handover, question=None, closing_question="", earlier_change=None),
         change=None,
         checks_as=with_present_access(world, task),
     )

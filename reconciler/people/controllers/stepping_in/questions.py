@@ -15,7 +15,7 @@ from reconciler.people.controllers.input_requests import answer
 from reconciler.people.controllers.request import Actor, Request
 from reconciler.people.controllers.stepping_in.notes import add_note
 from reconciler.people.model.dealings import ASKING_HINTS, HOLDING_HINTS, Flag, Question, Verb
-from reconciler.tasks.controllers.lifecycle import end_cancelled, expiry, fall_back, finish, try_again
+from reconciler.tasks.controllers.lifecycle import end_cancelled, expiry, finish, restore_earlier_change, try_again
 from reconciler.tasks.controllers.lookup import task_view
 from reconciler.tasks.model.report import Failure, Report
 from reconciler.tasks.model.task import Task, TaskState
@@ -65,7 +65,7 @@ def must_change_something(task: Task) -> bool:
 
 def await_answer(world: World, task: Task) -> None:
     """Put the question of an attempt's report to a person, and have the task wait for the answer."""
-    if fall_back(world, task):  # The person is asked about the change instead.
+    if restore_earlier_change(world, task):  # The person is asked about the change instead.
         return
     report = task.round.report
     text = (report and (report.question or report.summary)) or task.round.closing_question
