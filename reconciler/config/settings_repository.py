@@ -3,13 +3,13 @@
 import re
 from typing import Annotated, get_args
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from reconciler.config.commit_template import DEFAULT_TEMPLATE, checked_template
 from reconciler.config.compiled import EvidenceLevel, MergePolicy
 from reconciler.config.fields import Choice, Command, Commands, Listed, Many, Text
 from reconciler.config.parsing import Model
-from reconciler.config.work_keys import AllowedResources, Glob, ReviewTerms
+from reconciler.config.work_keys import AllowedResources, Glob, ReviewTerms, none_if_false
 
 _MOST_CAREFUL_FIRST = ("manual", "pr", "none", "tiered", "auto")
 _CI = [
@@ -115,7 +115,7 @@ class Repository(Model):
     tests: Tests = Field(default_factory=Tests.model_construct)
     prove: bool = False
     """Send a change back to its agent until a test of its own proves it, unless its task says otherwise."""
-    review: ReviewTerms | None = None
+    review: Annotated[ReviewTerms | None, BeforeValidator(none_if_false)] = None
     """A second agent judges each change before it lands, unless its task says otherwise."""
     reuse_setup: bool = True
     """Copy what `setup` has left into another checkout of the same tree, or of one with the same `setup_inputs`."""

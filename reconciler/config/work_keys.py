@@ -51,7 +51,7 @@ class ReviewTerms(Model):
     rounds: Positive = 2
 
 
-def _none_if_false(value: Any) -> Any:
+def none_if_false(value: Any) -> Any:
     return None if str(value).lower() in ("false", "no", "off") else value
 
 
@@ -66,7 +66,7 @@ class WorkKeys(Model):
     prove: bool | None = None
     """The change's new tests must fail without the rest of it. Default: repository.prove."""
     review: Annotated[
-        ReviewTerms | None, BeforeValidator(_none_if_false, json_schema_input_type=ReviewTerms | Literal[False] | None)
+        ReviewTerms | None, BeforeValidator(none_if_false, json_schema_input_type=ReviewTerms | Literal[False] | None)
     ] = None
     """A second agent judges the change before it lands. Default: repository.review; `false` opts out of that."""
     timeout_minutes: Span = 60

@@ -6,6 +6,7 @@ from reconciler.checks.handlers import junit
 from reconciler.checks.handlers.comparing import TestsCompared
 from reconciler.checks.handlers.file_kinds import holds_tests, is_documentation
 from reconciler.checks.handlers.runners import Reports, only_these_files
+from reconciler.checks.handlers.sources import source_of
 from reconciler.files import Unreadable
 
 _INSIDE = {"": "", "s": "<skipped/>", "x": '<skipped type="pytest.xfail"/>', "f": "<failure/>"}
@@ -43,9 +44,41 @@ def results(tmp_path):
     ],
 )
 def test_what_is_found_beside_the_targets_results(results, after, rules, added):
-    compared = TestsCompared(results("a.one a.two b.old:s"), results(after))
+    compared = TestsCompared(results("a.one a.two b.old:s"), results(after), {}, {})
 
     assert ([finding.rule for finding in compared.findings()], len(compared.new)) == (rules, added)
+
+
+_BODY = "() => {\n  assert.equal(total([2, 3]), 5)\n})\n"
+
+
+@pytest.mark.parametrize(
+    ("new_texts", "rules"),
+    [
+        ({"a.js": f"test('new', {_BODY}"}, []),
+        ({"a.js": "", "b.js": f"test('new', {_BODY}"}, ["test_gone"]),
+        ({"a.js": "test('new', () => assert.ok(true))"}, ["test_gone"]),
+    ],
+)
+def test_a_new_test_takes_the_place_of_one_that_is_gone_only_in_its_file_and_with_its_body(results, new_texts, rules):
+    compared = TestsCompared(results("test.old"), results("test.new"), {"a.js": f"test('old', {_BODY}"}, new_texts)
+
+    assert [finding.rule for finding in compared.findings()] == rules
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "asserts"),
+    [
+        ("a.py", "def t():\n    from valid import checked\n    validated()", False),
+        ("a.py", "def t():\n    with pytest.raises(E): f()", True),
+        ("a.py", "def same(a):\n    assert a\ndef t():\n    same(f())", True),
+        ("a.js", "test('t', () => { const assert = require('node:assert'); f() })", False),
+        ("a.js", "test('t', () => { require('node:assert'); f() })\ntest('u', () => assert(1))", False),
+        ("a.js", "it('t', (done) => request(app).expect(200, done))", True),
+    ],
+)
+def test_whether_a_test_asserts_anything(file, text, asserts):
+    assert source_of(junit.TestResult(group="", name="t", status="passed"), {file: text}).asserts is asserts
 
 
 _LAUGHS = "".join(f'<!ENTITY e{n} "{f"&e{n - 1};" * 10}">' for n in range(1, 10))

@@ -8,7 +8,7 @@ from collections import Counter
 from reconciler.checks.model.baseline import BaselineChecked, CheckBaseline
 from reconciler.checks.model.evidence import CheckRun, Comparison, Diffstat, Finding, TestEvidence, Violation
 from reconciler.checks.model.jobs import Checked, Probe, ProbedFirst, ProbeFirst, Verify
-from reconciler.checks.model.test_results import TestProof
+from reconciler.checks.model.results import TestProof
 from reconciler.config.values import replace
 from reconciler.core.reason import Cause
 from reconciler.merge.model.change import Blocker, OnBranch

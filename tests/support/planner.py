@@ -4,7 +4,7 @@ import msgspec
 
 from reconciler.checks.model.evidence import CheckRun, Comparison, Diffstat, TestEvidence
 from reconciler.checks.model.jobs import Checked, Verify
-from reconciler.checks.model.test_results import TestProof
+from reconciler.checks.model.results import TestProof
 from reconciler.config.catalog import PipelineFile, Spec
 from reconciler.config.compiled import CompiledPipeline, Scope, TaskFile, TaskSpec, digest
 from reconciler.config.settings_file import SettingsFile, freeze_settings

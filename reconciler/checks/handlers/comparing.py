@@ -2,8 +2,10 @@
 
 import contextlib
 import os
+import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from difflib import SequenceMatcher
 from pathlib import Path
 
 import msgspec
@@ -11,13 +13,20 @@ import msgspec
 from reconciler import durable
 from reconciler.checks.handlers.checker import Checker, CheckerRun
 from reconciler.checks.handlers.junit import Results, TestResult
+from reconciler.checks.handlers.sources import source_of
 from reconciler.checks.model.evidence import Finding
 from reconciler.config.compiled import ACCESS_SETTINGS, Argv, digest
 from reconciler.config.guards.text import count, one_line
 
 _RESULTS_KEPT = 100
 _TESTS_NAMED = 3
+_CANDIDATES_TRIED = 20
+_WORDS_COMPARED = 300
+_ALIKE_ENOUGH = 0.8
 _REPORT_MISSING = "no test report was written, as one is on the target, so the runner may have ended before its tests"
+
+
+Texts = Mapping[str, str]
 
 
 class KeptResults:
@@ -65,24 +74,37 @@ def targets_reports(checker: Checker, base: str, run: CheckerRun) -> dict[Argv, 
 class TestsCompared:
     """How the tests of a change differ from the target's. A test that was moved or renamed is neither new nor gone."""
 
-    def __init__(self, before: Results, after: Results) -> None:
+    def __init__(self, before: Results, after: Results, old_texts: Texts, new_texts: Texts) -> None:
+        """The texts are those of the test files that the change touches, without it and with it."""
         self.before, self.after = before, after
         self.new = {name: test for name, test in after.items() if name not in before}
         self.gone = {name: test for name, test in before.items() if name not in after and not test.is_a_file}
         self.earlier = {name: before[name] for name in after if name in before}
         """What each test that is not new was on the target."""
-        self._pair(lambda test: test.name)
-        self._pair(lambda test: test.group)
+        self._old_sources = {name: source_of(test, old_texts) for name, test in self.gone.items()} if self.new else {}
+        self._new_sources = {name: source_of(test, new_texts) for name, test in self.new.items()} if self.gone else {}
+        self._pair(lambda test: test.name, lambda _old, _new: True)
+        self._pair(lambda test: test.group, self._is_renamed)
 
-    def _pair(self, key: Callable[[TestResult], str]) -> None:
-        """Take a test that is gone and a new one for the same, if they agree in this."""
+    def _pair(self, key: Callable[[TestResult], str], is_same: Callable[[str, str], bool]) -> None:
+        """Take a test that is gone and a new one for the same, if they agree in `key` and `is_same` says so."""
         candidates: dict[str, list[str]] = defaultdict(list)
-        for name, test in reversed(self.new.items()):
+        for name, test in self.new.items():
             candidates[key(test)].append(name)
         for name, test in list(self.gone.items()):
-            if candidates[key(test)]:
-                del self.gone[name], self.new[successor := candidates[key(test)].pop()]
+            alike = candidates[key(test)]
+            if successor := next((other for other in alike[:_CANDIDATES_TRIED] if is_same(name, other)), None):
+                alike.remove(successor)
+                del self.gone[name], self.new[successor]
                 self.earlier[successor] = test
+
+    def _is_renamed(self, old_name: str, new_name: str) -> bool:
+        """A renamed test keeps its body. Where that cannot be found, its name is probably made at run time."""
+        old, new = self._old_sources[old_name], self._new_sources[new_name]
+        if old is None or new is None:
+            return old is None and new is None
+        words = (re.findall(r"\w+", source.body)[:_WORDS_COMPARED] for source in (old, new))
+        return old.file == new.file and SequenceMatcher(None, next(words), next(words)).ratio() >= _ALIKE_ENOUGH
 
     def findings(self) -> Iterator[Finding]:
         had_passed = [self.after[name] for name, test in self.earlier.items() if test.status == "passed"]

@@ -13,6 +13,7 @@ from contextlib import closing
 from functools import cache, cached_property
 from typing import Any
 
+from reconciler.checks.handlers.file_kinds import holds_tests
 from reconciler.config.compiled import Argv
 from reconciler.config.guards.globs import first_match, glob_problem, matches
 from reconciler.config.guards.scripts import Reach
@@ -20,6 +21,7 @@ from reconciler.git.repository import ABSENT, Difference, Repository
 
 _PACKAGE_KEYS = ("scripts", "jest", "mocha", "ava", "tap", "vitest", "c8", "nyc", "xo", "eslintConfig")
 _PACKAGING_TOOLS = ("uv", "poetry", "pdm", "flit", "setuptools", "setuptools_scm", "maturin")
+_TEXTS_MAX = 50
 _LOADED_UNASKED = ("conftest", "sitecustomize", "pytest", "tox")
 
 
@@ -83,6 +85,12 @@ class Grading:
 
     def new_test_files(self) -> list[str]:
         return [test.path for test in self._tests if test.old_mode == ABSENT]
+
+    def test_texts(self) -> tuple[dict[str, str], dict[str, str]]:
+        """The test files that it touches, as the target has them and as it has them. Only the first few are read."""
+        files = [test for test in self._tests if holds_tests(test.path)][:_TEXTS_MAX]
+        old = {file.path: self._text(file.old_blob) for file in files if file.old_mode != ABSENT}
+        return old, {file.path: self._text(file.new_blob) for file in files if file.new_mode != ABSENT}
 
     def text_of(self, path: str) -> str:
         """A file as the change has it."""

@@ -4,13 +4,14 @@ A report is written by the change's own code, so it is untrusted input. It is ev
 defence against an agent that forges one.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal
 from xml.etree import ElementTree
 
-from reconciler.checks.model.test_results import TestCounts
+from reconciler.checks.model.results import TestCounts
 from reconciler.config.guards.secrets import redact
 from reconciler.config.guards.text import one_line
 from reconciler.config.values import Value
@@ -19,6 +20,9 @@ from reconciler.files import Unreadable, read_regular
 REPORT_BYTES_MAX = 64 * 1024 * 1024
 _NAME_MAX = 200
 _SUITES_DEEP_MAX = 50
+_NO_SUCH_NAME = re.compile(
+    r"ImportError|ModuleNotFoundError|AttributeError: module|Cannot find module|is not a (?:function|constructor)$"
+)
 
 Status = Literal["passed", "failed", "skipped", "expected to fail"]
 
@@ -32,6 +36,8 @@ class TestResult(Value, frozen=True, kw_only=True, array_like=True):
     """From the checkout's top, if the runner says."""
     is_a_file: bool = False
     """Whether it stands for a whole file that could not be loaded, and is no test."""
+    lacks_a_name: bool = False
+    """Whether it failed for want of a module or a function, and so before any assertion about that."""
 
     def __str__(self) -> str:
         return one_line(redact(f"{self.group}::{self.name}" if self.group else self.name), _NAME_MAX)
@@ -85,6 +91,7 @@ def _result(case: ElementTree.Element, suites: tuple[str, ...], top: str) -> Tes
         status=_status(case),
         file=case.get("file", "").removeprefix(top).removeprefix("./"),
         is_a_file=is_a_file,
+        lacks_a_name=any(_NO_SUCH_NAME.search(child.get("message", "")[:500]) for child in case),
     )
 
 

@@ -4,7 +4,6 @@ The change's tests are put onto its parent, without the rest of it. Only those t
 that is known. With a report, a named test must fail there. Without one, the exit code is all there is to go by.
 """
 
-import ast
 import posixpath
 import re
 import time
@@ -16,19 +15,15 @@ from reconciler.checks.handlers.file_kinds import holds_tests, is_named_as_a_tes
 from reconciler.checks.handlers.grading import Grading
 from reconciler.checks.handlers.junit import Results, TestResult, counts_of
 from reconciler.checks.handlers.runners import only_these_files
+from reconciler.checks.handlers.sources import defines_tests, source_of
 from reconciler.checks.model.evidence import NO_TEST, CheckRun, Finding, TestEvidence
-from reconciler.checks.model.test_results import TestProof
+from reconciler.checks.model.results import TestProof
 from reconciler.config.compiled import Argv
 from reconciler.config.guards.text import one_line
 from reconciler.config.values import replace
 
 _TESTS_NAMED = 5
 _PASS_WITHOUT_IT = "its tests also pass without the rest of the change"
-_ASSERTION = re.compile(
-    r"(?i)assert|expect|should|raises|throws?|rejects|warns|fail|check|verif|valid|must|match|equal|compare|snapshot"
-    r"|\braise\b|\bt\.\w+\(|\bdone\b"
-)
-_NEXT_TEST = re.compile(r"\n\s*(?:(?:test|it|describe|suite)\b[.\w]*\(|func Test|#\[test|@Test)")
 
 
 class Prover:
@@ -88,8 +83,9 @@ class Prover:
         absent = {name: test for name, test in own.items() if name not in there} if failures else {}
         unloaded = [test for name, test in absent.items() if name in self._compared.new] or list(absent.values())
         if not (proving := failing or unloaded):
-            return TestEvidence(why_unproven=_PASS_WITHOUT_IT if own else "none of its tests has passed")
-        proof = TestProof(tests=len(proving), names=tuple(map(str, proving[:_TESTS_NAMED])), only_unloaded=not failing)
+            return TestEvidence(why_unproven="no test of its own both fails without it and passes with it")
+        reached = any(there[name].status == "failed" and not there[name].lacks_a_name for name in own if name in there)
+        proof = TestProof(tests=len(proving), names=tuple(map(str, proving[:_TESTS_NAMED])), only_unloaded=not reached)
         return TestEvidence(proof=proof, findings=tuple(self._idle(proving)))
 
     def _own_passes(self, with_it: Results, compared: TestsCompared) -> Results:
@@ -120,47 +116,31 @@ class Prover:
     def _idle(self, proving: list[TestResult]) -> Iterator[Finding]:
         """The finding, if none of the proving tests asserts anything. One whose text is not found is taken to."""
         texts = {file: self._grading.text_of(file) for file in self._files}
-        bodies = [
-            next(((file, *found) for file, text in texts.items() if (found := _body_of(test, file, text))), None)
-            for test in proving[:100]
-        ]
-        if (first := bodies[0]) and all(body and not _ASSERTION.search(body[2]) for body in bodies):
+        sources = [source_of(test, texts) for test in proving[:100]]
+        if (first := sources[0]) and all(source and not source.asserts for source in sources):
             text = f"the test {proving[0]} proves the change, and asserts nothing"
-            yield Finding(rule="test_asserts_nothing", path=one_line(first[0]), line=first[1], text=text, mendable=True)
+            yield Finding(
+                rule="test_asserts_nothing", path=one_line(first.file), line=first.line, text=text, mendable=True
+            )
 
     def unrun_files(self, compared: TestsCompared) -> Iterator[Finding]:
         """The finding for each new test file of which the runner has taken no notice."""
-        for file in filter(is_named_as_a_test, self._grading.new_test_files()):
-            text, stem = self._grading.text_of(file), posixpath.basename(file).partition(".")[0]
-            unknown = (test for name, test in compared.after.items() if name not in compared.before)
+        for file in filter(holds_tests, self._grading.new_test_files()):
+            text = self._grading.text_of(file)
+            if not (is_named_as_a_test(file) or defines_tests(text)):
+                continue
             if not any(
-                file.endswith(t.file) if t.file else stem in t.group or not t.name or _is_in(t, text) for t in unknown
+                _may_be_in(test, file, text, is_new=name in compared.new) for name, test in compared.after.items()
             ):
                 yield Finding(
                     rule="new_test_not_run", path=one_line(file), text="no test of this new file ran", mendable=True
                 )
 
 
-def _is_in(test: TestResult, text: str) -> bool:
-    """Whether a test may be in this text. A name is often put together, so its longest word has to do."""
-    return max(re.findall(r"\w+", test.name), key=len, default="") in text
-
-
-def _body_of(test: TestResult, file: str, text: str) -> tuple[int, str] | None:
-    """The line on which a test begins in this file, and its text after its name."""
-    if not file.endswith(".py"):
-        found = re.search(rf"""(['"`]){re.escape(test.name)}\1|\b{re.escape(test.name)}(?=\()""", text)
-        return found and (text.count("\n", 0, found.start()) + 1, _NEXT_TEST.split(text[found.end() :], maxsplit=1)[0])
-    try:
-        functions = [
-            node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
-        ]
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return None
-    named = [function for function in functions if function.name == test.name.partition("[")[0]]
-    if not named:
-        return None
-    # A helper of the same file may do the asserting.
-    called = {node.id for function in named for node in ast.walk(function) if isinstance(node, ast.Name)}
-    bodies = (function.body for function in functions if function in named or function.name in called)
-    return named[0].lineno, "\n".join(ast.unparse(statement) for body in bodies for statement in body)
+def _may_be_in(test: TestResult, file: str, text: str, *, is_new: bool) -> bool:
+    if test.file:
+        # pytest names the file of a base class for the tests that this one inherits, and this one in their group.
+        return file.endswith(test.file) or file.removesuffix(".py").replace("/", ".") in f"{test.group}."
+    # A new test's name may be put together, so its longest word has to do.
+    name = max(re.findall(r"\w+", test.name), key=len, default="") if is_new else test.name
+    return name in text or posixpath.basename(file).partition(".")[0] in re.split(r"\W", test.group)

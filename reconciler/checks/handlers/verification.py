@@ -49,8 +49,8 @@ def verify_candidate(checker: Checker) -> Checked:
         KeptResults(checker).keep(commit, run)
     if found.names_its_task or failure_among(checks) or base is None:
         return replace(found, ran_s=time.monotonic() - began)
-    tests = _test_evidence(checker, base, run, checks)
     whole = Grading(repository, base, commit, commands, spec.test_paths)
+    tests = _test_evidence(checker, base, whole, run, checks)
     # A change may also weaken a test that an earlier one of its batch has written, which the target knows nothing of.
     later = rewriting_commits(repository, base, commit) if spec.batch else []
     for grading in (whole, *(Grading(repository, f"{c}^", c, commands, spec.test_paths, among=p) for c, p in later)):
@@ -63,16 +63,14 @@ def verify_candidate(checker: Checker) -> Checked:
     return replace(found, checks=tuple(checks), tests=tests, ran_s=time.monotonic() - began)
 
 
-def _test_evidence(checker: Checker, base: str, run: CheckerRun, checks: list[CheckRun]) -> dict[str, TestEvidence]:
+def _test_evidence(
+    checker: Checker, base: str, whole: Grading, run: CheckerRun, checks: list[CheckRun]
+) -> dict[str, TestEvidence]:
     """The evidence for each change that has passed. The runs that look for a proof are added to `checks`."""
     spec, after = checker.spec, run.results
     targets = targets_reports(checker, base, run)
-    shared = [results for argv, results in run.reports.items() if argv in targets]
-    compared = (
-        None
-        if after is None
-        else TestsCompared(merged(targets[argv] for argv in targets if argv in run.reports), after)
-    )
+    shared = [results for argv, results in targets.items() if argv in run.reports]
+    compared = None if after is None else TestsCompared(merged(shared), after, *whole.test_texts())
     if compared and not shared:
         compared.new = {}  # Nothing is known of the target's tests, so none can be called new.
     findings = (*missing_reports(run, targets), *(compared.findings() if compared else ()))

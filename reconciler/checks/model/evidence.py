@@ -8,7 +8,7 @@ import shlex
 from collections.abc import Sequence
 from typing import Literal
 
-from reconciler.checks.model.test_results import TestCounts, TestProof
+from reconciler.checks.model.results import TestCounts, TestProof
 from reconciler.config.compiled import MergePolicy
 from reconciler.config.guards.text import count, revealed
 from reconciler.config.settings import TieredRules

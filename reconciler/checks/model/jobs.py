@@ -4,7 +4,7 @@ A check knows nothing of tasks or queues. It is told a commit, the commands, and
 """
 
 from reconciler.checks.model.evidence import CheckRun, Stage, TestEvidence
-from reconciler.checks.model.test_results import TestProof
+from reconciler.checks.model.results import TestProof
 from reconciler.config.compiled import Argv
 from reconciler.config.settings import TestsSettings
 from reconciler.config.terms import Target

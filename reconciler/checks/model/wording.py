@@ -5,7 +5,7 @@ from typing import Any
 from msgspec.structs import asdict
 
 from reconciler.checks.model.evidence import TestEvidence
-from reconciler.checks.model.test_results import LEVELS
+from reconciler.checks.model.results import LEVELS
 from reconciler.config.guards.text import count
 from reconciler.config.values import Value
 from reconciler.merge.model.change import Change
@@ -17,9 +17,9 @@ UNCHECKED = "no check was run, since no verify command is set"
 def evidence_in_words(change: Change) -> str:
     """The level and what it rests on, as in "proven: 3 tests added, which fail without it; 212 pass, 2 skipped"."""
     if change.level == "unchecked":
-        return f"unchecked: {'its checks have not passed' if change.requires.verify else UNCHECKED}"
+        return f"unchecked: {'its checks have not passed so far' if change.requires.verify else UNCHECKED}"
     tests = change.test_evidence or TestEvidence()
-    totals = str(tests.counts) if tests.counts else "there is no test report, so this goes by exit codes"
+    totals = str(tests.counts) if tests.counts else "no test report could be read, so this goes by exit codes"
     return f"{change.level}: {'; '.join(filter(None, (_own_tests(change, tests), totals)))}"
 
 

@@ -186,7 +186,14 @@ def facts_of(task: TaskView) -> list[str]:
     """What a person needs in order to decide on a change, with what speaks against it first."""
     change = change_of(task)
     findings = (f"Finding: {finding}" for finding in findings_in_words(change))
-    return [*findings, f"Evidence: {evidence_in_words(change)}", f"Change: {files_in_words(change)}", checks_of(task)]
+    by_hand = [f"{task.finished_by} has finished it by hand"] if task.finished_by else []
+    return [
+        *findings,
+        *by_hand,
+        f"Evidence: {evidence_in_words(change)}",
+        f"Change: {files_in_words(change)}",
+        checks_of(task),
+    ]
 
 
 def checks_of(task: TaskView, besides: Collection[str] = ()) -> str:

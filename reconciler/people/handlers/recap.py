@@ -2,7 +2,7 @@
 
 from itertools import takewhile
 
-from reconciler.checks.model.test_results import LEVELS
+from reconciler.checks.model.results import LEVELS
 from reconciler.checks.model.wording import change_evidence, distrust
 from reconciler.config.guards.text import one_line
 from reconciler.core.reason import NO_REASON, Reason
