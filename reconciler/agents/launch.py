@@ -15,7 +15,7 @@ from msgspec.structs import asdict
 
 from reconciler import durable
 from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec
-from reconciler.agents.dialects import dialect_of
+from reconciler.agents.dialects import Dialect, dialect_of
 from reconciler.config.compiled import Argv
 from reconciler.config.values import replace
 from reconciler.process.launcher import Launch, Limits
@@ -23,8 +23,8 @@ from reconciler.sandbox.environment import only_allowed
 from reconciler.store.context import Context, without_our_secrets
 
 if TYPE_CHECKING:
-    from reconciler.sandbox.bubblewrap import SandboxMounts
     from reconciler.sandbox.model import SandboxSpec
+    from reconciler.sandbox.presets import Listing
     from reconciler.sandbox.strict.confinement import Confinement
 
 _INTERPRETER = r"(?:ba|da|z)?sh|python[\d.]*|node|ruby|perl"
@@ -59,7 +59,23 @@ def _own_programs(spec: AttemptSpec, env: Mapping[str, str], checkout: Path | No
     return [path for path in kept if checkout in path.parents]
 
 
-def write_tool_rules(spec: AttemptSpec, paths: AttemptPaths, mounts: SandboxMounts | None) -> None:
+def _with_state_folders(listing: Listing, dialect: Dialect, paths: AttemptPaths, env: Mapping[str, str]) -> Listing:
+    """Open what the agent's program must write. A folder that also holds its settings gets a stand-in."""
+    from reconciler.sandbox.caches import private_folder
+    from reconciler.sandbox.cli_folder import with_stand_in
+
+    settings, kept = set(dialect.settings(paths, env)), (dialect.sessions_folder, dialect.login_file)
+    for real in dialect.state_folders(env):
+        if real in listing.writable or real not in {path.parent for path in settings}:
+            listing = listing.opened(writable=[real], readable=())
+        else:
+            (real / dialect.sessions_folder).mkdir(parents=True, exist_ok=True)
+            own = private_folder(paths.workdir.resolve()) / "cli" / real.name
+            listing = with_stand_in(listing, real, own, settings, kept)
+    return listing
+
+
+def write_tool_rules(spec: AttemptSpec, paths: AttemptPaths, mounts: Listing | None) -> None:
     """What the PreToolUse hook reads. Compiling a long scope is slow, so this is best done before the launch."""
     from reconciler.agents.tool_rules import tool_rules
 
@@ -69,24 +85,25 @@ def write_tool_rules(spec: AttemptSpec, paths: AttemptPaths, mounts: SandboxMoun
         durable.replace(paths.tool_rules, json.dumps(rules).encode(), sync=True)
 
 
-def mounts_for(context: Context, whose: SandboxSpec, spec: AttemptSpec) -> SandboxMounts | None:
+def mounts_for(context: Context, whose: SandboxSpec, spec: AttemptSpec) -> Listing | None:
     """None where it runs in no sandbox. Raises Refused if it must, and none can be had."""
     if spec.sandbox == "off":
         return None
-    from reconciler.sandbox import bubblewrap
+    from reconciler.sandbox import bubblewrap, presets
 
-    return bubblewrap.workspace_mounts(context, whose) if bubblewrap.is_on(spec.sandbox) else None
+    return (
+        presets.listing_for(context, whose, strict=spec.sandbox == "strict") if bubblewrap.is_on(spec.sandbox) else None
+    )
 
 
 def launch_for(context: Context, whose: SandboxSpec, spec: AttemptSpec, paths: AttemptPaths) -> Launch:
     """With the sandbox and the limits that its team asks for."""
     if spec.sandbox == "strict":
-        from reconciler.sandbox.bubblewrap import workspace_mounts
         from reconciler.sandbox.strict.confinement import confinement
 
         # Bubblewrap was tried when the attempt was prepared. If it fails now, nothing runs.
-        mounts = workspace_mounts(context, whose)
-        strict = confinement(context, whose, mounts, paths.workdir)
+        strict = confinement(context, whose, paths.workdir)
+        mounts = strict.listing
     else:
         mounts, strict = mounts_for(context, whose, spec), None
     launch = build_launch(spec, paths, without_our_secrets(context), mounts, strict)
@@ -109,7 +126,7 @@ def build_launch(
     spec: AttemptSpec,
     paths: AttemptPaths,
     environment: Mapping[str, str],
-    mounts: SandboxMounts | None = None,
+    mounts: Listing | None = None,
     strict: Confinement | None = None,
 ) -> Launch:
     """The agent gets the allowed part of `environment`. With `mounts` it runs in the sandbox: ask `is_on` first.
@@ -138,16 +155,14 @@ def build_launch(
     if strict:
         # The CLI's folder is the private home's, so of its settings only those that we wrote are needed.
         ours = [path for path in dialect.settings(paths, env) if path.parent == paths.prompt.parent]
-        readable = [paths.tool_rules, *ours, *_own_programs(spec, env, strict.mounts.checkout)]
-        strict.mounts = strict.mounts.opened(writable=[paths.exchange], readable=readable)
+        readable = [paths.tool_rules, *ours, *_own_programs(spec, env, strict.listing.checkout)]
+        strict.listing = strict.listing.opened(writable=[paths.exchange], readable=readable)
         argv, env = strict.command(argv, paths.workdir)
     elif mounts is not None:
         from reconciler.sandbox.bubblewrap import confine
 
-        mounts = mounts.opened(
-            writable=[paths.exchange, *dialect.state_folders(env)],
-            readable=[paths.tool_rules, *dialect.settings(paths, env), *_own_programs(spec, env, mounts.checkout)],
-        )
+        readable = [paths.tool_rules, *dialect.settings(paths, env), *_own_programs(spec, env, mounts.checkout)]
+        mounts = _with_state_folders(mounts.opened(writable=[paths.exchange], readable=readable), dialect, paths, env)
         argv = confine(argv, paths.workdir, env, mounts)
     return Launch(
         argv=argv,

@@ -3,11 +3,14 @@
 import os
 import subprocess
 import tempfile
+from collections.abc import Generator
+from contextlib import contextmanager
 from pathlib import Path
 
 from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec
 from reconciler.agents.launch import launch_for
 from reconciler.config.compiled import Argv, Scope
+from reconciler.process.launcher import Launch
 from reconciler.sandbox.model import SandboxSpec
 from reconciler.store.context import Context
 
@@ -41,8 +44,9 @@ def trial_spec(whose: SandboxSpec, command: Argv) -> AttemptSpec:
     )
 
 
-def start_program(context: Context, team_name: str, command: Argv) -> subprocess.CompletedProcess[str]:
-    """Raises Refused if the sandbox cannot be had, and what `subprocess.run` raises."""
+@contextmanager
+def trial_launch(context: Context, team_name: str, command: Argv) -> Generator[Launch]:
+    """How the program would start, in an empty clone that lasts for the block. Raises Refused if it could not."""
     whose = trial_sandbox(context, team_name)
     spec = trial_spec(whose, command)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:
@@ -57,7 +61,12 @@ def start_program(context: Context, team_name: str, command: Argv) -> subprocess
         )
         paths.workdir.mkdir()
         paths.exchange.mkdir()
-        launch = launch_for(context, whose, spec, paths)
+        yield launch_for(context, whose, spec, paths)
+
+
+def start_program(context: Context, team_name: str, command: Argv) -> subprocess.CompletedProcess[str]:
+    """Raises Refused if the sandbox cannot be had, and what `subprocess.run` raises."""
+    with trial_launch(context, team_name, command) as launch:
         return subprocess.run(
             launch.argv,
             cwd=launch.cwd,

@@ -13,6 +13,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from reconciler.sandbox.environment import home_of
+from reconciler.sandbox.view import Kind, Mount, View
 
 _PYTHONS = ".local/share/uv/python"  # uv downloads the Python that a project names.
 _IN_HOME = {
@@ -32,6 +33,7 @@ _MOVED_BY = {".cargo/": "CARGO_HOME", ".local/share/": "XDG_DATA_HOME"}
 
 _INSTALLED = ("ms-playwright", "puppeteer", "Cypress", "huggingface", "node/corepack", "pypoetry/virtualenvs")
 """These are in the cache folder although no tool fetches them again by itself."""
+_BROWSERS = ("ms-playwright/*-[0-9]*", "puppeteer/*/linux*", "Cypress/[0-9]*")
 
 
 def private_folder(checkout: Path) -> Path:
@@ -55,31 +57,34 @@ def _place_of(name: str, env: Mapping[str, str]) -> Path:
     return home_of(env) / name
 
 
-def cache_mounts(
-    checkout: Path, env: Mapping[str, str], shared: Iterable[Path], hidden: Iterable[Path]
-) -> dict[str, list[str]]:
-    """Bubblewrap's options, by the path that they mount. A cache within a `shared` folder is the operator's wish."""
-    shared, hidden = ([Path(os.path.realpath(path)) for path in paths] for paths in (shared, hidden))
-    mounts: dict[str, list[str]] = {}
-    for folder in (Path(os.path.realpath(folder)) for folder in cache_folders(env)):
-        unseen = any(map(folder.is_relative_to, hidden))
-        if any(map(folder.is_relative_to, shared)) or not (unseen or _made(folder)):
+def add_caches(view: View, checkout: Path, env: Mapping[str, str], shared: Iterable[Path]) -> None:
+    """Give the view its caches. One within a `shared` folder, or that is listed itself, is the operator's wish."""
+    shared = [Path(os.path.realpath(path)) for path in shared]
+    general, *others = (Path(os.path.realpath(folder)) for folder in cache_folders(env))
+    for folder in (general, *others):
+        unseen, path = not view.shows(folder), str(folder)
+        if path in view.mounts or any(map(folder.is_relative_to, shared)) or not (unseen or _made(folder)):
             continue
-        own = private_folder(checkout) / str(folder).replace("/", "-")[-100:]
-        upper, work, path = own / "files", own / "work", str(folder)
+        own = private_folder(checkout) / path.replace("/", "-")[-100:]
+        upper, work = own / "files", own / "work"
         for each in (upper, work):
             each.mkdir(parents=True, exist_ok=True)
         layered = not unseen and not own.is_relative_to(folder) and os.listdir(folder)
         if layered and _overlay_works(path, str(upper), str(work)):
-            mounts[path] = ["--overlay-src", path, "--overlay", str(upper), str(work), path]
+            view.mounts[path] = Mount(Kind.LAYERED, (str(upper), str(work)))
             continue
-        mounts[path] = ["--bind", str(upper), path]
-        installed = [found.name for found in folder.glob("*-*")] if folder.match("uv/python") else _INSTALLED
-        for name in () if unseen else installed:
-            # Whoever ran here before could have put a link where the mount goes.
-            if (folder / name).is_dir() and os.path.realpath(upper / name) == str(upper / name):
-                mounts[f"{path}/{name}"] = ["--ro-bind", f"{path}/{name}", f"{path}/{name}"]
-    return mounts
+        view.mounts[path] = Mount(Kind.OWN, (str(upper),))
+        if unseen:
+            installed = _browsers(folder) if folder == general else []
+        else:
+            installed = folder.glob("*-*") if folder.match("uv/python") else map(folder.joinpath, _INSTALLED)
+        for each in map(str, filter(os.path.isdir, installed)):
+            view.mounts.setdefault(each, Mount(Kind.READ, (each,)))
+
+
+def _browsers(cache: Path) -> list[Path]:
+    """Each is shown by itself, so that another can be installed beside it. A profile, with its cookies, is not one."""
+    return [path for pattern in _BROWSERS for path in cache.glob(pattern) if not path.name.startswith("mcp-")]
 
 
 def _made(folder: Path) -> bool:

@@ -38,15 +38,6 @@ def checkout_of(repository: Path) -> Path | None:
     return None
 
 
-def git_folders(checkout: Path) -> list[Path]:
-    """The clone borrows its objects from these."""
-    entry = checkout / ".git"
-    if entry.is_file():
-        own = (checkout / os.fsdecode(entry.read_bytes()).removeprefix("gitdir:").strip()).resolve()
-        return [entry, own.parent.parent if (own / "commondir").exists() else own]
-    return [entry]
-
-
 def ask_git(repository: Path, *arguments: str) -> str:
     """The silence of a git that was killed must not decide what a sandbox shows."""
     argv = ["git", "-c", "safe.bareRepository=all", "-C", str(repository), *arguments]

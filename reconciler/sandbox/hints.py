@@ -6,15 +6,27 @@ A hint needs two things: the output names a path beside a known complaint, and t
 import os
 import re
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from reconciler.config.guards.text import one_line
 from reconciler.sandbox.checkout_cover import checkout_of
 from reconciler.sandbox.environment import home_of
+from reconciler.sandbox.view import Kind, View, view_in
 
 _READ_ONLY = re.compile(r"read-only file ?system|EROFS", re.IGNORECASE)
-_MISSING = re.compile(r"no such file|not found|ENOENT|cannot (?:find|open)|can't open|does not exist", re.IGNORECASE)
+_MISSING = re.compile(
+    r"no such file|not found|ENOENT|cannot (?:find|open)|can't open|does(?: not|n't) exist|nonexistent|socket",
+    re.IGNORECASE,
+)
+_CREATING = re.compile(r"cannot (?:create|touch)", re.IGNORECASE)
+_NO_LOGIN = re.compile(r"\bE401\b|ENEEDAUTH|FETCH_401|401 \(?(?:Unauthorized|Error)|status code: 401|^User for ")
+_LOGIN_FILES = {
+    r"npm|yarn": (".npmrc", ".yarnrc.yml"),
+    r"pip|\buv\b|User for|/simple": (".netrc", ".config/pip/pip.conf", ".pip/pip.conf", ".config/uv/uv.toml"),
+    r"maven|artifact": (".m2/settings.xml", ".gradle/gradle.properties"),
+}
+"""Where a package manager keeps the login for its index, by the words that give that manager away."""
 _DAEMON = re.compile(r"docker\.sock|podman\.sock|docker daemon|failed to connect to bus", re.IGNORECASE)
 _NO_SERVICE = re.compile(r"connection refused|ECONNREFUSED", re.IGNORECASE)
 _WORD = re.compile(r"[^\s'\"`‘’“”:;,()\[\]<>=]+")  # noqa: RUF001
@@ -22,8 +34,9 @@ _LINES_READ = 200
 
 
 def hint(
-    output: str, *, team: str, workdir: Path, repository: Path, sandboxed: bool, strict: bool = False
+    output: str, *, team: str, workdir: Path, repository: Path, sandboxed: bool, strict: Sequence[str] = ()
 ) -> str | None:
+    """`strict` is the command that started the sandbox, if that was a strict one."""
     lines = [line[:1000] for line in output.splitlines()[-_LINES_READ:]]
     if sandboxed and any(map(_READ_ONLY.search, lines)):
         return _read_only(lines, team, checkout_of(repository))
@@ -37,10 +50,11 @@ def hint(
         if checkout and (name := _only_in_checkout(word, workdir, checkout)):
             hides = "The sandbox hides your checkout, and a" if sandboxed else "A"
             return f"{hides} fresh clone has no {name}; make it in setup, or lend it with repository.include_ignored"
-        if sandboxed and word.startswith("/tmp/") and os.path.exists(word) and not _within(word, workdir):
+        is_temporary = word.startswith("/tmp/") and os.path.exists(word) and not _within(word, workdir)
+        if sandboxed and not strict and is_temporary:
             return f"The sandbox has a /tmp of its own; to share {one_line(word)}, add it to teams.{team}.writable"
-        if strict and home_of(os.environ) in Path(word).parents and os.path.exists(word) and not _within(word, workdir):
-            return f"The sandbox hides your home folder; to show {one_line(word)}, add it to teams.{team}.readable"
+    if strict and (advice := _unlisted(lines, team, view_in(strict)) or _index_login(lines, team, view_in(strict))):
+        return advice
     if strict and any(map(_NO_SERVICE.search, lines)):
         return (
             f"The sandbox has a loopback of its own; to reach a service of this machine, add it to teams.{team}.ports"
@@ -54,6 +68,42 @@ def _words(lines: list[str], complaint: re.Pattern[str]) -> Iterator[str]:
 
 def _within(path: str, folder: Path) -> bool:
     return Path(os.path.realpath(path)).is_relative_to(folder.resolve())
+
+
+def _is_unlisted(path: str, view: View) -> bool:
+    """Whether it exists outside, and nothing is shown at it or stands in for it."""
+    real = os.path.realpath(path)
+    linked = any(view.mounts[at].kind is Kind.LINK for at in view.mounts if f"{real}/".startswith(f"{at}/"))
+    leads_on = any(f"{at}/".startswith(f"{real.rstrip('/')}/") for at in view.mounts)
+    is_special = real.startswith(("/dev/", "/proc/"))
+    return os.path.isabs(path) and os.path.exists(real) and not (view.shows(real) or linked or leads_on or is_special)
+
+
+def _unlisted(lines: list[str], team: str, view: View) -> str | None:
+    for word in _words(lines, _MISSING):
+        if _is_unlisted(word, view):
+            # A service makes its socket anew when it restarts, so it is the folder that must be listed.
+            is_socket = Path(word).is_socket() and os.path.dirname(word) not in ("/tmp", "/run", "/var/run")
+            path = one_line(os.path.dirname(word) if is_socket else word)
+            return f"The sandbox shows only what is listed; to show {path}, add it to teams.{team}.readable"
+    for folder in map(os.path.dirname, _words(lines, _CREATING)):
+        if _is_unlisted(folder, view):
+            return (
+                f"The sandbox shows only what is listed; to write {one_line(folder)}, add it to teams.{team}.writable"
+            )
+    return None
+
+
+def _index_login(lines: list[str], team: str, view: View) -> str | None:
+    if not any(map(_NO_LOGIN.search, lines)):
+        return None
+    home, text = home_of(os.environ), "\n".join(lines)
+    names = (name for words, names in _LOGIN_FILES.items() if re.search(words, text, re.IGNORECASE) for name in names)
+    name = next((name for name in names if _is_unlisted(str(home / name), view)), None)
+    return name and (
+        f"The sandbox leaves out your package index's login; add ~/{name} to teams.{team}.readable, "
+        "where the agent can read it too"
+    )
 
 
 def _read_only(lines: list[str], team: str, checkout: Path | None) -> str:

@@ -13,7 +13,7 @@ from reconciler.git.repository import Repository
 from reconciler.merge.handlers.guard import broken_pins
 from reconciler.merge.handlers.views import diff_text
 from reconciler.sandbox.checkout_cover import signing_keys
-from reconciler.sandbox.strict.mounts import object_folders
+from reconciler.sandbox.git_folders import object_folders
 from tests.support.crashing import THOROUGH
 from tests.support.project import Project
 

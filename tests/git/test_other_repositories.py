@@ -4,7 +4,7 @@ import stat
 
 import pytest
 
-from reconciler.sandbox.strict.mounts import object_folders
+from reconciler.sandbox.git_folders import object_folders
 from tests.support.project import Project, git
 from tests.support.workspace import step
 

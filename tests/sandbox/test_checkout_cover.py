@@ -50,9 +50,7 @@ def test_a_cache_is_writable_and_private(project, tmp_path, monkeypatch, overlay
 
     def run(name, script):
         (tmp_path / name).mkdir(exist_ok=True)
-        argv = bubblewrap.confine(
-            ["sh", "-ec", script], tmp_path / name, env, bubblewrap.SandboxMounts(private_caches=True)
-        )
+        argv = bubblewrap.confine(["sh", "-ec", script], tmp_path / name, env, bubblewrap.Listing(private_caches=True))
         return subprocess.run(argv, env=env).returncode
 
     assert run("one", f"test -e {browser}; touch ~/.cache/poison") == 0

@@ -59,7 +59,7 @@ def test_a_writable_folder_above_the_workspace_does_not_open_it(project, tmp_pat
 def test_of_the_real_tmp_only_what_a_wrapper_names_is_seen(project, tmp_path):
     with tempfile.TemporaryDirectory(dir="/tmp") as named, tempfile.NamedTemporaryFile(dir="/tmp") as other:
         (tmp_path / "wrapper").write_text(f"ls -d {named}/. /tmp/*\n")
-        argv = bubblewrap.confine(["sh", str(tmp_path / "wrapper")], project.out, {}, bubblewrap.SandboxMounts())
+        argv = bubblewrap.confine(["sh", str(tmp_path / "wrapper")], project.out, {}, bubblewrap.Listing())
         seen = subprocess.run(argv, capture_output=True, text=True, check=True).stdout.split()
     assert named in seen
     assert other.name not in seen

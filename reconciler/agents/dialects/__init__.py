@@ -18,6 +18,9 @@ class Dialect:
     """What it needs from the environment. A name that ends in * is a prefix."""
     package = ""
     """Its name on npm."""
+    sessions_folder = ""
+    login_file = ""
+    """These two are within its `home`."""
     warned_before_stop = False
     """Whether the program can wind its agent down, if it hears of a stop before the agent does."""
 

@@ -29,6 +29,7 @@ class _Program(Struct, frozen=True, kw_only=True):
     folders: tuple[str, ...] = ()
     """Below the home, or below the folder that an XDG variable names."""
     settings: tuple[str, ...] = ()
+    login_file: str = ""
     mode: str | None = None
     """The session's mode in which it asks us, and does not decide by itself."""
     sandboxed_mode: str | None = None
@@ -55,7 +56,12 @@ _PROGRAMS = {
         folders=(".copilot", "XDG_CACHE_HOME/copilot"),
         settings=(".copilot/settings.json", ".copilot/mcp-config.json", ".copilot/hooks", ".copilot/agents"),
     ),
-    "qwen": _Program(variables=("QWEN_*",), folders=(".qwen",), settings=(".qwen/settings.json", ".qwen/QWEN.md")),
+    "qwen": _Program(
+        variables=("QWEN_*",),
+        folders=(".qwen",),
+        settings=(".qwen/settings.json", ".qwen/QWEN.md"),
+        login_file="oauth_creds.json",
+    ),
     "gemini": _Program(engine="gemini"),
     # After its turn it would ask the model what the user might say next, which costs tokens and serves nobody.
     "claude-agent-acp": _Program(
@@ -91,6 +97,8 @@ class Acp(Dialect):
         self._program = _program_in(command)
         self._engine = dialect_of(self._program.engine)
         self.variables = (*self._program.variables, *self._engine.variables)
+        self.sessions_folder = self._engine.sessions_folder
+        self.login_file = self._program.login_file or self._engine.login_file
 
     def argv(self, spec: AttemptSpec, paths: AttemptPaths, env: Mapping[str, str], *, sandboxed: bool) -> list[str]:
         options = {

@@ -42,6 +42,7 @@ def _hook_settings(rules: str, *, grants: bool) -> bytes:
 
 class _Claude(Dialect):
     package = "@anthropic-ai/claude-code"
+    sessions_folder, login_file = "projects", ".credentials.json"
     # Not CLAUDE_CODE_*: a session that runs us has put its own state there, and one of them turns hooks off.
     variables = (
         *("ANTHROPIC_*", "CLAUDE_CONFIG_DIR", "CLAUDE_CODE_OAUTH_TOKEN", "API_TIMEOUT_MS", "DISABLE_*"),

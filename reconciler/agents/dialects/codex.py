@@ -238,6 +238,7 @@ def _chooses_sandbox(spec: AttemptSpec) -> bool:
 
 class _Codex(Dialect):
     package = "@openai/codex"
+    sessions_folder, login_file = "sessions", "auth.json"
     variables = ("OPENAI_*", "CODEX_HOME", "CODEX_API_KEY", "CODEX_CA_CERTIFICATE")
 
     def argv(self, spec: AttemptSpec, paths: AttemptPaths, env: Mapping[str, str], *, sandboxed: bool) -> list[str]:

@@ -22,10 +22,11 @@ from reconciler.git.fresh_clone import TargetTip, check_out, remove_checkout
 from reconciler.git.lending import lend, to_lend
 from reconciler.git.repository import Repository
 from reconciler.process.linux import Leftovers
-from reconciler.sandbox.bubblewrap import covered_checkout, sandboxed
+from reconciler.sandbox.bubblewrap import sandboxed
 from reconciler.sandbox.checkout_cover import checkout_of
 from reconciler.sandbox.environment import allowed_environment
 from reconciler.sandbox.hints import hint
+from reconciler.sandbox.presets import covered_checkout
 from reconciler.store.context import Context
 from reconciler.store.disk import ran_out_of_room
 
@@ -110,7 +111,7 @@ def run_command(
     place = {"workdir": folder, "repository": repository}
     if check.refused and check.refused[0].advice not in failure:
         failure += f". The sandbox refused {check.refused[0].host}: {check.refused[0].advice}"
-    elif advice := hint(tail + unstarted, team=team, sandboxed=in_sandbox, strict=strict, **place):
+    elif advice := hint(tail + unstarted, team=team, sandboxed=in_sandbox, strict=confined if strict else (), **place):
         failure += f". {advice}"
     elif check.leak:
         failure += f". It may have read the operator's checkout: {check.leak}"

@@ -13,6 +13,7 @@ from reconciler.cli.doctor import (
     notices,
     permissions,
     repository,
+    sight,
     strict,
     trial,
     upgrade,
@@ -47,6 +48,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--sandbox-only", action="store_true", help="with --trial: if tests skip, do not try them outside the sandbox"
     )
+    parser.add_argument("--sandbox", metavar="TEAM", help="only list the files that this team's agent sees")
 
 
 def _diagnose(reconciler: Reconciler, args: argparse.Namespace) -> Iterator[Diagnosis]:
@@ -61,7 +63,19 @@ def _diagnose(reconciler: Reconciler, args: argparse.Namespace) -> Iterator[Diag
                 yield Diagnosis(name, "error", str(error))
 
 
+def _print_sandbox(args: argparse.Namespace) -> int:
+    with open_workspace(args) as reconciler:
+        seen = sight.paths_seen(reconciler.context, args.sandbox)
+    if args.json:
+        print_json({"paths": seen})
+    else:
+        columns([[each["access"], each["path"]] for each in seen])
+    return 0
+
+
 def run(args: argparse.Namespace) -> int:
+    if args.sandbox:
+        return _print_sandbox(args)
     with open_workspace(args) as reconciler:
         diagnoses = list(_diagnose(reconciler, args))
     if args.json:

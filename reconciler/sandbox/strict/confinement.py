@@ -2,8 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -15,13 +14,15 @@ from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec
 from reconciler.config.guards.hosts import loopback_ports
 from reconciler.config.settings import TeamSettings
 from reconciler.config.values import replace
-from reconciler.sandbox import bubblewrap, checkout_cover
-from reconciler.sandbox.bubblewrap import SandboxMounts
+from reconciler.process import linux
+from reconciler.sandbox import bubblewrap
 from reconciler.sandbox.caches import private_folder
 from reconciler.sandbox.egress import runner
 from reconciler.sandbox.egress.policy import Policy, Route
+from reconciler.sandbox.environment import home_of
 from reconciler.sandbox.model import SandboxSpec
-from reconciler.sandbox.strict import home, mounts, vendors
+from reconciler.sandbox.presets import Listing, listing_for
+from reconciler.sandbox.strict import home, system, vendors
 from reconciler.sandbox.strict.preconditions import checked_access, operators_proxies, real_home
 from reconciler.sandbox.strict.programs import Needs
 from reconciler.store.context import Context, without_our_secrets
@@ -43,17 +44,16 @@ class Confinement(Struct, kw_only=True):
     team_name: str
     operator: Mapping[str, str]
     """The environment outside, keys included."""
-    mounts: SandboxMounts
+    listing: Listing
     named: tuple[Path, ...]
-    """What is shown by name, as it was spelled, so that the links on the way to it are shown too."""
+    """What the team lists."""
     home: Path
     env: dict[str, str] = {}
     policy: Policy = Policy(proxy_port=0)
     args: tuple[str, ...] = ()
     """More arguments for the agent's CLI."""
-    read_only: tuple[Path, ...] = ()
-    files: dict[str, list[str]] = {}
-    """Of the operator's, which are seen at another path."""
+    login: tuple[tuple[Path, Path], ...] = ()
+    """The operator's login file, and where the agent sees it."""
     programs: tuple[Sequence[str], ...] = ()
     certificates: Sequence[Path] = ()
 
@@ -76,16 +76,12 @@ class Confinement(Struct, kw_only=True):
         if own and own.login and not own.headers:
             self.policy = replace(self.policy, hosts=(*self.policy.hosts, *vendors.VENDORS[own.name].login_hosts))
             place = real_home(self.operator) / vendors.cli_folder(own.name, self.env).name / own.login.name
-            self.files = {str(place): ["--bind", str(own.login), str(place)]}
+            self.login = ((own.login, place),)
         if cli == "claude":
             self.env.setdefault("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1")
-        if spec.agent != "command":  # Our hook, or our side of its protocol, runs inside.
-            ours = (Path(sys.prefix), Path(sys.executable), _PACKAGE)
-            self.named += ours
-            self.mounts = self.mounts.opened(writable=(), readable=self._out_of_sight(ours))
         if not spec.scope:
             # The workspace holds the terms of all other work, and the operator's CLI takes hooks from it.
-            self.read_only = () if paths.workdir in self.mounts.writable else (paths.workdir,)
+            self.listing = replace(self.listing, writes_workdir=paths.workdir in self.listing.writable)
         self.programs = (spec.command,)
         self.policy = replace(self.policy, journal=str(paths.egress_journal), allowance=spec.allowance)
 
@@ -103,11 +99,12 @@ class Confinement(Struct, kw_only=True):
         )
         proxy, direct = f"http://127.0.0.1:{self.policy.proxy_port}", "localhost,127.0.0.1,::1,0.0.0.0"
         proxies = {"http_proxy": proxy, "https_proxy": proxy, "no_proxy": direct}
-        dropped = (*mounts.HOME_VARIABLES, "ALL_PROXY", "all_proxy")
+        dropped = (*system.HOME_VARIABLES, "ALL_PROXY", "all_proxy")
         self.env = {name: value for name, value in env.items() if name not in dropped}
         self.env |= proxies | {name.upper(): value for name, value in proxies.items()}
         # Node's own fetch, and Yarn since version 2, do not read those unasked.
         self.env |= {"NODE_USE_ENV_PROXY": "1", "YARN_HTTP_PROXY": proxy, "YARN_HTTPS_PROXY": proxy}
+        self.env["JAVA_TOOL_OPTIONS"] = _java_options(self.policy.proxy_port, self.env)
         return free
 
     def _add_gateway(self, access: vendors.Access, upstream: str, port: int, *, is_own: bool) -> None:
@@ -120,35 +117,40 @@ class Confinement(Struct, kw_only=True):
         if is_own and access.headers and access.name != "claude":  # It may have had the key under another name.
             self.env[next(iter(vendor.keys))] = vendors.STAND_IN
 
-    def _hidden(self) -> list[Path]:
-        return [real_home(self.operator), *mounts.private_places(self.operator)]
-
-    def _out_of_sight(self, paths: Iterable[Path]) -> list[Path]:
-        """Those that need a mount. What is in the checkout is left to its cover."""
-        hidden, checkout = self._hidden(), self.mounts.checkout
-        reals = sorted({Path(os.path.realpath(path)) for path in paths})
-        within = [path for path in reals if any(place in path.parents for place in hidden) and path not in hidden]
-        within = [path for path in within if not (checkout and path.is_relative_to(checkout))]
-        return [path for path in within if not any(folder in within for folder in path.parents)]
-
-    def command(self, argv: Sequence[str], workdir: Path) -> tuple[list[str], dict[str, str]]:
-        """The environment is the runner's, and holds the keys. The runner takes them out of it."""
-        python, (covered, *others) = os.path.realpath(sys.executable), (hidden := self._hidden())
-        needs = Needs(self.env, hidden, [*self.mounts.writable, *([] if self.read_only else [workdir])])
+    def _completed(self, argv: Sequence[str], workdir: Path) -> Listing:
+        """The listing, with the private home folder and the programs that this command may run."""
+        listing, real = self.listing, real_home(self.operator)
+        needs = Needs(self.env, [*listing.writable, *([workdir] if listing.writes_workdir else [])])
         needs.add_search_path()
-        for each in (argv, *self.programs, [python]):
+        for each in (argv, *self.programs, [os.path.realpath(sys.executable)]):
             needs.add_command(each)
         needs.add(Path(self.env[name]) for name in _CERTIFICATES if os.path.isabs(self.env.get(name, "")))
         needs.add(filter(os.path.isfile, self.certificates))
-        opened = {path.resolve() for path in self.named}
-        wanted = replace(
-            self.mounts.opened(writable=(), readable=self._out_of_sight(needs.paths)),
-            hidden=(*self.mounts.hidden, *(place for place in others if place not in opened)),
-            replaced=(*([] if covered in opened else [(self.home, covered)]), *self.mounts.replaced),
+        # Our hook, or our side of an agent's protocol, runs inside.
+        needs.add((Path(sys.prefix), Path(sys.executable), _PACKAGE))
+        opened, private = [path.resolve() for path in self.named], system.private_places(self.operator)
+        # The checkout is left to its cover. A folder on PATH that holds a home folder is no toolchain.
+        barred = [path.resolve() for path in (*listing.hidden, listing.checkout) if path]
+        too_wide = {folder for place in (real, *private) for folder in (place, *place.parents)}
+        reals = {path: Path(os.path.realpath(path)) for path in needs.paths}
+        programs = [
+            path for path, at in reals.items() if at not in too_wide and not any(map(at.is_relative_to, barred))
+        ]
+        # A socket that has a path can be reached from any network, even on a read-only mount.
+        sockets = (Path(os.path.realpath(path)) for path in linux.bound_sockets())
+        within = [*opened, workdir.resolve()] if listing.writes_workdir else opened
+        unlisted = [path for path in sockets if not any(map(path.is_relative_to, within))]
+        return replace(
+            listing,
+            programs=tuple(programs),
+            hidden=(*listing.hidden, *(place for place in private if place not in opened), *unlisted),
+            own=() if real in opened else ((self.home, Path(self.env.get("HOME") or real)), *self.login),
         )
-        shown = [*needs.paths, *self.named, *self.mounts.readable, Path(self.env.get("HOME", covered))]
-        amend = partial(mounts.tighten, more=self.files, shown=shown, read_only=self.read_only)
-        program, *options = bubblewrap.confine(argv, workdir, self.env, wanted, amend)[: -len(argv)]
+
+    def command(self, argv: Sequence[str], workdir: Path) -> tuple[list[str], dict[str, str]]:
+        """The environment is the runner's, and holds the keys. The runner takes them out of it."""
+        python = os.path.realpath(sys.executable)
+        program, *options = bubblewrap.confine(argv, workdir, self.env, self._completed(argv, workdir))[: -len(argv)]
         ports = (self.policy.proxy_port, *(route.port for route in self.policy.routes), *self.policy.ports)
         inside = [python, "-I", "-S", "-c", runner.LISTEN, ",".join(map(str, ports)), *argv]
         libraries = ":".join([str(_PACKAGE.parent), *(path for path in sys.path if path.endswith("-packages"))])
@@ -157,20 +159,18 @@ class Confinement(Struct, kw_only=True):
         return [*outside, program, "--unshare-net", *options, *inside], self.env | policy
 
 
-def confinement(context: Context, whose: SandboxSpec, ordinary: SandboxMounts, workdir: Path) -> Confinement:
+def _java_options(proxy_port: int, env: Mapping[str, str]) -> str:
+    """A JVM reads neither the proxy variables nor HOME. Maven, since 3.9, reads these only if it is told to."""
+    properties = {f"{scheme}.proxyHost": "127.0.0.1" for scheme in ("http", "https")}
+    properties |= {f"{scheme}.proxyPort": str(proxy_port) for scheme in ("http", "https")}
+    properties |= {"aether.connector.http.useSystemProperties": "true", "user.home": f'"{home_of(env)}"'}
+    ours = (f"-D{name}={value}" for name, value in properties.items())
+    return " ".join([env.get("JAVA_TOOL_OPTIONS", ""), *ours]).strip()
+
+
+def confinement(context: Context, whose: SandboxSpec, workdir: Path) -> Confinement:
     """`setup` in the agent's clone shares the agent's home folder. Any other check gets an empty one."""
     layout, team = context.layout, whose.settings
-    readable = tuple(map(layout.resolve, team.readable))
-    objects = list(layout.mirrors.glob("*/objects"))
-    workspace = {layout.root, layout.events, layout.gates, layout.locks, layout.incoming, layout.reports}
-    if whose.repository:
-        objects += mounts.object_folders(repository := layout.resolve(whose.repository))
-        workspace |= {layout.capabilities, repository}
-        workspace |= {*checkout_cover.git_folders(ordinary.checkout)} if ordinary.checkout else set()
-    # Within a writable folder they are named so that they stay read-only.
-    kept = [
-        path for path in ordinary.readable if path not in workspace or any(map(path.is_relative_to, ordinary.writable))
-    ]
     is_agents = (
         workdir in (layout.clones / whose.task, layout.clones / f"{whose.task}@{whose.attempt}") or not whose.repository
     )
@@ -178,7 +178,7 @@ def confinement(context: Context, whose: SandboxSpec, ordinary: SandboxMounts, w
         team=team,
         team_name=whose.team,
         operator=without_our_secrets(context),
-        mounts=replace(ordinary, readable=(*kept, *objects, *readable)),
-        named=(*readable, *map(layout.resolve, team.writable)),
+        listing=listing_for(context, whose, strict=True),
+        named=tuple(map(layout.resolve, (*team.readable, *team.writable))),
         home=layout.agent_home(whose.task) if is_agents else private_folder(workdir) / "home",
     )

@@ -8,10 +8,8 @@ manager asks. Hooks, logins and tokens are never copied.
 import contextlib
 import io
 import json
-import os
 import re
-import shutil
-import stat
+import subprocess
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -21,34 +19,18 @@ from reconciler.files import Unreadable, read_text
 from reconciler.sandbox.cli_settings import read_settings, section
 from reconciler.sandbox.environment import home_of
 from reconciler.sandbox.strict.vendors import Access, cli_folder
+from reconciler.sandbox.view import make_way
 
 _SETTINGS_BYTES_MAX = 1024 * 1024
 _NPM_SETTING = re.compile(r"\s*(?:(?:@[\w.-]+:)?registry|strict-ssl|cafile|ignore-scripts)\s*=")
 _CERTIFICATE_SETTING = re.compile(r"""^\s*(?:cert|cafile)\s*=\s*["']?([~/].*?)["']?\s*$""", re.MULTILINE)
 _CLAUDE_VARIABLE = re.compile(r"(?:ANTHROPIC|CLAUDE_CODE)_\w*MODEL|API_TIMEOUT_MS|CLAUDE_CODE_(?:MAX|DISABLE)_\w+")
+_GIT_SETTINGS = r"^(user\.(name|email)|init\.defaultbranch|filter\.lfs\.[a-z]+)$"
 _PIP_SETTINGS = ("index-url", "extra-index-url", "trusted-host", "cert")
 _GO_SETTINGS = ("GOPROXY=", "GOSUMDB=", "GOPRIVATE=", "GONOSUMDB=")
 _CARGO_SETTINGS = ("replace-with", "registry", "index")
 _UV_SETTINGS = ("index-url", "extra-index-url", "native-tls", "allow-insecure-host")
 _UV_INDEX_SETTINGS = ("name", "url", "default", "explicit")
-
-
-def make_way(top: Path, relative: Path, *, folder: bool | None) -> None:
-    """Remove whatever an agent has put where we are about to write or mount: it may be a link that leads outside.
-
-    What is at the end stays if it is a real folder or file, as `folder` asks. With None it goes in any case.
-    """
-    place = top
-    for number, part in enumerate(relative.parts, 1):
-        os.chmod(place, stat.S_IMODE(place.stat().st_mode) | stat.S_IRWXU)
-        place, wanted = place / part, folder if number == len(relative.parts) else True
-        try:
-            mode = place.lstat().st_mode
-        except FileNotFoundError:
-            return
-        if wanted is None or not (stat.S_ISDIR if wanted else stat.S_ISREG)(mode):
-            (shutil.rmtree if stat.S_ISDIR(mode) else os.unlink)(place)
-            return
 
 
 def furnish(
@@ -60,7 +42,8 @@ def furnish(
     """
     private.mkdir(mode=0o700, parents=True, exist_ok=True)
     indexes = dict(_index_settings(environment))
-    for name, text in (*indexes.items(), *(_cli_settings(own, environment, provider) if own else ())):
+    git = ".config/git/config", _git_settings(environment)
+    for name, text in (*indexes.items(), git, *(_cli_settings(own, environment, provider) if own else ())):
         make_way(private, Path(name), folder=None)
         (private / name).parent.mkdir(parents=True, exist_ok=True)
         with open(private / name, "x", encoding="utf-8") as file:
@@ -105,6 +88,16 @@ def _cli_settings(
         yield f".gemini/{gemini.COMMAND_FILE}", gemini.COMMAND_TEXT
 
 
+def _git_settings(environment: Mapping[str, str]) -> str:
+    """Many test suites make commits in repositories of their own, for which git must know a name."""
+    argv = ["git", "config", "-z", "--get-regexp", _GIT_SETTINGS]
+    said = subprocess.run(argv, cwd="/", env=environment, capture_output=True).stdout.decode(errors="replace")
+    settings = {"user.name": "Sandbox", "user.email": "sandbox@localhost"}
+    settings |= {name: value for name, _, value in (entry.partition("\n") for entry in said.split("\0")) if value}
+    names = ((name.rpartition("."), json.dumps(value, ensure_ascii=False)) for name, value in settings.items())
+    return "".join(f"[{table}]\n{key} = {value}\n" for (table, _, key), value in names)
+
+
 def _text_of(path: Path) -> str:
     try:
         return read_text(path, _SETTINGS_BYTES_MAX)
@@ -122,7 +115,8 @@ def _index_settings(environment: Mapping[str, str]) -> Iterator[tuple[str, str]]
     if lines := list(filter(_NPM_SETTING.match, _text_of(home / ".npmrc").splitlines())):
         yield ".npmrc", _without_logins("\n".join(lines) + "\n")
 
-    if texts := [text for file in (home / ".pip/pip.conf", config / "pip/pip.conf") if (text := _text_of(file))]:
+    pip = (Path("/etc/xdg/pip/pip.conf"), Path("/etc/pip.conf"), home / ".pip/pip.conf", config / "pip/pip.conf")
+    if texts := [text for file in pip if (text := _text_of(file))]:
         yield ".config/pip/pip.conf", _without_logins(_pip_settings(texts))
 
     if lines := [line for line in _text_of(config / "go/env").splitlines() if line.startswith(_GO_SETTINGS)]:

@@ -1,4 +1,4 @@
-"""What programs need of a hidden folder in order to start: their own files, their interpreters and their libraries.
+"""What programs outside the system's folders need to start: their own files, their interpreters and their libraries.
 
 People install their tools in the home folder, and keep their secrets beside them: `~/.cargo/bin` and
 `~/.cargo/credentials.toml`. So a program brings its installation into sight, and never simply the folder above it.
@@ -13,12 +13,19 @@ from pathlib import Path
 
 from reconciler.files import Unreadable, open_regular
 from reconciler.sandbox.environment import home_of
+from reconciler.sandbox.strict.system import PROGRAM_FOLDERS
 
 _SCRIPT_BYTES_MAX = 64 * 1024
 _INTERPRETER = re.compile(r"(?:ba|da|z)?sh|python[\d.]*|node|ruby|perl")
 _SCRIPT_SUFFIXES = (".sh", ".py", ".js", ".mjs", ".cjs", ".rb", ".pl")
 _PATH_IN_SCRIPT = re.compile(r"(?<![\w./-])(?:~|\$HOME\"?|\$\{HOME\}\"?)?/[\w.@+/-]+")
 _BESIDE_BIN = ("bin", "lib", "lib64", "libexec", "include")
+_MARKS_OF_A_TOOLCHAIN = ("conda-meta", "pkg/tool", "jmods", "lib/modules", "bin/m2.conf", "bin/flutter", "Cellar")
+"""A folder with one of these is shown whole: Conda, Go, a JDK, a JRE, Maven, Flutter or Homebrew."""
+_BESIDE_SHIMS = ("versions", "version", "libexec", "pyenv.d", "rbenv.d", "plugins", "installs")
+_MOVED_BY = {"JAVA_HOME": ("",), "GOROOT": ("",), "RUSTUP_HOME": ("toolchains", "settings.toml")}
+_MOVED_BY |= {"PYENV_ROOT": _BESIDE_SHIMS, "PLAYWRIGHT_BROWSERS_PATH": ("",)}
+_SYSTEM = tuple(f"{folder}/" for folder in PROGRAM_FOLDERS)
 _TOOLCHAINS = (
     *(".local/share/uv/python", ".pyenv/versions", ".pyenv/version", ".pyenv/libexec", ".pyenv/pyenv.d"),
     *(".rustup/toolchains", ".rustup/settings.toml", ".rbenv/versions", ".rbenv/version", ".rbenv/libexec"),
@@ -30,16 +37,12 @@ _TOOLCHAINS = (
 class Needs:
     """`paths` are as they were spelled, since the links on the way to them are needed too."""
 
-    def __init__(self, env: Mapping[str, str], hidden: Sequence[Path], untrusted: Sequence[Path]) -> None:
+    def __init__(self, env: Mapping[str, str], untrusted: Sequence[Path]) -> None:
         """Nothing within `untrusted` is looked at: an agent could point it at any file of the operator's."""
         self.paths: set[Path] = set()
         self._env, self._home = env, home_of(env)
-        self._hidden = tuple(f"{path}/" for path in hidden)
         self._untrusted = tuple(f"{os.path.realpath(path)}/" for path in untrusted)
         self._programs: set[str] = set()
-
-    def _is_hidden(self, path: str | Path) -> bool:
-        return f"{path}/".startswith(self._hidden) or f"{os.path.realpath(path)}/".startswith(self._hidden)
 
     def _is_trusted(self, path: str) -> bool:
         folder = os.path.realpath(os.path.dirname(path))
@@ -51,13 +54,17 @@ class Needs:
     def add_search_path(self) -> None:
         """The agent's tools: each folder of PATH, with whatever its links lead to."""
         self.add(self._home / name for name in _TOOLCHAINS)
-        for folder in self._env.get("PATH", "").split(":"):
-            if self._is_trusted(folder) and os.path.isdir(folder) and self._is_hidden(folder):
-                self.add([Path(folder), *self._installation(Path(os.path.realpath(folder)))])
-                with contextlib.suppress(OSError), os.scandir(folder) as entries:
-                    for entry in entries:
-                        if entry.is_symlink() and "/" in os.readlink(entry) and os.access(entry, os.X_OK):
-                            self._add_program(entry.path, follow_script=False)
+        for variable, names in _MOVED_BY.items():
+            if self._is_trusted(top := self._env.get(variable, "")):
+                self.add(Path(top, name) for name in names)
+        folders = [folder for folder in self._env.get("PATH", "").split(":") if self._is_trusted(folder)]
+        self.add(map(Path, folders))
+        for folder in set(map(os.path.realpath, folders)):
+            self.add(self._installation(Path(folder)))
+            with contextlib.suppress(OSError), os.scandir(folder) as entries:
+                for entry in entries:
+                    if entry.is_symlink() and _leads_elsewhere(entry.path) and os.access(entry, os.X_OK):
+                        self._add_program(entry.path, follow_script=False)
 
     def add_command(self, argv: Sequence[str]) -> None:
         """Its program, and the script of an interpreter. Any other file that it names is data, and stays hidden."""
@@ -87,7 +94,11 @@ class Needs:
         for named in set(_PATH_IN_SCRIPT.findall(text)):
             # A wrapper's own programs. A mode alone proves nothing, since some file systems call every file executable.
             named = named if named.startswith("/") else f"{self._home}/{named.partition('/')[2]}"
-            if self._is_hidden(named) and os.access(named, os.X_OK) and _head(named).startswith(("#!", "\x7fELF")):
+            if (
+                not named.startswith(_SYSTEM)
+                and os.access(named, os.X_OK)
+                and _head(named).startswith(("#!", "\x7fELF"))
+            ):
                 self._add_program(named)
 
     def _installation(self, folder: Path) -> list[Path]:
@@ -95,14 +106,30 @@ class Needs:
         if packages := [each for each in (folder, *folder.parents) if each.name == "node_modules"]:
             return packages[-1:]
         prefix = folder.parent
+        if folder.name == "shims":
+            return [prefix / name for name in _BESIDE_SHIMS]
+        if folder.name != "bin" and Path("/opt") in folder.parents:  # As a browser or an SDK is installed.
+            return [folder]
         if folder.name != "bin" or prefix == self._home.resolve():
             return []
         if os.path.exists(prefix / "pyvenv.cfg"):
             python = Path(os.path.realpath(folder / "python"))
             base = self._installation(python.parent) if python.parent != folder else []
             return [prefix, *base, folder / "python"]
-        whole = any(os.path.exists(prefix / mark) for mark in ("conda-meta", "pkg/tool", "jmods"))  # Conda, Go, Java.
-        return [prefix] if whole else [prefix / name for name in _BESIDE_BIN]
+        if any(os.path.exists(prefix / mark) for mark in _MARKS_OF_A_TOOLCHAIN):
+            return [prefix]
+        # Programs keep their data in `share`, but `~/.local/share` and `/srv/share` are people's own.
+        data = [] if prefix.name == ".local" or prefix.parent == Path("/") else ["share"]
+        return [prefix / name for name in (*_BESIDE_BIN, *data)]
+
+
+def _leads_elsewhere(link: str) -> bool:
+    """Whether a link leaves its folder and the system's. /usr/bin has hundreds, so they are not followed to the end."""
+    if "/" not in (target := os.readlink(link)):
+        return False
+    if target.startswith("/etc/alternatives/") and os.path.islink(target):
+        target = os.readlink(link := target)
+    return not os.path.normpath(os.path.join(os.path.dirname(link), target)).startswith(_SYSTEM)
 
 
 def _head(path: str) -> str:

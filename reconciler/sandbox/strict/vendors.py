@@ -39,8 +39,6 @@ class Vendor(Struct, frozen=True, kw_only=True):
     url: str
     version: str = ""
     """What some clients put after `url`, and others expect to find in it."""
-    login_file: str
-    """In its CLI's folder."""
     login_hosts: tuple[str, ...]
 
 
@@ -50,21 +48,18 @@ VENDORS = {
         url_variable="ANTHROPIC_BASE_URL",
         url="https://api.anthropic.com",
         version="/v1",
-        login_file=".credentials.json",
         login_hosts=("api.anthropic.com", "console.anthropic.com", "platform.claude.com", "claude.ai"),
     ),
     "codex": Vendor(
         keys={"CODEX_API_KEY": _BEARER, "OPENAI_API_KEY": _BEARER},
         url_variable="OPENAI_BASE_URL",
         url="https://api.openai.com/v1",
-        login_file="auth.json",
         login_hosts=("chatgpt.com", "auth.openai.com"),
     ),
     "gemini": Vendor(
         keys={"GEMINI_API_KEY": "x-goog-api-key", "GOOGLE_API_KEY": "x-goog-api-key"},
         url_variable="GOOGLE_GEMINI_BASE_URL",
         url="https://generativelanguage.googleapis.com",
-        login_file="oauth_creds.json",
         login_hosts=("cloudcode-pa.googleapis.com", "oauth2.googleapis.com", "www.googleapis.com"),
     ),
 }
@@ -106,7 +101,7 @@ def find_access(
         login = None
         if name == agent:
             known = _with_own_settings(name, args, known, environment)
-            login = path if (path := cli_folder(name, environment) / vendor.login_file).is_file() else None
+            login = path if (path := cli_folder(name, environment) / dialect_of(name).login_file).is_file() else None
         keys, url = [key for key in vendor.keys if known.get(key, "").strip()], known[vendor.url_variable].strip()
         if keys:
             header, key = vendor.keys[keys[0]], known[keys[0]].strip()
@@ -173,7 +168,7 @@ def _with_own_settings(
     folder = cli_folder(name, environment)
     if name == "claude":
         known |= _saved_variables(name, folder)
-        if known.keys().isdisjoint(VENDORS[name].keys) and not (folder / VENDORS[name].login_file).exists():
+        if known.keys().isdisjoint(VENDORS[name].keys) and not (folder / dialect_of(name).login_file).exists():
             # Logging in with a Console account leaves an API key here.
             state = (folder if environment.get("CLAUDE_CONFIG_DIR") else folder.parent) / ".claude.json"
             known["ANTHROPIC_API_KEY"] = str(read_settings(state).get("primaryApiKey") or "")

@@ -120,14 +120,20 @@ def test_a_link_left_in_the_private_home_leads_none_of_our_writes_outside(projec
     assert "refused these:\n\n- `unlisted.test:80`" in project.prompt(2)
 
 
-def test_a_socket_of_the_machine_cannot_be_reached(project):
+def test_a_socket_can_be_reached_only_where_it_is_listed(project):
     with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
         listen = f"import socket, sys; s = socket.socket(socket.AF_UNIX); s.bind('{folder}/s'); s.listen(); "
         reconcile = "import subprocess; sys.exit(subprocess.call(sys.argv[1:]))"
         project.network.enter += [sys.executable, "-c", listen + reconcile]
         connect = f"{sys.executable} -c \"import socket; socket.socket({int(socket.AF_UNIX)}).connect('{folder}/s')\""
 
-        assert project.could({"sees": f"test -e {folder}/s", "connects": connect}) == ["sees"]
+        assert project.could({"sees": f"test -e {folder}/s", "connects": connect}) == []
+
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as listed:
+        project.network.enter[-1] = project.network.enter[-1].replace(folder, listed)
+        project.strict(readable=[listed])
+
+        assert project.could({"connects": connect.replace(folder, listed)}, name="listed") == ["connects"]
 
 
 def test_a_check_that_is_refused_a_host_names_the_setting_that_admits_it(project):

@@ -1,0 +1,89 @@
+"""What each mode lists for a task. `required` and `auto` list the whole machine, and `strict` only its programs."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from msgspec import Struct
+
+from reconciler.config.values import replace
+from reconciler.sandbox import checkout_cover, git_folders
+from reconciler.sandbox.model import SandboxSpec
+from reconciler.store.context import Context, key_files
+
+
+class Listing(Struct, frozen=True, kw_only=True):
+    """What a sandbox shows. What is writable is made; other missing paths are left out."""
+
+    system: tuple[Path, ...] = (Path("/"),)
+    """What is read-only for every task."""
+    writable: tuple[Path, ...] = ()
+    readable: tuple[Path, ...] = ()
+    programs: tuple[Path, ...] = ()
+    """Read-only, unless something else shows them already."""
+    hidden: tuple[Path, ...] = ()
+    """Left out of the folders that are shown."""
+    own: tuple[tuple[Path, Path], ...] = ()
+    """A writable folder or file, and the path at which it is seen."""
+    checkout: Path | None = None
+    """The operator's. The workdir's files are seen in its place; see `checkout_cover.py`."""
+    writes_workdir: bool = True
+    private_caches: bool = False
+    """The workdir gets its own; see `caches.py`."""
+    variables: Mapping[str, str] = {}
+    """Set in the sandbox, unless the command is given one of them."""
+
+    @property
+    def is_whole_machine(self) -> bool:
+        return Path("/") in self.system
+
+    def opened(self, *, writable: Iterable[Path], readable: Iterable[Path]) -> "Listing":
+        return replace(self, writable=(*self.writable, *writable), readable=(*self.readable, *readable))
+
+
+def covered_checkout(context: Context, whose: SandboxSpec) -> Path | None:
+    """The operator's, unless there is no clone to show in its place, or they have opened it by name."""
+    checkout = checkout_cover.checkout_of(context.layout.resolve(whose.repository)) if whose.repository else None
+    opened = [context.layout.resolve(path).resolve() for path in whose.settings.writable]
+    return None if checkout in opened else checkout
+
+
+def listing_for(context: Context, whose: SandboxSpec, *, strict: bool) -> Listing:
+    """What holds for the agent and the checks of a task's latest attempt."""
+    layout, team, checkout = context.layout, whose.settings, covered_checkout(context, whose)
+    repository = layout.resolve(whose.repository) if whose.repository else layout.root
+    writable, readable = (tuple(map(layout.resolve, paths)) for paths in (team.writable, team.readable))
+    ours = [path for path in (layout.root, repository) if not (checkout and path.resolve().is_relative_to(checkout))]
+    ours += [layout.events, layout.gates, layout.locks, layout.incoming, layout.reports, layout.capabilities]
+    ours = [path for path in ours if not path.is_relative_to(layout.state)]
+    if strict:  # Within a writable folder they are still named, so that they stay read-only.
+        ours = [path for path in ours if any(map(path.is_relative_to, writable))]
+
+    git = {folder for path in (layout.root, layout.repository, repository) for folder in git_folders.holding(path)}
+    borrowed = list(layout.mirrors.glob("*/objects"))
+    if whose.repository:
+        borrowed += git_folders.object_folders(repository)
+    if not (strict and whose.repository):
+        borrowed += git_folders.history_of(repository)
+    git -= {path.resolve() for path in (*writable, *readable)}
+
+    signing_keys = checkout_cover.signing_keys(repository)
+    listing = Listing(
+        writable=writable,
+        readable=(*ours, *borrowed, *readable),
+        hidden=(layout.state, layout.clones, layout.mirrors, *git, *key_files(context), *signing_keys),
+        checkout=checkout,
+        private_caches=whose.repository is not None,
+        variables=checkout_cover.UNSIGNED if signing_keys else {},
+    )
+    if not strict:
+        return listing
+    from reconciler.sandbox.strict.system import system_paths
+
+    return replace(listing, system=system_paths())
+
+
+def daemon_sockets() -> list[Path]:
+    """Whoever can reach these can have a program started outside the sandbox."""
+    names = (f"user/{os.getuid()}", "dbus", "systemd/private", "docker.sock", "podman", "containerd")
+    return [Path("/run", name) for name in names]
