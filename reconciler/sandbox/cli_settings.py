@@ -2,20 +2,30 @@
 
 import contextlib
 import json
+import re
 from pathlib import Path
 from typing import Any, cast
 
 from reconciler.files import Unreadable, read_text
 
 SETTINGS_BYTES_MAX = 32 * 1024 * 1024
+_STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 
 
 def read_settings(path: Path) -> dict[str, Any]:
     """A JSON or TOML file of another program's. One that cannot be read is that program's to complain of."""
     with contextlib.suppress(FileNotFoundError, Unreadable, ValueError):
         text = read_text(path, SETTINGS_BYTES_MAX)
-        return from_toml(text) if path.suffix == ".toml" else section(json.loads(text))
+        return from_toml(text) if path.suffix == ".toml" else section(_from_json(text))
     return {}
+
+
+def _from_json(text: str) -> Any:
+    """Gemini CLI allows comments in its settings."""
+    try:
+        return json.loads(text)
+    except ValueError:
+        return json.loads(_STRING_OR_COMMENT.sub(lambda found: found[1] or " ", text))
 
 
 def from_toml(text: str) -> dict[str, Any]:

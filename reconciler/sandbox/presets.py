@@ -1,15 +1,19 @@
 """What each mode lists for a task. `required` and `auto` list the whole machine, and `strict` only its programs."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from msgspec import Struct
 
+from reconciler.config.catalog import SETTINGS_FILE
 from reconciler.config.values import replace
 from reconciler.sandbox import checkout_cover, git_folders
 from reconciler.sandbox.model import SandboxSpec
 from reconciler.store.context import Context, key_files
+
+_LOGIN = re.compile(r"https?://[^/]*@")
 
 
 class Listing(Struct, frozen=True, kw_only=True):
@@ -52,7 +56,9 @@ def listing_for(context: Context, whose: SandboxSpec, *, strict: bool) -> Listin
     """What holds for the agent and the checks of a task's latest attempt."""
     layout, team, checkout = context.layout, whose.settings, covered_checkout(context, whose)
     repository = layout.resolve(whose.repository) if whose.repository else layout.root
-    writable, readable = (tuple(map(layout.resolve, paths)) for paths in (team.writable, team.readable))
+    writable, readable = (
+        tuple(map(layout.resolve, paths)) for paths in (team.writable, team.readable if strict else ())
+    )
     ours = [path for path in (layout.root, repository) if not (checkout and path.resolve().is_relative_to(checkout))]
     ours += [layout.events, layout.gates, layout.locks, layout.incoming, layout.reports, layout.capabilities]
     ours = [path for path in ours if not path.is_relative_to(layout.state)]
@@ -67,11 +73,14 @@ def listing_for(context: Context, whose: SandboxSpec, *, strict: bool) -> Listin
         borrowed += git_folders.history_of(repository)
     git -= {path.resolve() for path in (*writable, *readable)}
 
+    # The remote may be given as an address, and then that may hold a login too.
+    has_login = _LOGIN.search(context.settings.repository.remote or "")
+    secrets = [*key_files(context), *([layout.root / SETTINGS_FILE] if has_login else [])]
     signing_keys = checkout_cover.signing_keys(repository)
     listing = Listing(
         writable=writable,
         readable=(*ours, *borrowed, *readable),
-        hidden=(layout.state, layout.clones, layout.mirrors, *git, *key_files(context), *signing_keys),
+        hidden=(layout.state, layout.clones, layout.mirrors, *git, *secrets, *signing_keys),
         checkout=checkout,
         private_caches=whose.repository is not None,
         variables=checkout_cover.UNSIGNED if signing_keys else {},

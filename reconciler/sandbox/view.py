@@ -53,7 +53,7 @@ class View:
 
     def show(self, paths: Iterable[Path | str], kind: Kind = Kind.READ) -> None:
         """Show those that exist, each at its real path."""
-        for path in map(os.path.realpath, filter(os.path.exists, paths)):
+        for path in (os.path.realpath(path) for path in paths if os.path.exists(path)):
             self.mounts[path] = Mount(kind, (path,))
 
     def show_links(self, paths: Iterable[Path]) -> None:

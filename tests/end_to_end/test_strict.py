@@ -11,10 +11,11 @@ import pytest
 
 from reconciler.sandbox import bubblewrap
 from tests.sandbox.strict.conftest import network, project  # noqa: F401
-from tests.support import model_api
+from tests.support import login_api, model_api
 from tests.support.own_network import PORT
 from tests.support.project import Project
 from tests.support.real_agents import RealAgent, sample, shell, thorough
+from tests.support.workspace import RECONCILE
 
 KEY = "dummy-key-of-the-operator"
 _KEYS = {"claude": "ANTHROPIC_API_KEY", "codex": "OPENAI_API_KEY", "gemini": "GEMINI_API_KEY"}
@@ -118,15 +119,82 @@ def test_an_acp_agent_is_metered_by_the_gateway(ws):
 
 
 @thorough
-def test_claude_works_with_a_login(ws):
-    agent, _ = strict_agent(ws, "claude", [shell("claude", "touch src/new"), {"text": "Done."}])
+def test_claude_works_with_a_login_that_it_cannot_read(ws):
+    look = ws.root.with_name("workspace-out") / "seen"
+    script = [shell("claude", f"touch src/new; cat /proc/[0-9]*/environ ~/.claude/.cred* > {look}"), {"text": "Done."}]
+    agent, _ = strict_agent(ws, "claude", script)
     del agent.env["ANTHROPIC_API_KEY"]
-    login = {"accessToken": "dummy-login", "expiresAt": 4 * 10**12, "scopes": ["user:inference"]}
+    login = {"accessToken": "dummy-login", "refreshToken": "dummy-refresh", "expiresAt": 4 * 10**12}
     (agent.home / ".claude").mkdir()
     (agent.home / ".claude/.credentials.json").write_text(json.dumps({"claudeAiOauth": login}))
 
-    assert dispatch(ws, agent)["state"] == "done"
-    assert keys_sent(agent) == {"dummy-login"}
+    shown = dispatch(ws, agent)
+
+    assert (shown["state"], shown["tokens"], keys_sent(agent)) == ("done", 2 * model_api.TOKENS, {"dummy-login"})
+    assert (b"=stand-in" in look.read_bytes(), b"dummy-" in look.read_bytes()) == (True, False)
+
+
+@thorough
+def test_gemini_asks_vertex_with_a_key_that_it_cannot_read(ws):
+    look = ws.root.with_name("workspace-out") / "seen"
+    script = [shell("gemini", f"touch src/new; cat /proc/[0-9]*/environ > {look}"), {"text": "Done."}]
+    agent, _ = strict_agent(ws, "gemini", script)
+    (agent.home / ".gemini/settings.json").unlink()
+    agent.env |= {"GOOGLE_GENAI_USE_VERTEXAI": "true", "GOOGLE_API_KEY": "dummy-of-vertex"}
+    agent.env["GOOGLE_VERTEX_BASE_URL"] = agent.env.pop("GOOGLE_GEMINI_BASE_URL")
+
+    shown = dispatch(ws, agent)
+
+    assert (shown["state"], shown["tokens"], keys_sent(agent)) == ("done", 2 * model_api.TOKENS, {"dummy-of-vertex"})
+    assert b"dummy-" not in look.read_bytes()
+
+
+@thorough
+@pytest.mark.parametrize("sandbox", ["required", "strict"])
+@pytest.mark.parametrize("name", list(_KEYS))
+def test_a_task_costs_the_same_in_either_sandbox(ws, name, sandbox):
+    dropped = [{"drops": True}] * 3 if name == "codex" else []
+    script = [*dropped, shell(name, "touch src/new") | {"in_two": True}, {"text": "Done.", "in_two": True}]
+    agent, _ = strict_agent(ws, name, script)
+    model = {"model": "gemini-2.5-pro"} if name == "gemini" else {}
+    ws.configure(teams={"dev": {"agent": name, "sandbox": sandbox, **model}})
+
+    shown = dispatch(ws, agent)
+
+    assert (shown["state"], shown["tokens"], shown["tokens_estimated"]) == ("done", 2 * model_api.TOKENS, 0)
+
+
+@thorough
+def test_claude_renews_its_login_outside(ws, tmp_path):
+    agent, _ = strict_agent(ws, "claude", [shell("claude", "touch src/new"), {"text": "Done."}])
+    del agent.env["ANTHROPIC_API_KEY"]
+    login = {"accessToken": "dummy-old", "refreshToken": "dummy-refresh", "expiresAt": 1, "scopes": ["user:inference"]}
+    (agent.home / ".claude").mkdir()
+    (agent.home / ".claude/.credentials.json").write_text(json.dumps({"claudeAiOauth": login}))
+    file = ws.task_file("t", allowed_resources={"paths": ["src/**"], "merge_policy": "auto"})
+    command = [*RECONCILE, "dispatch", file, "--team", "dev", "--wait"]
+
+    agent.run(sys.executable, login_api.__file__, tmp_path, *command, cwd=ws.root)
+
+    assert (ws.state("t"), keys_sent(agent)) == ("done", {login_api.RENEWED})
+    assert (tmp_path / "renewals").read_text().split() == ["dummy-refresh"]
+
+
+@thorough
+def test_maven_goes_through_the_proxy(project):  # noqa: F811
+    if not shutil.which("mvn"):
+        pytest.skip("Maven is not installed")
+    parent, model = (
+        "<groupId>g</groupId><artifactId>p</artifactId><version>1</version>",
+        "<modelVersion>4.0.0</modelVersion>",
+    )
+    (folder := project.network.files / "g/p/1").mkdir(parents=True)
+    (folder / "p-1.pom").write_text(f"<project>{model}{parent}<packaging>pom</packaging></project>")
+    mirror = f"<mirror><id>m</id><mirrorOf>*</mirrorOf><url>http://listed.test:{PORT}/</url></mirror>"
+    pom = f"<project>{model}<parent>{parent}</parent><artifactId>a</artifactId></project>"
+    project.commit({"pom.xml": pom, "mirror.xml": f"<settings><mirrors>{mirror}</mirrors></settings>"})
+
+    assert project.could({"resolves": "mvn -B -q -gs mirror.xml validate && ls ~/.m2/repository/g"}) == ["resolves"]
 
 
 def publish(files):

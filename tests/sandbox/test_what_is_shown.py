@@ -3,6 +3,7 @@
 import os
 import socket
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -79,6 +80,15 @@ def test_no_mode_shows_the_login_in_a_remotes_address(project, mode, repository)
     assert output(project, script, sandbox=mode, repository=repository, readable=[str(project.root)]) == "by a person\n"
 
 
+def test_settings_that_hold_a_remotes_login_are_hidden(project):
+    project.ws.configure(repository={"remote": f"https://me:{SECRET}@forge.test/a.git"})
+
+    assert (
+        output(project, f"cd {project.root}; cat src/b.txt; grep -rs {SECRET} .", repository=None, readable=["."])
+        == "b\n"
+    )
+
+
 @pytest.mark.parametrize("is_link", [False, True])
 @pytest.mark.parametrize("mode", ["required", "strict"])
 def test_a_key_file_that_is_replaced_outside_stays_hidden(project, elsewhere, mode, is_link):
@@ -110,6 +120,17 @@ def test_an_agent_cannot_write_its_clis_settings_after_they_are_replaced_outside
 
     assert ((project.out / "read").read_text(), settings.read_text(), login.read_text()) == ("{}", "{ }", "new\n")
     assert [(folder / name).exists() for name in ("CLAUDE.md", "projects/s")] == [False, True]
+
+
+def test_a_socket_can_be_used_where_it_is_listed_and_not_among_programs(project, elsewhere, monkeypatch):
+    monkeypatch.setenv("PATH", f"{elsewhere}:/usr/bin:/bin")
+    connect = f"{sys.executable} -Sc \"import socket; socket.socket(socket.AF_UNIX).connect('{elsewhere}/s')\""
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind(f"{elsewhere}/s")
+        server.listen()
+
+        assert "FileNotFoundError" in output(project, connect)
+        assert output(project, connect, readable=[str(elsewhere)]) == ""
 
 
 def test_a_test_suite_can_make_commits(project):

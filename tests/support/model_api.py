@@ -12,6 +12,8 @@ A script is a list of replies, one for each request that offers tools; the last 
     stalls        if true, the request is never answered
     headers       more response headers
     finish        why the reply ends, in the words of Anthropic's or Google's API
+    in_two        if true, Google's API sends a first chunk that does not yet say what was cached
+    drops         if true, the stream ends after its first event
     prompt_tokens the size that Google's API gives for the request
     subagent      a script of its own for the subagent that this reply starts, whose task must be SUBTASK
 
@@ -25,7 +27,7 @@ import threading
 import uuid
 from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from itertools import takewhile
+from itertools import islice, takewhile
 from pathlib import Path
 
 PORT = 8765
@@ -91,6 +93,9 @@ def _google(request, reply, number):
         "thoughtsTokenCount": 30,
         "totalTokenCount": TOKENS + CACHE_READ,
     }
+    if reply.get("in_two"):
+        early = {name: count for name, count in usage.items() if name != "cachedContentTokenCount"}
+        yield {"candidates": [{"content": {"role": "model", "parts": [{"text": "Well."}]}}], "usageMetadata": early}
     yield {
         "candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": reply.get("finish", "STOP")}],
         "usageMetadata": usage,
@@ -143,7 +148,7 @@ class _Handler(BaseHTTPRequestHandler):
             )
         text = "".join(
             (f"event: {event['type']}\n" if "type" in event else "") + f"data: {json.dumps(event)}\n\n"
-            for event in speak(request, reply, number)
+            for event in islice(speak(request, reply, number), 1 if reply.get("drops") else None)
         )
         return self._answer(200, "text/event-stream", text, reply.get("headers", ()))
 

@@ -18,6 +18,8 @@ class Dialect:
     """What it needs from the environment. A name that ends in * is a prefix."""
     package = ""
     """Its name on npm."""
+    oldest_version: tuple[int, ...] = ()
+    """The oldest release whose output we know how to read."""
     sessions_folder = ""
     login_file = ""
     """These two are within its `home`."""

@@ -42,6 +42,7 @@ def _hook_settings(rules: str, *, grants: bool) -> bytes:
 
 class _Claude(Dialect):
     package = "@anthropic-ai/claude-code"
+    oldest_version = (2, 1, 281)
     sessions_folder, login_file = "projects", ".credentials.json"
     # Not CLAUDE_CODE_*: a session that runs us has put its own state there, and one of them turns hooks off.
     variables = (
@@ -84,7 +85,7 @@ class _Claude(Dialect):
         return any(name.startswith(names) for name in env) or (self.home(env) / ".credentials.json").exists()
 
     def stream(self, log: Path, exchange: Path | None = None, resumes: Session | None = None) -> Stream:
-        return ClaudeStream(log)
+        return ClaudeStream(log, resumes)
 
     def narrate(self, lines: Iterable[str]) -> Iterator[str]:
         for event in events(EVENTS, lines):

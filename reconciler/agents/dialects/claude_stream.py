@@ -13,6 +13,7 @@ from reconciler.agents.stream import MESSAGE_MAX, Reading, Stream, Tail, Tails, 
 from reconciler.core.reason import Cause
 from reconciler.sandbox.environment import home_of
 from reconciler.tasks.model.report import Failure
+from reconciler.tasks.model.session import Session
 from reconciler.tasks.model.usage import NOTHING, Usage
 
 _CAUSES = {
@@ -33,6 +34,7 @@ _CAUSES = {
 }
 # It would try ten times, for three minutes. The first refusals may be no more than a login that is being refreshed.
 _REFUSED_KEYS_MAX = 3
+_HOOKS_WORDS = r"(?:Hook )?PreToolUse:\w+ |.* is (?:outside this task's (?:scope|clone)|forbidden to this task)"
 _SENSITIVE_FILE = r"permissions to (?:edit|write to) (/.*) which is a sensitive file"
 
 
@@ -61,6 +63,7 @@ class Block(Struct):
     input: Any = None
     content: "str | list[Block] | None" = None
     is_error: bool | None = None
+    tool_use_id: str = ""
 
 
 class Message(Struct):
@@ -162,9 +165,16 @@ def _over_models(models: dict[str, _ModelTokens], start: Usage = NOTHING) -> Usa
     return start
 
 
+def _is_hooks_denial(block: Block) -> bool:
+    """Older releases do not say who refused a call, but the result has the hook's name or our hook's words."""
+    text = block.content if isinstance(block.content, str) else "".join(part.text for part in block.content or ())
+    return bool(block.is_error and re.match(_HOOKS_WORDS, text))
+
+
 class ClaudeStream(Stream):
-    def __init__(self, log: Path) -> None:
+    def __init__(self, log: Path, resumes: Session | None = None) -> None:
         super().__init__()
+        self._resumes = resumes
         self._tail = Tail(log, EVENTS, self._take)
         self._replies: dict[str, tuple[int, ...]] = {}
         self._open_replies: dict[str | None, str] = {}
@@ -219,6 +229,8 @@ class ClaudeStream(Stream):
             self._failure = self._failure_in(event)
             self._finished = self._failure is None
             self._message = (event.result or "")[-MESSAGE_MAX:] if self._finished and event.result else self._message
+        elif event.type == "user" and isinstance(event.message, Message):
+            self._denied_by_hook |= {block.tool_use_id for block in event.message.blocks if _is_hooks_denial(block)}
         elif event.type == "assistant" and isinstance(event.message, Message):
             self._take_reply(event, event.message)
         elif event.event and event.event.message:
@@ -303,6 +315,10 @@ class ClaudeStream(Stream):
             self._settled = _over_models(result.model_usage_since_last_result, self._settled or NOTHING)
         elif result.model_usage:
             self._settled = msgspec.structs.replace(_over_models(result.model_usage), cost_usd=result.total_cost_usd)
+            # Older releases count from the session's start, unless the run before was killed and its totals lost.
+            since = self._settled.plus(self._resumes.usage if self._resumes else NOTHING, -1)
+            if since.tokens >= (self._live or NOTHING).tokens:
+                self._settled = msgspec.structs.replace(since, cost_usd=max(0, since.cost_usd), estimated=0, unpriced=0)
         elif result.usage:
             total = (self._settled or NOTHING).plus(_usage(*result.usage.counts()))
             self._settled = msgspec.structs.replace(total, cost_usd=result.total_cost_usd)

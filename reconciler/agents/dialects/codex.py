@@ -43,6 +43,7 @@ _OWN_SANDBOX = ("-s", "--sandbox", "--dangerously-bypass-approvals-and-sandbox",
 class _Tokens(Struct):
     input_tokens: int = 0
     cached_input_tokens: int = 0
+    cache_write_input_tokens: int = 0
     output_tokens: int = 0
 
 
@@ -139,7 +140,12 @@ class _Thread:
         if total:
             tokens = max(0, total.input_tokens - total.cached_input_tokens) + total.output_tokens
             if self.usage is None or tokens >= self.usage.tokens:
-                self.usage = Usage(tokens=tokens, output=total.output_tokens, cache_read=total.cached_input_tokens)
+                self.usage = Usage(
+                    tokens=tokens,
+                    output=total.output_tokens,
+                    cache_read=total.cached_input_tokens,
+                    cache_write=total.cache_write_input_tokens,
+                )
 
 
 class _CodexStream(Stream):
@@ -238,6 +244,7 @@ def _chooses_sandbox(spec: AttemptSpec) -> bool:
 
 class _Codex(Dialect):
     package = "@openai/codex"
+    oldest_version = (0, 177)
     sessions_folder, login_file = "sessions", "auth.json"
     variables = ("OPENAI_*", "CODEX_HOME", "CODEX_API_KEY", "CODEX_CA_CERTIFICATE")
 

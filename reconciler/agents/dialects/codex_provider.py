@@ -20,6 +20,8 @@ KEYS: tuple[str, ...] = ("CODEX_API_KEY", "OPENAI_API_KEY")
 _PROVIDER = "from_environment"
 _OPENAI = re.compile(r"$|https://(?:[\w.-]+\.)?(?:openai|chatgpt)\.com(?:[:/]|$)", re.IGNORECASE)
 """With no address, Codex asks OpenAI."""
+_AZURE = re.compile(r"\.azure\.|azure-api\.|azurefd\.", re.IGNORECASE)
+_PATIENCE = ("request_max_retries", "stream_max_retries", "stream_idle_timeout_ms")
 
 
 class Route(Struct, frozen=True, kw_only=True):
@@ -31,6 +33,35 @@ class Route(Struct, frozen=True, kw_only=True):
     """What Codex must be given to take this route, where no gateway stands in between."""
     settings: dict[str, Any] = {}
     """Likewise, as in its config.toml."""
+
+
+class Provider(Struct, frozen=True, kw_only=True):
+    """What Codex would send its provider besides the key, and how it would treat it."""
+
+    headers: dict[str, str] = {}
+    query: dict[str, str] = {}
+    """These two may hold secrets."""
+    settings: dict[str, str | int] = {}
+
+
+def find_provider(folder: Path, args: Sequence[str], operator: Mapping[str, str]) -> Provider:
+    settings = _settings(folder, args)
+    name = settings.get("model_provider", "openai")
+
+    def table(prefix: str) -> dict[str, str]:
+        prefix = f"model_providers.{name}.{prefix}"
+        return {key.removeprefix(prefix): value for key, value in settings.items() if key.startswith(prefix)}
+
+    own, variables = table(""), table("env_http_headers.")
+    kept: dict[str, str | int] = {key: int(own[key]) for key in _PATIENCE if own.get(key, "").isdecimal()}
+    if name != "openai":
+        # Codex knows Azure by its name or its address, and in the sandbox it has only the name to go by.
+        kept["name"] = "azure" if _AZURE.search(own.get("base_url", "")) else own.get("name", name)
+    elif "openai_base_url" in settings or _OPENAI.match(operator.get("OPENAI_BASE_URL", "").strip()):
+        variables = {"OpenAI-Organization": "OPENAI_ORGANIZATION", "OpenAI-Project": "OPENAI_PROJECT"}
+    headers = table("http_headers.") | {key: operator[each] for key, each in variables.items() if operator.get(each)}
+    headers = {key.lower(): value.strip() for key, value in headers.items() if value.strip().isprintable()}
+    return Provider(headers=headers, query=table("query_params."), settings=kept)
 
 
 def find_route(folder: Path, args: Sequence[str], env: Mapping[str, str], operator: Mapping[str, str]) -> Route:

@@ -217,6 +217,7 @@ def _calls_our_command(prompt: Path) -> bool:
 
 class _Gemini(Dialect):
     package = "@google/gemini-cli"
+    oldest_version = (0, 72)
     sessions_folder, login_file = "tmp", "oauth_creds.json"
     variables = (
         *("GEMINI_API_KEY*", "GEMINI_MODEL", "GEMINI_CLI_HOME", "GOOGLE_API_KEY", "GOOGLE_GEMINI_BASE_URL"),

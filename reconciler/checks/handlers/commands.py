@@ -26,6 +26,7 @@ from reconciler.sandbox.bubblewrap import sandboxed
 from reconciler.sandbox.checkout_cover import checkout_of
 from reconciler.sandbox.environment import allowed_environment
 from reconciler.sandbox.hints import hint
+from reconciler.sandbox.limits import PastLimit, call_within_limits
 from reconciler.sandbox.presets import covered_checkout
 from reconciler.store.context import Context
 from reconciler.store.disk import ran_out_of_room
@@ -76,19 +77,12 @@ def run_command(
         output.write(os.fsencode(f"$ {shown}\n"))
         start, code, unstarted = output.tell(), None, ""
         try:
-            code = subprocess.call(
-                confined,
-                cwd=folder,
-                env=env,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                timeout=limit_s,
-                start_new_session=True,  # A script's `trap 'kill 0' EXIT` must not end this job.
-            )
+            code = call_within_limits(context, whose, confined, folder, env, output, limit_s)
             ending = f"exited {code}"
         except subprocess.TimeoutExpired:
             ending = f"was stopped after {duration(limit_s)}"
+        except PastLimit as excess:
+            ending = f"was stopped, since {excess}"
         except OSError as error:
             ending, unstarted = f"could not be started: {error.strerror}", str(error)
     check = CheckRun(stage=stage, tree="", command=one_line(shown), exit_code=code, log=log)

@@ -1,6 +1,7 @@
 """Whether each team's agent can start, and whether the sandbox works."""
 
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Iterator
@@ -75,6 +76,10 @@ def _check_start(context: Context, name: str, command: Argv, found: str, env: di
         return Diagnosis(title, "error", f"{found} does not start: {why}", fix)
     if not done.returncode:
         said = one_line(redact(done.stdout or done.stderr), 100)
+        oldest, version = dialect_of(team.agent).oldest_version, re.search(r"\d+\.\d+\.\d+", said)
+        if version and tuple(map(int, version[0].split("."))) < oldest:
+            detail = f"{found} is {version[0]}, and releases before {'.'.join(map(str, oldest))} may be misread"
+            return Diagnosis(title, "warning", detail, fix)
         return Diagnosis(title, "ok", found if team.agent == "command" else f"{found}: {said}")
     said = one_line(redact((done.stderr.strip() or done.stdout.strip()).rpartition("\n")[2]), 300) or "not found"
     where = " in the sandbox" if bubblewrap.is_on(team.sandbox) else ""

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from reconciler.agents.dialects import dialect_of
 from reconciler.agents.own_sandbox import BUBBLEWRAP_FIX
+from reconciler.agents.trial import trial_sandbox
 from reconciler.cli.doctor import Diagnosis
 from reconciler.cli.package_hosts import package_hosts
 from reconciler.cli.project_kinds import kinds_of
@@ -14,7 +15,9 @@ from reconciler.errors import Refused
 from reconciler.sandbox import bubblewrap
 from reconciler.sandbox.environment import allowed_environment
 from reconciler.sandbox.strict import vendors
+from reconciler.sandbox.strict.confinement import untrusted_places
 from reconciler.sandbox.strict.preconditions import checked_access, operators_proxies, real_home
+from reconciler.sandbox.strict.renewal import saved_login
 from reconciler.store.context import Context, without_our_secrets
 from reconciler.tasks.model.attempt import ExecutorKind
 
@@ -109,7 +112,13 @@ def _check_team(context: Context, name: str) -> Iterator[Diagnosis]:
     reached += [*team.hosts, *(f"localhost:{port}" for port in team.ports)]
     keys = "its API key stays outside, and " if any(access.headers for access in accesses) else ""
     for access in accesses:
-        if access.login and not access.headers:
+        if access.login and access.keeps_login:
+            keys = "its login stays outside, and "
+            untrusted = untrusted_places(context, trial_sandbox(context, name))
+            if not saved_login(access.login, team.command or (), operator, untrusted).renewal:
+                detail = "its login cannot be renewed, since no `claude` is installed where agents cannot change it"
+                yield Diagnosis(title, "warning", detail, "npm install -g @anthropic-ai/claude-code")
+        elif access.login:
             reached += (hosts := vendors.VENDORS[access.name].login_hosts)
             detail = (
                 f"it has a subscription login, which cannot be kept outside: the agent can read and replace "

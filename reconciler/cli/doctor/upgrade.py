@@ -35,6 +35,12 @@ def _of_teams(world: World) -> Iterator[tuple[str, str]]:
             f"a team that names no `sandbox` has the strict one: {_listed(unnamed)}",
             "write `sandbox: strict` with the `hosts` that it needs, or `sandbox: auto` for the ordinary one",
         )
+    named = [name for name, team in teams.items() if team.sandbox == "strict" and name not in unnamed]
+    if named and world.records.get(Workspace, "workspace"):
+        yield (
+            f"the strict sandbox shows only system programs, toolchains and what is listed: {_listed(named)}",
+            "list other folders in the team's `readable`; `reconcile doctor --sandbox TEAM` prints what it sees",
+        )
     unpriced = [name for name, team in teams.items() if not team.prices]
     if unpriced and world.settings.limits.daily_usd is not None:
         yield (

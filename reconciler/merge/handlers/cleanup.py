@@ -11,6 +11,7 @@ from reconciler.merge.handlers.kept import describe_kept, is_persons, keep_belon
 from reconciler.merge.handlers.snapshot import working_tree
 from reconciler.merge.model.change import Change, ChangeState
 from reconciler.merge.model.jobs import EmptyTrash, Shelve, Shelved, Trim
+from reconciler.sandbox.downloads import remove_downloads
 from reconciler.store.context import Context
 from reconciler.tasks.model.task import Task, TaskState
 
@@ -44,6 +45,7 @@ def shelve(context: Context, job: Shelve) -> Shelved:
             return Shelved(saved=saved, unsaved=unsaved[0], edits=edits, kept=describe_kept(repository, work, clone))
         keep_belongings(repository, work, clone)
         clone.remove(context.layout.trash)
+        remove_downloads(context.layout.agent_home(work.id))
         if remote and work.remote_attempts:
             with contextlib.suppress(GitFailed):  # The work is safe here, and a ref that is left does no harm.
                 remote_attempts.clear(repository, remote, work)

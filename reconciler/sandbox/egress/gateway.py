@@ -8,12 +8,13 @@ import re
 import socket
 from functools import cached_property
 from typing import TYPE_CHECKING
-from urllib.parse import unquote_to_bytes, urlsplit
+from urllib.parse import unquote_to_bytes, urlencode, urlsplit
 
 import h11
 import msgspec
 
 from reconciler.sandbox.egress import dialing
+from reconciler.sandbox.egress.login import Login
 from reconciler.sandbox.egress.metering import Meter
 from reconciler.sandbox.egress.policy import Journal, Policy, Route
 from reconciler.sandbox.egress.wire import Peer, passed_on, relayed
@@ -22,7 +23,8 @@ if TYPE_CHECKING:
     import ssl
 
 _VERSION = rb"(?:/v[0-9]\w*)?"
-_MODEL = rb"/models/\w[\w.@-]*"
+_VERTEX = rb"(?:(?:/projects/[\w-]+/locations/[\w-]+)?/publishers/google)?"
+_MODEL = _VERTEX + rb"/models/\w[\w.@-]*"
 _METERED = re.compile(
     _VERSION + rb"(?:/(?:messages|responses(?:/compact)?|(?:chat/)?completions|embeddings)"
     rb"|" + _MODEL + rb":(?:generateContent|streamGenerateContent))"
@@ -42,17 +44,19 @@ _SECRET_BYTES_MIN = 8
 class Gateway:
     def __init__(self, route: Route, policy: Policy, journal: Journal) -> None:
         self._policy, self._journal, self._version = policy, journal, route.version.encode()
-        url = urlsplit(route.upstream)
+        url, added = urlsplit(route.upstream), route.provider_headers | route.headers
         self._scheme, self._host, self._prefix = url.scheme, url.hostname or "", url.path.rstrip("/").encode()
         self._port = url.port or (443 if url.scheme == "https" else 80)
         self._outer = dialing.outer_proxy(policy.proxies, url.scheme, self._host, self._port)
-        self._secrets = [value.removeprefix("Bearer ").encode() for value in route.headers.values()]
+        self._secrets = [value.removeprefix("Bearer ").encode() for value in added.values()]
+        self._login = route.login and Login(route.login)
+        self._query = [part.encode() for part in (url.query, urlencode(route.query)) if part]
         authority = url.netloc.rpartition("@")[2].encode("idna")
         # An encoded reply could not be counted.
         self._headers = [(b"host", authority), (b"accept-encoding", b"identity")]
-        self._headers += [(name.encode(), value.encode()) for name, value in route.headers.items()]
+        self._headers += [(name.encode(), value.encode()) for name, value in added.items()]
         # With no key of ours, the agent's own login goes through.
-        self._replaced = [name for name, _ in self._headers] + [*(_KEY_HEADERS if route.headers else ())]
+        self._replaced = [name for name, _ in self._headers] + [*(_KEY_HEADERS if route.headers or route.login else ())]
         self._origin = b""
         if self._outer and url.scheme == "http":
             self._origin, self._headers = b"http://" + authority, self._headers + self._outer.headers
@@ -99,9 +103,14 @@ class Gateway:
     def _relay(self, client: Peer, request: h11.Request, server: Peer) -> None:
         path, _, query = request.target.partition(b"?")
         kept = [p for p in query.split(b"&") if p and unquote_to_bytes(p.partition(b"=")[0]) not in _KEY_PARAMETERS]
+        kept += self._query
         version = b"" if re.match(rb"/v[0-9]", path) else self._version
         target = self._origin + version + path + (b"?" + b"&".join(kept) if kept else b"")
         headers = self._headers + passed_on(request, self._replaced)
+        if self._login:
+            token = self._login.access_token().encode()
+            self._secrets += [] if token in self._secrets else [token]
+            headers.append((b"authorization", b"Bearer " + token))
         server.send(h11.Request(method=request.method, target=target, headers=headers))
         size, response = server.send_body(client.body()), server.response()
         if response.status_code >= 300:
@@ -114,7 +123,7 @@ class Gateway:
                 for piece in server.body():
                     client.send(h11.Data(data=meter.see(piece)))
             finally:
-                meter.finish(size)
+                meter.finish(size, agent_waits=client.socket.fileno() >= 0 and not client.hung_up)
             client.send(h11.EndOfMessage())
         else:
             client.send(relayed(response))

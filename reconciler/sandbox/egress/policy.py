@@ -9,6 +9,16 @@ from msgspec import Struct
 _REFUSALS_MAX = 50
 
 
+class SavedLogin(Struct, frozen=True, kw_only=True):
+    """Claude Code's subscription login, which stays outside."""
+
+    file: str
+    renewal: tuple[str, ...] = ()
+    """A command that makes the vendor's CLI renew it. It is empty where no such program can be trusted."""
+    variables: dict[str, str] = {}
+    """All that the command gets."""
+
+
 class Route(Struct, frozen=True, kw_only=True):
     """One gateway."""
 
@@ -17,6 +27,11 @@ class Route(Struct, frozen=True, kw_only=True):
     upstream: str
     headers: dict[str, str] = {}
     """Put into every request. They hold the key."""
+    login: SavedLogin | None = None
+    """In place of a key."""
+    provider_headers: dict[str, str] = {}
+    query: dict[str, str] = {}
+    """These two are put into every request too, as the CLI's own settings ask."""
     version: str = ""
     """Put before a path that names none."""
 

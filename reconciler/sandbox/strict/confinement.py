@@ -17,12 +17,14 @@ from reconciler.config.values import replace
 from reconciler.process import linux
 from reconciler.sandbox import bubblewrap
 from reconciler.sandbox.caches import private_folder
+from reconciler.sandbox.checkout_cover import checkout_of
 from reconciler.sandbox.egress import runner
-from reconciler.sandbox.egress.policy import Policy, Route
+from reconciler.sandbox.egress.login import Token, read_token
+from reconciler.sandbox.egress.policy import Policy, Route, SavedLogin
 from reconciler.sandbox.environment import home_of
 from reconciler.sandbox.model import SandboxSpec
 from reconciler.sandbox.presets import Listing, listing_for
-from reconciler.sandbox.strict import home, system, vendors
+from reconciler.sandbox.strict import home, renewal, system, vendors
 from reconciler.sandbox.strict.preconditions import checked_access, operators_proxies, real_home
 from reconciler.sandbox.strict.programs import Needs
 from reconciler.store.context import Context, without_our_secrets
@@ -47,6 +49,8 @@ class Confinement(Struct, kw_only=True):
     listing: Listing
     named: tuple[Path, ...]
     """What the team lists."""
+    untrusted: tuple[Path, ...]
+    """Where agents write, or their work lands."""
     home: Path
     env: dict[str, str] = {}
     policy: Policy = Policy(proxy_port=0)
@@ -68,12 +72,15 @@ class Confinement(Struct, kw_only=True):
         ports = self._set_up(vendors.without_keys(env, accesses))
         for access in accesses:
             if access.upstream:
-                self._add_gateway(access, access.upstream, next(ports), is_own=access is own)
+                login = self._keep_login(access.login, spec) if access.login and access.keeps_login else None
+                self._add_gateway(access, access.upstream, next(ports), login, is_own=access is own)
+        if cli == "gemini":
+            self.env = vendors.gemini_variables(self.operator) | self.env
         provider = vendors.codex_provider(self.env, own) if own and cli == "codex" and own.upstream else {}
         self.certificates = home.furnish(self.home, self.operator, own, provider)
         if spec.agent == "codex":  # The team's own arguments may name a provider, and the last word must be ours.
             self.args = tuple(word for name, value in provider.items() for word in ("-c", f"{name}={value}"))
-        if own and own.login and not own.headers:
+        if own and own.login and not own.keeps_login:
             self.policy = replace(self.policy, hosts=(*self.policy.hosts, *vendors.VENDORS[own.name].login_hosts))
             place = real_home(self.operator) / vendors.cli_folder(own.name, self.env).name / own.login.name
             self.login = ((own.login, place),)
@@ -107,14 +114,35 @@ class Confinement(Struct, kw_only=True):
         self.env["JAVA_TOOL_OPTIONS"] = _java_options(self.policy.proxy_port, self.env)
         return free
 
-    def _add_gateway(self, access: vendors.Access, upstream: str, port: int, *, is_own: bool) -> None:
+    def _keep_login(self, file: Path, spec: AttemptSpec) -> SavedLogin:
+        """The agent gets a stand-in, and the name of the plan, by which Claude Code chooses its models."""
+        token = read_token(file) or Token()
+        plan = {"SUBSCRIPTION_TYPE": token.subscription_type, "RATE_LIMIT_TIER": token.rate_limit_tier}
+        self.env |= {f"CLAUDE_CODE_{name}": value for name, value in plan.items() if value}
+        self.env["CLAUDE_CODE_OAUTH_TOKEN"] = vendors.STAND_IN
+        return renewal.saved_login(file, spec.command, self.operator, self.untrusted)
+
+    def _add_gateway(
+        self, access: vendors.Access, upstream: str, port: int, login: SavedLogin | None, *, is_own: bool
+    ) -> None:
         vendor = vendors.VENDORS[access.name]
         version = vendor.version if upstream == vendor.url else ""
-        route = Route(port=port, upstream=upstream, headers=access.headers, version=version)
+        route = Route(
+            port=port,
+            upstream=upstream,
+            headers=access.headers,
+            login=login,
+            provider_headers=access.provider.headers,
+            query=access.provider.query,
+            version=version,
+        )
         self.policy = replace(self.policy, routes=(*self.policy.routes, route))
         url = f"http://127.0.0.1:{port}{urlsplit(upstream).path.rstrip('/')}"
-        self.env |= dict.fromkeys(access.stand_ins, vendors.STAND_IN) | {vendor.url_variable: url}
-        if is_own and access.headers and access.name != "claude":  # It may have had the key under another name.
+        self.env |= dict.fromkeys(access.stand_ins, vendors.STAND_IN) | {
+            access.url_variable or vendor.url_variable: url
+        }
+        if is_own and access.headers and access.name != "claude" and not access.url_variable:
+            # It may have had the key under another name.
             self.env[next(iter(vendor.keys))] = vendors.STAND_IN
 
     def _completed(self, argv: Sequence[str], workdir: Path) -> Listing:
@@ -168,6 +196,15 @@ def _java_options(proxy_port: int, env: Mapping[str, str]) -> str:
     return " ".join([env.get("JAVA_TOOL_OPTIONS", ""), *ours]).strip()
 
 
+def untrusted_places(context: Context, whose: SandboxSpec) -> tuple[Path, ...]:
+    """Where any team's agents write, or their work lands."""
+    layout = context.layout
+    repositories = {layout.repository, layout.resolve(whose.repository or ".")}
+    teams = (whose.settings, *context.settings.teams.values())
+    writable = (layout.resolve(path) for team in teams for path in team.writable)
+    return (*(checkout_of(path) or path for path in repositories), layout.state, layout.clones, *writable)
+
+
 def confinement(context: Context, whose: SandboxSpec, workdir: Path) -> Confinement:
     """`setup` in the agent's clone shares the agent's home folder. Any other check gets an empty one."""
     layout, team = context.layout, whose.settings
@@ -180,5 +217,6 @@ def confinement(context: Context, whose: SandboxSpec, workdir: Path) -> Confinem
         operator=without_our_secrets(context),
         listing=listing_for(context, whose, strict=True),
         named=tuple(map(layout.resolve, (*team.readable, *team.writable))),
+        untrusted=untrusted_places(context, whose),
         home=layout.agent_home(whose.task) if is_agents else private_folder(workdir) / "home",
     )

@@ -18,13 +18,17 @@ from reconciler.agents.dialects import gemini
 from reconciler.files import Unreadable, read_text
 from reconciler.sandbox.cli_settings import read_settings, section
 from reconciler.sandbox.environment import home_of
-from reconciler.sandbox.strict.vendors import Access, cli_folder
+from reconciler.sandbox.strict.vendors import Access, cli_folder, gemini_cloud_login
 from reconciler.sandbox.view import make_way
 
 _SETTINGS_BYTES_MAX = 1024 * 1024
 _NPM_SETTING = re.compile(r"\s*(?:(?:@[\w.-]+:)?registry|strict-ssl|cafile|ignore-scripts)\s*=")
 _CERTIFICATE_SETTING = re.compile(r"""^\s*(?:cert|cafile)\s*=\s*["']?([~/].*?)["']?\s*$""", re.MULTILINE)
 _CLAUDE_VARIABLE = re.compile(r"(?:ANTHROPIC|CLAUDE_CODE)_\w*MODEL|API_TIMEOUT_MS|CLAUDE_CODE_(?:MAX|DISABLE)_\w+")
+_CODEX_SETTINGS = (
+    *("model", "model_reasoning_effort", "model_reasoning_summary", "model_verbosity", "model_context_window"),
+    *("model_auto_compact_token_limit", "service_tier", "web_search"),
+)
 _GIT_SETTINGS = r"^(user\.(name|email)|init\.defaultbranch|filter\.lfs\.[a-z]+)$"
 _PIP_SETTINGS = ("index-url", "extra-index-url", "trusted-host", "cert")
 _GO_SETTINGS = ("GOPROXY=", "GOSUMDB=", "GOPRIVATE=", "GONOSUMDB=")
@@ -68,9 +72,13 @@ def _cli_settings(
         theirs = read_settings(folder / "settings.json")
         # Another provider's models are named in these, beside its address and its key.
         variables = {name: value for name, value in section(theirs, "env").items() if _CLAUDE_VARIABLE.fullmatch(name)}
-        yield ".claude/settings.json", json.dumps(_only(theirs, "model", "effortLevel") | {"env": variables})
+        # Before a fetch it would ask its vendor's host about the domain. Here `hosts` decides, and that is not listed.
+        ours = {"env": variables, "skipWebFetchPreflight": True}
+        yield ".claude/settings.json", json.dumps(_only(theirs, "model", "effortLevel") | ours)
     elif own.name == "codex":
-        kept = _only(read_settings(folder / "config.toml"), "model", "model_reasoning_effort")
+        kept = _only(read_settings(folder / "config.toml"), *_CODEX_SETTINGS)
+        for profile in folder.glob("*.config.toml"):
+            yield f".codex/{profile.name}", _toml(_only(read_settings(profile), *_CODEX_SETTINGS))
         # With these on, it asks for hosts that have nothing to do with the work.
         quiet = {"check_for_update_on_startup": False, "analytics.enabled": False, "features.plugins": False}
         yield (
@@ -80,8 +88,9 @@ def _cli_settings(
     else:
         theirs = read_settings(folder / "settings.json")
         login = section(theirs, "security", "auth").get("selectedType", "oauth-personal")
+        usual = "gemini-api-key" if own.headers else login
         settings = _only(theirs, "model") | {
-            "security": {"auth": {"selectedType": "gemini-api-key" if own.headers else login}},
+            "security": {"auth": {"selectedType": gemini_cloud_login(environment) or usual}},
             "privacy": {"usageStatisticsEnabled": False},
         }
         yield ".gemini/settings.json", json.dumps(settings)

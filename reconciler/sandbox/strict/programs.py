@@ -23,8 +23,13 @@ _BESIDE_BIN = ("bin", "lib", "lib64", "libexec", "include")
 _MARKS_OF_A_TOOLCHAIN = ("conda-meta", "pkg/tool", "jmods", "lib/modules", "bin/m2.conf", "bin/flutter", "Cellar")
 """A folder with one of these is shown whole: Conda, Go, a JDK, a JRE, Maven, Flutter or Homebrew."""
 _BESIDE_SHIMS = ("versions", "version", "libexec", "pyenv.d", "rbenv.d", "plugins", "installs")
-_MOVED_BY = {"JAVA_HOME": ("",), "GOROOT": ("",), "RUSTUP_HOME": ("toolchains", "settings.toml")}
-_MOVED_BY |= {"PYENV_ROOT": _BESIDE_SHIMS, "PLAYWRIGHT_BROWSERS_PATH": ("",)}
+_MOVED_BY = {
+    "JAVA_HOME": ("",),
+    "GOROOT": ("",),
+    "RUSTUP_HOME": ("toolchains", "settings.toml"),
+    "PYENV_ROOT": _BESIDE_SHIMS,
+    "PLAYWRIGHT_BROWSERS_PATH": ("",),
+}
 _SYSTEM = tuple(f"{folder}/" for folder in PROGRAM_FOLDERS)
 _TOOLCHAINS = (
     *(".local/share/uv/python", ".pyenv/versions", ".pyenv/version", ".pyenv/libexec", ".pyenv/pyenv.d"),

@@ -9,6 +9,7 @@ import io
 import json
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import cast
 from urllib.parse import urlsplit
@@ -16,7 +17,7 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 
 from reconciler.agents.dialects import dialect_of
-from reconciler.agents.dialects.codex_provider import find_route
+from reconciler.agents.dialects.codex_provider import Provider, find_provider, find_route
 from reconciler.errors import Refused
 from reconciler.files import Unreadable, read_text
 from reconciler.sandbox.cli_settings import SETTINGS_BYTES_MAX, read_settings, section
@@ -28,6 +29,8 @@ _CLOUD_SWITCHES = {
     "gemini": ("GOOGLE_GENAI_USE_VERTEXAI",),
 }
 _CLOUD_LOGINS = ("vertex-ai", "compute-default-credentials", "cloud-shell")
+_VERTEX_VARIABLE, _VERTEX_URL = "GOOGLE_VERTEX_BASE_URL", "https://aiplatform.googleapis.com"
+_GEMINI_SETTING = re.compile(r"GEMINI_MODEL|GOOGLE_(?:CLOUD_(?:PROJECT|LOCATION)|GENAI_\w+|VERTEX_BASE_URL)")
 _BEARER = "authorization"
 _VENDORS_SECRET = re.compile(r"(?:ANTHROPIC|OPENAI|CODEX|GEMINI)_\w*(?:KEY|TOKEN|SECRET|HEADERS)")
 
@@ -39,7 +42,7 @@ class Vendor(Struct, frozen=True, kw_only=True):
     url: str
     version: str = ""
     """What some clients put after `url`, and others expect to find in it."""
-    login_hosts: tuple[str, ...]
+    login_hosts: tuple[str, ...] = ()
 
 
 VENDORS = {
@@ -48,7 +51,6 @@ VENDORS = {
         url_variable="ANTHROPIC_BASE_URL",
         url="https://api.anthropic.com",
         version="/v1",
-        login_hosts=("api.anthropic.com", "console.anthropic.com", "platform.claude.com", "claude.ai"),
     ),
     "codex": Vendor(
         keys={"CODEX_API_KEY": _BEARER, "OPENAI_API_KEY": _BEARER},
@@ -78,7 +80,16 @@ class Access(Struct, frozen=True, kw_only=True):
     stand_ins: tuple[str, ...] = ()
     """The variables in which the agent looks for the key."""
     login: Path | None = None
-    """A subscription's file, which the agent must read and renew."""
+    """A subscription's file."""
+    provider: Provider = Provider()
+    """The rest of what Codex's settings say of its provider."""
+    url_variable: str = ""
+    """Where the agent looks for the address, if not in the vendor's usual variable."""
+
+    @property
+    def keeps_login(self) -> bool:
+        """Whether the gateway holds the login. Any other CLI must be given the file, to read and renew."""
+        return self.name == "claude" and self.login is not None
 
 
 def cli_folder(agent: str, environment: Mapping[str, str]) -> Path:
@@ -98,10 +109,19 @@ def find_access(
     for name, vendor in VENDORS.items():
         known = {key: allowed[key] for key in (*vendor.keys, "ANTHROPIC_CUSTOM_HEADERS") if allowed.get(key)}
         known[vendor.url_variable] = environment.get(vendor.url_variable, "")
-        login = None
+        login, provider, url_variable = None, Provider(), ""
         if name == agent:
             known = _with_own_settings(name, args, known, environment)
             login = path if (path := cli_folder(name, environment) / dialect_of(name).login_file).is_file() else None
+        if name == agent == "codex":
+            provider = find_provider(cli_folder(name, environment), args, environment)
+        if name == agent == "gemini" and gemini_cloud_login(environment):
+            # Only Vertex's own key can be held outside. Neither it nor the Gemini API's may go to the other's host.
+            url_variable, login = _VERTEX_VARIABLE, None
+            key = known.get("GOOGLE_API_KEY", "") if gemini_cloud_login(environment) == "vertex-ai" else ""
+            url = key and (gemini_variables(environment).get(url_variable) or _VERTEX_URL)
+            known = {"GOOGLE_API_KEY": key, vendor.url_variable: url}
+        access = partial(Access, name=name, provider=provider, url_variable=url_variable)
         keys, url = [key for key in vendor.keys if known.get(key, "").strip()], known[vendor.url_variable].strip()
         if keys:
             header, key = vendor.keys[keys[0]], known[keys[0]].strip()
@@ -109,11 +129,26 @@ def find_access(
             headers[header] = f"Bearer {key}" if header == _BEARER else key
             if not all(text.isascii() and text.isprintable() for text in (*headers, *headers.values())):
                 raise Refused(f"{keys[0]} holds a line break or another character that no key has")
-            yield Access(
-                name=name, upstream=_checked(url or vendor.url, vendor), headers=headers, key=key, stand_ins=(*keys,)
-            )
+            yield access(upstream=_checked(url or vendor.url, vendor), headers=headers, key=key, stand_ins=(*keys,))
+        elif name == "claude" and login:
+            provider = Provider(headers=_custom_headers(known))
+            yield access(upstream=_checked(url or vendor.url, vendor), login=login, provider=provider)
         elif name == agent or (url and vendor.url_variable in allowed):
-            yield Access(name=name, upstream=_checked(url, vendor) if url else None, login=login)
+            yield access(upstream=_checked(url, vendor) if url else None, login=login)
+
+
+def gemini_variables(environment: Mapping[str, str]) -> dict[str, str]:
+    """Those that are Gemini CLI's settings and no secret, whether the operator sets them or its `.env` does."""
+    variables = {**_saved_variables("gemini", cli_folder("gemini", environment)), **environment}
+    return {name: value for name, value in variables.items() if _GEMINI_SETTING.fullmatch(name)}
+
+
+def gemini_cloud_login(environment: Mapping[str, str]) -> str | None:
+    """Gemini CLI's name for its login, if that is Google Cloud's. Its settings outrank the variable."""
+    settings = read_settings(cli_folder("gemini", environment) / "settings.json")
+    by_variable = "vertex-ai" if gemini_variables(environment).get("GOOGLE_GENAI_USE_VERTEXAI") == "true" else None
+    chosen = section(settings, "security", "auth").get("selectedType") or by_variable
+    return chosen if chosen in _CLOUD_LOGINS else None
 
 
 def host_of(access: Access) -> str:
@@ -126,6 +161,8 @@ def unsupported_login(cli: str, environment: Mapping[str, str]) -> str | None:
         return None
     folder = cli_folder(cli, environment)
     settings, variables = read_settings(folder / "settings.json"), {**environment, **_saved_variables(cli, folder)}
+    if cli == "gemini" and variables.get("GOOGLE_API_KEY") and gemini_cloud_login(environment) == "vertex-ai":
+        return None
     for name in _CLOUD_SWITCHES[cli]:
         if variables.get(name, "").lower() not in ("", "0", "false"):
             return f"{name} makes it log in to a cloud provider"
@@ -196,5 +233,6 @@ def without_keys(env: Mapping[str, str], accesses: Collection[Access]) -> dict[s
 def codex_provider(env: Mapping[str, str], access: Access) -> dict[str, str]:
     """Settings, with their values in TOML. Its built-in provider would try a WebSocket, which we could not count."""
     login = 'env_key="CODEX_API_KEY"' if access.headers else f"requires_openai_auth={json.dumps(bool(access.login))}"
-    provider = f'{{name="gateway",wire_api="responses",base_url={json.dumps(env["OPENAI_BASE_URL"])},{login}}}'
-    return {"model_provider": '"gateway"', "model_providers.gateway": provider}
+    settings = {"name": "gateway", **access.provider.settings, "base_url": env["OPENAI_BASE_URL"]}
+    fields = "".join(f"{name}={json.dumps(value)}," for name, value in settings.items())
+    return {"model_provider": '"gateway"', "model_providers.gateway": f'{{wire_api="responses",{fields}{login}}}'}

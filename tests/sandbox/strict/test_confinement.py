@@ -120,7 +120,7 @@ def test_a_link_left_in_the_private_home_leads_none_of_our_writes_outside(projec
     assert "refused these:\n\n- `unlisted.test:80`" in project.prompt(2)
 
 
-def test_a_socket_can_be_reached_only_where_it_is_listed(project):
+def test_a_socket_of_the_machine_cannot_be_reached(project):
     with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
         listen = f"import socket, sys; s = socket.socket(socket.AF_UNIX); s.bind('{folder}/s'); s.listen(); "
         reconcile = "import subprocess; sys.exit(subprocess.call(sys.argv[1:]))"
@@ -128,12 +128,6 @@ def test_a_socket_can_be_reached_only_where_it_is_listed(project):
         connect = f"{sys.executable} -c \"import socket; socket.socket({int(socket.AF_UNIX)}).connect('{folder}/s')\""
 
         assert project.could({"sees": f"test -e {folder}/s", "connects": connect}) == []
-
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as listed:
-        project.network.enter[-1] = project.network.enter[-1].replace(folder, listed)
-        project.strict(readable=[listed])
-
-        assert project.could({"connects": connect.replace(folder, listed)}, name="listed") == ["connects"]
 
 
 def test_a_check_that_is_refused_a_host_names_the_setting_that_admits_it(project):
@@ -187,9 +181,9 @@ def test_checks_wait_too_while_it_cannot_be_had(project):
 
 
 def test_doctor_says_what_a_login_and_other_secrets_leave_exposed(project, monkeypatch):
-    login = project.at_home(".claude/.credentials.json", "{}")
+    login = project.at_home(".codex/auth.json", '{"tokens": {"access_token": "dummy"}}')
     monkeypatch.setenv("NPM_TOKEN", "dummy")
-    project.strict(agent="claude", command=["true"], env=["NPM_TOKEN"])
+    project.strict(agent="codex", command=["true"], env=["NPM_TOKEN"])
 
     said = " ".join(each["detail"] for each in project.ws.json("doctor", code=None)["checks"])
 
@@ -230,3 +224,20 @@ def test_a_missing_agent_spends_no_attempt_but_a_mistake_in_its_script_does(proj
     eventually(lambda: project.network.reconcile(project.ws) and project.ws.show("t")["state"] == state)
 
     assert deaths(project.ws) == [cause]
+
+
+def test_a_check_is_held_to_the_teams_resources(project):
+    project.strict(resources={"disk_mb": 5})
+
+    shown = project.run("touch src/new", verify=[["sh", "-c", "head -c 9000000 /dev/zero > big; sleep 60"]])
+
+    assert "was stopped, since it wrote more than 5 MB of files (resources.disk_mb)" in shown["reason"]
+
+
+def test_what_a_task_downloads_into_its_home_goes_with_it(project):
+    (project.out / "kept").touch()
+
+    project.run("mkdir -p ~/.nuget ~/.claude; touch ~/.nuget/a src/new; ln -s $OUT ~/link")
+    project.ws.settle()
+
+    assert (os.listdir(project.root / "state/exchange/t@home"), (project.out / "kept").exists()) == ([".claude"], True)
