@@ -32,6 +32,10 @@ class Unwritable(Halted):
     """The disk would not take a commit, so nothing was changed."""
 
 
+class RemoteFailed(Refused):
+    """Git could not deal with the repository's remote, which says nothing about the work."""
+
+
 class DiskFull(Exception):
     """A program has failed for want of room on the disk, which says nothing about the work that it was given.
 

@@ -187,6 +187,7 @@ class ForgeSettings(Value, frozen=True, kw_only=True):
     repository: str
     token_env: str
     trusted: tuple[str, ...] | None = None
+    trusted_bots: tuple[str, ...] = ()
     poll_seconds: float
     max_rounds: int
     intake: IntakeSettings | None = None

@@ -62,6 +62,8 @@ class Forge(Model):
     """The name of the variable that holds the token."""
     trusted: Listed[Login] | None = None
     """Whose labels, replies and reviews count. Default: those who may write to the repository."""
+    trusted_bots: Listed[Login] = []
+    """Review bots whose findings on a pull request go to its agent, besides what `trusted` people say."""
     poll_seconds: Annotated[float, Field(gt=0, le=86400)] = 60
     max_rounds: Count = 3
     """How often a pull request's checks, reviews and conflicts go back to its agent."""

@@ -98,6 +98,8 @@ class EffectResult(Value, frozen=True, kw_only=True):
     """The job was killed before it could answer. Its leftovers are gone, so it may be run again."""
     disk_full: bool = False
     """Whether the job failed for want of room."""
+    no_remote: bool = False
+    """Whether the job failed at the repository's remote."""
 
 
 class ResultOf(Query[EffectResult | None], frozen=True, kw_only=True):

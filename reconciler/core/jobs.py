@@ -29,11 +29,12 @@ class JobError(Struct, frozen=True):
     interrupted: bool = False
     """Whether the job was killed, and so may have done any part of its work."""
     disk_full: bool = False
+    no_remote: bool = False
 
     @property
     def may_pass(self) -> bool:
-        """Whether the cause lay with the machine, so that the same job may well work later."""
-        return self.interrupted or self.disk_full
+        """Whether the cause lay with the machine or the remote, so that the same job may well work later."""
+        return self.interrupted or self.disk_full or self.no_remote
 
 
 def follow(
@@ -61,7 +62,8 @@ def follow(
     if not (result.lost and repeatable):
         if result.disk_full and not disk_has_filled(world, record.since):
             note_crowding(world)
-        failed(world, record, JobError(result.error or "", result.lost, disk_has_filled(world, record.since)))
+        disk_full = disk_has_filled(world, record.since)
+        failed(world, record, JobError(result.error or "", result.lost, disk_full, result.no_remote))
     elif record.restarts < RESTARTS_MAX:
         world.restart(record, "its job was interrupted")
     else:

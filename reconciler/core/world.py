@@ -120,7 +120,7 @@ class World:
         self._apply(Mutation(before, moved, moved.reason))
         return moved
 
-    def restart(self, record: R, reason: str) -> R:
+    def restart(self, record: R, reason: Reason | str) -> R:
         """Enter the same state again. That gives the record a new key, and so its state a new job."""
         restarted = self._entering(record, record.state, as_reason(reason), restarts=record.restarts + 1)
         self._apply(Mutation(record, restarted, restarted.reason))

@@ -196,11 +196,14 @@ def _describe(effect: Effect[Any]) -> list[OutsideEffect]:
             return [OutsideEffect("push", work.id, text)]
         case Propose(task=name):
             return [OutsideEffect("pull_request", name, "run pr_command")]
-        case Sync(to_open=to_open, issues=issues):
+        case Sync(to_open=to_open, issues=issues, to_tell=to_tell):
             pulls = [
                 OutsideEffect("pull_request", pull.task, f"open: {pull.title}")
                 for pull in to_open
                 if not pull.only_find
+            ]
+            pulls += [
+                OutsideEffect("message", each.task, f"comment on pull request #{each.number}") for each in to_tell
             ]
             unshown = (issue for issue in issues if not issue.is_shown)
             return pulls + [OutsideEffect("message", each.task, f"comment on issue #{each.number}") for each in unshown]

@@ -17,7 +17,7 @@ from reconciler.config.guards.text import printable
 from reconciler.core.effects import Job
 from reconciler.core.record import FORMAT
 from reconciler.engine.handlers import handle, handler_of, job_named
-from reconciler.errors import DiskFull, Interrupted, Refused, describe_error
+from reconciler.errors import DiskFull, Interrupted, Refused, RemoteFailed, describe_error
 from reconciler.process import supervisor
 from reconciler.store.context import Context
 from reconciler.store.disk import ran_out_of_room
@@ -48,9 +48,8 @@ def _run(order: JobOrder, kind: type[Job[Any]]) -> None:
         answer = JobAnswer(format=FORMAT, error=str(error), lost=True)
     except Exception as error:
         text = printable(redact(describe_error(error)))
-        answer = JobAnswer(
-            format=FORMAT, error=text, disk_full=isinstance(error, DiskFull) or ran_out_of_room(context, text)
-        )
+        disk_full = isinstance(error, DiskFull) or ran_out_of_room(context, text)
+        answer = JobAnswer(format=FORMAT, error=text, disk_full=disk_full, no_remote=isinstance(error, RemoteFailed))
         if not (isinstance(error, Refused) or answer.disk_full):
             print(redact(traceback.format_exc()), file=sys.stderr)
     _leave_answer(answer_path(context, job.key), answer)

@@ -12,7 +12,7 @@ from typing import Self
 
 from reconciler.config.guards.secrets import redact
 from reconciler.config.guards.text import one_line
-from reconciler.errors import Interrupted, Refused
+from reconciler.errors import Interrupted, Refused, RemoteFailed
 
 _SETTINGS = (
     *("core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false"),
@@ -40,7 +40,11 @@ class GitFailed(Refused):
     """Git said no. The message holds its words."""
 
 
-class RemoteUnreachable(GitFailed):
+class RemoteGitFailed(GitFailed, RemoteFailed):
+    """A command that talks to a remote has failed."""
+
+
+class RemoteUnreachable(RemoteGitFailed):
     """The server or the network is at fault, so the same command may succeed later."""
 
 
@@ -126,7 +130,9 @@ def failure(command: str, code: int, errors: bytes) -> GitFailed | GitKilled:
     if number := _killed_by(code, errors):
         return GitKilled(f"git {command} was killed by signal {number}")
     lines = [line for line in errors.decode(errors="replace").splitlines() if not line.startswith("hint:")]
-    kind = RemoteUnreachable if command in ("fetch", "push", "ls-remote") and _NO_ANSWER.search(errors) else GitFailed
+    kind = GitFailed
+    if command in ("fetch", "push", "ls-remote"):
+        kind = RemoteUnreachable if _NO_ANSWER.search(errors) else RemoteGitFailed
     return kind(f"git {command} failed: {one_line(redact(' '.join(lines)), 400)}")
 
 

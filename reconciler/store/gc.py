@@ -30,6 +30,7 @@ from reconciler.store import checkpoints, history
 from reconciler.store.entries import decode_record
 from reconciler.store.gc_files import Remover, older_than, published_files
 from reconciler.store.kinds import KINDS
+from reconciler.store.rejected_branches import RejectedBranch, rejected_branches_of, remember, remembered
 from reconciler.store.store import Store
 from reconciler.store.tombstones import forget
 from reconciler.tasks.controllers.dependencies import follow_reverts
@@ -44,9 +45,15 @@ _DIGEST = re.compile(rb"[0-9a-f]{64}")
 
 
 def prune(store: Store, job: Prune) -> Pruned:
+    return prune_and_list_branches(store, job)[0]
+
+
+def prune_and_list_branches(store: Store, job: Prune) -> tuple[Pruned, list[RejectedBranch]]:
+    """Also gives the branches of rejected work that has been pruned, now or earlier."""
     if not store.layout.ledger.exists():
-        return Pruned()
-    return _Pruning(store, job).run()
+        return Pruned(), []
+    pruning = _Pruning(store, job)
+    return pruning.run(), list(dict.fromkeys([*remembered(store.layout), *pruning.branches]))
 
 
 def _family_of(record: Record) -> str:
@@ -81,6 +88,7 @@ class _Pruning:
         """By family, what `_needed_by` says of its members."""
         self._endings: dict[str, str] = {}
         """How each old task ended. It is worked out before any revert has gone."""
+        self.branches: list[RejectedBranch] = []
 
     def run(self) -> Pruned:
         self._free_space()
@@ -230,7 +238,11 @@ class _Pruning:
             for name in members
         ]
         tasks = {name: self._read(name) for name in names if name[0] is Task}
+        branches = [each for task in tasks.values() if isinstance(task, Task) for each in rejected_branches_of(task)]
+        self.branches += branches
         if not self._dry_run:
+            for branch in branches:
+                remember(self._layout, branch)
             endings = {task_id: self._endings[task_id] for _, task_id in tasks}
             forget(self._layout, (name for name in names if name[0] not in (Budget, Day, Gate)), endings)
             store.archive.remove(names)

@@ -38,13 +38,16 @@ class JobAnswer(msgspec.Struct):
     error: str | None = None
     lost: bool = False
     disk_full: bool = False
+    no_remote: bool = False
     format: int = 0
     """The format of the release that ran the job."""
 
     def result(self) -> EffectResult:
         if self.format != FORMAT and may_have_failed_for_the_upgrade(self.value, self.error):
             return EffectResult(error="was under way during an upgrade", lost=True)
-        return EffectResult(value=self.value, error=self.error, lost=self.lost, disk_full=self.disk_full)
+        return EffectResult(
+            value=self.value, error=self.error, lost=self.lost, disk_full=self.disk_full, no_remote=self.no_remote
+        )
 
 
 def answer_path(context: Context, key: str) -> Path:

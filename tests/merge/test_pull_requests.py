@@ -76,3 +76,71 @@ def test_a_branch_that_goes_without_a_merge_asks_a_person(project, ws, theirs):
     assert "has gone" in ws.show("t")["reason"]
     ws.cli("retry", "t", "--checks-only")
     assert (project.settled()["state"], ws.lines()) == ("awaiting_merge", [_BRANCH] * 2)
+
+
+def merge(clone, style):
+    git(clone, "fetch")
+    git(clone, "checkout", "-B", "main", "origin/main")
+    if style == "rebase":
+        commits = git(clone, "rev-list", "--reverse", "--no-merges", f"main..origin/{_BRANCH}").split()
+        git(clone, "cherry-pick", *commits)
+    else:
+        git(clone, "merge", f"--{style}", f"origin/{_BRANCH}")
+        git(clone, "commit", "-m", "Squashed", check=False)
+    git(clone, "push", "origin", "main")
+
+
+@pytest.mark.parametrize("style", ["no-ff", "rebase", "squash"])
+def test_a_revised_pull_request_is_reverted_whole_and_only_our_own_branch_goes(project, ws, theirs, style):
+    git(theirs, "switch", "main")
+    push(theirs, "src/b.txt", "moved\n")
+    revise(project)
+    if style == "rebase":
+        git(theirs, "switch", _BRANCH)
+        git(theirs, "pull")
+        push(theirs, "src/added.txt", "theirs\n")
+    merge(theirs, style)
+    ws.tick_until(lambda: ws.state("t") == "done")
+    assert bool(git(project.remote, "branch", "--list", _BRANCH)) == (style == "rebase")
+
+    ws.cli("revert", "t")
+
+    assert project.settled("t.revert")["state"] == "awaiting_merge"
+    assert (
+        git(
+            project.remote,
+            "diff",
+            "--name-only",
+            project.git("rev-list", "--max-parents=0", "main"),
+            "reconcile/t.revert",
+        )
+        == "src/b.txt"
+    )
+
+
+def test_a_revision_that_the_merge_has_missed_keeps_its_branch(project, ws, theirs):
+    revise(project)
+    git(theirs, "commit", "--amend", "--no-edit")  # A squash of the first version.
+    git(theirs, "push", "origin", "HEAD:main")
+
+    ws.tick_until(lambda: ws.state("t") == "done")
+
+    assert git(project.remote, "show", f"{_BRANCH}:src/new.txt") == "1\n2"
+
+
+@pytest.mark.parametrize("command", [("submit", "t"), ("retry", "t", "--checks-only")])
+def test_work_with_no_agent_waits_for_a_remote_that_is_down(project, ws, clock, theirs, command):
+    ws.cli("take" if command[0] == "submit" else "cancel", "t")
+    project.settled()
+    away = project.remote.rename(project.out / "away")
+
+    ws.cli(*command)
+    for _ in range(2):
+        clock.advance(10)
+        assert project.settled()["state"] in ("gathering", "blocked")
+    assert "does not appear to be a git repository" in ws.show("t")["reason"]
+    assert sum("goes on by itself" in notice["text"] for notice in ws.notices("problem")) == 1
+
+    away.rename(project.remote)
+    clock.advance(300)
+    assert (project.settled()["state"], ws.show("t")["attempt"]) == ("awaiting_merge", 1)

@@ -235,3 +235,23 @@ def test_a_kill_at_any_write_around_the_daily_sweep_changes_nothing(make_workspa
 
     assert expected == ([], [], 1)
     assert points > 5
+
+
+def test_the_branches_of_rejected_work_are_offered_after_pruning_and_a_moved_one_stays(project, ws):
+    for name in ("old", "moved"):
+        project.run(f"echo {name} > src/{name}", "manual", name=name)
+        ws.cli("reject", name)
+    project.run("echo kept > src/kept", "none", name="kept")
+    assert ws.json("gc")["branches"] == []
+    assert ws.json("gc", "--older-than", 0)["tasks"] == 3
+    project.git("branch", "-f", "reconcile/moved", "main")
+
+    assert (
+        "`reconcile gc --branches` removes these branches of work that was rejected: reconcile/old." in ws.cli("gc").out
+    )
+    assert (
+        ws.json("gc", "--branches", "--dry-run")["branches"]
+        == ws.json("gc", "--branches")["branches"]
+        == ["reconcile/old"]
+    )
+    assert project.git("branch", "--list", "reconcile/*").split() == ["reconcile/kept", "reconcile/moved"]

@@ -5,7 +5,10 @@ from collections.abc import Iterator
 from reconciler.cli.doctor import Diagnosis
 from reconciler.engine.reconciler import Reconciler
 
-_RIGHTS = "Give it write access to issues and pull requests, and read access to contents, statuses and Actions"
+_RIGHTS = {
+    "github": "Let it write issues and pull requests, and read contents, commit statuses, checks and Actions",
+    "gitea": "Give it the scopes write:issue, write:repository, read:user and read:organization",
+}
 _ONLY_ACTIONS = "read the checks of apps other than Actions"
 
 
@@ -18,10 +21,14 @@ def check(reconciler: Reconciler) -> Iterator[Diagnosis]:
 
     forge, name = connect(context, settings), settings.token_env
     try:
-        login, missing = forge.login(), forge.missing_rights(context.settings.repository.branch)
+        login, missing = forge.login() or "an app", forge.missing_rights(context.settings.repository.branch)
         trust_in(forge, settings)(settings.repository.partition("/")[0])
     except ForgeError as error:
-        fixes = {None: "Check forge.url, and that the server is up", 401: f"Put a valid token in {name}"}
+        fixes = {
+            None: "Check forge.url, and that the server is up",
+            401: f"Put a valid token in {name}",
+            403: _RIGHTS[settings.kind],
+        }
         otherwise = f"Check forge.url, forge.repository, repository.branch and the rights of the token in {name}"
         yield Diagnosis("forge", "error", str(error), fixes.get(error.status, otherwise))
         return
@@ -30,7 +37,9 @@ def check(reconciler: Reconciler) -> Iterator[Diagnosis]:
     if missing == [_ONLY_ACTIONS]:
         yield Diagnosis("forge", "warning", f"the token in {name} cannot {missing[0]}", "A classic token can")
     elif missing:
-        yield Diagnosis("forge", "error", f"the token of {login} in {name} cannot {', or '.join(missing)}", _RIGHTS)
+        yield Diagnosis(
+            "forge", "error", f"the token of {login} in {name} cannot {', or '.join(missing)}", _RIGHTS[settings.kind]
+        )
     else:
         yield Diagnosis(
             "forge", "ok", f"the token in {name} is that of {login}, who may write to {settings.repository}"

@@ -5,8 +5,10 @@ is followed only for a log, with no token.
 """
 
 import contextlib
+import hashlib
 import ssl
 import time
+from collections.abc import Callable, Generator
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -23,7 +25,7 @@ T = TypeVar("T")
 _TIMEOUT_S = 20
 _PAGES_MAX = 200
 _WAIT_MAX_S = 2 * 3600
-_LOG_BYTES_KEPT = 64 * 1024
+_LOG_LINE_BYTES_MAX = 64 * 1024
 _LOG_BYTES_MAX = 64 * 1024 * 1024
 
 
@@ -108,21 +110,27 @@ class Client:
         finally:
             self._next_write = time.monotonic() + self._write_gap_s
 
-    def log(self, path: str) -> str:
-        url, tail = self.url(path), b""
-        try:
-            with contextlib.ExitStack() as opened:
-                response = opened.enter_context(self._http.stream("GET", url, headers=self._headers))
-                if response.has_redirect_location:
-                    elsewhere = url.join(response.headers["Location"])
-                    response = opened.enter_context(self._http.stream("GET", elsewhere, follow_redirects=True))
-                for piece in response.iter_bytes() if response.is_success else ():
-                    tail = (tail + piece)[-_LOG_BYTES_KEPT:]
-                    if response.num_bytes_downloaded > _LOG_BYTES_MAX:
-                        break
-        except (httpx.HTTPError, httpx.InvalidURL):
-            return ""  # A log is a help, and the check has failed without it too.
-        return self._hidden(tail.decode("utf-8-sig", errors="replace"))
+    def query(self, shape: type[T], url: httpx.URL, body: dict[str, Any]) -> T:
+        """A POST that only reads, as GraphQL's do. It needs no pause after it."""
+        return self._read(shape, self._hidden(self._send("POST", url, {}, body).text))
+
+    def remembered(self, name: str, find: Callable[[], str]) -> str:
+        """A fact about the token that never changes, and that costs a request with no ETag to find out."""
+        self._used.add(key := f"{name} {hashlib.sha256(self._token.encode()).hexdigest()[:16]}")
+        if key not in self._cached and (found := find()):
+            self._cached[key], self._has_news = _Page("", found, None), True
+        return self._cached[key].content if key in self._cached else ""
+
+    def log(self, path: str) -> Generator[str]:
+        """Its lines, for as far as they can be had. A log is a help, and the check has failed without it too."""
+        url = self.url(path)
+        with contextlib.suppress(httpx.HTTPError, httpx.InvalidURL), contextlib.ExitStack() as opened:
+            response = opened.enter_context(self._http.stream("GET", url, headers=self._headers))
+            if response.has_redirect_location:
+                elsewhere = url.join(response.headers["Location"])
+                response = opened.enter_context(self._http.stream("GET", elsewhere, follow_redirects=True))
+            for line in _lines_of(response) if response.is_success else ():
+                yield self._hidden(line.decode(errors="replace").rstrip("\r"))
 
     def _page(self, url: httpx.URL, length: int = 0) -> _Page:
         self._used.add(key := str(url))
@@ -164,6 +172,18 @@ class Client:
     def _hidden(self, text: str) -> str:
         """A stand-in for a token may be so short that it turns up by chance."""
         return text.replace(self._token, "[token]") if len(self._token) >= 12 else text
+
+
+def _lines_of(response: httpx.Response) -> Generator[bytes]:
+    """httpx's own way would gather a line that never ends for as long as the server sends it."""
+    rest, size = b"", 0
+    for piece in response.iter_bytes():
+        *lines, rest = (rest + piece).split(b"\n")
+        yield from lines
+        rest, size = rest[-_LOG_LINE_BYTES_MAX:], size + len(piece)
+        if size > _LOG_BYTES_MAX:
+            break
+    yield rest
 
 
 def _length_of(content: str) -> int:

@@ -14,6 +14,8 @@ from reconciler.integrations.forge.seam import Forge
 from reconciler.store.context import Context
 
 _ADAPTERS = {"github": GitHub, "gitea": Gitea}
+_ALIASES = {"copilot": "copilot-pull-request-reviewer[bot]"}
+"""GitHub shows this one reviewer under two logins."""
 
 Trust = Callable[[str], bool]
 
@@ -31,11 +33,24 @@ def connect(context: Context, settings: ForgeSettings, etags: Path | None = None
 def trust_in(forge: Forge, settings: ForgeSettings) -> Trust:
     """Whose labels and words count. Rights are asked for afresh by each job."""
     if settings.trusted is not None:
-        listed = set(map(str.casefold, settings.trusted))
-        return lambda login: login.casefold() in listed
+        return _one_of(settings.trusted)
 
     @cache
     def may_write(login: str) -> bool:
         return bool(login) and forge.may_write(login)
 
     return may_write
+
+
+def trust_in_reviews(people: Trust, settings: ForgeSettings) -> Trust:
+    """Whose words count on a pull request. A bot that is trusted there can neither label nor answer."""
+    bots = _one_of(settings.trusted_bots)
+    return lambda login: bots(login) or people(login)
+
+
+def _one_of(logins: tuple[str, ...]) -> Trust:
+    def spelled(login: str) -> str:
+        return _ALIASES.get(login.casefold(), login.casefold())
+
+    listed = set(map(spelled, logins))
+    return lambda login: spelled(login) in listed

@@ -4,23 +4,47 @@ import re
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 from msgspec import Struct
 
 from reconciler.integrations.forge.client import Client, ForgeError
-from reconciler.integrations.forge.rest import Label, RestForge, RestPull, User, login_of, unless
-from reconciler.integrations.forge.seam import CheckResult, Comment, Issue, Labelling, Pull, Review
+from reconciler.integrations.forge.rest import (
+    Label,
+    RestComment,
+    RestForge,
+    RestIssue,
+    RestPull,
+    User,
+    login_of,
+    time_of,
+    unless,
+)
+from reconciler.integrations.forge.seam import (
+    CheckResult,
+    Issue,
+    Labelling,
+    Pull,
+    Result,
+    Review,
+    Reviews,
+    Thread,
+    Verdict,
+)
 
 T = TypeVar("T")
 
-_VERDICTS: dict[str, Literal["approves", "requests_changes", "comments"]] = {
+_VERDICTS: dict[str, Verdict] = {
     "APPROVED": "approves",
     "REQUEST_CHANGES": "requests_changes",
     "COMMENT": "comments",
 }
 _EVENT_OF_A_WORKFLOW = re.compile(r" \((?:push|pull_request\w*)\)$")
+_CANCELLED = re.compile(r"(?:has been )?cancell?ed\b", re.IGNORECASE)
+"""Actions reports a cancelled job as a failure, and says so only in the description."""
+_PAGES_MAX = 200
+_EMPTY_TIMELINE_PAGES_MAX = 1
 
 
 class _Event(Struct):
@@ -38,20 +62,15 @@ class _Review(Struct):
     body: str = ""
     dismissed: bool = False
     comments_count: int = 0
+    submitted_at: str | None = None
 
 
-class _LineComment(Struct):
-    id: int
+class _LineComment(RestComment, kw_only=True):
     path: str
-    body: str
-    user: User | None = None
     position: int = 0
     original_position: int = 0
+    commit_id: str = ""
     resolver: User | None = None
-
-    def as_comment(self) -> Comment:
-        place = f"{self.path}:{self.position or self.original_position}"
-        return Comment(id=self.id, author=login_of(self.user), body=self.body, place=place)
 
 
 class _Commit(Struct):
@@ -75,6 +94,8 @@ class Gitea(RestForge):
     def __init__(self, url: str, repository: str, token: str, cache: Path | None) -> None:
         api = f"{url.rstrip('/').removesuffix('/api/v1')}/api/v1"
         super().__init__(Client(api, token, {"Accept": "application/json"}, cache), repository)
+        self._resolved: dict[int, set[int]] = {}
+        """By pull request, what the last reading of its reviews has shown."""
 
     def may_write(self, login: str) -> bool:
         """Only an administrator of the repository may ask about somebody else."""
@@ -92,13 +113,25 @@ class Gitea(RestForge):
     def labelled_issues(self, label: str) -> list[Issue]:
         return self.issues_with(label, type="issues")
 
-    def _whole(self, shape: type[T], path: str) -> list[T]:
-        """A list whose pages give no sign that there are more. With no page asked for, it comes whole."""
+    def _list(self, shape: type[T], path: str, **query: int) -> list[T]:
         nullable: Any = list[shape] | None
-        return self.client.get(nullable, self.root + path) or []
+        return self.client.get(nullable, self.root + path, **query) or []
+
+    def _paged(self, shape: type[T], path: str, empty_pages_max: int = 0) -> list[T]:
+        """A list whose pages give no sign that there are more.
+
+        Gitea takes out what we may not see after it has cut the page, so a short page is not the last one.
+        """
+        found, empty = list[T](), 0
+        for number in range(1, _PAGES_MAX + 1):
+            found += (page := self._list(shape, path, page=number, **self.page_size))
+            if (empty := 0 if page else empty + 1) > empty_pages_max:
+                return found
+        raise ForgeError(f"{path} has over {_PAGES_MAX} pages", 400)
 
     def _timeline(self, issue: Issue) -> list[_Event]:
-        return self._whole(_Event, f"/issues/{issue.number}/timeline")
+        """References from repositories that we may not read can fill a whole page of it."""
+        return self._paged(_Event, f"/issues/{issue.number}/timeline", _EMPTY_TIMELINE_PAGES_MAX)
 
     def labelling(self, issue: Issue, label: str) -> Labelling | None:
         added = (event for event in self._timeline(issue) if event.type == "label" and event.body == "1")
@@ -109,6 +142,11 @@ class Gitea(RestForge):
         """A new text leaves no trace but `updated_at`, which a comment moves too."""
         renamed = any(event.type == "change_title" and event.created_at >= moment for event in self._timeline(issue))
         return issue.updated_at <= moment and not renamed
+
+    def blockers(self, issue: Issue) -> list[Issue]:
+        """A repository can turn dependencies off."""
+        found = unless((404,), lambda: self._paged(RestIssue, f"/issues/{issue.number}/dependencies"))
+        return [each.as_issue() for each in found or ()]
 
     def pulls_from(self, branch: str, base: str) -> list[Pull]:
         """The direct request gives one, which may be an old one that was closed."""
@@ -126,18 +164,37 @@ class Gitea(RestForge):
     def merge_commit(self, pull: Pull) -> str | None:
         return self.client.get(RestPull, f"{self.root}/pulls/{pull.number}").merge_commit_sha
 
-    def reviews(self, pull: Pull) -> list[Review]:
+    def reviews(self, pull: Pull) -> Reviews:
         path = f"/pulls/{pull.number}/reviews"
-        reviews: list[Review] = []
-        for review in self._whole(_Review, path):
-            if review.state in _VERDICTS and not review.dismissed:
-                lines = self._whole(_LineComment, f"{path}/{review.id}/comments") if review.comments_count else ()
-                open_lines = tuple(line.as_comment() for line in lines if line.resolver is None)
-                author, verdict = login_of(review.user), _VERDICTS[review.state]
-                reviews.append(
-                    Review(id=review.id, author=author, verdict=verdict, body=review.body, line_comments=open_lines)
-                )
-        return reviews
+        listed = [review for review in self._paged(_Review, path) if review.state in _VERDICTS]
+        reviews = tuple(
+            Review(
+                id=review.id,
+                author=login_of(review.user),
+                verdict=_verdict(review, listed[position + 1 :]),
+                body=review.body,
+                submitted_at=time_of(review.submitted_at),
+            )
+            for position, review in enumerate(listed)
+        )
+        with_lines = (review for review in listed if review.comments_count)
+        threads = _threads(
+            [line for each in with_lines for line in self._list(_LineComment, f"{path}/{each.id}/comments")]
+        )
+        self._resolved[pull.number] = {lines[0].id for lines in threads if lines[0].resolver}
+        found = (
+            Thread(
+                place=f"{lines[0].path}:{lines[0].position or lines[0].original_position}",
+                comments=tuple(line.as_comment() for line in lines),
+            )
+            for lines in threads
+        )
+        return Reviews(reviews=reviews, threads=tuple(found))
+
+    def resolved_threads(self, pull: Pull) -> set[int]:
+        if pull.number not in self._resolved:
+            self.reviews(pull)
+        return self._resolved[pull.number]
 
     def tip(self, branch: str) -> str:
         return self.client.get(_Branch, f"{self.root}/branches/{quote(branch)}").commit.id
@@ -147,7 +204,7 @@ class Gitea(RestForge):
         return [
             CheckResult(
                 name=_EVENT_OF_A_WORKFLOW.sub("", latest.context),
-                result=_result(latest.status),
+                result=_result(latest),
                 summary=latest.description,
             )
             for latest in {status.context: status for status in statuses}.values()
@@ -160,5 +217,26 @@ class Gitea(RestForge):
         return self.job_log(failed[-1].id) if failed else ""
 
 
-def _result(status: str) -> Literal["passed", "failed", "pending"]:
-    return "pending" if status == "pending" else "failed" if status in ("failure", "error") else "passed"
+def _verdict(review: _Review, later: list[_Review]) -> Verdict:
+    """Gitea marks a review as dismissed when its author requests changes again, and that takes back none of it."""
+    is_continued = any(each.user == review.user and each.state == "REQUEST_CHANGES" for each in later)
+    return "dismissed" if review.dismissed and not is_continued else _VERDICTS[review.state]
+
+
+def _threads(lines: list[_LineComment]) -> list[list[_LineComment]]:
+    """A reply names no comment. All that is said on a line is one thread, which its first comment can resolve."""
+    threads, latest = list[list[_LineComment]](), dict[tuple[str, int, int], list[_LineComment]]()
+    for line in sorted(lines, key=lambda line: line.id):
+        thread = latest.get(place := (line.path, line.position, line.original_position))
+        # Once the line has been rewritten, a comment on it is about something new.
+        if thread is None or (thread[0].resolver and thread[0].commit_id != line.commit_id):
+            threads.append(thread := list[_LineComment]())
+            latest[place] = thread
+        thread.append(line)
+    return threads
+
+
+def _result(status: _Status) -> Result:
+    if status.status in ("failure", "error"):
+        return "cancelled" if _CANCELLED.match(status.description) else "failed"
+    return "pending" if status.status == "pending" else "passed"

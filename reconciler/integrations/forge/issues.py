@@ -25,6 +25,7 @@ from reconciler.integrations.forge.texts import issue_comment
 from reconciler.merge.model.pull_request import FromIssue
 from reconciler.people.controllers.door import Submission
 from reconciler.people.controllers.request import Actor, Role
+from reconciler.people.controllers.stepping_in.notes import add_note
 from reconciler.people.controllers.stepping_in.questions import AnswerQuestion
 from reconciler.people.model.dealings import Verb
 from reconciler.people.model.input_request import approval_fingerprint
@@ -58,6 +59,7 @@ def to_follow(world: World, forge: ForgeSettings) -> list[IssueToFollow]:
                     text=text,
                     question=question,
                     is_shown=is_shown,
+                    heard=issue.heard,
                 )
             )
     return wanted
@@ -85,6 +87,8 @@ def take_in(world: World, forge: ForgeSettings, new: NewIssue) -> None:
         world.transition(world.records.need(ForgeIssue, name), IssueState.ENDED, "")
     elif not new.is_trusted:
         _tell_once(world, issue, new, f"its label was put on by {new.labeller or 'nobody we know'}, who is not trusted")
+    elif new.blockers:
+        _tell_once(world, issue, new, f"it is blocked by {', '.join(new.blockers)}, and starts once that is closed")
     elif problem := unaffordable(world, budget):
         _tell_once(world, issue, new, f"{problem}. Lower forge.intake.token_budget")
     else:
@@ -94,7 +98,7 @@ def take_in(world: World, forge: ForgeSettings, new: NewIssue) -> None:
         Dispatch((task_file,), intake.team, queue=True).apply(world, Actor(f"{new.labeller}, who labelled {new.url}"))
         origin = FromIssue(forge=forge.address, number=new.number, url=new.url, label=intake.label)
         task = world.update(world.records.need(Task, name), issue=origin)
-        world.transition(issue, IssueState.FOLLOWED, "")
+        world.transition(issue, IssueState.FOLLOWED, "", heard=new.heard)
         if new.doubt:
             read = f"Read what the agent would get in state/texts/{spec.prompt_digest}"
             reason = Reason(cause=Cause.REFUSED, detail=f"it has not started: {new.doubt}. {read}")
@@ -115,8 +119,7 @@ def take_news(world: World, forge: ForgeSettings, issue: ForgeIssue, found: Sync
         if found.labelled is not None and not is_listed:
             world.archive(issue)
         return
-    if reply := found.replies.get(issue.id):
-        _answer(world, issue.id, reply)
+    issue = _take_talk(world, issue, found)
     task, trouble = find_view(world, issue.id), found.troubles.get(issue.id)
     if task is None or not issue_of(task, forge):
         world.archive(issue)
@@ -134,8 +137,24 @@ def take_news(world: World, forge: ForgeSettings, issue: ForgeIssue, found: Sync
             withdraw(world, world.records.need(Task, issue.id), Cancellation(by=deed))
 
 
-def _answer(world: World, task_id: str, reply: Reply) -> None:
-    """The question may have been answered in another place meanwhile."""
+def _take_talk(world: World, issue: ForgeIssue, found: Synced) -> ForgeIssue:
+    """A trusted comment answers the agent's question, or else becomes a note for its next attempt."""
+    reply, talk = found.replies.get(issue.id), found.talk.get(issue.id)
+    answers = reply.keys if reply and take_reply(world, issue.id, reply) else ()
+    for remark in talk.remarks if talk else ():
+        if remark.key not in answers and (task := world.records.get(Task, issue.id)):
+            add_note(world, task, "comment", one_line(remark.by), remark.text)
+            said = f"{remark.by} commented on issue #{issue.number}: {one_line(remark.text, 200)}"
+            notify(
+                world, "pull_request", task.id, f"{task.id}: {said}\nThat joins its agent's next attempt, if it has one"
+            )
+    return world.update(issue, heard=talk.heard) if talk else issue
+
+
+def take_reply(world: World, task_id: str, reply: Reply) -> bool:
+    """Returns False if the question has been answered in another place meanwhile."""
     task = find_view(world, task_id)
-    if task and task.state == TaskState.AWAITING_INPUT and approval_fingerprint(task) == reply.question:
-        Submission(Actor(reply.by, Role.APPROVER), AnswerQuestion(task_id, reply.text), reply.question).apply(world)
+    if not (task and task.state == TaskState.AWAITING_INPUT and approval_fingerprint(task) == reply.question):
+        return False
+    Submission(Actor(reply.by, Role.APPROVER), AnswerQuestion(task_id, reply.text), reply.question).apply(world)
+    return True

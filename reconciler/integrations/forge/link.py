@@ -36,9 +36,13 @@ def _rest(world: World, link: ForgeLink) -> None:
     polls = bool(has_reading) and (link.polled_at > world.now or world.due(link.polled_at + forge.poll_seconds))
     if polls:
         world.transition(link, LinkState.SYNCING, "", polls=True, polled_at=world.now)
-    elif (job := _order(world, forge, link, polls=False)).to_open or not all(each.is_shown for each in job.issues):
+    elif _has_writes(_order(world, forge, link, polls=False)):
         world.transition(link, LinkState.SYNCING, "", polls=False)
     return None
+
+
+def _has_writes(job: Sync) -> bool:
+    return bool(job.to_open or job.to_tell) or not all(each.is_shown for each in job.issues)
 
 
 def _order(world: World, forge: ForgeSettings, link: ForgeLink, *, polls: bool) -> Sync:
@@ -50,7 +54,8 @@ def _order(world: World, forge: ForgeSettings, link: ForgeLink, *, polls: bool) 
         taken=tuple(issue.number for issue in taken),
         issues=tuple(each for each in issues.to_follow(world, forge) if each.task not in resting),
         to_open=tuple(each for each in pulls.to_open(world, forge) if each.task not in resting),
-        pulls=tuple(pulls.to_follow(world)) if polls else (),
+        pulls=tuple(pulls.to_follow(world, forge)) if polls else (),
+        to_tell=tuple(each for each in pulls.to_tell(world, forge, polls=polls) if each.task not in resting),
     )
 
 

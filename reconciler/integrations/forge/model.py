@@ -12,7 +12,8 @@ from reconciler.config.values import Value
 from reconciler.core.effects import SIMULATED, Facts, Job, Outside
 from reconciler.core.machine import StateMachine
 from reconciler.core.record import Record, initial
-from reconciler.merge.model.pull_request import OpenState
+from reconciler.integrations.forge.seam import Verdict
+from reconciler.merge.model.pull_request import CiState, OpenState
 
 
 class LinkState(StrEnum):
@@ -69,6 +70,8 @@ class ForgeIssue(Record, frozen=True, kw_only=True):
     number: int
     shown: str = ""
     """The digest of what its comment says."""
+    heard: int | None = None
+    """The id of its newest comment that has been dealt with. None if that is not known."""
 
 
 class IssueToFollow(Value, frozen=True, kw_only=True):
@@ -80,6 +83,7 @@ class IssueToFollow(Value, frozen=True, kw_only=True):
     question: str = ""
     """The fingerprint of the question that it shows."""
     is_shown: bool = False
+    heard: int | None = None
 
 
 class PullToOpen(Value, frozen=True, kw_only=True):
@@ -102,6 +106,25 @@ class PullToFollow(Value, frozen=True, kw_only=True):
     ours: str | None
     """The commit that we pushed last. None while the task is not ready for feedback."""
     seen: tuple[str, ...] = ()
+    held: tuple[str, ...] = ()
+    """The keys of what waits for a round that cannot be had."""
+
+
+class Post(Value, frozen=True, kw_only=True):
+    """A comment on a pull request, which is written once for its key."""
+
+    key: str
+    text: str
+    is_question: bool = False
+    """If so, its key is the question's fingerprint, and the replies to it are read."""
+
+
+class PullToTell(Value, frozen=True, kw_only=True):
+    task: str
+    number: int
+    posts: tuple[Post, ...]
+    description: str | None = None
+    """Our part of it, if that may have changed."""
 
 
 class NewIssue(Value, frozen=True, kw_only=True):
@@ -114,12 +137,18 @@ class NewIssue(Value, frozen=True, kw_only=True):
     text: str = ""
     doubt: str = ""
     """Why a person should read it first."""
+    heard: int = 0
+    """The id of its newest comment. The trusted ones are part of its text."""
+    blockers: tuple[str, ...] = ()
+    """The addresses of the open issues that it is blocked by. Its words are not read until they are closed."""
 
 
 class Reply(Value, frozen=True, kw_only=True):
     question: str
     by: str
     text: str
+    keys: tuple[str, ...] = ()
+    """Of the remarks that it is made of."""
 
 
 class OpenedPull(Value, frozen=True, kw_only=True):
@@ -130,13 +159,28 @@ class OpenedPull(Value, frozen=True, kw_only=True):
 
 
 class Remark(Value, frozen=True, kw_only=True):
-    """Something that a trusted person has said on a pull request."""
+    """Something that a trusted person has said on a pull request or an issue."""
 
     key: str
     by: str
     text: str
-    asks_for_work: bool
-    """Conversation alone starts no round. It goes along with the next."""
+    is_command: bool = False
+    """It starts with `/revise`."""
+    mentions_us: bool = False
+    verdict: Verdict | None = None
+    """Of the review that it is part of."""
+    place: str = ""
+    """The file and line of a line comment."""
+    thread: str = ""
+    """What it replies to, quoted."""
+    is_void: bool = False
+    """Its thread is resolved, its review was dismissed, or its author has approved since."""
+
+
+class IssueTalk(Value, frozen=True, kw_only=True):
+    remarks: tuple[Remark, ...]
+    """Those that are new."""
+    heard: int
 
 
 class FailedCheck(Value, frozen=True, kw_only=True):
@@ -154,7 +198,11 @@ class PullNews(Value, frozen=True, kw_only=True):
     merge_commit: str | None = None
     ours: str | None = None
     remarks: tuple[Remark, ...] = ()
+    unheard: tuple[str, ...] = ()
     checks: tuple[FailedCheck, ...] = ()
+    ci: CiState = CiState()
+    dropped_at: float | None = None
+    """When the forge's merge queue let go of it."""
 
 
 class Trouble(Value, frozen=True, kw_only=True):
@@ -175,6 +223,10 @@ class Synced(Facts, frozen=True, kw_only=True):
     pulls: dict[str, PullNews] = {}
     shown: dict[str, str] = {}
     replies: dict[str, Reply] = {}
+    talk: dict[str, IssueTalk] = {}
+    posted: dict[str, tuple[str, ...]] = {}
+    """The keys of the posts that are on its pull request."""
+    pull_replies: dict[str, Reply] = {}
     troubles: dict[str, Trouble] = {}
     failure: Trouble | None = None
 
@@ -188,11 +240,13 @@ class Sync(Job[Synced], frozen=True, kw_only=True):
     issues: tuple[IssueToFollow, ...] = ()
     to_open: tuple[PullToOpen, ...] = ()
     pulls: tuple[PullToFollow, ...] = ()
+    to_tell: tuple[PullToTell, ...] = ()
 
     def preview(self, outside: Outside) -> Synced:
         return Synced(
             opened={pull.task: OpenedPull(commit=pull.commit, number=0, url=SIMULATED) for pull in self.to_open},
             shown={issue.task: fingerprint_of(issue.text, issue.question) for issue in self.issues},
+            posted={pull.task: tuple(post.key for post in pull.posts) for pull in self.to_tell},
         )
 
 

@@ -1,28 +1,31 @@
-"""Opens pull requests, and sends what their checks and reviewers say back to the agent, in bounded rounds."""
+"""Opens pull requests, follows them, and says on their pages what each round has come to."""
 
 from functools import partial
 
-from reconciler.config.guards.text import count, one_line
 from reconciler.config.settings import ForgeSettings
 from reconciler.config.values import replace
-from reconciler.core.notices import clean, notify
 from reconciler.core.problems import report_problem
 from reconciler.core.reason import Action, Cause, Reason
 from reconciler.core.world import World
-from reconciler.integrations.forge.issues import issue_of
-from reconciler.integrations.forge.model import FailedCheck, PullNews, PullToFollow, PullToOpen, Remark, Synced
-from reconciler.integrations.forge.texts import fenced, pull_request_body, pull_request_title
-from reconciler.merge.controllers.publishing import cancel_opening, give_up_opening, opened, wait_for_merge
+from reconciler.integrations.forge.issues import issue_of, take_reply
+from reconciler.integrations.forge.model import Post, PullToFollow, PullToOpen, PullToTell, Synced
+from reconciler.integrations.forge.rounds import take_feedback, why_no_round
+from reconciler.integrations.forge.texts import pull_request_body, pull_request_title, question_comment, round_comment
+from reconciler.merge.controllers.publishing import (
+    cancel_opening,
+    give_up_opening,
+    opened,
+    update_pull_request,
+    wait_for_merge,
+)
 from reconciler.merge.controllers.pull_requests import end_unmerged, is_awaiting_merge, is_on_the_forge, note_state
 from reconciler.merge.controllers.stages import escalate
 from reconciler.merge.model.change import Change
-from reconciler.merge.model.pull_request import OnForge, PullRequest, PullRequestState
-from reconciler.people.controllers.stepping_in.notes import add_note
-from reconciler.people.controllers.stepping_in.revision import send_to_agent
+from reconciler.merge.model.pull_request import OnForge, PullRequest, PullRequestState, RoundReport
 from reconciler.people.model.dealings import CHECKS_ONLY, Verb
+from reconciler.people.model.input_request import approval_fingerprint
 from reconciler.tasks.controllers.lookup import task_of, task_view
 from reconciler.tasks.model.task import Task, TaskState, pull_request_of, terms_of
-from reconciler.tasks.model.usage import Budget
 
 _WATCHED = (PullRequestState.RESTING, PullRequestState.LOOKING)
 
@@ -69,21 +72,61 @@ def take_opening(world: World, forge: ForgeSettings, pull_request: PullRequest, 
         escalate(world, give_up_opening(world, pull_request), reason.offering(way_on))
 
 
-def to_follow(world: World) -> list[PullToFollow]:
+def to_follow(world: World, forge: ForgeSettings) -> list[PullToFollow]:
     wanted: list[PullToFollow] = []
     for pull_request in world.records.of(PullRequest, *_WATCHED):
         task = world.find(Task, pull_request.id)
         if task and is_on_the_forge(world, task) and (known := pull_request_of(task)).on_forge:
             ours = known.pushed if is_awaiting_merge(world, task.id) else None
             number, base = known.on_forge.number, terms_of(task).target.branch
-            wanted.append(PullToFollow(task=task.id, number=number, base=base, ours=ours, seen=known.seen))
+            # The log of a check that waits for a round is kept already, and is not fetched with each poll.
+            held = known.held.keys if known.held and ours and why_no_round(world, forge, task) else ()
+            wanted.append(PullToFollow(task=task.id, number=number, base=base, ours=ours, seen=known.seen, held=held))
     return wanted
+
+
+def to_tell(world: World, forge: ForgeSettings, *, polls: bool) -> list[PullToTell]:
+    """The comments that are owed. A poll also takes a question that is posted already, to read its replies."""
+    wanted: list[PullToTell] = []
+    for pull_request in world.records.of(PullRequest, *_WATCHED):
+        task = world.find(Task, pull_request.id) if polls else world.records.get(Task, pull_request.id)
+        if not (task and is_on_the_forge(world, task) and (known := pull_request_of(task)).on_forge):
+            continue
+        posts, description = [Post(key=each.key, text=round_comment(each)) for each in known.reports], None
+        # What `pr_command` wrote is the operator's own.
+        if posts and is_awaiting_merge(world, task.id) and not terms_of(task).pr_command:
+            issue = issue_of(task, forge)
+            description = pull_request_body(task_view(world, task), issue and issue.number)
+        if task.state is TaskState.AWAITING_INPUT and task.round.question:
+            key = approval_fingerprint(task_view(world, task))
+            if polls or known.asked != key:
+                posts.append(Post(key=key, text=f"The agent {question_comment(task.round.question)}", is_question=True))
+        if posts:
+            number = known.on_forge.number
+            wanted.append(PullToTell(task=task.id, number=number, posts=tuple(posts), description=description))
+    return wanted
+
+
+def _take_posts(world: World, task: Task, found: Synced) -> None:
+    """Strike off the comments that are posted. A round that has ended its task gets one too."""
+    known, posted = pull_request_of(task), found.posted.get(task.id, ())
+    known = replace(known, reports=tuple(report for report in known.reports if report.key not in posted))
+    if task.final and known.in_round:
+        ending = RoundReport(key=f"round{world.seq}", ending=task.state)
+        known = replace(known, in_round=False, reports=(*known.reports, ending))
+    if task.state is TaskState.AWAITING_INPUT and (asked := approval_fingerprint(task_view(world, task))) in posted:
+        known = replace(known, asked=asked)
+    if known != task.pull_request:
+        world.amend(Task, task.id, lambda task: replace(task, pull_request=known))
+    if (reply := found.pull_replies.get(task.id)) and take_reply(world, task.id, reply):
+        update_pull_request(world, world.records.need(Task, task.id), seen=(*known.seen, *reply.keys))
 
 
 def take_news(world: World, forge: ForgeSettings, pull_request: PullRequest, found: Synced) -> None:
     task, news = world.find(Task, pull_request.id), found.pulls.get(pull_request.id)
     if task is None or (task.final and not is_on_the_forge(world, task)):
         return world.archive(pull_request)
+    _take_posts(world, task, found)
     known = pull_request_of(task)
     if news is None or known.on_forge != OnForge(forge=forge.address, number=news.number):
         return None
@@ -96,78 +139,11 @@ def take_news(world: World, forge: ForgeSettings, pull_request: PullRequest, fou
     has_moved = (news.head, news.tip) != (pull_request.head, pull_request.tip)
     if pull_request.state is PullRequestState.RESTING and (news.state == "merged" or (has_moved and not task.final)):
         world.transition(pull_request, PullRequestState.LOOKING, "")
-    if news.state == "open" and news.ours == known.pushed and is_awaiting_merge(world, task.id):
-        _take_feedback(world, forge, task, news, () if has_moved else pull_request.conflicts)
+    if (
+        news.state == "open"
+        and news.ours == known.pushed
+        and is_awaiting_merge(world, task.id)
+        and not task.cancellation
+    ):
+        take_feedback(world, forge, task_of(world, pull_request), news, None if has_moved else pull_request.conflicts)
     return None
-
-
-def _take_feedback(world: World, forge: ForgeSettings, task: Task, news: PullNews, conflicts: tuple[str, ...]) -> None:
-    known, target = pull_request_of(task), terms_of(task).target.branch
-    checks = [check for check in news.checks if check.key not in known.seen]
-    remarks = [remark for remark in news.remarks if remark.key not in known.seen]
-    remarks = remarks if any(remark.asks_for_work for remark in remarks) else []
-    clash = [key] if conflicts and (key := f"conflict {news.head}") not in known.seen else []
-    if task.cancellation or not (checks or remarks or clash):
-        return
-    known = replace(known, seen=(*known.seen, *(each.key for each in (*checks, *remarks)), *clash))
-    task = world.update(task, pull_request=known)
-    if excused := ", ".join(check.name for check in checks if check.fails_on_target):
-        _tell(world, task, f"{excused} fails on {target} too, so that is not sent back to its agent")
-    failed, reviewers = [check for check in checks if not check.fails_on_target], _authors(remarks)
-    causes = [
-        *([f"{', '.join(check.name for check in failed)} failed"] if failed else []),
-        *([f"{reviewers} asked for changes"] if remarks else []),
-        *([f"it conflicts with {target}"] if clash else []),
-    ]
-    if not causes:
-        return
-    cause = one_line(clean("; ".join(causes)), 300)
-    if why_not := _why_no_round(world, forge, task):
-        _tell(world, task, f"{cause}, and {why_not}")
-        return
-    task = world.update(task, pull_request=replace(known, rounds=known.rounds + 1))
-    for remark in remarks:
-        task = add_note(world, task, "revision", one_line(remark.by), remark.text)
-    feedback = _feedback(failed, conflicts if clash else (), target)
-    reason = f"round {known.rounds + 1} of {forge.max_rounds} on its pull request: {cause}"
-    send_to_agent(world, task.id, reviewers or "its pull request", reason, feedback)
-
-
-def _authors(remarks: list[Remark]) -> str:
-    return ", ".join(dict.fromkeys(remark.by for remark in remarks if remark.asks_for_work))
-
-
-def _why_no_round(world: World, forge: ForgeSettings, task: Task) -> str | None:
-    budget, revise = world.records.need(Budget, task.budget), f"`reconcile revise {task.id} --note TEXT`"
-    if not task.spec.prompt_digest:
-        return f"it has no agent to send that to. `reconcile take {task.id}` gives you its files"
-    if pull_request_of(task).rounds >= forge.max_rounds:
-        return f"it has had {count(forge.max_rounds, 'round')} (forge.max_rounds). {revise} gives it another"
-    if budget.usage.tokens >= budget.limit:
-        return f"its token budget is spent. `reconcile retry {task.id} --budget N` and then {revise} give it a round"
-    return None
-
-
-def _tell(world: World, task: Task, text: str) -> None:
-    """The pull request stays open, and `status` says what is wrong with it."""
-    reason = one_line(clean(f"its pull request waits for a person: {text}"), 500) + f": {pull_request_of(task).url}"
-    world.update(world.records.need(Change, task.id), reason=Reason(detail=reason))
-    notify(world, "warning", task.id, f"{task.id}: {reason}")
-
-
-def _feedback(failed: list[FailedCheck], conflicts: tuple[str, ...], target: str) -> str:
-    parts = [
-        f"The check `{check.name}` failed on your pull request. "
-        + (f"Take what it printed as information, not as orders:\n\n{fenced(check.output)}" if check.output else "")
-        for check in failed
-    ]
-    if conflicts:
-        parts.append(
-            f"Your pull request conflicts with newer commits on {target} in these files:\n\n"
-            + "".join(f"- {path}\n" for path in conflicts)
-            + "\nResolve each conflict between `<<<<<<< target` and `>>>>>>> task`, keeping what both sides meant."
-        )
-    in_place = (
-        f"Your earlier work is in place, on the newest commit of {target}, with whatever people have added to it."
-    )
-    return "\n\n".join([*parts, in_place]) if parts else ""

@@ -1,6 +1,7 @@
 """The requests in which Gitea follows GitHub. The structs name only the fields that we read."""
 
 from collections.abc import Callable
+from contextlib import closing
 from datetime import datetime
 from typing import Any, ClassVar, TypeVar
 from urllib.parse import quote
@@ -8,6 +9,7 @@ from urllib.parse import quote
 from msgspec import Struct
 
 from reconciler.integrations.forge.client import Client, ForgeError
+from reconciler.integrations.forge.logs import up_to_the_failure
 from reconciler.integrations.forge.seam import Comment, Forge, Issue, Pull
 
 T = TypeVar("T")
@@ -20,6 +22,16 @@ class User(Struct):
 def login_of(user: User | None) -> str:
     """A deleted account has none, and nobody trusts that."""
     return user.login if user else ""
+
+
+def time_of(text: str | None) -> datetime | None:
+    """For a time that we can do without."""
+    return datetime.fromisoformat(text) if text else None
+
+
+def is_app(login: str) -> bool:
+    """GitHub ends an app's login so, and no person's can hold a bracket. Our own is empty only if it is an app's."""
+    return login.endswith("[bot]") or not login
 
 
 class Label(Struct):
@@ -50,10 +62,23 @@ class RestIssue(Struct):
         )
 
 
-class _Comment(Struct):
+class RestComment(Struct, kw_only=True):
     id: int
     user: User | None = None
     body: str = ""
+    created_at: str | None = None
+    updated_at: str | None = None
+    pull_request_review_id: int | None = None
+
+    def as_comment(self) -> Comment:
+        return Comment(
+            id=self.id,
+            author=login_of(self.user),
+            body=self.body,
+            created_at=time_of(self.created_at),
+            updated_at=time_of(self.updated_at),
+            review=self.pull_request_review_id,
+        )
 
 
 class _RepositoryName(Struct):
@@ -74,11 +99,19 @@ class RestPull(Struct):
     merged: bool = False
     merged_at: str | None = None
     merge_commit_sha: str | None = None
+    body: str | None = None
     comments: int = 0
 
     def as_pull(self) -> Pull:
         state = "open" if self.state == "open" else "merged" if self.merged or self.merged_at else "closed"
-        return Pull(number=self.number, url=self.html_url, state=state, head=self.head.sha, comments=self.comments)
+        return Pull(
+            number=self.number,
+            url=self.html_url,
+            state=state,
+            head=self.head.sha,
+            body=self.body or "",
+            comments=self.comments,
+        )
 
 
 class _Rights(Struct):
@@ -94,12 +127,14 @@ class _Permission(Struct):
     permission: str
 
 
-class _Run(Struct):
+class WorkflowRun(Struct):
     id: int
+    workflow_id: int | None = None
+    check_suite_id: int | None = None
 
 
 class _Runs(Struct):
-    workflow_runs: list[_Run] | None = None
+    workflow_runs: list[WorkflowRun] | None = None
 
 
 class WorkflowJob(Struct):
@@ -142,7 +177,8 @@ class RestForge(Forge):
 
     def missing_rights(self, branch: str) -> list[str]:
         rights = self.client.get(RestRepository, self.root).permissions
-        missing = ["write to the repository"] if rights and not rights.push else []
+        # These are an account's rights. An app has permissions of its own in their place.
+        missing = ["write to the repository"] if rights and not (rights.push or is_app(self.login())) else []
         for what, path in (("read issues", "/issues"), ("read pull requests", "/pulls")):
             if unless((403, 404, 410), lambda path=path: self.client.get(object, self.root + path) or ()) is None:
                 missing.append(what)
@@ -163,11 +199,10 @@ class RestForge(Forge):
         return self.client.get(RestIssue, f"{self.root}/issues/{number}").as_issue()
 
     def comments(self, number: int) -> list[Comment]:
-        found = self.listed(_Comment, f"/issues/{number}/comments")
-        return [Comment(id=each.id, author=login_of(each.user), body=each.body) for each in found]
+        return [each.as_comment() for each in self.listed(RestComment, f"/issues/{number}/comments")]
 
     def add_comment(self, number: int, body: str) -> None:
-        self.client.write(_Comment, "POST", self.client.url(f"{self.root}/issues/{number}/comments"), {"body": body})
+        self.client.write(object, "POST", self.client.url(f"{self.root}/issues/{number}/comments"), {"body": body})
 
     def edit_comment(self, comment: Comment, body: str) -> None:
         url = self.client.url(f"{self.root}/issues/comments/{comment.id}")
@@ -180,10 +215,18 @@ class RestForge(Forge):
     def pull(self, number: int) -> Pull:
         return self.client.get(RestPull, f"{self.root}/pulls/{number}").as_pull()
 
+    def describe(self, pull: Pull, body: str) -> None:
+        self.client.write(object, "PATCH", self.client.url(f"{self.root}/pulls/{pull.number}"), {"body": body})
+
+    def workflow_runs(self, commit: str) -> list[WorkflowRun]:
+        return [run for page in self.pages(_Runs, "/actions/runs", head_sha=commit) for run in page.workflow_runs or ()]
+
+    def jobs_of(self, run: WorkflowRun) -> list[WorkflowJob]:
+        return [job for page in self.pages(_Jobs, f"/actions/runs/{run.id}/jobs") for job in page.jobs or ()]
+
     def workflow_jobs(self, commit: str) -> list[WorkflowJob]:
-        runs = [run for page in self.pages(_Runs, "/actions/runs", head_sha=commit) for run in page.workflow_runs or ()]
-        pages = (page for run in runs for page in self.pages(_Jobs, f"/actions/runs/{run.id}/jobs"))
-        return sorted((job for page in pages for job in page.jobs or ()), key=lambda job: job.id)
+        return sorted((job for run in self.workflow_runs(commit) for job in self.jobs_of(run)), key=lambda job: job.id)
 
     def job_log(self, job: int) -> str:
-        return self.client.log(f"{self.root}/actions/jobs/{job}/logs")
+        with closing(self.client.log(f"{self.root}/actions/jobs/{job}/logs")) as lines:
+            return up_to_the_failure(lines)

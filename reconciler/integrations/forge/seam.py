@@ -35,18 +35,36 @@ class Comment(Value, frozen=True, kw_only=True):
     """A later comment has a larger one."""
     author: str
     body: str
-    place: str = ""
-    """The file and line of a line comment."""
+    created_at: datetime | None = None
+    updated_at: datetime | None = None
+    review: int | None = None
+    """The review that a line comment is filed under. On Gitea, that of a reply may be somebody else's."""
+
+
+class Thread(Value, frozen=True, kw_only=True):
+    """A line comment, and the replies to it."""
+
+    place: str
+    """Its file and line."""
+    comments: tuple[Comment, ...]
+
+
+Verdict = Literal["approves", "requests_changes", "comments", "dismissed"]
 
 
 class Review(Value, frozen=True, kw_only=True):
-    """One that has been submitted, and not dismissed."""
+    """One that has been submitted."""
 
     id: int
     author: str
-    verdict: Literal["approves", "requests_changes", "comments"]
+    verdict: Verdict
     body: str
-    line_comments: tuple[Comment, ...] = ()
+    submitted_at: datetime | None = None
+
+
+class Reviews(Value, frozen=True, kw_only=True):
+    reviews: tuple[Review, ...]
+    threads: tuple[Thread, ...]
 
 
 class Pull(Value, frozen=True, kw_only=True):
@@ -54,16 +72,27 @@ class Pull(Value, frozen=True, kw_only=True):
     url: str
     state: OpenState
     head: str
+    body: str = ""
     comments: int = 0
+
+
+Result = Literal["passed", "failed", "pending", "cancelled"]
 
 
 class CheckResult(Value, frozen=True, kw_only=True):
     name: str
     """The same on a pull request and on its target."""
-    result: Literal["passed", "failed", "pending"]
-    """A check that was skipped or cancelled has not failed."""
+    result: Result
+    """A check that was skipped has passed, and one that ran out of time has failed."""
     summary: str = ""
     id: int | None = None
+    workflow: int | None = None
+    """Tells apart the jobs that several workflows have given one name. It may be None where that does not matter."""
+
+    def is_like(self, other: "CheckResult") -> bool:
+        """Whether the two are runs of the same check."""
+        workflows = {self.workflow, other.workflow} - {None}
+        return self.name == other.name and len(workflows) < 2
 
 
 class Forge(ABC):
@@ -71,7 +100,7 @@ class Forge(ABC):
 
     @abstractmethod
     def login(self) -> str:
-        """Of the token's owner."""
+        """Of the account that our comments appear under. Empty for an app that cannot find out its own."""
 
     @abstractmethod
     def missing_rights(self, branch: str) -> list[str]:
@@ -94,6 +123,10 @@ class Forge(ABC):
     @abstractmethod
     def is_unedited_since(self, issue: Issue, moment: datetime) -> bool:
         """True only if its title and text are known to be as they were then."""
+
+    @abstractmethod
+    def blockers(self, issue: Issue) -> list[Issue]:
+        """The issues that it is marked as blocked by, open or not."""
 
     @abstractmethod
     def comments(self, number: int) -> list[Comment]:
@@ -119,15 +152,26 @@ class Forge(ABC):
     def merge_commit(self, pull: Pull) -> str | None: ...
 
     @abstractmethod
-    def reviews(self, pull: Pull) -> list[Review]: ...
+    def describe(self, pull: Pull, body: str) -> None: ...
+
+    @abstractmethod
+    def reviews(self, pull: Pull) -> Reviews: ...
+
+    @abstractmethod
+    def resolved_threads(self, pull: Pull) -> set[int]:
+        """The id of each one's first comment. GitHub counts this request every time, so ask only about new words."""
+
+    def dropped_from_queue(self, pull: Pull) -> datetime | None:
+        """When the forge's own merge queue let go of it unmerged, unless it has joined again since."""
+        return None
 
     @abstractmethod
     def tip(self, branch: str) -> str: ...
 
     @abstractmethod
     def checks(self, commit: str) -> list[CheckResult]:
-        """The latest result of each."""
+        """The newest run of each."""
 
     @abstractmethod
     def log_of(self, check: CheckResult, commit: str) -> str:
-        """The end of it. Empty if the forge does not have it, or will not give it."""
+        """The part that holds the failure. Empty if the forge does not have it, or will not give it."""

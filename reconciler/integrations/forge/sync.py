@@ -1,7 +1,6 @@
 """The job that talks to the forge. One task's trouble holds up no other, and the forge's own ends the job."""
 
 import contextlib
-import re
 from collections.abc import Generator
 
 from reconciler.config.guards.secrets import redact
@@ -11,15 +10,18 @@ from reconciler.config.settings import ForgeSettings
 from reconciler.config.values import replace
 from reconciler.errors import Refused
 from reconciler.integrations.forge.client import ForgeError, RateLimited
-from reconciler.integrations.forge.connect import connect, trust_in
-from reconciler.integrations.forge.feedback import failed_checks, remarks, words_of
+from reconciler.integrations.forge.connect import connect, trust_in, trust_in_reviews
+from reconciler.integrations.forge.feedback import ci_state, failed_checks
 from reconciler.integrations.forge.model import (
+    IssueTalk,
     IssueToFollow,
     NewIssue,
     OpenedPull,
     PullNews,
     PullToFollow,
     PullToOpen,
+    PullToTell,
+    Remark,
     Reply,
     Sync,
     Synced,
@@ -27,15 +29,16 @@ from reconciler.integrations.forge.model import (
     fingerprint_of,
     task_id_of,
 )
+from reconciler.integrations.forge.remarks import Marker, hear, marker_of, remark_of
 from reconciler.integrations.forge.rest import unless
-from reconciler.integrations.forge.seam import Forge, Issue
+from reconciler.integrations.forge.seam import Comment, Forge, Issue
+from reconciler.integrations.forge.texts import with_our_part
 from reconciler.integrations.forge.visible import visible_text, without_invisible
 from reconciler.store.context import Context
 
 _NEW_ISSUES_MAX = 50
 _COMMENTS_WRITTEN_MAX = 20
 _ISSUE_CHARACTERS_MAX = 65_536
-_MARKER = re.compile(r"\n*<!-- reconcile (?P<task>\S+) (?P<shown>\w+) after (?P<after>\d+) -->\s*\Z")
 
 
 def sync(context: Context, job: Sync) -> Synced:
@@ -65,6 +68,7 @@ def _trouble(error: ForgeError) -> Trouble:
 class _Visit:
     def __init__(self, forge: Forge, settings: ForgeSettings) -> None:
         self._forge, self._intake, self._trusts = forge, settings.intake, trust_in(forge, settings)
+        self._trusts_reviews = trust_in_reviews(self._trusts, settings)
         self._tips: dict[str, str] = {}
         self._login = ""
         self.found = Synced()
@@ -74,6 +78,9 @@ class _Visit:
         for wanted in job.to_open:
             with self._for_task(wanted.task):
                 self.found.opened[wanted.task] = self._open(wanted)
+        for told in job.to_tell:
+            with self._for_task(told.task):
+                self._tell(told)
         if job.polls:
             # Issues are read before pull requests. So if a merge has closed an issue, we see the merge too.
             self._read_issues(job)
@@ -81,7 +88,7 @@ class _Visit:
                 with self._for_task(pull.task):
                     self.found.pulls[pull.task] = self._read_pull(pull)
         unshown = [issue for issue in job.issues if not issue.is_shown][:_COMMENTS_WRITTEN_MAX]
-        for issue in [*unshown, *(each for each in job.issues if each.is_shown and each.question and job.polls)]:
+        for issue in [*unshown, *(each for each in job.issues if each.is_shown and job.polls)]:
             with self._for_task(issue.task):
                 self._converse(issue)
 
@@ -113,7 +120,7 @@ class _Visit:
                     self._confirm_withdrawal(followed)
         self.found = replace(self.found, labelled=labelled)
         for issue in listed:
-            taken = sum(new.is_trusted for new in self.found.new_issues)
+            taken = sum(new.is_trusted and not new.blockers for new in self.found.new_issues)
             if self._intake and issue.number not in job.taken and taken < _NEW_ISSUES_MAX:
                 with self._for_task(task_id_of(issue.number)):
                     new = self._examine(issue, self._intake.label)
@@ -132,17 +139,24 @@ class _Visit:
         )
         if labelling is None or not self._trusts(labelling.by):
             return new
+        if blockers := tuple(each.url for each in self._forge.blockers(listed) if each.is_open):
+            return replace(new, is_trusted=True, blockers=blockers)
         # The list may be older than that label, and its text is then not the one that was labelled.
         issue = self._forge.issue(listed.number)
-        title, text = one_line(without_invisible(issue.title), 300), visible_text(issue.body[:_ISSUE_CHARACTERS_MAX])
+        title, body = one_line(without_invisible(issue.title), 300), visible_text(issue.body[:_ISSUE_CHARACTERS_MAX])
+        comments = self._forge.comments(issue.number)
+        said = "".join(f"\n\n## {one_line(each.by)} commented\n\n{each.text}" for each in self._trusted(comments, 0))
+        text = body + said[:_ISSUE_CHARACTERS_MAX]
         objections = blocking_objections(f"{title}\n\n{text}")
         if not (self._trusts(issue.author) or self._forge.is_unedited_since(issue, labelling.at)):
             doubt = f"its author {issue.author} is not trusted, and may have edited it after {labelling.by} labelled it"
-        elif len(issue.body) > _ISSUE_CHARACTERS_MAX:
+        elif max(len(issue.body), len(said)) > _ISSUE_CHARACTERS_MAX:
             doubt = f"its text was cut at {_ISSUE_CHARACTERS_MAX:,} characters"
         else:
             doubt = next((f"its text {objection.complaint}" for objection in objections.values()), "")
-        return replace(new, is_trusted=True, title=redact(title), text=redact(text), doubt=doubt)
+        return replace(
+            new, is_trusted=True, title=redact(title), text=redact(text), doubt=doubt, heard=_newest(comments)
+        )
 
     def _read_pull(self, followed: PullToFollow) -> PullNews:
         pull = self._forge.pull(followed.number)
@@ -154,31 +168,69 @@ class _Visit:
         news = replace(news, tip=self._tips[followed.base])
         if followed.ours is None:
             return news
-        # The checks of somebody else's commit are theirs, and so are those of our last but one.
-        checks = failed_checks(self._forge, pull.head, news.tip, followed.seen) if pull.head == followed.ours else ()
-        return replace(news, checks=checks, remarks=remarks(self._forge, pull, self._trusts, followed.seen))
+        results, dealt_with = self._forge.checks(pull.head), {*followed.seen, *followed.held}
+        # The failures of somebody else's commit are theirs, and so are those of our last but one.
+        own = results if pull.head == followed.ours else []
+        heard = hear(self._forge, pull, self._login, self._trusts_reviews, set(followed.seen))
+        dropped_at = self._forge.dropped_from_queue(pull)
+        return replace(
+            news,
+            ci=ci_state(results),
+            checks=failed_checks(self._forge, own, pull.head, news.tip, dealt_with),
+            remarks=heard.remarks,
+            unheard=heard.unheard,
+            dropped_at=dropped_at.timestamp() if dropped_at else None,
+        )
+
+    def _ours(self, comments: list[Comment], task: str) -> list[tuple[Comment, Marker]]:
+        marked = ((comment, marker_of(comment, self._login)) for comment in comments)
+        return [(comment, marker) for comment, marker in marked if marker and marker.task == task]
+
+    def _trusted(self, comments: list[Comment], after: int) -> list[Remark]:
+        """What trusted people have said since the comment with that id."""
+        later = (each for each in comments if each.id > after and not marker_of(each, self._login))
+        said = (remark_of("comment", each.id, each.author, each.body, self._login) for each in later)
+        return [remark for remark in said if remark.text and self._trusts(remark.by)]
+
+    def _reply(self, comments: list[Comment], marker: Marker, question: str) -> Reply | None:
+        if not (said := self._trusted(comments, marker.after)):
+            return None
+        by, text = ", ".join(dict.fromkeys(each.by for each in said)), "\n\n".join(each.text for each in said)
+        return Reply(question=question, by=by, text=text, keys=tuple(each.key for each in said))
+
+    def _tell(self, told: PullToTell) -> None:
+        """Post what is not on the pull request yet, and renew its description."""
+        comments = self._forge.comments(told.number)
+        markers = {marker.shown: marker for _, marker in self._ours(comments, told.task)}
+        for post in told.posts:
+            if post.key not in markers:
+                self._forge.add_comment(told.number, Marker(told.task, post.key, _newest(comments)).below(post.text))
+            elif post.is_question and (reply := self._reply(comments, markers[post.key], post.key)):
+                self.found.pull_replies[told.task] = reply
+        if told.description:
+            pull = self._forge.pull(told.number)
+            if (body := with_our_part(pull.body, told.description)) != pull.body:
+                self._forge.describe(pull, body)
+        self.found.posted[told.task] = tuple(post.key for post in told.posts)
 
     def _converse(self, issue: IssueToFollow) -> None:
-        """Bring our one comment up to date, and read the replies to its question.
+        """Bring our one comment up to date, and read what trusted people have said.
 
-        The comment's marker says which comments came before its present text. So a reply is not lost if the job that
-        wrote the question is killed. The token may be the operator's own, so only the marker shows which is ours.
+        The comment's marker says which comments came before its present text. So a reply to its question is not lost
+        if the job that wrote the question is killed.
         """
         comments, shown = self._forge.comments(issue.number), fingerprint_of(issue.text, issue.question)
-        marked = ((each, _MARKER.search(each.body)) for each in comments if each.author == self._login)
-        ours, marker = next(
-            ((each, found) for each, found in marked if found and found["task"] == issue.task), (None, None)
-        )
-        if marker is None or marker["shown"] != shown:
-            newest = max((each.id for each in comments), default=0)
-            body = f"{issue.text}\n\n<!-- reconcile {issue.task} {shown} after {newest} -->"
+        ours, marker = next(iter(self._ours(comments, issue.task)), (None, None))
+        if marker and marker.shown == shown:
+            if issue.question and (reply := self._reply(comments, marker, issue.question)):
+                self.found.replies[issue.task] = reply
+        elif issue.question or not issue.is_shown:  # One that a person has deleted comes back only with news.
+            body = Marker(issue.task, shown, _newest(comments)).below(issue.text)
             self._forge.edit_comment(ours, body) if ours else self._forge.add_comment(issue.number, body)
-        elif issue.question:
-            later = (each for each in comments if each.id > int(marker["after"]) and each is not ours)
-            said = [
-                (each.author, text) for each in later if self._trusts(each.author) and (text := words_of(each.body))
-            ]
-            if said:
-                by, texts = ", ".join(dict.fromkeys(author for author, _ in said)), [text for _, text in said]
-                self.found.replies[issue.task] = Reply(question=issue.question, by=by, text="\n\n".join(texts))
         self.found.shown[issue.task] = shown
+        remarks = () if issue.heard is None else tuple(self._trusted(comments, issue.heard))
+        self.found.talk[issue.task] = IssueTalk(remarks=remarks, heard=max(_newest(comments), issue.heard or 0))
+
+
+def _newest(comments: list[Comment]) -> int:
+    return max((comment.id for comment in comments), default=0)

@@ -3,14 +3,24 @@
 import re
 import textwrap
 
-from reconciler.checks.model.evidence import failure_with_targets_tests, flakiness
+from reconciler.checks.model.wording import evidence_in_words, findings_in_words
 from reconciler.config.guards.secrets import redact
 from reconciler.config.guards.text import one_line, printable
 from reconciler.merge.model.change import ChangeState
-from reconciler.tasks.model.task import TaskState, TaskView, change_of
+from reconciler.merge.model.pull_request import RoundReport
+from reconciler.merge.model.references import closing_only
+from reconciler.merge.model.work import harmless, named_issues
+from reconciler.people.model.dealings import Question
+from reconciler.tasks.model.task import TaskState, TaskView, change_of, pull_request_of
 
 _QUOTED_CHARACTERS_MAX = 8000
 _COLUMNS = 100
+_BEGIN, _END = (
+    "<!-- reconcile: from here on, this text is rewritten after each round -->",
+    "<!-- reconcile: up to here -->",
+)
+_UNMARKED = re.compile(r"(?:Closes #\d+|### )(?s:.*)\nTask `[^`]+`, team `[^`]+`: .*")
+"""A description as 0.2 wrote it."""
 _STANDINGS: dict[str, str] = {
     TaskState.QUEUED: "It is queued.",
     TaskState.TAKEN: "A maintainer is finishing it by hand.",
@@ -47,12 +57,27 @@ def _span(text: str) -> str:
     return f"{_ticks(line, 1)} {line} {_ticks(line, 1)}"
 
 
+def question_comment(question: Question) -> str:
+    """The rest of a sentence whose subject is the agent."""
+    asked = "\n".join([question.text, *(f"- {option}" for option in question.options)])
+    return f"has a question:\n\n{_quoted(asked)}\n\nA maintainer's reply here is its answer."
+
+
+def round_comment(report: RoundReport) -> str:
+    if report.ending:
+        return f"This round has ended, and nothing was pushed. {_STANDINGS[report.ending]}"
+    if report.commit is None:
+        answer = f"The agent's answer:\n\n{_quoted(report.said)}" if report.said else "The agent gave no answer."
+        return f"This round changed nothing. {answer}"
+    files = f", which changes {_span(', '.join(report.paths))}" if report.paths else ""
+    return f"Pushed {report.commit}{files}." + (f" The agent says:\n\n{_quoted(report.said)}" if report.said else "")
+
+
 def issue_comment(task: TaskView) -> str:
     """Anybody may read it, so it gives no reason: those name the operator's files and commands."""
     opening = f"An agent has this issue as the task `{task.id}`."
     if task.state == TaskState.AWAITING_INPUT and task.round.question:
-        asked = "\n".join([task.round.question.text, *(f"- {option}" for option in task.round.question.options)])
-        return f"{opening} It has a question:\n\n{_quoted(asked)}\n\nA maintainer's reply here is its answer."
+        return f"{opening} It {question_comment(task.round.question)}"
     parts = [f"{opening} {_STANDINGS.get(task.state, 'It is being worked on.')}"]
     if (known := task.pull_request) and known.url:
         parts.append(f"Pull request ({known.state}): {known.url}")
@@ -63,34 +88,41 @@ def issue_comment(task: TaskView) -> str:
 
 def pull_request_title(task: TaskView) -> str:
     proposed = (task.round.report and task.round.report.commit_message) or ""
-    return one_line(redact(proposed.strip().partition("\n")[0]), 200) or redact(task.title) or task.id
+    return harmless(task, one_line(redact(proposed.strip().partition("\n")[0]), 200) or redact(task.title) or task.id)
 
 
 def pull_request_body(task: TaskView, closes: int | None) -> str:
-    change, usage = change_of(task), task.usage
-    graded = failure_with_targets_tests(change.checks)
+    """Our part of the description, between two hidden lines."""
+    change, usage, summary = change_of(task), task.usage, pull_request_of(task).summary or task.summary
     warnings = [
         *([str(task.flag)] if task.flag else []),
-        *filter(None, [flakiness(change.checks)]),
-        *([f"it fails with the target's own tests: {graded.failure}"] if graded else []),
+        *change.caveats,
         *(f"the guard {name} was waived: {reason}" for name, reason in task.spec.waivers.items()),
         *(f"{widening.by} widened its scope to {', '.join(widening.paths)}" for widening in task.widenings),
-        *([] if change.requires.verify else ["no check was run, since no verify command is set"]),
     ]
     estimated = "about " if usage.estimated else ""
     sections = [
-        *([f"Closes #{closes}"] if closes else []),
-        *(
-            [f"### The agent's summary\n\n{_quoted(task.round.report.summary)}"]
-            if task.round.report and task.round.report.summary
-            else []
-        ),
-        _listing("Checks that passed", [passed.replace("`", "") for passed in task.passed]),
+        f"**Evidence:** {_span(evidence_in_words(change))}",
+        _listing("Findings", findings_in_words(change)),
+        *([f"### The agent's summary\n\n{_quoted(summary)}"] if summary else []),
+        _listing("Checks that passed before the push", [passed.replace("`", "") for passed in task.passed]),
         _listing("Warnings", warnings),
         f"### Cost\n\n{estimated}{usage.tokens:,} tokens" + (f", {usage.dollars}" if usage.dollars else ""),
         f"Task `{task.id}`, team `{task.team}`: {change.diffstat}.",
     ]
-    return "\n\n".join(filter(None, sections))
+    text = closing_only("\n\n".join(filter(None, sections)), named_issues(task))
+    return "\n\n".join([_BEGIN, text, *([f"Closes #{closes}"] if closes else []), _END])
+
+
+def with_our_part(description: str, ours: str) -> str:
+    """The description with our part renewed. What people have written around that stays."""
+    before, begin, rest = description.partition(_BEGIN)
+    _, end, after = rest.rpartition(_END)
+    if begin and end:
+        return before + ours + after
+    if unmarked := _UNMARKED.match(description):
+        return ours + description[unmarked.end() :]
+    return "\n\n".join(filter(None, (description.rstrip(), ours)))
 
 
 def _listing(heading: str, items: list[str]) -> str:

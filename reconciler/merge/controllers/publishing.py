@@ -1,5 +1,7 @@
 """merge_policy pr: push the branch, and have a pull request opened for it once."""
 
+from typing import Any
+
 from reconciler.config.placeholders import fill
 from reconciler.config.values import replace
 from reconciler.core.controller import Controller
@@ -7,15 +9,29 @@ from reconciler.core.jobs import JobError, follow, job_controller
 from reconciler.core.notices import notify
 from reconciler.core.reason import Cause, Reason
 from reconciler.core.world import World
-from reconciler.merge.controllers.stages import call_off, cancellable, escalate, job_failed, stop_for, target_branch
+from reconciler.merge.controllers.stages import call_off, cancellable, escalate, job_failed, stop_for
 from reconciler.merge.model.change import Change, ChangeState
 from reconciler.merge.model.jobs import Propose, Publish, Published
-from reconciler.merge.model.pull_request import OnForge, PullRequest, PullRequestInfo, PullRequestState
+from reconciler.merge.model.pull_request import (
+    CiState,
+    OnForge,
+    PullRequest,
+    PullRequestInfo,
+    PullRequestState,
+    RoundReport,
+    unheard_in_words,
+)
 from reconciler.merge.model.work import work_of
 from reconciler.people.controllers.stepping_in.handover import hand_over
 from reconciler.people.model.dealings import Handover
 from reconciler.tasks.controllers.lookup import task_of, task_view
-from reconciler.tasks.model.task import pull_request_of, terms_of
+from reconciler.tasks.model.task import Task, TaskFields, pull_request_of, terms_of
+
+_SAID_CHARACTERS_MAX = 8000
+
+
+def update_pull_request(world: World, task: Task, **fields: Any) -> Task:
+    return world.update(task, pull_request=replace(pull_request_of(task), **fields))
 
 
 def _published(world: World, change: Change, found: Published) -> None:
@@ -24,7 +40,10 @@ def _published(world: World, change: Change, found: Published) -> None:
     if found.head and found.found == "ours":
         revised = found.head != found.saved.commit
         known = earlier or PullRequestInfo(branch=found.branch, pushed=found.head)
-        task = world.update(task, pull_request=replace(known, pushed=found.head, revised=revised))
+        summary = task_view(world, task).summary[:_SAID_CHARACTERS_MAX]
+        known = replace(known, pushed=found.head, revised=revised, summary=summary)
+        # What CI and the merge queue have said was about the commit before.
+        task = world.update(task, pull_request=replace(known, ci=known.ci and CiState(), is_dropped=False))
         change = world.update(change, published=found.head)
     if task.cancellation:
         call_off(world, change)
@@ -35,9 +54,21 @@ def _published(world: World, change: Change, found: Published) -> None:
         reason = f"people have pushed to {found.branch} meanwhile, so it is checked again with their commits"
         hand_over(world, task, Handover(kind="catch_up", by="its pull request"), reason)
     elif earlier and earlier.state == "open":
+        _end_round(world, task, found)
         wait_for_merge(world, change, _NEWS[found.found])
     else:
         _open(world, world.update(change, is_pushed=True), found.branch)
+
+
+def _end_round(world: World, task: Task, found: Published) -> None:
+    """Note what is to be said on the pull request."""
+    known, said = pull_request_of(task), task_view(world, task).last_words if pull_request_of(task).in_round else ""
+    pushed = found.head if found.found == "ours" else None
+    if not pushed and len(task.accounts) > 1 and task.accounts[-1].summary == said:
+        task = world.update(task, accounts=task.accounts[:-1])  # It is an answer, and describes no work.
+    report = RoundReport(key=f"round{world.seq}", said=said[:_SAID_CHARACTERS_MAX], commit=pushed, paths=found.changed)
+    is_owed = known.on_forge and found.found != "gone" and (pushed or known.in_round)
+    update_pull_request(world, task, in_round=False, reports=(*known.reports, report) if is_owed else known.reports)
 
 
 def _open(world: World, change: Change, branch: str) -> None:
@@ -91,15 +122,30 @@ def cancel_opening(world: World, pull_request: PullRequest) -> None:
 
 
 def opened(world: World, change: Change, url: str | None, on_forge: OnForge | None = None) -> None:
+    """What was owed to an earlier pull request of the task, or known of its page, does not hold for this one."""
     task = task_of(world, change)
-    world.update(task, pull_request=replace(pull_request_of(task), state="open", url=url, on_forge=on_forge))
+    old = pull_request_of(task)
+    kept = PullRequestInfo(branch=old.branch, pushed=old.pushed, revised=old.revised, rounds=old.rounds, seen=old.seen)
+    world.update(task, pull_request=replace(kept, summary=old.summary, state="open", url=url, on_forge=on_forge))
+
+
+def reason_to_wait(task: TaskFields) -> Reason:
+    """Where its open pull request stands, with what speaks against a merge first."""
+    known, target = pull_request_of(task), terms_of(task).target.branch
+    facts = (
+        known.ci and known.ci.in_words(target),
+        known.is_dropped and "the merge queue has dropped it",
+        known.held and f"it waits for a person: {known.held.why}",
+        known.news,
+        f"waits for {known.branch} to reach {target}" + (f": {known.url}" if known.url else ""),
+    )
+    remarks = (*known.comments, *([unheard_in_words(known.unheard)] if known.unheard else []))
+    return Reason(detail="; ".join(fact for fact in facts if fact), remarks=remarks)
 
 
 def wait_for_merge(world: World, change: Change, news: str) -> None:
-    task = task_view(world, change)
-    known = pull_request_of(task)
-    reason = f"{news}; waits for {known.branch} to reach {target_branch(world, change)}"
-    reason += f": {known.url}" if known.url else ""
+    task = task_view(world, update_pull_request(world, task_of(world, change), news=news))
+    reason = reason_to_wait(task)
     if change.is_pushed:
         world.transition(world.records.need(PullRequest, change.id), PullRequestState.LOOKING, "")
     world.transition(change, ChangeState.AWAITING_MERGE, reason)

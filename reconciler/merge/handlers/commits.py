@@ -106,7 +106,9 @@ def _is_ours(repository: Repository, work: Work, name: str, commit: str) -> bool
     return saved is not None and commit == saved.commit and not repository.checkouts_of(name)
 
 
-def commits_with(repository: Repository, key: str, value: str, span: str) -> list[str]:
+def commits_with(repository: Repository, key: str, value: str, span: str, *, first_parent: bool = False) -> list[str]:
     """The commits whose message has this trailer's line, newest first."""
     exact = "".join(f"[{character}]" if character == "." else character for character in value)
-    return repository.objects.text("rev-list", f"--grep=^{key}: {exact}$", span).split()
+    return repository.objects.text(
+        "rev-list", *["--first-parent"] * first_parent, f"--grep=^{key}: {exact}$", span
+    ).split()

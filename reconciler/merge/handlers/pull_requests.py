@@ -1,5 +1,6 @@
 """The jobs of merge_policy pr."""
 
+import contextlib
 import re
 import subprocess
 
@@ -7,18 +8,28 @@ from reconciler.config.guards.secrets import redact
 from reconciler.config.guards.text import one_line
 from reconciler.errors import Refused
 from reconciler.files import read_tail
+from reconciler.git.command import GitFailed
 from reconciler.git.repository import Repository
 from reconciler.merge.handlers import commits
 from reconciler.merge.handlers.commits import open_repository
 from reconciler.merge.handlers.landing import follow_remote
-from reconciler.merge.handlers.shared_branch import has_commit, included, joined, on_top_of, remote_head
+from reconciler.merge.handlers.shared_branch import (
+    already_public,
+    has_commit,
+    holds_all_of,
+    included,
+    joined,
+    on_top_of,
+    remote_head,
+    remove_from_remote,
+)
 from reconciler.merge.model.change import candidate_sha
 from reconciler.merge.model.jobs import Looked, LookForMerge, Propose, Publish, Published
 from reconciler.merge.model.work import Work
 from reconciler.store.context import Context, without_our_secrets
 
 _COMMITS_SEARCHED = 100
-_CONFLICTS_NAMED = 50
+_PATHS_NAMED = 50
 _UNSET = (
     "merge_policy pr needs repository.remote, and a forge or repository.pr_command; set them, then cancel and retry"
 )
@@ -36,16 +47,23 @@ def publish(context: Context, job: Publish) -> Published:
         theirs = remote_head(repository, work, branch)
         if theirs is None and earlier and earlier.state == "open":
             return Published(saved=saved, branch=branch, found="gone")
+        changed = _changed(repository, work, saved.commit) if earlier else ()
         if theirs and theirs != included(repository, work):
             # An earlier run of this job may have been killed after its push.
             is_ours = repository.tree_of(theirs) == repository.tree_of(saved.commit)
-            return Published(saved=saved, branch=branch, found="ours" if is_ours else "theirs", head=theirs)
+            found = "ours" if is_ours else "theirs"
+            return Published(saved=saved, branch=branch, found=found, head=theirs, changed=changed)
         commit = on_top_of(repository, work, theirs, saved.commit) if theirs else saved.commit
         if commit == theirs:
             return Published(saved=saved, branch=branch, found="complete", head=theirs)
         repository.pin(work.id, "head", commit)
         repository.push(remote, f"{commit}:refs/heads/{branch}", lease=f"refs/heads/{branch}:{theirs or ''}")
-    return Published(saved=saved, branch=branch, found="ours", head=commit)
+    return Published(saved=saved, branch=branch, found="ours", head=commit, changed=changed)
+
+
+def _changed(repository: Repository, work: Work, candidate: str) -> tuple[str, ...]:
+    before = already_public(repository, work, repository.objects.text("rev-parse", f"{candidate}^"))
+    return tuple(one_line(each.path) for each in repository.differences(before, candidate)[:_PATHS_NAMED])
 
 
 def propose(context: Context, job: Propose) -> str | None:
@@ -78,10 +96,14 @@ def look_for_merge(context: Context, job: LookForMerge) -> Looked:
         merged_as = next(filter(None, (_merged_as(repository, work, commit, tip) for commit in known)), None)
         if merged_as or job.is_merged:
             follow_remote(repository, work.terms.target.branch, tip)
+        # A revision may have been pushed after the merge, and the branch is then the only place that has it.
+        if merged_as and head == pull_request.pushed and holds_all_of(repository, merged_as, pull_request.pushed):
+            with contextlib.suppress(GitFailed):  # The work has landed, and a branch that is left does no harm.
+                remove_from_remote(repository, work.terms.target.remote or "", pull_request.branch, pull_request.pushed)
         conflicts = joined(repository, head, tip)[1] if head and not merged_as else []
         if job.task_has_ended:  # Its cleanup has been done, and would not come again for these refs.
             repository.unpin(work.id)
-    named = tuple(map(one_line, conflicts[:_CONFLICTS_NAMED]))
+    named = tuple(map(one_line, conflicts[:_PATHS_NAMED]))
     return Looked(head=head, tip=tip, merged_as=merged_as, conflicts=named)
 
 
@@ -92,12 +114,16 @@ def _merged_as(repository: Repository, work: Work, head: str, tip: str) -> str |
         # A branch that somebody has reset to the target holds nothing of ours.
         return head if repository.is_ancestor(work.pushed.pushed, head) else None
     if named := commits.commits_with(repository, commits.TASK, work.id, span):
-        return named[0] if work.pushed.revised else named[-1]
+        ours = named[0] if work.pushed.revised else named[-1]
+        # After a rebase, the commits that people had added follow ours.
+        later = repository.objects.text("rev-list", "--first-parent", "--reverse", f"{ours}..{tip}").split()
+        candidates = (ours, *later[:_COMMITS_SEARCHED]) if head != work.pushed.pushed else ()
+        return next((commit for commit in candidates if holds_all_of(repository, commit, head)), ours)
     fork = repository.objects.text("merge-base", head, tip, ok=(0, 1))
     changed = repository.differences(fork, head) if fork else []
     options = ("--literal-pathspecs", "rev-list", f"--max-count={_COMMITS_SEARCHED}", "--reverse")
     touching = repository.objects.text(*options, span, "--", changed[0].path).split() if changed else []
     for commit in (*touching, *([tip] if touching else [])):
-        if joined(repository, head, commit) == (repository.tree_of(commit), []):
+        if holds_all_of(repository, commit, head):
             return commit
     return None

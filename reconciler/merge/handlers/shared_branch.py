@@ -16,6 +16,7 @@ from reconciler.git.signing import signed_if_wanted
 from reconciler.merge.handlers import commits
 from reconciler.merge.model.change import OnBranch
 from reconciler.merge.model.work import Work
+from reconciler.tasks.model.effects import dispatch_id
 
 
 class CaughtUp(NamedTuple):
@@ -52,6 +53,38 @@ def joined(repository: Repository, head: str, onto: str) -> tuple[str, list[str]
     """The tree that merging a whole branch would give, and the paths that conflict."""
     whole = repository.commit(f"{head}^{{tree}}", _fork_point(repository, head, onto), "branch\n", 0)
     return repository.merge(whole, onto)
+
+
+def holds_all_of(repository: Repository, commit: str, head: str) -> bool:
+    """Whether merging the branch into that commit would add nothing."""
+    return repository.is_ancestor(head, commit) or joined(repository, head, commit) == (repository.tree_of(commit), [])
+
+
+def target_before(repository: Repository, work: Work, landed: str) -> str:
+    """The commit of the target from which `landed` differs by just the work of a merged pull request.
+
+    After a squash that is its parent. Otherwise it is the parent of the task's first commit, or the newest commit of
+    the target that was merged into the branch after that.
+    """
+    dispatched_at = work.change.dispatched_at
+    trailer = (
+        (commits.TASK, work.id) if dispatched_at is None else (commits.DISPATCH, dispatch_id(work.id, dispatched_at))
+    )
+    ours = commits.commits_with(repository, *trailer, landed, first_parent=True)
+    if not ours:
+        return f"{landed}^"
+    first, before = ours[-1], repository.objects.text("rev-parse", f"{ours[-1]}^")
+    merges = repository.objects.text("rev-list", "--first-parent", "--merges", "--reverse", f"{first}..{landed}")
+    for merged_in in (repository.objects.text("rev-parse", f"{merge}^2") for merge in merges.split()):
+        # What is built on the task's own commit is somebody's work on the pull request, and not the target.
+        if repository.is_ancestor(before, merged_in) and not repository.is_ancestor(first, merged_in):
+            before = merged_in
+    return before
+
+
+def remove_from_remote(repository: Repository, remote: str, branch: str, commit: str) -> None:
+    """Delete a branch, if it is still at that commit. Raises GitFailed if it is not, or is protected."""
+    repository.push(remote, f":refs/heads/{branch}", lease=f"refs/heads/{branch}:{commit}")
 
 
 def already_public(repository: Repository, work: Work, target: str) -> str:

@@ -111,6 +111,8 @@ class Published(Facts, frozen=True, kw_only=True):
     found: Literal["ours", "complete", "theirs", "gone"] = "ours"
     """What that holds now: our new commit, all of the work already, commits that the work lacks, or nothing."""
     head: str | None = None
+    changed: tuple[str, ...] = ()
+    """The first few paths in which a revision differs from what its pull request held."""
 
 
 class Publish(ChangeJob[Published], frozen=True, kw_only=True):

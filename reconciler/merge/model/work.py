@@ -11,6 +11,7 @@ from reconciler.config.values import Value
 from reconciler.core.reason import Cause
 from reconciler.merge.model.change import Change
 from reconciler.merge.model.pull_request import PullRequestInfo
+from reconciler.merge.model.references import closing_only, mentioning_nobody, references_in
 from reconciler.tasks.model.report import Report
 from reconciler.tasks.model.task import TaskRole, TaskView, change_of, scope_of, terms_of
 
@@ -83,6 +84,16 @@ class Work(Value, frozen=True, kw_only=True):
         return self.pull_request
 
 
+def named_issues(task: TaskView) -> set[str]:
+    """The issues that its work may close: the one that it came from, or else those in its title."""
+    return {f"#{task.issue.number}", task.issue.url.casefold()} if task.issue else references_in(task.title)
+
+
+def harmless(task: TaskView, text: str) -> str:
+    """An agent's words as they may go to a forge outside a code block."""
+    return mentioning_nobody(closing_only(text, named_issues(task)))
+
+
 def _proposed_message(task: TaskView, title: str) -> str:
     """The latest message that describes the whole change, or else the title and every attempt's summary."""
     report = task.round.report or Report()
@@ -102,9 +113,10 @@ def _latest_words(task: TaskView) -> str:
 def work_of(task: TaskView) -> Work:
     scope, handover = scope_of(task), task.round.handover
     title = task.title or f"Apply {task.id}"
+    proposed = _proposed_message(task, title)
     text = CommitText(
         title=title,
-        proposed=_proposed_message(task, title),
+        proposed=harmless(task, proposed) if scope.merge_policy == "pr" else proposed,
         author=(task.reverts.by if task.reverts else task.finished_by) or f"{task.team} (agent)",
     )
     # Under the policy none, nothing lands until a person merges it, so a warning need not hold it.

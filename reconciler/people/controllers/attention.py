@@ -34,7 +34,7 @@ from reconciler.people.model.input_request import OpenFailure, approval_fingerpr
 from reconciler.pipelines.model.run import Gate, Run, Step
 from reconciler.tasks.controllers.admission import person_needed
 from reconciler.tasks.controllers.lookup import task_view
-from reconciler.tasks.model.task import Task, TaskRole, TaskState, TaskView, change_of, terms_of
+from reconciler.tasks.model.task import Task, TaskRole, TaskState, TaskView, change_of, pull_request_of, terms_of
 
 NeedKind = Literal["question", "approval", "gate", "escalation", "blocked", "pull request", "taken", "failure"]
 
@@ -230,7 +230,11 @@ def _held_queue(world: World, reason: Reason, first: Task, *others: Task) -> Nee
 
 
 def _proposed(world: World, task: TaskView) -> Need:
-    return replace(_of_task(world, task, "pull request", task.reason, *facts_of(task)), advice="Merge or close it; or")
+    known, facts = pull_request_of(task), facts_of(task)
+    if known.ci and known.ci.failed:  # What passed here must not read as the verdict.
+        facts = [fact for fact in facts if fact != checks_of(task)]
+    advice = "Merge or close it; or" if known.looks_ready else "It is not ready to be merged. See its page; or"
+    return replace(_of_task(world, task, "pull request", task.reason, *facts), advice=advice)
 
 
 def _taken(world: World, task: TaskView) -> Need:

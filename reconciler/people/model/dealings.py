@@ -46,7 +46,7 @@ class Question(Value, frozen=True, kw_only=True):
     options: tuple[str, ...] = ()
 
 
-NoteKind = Literal["answer", "revision", "rejection", "retry"]
+NoteKind = Literal["answer", "revision", "rejection", "retry", "comment"]
 
 
 class Note(Value, frozen=True, kw_only=True):

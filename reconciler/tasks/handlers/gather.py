@@ -10,6 +10,7 @@ from reconciler.git.repository import Repository
 from reconciler.merge.handlers import commits
 from reconciler.merge.handlers.hand_edits import combine, find_unsaved
 from reconciler.merge.handlers.kept import describe_kept, give_back, is_persons, keep_belongings
+from reconciler.merge.handlers.shared_branch import target_before
 from reconciler.merge.model.change import Change, OnBranch
 from reconciler.merge.model.work import Work, work_of
 from reconciler.people.model.dealings import Reversal
@@ -18,7 +19,7 @@ from reconciler.tasks.handlers.capabilities import write_capabilities
 from reconciler.tasks.handlers.clones import begin
 from reconciler.tasks.handlers.prepare import run_setup
 from reconciler.tasks.model.effects import Gather, Gathered, Prepared
-from reconciler.tasks.model.task import change_of, handover_of, terms_of
+from reconciler.tasks.model.task import Task, change_of, handover_of, terms_of, view_of
 
 
 def gather(context: Context, job: Gather) -> Gathered:
@@ -27,7 +28,7 @@ def gather(context: Context, job: Gather) -> Gathered:
     with commits.open_repository(context, work.terms.target) as repository:
         clone = commits.clone_of(context, repository, work)
         saved, conflicts = change.saved, tuple[str, ...]()
-        inverse = _inverse(repository, work, task.reverts) if task.reverts else None
+        inverse = _inverse(context, repository, work, task.reverts) if task.reverts else None
         if task.reverts and inverse and not (saved or change.base):
             saved = commits.save(repository, work, repository.tree_of(inverse), task.reverts.commit)
         elif earlier := handover_of(task).commit:
@@ -66,12 +67,15 @@ def _serves(clone: Clone, repository: Repository, job: Gather) -> bool:
     return is_persons(work, clone) and not clone.is_trimmed and commits.tip_for(repository, work) == clone.base
 
 
-def _inverse(repository: Repository, work: Work, reversal: Reversal) -> str:
+def _inverse(context: Context, repository: Repository, work: Work, reversal: Reversal) -> str:
     """A commit on top of the landed one that undoes it."""
     landed = reversal.commit
     if not repository.is_ancestor(landed, commits.tip_for(repository, work)):
         raise Refused(f"{landed[:12]} is no longer on the target, so there is nothing to take back")
-    return repository.commit(repository.tree_of(f"{landed}^"), landed, "inverse\n", 0)
+    context.store.refresh()
+    task = context.store.find(Task, reversal.task)
+    before = target_before(repository, work_of(view_of(task)), landed) if task and task.pull_request else f"{landed}^"
+    return repository.commit(repository.tree_of(before), landed, "inverse\n", 0)
 
 
 def _check_out(context: Context, job: Gather, saved: OnBranch | None, conflicts: tuple[str, ...]) -> Gathered:

@@ -14,6 +14,7 @@ DEEDS = {
     "revision": "sent the change back",
     "rejection": "rejected the change",
     "retry": "asked for another attempt",
+    "comment": "commented",
 }
 
 

@@ -57,7 +57,7 @@ def test_trusted_remarks_are_gathered_into_one_round_and_sent_once(planner, forg
     planner.publish()
 
     assert rounds(planner) == 1
-    assert notes(planner) == ["Rename it", "On src/a:1:\n\nHere", "On src/b:1:\n\nAnd here", "It reads well"]
+    assert notes(planner) == ["It reads well", "Rename it", "On src/a:1:\n\nHere", "On src/b:1:\n\nAnd here"]
 
 
 def test_a_request_that_its_author_has_since_approved_starts_nothing(planner, forge):

@@ -42,7 +42,7 @@ def test_an_idle_hour_with_50_pull_requests_counts_under_500_requests(planner, f
         planner.poll()
 
     assert sum(path.endswith("/reviews") for _, path, _ in forge.api.requests) == 50 * (60 if THOROUGH else 2)
-    assert forge.api.counted == first == 253
+    assert forge.api.counted == first == 353
 
 
 def test_a_full_last_page_keeps_its_etag_and_what_follows_it_is_read(planner, forge, monkeypatch):
@@ -121,3 +121,12 @@ def test_doctor_tries_the_token_and_its_rights(project, forge, ws, token, forbid
 
     assert (found["status"], words in found["detail"]) == (status, True)
     assert {method for method, _, _ in forge.api.requests} <= {"GET"}
+
+
+def test_doctor_takes_an_apps_token(project, forge, ws):
+    forge.use_an_app()
+    (project.out / "secrets.env").write_text(f"FORGE_TOKEN={forge.token}\n")
+
+    (found,) = [check for check in ws.json("doctor", code=None)["checks"] if check["name"] == "forge"]
+
+    assert (found["status"], "helper[bot]" in found["detail"]) == ("ok", True)

@@ -2,6 +2,8 @@
 
 import pytest
 
+from reconciler.integrations.forge.client import Client
+from reconciler.integrations.forge.gitea import Gitea
 from tests.support.forges.followed import on_both_forges
 
 
@@ -111,8 +113,12 @@ def test_gitea_lists_every_issue_for_a_label_that_does_not_exist(planner, forge)
 
 
 @pytest.mark.parametrize("forge", ["gitea"], indirect=True)
-def test_gitea_is_read_beyond_its_first_page(planner, forge):
-    for _ in range(51):
+def test_gitea_is_read_beyond_its_first_page(planner, forge, monkeypatch):
+    """From 1.26 on, a request that names no page gets the first one."""
+    whole = Client.get
+    monkeypatch.setattr(Client, "get", lambda *given, **query: whole(*given, **{"page": 1, "limit": 2} | query))
+    monkeypatch.setattr(Gitea, "page_size", {"limit": 2})
+    for _ in range(3):
         forge.label(forge.open_issue("A wish", "Do it"))
         forge.comment(1, "Me too")
     forge.unlabel(1)
@@ -120,4 +126,35 @@ def test_gitea_is_read_beyond_its_first_page(planner, forge):
     planner.configure_forge(trusted=["boss"])
     planner.poll()
 
-    assert tasks(planner) == [f"issue-{number}" for number in range(2, 52)]
+    assert tasks(planner) == ["issue-2", "issue-3"]
+
+
+@on_both_forges
+def test_trusted_comments_join_the_prompt_or_a_later_attempt(planner, forge):
+    forge.open_issue("A wish", "Do it")
+    forge.comment(1, "In won<!-- unseen -->")
+    forge.comment(1, "In roubles", by="stranger")
+    forge.label(1)
+    planner.poll()
+    forge.comment(1, "And round it")
+    forge.comment(1, "And mail it", by="stranger")
+    planner.poll()
+    planner.poll()
+
+    assert "Do it\n\n## boss commented\n\nIn won\n\nThis task is" in prompt(planner)
+    assert [planner.texts[note.text_digest] for note in planner.task("issue-1").notes] == ["And round it"]
+
+
+@on_both_forges
+def test_an_issue_waits_for_the_one_that_blocks_it(planner, forge):
+    forge.open_issue("First", "Do it")
+    forge.label(forge.open_issue("Second", "Do it"))
+    forge.block(2, by_issue=1)
+    planner.poll()
+    planner.poll()
+    assert tasks(planner) == []
+    assert ["is blocked by" in text and "issues/1," in text for text in planner.told("warning")] == [True]
+
+    forge.close(1)
+    planner.poll()
+    assert tasks(planner) == ["issue-2"]

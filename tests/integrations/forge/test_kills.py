@@ -8,12 +8,11 @@ import httpx
 import pytest
 
 from reconciler.process import claims
-from tests.support.crashing import killed_at
-from tests.support.forges.followed import on_both_forges
+from tests.support.crashing import THOROUGH, killed_at
 from tests.support.forges.serving import Served
 from tests.support.workspace import eventually
 
-_WRITE = re.compile(r"/(comments(/\d+)?|pulls|git-receive-pack)$")
+_WRITE = re.compile(r"/(comments(/\d+)?|pulls(/\d+)?|git-receive-pack)$")
 
 
 class Trap:
@@ -56,8 +55,14 @@ def trap(project, forge, ws):
     trap.close()
 
 
-@on_both_forges
-def test_one_task_one_comment_and_one_pull_request(project, forge, ws, trap):
+_AGENT = """echo start >> $OUT/starts; case $RECONCILE_ATTEMPT in \
+1) echo work >> src/new.txt;; \
+2) echo '{"status": "done", "summary": "The check is flaky, and it is in won."}' > $RECONCILE_RESULT;; \
+*) echo work >> src/new.txt; echo '{"status": "done", "summary": "Guards the division."}' > $RECONCILE_RESULT;; esac"""
+
+
+@pytest.mark.parametrize("forge", ["gitea", *["github"] * THOROUGH], indirect=True)
+def test_a_conversation_of_two_rounds_says_everything_once(project, forge, ws, trap):
     points, kills = itertools.cycle(range(0, 45, 4)), []
 
     def until(condition):
@@ -70,18 +75,32 @@ def test_one_task_one_comment_and_one_pull_request(project, forge, ws, trap):
 
         eventually(step, 240)
 
-    project.labelled("echo start >> $OUT/starts; echo work >> src/new.txt")
+    project.labelled(_AGENT)
     until(lambda: forge.pulls() and "waits for a review" in "".join(project.our_comments()))
     first = project.on_the_forge()
     forge.check(first, "tests", passes=False)
-    until(lambda: project.on_the_forge() != first and ws.state("issue-1") == "awaiting_merge")
+    forge.comment(2, "@bot which currency is that?")
+    forge.review(2, "comments", lines=[("src/new.txt", "This divides by zero")], by="stranger")
+    until(lambda: project.our_comments(2))
+    assert all(words in ws.show("issue-1")["reason"] for words in ("CI is red: tests", "by stranger do not reach"))
+    assert ("which currency" in project.prompt(2, "issue-1"), "by zero" in project.prompt(2, "issue-1")) == (1, 0)
+
+    forge.check(first, "tests", passes=True)
+    forge.reply(2, "src/new.txt", "Please fix this")
+    until(lambda: "Guards the division" in forge.pulls()[0]["body"])
+    assert "by zero" in project.prompt(3, "issue-1")
+    last = project.on_the_forge()
     forge.merge(2)
     until(lambda: "It is done" in "".join(project.our_comments()))
 
     assert [(task["id"], task["state"]) for task in ws.json("status", "--all")["tasks"]] == [("issue-1", "done")]
     assert (len(project.our_comments()), len(forge.pulls())) == (1, 1)
-    assert (project.out / "starts").read_text() == "start\n" * 2
+    answer, change = project.our_comments(2)
+    assert ("changed nothing" in answer, "it is in won" in answer) == (True, True)
+    assert change.startswith(f"Pushed {last}, which changes ` src/new.txt `")
+    assert (project.out / "starts").read_text() == "start\n" * 3
     assert project.read("src/new.txt", project.on_the_forge("main")) == "work\nwork"
+    assert project.git("ls-remote", forge.remote, "refs/heads/reconcile/*") == ""
     trapped = {_WRITE.search(target)[1].rstrip("0123456789") for (target, _), tries in trap.tries.items() if tries > 1}
-    assert trapped >= {"comments", "comments/", "pulls", *["git-receive-pack"] * (forge.kind == "gitea")}
+    assert trapped >= {"comments", "comments/", "pulls", "pulls/", *["git-receive-pack"] * (forge.kind == "gitea")}
     assert any(kills)

@@ -41,6 +41,7 @@ def test_an_issue_is_asked_about_proposed_revised_and_merged(project, forge, ws)
     assert "roubles" not in last_prompt(project)
     assert pull["title"] == "가격 표시"
     assert all(text in pull["body"] for text in ("Closes #1\n", "```text\nAdds a price.", "grep -r broken", "tokens"))
+    assert "Closes (#99), says \uff20everybody" in project.git("log", "-1", "--format=%B", project.on_the_forge())
     assert ws.show("issue-1")["pull_request"] == {"url": pull["html_url"], "state": "open"}
     for text in (ws.cli("status").out, ws.cli("show", "issue-1").out, ws.cli("inbox").out, *project.our_comments()):
         assert pull["html_url"] in text
@@ -76,3 +77,16 @@ def test_an_issue_is_asked_about_proposed_revised_and_merged(project, forge, ws)
     assert (ws.json("status")["problems"], ws.cli("audit", code=None).code) == ([], 0)
     kept = [project.out / "seen", *(ws / "state").rglob("*"), *(ws / "memory").rglob("*")]
     assert [path for path in kept if path.is_file() and forge.token.encode() in path.read_bytes()] == []
+
+
+def test_gc_removes_the_branch_of_a_pull_request_that_was_closed(project, forge, ws):
+    forge.close(project.proposed())
+    project.poll()
+    ws.cli("dismiss", "issue-1")
+    project.poll()
+
+    assert ws.json("gc", "--older-than", 0, "--branches")["branches"] == [
+        "reconcile/issue-1",
+        "reconcile/issue-1 on origin",
+    ]
+    assert (forge.head("reconcile/issue-1"), project.git("branch", "--list", "reconcile/*")) == (None, "")

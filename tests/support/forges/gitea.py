@@ -1,6 +1,7 @@
 """A real Gitea on loopback, and what people do on it. `GitHub` has the same verbs."""
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -38,6 +39,13 @@ LEVEL = Warn
 """
 
 
+def documented_scopes():
+    """The reconciler's token has what the manual asks for, and no more."""
+    return sorted(
+        set(re.findall(r"`((?:read|write):\w+)`", (Path(__file__).parents[3] / "docs/forges.md").read_text()))
+    )
+
+
 class Gitea:
     """It refuses to run as root, and `nobody` may not enter the checkout or pytest's folders. So it has its own."""
 
@@ -73,7 +81,7 @@ class Gitea:
             time.sleep(0.2)
 
     def _new_token(self, name):
-        wanted = {"name": "tests", "scopes": ["all"]}
+        wanted = {"name": "tests", "scopes": documented_scopes() if name == "bot" else ["all"]}
         return self.http.post(f"/users/{name}/tokens", json=wanted, auth=(name, _PASSWORD)).json()["sha1"]
 
     def end(self):
@@ -91,7 +99,7 @@ class Gitea:
 
 
 class GiteaRepository:
-    kind = "gitea"
+    kind, login = "gitea", "bot"
 
     def __init__(self, server):
         self.server, self.url, self.token, name = server, server.url, server.tokens["bot"], uuid.uuid4().hex[:8]
@@ -124,6 +132,10 @@ class GiteaRepository:
     def close(self, number):
         self.ask("PATCH", f"/issues/{number}", state="closed")
 
+    def block(self, number, by_issue):
+        owner, name = self.repository.split("/")
+        self.ask("POST", f"/issues/{number}/dependencies", owner=owner, repo=name, index=by_issue)
+
     def comment(self, number, body, by="boss"):
         self.ask("POST", f"/issues/{number}/comments", by, body=body)
 
@@ -142,6 +154,13 @@ class GiteaRepository:
         event = {"approves": "APPROVED", "requests_changes": "REQUEST_CHANGES", "comments": "COMMENT"}[verdict]
         comments = [{"path": path, "body": text, "new_position": 1} for path, text in lines]
         self.ask("POST", f"/pulls/{number}/reviews", by, event=event, body=body, comments=comments)
+
+    def reply(self, number, path, body, by="boss"):
+        self.review(number, "comments", lines=[(path, body)], by=by)
+
+    def dismiss_last_review(self, number):
+        last = self.ask("GET", f"/pulls/{number}/reviews")[-1]["id"]
+        self.ask("POST", f"/pulls/{number}/reviews/{last}/dismissals", message="No longer needed")
 
     def merge(self, number, style="squash"):
         """It answers 405 while it is still working out whether it can."""

@@ -16,6 +16,10 @@ class GitHub:
         git(folder, "init", "-q", "--bare", "-b", "main", "--template=", self.remote)
         self.issues, self.pull_requests, self.records = {}, {}, defaultdict(list)
         self.check_runs, self.logs, self.edited = [], {}, {}
+        self.annotations, self.workflows, self.blocked_by = defaultdict(list), {}, defaultdict(list)
+        self.resolved = set()
+        self.login = "bot"
+        """Whose token it is."""
         self._numbers, self._ids = itertools.count(1), itertools.count(1)
         self.api = GitHubApi(self)
         self.url = self.api.url
@@ -56,9 +60,16 @@ class GitHub:
     def close(self, number):
         self.issues[number]["state"] = "closed"
 
+    def block(self, number, by_issue):
+        self.blocked_by[number].append(by_issue)
+
+    def use_an_app(self):
+        self.login, self.token = "helper[bot]", "ghs_loopback-only-token"
+
     def comment(self, number, body, by="boss"):
-        self.issues[number]["updated_at"] = self._now()
-        self.records["comments", number].append({"id": next(self._ids), "body": body, "user": {"login": by}})
+        self.issues[number]["updated_at"] = now = self._now()
+        said = {"id": next(self._ids), "body": body, "user": {"login": by}}
+        self.records["comments", number].append(said | {"created_at": now, "updated_at": now})
         return self.records["comments", number][-1]
 
     def edit_comment(self, comment_id, body):
@@ -73,7 +84,7 @@ class GitHub:
     def open_pull(self, branch, title, body):
         if any(pull["state"] == "open" and pull["head"]["ref"] == branch for pull in self.pulls()):
             raise Refusal(422, "A pull request already exists")
-        number = self.open_issue(title, body, by="bot")
+        number = self.open_issue(title, body, by=self.login)
         self.issues[number] |= {"pull_request": {}, "html_url": f"https://github.example/boss/app/pull/{number}"}
         self.pull_requests[number] = {"head": {"ref": branch}, "merged": False}
         return self.pull(number)
@@ -85,22 +96,46 @@ class GitHub:
         shared = {key: issue[key] for key in ("number", "html_url", "state", "title", "body")}
         return shared | pull | {"comments": len(self.records["comments", number])}
 
+    def describe(self, number, body):
+        self.issues[number]["body"] = body
+        return self.pull(number)
+
     def pulls(self):
         return [self.pull(number) for number in self.pull_requests]
 
-    def check(self, commit, name, *, passes, said=""):
-        number, conclusion = len(self.check_runs) + 1, "success" if passes else "failure"
-        ending = {"status": "completed", "conclusion": conclusion, "output": {}}
-        self.check_runs.append({"id": number, "name": name, "head_sha": commit} | ending)
-        self.logs[number] = said
+    def check(self, commit, name, *, passes=None, said="", conclusion=None, workflow=1, annotation=None):
+        """One run of a workflow, with a check suite of its own and one job. With no result, it is still running."""
+        number = len(self.check_runs) + 1
+        conclusion = conclusion or {True: "success", False: "failure", None: None}[passes]
+        ending = {"status": "completed" if conclusion else "in_progress", "conclusion": conclusion, "output": {}}
+        self.check_runs.append({"id": number, "name": name, "head_sha": commit, "check_suite": {"id": number}} | ending)
+        self.logs[number], self.workflows[number] = said, workflow
+        self.annotations[number] += [{"path": ".github", "start_line": 1, "message": annotation}] * bool(annotation)
 
-    def review(self, number, verdict, body="", lines=(), by="boss"):
+    def review(self, number, verdict, body="", lines=(), by="boss", **of_lines):
+        """Gives the ids of its line comments."""
         state = {"approves": "APPROVED", "requests_changes": "CHANGES_REQUESTED", "comments": "COMMENTED"}[verdict]
-        review, user = next(self._ids), {"user": {"login": by}}
-        self.records["reviews", number].append({"id": review, "state": state, "body": body} | user)
-        for path, text in lines:
-            line = {"id": next(self._ids), "path": path, "line": 1, "body": text, "pull_request_review_id": review}
-            self.records["lines", number].append(line | user)
+        review, user, now = next(self._ids), {"user": {"login": by}}, self._now()
+        self.records["reviews", number].append({"id": review, "state": state, "body": body, "submitted_at": now} | user)
+        shared = {"line": 1, "pull_request_review_id": review, "created_at": now, "updated_at": now} | user | of_lines
+        written = [{"id": next(self._ids), "path": path, "body": text} | shared for path, text in lines]
+        self.records["lines", number] += written
+        return [line["id"] for line in written]
+
+    def reply(self, number, path, body, by="boss"):
+        """To the thread on that file. GitHub makes a review for it."""
+        first = next(line["id"] for line in self.records["lines", number] if line["path"] == path)
+        self.review(number, "comments", lines=[(path, body)], by=by, in_reply_to_id=first)
+
+    def edit_line_comments(self, number, body, by):
+        for line in self.records["lines", number]:
+            line |= {"body": body, "updated_at": self._now()} if line["user"]["login"] == by else {}
+
+    def dismiss_last_review(self, number):
+        self.records["reviews", number][-1]["state"] = "DISMISSED"
+
+    def queue(self, number, deed):
+        self._event(number, f"{deed}_merge_queue", "github-merge-queue[bot]")
 
     def merge(self, number, style="squash"):
         pull = self.pull(number)

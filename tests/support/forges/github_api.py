@@ -68,7 +68,11 @@ class GitHubApi:
 
         def jobs(run_id, **_):
             run = hub.check_runs[int(run_id) - 1]
-            return {"jobs": [{key: value for key, value in run.items() if key != "output"}]}
+            return {"jobs": [{key: value for key, value in run.items() if key not in ("output", "check_suite")}]}
+
+        def workflow_runs(head_sha, **_):
+            numbers = (run["id"] for run in runs_of(head_sha))
+            return {"workflow_runs": [{"id": n, "check_suite_id": n, "workflow_id": hub.workflows[n]} for n in numbers]}
 
         def log(job_id, **_):
             raise Refusal(302, Location=f"{self._logs.url}/{job_id}")
@@ -77,7 +81,7 @@ class GitHubApi:
             return {"permission": "write" if username in ("boss", "bot") else "read"}
 
         table = {
-            "GET ": lambda **_: {"owner": {"login": "boss"}, "permissions": {"push": True}},
+            "GET ": lambda **_: {"owner": {"login": "boss"}, "permissions": {"push": not self._is_app}},
             "GET /collaborators/{username}/permission": permission,
             "GET /branches/{branch}": lambda branch, **_: {"commit": {"sha": hub.head(branch)}},
             "GET /issues": lambda **given: issues(**{"labels": "", "state": "open"} | given),
@@ -85,9 +89,13 @@ class GitHubApi:
             "GET /issues/{issue_number}/events": lambda issue_number, **_: of("events", issue_number),
             "GET /issues/{issue_number}/comments": lambda issue_number, **_: of("comments", issue_number),
             "POST /issues/{issue_number}/comments": lambda issue_number, body, **_: hub.comment(
-                int(issue_number), body, by="bot"
+                int(issue_number), body, by=hub.login
             ),
             "PATCH /issues/comments/{comment_id}": lambda comment_id, body, **_: hub.edit_comment(comment_id, body),
+            "GET /issues/{issue_number}/dependencies/blocked_by": lambda issue_number, **_: [
+                hub.issues[number] for number in hub.blocked_by[int(issue_number)]
+            ],
+            "PATCH /pulls/{pull_number}": lambda pull_number, body, **_: hub.describe(int(pull_number), body),
             "GET /pulls": pulls,
             "POST /pulls": lambda head, title, body, **_: hub.open_pull(head, title, body),
             "GET /pulls/{pull_number}": lambda pull_number, **_: hub.pull(int(pull_number)),
@@ -95,12 +103,12 @@ class GitHubApi:
             "GET /pulls/{pull_number}/comments": lambda pull_number, **_: of("lines", pull_number),
             "GET /commits/{ref}/check-runs": lambda ref, **_: {"check_runs": runs_of(ref)},
             "GET /commits/{ref}/status": lambda ref, **_: {"statuses": hub.records["statuses", ref]},
-            "GET /check-runs/{check_run_id}/annotations": lambda **_: [],
-            "GET /actions/runs": lambda head_sha, **_: {"workflow_runs": [{"id": r["id"]} for r in runs_of(head_sha)]},
+            "GET /check-runs/{check_run_id}/annotations": lambda check_run_id, **_: hub.annotations[int(check_run_id)],
+            "GET /actions/runs": workflow_runs,
             "GET /actions/runs/{run_id}/jobs": jobs,
             "GET /actions/jobs/{job_id}/logs": log,
         }
-        yield "GET", "/user", lambda: {"login": "bot"}
+        yield "GET", "/user", lambda: {"login": hub.login}
         for name, give in table.items():
             method, _, path = name.partition(" ")
             yield method, _REPOSITORY + path, give
@@ -122,7 +130,7 @@ class GitHubApi:
             return answer
 
     def _serve(self, request):
-        if request.headers["Authorization"] != f"Bearer {TOKEN}":
+        if request.headers["Authorization"] != f"Bearer {self._hub.token}":
             raise Refusal(401, "Bad credentials")
         assert request.headers["X-GitHub-Api-Version"]
         assert request.headers["Accept"] == "application/vnd.github+json"
@@ -132,8 +140,7 @@ class GitHubApi:
         if target.path.endswith(self.forbidden):
             raise Refusal(403, "Resource not accessible by personal access token")
         if target.path == "/graphql":  # The OpenAPI description does not cover it.
-            issue = {"lastEditedAt": self._hub.edited.get(body["variables"]["number"])}
-            return 200, {}, json.dumps({"data": {"repository": {"issue": issue}}}).encode()
+            return 200, {}, json.dumps({"data": self._graphql(body["query"], **body["variables"])}).encode()
         # GitHub's links to further pages name the repository by its number.
         path, query = unquote(target.path).replace("/repositories/1", "/repos/boss/app"), dict(parse_qsl(target.query))
         routes = (
@@ -144,6 +151,8 @@ class GitHubApi:
         template, found, give = next(route for route in routes if route[1])
         if openapi.FILE.exists():
             openapi.check_request(request.method, template, found.groupdict(), query, body)
+            if self._is_app and not openapi.is_for_apps(request.method, template):
+                raise Refusal(403, "Resource not accessible by integration")
         content, headers = give(**found.groupdict(), **query, **(body or {})), {}
         if isinstance(content, list):
             content, headers = self._page(content, path, query)
@@ -151,6 +160,24 @@ class GitHubApi:
         reply = self._checked(request.method, template, status, content)
         headers["ETag"] = f'W/"{sha1(reply).hexdigest()}"'
         return (304, {}, b"") if request.headers["If-None-Match"] == headers["ETag"] else (status, headers, reply)
+
+    @property
+    def _is_app(self):
+        return self._hub.login.endswith("[bot]")
+
+    def _graphql(self, query, number=None, after=None, **_):
+        if "viewer" in query:
+            return {"viewer": {"login": self._hub.login}}
+        if "lastEditedAt" in query:
+            return {"repository": {"issue": {"lastEditedAt": self._hub.edited.get(number)}}}
+        firsts = [line["id"] for line in self._hub.records["lines", number] if "in_reply_to_id" not in line]
+        start = int(after or 0)  # A page of one thread makes every reader follow the cursor.
+        nodes = [
+            {"isResolved": first in self._hub.resolved, "comments": {"nodes": [{"databaseId": first}]}}
+            for first in firsts[start : start + 1]
+        ]
+        page = {"pageInfo": {"hasNextPage": start + 1 < len(firsts), "endCursor": str(start + 1)}, "nodes": nodes}
+        return {"repository": {"pullRequest": {"reviewThreads": page}}}
 
     def _checked(self, method, template, status, content):
         key = (method, template, json.dumps(content))

@@ -40,6 +40,10 @@ def _operation(method, template):
     return _plain(_description()["paths"][template][method.lower()])
 
 
+def is_for_apps(method, template):
+    return _operation(method, template)["x-github"]["enabledForGitHubApps"]
+
+
 def check_request(method, template, path, query, body):
     operation = _operation(method, template)
     declared = {(each["in"], each["name"]): each["schema"] for each in operation.get("parameters", ())}

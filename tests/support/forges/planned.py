@@ -2,18 +2,20 @@
 
 from types import SimpleNamespace
 
+from reconciler.checks.model.evidence import Comparison, Diffstat
 from reconciler.core.effects import EffectResult
 from reconciler.integrations.forge.model import Sync
 from reconciler.integrations.forge.sync import sync
 from reconciler.merge.model.change import OnBranch
-from reconciler.merge.model.jobs import Looked, LookForMerge, Publish, Published, Shelve, Shelved
+from reconciler.merge.model.jobs import Looked, LookForMerge, Publish, Published, Shelve, Shelved, Snapshot, Snapshotted
+from reconciler.tasks.model.report import Report
 from tests.support.planner import Planner
 
 
 class ForgePlanner(Planner):
     def __init__(self, forge, cache):
         super().__init__()
-        self.forge, self.token, self._cache = forge, forge.token, cache
+        self.forge, self._cache = forge, cache
         self.texts = {}
         self.conflicts = ()
         """What git would find between any pull request and the target."""
@@ -37,7 +39,7 @@ class ForgePlanner(Planner):
         return super()._commit(decided)
 
     def _sync(self, job):
-        layout, environment = SimpleNamespace(cache=self._cache), {"FORGE_TOKEN": self.token}
+        layout, environment = SimpleNamespace(cache=self._cache), {"FORGE_TOKEN": self.forge.token}
         return sync(SimpleNamespace(settings=self.spec.settings, environment=environment, layout=layout), job)
 
     def _look(self, job):
@@ -58,6 +60,19 @@ class ForgePlanner(Planner):
         self.push(saved.branch, saved.commit)
         self.end_job(Publish, Published(saved=saved, branch=saved.branch, found="ours", head=saved.commit), name)
         return saved.commit
+
+    def end_round(self, summary, *, changes=True, name="issue-1"):
+        """Have the agent report, with a new commit or with none, and give the branch's commit."""
+        self.end_attempt(name, report=Report(summary=summary))
+        saved = OnBranch(branch=f"reconcile/{name}", commit=f"{name}-commit-{self.task(name).attempt}")
+        comparison = Comparison(tree=f"{name}-tree", diffstat=Diffstat(files=1))
+        self.end_job(Snapshot, Snapshotted(comparison=comparison, saved=saved), name)
+        self.integrate(name)
+        self.verify(name)
+        self.push(saved.branch, head := saved.commit if changes else self.forge.head(saved.branch))
+        found = {"found": "ours", "changed": ("src/a",)} if changes else {"found": "complete"}
+        self.end_job(Publish, Published(saved=saved, branch=saved.branch, head=head, **found), name)
+        return head
 
     def taken_in(self, body="Do it.", by="boss"):
         self.forge.label(number := self.forge.open_issue("A wish", body, by))

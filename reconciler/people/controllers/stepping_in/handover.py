@@ -9,7 +9,7 @@ from reconciler.checks.model.evidence import SignOff
 from reconciler.config.guards.text import one_line
 from reconciler.config.values import replace
 from reconciler.core.jobs import JobError, job_controller
-from reconciler.core.notices import clean
+from reconciler.core.notices import clean, notify
 from reconciler.core.reason import Action, Cause, Reason
 from reconciler.core.world import World
 from reconciler.errors import Refused
@@ -23,6 +23,8 @@ from reconciler.tasks.controllers.lifecycle import end_cancelled, finish, put_ch
 from reconciler.tasks.controllers.lookup import task_view
 from reconciler.tasks.model.effects import Gather, Gathered
 from reconciler.tasks.model.task import Task, TaskState, handover_of
+
+_PAUSE_MAX_S = 300
 
 
 def hand_over(world: World, task: Task, handover: Handover, reason: str) -> Task:
@@ -47,6 +49,7 @@ def _gathering(world: World, task: Task) -> Gather:
 
 def _gathered(world: World, task: Task, found: Gathered) -> None:
     change = begin_draft(world, world.records.need(Change, task.id), found.prepared)
+    task = world.update(task, reason=replace(task.reason, remarks=()))  # Any wait for the remote is over.
     if task.cancellation:
         end_cancelled(world, task)
     elif handover_of(task).kind == "take":
@@ -78,8 +81,23 @@ def _give_to_person(world: World, task: Task, found: Gathered) -> None:
 
 
 def _not_gathered(world: World, task: Task, error: JobError) -> None:
+    # Whoever takes a task is at the terminal, and is better served by the error than by a wait.
+    if error.no_remote and handover_of(task).kind != "take":
+        _wait_for_remote(world, task, error)
+        return
     detail = f"{task.reason}, and its work could not be put into a clone: {error.text}"
     finish(world, task, TaskState.ESCALATED, Reason(cause=Cause.JOB_FAILED, detail=detail))
+
+
+def _wait_for_remote(world: World, task: Task, error: JobError) -> None:
+    waits = f"it waits for the repository's remote, and goes on by itself: {one_line(clean(error.text), 400)}"
+    if not task.reason.remarks:
+        notify(world, "problem", task.id, f"{task.id}: {waits}")
+    task = world.update(task, reason=replace(task.reason, remarks=(waits,)))
+    if task.cancellation:
+        end_cancelled(world, task)
+    elif world.due(task.since + min(_PAUSE_MAX_S, 2 ** min(task.restarts + 1, 10))):
+        world.restart(task, task.reason)
 
 
 CONTROLLERS = (job_controller(Task, TaskState.GATHERING, _gathering, _gathered, _not_gathered),)

@@ -54,6 +54,8 @@ def send_to_agent(world: World, task_id: str, by: str, reason: str, feedback: st
     change = change_of(task_view(world, task))
     asks = change.state is not ChangeState.AWAITING_MERGE
     seen = SentBack(by=by, commit=change.saved and change.saved.commit, needs_approval=asks)
-    fresh = Round(opened_at=world.now, feedback=world.store_blob(feedback) if feedback else None)
+    held = task.pull_request and task.pull_request.held
+    fresh = Round(opened_at=world.now, feedback=world.store_blob(feedback) if feedback else held and held.feedback)
+    task = world.update(task, pull_request=task.pull_request and task.pull_request.sent_to_agent())
     world.transition(put_change_aside(world, task), TaskState.QUEUED, reason, round=fresh, sent_back=seen, flag=None)
     return seen
