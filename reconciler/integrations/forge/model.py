@@ -164,7 +164,7 @@ class Remark(Value, frozen=True, kw_only=True):
     key: str
     by: str
     text: str
-    is_command: bool = False
+    is_command: bool
     """It starts with `/revise`."""
     mentions_us: bool = False
     verdict: Verdict | None = None

@@ -62,12 +62,14 @@ def _published(world: World, change: Change, found: Published) -> None:
 
 def _end_round(world: World, task: Task, found: Published) -> None:
     """Note what is to be said on the pull request."""
-    known, said = pull_request_of(task), task_view(world, task).last_words if pull_request_of(task).in_round else ""
+    known, handover = pull_request_of(task), task.round.handover
+    # Work that went on with no agent may still carry the words of an earlier round.
+    said = task_view(world, task).last_words if handover is None or known.in_round else ""
     pushed = found.head if found.found == "ours" else None
     if not pushed and len(task.accounts) > 1 and task.accounts[-1].summary == said:
         task = world.update(task, accounts=task.accounts[:-1])  # It is an answer, and describes no work.
     report = RoundReport(key=f"round{world.seq}", said=said[:_SAID_CHARACTERS_MAX], commit=pushed, paths=found.changed)
-    is_owed = known.on_forge and found.found != "gone" and (pushed or known.in_round)
+    is_owed = known.on_forge and found.found != "gone" and (pushed or known.in_round or said)
     update_pull_request(world, task, in_round=False, reports=(*known.reports, report) if is_owed else known.reports)
 
 

@@ -7,7 +7,7 @@ whoever is named after an `@`. A code block is no lasting protection, since a sq
 import re
 from collections.abc import Collection
 
-_REFERENCE = r"(?:[\w.-]++/[\w.-]++)?[#!]\d+|GH-\d+|https?://[^\s/]++(?:/[^\s/]++){2,8}?/\d+"
+_REFERENCE = r"(?:(?<![\w.-])[\w.-]++/[\w.-]++)?[#!]\d+|GH-\d+|https?://[^\s/]++(?:/[^\s/]++){2,8}?/\d+"
 _CLOSING = re.compile(rf"(?i)\b((?:close[sd]?|fix(?:e[sd])?|resolve[sd]?|reopen(?:s|ed)?):?\s*+)({_REFERENCE})")
 _CODE_OR_MENTION = re.compile(r"(?<![`\\])`[^`\n]++`(?!`)|(?<![\w/])(@)(?=\w)")
 

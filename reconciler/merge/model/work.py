@@ -85,8 +85,10 @@ class Work(Value, frozen=True, kw_only=True):
 
 
 def named_issues(task: TaskView) -> set[str]:
-    """The issues that its work may close: the one that it came from, or else those in its title."""
-    return {f"#{task.issue.number}", task.issue.url.casefold()} if task.issue else references_in(task.title)
+    """The issues that its work may close: the one that it came from, or else those in its title and its task file."""
+    if task.issue:  # A stranger may have written its text.
+        return {f"#{task.issue.number}", task.issue.url.casefold()}
+    return {*task.named_issues, *references_in(task.title)}
 
 
 def harmless(task: TaskView, text: str) -> str:

@@ -7,6 +7,7 @@ from reconciler.config.values import replace
 from reconciler.core.notices import announce_waivers, notify
 from reconciler.core.world import World
 from reconciler.errors import NeedsOption, Refused
+from reconciler.merge.model.references import references_in
 from reconciler.people.controllers.promises import record_followups
 from reconciler.people.controllers.request import Actor, Permission, Request
 from reconciler.pipelines.controllers.runs import create_run, id_taken
@@ -87,6 +88,7 @@ class Dispatch(Request[list[str]], frozen=True):
         world.store_blob(task_file.text)
         world.create(Budget(id=task_file.id, limit=budget))
         terms = present_terms(world.settings) if task_file.spec.scope else None
+        scope = task_file.spec.scope
         task = Task(
             id=task_file.id,
             team=task_file.team or self.team,
@@ -98,6 +100,7 @@ class Dispatch(Request[list[str]], frozen=True):
             after=tuple(dict.fromkeys([*self.after, *(name for name in task_file.depends_on if not id_problem(name))])),
             dispatched_by=by.name,
             round=Round(opened_at=world.now),
+            named_issues=tuple(sorted(references_in(task_file.text))) if scope and scope.merge_policy == "pr" else (),
         )
         record_followups(world, task.id, self.followups, by.name)
         task = world.create(task, f"dispatched to team {' or '.join(pool_of(task))} by {by.name}")

@@ -215,6 +215,8 @@ class TaskFields(Record, frozen=True, kw_only=True):
 
     # Its dealings with a forge.
     issue: FromIssue | None = None
+    named_issues: tuple[str, ...] = ()
+    """Those that its task file refers to, if it is to become a pull request."""
     pull_request: PullRequestInfo | None = None
 
     outcome: Outcome | None = None

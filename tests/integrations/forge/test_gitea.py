@@ -7,6 +7,7 @@ import pytest
 from reconciler.integrations.forge.gitea import Gitea
 from reconciler.integrations.forge.remarks import hear
 from reconciler.integrations.forge.rounds import asks_for_work
+from tests.support.forges.gitea import documented_scopes
 
 pytestmark = pytest.mark.parametrize("forge", ["gitea"], indirect=True)
 
@@ -33,3 +34,13 @@ def test_reviews_threads_and_cancelled_jobs_are_read_as_they_are_meant(forge, mo
         forge.check(pull.head, "ci / tests (pull_request)", passes=False, said="Has been cancelled")
         assert [(check.name, check.result) for check in adapter.checks(pull.head)] == [("ci / tests", "cancelled")]
         assert (adapter.login(), adapter.missing_rights("main")) == ("bot", [])
+
+
+@pytest.mark.parametrize("scope", ["read:user", "read:organization"])
+def test_doctor_names_the_scope_that_a_token_lacks(project, forge, ws, scope):
+    token = forge.server.new_token("bot", [each for each in documented_scopes() if each != scope])
+    (project.out / "secrets.env").write_text(f"FORGE_TOKEN={token}\n")
+
+    (found,) = [check for check in ws.json("doctor", code=None)["checks"] if check["name"] == "forge"]
+
+    assert (found["status"], scope in found["detail"], scope in found["fix"]) == ("error", True, True)

@@ -70,7 +70,8 @@ class Gitea:
             user = ["--username", name, "--password", _PASSWORD, "--email", f"{name}@example.invalid"]
             argv = [*self._argv, "admin", "user", "create", *user, "--must-change-password=false", "--admin=false"]
             subprocess.run(argv, check=True, capture_output=True, **self._options)
-        self.tokens = {name: self._new_token(name) for name in ("boss", "bot", "stranger")}
+        self.tokens = {name: self.new_token(name, ["all"]) for name in ("boss", "stranger")}
+        self.tokens["bot"] = self.new_token("bot", documented_scopes())
         return self
 
     def _is_ready(self):
@@ -80,8 +81,8 @@ class Gitea:
         except httpx.TransportError:
             time.sleep(0.2)
 
-    def _new_token(self, name):
-        wanted = {"name": "tests", "scopes": documented_scopes() if name == "bot" else ["all"]}
+    def new_token(self, name, scopes):
+        wanted = {"name": uuid.uuid4().hex, "scopes": scopes}
         return self.http.post(f"/users/{name}/tokens", json=wanted, auth=(name, _PASSWORD)).json()["sha1"]
 
     def end(self):
