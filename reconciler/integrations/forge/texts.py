@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+from functools import lru_cache
 
 from reconciler.checks.model.wording import evidence_in_words, findings_in_words
 from reconciler.config.guards.secrets import redact
@@ -52,6 +53,7 @@ def _quoted(text: str) -> str:
     return fenced("\n".join(wrapped))
 
 
+@lru_cache(maxsize=1024)  # Each pass words every description that is still to be sent, and most lines recur.
 def _span(text: str) -> str:
     line = one_line(redact(text), 300)
     return f"{_ticks(line, 1)} {line} {_ticks(line, 1)}"

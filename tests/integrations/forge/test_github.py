@@ -29,10 +29,11 @@ def test_an_idle_hour_with_50_pull_requests_counts_under_500_requests(planner, f
     for _ in range(50):
         forge.label(forge.open_issue("A wish", "Do it"))
     planner.poll()
-    for _ in range(50):
+    for published in range(1, 51):
         name = next(name for name in map("issue-{}".format, range(1, 51)) if planner.state(name) == "starting")
         forge.check(planner.publish(name), "tests", passes=True)
-    planner.poll(0)
+        if published % 5 == 0:
+            planner.poll(0)
     (tmp_path / "forge-etags.json").unlink()
     forge.api.requests.clear()
 
