@@ -193,7 +193,7 @@ def _urls(folder: Path, env: Mapping[str, str], kind: str) -> list[str]:
 
 
 def _addresses(places: Iterable[tuple[str, int]]) -> dict[tuple[str, int], list[str]]:
-    """Of those that are found in time. A machine with no network must not keep `init` waiting."""
+    """The addresses that are found in time. A machine with no network must not keep `init` waiting."""
     found: dict[tuple[str, int], list[str]] = {}
 
     def look_up(place: tuple[str, int]) -> None:

@@ -56,7 +56,7 @@ class Intake(WorkKeys):
 class Forge(Model):
     kind: Choice[Literal["github", "gitea"]] = "github"
     url: Annotated[Text, AfterValidator(_server)] = _GITHUB
-    """Of GitHub's API, or of a Gitea server."""
+    """The address of GitHub's API, or of a Gitea server."""
     repository: Annotated[Text, AfterValidator(_repository)]
     token_env: Variable = "FORGE_TOKEN"
     """The name of the variable that holds the token."""
@@ -101,8 +101,10 @@ def frozen_forge(forge: Forge, repository: Repository) -> dict[str, Any]:
 
 
 def check_forge(forge: Forge, repository: Repository, settings: Settings, document: Document) -> None:
-    if forge.kind == "gitea" and forge.url == _GITHUB:
-        document.report(("forge", "kind"), "forge", "a Gitea needs forge.url, the address of its server")
+    if forge.kind != "github" and forge.url == _GITHUB:
+        document.report(
+            ("forge", "kind"), "forge", f"a {forge.kind.title()} needs forge.url, the address of its server"
+        )
     if forge.url.startswith("http:") and urlsplit(forge.url).hostname not in _LOOPBACK:
         document.report(("forge", "url"), "forge", "with http, the token crosses the network in clear text", "warning")
     if forge.intake is None:

@@ -126,7 +126,7 @@ class Event(Struct, rename="camel"):
     """The update is the session's own, and not a subagent's."""
     call: str = ""
     title: str | None = None
-    """Of a call that needs permission. Some agents say nowhere else what it is."""
+    """The title of a call that needs permission. Some agents say nowhere else what it is."""
     refusal: str | None = None
     stop_reason: str = ""
     usage: _Tokens | None = None

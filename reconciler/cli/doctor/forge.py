@@ -33,7 +33,7 @@ def check(reconciler: Reconciler) -> Iterator[Diagnosis]:
         yield Diagnosis("forge", "error", str(error), fixes.get(error.status, otherwise))
         return
     finally:
-        forge.client.close()
+        forge.close()
     if missing == [_ONLY_ACTIONS]:
         yield Diagnosis("forge", "warning", f"the token in {name} cannot {missing[0]}", "A classic token can")
     elif missing:

@@ -9,7 +9,6 @@ from reconciler.config.settings import ForgeSettings
 from reconciler.integrations.forge.client import ForgeError
 from reconciler.integrations.forge.gitea import Gitea
 from reconciler.integrations.forge.github import GitHub
-from reconciler.integrations.forge.rest import RestForge
 from reconciler.integrations.forge.seam import Forge
 from reconciler.store.context import Context
 
@@ -20,7 +19,7 @@ _ALIASES = {"copilot": "copilot-pull-request-reviewer[bot]"}
 Trust = Callable[[str], bool]
 
 
-def connect(context: Context, settings: ForgeSettings, etags: Path | None = None) -> RestForge:
+def connect(context: Context, settings: ForgeSettings, etags: Path | None = None) -> Forge:
     token = context.environment.get(settings.token_env, "").strip()
     if not token:
         advice = "Put it in the environment, or in the file that env_file names"

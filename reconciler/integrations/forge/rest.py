@@ -164,6 +164,9 @@ class RestForge(Forge):
     def __init__(self, client: Client, repository: str) -> None:
         self.client, self.repository, self.root = client, repository, f"/repos/{repository}"
 
+    def close(self, *, forget_unused: bool = False) -> None:
+        self.client.close(forget_unused=forget_unused)
+
     def pages(self, shape: type[T], path: str, **query: str | int) -> list[T]:
         return self.client.pages(shape, self.root + path, self.page_size, **query)
 

@@ -99,6 +99,10 @@ class Forge(ABC):
     """Every method raises ForgeError. Lists are whole, and oldest first."""
 
     @abstractmethod
+    def close(self, *, forget_unused: bool = False) -> None:
+        """End the visit. With `forget_unused`, cached replies that it did not ask for are dropped."""
+
+    @abstractmethod
     def login(self) -> str:
         """Of the account that our comments appear under. Empty for an app that cannot find out its own."""
 
@@ -130,7 +134,7 @@ class Forge(ABC):
 
     @abstractmethod
     def comments(self, number: int) -> list[Comment]:
-        """Of an issue, or in the conversation of a pull request."""
+        """The comments of an issue, or in the conversation of a pull request."""
 
     @abstractmethod
     def add_comment(self, number: int, body: str) -> None: ...

@@ -54,7 +54,7 @@ def sync(context: Context, job: Sync) -> Synced:
     except ForgeError as error:
         visit.found = replace(visit.found, failure=_trouble(error))
     finally:
-        forge.client.close(forget_unused=job.polls and visit.found.failure is None)
+        forge.close(forget_unused=job.polls and visit.found.failure is None)
     return visit.found
 
 

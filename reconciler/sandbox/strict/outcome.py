@@ -53,7 +53,7 @@ def _journal(path: Path, inode: int) -> _Journal:
 
 
 def refusals_in(log: Path, start: int) -> tuple[RefusedHost, ...]:
-    """Of a check, whose output begins at `start`. Its proxy lists them when the command has ended."""
+    """The hosts refused to a check, whose output begins at `start`. Its proxy lists them when the command has ended."""
     lines = read_tail(log, max(0, min(_LISTING_BYTES_MAX, log.stat().st_size - start))).splitlines()
     found = (line.partition(REFUSED)[2].partition(": ") for line in lines)
     advice = {one_line(redact(host)): one_line(redact(words), 500) for host, colon, words in found if colon}

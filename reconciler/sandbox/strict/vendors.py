@@ -73,7 +73,7 @@ class Access(Struct, frozen=True, kw_only=True):
 
     name: str
     upstream: str | None = None
-    """Of its gateway, if it has one."""
+    """The address behind its gateway, if it has one."""
     headers: dict[str, str] = {}
     """They hold the key. Without them, the gateway passes on whatever login the agent has."""
     key: str = ""

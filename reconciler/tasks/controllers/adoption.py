@@ -17,6 +17,7 @@ from reconciler.core.reason import Action, Cause, Reason
 from reconciler.core.workspace import AtWork
 from reconciler.core.world import World
 from reconciler.merge.model.change import Change, ChangeState, OnBranch
+from reconciler.merge.model.landing import Landing
 from reconciler.people.model.dealings import Verb
 from reconciler.pipelines.model.run import Step
 from reconciler.tasks.controllers.lifecycle import finish, put_change_aside
@@ -66,6 +67,8 @@ def adopt_closeout(world: World, task: Task) -> bool:
 
 def adopt(world: World, task: Task, found: Closeout) -> None:
     """End a task as its collector result says, with the work that it saved."""
+    if landing := world.records.get(Landing, task.id):
+        world.archive(landing)
     task = put_change_aside(world, task)
     if task.spec.spawns and found.state is TaskState.DONE:
         lost = "it had written its plan already, and the tasks of that plan were lost when state/ was restored"
