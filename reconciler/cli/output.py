@@ -42,21 +42,26 @@ def _coloured(stream: TextIO) -> bool:
     return not os.environ.get("NO_COLOR") and (stream.isatty() or bool(os.environ.get("FORCE_COLOR")))
 
 
-def _render(span: Span, stream: TextIO) -> str:
+def _render(span: Span, coloured: bool) -> str:
     text, style = (span, "") if isinstance(span, str) else span
-    if not (style and _coloured(stream)):
+    if not (style and coloured):
         return printable(text)
     from rich.style import Style
 
     return Style.parse(style).render(printable(text))
 
 
+def _line(spans: Iterable[Span], stream: TextIO) -> str:
+    coloured = _coloured(stream)
+    return "".join([_render(span, coloured) for span in spans])
+
+
 def say(*spans: Span, end: str = "\n") -> None:
-    print("".join(_render(span, sys.stdout) for span in spans), end=end, flush=not end)
+    print(_line(spans, sys.stdout), end=end, flush=not end)
 
 
 def complain(*spans: Span) -> None:
-    print("".join(_render(span, sys.stderr) for span in spans), file=sys.stderr)
+    print(_line(spans, sys.stderr), file=sys.stderr)
 
 
 def print_json(document: Any) -> None:
@@ -77,13 +82,13 @@ def _width(span: Span) -> int:
 
 def columns(rows: Iterable[Sequence[Span]], indent: str = "") -> None:
     """Align all but the last column. Nothing is wrapped or cut, so that lines can be searched."""
-    table = list(rows)
+    table, coloured = list(rows), _coloured(sys.stdout)
     widths = [max(map(_width, column)) for column in zip(*table, strict=True)]
     for row in table:
-        spans: list[Span] = [indent]
+        line = indent
         for span, width in zip(row[:-1], widths, strict=False):
-            spans += [span, " " * (width - _width(span) + 2) if width else ""]
-        say(*spans, row[-1])
+            line += _render(span, coloured) + (" " * (width - _width(span) + 2) if width else "")
+        print(line + _render(row[-1], coloured))
 
 
 def section(title: str, rows: Sequence[Sequence[Span]]) -> None:

@@ -31,6 +31,7 @@ from reconciler.integrations.cokacdir.model import (
 )
 from reconciler.integrations.forge.model import Sync
 from reconciler.integrations.legacy_files.model import OpenResult, ReadTimers
+from reconciler.merge.model.change import Change, ChangeState
 from reconciler.merge.model.jobs import Land, Propose, Publish, Revert
 from reconciler.people.controllers.decisions import Decide
 from reconciler.people.controllers.door import Submission
@@ -52,7 +53,9 @@ from reconciler.tasks.model.task import Task, view_of
 from reconciler.tasks.model.usage import Day
 
 _AGREEING = Actor("a person (simulated)", Role.APPROVER)
-_PASSES_MAX = 2000
+_PASSES_MAX = 20_000
+_LOOKS_MAX = 40_000
+"""Changes that wait for a person pile up, and each pass looks at all of them. This many looks take a few seconds."""
 _STAY_TRUE = (
     TeamLocked,
     ReadTimers,
@@ -83,7 +86,7 @@ class Forecast(Struct, frozen=True):
     then: list[Move | OutsideEffect]
     """In the order in which they would happen."""
     complete: bool
-    """False if the work would go on for more passes than are worth looking at."""
+    """False if the work would go on for longer than is worth looking at."""
 
     @property
     def later_actions(self) -> list[Move]:
@@ -102,6 +105,7 @@ class _Simulation:
         self._now = real.now
         self._results: dict[str, EffectResult] = {}
         self._tips: dict[Target, str | None] = {}
+        self._agents_wait = False
         self.events: list[Move | OutsideEffect] = []
         self.store = MemoryStore()
         self.store.last_commit = real.seq - 1
@@ -117,7 +121,9 @@ class _Simulation:
         if isinstance(query, ResultOf):
             return self._results.get(query.key)
         if isinstance(query, StatusOf):
-            return AttemptStatus(phase="ended", message=SIMULATED)
+            return (
+                AttemptStatus(phase="running") if self._agents_wait else AttemptStatus(phase="ended", message=SIMULATED)
+            )
         if isinstance(query, Archived):
             return self.store.archived(KINDS[query.kind], query.id) or self._real.query(query)
         if isinstance(query, IdInUse):
@@ -134,7 +140,10 @@ class _Simulation:
                 if self._is_new(effect):
                     self.events += _describe(effect)
                 self._results[effect.key], answered = EffectResult(value=effect.preview(self)), True
-        if decided.mutations or answered:
+        # Agents that outran the merge queue would put the whole backlog in its line, which every pass looks at.
+        moved, waited = bool(decided.mutations or answered), self._agents_wait
+        self._agents_wait = moved and world.records.has(Change, (ChangeState.IN_LINE,))
+        if moved or waited:
             return True
         # A tick would stay for a near deadline, such as the gap between two messages.
         if (at := decided.wakes.get("hold", inf)) < self._real.now + TICK_S and at > self._now:
@@ -224,9 +233,11 @@ def forecast(reconciler: Reconciler) -> Forecast:
     decided = plan(real)
     simulation = _Simulation(reconciler.context, real, real.spec, real.records, people_agree=False)
     goes_on = simulation.carry_out(decided)
-    for _ in range(_PASSES_MAX):
-        if not (goes_on := goes_on and simulation.run_pass()[1]):
-            break
+    passes = looks = 0
+    while goes_on and passes < _PASSES_MAX and looks < _LOOKS_MAX:
+        goes_on = simulation.run_pass()[1]
+        passes += 1
+        looks += simulation.store.records.count(Change, ChangeState.AWAITING_APPROVAL, ChangeState.AWAITING_MERGE)
     return Forecast(decided.actions, simulation.events, complete=not goes_on)
 
 

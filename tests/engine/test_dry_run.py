@@ -1,5 +1,9 @@
 import pytest
 
+from reconciler.engine.reconciler import Reconciler
+from reconciler.people.controllers.decisions import Pause
+from reconciler.people.controllers.door import Submission
+from reconciler.people.controllers.request import Actor, Role
 from tests.support.project import Project
 from tests.support.workspace import step
 
@@ -44,6 +48,36 @@ def test_a_rehearsal_goes_through_the_whole_flow_like_the_real_run(ws):
     ws.cli("resume")
     moves = [[(a["subject"], a["from"], a["to"]) for a in actions] for actions in (rehearsed["actions"], ws.settle())]
     assert moves[0][1:] == moves[1]
+
+
+def _backlog(ws, size, policy):
+    project = Project(ws)
+    project.team("dev", slots=2)
+    ws.configure(repository={"verify": [["true"]]}, limits={"task_tokens": 100})
+    tickets = [project.task_file(f"t{number}", "true", policy) for number in range(size)]
+    ws.cli("pause")
+    ws.cli("dispatch", tickets[0].parent, "--team", "dev")
+    with Reconciler(ws.root) as reconciler:
+        reconciler.submit(Submission(Actor("me", Role.APPROVER), Pause(paused=False)))
+
+
+def test_a_backlog_does_not_pile_up_in_the_previews_merge_queue(ws):
+    _backlog(ws, 30, "auto")
+
+    states, longest = {}, 0
+    for move in ws.json("--dry-run")["then"]:
+        states[move["subject"]] = move["to"]
+        longest = max(longest, [*states.values()].count("in_line"))
+
+    assert [*states.values()] == ["done"] * 30
+    assert longest <= 4
+
+
+def test_a_preview_says_that_it_leaves_off_when_too_much_waits_for_a_person(ws, monkeypatch):
+    monkeypatch.setattr("reconciler.engine.dry_run._LOOKS_MAX", 20)
+    _backlog(ws, 12, "manual")
+
+    assert ws.cli("--dry-run").out.endswith("And more, which is left out.\n")
 
 
 def test_colour_is_for_terminals(ws, monkeypatch):
