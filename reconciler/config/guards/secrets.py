@@ -1,6 +1,8 @@
 """Finds credentials in text. A finding never carries the secret itself."""
 
 import re
+import string
+from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
@@ -33,6 +35,30 @@ _SHAPES = {
     "JSON web token": r"(?<![\w-])eyJ[\w-]{10,}+\.eyJ[\w-]{10,}+\.[\w-]{10,}",
     "bearer token": r"\bBearer (?=[\w.~+/-]{0,200}[0-9])[\w.~+/-]{24,}",
 }
+_CUES = {
+    "AWS access key": "akia asia",
+    "GitHub token": "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_",
+    "GitLab token": "glpat-",
+    "model API key": "sk-",
+    "Google API key": "aiza",
+    "Slack token": "xox",
+    "Stripe key": "k_live_",
+    "Hugging Face token": "hf_",
+    "PyPI token": "pypi-age",
+    "chat webhook": "slack.com/services discord.com/api",
+    "npm token": "npm_",
+    "Telegram bot token": "00000000:",
+    "JSON web token": ".eyj",
+    "bearer token": "bearer",
+    "password": "passw passphrase 비밀번호 패스워드",
+    "token": "secret key token",
+    "password in a URL": "://",
+}
+"""Words of which every match holds one, once both are `_folded`. Only the lines that have one are searched.
+
+Finding a word is some twenty times quicker than trying a pattern at each character. A kind that spans lines has none.
+"""
+_FOLDING = bytes.maketrans(string.ascii_uppercase.encode() + b"123456789", string.ascii_lowercase.encode() + b"0" * 9)
 _VALUE = r"""(?P<quote>["']?)(?P<value>[^\s"'`,;&\\]{4,400})"""
 _SIGN = r"""["']?(?P<sign>[ \t]{0,4}[=:][ \t]{0,4})"""
 _ASSIGNMENTS = (
@@ -86,15 +112,40 @@ def _is_sample(kind: str, match: re.Match[str]) -> bool:
     return is_sample(value) or is_local_word(value, before.rpartition("\n")[2] + " " + after.partition("\n")[0])
 
 
+def _folded(text: str) -> bytes:
+    """One byte for each character: letters in lower case, digits as 0, and whatever is not ASCII as `?`."""
+    return text.encode("ascii", "replace").translate(_FOLDING)
+
+
+@cache
+def _cues_of(kind: str) -> list[bytes]:
+    return _folded(_CUES[kind]).split()
+
+
+def _matches(kind: str, pattern: str, text: str, folded: bytes) -> Iterator[re.Match[str]]:
+    if kind not in _CUES:
+        yield from _compiled(pattern).finditer(text)
+        return
+    ends: dict[int, int] = {}
+    for cue in _cues_of(kind):
+        end = 0
+        while (found := folded.find(cue, end)) >= 0:
+            end = folded.find(b"\n", found) + 1 or len(text)
+            ends[folded.rfind(b"\n", 0, found) + 1] = end
+    for start in sorted(ends):
+        yield from _compiled(pattern).finditer(text, start, ends[start])
+
+
 def _spans(text: str, *, samples: bool) -> list[tuple[int, int, str]]:
     """In order; of two that start together, a known shape comes first."""
-    spans = [(*match.span(), kind) for kind, shape in _SHAPES.items() for match in _compiled(shape).finditer(text)]
+    folded = _folded(text)
+    spans = [(*match.span(), kind) for kind, shape in _SHAPES.items() for match in _matches(kind, shape, text, folded)]
     if not samples:  # Any word may follow `Bearer`, so that is no shape of a key.
         spans = [span for span in spans if not is_sample_header(text[span[0] : span[1]])]
     for kind, pattern in _ASSIGNMENTS:
         spans += [
             (*match.span("value"), kind)
-            for match in _compiled(pattern).finditer(text)
+            for match in _matches(kind, pattern, text, folded)
             if _is_secret(kind, match) and (samples or not _is_sample(kind, match))
         ]
     return sorted(spans, key=lambda span: span[0])

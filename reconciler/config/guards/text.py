@@ -7,6 +7,7 @@ _ESCAPE_SEQUENCE = r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]|\][^\x07\x1b\n]{0,512}(
 _CONTROL = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 # What would move the cursor, reorder the line or take no room, and so hide code from whoever approves it.
 _HIDDEN = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b-\u200f\u2028-\u202e\u2060-\u2069\ufeff\U000e0000-\U000e007f]"
+_PLAIN = b"\t\n" + bytes(range(0x20, 0x7F))
 
 
 def revealed(text: str) -> str:
@@ -16,6 +17,8 @@ def revealed(text: str) -> str:
 
 def printable(text: str) -> str:
     """Drop terminal sequences, and replace control characters, direction overrides and undecodable bytes."""
+    if text.isascii() and not text.encode().translate(None, _PLAIN):  # This is many times quicker than searching.
+        return text
     return re.sub(_CONTROL, "\ufffd", re.sub(_ESCAPE_SEQUENCE, "", text).replace("\r\n", "\n").replace("\r", "\n"))
 
 

@@ -53,6 +53,20 @@ def test_a_secret_is_found_once_and_redacted(rule, before, value, after):
     assert redact(text).endswith(" here\nlast line")
 
 
+def test_the_cues_pass_over_no_line_that_holds_a_secret(monkeypatch):
+    lines = [f"{before}{value}{after}" for _, before, value, after in SECRETS]
+    lines += [f"{prefix}{BODY}{BODY}" for prefix in ("gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "rk_live_")]
+    lines += [f"{name}={BODY}" for name in ("PASSWD", "Passphrase", "패스워드", "SECRET", "accountKey", "TOKEN")]
+    lines += ["ASIA" + "IOSFODNN7EXAMPLE", f"discord.com/api/webhooks/{'1' * 18}/{BODY}"]
+    text = "".join(f"İ \udcff {line}\n{line} {line}\nplain\n" for line in lines) + lines[0]
+    with_cues = redact(text)
+
+    monkeypatch.setattr("reconciler.config.guards.secrets._CUES", {})
+
+    assert with_cues == redact(text)
+    assert with_cues.count("[redacted]") == 3 * len(lines) + 1
+
+
 @pytest.mark.parametrize(
     "text",
     [
