@@ -79,7 +79,7 @@ def _notification_files() -> Rows:
 
 
 def _attempts() -> Rows:
-    from reconciler.checks.handlers import review
+    from reconciler.checks.handlers import review, timing
     from reconciler.engine import executors
     from reconciler.tasks.handlers import activity
 
@@ -87,7 +87,7 @@ def _attempts() -> Rows:
         task_effects.StatusOf.handled_by(executors.observe),
         task_effects.Drive.handled_by(executors.drive),
         task_effects.FilesChanged.handled_by(activity.files_changed),
-        check_jobs.LastOutputAt.handled_by(activity.last_output_at),
+        check_jobs.CommandTimes.handled_by(timing.command_times),
         change_jobs.ReviewVerdictOf.handled_by(review.review_verdict_of),
     ]
 

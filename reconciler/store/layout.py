@@ -111,6 +111,9 @@ class Layout:
         """An agent's stderr, kept apart so that it cannot break up the event stream."""
         return self.logs / f"{key}.err"
 
+    def command_times(self, key: str) -> Path:
+        return self.logs / f"{key}.times"
+
     def prompt(self, key: str) -> Path:
         return self.prompts / f"{key}.md"
 

@@ -8,7 +8,7 @@ import random
 
 from reconciler.checks.model.baseline import BaselineChecked, CheckBaseline
 from reconciler.checks.model.evidence import CheckRun, Comparison, Diffstat
-from reconciler.checks.model.jobs import Checked, Verify
+from reconciler.checks.model.jobs import Checked, CommandTime, CommandTimes, Verify
 from reconciler.core.effects import EffectResult, EndJob
 from reconciler.merge.model.change import OnBranch
 from reconciler.merge.model.jobs import Integrate, Integrated, Land, Shelve, Shelved, Snapshot, Snapshotted, TargetMoved
@@ -25,6 +25,7 @@ class BusyQueue(Planner):
         self.tip, self.passed, self.tips = "root", set(), []
         self.runs, self.tip_runs, self.most_at_once = [], 0, 0
         self.hanging, self.flakes, self.before_job = set(), set(), lambda job: None
+        self.hangs_in, self.check_s = "test", 4
         self.names = [f"c{number}" for number in range(1, count + 1)]
         self.configure(
             teams={"a": {"command": ["agent"], "slots": 200}},
@@ -89,6 +90,7 @@ class BusyQueue(Planner):
             case Integrate():
                 return self._integrate(job)
             case Verify():
+                self.answers[CommandTimes, job.key] = (CommandTime(command="test", began_at=0, ran_s=self.check_s),)
                 return self._check(job.check.commit)
             case CheckBaseline() if (job.commit or self.tip) == job.skip_commit:
                 return BaselineChecked(commit=self.tip)
@@ -107,7 +109,9 @@ class BusyQueue(Planner):
         jobs = [job for job in self.owed if isinstance(job, (*_QUICK, Verify, CheckBaseline))]
         assert not [job for job in self.owed if isinstance(job, EndJob) and job.key not in self.results]
         running = [job for job in jobs if isinstance(job, Verify)]
-        self.runs += [job.key for job in running if job.key not in self.runs]
+        for job in (job for job in running if job.key not in self.runs):
+            self.runs.append(job.key)
+            self.answers[CommandTimes, job.key] = (CommandTime(command=self.hangs_in, began_at=self.now),)
         self.most_at_once = max(self.most_at_once, len(running))
         jobs = [job for job in jobs if not self._hangs(job)]
         if not jobs:

@@ -126,7 +126,7 @@ def test_a_cancel_in_mid_stack_takes_out_that_change_alone(mode, steps):
 
 @MODES
 def test_a_check_that_hangs_gives_way(mode):
-    queue = BusyQueue(4, **mode)
+    queue = _with_a_command_that_has_passed(BusyQueue(4, **mode))
     queue.hanging = {"c1"}
     queue.play()
     assert queue.landed == []
@@ -134,6 +134,32 @@ def test_a_check_that_hangs_gives_way(mode):
     queue.play(500 if "batch" in mode else 31)
 
     assert (queue.landed, queue.state("c1"), queue.task("c1").round.failures) == (["c2", "c3", "c4"], "verifying", 0)
+
+
+def _with_a_command_that_has_passed(queue):
+    queue.store.records.put(queue.store.records.of(MergeQueue)[0].__replace__(allowed_s={"test": 30}))
+    return queue
+
+
+@MODES
+def test_a_command_that_has_never_passed_is_not_stopped_on_the_evidence_of_another(mode):
+    queue = _with_a_command_that_has_passed(BusyQueue(3, **mode))
+    queue.hanging, queue.hangs_in = {"c1"}, "its own test"
+    runs = [*queue.play().runs]
+
+    queue.now += 3000
+    queue.settle()
+
+    assert queue.play().runs == runs
+
+
+def test_a_command_is_allowed_four_times_what_it_took_and_the_next_change_is_held_to_that():
+    queue = BusyQueue(3)
+    queue.hanging, queue.check_s = {"c2"}, 45
+    queue.play()
+
+    assert queue.play(179).landed == ["c1"]
+    assert queue.play(2).landed == ["c1", "c3"]
 
 
 @pytest.mark.parametrize("seed", range(1000 if THOROUGH else 25))

@@ -22,7 +22,7 @@ from reconciler.errors import Refused
 from reconciler.merge.controllers.route import advance
 from reconciler.merge.controllers.stack import is_stacked, resize, stack_of
 from reconciler.merge.controllers.stages import block, call_off, cancellable, escalate, job_failed
-from reconciler.merge.controllers.time_limits import note_duration
+from reconciler.merge.controllers.time_limits import note_durations
 from reconciler.merge.model.change import Change, ChangeState, Suspicion, candidate_sha
 from reconciler.tasks.controllers.lookup import task_of, task_view
 from reconciler.tasks.model.report import Failure
@@ -153,7 +153,7 @@ def _verified(world: World, change: Change, found: Checked) -> None:
     change = world.update(change, checks=found.checks, tests=_tests_of(change, found))
     drop_earlier_change(world, change)
     warn_of_flakes(world, change, found.checks)
-    note_duration(world, change, found.ran_s)
+    note_durations(world, change)
     if stacked:
         world.transition(change, ChangeState.STACKED, "")
         return None

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from reconciler.checks.handlers.leaks import find_leak, find_old_copy
 from reconciler.checks.handlers.runners import Reports
+from reconciler.checks.handlers.timing import timed
 from reconciler.checks.model.evidence import CheckRun, Stage
 from reconciler.checks.model.jobs import CheckEnvironment
 from reconciler.config.compiled import Argv
@@ -73,7 +74,7 @@ def run_command(
     env |= reports.variables(env) if reports else {}
     confined, env = sandboxed(context, whose, argv, folder, env)
     shown, strict = redact(shlex.join(argv)), whose.settings.sandbox == "strict"
-    with open(path, "ab", buffering=0) as output:
+    with open(path, "ab", buffering=0) as output, timed(context, log, [argv]):
         output.write(os.fsencode(f"$ {shown}\n"))
         start, code, unstarted = output.tell(), None, ""
         try:

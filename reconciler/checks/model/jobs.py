@@ -158,10 +158,18 @@ class ProbeFirst(Job[ProbedFirst], frozen=True, kw_only=True):
         return ProbedFirst()
 
 
-class LastOutputAt(Query[float], frozen=True, kw_only=True):
-    """When the job with this key last printed anything."""
+class CommandTime(Value, frozen=True, kw_only=True):
+    command: str
+    """Its digest."""
+    began_at: float
+    ran_s: float | None = None
+    """None while it runs."""
 
-    default_answer = 0
+
+class CommandTimes(Query[tuple[CommandTime, ...]], frozen=True, kw_only=True):
+    """The commands that the job with this key has begun, in order."""
+
+    default_answer = ()
 
 
 class DropSetupCopies(Job[None], frozen=True, kw_only=True):

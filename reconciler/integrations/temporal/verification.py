@@ -7,6 +7,7 @@ import time
 
 import msgspec
 
+from reconciler.checks.handlers.timing import timed
 from reconciler.checks.model.jobs import Checked, Verify
 from reconciler.config.compiled import digest
 from reconciler.config.terms import Target
@@ -36,7 +37,8 @@ def verify_on_worker(context: Context, job: Verify) -> Checked:
     with open_repository(context, job.check.environment.target) as repository:
         repository.push(remote, f"+{commit}:{ref}")
         spool.mark("order", msgspec.json.encode(order))
-        waited_for = asyncio.run(_follow(context, spool))
+        with timed(context, job.key, job.check.commands):  # From here, the worker's whole run is one command.
+            waited_for = asyncio.run(_follow(context, spool))
         with contextlib.suppress(GitFailed):  # A ref that is left does no harm.
             repository.push(remote, f":{ref}")
     seen = spool.read()

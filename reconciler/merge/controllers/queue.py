@@ -167,7 +167,7 @@ def _admit(world: World, name: str) -> None:
 def _serve(world: World, queue: MergeQueue) -> None:
     name = queue.id
     if not changes_of(world, name):
-        if not queue.patience:  # What is usual for its checks is worth keeping for the next night.
+        if not queue.allowed_s:  # What is usual for its checks is worth keeping for the next night.
             world.archive(queue)
         return
     prune(world, name)  # A run that fails or a request may have moved a change since.

@@ -51,14 +51,6 @@ class Pass(Value, frozen=True, kw_only=True):
     at: float
 
 
-class Patience(Value, frozen=True, kw_only=True):
-    """How long a run of some commands may keep other changes waiting."""
-
-    seconds: float
-    measured: bool = False
-    """Such a run has passed, so this is more than a guess."""
-
-
 class MergeQueue(Record, frozen=True, kw_only=True):
     stack: tuple[str, ...] = ()
     """The ids of its changes, in the order in which they would land."""
@@ -66,8 +58,8 @@ class MergeQueue(Record, frozen=True, kw_only=True):
     """How many changes the next run may cover, while failures keep that below `queue.batch`."""
     passes: dict[str, Pass] = {}
     """The latest, for each stage."""
-    patience: dict[str, Patience] = {}
-    """By the digest of the commands."""
+    allowed_s: dict[str, float] = {}
+    """How long each command may keep other changes waiting, by its digest. Only those that have passed are here."""
 
 
 def queue_id(target: Target) -> str:

@@ -5,7 +5,6 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from reconciler.checks.model.jobs import LastOutputAt
 from reconciler.store.context import Context
 from reconciler.tasks.model.effects import FilesChanged
 from reconciler.tasks.model.task import TaskView
@@ -75,10 +74,3 @@ def first_change(context: Context, workdir: Path, since: float) -> float | None:
                 if entry.is_dir(follow_symlinks=False):
                     folders.append(entry.path)
     return None
-
-
-def last_output_at(context: Context, query: LastOutputAt) -> float:
-    try:
-        return context.layout.log(query.key).stat().st_mtime
-    except FileNotFoundError:
-        return 0
