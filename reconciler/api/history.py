@@ -81,7 +81,7 @@ def _check(wanted: Search) -> None:
 def _matches(views: Views, wanted: Search) -> Iterator[Summary]:
     found = views.context.store.summaries()
     if wanted.since:
-        start = _moment(views.world, wanted.since)
+        start = moment_of(views.world, wanted.since)
         found = takewhile(lambda summary: summary.since >= start, found)
     if wanted.state == "live":
         found = (summary for summary in found if summary.state not in _ENDINGS)
@@ -102,7 +102,7 @@ def _holding(word: str, found: Iterator[Summary]) -> Iterator[Summary]:
     return (summary for summary in found if word in f"{summary.id} {summary.title}".casefold())
 
 
-def _moment(world: World, text: str) -> float:
+def moment_of(world: World, text: str) -> float:
     """A time without an offset is in the workspace's time zone."""
     if span := re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?([smhdw])", text):
         return world.now - float(span[1]) * _UNITS_S[span[2]]

@@ -92,7 +92,7 @@ class Views:
         shown = ("number", "team", "executor", "agent", "reserved", "usage", "failure")
         times = {"started_at": self.time(attempt.started_at), "ended_at": self.time(attempt.ended_at)}
         prompt = {"prompt": prompt_path(self.context.layout, attempt)}
-        return {name: stored[name] for name in shown if name in stored} | times | prompt
+        return {name: stored[name] for name in shown if name in stored} | {"model": attempt.model} | times | prompt
 
     def _terms(self, task: TaskView) -> Json:
         """As they were frozen."""

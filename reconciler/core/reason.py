@@ -79,6 +79,8 @@ class Cause(StrEnum):
     QUESTION_LIMIT = auto()
     UNHEALTHY = auto()
     """The health probe has failed after its change landed."""
+    REVERTED = auto()
+    """A person has taken its change back, after it had landed."""
     PULL_REQUEST = auto()
     """Its pull request was closed, refused or taken over."""
     LEDGER_RESTORED = auto()

@@ -32,9 +32,11 @@ from reconciler.store.gc_files import Remover, older_than, published_files
 from reconciler.store.kinds import KINDS
 from reconciler.store.rejected_branches import RejectedBranch, rejected_branches_of, remember, remembered
 from reconciler.store.store import Store
+from reconciler.store.tallies import keep_tallies, tally_in
 from reconciler.store.tombstones import forget
 from reconciler.tasks.controllers.dependencies import follow_reverts
 from reconciler.tasks.model.effects import REVERTED
+from reconciler.tasks.model.tally import Tally
 from reconciler.tasks.model.task import Task, TaskState, view_of
 from reconciler.tasks.model.usage import Budget, Day
 
@@ -88,6 +90,8 @@ class _Pruning:
         """By family, what `_needed_by` says of its members."""
         self._endings: dict[str, str] = {}
         """How each old task ended. It is worked out before any revert has gone."""
+        self._tallies: dict[str, Tally] = {}
+        """Their figures for `stats`, which depend on their reverts too."""
         self.branches: list[RejectedBranch] = []
 
     def run(self) -> Pruned:
@@ -187,6 +191,7 @@ class _Pruning:
                 self._remover.kept.append(f"{record.id}: its clone {clone} may hold work that is on no branch")
             elif isinstance(record, Task):
                 self._endings[record.id] = self._ending_of(record)
+                self._tallies[record.id] = tally_in(self._store, record)
         staying = self._with_their_needs(staying, families)
         for failure in self._store.records.of(OpenFailure):
             if (family := self._family.get(failure.id)) and family not in staying:
@@ -243,6 +248,7 @@ class _Pruning:
         if not self._dry_run:
             for branch in branches:
                 remember(self._layout, branch)
+            keep_tallies(self._layout, (self._tallies[task_id] for _, task_id in tasks))  # `forget` syncs them.
             endings = {task_id: self._endings[task_id] for _, task_id in tasks}
             forget(self._layout, (name for name in names if name[0] not in (Budget, Day, Gate)), endings)
             store.archive.remove(names)

@@ -73,6 +73,7 @@ class Layout:
         self.mirrors = root / ".reconciler-mirrors"
         """On a worker, clones borrow their objects from here. The sandbox hides `state`, so it is not in there."""
         self.rejected_branches = self.state / "rejected-branches"
+        self.tallies = self.state / "tallies.jsonl"
         self.reserve = self.state / "reserve"
         self.health = self.state / "health.json"
         self.writer_lock = self.state / "writer.lock"

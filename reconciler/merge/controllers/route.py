@@ -20,7 +20,7 @@ from reconciler.people.controllers.stepping_in.notes import add_note
 from reconciler.people.model.dealings import SentBack, Verb
 from reconciler.people.model.input_request import ApprovalFile
 from reconciler.pipelines.controllers.runs import id_taken
-from reconciler.tasks.controllers.lifecycle import finish
+from reconciler.tasks.controllers.lifecycle import finish, note_on_work
 from reconciler.tasks.controllers.lookup import task_of, task_view
 from reconciler.tasks.controllers.teams import is_author
 from reconciler.tasks.model.task import Round, Task, TaskRole, TaskState, scope_of
@@ -163,7 +163,7 @@ def ask(world: World, change: Change, rule: str) -> None:
     why = "; ".join([rule, *findings_in_words(change), *change.caveats])
     reason = Reason(detail=why, actions=(Action(Verb.DIFF, change.id), Action(Verb.APPROVE, change.id)))
     change = world.transition(change, ChangeState.AWAITING_APPROVAL, reason, clearance=Clearance(asks=True, rule=rule))
-    task = task_view(world, change)
+    task = task_view(world, note_on_work(world, task_of(world, change), asked=True))
     lines = [
         f"{task.id} ({task.team}) waits for approval: {task.title}".removesuffix(": "),
         f"Asked because: {why}{quoted(failure_with_targets_tests(change.evidence))}",

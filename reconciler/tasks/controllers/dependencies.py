@@ -87,7 +87,7 @@ def _unmet_though_done(world: World, task: Task, *, ask_git: bool) -> Unmet | No
     # Where the target held the change already, `commit` is somebody else's.
     own = view_of(task).commit if task.resolution or (task.change and task.change.merge_sha) else None
     if ask_git and task.terms and view_of(task).commit:
-        landings = _landings(world, task.terms.target, task.created_at if own else world.workspace.created_at)
+        landings = landings_since(world, task.terms.target, task.created_at if own else world.workspace.created_at)
         if landings.reverted & {own, landings.commits.get(task.id)}:
             return Unmet(task.id, Lack.REVERTED, "was reverted in git", "`git revert` of that revert brings it back")
     return None
@@ -108,7 +108,7 @@ def _unmet_without_record(world: World, name: str) -> Unmet | None:
         return None if remains.has_marker else unknown
     ending = closeout.state if closeout else remains.ending
     if ending in (None, TaskState.DONE):
-        landings = _landings(world, present_terms(world.settings).target, world.workspace.created_at)
+        landings = landings_since(world, present_terms(world.settings).target, world.workspace.created_at)
         if commit := landings.commits.get(name):
             ending = REVERTED if commit in landings.reverted else TaskState.DONE
     if ending == TaskState.DONE:
@@ -122,7 +122,7 @@ def _unmet_without_record(world: World, name: str) -> Unmet | None:
     return Unmet(name, Lack.NO_RECORD, standing, f"Dispatch its work under a new id, and name that. {_DO_WITHOUT}")
 
 
-def _landings(world: World, target: Target, since: float) -> Landings:
+def landings_since(world: World, target: Target, since: float) -> Landings:
     """A whole day is allowed for a wrong clock, and tasks of one day share the answer."""
     day = max(0, int(since // _DAY_S) - 1) * _DAY_S
     return world.query(LandingsOn(key=f"{target} {day}", target=target, since=day))

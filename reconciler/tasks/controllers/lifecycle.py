@@ -29,6 +29,20 @@ def end_attempt(world: World, task: Task, failure: Failure | None = None) -> Tas
     return task
 
 
+def note_on_work(world: World, task: Task, *, asked: bool = False, ending: Cause | None = None) -> Task:
+    """Keep with the task's last attempt what has become of its work, and the findings that its change has now."""
+    if not task.attempts:
+        return task
+    last, change = task.attempts[-1], world.records.get(Change, task.id) or task.change
+    noted = replace(
+        last,
+        was_put_to_person=last.was_put_to_person or asked,
+        findings=tuple(sorted({*last.findings, *(finding.rule for finding in (change.findings if change else ()))})),
+        endings=(*last.endings, ending) if ending else last.endings,
+    )
+    return world.update(task, attempts=(*task.attempts[:-1], noted))
+
+
 def put_change_aside(world: World, task: Task) -> Task:
     """Close a change that stands still, so that it can start afresh.
 
@@ -122,6 +136,7 @@ def requeue(world: World, task: Task, failure: Failure, reason: Reason, feedback
     if ended := _end_without_agent(world, task, failure, feedback):
         return ended
     task = end_attempt(world, task, replace(failure, detail=clean(failure.detail)))
+    task = note_on_work(world, task) if failure.cause is Cause.FINDINGS else task
     change = world.records.get(Change, task.id)
     if change and change.state is not ChangeState.DRAFT:
         world.transition(change, ChangeState.DRAFT, "")
@@ -178,6 +193,7 @@ def withdraw(world: World, task: Task, cancellation: Cancellation, reason: str =
 
 def reopen(world: World, task: Task, terms: Terms | None, reason: str) -> Task:
     """Give a finished task another attempt, on these terms."""
+    task = note_on_work(world, task, ending=task.ending)
     # A rejection is told among the notes, whole. Its reason has only the beginning of the note.
     rejected = task.reason.cause is Cause.REJECTED and task.sent_back
     told = (

@@ -13,6 +13,7 @@ from reconciler.config.compiled import AgentKind
 from reconciler.config.settings import TeamSettings
 from reconciler.config.values import Value
 from reconciler.core.machine import StateMachine, When
+from reconciler.core.reason import Cause
 from reconciler.core.record import LiveRecords, Record, initial
 from reconciler.tasks.model.report import Failure, RefusedHost
 from reconciler.tasks.model.usage import NOTHING, Usage
@@ -143,6 +144,18 @@ class Attempt(Record, frozen=True, kw_only=True):
     failure: Failure | None = None
     said: str = ""
     """How its agent's final message begins, where the agent gave no summary."""
+
+    # What has become of its work. The change forgets these when it starts afresh, and `stats` needs them.
+    was_put_to_person: bool = False
+    findings: tuple[str, ...] = ()
+    """The names of the rules that have spoken."""
+    endings: tuple[Cause, ...] = ()
+    """How its task had ended on this work, each time that it was reopened."""
+
+    @property
+    def model(self) -> str | None:
+        """The model that its team named. None where that was left to the agent, or where a `run` step has none."""
+        return self.settings.model if self.agent == self.settings.agent else None
 
     @property
     def subject_id(self) -> tuple[str, str]:

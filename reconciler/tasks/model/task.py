@@ -20,7 +20,7 @@ from reconciler.config.settings import TeamSettings
 from reconciler.config.terms import Terms
 from reconciler.config.values import Value
 from reconciler.core.machine import StateMachine, When
-from reconciler.core.reason import Reason
+from reconciler.core.reason import Cause, Reason
 from reconciler.core.record import LiveRecords, Record, initial
 from reconciler.merge.model.change import Change, OnBranch, branch_of
 from reconciler.merge.model.landing import Landing
@@ -232,6 +232,14 @@ class TaskFields(Record, frozen=True, kw_only=True):
     def owner(self) -> str:
         """The task that people act on for it."""
         return self.parent or self.id
+
+    @property
+    def ending(self) -> Cause | None:
+        """Why it has not ended well, if it has not. To close its pull request is to reject it."""
+        if self.outcome is None:
+            return None
+        cause = self.outcome.reason.cause
+        return Cause.REJECTED if cause is Cause.PULL_REQUEST and self.outcome.state is _S.FAILED else cause
 
     @property
     def runs_as(self) -> RunsAs:
