@@ -1,4 +1,5 @@
 packages=(git git-lfs gnupg openssh-client make python3-venv bubblewrap iproute2 systemd chromium fonts-noto-cjk)
+packages+=(postgresql redis-server)
 if ! dpkg -s "${packages[@]}" >/dev/null 2>&1; then
     as_root=$([ "$(id -u)" = 0 ] || echo sudo)
     $as_root apt-get update -qq

@@ -43,6 +43,8 @@ class AttemptSpec(Value, frozen=True, kw_only=True):
     resources: Resources | None = None
     allowance: int | None = None
     """The tokens after which a strict sandbox's gateway refuses requests."""
+    mends_services: bool = False
+    """Its earlier work keeps a service from starting, so the agent starts even without that."""
 
 
 class AttemptPaths(Struct, frozen=True, kw_only=True):
@@ -65,6 +67,11 @@ class AttemptPaths(Struct, frozen=True, kw_only=True):
     @property
     def planned_tasks(self) -> Path:
         return self.exchange / "tasks"
+
+    @property
+    def services_marker(self) -> Path:
+        """It exists if the attempt has ended before its services were ready."""
+        return self.exchange / "services-not-ready"
 
     @property
     def tool_rules(self) -> Path:

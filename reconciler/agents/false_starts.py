@@ -1,4 +1,4 @@
-"""Recognises an attempt whose agent never ran, because its program or its sandbox could not start.
+"""Recognises an attempt whose agent never ran, because its program, its sandbox or a service could not start.
 
 These are told by what the system, `env` or the sandbox printed in place of any output of the agent's own.
 """
@@ -12,10 +12,22 @@ from reconciler.process.claims import Ending
 from reconciler.sandbox.egress.runner import SHELL_NAME
 from reconciler.tasks.model.report import Failure
 
-_NOT_STARTED = rf"bwrap: execvp |{SHELL_NAME}: (?:(?:line )?\d+: |exec: )+"
+# The two shells are those of `egress/runner.py` and `services/host.py`.
+_NOT_STARTED = rf"bwrap: execvp |(?:{SHELL_NAME}|beside-services): (?:(?:line )?\d+: |exec: )+"
 _NO_PROGRAM = rf"{_NOT_STARTED}|\S*env: .*: No such file or directory$"
 _NOT_EXECUTED = (126, 127)
 _OUTPUT_BYTES_MAX = 2000
+
+
+def unstarted_service(spec: AttemptSpec, paths: AttemptPaths, ending: Ending) -> Failure | None:
+    """However the attempt was ended, its agent had no part in that if the services were not ready yet."""
+    if ending.limit == "stopped" or not paths.services_marker.exists():
+        return None
+    if spec.prompted and read_tail(paths.log, _OUTPUT_BYTES_MAX):
+        return None
+    said = read_tail(paths.error_log if spec.prompted else paths.log, _OUTPUT_BYTES_MAX).strip().rpartition("\n")[2]
+    detail = f"the services did not start, since {ending.excess}" if ending.excess else said
+    return Failure(cause=Cause.NO_SERVICE, detail=detail or "the services were ended before they had started")
 
 
 def false_start(spec: AttemptSpec, paths: AttemptPaths, ending: Ending) -> Failure | None:

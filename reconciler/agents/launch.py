@@ -25,10 +25,12 @@ from reconciler.store.context import Context, without_our_secrets
 if TYPE_CHECKING:
     from reconciler.sandbox.model import SandboxSpec
     from reconciler.sandbox.presets import Listing
+    from reconciler.sandbox.services.hosting import Hosting
     from reconciler.sandbox.strict.confinement import Confinement
 
 _INTERPRETER = r"(?:ba|da|z)?sh|python[\d.]*|node|ruby|perl"
 _CPU_CHECK_MAX_S = 15
+_TURN_PATIENCE_MAX_S = 60
 
 
 def located(command: Argv, root: Path) -> Argv:
@@ -96,6 +98,22 @@ def mounts_for(context: Context, whose: SandboxSpec, spec: AttemptSpec) -> Listi
     )
 
 
+def _hosting(
+    context: Context, whose: SandboxSpec, spec: AttemptSpec, paths: AttemptPaths, *, is_sandboxed: bool
+) -> Hosting:
+    """Admission has waited for the attempt's turn already. A check may have come between, and gets a moment."""
+    from reconciler.sandbox.services.hosting import Hosting
+
+    return Hosting(
+        whose=whose,
+        state=context.layout.state,
+        is_sandboxed=is_sandboxed,
+        patience_s=min(_TURN_PATIENCE_MAX_S, spec.timeout_s / 4),
+        marker=paths.services_marker,
+        optional=spec.mends_services,
+    )
+
+
 def launch_for(context: Context, whose: SandboxSpec, spec: AttemptSpec, paths: AttemptPaths) -> Launch:
     """With the sandbox and the limits that its team asks for."""
     if spec.sandbox == "strict":
@@ -106,7 +124,8 @@ def launch_for(context: Context, whose: SandboxSpec, spec: AttemptSpec, paths: A
         mounts = strict.listing
     else:
         mounts, strict = mounts_for(context, whose, spec), None
-    launch = build_launch(spec, paths, without_our_secrets(context), mounts, strict)
+    hosting = _hosting(context, whose, spec, paths, is_sandboxed=mounts is not None) if whose.services else None
+    launch = build_launch(spec, paths, without_our_secrets(context), mounts, strict, hosting)
     if spec.resources is None:
         return launch
     from reconciler.sandbox.caches import private_folder
@@ -115,7 +134,8 @@ def launch_for(context: Context, whose: SandboxSpec, spec: AttemptSpec, paths: A
     folders = [paths.workdir, paths.exchange, *([private_folder(paths.workdir)] if spec.scope else [])]
     limits = Limits(
         **asdict(spec.resources),
-        own_processes=3 if strict else 2 if mounts else 0,  # Bubblewrap is two, and the proxy is one more.
+        # Bubblewrap is two, and the proxy and the services' host are one each.
+        own_processes=(3 if strict else 2 if mounts else 0) + bool(hosting),
         folders=[*map(str, folders), *([str(strict.home)] if strict else [])],
         skipped=[os.path.realpath(context.layout.state)],
     )
@@ -128,6 +148,7 @@ def build_launch(
     environment: Mapping[str, str],
     mounts: Listing | None = None,
     strict: Confinement | None = None,
+    hosting: Hosting | None = None,
 ) -> Launch:
     """The agent gets the allowed part of `environment`. With `mounts` it runs in the sandbox: ask `is_on` first.
 
@@ -152,6 +173,11 @@ def build_launch(
         strict.for_agent(spec, paths, env)
         spec, env = replace(spec, args=(*spec.args, *strict.args)), strict.env
     argv = dialect.trial(spec) if spec.trial else dialect.argv(spec, paths, env, sandboxed=mounts is not None)
+    if hosting:
+        mounts = mounts and hosting.listed(mounts, [argv])
+        if strict:
+            strict.listing = hosting.listed(strict.listing, [argv])
+        argv = hosting.inside("run", *argv)
     if strict:
         # The CLI's folder is the private home's, so of its settings only those that we wrote are needed.
         ours = [path for path in dialect.settings(paths, env) if path.parent == paths.prompt.parent]
@@ -164,6 +190,8 @@ def build_launch(
         readable = [paths.tool_rules, *dialect.settings(paths, env), *_own_programs(spec, env, mounts.checkout)]
         mounts = _with_state_folders(mounts.opened(writable=[paths.exchange], readable=readable), dialect, paths, env)
         argv = confine(argv, paths.workdir, env, mounts)
+    if hosting:
+        argv, env = hosting.outside(argv), env | hosting.variables
     return Launch(
         argv=argv,
         cwd=str(paths.workdir),

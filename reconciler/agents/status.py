@@ -8,7 +8,7 @@ from pathlib import Path
 
 from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec
 from reconciler.agents.dialects import dialect_of
-from reconciler.agents.false_starts import false_start
+from reconciler.agents.false_starts import false_start, unstarted_service
 from reconciler.agents.stream import MESSAGE_MAX, Reading, Stream
 from reconciler.config.guards.secrets import redact
 from reconciler.config.guards.text import duration, one_line, printable
@@ -59,6 +59,8 @@ def _read_status(spec: AttemptSpec, paths: AttemptPaths, job: Path, environment:
     failure = reading.failure
     if ending and ending.excess:
         failure, reported = Failure(cause=_RESOURCE_CAUSES[ending.limit or ""], detail=ending.excess), False
+    if ending and (unstarted := unstarted_service(spec, paths, ending)):
+        failure, reported = unstarted, False
     if ending and not failure:
         rejection = _rejection(spec, ending, report, reading.message) if spec.reviews else None
         failure = false_start(spec, paths, ending) or rejection or _exit_failure(spec, paths, ending, reported)

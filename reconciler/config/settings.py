@@ -56,6 +56,13 @@ class TestsSettings(Value, frozen=True, kw_only=True):
     select: tuple[str, ...] | None = None
 
 
+class ServiceSettings(Value, frozen=True, kw_only=True):
+    command: tuple[str, ...]
+    ready: tuple[str, ...]
+    ready_seconds: float
+    variables: dict[str, str] = {}
+
+
 class QueueSettings(Value, frozen=True, kw_only=True):
     parallel: int
     batch: int
@@ -91,6 +98,7 @@ class RepositorySettings(Value, frozen=True, kw_only=True):
     test_paths: tuple[str, ...]
     also_test_paths: tuple[str, ...] = ()
     tests: TestsSettings
+    services: dict[str, ServiceSettings] = {}
     prove: bool = False
     review: Review | None = None
     reuse_setup: bool

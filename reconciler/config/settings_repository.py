@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from reconciler.config.commit_template import DEFAULT_TEMPLATE, checked_template
 from reconciler.config.compiled import EvidenceLevel, MergePolicy
-from reconciler.config.fields import Choice, Command, Commands, Listed, Many, Text
+from reconciler.config.fields import Choice, Command, Commands, Listed, Many, Name, Span, Text, TextByName
 from reconciler.config.parsing import Model
 from reconciler.config.work_keys import AllowedResources, Glob, ReviewTerms, none_if_false
 
@@ -97,6 +97,28 @@ class Tests(Model):
     """Runs the test files that follow it. Default: the pytest or `node --test` of `verify`, or else all of it."""
 
 
+def _variables(variables: dict[str, str]) -> dict[str, str]:
+    for name, value in variables.items():
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) or name.startswith("RECONCILE_"):
+            raise ValueError(f"'{name}' cannot be the name of a service's variable")
+        if "\0" in value:
+            raise ValueError(f"the value of {name} holds a NUL character")
+    return variables
+
+
+class Service(Model):
+    """A server that the tests need. It runs in the sandbox, in the clone, after `setup`."""
+
+    command: Command
+    """Starts it. Its TMPDIR is an empty folder of its own."""
+    ready: Command
+    """Is repeated until it exits 0, which says that the service can be used."""
+    ready_seconds: Span = 60
+    """A service that is not ready by then has not started."""
+    variables: Annotated[TextByName, AfterValidator(_variables)] = {}
+    """Given to the agent, the checks and the services."""
+
+
 class Repository(Model):
     path: Text = "."
     branch: Annotated[Text, AfterValidator(_branch_name)] = "main"
@@ -113,6 +135,8 @@ class Repository(Model):
     also_test_paths: Many[Glob] = []
     """Adds to test_paths."""
     tests: Tests = Field(default_factory=Tests.model_construct)
+    services: dict[Name, Service] = {}
+    """By name. Each attempt and each check gets its own, started in this order."""
     prove: bool = False
     """Send a change back to its agent until a test of its own proves it, unless its task says otherwise."""
     review: Annotated[ReviewTerms | None, BeforeValidator(none_if_false)] = None

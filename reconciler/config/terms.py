@@ -12,8 +12,16 @@ from msgspec.structs import asdict
 
 from reconciler.config.commit_template import DEFAULT_TEMPLATE
 from reconciler.config.compiled import Argv, MergePolicy, Review, SandboxMode, TaskSpec
+from reconciler.config.guards.secrets import redact
 from reconciler.config.placeholders import names_in
-from reconciler.config.settings import RepositorySettings, Settings, TeamSettings, TestsSettings, TieredRules
+from reconciler.config.settings import (
+    RepositorySettings,
+    ServiceSettings,
+    Settings,
+    TeamSettings,
+    TestsSettings,
+    TieredRules,
+)
 from reconciler.config.values import Value, replace
 
 _WEAKEST_FIRST: tuple[SandboxMode, ...] = ("off", "auto", "required", "strict")
@@ -43,6 +51,7 @@ class Terms(Value, frozen=True, kw_only=True):
     test_paths: tuple[str, ...] = ()
     also_test_paths: tuple[str, ...] = ()
     tests: TestsSettings = TestsSettings()
+    services: dict[str, ServiceSettings] = {}
     prove: bool = False
     review: Review | None = None
     include_ignored: tuple[str, ...] = ()
@@ -115,9 +124,17 @@ def _in_words(terms: Terms) -> dict[str, str]:
     return words | {f"teams.{name}.sandbox": mode for name, mode in terms.sandboxes.items()}
 
 
+def _spelled_service(service: ServiceSettings) -> str:
+    variables = "".join(f", with {name}={value}" for name, value in service.variables.items())
+    ready = f"ready by `{shlex.join(service.ready)}` within {service.ready_seconds:g} s"
+    return redact(f"`{shlex.join(service.command)}`, {ready}{variables}")
+
+
 def _spelled(name: str, value: Any) -> str:
-    if value is None or value == ():
+    if value in (None, (), {}):
         return "unset"
+    if name == "services":
+        return "; ".join(f"{key}: {_spelled_service(service)}" for key, service in value.items())
     if name in _COMMANDS:
         commands = [value] if isinstance(value[0], str) else value
         return "; ".join(f"`{shlex.join(command)}`" for command in commands)

@@ -51,6 +51,7 @@ class Cause(StrEnum):
     AUTHENTICATION = auto()
     NO_PROGRAM = auto()
     NO_SANDBOX = auto()
+    NO_SERVICE = auto()
     NO_REMOTE = auto()
     NO_SPACE = auto()
     RESUME_FAILED = auto()

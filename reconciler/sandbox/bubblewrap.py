@@ -5,7 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from reconciler.config.compiled import SandboxMode
@@ -66,17 +66,28 @@ def why_withheld(context: Context, whose: SandboxSpec, mode: SandboxMode, *, for
 
 
 def sandboxed(
-    context: Context, whose: SandboxSpec, argv: Sequence[str], workdir: Path, env: dict[str, str]
+    context: Context,
+    whose: SandboxSpec,
+    argv: Sequence[str],
+    workdir: Path,
+    env: dict[str, str],
+    *,
+    amended: Callable[[Listing], Listing] = lambda listing: listing,
+    journal: Path | None = None,
 ) -> tuple[list[str], dict[str, str]]:
-    """The argv and the environment that run a command, such as `setup` or `verify`, as the team's `sandbox` says."""
+    """The argv and the environment that run a command, such as `setup` or `verify`, as the team's `sandbox` says.
+
+    A strict sandbox writes the hosts that it refuses into `journal`. Without one, it prints them at its end.
+    """
     if not is_on(mode := whose.settings.sandbox):
         return list(argv), env
     if mode != "strict":
-        return confine(argv, workdir, env, listing_for(context, whose, strict=False)), env
+        return confine(argv, workdir, env, amended(listing_for(context, whose, strict=False))), env
     from reconciler.sandbox.strict.confinement import confinement
 
     strict = confinement(context, whose, workdir)
-    strict.for_check(env)
+    strict.listing = amended(strict.listing)
+    strict.for_check(env, journal)
     return strict.command(argv, workdir)
 
 
@@ -95,11 +106,12 @@ def confine(argv: Sequence[str], workdir: Path, env: Mapping[str, str], wanted: 
 def _view_of(wanted: Listing, argv: Sequence[str], workdir: Path, env: Mapping[str, str]) -> View:
     """Where two parts of the listing name the same path, the one that is added later decides."""
     view, workdir, checkout = View(), Path(os.path.realpath(workdir)), wanted.checkout
-    texts = [*argv, *_wrapper_scripts(argv, workdir, env)]
+    commands = (argv, *wanted.commands)
+    texts = [text for each in commands for text in (*each, *_wrapper_scripts(each, workdir, env))]
     for path in sorted(map(os.path.realpath, wanted.system)):
         view.show([] if view.shows(path) else [path])
     if wanted.is_whole_machine:
-        view.show(_needed_from_tmp(argv, workdir, env, wanted, texts))
+        view.show(_needed_from_tmp(commands, workdir, env, wanted, texts))
     for source, place in wanted.own:
         view.mounts[os.path.realpath(place)] = Mount(Kind.OWN, (str(source),))
     if checkout:
@@ -136,13 +148,13 @@ def _wrapper_scripts(argv: Sequence[str], workdir: Path, env: Mapping[str, str])
 
 
 def _needed_from_tmp(
-    argv: Sequence[str], workdir: Path, env: Mapping[str, str], wanted: Listing, texts: list[str]
+    commands: Sequence[Sequence[str]], workdir: Path, env: Mapping[str, str], wanted: Listing, texts: list[str]
 ) -> set[str]:
     """The entries of the real /tmp that the command is known to refer to, for a listing of the whole machine."""
     if Path("/tmp") in wanted.writable:
         return set()
-    program = shutil.which(argv[0], path=env.get("PATH")) or argv[0]
-    paths = [program, workdir, sys.prefix, sys.executable, __file__, *wanted.readable, *wanted.writable]
+    programs = [shutil.which(argv[0], path=env.get("PATH")) or argv[0] for argv in commands]
+    paths = [*programs, workdir, sys.prefix, sys.executable, __file__, *wanted.readable, *wanted.writable]
     mentions = [*texts, *(value for name, value in env.items() if name != "TMPDIR")]
     found = {entry for text in mentions for entry in _TEMPORARY.findall(text)}
     parts = [Path(os.path.realpath(workdir / path)).parts for path in (*paths, *found)]

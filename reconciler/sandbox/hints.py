@@ -34,7 +34,14 @@ _LINES_READ = 200
 
 
 def hint(
-    output: str, *, team: str, workdir: Path, repository: Path, sandboxed: bool, strict: Sequence[str] = ()
+    output: str,
+    *,
+    team: str,
+    workdir: Path,
+    repository: Path,
+    sandboxed: bool,
+    strict: Sequence[str] = (),
+    before_services: bool = False,
 ) -> str | None:
     """`strict` is the command that started the sandbox, if that was a strict one."""
     lines = [line[:1000] for line in output.splitlines()[-_LINES_READ:]]
@@ -55,9 +62,12 @@ def hint(
             return f"The sandbox has a /tmp of its own; to share {one_line(word)}, add it to teams.{team}.writable"
     if strict and (advice := _unlisted(lines, team, view_in(strict)) or _index_login(lines, team, view_in(strict))):
         return advice
+    if before_services and any(map(_NO_SERVICE.search, lines)):
+        return "The services start after setup; move what needs them to repository.verify, or into a service's script"
     if strict and any(map(_NO_SERVICE.search, lines)):
         return (
-            f"The sandbox has a loopback of its own; to reach a service of this machine, add it to teams.{team}.ports"
+            "The sandbox has a loopback of its own; start the server in repository.services, "
+            f"or add the port of this machine's to teams.{team}.ports"
         )
     return None
 

@@ -5,7 +5,8 @@ import os
 import signal
 import subprocess
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -36,37 +37,55 @@ def call_within_limits(
     timeout_s: float,
 ) -> int:
     """Run the command and give its exit code. Raises PastLimit, and what `subprocess.call` raises."""
-    watch, until = _watch_for(context, whose, folder), time.monotonic() + timeout_s
+    watch = watch_for(context, whose, folder)
     # It has a session of its own, since a script's `trap 'kill 0' EXIT` must not end this job.
     with subprocess.Popen(
         argv, cwd=folder, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
     ) as process:
         try:
-            while watch and process.poll() is None and time.monotonic() < until:
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    process.wait(_LOOK_EVERY_S)
-                if excess := watch.excess(ended=process.returncode is not None):
-                    _kill_below(process)
-                    raise PastLimit(excess[1])
-            return process.wait(max(0, until - time.monotonic()))
+            return wait_within_limits(partial(_exit_code, process), watch, timeout_s, partial(kill_with_all, process))
         finally:
             process.kill()
 
 
-def _watch_for(context: Context, whose: SandboxSpec, folder: Path) -> Watch | None:
+def wait_within_limits(
+    exit_code_within: Callable[[float], int | None], watch: Watch | None, timeout_s: float, kill: Callable[[], None]
+) -> int:
+    """Gives a command's exit code. Kills it, and raises PastLimit or TimeoutExpired, if it oversteps."""
+    until = time.monotonic() + timeout_s
+    while (left_s := until - time.monotonic()) > 0:
+        code = exit_code_within(min(left_s, _LOOK_EVERY_S) if watch else left_s)
+        if watch and (excess := watch.excess(ended=code is not None)):
+            kill()
+            raise PastLimit(excess[1])
+        if code is not None:
+            return code
+    kill()
+    raise subprocess.TimeoutExpired("", timeout_s)
+
+
+def _exit_code(process: "subprocess.Popen[bytes]", within_s: float) -> int | None:
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        return process.wait(within_s)
+    return None
+
+
+def watch_for(context: Context, whose: SandboxSpec, folder: Path, more_processes: int = 0) -> Watch | None:
+    """`more_processes` are ours, besides the sandbox's."""
     if (team := whose.settings).resources is None:
         return None
     ours = 3 if team.sandbox == "strict" else 2 if is_on(team.sandbox) else 0
     limits = Limits(
         **asdict(team.resources),
-        own_processes=ours + len(ProcessTree().descendants()),  # The job may have a git running.
+        own_processes=ours + more_processes + len(ProcessTree().descendants()),  # The job may have a git running.
         folders=[str(folder), str(private_folder(folder.resolve())), str(context.layout.agent_home(whose.task))],
     )
     return Watch(asdict(limits))
 
 
-def _kill_below(process: "subprocess.Popen[bytes]") -> None:
+def kill_with_all(process: "subprocess.Popen[bytes]") -> None:
     """The job ends its leftovers later, but these would go on using what they must not."""
-    for pid in ProcessTree(process.pid).descendants() if process.returncode is None else ():
+    for pid in (*ProcessTree(process.pid).descendants(), process.pid) if process.poll() is None else ():
         with contextlib.suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
+    process.wait()

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -25,6 +25,8 @@ class Listing(Struct, frozen=True, kw_only=True):
     readable: tuple[Path, ...] = ()
     programs: tuple[Path, ...] = ()
     """Read-only, unless something else shows them already."""
+    commands: tuple[Sequence[str], ...] = ()
+    """What else is run in the sandbox. What these need is shown, as for the command that starts it."""
     hidden: tuple[Path, ...] = ()
     """Left out of the folders that are shown."""
     own: tuple[tuple[Path, Path], ...] = ()

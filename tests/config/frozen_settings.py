@@ -62,7 +62,7 @@ def _struct(model, classes):
     if model.__name__ not in _COMPILED:
         lines = [f"class {name}(Value, frozen=True, kw_only=True):"]
         for key, field in model.model_fields.items():
-            empty = {"None": " = None", "[]": " = ()", "False": " = False"}.get(repr(field.default), "")
+            empty = {"None": " = None", "[]": " = ()", "{}": " = {}", "False": " = False"}.get(repr(field.default), "")
             lines.append(f"    {key}: {_type(field.annotation, classes)}{empty}")
         lines += [f"    {key}: bool = False" for key in model.model_computed_fields]
         derived = (value for key, value in vars(model).items() if key not in model.model_computed_fields)

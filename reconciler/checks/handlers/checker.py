@@ -1,12 +1,13 @@
 """Checks one commit: `setup` and then some commands, in a checkout that holds nothing else."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from reconciler.checks.handlers.commands import clean_checkout, run_command
+from reconciler.checks.handlers.commands import clean_checkout, run_command, start_services
 from reconciler.checks.handlers.junit import Results, counts_of, merged
 from reconciler.checks.handlers.mentions import Mentions
 from reconciler.checks.handlers.runners import Reports
@@ -19,6 +20,7 @@ from reconciler.errors import Refused
 from reconciler.files import Unreadable
 from reconciler.git.repository import Repository
 from reconciler.sandbox.environment import allowed_environment
+from reconciler.sandbox.services.session import Session
 from reconciler.store.context import Context
 
 _FAILED_TESTS_KEPT = 20
@@ -46,6 +48,8 @@ class Checker:
     spec: CheckSpec
     folder: Path
     log: str
+    patience_s: float = float("inf")
+    """How long it waits for its turn with the services, where they share this machine's ports."""
 
     def note(self, text: str) -> None:
         """Tells the log's reader what the next commands are for."""
@@ -94,20 +98,44 @@ class Checker:
             setup = Setup(self.context, spec.environment, self.folder, self.log)
             checks, output = setup.run(afresh=spec.afresh)
             on_a_copy = any(check.reused for check in checks)
-            for argv in () if failure_among(checks) else commands:
-                check, output = self._run_command(argv, run)
-                checks += (replace(check, reused=on_a_copy),)
-                if check.failure and not goes_on:
-                    break
+            if not failure_among(checks):
+                ran = list(self._run_commands(commands, run, goes_on=goes_on))
+                checks += tuple(replace(check, reused=on_a_copy) for check, _ in ran)
+                output = ran[-1][1] if ran else output
             if on_a_copy and failure_among(checks) and not goes_on:
                 setup.doubt_copies()
         return run._replace(found=Checked(checks=tuple(replace(check, tree=tree) for check in checks), output=output))
 
-    def _run_command(self, argv: Argv, run: CheckerRun) -> tuple[CheckRun, str]:
+    def _run_commands(
+        self, commands: Sequence[Argv], run: CheckerRun, *, goes_on: bool
+    ) -> Iterator[tuple[CheckRun, str]]:
+        """They share one start of the services. Only a command that had to be killed takes those with it."""
+        environment, log = self.spec.environment, self.context.layout.log(self.log)
+        session = Session(self.context, environment.sandbox, self.folder, log, self.patience_s)
+        with closing(session):
+            for argv in commands:
+                if environment.sandbox.services and not session.is_open:
+                    failed = start_services(self.context, environment, self.spec.stage, commands, session, self.log)
+                    if failed:
+                        yield failed
+                        return
+                check, output = self._run_command(argv, run, session if session.is_open else None)
+                yield check, output
+                if check.failure and not goes_on:
+                    return
+
+    def services_failure(self, commit: str) -> CheckRun | None:
+        """Why the services do not start on this commit, if they do not."""
+        self.note("The target without the change, to see whether the services start there")
+        return failure_among(self.run_through(commit, [("true",)]).found.checks)
+
+    def _run_command(self, argv: Argv, run: CheckerRun, session: Session | None) -> tuple[CheckRun, str]:
         """Run one command, and add its report to the run."""
         spec = self.spec
         reports = Reports(self.folder, argv, spec.tests.reports) if spec.stage == "verify" else None
-        check, output = run_command(self.context, spec.environment, spec.stage, argv, self.folder, self.log, reports)
+        check, output = run_command(
+            self.context, spec.environment, spec.stage, argv, self.folder, self.log, reports, session
+        )
         try:
             results = reports and reports.read()
         except (Unreadable, OSError) as problem:
@@ -129,6 +157,6 @@ class Checker:
     def _names_its_task(self, commands: Sequence[Argv]) -> bool:
         environment = self.spec.environment
         env = allowed_environment(self.context, environment.sandbox.settings.env)
-        mentions = Mentions([*environment.setup, *commands], env, self.folder)
+        mentions = Mentions([*environment.setup, *commands, *environment.sandbox.service_commands], env, self.folder)
         # The tasks of a batch have the same `verify` once its placeholders are filled, and the same `setup` before.
         return environment.setup_names_task or mentions.may_read_the_task([".", *mentions.folders])

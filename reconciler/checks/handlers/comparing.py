@@ -37,6 +37,7 @@ class KeptResults:
         environment = checker.spec.environment
         # Other variables or hosts within reach make other tests skip.
         reach = [getattr(environment.sandbox.settings, name) for name in ("sandbox", *ACCESS_SETTINGS)]
+        reach.append(environment.sandbox.services)
         self._terms = repr((environment.setup, environment.include_ignored, checker.spec.tests.reports, reach))
 
     def _file(self, commit: str, argv: Argv) -> Path:

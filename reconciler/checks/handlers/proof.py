@@ -33,7 +33,7 @@ class Prover:
         """`run` is the one that has passed, with this change in it."""
         self._checker, self._commit, self._run, self._compared = checker, commit, run, compared
         spec = checker.spec
-        self._grading = Grading(checker.repository, f"{commit}^", commit, spec.commands, spec.test_paths)
+        self._grading = Grading(checker.repository, f"{commit}^", commit, spec.deciding_commands, spec.test_paths)
         self._files = self._grading.test_files()
         self.checks: list[CheckRun] = []
         """The runs on the parent."""

@@ -21,6 +21,7 @@ from reconciler.checks.model.evidence import CheckRun, TestEvidence, failure_amo
 from reconciler.checks.model.jobs import Checked, CheckSpec, Probe, ProbedFirst, ProbeFirst, Verify
 from reconciler.config.guards.text import one_line
 from reconciler.config.values import replace
+from reconciler.errors import Refused
 from reconciler.git.repository import Repository, private_ref
 from reconciler.merge.handlers.commits import TASK, open_repository
 from reconciler.merge.model.change import Blocker
@@ -34,7 +35,7 @@ def verify_candidate(checker: Checker) -> Checked:
     repository, spec, whose = checker.repository, checker.spec, checker.spec.environment.sandbox
     if problem := why_withheld(checker.context, whose, whose.settings.sandbox):
         return Checked(blocker=Blocker(text=f"its checks wait: {problem}"))
-    began, commit, base, commands = time.monotonic(), spec.commit, spec.base, spec.commands
+    began, commit, base, commands = time.monotonic(), spec.commit, spec.base, spec.deciding_commands
     if base:
         ahead = "the changes ahead of it, so a failure may be theirs"
         checker.note(f"Commit {commit[:12]}, on top of {ahead if spec.is_stacked else spec.environment.target.branch}")
@@ -44,6 +45,12 @@ def verify_candidate(checker: Checker) -> Checked:
     ):
         return Checked(names_its_task=True)
     run = checker.run()
+    if base and _lacks_services(run.found):
+        # They are the change's fault only if they start without it, and then fail with it once more.
+        if failed := checker.services_failure(base):
+            return Checked(blocker=Blocker(text=f"its checks wait: {failed.failure}", log=checker.log))
+        checker.note("They do, so the change is checked again")
+        run = checker.run()
     found, checks = run.found, list(run.found.checks)
     if not (found.names_its_task or failure_among(checks)):
         KeptResults(checker).keep(commit, run)
@@ -61,6 +68,10 @@ def verify_candidate(checker: Checker) -> Checked:
             runs = checker.run_on(repository.commit(tree, base, f"{heading}\n", time.time()), spec.flaky_retries)
             checks += (replace(check, variant="targets_tests", restored=named) for check in runs.found.checks)
     return replace(found, checks=tuple(checks), tests=tests, ran_s=time.monotonic() - began)
+
+
+def _lacks_services(found: Checked) -> bool:
+    return any(check.is_service and check.decides for check in found.checks)
 
 
 def _test_evidence(
@@ -97,6 +108,13 @@ def verify(context: Context, job: Verify) -> Checked:
 
 
 def probe(context: Context, job: Probe) -> Checked:
+    """A probe that could not be run says nothing against the commit, so that must not be reverted for it."""
+    if _lacks_services(found := _run_probe(context, job)):
+        raise Refused(found.checks[-1].failure)
+    return found
+
+
+def _run_probe(context: Context, job: Probe) -> Checked:
     with open_repository(context, job.check.environment.target) as repository:
         return _checker(context, repository, job).check()
 
@@ -124,7 +142,7 @@ def check_baseline(
     )
     if job.stage == "health_probe":
         return BaselineChecked(
-            commit=commit, landed_by=landed_by, found=probe(context, Probe(key=job.key, check=check))
+            commit=commit, landed_by=landed_by, found=_run_probe(context, Probe(key=job.key, check=check))
         )
     check = replace(check, stage="verify", afresh=True)
     return BaselineChecked(commit=commit, landed_by=landed_by, found=verify(context, Verify(key=job.key, check=check)))
@@ -137,7 +155,7 @@ def probe_first(context: Context, job: ProbeFirst) -> ProbedFirst:
 
     def failure_at(commit: str) -> CheckRun | None:
         check = replace(job.check, commit=commit, target=None, tree=None)
-        return failure_among(probe(context, Probe(key=job.key, check=check)).checks)
+        return failure_among(_run_probe(context, Probe(key=job.key, check=check)).checks)
 
     failed = failure_at(job.parent)
     return ProbedFirst(target_failure=failed, mended=bool(failed) and not failure_at(job.check.commit))

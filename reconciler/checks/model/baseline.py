@@ -90,4 +90,5 @@ def baseline_id(task: TaskFields, stage: Stage) -> str:
     terms, team = terms_of(task), task.runs_as.settings if task.attempts or task.checks_as else None
     reach = team and [getattr(team, name) for name in ("sandbox", *ACCESS_SETTINGS)]
     run = (str(terms.target), stage, terms.setup, own_commands(task, stage), terms.include_ignored, reach)
+    run += (terms.services,) if terms.services else ()
     return f"tip-{digest(repr(run))[:12]}"

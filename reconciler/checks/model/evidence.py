@@ -207,6 +207,8 @@ class CheckRun(Value, frozen=True, kw_only=True):
     """By the report that it has left, if it has left one."""
     failed_tests: tuple[str, ...] = ()
     """The first few."""
+    is_service: bool = False
+    """It stands for the repository's services, which did not start, so the commands were not run."""
     restored: str = ""
     """The files that were put back for `targets_tests`, in words."""
 

@@ -89,6 +89,11 @@ class CheckSpec(Value, frozen=True, kw_only=True):
         return (*(self.batch.commits if self.batch else ()), self.commit)
 
     @property
+    def deciding_commands(self) -> tuple[Argv, ...]:
+        """Its commands, and those of the services beside them. A script that one of these runs decides the check."""
+        return (*self.commands, *self.environment.sandbox.service_commands)
+
+    @property
     def is_for_a_batch(self) -> bool:
         return bool(self.batch and self.batch.commits)
 

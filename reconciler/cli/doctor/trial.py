@@ -85,7 +85,13 @@ def _trial(settings: Settings, team: str) -> Trial:
     )
     environment = CheckEnvironment(
         target=terms.target,
-        sandbox=SandboxSpec(team=team, settings=settings.teams[team], task=name, repository=terms.target.repository),
+        sandbox=SandboxSpec(
+            team=team,
+            settings=settings.teams[team],
+            task=name,
+            repository=terms.target.repository,
+            services=terms.services,
+        ),
         timeout_s=_COMMAND_S,
         setup=setup,
         setup_inputs=terms.setup_inputs,
@@ -165,7 +171,8 @@ def _try(context: Context, team: str, title: str, *, may_leave_sandbox: bool) ->
     tried = _run(context, job)
     for run in tried.checks:
         if run.failure:
-            usual = f"change repository.{run.stage}, or make it pass on {context.settings.repository.branch}"
+            setting = "services" if run.is_service else run.stage
+            usual = f"change repository.{setting}, or make it pass on {context.settings.repository.branch}"
             advice = "change the setting named above" if _NAMES_A_SETTING.search(run.failure) else usual
             fix = f"{advice}; all of the output is in {log}"
             yield Diagnosis(title, "error", run.failure, fix)

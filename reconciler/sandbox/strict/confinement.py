@@ -61,9 +61,10 @@ class Confinement(Struct, kw_only=True):
     programs: tuple[Sequence[str], ...] = ()
     certificates: Sequence[Path] = ()
 
-    def for_check(self, env: Mapping[str, str]) -> None:
+    def for_check(self, env: Mapping[str, str], journal: Path | None = None) -> None:
         self.certificates = home.furnish(self.home, self.operator)
         self._set_up(vendors.without_keys(env, checked_access(self.team, self.operator)))
+        self.policy = replace(self.policy, journal=journal and str(journal))
 
     def for_agent(self, spec: AttemptSpec, paths: AttemptPaths, env: Mapping[str, str]) -> None:
         cli = vendors.cli_of(spec.agent, spec.command)
@@ -150,7 +151,7 @@ class Confinement(Struct, kw_only=True):
         listing, real = self.listing, real_home(self.operator)
         needs = Needs(self.env, [*listing.writable, *([workdir] if listing.writes_workdir else [])])
         needs.add_search_path()
-        for each in (argv, *self.programs, [os.path.realpath(sys.executable)]):
+        for each in (argv, *self.programs, *listing.commands, [os.path.realpath(sys.executable)]):
             needs.add_command(each)
         needs.add(Path(self.env[name]) for name in _CERTIFICATES if os.path.isabs(self.env.get(name, "")))
         needs.add(filter(os.path.isfile, self.certificates))

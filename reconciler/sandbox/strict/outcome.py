@@ -60,6 +60,13 @@ def refusals_in(log: Path, start: int) -> tuple[RefusedHost, ...]:
     return tuple(RefusedHost(host=host, advice=words) for host, words in advice.items())
 
 
+def listed_refusals(journal: Path) -> str:
+    """The lines that a sandbox with no journal would have printed."""
+    read = _Journal(journal)
+    read.tail.advance(over=False)
+    return "".join(f"{REFUSED}{each.host}: {each.advice}\n" for each in read.refused)
+
+
 def seen_from_outside(environment: Mapping[str, str], home: Path) -> dict[str, str]:
     """The variables with which a dialect finds the sessions that its agent keeps in its private home."""
     moved = ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME")

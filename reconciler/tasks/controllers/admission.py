@@ -26,6 +26,7 @@ from reconciler.tasks.controllers.local_branch import task_waits_for_branch
 from reconciler.tasks.controllers.lookup import task_of
 from reconciler.tasks.controllers.outages import stalled
 from reconciler.tasks.controllers.overlap import others_first
+from reconciler.tasks.controllers.services import waits_for_turn
 from reconciler.tasks.controllers.teams import (
     Load,
     is_author,
@@ -86,7 +87,8 @@ def wait_reason(world: World, task: Task, load: Load) -> Reason | str | None:
         return kept
     if (unable := resting or team_wait_reason(world, team, load)) and task.spec.pool:
         return as_reason(unable).about(f"none of its teams ({', '.join(task.spec.pool)}) is free: ")
-    return unable or lacks_a_sandbox(world, task, team) or _lacks_a_clone(world, task) or _cost(world, task, load)
+    unable = unable or lacks_a_sandbox(world, task, team) or waits_for_turn(world, task, team)
+    return unable or _lacks_a_clone(world, task) or _cost(world, task, load)
 
 
 def person_needed(world: World, task: Task) -> Reason | None:

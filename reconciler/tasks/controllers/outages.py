@@ -1,9 +1,9 @@
 """Rests a team whose attempt ended through no fault of its agent.
 
-At a usage limit the team rests until the reset. In an outage, of the provider, login, program, sandbox or remote,
-nobody knows the end, so the rest doubles with each try. The next attempt is the test, and the outage is over when one
-gets through. People are told once. A task that has met nothing but outages for hours is escalated, since waiting has
-not helped.
+At a usage limit the team rests until the reset. In an outage, of the provider, login, program, sandbox, services or
+remote, nobody knows the end, so the rest doubles with each try. The next attempt is the test, and the outage is over
+when one gets through. People are told once. A task that has met nothing but outages for hours is escalated, since
+waiting has not helped.
 """
 
 from itertools import takewhile
@@ -25,12 +25,13 @@ from reconciler.tasks.model.task import Task, TaskState
 _PAUSE_MIN_S, _PAUSE_MAX_S = 2, 900
 _FORGOTTEN_AFTER_S = 3600
 _TRIES_BEFORE_ASKING = 3  # One failure before a night's sleep and one after it are not yet a long outage.
-_REMOTE = "(remote)"
-"""Rests in place of a team, which can do other work meanwhile. No team can have this name."""
+_SHARED = {Cause.NO_REMOTE: "(remote)", Cause.NO_SERVICE: "(services)"}
+"""These rest in place of a team, which can do other work meanwhile. No team can have such a name."""
 _WHAT_IS_WRONG = {
     Cause.OUTAGE: "cannot reach its provider",
     Cause.NO_PROGRAM: "cannot start its program",
     Cause.NO_SANDBOX: "cannot start its sandbox",
+    Cause.NO_SERVICE: "cannot start the repository's services",
     Cause.NO_REMOTE: "cannot reach the repository's remote",
     Cause.NO_SPACE: "has no room on the disk",
     Cause.AUTHENTICATION: "is not logged in",
@@ -38,6 +39,7 @@ _WHAT_IS_WRONG = {
 _WAYS_ON = {
     Cause.AUTHENTICATION: "log its agent in or renew its key, and the work goes on",
     Cause.NO_SANDBOX: "once that is mended the work goes on",
+    Cause.NO_SERVICE: "once that is mended the work goes on, but an edit of repository.services needs a `retry`",
 }
 """The outages that last until a person has done one thing for the whole team. No task is escalated for these."""
 
@@ -56,8 +58,8 @@ def wait_out(world: World, task: Task, attempt: Attempt, failure: Failure) -> No
             reason = Reason(cause=failure.cause, detail=detail, actions=way_on)
             finish(world, task, TaskState.ESCALATED, reason, failure)
         else:
-            # A `run` step does not wait for a resting team, nor any task for the remote, so these get their own pause.
-            waits_with_team = task.spec.prompt_digest and failure.cause is not Cause.NO_REMOTE
+            # A `run` step does not wait for a resting team, nor any task for what is shared, so these pause alone.
+            waits_with_team = task.spec.prompt_digest and failure.cause not in _SHARED
             task = task if waits_with_team else world.update(task, round=replace(task.round, not_before=rest.until))
             requeue(world, task, failure, rest.reason)
 
@@ -69,7 +71,7 @@ def note_recovery(world: World, attempt: Attempt) -> None:
     """
     for name, rest in world.workspace.resting.items():
         spec = task_of(world, attempt).spec
-        was_tried = spec.scope if name == _REMOTE else name == attempt.team and spec.prompt_digest
+        was_tried = spec.scope if name in _SHARED.values() else name == attempt.team and spec.prompt_digest
         if was_tried and rest.tries and attempt.started_at >= rest.until:
             others = {other: rest for other, rest in world.workspace.resting.items() if other != name}
             world.update(world.workspace, resting=others)
@@ -94,7 +96,7 @@ def end_rests(world: World) -> None:
 
 
 def _trouble(team: str, failure: Failure) -> str:
-    return f"team {team} {_WHAT_IS_WRONG[failure.cause]} ({one_line(failure.detail, 300)})"
+    return f"team {team} {_WHAT_IS_WRONG[failure.cause]} ({one_line(failure.detail, 500)})"
 
 
 def _outage_lasted_s(world: World, task: Task) -> float:
@@ -106,7 +108,7 @@ def _outage_lasted_s(world: World, task: Task) -> float:
 
 
 def _rest_in_outage(world: World, attempt: Attempt, failure: Failure) -> Rest:
-    workspace, name = world.workspace, _REMOTE if failure.cause is Cause.NO_REMOTE else attempt.team
+    workspace, name = world.workspace, _SHARED.get(failure.cause, attempt.team)
     known = workspace.resting.get(name)
     if known and known.until > world.now:
         return known  # Attempts that fail side by side are one try.
@@ -120,7 +122,7 @@ def _rest_in_outage(world: World, attempt: Attempt, failure: Failure) -> Rest:
     rest = Rest(until=until, reason=reason.noting(*way_on).offering(*at_once), tries=tries + 1)
     world.update(workspace, resting=workspace.resting | {name: rest})
     if not tries:
-        meanwhile = "the tasks that need it wait" if name == _REMOTE else _meanwhile(world, name)
+        meanwhile = "the tasks that need it wait" if failure.cause in _SHARED else _meanwhile(world, name)
         then = f"Meanwhile {meanwhile}, and it is tried again by itself. No attempt is spent"
         notify(world, "outage", attempt.team, str(Reason(detail=f"{trouble}. {then}", remarks=way_on, actions=at_once)))
     return rest

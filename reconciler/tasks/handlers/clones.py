@@ -24,6 +24,7 @@ from reconciler.merge.model.change import OnBranch, branch_of
 from reconciler.merge.model.work import Work, work_of
 from reconciler.store.clone_folder import place_clones
 from reconciler.store.context import Context
+from reconciler.tasks.controllers.services import follows_failed_service
 from reconciler.tasks.model.effects import Prepared
 from reconciler.tasks.model.report import Failure
 from reconciler.tasks.model.task import TaskView, change_of, terms_of
@@ -42,7 +43,9 @@ def begin(context: Context, task: TaskView, setup: Callable[[], object] | None) 
         clone = clone_of(context, repository, work)
         by_hand = find_hand_edits(context, repository, work)  # The agent goes on from what a person has added.
         # A revision of a pull request begins on the newest tip, with what people have pushed to it.
-        if not (remote or task.is_helper or by_hand.commit or task.pull_request) and _goes_on(work, clone):
+        # So does an attempt whose services have failed, since the newest tip may have mended them.
+        needs_the_tip = task.pull_request or follows_failed_service(task)
+        if not (remote or task.is_helper or by_hand.commit or needs_the_tip) and _goes_on(work, clone):
             return Prepared(base=change.base)
         if by_hand.found:
             rescued, clashes = combine(repository, work, by_hand)

@@ -92,6 +92,19 @@ def network_section(task: TaskView) -> str:
     return "\n\n".join(parts)
 
 
+def services_section(task: TaskView) -> str:
+    if not (services := task.sandbox.services) or _is_outside(task):
+        return ""
+    lines = (
+        f"- `{name}`" + (f": {', '.join(service.variables)}" if service.variables else "")
+        for name, service in services.items()
+    )
+    return (
+        "## Services\n\nThese are running for you alone, and their variables are set. Do not start them again. Their "
+        "logs are in the folder that RECONCILE_SERVICES names. The checks get new ones, without your data.\n\n"
+    ) + "\n".join(lines)
+
+
 def reporting_section(context: Context, task: TaskView) -> str:
     example = {
         **({"attempt": task.attempt} if _is_outside(task) else {}),

@@ -12,6 +12,7 @@ from reconciler.errors import Refused
 from reconciler.process import claims
 from reconciler.process.launcher import Launch
 from reconciler.store.context import Context
+from reconciler.tasks.controllers.services import may_mend_services
 from reconciler.tasks.handlers.activity import latest_change, shared_heartbeat
 from reconciler.tasks.model.effects import Want
 from reconciler.tasks.model.report import AttemptStatus, Failure
@@ -133,4 +134,5 @@ def attempt_spec(context: Context, task: TaskView) -> AttemptSpec:
         writable=team.writable,
         resources=team.resources,
         allowance=attempt.allowance,
+        mends_services=may_mend_services(task, task.change and task.change.saved),
     )

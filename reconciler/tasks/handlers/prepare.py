@@ -5,9 +5,10 @@ from pathlib import Path
 
 from reconciler import durable
 from reconciler.agents.dialects import dialect_of
+from reconciler.checks.handlers.checker import Checker
 from reconciler.checks.handlers.setup.running import Setup
 from reconciler.checks.model.evidence import failure_among
-from reconciler.checks.model.jobs import CheckEnvironment, environment_of
+from reconciler.checks.model.jobs import CheckEnvironment, CheckSpec, environment_of
 from reconciler.config.values import replace
 from reconciler.core.reason import Cause
 from reconciler.errors import DiskFull, Refused
@@ -21,13 +22,16 @@ from reconciler.merge.model.work import work_of
 from reconciler.sandbox.bubblewrap import why_withheld
 from reconciler.store.context import Context
 from reconciler.tasks.controllers.overlap import overlaps
+from reconciler.tasks.controllers.services import may_mend_services
 from reconciler.tasks.handlers.capabilities import write_capabilities
 from reconciler.tasks.handlers.clones import begin
 from reconciler.tasks.handlers.local import prepare_launch, sandbox_failure
-from reconciler.tasks.handlers.prompt import build_prompt, setup_section
+from reconciler.tasks.handlers.prompt import broken_service_section, build_prompt, setup_section
 from reconciler.tasks.model.effects import Prepare, Prepared
 from reconciler.tasks.model.report import Failure
 from reconciler.tasks.model.task import TaskRole, TaskView, terms_of
+
+_TURN_PATIENCE_S = 60
 
 
 def prepare(context: Context, job: Prepare) -> Prepared:
@@ -44,12 +48,13 @@ def prepare(context: Context, job: Prepare) -> Prepared:
             prepared = _prepare_clone(context, job)
         if prepared.failure:
             return prepared
-        if runs_here and (failure := prepare_launch(context, task)):
+        if runs_here and (failure := prepare_launch(context, task) or _services_failure(context, job, prepared)):
             return replace(prepared, failure=failure)
         if prompt and task.role is TaskRole.REVIEWER:
             prompt += review_material(context, task)
         if prompt and task.spec.scope:
             prompt += setup_section(setup_failure_in(context.layout.workdir(task)))
+            prompt += broken_service_section(task) if _may_mend_services(task, prepared) else ""
     except RemoteUnreachable as failed:
         return Prepared(failure=Failure(cause=Cause.NO_REMOTE, detail=str(failed)))
     except GitFailed:
@@ -78,6 +83,22 @@ def _prepare_clone(context: Context, job: Prepare) -> Prepared:
         raise
     context.store.refresh()
     return replace(prepared, overlapping=overlaps(context.store.records, [task])[task.id])
+
+
+def _may_mend_services(task: TaskView, prepared: Prepared) -> bool:
+    return may_mend_services(task, prepared.saved or (task.change and task.change.saved))
+
+
+def _services_failure(context: Context, job: Prepare, prepared: Prepared) -> Failure | None:
+    """Why the services do not start on the bare target. It is asked only where the earlier work may be at fault."""
+    task = job.task
+    if not (prepared.base and _may_mend_services(task, prepared)):
+        return None
+    check = CheckSpec(environment=environment_of(task), commit=prepared.base, stage="verify", commands=())
+    with open_repository(context, terms_of(task).target) as repository:
+        folder = context.layout.clones / f"{task.id}@verify"
+        failed = Checker(context, repository, check, folder, job.key, _TURN_PATIENCE_S).services_failure(prepared.base)
+    return failed and Failure(cause=Cause.NO_SERVICE, detail=failed.failure or "")
 
 
 def _remove_half_made_clone(context: Context, task: TaskView) -> None:

@@ -14,7 +14,7 @@ from reconciler.errors import Refused
 from reconciler.files import Unreadable, find_file, open_regular, read_text
 from reconciler.store.blobs import load_blob
 from reconciler.store.context import Context
-from reconciler.tasks.handlers.instructions import network_section, reporting_section, scope_section
+from reconciler.tasks.handlers.instructions import network_section, reporting_section, scope_section, services_section
 from reconciler.tasks.handlers.notes import notes_section
 from reconciler.tasks.handlers.planning import planning_section
 from reconciler.tasks.model.session import session_to_resume
@@ -48,6 +48,7 @@ def build_prompt(context: Context, task: TaskView) -> str:
     if task.round.feedback:
         parts.append(f"## About the previous attempt\n\n{_defused(load_blob(context.layout, task.round.feedback))}")
     parts += filter(None, (notes_section(context.layout, task), scope_section(context, task), network_section(task)))
+    parts += filter(None, [services_section(task)])
     parts.append(reporting_section(context, task))
     return "\n\n".join(parts) + "\n"
 
@@ -61,6 +62,16 @@ def setup_section(failure: str) -> str:
         "earlier work on top, as it does on a conflict or a mistake in a manifest. So what is installed here is what "
         "the target branch needs. Mend the cause: setup must pass before the work can land.\n\n"
         f"{_quoted(_defused(failure))}\n"
+    )
+
+
+def broken_service_section(task: TaskView) -> str:
+    """The end of the prompt of an agent on whose earlier work a service has failed."""
+    failure = task.attempts[-2].failure
+    return (
+        "\n## A service fails on your earlier work\n\nThe project's services start on the target branch. One did not "
+        "with your earlier work on top, so it may not be running now. Mend the cause: it must start before the work "
+        f"can land.\n\n{_quoted(_defused(failure.detail if failure else ''))}\n"
     )
 
 

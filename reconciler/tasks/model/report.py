@@ -42,7 +42,15 @@ class Proof(Value, frozen=True, kw_only=True):
     query_ok: bool = True
 
 
-OUTAGES = (Cause.OUTAGE, Cause.NO_PROGRAM, Cause.NO_SANDBOX, Cause.NO_REMOTE, Cause.NO_SPACE, Cause.AUTHENTICATION)
+OUTAGES = (
+    Cause.OUTAGE,
+    Cause.NO_PROGRAM,
+    Cause.NO_SANDBOX,
+    Cause.NO_SERVICE,
+    Cause.NO_REMOTE,
+    Cause.NO_SPACE,
+    Cause.AUTHENTICATION,
+)
 """The causes that are no fault of the agent's, and have no known end."""
 
 

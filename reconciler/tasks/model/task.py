@@ -249,7 +249,12 @@ class TaskFields(Record, frozen=True, kw_only=True):
     def sandbox(self) -> SandboxSpec:
         team, repository = self.runs_as, terms_of(self).target.repository if self.spec.scope else None
         return SandboxSpec(
-            team=team.team, settings=team.settings, task=self.id, attempt=len(self.attempts), repository=repository
+            team=team.team,
+            settings=team.settings,
+            task=self.id,
+            attempt=len(self.attempts),
+            repository=repository,
+            services=terms_of(self).services if self.spec.scope else {},
         )
 
     @property

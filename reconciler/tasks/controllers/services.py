@@ -1,0 +1,44 @@
+"""What a repository's services mean for a task: when it has its turn with them, and whose fault their failure is."""
+
+from reconciler.core.reason import Cause
+from reconciler.core.world import World
+from reconciler.merge.model.change import Change, ChangeState, OnBranch
+from reconciler.tasks.controllers.lookup import task_view
+from reconciler.tasks.model.attempt import Attempt, ExecutorKind
+from reconciler.tasks.model.task import Task, TaskView
+
+
+def waits_for_turn(world: World, task: Task, name: str) -> str | None:
+    """Who has the ports that this task's services would need, if it were to start on that team now.
+
+    A lock is what keeps two users apart. Waiting here first holds no slot, and takes none of the attempt's time.
+    """
+    team = world.settings.teams[name]
+    if not (task.spec.scope and task.terms and task.terms.services):
+        return None
+    if task.terms.sandbox_for(name, team) == "strict" or ExecutorKind.of(team, team.agent) is not ExecutorKind.LOCAL:
+        return None
+    attempts = (attempt for attempt in world.records.of(Attempt) if attempt.executor is ExecutorKind.LOCAL)
+    for user in (*attempts, *world.records.of(Change, ChangeState.VERIFYING)):
+        if (other := task_view(world, user)).sandbox.takes_turns:
+            return (
+                f"waits for its turn with the services, which {other.id} has; "
+                "under `sandbox: strict` each task has its own ports"
+            )
+    return None
+
+
+def follows_failed_service(task: TaskView) -> bool:
+    """Whether the attempt before the present one, or the check of its work, failed for want of a service."""
+    failure = task.attempts[-2].failure if len(task.attempts) > 1 else None
+    if failure and failure.cause is Cause.VERIFICATION and task.change:
+        return any(check.is_service and check.decides for check in task.change.checks)
+    return failure is not None and failure.cause is Cause.NO_SERVICE
+
+
+def may_mend_services(task: TaskView, earlier_work: OnBranch | None) -> bool:
+    """Whether a service has failed on the task's earlier work, so that waiting might never help.
+
+    Such an attempt starts only if the services do start on the bare target, and then goes on even without them.
+    """
+    return bool(earlier_work) and follows_failed_service(task) and task.last_attempt.executor is ExecutorKind.LOCAL
