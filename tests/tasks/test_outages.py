@@ -3,6 +3,7 @@
 import pytest
 
 from reconciler.tasks.controllers.budgets import today
+from reconciler.tasks.controllers.retry import Retry
 from reconciler.tasks.model.effects import Prepare, Prepared
 from reconciler.tasks.model.report import OUTAGES, AttemptStatus
 
@@ -26,7 +27,7 @@ def wait_out_rest(planner):
     return rest_s
 
 
-@pytest.mark.parametrize("cause", [cause for cause in OUTAGES if cause != "no_remote"])
+@pytest.mark.parametrize("cause", [cause for cause in OUTAGES if cause not in ("no_remote", "no_service")])
 def test_the_team_rests_longer_each_time_with_one_notice_and_then_goes_on(planner, team, cause):
     for name in ("t", "u"):
         planner.dispatch(name, policy=None)
@@ -42,6 +43,19 @@ def test_the_team_rests_longer_each_time_with_one_notice_and_then_goes_on(planne
     assert rests == [10, 20, 40, 80, 160, 320, 640, 900, 900]
     assert (planner.state("t"), planner.state("u"), len(planner.told("outage"))) == ("done", "done", 1)
     assert planner.world().workspace.resting == {}
+
+
+def test_a_service_holds_only_its_tasks_and_retry_gives_them_the_edited_one(planner, team):
+    planner.configure(repository={"services": {"db": {"command": ["typo"], "ready": ["ping"]}}})
+    planner.dispatch()
+    planner.end_attempt(cause="no_service")
+    planner.dispatch("other", policy=None)
+    assert (planner.state("t"), planner.state("other"), len(planner.told("outage"))) == ("queued", "starting", 1)
+
+    planner.configure(repository={"services": {"db": {"command": ["db"], "ready": ["ping"]}}})
+    assert "services was db: `typo`" in planner.submit(Retry("t"))
+
+    assert (planner.state("t"), planner.task().sandbox.services["db"].command) == ("starting", ("db",))
 
 
 def test_the_fallback_stands_in_while_the_team_rests(planner, team):

@@ -21,6 +21,7 @@ from reconciler.tasks.controllers.admission import budget_problem
 from reconciler.tasks.controllers.lifecycle import put_change_aside
 from reconciler.tasks.controllers.outages import end_rests
 from reconciler.tasks.controllers.reopening import Reopening, renewed_terms, with_old_report
+from reconciler.tasks.controllers.services import waits_for_a_service
 from reconciler.tasks.model.queues import pool_of
 from reconciler.tasks.model.task import Round, Task, TaskRole, TaskState, TaskView, terms_of
 from reconciler.tasks.model.usage import Budget
@@ -48,8 +49,9 @@ class Retry(Request[str], frozen=True):
         if isinstance(found, TaskView) and found.is_helper:
             raise Refused(f"{self.id} is a review; retry {found.owner}")
         queued = world.records.get(Task, self.id) if found.state == TaskState.QUEUED else None
-        if queued and kept_sandbox(world, queued) and not (self.checks_only or self.team or self.budget):
-            return self._with_present_sandbox(world, by, queued)
+        cannot_start = queued and (kept_sandbox(world, queued) or waits_for_a_service(queued))
+        if queued and cannot_start and not (self.checks_only or self.team or self.budget):
+            return self._with_present_terms(world, by, queued)
         checks_only = self.checks_only or (isinstance(found, TaskView) and found.role is TaskRole.REVERT)
         stands_still = found.state == TaskState.TAKEN or (checks_only and found.state == ChangeState.BLOCKED)
         ended_well = found.state in (TaskState.DONE, RunState.SUCCEEDED, GateState.PASSED)
@@ -85,7 +87,7 @@ class Retry(Request[str], frozen=True):
         reply = self._reply(reopening, checks_only=checks_only)
         return f"{reply} No agent reads the note, since no task that had ended badly has one." if unread else reply
 
-    def _with_present_sandbox(self, world: World, by: Actor, task: Task) -> str:
+    def _with_present_terms(self, world: World, by: Actor, task: Task) -> str:
         """Give new terms to a queued task that could never start under its own, and to the rest of its run."""
         terms, old = renewed_terms(world, task), terms_of(task)
         if old.target != terms.target:
@@ -95,7 +97,8 @@ class Retry(Request[str], frozen=True):
         if task.run:
             world.update(world.records.need(Run, task.run), terms=terms)
         end_rests(world)
-        return f"Retrying {self.id}. Its terms have changed: {'; '.join(differences(old, terms))}."
+        changed = "; ".join(differences(old, terms))
+        return f"Retrying {self.id}." + (f" Its terms have changed: {changed}." if changed else "")
 
     def _reply(self, reopening: Reopening, *, checks_only: bool) -> str:
         changed, dependants = "; ".join(dict.fromkeys(reopening.changed_terms)), ", ".join(reopening.dependants)

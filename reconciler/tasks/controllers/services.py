@@ -28,6 +28,12 @@ def waits_for_turn(world: World, task: Task, name: str) -> str | None:
     return None
 
 
+def waits_for_a_service(task: Task) -> bool:
+    """Whether a queued task's last attempt ended because a service did not start."""
+    failure = task.attempts[-1].failure if task.attempts else None
+    return failure is not None and failure.cause is Cause.NO_SERVICE
+
+
 def follows_failed_service(task: TaskView) -> bool:
     """Whether the attempt before the present one, or the check of its work, failed for want of a service."""
     failure = task.attempts[-2].failure if len(task.attempts) > 1 else None
