@@ -2,16 +2,20 @@
 
 import contextlib
 import errno
+import gc
+import importlib
 import os
 import sys
 import time
 import traceback
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from reconciler.checks.model.jobs import CheckJob
 from reconciler.config.guards.secrets import redact
 from reconciler.config.guards.text import printable
 from reconciler.core.effects import Job
@@ -22,11 +26,13 @@ from reconciler.process import supervisor
 from reconciler.store.context import Context
 from reconciler.store.disk import ran_out_of_room
 from reconciler.store.jobs import JobAnswer, JobOrder, answer_path
+from reconciler.tasks.model.effects import Prepare
 
 _ROOM_AWAITED_S = 10
 
 
 def serve() -> None:
+    gc.set_threshold(150_000)  # A search for garbage in a fork would copy every page that it shares with the server.
     supervisor.serve(_body_of)
 
 
@@ -35,8 +41,19 @@ def _body_of(launch: dict[str, Any]) -> Callable[[], None]:
     kind = job_named(order.kind)
     if not kind.background:
         with contextlib.suppress(ImportError):  # The job meets it again, and answers with it.
-            handler_of(kind)
+            _get_ready(kind, is_strict=any(team.sandbox == "strict" for team in order.settings.teams.values()))
     return lambda: _run(order, kind)
+
+
+@cache
+def _get_ready(kind: type[Job[Any]], *, is_strict: bool) -> None:
+    """Do once what each job of this kind would otherwise do for itself."""
+    handler_of(kind)
+    msgspec.json.Decoder(kind)  # The types keep what this has worked out about them.
+    if is_strict and issubclass(kind, Prepare | CheckJob):
+        importlib.import_module("reconciler.sandbox.strict.confinement")
+        importlib.import_module("reconciler.sandbox.strict.outcome")
+    gc.freeze()
 
 
 def _run(order: JobOrder, kind: type[Job[Any]]) -> None:

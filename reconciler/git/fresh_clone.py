@@ -4,11 +4,14 @@ It has the remotes and their branches, the tags, the submodules and the filters.
 and shares no config, hook or ref with it. It has none of the operator's credentials, and a push from it goes nowhere.
 """
 
+import contextlib
 import os
 import re
 import shutil
+import stat
 import subprocess
 from collections.abc import Iterable
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +22,7 @@ from reconciler.git.submodules import source_of, submodules_of
 from reconciler.sandbox.caches import private_folder
 
 _SECOND_LEVEL = ("-mindepth", "2", "-maxdepth", "2", "-type", "d", "-print0")
+_SMALL_FOLDER_ENTRIES = 400
 _NO_PUSH = "/dev/null/changes-land-through-reconcile"
 _CREDENTIALS = re.compile(r"(?<=^http://)[^/]*@|(?<=^https://)[^/]*@|:[^/:@]*(?=@)")
 
@@ -38,7 +42,23 @@ class CheckedOut(NamedTuple):
     """By their paths, with the git directory that each borrows its objects from. Nested ones are included."""
 
 
+def _is_small(folder: Path) -> bool:
+    """Whether it is quicker to remove here than by starting programs."""
+    ahead, left = [str(folder)], _SMALL_FOLDER_ENTRIES
+    while ahead and left > 0:
+        with os.scandir(ahead.pop()) as listing:
+            entries = list(islice(listing, left))
+        ahead += (entry.path for entry in entries if entry.is_dir(follow_symlinks=False))
+        left -= len(entries)
+    return left > 0
+
+
 def remove_folder(folder: Path) -> None:
+    with contextlib.suppress(OSError):
+        if not stat.S_ISDIR(folder.lstat().st_mode):
+            folder.unlink()
+        elif _is_small(folder):
+            shutil.rmtree(folder)
     if not os.path.lexists(folder):
         return
     # Removing a large checkout takes half as long as making it, so its folders go side by side.

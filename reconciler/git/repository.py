@@ -42,6 +42,7 @@ class Repository:
                 "Run `git init` and commit there, or set repository.path in reconciler.yaml"
             ) from None
         self.object_format, _, folder = found.partition("\n")
+        self._answers: dict[tuple[str, ...], bytes] = {}
         self.git_folder = Path(folder)
         self._scratch = tempfile.TemporaryDirectory(prefix="reconcile-git-")
         self.scratch = Path(self._scratch.name)
@@ -172,13 +173,18 @@ class Repository:
         return commit == of or self.objects.holds("merge-base", "--is-ancestor", commit, of)
 
     def tree_of(self, commit: str) -> str:
-        return self.objects.text("rev-parse", "--verify", f"{commit}^{{tree}}")
+        return self._about_objects(("rev-parse", "--verify"), f"{commit}^{{tree}}").decode().strip()
+
+    def _about_objects(self, command: tuple[str, ...], *names: str) -> bytes:
+        """What git says about objects. It is asked once, since what a hash names never changes."""
+        if (question := (*command, *names)) not in self._answers:
+            self._answers[question] = self.objects.run(*question).stdout
+        return self._answers[question]
 
     def differences(self, old: str, new: str) -> list[Difference]:
         """A rename is a deletion and an addition, so both of its names are seen."""
-        fields = self.objects.fields(
-            "diff-tree", "-r", "-z", "--raw", "--no-renames", "--ignore-submodules=none", old, new
-        )
+        command = ("diff-tree", "-r", "-z", "--raw", "--no-renames", "--ignore-submodules=none")
+        fields = os.fsdecode(self._about_objects(command, old, new)).split("\0")[:-1]
         return [Difference(path, *head[1:].split()[:4]) for head, path in zip(fields[::2], fields[1::2], strict=True)]
 
     def commit(

@@ -39,7 +39,7 @@ def why_unavailable(*, strict: bool = False) -> str | None:
             return f"bubblewrap does not work here: {error}"
         if tried.returncode:
             return f"bubblewrap does not work here: {one_line(tried.stderr.decode(errors='replace'))}"
-        _working.add((program, strict))
+        _working.update({(program, strict), (program, False)})
     return None
 
 

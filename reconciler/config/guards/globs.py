@@ -47,8 +47,22 @@ def glob_problem(pattern: str) -> str | None:
     return None
 
 
+@lru_cache(maxsize=8192)
+def _cues(pattern: str) -> set[str]:
+    """Pieces of text, of which every path that the pattern matches holds one."""
+    if not pattern.isascii() or "[" in pattern or "\\" in pattern:
+        return {""}
+    from bracex import expand
+
+    return {max(re.split(r"[*?/]", each), key=len) for each in (expand(pattern) if "{" in pattern else [pattern])}
+
+
 def matches(pattern: str, path: str, *, forbidding: bool = False) -> bool:
-    return any(expression.fullmatch(normalize("NFC", path)) for expression in _compiled(pattern, forbidding))
+    path = normalize("NFC", path)
+    # Compiling the default test paths would take most of a job's time, and a path is near to few of them.
+    if not any(map(path.__contains__, _cues(pattern))):
+        return False
+    return any(expression.fullmatch(path) for expression in _compiled(pattern, forbidding))
 
 
 def first_match(patterns: Iterable[str], path: str) -> str | None:

@@ -1,13 +1,14 @@
 """Starts a strict sandbox, serves its sockets, and exits as it does.
 
-Every attempt waits for this to start, so it starts the sandbox first and imports the rest meanwhile. The agent's first
-connections wait in the sockets' queues until then.
+Every attempt and check waits for this to start, and most checks never use the network. So it imports the rest only when
+the first connection waits in a socket's queue.
 """
 
 import _signal  # pyright: ignore - `signal` and `socket` import enum, which takes longer than starting the sandbox.
 import _socket
 import _thread
 import os
+import select
 import sys
 
 TYPE_CHECKING = False
@@ -53,8 +54,20 @@ posix.execv("/bin/sh", ["sh", "-c", 'exec "$@"', "{SHELL_NAME}", *argv])
 """
 
 
+def _await_connection(channel: _socket.socket) -> list[int]:
+    """Gives the sandbox's listening sockets."""
+    passed = channel.recvmsg(1, _socket.CMSG_LEN(4 * _SOCKETS_MAX))[1]
+    channel.close()
+    descriptors, listening = [each for *_, data in passed for each in memoryview(data).cast("i")], select.poll()
+    for descriptor in descriptors:
+        listening.register(descriptor, select.POLLIN)
+    listening.poll()
+    return descriptors
+
+
 def _serve(policy_text: str, channel: _socket.socket, journals: "list[Journal]") -> None:
     try:
+        descriptors = _await_connection(channel)
         import socket
 
         import msgspec
@@ -64,8 +77,6 @@ def _serve(policy_text: str, channel: _socket.socket, journals: "list[Journal]")
 
         policy = msgspec.json.decode(policy_text, type=Policy)
         journals.append(Journal(policy.journal))
-        with socket.socket(fileno=channel.detach()) as inside:
-            descriptors = socket.recv_fds(inside, 1, _SOCKETS_MAX)[1]
         serve(policy, journals[0], [socket.socket(fileno=descriptor) for descriptor in descriptors])
     except Exception as error:
         print(f"bwrap: the sandbox's proxy could not start: {error}", file=sys.stderr, flush=True)
