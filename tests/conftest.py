@@ -1,3 +1,4 @@
+import contextlib
 import os
 from collections import Counter
 
@@ -6,6 +7,7 @@ from hypothesis import HealthCheck, settings
 
 from reconciler.store.context import Clock
 from tests.support.crashing import THOROUGH
+from tests.support.kept_server import KeptServer
 from tests.support.planner import Planner
 from tests.support.project import Project
 from tests.support.workspace import Workspace
@@ -24,6 +26,17 @@ def _own_environment(tmp_path_factory, monkeypatch):
         monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+
+
+@pytest.fixture(scope="session")
+def _kept_server():
+    with contextlib.closing(KeptServer()) as kept:
+        yield kept
+
+
+@pytest.fixture(autouse=True)
+def _one_job_server(_kept_server, monkeypatch):
+    _kept_server.lend(monkeypatch)
 
 
 @pytest.fixture

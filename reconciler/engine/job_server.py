@@ -25,6 +25,7 @@ from reconciler.errors import DiskFull, Interrupted, Refused, RemoteFailed, desc
 from reconciler.process import supervisor
 from reconciler.store.context import Context
 from reconciler.store.disk import ran_out_of_room
+from reconciler.store.entries import entry_decoder
 from reconciler.store.jobs import JobAnswer, JobOrder, answer_path
 from reconciler.tasks.model.effects import Prepare
 
@@ -50,6 +51,8 @@ def _get_ready(kind: type[Job[Any]], *, is_strict: bool) -> None:
     """Do once what each job of this kind would otherwise do for itself."""
     handler_of(kind)
     msgspec.json.Decoder(kind)  # The types keep what this has worked out about them.
+    if kind is Prepare:  # It reads the ledger, for the tasks that overlap its own.
+        entry_decoder()
     if is_strict and issubclass(kind, Prepare | CheckJob):
         importlib.import_module("reconciler.sandbox.strict.confinement")
         importlib.import_module("reconciler.sandbox.strict.outcome")

@@ -22,6 +22,7 @@ from reconciler.tasks.model.attempt import Attempt
 
 TICK_S = 20
 _JOB_POLL_S = 0.1  # For jobs that another process launched, whose end does not wake us.
+_SLOW_JOB_POLL_S = 0.5  # For the others, in case a supervisor is killed.
 _FILE_POLL_S = 0.1
 _IDLE_PASS_S = 2
 _HEALTH_EVERY_S = 10
@@ -163,7 +164,7 @@ def _is_idle(done: Pass) -> bool:
 
 def _next_wake_s(reconciler: Reconciler, done: Pass) -> float:
     now = reconciler.context.clock.now()
-    polls = [_JOB_POLL_S * (1 if not job.background else 5) for job in done.effects.jobs]
+    polls = [_JOB_POLL_S if done.effects.unheard else _SLOW_JOB_POLL_S] if done.effects.jobs else []
     return min([_IDLE_PASS_S, *polls, *(at - now for at in done.plan.wakes.values())])
 
 

@@ -92,8 +92,15 @@ class Repository:
     @cached_property
     def top(self) -> Path | None:
         """The top of its files; a bare repository has none."""
+        if self.git_folder == (here := self.path.resolve()) / ".git" and self._is_plain:
+            return here
         found = self.git.text("rev-parse", "--show-toplevel", ok=(0, 128))
         return Path(found) if found else None
+
+    @property
+    def _is_plain(self) -> bool:
+        """Whether its files are in the folder that holds its git directory."""
+        return self.config.get("core.bare") == "false" and "core.worktree" not in self.config
 
     @cached_property
     def identity(self) -> tuple[str, str]:

@@ -139,7 +139,7 @@ class Baseline:
             return {}
         with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
             git = self.git.on_files(Path(folder))
-            files = [path for path in self.entries if os.path.basename(path) == ".gitignore"]
+            files = [path for path in self.entries if f"/{path}".endswith("/.gitignore")]
             git.run("checkout-index", "-z", "--stdin", stdin=nul_separated(files))
             links = [f"{path}/" for path in paths if os.path.islink(f"{self.folder}/{path}")]
             rules = rules_covering(self.repository, git, paths + links)

@@ -129,14 +129,19 @@ class _Server:
             self.bell.close()
         return notes
 
-    def close(self) -> None:
-        self._requests.close()
+    def await_claims(self) -> bool:
+        """Returns whether every launch has its claim."""
         ends = time.monotonic() + _BUSY_WAIT_S
         while self._unclaimed > 0 and not self.bell.closed:
             if _ringing([self], _CLAIM_WAIT_S):
                 self.hear()
             elif not self.is_busy or time.monotonic() > ends:
                 break
+        return self._unclaimed <= 0
+
+    def close(self) -> None:
+        self._requests.close()
+        self.await_claims()
         self.bell.close()
         self.process.kill()
         self.process.wait()

@@ -89,18 +89,20 @@ def _installation_of(path: Path) -> Path | None:
 
 def links(checkout: Path, clone: Path, mounted: Iterable[str]) -> dict[str, str]:
     """Each link with its target. A folder that leads to something `mounted` is a real one, with links inside."""
-    taken = {Path(path) for path in mounted if Path(path) != checkout}
-    leading = {folder for path in taken for folder in path.parents}
+    taken, leading = set(mounted) - {str(checkout)}, set[str]()
+    for path in taken:
+        while (path := os.path.dirname(path)) not in leading:
+            leading.add(path)
 
-    def within(folder: Path, source: Path) -> Iterator[tuple[str, str]]:
+    def within(folder: str, source: str) -> Iterator[tuple[str, str]]:
         with contextlib.suppress(OSError):
             # Folders come first, in case there are too many.
-            for name in sorted(os.listdir(source), key=lambda name: not os.path.isdir(source / name)):
-                if folder / name in taken:
+            for name in sorted(os.listdir(source), key=lambda name: not os.path.isdir(f"{source}/{name}")):
+                if (place := f"{folder}/{name}") in taken:
                     continue
-                if folder / name in leading:
-                    yield from within(folder / name, source / name)
+                if place in leading:
+                    yield from within(place, f"{source}/{name}")
                 else:
-                    yield str(folder / name), str(source / name)
+                    yield place, f"{source}/{name}"
 
-    return dict(list(within(checkout, clone))[:_LINKS_MAX])
+    return dict(list(within(str(checkout), str(clone)))[:_LINKS_MAX])

@@ -33,9 +33,11 @@ class _Version(msgspec.Struct):
 
 
 @cache
-def _typed_entry() -> Any:
+def entry_decoder() -> "msgspec.json.Decoder[Entry]":
     any_record: Any = Union[tuple(KINDS.values())]  # noqa: UP007 - the members are known only at run time
-    return msgspec.defstruct("TypedEntry", [("records", tuple[any_record, ...], ())], bases=(Entry,), kw_only=True)
+    fields = [("records", tuple[any_record, ...], ())]
+    typed: Any = msgspec.defstruct("TypedEntry", fields, bases=(Entry,), kw_only=True)
+    return msgspec.json.Decoder(typed)
 
 
 def encode_entry(entry: Entry) -> bytes:
@@ -52,10 +54,10 @@ def decode_entry(line: bytes, settings: Settings) -> Entry:
     """In today's shape, whatever its `format` says. The settings supply what an earlier format did not store."""
     try:
         if _format_of(line) == FORMAT:
-            return msgspec.json.decode(line, type=_typed_entry())
+            return entry_decoder().decode(line)
         from reconciler.store.migrations import upgrade_entry
 
-        return msgspec.convert(upgrade_entry(msgspec.json.decode(line), settings), _typed_entry())
+        return msgspec.convert(upgrade_entry(msgspec.json.decode(line), settings), entry_decoder().type)
     except msgspec.DecodeError as error:
         raise Refused(f"the ledger holds a record that this release cannot read ({error}); upgrade it") from None
 

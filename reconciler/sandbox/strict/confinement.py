@@ -159,12 +159,10 @@ class Confinement(Struct, kw_only=True):
         needs.add((Path(sys.prefix), Path(sys.executable), _PACKAGE))
         opened, private = [path.resolve() for path in self.named], system.private_places(self.operator)
         # The checkout is left to its cover. A folder on PATH that holds a home folder is no toolchain.
-        barred = [path.resolve() for path in (*listing.hidden, listing.checkout) if path]
+        barred = tuple(os.path.join(path.resolve(), "") for path in (*listing.hidden, listing.checkout) if path)
         too_wide = {folder for place in (real, *private) for folder in (place, *place.parents)}
         reals = {path: Path(os.path.realpath(path)) for path in needs.paths}
-        programs = [
-            path for path, at in reals.items() if at not in too_wide and not any(map(at.is_relative_to, barred))
-        ]
+        programs = [path for path, at in reals.items() if at not in too_wide and not f"{at}/".startswith(barred)]
         # A socket that has a path can be reached from any network, even on a read-only mount.
         sockets = (Path(os.path.realpath(path)) for path in linux.bound_sockets())
         within = [*opened, workdir.resolve()] if listing.writes_workdir else opened

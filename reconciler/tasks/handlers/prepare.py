@@ -21,7 +21,7 @@ from reconciler.merge.handlers.views import review_material
 from reconciler.merge.model.work import work_of
 from reconciler.sandbox.bubblewrap import why_withheld
 from reconciler.store.context import Context
-from reconciler.tasks.controllers.overlap import overlaps
+from reconciler.tasks.controllers.overlap import has_own_scope, overlaps
 from reconciler.tasks.controllers.services import may_mend_services
 from reconciler.tasks.handlers.capabilities import write_capabilities
 from reconciler.tasks.handlers.clones import begin
@@ -81,6 +81,8 @@ def _prepare_clone(context: Context, job: Prepare) -> Prepared:
     except (DiskFull, OSError, GitFailed):
         _remove_half_made_clone(context, task)
         raise
+    if not has_own_scope(context.settings, task):  # It gets no warning, and a long backlog is slow to read.
+        return prepared
     context.store.refresh()
     return replace(prepared, overlapping=overlaps(context.store.records, [task])[task.id])
 

@@ -1,3 +1,5 @@
+import re
+from itertools import product
 from unicodedata import normalize
 
 import pytest
@@ -5,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reconciler.config.guards import globs
-from reconciler.config.guards.globs import broken_rule, matches, may_overlap
+from reconciler.config.guards.globs import broken_rule, expressions, matches, may_overlap
 from tests.support.outside_data import shared_rows
 
 
@@ -59,3 +61,15 @@ def test_long_scopes_are_compared_only_where_they_could_meet(monkeypatch):
 
     assert {name: others for name, others in found.items() if others} == {"t7": ["wide"], "wide": ["t7"]}
     assert len(compared) == 2
+
+
+_PIECES = ["a", "b.c", "/", "*", "**", "**/", "?", "{a,b/}", "{,c}", "{1..2}", "[ab]", "\\*", "é", "."]
+
+
+@given(st.lists(st.sampled_from(_PIECES), min_size=1, max_size=4).map("".join), st.booleans())
+def test_a_path_is_never_ruled_out_by_the_quick_look_alone(pattern, forbidding):
+    names = ["a", "b", "b.c", "ab.c", "c", "1", "a2", "é", "*", "[ab]", ".a"]
+    compiled = [re.compile(each) for each in expressions([pattern], forbidding=forbidding)]
+
+    for path in (*names, *map("/".join, product(names, names))):
+        assert matches(pattern, path, forbidding=forbidding) == any(each.fullmatch(path) for each in compiled)
