@@ -29,7 +29,7 @@ from reconciler.pipelines.controllers.runs import id_taken
 from reconciler.tasks.controllers.adoption import closeout_of_lost_task
 from reconciler.tasks.controllers.dependencies import Lack
 from reconciler.tasks.controllers.dispatch import can_dispatch, obstacle
-from reconciler.tasks.model.task import Task
+from reconciler.tasks.model.task import Task, TaskState
 
 
 class Skipped(Struct, frozen=True):
@@ -113,7 +113,9 @@ def _changed_since(world: World, name: str, ticket: Ticket) -> list[Diagnostic]:
     with contextlib.suppress(Refused):  # `status` tells of a damaged record.
         task = world.find(Task, name)
         if task and task.spec.prompt_digest != digest(ticket.title_and_prompt()[1]):
-            message = f"the task {name} was dispatched with another text; to dispatch this one, give it a new task_id"
+            verb = "edit" if not task.final else "retry" if task.state is not TaskState.DONE else None
+            way_on = f"`reconcile {verb} {name} --file FILE` gives it this one, and " if verb else ""
+            message = f"the task {name} has another text; {way_on}a new task_id makes this a task of its own"
             return [Diagnostic(ticket.name, 1, None, "id", "warning", message)]
     return []
 
@@ -175,6 +177,17 @@ class _Dependencies:
             if id_problem(name) or not id_taken(self._world, name):
                 return f"it depends on {name}, which has not been dispatched. Dispatch {ticket.name} first, or with it"
         return f"it depends on {lacking}. {lacking.way_on}"
+
+
+def tasks_to_wait_for(
+    world: World, written: Sequence[str], paths: Sequence[Path], *, must_be_met: bool
+) -> tuple[str, ...]:
+    """The tasks that these dependencies of one file mean. One that is met with no task is left out."""
+    dependencies = _Dependencies(world, {}, paths)
+    names = dict.fromkeys(name for need in written for name in dependencies.meant_by(need))
+    for problem in filter(None, map(dependencies.problem_with, names if must_be_met else ())):
+        raise Refused(f"nothing was changed: {problem}")
+    return tuple(name for name in names if not id_problem(name) and world.find(Task, name))
 
 
 def _link(backlog: Backlog, known: Mapping[str, Ticket], dependencies: _Dependencies) -> None:

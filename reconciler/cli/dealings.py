@@ -10,7 +10,8 @@ def show_dealings(shown: Json) -> None:
         section(f"It asks (reconcile answer {shown['id']} TEXT)", [[line] for line in lines])
     said: list[Span] = []
     for note in shown.get("notes", ()):
-        said.append((f"{note['kind']} by {note['by']}, after attempt {note['after_attempt']}", "bold"))
+        when = f"after attempt {note['after_attempt']}" if note["after_attempt"] else "before its first attempt"
+        said.append((f"{note['kind']} by {note['by']}, {when}", "bold"))
         said += [(f"> {line}", "dim") for line in (note["question"] or "").splitlines()]
         said += note["text"].splitlines()
     said += [

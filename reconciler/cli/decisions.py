@@ -3,17 +3,21 @@
 import argparse
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from reconciler.cli.session import add_waive_option, decide, waivers_given, words_given
+from reconciler.cli.output import complain
+from reconciler.cli.session import add_waive_option, decide, open_workspace, waivers_given, words_given
+from reconciler.errors import Refused
 from reconciler.people.controllers.decisions import Cancel, Decide, Dismiss, Pause
 from reconciler.people.controllers.request import Request
+from reconciler.people.controllers.stepping_in.editing import Edit, Rewrite
 from reconciler.people.controllers.stepping_in.questions import AnswerQuestion
 from reconciler.people.controllers.stepping_in.reverts import RevertTask
 from reconciler.people.controllers.stepping_in.revision import Revise
 from reconciler.people.controllers.stepping_in.takeover import Resolve, Submit
 from reconciler.people.controllers.stepping_in.widening import Widen, with_wider_scope
-from reconciler.tasks.controllers.retry import Retry
+from reconciler.tasks.controllers.retry import Retry, RetryAll
 
 Argument = Callable[[argparse.ArgumentParser], object]
 
@@ -48,13 +52,47 @@ def _approvals(args: argparse.Namespace) -> Iterable[Request[str]]:
         yield Widen(name, tuple(args.allow)) if args.allow else Decide(name, True, without_edits=args.without_edits)
 
 
+def priority(text: str) -> int:
+    """A number or a word, as in a task file. Argparse puts this function's name into its complaint."""
+    from reconciler.config.ticket import priority_in  # It brings the YAML reader, which most commands do without.
+
+    if (number := priority_in(text)) is None:
+        raise ValueError(text)
+    return number
+
+
+def _rewrite(args: argparse.Namespace, name: str) -> Rewrite | None:
+    if args.file is None:
+        return None
+    from reconciler.api.edits import read_rewrite  # It brings pydantic and git.
+
+    path = Path(args.file) if Path(args.file).exists() else Path(args.directory, args.file)
+    with open_workspace(args) as reconciler:
+        rewrite, warnings = read_rewrite(reconciler, name, path, waivers_given(args))
+    for warning in warnings:
+        complain(str(warning))
+    return rewrite
+
+
+def _edit(args: argparse.Namespace) -> list[Request[str]]:
+    if args.waive and args.file is None:
+        raise Refused("--waive is for the text of --file")
+    return [Edit(args.id, _rewrite(args, args.id), args.priority, words_given(args.note))]
+
+
 def _retry(args: argparse.Namespace) -> list[Request[str]]:
-    request = Retry(args.id, words_given(args.note), args.budget, waivers_given(args), args.team, args.checks_only)
-    return [with_wider_scope(request, args.id, args.allow)]
+    first, *others = dict.fromkeys(args.ids)
+    if others and (args.file is not None or args.allow):
+        raise Refused("--file and --allow are for one task")
+    options = words_given(args.note), args.budget, waivers_given(args), args.team, args.checks_only
+    if others:
+        return [RetryAll(tuple(Retry(name, *options) for name in (first, *others)))]
+    return [with_wider_scope(Retry(first, *options, _rewrite(args, first)), first, args.allow)]
 
 
 _ID, _TASK = _argument("id", metavar="ID"), _argument("id", metavar="TASK")
 _ALLOW = _argument("--allow", action="append", default=[], metavar="GLOB", help="add this to the task's scope")
+_FILE = _argument("--file", metavar="FILE", help="the task's file, with its new text and terms")
 _AS_SHOWN = _argument(
     "--fingerprint", metavar="F", help="refuse unless it is still as `--json` showed it under this fingerprint"
 )
@@ -92,6 +130,18 @@ DECISIONS = {
         (_argument("ids", nargs="+", metavar="ID", help="a task or gate, or a run for all of its failures"),),
         lambda args: map(Dismiss, args.ids),
     ),
+    "edit": Decision(
+        "Change a queued or running task. It keeps its id, its dependants and its work, and spends no attempt.",
+        (
+            _TASK,
+            _FILE,
+            _argument("--priority", type=priority, metavar="N", help="a higher one starts first; or high, low"),
+            _argument("--note", default="", metavar="TEXT", help="for its agent; - reads standard input"),
+            add_waive_option,
+            _AS_SHOWN,
+        ),
+        _edit,
+    ),
     "pause": Decision("Start nothing new. What is running goes on.", (), lambda _: [Pause()]),
     "reject": Decision(
         "Reject a gate, a plan or a task's change.",
@@ -105,9 +155,10 @@ DECISIONS = {
     ),
     "resume": Decision("Go on after `pause`.", (), lambda _: [Pause(paused=False)]),
     "retry": Decision(
-        "Give a run or task that ended badly another go. Steps that succeeded are not run again.",
+        "Give runs or tasks that ended badly or were reverted another go. Steps that succeeded are not run again.",
         (
-            _ID,
+            _argument("ids", nargs="+", metavar="ID"),
+            _FILE,
             _argument("--note", default="", metavar="TEXT", help="for every later attempt; - reads standard input"),
             _argument("--checks-only", action="store_true", help="run the checks again on the work, with no agent"),
             _argument("--budget", type=tokens, metavar="N", help="a new limit for the task's or its run's tokens"),

@@ -47,6 +47,15 @@ class Ceiling(Value, frozen=True, kw_only=True):
     approval: bool = True
 
 
+class TicketKeys(Value, frozen=True, kw_only=True):
+    """What a task's file says of the things that can be overruled later. `edit` tells by it what a new file changes."""
+
+    teams: tuple[str, ...] = ()
+    priority: int = 0
+    token_budget: int | None = None
+    depends_on: tuple[str, ...] = ()
+
+
 class TaskSpec(Value, frozen=True, kw_only=True):
     """What one task is to do: a command or a prompt."""
 
@@ -85,6 +94,7 @@ class TaskSpec(Value, frozen=True, kw_only=True):
     """If several teams may run it: all of them. The first with a free slot does."""
     spawns: Ceiling | None = None
     """The limits on the tasks that this one plans, if it plans any."""
+    ticket: TicketKeys = TicketKeys()
 
 
 class GateRule(Value, frozen=True, kw_only=True):

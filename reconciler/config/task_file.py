@@ -10,7 +10,7 @@ from typing import Any
 from msgspec.structs import asdict
 
 from reconciler.config.compile import title_of
-from reconciler.config.compiled import TaskFile, digest
+from reconciler.config.compiled import TaskFile, TicketKeys, digest
 from reconciler.config.document import quotable, read_source
 from reconciler.config.fields import Positive, StepId
 from reconciler.config.findings import Diagnostic, Invalid, errors_in, in_order
@@ -45,6 +45,34 @@ class TaskTerms(WorkKeys):
 _STRICT = tuple(key for key in TaskTerms.model_fields if key not in ("title", "team", "priority", "depends_on"))
 """A mistake in one of these refuses the file. `Ticket` reads the others."""
 _UNDER_SCOPE = ("forbidden_paths", "merge_policy", "ttl_hours")
+_MEANT_AS = {
+    **dict.fromkeys(("retries", "max_retries", "max_attempts", "attempts_per_step", "tries"), "attempts"),
+    **dict.fromkeys(("timeout", "timeout_seconds", "timeout_hours", "time_limit"), "timeout_minutes"),
+    **dict.fromkeys(("max_tokens", "task_tokens", "token_limit", "token_estimate", "tokens"), "token_budget"),
+    **dict.fromkeys(("budget", "budget_usd", "max_usd", "max_cost", "max_budget_usd", "daily_usd"), "token_budget"),
+    **dict.fromkeys(("verify_command", "test_command", "required_verify"), "verify"),
+    **dict.fromkeys(("target_team", "teams", "pool"), "team"),
+    **dict.fromkeys(("after", "needs", "depend_upon"), "depends_on"),
+    **dict.fromkeys(("review_team", "review_by"), "review"),
+    **dict.fromkeys(("allowed_paths", "allowed_files"), "allowed_resources"),
+}
+_NOT_FOR_A_TASK = {
+    **dict.fromkeys(
+        ("best_of", "best_of_n", "candidates", "samples"),
+        "a task has one agent at a time; `attempts` and `review` are the nearest that there is",
+    ),
+    **dict.fromkeys(
+        ("model", "agent", "sandbox", "fallback", "stronger", "hosts", "max_window_percent"),
+        "it is a setting of a team in reconciler.yaml, and a task chooses its `team`",
+    ),
+    **dict.fromkeys(
+        ("setup", "health_probe", "tiered", "min_evidence", "protected_paths", "test_paths"),
+        "it is a setting of the repository in reconciler.yaml",
+    ),
+    **dict.fromkeys(("spawns", "gates", "inject_context", "triggers"), "only a pipeline has it"),
+    **dict.fromkeys(("waive", "waivers"), "a task file cannot waive a guard; a person does that with `--waive`"),
+}
+"""Keys that a person may well expect us to read, each with why we do not."""
 _ANY_SCOPE_KEY = re.compile(r"(?m)^[^\w\n`]*+allowed_resources[^\w\n]{0,4}[:=\]]")
 _NEAR_MISSES_MAX = 200
 
@@ -104,7 +132,8 @@ def compile_task(
     terms = _with_a_scope(parse(TaskTerms, document), ticket, settings, allow_no_scope=allow_no_scope)
     title, prompt = ticket.title_and_prompt()
     document.add(as_findings(_objections(ticket, prompt), ticket.name, waivers, ON_DISPATCH))
-    pool = _pool(ticket, teams, settings, terms)
+    named = ticket.teams()
+    pool = _pool(ticket, named, teams, settings, terms)
     for team in pool or [""]:
         check_work_keys(terms, team, settings, document, ())
     if not prompt:
@@ -122,6 +151,9 @@ def compile_task(
         waivers=dict(waivers),
         priority=priority,
         pool=tuple(pool) if len(pool) > 1 else (),
+        ticket=TicketKeys(
+            teams=tuple(named), priority=priority, token_budget=terms.token_budget, depends_on=tuple(depends_on)
+        ),
     )
     task = TaskFile(id=chosen, spec=spec, text=prompt, token_budget=terms.token_budget)
     return replace(task, team=pool[0], depends_on=tuple(depends_on)), findings
@@ -135,11 +167,12 @@ def _objections(ticket: Ticket, prompt: str) -> list[Objection]:
     return in_file + [found._replace(line=1) for found in in_title if found.rule not in rules]
 
 
-def _pool(ticket: Ticket, given: Sequence[str], settings: Settings, terms: TaskTerms) -> list[str]:
+def _pool(
+    ticket: Ticket, named: Sequence[str], given: Sequence[str], settings: Settings, terms: TaskTerms
+) -> list[str]:
     def is_usable(team: str) -> bool:
         return not any(team_problems(team, settings, prompt=True))
 
-    named = ticket.teams()
     for team in named:
         for problem in team_problems(team, settings, prompt=True):
             ticket.warn("team", f"{problem}; it is left out")
@@ -190,16 +223,20 @@ def _point_out_unread_keys(ticket: Ticket) -> bool:
     """The author's own keys are none of our business, unless they look meant for us. Says if one was for a scope."""
     for_a_scope = False
     for key, found in list(ticket.other_keys.items())[:_NEAR_MISSES_MAX]:
-        close = difflib.get_close_matches(key.lower()[:200], _STRICT, n=1, cutoff=0.9)
-        if key in ("waive", "waivers"):
-            why = "a task file cannot waive a guard; a person does that with `dispatch --waive`"
+        spelled = re.sub(r"[- ]|(?<=[a-z])(?=[A-Z])", "_", key[:200]).lower()
+        unread = [*_STRICT, *(["priority"] if spelled != "priority" else [])]
+        close = difflib.get_close_matches(spelled, unread, n=1, cutoff=0.9)
+        if spelled in _NOT_FOR_A_TASK:
+            why = _NOT_FOR_A_TASK[spelled]
+        elif spelled in _MEANT_AS:
+            why = f"did you mean '{_MEANT_AS[spelled]}'?"
         elif key in _UNDER_SCOPE:
             why = "it belongs under allowed_resources, so indent it"
         elif close:
             why = f"did you mean '{close[0]}'?"
         else:
             continue
-        for_a_scope |= key in _UNDER_SCOPE or close == ["allowed_resources"]
+        for_a_scope |= key in _UNDER_SCOPE or "allowed_resources" in (*close, _MEANT_AS.get(spelled))
         message = quotable(f"'{key}' has no effect here: {why}", 400)
         ticket.document.add([Diagnostic(ticket.name, found.line, None, "unknown_key", "warning", message)])
     return for_a_scope

@@ -7,7 +7,7 @@ from reconciler.config.findings import Diagnostic
 from reconciler.config.guards.waivers import Objection
 from reconciler.config.limits import FINDINGS_MAX
 
-ON_DISPATCH = "a person can dispatch it with --waive {rule}=REASON"
+ON_DISPATCH = "a person can let it through with --waive {rule}=REASON"
 ON_STEP = "give its step `waive: {{{rule}: REASON}}`"
 _FIXES = {"secret": "remove it, replace the secret, and pass it in an environment variable", "injection": "reword it"}
 

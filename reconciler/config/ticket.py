@@ -66,6 +66,13 @@ def slug_of(name: str) -> str:
     return f"{words.strip('-')[:_SLUG_MAX].rstrip('-') or 'task'}-{digest(ascii(composed))[:6]}"
 
 
+def priority_in(value: Any) -> int | None:
+    """A whole number, or a word such as high. None for anything else."""
+    if isinstance(value, str) and re.fullmatch(r"[-+]?[0-9]{1,9}(?:\.0+)?", value.strip()):
+        return int(float(value))
+    return _PRIORITY_OF.get(_letters(value))
+
+
 def is_feature_folder(folder: Path) -> bool:
     """spec-kit and Kiro keep each feature in `specs/<feature>/`, in files that have the same names for all."""
     return folder.parent.name == "specs"
@@ -182,12 +189,10 @@ class Ticket:
     def priority(self) -> int:
         if (given := self._get("priority", "우선순위")) is None:
             return 0
-        if isinstance(given.value, str) and re.fullmatch(r"[-+]?[0-9]{1,9}(?:\.0+)?", given.value.strip()):
-            return int(float(given.value))
-        if (word := _letters(given.value)) not in _PRIORITY_OF:
+        if (number := priority_in(given.value)) is None:
             usable = "a whole number, or critical, high, medium, low or lowest"
             self.warn("priority", f"priority '{str(given.value)[:60]}' is left out; it takes {usable}")
-        return _PRIORITY_OF.get(word, 0)
+        return number or 0
 
     def teams(self) -> list[str]:
         given = self._get("team")

@@ -70,6 +70,8 @@ class Cause(StrEnum):
     # People's decisions.
     CANCELLED = auto()
     REJECTED = auto()
+    EDITED = auto()
+    """The task was changed while its agent or its checks were at work. That spends no attempt."""
     # The other endings of a task or gate. The facts of these are whole sentences, so their names are not shown.
     SCOPE_VIOLATION = auto()
     REVIEW_REJECTED = auto()
@@ -161,7 +163,7 @@ class Reason(Value, frozen=True, kw_only=True):
         return replace(self, lead=lead + self.lead)
 
     def _sentence(self, *, for_scripts: bool) -> str:
-        if self.cause in (Cause.CANCELLED, Cause.REJECTED) and self.by:
+        if self.cause in (Cause.CANCELLED, Cause.REJECTED, Cause.EDITED) and self.by:
             name = f"{self.cause} by {self.by}"
         elif self.cause in _UNNAMED or (self.cause in _PLAIN_FROM_THEIR_DETAIL and self.detail and not for_scripts):
             name = ""

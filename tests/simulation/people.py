@@ -3,10 +3,12 @@
 from collections import defaultdict
 from functools import partial
 
-from reconciler.config.compiled import digest
+from reconciler.config.compiled import TaskFile, digest
+from reconciler.config.values import replace
 from reconciler.people.controllers.decisions import Decide
 from reconciler.people.controllers.fingerprints import fingerprint_of
 from reconciler.people.controllers.input_requests import awaiting_input
+from reconciler.people.controllers.stepping_in.editing import Edit, Rewrite
 from reconciler.people.controllers.stepping_in.questions import AnswerQuestion
 from reconciler.people.controllers.stepping_in.reverts import RevertTask
 from reconciler.people.controllers.stepping_in.revision import Revise
@@ -22,7 +24,8 @@ _LIKELY = {
     **dict.fromkeys(("blocked", "failed", "cancelled"), (Retry, Take, Resolve)),
     **dict.fromkeys(("taken", "awaiting_input"), (Retry, Take, Resolve)),
     "escalated": (Widen,),
-    "done": (RevertTask,),
+    **dict.fromkeys(("queued", "starting", "running", "checking", "in_line", "verifying", "reviewing"), (Edit,)),
+    "done": (RevertTask, Retry),
 }
 
 
@@ -59,7 +62,16 @@ class Person:
             Retry(name, checks_only=True),
             Retry(name, self._words(), team=self._chance.choice(TEAMS)),
             Decide(name, False, self._words()),
+            Edit(name, self._rewrite(task), self._chance.choice((None, 1)), self._chance.choice(("", self._words()))),
         )
+
+    def _rewrite(self, task):
+        """Only a dispatched task with an agent has a file."""
+        if task.run or not task.spec.prompt_digest or self._chance.random() < 0.5:
+            return None
+        text = self._words()
+        spec = replace(task.spec, prompt_digest=digest(text), verify=self._chance.choice((None, (("test",),))))
+        return Rewrite(file=TaskFile(id=task.id, spec=spec, text=text, team=task.assigned_team))
 
     def _words(self):
         return f"Point {self._chance.random()}."
@@ -85,7 +97,8 @@ class Person:
         assert shown == current, f"a stale {request} was taken"
         if not task.final:  # What has ended may be dismissed, and then still be retried.
             assert shown not in self._decided, f"{request} decided something for the second time"
-        self._decided.add(shown)
+        if not isinstance(request, Edit):  # An edit leaves a question open.
+            self._decided.add(shown)
         if words := getattr(request, "note", "") or getattr(request, "text", ""):
             self._said[task.id].append(digest(words))
 
@@ -93,10 +106,21 @@ class Person:
         """Tell the repository what a request that was taken means for it. `before` is the task as it was."""
         repository, name = self._repository, before.id
         has_waited = before.change and before.change.state in ("awaiting_approval", "blocked")
+        is_for_agent = isinstance(request, Edit) and (request.note or request.rewrite)
         if isinstance(request, Submit):
             repository.edit_by_hand(name)
-        elif has_waited and (isinstance(request, Revise) or (isinstance(request, Decide) and not request.approved)):
+        elif has_waited and (
+            isinstance(request, Revise) or is_for_agent or (isinstance(request, Decide) and not request.approved)
+        ):
             repository.send_back(before)
+
+    def check_delivery(self, task):
+        """Work leaves only if the attempt that made it had been told all that an edit has said."""
+        unread = [
+            note for note in task.notes if note.kind in ("note", "rewrite") and note.after_attempt >= task.attempt
+        ]
+        is_agents = not (task.round.handover or task.resolution or task.pull_request)
+        assert not (unread and is_agents and task.commit), f"{task.id} is done, and its agent never heard of its edit"
 
     def check_start(self, task):
         told = {note.text_digest for note in task.notes}

@@ -143,7 +143,9 @@ def _check_closed(history, task):
     if task.parent:
         return
     assert machine.marked[task.id, task.closeouts] == task.state
-    assert told[task.id, "completion"] == (task.state == "done"), f"{task.id} was not announced exactly once"
+    completions = sum(machine.marked[task.id, number] == "done" for number in range(task.closeouts + 1))
+    assert told[task.id, "completion"] == completions, f"{task.id} was not announced exactly once"
+    history.person.check_delivery(task)
     if is_rejection(task.state, task.reason):
         assert told[task.id, "log"], f"the rejection of {task.id} was not noted"
     elif task.state in ("failed", "escalated", "quarantined"):
@@ -153,7 +155,9 @@ def _check_closed(history, task):
     landed = machine.repository.in_effect[task.id, task.closeouts]
     lands = task.spec.scope and task.spec.scope.merge_policy not in ("pr", "none") and not task.resolution
     if task.reverts and task.state == "done" and lands:
-        assert history.store.find(Task, task.reverts.task).reverted.task == task.id, "a revert is not on record"
+        undone = history.store.find(Task, task.reverts.task)
+        was_retried = undone.change and task.reverts.commit in undone.change.earlier
+        assert was_retried or undone.reverted.task == task.id, "a revert is not on record"
     if task.state == "done" and lands:
         assert landed, f"{task.id} is done, and its change is not on the branch"
     assert not landed or task.state in ("done", "escalated"), f"{task.id} is {task.state}, and its change has landed"

@@ -130,6 +130,9 @@ class Planner:
     def work(self, name="t", files=1, **facts):
         """Take the task through its attempt and its snapshot."""
         self.end_attempt(name)
+        self.snapshot(name, files, **facts)
+
+    def snapshot(self, name="t", files=1, **facts):
         comparison = Comparison(
             tree=f"{name}-tree", diffstat=Diffstat(files=files), **{"may_hold_a_test": True} | facts
         )

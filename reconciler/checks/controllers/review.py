@@ -53,7 +53,7 @@ def _follow(world: World, change: Change) -> None:
 def _supervise(world: World, change: Change, review: Task) -> None:
     task, queued = task_of(world, change), review.state is TaskState.QUEUED
     if is_called_off(world, change):
-        withdraw(world, review, task.cancellation or Cancellation(by="the end of the scope"))
+        withdraw(world, review, task.cancellation or Cancellation(by=task.round.edited_by or "the end of the scope"))
     elif queued and _objection(review):
         # From a reviewer, `status: failed` is an answer, and no reason for another attempt.
         finish(world, review, TaskState.DONE, "it rejected the change")

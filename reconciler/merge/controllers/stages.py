@@ -13,7 +13,7 @@ from reconciler.core.record import Record
 from reconciler.core.wording import spoken
 from reconciler.core.world import World
 from reconciler.merge.model.change import Blocker, Change, ChangeState
-from reconciler.tasks.controllers.lifecycle import end_cancelled, expiry, finish, try_again
+from reconciler.tasks.controllers.lifecycle import end_cancelled, expiry, finish, take_up_edit, try_again
 from reconciler.tasks.controllers.lookup import task_of
 from reconciler.tasks.model.report import Failure
 from reconciler.tasks.model.task import TaskState, scope_of, terms_of
@@ -36,13 +36,15 @@ def needs_a_turn(world: World, change: Change) -> bool:
 
 def is_called_off(world: World, change: Change) -> bool:
     task = task_of(world, change)
-    return bool(task.cancellation or ((expires_at := task.scope_expires_at) and world.due(expires_at)))
+    return task.is_interrupted or bool((expires_at := task.scope_expires_at) and world.due(expires_at))
 
 
 def call_off(world: World, change: Change) -> None:
     task = task_of(world, change)
     if task.cancellation:
         end_cancelled(world, task)
+    elif task.round.edited_by:
+        take_up_edit(world, task)
     else:
         escalate(world, change, expiry("its change could land"))
 
@@ -88,11 +90,11 @@ def job_failed(world: World, change: Change, error: JobError) -> None:
 def cancellable(
     controller: Controller[R], cancel: Callable[[World, R], object], *, grace_s: float = 0
 ) -> Controller[R]:
-    """The controller of a job that is safe to end. A cancel does so, once the job has had `grace_s`."""
+    """The controller of a job that is safe to end. A cancel or an edit does so, once the job has had `grace_s`."""
 
     def decide(world: World, record: R) -> None:
         has_ended = controller.decide and controller.decide(world, record)
-        if has_ended or not task_of(world, record).cancellation:
+        if has_ended or not task_of(world, record).is_interrupted:
             return
         if not grace_s or world.due(record.since + grace_s, "hold"):
             cancel(world, record)

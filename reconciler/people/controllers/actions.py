@@ -12,7 +12,7 @@ from reconciler.core.world import World
 from reconciler.merge.model.change import ChangeState
 from reconciler.people.controllers.explain import Subject
 from reconciler.people.controllers.input_requests import waiting_for_person
-from reconciler.people.controllers.stepping_in.stopped import WAITING_CHANGES, why_not_stopped
+from reconciler.people.controllers.stepping_in.stopped import WAITING_CHANGES, why_not_editable, why_not_stopped
 from reconciler.people.model.dealings import CHECKS_ONLY, Verb
 from reconciler.people.model.input_request import OpenFailure
 from reconciler.pipelines.model.run import Gate, GateState, RunState, StepState
@@ -53,12 +53,15 @@ def _of_task(world: World, task: TaskView) -> Iterator[Action]:
         return
     if task.state == TaskState.DONE:
         yield from [Action(Verb.REVERT, name)] if has_own_commit(task) and not task.reverted else []
+        yield from [Action(Verb.RETRY, name)] if task.reverted and task.spec.prompt_digest and not task.run else []
         return
     yield from _answers(task)
     if why_not_stopped(task) is None:
         yield from _ways_to_step_in(task)
     if task.final and (waiting_for_person(world, name) or world.records.get(OpenFailure, name)):
         yield Action(Verb.DISMISS, name)
+    if task.spec.prompt_digest and task.state not in WAITING_CHANGES and why_not_editable(task) is None:
+        yield Action(Verb.EDIT, name, "--note TEXT")
     if not (task.outcome or task.cancellation):
         yield Action(Verb.CANCEL, name)
 

@@ -37,6 +37,7 @@ def _interventions(task: TaskView) -> tuple[object, ...]:
         task.round.opened_at > task.created_at and task.round.opened_at,
         task.closeouts,
         len(task.notes),
+        task.edits,
         task.round.handover and task.round.handover.kind,
         task.change and task.change.approver,
         task.plan and task.plan.approved_by,

@@ -22,6 +22,7 @@ class Verb(StrEnum):
     REJECT = auto()
     REVISE = auto()
     ANSWER = auto()
+    EDIT = auto()
     RETRY = auto()
     DISMISS = auto()
     CANCEL = auto()
@@ -46,7 +47,7 @@ class Question(Value, frozen=True, kw_only=True):
     options: tuple[str, ...] = ()
 
 
-NoteKind = Literal["answer", "revision", "rejection", "retry", "comment"]
+NoteKind = Literal["answer", "revision", "rejection", "retry", "comment", "note", "rewrite"]
 
 
 class Note(Value, frozen=True, kw_only=True):
@@ -57,7 +58,7 @@ class Note(Value, frozen=True, kw_only=True):
     at: float
     after_attempt: int
     text_digest: str | None = None
-    """The digest of a stored text. A rejection needs no words."""
+    """The digest of a stored text. A rejection needs no words, and a rewrite has none: they are the task's new text."""
     question: Question | None = None
     """What it answers."""
     from_approver: bool = True

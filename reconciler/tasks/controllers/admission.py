@@ -233,12 +233,14 @@ def _admit(world: World, task: Task, load: Load) -> Attempt:
 
 def open_change(world: World, task: Task) -> None:
     """A retried task goes on from its closed change. One that was sent back still has a draft."""
-    if not world.records.get(Change, task.id):
-        requires = Requirements(
-            verify=bool(task.verify_commands),
-            review=task.review is not None,
-            replaces_verify=task.spec.replace_verify and bool(terms_of(task).verify),
-        )
+    requires = Requirements(
+        verify=bool(task.verify_commands),
+        review=task.review is not None,
+        replaces_verify=task.spec.replace_verify and bool(terms_of(task).verify),
+    )
+    if draft := world.records.get(Change, task.id):
+        world.update(draft, requires=requires)  # The task may have been edited since.
+    else:
         queue = queue_id(terms_of(task).target)
         change, budget = task.change or Change(id=task.id), world.find(Budget, task.budget)
         dispatched_at = budget and budget.created_at

@@ -14,7 +14,16 @@ from reconciler.merge.model.change import Change
 from reconciler.people.controllers.stepping_in.questions import await_answer, closing_question, is_asking, raise_flag
 from reconciler.tasks.controllers.adoption import adopt_landing
 from reconciler.tasks.controllers.budgets import meter, overspent, spent_budget
-from reconciler.tasks.controllers.lifecycle import cancelled, deliver, end_attempt, end_cancelled, finish, try_again
+from reconciler.tasks.controllers.lifecycle import (
+    cancelled,
+    deliver,
+    edited,
+    end_attempt,
+    end_cancelled,
+    finish,
+    take_up_edit,
+    try_again,
+)
 from reconciler.tasks.controllers.lookup import task_of, task_view
 from reconciler.tasks.controllers.outages import note_recovery, wait_out
 from reconciler.tasks.controllers.overlap import has_own_scope, overlap_warning
@@ -93,6 +102,8 @@ def _prepared(world: World, attempt: Attempt, prepared: Prepared) -> None:
         adopt_landing(world, task, prepared.landed)
     elif task.cancellation:
         end_cancelled(world, task)
+    elif task.round.edited_by and not prepared.failure and not prepared.refusal:  # Its prompt is out of date.
+        take_up_edit(world, task)
     elif prepared.refusal:
         finish(world, task, TaskState.ESCALATED, Reason(cause=Cause.REFUSED, detail=prepared.refusal))
     elif prepared.failure and prepared.failure.cause in OUTAGES:
@@ -157,6 +168,8 @@ def _follow(world: World, attempt: Attempt) -> None:
     elif seen.failure and seen.failure.cause is Cause.BUDGET:  # Its gateway has refused a request.
         reason = spent_budget(world.records.need(Budget, task.budget), task)
         _stop(world, attempt, Failure(cause=Cause.BUDGET, detail=reason.detail), RecoveryAction.FAIL)
+    elif task.round.edited_by and not seen.failure:
+        _stop(world, attempt, edited(task.round.edited_by), RecoveryAction.REQUEUE)
     elif seen.phase == "ended":
         if failure := failure_in(task, seen):
             world.update(task, round=replace(task.round, report=seen.report, proof=seen.proof))

@@ -145,11 +145,26 @@ def requeue(world: World, task: Task, failure: Failure, reason: Reason, feedback
     return world.transition(task, TaskState.QUEUED, reason, round=replace(task.round.next(), feedback=told))
 
 
+def edited(by: str) -> Failure:
+    return Failure(cause=Cause.EDITED, detail=by)
+
+
+def take_up_edit(world: World, task: Task) -> Task:
+    """Queue a task again whose agent or checks were at work on an older version of it. The work stays."""
+    failure = edited(task.round.edited_by or "")
+    if (change := world.records.get(Change, task.id)) and change.state is not ChangeState.DRAFT:
+        task = put_change_aside(world, task)
+    return requeue(world, task, failure, failure.reason.noting("that spends no attempt"))
+
+
 def try_again(world: World, task: Task, failure: Failure, feedback: str = "") -> Task:
     """Spend an attempt: queue the next, or fail the task if there is none left."""
     if ended := restore_earlier_change(world, task, failure) or _end_without_agent(world, task, failure, feedback):
         return ended
     limits, failure = world.settings.limits, replace(failure, detail=clean(failure.detail))
+    if task.round.edited_by:
+        reason = failure.reason.noting("it was edited meanwhile, so that spends no attempt")
+        return requeue(world, task, failure, reason, feedback)
     attempt = current_attempt(task, world.records)
     never_started = attempt is not None and attempt.state is AttemptState.STARTING
     if disk_has_filled(world, attempt.started_at if attempt else world.now) and (task.is_repeatable or never_started):

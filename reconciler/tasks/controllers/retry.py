@@ -1,29 +1,33 @@
-"""Another go at work that has ended badly: for its agent, or for its checks alone."""
+"""Another go at work that has ended badly, or was reverted: for its agent, or for its checks alone."""
 
 from reconciler.config.terms import differences, held_to
 from reconciler.config.values import replace
 from reconciler.core.notices import announce_waivers
+from reconciler.core.reason import Cause, Reason
 from reconciler.core.wording import spoken
 from reconciler.core.world import World
 from reconciler.errors import Refused
-from reconciler.merge.model.change import ChangeState
+from reconciler.merge.model.change import ChangeState, OnBranch, branch_of
 from reconciler.people.controllers.actions import suggestion
 from reconciler.people.controllers.explain import Subject, subject
 from reconciler.people.controllers.request import Actor, Permission, Request
+from reconciler.people.controllers.stepping_in.editing import Rewrite, apply_rewrite
 from reconciler.people.controllers.stepping_in.handover import hand_over
 from reconciler.people.controllers.stepping_in.notes import add_note, redaction_warning
 from reconciler.people.controllers.stepping_in.stopped import stopped_task
-from reconciler.people.model.dealings import Handover, Verb
+from reconciler.people.model.dealings import Handover, SentBack, Verb
 from reconciler.pipelines.controllers.children import failed_planner
 from reconciler.pipelines.model.run import GateState, Run, RunState
 from reconciler.tasks.controllers.access import kept_sandbox
 from reconciler.tasks.controllers.admission import budget_problem
+from reconciler.tasks.controllers.dependencies import Lack, unmet
 from reconciler.tasks.controllers.lifecycle import put_change_aside
+from reconciler.tasks.controllers.lookup import task_view
 from reconciler.tasks.controllers.outages import end_rests
 from reconciler.tasks.controllers.reopening import Reopening, renewed_terms, with_old_report
 from reconciler.tasks.controllers.services import waits_for_a_service
 from reconciler.tasks.model.queues import pool_of
-from reconciler.tasks.model.task import Round, Task, TaskRole, TaskState, TaskView, terms_of
+from reconciler.tasks.model.task import Round, Task, TaskRole, TaskState, TaskView, change_of, terms_of, view_of
 from reconciler.tasks.model.usage import Budget
 
 
@@ -39,25 +43,28 @@ class Retry(Request[str], frozen=True):
     """Another team for the task."""
     checks_only: bool = False
     """The work goes through the guard and the checks again as it is, and no agent is started."""
+    rewrite: Rewrite | None = None
+    """The task's file, as it has been edited since."""
 
     @property
     def permission(self) -> Permission:
-        return Permission.DECIDE if self.waivers else Permission.ANYBODY
+        return Permission.DECIDE if self.waivers else Permission.PERSON if self.rewrite else Permission.ANYBODY
 
     def apply(self, world: World, by: Actor) -> str:
         found = failed_planner(world, self.id) or subject(world, self.id)
         if isinstance(found, TaskView) and found.is_helper:
             raise Refused(f"{self.id} is a review; retry {found.owner}")
+        was_reverted = isinstance(found, TaskView) and _was_reverted(world, found)
         queued = world.records.get(Task, self.id) if found.state == TaskState.QUEUED else None
         cannot_start = queued and (kept_sandbox(world, queued) or waits_for_a_service(queued))
         if queued and cannot_start and not (self.checks_only or self.team or self.budget):
             return self._with_present_terms(world, by, queued)
         checks_only = self.checks_only or (isinstance(found, TaskView) and found.role is TaskRole.REVERT)
         stands_still = found.state == TaskState.TAKEN or (checks_only and found.state == ChangeState.BLOCKED)
-        ended_well = found.state in (TaskState.DONE, RunState.SUCCEEDED, GateState.PASSED)
-        only_budget = self.budget and not (found.final or stands_still or self.team or self.checks_only)
+        ended_well = found.state in (TaskState.DONE, RunState.SUCCEEDED, GateState.PASSED) and not was_reverted
+        only_budget = self.budget and not (found.final or stands_still or self.team or self.checks_only or self.rewrite)
         if ended_well or not (found.final or stands_still or only_budget):
-            way_on = suggestion(world, found, Verb.CANCEL)
+            way_on = suggestion(world, found, Verb.EDIT, Verb.CANCEL)
             raise Refused(f"{self.id} is {spoken(found.state)}; only work that has ended badly can be retried{way_on}")
         owner = found.id if isinstance(found, Run) else found.run or found.id
         if self.budget:
@@ -102,8 +109,9 @@ class Retry(Request[str], frozen=True):
 
     def _reply(self, reopening: Reopening, *, checks_only: bool) -> str:
         changed, dependants = "; ".join(dict.fromkeys(reopening.changed_terms)), ", ".join(reopening.dependants)
+        new_file = " with its new file" if self.rewrite else ""
         sentences = (
-            f"Retrying {self.id}{': its checks only, with no agent' if checks_only else ''}.",
+            f"Retrying {self.id}{new_file}{': its checks only, with no agent' if checks_only else ''}.",
             changed and f"Its terms have changed: {changed}.",
             dependants and f"These wait for it again: {dependants}.",
             redaction_warning(self.note),
@@ -126,7 +134,20 @@ class Retry(Request[str], frozen=True):
         if found.run and team not in (allowed := world.restore(Run, found.run).allowed_teams):
             raise Refused(f"team '{team}' is not in the allowed_teams of {found.run} ({', '.join(allowed)})")
 
+    def amend_queued(self, world: World, by: Actor) -> None:
+        """Apply the options to a task that the retry of another has just brought back."""
+        if task := world.records.get(Task, self.id):
+            if self.team:
+                self._check_team(world, task_view(world, task), self.team)
+            if self.budget:
+                self._set_budget(world, task.budget, self.budget)
+            self._amend(world, by, task)
+
     def _amend(self, world: World, by: Actor, task: Task) -> Task:
+        if task.state is TaskState.DONE:
+            task = _as_taken_back(world, task, by)
+        if self.rewrite:
+            task = apply_rewrite(world, task, self.rewrite, by)
         if task.spec.prompt_digest and not task.spec.scope:  # It has no terms to renew, and gets the present rule.
             task = world.update(task, spec=replace(task.spec, needs_named_sandbox=True))
         if self.team and task.id == self.id:
@@ -156,6 +177,66 @@ class Retry(Request[str], frozen=True):
             fresh = Round(opened_at=world.now, feedback=task.round.feedback)
             world.transition(task, TaskState.QUEUED, f"given back by {by.name}", round=fresh)
         return differences(found.terms, terms) if found.terms else []
+
+
+class RetryAll(Request[str], frozen=True):
+    """Several retries. Either all of them happen, or none."""
+
+    retries: tuple[Retry, ...]
+
+    @property
+    def permission(self) -> Permission:
+        return self.retries[0].permission  # They differ only in their ids.
+
+    def apply(self, world: World, by: Actor) -> str:
+        ended = {retry.id for retry in self.retries if subject(world, retry.id).final}
+        replies: list[str] = []
+        for retry in self.retries:
+            if retry.id in ended and not subject(world, retry.id).final:
+                retry.amend_queued(world, by)
+                continue
+            try:
+                replies.append(retry.apply(world, by))
+            except Refused as refusal:
+                raise Refused(f"nothing was retried: {refusal}") from None
+        return "\n".join(replies)
+
+
+def _was_reverted(world: World, task: TaskView) -> bool:
+    """Whether it is done, and its change has been taken back since: by `revert`, or with `git revert`."""
+    lacking = unmet(world, task.id, ask_git=True) if task.state == TaskState.DONE else None
+    if lacking is None:
+        return False
+    if lacking.lack is Lack.REVERTING:
+        raise Refused(f"{task.id} {lacking.standing}. {lacking.way_on}")
+    if task.run or task.role is TaskRole.REVERT or task.change is None:
+        raise Refused(f"{task.id} {lacking.standing}, and only a dispatched task can then be retried. {lacking.way_on}")
+    return True
+
+
+def _as_taken_back(world: World, task: Task, by: Actor) -> Task:
+    """Make a reverted task like one that has failed after its landing, so that it is reopened as that would be."""
+    view = view_of(task)
+    change, commit = change_of(view), view.commit or ""
+    who = f"by {task.reverted.by}" if task.reverted else "with `git revert`"
+    reason = Reason(cause=Cause.REVERTED, detail=f"it had landed as {commit[:12]}, and was reverted {who}")
+    # Its branch went when it landed, and git may since have collected the commit that was saved there.
+    saved = OnBranch(branch=branch_of(task.id), commit=commit)
+    landed = OnBranch(branch=terms_of(task).target.branch, commit=commit)
+    # Otherwise anybody could land again, unasked, what an approver has taken back.
+    sent_back = (
+        None if by.is_approver else SentBack(by=task.reverted.by if task.reverted else "a person", commit=commit)
+    )
+    return world.update(
+        task,
+        reason=reason,
+        outcome=task.outcome and replace(task.outcome, reason=reason),
+        change=replace(change, saved=saved, delivered=landed, published=None),
+        sent_back=sent_back,
+        reverted=None,
+        resolution=None,
+        pull_request=None,
+    )
 
 
 def _require_affordable(world: World, task: Task) -> None:

@@ -13,7 +13,7 @@ from reconciler.people.controllers.stepping_in.questions import raise_flag
 from reconciler.tasks.controllers.attempts import accept, driving, failure_in, status_of
 from reconciler.tasks.controllers.budgets import meter, overspent, spent_budget
 from reconciler.tasks.controllers.clock import local_time
-from reconciler.tasks.controllers.lifecycle import cancelled, finish, try_again
+from reconciler.tasks.controllers.lifecycle import cancelled, edited, finish, try_again
 from reconciler.tasks.controllers.lookup import task_of
 from reconciler.tasks.controllers.outages import wait_out
 from reconciler.tasks.model.attempt import Attempt, AttemptState, RecoveryAction, Stop
@@ -122,6 +122,8 @@ def _last_word(world: World, task: Task, attempt: Attempt, seen: AttemptStatus) 
     failure, recovery = _stop_of(attempt).failure, _stop_of(attempt).recovery
     if task.cancellation:
         return cancelled(task.cancellation), RecoveryAction.CANCEL
+    if recovery is RecoveryAction.ACCEPT and task.round.edited_by:
+        failure, recovery = edited(task.round.edited_by), RecoveryAction.REQUEUE
     # The signal that we sent is no failure of the agent's, but its own report may admit one.
     if recovery is RecoveryAction.ACCEPT and (admitted := failure_in(task, replace(seen, failure=None))):
         failure, recovery = admitted, RecoveryAction.RETRY

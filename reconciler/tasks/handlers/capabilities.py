@@ -46,5 +46,5 @@ def write_capabilities(context: Context, task: TaskFields) -> None:
         "expires_at": _time(task.scope_expires_at),
     }
     folder = context.layout.capabilities
-    write = durable.replace if task.closeouts and is_ours(folder, task.id, ".json") else durable.create
+    write = durable.replace if (task.closeouts or task.edits) and is_ours(folder, task.id, ".json") else durable.create
     write(folder / f"{task.id}.json", as_json(content), mode=0o444)

@@ -39,7 +39,7 @@ def build_prompt(context: Context, task: TaskView) -> str:
         screen(value, f"the value of {{{{ {name} }}}}", task.id, task.spec.waivers)
     session = session_to_resume(task.attempts)
     if session and session.knows_task:
-        parts = [_RESUMED]
+        parts = [_RESUMED, *_rewritten_task(context, task)]
     else:
         parts = [task.filled_text(load_blob(context.layout, task.spec.prompt_digest or "")).strip("\n")]
         parts += [_context(context, task, name) for name in task.spec.context]
@@ -51,6 +51,14 @@ def build_prompt(context: Context, task: TaskView) -> str:
     parts += filter(None, [services_section(task)])
     parts.append(reporting_section(context, task))
     return "\n\n".join(parts) + "\n"
+
+
+def _rewritten_task(context: Context, task: TaskView) -> list[str]:
+    """An attempt may be stopped before it has read its prompt, so every later one is given the new text."""
+    if not any(note.kind == "rewrite" and note.after_attempt for note in task.notes):
+        return []
+    text = load_blob(context.layout, task.spec.prompt_digest or "").strip("\n")
+    return [f"## The task has been rewritten\n\nThis replaces the text that you were given at first.\n\n{text}"]
 
 
 def setup_section(failure: str) -> str:

@@ -66,7 +66,7 @@ class Failure(Value, frozen=True, kw_only=True):
 
     @property
     def reason(self) -> Reason:
-        if self.cause is Cause.CANCELLED:
+        if self.cause in (Cause.CANCELLED, Cause.EDITED):
             return Reason(cause=self.cause, by=self.detail)
         return Reason(cause=self.cause, detail=one_line(self.detail, 380), silent_s=self.silent_s)
 

@@ -21,10 +21,18 @@ _OWN_FAILURES = {
     Cause.REVIEW_REJECTED,
     Cause.QUESTION_LIMIT,
 }
-_NO_FAIR_TRY = {*OUTAGES, Cause.USAGE_LIMIT, Cause.RESUME_FAILED, Cause.PREPARATION, Cause.SETUP, Cause.NOT_SCHEDULED}
+_NO_FAIR_TRY = {
+    *OUTAGES,
+    Cause.USAGE_LIMIT,
+    Cause.RESUME_FAILED,
+    Cause.PREPARATION,
+    Cause.SETUP,
+    Cause.NOT_SCHEDULED,
+    Cause.EDITED,
+}
 _LEAVING_UPKEEP = {Cause.CONFLICT, Cause.FINDINGS}
 _TAKEN_BACK = {Cause.UNHEALTHY, Cause.REVERTED}
-_NO_TROUBLE = {Cause.CANCELLED, Cause.FINDINGS}
+_NO_TROUBLE = {Cause.CANCELLED, Cause.EDITED, Cause.FINDINGS}
 
 
 class Share(Value, frozen=True, kw_only=True):

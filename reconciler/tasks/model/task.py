@@ -148,6 +148,8 @@ class Round(Value, frozen=True, kw_only=True):
     """Whether its agent has had its one try at mending them."""
     earlier_change: EarlierChange | None = None
     """Set until the work of that try has passed the checks."""
+    edited_by: str | None = None
+    """Who has changed the task since its agent was given it. What is under way is then called off."""
 
     def next(self) -> "Round":
         """The round of another attempt at the same work. What counts against a limit is carried over."""
@@ -165,7 +167,7 @@ class Round(Value, frozen=True, kw_only=True):
 
 
 class TaskFields(Record, frozen=True, kw_only=True):
-    # What was asked. Only `retry` changes these.
+    # What was asked. Only `edit` and `retry` change these.
     team: str
     spec: TaskSpec = field(name="work")
     terms: Terms | None = None
@@ -202,6 +204,8 @@ class TaskFields(Record, frozen=True, kw_only=True):
     """The latest that has passed its check, if its step spawns tasks."""
 
     notes: tuple[Note, ...] = ()
+    edits: int = 0
+    """How often a person has edited it."""
     flag: Flag | None = None
     sent_back: SentBack | None = None
     finished_by: str | None = None
@@ -232,6 +236,11 @@ class TaskFields(Record, frozen=True, kw_only=True):
     def owner(self) -> str:
         """The task that people act on for it."""
         return self.parent or self.id
+
+    @property
+    def is_interrupted(self) -> bool:
+        """Whether a person has cancelled or edited it, so that what is under way for it should stop."""
+        return bool(self.cancellation or self.round.edited_by)
 
     @property
     def ending(self) -> Cause | None:
@@ -390,6 +399,11 @@ def _has_a_cleared_plan(task: "Task", _: LiveRecords) -> bool:
     return task.plan is not None and task.plan.cleared
 
 
+def _was_taken_back(task: "Task", _: LiveRecords) -> bool:
+    """A task that is done is taken up again only to land anew what has been reverted."""
+    return task.change is not None and bool(task.change.earlier) and task.reverted is None
+
+
 class Task(TaskFields, frozen=True, kw_only=True):
     machine = StateMachine(
         {
@@ -450,7 +464,7 @@ class Task(TaskFields, frozen=True, kw_only=True):
                 When(_S.ESCALATED, _has_that_outcome),
                 When(_S.QUARANTINED, _has_that_outcome),
             ),
-            _S.DONE: (),
+            _S.DONE: (When(_S.QUEUED, _was_taken_back),),
             _S.FAILED: (_S.QUEUED,),
             _S.CANCELLED: (_S.QUEUED,),
             _S.ESCALATED: (_S.QUEUED,),

@@ -43,7 +43,7 @@ def _checked(text: str, kind: NoteKind, *, from_approver: bool) -> str:
         raise Refused(f"the text has {len(text):,} characters, and the limit is {NOTE_CHARACTERS_MAX:,}")
     text = printable(text).strip()
     # A rejection or a retry means something without its note, so it goes through. These are nothing but their words.
-    for secret in find_secrets(text) if kind in ("answer", "revision") else ():
+    for secret in find_secrets(text) if kind in ("answer", "revision", "note") else ():
         raise Refused(
             f"line {secret.line} of the text holds a secret ({secret.kind}), so nothing was done. Take it out, and "
             "give the agent a secret through its team's `env`"

@@ -77,7 +77,9 @@ def _revert_of(world: World, landed: TaskView) -> tuple[str, Task | None]:
     stem = f"{landed.id[: TASK_MAX - 20].rstrip('.')}.revert"
     name, number = stem, 1
     while id_taken(world, name):
-        if (found := world.find(Task, name)) and found.reverts and found.reverts.task == landed.id:
+        # A task that was retried after a revert has landed another commit, which needs a revert of its own.
+        reverts = (found := world.find(Task, name)) and found.reverts
+        if reverts and (reverts.task, reverts.commit) == (landed.id, landed.commit):
             return name, found
         number += 1
         name = f"{stem}-{number}"

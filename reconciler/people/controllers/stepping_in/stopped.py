@@ -11,6 +11,7 @@ from reconciler.people.model.dealings import Verb
 from reconciler.tasks.model.task import TaskState, TaskView
 
 WAITING_CHANGES = (ChangeState.AWAITING_APPROVAL, ChangeState.AWAITING_MERGE, ChangeState.BLOCKED)
+_LEAVING = (ChangeState.LANDING, ChangeState.PUBLISHING)
 _STANDING_STILL = (*WAITING_CHANGES, TaskState.QUEUED, TaskState.AWAITING_INPUT, TaskState.TAKEN)
 
 
@@ -40,6 +41,19 @@ def why_not_stopped(task: TaskView) -> str | None:
         return f"{name} is {spoken(task.state)}. Wait until it stops, or stop it with {Action(Verb.CANCEL, name)}"
     if task.change and (task.change.delivered or task.change.in_doubt):
         return f"the change of {name} may be on the target already, and that must be settled: {task.reason}"
+    return None
+
+
+def why_not_editable(task: TaskView) -> str | None:
+    name, change = task.id, task.change
+    if task.outcome or task.cancellation:
+        return f"{name} is {spoken(task.state) if task.final else 'just ending'}, so it is too late to edit it"
+    if task.round.handover:
+        return f"{name} goes on with no agent ({spoken(task.state)}), so nobody would read an edit"
+    if task.spec.spawns and task.state in (TaskState.CHECKING_PLAN, TaskState.AWAITING_APPROVAL):
+        return f"{name} has written its plan, so it is too late to edit it"
+    if change and (change.state in _LEAVING or change.delivered or change.in_doubt):
+        return f"the change of {name} is on its way out ({spoken(task.state)}), so it is too late to edit it"
     return None
 
 
