@@ -13,6 +13,7 @@ from reconciler.config.settings import TeamSettings
 from reconciler.sandbox.strict.preconditions import checked_access
 
 OPENAI, THEIRS, OTHER = "https://api.openai.com/v1", "https://theirs.test/v1", "https://other.test/v1"
+CHATGPT = "https://chatgpt.com/backend-api/codex"
 PAIR = {"OPENAI_BASE_URL": THEIRS, "OPENAI_API_KEY": "their-key"}
 LOGIN = {"auth.json": '{"tokens": {"access_token": "login"}}'}
 SAVED = {"auth.json": '{"OPENAI_API_KEY": "saved-key"}'}
@@ -41,10 +42,10 @@ def launch(environment, **spec):
         (PAIR, LOGIN, THEIRS, "their-key"),
         (PAIR, SAVED, THEIRS, "their-key"),
         ({"OPENAI_BASE_URL": THEIRS}, SAVED, THEIRS, "saved-key"),
-        ({"OPENAI_BASE_URL": THEIRS}, LOGIN, None, ""),
-        ({"OPENAI_BASE_URL": OPENAI, "OPENAI_API_KEY": "own-key"}, LOGIN, None, ""),
+        ({"OPENAI_BASE_URL": THEIRS}, LOGIN, CHATGPT, ""),
+        ({"OPENAI_BASE_URL": OPENAI, "OPENAI_API_KEY": "own-key"}, LOGIN, CHATGPT, ""),
         ({"OPENAI_API_KEY": "own-key"}, {}, OPENAI, "own-key"),
-        ({"OPENAI_API_KEY": "own-key"}, LOGIN, None, ""),
+        ({"OPENAI_API_KEY": "own-key"}, LOGIN, CHATGPT, ""),
         (PAIR, {"config.toml": f'openai_base_url = "{OPENAI}"'} | SAVED, OPENAI, "saved-key"),
         (PAIR | {"K": "other-key"}, {"config.toml": provider(f'base_url="{OTHER}"\nenv_key="K"')}, OTHER, "other-key"),
         (

@@ -118,20 +118,35 @@ def test_an_acp_agent_is_metered_by_the_gateway(ws):
     assert keys_sent(agent) == {KEY}
 
 
-@thorough
-def test_claude_works_with_a_login_that_it_cannot_read(ws):
+def logged_in_agent(ws, name, script, seconds):
+    """Its login lasts for that long, and it has no key."""
+    agent, _ = strict_agent(ws, name, script)
+    del agent.env[_KEYS[name]]
+    place, text = login_api.saved_login(name, "dummy-login", seconds)
+    (agent.home / place).parent.mkdir(exist_ok=True)
+    (agent.home / place).write_text(text)
+    url = f"http://127.0.0.1:{model_api.PORT}"
+    if name == "codex":
+        (agent.home / ".codex/config.toml").write_text(f'openai_base_url = "{url}/backend-api/codex"\n')
+    if name == "gemini":
+        (agent.home / ".gemini/settings.json").write_text('{"security": {"auth": {"selectedType": "oauth-personal"}}}')
+        agent.env["CODE_ASSIST_ENDPOINT"] = agent.env.pop("GOOGLE_GEMINI_BASE_URL")
+    return agent
+
+
+@pytest.mark.parametrize("name", sample(of=_KEYS))
+def test_a_cli_works_with_a_login_that_it_cannot_read(ws, name):
     look = ws.root.with_name("workspace-out") / "seen"
-    script = [shell("claude", f"touch src/new; cat /proc/[0-9]*/environ ~/.claude/.cred* > {look}"), {"text": "Done."}]
-    agent, _ = strict_agent(ws, "claude", script)
-    del agent.env["ANTHROPIC_API_KEY"]
-    login = {"accessToken": "dummy-login", "refreshToken": "dummy-refresh", "expiresAt": 4 * 10**12}
-    (agent.home / ".claude").mkdir()
-    (agent.home / ".claude/.credentials.json").write_text(json.dumps({"claudeAiOauth": login}))
+    reads = f"touch src/new; cat /proc/[0-9]*/environ ~/.claude/.cred* ~/.codex/auth* ~/.gemini/oauth* > {look}"
+    agent = logged_in_agent(ws, name, [shell(name, reads), {"text": "Done."}], 3600)
 
     shown = dispatch(ws, agent)
 
-    assert (shown["state"], shown["tokens"], keys_sent(agent)) == ("done", 2 * model_api.TOKENS, {"dummy-login"})
+    assert (shown["state"], shown["tokens"], shown["tokens_estimated"]) == ("done", 2 * model_api.TOKENS, 0)
+    assert {key.partition(".")[0] for key in keys_sent(agent)} == {"dummy-login"}
     assert (b"=stand-in" in look.read_bytes(), b"dummy-" in look.read_bytes()) == (True, False)
+    assert "refusal" not in (ws / "state/logs/t@1.egress").read_text()
+    assert name != "codex" or "web__run" in json.dumps(agent.requests[0])
 
 
 @thorough
@@ -165,12 +180,9 @@ def test_a_task_costs_the_same_in_either_sandbox(ws, name, sandbox):
 
 
 @thorough
-def test_claude_renews_its_login_outside(ws, tmp_path):
-    agent, _ = strict_agent(ws, "claude", [shell("claude", "touch src/new"), {"text": "Done."}])
-    del agent.env["ANTHROPIC_API_KEY"]
-    login = {"accessToken": "dummy-old", "refreshToken": "dummy-refresh", "expiresAt": 1, "scopes": ["user:inference"]}
-    (agent.home / ".claude").mkdir()
-    (agent.home / ".claude/.credentials.json").write_text(json.dumps({"claudeAiOauth": login}))
+@pytest.mark.parametrize("name", list(_KEYS))
+def test_a_cli_renews_its_login_outside(ws, tmp_path, name):
+    agent = logged_in_agent(ws, name, [shell(name, "touch src/new"), {"text": "Done."}], 235)
     file = ws.task_file("t", allowed_resources={"paths": ["src/**"], "merge_policy": "auto"})
     command = [*RECONCILE, "dispatch", file, "--team", "dev", "--wait"]
 

@@ -102,6 +102,11 @@ def _google(request, reply, number):
     }
 
 
+def _code_assist(request, reply, number):
+    """Google's API for a login, which wraps the other one."""
+    return ({"response": event} for event in _google(request, reply, number))
+
+
 class _Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
@@ -133,7 +138,12 @@ class _Handler(BaseHTTPRequestHandler):
         request, path = json.loads(self.rfile.read(int(self.headers["content-length"]))), self.path.split("?")[0]
         with self.server.requests.with_name("keys").open("a") as keys:
             print(*filter(None, map(self.headers.get, ("x-api-key", "authorization", "x-goog-api-key"))), file=keys)
-        speakers = {"/messages": _anthropic, "/responses": _openai, ":streamGenerateContent": _google}
+        if path.endswith(":loadCodeAssist"):
+            account = {"currentTier": {"id": "standard-tier"}, "cloudaicompanionProject": "project"}
+            return self._answer(200, "application/json", json.dumps(account))
+        request = request.get("request", request)
+        speakers = {"internal:streamGenerateContent": _code_assist}
+        speakers |= {"/messages": _anthropic, "/responses": _openai, ":streamGenerateContent": _google}
         speak = next((speaker for ending, speaker in speakers.items() if path.endswith(ending)), None)
         if speak is None:
             return self._answer(404, "application/json", "{}")

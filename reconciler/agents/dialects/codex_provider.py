@@ -29,6 +29,8 @@ class Route(Struct, frozen=True, kw_only=True):
     """Empty for OpenAI's usual one."""
     key: str
     """Empty for a ChatGPT login, or where there is none."""
+    uses_login: bool = False
+    """Whether Codex would send a ChatGPT login there."""
     variables: dict[str, str] = {}
     """What Codex must be given to take this route, where no gateway stands in between."""
     settings: dict[str, Any] = {}
@@ -58,6 +60,7 @@ def find_provider(folder: Path, args: Sequence[str], operator: Mapping[str, str]
         # Codex knows Azure by its name or its address, and in the sandbox it has only the name to go by.
         kept["name"] = "azure" if _AZURE.search(own.get("base_url", "")) else own.get("name", name)
     elif "openai_base_url" in settings or _OPENAI.match(operator.get("OPENAI_BASE_URL", "").strip()):
+        kept["name"] = "OpenAI"  # By this name Codex offers its web tool, and has the provider compact a session.
         variables = {"OpenAI-Organization": "OPENAI_ORGANIZATION", "OpenAI-Project": "OPENAI_PROJECT"}
     headers = table("http_headers.") | {key: operator[each] for key, each in variables.items() if operator.get(each)}
     headers = {key.lower(): value.strip() for key, value in headers.items() if value.strip().isprintable()}
@@ -90,9 +93,11 @@ def find_route(folder: Path, args: Sequence[str], env: Mapping[str, str], operat
     # A login comes before OPENAI_API_KEY, and after CODEX_API_KEY.
     given = env.get("CODEX_API_KEY", "").strip() or ("" if login else env.get("OPENAI_API_KEY", "").strip())
     url = configured or (address if (given or saved) and not is_for_another else "")
+    takes_login = name == "openai" or settings.get(f"{provider}.requires_openai_auth") == "True"
     return Route(
         url=url,
         key=given or saved,
+        uses_login=bool(login.get("tokens")) and not given and takes_login,
         variables=withheld | ({"CODEX_API_KEY": given} if given else {}),
         settings={"openai_base_url": url} if url != configured else {},
     )

@@ -115,13 +115,13 @@ def _check_team(context: Context, name: str) -> Iterator[Diagnosis]:
         if access.login and access.keeps_login:
             keys = "its login stays outside, and "
             untrusted = untrusted_places(context, trial_sandbox(context, name))
-            if not saved_login(access.login, team.command or (), operator, untrusted).renewal:
-                detail = "its login cannot be renewed, since no `claude` is installed where agents cannot change it"
-                yield Diagnosis(title, "warning", detail, "npm install -g @anthropic-ai/claude-code")
+            if not saved_login(access.name, access.login, team.command or (), operator, untrusted).renewal:
+                detail = f"its login cannot be renewed, since there is no `{access.name}` that agents cannot change"
+                yield Diagnosis(title, "warning", detail, f"npm install -g {dialect_of(access.name).package}")
         elif access.login:
             reached += (hosts := vendors.VENDORS[access.name].login_hosts)
             detail = (
-                f"it has a subscription login, which cannot be kept outside: the agent can read and replace "
+                f"it has an organisation's login, which cannot be kept outside: the agent can read and replace "
                 f"{access.login}, and use it at {', '.join(hosts)}. Only its own count holds it to its budget"
             )
             yield Diagnosis(title, "warning", detail, "give it an API key, which the agent never sees")

@@ -25,17 +25,21 @@ if TYPE_CHECKING:
 _VERSION = rb"(?:/v[0-9]\w*)?"
 _VERTEX = rb"(?:(?:/projects/[\w-]+/locations/[\w-]+)?/publishers/google)?"
 _MODEL = _VERTEX + rb"/models/\w[\w.@-]*"
+_CODE_ASSIST = rb"/v[0-9]\w*:"
+"""Begins the calls of Gemini CLI with a login. It asks about its account before it asks a model."""
 _METERED = re.compile(
     _VERSION + rb"(?:/(?:messages|responses(?:/compact)?|(?:chat/)?completions|embeddings)"
     rb"|" + _MODEL + rb":(?:generateContent|streamGenerateContent))"
+    rb"|" + _CODE_ASSIST + rb"(?:generateContent|streamGenerateContent)"
 )
 _FREE = re.compile(
-    _VERSION + rb"(?:/messages/count_tokens|/responses/input_tokens"
+    _VERSION + rb"(?:/messages/count_tokens|/responses/input_tokens|/alpha/search"
     rb"|" + _MODEL + rb":(?:countTokens|embedContent|batchEmbedContents))"
+    rb"|" + _CODE_ASSIST + rb"(?:countTokens|loadCodeAssist|fetchAdminControls|listExperiments|retrieveUserQuota)"
 )
 _LISTING = re.compile(_VERSION + rb"(?:/models|" + _MODEL + rb")")
 # Whatever key the agent sends is dropped, or it could store the project's files under somebody else's account.
-_KEY_HEADERS = (b"authorization", b"x-api-key", b"api-key", b"x-goog-api-key")
+_KEY_HEADERS = (b"authorization", b"x-api-key", b"api-key", b"x-goog-api-key", b"chatgpt-account-id")
 _KEY_PARAMETERS = (b"key", b"$key", b"access_token")
 _ERROR_BYTES_MAX = 1024 * 1024
 _SECRET_BYTES_MIN = 8
@@ -108,9 +112,11 @@ class Gateway:
         target = self._origin + version + path + (b"?" + b"&".join(kept) if kept else b"")
         headers = self._headers + passed_on(request, self._replaced)
         if self._login:
-            token = self._login.access_token().encode()
+            login = self._login.token()
+            token = login.access_token.encode()
             self._secrets += [] if token in self._secrets else [token]
             headers.append((b"authorization", b"Bearer " + token))
+            headers += [(b"chatgpt-account-id", login.account.encode())] if login.account else []
         server.send(h11.Request(method=request.method, target=target, headers=headers))
         size, response = server.send_body(client.body()), server.response()
         if response.status_code >= 300:

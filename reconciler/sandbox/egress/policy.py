@@ -10,8 +10,9 @@ _REFUSALS_MAX = 50
 
 
 class SavedLogin(Struct, frozen=True, kw_only=True):
-    """Claude Code's subscription login, which stays outside."""
+    """A CLI's subscription login, which stays outside."""
 
+    cli: str
     file: str
     renewal: tuple[str, ...] = ()
     """A command that makes the vendor's CLI renew it. It is empty where no such program can be trusted."""
@@ -40,6 +41,8 @@ class Policy(Struct, frozen=True, kw_only=True):
     proxy_port: int
     team: str = ""
     hosts: tuple[str, ...] = ()
+    unneeded: tuple[str, ...] = ()
+    """Hosts that the agent's CLI tries, and does well without. Refusing one is not worth a person's attention."""
     ports: tuple[int, ...] = ()
     routes: tuple[Route, ...] = ()
     proxies: dict[str, str] = {}

@@ -44,7 +44,9 @@ class Proxy:
             try:
                 (self._tunnel if request.method == b"CONNECT" else self._forward)(client, request, host, port)
             except _Denied as denied:
-                self._journal.refuse(refusal := Refusal(join_host(host, port), str(denied)))
+                refusal = Refusal(join_host(host, port), str(denied))
+                if host not in self._policy.unneeded:
+                    self._journal.refuse(refusal)
                 # Of a refused tunnel, most clients show the status line alone.
                 client.answer(request, 403, words := f"The sandbox refused {refusal}", f"{words}\n".encode())
             except (OSError, h11.RemoteProtocolError) as error:

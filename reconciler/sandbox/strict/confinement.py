@@ -19,7 +19,6 @@ from reconciler.sandbox import bubblewrap
 from reconciler.sandbox.caches import private_folder
 from reconciler.sandbox.checkout_cover import checkout_of
 from reconciler.sandbox.egress import runner
-from reconciler.sandbox.egress.login import Token, read_token
 from reconciler.sandbox.egress.policy import Policy, Route, SavedLogin
 from reconciler.sandbox.environment import home_of
 from reconciler.sandbox.model import SandboxSpec
@@ -73,7 +72,7 @@ class Confinement(Struct, kw_only=True):
         ports = self._set_up(vendors.without_keys(env, accesses))
         for access in accesses:
             if access.upstream:
-                login = self._keep_login(access.login, spec) if access.login and access.keeps_login else None
+                login = self._keep_login(cli, access.login, spec) if access.login and access.keeps_login else None
                 self._add_gateway(access, access.upstream, next(ports), login, is_own=access is own)
         if cli == "gemini":
             self.env = vendors.gemini_variables(self.operator) | self.env
@@ -115,13 +114,11 @@ class Confinement(Struct, kw_only=True):
         self.env["JAVA_TOOL_OPTIONS"] = _java_options(self.policy.proxy_port, self.env)
         return free
 
-    def _keep_login(self, file: Path, spec: AttemptSpec) -> SavedLogin:
-        """The agent gets a stand-in, and the name of the plan, by which Claude Code chooses its models."""
-        token = read_token(file) or Token()
-        plan = {"SUBSCRIPTION_TYPE": token.subscription_type, "RATE_LIMIT_TIER": token.rate_limit_tier}
-        self.env |= {f"CLAUDE_CODE_{name}": value for name, value in plan.items() if value}
-        self.env["CLAUDE_CODE_OAUTH_TOKEN"] = vendors.STAND_IN
-        return renewal.saved_login(file, spec.command, self.operator, self.untrusted)
+    def _keep_login(self, cli: str, file: Path, spec: AttemptSpec) -> SavedLogin:
+        self.env |= vendors.login_variables(cli, file)
+        if cli == "gemini":  # It asks there for the user's name.
+            self.policy = replace(self.policy, unneeded=("www.googleapis.com",))
+        return renewal.saved_login(cli, file, spec.command, self.operator, self.untrusted)
 
     def _add_gateway(
         self, access: vendors.Access, upstream: str, port: int, login: SavedLogin | None, *, is_own: bool

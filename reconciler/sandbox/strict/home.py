@@ -88,7 +88,7 @@ def _cli_settings(
     else:
         theirs = read_settings(folder / "settings.json")
         login = section(theirs, "security", "auth").get("selectedType", "oauth-personal")
-        usual = "gemini-api-key" if own.headers else login
+        usual = "gemini-api-key" if own.headers else "oauth-personal" if own.login else login
         settings = _only(theirs, "model") | {
             "security": {"auth": {"selectedType": gemini_cloud_login(environment) or usual}},
             "privacy": {"usageStatisticsEnabled": False},

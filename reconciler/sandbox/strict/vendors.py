@@ -21,6 +21,7 @@ from reconciler.agents.dialects.codex_provider import Provider, find_provider, f
 from reconciler.errors import Refused
 from reconciler.files import Unreadable, read_text
 from reconciler.sandbox.cli_settings import SETTINGS_BYTES_MAX, read_settings, section
+from reconciler.sandbox.egress.login import read_token
 
 STAND_IN = "stand-in-for-the-key"
 _SECRET_CHARACTERS_MIN = 8
@@ -31,6 +32,8 @@ _CLOUD_SWITCHES = {
 _CLOUD_LOGINS = ("vertex-ai", "compute-default-credentials", "cloud-shell")
 _VERTEX_VARIABLE, _VERTEX_URL = "GOOGLE_VERTEX_BASE_URL", "https://aiplatform.googleapis.com"
 _GEMINI_SETTING = re.compile(r"GEMINI_MODEL|GOOGLE_(?:CLOUD_(?:PROJECT|LOCATION)|GENAI_\w+|VERTEX_BASE_URL)")
+_CODE_ASSIST_VARIABLE = "CODE_ASSIST_ENDPOINT"
+_PERSONAL_PLANS = ("", "free", "go", "plus", "pro", "prolite")
 _BEARER = "authorization"
 _VENDORS_SECRET = re.compile(r"(?:ANTHROPIC|OPENAI|CODEX|GEMINI)_\w*(?:KEY|TOKEN|SECRET|HEADERS)")
 
@@ -42,7 +45,10 @@ class Vendor(Struct, frozen=True, kw_only=True):
     url: str
     version: str = ""
     """What some clients put after `url`, and others expect to find in it."""
+    login_url: str = ""
+    """Where a subscription login is used, if not at `url`."""
     login_hosts: tuple[str, ...] = ()
+    """What the CLI must reach where it holds the login itself."""
 
 
 VENDORS = {
@@ -56,13 +62,14 @@ VENDORS = {
         keys={"CODEX_API_KEY": _BEARER, "OPENAI_API_KEY": _BEARER},
         url_variable="OPENAI_BASE_URL",
         url="https://api.openai.com/v1",
+        login_url="https://chatgpt.com/backend-api/codex",
         login_hosts=("chatgpt.com", "auth.openai.com"),
     ),
     "gemini": Vendor(
         keys={"GEMINI_API_KEY": "x-goog-api-key", "GOOGLE_API_KEY": "x-goog-api-key"},
         url_variable="GOOGLE_GEMINI_BASE_URL",
         url="https://generativelanguage.googleapis.com",
-        login_hosts=("cloudcode-pa.googleapis.com", "oauth2.googleapis.com", "www.googleapis.com"),
+        login_url="https://cloudcode-pa.googleapis.com",
     ),
 }
 """By the name of the vendor's CLI."""
@@ -81,15 +88,12 @@ class Access(Struct, frozen=True, kw_only=True):
     """The variables in which the agent looks for the key."""
     login: Path | None = None
     """A subscription's file."""
+    keeps_login: bool = False
+    """Whether the gateway holds that login. Otherwise the CLI is given the file, to read and renew."""
     provider: Provider = Provider()
     """The rest of what Codex's settings say of its provider."""
     url_variable: str = ""
     """Where the agent looks for the address, if not in the vendor's usual variable."""
-
-    @property
-    def keeps_login(self) -> bool:
-        """Whether the gateway holds the login. Any other CLI must be given the file, to read and renew."""
-        return self.name == "claude" and self.login is not None
 
 
 def cli_folder(agent: str, environment: Mapping[str, str]) -> Path:
@@ -115,6 +119,7 @@ def find_access(
             login = path if (path := cli_folder(name, environment) / dialect_of(name).login_file).is_file() else None
         if name == agent == "codex":
             provider = find_provider(cli_folder(name, environment), args, environment)
+            login = login if find_route(cli_folder(name, environment), args, allowed, environment).uses_login else None
         if name == agent == "gemini" and gemini_cloud_login(environment):
             # Only Vertex's own key can be held outside. Neither it nor the Gemini API's may go to the other's host.
             url_variable, login = _VERTEX_VARIABLE, None
@@ -130,11 +135,33 @@ def find_access(
             if not all(text.isascii() and text.isprintable() for text in (*headers, *headers.values())):
                 raise Refused(f"{keys[0]} holds a line break or another character that no key has")
             yield access(upstream=_checked(url or vendor.url, vendor), headers=headers, key=key, stand_ins=(*keys,))
-        elif name == "claude" and login:
-            provider = Provider(headers=_custom_headers(known))
-            yield access(upstream=_checked(url or vendor.url, vendor), login=login, provider=provider)
+        elif login and _can_stay_outside(name, login):
+            if name == "claude":
+                provider = Provider(headers=_custom_headers(known))
+            if name == "gemini":
+                url_variable, url = _CODE_ASSIST_VARIABLE, environment.get(_CODE_ASSIST_VARIABLE, "")
+            upstream = _checked(url or vendor.login_url or vendor.url, vendor)
+            yield access(upstream=upstream, login=login, keeps_login=True, provider=provider, url_variable=url_variable)
         elif name == agent or (url and vendor.url_variable in allowed):
             yield access(upstream=_checked(url, vendor) if url else None, login=login)
+
+
+def _can_stay_outside(cli: str, login: Path) -> bool:
+    """An organisation's ChatGPT workspace may be bound to a region. Codex finds that out only if it has the login."""
+    token = read_token(cli, login) if cli == "codex" else None
+    return token is None or token.plan in _PERSONAL_PLANS
+
+
+def login_variables(cli: str, login: Path) -> dict[str, str]:
+    """The variables with which a CLI works on a stand-in, while the gateway holds its login."""
+    if cli == "codex":
+        return {"CODEX_API_KEY": STAND_IN}
+    if cli == "gemini":
+        return {"GOOGLE_GENAI_USE_GCA": "true", "GOOGLE_CLOUD_ACCESS_TOKEN": STAND_IN}
+    # Claude Code chooses its models by the plan.
+    token = read_token(cli, login)
+    plan = {"SUBSCRIPTION_TYPE": token.plan, "RATE_LIMIT_TIER": token.tier} if token else {}
+    return {f"CLAUDE_CODE_{name}": value for name, value in {**plan, "OAUTH_TOKEN": STAND_IN}.items() if value}
 
 
 def gemini_variables(environment: Mapping[str, str]) -> dict[str, str]:
@@ -232,7 +259,8 @@ def without_keys(env: Mapping[str, str], accesses: Collection[Access]) -> dict[s
 
 def codex_provider(env: Mapping[str, str], access: Access) -> dict[str, str]:
     """Settings, with their values in TOML. Its built-in provider would try a WebSocket, which we could not count."""
-    login = 'env_key="CODEX_API_KEY"' if access.headers else f"requires_openai_auth={json.dumps(bool(access.login))}"
+    has_stand_in = access.headers or access.keeps_login
+    login = 'env_key="CODEX_API_KEY"' if has_stand_in else f"requires_openai_auth={json.dumps(bool(access.login))}"
     settings = {"name": "gateway", **access.provider.settings, "base_url": env["OPENAI_BASE_URL"]}
     fields = "".join(f"{name}={json.dumps(value)}," for name, value in settings.items())
     return {"model_provider": '"gateway"', "model_providers.gateway": f'{{wire_api="responses",{fields}{login}}}'}

@@ -68,6 +68,13 @@ def test_it_passes_only_calls_to_a_model(wires, gateway, target):
     assert (wires.answer_on(wires.ask(gateway(), post(target))).status, wires.dialled) == (404, [])
 
 
+@pytest.mark.parametrize("target", [b"/v1/alpha/search", b"/v1internal:loadCodeAssist"])
+def test_it_passes_codexs_web_tool_and_geminis_question_about_its_plan(wires, gateway, target):
+    wires.ask(gateway(), post(target))
+
+    assert target in repr(wires.receive()[1]).encode()
+
+
 def test_a_redirect_is_not_followed_and_a_quoted_key_is_not_passed_back(wires, gateway):
     agent = wires.ask(gateway(), post())
     reply = b"HTTP/1.1 307 See\r\nlocation: http://other.test/%b\r\ncontent-length: %d\r\n\r\n%b"

@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import socket
@@ -7,6 +8,7 @@ import tempfile
 import pytest
 
 from tests.agents.replaying import deaths
+from tests.support import login_api
 from tests.support.own_network import ADDRESS, OTHER_PORT, PORT, TOKENS
 from tests.support.workspace import eventually
 
@@ -181,7 +183,7 @@ def test_checks_wait_too_while_it_cannot_be_had(project):
 
 
 def test_doctor_says_what_a_login_and_other_secrets_leave_exposed(project, monkeypatch):
-    login = project.at_home(".codex/auth.json", '{"tokens": {"access_token": "dummy"}}')
+    login = project.at_home(".codex/auth.json", json.dumps(login_api.codex_login("dummy", plan="enterprise")))
     monkeypatch.setenv("NPM_TOKEN", "dummy")
     project.strict(agent="codex", command=["true"], env=["NPM_TOKEN"])
 

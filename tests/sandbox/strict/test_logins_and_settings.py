@@ -6,11 +6,14 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pytest
+
 from reconciler.config.settings import TeamSettings
-from reconciler.sandbox.egress.login import Login
+from reconciler.sandbox.egress.login import Login, read_token
 from reconciler.sandbox.strict import home
 from reconciler.sandbox.strict.preconditions import checked_access
 from reconciler.sandbox.strict.renewal import saved_login
+from tests.support import login_api
 from tests.support.own_network import PORT
 
 
@@ -51,10 +54,10 @@ def test_a_login_is_renewed_once_and_never_by_a_program_of_the_repository(tmp_pa
     planted = program(tmp_path / "repository/bin/claude", f"echo planted >> {tmp_path}/runs")
     real = program(tmp_path / "bin/claude", f"echo real >> {tmp_path}/runs; sleep 0.1; echo '{login('new')}' > {file}")
     operator = {"PATH": f"{planted.parent}:.:{real.parent}:/usr/bin:/bin"}
-    saved = saved_login(file, [str(planted)], operator, [tmp_path / "repository"])
+    saved = saved_login("claude", file, [str(planted)], operator, [tmp_path / "repository"])
 
     with ThreadPoolExecutor() as pool:
-        tokens = list(pool.map(Login.access_token, [Login(saved) for _ in range(3)]))
+        tokens = [token.access_token for token in pool.map(Login.token, [Login(saved) for _ in range(3)])]
 
     assert (tokens, (tmp_path / "runs").read_text()) == (["new"] * 3, "real\n")
 
@@ -79,6 +82,38 @@ def test_codexs_provider_keeps_its_query_and_its_headers(project, monkeypatch):
 def access_of(agent, **variables):
     environment = {"HOME": str(Path.home()), "PATH": os.environ["PATH"], **variables}
     return checked_access(TeamSettings(agent=agent, slots=1, sandbox="strict"), environment)[0], environment
+
+
+def with_codex_login(plan="plus", settings=""):
+    (folder := Path.home() / ".codex").mkdir()
+    (folder / "auth.json").write_text(json.dumps(login_api.codex_login("dummy", plan=plan)))
+    (folder / "config.toml").write_text(settings)
+    return access_of("codex")[0]
+
+
+@pytest.mark.parametrize(
+    ("plan", "upstream"), [("plus", "https://chatgpt.com/backend-api/codex"), ("enterprise", None)]
+)
+def test_only_a_personal_chatgpt_login_is_held_by_the_gateway(plan, upstream):
+    access = with_codex_login(plan)
+
+    assert (access.upstream, access.keeps_login, access.login.name) == (upstream, bool(upstream), "auth.json")
+
+
+def test_a_chatgpt_login_goes_neither_to_another_provider_nor_to_its_agent():
+    access = with_codex_login(settings='model_provider = "p"\n[model_providers.p]\nbase_url = "https://other.test"\n')
+
+    assert (access.upstream, access.login) == ("https://other.test", None)
+
+
+@pytest.mark.parametrize(
+    "text", ["", "[]", '{"tokens": 1}', '{"tokens": {"access_token": 1}}', '{"access_token": "a\\n"}']
+)
+@pytest.mark.parametrize("cli", ["claude", "codex", "gemini"])
+def test_a_damaged_login_file_gives_no_token(tmp_path, cli, text):
+    (tmp_path / "login").write_text(text)
+
+    assert read_token(cli, tmp_path / "login") is None
 
 
 def test_openais_project_goes_to_openai_alone():
