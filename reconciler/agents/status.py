@@ -79,6 +79,7 @@ def _read_status(spec: AttemptSpec, paths: AttemptPaths, job: Path, environment:
         reported=reported,
         message="" if running else _clean(reading.message),
         usage=reading.usage or (Usage(tokens=report.tokens) if report and report.tokens is not None else None),
+        windows=reading.windows,
         replied=replied,
         session=reading.session,
         ran_s=ending.ran_s if ending else running_s,

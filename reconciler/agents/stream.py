@@ -11,6 +11,7 @@ from typing import Generic, TypeVar
 
 import msgspec
 
+from reconciler.core.workspace import UsageWindow
 from reconciler.files import Unreadable, open_regular
 from reconciler.tasks.model.report import Failure
 from reconciler.tasks.model.usage import Usage
@@ -29,6 +30,7 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True):
     failure: Failure | None = None
     message: str = ""
     usage: Usage | None = None
+    windows: tuple[UsageWindow, ...] = ()
     session: str | None = None
     replied: bool = False
     """The model has replied. Only an agent that may do so without giving its usage needs to say."""

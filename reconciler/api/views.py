@@ -27,6 +27,7 @@ from reconciler.tasks.controllers.budgets import today
 from reconciler.tasks.controllers.clock import local_time
 from reconciler.tasks.controllers.lookup import find_view, task_of, task_view
 from reconciler.tasks.controllers.teams import Load
+from reconciler.tasks.controllers.windows import full_window, windows_of
 from reconciler.tasks.model.attempt import Attempt
 from reconciler.tasks.model.task import Task, TaskView
 from reconciler.tasks.model.usage import NOTHING, Budget, Usage
@@ -199,6 +200,23 @@ class Views:
         usage, limit = today(self.world).usage, self.world.settings.limits.daily_usd
         return {"usd_today": usage.cost_usd, "complete": usage.cost_is_complete, "daily_limit": limit}
 
+    def windows(self) -> list[Json]:
+        """The teams that have a usage window, or a limit on one."""
+        teams = ((name, team, windows_of(self.world, name)) for name, team in self.world.settings.teams.items())
+        return [
+            {
+                "team": name,
+                "max_window_percent": team.max_window_percent,
+                "held": full_window(self.world, name) is not None,
+                "windows": [
+                    {"name": each.name, "used_percent": each.used_percent, "resets_at": self.time(each.resets_at)}
+                    for each in windows
+                ],
+            }
+            for name, team, windows in teams
+            if windows or team.max_window_percent is not None
+        ]
+
     def problems(self) -> list[str]:
         stuck = [f"{p.what}: {p.reason}" for p in self.world.records.of(Problem)]
         return [
@@ -228,6 +246,7 @@ class Views:
             "triggered": [self._common(firing) for firing in world.records.of(Firing)],
             "tokens": self.tokens(),
             "cost": self.cost(),
+            "subscriptions": self.windows(),
             "recent": [self._common(record) | _title(record) for record in self.recent()],
             "problems": self.problems(),
             "paused": world.paused,

@@ -31,6 +31,7 @@ class TeamSettings(Value, frozen=True, kw_only=True):
     args: tuple[str, ...] = ()
     slots: int
     fallback: str | None = None
+    max_window_percent: float | None = None
     prices: Prices | None = None
     env: tuple[str, ...] = ()
     sandbox: SandboxMode

@@ -28,6 +28,10 @@ def _without_dollar_sign(value: Any) -> Any:
     return value.strip().removeprefix("$") if isinstance(value, str) else value
 
 
+def _without_percent_sign(value: Any) -> Any:
+    return value.strip().removesuffix("%").strip() if isinstance(value, str) else value
+
+
 Dollars = Annotated[float, Field(ge=0, le=10**9), BeforeValidator(_without_dollar_sign)]
 
 
@@ -77,6 +81,8 @@ class Team(Model):
     """How many tasks the team works on at once."""
     fallback: Name | None = None
     """The team that takes over while this one is at its usage limit, or in an outage."""
+    max_window_percent: Annotated[float, Field(gt=0, le=100), BeforeValidator(_without_percent_sign)] | None = None
+    """The team starts nothing while this much of a usage window of its subscription is used. For claude and codex."""
     prices: Prices | None = None
     """What tokens cost, for an agent that names no cost of its own."""
     env: Many[Text] = []

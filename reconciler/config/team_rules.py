@@ -10,6 +10,7 @@ from reconciler.config.settings import Settings, TeamSettings
 from reconciler.config.work_keys import WorkKeys
 
 SCOPE_EXAMPLE = 'allowed_resources: {paths: ["src/**", "tests/**"]}'
+_TELLING_OF_WINDOWS = ("claude", "codex")
 _WITHOUT_OUR_HOOK = ("--bare", "--safe-mode", "--settings")
 
 
@@ -38,6 +39,11 @@ def metering_gaps(settings: Settings) -> Iterator[tuple[str, str]]:
                 "its usage is partial: estimated while it runs, and then its agent's own count, which may miss some"
             )
             yield name, f"team '{name}' speaks ACP, so {partial}. Its budgets are approximate"
+        if team.max_window_percent is not None and team.agent not in _TELLING_OF_WINDOWS:
+            silent = f"a {team.agent} agent does not say how much of a usage window is used"
+            yield name, f"max_window_percent has no effect on team '{name}', since {silent}; only claude and codex do"
+        elif team.max_window_percent is not None and team.max_window_percent <= 1:
+            yield name, f"max_window_percent of team '{name}' is {team.max_window_percent:g}%; write 80 for 80%"
         if settings.limits.daily_usd is None or team.prices:
             continue
         if team.agent == "claude":

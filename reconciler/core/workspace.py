@@ -1,5 +1,6 @@
 """Records about the workspace as a whole."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 from typing import Literal
 
@@ -15,6 +16,31 @@ class Rest(Value, frozen=True, kw_only=True):
     reason: Reason
     tries: int = 0
     """How often in a row the team has met an outage. It is 0 at a usage limit."""
+
+
+class UsageWindow(Value, frozen=True, kw_only=True):
+    """How much of what a subscription allows in some hours or days is used."""
+
+    name: str
+    used_percent: float
+    resets_at: float
+    is_for_model: bool = False
+    """Whether it limits only the model that was asked, and not all of the subscription."""
+
+
+_WINDOWS_MAX = 8
+_SAME_RESET_S = 600
+
+
+def newest_windows(readings: Iterable[UsageWindow]) -> tuple[UsageWindow, ...]:
+    """One for each name. Readings come in any order, but use only grows until the reset, whose time may waver."""
+    newest: dict[str, UsageWindow] = {}
+    for reading in readings:
+        known = newest.setdefault(reading.name, reading)
+        later_s = reading.resets_at - known.resets_at
+        if later_s > _SAME_RESET_S or (later_s >= -_SAME_RESET_S and reading.used_percent > known.used_percent):
+            newest[reading.name] = reading
+    return tuple(newest.values())[:_WINDOWS_MAX]
 
 
 class StandingApproval(Value, frozen=True, kw_only=True):
@@ -69,6 +95,8 @@ class Workspace(Record, frozen=True, kw_only=True):
     """By `<pipeline>/<gate>`."""
     resting: dict[str, Rest] = {}
     """Teams at their usage limit, or in an outage."""
+    windows: dict[str, tuple[UsageWindow, ...]] = {}
+    """What agents have last said of their subscriptions, under the keys that `tasks/controllers/windows.py` makes."""
     busy_elsewhere: dict[str, str] = {}
     """The teams that another program has at work, each with how we know. An integration keeps this current."""
     unpriced: tuple[str, ...] = ()

@@ -10,7 +10,9 @@ import msgspec
 from msgspec import Struct, field
 
 from reconciler.agents.stream import MESSAGE_MAX, Reading, Stream, Tail, Tails, session_id
+from reconciler.agents.windows import claudes_windows
 from reconciler.core.reason import Cause
+from reconciler.core.workspace import UsageWindow, newest_windows
 from reconciler.sandbox.environment import home_of
 from reconciler.tasks.model.report import Failure
 from reconciler.tasks.model.session import Session
@@ -85,6 +87,9 @@ class _ApiEvent(Struct):
 class _RateLimit(Struct, rename="camel"):
     status: str = ""
     resets_at: float | None = None
+    rate_limit_type: Any = None
+    utilization: Any = None
+    unified_windows: Any = None
 
 
 class _Denial(Struct):
@@ -184,6 +189,7 @@ class ClaudeStream(Stream):
         self._failure: Failure | None = None
         self._api_error = ""
         self._resets_at: float | None = None
+        self._windows: tuple[UsageWindow, ...] = ()
         self._calls = self._unpermitted = 0
         self._session: str | None = None
         self._workdir = self._began = ""
@@ -214,6 +220,7 @@ class ClaudeStream(Stream):
             failure=failure,
             message=self._message,
             usage=usage,
+            windows=self._windows,
             session=self._session,
             busy=bool(unended),
         )
@@ -241,6 +248,7 @@ class ClaudeStream(Stream):
             self._count(self._open_replies.get(event.parent_tool_use_id, ""), event.event.usage)
         elif limit := event.rate_limit_info:
             self._resets_at = limit.resets_at if limit.status == "rejected" else None
+            self._windows = newest_windows((*self._windows, *claudes_windows(msgspec.to_builtins(limit))))
         else:
             self._take_system(event)
 

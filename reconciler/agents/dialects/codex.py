@@ -17,7 +17,9 @@ from reconciler.agents.dialects import Dialect
 from reconciler.agents.dialects.codex_provider import Route, as_arguments, find_route
 from reconciler.agents.narration import call, events, note, output, said
 from reconciler.agents.stream import MESSAGE_MAX, Reading, Stream, Tail, decoded, session_id
+from reconciler.agents.windows import codex_windows
 from reconciler.core.reason import Cause
+from reconciler.core.workspace import UsageWindow, newest_windows
 from reconciler.files import Unreadable, open_regular
 from reconciler.sandbox.environment import home_of
 from reconciler.tasks.model.report import Failure
@@ -79,6 +81,7 @@ class _Totals(Struct):
 
 class _Payload(Struct):
     info: _Totals | None = None
+    rate_limits: Any = None
 
 
 class _SessionEvent(Struct):
@@ -127,6 +130,7 @@ class _Thread:
 
     def __init__(self) -> None:
         self.usage: Usage | None = None
+        self.windows: tuple[UsageWindow, ...] = ()
         self.tail: Tail[_SessionEvent] | None = None
 
     def follow(self, path: Path) -> None:
@@ -134,6 +138,8 @@ class _Thread:
 
     def _take(self, event: _SessionEvent) -> None:
         self.count(event.payload.info and event.payload.info.total_token_usage)
+        if event.payload.rate_limits:
+            self.windows = newest_windows((*self.windows, *codex_windows(event.payload.rate_limits)))
 
     def count(self, total: _Tokens | None) -> None:
         """Totals are cumulative, and the one after a context error is zeroed. Input includes what was cached."""
@@ -166,7 +172,8 @@ class _CodexStream(Stream):
         # Its events give the usage only after a turn that succeeded, and without the subagents'.
         if self._session:
             self._find_threads(_home(environment) / "sessions")
-        for thread in (self._main, *self._subagents.values()):
+        threads = self._main, *self._subagents.values()
+        for thread in threads:
             if thread.tail:
                 thread.tail.advance(over=over)
         return Reading(
@@ -174,6 +181,7 @@ class _CodexStream(Stream):
             failure=self._failure,
             message=self._message,
             usage=self._usage(),
+            windows=newest_windows(window for thread in threads for window in thread.windows),
             session=self._session,
         )
 

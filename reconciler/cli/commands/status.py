@@ -45,6 +45,8 @@ def run(args: argparse.Namespace) -> None:
     _show_tokens(status["tokens"])
     if (limit := status["cost"]["daily_limit"]) is not None:
         say(("Cost today: ", "bold"), f"{_cost(status['tokens']) or '$0'}; the limit is {dollars(limit) or '$0'}")
+    for team in status["subscriptions"]:
+        _show_windows(team)
     if status["paused"]:
         say(("Paused: nothing new starts until `reconcile resume`.", "yellow"))
     if status["last_tick"]:
@@ -88,3 +90,14 @@ def _show_tokens(tokens: Json) -> None:
     for kind in ("pipeline", "team"):
         for name, usage in tokens[f"by_{kind}"].items():
             say(f"  {kind} {name}: {_spending(usage['used'], usage)}")
+
+
+def _show_windows(team: Json) -> None:
+    used = "; ".join(
+        f"{window['name']} {window['used_percent']:.0f}% used, resets {window['resets_at'][:16].replace('T', ' ')}"
+        for window in team["windows"]
+    )
+    unknown = "its agent has told of none that is still open, and with an API key it never does"
+    limit = "" if team["max_window_percent"] is None else f"; its limit is {team['max_window_percent']:g}%"
+    held = (", so it starts nothing" if team["held"] else "", "yellow")
+    say((f"Usage windows of {team['team']}: ", "bold"), used or unknown, limit, held)

@@ -27,6 +27,7 @@ from reconciler.tasks.controllers.lifecycle import (
 from reconciler.tasks.controllers.lookup import task_of, task_view
 from reconciler.tasks.controllers.outages import note_recovery, wait_out
 from reconciler.tasks.controllers.overlap import has_own_scope, overlap_warning
+from reconciler.tasks.controllers.windows import note_windows
 from reconciler.tasks.model.attempt import Attempt, AttemptState, RecoveryAction, Stop
 from reconciler.tasks.model.effects import (
     CopyScope,
@@ -147,6 +148,7 @@ def driving(want: Want) -> Callable[[World, Attempt], list[Drive]]:
 
 def _note_progress(world: World, attempt: Attempt, seen: AttemptStatus) -> Attempt:
     attempt = meter(world, attempt, seen)
+    note_windows(world, attempt.settings, seen.windows)
     if len(seen.refused) > len(attempt.refused):
         attempt = world.update(attempt, refused=seen.refused)
     if seen.session and seen.session != attempt.session:

@@ -8,6 +8,7 @@ from reconciler.core.world import World
 from reconciler.pipelines.model.run import Run
 from reconciler.tasks.controllers.budgets import unknown_cost
 from reconciler.tasks.controllers.lookup import task_of
+from reconciler.tasks.controllers.windows import full_window
 from reconciler.tasks.model.attempt import Attempt
 from reconciler.tasks.model.effects import TeamLocked
 from reconciler.tasks.model.task import Task, TaskState
@@ -53,7 +54,7 @@ def team_wait_reason(world: World, name: str, load: Load) -> str | None:
 
 def resting_reason(world: World, team: str) -> Reason | None:
     rest = world.workspace.resting.get(team)
-    return rest.reason if rest and not world.due(rest.until) else None
+    return rest.reason if rest and not world.due(rest.until) else full_window(world, team)
 
 
 def why_unable(world: World, team: str) -> Reason | None:

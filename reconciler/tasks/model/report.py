@@ -5,6 +5,7 @@ from typing import Literal
 from reconciler.config.guards.text import one_line
 from reconciler.config.values import Value
 from reconciler.core.reason import Cause, Reason
+from reconciler.core.workspace import UsageWindow
 from reconciler.tasks.model.usage import Usage
 
 
@@ -95,6 +96,8 @@ class AttemptStatus(Value, frozen=True, kw_only=True):
     """The agent's final message."""
     usage: Usage | None = None
     """The total for this attempt so far; None if it has reported none."""
+    windows: tuple[UsageWindow, ...] = ()
+    """What its agent has been told of its subscription."""
     replied: bool = False
     """The model has replied, so tokens were spent even if `usage` has none."""
     session: str | None = None
