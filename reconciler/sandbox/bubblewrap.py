@@ -13,7 +13,7 @@ from reconciler.config.guards.text import one_line
 from reconciler.errors import Refused
 from reconciler.files import Unreadable, read_regular
 from reconciler.sandbox import checkout_cover
-from reconciler.sandbox.caches import add_caches
+from reconciler.sandbox.caches import add_caches, java_home_option
 from reconciler.sandbox.model import SandboxSpec
 from reconciler.sandbox.presets import Listing, daemon_sockets, listing_for
 from reconciler.sandbox.view import Kind, Mount, View
@@ -98,6 +98,8 @@ def confine(argv: Sequence[str], workdir: Path, env: Mapping[str, str], wanted: 
             folder.mkdir(parents=True, exist_ok=True)
     options = _view_of(wanted, argv, workdir, env).options()
     start = ["--setenv", "TMPDIR", "/tmp", "--chdir", os.path.realpath(workdir)]
+    if option := java_home_option(env):
+        start += ["--setenv", "JAVA_TOOL_OPTIONS", f"{env.get('JAVA_TOOL_OPTIONS', '')} {option}".strip()]
     if env.keys().isdisjoint(wanted.variables):
         start += [word for name, value in wanted.variables.items() for word in ("--setenv", name, value)]
     return [shutil.which("bwrap") or "bwrap", *_BASE, *options, *start, "--", *argv]

@@ -5,8 +5,10 @@ later check installs. So the operator's cache is the lower layer of an overlay, 
 beside the checkout and is removed with it. Where there are no overlays, a cache starts empty.
 """
 
+import contextlib
 import functools
 import os
+import pwd
 import shutil
 import subprocess
 from collections.abc import Iterable, Mapping
@@ -25,11 +27,18 @@ _IN_HOME = {
     "cargo": (".cargo/registry", ".cargo/git"),
     "go": ("go/pkg",),
     "mvn": (".m2/repository",),
-    "java": (".gradle/caches", ".gradle/daemon", ".gradle/native", ".gradle/wrapper"),
+    "java": (
+        ".gradle/caches",
+        ".gradle/daemon",
+        ".gradle/native",
+        ".gradle/wrapper",
+        ".gradle/.tmp",
+        ".gradle/workers",
+    ),
 }
 """By the program that needs them. A folder is made only if that program is installed."""
 
-_MOVED_BY = {".cargo/": "CARGO_HOME", ".local/share/": "XDG_DATA_HOME"}
+_MOVED_BY = {".cargo/": "CARGO_HOME", ".local/share/": "XDG_DATA_HOME", ".gradle/": "GRADLE_USER_HOME"}
 
 _INSTALLED = ("ms-playwright", "puppeteer", "Cypress", "huggingface", "node/corepack", "pypoetry/virtualenvs")
 """These are in the cache folder although no tool fetches them again by itself."""
@@ -55,6 +64,14 @@ def _place_of(name: str, env: Mapping[str, str]) -> Path:
         if name.startswith(prefix) and os.path.isabs(env.get(variable, "")):
             return Path(env[variable], name.removeprefix(prefix))
     return home_of(env) / name
+
+
+def java_home_option(env: Mapping[str, str]) -> str:
+    """The option with which Maven and Gradle find these caches, where they need one. A JVM does not read HOME."""
+    with contextlib.suppress(KeyError):
+        if Path(pwd.getpwuid(os.getuid()).pw_dir) == home_of(env):
+            return ""
+    return f'-Duser.home="{home_of(env)}"'
 
 
 def add_caches(view: View, checkout: Path, env: Mapping[str, str], shared: Iterable[Path]) -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, cast
 
@@ -38,3 +39,11 @@ def section(settings: Any, *keys: str) -> dict[str, Any]:
     """The table at these keys, or an empty one where a file has something else."""
     found = cast(dict[str, Any], settings) if isinstance(settings, dict) else {}
     return section(found.get(keys[0]), *keys[1:]) if keys else found
+
+
+def only(settings: Mapping[str, Any], *names: str) -> dict[str, Any]:
+    return {name: settings[name] for name in names if name in settings}
+
+
+def to_toml(settings: Mapping[str, Any]) -> str:
+    return "".join(f"{name} = {json.dumps(value, ensure_ascii=False)}\n" for name, value in settings.items())

@@ -33,11 +33,16 @@ def allowed_environment(context: Context, also: Iterable[str] = ()) -> dict[str,
 
 def only_allowed(environment: Mapping[str, str], also: Iterable[str] = ()) -> dict[str, str]:
     """A name that ends in * is a prefix."""
-    names = {*_ALLOWED, *also, *(name for name in _REGISTRIES if {"@", "?"}.isdisjoint(environment.get(name, "")))}
+    names = {*_ALLOWED, *_REGISTRIES} - {*indexes_with_logins(environment)} | {*also}
     prefixes = tuple(name[:-1] for name in names if name.endswith("*"))
     allowed = {name for name in environment if name in names or name.startswith(prefixes)}
     allowed |= {_ADDRESS_OF[name] for name in allowed if name in _ADDRESS_OF}
     return {name: value for name, value in environment.items() if name in allowed}
+
+
+def indexes_with_logins(environment: Mapping[str, str]) -> list[str]:
+    """The variables that name a package index by an address which may hold a login."""
+    return [name for name in _REGISTRIES if not {"@", "?"}.isdisjoint(environment.get(name, ""))]
 
 
 def home_of(environment: Mapping[str, str]) -> Path:

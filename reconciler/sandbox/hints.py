@@ -12,6 +12,7 @@ from pathlib import Path
 from reconciler.config.guards.text import one_line
 from reconciler.sandbox.checkout_cover import checkout_of
 from reconciler.sandbox.environment import home_of
+from reconciler.sandbox.strict.indexes import LOGIN_FILES
 from reconciler.sandbox.view import Kind, View, view_in
 
 _READ_ONLY = re.compile(r"read-only file ?system|EROFS", re.IGNORECASE)
@@ -20,13 +21,10 @@ _MISSING = re.compile(
     re.IGNORECASE,
 )
 _CREATING = re.compile(r"cannot (?:create|touch)", re.IGNORECASE)
-_NO_LOGIN = re.compile(r"\bE401\b|ENEEDAUTH|FETCH_401|401 \(?(?:Unauthorized|Error)|status code: 401|^User for ")
-_LOGIN_FILES = {
-    r"npm|yarn": (".npmrc", ".yarnrc.yml"),
-    r"pip|\buv\b|User for|/simple": (".netrc", ".config/pip/pip.conf", ".pip/pip.conf", ".config/uv/uv.toml"),
-    r"maven|artifact": (".m2/settings.xml", ".gradle/gradle.properties"),
-}
-"""Where a package manager keeps the login for its index, by the words that give that manager away."""
+_NO_LOGIN = re.compile(
+    r"\bE401\b|ENEEDAUTH|FETCH_401|401 \(?(?:Unauthorized|Error)|status(?: code)?:? 401|^User for "
+    r"|YN0041|Authorization error accessing"
+)
 _DAEMON = re.compile(r"docker\.sock|podman\.sock|docker daemon|failed to connect to bus", re.IGNORECASE)
 _NO_SERVICE = re.compile(r"connection refused|ECONNREFUSED", re.IGNORECASE)
 _WORD = re.compile(r"[^\s'\"`‘’“”:;,()\[\]<>=]+")  # noqa: RUF001
@@ -108,7 +106,7 @@ def _index_login(lines: list[str], team: str, view: View) -> str | None:
     if not any(map(_NO_LOGIN.search, lines)):
         return None
     home, text = home_of(os.environ), "\n".join(lines)
-    names = (name for words, names in _LOGIN_FILES.items() if re.search(words, text, re.IGNORECASE) for name in names)
+    names = (name for words, names in LOGIN_FILES.items() if re.search(words, text, re.IGNORECASE) for name in names)
     name = next((name for name in names if _is_unlisted(str(home / name), view)), None)
     return name and (
         f"The sandbox leaves out your package index's login; add ~/{name} to teams.{team}.readable, "

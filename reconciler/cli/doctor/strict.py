@@ -13,9 +13,10 @@ from reconciler.config.settings import TeamSettings
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
 from reconciler.sandbox import bubblewrap
-from reconciler.sandbox.environment import allowed_environment
+from reconciler.sandbox.environment import allowed_environment, home_of, indexes_with_logins
 from reconciler.sandbox.strict import vendors
 from reconciler.sandbox.strict.confinement import untrusted_places
+from reconciler.sandbox.strict.indexes import files_with_logins
 from reconciler.sandbox.strict.preconditions import checked_access, operators_proxies, real_home
 from reconciler.sandbox.strict.renewal import saved_login
 from reconciler.store.context import Context, without_our_secrets
@@ -105,6 +106,22 @@ def _check_hosts(context: Context, names: list[str]) -> Iterator[Diagnosis]:
             yield Diagnosis(f"strict {name}", "warning", detail, fix)
 
 
+def _check_index_logins(context: Context, name: str) -> Iterator[Diagnosis]:
+    team, operator = context.settings.teams[name], without_our_secrets(context)
+    hosts = [*team.hosts, *(f"{host}:{port}" for port in team.ports for host in ("localhost", "127.0.0.1"))]
+    shown = [context.layout.resolve(path) for path in (*team.readable, *team.writable)]
+    files = files_with_logins(operator, hosts)
+    left_out = {
+        "readable": [f"~/{file}" for file in files if not any(map((home_of(operator) / file).is_relative_to, shown))],
+        "env": [each for each in indexes_with_logins(operator) if each not in allowed_environment(context, team.env)],
+    }
+    for setting, entries in left_out.items():
+        if listed := ", ".join(entries):
+            detail = f"the sandbox leaves out the package index's login in {listed}"
+            fix = f"if installing needs it, add {listed} to teams.{name}.{setting}. The agent can then read it too"
+            yield Diagnosis(f"strict {name}", "warning", detail, f"{fix}, so use a token that can only download")
+
+
 def _check_team(context: Context, name: str) -> Iterator[Diagnosis]:
     team, title, operator = context.settings.teams[name], f"strict {name}", without_our_secrets(context)
     accesses = checked_access(team, operator)
@@ -140,5 +157,6 @@ def _check_team(context: Context, name: str) -> Iterator[Diagnosis]:
     if held := sorted(filter(_SECRET_NAME.search, vendors.without_keys(named, accesses))):
         detail = f"its agent can read {', '.join(held)}, and send that to any listed host"
         yield Diagnosis(title, "warning", detail, f"unset what it does not need, or take it out of teams.{name}.env")
+    yield from _check_index_logins(context, name) if team.takes_prompts else ()
     if missing := [path for path in team.readable if not context.layout.resolve(path).exists()]:
         yield Diagnosis(title, "warning", f"teams.{name}.readable names {', '.join(missing)}, which does not exist")

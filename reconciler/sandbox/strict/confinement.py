@@ -20,7 +20,6 @@ from reconciler.sandbox.caches import private_folder
 from reconciler.sandbox.checkout_cover import checkout_of
 from reconciler.sandbox.egress import runner
 from reconciler.sandbox.egress.policy import Policy, Route, SavedLogin
-from reconciler.sandbox.environment import home_of
 from reconciler.sandbox.model import SandboxSpec
 from reconciler.sandbox.presets import Listing, listing_for
 from reconciler.sandbox.strict import home, renewal, system, vendors
@@ -106,7 +105,7 @@ class Confinement(Struct, kw_only=True):
         )
         proxy, direct = f"http://127.0.0.1:{self.policy.proxy_port}", "localhost,127.0.0.1,::1,0.0.0.0"
         proxies = {"http_proxy": proxy, "https_proxy": proxy, "no_proxy": direct}
-        dropped = (*system.HOME_VARIABLES, "ALL_PROXY", "all_proxy")
+        dropped = (*system.HOME_VARIABLES, "GRADLE_USER_HOME", "ALL_PROXY", "all_proxy")
         self.env = {name: value for name, value in env.items() if name not in dropped}
         self.env |= proxies | {name.upper(): value for name, value in proxies.items()}
         # Node's own fetch, and Yarn since version 2, do not read those unasked.
@@ -184,10 +183,10 @@ class Confinement(Struct, kw_only=True):
 
 
 def _java_options(proxy_port: int, env: Mapping[str, str]) -> str:
-    """A JVM reads neither the proxy variables nor HOME. Maven, since 3.9, reads these only if it is told to."""
+    """A JVM does not read the proxy variables. Maven, since 3.9, reads these only if it is told to."""
     properties = {f"{scheme}.proxyHost": "127.0.0.1" for scheme in ("http", "https")}
     properties |= {f"{scheme}.proxyPort": str(proxy_port) for scheme in ("http", "https")}
-    properties |= {"aether.connector.http.useSystemProperties": "true", "user.home": f'"{home_of(env)}"'}
+    properties |= {"aether.connector.http.useSystemProperties": "true"}
     ours = (f"-D{name}={value}" for name, value in properties.items())
     return " ".join([env.get("JAVA_TOOL_OPTIONS", ""), *ours]).strip()
 
