@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from graphlib import TopologicalSorter
+from itertools import islice
 from pathlib import Path
 
 from msgspec import Struct
@@ -19,17 +20,21 @@ from reconciler.config.backlog import Names, cycle_findings, shared_ids, shelves
 from reconciler.config.compiled import TaskFile, digest
 from reconciler.config.findings import Diagnostic, Invalid, errors_in
 from reconciler.config.guards.ids import id_problem
-from reconciler.config.guards.text import printable
+from reconciler.config.guards.text import one_line, printable
 from reconciler.config.task_file import compile_task, load_ticket
 from reconciler.config.ticket import Ticket
 from reconciler.config.values import replace
 from reconciler.core.world import World
 from reconciler.errors import Refused
+from reconciler.people.controllers.held_tickets import NoteHeldTickets
+from reconciler.people.model.input_request import HeldTicket
 from reconciler.pipelines.controllers.runs import id_taken
 from reconciler.tasks.controllers.adoption import closeout_of_lost_task
 from reconciler.tasks.controllers.dependencies import Lack
 from reconciler.tasks.controllers.dispatch import can_dispatch, obstacle
 from reconciler.tasks.model.task import Task, TaskState
+
+_HELD_MAX = 1000
 
 
 class Skipped(Struct, frozen=True):
@@ -45,7 +50,40 @@ class Backlog:
     recovered: list[str] = field(default_factory=list[str])
     """The tasks that had ended already, and that a restore has lost."""
     skipped: list[Skipped] = field(default_factory=list[Skipped])
+    held: list[HeldTicket] = field(default_factory=list[HeldTicket])
+    """Those of the skipped tickets that a person must do something about."""
     findings: list[Diagnostic] = field(default_factory=list[Diagnostic])
+
+
+class InvalidBacklog(Invalid):
+    """Some tickets have errors, so none is dispatched."""
+
+    def __init__(self, findings: Sequence[Diagnostic], ids: Mapping[str, str]) -> None:
+        """`ids` has the id of each file that could be read."""
+        super().__init__(findings)
+        first = {error.file: error for error in reversed(errors_in(findings))}
+        self.held = [
+            HeldTicket(
+                id=ids.get(file) or Ticket.id_for(Path(file).name),
+                file=file,
+                reason=f"it is invalid, so no new ticket of its folder is dispatched. Line {error.line}: "
+                + one_line(error.message, 400),
+            )
+            for file, error in sorted(first.items())
+        ]
+
+
+def note_of_held(paths: Sequence[Path], held: Sequence[HeldTicket]) -> NoteHeldTickets:
+    """The request that keeps these tickets in sight. A file that was named is refused to somebody's face instead."""
+    return NoteHeldTickets(
+        {
+            digest(ascii(os.path.realpath(folder))): tuple(
+                islice((each for each in held if Path(each.file).is_relative_to(printable(str(folder)))), _HELD_MAX)
+            )
+            for folder in paths
+            if folder.is_dir()
+        }
+    )
 
 
 def read_backlog(
@@ -85,7 +123,7 @@ def read_backlog(
     dependencies = _Dependencies(world, known, paths)
     _link(backlog, known, dependencies)
     if errors_in(backlog.findings):
-        raise Invalid(backlog.findings)
+        raise InvalidBacklog(backlog.findings, {ticket.name: name for name, ticket in wanted})
     backlog.recovered = [name for name in backlog.tasks if closeout_of_lost_task(world, name)]
     _hold_back(world, backlog, known, dependencies)
     return backlog
@@ -215,6 +253,7 @@ def _hold_back(world: World, backlog: Backlog, known: Mapping[str, Ticket], depe
             causes[name] = cause
             del backlog.tasks[name]
             backlog.skipped.append(Skipped(known[name].name, name, cause))
+            backlog.held.append(HeldTicket(id=name, file=known[name].name, reason=cause))
             backlog.findings.append(known[name].finding("depends_on", f"it is not dispatched yet: {cause}"))
     for name, task in backlog.tasks.items():
         backlog.tasks[name] = replace(task, depends_on=tuple(n for n in task.depends_on if n not in without_task))

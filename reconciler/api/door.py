@@ -61,15 +61,20 @@ class Door:
         return request
 
 
-def _refuse_if_edited(reconciler: Reconciler, name: str) -> None:
-    """An approval is for the snapshot, and a person who has edited the work would expect their edits to land."""
+def edits_by_hand(reconciler: Reconciler, name: str) -> str:
+    """Where a change that waits for approval has been edited since its checks, in words. Empty if it has not been."""
     world = reconciler.look()
     change = world.records.get(Change, name)
     if not (change and change.state is ChangeState.AWAITING_APPROVAL):
-        return
+        return ""
     from reconciler.merge.handlers.hand_edits import hand_edits  # Most requests need no git, which is slow to load.
 
-    if edits := hand_edits(reconciler.context, work_of(task_view(world, change))):
+    return hand_edits(reconciler.context, work_of(task_view(world, change)))
+
+
+def _refuse_if_edited(reconciler: Reconciler, name: str) -> None:
+    """An approval is for the snapshot, and a person who has edited the work would expect their edits to land."""
+    if edits := edits_by_hand(reconciler, name):
         raise Refused(
             f"{name} was edited after its checks, {edits}, and an approval would land it without those edits. "
             f"`reconcile submit {name}` sends them through the checks. `reconcile approve {name} --without-edits` "

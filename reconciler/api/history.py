@@ -1,5 +1,6 @@
 """Finds runs and tasks, live or finished, for `history` and its page."""
 
+import contextlib
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -7,6 +8,8 @@ from datetime import datetime
 from itertools import takewhile
 from math import ceil
 from typing import Literal
+
+from msgspec.structs import replace
 
 from reconciler.api.views import Json, Views
 from reconciler.config.guards.text import one_line
@@ -16,7 +19,7 @@ from reconciler.core.world import World
 from reconciler.errors import Refused
 from reconciler.merge.model.change import ChangeState
 from reconciler.people.controllers.explain import explain
-from reconciler.pipelines.model.run import Run, RunState
+from reconciler.pipelines.model.run import Gate, GateState, Run, RunState, Step
 from reconciler.store.summaries import Summary
 from reconciler.tasks.controllers.clock import zone
 from reconciler.tasks.controllers.lookup import find_view
@@ -46,7 +49,7 @@ COMMON_STATES = ("live", "queued", "running", "awaiting_approval", "awaiting_inp
 
 class Search(Value, frozen=True, kw_only=True):
     text: str = ""
-    """Words, each of which is a part of the id or of the title."""
+    """Words, each of which is a part of the id, of the title or of a run's description."""
     since: str = ""
     state: str = ""
     kind: Literal["", "run", "task"] = ""
@@ -83,10 +86,14 @@ def _matches(views: Views, wanted: Search) -> Iterator[Summary]:
     if wanted.since:
         start = moment_of(views.world, wanted.since)
         found = takewhile(lambda summary: summary.since >= start, found)
+    found = (_as_its_step(views.world, summary) if summary.is_planner else summary for summary in found)
     if wanted.state == "live":
         found = (summary for summary in found if summary.state not in _ENDINGS)
     elif wanted.state == "rejected":
         found = (summary for summary in found if summary.rejected)
+    elif wanted.state == GateState.AWAITING_APPROVAL:
+        at_a_gate = {gate.run for gate in views.world.records.of(Gate, GateState.AWAITING_APPROVAL)}
+        found = (summary for summary in found if summary.state == wanted.state or summary.id in at_a_gate)
     elif wanted.state:
         found = (summary for summary in found if summary.state == wanted.state)
     if wanted.kind:
@@ -98,8 +105,21 @@ def _matches(views: Views, wanted: Search) -> Iterator[Summary]:
     return found
 
 
+def _planning_step(world: World, summary: Summary) -> Step | None:
+    """The step that speaks for a planner whose tasks have started."""
+    with contextlib.suppress(Refused):  # `status` tells of a damaged record.
+        step = world.find(Step, summary.id) if summary.is_planner else None
+        return step if step and step.children else None
+    return None
+
+
+def _as_its_step(world: World, summary: Summary) -> Summary:
+    step = _planning_step(world, summary)
+    return replace(summary, state=step.shown_state) if step else summary
+
+
 def _holding(word: str, found: Iterator[Summary]) -> Iterator[Summary]:
-    return (summary for summary in found if word in f"{summary.id} {summary.title}".casefold())
+    return (summary for summary in found if word in f"{summary.id} {summary.title} {summary.description}".casefold())
 
 
 def moment_of(world: World, text: str) -> float:
@@ -120,7 +140,7 @@ def _item(views: Views, summary: Summary, load: Load) -> Json:
     world = views.world
     try:
         record = world.find(Run, summary.id) if summary.kind == "run" else find_view(world, summary.id)
-        reason = explain(world, record, load) if record else NO_REASON
+        reason = explain(world, _planning_step(world, summary) or record, load) if record else NO_REASON
     except Refused as damage:
         record, reason = None, Reason(detail=str(damage))
     task = record if isinstance(record, TaskView) else None

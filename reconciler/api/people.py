@@ -36,7 +36,6 @@ def dealings_json(layout: Layout, task: TaskView) -> dict[str, Any]:
         "finished_by": task.finished_by,
         "resolved_by": task.resolution and task.resolution.by,
         "reverts": task.reverts and asdict(task.reverts),
-        "reverted": task.reverted and asdict(task.reverted),
     }
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec.structs import asdict
 
 from reconciler.api.checks import listed_checks
 from reconciler.api.people import dealings_json, prompt_path
@@ -11,20 +12,24 @@ from reconciler.api.plans import plan_json
 from reconciler.checks.model.wording import evidence_json
 from reconciler.config.findings import errors_in
 from reconciler.config.guards.secrets import redact
+from reconciler.config.placeholders import fill
 from reconciler.core.workspace import LowDisk, Problem
 from reconciler.engine.health import is_ticking, read_health, why_not_ticking
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
 from reconciler.people.controllers.actions import actions_for
 from reconciler.people.controllers.attention import needs_you
-from reconciler.people.controllers.explain import Subject, explain, subject
+from reconciler.people.controllers.explain import Subject, dependants_of, explain, subject
 from reconciler.people.controllers.fingerprints import fingerprint_of
+from reconciler.people.controllers.held_tickets import held_tickets
 from reconciler.people.controllers.input_requests import awaiting_approval, awaiting_input
+from reconciler.people.controllers.stepping_in.reverts import reverts_of
 from reconciler.people.model.input_request import approval_fingerprint
 from reconciler.pipelines.model.run import Gate, Run, Step, StepState
 from reconciler.pipelines.model.trigger import Firing
 from reconciler.tasks.controllers.budgets import today
 from reconciler.tasks.controllers.clock import local_time
+from reconciler.tasks.controllers.dependencies import standing_reversal
 from reconciler.tasks.controllers.lookup import find_view, task_of, task_view
 from reconciler.tasks.controllers.teams import Load
 from reconciler.tasks.controllers.windows import full_window, windows_of
@@ -125,17 +130,43 @@ class Views:
     def run(self, run: Run) -> Json:
         budget = self._readable(lambda: self.world.find(Budget, run.id))
         tokens = {"tokens": budget.usage.tokens, "token_budget": budget.limit} if budget else {}
-        return self._common(run) | {"pipeline": run.pipeline, "cause": run.cause} | tokens
+        params = {name: redact(value) for name, value in run.params.items()}
+        about = {"pipeline": run.pipeline, "description": run.description, "params": params, "cause": run.cause}
+        return self._common(run) | about | tokens
 
     def step(self, step: Step) -> Json:
-        task = find_view(self.world, step.id) if step.has_task and step.state is StepState.RUNNING else None
+        started = self._readable(lambda: find_view(self.world, step.id)) if step.has_task else None
+        task = started if step.state is StepState.RUNNING else None
         return {
             "state": step.shown_state,
             "task": step.id if step.has_task else None,
             "task_state": task and task.state,
-            "team": step.rule.team,
+            "team": started.team if started else step.rule.team,
+            "title": started.title if started else self._title_of(step),
             "depends_on": step.rule.needs,
             "reason": explain(self.world, task or step, self._load),
+        }
+
+    def _title_of(self, step: Step) -> str:
+        run, title = self.world.find(Run, step.run), step.rule.spec.title
+        return redact(fill(title, run.values)) if run and not step.parent else title
+
+    def planned(self, task: TaskView) -> Json:
+        """A planner's own task is done once its plan is accepted. Its step, which people go by, ends with its tasks."""
+        step = self.world.find(Step, task.id) if task.plan else None
+        if not (step and step.children):
+            return {}
+        children = filter(None, (self.world.find(Step, f"{step.run}.{name}") for name in step.children))
+        return {"step": self.step(step), "children": {child.id: self.step(child) for child in children}}
+
+    def reverts(self, task: TaskView) -> Json:
+        """`reverted` is null again once its revert has been reverted. `reverted_by` has that whole story."""
+        world = self.world
+        reversal = standing_reversal(task, lambda name: world.find(Task, name))
+        chain = (task_view(world, revert) for revert in reverts_of(world, task))
+        return {
+            "reverted": reversal and asdict(reversal),
+            "reverted_by": [self._common(each) | {"reverts": each.reverts and each.reverts.task} for each in chain],
         }
 
     def show(self, name: str) -> Json:
@@ -149,7 +180,7 @@ class Views:
             gates = filter(None, (self.world.find(Gate, found.part(gate)) for gate in found.gates))
             return self.run(found) | {
                 "steps": {step.rule.id: self.step(step) for step in steps},
-                "gates": {gate.rule.id: self._common(gate) for gate in gates},
+                "gates": {gate.rule.id: self._gate(gate) for gate in gates},
             }
         if isinstance(found, TaskView):
             attempts = list(map(self._attempt, found.attempts))
@@ -162,12 +193,19 @@ class Views:
                 | {"attempts": attempts, "waivers": found.spec.waivers, "refused_hosts": _refused_hosts(found)}
                 | self._terms(found)
                 | dealings_json(self.context.layout, found)
+                | self.reverts(found)
+                | self.planned(found)
+                | {"dependants": dependants_of(self.world, found.id)}
                 | skipped
             )
         if isinstance(found, Gate):
-            return self._common(found) | {"run": found.run, "decided_by": found.decided_by}
+            return self._gate(found)
         absent = {"attempt": 0, "tokens": 0, "workdir": None, "branch": None, "commit": None}
         return self._common(found) | {"team": found.rule.team, "run": found.run} | absent
+
+    def _gate(self, gate: Gate) -> Json:
+        facts = {"run": gate.run, "description": gate.rule.description, "decided_by": gate.decided_by}
+        return self._common(gate) | facts
 
     def approvals(self) -> list[Json]:
         asking = awaiting_approval(self.world)
@@ -237,6 +275,7 @@ class Views:
             "runs": [self.run(run) for run in runs],
             "tasks": [self.task(task_view(world, task)) for task in tasks],
             "needs_you": [need.as_json() for need in needs_you(world)],
+            "held_back": held_tickets(world),
             "approvals": self.approvals(),
             "questions": [
                 {"id": task.id, "text": task.round.question.text, "options": task.round.question.options}

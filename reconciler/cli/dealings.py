@@ -2,6 +2,7 @@
 
 from reconciler.api.views import Json
 from reconciler.cli.output import Span, section
+from reconciler.core.wording import spoken
 
 
 def show_dealings(shown: Json) -> None:
@@ -19,6 +20,10 @@ def show_dealings(shown: Json) -> None:
     ]
     if reverted := shown.get("reverted"):
         said.append((f"reverted by {reverted['by']} in {reverted['commit'][:12]} ({reverted['task']})", "bold"))
+    said += [
+        f"{each['id']}, the revert of {each['reverts']}, is {spoken(each['state'], each['reason'])}"
+        for each in shown.get("reverted_by", ())
+    ]
     section("From people", [[line] for line in said])
     prompted = [attempt for attempt in shown.get("attempts", ()) if attempt["prompt"]]
     section("Prompts", [[f"attempt {attempt['number']}", attempt["prompt"]] for attempt in prompted])

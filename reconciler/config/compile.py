@@ -49,6 +49,7 @@ def compile_pipeline(
         gates=tuple(map(_compile_gate, pipeline.gates)),
         steps=tuple(map(compile_step, pipeline.steps, prompts)),
         texts={key: prompt for prompt, key in digests.items()},
+        description=one_line(pipeline.description, 1000),
     )
 
 

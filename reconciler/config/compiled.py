@@ -136,6 +136,7 @@ class CompiledPipeline(Value, frozen=True, kw_only=True):
     steps: tuple[StepRule, ...]
     texts: dict[str, str]
     """Prompts, by digest."""
+    description: str = ""
 
 
 class TaskFile(Value, frozen=True, kw_only=True):

@@ -145,7 +145,7 @@ def _planning_job() -> Rows:
 
 
 def _messaging_jobs() -> Rows:
-    from reconciler.people.handlers import recap, sending
+    from reconciler.people.handlers import new_tickets, recap, sending
     from reconciler.people.telegram import polling
 
     return [
@@ -153,6 +153,7 @@ def _messaging_jobs() -> Rows:
         messaging.Poll.handled_by(polling.poll),
         messaging.LongPoll.handled_by(polling.poll),
         messaging.AwaitedPoll.handled_by(polling.poll),
+        messaging.ReadTicket.handled_by(new_tickets.read_typed_ticket),
         messaging.MakeRecap.handled_by(recap.make_recap),
     ]
 

@@ -25,7 +25,7 @@ from reconciler.merge.controllers import (
     snapshots,
 )
 from reconciler.people.controllers import followups, input_requests
-from reconciler.people.controllers.notifications import chat, delivery, digests, reminders
+from reconciler.people.controllers.notifications import chat, delivery, digests, drafts, reminders
 from reconciler.people.controllers.stepping_in import handover, questions, reverts
 from reconciler.pipelines.controllers import children, gates, plans, runs, sources, steps, triggers
 from reconciler.tasks.controllers import (
@@ -112,6 +112,7 @@ CONTROLLERS: tuple[Controller[Any], ...] = (
     *input_requests.CONTROLLERS,
     *reminders.CONTROLLERS,
     *digests.CONTROLLERS,
+    *drafts.CONTROLLERS,
     *delivery.CONTROLLERS,
     *forge.ERRANDS,
     # Nothing is archived until every controller has had its look at it.

@@ -12,8 +12,8 @@ from reconciler.merge.model.change import Change
 from reconciler.merge.model.landing import Landing
 from reconciler.merge.model.pull_request import PullRequest
 from reconciler.merge.model.queue import MergeQueue
-from reconciler.people.model.channels import Channel, Digest, Listener, Polling, Sending
-from reconciler.people.model.input_request import InputRequest, OpenFailure
+from reconciler.people.model.channels import AskedDigest, Channel, Digest, DraftTicket, Listener, Polling, Sending
+from reconciler.people.model.input_request import HeldTickets, InputRequest, OpenFailure
 from reconciler.people.model.promise import Promise, Registry
 from reconciler.pipelines.model.run import Gate, Run, Source, Step
 from reconciler.pipelines.model.trigger import Cursor, Event, Firing
@@ -24,10 +24,10 @@ from reconciler.tasks.model.usage import Budget, Day
 KINDS: dict[str, type[Record]] = {
     kind.kind: kind
     for kind in (
-        *(Workspace, AbandonedJob, Problem, OpenFailure, Sweep, Budget, Day),
+        *(Workspace, AbandonedJob, Problem, OpenFailure, HeldTickets, Sweep, Budget, Day),
         *(Source, Run, Gate, Step, Cursor, Firing, Event),
         *(Task, Attempt, Change, Landing, MergeQueue, BaselineCheck, PullRequest, InputRequest),
-        *(Notice, Channel, Sending, Listener, Polling, Digest, Promise, Registry),
+        *(Notice, Channel, Sending, Listener, Polling, Digest, AskedDigest, DraftTicket, Promise, Registry),
         *(Booking, Relay, Pickup, Timers, ForgeLink, ForgeIssue),
     )
 }

@@ -9,11 +9,12 @@ from typing import Any, cast
 import msgspec
 
 from reconciler.config.guards.secrets import redact
-from reconciler.config.guards.text import one_line, printable
+from reconciler.config.guards.text import one_line, printable, shortened
 from reconciler.process.launcher import RESULT_BYTES_MAX
 from reconciler.tasks.model.report import Report
 
 _SUMMARY_MAX = 4000
+_QUESTION_MAX = 20_000
 _ENTRIES_MAX = 100
 _OK = ("ok", "success", "succeeded", "done", "completed", "pass", "passed")
 _FAILED = ("failed", "fail", "failure", "error", "rejected")
@@ -76,7 +77,7 @@ def parse_report(data: bytes, keys: Iterable[str] = ()) -> Report:
     return Report(
         status=status,
         summary=_prose(written.summary),
-        question=_prose(written.question),
+        question=_prose(written.question, _QUESTION_MAX),
         options=tuple(dict.fromkeys(filter(None, map(_option, _as_list(written.options)[:_OPTIONS_MAX])))),
         commit_message=_prose(written.commit_message),
         tokens=tokens,
@@ -115,8 +116,8 @@ def _dollars(cost: float | str | None) -> float | None:
     return -1 if re.search(r"\d", cost) else None
 
 
-def _prose(lines: str | list[str] | None) -> str:
-    return printable(redact("\n".join(_as_list(lines))[: 2 * _SUMMARY_MAX]))[:_SUMMARY_MAX].strip()
+def _prose(lines: str | list[str] | None, limit: int = _SUMMARY_MAX) -> str:
+    return shortened(printable(redact("\n".join(_as_list(lines)))).strip(), limit)
 
 
 def _short(value: object, limit: int) -> str:

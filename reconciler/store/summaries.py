@@ -27,6 +27,9 @@ class Summary(msgspec.Struct, frozen=True, array_like=True, gc=False):
     rejected: bool = False
     landed: bool = False
     is_review: bool = False
+    description: str = ""
+    """A run's, for a search to find."""
+    is_planner: bool = False
 
 
 def landed_as(task: TaskView) -> str | None:
@@ -37,10 +40,22 @@ def landed_as(task: TaskView) -> str | None:
 def summary_of(record: Run | TaskView) -> Summary:
     state, rejected = str(record.state), is_rejection(record.state, record.reason)
     if isinstance(record, Run):
-        return Summary("run", record.id, state, record.pipeline, record.since, rejected=rejected)
+        about = unicodedata.normalize("NFC", record.description)
+        return Summary("run", record.id, state, record.pipeline, record.since, rejected=rejected, description=about)
     # Some systems save Korean as separate letters, which nobody types into a search.
     title, landed = unicodedata.normalize("NFC", record.title), landed_as(record) is not None
-    return Summary("task", record.id, state, title, record.since, record.team, rejected, landed, record.is_helper)
+    return Summary(
+        "task",
+        record.id,
+        state,
+        title,
+        record.since,
+        record.team,
+        rejected,
+        landed,
+        record.is_helper,
+        is_planner=record.plan is not None,
+    )
 
 
 def summary_of_finished(record: Record | None) -> Summary | None:

@@ -15,11 +15,14 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp
 
+from reconciler.config.limits import PROMPT_BYTES_MAX
 from reconciler.web.rendering import SIGN_IN_STYLE_HASH, render
 
 _COOKIE_AGE_S = 30 * 86400
-_BODY_BYTES_MAX = 64 * 1024
-_PLAIN_TEXT = re.compile(r"/static/|/tasks/[^/]+/.")
+_SIGN_IN_BYTES_MAX = 64 * 1024
+_BODY_BYTES_MAX = 4 * PROMPT_BYTES_MAX
+"""A form spells a byte with up to three. This leaves it to each request to say that its text is too long."""
+_PLAIN_TEXT = re.compile(r"/static/|/tasks/[^/]+/(?!change).")
 _HEADERS = {
     "Content-Security-Policy": (
         f"default-src 'none'; script-src 'self'; style-src 'self' '{SIGN_IN_STYLE_HASH}'; img-src 'self'; "
@@ -46,9 +49,11 @@ def _is_cross_site(request: Request) -> bool:
     return headers.get("sec-fetch-site") in ("cross-site", "same-site") and not followed_link
 
 
-def _is_too_long(request: Request) -> bool:
-    headers = request.headers
-    return "transfer-encoding" in headers or int(headers.get("content-length", 0)) > _BODY_BYTES_MAX
+def _length_problem(request: Request) -> str | None:
+    headers, limit = request.headers, _SIGN_IN_BYTES_MAX if request.scope["path"] == "/sign-in" else _BODY_BYTES_MAX
+    if "transfer-encoding" in headers or int(headers.get("content-length", 0)) > limit:
+        return f"A request states its length, of at most {limit // 1024:,} KiB."
+    return None
 
 
 def _address(request: Request) -> str:
@@ -86,8 +91,8 @@ class Access(BaseHTTPMiddleware):
         headers = request.headers
         if _is_cross_site(request):
             return PlainTextResponse("Another site may not use this dashboard.", 403)
-        if _is_too_long(request):
-            return PlainTextResponse(f"A request states its length, of at most {_BODY_BYTES_MAX // 1024} KiB.", 413)
+        if problem := _length_problem(request):
+            return PlainTextResponse(problem, 413)
         scheme, _, bearer = headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer" and _same(bearer.strip(), self._token):
             return None
@@ -107,7 +112,13 @@ class Access(BaseHTTPMiddleware):
     def _sign_in(self, request: Request, offered: str, path: str) -> Response:
         if not _same(offered.strip(), self._token):
             return _ask_for_token(path, wrong=True)
-        response = RedirectResponse(_landing(path, self._key), 303)
+        landing = _landing(path, self._key)
+        if request.headers.get("sec-fetch-site") == "cross-site":
+            # A browser withholds a strict cookie from every redirect of a visit that another site began. It sends the
+            # cookie when a page of ours goes on by itself.
+            response = PlainTextResponse("Signing in…", headers={"Refresh": f"0; url={landing}"})
+        else:
+            response = RedirectResponse(landing, 303)
         secure = request.scope["scheme"] == "https"
         response.set_cookie(
             self._cookie_name, self._cookie, _COOKIE_AGE_S, httponly=True, samesite="strict", secure=secure

@@ -15,8 +15,10 @@ from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
+from reconciler.api.incidents import IncidentLog
 from reconciler.api.people import attempt_prompt
 from reconciler.api.shared import SharedReconciler
+from reconciler.api.stats import stats
 from reconciler.api.views import Json, Views
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
@@ -27,8 +29,7 @@ from reconciler.tasks.model.task import TaskView
 from reconciler.web import pages, subject_pages
 from reconciler.web.access import Access, read_form
 from reconciler.web.decisions import decide
-from reconciler.web.history_page import history_page
-from reconciler.web.incidents import IncidentLog
+from reconciler.web.history_page import SPANS, history_page
 from reconciler.web.rendering import render
 
 _Show = Callable[[Request, Reconciler, Views], Response]
@@ -63,11 +64,14 @@ def make_app(shared: SharedReconciler, token: str, more_hosts: Sequence[str] = (
             looking("/permissions", _page("permissions", partial(pages.permissions, incident_log))),
             looking("/tokens", _page("tokens", pages.tokens)),
             looking("/plan", _page("plan", pages.plan)),
-            looking("/activity", _page("activity", pages.activity)),
+            looking("/activity", _page("activity", partial(pages.activity, incident_log))),
+            looking("/new", _page("new_ticket", pages.new_ticket)),
+            looking("/stats", _show_stats),
             looking("/history", _show_history),
             looking("/find", _find),
             looking("/runs/{id}", _show_subject),
             looking("/tasks/{id}", _show_subject),
+            looking("/tasks/{id}/change", _show_change),
             looking("/tasks/{id}/diff", _show_diff),
             looking("/tasks/{id}/prompts/{attempt:int}", _show_prompt),
             Route("/do/{verb}", deciding, methods=["POST"]),
@@ -111,23 +115,42 @@ def _show_history(request: Request, _: Reconciler, views: Views) -> Response:
     return render("history", pages.frame(views) | values)
 
 
+def _show_stats(request: Request, _: Reconciler, views: Views) -> Response:
+    since = request.query_params.get("since", "")
+    try:
+        values = {"stats": stats(views, since), "since": since, "spans": SPANS}
+    except Refused as error:
+        raise HTTPException(400, str(error)) from None
+    return render("stats", pages.frame(views) | values)
+
+
 def _show_subject(request: Request, reconciler: Reconciler, views: Views) -> Response:
     found = _subject(views, request.path_params["id"])
     if isinstance(found, Run):
         template, values = "run", subject_pages.run_page(views, found)
     elif isinstance(found, TaskView):
-        template, values = "task", subject_pages.task_page(reconciler, views, found)
+        is_update = "x-reconcile-update" in request.headers
+        template, values = "task", subject_pages.task_page(reconciler, views, found, is_update=is_update)
     else:
         template, values = "part", subject_pages.part_page(reconciler, views, found)
     return render(template, pages.frame(views) | values)
 
 
-def _show_diff(request: Request, _: Reconciler, views: Views) -> Response:
+def _read_diff(request: Request, views: Views) -> tuple[TaskView, str]:
     found = _subject(views, request.path_params["id"])
     if not (isinstance(found, TaskView) and found.spec.scope):
         raise HTTPException(404, f"{found.id} has no diff, since it is not a task with a scope")
     read = diff_since_seen if request.query_params.get("since") == "seen" else task_diff
-    return PlainTextResponse(read(views.context, found) or "It has changed nothing.")
+    return found, read(views.context, found)
+
+
+def _show_diff(request: Request, _: Reconciler, views: Views) -> Response:
+    return PlainTextResponse(_read_diff(request, views)[1] or "It has changed nothing.")
+
+
+def _show_change(request: Request, _: Reconciler, views: Views) -> Response:
+    values = subject_pages.change_page(*_read_diff(request, views))
+    return render("change", pages.frame(views) | values | {"since_seen": request.query_params.get("since") == "seen"})
 
 
 def _show_prompt(request: Request, _: Reconciler, views: Views) -> Response:

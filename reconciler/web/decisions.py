@@ -10,6 +10,7 @@ from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
 from reconciler.people.controllers.actions import actions_for
 from reconciler.people.controllers.decisions import Cancel, Decide, Dismiss, Pause
+from reconciler.people.controllers.door import require_approver
 from reconciler.people.controllers.promises import ResolvePromise
 from reconciler.people.controllers.request import Request
 from reconciler.people.controllers.stepping_in.questions import AnswerQuestion
@@ -19,8 +20,10 @@ from reconciler.people.controllers.stepping_in.stopped import named_task
 from reconciler.people.controllers.stepping_in.takeover import Resolve, Submit, Take
 from reconciler.people.controllers.stepping_in.widening import Widen, paths_to_allow, with_wider_scope
 from reconciler.people.handlers.approvers import local_actor
+from reconciler.people.handlers.new_tickets import new_ticket
 from reconciler.people.model.dealings import CHECKS_ONLY, Verb
 from reconciler.store.blobs import note_text
+from reconciler.tasks.controllers.dispatch import dispatch_of_typed
 from reconciler.tasks.controllers.retry import Retry
 from reconciler.tasks.handlers.notes import DEEDS
 from reconciler.tasks.model.task import TaskView
@@ -33,14 +36,26 @@ _ALLOWED_AT_ONCE_MAX = 100
 def decide(verb: str, form: dict[str, str], reconciler: Reconciler) -> str:
     """The dashboard never ticks, so what follows is left to `watch` or a timer."""
     reconciler.reload()  # The approvers may have changed.
+    door = Door(reconciler, local_actor(reconciler.context))
+    if verb == "new":
+        return _dispatch(door, form)
     request = _request(verb, form, reconciler)
     if verb in ("answer", "revise", "retry"):
-        paths = [line.strip() for line in form.get("allow", "").splitlines() if line.strip()]
-        request = with_wider_scope(request, form.get("id", ""), paths)
+        request = with_wider_scope(request, form.get("id", ""), _lines(form, "allow"))
     if not (form.get("fingerprint") or verb in _NEVER_STALE):
         raise Refused("a decision needs the fingerprint of what was shown")
     fingerprint = None if verb in _NEVER_STALE else form["fingerprint"]
-    return Door(reconciler, local_actor(reconciler.context)).submit(request, fingerprint)
+    return door.submit(request, fingerprint)
+
+
+def _dispatch(door: Door, form: dict[str, str]) -> str:
+    """A new ticket is about nothing that was shown, so it has no fingerprint. Its id keeps it from being sent twice."""
+    require_approver(door.actor)
+    read = new_ticket(door.reconciler.context, _typed(form, "text"), form.get("team", ""), _lines(form, "paths"))
+    if read.task_file is None:
+        raise Refused(f"No ticket was made: {'; '.join(read.remarks)}")
+    [name] = door.submit(dispatch_of_typed(door.reconciler.look(), read.task_file))
+    return " ".join([f"Dispatched {name}.", *(f"Warning: {remark}." for remark in read.remarks)])
 
 
 def _request(verb: str, form: dict[str, str], reconciler: Reconciler) -> Request[str]:
@@ -50,7 +65,7 @@ def _request(verb: str, form: dict[str, str], reconciler: Reconciler) -> Request
         return Retry(name, note, _budget(form.get("budget", "")), team=form.get("team"), checks_only=checks_only)
 
     requests: dict[str, Callable[[], Request[str]]] = {
-        "approve": lambda: Decide(name, True, note),
+        "approve": lambda: Decide(name, True, note, without_edits="without_edits" in form),
         "reject": lambda: Decide(name, False, note),
         "answer": lambda: AnswerQuestion(
             name, "\n\n".join(filter(None, (_typed(form, "option"), _typed(form, "text"))))
@@ -89,6 +104,10 @@ def stepping_in(views: Views, task: TaskView) -> Json:
 
 def _typed(form: dict[str, str], field: str) -> str:
     return form.get(field, "").replace("\r\n", "\n").strip()
+
+
+def _lines(form: dict[str, str], field: str) -> list[str]:
+    return [line.strip() for line in form.get(field, "").splitlines() if line.strip()]
 
 
 def _budget(text: str) -> int | None:

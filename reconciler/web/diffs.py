@@ -57,7 +57,7 @@ def parse_diff(diff: str) -> list[File]:
         file.removed += kind == "remove"
         file.cut |= kept >= LINES_MAX or len(text) > _LINE_CHARS_MAX or text.startswith(_CUT_NOTE)
         if kept < LINES_MAX:
-            shown = revealed(text.removesuffix("\r")[:_LINE_CHARS_MAX]) + "…" * (len(text) > _LINE_CHARS_MAX)
+            shown = revealed(text[:_LINE_CHARS_MAX]) + "…" * (len(text) > _LINE_CHARS_MAX)
             file.lines.append(Line(kind, shown, old if in_old else None, new if in_new else None))
             kept += 1
         old, new = old + in_old, new + in_new

@@ -10,7 +10,7 @@ from reconciler.api.views import Json, Views
 from reconciler.core.wording import state_in_words
 from reconciler.errors import Refused
 
-_SPANS = {"12h": "Last 12 hours", "24h": "Last 24 hours", "7d": "Last 7 days", "30d": "Last 30 days"}
+SPANS = {"12h": "Last 12 hours", "24h": "Last 24 hours", "7d": "Last 7 days", "30d": "Last 30 days"}
 _FILTERS = ("state", "since", "kind", "team")
 
 
@@ -35,7 +35,7 @@ def history_page(views: Views, query: Mapping[str, str]) -> Json:
         "address": address,
         "filters": [
             ("state", "Any state", choices("state", {state: state_in_words(state) for state in COMMON_STATES})),
-            ("since", "Any time", choices("since", _SPANS)),
+            ("since", "Any time", choices("since", SPANS)),
             ("kind", "Runs and tasks", {"run": "Runs", "task": "Tasks"}),
             ("team", "Any team", choices("team", {name: name for name in views.world.settings.teams})),
         ],

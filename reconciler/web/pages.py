@@ -2,11 +2,13 @@
 
 from collections import Counter
 from datetime import datetime, time
-from functools import partial
+from functools import partial, reduce
 from itertools import islice
 
+from reconciler.api.incidents import INCIDENT_KINDS, Incident, IncidentLog
+from reconciler.api.permissions import Grant, grants
+from reconciler.api.preview import preview
 from reconciler.api.views import Json, Views
-from reconciler.config.team_rules import unenforced_commands, why_unenforced
 from reconciler.core.world import World
 from reconciler.engine.health import is_ticking, read_health
 from reconciler.engine.reconciler import Reconciler
@@ -14,7 +16,10 @@ from reconciler.errors import Refused
 from reconciler.people.controllers.attention import needs_you
 from reconciler.people.controllers.explain import explain, subject
 from reconciler.people.controllers.fingerprints import fingerprint_of
+from reconciler.people.controllers.held_tickets import held_tickets
+from reconciler.people.controllers.notifications.digest_text import NIGHT_S, days_since, usage_by_team
 from reconciler.people.controllers.promises import open_promises
+from reconciler.people.handlers.new_tickets import teams_with_agents
 from reconciler.people.handlers.recap import make_recap
 from reconciler.people.model.input_request import approval_fingerprint
 from reconciler.people.model.messaging import MakeRecap
@@ -25,13 +30,11 @@ from reconciler.tasks.controllers.lookup import task_view
 from reconciler.tasks.controllers.teams import Load
 from reconciler.tasks.model.attempt import Attempt
 from reconciler.tasks.model.task import Task, TaskState, TaskView
-from reconciler.tasks.model.usage import Day
+from reconciler.tasks.model.usage import Day, Usage
 from reconciler.web import chart
-from reconciler.web.incidents import INCIDENT_KINDS, IncidentLog
 
 ROWS_MAX = 100
 _QUEUED_SHOWN = 5
-_NIGHT_S = 24 * 3600
 
 
 def _under_way(world: World) -> list[TaskView]:
@@ -42,7 +45,7 @@ def _under_way(world: World) -> list[TaskView]:
 def frame(views: Views) -> Json:
     """What every page has."""
     world, health = views.world, read_health(views.context.layout)
-    load, needs, promises = Load(world), needs_you(world), open_promises(world)
+    load, needs, promises, held = Load(world), needs_you(world), open_promises(world), held_tickets(world)
     return {
         "workspace": views.context.layout.root.name,
         "now": world.now,
@@ -53,7 +56,8 @@ def frame(views: Views) -> Json:
         "ticking": is_ticking(health, world.now),
         "needs": {need.id: need for need in needs},
         "promises": promises,
-        "needing": len(needs) + len(promises),
+        "held_back": held,
+        "needing": len(needs) + len(promises) + len(held),
         "rows_max": ROWS_MAX,
         "explain": partial(explain, world, load=load),
         "fingerprint": approval_fingerprint,
@@ -73,7 +77,7 @@ def overview(reconciler: Reconciler, views: Views) -> Json:
     moving = [task for task in _under_way(world) if task.id not in standing]
     queued = records.of(Task, TaskState.QUEUED)
     tasks = [*moving[:ROWS_MAX], *map(partial(task_view, world), queued[:_QUEUED_SHOWN])]
-    night = MakeRecap(key="", since=world.now - _NIGHT_S, until=world.now, items_max=ROWS_MAX)
+    night = MakeRecap(key="", since=world.now - NIGHT_S, until=world.now, items_max=ROWS_MAX)
     runs = records.of(Run, *Run.machine.open)
     return {
         "problems": views.problems(),
@@ -89,31 +93,29 @@ def overview(reconciler: Reconciler, views: Views) -> Json:
         "queued": Counter(task.team for task in queued),
         "resting": {name: rest for name, rest in world.workspace.resting.items() if rest.until > world.now},
         "tokens": views.tokens(),
-        "recap": make_recap(views.context, night),
+        "cost": views.cost(),
+        "recap": make_recap(views.context, night).besides(standing),
     }
 
 
-def enforces_commands(world: World, task: TaskView) -> bool:
-    """Whether its `commands` are more than words in the prompt. A queued task may yet go to a team's fallback."""
-    if task.attempts and task.state != TaskState.QUEUED:
-        return why_unenforced(task.last_attempt.settings) is None
-    return not any(unenforced_commands(task.team, world.settings))
+def _recent_incidents(incident_log: IncidentLog, views: Views) -> tuple[list[Incident], bool]:
+    world = views.world
+    first_day = chart.last_days(local_time(world, world.now).date())[0]
+    return incident_log.since(views.context.layout, datetime.combine(first_day, time(), zone(world)).timestamp())
 
 
 def permissions(incident_log: IncidentLog, _: Reconciler, views: Views) -> Json:
     world = views.world
-    holding: dict[str, list[TaskView]] = {name: [] for name in world.settings.teams}
-    for task in (*_under_way(world), *map(partial(task_view, world), world.records.of(Task, TaskState.QUEUED))):
-        holding.setdefault(task.team, []).append(task)
+    holding: dict[tuple[str, ...], list[Grant]] = {(name,): [] for name in world.settings.teams}
+    for grant in grants(world):
+        holding.setdefault(tuple(each.team for each in grant.confinements), []).append(grant)
     days = {day: Counter[str]() for day in chart.last_days(local_time(world, world.now).date())}
-    start = datetime.combine(min(days), time(), zone(world)).timestamp()
-    incidents, complete = incident_log.since(views.context.layout, start)
+    incidents, complete = _recent_incidents(incident_log, views)
     for incident in incidents:
         days.get(local_time(world, incident.at).date(), days[max(days)])[incident.kind] += 1
     return {
         "teams": world.settings.teams,
         "holding": holding,
-        "enforces_commands": partial(enforces_commands, world),
         "incidents": incidents,
         "complete": complete,
         "totals": {kind: sum(incident.kind == kind for incident in incidents) for kind in INCIDENT_KINDS},
@@ -128,26 +130,42 @@ def tokens(_: Reconciler, views: Views) -> Json:
     by_day = {date: {team: usage.tokens for team, usage in day.by_team.items()} for date, day in days.items()}
     totals = sum(map(Counter[str], by_day.values()), Counter[str]())
     names = [name for name, _ in totals.most_common()]
+    night = days_since(world, world.now - NIGHT_S)
     return {
         "tokens": views.tokens(),
+        "cost": views.cost(),
+        "night": night,
+        "night_total": reduce(Usage.plus, (day.usage for day in night)),
+        "night_by_team": usage_by_team(night),
         "chart": chart.stack({date: +Counter(teams) for date, teams in by_day.items()}, names),
         "totals": totals,
-        "days": [(date, day) for date, day in reversed(days.items()) if day.usage.tokens],
+        "by_team": usage_by_team(days.values()),
+        "days": [(date, day) for date, day in reversed(days.items()) if day.usage.tokens or day.usage.cost_usd],
     }
 
 
 def plan(reconciler: Reconciler, _: Views) -> Json:
-    """With broken settings the dry run gives only their error, and so does this."""
-    actions = () if reconciler.settings_error else reconciler.preview().actions
-    return {"actions": actions, "errors": reconciler.complaints, "refused": bool(reconciler.settings_error)}
+    return {"preview": preview(reconciler), "errors": reconciler.complaints}
 
 
-def activity(_: Reconciler, views: Views) -> Json:
-    notices = list(islice(history.notices(views.context.layout), ROWS_MAX))
+def new_ticket(_: Reconciler, views: Views) -> Json:
+    settings = views.world.settings
     return {
-        "notices": notices,
-        "linked": {notice.subject for notice in notices if _has_page(views.world, notice.subject)},
+        "team_names": teams_with_agents(settings),
+        "scope": settings.repository.default_resources,
+        "merge_policy": settings.repository.merge_policy,
+        "budget": settings.limits.task_tokens,
     }
+
+
+def activity(incident_log: IncidentLog, _: Reconciler, views: Views) -> Json:
+    """The deaths are those that `permissions` counts. A notice calls it a death only if another attempt follows."""
+    notices = (notice for notice in history.notices(views.context.layout) if notice.topic != "death")
+    events = [(notice.created_at, notice.topic, notice.subject, notice.text) for notice in islice(notices, ROWS_MAX)]
+    deaths = (each for each in _recent_incidents(incident_log, views)[0] if each.kind == "death")
+    events += [(each.at, "death", each.task, f"{each.task} ({each.team}): {each.detail}") for each in deaths]
+    latest = sorted(events, key=lambda event: event[0], reverse=True)[:ROWS_MAX]
+    return {"events": latest, "linked": {name for _, _, name, _ in latest if _has_page(views.world, name)}}
 
 
 def _has_page(world: World, name: str) -> bool:

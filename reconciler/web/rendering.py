@@ -12,9 +12,10 @@ from jinja2.runtime import Context
 from markupsafe import Markup
 from starlette.responses import HTMLResponse
 
-from reconciler.config.guards.text import count, duration, one_line, printable, revealed
+from reconciler.config.guards.text import count, duration, one_line, printable, revealed, shortened
 from reconciler.core.reason import NO_REASON, Reason, cause_in_words
 from reconciler.core.wording import PASSAGES, is_rejection, state_in_words
+from reconciler.tasks.model.usage import dollars
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _TONES = {
@@ -76,12 +77,14 @@ _FILTERS: dict[str, Any] = {
     "command": shlex.join,
     "commas": "{:,}".format,
     "counted": count,
+    "dollars": dollars,
     "duration": duration,
     "in_words": state_in_words,
     "local": _local,
     "one_line": one_line,
     "revealed": revealed,
     "short": _short,
+    "shortened": shortened,
     "sign": _SIGNS.get,
     "tone": tone,
 }

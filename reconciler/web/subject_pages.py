@@ -1,9 +1,12 @@
 """What the pages of one run and of one task show."""
 
+import contextlib
 from collections import Counter
 
 from reconciler.api.checks import check_output, listed_checks
+from reconciler.api.door import edits_by_hand
 from reconciler.api.logs import LogReader
+from reconciler.api.permissions import grant_of
 from reconciler.api.plans import plan_json
 from reconciler.api.views import Json, Views
 from reconciler.checks.model.evidence import Diffstat
@@ -18,12 +21,12 @@ from reconciler.people.controllers.explain import Subject
 from reconciler.pipelines.model.run import Gate, Run, Step, drawn_after
 from reconciler.store.blobs import load_blob
 from reconciler.store.history import timeline
-from reconciler.tasks.model.task import TaskView
+from reconciler.tasks.model.task import Task, TaskView
 from reconciler.tasks.model.usage import Budget
 from reconciler.web import graph
 from reconciler.web.decisions import stepping_in
 from reconciler.web.diffs import File, parse_diff
-from reconciler.web.pages import enforces_commands, speaker_of
+from reconciler.web.pages import speaker_of
 from reconciler.web.rendering import tone
 
 _LOG_BYTES = 256 * 1024
@@ -58,6 +61,7 @@ def run_page(views: Views, run: Run) -> Json:
     ]
     return {
         "run": run,
+        "details": views.show(run.id),
         "budget": world.find(Budget, run.id),
         "notable": sorted((part for part in (*gates, *spoken_for) if _tone_of(part) in _NOTABLE), key=_urgency),
         "steps": sorted(spoken_for, key=_urgency),
@@ -74,10 +78,20 @@ def part_page(reconciler: Reconciler, views: Views, part: Subject) -> Json:
     by_source: dict[str, str] = {}
     for title, text in logs:
         by_source[title] = by_source.get(title, "") + text
-    return {"part": part, "timeline": timeline(views.context.layout, part), "logs": by_source, "logs_cut": logs_cut}
+    run = views.world.find(Run, part.run) if isinstance(part, Gate) else None
+    return {
+        "part": part,
+        "details": views.show(part.id),
+        "params": views.run(run)["params"] if run else {},
+        "timeline": timeline(views.context.layout, part),
+        "logs": by_source,
+        "logs_cut": logs_cut,
+    }
 
 
-def task_page(reconciler: Reconciler, views: Views, task: TaskView) -> Json:
+def task_page(reconciler: Reconciler, views: Views, task: TaskView, *, is_update: bool) -> Json:
+    """`is_update` says that a page is only keeping itself current."""
+    record = views.world.find(Task, task.id)
     try:
         files, diff_problem = _files(views, task), None
     except Refused as error:
@@ -94,11 +108,28 @@ def task_page(reconciler: Reconciler, views: Views, task: TaskView) -> Json:
         "checks": listed_checks(views.context.layout, task),
         "check_output": check_output(views.context.layout, task, _CHECK_OUTPUT_BYTES) if task.spec.scope else [],
         "check_failed": bool(task.change and any(check.failure for check in task.change.checks)),
-        "enforced": enforces_commands(views.world, task),
+        "grant": record and grant_of(views.world, record),
+        "edits": _edits(reconciler, task, is_update=is_update),
         "files": files,
         "size": (task.change and task.change.diffstat) or _size_of(files),
         "diff_problem": diff_problem,
     }
+
+
+def change_page(task: TaskView, diff: str) -> Json:
+    """A diff that is too costly to read at every update, on a page of its own."""
+    files = parse_diff(diff)
+    return {"task": task, "files": files, "size": _size_of(files), "diff_problem": None}
+
+
+def _edits(reconciler: Reconciler, task: TaskView, *, is_update: bool) -> str:
+    """Looking for edits reads the clone. So an update goes by what was found when the page opened or last decided."""
+    found: dict[str, str] = reconciler.context.memo.setdefault(_edits, {})
+    if not is_update:
+        found.pop(task.key, None)
+        with contextlib.suppress(Refused):  # An approval meets the same trouble, and says what it is.
+            found.update({task.key: edits} if (edits := edits_by_hand(reconciler, task.id)) else {})
+    return found.get(task.key, "")
 
 
 def _draw_plan(plan: list[Json]) -> graph.Drawing | None:

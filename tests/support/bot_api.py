@@ -1,6 +1,7 @@
 """A Telegram Bot API on loopback that enforces the documented limits."""
 
 import contextlib
+import email
 import json
 import threading
 import time
@@ -105,6 +106,7 @@ class BotApi:
             "getChat": self._chat,
             "getWebhookInfo": lambda _: {"url": self.webhook},
             "sendMessage": self._send,
+            "sendDocument": self._send_document,
             "editMessageText": self._edit,
             "answerCallbackQuery": self._answer,
             "getUpdates": self._poll,
@@ -143,6 +145,12 @@ class BotApi:
         self.messages.append(body | {"message_id": len(self.messages) + 1})
         return {"message_id": len(self.messages), "chat": {"id": body["chat_id"]}}
 
+    def _send_document(self, body):
+        if len(body["caption"]) > 1024:
+            raise Refusal(400, "Bad Request: message caption is too long")
+        numbers = {name: int(body[name]) for name in ("chat_id", "message_thread_id") if name in body}
+        return self._send(body | numbers | {"text": body["caption"]})
+
     def _edit(self, body):
         self._check(body)
         if self.messages[body["message_id"] - 1] == body:
@@ -173,15 +181,25 @@ def _user(user):
     return {"id": user, "is_bot": False, "first_name": "운영자"}
 
 
+def _decoded(kind, content):
+    if kind == "application/json":
+        return json.loads(content)
+    if not kind.startswith("multipart/form-data"):
+        raise Refusal(400, "Bad Request: neither JSON nor a form")
+    body = {}
+    for part in email.message_from_bytes(f"Content-Type: {kind}\r\n\r\n".encode() + content).get_payload():
+        text, file = part.get_payload(decode=True).decode(), part.get_filename()
+        body[part.get_param("name", header="Content-Disposition")] = (file, text) if file else text
+    return body
+
+
 class _Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
     def do_POST(self):
         try:
-            if self.headers["Content-Type"] != "application/json":
-                raise Refusal(400, "Bad Request: not JSON")
-            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            body = _decoded(self.headers["Content-Type"], self.rfile.read(int(self.headers["Content-Length"])))
             code, reply = 200, {"ok": True, "result": self.server.api.handle(self.path, body)}
         except Refusal as refusal:
             code, reply = refusal.code, refusal.body

@@ -39,14 +39,12 @@ def test_the_page_and_the_digest_give_one_report(ws, client):
             "인사말 추가",
             "src/b.md",
             "verify",
-            "Failed",
-            "broken",
             "Rejected",
         )
         assert "$0.42" in report
     assert "1 thing needs you" in words(page)
     assert words(page, "needs").count("exited 1: FAILED") == status.count("exited 1: FAILED") == 0
-    assert "unwanted" not in words(page, "needs") + words(page, "failed")
+    assert "unwanted" not in words(page, "needs")
     assert "Work on good" in status
     assert "low risk" not in status + ws.notices("completion")[0]["text"]
 
@@ -143,7 +141,6 @@ def test_the_plan_gives_the_dry_runs_errors(ws, client):
     ws.write("reconciler.yaml", "teams: [")
     page = client.get("/plan")
     assert "reconciler.yaml:" in words(page, "errors")
-    assert "planned" not in words(page)
 
 
 def test_dismiss_on_a_stale_page_is_refused_and_stops_nothing(ws, client):

@@ -10,7 +10,7 @@ from reconciler.store import ledger
 from tests.support.project import Project
 from tests.support.workspace import eventually, step, until_exists
 
-PAGES = ("/", "/history", "/activity", "/permissions", "/tokens", "/plan")
+PAGES = ("/", "/history", "/activity", "/permissions", "/tokens", "/plan", "/new", "/stats")
 MARKUP = "<img src=x onerror=alert(1)>"
 SIGN_OFF = [{"id": "sign-off", "approval": "each_run"}]
 
@@ -128,7 +128,7 @@ def test_a_running_task_shows_its_log_and_can_be_cancelled(ws, client):
     ws.cli("run", "p")
     eventually(lambda: "42번" in words(client.get("/tasks/p-1.a"), "log"))
     assert "waits for a" in words(client.get("/tasks/p-1.b"))
-    assert "no scope the whole workspace, unguarded p-1.a" in words(client.get("/permissions"), "permissions")
+    assert "p-1.a ● running no scope the whole workspace, unguarded" in words(client.get("/permissions"), "permissions")
 
     assert client.post("/do/cancel", data=form(client.get("/tasks/p-1.a"), "cancel")).status_code == 200
     ws.settle()

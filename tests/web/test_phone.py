@@ -105,3 +105,19 @@ def test_a_wide_graph_opens_on_the_failed_step_with_whole_names(ws, page):
     assert sorted(page.locator(".node .name").all_text_contents()) == [*names, "open"]
     expect(page.locator("#steps .id").first).to_have_text(names[6])
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_a_link_from_another_site_signs_in_and_the_page_follows_a_revision(ws, project, page):
+    project.run("echo $RECONCILE_ATTEMPT > src/new", "manual")
+    page.goto(f"data:text/html,<a href='{serve(ws).replace('?', 'tasks/t?')}'>Open</a>")
+    page.get_by_role("link", name="Open").tap()
+    page.get_by_text("Revise…").tap()
+    page.get_by_label("What should be different").fill("Once more.")
+    page.get_by_role("button", name="Revise").tap()
+    expect(page.get_by_role("status")).not_to_be_empty()
+    ws.settle()
+    expect(page.locator("#change .add")).to_contain_text("+2")
+
+    page.get_by_role("link", name="What is new since it was sent back").tap()
+    expect(page.locator("#change td")).to_contain_text(["-1", "+2"])
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390

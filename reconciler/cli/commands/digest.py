@@ -7,6 +7,7 @@ from reconciler.cli.session import open_workspace
 from reconciler.core.reason import Reason
 from reconciler.errors import Refused
 from reconciler.people.controllers.attention import Need, needs_you
+from reconciler.people.controllers.held_tickets import held_tickets
 from reconciler.people.controllers.notifications.digest_text import days_since, digest_text, usage_by_team
 from reconciler.people.controllers.promises import open_promises, promise_json
 from reconciler.people.handlers.recap import make_recap
@@ -40,6 +41,9 @@ def run(args: argparse.Namespace) -> None:
                 "others_done": recap.others_done,
                 "failed": [_ended(item, f"{item.state}, {item.reason}") for item in recap.failed.items],
                 "rejected": [_ended(item, item.reason) for item in recap.rejected.items],
+                "cancelled": [_ended(item, item.reason) for item in recap.cancelled.items],
+                "reverts": [_landed(item) for item in recap.reverts.items],
+                "held_back": held_tickets(world),
                 "tokens": {day.id: day.usage.tokens for day in days},
                 "by_team": {team: _spent(usage) for team, usage in usage_by_team(days).items()},
                 "promises": [promise_json(world, promise) for promise in open_promises(world)],

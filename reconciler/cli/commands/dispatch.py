@@ -1,6 +1,7 @@
 """Make a task of each Markdown file, or of each new ticket in a folder, then tick once."""
 
 import argparse
+import contextlib
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,6 +24,7 @@ from reconciler.errors import Refused
 from reconciler.merge.handlers.commits import require_repository
 from reconciler.people.controllers.door import Submission
 from reconciler.people.handlers.approvers import local_actor
+from reconciler.people.model.input_request import HeldTicket
 from reconciler.tasks.controllers.budgets import out_of_dollars, today
 from reconciler.tasks.controllers.dispatch import Dispatch
 from reconciler.tasks.controllers.overlap import has_own_scope, overlap_warning, overlaps
@@ -52,19 +54,30 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _load(args: argparse.Namespace, reconciler: Reconciler) -> "Backlog":
-    from reconciler.api.backlog import read_backlog
+    from reconciler.api.backlog import InvalidBacklog, note_of_held, read_backlog
 
     paths = [Path(name) if Path(name).exists() else Path(args.directory, name) for name in args.files]
     if args.id and (len(paths) > 1 or paths[0].is_dir()):
         raise Refused("--id names one task, and there are several files")
-    backlog = read_backlog(
-        reconciler.look(),
-        paths,
-        [name.strip() for name in args.team.split(",")] if args.team else [],
-        task_id=args.id,
-        allow_no_scope=args.allow_no_scope,
-        waivers=waivers_given(args),
-    )
+
+    def keep_in_sight(held: list[HeldTicket]) -> None:
+        if not args.dry_run and (note := note_of_held(paths, held)).changes_something(reconciler.look()):
+            with contextlib.suppress(Refused):  # What refuses this refuses the dispatch too, and says why.
+                open_door(reconciler).submit(note)
+
+    try:
+        backlog = read_backlog(
+            reconciler.look(),
+            paths,
+            [name.strip() for name in args.team.split(",")] if args.team else [],
+            task_id=args.id,
+            allow_no_scope=args.allow_no_scope,
+            waivers=waivers_given(args),
+        )
+    except InvalidBacklog as invalid:
+        keep_in_sight(invalid.held)
+        raise
+    keep_in_sight(backlog.held)
     for warning in backlog.findings:
         complain(str(warning))
     return backlog

@@ -36,13 +36,14 @@ def run(args: argparse.Namespace) -> None:
             print_json(shown)
             return
         moves = timeline(reconciler.context.layout, subject(views.world, args.id))
+    speaker = shown.get("step", shown)
     say(
         f"{shown['kind']} ",
         (shown["id"], "bold"),
         "  ",
-        spoken_state(shown["state"], shown["reason"]),
+        spoken_state(speaker["state"], speaker["reason"]),
         "  ",
-        shown["reason"].plain,
+        speaker["reason"].plain,
     )
     facts = {
         key: value
@@ -68,6 +69,8 @@ def run(args: argparse.Namespace) -> None:
     section("Waivers", list(shown.get("waivers", {}).items()))
     section("Evidence", _evidence(shown.get("evidence")))
     section("Checks", [row for check in shown.get("checks", ()) for row in _check(check)])
+    section("Params", list(shown.get("params", {}).items()))
+    section("Its tasks", [_part(name, step, step["team"]) for name, step in shown.get("children", {}).items()])
     section("Gates", [_part(name, gate) for name, gate in shown.get("gates", {}).items()])
     section("Steps", [_part(name, step, step["team"]) for name, step in shown.get("steps", {}).items()])
     section(

@@ -34,6 +34,8 @@ def run(args: argparse.Namespace) -> None:
         if task["id"] not in left_out
     ]
     _show_needs(needs, len(needs) if args.all else _NEEDS_SHOWN)
+    held = [[(ticket.id, "bold"), f"{ticket.file}: {ticket.reason}"] for ticket in status["held_back"]]
+    section(f"Tickets held back ({len(held):,})", held if args.all else held[:_QUEUED_SHOWN])
     section("Problems", [[(problem, "red")] for problem in status["problems"]])
     section("Runs", [_row(item) for item in status["runs"]])
     triggered = status["triggered"]

@@ -3,7 +3,7 @@
 import argparse
 
 from reconciler.cli.actions import show_actions, show_plan, show_what_follows
-from reconciler.cli.output import print_json
+from reconciler.cli.output import print_json, say
 from reconciler.cli.session import complainer, open_workspace, tick_once
 from reconciler.engine.reconciler import Reconciler
 
@@ -26,10 +26,10 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _preview(args: argparse.Namespace, reconciler: Reconciler) -> int:
-    from reconciler.cli.preview import if_switched_on, show_if_no_epoch, show_if_switched_on
-    from reconciler.engine.dry_run import forecast
+    from reconciler.api.preview import preview
 
-    ahead, held_back = forecast(reconciler), if_switched_on(reconciler)
+    found = preview(reconciler)
+    ahead, held_back = found.forecast, found.if_driver_enabled
     complainer(reconciler)()
     if args.json:
         story = {"actions": ahead.next_pass, "then": ahead.later_actions, "effects": ahead.effects}
@@ -37,6 +37,9 @@ def _preview(args: argparse.Namespace, reconciler: Reconciler) -> int:
     else:
         show_plan(ahead.next_pass)
         show_what_follows(ahead)
-        show_if_switched_on(held_back)
-        show_if_no_epoch(reconciler)
+        if held_back:
+            say("\n", ("If pickup.driver_enabled were on, it would also do this:", "bold"))
+            show_actions(held_back)
+        if found.remark:
+            say("\n", found.remark)
     return 3 if args.check and ahead.next_pass else 0

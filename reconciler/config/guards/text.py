@@ -6,7 +6,14 @@ import re
 _ESCAPE_SEQUENCE = r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]|\][^\x07\x1b\n]{0,512}(?:\x07|\x1b\\))"
 _CONTROL = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 # What would move the cursor, reorder the line or take no room, and so hide code from whoever approves it.
-_HIDDEN = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b-\u200f\u2028-\u202e\u2060-\u2069\ufeff\U000e0000-\U000e007f]"
+_HIDDEN = (
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u034f\u061c\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u2028-\u202e\u2060-\u206f"
+    "\ufe00-\ufe0d\ufeff\ufff0-\ufffb\U0001bca0-\U0001bca3\U0001d173-\U0001d17a\U000e0000-\U000e0fff"
+    # These look like a plain space. Some of them are letters to a compiler.
+    "\xa0\u115f\u1160\u1680\u2000-\u200a\u202f\u205f\u2800\u3164\uffa0]"
+    # These two choose how a sign is drawn, as in most emoji. Anywhere else they only hide.
+    r"|(?<![^\w\x00-\x7f\ufe0e\ufe0f])[\ufe0e\ufe0f](?!\u20e3)"
+)
 _PLAIN = b"\t\n" + bytes(range(0x20, 0x7F))
 
 
@@ -25,6 +32,14 @@ def printable(text: str) -> str:
 def one_line(text: str, limit: int = 200) -> str:
     line = " ".join(printable(text[: limit * 20]).split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def shortened(text: str, limit: int) -> str:
+    """The beginning and the end of a long text, with a sign between them. A question often comes in the last line."""
+    if len(text) <= limit:
+        return text
+    kept = (limit - len(f" [… {len(text):,} characters left out …] ")) // 2
+    return f"{text[:kept]} [… {len(text) - 2 * kept:,} characters left out …] {text[-kept:]}"
 
 
 def duration(seconds: float) -> str:

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from itertools import pairwise
 
 from reconciler.checks.model.evidence import Violation
 from reconciler.checks.model.wording import evidence_in_words
@@ -21,6 +22,7 @@ from reconciler.tasks.model.task import Task, TaskView, change_of, terms_of, vie
 
 DIFF_BYTES_MAX = 8 * 1024 * 1024
 _REVIEW_DIFF_BYTES_MAX = 128 * 1024
+_PATCH_START = re.compile(r"^(?=diff --git )", re.MULTILINE)
 
 
 def diff_text(repository: Repository, old: str, new: str, limit_bytes: int) -> str:
@@ -36,7 +38,14 @@ def diff_text(repository: Repository, old: str, new: str, limit_bytes: int) -> s
             raise failure("diff-tree", process.returncode, b"")
         elif process.returncode:
             raise Refused(f"{new} is no longer in the repository, so its change cannot be shown")
-    return revealed(redact(data.decode(errors="replace")).replace("\r\n", "\n"))
+    return revealed("".join(map(_with_plain_line_ends, _PATCH_START.split(redact(data.decode(errors="replace"))))))
+
+
+def _with_plain_line_ends(patch: str) -> str:
+    """One file's patch, without its carriage returns if every line has one. Otherwise they may be the very change."""
+    lines = patch.partition("\n@@ ")[2].split("\n")[1:]
+    ends = {line.endswith("\r") for line, after in pairwise(lines) if line[:1] in "+- " and after[:1] != "\\"}
+    return patch if False in ends else patch.replace("\r\n", "\n")
 
 
 def task_diff(context: Context, task: TaskView, limit_bytes: int = DIFF_BYTES_MAX) -> str:

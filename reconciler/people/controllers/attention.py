@@ -18,7 +18,7 @@ from reconciler.checks.model.wording import (
     files_in_words,
     findings_in_words,
 )
-from reconciler.config.guards.text import one_line
+from reconciler.config.guards.text import one_line, shortened
 from reconciler.config.placeholders import fill
 from reconciler.config.terms import differences, present_terms
 from reconciler.config.values import Value, replace
@@ -35,6 +35,7 @@ from reconciler.pipelines.model.run import Gate, Run, Step
 from reconciler.tasks.controllers.admission import person_needed
 from reconciler.tasks.controllers.lookup import task_view
 from reconciler.tasks.model.task import Task, TaskRole, TaskState, TaskView, change_of, pull_request_of, terms_of
+from reconciler.tasks.model.usage import NOTHING, Usage
 
 NeedKind = Literal["question", "approval", "gate", "escalation", "blocked", "pull request", "taken", "failure"]
 
@@ -48,6 +49,7 @@ _LIKELIEST: dict[NeedKind, tuple[Verb, ...]] = {
 }
 """Of all that can be done about a task, a list has room only for these."""
 _PLAN_LINES_MAX = 20
+_LINE_MAX = 600
 _STEPS_NAMED_MAX = 100  # More than a line has room for, so a list that is cut ends in an ellipsis.
 
 
@@ -71,6 +73,7 @@ class Need(Value, frozen=True, kw_only=True):
     change: ChangeEvidence | None = None
     of_plan: bool = False
     """What waits is a plan, and not a change."""
+    usage: Usage = NOTHING
 
     @property
     def headline(self) -> str:
@@ -127,6 +130,7 @@ def note_ending(world: World, ended: TaskView | Gate) -> None:
         failure=ended.reason,
         evidence=evidence_of(task) if task else (),
         fingerprint=fingerprint,
+        usage=task.usage if task else NOTHING,
     )
     world.create(failure)
 
@@ -163,6 +167,7 @@ def _of_task(world: World, task: TaskView, kind: NeedKind, reason: Reason | str,
         fingerprint=approval_fingerprint(task),
         change=change_evidence(task.change),
         of_plan=bool(task.plan and not task.plan.cleared),
+        usage=task.usage,
     )
 
 
@@ -171,7 +176,7 @@ def _waiting_task(world: World, task: TaskView) -> Need:
         return _of_task(world, task, "escalation", task.reason)
     if question := task.round.question if task.state == TaskState.AWAITING_INPUT else None:
         options = (f"Option: {option}" for option in question.options)
-        return _of_task(world, task, "question", "its agent asks", question.text, *options)
+        return _of_task(world, task, "question", "its agent asks", shortened(question.text, _LINE_MAX), *options)
     if task.plan and not task.plan.cleared:
         lines = task.plan.lines()
         more = [f"and {len(lines) - _PLAN_LINES_MAX} more"] if len(lines) > _PLAN_LINES_MAX else []
@@ -252,8 +257,14 @@ def steps_behind(world: World, gate: Gate) -> str:
     return one_line(clean("; ".join(named)), 500)
 
 
+def params_in_words(run: Run) -> str:
+    return one_line(clean(", ".join(f"{name}={value}" for name, value in run.params.items())), 500)
+
+
 def _gate(world: World, gate: Gate) -> Need:
     holds = "until the pipeline's file changes" if gate.rule.approval == "each_version" else "for this run"
+    params = params_in_words(world.records.need(Run, gate.run))
+    facts = gate.rule.description, params and f"Params: {params}", f"Steps behind it: {steps_behind(world, gate)}"
     return Need(
         kind="gate",
         id=gate.id,
@@ -262,7 +273,7 @@ def _gate(world: World, gate: Gate) -> Need:
         run=gate.run,
         since=gate.since,
         reason=Reason(detail=f"an approval holds {holds}"),
-        evidence=tuple(filter(None, (gate.rule.description, f"Steps behind it: {steps_behind(world, gate)}"))),
+        evidence=tuple(filter(None, facts)),
         actions=actions_for(world, gate),
         fingerprint=approval_fingerprint(gate),
     )
@@ -282,4 +293,5 @@ def _failure(failure: OpenFailure) -> Need:
         actions=after_a_failure(failure.id, failure.failure),
         look=Action(Verb.SHOW, failure.id),
         fingerprint=failure.fingerprint,
+        usage=failure.usage,
     )

@@ -1,5 +1,6 @@
 """Requests in which a person decides about existing work. Each answers with a sentence."""
 
+from reconciler.config.guards.text import one_line
 from reconciler.core.wording import spoken, standing
 from reconciler.core.workspace import WorkspaceState
 from reconciler.core.world import World
@@ -7,7 +8,8 @@ from reconciler.errors import Refused
 from reconciler.merge.controllers.route import decide_change
 from reconciler.people.controllers.actions import suggestion
 from reconciler.people.controllers.attention import open_failures
-from reconciler.people.controllers.explain import Subject, subject
+from reconciler.people.controllers.explain import Subject, dependants_of, subject
+from reconciler.people.controllers.held_tickets import dismiss_ticket
 from reconciler.people.controllers.input_requests import all_waiting, answer, awaiting_approval, waiting_for_person
 from reconciler.people.controllers.notifications.backoff import listen_again
 from reconciler.people.controllers.request import Actor, Permission, Request, Role
@@ -47,13 +49,20 @@ class Decide(Request[str], frozen=True):
             others = f". These wait for approval: {waiting}" if waiting else ""
             problem = f"{self.id} is not waiting for approval; it is {spoken(found.state)}"
             raise Refused(f"{problem}{instead}{others}")
+        lost = "" if self.approved else _taken_along(world, self.id)
         if isinstance(asking, Gate):
             decide_gate(world, asking, by.name, approved=self.approved, note=self.note)
         elif (task := world.records.need(Task, self.id)).state is TaskState.AWAITING_APPROVAL:
             decide_plan(world, task, by.name, approved=self.approved, note=self.note)
         else:
             decide_change(world, change_of(asking), by.name, approved=self.approved, note=self.note)
-        return f"{'Approved' if self.approved else 'Rejected'} {self.id}. {redaction_warning(self.note)}".strip()
+        return f"{'Approved' if self.approved else 'Rejected'} {self.id}.{lost} {redaction_warning(self.note)}".strip()
+
+
+def _taken_along(world: World, name: str) -> str:
+    """The sentence that an answer gains if other work ends with this."""
+    others = dependants_of(world, name)
+    return f" That cancels what comes after it: {one_line(', '.join(others), 300)}." if others else ""
 
 
 class Cancel(Request[str], frozen=True):
@@ -92,7 +101,7 @@ class Cancel(Request[str], frozen=True):
                 world.transition(part, StepState.CANCELLED, f"cancelled by {by.name}")
             elif task := world.records.get(Task, part.id):
                 withdraw(world, task, Cancellation(by=by.name))
-        return f"Cancelling {self.id}."
+        return f"Cancelling {self.id}.{_taken_along(world, self.id)}"
 
 
 def _require_own_task(found: Subject, coordinator: Actor) -> None:
@@ -146,7 +155,7 @@ class Dismiss(Request[str], frozen=True):
     def apply(self, world: World, by: Actor) -> str:
         failures = [failure for failure in open_failures(world) if self.id in (failure.id, failure.run)]
         escalated = [task for task in all_waiting(world) if task.final and self.id in (task.id, task.run)]
-        if not (failures or escalated):
+        if not (failures or escalated or dismiss_ticket(world, self.id)):
             return self._with_nothing_listed(world)
         for failure in failures:
             world.archive(failure)

@@ -1,5 +1,7 @@
 """Finds what a person means by an id, and says what it waits for."""
 
+from collections import defaultdict
+
 from reconciler.config.guards.ids import id_problem
 from reconciler.core.reason import Reason, as_reason
 from reconciler.core.workspace import Problem
@@ -27,6 +29,21 @@ def subject(world: World, name: str) -> Subject:
         if found := world.find(kind, name):
             return task_view(world, found) if isinstance(found, Task) else found
     raise Refused(f"there is no run, task or gate '{name}'; `reconcile status --all` lists them")
+
+
+def dependants_of(world: World, name: str) -> list[str]:
+    """The tasks and steps that wait for this one, directly or not, and that will not run if it ends badly."""
+    records, waiting = world.records, defaultdict[str, list[str]](list)
+    if step := records.get(Step, name):
+        pairs = ((need, each.id) for each in records.of(Step, StepState.PENDING, run=step.run) for need in each.needs)
+    else:
+        pairs = ((need, task.id) for task in records.of(Task, TaskState.QUEUED) for need in task.after)
+    for need, dependant in pairs:
+        waiting[need].append(dependant)
+    found = [name]
+    for each in found:
+        found += waiting.pop(each, ())
+    return list(dict.fromkeys(found))[1:]
 
 
 def explain(world: World, found: Subject, load: Load) -> Reason:

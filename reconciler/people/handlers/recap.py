@@ -8,11 +8,13 @@ from reconciler.config.guards.text import one_line
 from reconciler.core.reason import NO_REASON, Reason
 from reconciler.errors import Refused
 from reconciler.people.controllers.attention import checks_of
+from reconciler.people.model.dealings import Reversal
 from reconciler.people.model.messaging import MakeRecap, Recap, RecapItem, RecapSection
 from reconciler.pipelines.model.run import Run
 from reconciler.store.context import Context
 from reconciler.store.store import Store
 from reconciler.store.summaries import Summary, landed_as
+from reconciler.tasks.controllers.dependencies import standing_reversal
 from reconciler.tasks.model.task import Task, TaskState, TaskView, view_of
 
 _BAD_ENDINGS = (TaskState.FAILED, TaskState.ESCALATED, TaskState.QUARANTINED)
@@ -25,6 +27,7 @@ def make_recap(context: Context, job: MakeRecap) -> Recap:
     landed: list[Summary] = []
     failed: list[Summary] = []
     rejected: list[Summary] = []
+    cancelled: list[Summary] = []
     others_done = 0
     for summary in takewhile(lambda summary: summary.since > job.since, store.summaries()):
         if summary.is_review or summary.since > job.until:
@@ -33,28 +36,36 @@ def make_recap(context: Context, job: MakeRecap) -> Recap:
             landed.append(summary)
         elif summary.state in _BAD_ENDINGS:
             (rejected if summary.rejected else failed).append(summary)
-        elif summary.state == TaskState.DONE:
+        elif summary.state == TaskState.CANCELLED:
+            cancelled.append(summary)
+        elif summary.state == TaskState.DONE and not summary.is_planner:
             others_done += 1
 
-    # A run that has failed at a step says what that step's task says.
-    with_failed_step = {summary.id[:at] for summary in failed for at, sign in enumerate(summary.id) if sign == "."}
-    failed = [summary for summary in failed if summary.kind != "run" or summary.id not in with_failed_step]
-
     def section(newest_first: list[Summary]) -> RecapSection:
-        items = (_item(*_look_up(store, summary)) for summary in reversed(newest_first[: job.items_max]))
+        items = (_item(store, *_look_up(store, summary)) for summary in reversed(newest_first[: job.items_max]))
         return RecapSection(items=tuple(items), total=len(newest_first))
 
-    ranked = sorted((_look_up(store, summary) for summary in reversed(landed)), key=lambda found: _distrust(found[1]))
+    commits = [_look_up(store, summary) for summary in reversed(landed)]
+    reverts = {summary.id for summary, task, _ in commits if task and task.reverts}
+    ranked = sorted((found for found in commits if found[0].id not in reverts), key=lambda found: _distrust(found[1]))
     passes = [task.passed for _, task, _ in ranked if task and task.passed]
     by_all = tuple(each for each in passes[0] if all(each in other for other in passes)) if passes else ()
-    weakest = tuple(_item(*found, besides=by_all) for found in ranked[: job.items_max])
+    weakest = tuple(_item(store, *found, besides=by_all) for found in ranked[: job.items_max])
     return Recap(
-        landed=RecapSection(items=weakest, total=len(landed)),
-        failed=section(failed),
+        landed=RecapSection(items=weakest, total=len(ranked)),
+        failed=section(_each_once(failed)),
         rejected=section(rejected),
+        cancelled=section(_each_once(cancelled)),
+        reverts=section([summary for summary in landed if summary.id in reverts]),
         others_done=others_done,
         passed_by_all=by_all,
     )
+
+
+def _each_once(ended: list[Summary]) -> list[Summary]:
+    """A run that has ended at a step says only what that step's task says, so it is left out."""
+    runs = {summary.id[:at] for summary in ended for at, sign in enumerate(summary.id) if sign == "."}
+    return [summary for summary in ended if summary.kind != "run" or summary.id not in runs]
 
 
 def _distrust(task: TaskView | None) -> tuple[int, ...]:
@@ -73,7 +84,9 @@ def _look_up(store: Store, summary: Summary) -> tuple[Summary, TaskView | None, 
     return summary, view_of(record) if isinstance(record, Task) else None, record.reason if record else NO_REASON
 
 
-def _item(summary: Summary, task: TaskView | None, reason: Reason, besides: tuple[str, ...] = ()) -> RecapItem:
+def _item(
+    store: Store, summary: Summary, task: TaskView | None, reason: Reason, besides: tuple[str, ...] = ()
+) -> RecapItem:
     if task is None:
         title = f"Run of {summary.title}" if summary.kind == "run" else summary.title
         return RecapItem(id=summary.id, title=title, state=summary.state, at=summary.since, reason=reason)
@@ -89,5 +102,12 @@ def _item(summary: Summary, task: TaskView | None, reason: Reason, besides: tupl
         checks="" if task.resolution else checks_of(task),
         own_checks="" if task.resolution else checks_of(task, besides),
         usage=task.usage,
-        reverted=task.reverted,
+        reverted=_reversal(store, task),
     )
+
+
+def _reversal(store: Store, task: TaskView) -> Reversal | None:
+    try:
+        return standing_reversal(task, lambda name: store.find(Task, name))
+    except Refused:  # The record of its revert is damaged, which `status` tells of.
+        return task.reverted

@@ -1,16 +1,45 @@
 """The job that sends one message."""
 
+from reconciler.config.guards.text import one_line
 from reconciler.config.values import replace
+from reconciler.core.notices import clean
+from reconciler.errors import Refused
 from reconciler.people.handlers.credentials import setup
 from reconciler.people.handlers.markers import is_notified
 from reconciler.people.model.messaging import CallOutcome, Message, Send
-from reconciler.people.telegram.client import Bot, CallFailed
+from reconciler.people.telegram.client import Bot, CallFailed, Document
+from reconciler.people.telegram.layout import MESSAGE_MAX, size
 from reconciler.store.context import Context
+from reconciler.tasks.model.task import Task, view_of
+
+_DIFF_BYTES_MAX = 1024 * 1024
+
+
+def _read_diff(context: Context, name: str) -> str:
+    from reconciler.merge.handlers.views import task_diff  # Most messages need no git, which is slow to load.
+
+    context.store.refresh()
+    try:
+        task = context.store.find(Task, name)
+        diff = task and task_diff(context, view_of(task, context.store.records), _DIFF_BYTES_MAX)
+    except (Refused, OSError) as error:
+        return f"Its diff cannot be read: {one_line(clean(str(error)), 500)}"
+    return diff or "It has changed nothing."
+
+
+def _with_its_diff(context: Context, message: Message) -> tuple[Message, Document | None]:
+    """A diff that is too long for the message goes with it as a file."""
+    if message.diff_of is None:
+        return message, None
+    diff = _read_diff(context, message.diff_of)
+    if size(text := f"{message.text}\n\n{diff}") <= MESSAGE_MAX:
+        return replace(message, text=text), None
+    return message, Document(f"{message.diff_of}.diff", diff)
 
 
 def _post_to_telegram(context: Context, message: Message) -> CallOutcome:
     try:
-        return CallOutcome(done=True, message_id=Bot(context).post(message))
+        return CallOutcome(done=True, message_id=Bot(context).post(*_with_its_diff(context, message)))
     except CallFailed as failure:
         if not (message.thread and failure.is_about_the_topic):
             return failure.outcome

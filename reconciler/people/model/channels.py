@@ -1,7 +1,8 @@
-"""The channels through which notices go out and decisions come in, and the daily digest."""
+"""The channels through which notices go out and decisions come in, the daily digest, and typed commands."""
 
 from enum import StrEnum
 
+from reconciler.config.compiled import TaskFile
 from reconciler.core.machine import StateMachine
 from reconciler.core.record import Record, initial
 from reconciler.people.model.messaging import Message, Poll, Send
@@ -85,3 +86,30 @@ class Digest(Record, frozen=True, kw_only=True):
 
     state: DigestState = initial(DigestState.WAITING)
     covered_to: float
+
+
+class ChatCommand(Record, frozen=True, kw_only=True):
+    """A typed command whose answer takes a job. It remembers where the answer goes."""
+
+    chat: str
+    thread: int | None = None
+
+
+class AskedDigest(ChatCommand, frozen=True, kw_only=True):
+    """A `/digest`, until its report has been made."""
+
+
+class DraftState(StrEnum):
+    READING = "reading"
+    OFFERED = "offered"
+
+
+class DraftTicket(ChatCommand, frozen=True, kw_only=True):
+    """A `/new`, from when it is typed until an approver starts or discards it."""
+
+    machine = StateMachine({DraftState.READING: (DraftState.OFFERED,), DraftState.OFFERED: ()})
+
+    state: DraftState = initial(DraftState.READING)
+    text: str
+    task_file: TaskFile | None = None
+    """What was offered, and so exactly what a confirmation dispatches."""

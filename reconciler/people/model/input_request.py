@@ -1,4 +1,4 @@
-"""What waits for a person: an input request, which asks them one thing, and a failure that nobody has dismissed."""
+"""What waits for a person: an input request, which asks one thing, an open failure, and a ticket that is held back."""
 
 from enum import StrEnum
 
@@ -10,6 +10,7 @@ from reconciler.core.reason import Reason
 from reconciler.core.record import LiveRecords, Record, initial
 from reconciler.pipelines.model.run import Gate
 from reconciler.tasks.model.task import TaskView
+from reconciler.tasks.model.usage import NOTHING, Usage
 
 
 class RequestState(StrEnum):
@@ -95,3 +96,20 @@ class OpenFailure(Record, frozen=True, kw_only=True):
     evidence: tuple[str, ...] = ()
     fingerprint: str
     """The fingerprint of that ending. After a retry that fails again, there is another."""
+    usage: Usage = NOTHING
+
+
+class HeldTicket(Value, frozen=True, kw_only=True):
+    id: str
+    """The id that its task would have."""
+    file: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.id} ({self.file}): {self.reason}"
+
+
+class HeldTickets(Record, frozen=True, kw_only=True):
+    """What the latest dispatch of one folder could not take. Its id is the digest of the folder's path."""
+
+    tickets: tuple[HeldTicket, ...]

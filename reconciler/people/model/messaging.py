@@ -1,8 +1,11 @@
 """What delivering notices asks of the outside, and what comes back."""
 
+from collections.abc import Collection
+
 from reconciler.checks.model.wording import ChangeEvidence
-from reconciler.config.values import Value
-from reconciler.core.effects import Effect, Job, Outside, Query
+from reconciler.config.compiled import TaskFile
+from reconciler.config.values import Value, replace
+from reconciler.core.effects import SIMULATED, Effect, Facts, Job, Outside, Query
 from reconciler.core.reason import NO_REASON, Reason
 from reconciler.people.model.dealings import Reversal
 from reconciler.tasks.model.usage import NOTHING, Usage
@@ -29,6 +32,8 @@ class Message(Value, frozen=True, kw_only=True):
     """Other buttons, one to a row."""
     replaces: int | None = None
     """The message to edit."""
+    diff_of: str | None = None
+    """The task whose diff goes under the text. It is read as the message is sent, so the ledger never holds it."""
 
 
 class RepliedTo(Value, frozen=True, kw_only=True):
@@ -155,6 +160,10 @@ class RecapSection(Value, frozen=True, kw_only=True):
     """Landed work has the weakest evidence first. Of other work they are the latest, oldest first."""
     total: int = 0
 
+    def without(self, ids: Collection[str]) -> "RecapSection":
+        kept = tuple(item for item in self.items if item.id not in ids)
+        return RecapSection(items=kept, total=self.total - len(self.items) + len(kept))
+
 
 class Recap(Value, frozen=True, kw_only=True):
     """What ended in some time."""
@@ -162,9 +171,32 @@ class Recap(Value, frozen=True, kw_only=True):
     landed: RecapSection = RecapSection()
     failed: RecapSection = RecapSection()
     rejected: RecapSection = RecapSection()
+    cancelled: RecapSection = RecapSection()
+    reverts: RecapSection = RecapSection()
+    """The reverts that have landed. They take work back, so they do not count among `landed`."""
     others_done: int = 0
     passed_by_all: tuple[str, ...] = ()
     """What every landed change has passed."""
+
+    def besides(self, needing: Collection[str]) -> "Recap":
+        """Without the failures that a report has listed already, among what needs a person."""
+        return replace(self, failed=self.failed.without(needing))
+
+
+class NewTicket(Facts, frozen=True, kw_only=True):
+    task_file: TaskFile | None = None
+    """None if the text is refused."""
+    remarks: tuple[str, ...] = ()
+    """Why it is refused, or else the validator's warnings."""
+
+
+class ReadTicket(Job[NewTicket], frozen=True, kw_only=True):
+    """Hold a ticket that a person has typed against the validator, as `dispatch` does with a file."""
+
+    text: str
+
+    def preview(self, outside: Outside) -> NewTicket:
+        return NewTicket(remarks=(SIMULATED,))
 
 
 class MakeRecap(Job[Recap], frozen=True, kw_only=True):

@@ -1,11 +1,11 @@
 """A client for Telegram's Bot API. The token is part of every URL, so no error leaves here with it.
 
-Each call is a process of its own, in which importing httpx would cost more than all the rest.
+Each call is a process of its own, in which importing httpx would cost more than all the rest. Only an upload does.
 """
 
 import re
 from http.client import HTTPException
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
@@ -59,9 +59,28 @@ def chat_id(chat: str) -> int | str:
     return int(chat) if re.fullmatch(r"-?\d{1,19}", chat) else chat
 
 
+class Document(NamedTuple):
+    name: str
+    text: str
+
+
+def _encoded(body: dict[str, Any]) -> tuple[bytes, str]:
+    """The content and its type. A file can be uploaded only in a form."""
+    if not isinstance(document := body.get("document"), Document):
+        return msgspec.json.encode(body), "application/json"
+    import httpx
+
+    fields = {name: str(value) for name, value in body.items() if value is not document}
+    form = httpx.Request(
+        "POST", "/", data=fields, files={"document": (document.name, document.text.encode(), "text/plain")}
+    )
+    return form.read(), form.headers["Content-Type"]
+
+
 def _post(url: str, body: dict[str, Any], timeout_s: float) -> tuple[int, str, bytes]:
     """The status, the Retry-After header and the content."""
-    request = Request(url, msgspec.json.encode(body), {"Content-Type": "application/json"})
+    content, kind = _encoded(body)
+    request = Request(url, content, {"Content-Type": kind})
     try:
         with urlopen(request, timeout=timeout_s) as response:
             return response.status, "", response.read()
@@ -132,10 +151,12 @@ class Bot:
             case _:
                 return ""
 
-    def post(self, message: Message) -> int | None:
+    def post(self, message: Message, document: Document | None = None) -> int | None:
         """Gives the id of a new message. There is no `parse_mode`, so text stays text."""
         chat = chat_id(message.chat)
         body: dict[str, Any] = {"chat_id": chat, "text": message.text, "link_preview_options": {"is_disabled": True}}
+        if document:
+            body = {"chat_id": chat, "caption": message.text, "document": document}
         if message.replaces:
             self.call("editMessageText", body | {"message_id": message.replaces})  # That removes its buttons too.
             return None
@@ -147,7 +168,7 @@ class Bot:
         elif message.keyboard:
             rows = [[{"text": button.label, "callback_data": button.data}] for button in message.keyboard]
             body["reply_markup"] = {"inline_keyboard": rows}
-        match self.call("sendMessage", body):
+        match self.call("sendDocument" if document else "sendMessage", body):
             case {"message_id": int(message_id)}:
                 return message_id
             case _:

@@ -88,6 +88,7 @@ def request_message(world: World, ask: InputRequest, text: str, *, hears: bool) 
         how = f"The button adds exactly this to its scope, and its work goes on through the checks: {paths}"
     elif hears:
         how = "A reply to this message sends it back to its agent.\n" if task and task.spec.prompt_digest else ""
+        how += f"To read the change: /diff {name}\n" if task and task.change and task.change.snapshot_tree else ""
         how += f"Or type: /approve {name}"
     else:
         how = f"To decide: reconcile approve {name}"

@@ -3,8 +3,11 @@
 from collections.abc import Mapping
 
 from reconciler.config.compiled import CompiledPipeline
+from reconciler.config.guards.secrets import redact
 from reconciler.config.guards.text import count
+from reconciler.config.placeholders import fill
 from reconciler.config.terms import present_terms
+from reconciler.config.values import replace
 from reconciler.core.controller import Controller
 from reconciler.core.effects import IdInUse
 from reconciler.core.notices import announce_waivers, notify
@@ -44,6 +47,7 @@ def create_run(
         gates=tuple(gate.id for gate in compiled.gates),
         values=values | {"run.id": run_id, "event.task": event},
         cause=cause,
+        description=compiled.description,
         terms=present_terms(world.settings)
         if any(step.spec.scope or step.spec.spawns for step in compiled.steps)
         else None,
@@ -51,7 +55,8 @@ def create_run(
     run = world.create(run, f"{cause}; {count(len(run.steps), 'step')}")
     world.create(Budget(id=run_id, limit=compiled.token_budget))
     for gate in compiled.gates:
-        world.create(Gate(id=run.part(gate.id), run=run_id, rule=gate))
+        rule = replace(gate, description=redact(fill(gate.description, run.values)))
+        world.create(Gate(id=run.part(gate.id), run=run_id, rule=rule))
     for position, step in enumerate(compiled.steps):
         world.create(Step(id=run.part(step.id), run=run_id, position=position, rule=step))
     waivers = {f"{name} in {step.id}": why for step in compiled.steps for name, why in step.spec.waivers.items()}

@@ -3,6 +3,7 @@
 from reconciler.config.compiled import TaskSpec
 from reconciler.config.placeholders import step_and_field
 from reconciler.config.terms import held_to
+from reconciler.config.values import replace
 from reconciler.core.controller import Controller
 from reconciler.core.problems import isolated, report_problem
 from reconciler.core.world import World
@@ -98,7 +99,14 @@ def _start(world: World, run: Run, step: Step) -> None:
     if step.has_task:
         reopen_step(world, world.restore(Task, step.id), "its run was retried")
         return
-    task = Task(
+    task = replace(task_for(world, run, step), values=_values(world, run, rule.spec))
+    world.create(task, f"for team {' or '.join(pool_of(task))}")
+
+
+def task_for(world: World, run: Run, step: Step) -> Task:
+    """The task that the step would get now, without the values of its placeholders."""
+    rule = step.rule
+    return Task(
         id=step.id,
         team=rule.team,
         spec=held_to(run.terms, rule.spec),
@@ -108,10 +116,8 @@ def _start(world: World, run: Run, step: Step) -> None:
         position=step.position,
         after=tuple(step.needs) if rule.spec.prompt_digest else (),
         terms=run.terms if rule.spec.scope else None,
-        values=_values(world, run, rule.spec),
         round=Round(opened_at=world.now),
     )
-    world.create(task, f"for team {' or '.join(pool_of(task))}")
 
 
 def reopen_step(world: World, task: Task, reason: str) -> Task:

@@ -44,6 +44,12 @@ class Run(Record, frozen=True, kw_only=True):
     terms: Terms | None = None
     """The terms of those of its tasks that have a scope."""
     cancelled_by: str | None = None
+    description: str = ""
+    """Its pipeline's."""
+
+    @property
+    def params(self) -> dict[str, str]:
+        return {name.removeprefix("params."): text for name, text in self.values.items() if name.startswith("params.")}
 
     def part(self, name: str) -> str:
         return f"{self.id}.{name}"

@@ -5,6 +5,7 @@ are run again takes those few settings anew. The kind of sandbox is among its te
 """
 
 from reconciler.config.compiled import ACCESS_SETTINGS
+from reconciler.config.settings import TeamSettings
 from reconciler.config.values import replace
 from reconciler.core.reason import Action, Cause, Reason
 from reconciler.core.world import World
@@ -23,6 +24,16 @@ def with_present_access(world: World, task: Task) -> RunsAs:
         return known
     settings = replace(known.settings if known else team, **{key: getattr(team, key) for key in ACCESS_SETTINGS})
     return RunsAs(team=name, settings=replace(settings, sandbox=terms_of(task).sandbox_for(name, team)))
+
+
+def next_settings(world: World, task: Task, name: str) -> TeamSettings:
+    """The settings of that team, as the task's next attempt would get them."""
+    team = world.settings.teams[name]
+    if task.spec.scope is None:  # See `lacks_a_sandbox` for the work that does not get this far.
+        return replace(team, sandbox="auto") if team.sandbox_is_default else team
+    if _takes_a_late_choice(world, task, name):
+        return team
+    return replace(team, sandbox=terms_of(task).sandbox_for(name, team))
 
 
 def kept_sandbox(world: World, task: Task) -> Reason | None:

@@ -15,7 +15,12 @@ from reconciler.merge.model.change import ON_THE_STACK, Change, ChangeState, Req
 from reconciler.merge.model.queue import queue_id
 from reconciler.people.model.dealings import Verb
 from reconciler.pipelines.model.run import Run, RunState
-from reconciler.tasks.controllers.access import kept_sandbox, lacks_a_sandbox, with_a_late_choice_of_sandbox
+from reconciler.tasks.controllers.access import (
+    kept_sandbox,
+    lacks_a_sandbox,
+    next_settings,
+    with_a_late_choice_of_sandbox,
+)
 from reconciler.tasks.controllers.adoption import adopt_closeout
 from reconciler.tasks.controllers.budgets import out_of_dollars, spent_budget, today, unknown_cost
 from reconciler.tasks.controllers.clock import local_time, next_midnight
@@ -203,13 +208,10 @@ def _admit_tasks(world: World) -> None:
 
 def _admit(world: World, task: Task, load: Load) -> Attempt:
     name, number, reserved = team_for(world, task, load), len(task.attempts) + 1, _reservation(world, task)
-    team = world.settings.teams[name]
+    team = next_settings(world, task, name)
     if task.spec.scope:
         task = with_a_late_choice_of_sandbox(world, task, name)
-        team = replace(team, sandbox=terms_of(task).sandbox_for(name, team))
         open_change(world, task)
-    elif team.sandbox_is_default:
-        team = replace(team, sandbox="auto")  # See `lacks_a_sandbox` for the work that does not get this far.
     agent = team.agent if task.spec.prompt_digest else "command"
     budget = world.records.need(Budget, task.budget)
     attempt = Attempt(

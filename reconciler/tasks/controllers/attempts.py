@@ -295,6 +295,7 @@ def _diagnose(world: World, attempt: Attempt, failure: Failure, seen: AttemptSta
         failure=failure,
         recovery=_RECOVERIES.get(failure.cause, RecoveryAction.RETRY),
         death=failure.cause not in _NOT_DEATHS,
+        is_script_exit=failure.cause is Cause.ERROR_CRASH and not task_of(world, attempt).spec.prompt_digest,
         silent_s=round(_silence(world, attempt, seen), 1),
     )
     world.transition(attempt, AttemptState.DIAGNOSING, failure.reason, stop=stop)

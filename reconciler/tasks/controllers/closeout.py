@@ -16,11 +16,12 @@ from reconciler.core.reason import Cause
 from reconciler.core.record import Record
 from reconciler.core.wording import is_rejection
 from reconciler.core.world import World
+from reconciler.pipelines.controllers.children import has_work_planned
 from reconciler.tasks.controllers.adoption import dispatch_of
 from reconciler.tasks.controllers.clock import local_time
 from reconciler.tasks.model.effects import CloseOut
 from reconciler.tasks.model.report import Proof, Report
-from reconciler.tasks.model.task import Outcome, Round, Task, TaskState, view_of
+from reconciler.tasks.model.task import Outcome, Round, Task, TaskState, plan_of, view_of
 
 
 class Closing(Protocol):
@@ -119,6 +120,8 @@ def announce(world: World, task: Task) -> None:
     asked = task.round.closing_question
     question = f"\nIt ended on a question: {asked}" if asked and asked not in task.reason.detail else ""
     said = f"{task.id} ({view_of(task).team}) {task.state}: {task.reason.plain}"
+    if task.state is TaskState.DONE and has_work_planned(task):
+        said = f"{task.id} ({view_of(task).team}) has planned {plan_of(task).size}. Those tasks have yet to run"
     # An id may be a mere number or a transliteration, which tells nobody on a phone what has ended.
     title = f"\nTask: {task.title}" if task.title else ""
     notify(world, topic, task.id, said + title + question + _evidence(task))

@@ -16,13 +16,13 @@ from reconciler.core.reason import Action, Cause, Reason
 from reconciler.core.wording import spoken
 from reconciler.core.world import World
 from reconciler.people.controllers.input_requests import waiting_for_person
-from reconciler.people.model.dealings import CHECKS_ONLY, Verb
+from reconciler.people.model.dealings import CHECKS_ONLY, Reversal, Verb
 from reconciler.pipelines.model.run import Run, Step
 from reconciler.tasks.controllers.local_branch import landings_before
 from reconciler.tasks.controllers.lookup import task_view
 from reconciler.tasks.model.effects import REVERTED, Landings, LandingsOn, LastCloseout, RemainsOf
 from reconciler.tasks.model.queues import OpenReverts
-from reconciler.tasks.model.task import Task, TaskState, view_of
+from reconciler.tasks.model.task import Task, TaskFields, TaskState, view_of
 
 _DAY_S = 86400
 _DO_WITHOUT = "If its work is in place or not needed, remove it from depends_on"
@@ -75,6 +75,12 @@ def follow_reverts(task: Task, find: Callable[[str], Task | None]) -> tuple[Task
             return task, False
         task, in_place = revert, not in_place
     return task, in_place
+
+
+def standing_reversal(task: TaskFields, find: Callable[[str], Task | None]) -> Reversal | None:
+    """What has taken the task's change back, unless that has been reverted in its turn."""
+    revert = task.reverted and find(task.reverted.task)
+    return task.reverted if not revert or follow_reverts(revert, find)[1] else None
 
 
 def _unmet_though_done(world: World, task: Task, *, ask_git: bool) -> Unmet | None:

@@ -113,6 +113,17 @@ class Dispatch(Request[list[str]], frozen=True):
         return task.id
 
 
+def dispatch_of_typed(world: World, task_file: TaskFile) -> Dispatch:
+    """The request for a ticket that has no file. The same words may come again, but not while their task is open."""
+    name, number = task_file.id, 1
+    while id_taken(world, name):
+        if (task := world.records.get(Task, name)) and not task.final:
+            raise Refused(f"this ticket is under way already, as {name}")
+        number += 1
+        name = f"{task_file.id}-{number}"
+    return Dispatch((replace(task_file, id=name),), "", queue=True)
+
+
 def can_dispatch(world: World, name: str) -> bool:
     """Whether the id is free, or is that of a task which a restore has lost."""
     return not id_taken(world, name) or closeout_of_lost_task(world, name) is not None

@@ -140,7 +140,7 @@ def _retry(world: World, task: Task, attempt: Attempt, failure: Failure, seen: A
     handover += f" Its last words were:\n\n{seen.message[-2000:]}" if seen.message else ""
     task = try_again(world, task, failure, handover if failure.cause is Cause.CONTEXT_LIMIT else "")
     if _stop_of(attempt).death and task.state is TaskState.QUEUED:
-        topic = "timeout" if failure.cause is Cause.TIMEOUT else "death"
+        topic = "timeout" if failure.cause is Cause.TIMEOUT else "death" if attempt.has_died else "failure"
         notify(world, topic, task.id, f"{task.id} ({attempt.team}): {task.reason.plain}. It will be tried again")
 
 

@@ -84,6 +84,8 @@ class Stop(Value, frozen=True, kw_only=True):
     recovery: RecoveryAction
     death: bool = False
     silent_s: float | None = None
+    is_script_exit: bool = False
+    """Whether a `run` step has exited with an error."""
 
 
 def _has_its_clone(attempt: "Attempt", _: LiveRecords) -> bool:
@@ -173,6 +175,11 @@ class Attempt(Record, frozen=True, kw_only=True):
     @property
     def has_clone_at_work(self) -> bool:
         return self.needs_clone
+
+    @property
+    def has_died(self) -> bool:
+        """Whether people should hear of its end as a death. A script that exits with an error has merely failed."""
+        return self.stop is not None and self.stop.death and not self.stop.is_script_exit
 
     @property
     def still_reserved(self) -> int:

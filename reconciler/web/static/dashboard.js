@@ -156,7 +156,10 @@ function discardUnsent(event) {
 }
 
 const logs = () => [...page.querySelectorAll("[data-follow]")];
-const askedIn = (root) => root.querySelector("[data-asking]")?.dataset.asking;
+const askedIn = (root) => {
+  const heading = root.querySelector("[data-asking]");
+  return heading && { ...heading.dataset };
+};
 
 let shown = "";
 let asked = askedIn(page);
@@ -166,11 +169,12 @@ let sending = false;
 function show(html) {
   const fresh = new DOMParser().parseFromString(html, "text/html");
   // An approval is of the diff that was read. Another one never takes its place under the same button.
-  asked ??= askedIn(fresh);
-  if (askedIn(fresh) && askedIn(fresh) !== asked) {
+  const now = askedIn(fresh);
+  if (now && now.asking === asked?.asking && now.fingerprint !== asked.fingerprint) {
     return "This task now asks about a different change. Reload the page to see it.";
   }
   if (!document.getSelection().isCollapsed) return "Updates wait while text is selected.";
+  asked = now ?? asked;
   const scrolledBack = logs().filter((log) => log.scrollHeight - log.scrollTop - log.clientHeight > 24);
   for (const button of buttons(fresh)) button.disabled = false; // Or one that has the focus would lose it.
   guardingButtons(() => keepingWords(() => morph(page, fresh.getElementById("page"))));
@@ -180,11 +184,14 @@ function show(html) {
   return "";
 }
 
-async function refresh() {
+// An update may leave out what is slow to look up, which the page needs again after a decision.
+async function refresh({ isUpdate = true } = {}) {
+  if ("still" in page.dataset) return;
   const mine = ++latest;
   let trouble = "";
   try {
-    const response = await fetch(location.pathname + location.search);
+    const headers = isUpdate ? { "X-Reconcile-Update": "yes" } : {};
+    const response = await fetch(location.pathname + location.search, { headers });
     const html = await response.text();
     if (mine !== latest || sending) return; // Until the answer comes, we do not know whether the words were taken.
     if (response.status === 401) trouble = "The token has changed. Reload the page to sign in.";
@@ -207,8 +214,11 @@ function tell(text, ok) {
   answer.textContent = text;
   answer.className = ok ? "" : "bad";
   clearTimeout(answerTimer);
-  answerTimer = setTimeout(() => (answer.textContent = ""), ANSWER_MS);
+  if (ok) answerTimer = setTimeout(() => (answer.textContent = ""), ANSWER_MS);
 }
+
+// A refusal stays until it has been read, which the next tap says.
+document.addEventListener("pointerdown", () => answer.className && (answer.textContent = ""));
 
 document.addEventListener("submit", async (event) => {
   const form = event.target;
@@ -228,6 +238,8 @@ document.addEventListener("submit", async (event) => {
       askForToken();
       signIn.elements.token.focus();
     } else if (response.ok) {
+      // Whoever has decided on what was asked expects the task to ask something else next.
+      if (form.elements.fingerprint?.value === asked?.fingerprint) asked = null;
       form.closest("details.confirm")?.removeAttribute("open");
       form.reset();
       document.getSelection().removeAllRanges();
@@ -236,7 +248,7 @@ document.addEventListener("submit", async (event) => {
     tell("The dashboard did not answer. Look at the page again before you repeat this.", false);
   }
   sending = false;
-  await refresh();
+  await refresh({ isUpdate: false });
   deciding = false;
   unsettle();
 });

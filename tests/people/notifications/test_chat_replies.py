@@ -46,14 +46,14 @@ def test_a_question_is_answered_by_a_button_or_a_reply_and_an_old_message_answer
 
 
 def test_an_option_whose_words_are_cut_off_gets_no_button(ws, api, drain, project):
-    options = ["keep it", "keep it " * 15 + "until noon, then drop the table"]
+    options = ["keep it", "wait " * 90, "keep it " * 58 + "until noon, then drop the table"]
     ws.write("ask", json.dumps({"status": "needs_input", "question": "Which? " * 500, "options": options}))
     project.start(f"cp {ws / 'ask'} $RECONCILE_RESULT")
     drain(lambda: asking(api, "/answer t"))
 
     [message] = asking(api, "/answer t")
     assert "drop the table" not in message["text"]
-    assert [button["text"] for [button] in message["reply_markup"]["inline_keyboard"]] == ["keep it"]
+    assert [button["text"][:7] for [button] in message["reply_markup"]["inline_keyboard"]] == ["keep it", "wait wa"]
 
 
 def test_a_dismissal_of_a_run_is_not_for_a_failure_that_came_after_it(ws, api, drain, project):

@@ -19,9 +19,9 @@ from reconciler.people.controllers.notifications.backoff import (
     is_rested,
     take_outcome,
 )
-from reconciler.people.model.channels import Channel, Sending
+from reconciler.people.model.channels import Channel, ChatCommand, Sending
 from reconciler.people.model.input_request import InputRequest, Posted
-from reconciler.people.model.messaging import CallOutcome, Message, Notified, Send
+from reconciler.people.model.messaging import Button, CallOutcome, Message, Notified, Send
 from reconciler.people.telegram.layout import ENDING_MAX, MESSAGE_MAX, bundle, fit, is_interactive, request_message
 from reconciler.tasks.model.task import Task, TaskState
 
@@ -29,6 +29,7 @@ _BUNDLE_MAX = 100
 _ERRANDS_MAX = 100
 _POSTS_MAX = 5
 _REFUSALS_MAX = 2
+_DIFF_RETRIES_MAX = 3
 _GAP_S = 1  # Telegram takes about one message a second for each chat.
 _QUIET_GAP_S = 0.4  # Starting the next call takes the rest of that second.
 _BURST_GAPS_S = (4, 8)
@@ -37,6 +38,10 @@ _BURST_GAPS_S = (4, 8)
 def queue_chat_message(world: World, message: Message) -> None:
     if channel := world.records.get(Channel, "telegram"):
         world.update(channel, errands=(*channel.errands, message)[:_ERRANDS_MAX])
+
+
+def answer_in_chat(world: World, command: ChatCommand, text: str, keyboard: tuple[Button, ...] = ()) -> None:
+    queue_chat_message(world, Message(text=fit(text), chat=command.chat, thread=command.thread, keyboard=keyboard))
 
 
 def remember_post(world: World, ask: InputRequest, post: Posted) -> InputRequest:
@@ -120,8 +125,10 @@ def _end_call(world: World, sending: Sending, outcome: CallOutcome) -> Channel:
     world.archive(sending)
     channel, call = world.records.need(Channel, sending.id), sending.job
     message, telegram = call.message, world.settings.notify.telegram
-    if not call.notices and outcome.is_rejected:
-        # The message or the chat is gone, or the edit was made already. That must not hold up the notices.
+    is_too_much = message.diff_of and not outcome.done and channel.failures >= _DIFF_RETRIES_MAX
+    if not call.notices and (outcome.is_rejected or is_too_much):
+        # The message or the chat is gone, the edit was made already, or a diff is too slow to read or to upload.
+        # That must not hold up the notices.
         return world.update(channel, errands=channel.errands[1:])
     if telegram and outcome.moved_to and outcome.moved_to != message.chat:
         return world.update(channel, moved={telegram.chat_id: outcome.moved_to})

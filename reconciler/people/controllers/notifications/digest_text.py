@@ -12,11 +12,14 @@ from reconciler.config.guards.text import count, duration, one_line
 from reconciler.core.workspace import Problem
 from reconciler.core.world import World
 from reconciler.people.controllers.attention import Need, needs_you
+from reconciler.people.controllers.held_tickets import held_tickets
 from reconciler.people.controllers.promises import open_promises, promise_line
 from reconciler.people.model.messaging import Recap, RecapItem, RecapSection
 from reconciler.tasks.controllers.clock import local_time
 from reconciler.tasks.model.usage import NOTHING, Day, Usage
 
+NIGHT_S = 24 * 3600
+"""How far back a report looks, unless it is told."""
 _DAYS_MAX = 31
 _LINE_MAX = 600
 _BETWEEN_ITEMS = re.compile(r"(?<!\):)(?=\n- |\n\n)")  # A heading stays with its first item.
@@ -42,19 +45,26 @@ def usage_by_team(days: Iterable[Day]) -> dict[str, Usage]:
 
 def digest_text(world: World, since: float, recap: Recap, room: int | None = None) -> str:
     """With `room`, each part has about that many characters, and counts what it leaves out."""
-    needs = [need_item(world, need) for need in needs_you(world)]
+    needs = needs_you(world)
+    has_failures, recap = bool(recap.failed.total), recap.besides({need.id for need in needs})
+    held = [[str(ticket)] for ticket in held_tickets(world)]
     problems = [[f"{p.what} cannot go on: {p.reason}"] for p in world.records.of(Problem)]
     problems += [[str(error)] for file in world.spec.files for error in errors_in(file.findings)[:3]]
     promises = [[promise_line(world, promise, _LINE_MAX)] for promise in open_promises(world)]
     others = f"{count(recap.others_done, 'task')} done with nothing to land." if recap.others_done else ""
     parts = [
         f"Digest since {local_time(world, since):%Y-%m-%d %H:%M %Z}",
-        part("Needs you", [*needs, *problems], room) or "Nothing needs you.",
+        part("Needs you", [*(need_item(world, need) for need in needs), *problems], room)
+        or ("" if held else "Nothing needs you."),
+        part("Tickets held back", held, room),
         _ended("Landed", recap.landed, map(_landed, recap.landed.items), room) or "Nothing landed.",
         f"Every landed change passed: {', '.join(recap.passed_by_all)}" if recap.passed_by_all else "",
         others,
-        _ended("Failed", recap.failed, map(_failed, recap.failed.items), room) or "Nothing failed.",
-        _ended("Rejected", recap.rejected, ([_name(i), i.reason.brief] for i in recap.rejected.items), room),
+        _ended("Failed", recap.failed, map(_failed, recap.failed.items), room)
+        or ('What failed is under "Needs you".' if has_failures else "Nothing failed."),
+        _ended("Rejected", recap.rejected, map(_with_reason, recap.rejected.items), room),
+        _ended("Cancelled", recap.cancelled, map(_with_reason, recap.cancelled.items), room),
+        _ended("Reverts", recap.reverts, map(_with_reason, recap.reverts.items), room),
         part("Open promises", promises, room),
         _spending(world, since),
     ]
@@ -82,6 +92,7 @@ def _name(item: Need | RecapItem) -> str:
 
 def need_item(world: World, need: Need) -> Item:
     headline = f"{need.kind.capitalize()}, {duration(max(0, world.now - need.since))} ago: {_name(need)}"
+    headline += f"; {need.usage.dollars}" if need.usage.dollars else ""
     return [headline, need.headline, *need.evidence, need.action]
 
 
@@ -95,6 +106,10 @@ def _landed(item: RecapItem) -> Item:
     )
     reverted = item.reverted and f"{item.id} was reverted by {item.reverted.by} in {item.reverted.commit[:10]}"
     return [_name(item), *trust, item.summary, "; ".join(filter(None, facts)), item.own_checks, reverted or ""]
+
+
+def _with_reason(item: RecapItem) -> Item:
+    return [_name(item), item.reason.brief]
 
 
 def _failed(item: RecapItem) -> Item:

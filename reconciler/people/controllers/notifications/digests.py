@@ -1,14 +1,16 @@
-"""Sends the report of the night once a day."""
+"""Sends the report of the night once a day, and whenever the chat asks for it."""
 
 from datetime import datetime, time, timedelta
 
 from reconciler.core.controller import Controller, each_pass
 from reconciler.core.jobs import JobError, job_controller
-from reconciler.core.notices import TEXT_MAX, notify
+from reconciler.core.notices import TEXT_MAX, clean, notify
+from reconciler.core.record import Constant
 from reconciler.core.world import World
 from reconciler.people.controllers.notifications.backoff import configured_channels
-from reconciler.people.controllers.notifications.digest_text import digest_text, pages
-from reconciler.people.model.channels import Digest, DigestState
+from reconciler.people.controllers.notifications.channels import answer_in_chat
+from reconciler.people.controllers.notifications.digest_text import NIGHT_S, digest_text, pages
+from reconciler.people.model.channels import AskedDigest, Digest, DigestState
 from reconciler.people.model.messaging import MakeRecap, Recap
 from reconciler.tasks.controllers.clock import local_time, zone
 
@@ -57,7 +59,24 @@ def _not_made(world: World, digest: Digest, error: JobError) -> None:
     world.transition(digest, DigestState.WAITING, "", covered_to=digest.since)
 
 
+def _asked_recap(world: World, asked: AskedDigest) -> MakeRecap:
+    key, now = f"notify@digest-{asked.id}-{asked.entered_seq}", asked.created_at
+    return MakeRecap(key=key, since=now - NIGHT_S, until=now, items_max=_ITEMS_MAX)
+
+
+def _answer(world: World, asked: AskedDigest, recap: Recap) -> None:
+    world.archive(asked)
+    for page in pages(digest_text(world, asked.created_at - NIGHT_S, recap, _PART_ROOM), TEXT_MAX):
+        answer_in_chat(world, asked, clean(page))
+
+
+def _not_answered(world: World, asked: AskedDigest, error: JobError) -> None:
+    world.archive(asked)
+    answer_in_chat(world, asked, clean(f"The digest could not be made: {error.text}"))
+
+
 CONTROLLERS = (
+    job_controller(AskedDigest, Constant.OPEN, _asked_recap, _answer, _not_answered),
     each_pass(_open_digest),
     job_controller(Digest, DigestState.GATHERING, _recap, _announce, _not_made),
     Controller(Digest, (DigestState.WAITING,), _wait),

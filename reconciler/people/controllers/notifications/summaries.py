@@ -7,8 +7,9 @@ from reconciler.config.guards.text import count, duration, one_line
 from reconciler.core.wording import spoken
 from reconciler.core.workspace import Problem
 from reconciler.core.world import World
-from reconciler.people.controllers.attention import Need, needs_you, steps_behind
-from reconciler.people.controllers.explain import explain
+from reconciler.people.controllers.attention import Need, needs_you, params_in_words, steps_behind
+from reconciler.people.controllers.explain import dependants_of, explain
+from reconciler.people.controllers.held_tickets import held_tickets
 from reconciler.people.controllers.promises import open_promises, promise_line
 from reconciler.pipelines.model.run import Gate, GateState, Run
 from reconciler.tasks.controllers.budgets import today
@@ -46,17 +47,17 @@ def approval_details(world: World, asking: Gate | TaskView) -> str:
     facts = _gate_facts(world, asking) if isinstance(asking, Gate) else {"Summary": summary}
     if isinstance(asking, TaskView) and asking.round.closing_question not in one_line(summary, 500):
         facts["It ended on a question"] = asking.round.closing_question
+    facts["Rejecting it cancels"] = ", ".join(dependants_of(world, asking.id))
     return "\n".join(f"{name}: {one_line(value, 500)}" for name, value in facts.items() if value)
 
 
 def _gate_facts(world: World, gate: Gate) -> dict[str, str]:
     run = world.records.need(Run, gate.run)
-    params = {name.removeprefix("params."): value for name, value in run.values.items() if name.startswith("params.")}
     passed = [other.rule.id for other in world.records.of(Gate, GateState.PASSED, run=run.id) if other.rule.check]
     return {
         "About": gate.rule.description,
         "Steps behind it": steps_behind(world, gate),
-        "Params": ", ".join(f"{name}={value}" for name, value in params.items()),
+        "Params": params_in_words(run),
         "Passed": ", ".join(passed),
         "Asked because": f"the gate says approval: {gate.rule.approval}",
     }
@@ -81,6 +82,7 @@ def status_text(world: World) -> str:
     problems = [f"{problem.subject}: {one_line(problem.reason.plain)}" for problem in world.records.of(Problem)]
     lines = [
         *listing("Needs you", [_need_line(world, need) for need in needs], _STATUS_ROOM),
+        *listing("Tickets held back", [one_line(str(ticket)) for ticket in held_tickets(world)], _STATUS_ROOM),
         *listing("Problems", problems, _STATUS_ROOM),
         *(listing("Live", work, 2 * _STATUS_ROOM) or ["Nothing is running."]),
         *(["Paused: nothing new starts."] if world.paused else []),

@@ -2,7 +2,8 @@
 
 import re
 
-from reconciler.config.guards.text import count, one_line
+from reconciler.config.guards.ids import id_problem
+from reconciler.config.guards.text import count, one_line, shortened
 from reconciler.config.values import replace
 from reconciler.core.controller import Controller
 from reconciler.core.notices import clean, notify
@@ -21,6 +22,7 @@ from reconciler.tasks.model.report import Failure, Report
 from reconciler.tasks.model.task import Task, TaskState
 
 _CLOSING_CHARACTERS_MAX = 600
+_IN_A_NOTICE_MAX = 2400
 # A question may be followed by its options, or by a word of politeness, in the same or one more paragraph.
 _QUESTION_MARK = r"[?\uff1f][*_`\"')\]]*(?:\s|$)"
 
@@ -84,11 +86,12 @@ def await_answer(world: World, task: Task) -> None:
         return
     if (change := world.records.get(Change, task.id)) and change.state is not ChangeState.DRAFT:
         world.transition(change, ChangeState.DRAFT, "")
-    reason = f"it asks: {one_line(question.text, 400)}"
+    reason = f"it asks: {one_line(shortened(question.text, 400), 400)}"
     asking = replace(task.round, question=question, questions_asked=task.round.questions_asked + 1)
     task = world.transition(task, TaskState.AWAITING_INPUT, reason, round=asking)
     heading = f"{task.id} ({task_view(world, task).team}) has a question: {task.title}".removesuffix(": ")
-    notify(world, "question", task.id, "\n".join([heading, "", question.text, *(f"- {o}" for o in question.options)]))
+    lines = [heading, "", shortened(question.text, _IN_A_NOTICE_MAX), *(f"- {option}" for option in question.options)]
+    notify(world, "question", task.id, "\n".join(lines))
 
 
 def changed_nothing(world: World, task: Task) -> None:
@@ -115,8 +118,9 @@ class AnswerQuestion(Request[str], frozen=True):
     def apply(self, world: World, by: Actor) -> str:
         task = world.records.get(Task, self.id)
         if task is None or task.state is not TaskState.AWAITING_INPUT:
-            found = task or world.find(Task, self.id)
-            now = f"it is {spoken(task_view(world, found).state)}" if found else "there is no such task"
+            if not (found := task or (not id_problem(self.id) and world.find(Task, self.id))):
+                raise Refused(f"there is no task '{one_line(self.id, 80)}'")
+            now = f"it is {spoken(task_view(world, found).state)}"
             asking = ", ".join(other.id for other in world.records.of(Task, TaskState.AWAITING_INPUT))
             raise Refused(f"{self.id} is not waiting for an answer; {now}. Asking: {asking or 'nothing'}")
         if not self.text.strip():

@@ -5,6 +5,8 @@ guard, the queue and the repository's checks as any change does, and `audit` hol
 own `verify` is left out, since that usually tests the very thing that is being taken back.
 """
 
+from collections.abc import Iterator
+
 from reconciler.config.compiled import Scope, TaskSpec
 from reconciler.config.guards.ids import TASK_MAX
 from reconciler.config.terms import present_terms
@@ -84,6 +86,15 @@ def _revert_of(world: World, landed: TaskView) -> tuple[str, Task | None]:
         number += 1
         name = f"{stem}-{number}"
     return name, None
+
+
+def reverts_of(world: World, task: TaskView) -> Iterator[Task]:
+    """The task's revert, that one's revert and so on. Only the last can be under way, or have ended badly."""
+    while has_own_commit(task) or task.reverted:
+        if (revert := _revert_of(world, task)[1]) is None:
+            return
+        yield revert
+        task = view_of(revert)
 
 
 def _create(world: World, name: str, landed: TaskView, reversal: Reversal) -> Task:

@@ -6,13 +6,12 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
 
-from reconciler.core.reason import Cause
 from reconciler.merge.model.change import Change, ChangeState
 from reconciler.merge.model.landing import LandingState
 from reconciler.store.entries import Entry, decode_entry, is_whole
 from reconciler.store.history import segments
 from reconciler.store.layout import Layout
-from reconciler.tasks.model.attempt import Attempt, AttemptState, Stop
+from reconciler.tasks.model.attempt import Attempt, AttemptState
 from reconciler.tasks.model.task import Task, TaskState, view_of
 
 INCIDENT_KINDS = ("violation", "death", "revert", "quarantine", "failed revert")
@@ -72,15 +71,10 @@ def _read(layout: Layout, path: Path, start: float) -> list[Incident]:
     ]
 
 
-def _died(attempt: Attempt, stop: Stop) -> bool:
-    """A script that exits with an error has failed, as it was written to. Nothing has happened to it."""
-    return stop.death and not (attempt.agent == "command" and stop.failure.cause is Cause.ERROR_CRASH)
-
-
 def _incidents_in(entry: Entry) -> Iterator[Incident]:
     for attempt in entry.records:
         closing = isinstance(attempt, Attempt) and attempt.state is AttemptState.CLOSING
-        if closing and attempt.entered_seq == entry.commit and attempt.stop and _died(attempt, attempt.stop):
+        if closing and attempt.entered_seq == entry.commit and attempt.stop and attempt.has_died:
             yield Incident(entry.at, "death", attempt.task, attempt.team, attempt.stop.failure.reason.plain)
     tasks = {record.id: view_of(record) for record in entry.records if isinstance(record, Task)}
     for change in entry.records:
