@@ -18,7 +18,9 @@ _NAMES = {"starting": "setup", "verifying": "verify", "probing": "health probe",
 
 def _purpose(check: CheckRun) -> str:
     purpose = check.stage.replace("_", " ")
-    if check.variant:
+    if check.variant == "exam":
+        purpose += " with the examiner's tests"
+    elif check.variant:
         purpose += (
             f" with the target's {check.restored}" if check.restored else " with its tests alone, which must fail"
         )

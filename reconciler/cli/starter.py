@@ -165,6 +165,7 @@ def _repository_lines(starter: Starter) -> list[str]:
         *_tests_lines(starter.kinds),
         f"  queue: {{parallel: {_parallel()}}}".ljust(_COMMENT_COLUMN)
         + "# runs of verify at once; 1 if they share a port or a database",
+        "  # examiner: {team: dev1}      # a second agent writes tests from each task's text; up to half its budget",
         "  # include_ignored: [.env]     # ignored files of which agents and checks get a copy",
     ]
 

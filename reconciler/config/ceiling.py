@@ -29,7 +29,7 @@ NO_WEAKER_THAN: dict[MergePolicy, tuple[MergePolicy, ...]] = {
 }
 _UNUSABLE = ("team", "priority", "depends_on", "title", "unknown_key")
 """A person's ticket gets a warning for these. A planner was told how to write them, and can mend them."""
-_ROOM_FOR_A_REVIEW = len(".review-99")
+_ROOM_FOR_A_HELPER = len(".examiner-99")
 
 
 def check_plan(
@@ -83,10 +83,12 @@ def _under(ceiling: Ceiling, settings: Settings) -> Settings:
 
 
 def _check_name(ticket: Ticket, planner_id: str) -> None:
-    if len(planner_id) + 1 + len(ticket.id) + _ROOM_FOR_A_REVIEW > TASK_MAX:
+    if len(planner_id) + 1 + len(ticket.id) + _ROOM_FOR_A_HELPER > TASK_MAX:
         ticket.document.report((), "id", "its name is too long to follow the step's id; shorten it")
     elif re.search(r"(?:^|\.)review-\d+$", ticket.id):
         ticket.document.report((), "id", "a name that ends in review-N is kept for reviews; rename it")
+    elif re.search(r"(?:^|\.)examiner(?:-\d+)?$", ticket.id):
+        ticket.document.report((), "id", "a name that ends in examiner is kept for examiners; rename it")
 
 
 def _teams(ticket: Ticket, ceiling: Ceiling, review: Review | None) -> Sequence[str]:
@@ -125,6 +127,8 @@ def _held_to(
         report(("review",), "review", f"every task is reviewed by team {planner.review.team}; leave `review` out")
     elif spec.review and not planner.review and spec.review.team not in ceiling.teams:
         report(("review",), "review", f"team '{spec.review.team}' is not among those of the ceiling")
+    if spec.examiner not in (None, planner.examiner):
+        report(("examiner",), "examiner", "the operator chooses the examiner; leave `examiner` out")
     return replace(
         spec,
         scope=spec.scope and _scope_within(ticket, spec.scope, ceiling.scope),
@@ -133,6 +137,8 @@ def _held_to(
         review=review,
         prove=planner.prove or spec.prove or None,  # A planner may ask for more than the repository does, never less.
         skips_review=False,
+        examiner=planner.examiner,
+        skips_examiner=planner.skips_examiner,
         pins=spec.pins | planner.pins,
         placeholders=planner.placeholders,
     )

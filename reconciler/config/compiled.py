@@ -14,7 +14,7 @@ BlastRadius = Literal["step", "team", "pipeline"]
 Approval = Literal["each_run", "each_version"]
 SandboxMode = Literal["auto", "required", "strict", "off"]
 AgentKind = Literal["command", "claude", "codex", "gemini", "acp", "cokacdir", "external"]
-EvidenceLevel = Literal["unchecked", "passing", "proven"]
+EvidenceLevel = Literal["unchecked", "passing", "proven", "confirmed"]
 ACCESS_SETTINGS = ("hosts", "ports", "readable", "writable", "env")
 """Those of a team's settings that say what its checks can reach."""
 
@@ -36,6 +36,10 @@ class Scope(Value, frozen=True, kw_only=True):
 class Review(Value, frozen=True, kw_only=True):
     team: str
     rounds: int
+
+
+class Examiner(Value, frozen=True, kw_only=True):
+    team: str
 
 
 class Ceiling(Value, frozen=True, kw_only=True):
@@ -79,6 +83,9 @@ class TaskSpec(Value, frozen=True, kw_only=True):
     review: Review | None = None
     skips_review: bool = False
     """Its author has opted out of the repository's review."""
+    examiner: Examiner | None = None
+    skips_examiner: bool = False
+    """Its author has opted out of the repository's examiner."""
     pins: dict[str, str] = {}
     waivers: dict[str, str] = {}
     """Guard rules that a person has waived, each with their reason."""
@@ -95,6 +102,11 @@ class TaskSpec(Value, frozen=True, kw_only=True):
     spawns: Ceiling | None = None
     """The limits on the tasks that this one plans, if it plans any."""
     ticket: TicketKeys = TicketKeys()
+
+    @property
+    def opts_out(self) -> bool:
+        """Whether it asks for less evidence than its repository may."""
+        return self.skips_review or self.skips_examiner or self.prove is False
 
 
 class GateRule(Value, frozen=True, kw_only=True):

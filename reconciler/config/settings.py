@@ -7,7 +7,16 @@ new default never changes what an old record says.
 
 from typing import Literal
 
-from reconciler.config.compiled import AgentKind, Argv, EvidenceLevel, IntakeSettings, MergePolicy, Review, SandboxMode
+from reconciler.config.compiled import (
+    AgentKind,
+    Argv,
+    EvidenceLevel,
+    Examiner,
+    IntakeSettings,
+    MergePolicy,
+    Review,
+    SandboxMode,
+)
 from reconciler.config.values import Value
 
 
@@ -32,6 +41,7 @@ class TeamSettings(Value, frozen=True, kw_only=True):
     slots: int
     fallback: str | None = None
     max_window_percent: float | None = None
+    stronger: str | None = None
     prices: Prices | None = None
     env: tuple[str, ...] = ()
     sandbox: SandboxMode
@@ -102,6 +112,8 @@ class RepositorySettings(Value, frozen=True, kw_only=True):
     services: dict[str, ServiceSettings] = {}
     prove: bool = False
     review: Review | None = None
+    examiner: Examiner | None = None
+    instructions: str | None = None
     reuse_setup: bool
     setup_inputs: tuple[str, ...] = ()
     queue: QueueSettings

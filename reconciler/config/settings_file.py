@@ -83,6 +83,8 @@ class Team(Model):
     """The team that takes over while this one is at its usage limit, or in an outage."""
     max_window_percent: Annotated[float, Field(gt=0, le=100), BeforeValidator(_without_percent_sign)] | None = None
     """The team starts nothing while this much of a usage window of its subscription is used. For claude and codex."""
+    stronger: Name | None = None
+    """The team that gets one attempt at a task which has used all its attempts with this one."""
     prices: Prices | None = None
     """What tokens cost, for an agent that names no cost of its own."""
     env: Many[Text] = []

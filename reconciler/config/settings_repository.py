@@ -9,7 +9,14 @@ from reconciler.config.commit_template import DEFAULT_TEMPLATE, checked_template
 from reconciler.config.compiled import EvidenceLevel, MergePolicy
 from reconciler.config.fields import Choice, Command, Commands, Listed, Many, Name, Span, Text, TextByName
 from reconciler.config.parsing import Model
-from reconciler.config.work_keys import AllowedResources, Glob, ReviewTerms, none_if_false
+from reconciler.config.work_keys import (
+    AllowedResources,
+    ExaminerTerms,
+    Glob,
+    RepositoryPath,
+    ReviewTerms,
+    none_if_false,
+)
 
 _MOST_CAREFUL_FIRST = ("manual", "pr", "none", "tiered", "auto")
 _CI = [
@@ -54,6 +61,12 @@ def _remote_name(name: str) -> str:
     return name
 
 
+def _one_file(path: str) -> str:
+    if re.search(r"[*?\[\]{}\\\n]|/$", path):
+        raise ValueError("name one file, and no folder or glob")
+    return path
+
+
 Count = Annotated[int, Field(ge=0)]
 
 
@@ -62,6 +75,7 @@ class Tiered(Model):
 
     min_evidence: Choice[EvidenceLevel] = "proven"
     """With `proven`, a change needs a test that fails without it, unless it holds only tests and documentation.
+    With `confirmed`, that must be an examiner's test.
     With `passing`, its checks must have passed. With `unchecked`, it need not have any.
     """
     max_files: Count = 20
@@ -141,6 +155,10 @@ class Repository(Model):
     """Send a change back to its agent until a test of its own proves it, unless its task says otherwise."""
     review: Annotated[ReviewTerms | None, BeforeValidator(none_if_false)] = None
     """A second agent judges each change before it lands, unless its task says otherwise."""
+    examiner: Annotated[ExaminerTerms | None, BeforeValidator(none_if_false)] = None
+    """A second agent writes tests from each task's text alone, unless the task says otherwise."""
+    instructions: Annotated[RepositoryPath, AfterValidator(_one_file)] | None = None
+    """A file of the target branch with your standing rules. Every agent is told them."""
     reuse_setup: bool = True
     """Copy what `setup` has left into another checkout of the same tree, or of one with the same `setup_inputs`."""
     setup_inputs: Listed[Glob] = []

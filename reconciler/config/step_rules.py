@@ -53,7 +53,10 @@ def _check_step(step: Step, pipeline: Pipeline, settings: Settings | None, docum
     if prompted and "allowed_resources" not in given and not step.allow_no_scope:
         message = f"a prompt step needs a scope: add `{SCOPE_EXAMPLE}`, or `allow_no_scope: true`"
         document.report(at, "allowed_resources", message)
-    for key, team in (("target_team", step.target_team), ("review", step.review and step.review.team)):
+    if "run" in given and step.examiner:
+        document.report((*at, "examiner"), "examiner", "an examiner needs a task's text, and a `run` step has none")
+    seconds = (("review", step.review and step.review.team), ("examiner", step.examiner and step.examiner.team))
+    for key, team in (("target_team", step.target_team), *seconds):
         if team and pipeline.allowed_teams and team not in pipeline.allowed_teams:
             message = f"team '{team}' is not in allowed_teams ({', '.join(pipeline.allowed_teams)})"
             document.report((*at, key), key, message)

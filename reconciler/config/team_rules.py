@@ -7,7 +7,7 @@ from reconciler.config.document import Document, Location
 from reconciler.config.fields import did_you_mean
 from reconciler.config.guards.hosts import loopback_ports
 from reconciler.config.settings import Settings, TeamSettings
-from reconciler.config.work_keys import WorkKeys
+from reconciler.config.work_keys import ExaminerTerms, ReviewTerms, WorkKeys
 
 SCOPE_EXAMPLE = 'allowed_resources: {paths: ["src/**", "tests/**"]}'
 _TELLING_OF_WINDOWS = ("claude", "codex")
@@ -29,6 +29,23 @@ def team_problems(name: str, settings: Settings, *, prompt: bool) -> Iterator[st
         yield f"team '{name}' speaks ACP, so it needs a `command` in reconciler.yaml, such as [opencode, acp]"
     elif prompt and team.agent == "cokacdir" and (team.chat_id is None or not team.key_file):
         yield f"team '{name}' is a cokacdir bot, so it needs `chat_id` and `key_file` in reconciler.yaml"
+
+
+def _examiner_problems(name: str, settings: Settings) -> Iterator[str]:
+    yield from team_problems(name, settings, prompt=True)
+    if (team := settings.teams.get(name)) and team.task_queue:
+        yield f"team '{name}' sends its files through the git remote, where an author could read its tests"
+
+
+def stronger_problems(name: str, settings: Settings) -> Iterator[str]:
+    chain = [name]
+    while (team := settings.teams.get(chain[-1])) and team.stronger and team.stronger not in chain[1:]:
+        chain.append(team.stronger)
+        if team.stronger == name:
+            yield f"`stronger` goes round in a circle: {' -> '.join(chain)}"
+            return
+    for stronger in chain[1:2]:
+        yield from team_problems(stronger, settings, prompt=True)
 
 
 def metering_gaps(settings: Settings) -> Iterator[tuple[str, str]]:
@@ -83,11 +100,20 @@ def unenforced_commands(name: str | None, settings: Settings) -> Iterator[str]:
         name = team.fallback
 
 
+def check_second_agents(
+    review: ReviewTerms | None, examiner: ExaminerTerms | None, settings: Settings, document: Document, at: Location
+) -> None:
+    for problem in team_problems(review.team, settings, prompt=True) if review and review.team else ():
+        document.report((*at, "review"), "review", problem)
+    for problem in _examiner_problems(examiner.team, settings) if examiner and examiner.team else ():
+        document.report((*at, "examiner"), "examiner", problem)
+
+
 def check_work_keys(
     terms: WorkKeys, team_name: str, settings: Settings | None, document: Document, at: Location
 ) -> None:
     if "allowed_resources" not in terms.model_fields_set:
-        for key in sorted({"verify", "prove", "review", "pins"} & terms.model_fields_set):
+        for key in sorted({"verify", "prove", "review", "examiner", "pins"} & terms.model_fields_set):
             document.report((*at, key), key, f"{key} applies to a change, so it needs `{SCOPE_EXAMPLE}`")
     if terms.replace_verify and "verify" not in terms.model_fields_set:
         message = "replace_verify needs a `verify` to stand in for the repository's; `verify: []` runs none"
@@ -98,9 +124,7 @@ def check_work_keys(
             document.report((*at, "allowed_resources", "commands"), "commands", f"'{command}' {problem}", "warning")
     if settings is None:
         return
-    if terms.review and terms.review.team:
-        for problem in team_problems(terms.review.team, settings, prompt=True):
-            document.report((*at, "review"), "review", problem)
+    check_second_agents(terms.review, terms.examiner, settings, document, at)
     if allowed and allowed.commands is not None:
         for message in unenforced_commands(team_name, settings):
             document.report((*at, "allowed_resources", "commands"), "commands", message, "warning")

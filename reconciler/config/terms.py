@@ -11,7 +11,7 @@ from typing import Any, cast, get_args
 from msgspec.structs import asdict
 
 from reconciler.config.commit_template import DEFAULT_TEMPLATE
-from reconciler.config.compiled import Argv, MergePolicy, Review, SandboxMode, TaskSpec
+from reconciler.config.compiled import Argv, Examiner, MergePolicy, Review, SandboxMode, TaskSpec
 from reconciler.config.guards.secrets import redact
 from reconciler.config.placeholders import names_in
 from reconciler.config.settings import (
@@ -54,6 +54,10 @@ class Terms(Value, frozen=True, kw_only=True):
     services: dict[str, ServiceSettings] = {}
     prove: bool = False
     review: Review | None = None
+    examiner: Examiner | None = None
+    instructions: str | None = None
+    instructions_digest: str | None = None
+    """The digest of that file's text, as the target had it."""
     include_ignored: tuple[str, ...] = ()
     merge_policy: MergePolicy = "tiered"
     allowed_merge_policies: tuple[MergePolicy, ...] = get_args(MergePolicy)
@@ -91,6 +95,9 @@ def held_to(terms: Terms | None, spec: TaskSpec) -> TaskSpec:
 def present_terms(settings: Settings) -> Terms:
     """A field of `Terms` that has the name of a repository's setting is a copy of that setting."""
     repository = settings.repository
+    if repository.instructions:  # The file steers all later work, so no change to it lands unasked.
+        protected = (*repository.tiered.also_protected, repository.instructions)
+        repository = replace(repository, tiered=replace(repository.tiered, also_protected=protected))
     return Terms(
         **{name: value for name, value in asdict(repository).items() if name in Terms.__struct_fields__},
         target=Target(repository=repository.path, branch=repository.branch, remote=repository.remote),
@@ -119,8 +126,9 @@ def _in_words(terms: Terms) -> dict[str, str]:
             else {name: value}
         )
         words |= {key: _spelled(key, each) for key, each in parts.items()}
-    words = {key: text for key, text in words.items() if not key.startswith("review.")}
-    words["review"] = f"by team {terms.review.team}" if terms.review else "unset"
+    words = {key: text for key, text in words.items() if not key.startswith(("review.", "examiner."))}
+    for name, second in (("review", terms.review), ("examiner", terms.examiner)):
+        words[name] = f"by team {second.team}" if second else "unset"
     return words | {f"teams.{name}.sandbox": mode for name, mode in terms.sandboxes.items()}
 
 

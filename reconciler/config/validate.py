@@ -23,7 +23,13 @@ from reconciler.config.settings_file import SettingsFile, freeze_settings
 from reconciler.config.settings_forge import check_forge
 from reconciler.config.settings_repository import Repository, default_policy
 from reconciler.config.step_rules import check_members
-from reconciler.config.team_rules import metering_gaps, sandbox_gaps, team_problems, unknown_team
+from reconciler.config.team_rules import (
+    check_second_agents,
+    metering_gaps,
+    sandbox_gaps,
+    stronger_problems,
+    unknown_team,
+)
 from reconciler.config.text_rules import ON_STEP, as_findings
 from reconciler.config.triggers import compile_trigger
 from reconciler.config.values import replace
@@ -43,23 +49,16 @@ def check_settings(path: Path) -> tuple[Settings, tuple[Diagnostic, ...]]:
     document = Document(text, SETTINGS_FILE)
     document.add(as_findings(secret_objections(text), SETTINGS_FILE))
     settings = parse(SettingsFile, document)
-    for name, team in (settings.teams or {}).items():
-        if team.fallback and team.fallback not in settings.teams:
-            document.report(("teams", name, "fallback"), "fallback", unknown_team(team.fallback, settings.teams))
-        if team.agent == "cokacdir" and not {"chat_id", "key_file"} <= team.model_fields_set:
-            document.report(("teams", name), "teams", f"the cokacdir team '{name}' needs chat_id and key_file")
-        if team.task_queue and team.agent in ("cokacdir", "external"):
-            document.report(("teams", name, "task_queue"), "task_queue", f"a worker cannot run a {team.agent} agent")
-    if (coordinator := settings.pickup.coordinator) and settings.teams and coordinator not in settings.teams:
-        document.report(("pickup", "coordinator"), "coordinator", unknown_team(coordinator, settings.teams))
+    _check_teams(settings, document)
     policy = _default_policy(settings.repository, document)
     if errors_in(document.findings):
         raise Invalid(in_order(document.findings))
     frozen = freeze_settings(settings)
     frozen = replace(frozen, repository=replace(frozen.repository, merge_policy=policy))
-    if review := frozen.repository.review:
-        for problem in team_problems(review.team, frozen, prompt=True):
-            document.report(("repository", "review", "team"), "review", problem)
+    _check_repository(settings.repository, frozen, document)
+    for name in frozen.teams:
+        for problem in stronger_problems(name, frozen):
+            document.report(("teams", name, "stronger"), "stronger", problem)
     if settings.forge:
         check_forge(settings.forge, settings.repository, frozen, document)
     if errors_in(document.findings):
@@ -69,6 +68,25 @@ def check_settings(path: Path) -> tuple[Settings, tuple[Diagnostic, ...]]:
     for name, message in metering_gaps(frozen):
         document.report(("teams", name), "usage", message, "warning")
     return frozen, in_order(document.findings)
+
+
+def _check_teams(settings: SettingsFile, document: Document) -> None:
+    for name, team in (settings.teams or {}).items():
+        if team.fallback and team.fallback not in settings.teams:
+            document.report(("teams", name, "fallback"), "fallback", unknown_team(team.fallback, settings.teams))
+        if team.agent == "cokacdir" and not {"chat_id", "key_file"} <= team.model_fields_set:
+            document.report(("teams", name), "teams", f"the cokacdir team '{name}' needs chat_id and key_file")
+        if team.task_queue and team.agent in ("cokacdir", "external"):
+            document.report(("teams", name, "task_queue"), "task_queue", f"a worker cannot run a {team.agent} agent")
+    if (coordinator := settings.pickup.coordinator) and settings.teams and coordinator not in settings.teams:
+        document.report(("pickup", "coordinator"), "coordinator", unknown_team(coordinator, settings.teams))
+
+
+def _check_repository(repository: Repository, settings: Settings, document: Document) -> None:
+    check_second_agents(repository.review, repository.examiner, settings, document, ("repository",))
+    if repository.tiered.min_evidence == "confirmed" and not repository.examiner:
+        message = "only an examiner confirms a change, so without one nearly every change asks"
+        document.report(("repository", "tiered", "min_evidence"), "examiner", message, "warning")
 
 
 def _default_policy(repository: Repository, document: Document) -> MergePolicy:

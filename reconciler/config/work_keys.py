@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from reconciler.config.compiled import MergePolicy, Review, Scope, TaskSpec
+from reconciler.config.compiled import Examiner, MergePolicy, Review, Scope, TaskSpec
 from reconciler.config.fields import Choice, Commands, Listed, Many, Name, Positive, Span, Text
 from reconciler.config.guards.globs import glob_problem
 from reconciler.config.parsing import Model
@@ -51,6 +51,10 @@ class ReviewTerms(Model):
     rounds: Positive = 2
 
 
+class ExaminerTerms(Model):
+    team: Name
+
+
 def none_if_false(value: Any) -> Any:
     return None if str(value).lower() in ("false", "no", "off") else value
 
@@ -69,6 +73,11 @@ class WorkKeys(Model):
         ReviewTerms | None, BeforeValidator(none_if_false, json_schema_input_type=ReviewTerms | Literal[False] | None)
     ] = None
     """A second agent judges the change before it lands. Default: repository.review; `false` opts out of that."""
+    examiner: Annotated[
+        ExaminerTerms | None,
+        BeforeValidator(none_if_false, json_schema_input_type=ExaminerTerms | Literal[False] | None),
+    ] = None
+    """A second agent writes tests from the task's text alone. Default: repository.examiner; `false` opts out."""
     timeout_minutes: Span = 60
     allow_empty: bool = False
     """Succeed even if nothing was changed."""
@@ -96,6 +105,8 @@ def compile_work_keys(terms: WorkKeys, default_policy: MergePolicy, *, is_comman
         verify=None if terms.verify is None else tuple(map(tuple, terms.verify)),
         review=terms.review and Review(team=terms.review.team, rounds=terms.review.rounds),
         skips_review=terms.review is None and "review" in terms.model_fields_set,
+        examiner=terms.examiner and Examiner(team=terms.examiner.team),
+        skips_examiner=terms.examiner is None and "examiner" in terms.model_fields_set,
         pins=terms.pins,
         prove=terms.prove,
         allow_empty=terms.allow_empty,

@@ -12,6 +12,7 @@ _WORDS = {
     "integrating": "merging",
     "gathering": "preparing",
     "checking_plan": "checking its plan",
+    "checking_exam": "trying its tests",
     "probing": "checking health",
     **dict.fromkeys(("publishing", "proposing"), "opening a pull request"),
     **dict.fromkeys(("shelving", "ledgered"), "finishing"),

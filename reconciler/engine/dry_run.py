@@ -47,7 +47,16 @@ from reconciler.store.kinds import KINDS
 from reconciler.store.store import MemoryStore
 from reconciler.tasks.controllers.dispatch import StartRun
 from reconciler.tasks.controllers.overlap import overlaps
-from reconciler.tasks.model.effects import CloseOut, Drive, LandingsOn, LastCloseout, RemainsOf, StatusOf, TeamLocked
+from reconciler.tasks.model.effects import (
+    CloseOut,
+    Drive,
+    LandingsOn,
+    LastCloseout,
+    RemainsOf,
+    StatusOf,
+    TeamLocked,
+    TextOnTarget,
+)
 from reconciler.tasks.model.report import AttemptStatus
 from reconciler.tasks.model.task import Task, view_of
 from reconciler.tasks.model.usage import Day
@@ -71,6 +80,7 @@ _STAY_TRUE = (
     LastCloseout,
     RemainsOf,
     LandingsOn,
+    TextOnTarget,
 )
 """The queries about things that our own effects do not change. They get real answers throughout."""
 

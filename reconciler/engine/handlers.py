@@ -21,7 +21,7 @@ from reconciler.people.model import input_request, messaging, promise
 from reconciler.pipelines.model import plan, run, trigger
 from reconciler.store.context import Context
 from reconciler.tasks.model import effects as task_effects
-from reconciler.tasks.model.effects import LandingsOn, LastCloseout, LocalBranchLacks, RemainsOf
+from reconciler.tasks.model.effects import LandingsOn, LastCloseout, LocalBranchLacks, RemainsOf, TextOnTarget
 
 T = TypeVar("T")
 Rows = list[tuple[type, Handler]]
@@ -94,14 +94,16 @@ def _attempts() -> Rows:
 
 def _git_queries() -> Rows:
     from reconciler.tasks.handlers import dependencies
-    from reconciler.tasks.handlers import dependencies as standing
 
-    return [LocalBranchLacks.handled_by(dependencies.lacks), LandingsOn.handled_by(standing.landings_on)]
+    return [
+        LocalBranchLacks.handled_by(dependencies.lacks),
+        LandingsOn.handled_by(dependencies.landings_on),
+        TextOnTarget.handled_by(dependencies.text_on_target),
+    ]
 
 
 def _repository_jobs() -> Rows:
-    from reconciler.checks.handlers import trial, verification
-    from reconciler.checks.handlers import verification as baseline
+    from reconciler.checks.handlers import exam, trial, verification
     from reconciler.checks.handlers.setup import copies
     from reconciler.merge.handlers import cleanup, landing, pull_requests, snapshot, stacking
     from reconciler.tasks.handlers import gather, prepare
@@ -114,7 +116,7 @@ def _repository_jobs() -> Rows:
         return verify_on_worker(context, job)
 
     def check_baseline(context: Context, job: CheckBaseline) -> BaselineChecked:
-        return baseline.check_baseline(context, job, verify)
+        return verification.check_baseline(context, job, verify)
 
     return [
         task_effects.Prepare.handled_by(prepare.prepare),
@@ -122,9 +124,10 @@ def _repository_jobs() -> Rows:
         change_jobs.Snapshot.handled_by(snapshot.snapshot),
         change_jobs.Integrate.handled_by(stacking.integrate),
         check_jobs.Verify.handled_by(verify),
+        check_jobs.CheckExam.handled_by(exam.check_exam),
         check_jobs.Probe.handled_by(verification.probe),
         check_jobs.Trial.handled_by(trial.run_trial),
-        check_jobs.ProbeFirst.handled_by(baseline.probe_first),
+        check_jobs.ProbeFirst.handled_by(verification.probe_first),
         CheckBaseline.handled_by(check_baseline),
         change_jobs.Land.handled_by(landing.land),
         change_jobs.Revert.handled_by(landing.revert),

@@ -8,7 +8,7 @@ controller relies on another having run, a comment below says so.
 
 from typing import Any
 
-from reconciler.checks.controllers import blame, review, verdicts
+from reconciler.checks.controllers import blame, examiner, review, verdicts
 from reconciler.core import jobs, problems
 from reconciler.core.controller import Controller
 from reconciler.integrations.cokacdir import bookings, relays
@@ -70,6 +70,7 @@ CONTROLLERS: tuple[Controller[Any], ...] = (
     *questions.CONTROLLERS,
     *handover.CONTROLLERS,
     *plans.CONTROLLERS,
+    *examiner.CONTROLLERS,
     # Changes take their jobs' results in the order of their way to the branch.
     *snapshots.CONTROLLERS,
     *integration.CONTROLLERS,

@@ -58,6 +58,10 @@ class Repository:
     def __exit__(self, *_: object) -> None:
         self._scratch.cleanup()
 
+    def keep_new_objects_apart(self) -> None:
+        """From now on, what `objects` writes goes when this is closed, so no clone can ever read it."""
+        self.objects = self.objects.using(GIT_OBJECT_DIRECTORY=self.scratch / "objects")
+
     def make_git_folder(self, folder: Path, head: str, *, bare: bool) -> None:
         """An empty git directory that can read this repository's objects."""
         for name in ("refs", "info", "objects/info"):

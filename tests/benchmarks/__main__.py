@@ -19,6 +19,7 @@ from tests.benchmarks import (
     remote,
     step_cost,
     strict_sandbox,
+    verdicts,
 )
 
 BENCHMARKS = {
@@ -40,6 +41,7 @@ BENCHMARKS = {
         strict_sandbox.strict,
         findings.findings,
         findings.findings_cost,
+        verdicts.verdicts,
         # Last, since they make or delete so many files.
         merge_queue.merge_queue,
         merge_queue.long_queue,

@@ -69,6 +69,20 @@ def test_work_that_only_passes_asks(ws, script, level, rules):
     assert _seen(task) == ("awaiting_approval", level, rules)
 
 
+@pytest.mark.sampled(0)
+@pytest.mark.parametrize(
+    ("more", "whole_runs"), [("true", 1), ("echo > tests/conftest.py", 3)], ids=["tests alone", "a fixture too"]
+)
+def test_the_whole_suite_runs_once_unless_every_test_is_concerned(ws, more, whole_runs):
+    project = _python_project(ws)
+    project.run("echo Words. > README.md", "tiered", name="docs", scope=_SCOPE)
+
+    task = project.run(f"{_FIX}; {_test()}; {more}", "tiered", scope=_SCOPE)
+
+    assert _seen(task) == ("done", "proven", [])
+    assert ws.cli("logs", "t", "--checks").out.count("pytest -q\n") == whole_runs
+
+
 def test_a_failure_names_its_tests_to_the_agent(ws):
     project = _python_project(ws)
 

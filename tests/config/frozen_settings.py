@@ -22,7 +22,9 @@ new default never changes what an old record says.
 
 from typing import Literal
 
-from {compiled.__name__} import AgentKind, Argv, EvidenceLevel, IntakeSettings, MergePolicy, Review, SandboxMode
+from {compiled.__name__} import (
+    AgentKind, Argv, EvidenceLevel, Examiner, IntakeSettings, MergePolicy, Review, SandboxMode
+)
 from {compiled.Value.__module__} import Value
 '''
 _NAMES = {
@@ -32,10 +34,11 @@ _NAMES = {
     "Tiered": "TieredRules",
     "AllowedResources": "DefaultResources",
     "ReviewTerms": "Review",
+    "ExaminerTerms": "Examiner",
     "Prices": "Prices",
     "Resources": "Resources",
 }
-_COMPILED = ("Intake", "ReviewTerms")  # These are compiled, as the terms of a task file are.
+_COMPILED = ("Intake", "ReviewTerms", "ExaminerTerms")  # These are compiled, as the terms of a task file are.
 _ALIASES = {get_args(value): name for name, value in vars(compiled).items() if get_origin(value) is Literal}
 
 

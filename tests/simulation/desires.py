@@ -8,6 +8,7 @@ from reconciler.config.catalog import PipelineFile, Spec
 from reconciler.config.compiled import (
     Ceiling,
     CompiledPipeline,
+    Examiner,
     GateRule,
     Review,
     Scope,
@@ -30,7 +31,7 @@ PROMPT = "Work."
 def _settings(slots, pipelines, daily_tokens, attempts, probed, parallel, batch):
     written = {
         "teams": {
-            "a": {"command": ["agent"], "sandbox": "auto", "slots": slots, "fallback": "b"},
+            "a": {"command": ["agent"], "sandbox": "auto", "slots": slots, "fallback": "b", "stronger": "b"},
             "b": {"command": ["agent"], "sandbox": "auto"},
         },
         "limits": {
@@ -59,6 +60,7 @@ def _work(chance, kinds=("command", "prompt", "change", "change")):
         "scope": scope,
         "verify": chance.choice((None, (), (("test",),))),
         "review": chance.choice((None, None, Review(team=chance.choice(TEAMS), rounds=2))),
+        "examiner": chance.choice((None, Examiner(team=chance.choice(TEAMS)))),
     }
     estimate = chance.choice((50, 300))
     return TaskSpec(

@@ -7,7 +7,8 @@ from collections import Counter
 
 from reconciler.checks.model.baseline import BaselineChecked, CheckBaseline
 from reconciler.checks.model.evidence import CheckRun, Comparison, Diffstat, Finding, TestEvidence, Violation
-from reconciler.checks.model.jobs import Checked, Probe, ProbedFirst, ProbeFirst, Verify
+from reconciler.checks.model.exam import ExamResult
+from reconciler.checks.model.jobs import Checked, CheckExam, ExamChecked, Probe, ProbedFirst, ProbeFirst, Verify
 from reconciler.checks.model.results import TestProof
 from reconciler.config.values import replace
 from reconciler.core.reason import Cause
@@ -59,6 +60,7 @@ class ModelRepository:
             Snapshot: self._snapshot,
             Integrate: self._integrate,
             Verify: self._verify,
+            CheckExam: self._check_exam,
             Land: self._land,
             ProbeFirst: self._probe_first,
             Probe: self._probe,
@@ -119,7 +121,13 @@ class ModelRepository:
         diffstat = Diffstat(files=99 if large else 1)
         return Comparison(tree=tree, diffstat=diffstat, findings=findings, may_hold_a_test=True), commit
 
+    def _check_exam(self, task, change):
+        if self._goes_wrong(0.3):
+            return ExamChecked(problem="it cannot be loaded", load_failure="SyntaxError")
+        return ExamChecked(paper="tests")
+
     def _snapshot(self, task, change):
+        assert not (task.exam and task.exam.is_pending), f"the examiner of {task.id} can read its change"
         if self._goes_wrong(0.05) and not task.reverts:
             return Snapshotted(comparison=Comparison(tree="unchanged", diffstat=Diffstat()))
         comparison, commit = self._compare(task, self.work_of(task), change.base)
@@ -149,6 +157,13 @@ class ModelRepository:
         proven = [commit for commit in covered if not self._goes_wrong(0.3)]
         self.granted |= {("proof", self.trees[commit]) for commit in proven}
         tests = {commit: TestEvidence(proof=TestProof() if commit in proven else None) for commit in covered}
+        for commit in covered:
+            if (exam := self.authors[commit].exam) and exam.paper:
+                verdict = "failed" if self._goes_wrong(0.3) else "passed"
+                tests[commit] = replace(tests[commit], exam=ExamResult(verdict=verdict))
+                self.granted.discard(("failed exam", self.trees[commit]))
+                if verdict == "failed" or not exam.is_disclosed:
+                    self.granted.add(("proof" if verdict == "passed" else "failed exam", self.trees[commit]))
         return replace(self._check("verify", change.merge_sha, None), tests=tests)
 
     def _require_checks(self, task, change):
@@ -159,6 +174,8 @@ class ModelRepository:
         assert ("approval", snapshot) in self.granted, f"{task.id} is not approved"
         is_trusted = {("proof", tree), ("person", snapshot)} & self.granted or task.reverts
         assert task.spec.scope.merge_policy != "tiered" or is_trusted, f"{task.id} landed unasked with no proof"
+        is_doubted = ("failed exam", tree) in self.granted and ("person", snapshot) not in self.granted
+        assert not (task.spec.scope.merge_policy == "tiered" and is_doubted), f"{task.id} failed its exam, and landed"
         judged = {("review", snapshot), ("person", snapshot)} & self.granted
         assert not task.spec.review or judged, f"{task.id} is not reviewed"
 

@@ -75,7 +75,7 @@ def _check_parts(records):
 def _check_closing(history, task):
     if not task.parent:
         assert (task.id, task.closeouts) in history.machine.marked, f"{task.id} ended before its files were written"
-    elif task.state == "done":
+    elif task.state == "done" and task.role == "reviewer":
         process, reviewed = history.machine.processes[task.attempts[-1].id], history.store.find(Task, task.parent)
         independent = task.attempts[-1].team not in {attempt.team for attempt in reviewed.attempts}
         if independent and process.tokens % 3 != 1 and not (process.report and process.report.status == "failed"):

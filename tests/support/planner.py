@@ -9,7 +9,7 @@ from reconciler.config.catalog import PipelineFile, Spec
 from reconciler.config.compiled import CompiledPipeline, Scope, TaskFile, TaskSpec, digest
 from reconciler.config.settings_file import SettingsFile, freeze_settings
 from reconciler.config.values import replace
-from reconciler.core.effects import Archived, EffectResult, Job, ResultOf
+from reconciler.core.effects import Archived, EffectResult, IdInUse, Job, ResultOf
 from reconciler.core.notices import Notice
 from reconciler.core.reason import Cause
 from reconciler.core.world import World
@@ -26,6 +26,7 @@ from reconciler.tasks.controllers.lookup import find_view
 from reconciler.tasks.controllers.teams import Load
 from reconciler.tasks.model.effects import Prepare, Prepared, StatusOf
 from reconciler.tasks.model.report import AttemptStatus, Failure
+from reconciler.tasks.model.task import Task
 
 PROMPT = "Work on {{ task.id }}."
 PROVEN = TestEvidence(proof=TestProof())
@@ -70,6 +71,8 @@ class Planner:
             return self.statuses.get(query.key, AttemptStatus(phase="running"))
         if isinstance(query, Archived):
             return self.store.archived(KINDS[query.kind], query.id)
+        if isinstance(query, IdInUse):
+            return self.store.archived(Task, query.key) is not None
         return query.default_answer
 
     def _commit(self, decided):

@@ -1,9 +1,10 @@
 """What follows from the runs of a change's verification."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from reconciler.checks.controllers.mending import drop_earlier_change
 from reconciler.checks.model.evidence import (
+    NOT_LOOKED_FOR,
     CheckRun,
     Stage,
     TestEvidence,
@@ -11,6 +12,7 @@ from reconciler.checks.model.evidence import (
     failure_with_targets_tests,
     flakiness,
 )
+from reconciler.checks.model.exam import ExamResult
 from reconciler.checks.model.jobs import Checked, CheckSpec, Verify, environment_of
 from reconciler.config.compiled import Argv
 from reconciler.config.values import replace
@@ -84,6 +86,13 @@ def check_of(world: World, task: TaskView, commit: str, stage: Stage, commands: 
     )
 
 
+def _papers(world: World, changes: Sequence[Change]) -> Iterator[tuple[str, str]]:
+    for change in changes:
+        task = task_of(world, change)
+        if task.exam and task.exam.paper and task.exam.prompt_digest == task.spec.prompt_digest:
+            yield candidate_sha(change), task.exam.paper
+
+
 def _verification(world: World, change: Change) -> Verify:
     task, commit, batch = task_view(world, change), candidate_sha(change), change.entry.batch
     check = replace(
@@ -94,6 +103,7 @@ def _verification(world: World, change: Change) -> Verify:
         test_paths=terms_of(task).all_test_paths,
         tests=terms_of(task).tests,
         own_commands=len(task.verify_commands) - len(task.repository_checks),
+        exams=dict(_papers(world, (*_covered_by(world, change), change))),
         batch=batch,
         is_stacked=bool(change.entry.onto or batch),
     )
@@ -105,10 +115,22 @@ def _passed_the_repositorys(task: Task, checks: Sequence[CheckRun]) -> bool:
     return sum(check.stage == "verify" and check.decides for check in checks) > len(task.repository_checks)
 
 
-def _tests_of(change: Change, found: Checked) -> TestEvidence:
+def _exam_result(task: Task, found: ExamResult | None) -> ExamResult | None:
+    """What the exam says of the task's change, given what the run of its tests has found, if there was one."""
+    if (exam := task.exam) is None:
+        return None
+    if exam.prompt_digest != task.spec.prompt_digest:
+        return ExamResult(why_none="its examiner's tests are for an earlier text of the task")
+    if found and found.verdict == "passed" and exam.is_disclosed:
+        return ExamResult(why_none="it passes its examiner's tests, but its author has seen them")
+    return found or ExamResult(why_none=exam.why_none or "its examiner's tests were not run")
+
+
+def _tests_of(world: World, change: Change, found: Checked) -> TestEvidence:
     """What a run says of the tests of one change that it covers, bound to that change's tree."""
-    tests = found.tests.get(candidate_sha(change)) or TestEvidence(why_unproven="no proof was looked for")
-    return replace(tests, tree=change.comparison.tree if change.comparison else "")
+    tests = found.tests.get(candidate_sha(change)) or NOT_LOOKED_FOR
+    exam = _exam_result(task_of(world, change), tests.exam)
+    return replace(tests, tree=change.comparison.tree if change.comparison else "", exam=exam)
 
 
 def _covered_by(world: World, change: Change) -> list[Change]:
@@ -119,8 +141,8 @@ def _covered_by(world: World, change: Change) -> list[Change]:
 
 def _casts_doubt(world: World, change: Change, found: Checked) -> bool:
     """Whether a batch's run says something against one of its changes. The search for a failure then finds which."""
-    members = [replace(each, tests=_tests_of(each, found)) for each in (*_covered_by(world, change), change)]
-    if any(each.missing_sign_off or (each.tests and each.tests.findings) for each in members):
+    members = [replace(each, tests=_tests_of(world, each, found)) for each in (*_covered_by(world, change), change)]
+    if any(each.missing_sign_off or (each.tests and each.tests.all_findings) for each in members):
         return True
     return bool(failure_with_targets_tests(found.checks)) or any(run.leak for run in found.checks)
 
@@ -131,7 +153,7 @@ def _suspicion(world: World, change: Change, found: Checked) -> Suspicion | None
         may_be_the_targets = not (change.published or _passed_the_repositorys(task_of(world, change), found.checks))
         return Suspicion(stage="verify" if may_be_the_targets else None, failure=fault[0], feedback=fault[1])
     must_prove = task_of(world, change).must_prove(change.comparison) and not found.names_its_task
-    fault = _lack_of_proof(_tests_of(change, found)) if must_prove else None
+    fault = _lack_of_proof(_tests_of(world, change, found)) if must_prove else None
     return fault and Suspicion(stage=None, failure=fault[0], feedback=fault[1])
 
 
@@ -148,9 +170,9 @@ def _verified(world: World, change: Change, found: Checked) -> None:
         world.transition(change, ChangeState.SUSPECT, "", suspicion=suspicion, checks=found.checks if suspicion else ())
         return None
     for covered in _covered_by(world, change):
-        world.update(covered, tests=_tests_of(covered, found))
+        world.update(covered, tests=_tests_of(world, covered, found))
         drop_earlier_change(world, covered)
-    change = world.update(change, checks=found.checks, tests=_tests_of(change, found))
+    change = world.update(change, checks=found.checks, tests=_tests_of(world, change, found))
     drop_earlier_change(world, change)
     warn_of_flakes(world, change, found.checks)
     note_durations(world, change)

@@ -3,18 +3,20 @@
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
 from reconciler.checks.handlers.commands import clean_checkout, run_command, start_services
 from reconciler.checks.handlers.junit import Results, counts_of, merged
 from reconciler.checks.handlers.mentions import Mentions
-from reconciler.checks.handlers.runners import Reports
+from reconciler.checks.handlers.paper import Paper, lay_over
+from reconciler.checks.handlers.runners import Reports, only_these_files
 from reconciler.checks.handlers.setup.running import Setup, note
 from reconciler.checks.model.evidence import CheckRun, failure_among
 from reconciler.checks.model.jobs import Checked, CheckSpec
 from reconciler.config.compiled import Argv
+from reconciler.config.guards.globs import first_match
 from reconciler.config.values import replace
 from reconciler.errors import Refused
 from reconciler.files import Unreadable
@@ -50,6 +52,8 @@ class Checker:
     log: str
     patience_s: float = float("inf")
     """How long it waits for its turn with the services, where they share this machine's ports."""
+    paper: Paper | None = None
+    """An examiner's files. They are laid over each checkout after `setup`, so that no copy of its result holds them."""
 
     def note(self, text: str) -> None:
         """Tells the log's reader what the next commands are for."""
@@ -81,6 +85,17 @@ class Checker:
             earlier.append(replace(failed, repeated=True))
             left -= 1
 
+    def commands_for(self, files: Sequence[str]) -> list[Argv]:
+        """The commands that run only these test files. There are none if no way to do that is known."""
+        spec = self.spec
+        if spec.tests.select and files:
+            return [(*spec.tests.select, *(f"./{file}" if file.startswith("-") else file for file in files))]
+        is_test = partial(first_match, spec.test_paths)
+        known = [(at, only_these_files(argv, files, is_test)) for at, argv in enumerate(spec.commands) if files]
+        runners = [(at, chosen) for at, chosen in known if chosen]
+        # The commands before the runner may build what it needs.
+        return [*spec.commands[: runners[0][0]], runners[0][1]] if len(runners) == 1 else []
+
     def run_through(self, commit: str, commands: Sequence[Argv]) -> CheckerRun:
         """Run these commands once, and go on after a failure, since a linter must not keep the tests from running."""
         return self._run_once(commit, commands, goes_on=True)
@@ -99,9 +114,10 @@ class Checker:
             checks, output = setup.run(afresh=spec.afresh)
             on_a_copy = any(check.reused for check in checks)
             if not failure_among(checks):
+                lay_over(self.paper or {}, self.folder)
                 ran = list(self._run_commands(commands, run, goes_on=goes_on))
                 checks += tuple(replace(check, reused=on_a_copy) for check, _ in ran)
-                output = ran[-1][1] if ran else output
+                output = next((printed for _, printed in reversed(ran) if printed), "")
             if on_a_copy and failure_among(checks) and not goes_on:
                 setup.doubt_copies()
         return run._replace(found=Checked(checks=tuple(replace(check, tree=tree) for check in checks), output=output))

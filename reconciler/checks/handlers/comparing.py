@@ -13,6 +13,7 @@ import msgspec
 from reconciler import durable
 from reconciler.checks.handlers.checker import Checker, CheckerRun
 from reconciler.checks.handlers.junit import Results, TestResult
+from reconciler.checks.handlers.paper import encode_paper
 from reconciler.checks.handlers.sources import source_of
 from reconciler.checks.model.evidence import Finding
 from reconciler.config.compiled import ACCESS_SETTINGS, Argv, digest
@@ -39,6 +40,7 @@ class KeptResults:
         reach = [getattr(environment.sandbox.settings, name) for name in ("sandbox", *ACCESS_SETTINGS)]
         reach.append(environment.sandbox.services)
         self._terms = repr((environment.setup, environment.include_ignored, checker.spec.tests.reports, reach))
+        self._terms += encode_paper(checker.paper) if checker.paper else ""
 
     def _file(self, commit: str, argv: Argv) -> Path:
         return self._folder / f"{digest(repr((self._repository.tree_of(commit), argv, self._terms)))[:32]}.json"

@@ -6,7 +6,9 @@ be built without them.
 """
 
 import json
+import os
 import posixpath
+import re
 import tomllib
 from collections.abc import Iterable, Sequence
 from contextlib import closing
@@ -56,6 +58,19 @@ class Grading:
 
     def is_test(self, path: str) -> bool:
         return first_match(self._test_paths, path) is not None
+
+    def is_on_target(self, path: str) -> bool:
+        return path in self._files
+
+    def concern_no_other_test(self, paths: Sequence[str]) -> bool:
+        """Whether these files hold only tests of their own, and no other test imports one of them."""
+        if not all(self.is_test(path) and holds_tests(path) for path in paths):
+            return False
+        stems = {re.sub(r"\W", ".", posixpath.basename(path).partition(".")[0]) for path in paths}
+        pattern = rf"\b(import|require|from|source)\b.*\b({'|'.join(sorted(stems))})\b"
+        found = self._repository.objects.run("grep", "-l", "-z", "-I", "-E", pattern, self._commit, ok=(0, 1)).stdout
+        importers = (name.partition(":")[2] for name in os.fsdecode(found).split("\0") if name)
+        return not any(self.is_test(path) and path not in paths for path in importers)
 
     def with_targets_tests(self) -> tuple[str, list[str]] | None:
         """The change with the target's version of what decides its checks, and those paths. None if it has that."""

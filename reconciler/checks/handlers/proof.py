@@ -14,7 +14,6 @@ from reconciler.checks.handlers.comparing import TestsCompared
 from reconciler.checks.handlers.file_kinds import holds_tests, is_named_as_a_test
 from reconciler.checks.handlers.grading import Grading
 from reconciler.checks.handlers.junit import Results, TestResult, counts_of
-from reconciler.checks.handlers.runners import only_these_files
 from reconciler.checks.handlers.sources import defines_tests, source_of
 from reconciler.checks.model.evidence import NO_TEST, CheckRun, Finding, TestEvidence
 from reconciler.checks.model.results import TestProof
@@ -45,24 +44,14 @@ class Prover:
         if tree == repository.tree_of(self._commit):
             return TestEvidence(why_unproven=_PASS_WITHOUT_IT)  # There is no rest.
         parent = repository.commit(tree, f"{self._commit}^", "The change's tests alone\n", time.time())
-        if chosen := self._chosen_commands():
+        # A fixture or a runner's settings may concern every test.
+        if chosen := all(map(holds_tests, self._files)) and self._checker.commands_for(self._files):
             self._checker.note("The change's test files alone, to see that they can be run so")
             alone = self._checker.run_through(self._commit, chosen)
             # Tests that need the rest of the suite would fail on the parent for that reason alone.
             if not alone.found.checks[-1].failure or (alone.results and not counts_of(alone.results).failed):
                 return self._judge(self._on(parent, chosen), alone.results)
         return self._judge(self._on(parent, self._checker.spec.commands), self._run.results)
-
-    def _chosen_commands(self) -> list[Argv]:
-        """The commands that run only the change's test files. There are none if it may concern other tests too."""
-        spec, reporting = self._checker.spec, list(self._run.reports)
-        if not all(map(holds_tests, self._files)):
-            return []
-        if spec.tests.select:
-            return [(*spec.tests.select, *(f"./{file}" if file.startswith("-") else file for file in self._files))]
-        chosen = only_these_files(reporting[0], self._files, self._grading.is_test) if len(reporting) == 1 else None
-        # The commands before the runner may build what it needs.
-        return [*spec.commands[: spec.commands.index(reporting[0])], chosen] if chosen else []
 
     def _on(self, parent: str, commands: Sequence[Argv]) -> CheckerRun:
         self._checker.note("The change's tests on the target, without the rest of the change")

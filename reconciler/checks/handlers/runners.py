@@ -117,7 +117,7 @@ def _node_version(search_path: str) -> tuple[int, ...]:
     return ()
 
 
-def only_these_files(argv: Argv, files: Sequence[str], is_test_path: Callable[[str], bool]) -> Argv | None:
+def only_these_files(argv: Argv, files: Sequence[str], is_test_path: Callable[[str], object]) -> Argv | None:
     """The command of a known runner with these files in place of its own, or None if it is no such command."""
     is_python = all(file.endswith(".py") and is_named_as_a_test(file) for file in files)
     is_script = all(re.search(r"\.[cm]?[jt]s$", file) for file in files)

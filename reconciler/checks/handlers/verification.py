@@ -12,6 +12,7 @@ from collections.abc import Callable
 
 from reconciler.checks.handlers.checker import Checker, CheckerRun
 from reconciler.checks.handlers.comparing import KeptResults, TestsCompared, missing_reports, targets_reports
+from reconciler.checks.handlers.exam import Examination
 from reconciler.checks.handlers.grading import Grading, rewriting_commits
 from reconciler.checks.handlers.junit import counts_of, merged
 from reconciler.checks.handlers.mentions import TASK_VARIABLES
@@ -61,17 +62,32 @@ def verify_candidate(checker: Checker) -> Checked:
     # A change may also weaken a test that an earlier one of its batch has written, which the target knows nothing of.
     later = rewriting_commits(repository, base, commit) if spec.batch else []
     for grading in (whole, *(Grading(repository, f"{c}^", c, commands, spec.test_paths, among=p) for c, p in later)):
-        if not failure_with_targets_tests(checks) and (restored := grading.with_targets_tests()):
-            tree, paths = restored
-            named = ", ".join(map(one_line, paths[:_PATHS_NAMED])) + (" and more" if len(paths) > _PATHS_NAMED else "")
-            checker.note(heading := f"The change with the target's version of {named}")
-            runs = checker.run_on(repository.commit(tree, base, f"{heading}\n", time.time()), spec.flaky_retries)
-            checks += (replace(check, variant="targets_tests", restored=named) for check in runs.found.checks)
+        if not failure_with_targets_tests(checks):
+            checks += _with_targets_tests(checker, grading, base)
     return replace(found, checks=tuple(checks), tests=tests, ran_s=time.monotonic() - began)
 
 
 def _lacks_services(found: Checked) -> bool:
     return any(check.is_service and check.decides for check in found.checks)
+
+
+def _with_targets_tests(checker: Checker, grading: Grading, base: str) -> list[CheckRun]:
+    """Check the change with the target's version of what decides its checks, if it has touched any of that."""
+    if (restored := grading.with_targets_tests()) is None:
+        return []
+    tree, paths = restored
+    is_local = grading.concern_no_other_test(paths) and checker.commands_for(paths)
+    edited = [path for path in paths if grading.is_on_target(path)]
+    if is_local and not edited:
+        return []  # The target's tests are all as they were, and have just passed.
+    named = ", ".join(map(one_line, paths[:_PATHS_NAMED])) + (" and more" if len(paths) > _PATHS_NAMED else "")
+    checker.note(heading := f"The change with the target's version of {named}")
+    commit = checker.repository.commit(tree, base, f"{heading}\n", time.time())
+    run = checker.run_through(commit, checker.commands_for(edited)) if is_local else None
+    # Files that fail alone may only need the rest of the suite.
+    if run is None or failure_among(run.found.checks):
+        run = checker.run_on(commit, checker.spec.flaky_retries)
+    return [replace(check, variant="targets_tests", restored=named) for check in run.found.checks]
 
 
 def _test_evidence(
@@ -92,6 +108,10 @@ def _test_evidence(
         if compared:
             added = prover.added(compared.new.values()) if spec.is_for_a_batch else len(compared.new)
             counts = replace(counts_of(compared.after), added=added)
+        if commit in spec.exams:
+            examination = Examination(checker, commit, after or {})
+            found = replace(found, exam=examination.result())
+            checks += examination.checks
         evidence[commit] = replace(found, counts=counts, findings=(*findings, *unrun, *found.findings))
         checks += prover.checks
     return evidence

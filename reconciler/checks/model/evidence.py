@@ -8,8 +8,9 @@ import shlex
 from collections.abc import Sequence
 from typing import Literal
 
-from reconciler.checks.model.results import TestCounts, TestProof
-from reconciler.config.compiled import MergePolicy
+from reconciler.checks.model.exam import ExamResult
+from reconciler.checks.model.results import LEVELS, TestCounts, TestProof
+from reconciler.config.compiled import EvidenceLevel, MergePolicy
 from reconciler.config.guards.text import count, revealed
 from reconciler.config.settings import TieredRules
 from reconciler.config.values import Value
@@ -96,6 +97,35 @@ class TestEvidence(Value, frozen=True, kw_only=True):
     proof: TestProof | None = None
     why_unproven: str = ""
     findings: tuple[Finding, ...] = ()
+    exam: ExamResult | None = None
+    """None if its task has no examiner."""
+
+    @property
+    def level(self) -> EvidenceLevel:
+        """The level of a change that has passed its checks."""
+        if self.exam and self.exam.verdict == "passed":
+            return "confirmed"
+        return "proven" if self.proof else "passing"
+
+    @property
+    def all_findings(self) -> tuple[Finding, ...]:
+        if not (self.exam and self.exam.verdict == "failed"):
+            return self.findings
+        named = f": {', '.join(self.exam.names)}" if self.exam.names else ""
+        text = f"a test of its examiner's fails with the change, as it does without it{named}"
+        return (Finding(rule=EXAM_FAILED, path=self.exam.path, text=text), *self.findings)
+
+    def shortfall(self, wanted: EvidenceLevel) -> str | None:
+        """The rule by which a person is asked, if these tests leave the change below that level."""
+        if LEVELS.index(self.level) >= LEVELS.index(wanted):
+            return None
+        of_exam = self.exam.why_none if self.exam else NO_EXAMINER
+        if wanted == "confirmed":
+            return _below(wanted, of_exam)
+        return _below(wanted, self.why_unproven + (f", and {of_exam}" if self.exam else ""))
+
+
+NOT_LOOKED_FOR = TestEvidence(why_unproven="no proof was looked for")
 
 
 class Comparison(Facts, frozen=True, kw_only=True):
@@ -131,14 +161,20 @@ class Clearance(Value, frozen=True, kw_only=True):
     rule: str
     trusts_own_tests: bool = True
     """If not, a person is also asked about any finding, and if it passes only with its own version of the tests."""
-    needs_proof: bool = False
-    """A person is also asked unless its checks prove it."""
+    min_level: EvidenceLevel = "unchecked"
+    """A person is also asked unless its checks bring it to this level."""
     hands_over: bool = False
     """The change does not land by our hand, so somebody looks at it in any case."""
 
 
 def clearance_of(
-    policy: MergePolicy, rules: TieredRules, comparison: Comparison, *, is_checked: bool, is_revert: bool
+    policy: MergePolicy,
+    rules: TieredRules,
+    comparison: Comparison,
+    *,
+    is_checked: bool,
+    is_revert: bool,
+    has_exam: bool,
 ) -> Clearance:
     """What the policy says before any check has run."""
     if policy != "tiered":
@@ -159,22 +195,26 @@ def clearance_of(
     if rules.min_evidence != "unchecked" and not is_checked:
         return Clearance(asks=True, rule="tiered rule min_evidence: it has passed no check, since no verify is set")
     wanted = rules.min_evidence
-    if wanted == "proven" and (comparison.needs_no_proof or is_revert):
+    if wanted != "unchecked" and (comparison.needs_no_proof or is_revert):
         wanted = "passing"
     if comparison.findings:
         return Clearance(asks=True, rule=FINDINGS_RULE)
-    if wanted == "proven" and not comparison.may_hold_a_test:
-        return Clearance(asks=True, rule=unproven_rule(NO_TEST))
+    if wanted == "proven" and not (comparison.may_hold_a_test or has_exam):
+        return Clearance(asks=True, rule=_below(wanted, NO_TEST))
+    if wanted == "confirmed" and not has_exam:
+        return Clearance(asks=True, rule=_below(wanted, NO_EXAMINER))
     rule = "tiered: within every limit and outside the protected paths"
-    return Clearance(asks=False, rule=rule, trusts_own_tests=False, needs_proof=wanted == "proven")
+    return Clearance(asks=False, rule=rule, trusts_own_tests=False, min_level=wanted)
 
 
 FINDINGS_RULE = "tiered: it has findings"
 NO_TEST = "it adds or edits no test"
+NO_EXAMINER = "it has no examiner"
+EXAM_FAILED = "examiner_test_failed"
 
 
-def unproven_rule(why: str) -> str:
-    return f"tiered rule min_evidence: it is not proven, since {why}"
+def _below(wanted: EvidenceLevel, why: str) -> str:
+    return f"tiered rule min_evidence: it is not {wanted}, since {why}"
 
 
 Stage = Literal["setup", "verify", "health_probe"]
@@ -201,8 +241,8 @@ class CheckRun(Value, frozen=True, kw_only=True):
     """What an earlier run of `setup` had left was copied, in place of this command or before it."""
     repeated: bool = False
     """Whether the run failed and the same commit was then checked again, so that this run decides nothing."""
-    variant: Literal["targets_tests", "tests_alone"] | None = None
-    """What was checked instead: the change with the target's tests, or the target with the change's tests."""
+    variant: Literal["targets_tests", "tests_alone", "exam"] | None = None
+    """What was checked instead: the change with the target's or an examiner's tests, or its tests on the target."""
     tests: TestCounts | None = None
     """By the report that it has left, if it has left one."""
     failed_tests: tuple[str, ...] = ()

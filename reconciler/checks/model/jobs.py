@@ -4,6 +4,7 @@ A check knows nothing of tasks or queues. It is told a commit, the commands, and
 """
 
 from reconciler.checks.model.evidence import CheckRun, Stage, TestEvidence
+from reconciler.checks.model.exam import ExamResult
 from reconciler.checks.model.results import TestProof
 from reconciler.config.compiled import Argv
 from reconciler.config.settings import TestsSettings
@@ -79,6 +80,10 @@ class CheckSpec(Value, frozen=True, kw_only=True):
     tests: TestsSettings = TestsSettings()
     own_commands: int = 0
     """How many of the commands, at their end, are the task's own. The target is not expected to pass those."""
+    exams: dict[str, str] = {}
+    """The digest of an examiner's files, for each of its commits that has some."""
+    texts: dict[str, str] = {}
+    """Those files by their digest, for a worker that cannot read our stored texts."""
     batch: Batch | None = None
     is_stacked: bool = False
     """The commit stands on other changes that have not landed."""
@@ -105,7 +110,9 @@ class CheckJob(Job[Checked], frozen=True, kw_only=True):
 
     def preview(self, outside: Outside) -> Checked:
         passed = CheckRun(stage=self.check.stage, tree=self.check.tree or self.key, command=SIMULATED, exit_code=0)
-        return Checked(checks=(passed,), tests=dict.fromkeys(self.check.commits, TestEvidence(proof=TestProof())))
+        exams = dict.fromkeys(self.check.exams, ExamResult(verdict="passed"))
+        tests = {commit: TestEvidence(proof=TestProof(), exam=exams.get(commit)) for commit in self.check.commits}
+        return Checked(checks=(passed,), tests=tests)
 
 
 class Verify(CheckJob, frozen=True, kw_only=True):
@@ -114,6 +121,27 @@ class Verify(CheckJob, frozen=True, kw_only=True):
 
 class Probe(CheckJob, frozen=True, kw_only=True):
     """Run `setup` and `health_probe` on the commit that has landed."""
+
+
+class ExamChecked(Facts, frozen=True, kw_only=True):
+    paper: str = ""
+    """The examiner's files, as the text to store. Empty if it has written none, or there is a `problem`."""
+    problem: str = ""
+    """Why its files can say nothing about a change."""
+    load_failure: str = ""
+    """The output of a run in which one of them could not be loaded for a fault of its own."""
+
+
+class CheckExam(Job[ExamChecked], frozen=True, kw_only=True):
+    """Take the tests out of an examiner's clone, and run them on the commit that it began from."""
+
+    check: CheckSpec
+    examiner: str
+    asked: str
+    """The digest of the task's text."""
+
+    def preview(self, outside: Outside) -> ExamChecked:
+        return ExamChecked(paper=SIMULATED)
 
 
 class SkippedTest(Value, frozen=True, kw_only=True):

@@ -5,6 +5,7 @@ from typing import Any
 from msgspec.structs import asdict
 
 from reconciler.checks.model.evidence import TestEvidence
+from reconciler.checks.model.exam import ExamResult
 from reconciler.checks.model.results import LEVELS
 from reconciler.config.guards.text import count
 from reconciler.config.values import Value
@@ -20,7 +21,29 @@ def evidence_in_words(change: Change) -> str:
         return f"unchecked: {'its checks have not passed so far' if change.requires.verify else UNCHECKED}"
     tests = change.test_evidence or TestEvidence()
     totals = str(tests.counts) if tests.counts else "no test report could be read, so this goes by exit codes"
-    return f"{change.level}: {'; '.join(filter(None, (_own_tests(change, tests), totals)))}"
+    return f"{change.level}: {'; '.join(filter(None, (_exam(tests.exam), _own_tests(change, tests), totals)))}"
+
+
+def _exam(exam: ExamResult | None) -> str:
+    if exam is None or exam.verdict is None:
+        return exam.why_none if exam else ""
+    which, is_one = count(exam.tests, "test") if exam.tests else "the tests", exam.tests == 1
+    if exam.verdict == "failed":
+        return f"it fails {which} of its examiner's"
+    return f"it passes {which} that its author never saw, and that {'fails' if is_one else 'fail'} without it"
+
+
+def failed_exam_in_words(change: Change) -> list[str]:
+    """The examiner's test that fails, and how. A person needs both to tell which of the two agents is wrong."""
+    exam = change.exam_result
+    if not (exam and exam.verdict == "failed"):
+        return []
+    return [
+        f"The examiner wrote in {exam.path}:",
+        *(f"> {line}" for line in exam.source),
+        "With the change, that gives:",
+        *(f"> {line}" for line in exam.failure),
+    ]
 
 
 def _own_tests(change: Change, tests: TestEvidence) -> str:
@@ -58,6 +81,7 @@ def evidence_json(change: Change) -> dict[str, Any]:
         "findings": [{"rule": f.rule, "path": f.path or None, "line": f.line, "text": f.text} for f in change.findings],
         "tests": tests.counts and asdict(tests.counts),
         "proof": tests.proof and asdict(tests.proof),
+        "examiner": tests.exam and asdict(tests.exam),
         "text": evidence_in_words(change),
     }
 
@@ -65,7 +89,7 @@ def evidence_json(change: Change) -> dict[str, Any]:
 def distrust(change: Change) -> tuple[int, ...]:
     """A key that sorts the weakest change first: by level, then with findings, then with a proof that says less."""
     proof = change.test_evidence and change.test_evidence.proof
-    is_weak = bool(proof and (proof.only_unloaded or not proof.tests))
+    is_weak = bool(change.level == "proven" and proof and (proof.only_unloaded or not proof.tests))
     return LEVELS.index(change.level), -len(change.findings) - len(change.caveats), -is_weak
 
 

@@ -91,11 +91,12 @@ def _evidence(evidence: Json | None) -> list[list[Span]]:
     if not evidence:
         return []
     findings = (str(Finding(**{key: value for key, value in each.items() if value})) for each in evidence["findings"])
-    proving = evidence["proof"]["names"] if evidence["proof"] else ()
+    proving, exam = evidence["proof"]["names"] if evidence["proof"] else (), evidence["examiner"]
     return [
         [evidence["text"]],
         *([(f"  {name}", "dim")] for name in proving),
         *([(line, "yellow")] for line in findings),
+        *([(f"  {line}", "dim")] for line in ((*exam["source"], *exam["failure"]) if exam else ())),
     ]
 
 

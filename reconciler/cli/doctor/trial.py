@@ -67,7 +67,9 @@ def _teams_to_try(settings: Settings) -> list[str]:
     agents = {name: team for name, team in settings.teams.items() if team.takes_prompts}
     unlike: dict[str, str] = {}
     for name, team in (agents or settings.teams).items():
-        alike = replace(team, agent="command", command=None, model=None, args=(), slots=1, fallback=None, prices=None)
+        alike = replace(
+            team, agent="command", command=None, model=None, args=(), slots=1, fallback=None, stronger=None, prices=None
+        )
         unlike.setdefault(repr(alike), name)
     return list(unlike.values())
 

@@ -21,6 +21,7 @@ from reconciler.integrations.temporal.messages import Order, Verification, new_o
 from reconciler.integrations.temporal.spool import Spool
 from reconciler.merge.handlers.commits import open_repository
 from reconciler.merge.model.change import Blocker
+from reconciler.store.blobs import load_blob
 from reconciler.store.context import Context
 
 _LOOK_EVERY_S = 0.25
@@ -74,5 +75,6 @@ def _order(context: Context, job: Verify) -> tuple[Order, str]:
         Target(repository=".", branch=environment.target.branch),
         replace(environment.sandbox, repository="."),
     )
-    sent = replace(check, environment=replace(environment, target=target, sandbox=whose))
+    texts = {paper: load_blob(context.layout, paper) for paper in check.exams.values()}
+    sent = replace(check, environment=replace(environment, target=target, sandbox=whose), texts=texts)
     return replace(order, verification=Verification(key=job.key, check=sent, ref=ref), source=environment.target), ref

@@ -2,7 +2,13 @@
 
 from reconciler.checks.controllers.mending import drop_earlier_change, send_to_mend
 from reconciler.checks.model.evidence import Clearance, SignOff, failure_with_targets_tests, quoted
-from reconciler.checks.model.wording import UNCHECKED, evidence_in_words, files_in_words, findings_in_words
+from reconciler.checks.model.wording import (
+    UNCHECKED,
+    evidence_in_words,
+    failed_exam_in_words,
+    files_in_words,
+    findings_in_words,
+)
 from reconciler.config.compiled import Scope, TaskSpec
 from reconciler.config.guards.text import count, one_line
 from reconciler.config.values import replace
@@ -23,7 +29,7 @@ from reconciler.pipelines.controllers.runs import id_taken
 from reconciler.tasks.controllers.lifecycle import finish, note_on_work
 from reconciler.tasks.controllers.lookup import task_of, task_view
 from reconciler.tasks.controllers.teams import is_author
-from reconciler.tasks.model.task import Round, Task, TaskRole, TaskState, scope_of
+from reconciler.tasks.model.task import Task, TaskRole, TaskState, helper_of, scope_of
 
 _REVIEW_PROMPT = """\
 Review another agent's change. Your working folder holds the repository with that change as its newest commit, so \
@@ -141,20 +147,7 @@ def _order_review(world: World, task: Task, change: Change) -> None:
         timeout_s=task.spec.timeout_s,
         token_estimate=task.spec.token_estimate,
     )
-    review = Task(
-        id=name,
-        team=wanted.team,
-        spec=spec,
-        terms=task.terms,
-        values=task.values,
-        budget=task.budget,
-        run=task.run,
-        pipeline=task.pipeline,
-        role=TaskRole.REVIEWER,
-        parent=task.id,
-        round=Round(opened_at=world.now),
-        change=Change(id=name, state=ChangeState.CLOSED, base=change.merge_sha),
-    )
+    review = helper_of(task, name, TaskRole.REVIEWER, wanted.team, spec, change.merge_sha, world.now)
     world.transition(change, ChangeState.REVIEWING, f"waits for {name} on team {wanted.team}", reviews=number)
     world.create(review, f"round {change.rejections + 1} of {wanted.rounds}, for team {wanted.team}")
 
@@ -167,6 +160,7 @@ def ask(world: World, change: Change, rule: str) -> None:
     lines = [
         f"{task.id} ({task.team}) waits for approval: {task.title}".removesuffix(": "),
         f"Asked because: {why}{quoted(failure_with_targets_tests(change.evidence))}",
+        *failed_exam_in_words(change),
         f"Evidence: {evidence_in_words(change)}",
         f"Change: {files_in_words(change)}",
         f"Passed: {', '.join(task.passed)}",

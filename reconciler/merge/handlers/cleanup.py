@@ -7,7 +7,7 @@ from reconciler.git.fresh_clone import remove_checkout, remove_folder
 from reconciler.merge.handlers import commits, remote_attempts
 from reconciler.merge.handlers.commits import open_repository
 from reconciler.merge.handlers.hand_edits import combine, find_hand_edits, keep_aside
-from reconciler.merge.handlers.kept import describe_kept, is_persons, keep_belongings
+from reconciler.merge.handlers.kept import describe_kept, drop_team_work, is_persons, keep_belongings
 from reconciler.merge.handlers.snapshot import working_tree
 from reconciler.merge.model.change import Change, ChangeState
 from reconciler.merge.model.jobs import EmptyTrash, Shelve, Shelved, Trim
@@ -16,7 +16,7 @@ from reconciler.store.context import Context
 from reconciler.tasks.model.task import Task, TaskState
 
 _NOT_IN_A_TREE = ("submodule", "nested_repository")
-_CLONE_IN_USE = (ChangeState.DRAFT, ChangeState.CHECKING, ChangeState.CLOSED)
+_CLONE_IN_USE = (ChangeState.DRAFT, ChangeState.AWAITING_EXAM, ChangeState.CHECKING, ChangeState.CLOSED)
 
 
 def shelve(context: Context, job: Shelve) -> Shelved:
@@ -39,6 +39,8 @@ def shelve(context: Context, job: Shelve) -> Shelved:
             commits.drop_branch(repository, work)
         elif job.keep:  # Somebody may have moved or deleted the branch meanwhile.
             saved = commits.point_branch(repository, work, job.keep)
+        if change.delivered and work.changed_teams:
+            drop_team_work(repository, work)
         clone = commits.clone_of(context, repository, work)
         remove_checkout(context.layout.clones / f"{work.id}@verify")
         if unsaved:

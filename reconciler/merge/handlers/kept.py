@@ -1,8 +1,8 @@
 """Keeps what is no part of a task's change, and must not go with its clone.
 
-That is what a person has made in a clone that they took, and written files that are both ignored and outside the scope.
-Commits go to branches under `reconcile/<task>+kept/`. A clone with other things of theirs moves to `kept/<task>/`,
-which is beside the folder of clones.
+That is what a person has made in a clone that they took, written files that are both ignored and outside the scope, and
+a team's work before a stronger one took over. Commits go to branches under `reconcile/<task>+kept/`. A clone with other
+things of theirs moves to `kept/<task>/`, which is beside the folder of clones.
 """
 
 import contextlib
@@ -19,6 +19,7 @@ from reconciler.merge.model.change import branch_of
 from reconciler.merge.model.work import Work
 
 _IGNORED = "ignored"
+_BY_TEAM = "team/"
 _NAMED = 5
 
 
@@ -53,6 +54,17 @@ def keep_ignored(repository: Repository, work: Work, base: str, files: list[Diff
     commit = repository.commit(tree, base, f"Ignored files outside the scope of {work.id}\n", work.opened_at)
     if commit != tip:
         repository.change_own_refs({ref: commit})
+
+
+def keep_team_work(repository: Repository, work: Work, team: str, commit: str) -> None:
+    """Keep what one team has made, in case the team that takes over does worse."""
+    repository.change_own_refs({f"{_prefix(work)}{_BY_TEAM}{team.replace('.', '_')}": commit})
+
+
+def drop_team_work(repository: Repository, work: Work) -> None:
+    refs = repository.git.text("for-each-ref", "--format=%(refname)", _prefix(work) + _BY_TEAM).split()
+    if refs:
+        repository.change_own_refs(dict.fromkeys(refs))
 
 
 def keep_belongings(repository: Repository, work: Work, clone: Clone) -> Belongings | None:
@@ -130,6 +142,9 @@ def describe_kept(repository: Repository, work: Work, clone: Clone) -> str:
         parts.append(
             f"ignored files outside its scope ({named}) are left out, and kept on the branch {under}{_IGNORED}"
         )
+    for ref in [ref for ref in refs if ref.startswith(_prefix(work) + _BY_TEAM)]:
+        refs.remove(ref)
+        parts.append(f"the work of team {ref.rpartition('/')[2]} is on the branch {ref.removeprefix('refs/heads/')}")
     if refs:
         parts.append(f"the commits and stashes that were made by hand are kept on the branches {under}*")
     if _shelf(clone).is_dir():

@@ -4,10 +4,12 @@ import re
 import shlex
 from itertools import pairwise
 
+from reconciler.checks.handlers.paper import paper_diff
 from reconciler.checks.model.evidence import Violation
 from reconciler.checks.model.wording import evidence_in_words
 from reconciler.config.guards.secrets import redact
 from reconciler.config.guards.text import revealed
+from reconciler.config.values import replace
 from reconciler.errors import Refused
 from reconciler.git.clone_contents import WorkingTree
 from reconciler.git.command import failure
@@ -18,7 +20,7 @@ from reconciler.merge.model.work import work_of
 from reconciler.store.blobs import load_blob
 from reconciler.store.context import Context
 from reconciler.tasks.handlers.notes import notes_for_reviewer
-from reconciler.tasks.model.task import Task, TaskView, change_of, terms_of, view_of
+from reconciler.tasks.model.task import Task, TaskRole, TaskView, change_of, terms_of, view_of
 
 DIFF_BYTES_MAX = 8 * 1024 * 1024
 _REVIEW_DIFF_BYTES_MAX = 128 * 1024
@@ -50,6 +52,11 @@ def _with_plain_line_ends(patch: str) -> str:
 
 def task_diff(context: Context, task: TaskView, limit_bytes: int = DIFF_BYTES_MAX) -> str:
     """What landed, or would land; for a task at work, its files so far. It is empty where there is no change."""
+    if task.role is TaskRole.EXAMINER:
+        context.store.refresh()
+        served = context.store.find(Task, task.owner)
+        paper = served and served.exam and served.exam.paper
+        return revealed(redact(paper_diff(context.layout, paper))) if paper else ""
     change = task.change
     if not (change and (change.base or task.where)):
         return ""
@@ -102,7 +109,9 @@ def review_material(context: Context, review: TaskView) -> str:
         if task.notes
         else {}
     )
+    # A reviewer's words go back to the author, so it is told nothing of the examiner's tests.
     change = change_of(task)
+    change = replace(change, tests=change.tests and replace(change.tests, exam=None))
     shown = "\n".join([evidence_in_words(change), *map(str, change.findings), *change.caveats])
     claims = {"What its author claims, which may be wrong": task.summary} if task.summary else {}
     parts = {
@@ -118,7 +127,7 @@ def review_material(context: Context, review: TaskView) -> str:
 
 def task_violations(context: Context, task: TaskView) -> list[Violation]:
     """What the guard has found in the task's work, or would find in it now."""
-    change = task.change
+    change = None if task.role is TaskRole.EXAMINER else task.change  # A snapshot would put its tests into git.
     if change is None or change.snapshot_tree or not change.base:
         return list(change.violations if change else ())
     with open_repository(context, terms_of(task).target) as repository:

@@ -12,6 +12,7 @@ from enum import StrEnum
 
 from reconciler.checks.model.evidence import (
     FINDINGS_RULE,
+    NOT_LOOKED_FOR,
     CheckRun,
     Clearance,
     Comparison,
@@ -24,8 +25,8 @@ from reconciler.checks.model.evidence import (
     failure_among,
     failure_with_targets_tests,
     flakiness,
-    unproven_rule,
 )
+from reconciler.checks.model.exam import ExamResult
 from reconciler.config.compiled import EvidenceLevel
 from reconciler.config.values import Value
 from reconciler.core.machine import StateMachine, When
@@ -36,6 +37,8 @@ from reconciler.tasks.model.report import Failure
 
 class ChangeState(StrEnum):
     DRAFT = "draft"
+    AWAITING_EXAM = "awaiting_exam"
+    """Its examiner is still at work. No snapshot is taken until then, since every clone can read the objects of one."""
     CHECKING = "checking"
     """The scope guard looks at its files."""
     IN_LINE = "in_line"
@@ -129,7 +132,8 @@ ON_THE_STACK = (_S.INTEGRATING, _S.STACKED, _S.VERIFYING, _S.SUSPECT, _S.LANDING
 class Change(Record, frozen=True, kw_only=True):
     machine = StateMachine(
         {
-            _S.DRAFT: (_S.CHECKING, _S.SUSPECT, _S.CLOSED),
+            _S.DRAFT: (_S.AWAITING_EXAM, _S.CHECKING, _S.SUSPECT, _S.CLOSED),
+            _S.AWAITING_EXAM: (_S.CHECKING, _S.CLOSED),
             _S.CHECKING: (_S.IN_LINE, _S.BLOCKED, _S.DRAFT, _S.CLOSED),
             _S.IN_LINE: (
                 _S.INTEGRATING,
@@ -263,7 +267,7 @@ class Change(Record, frozen=True, kw_only=True):
                 return None if self.is_pushed else self.state
             case _S.STACKED:
                 return _S.VERIFYING if self.entry.run_begun else _S.INTEGRATING
-            case _S.SUSPECT:
+            case _S.SUSPECT | _S.AWAITING_EXAM:
                 return _S.VERIFYING
             case _:
                 return self.state
@@ -305,8 +309,8 @@ class Change(Record, frozen=True, kw_only=True):
             return "its checks may not have seen it"
         if not clearance.trusts_own_tests and self.findings:
             return FINDINGS_RULE
-        if clearance.needs_proof and (tests or self.verification) and not (tests and tests.proof):
-            return unproven_rule(tests.why_unproven if tests else "no proof was looked for")
+        if tests or self.verification:
+            return (tests or NOT_LOOKED_FOR).shortfall(clearance.min_level)
         return None
 
     @property
@@ -315,16 +319,20 @@ class Change(Record, frozen=True, kw_only=True):
         return self.tests if self.tests and self.comparison and self.tests.tree == self.comparison.tree else None
 
     @property
+    def exam_result(self) -> ExamResult | None:
+        return self.test_evidence and self.test_evidence.exam
+
+    @property
     def level(self) -> EvidenceLevel:
         if not (self.requires.verify and (self.is_verified or self.entry.cover)):
             return "unchecked"
-        return "proven" if self.test_evidence and self.test_evidence.proof else "passing"
+        return (self.test_evidence or NOT_LOOKED_FOR).level
 
     @property
     def findings(self) -> tuple[Finding, ...]:
         doubts = self.review.doubts if self.review and self.reviewer else ()
         return (
-            *(self.test_evidence.findings if self.test_evidence else ()),
+            *(self.test_evidence.all_findings if self.test_evidence else ()),
             *(self.comparison.findings if self.comparison else ()),
             *(Finding(rule="reviewer_doubt", text=f"its reviewer approved, with a doubt: {doubt}") for doubt in doubts),
         )

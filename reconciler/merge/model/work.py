@@ -41,6 +41,9 @@ class Work(Value, frozen=True, kw_only=True):
     """The commit that it takes back."""
     is_checked: bool
     """Whether any command vouches for it. Whoever asks for a revert does that themselves."""
+    has_exam: bool = False
+    changed_teams: bool = False
+    """Whether a stronger team has taken it over."""
     objections: tuple[str, ...] = ()
     """Why a person must see it, whatever its policy says."""
     has_own_verify: bool = False
@@ -62,7 +65,12 @@ class Work(Value, frozen=True, kw_only=True):
         """What its merge policy says, unless a person's no or its agent's own warning calls for a person."""
         policy, reasons = self.scope.merge_policy, [*self.objections]
         by_policy = clearance_of(
-            policy, self.terms.tiered, comparison, is_checked=self.is_checked, is_revert=bool(self.reverts)
+            policy,
+            self.terms.tiered,
+            comparison,
+            is_checked=self.is_checked,
+            is_revert=bool(self.reverts),
+            has_exam=self.has_exam,
         )
         if comparison.ignored and policy != "none":
             reasons.append(describe_ignored(comparison.ignored))
@@ -140,6 +148,8 @@ def work_of(task: TaskView) -> Work:
         since=task.since,
         reverts=task.reverts and task.reverts.commit,
         is_checked=bool(task.verify_commands) or task.role is TaskRole.REVERT,
+        has_exam=task.exam is not None,
+        changed_teams=task.stronger_from is not None,
         objections=tuple(objection for objection in (warning, refusal) if objection),
         said=_latest_words(task),
         has_own_verify=bool(task.spec.verify),

@@ -15,6 +15,7 @@ from reconciler.checks.model.wording import (
     ChangeEvidence,
     change_evidence,
     evidence_in_words,
+    failed_exam_in_words,
     files_in_words,
     findings_in_words,
 )
@@ -194,6 +195,7 @@ def facts_of(task: TaskView) -> list[str]:
     by_hand = [f"{task.finished_by} has finished it by hand"] if task.finished_by else []
     return [
         *findings,
+        *failed_exam_in_words(change),
         *by_hand,
         f"Evidence: {evidence_in_words(change)}",
         f"Change: {files_in_words(change)}",

@@ -6,7 +6,6 @@ from reconciler.config.compiled import CompiledPipeline
 from reconciler.config.guards.secrets import redact
 from reconciler.config.guards.text import count
 from reconciler.config.placeholders import fill
-from reconciler.config.terms import present_terms
 from reconciler.config.values import replace
 from reconciler.core.controller import Controller
 from reconciler.core.effects import IdInUse
@@ -18,6 +17,7 @@ from reconciler.pipelines.controllers.gates import drop_gate
 from reconciler.pipelines.model.run import Gate, GateState, Run, RunState, Step, StepState
 from reconciler.tasks.controllers.admission import unaffordable
 from reconciler.tasks.controllers.budgets import open_day, today
+from reconciler.tasks.controllers.lookup import frozen_terms
 from reconciler.tasks.model.task import Task
 from reconciler.tasks.model.usage import Budget
 
@@ -48,9 +48,7 @@ def create_run(
         values=values | {"run.id": run_id, "event.task": event},
         cause=cause,
         description=compiled.description,
-        terms=present_terms(world.settings)
-        if any(step.spec.scope or step.spec.spawns for step in compiled.steps)
-        else None,
+        terms=frozen_terms(world) if any(step.spec.scope or step.spec.spawns for step in compiled.steps) else None,
     )
     run = world.create(run, f"{cause}; {count(len(run.steps), 'step')}")
     world.create(Budget(id=run_id, limit=compiled.token_budget))

@@ -22,7 +22,7 @@ from reconciler.tasks.controllers.access import (
     with_a_late_choice_of_sandbox,
 )
 from reconciler.tasks.controllers.adoption import adopt_closeout
-from reconciler.tasks.controllers.budgets import out_of_dollars, spent_budget, today, unknown_cost
+from reconciler.tasks.controllers.budgets import out_of_dollars, share_of, spent_budget, today, unknown_cost
 from reconciler.tasks.controllers.clock import local_time, next_midnight
 from reconciler.tasks.controllers.dependencies import Lack, reason_to_stop, unmet_of
 from reconciler.tasks.controllers.holds import crowded_out, standstill
@@ -125,7 +125,7 @@ def _cost(world: World, task: Task, load: Load) -> str | None:
     if not task.spec.prompt_digest:
         return None
     wanted, budget = _reservation(world, task), world.records.need(Budget, task.budget)
-    if budget.usage.tokens + load.reserved[budget.id] + wanted > budget.limit:
+    if wanted and budget.usage.tokens + load.reserved[budget.id] + wanted > budget.limit:
         return f"waits for {wanted:,} tokens of its run's budget, which other steps have reserved"
     if spent := out_of_dollars(world):
         world.wake(next_midnight(world))
@@ -225,7 +225,7 @@ def _admit(world: World, task: Task, load: Load) -> Attempt:
         started_at=world.now,
         needs_clone=task.spec.scope is not None,
         reserved=reserved,
-        allowance=budget.limit - budget.usage.tokens if team.sandbox == "strict" else None,
+        allowance=min(budget.limit - budget.usage.tokens, share_of(budget, task)) if team.sandbox == "strict" else None,
     )
     reason = f"team {name} has a free slot" if name in pool_of(task) else f"team {name} stands in for {task.team}"
     reason += f"; {reserved:,} tokens reserved" if reserved else ""

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from reconciler.checks.controllers.blame import suspect_setup
+from reconciler.checks.controllers.examiner import order_exam
 from reconciler.config.guards.text import duration, one_line
 from reconciler.config.values import replace
 from reconciler.core.controller import Controller, each_pass
@@ -42,7 +43,7 @@ from reconciler.tasks.model.effects import (
 )
 from reconciler.tasks.model.queues import TaskQueues
 from reconciler.tasks.model.report import OUTAGES, AttemptStatus, Failure
-from reconciler.tasks.model.task import Task, TaskState, WorkAccount, current_attempt
+from reconciler.tasks.model.task import Task, TaskRole, TaskState, WorkAccount, current_attempt
 from reconciler.tasks.model.usage import Budget
 
 _LOOK_EVERY_S = 0.4  # Budgets stop an agent within a second.
@@ -120,6 +121,8 @@ def _prepared(world: World, attempt: Attempt, prepared: Prepared) -> None:
             reason += f"; {overlap_warning(prepared.overlapping)}"
         world.transition(attempt, AttemptState.RUNNING, reason, base=prepared.base)
         world.wake(world.now + _LOOK_EVERY_S, "work")
+        if prepared.base:
+            order_exam(world, task, prepared.base)
 
 
 def begin_draft(world: World, change: Change, prepared: Prepared) -> Change:
@@ -210,6 +213,9 @@ def accept(world: World, task: Task, seen: AttemptStatus) -> None:
     task = raise_flag(world, task, seen.report)
     reported = replace(task.round, report=seen.report, proof=seen.proof, message=stored)
     task = world.update(end_attempt(world, task), round=reported)
+    if task.role is TaskRole.EXAMINER:
+        world.transition(task, TaskState.CHECKING_EXAM, reason)
+        return
     if task.is_helper:  # What a reviewer writes in its clone is thrown away.
         finish(world, task, TaskState.DONE, reason)
         return

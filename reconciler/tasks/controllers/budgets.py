@@ -16,7 +16,7 @@ from reconciler.tasks.controllers.clock import local_time
 from reconciler.tasks.controllers.lookup import task_of
 from reconciler.tasks.model.attempt import Attempt
 from reconciler.tasks.model.report import OUTAGES, AttemptStatus
-from reconciler.tasks.model.task import Task
+from reconciler.tasks.model.task import Task, TaskRole
 from reconciler.tasks.model.usage import NOTHING, Account, Budget, Day, Usage, dollars
 
 _WARNING_SHARE = 0.8
@@ -172,6 +172,13 @@ def out_of_dollars(world: World) -> str | None:
     return f"waits for tomorrow's budget: today has cost {_of_limit(world, day)} (limits.daily_usd)"
 
 
+def share_of(budget: Budget, task: Task) -> int:
+    """The most that the task's next attempt may use. An examiner leaves at least half for the work itself."""
+    if task.role is not TaskRole.EXAMINER:
+        return budget.limit
+    return max(0, budget.limit // 2 - sum(attempt.usage.tokens for attempt in task.attempts))
+
+
 def overspent(world: World, task: Task, attempt: Attempt) -> Reason | None:
     """Why this running task must be stopped, if it must."""
     if not (task.spec.prompt_digest or attempt.usage.tokens or attempt.usage.cost_usd):
@@ -179,6 +186,8 @@ def overspent(world: World, task: Task, attempt: Attempt) -> Reason | None:
     budget, day, limits = world.records.need(Budget, task.budget), today(world), world.settings.limits
     if budget.usage.tokens > budget.limit:
         return spent_budget(budget, task)
+    if attempt.usage.tokens > share_of(budget, task):
+        return Reason(cause=Cause.BUDGET, detail=f"it has spent half of the budget of {budget.id}")
     if limits.daily_usd is not None and day.usage.cost_usd > limits.daily_usd:
         return Reason(
             cause=Cause.BUDGET, detail=f"the daily budget is spent ({_of_limit(world, day)}, limits.daily_usd)"

@@ -21,7 +21,7 @@ from reconciler.tasks.controllers.adoption import dispatch_of
 from reconciler.tasks.controllers.clock import local_time
 from reconciler.tasks.model.effects import CloseOut
 from reconciler.tasks.model.report import Proof, Report
-from reconciler.tasks.model.task import Outcome, Round, Task, TaskState, plan_of, view_of
+from reconciler.tasks.model.task import Outcome, Round, Task, TaskState, examiner_at_work, plan_of, view_of
 
 
 class Closing(Protocol):
@@ -59,10 +59,12 @@ def closeout_controller(kind: type[R], *consequences: Callable[[World, R], objec
 
     def close(world: World, record: R) -> None:
         closing = cast(Closing, record)
-        if _is_review(closing) or world.result(record.key):
+        if isinstance(record, Task) and examiner_at_work(record, world.records):
+            return  # It spends the task's budget, which goes to the archive with the task.
+        if _is_helper(closing) or world.result(record.key):
             outcome = outcome_of(closing)
             closed = cast(R, world.transition(cast(Record, record), states[outcome.state], outcome.reason))
-            for consequence in () if _is_review(closing) else consequences:
+            for consequence in () if _is_helper(closing) else consequences:
                 consequence(world, closed)
 
     return Controller(
@@ -70,13 +72,13 @@ def closeout_controller(kind: type[R], *consequences: Callable[[World, R], objec
     )
 
 
-def _is_review(record: Closing) -> bool:
-    """A review is part of another task's work. That task's change reads its outcome, and nobody else is told."""
+def _is_helper(record: Closing) -> bool:
+    """A helper is part of another task's work. That task's change reads its outcome, and nobody else is told."""
     return isinstance(record, Task) and record.is_helper
 
 
 def _files(world: World, record: Closing) -> list[CloseOut]:
-    if _is_review(record):
+    if _is_helper(record):
         return []
     ours, outcome = view_of(record) if isinstance(record, Task) else None, outcome_of(record)
     files = CloseOut(

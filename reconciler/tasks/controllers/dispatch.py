@@ -2,7 +2,7 @@
 
 from reconciler.config.compiled import TaskFile
 from reconciler.config.guards.ids import id_problem
-from reconciler.config.terms import held_to, present_terms
+from reconciler.config.terms import held_to
 from reconciler.config.values import replace
 from reconciler.core.notices import announce_waivers, notify
 from reconciler.core.world import World
@@ -14,6 +14,7 @@ from reconciler.pipelines.controllers.runs import create_run, id_taken
 from reconciler.tasks.controllers.admission import unaffordable
 from reconciler.tasks.controllers.adoption import adopt, closeout_of_lost_task
 from reconciler.tasks.controllers.dependencies import Lack, Unmet, unmet
+from reconciler.tasks.controllers.lookup import frozen_terms
 from reconciler.tasks.controllers.teams import Load, team_wait_reason
 from reconciler.tasks.model.queues import TaskQueues, pool_of
 from reconciler.tasks.model.task import Round, Task
@@ -73,8 +74,8 @@ class Dispatch(Request[list[str]], frozen=True):
             raise NeedsOption(
                 f"the id {task_file.id} is taken, so nothing was dispatched", "id", "with another, or use `retry`"
             )
-        if (task_file.spec.skips_review or task_file.spec.prove is False) and by.is_agent_in(world):
-            raise Refused("only a person may opt out of the repository's review or prove. Leave that key out")
+        if task_file.spec.opts_out and by.is_agent_in(world):
+            raise Refused("only a person may opt out of the repository's review, examiner or prove. Leave that key out")
         if task_file.spec.replace_verify and by.is_agent_in(world):
             raise Refused(
                 "only a person may set replace_verify. Leave it out, and the task's verify runs after the rest"
@@ -87,7 +88,7 @@ class Dispatch(Request[list[str]], frozen=True):
             raise Refused(f"{task_file.id} was not dispatched: {problem}. Lower token_budget or limits.task_tokens")
         world.store_blob(task_file.text)
         world.create(Budget(id=task_file.id, limit=budget))
-        terms = present_terms(world.settings) if task_file.spec.scope else None
+        terms = frozen_terms(world) if task_file.spec.scope else None
         scope = task_file.spec.scope
         task = Task(
             id=task_file.id,

@@ -13,9 +13,10 @@ from reconciler.core.reason import Action, Cause, Reason, as_reason
 from reconciler.core.world import World
 from reconciler.merge.model.change import Change, ChangeState
 from reconciler.people.model.dealings import Handover, Verb
+from reconciler.pipelines.model.run import Run
 from reconciler.tasks.model.attempt import AttemptState
 from reconciler.tasks.model.report import Failure
-from reconciler.tasks.model.task import Cancellation, Outcome, Round, Task, TaskState, current_attempt
+from reconciler.tasks.model.task import Cancellation, Outcome, Round, Task, TaskRole, TaskState, current_attempt
 
 
 def end_attempt(world: World, task: Task, failure: Failure | None = None) -> Task:
@@ -112,10 +113,18 @@ def restore_earlier_change(world: World, task: Task, failure: Failure | None = N
 def deliver(world: World, task: Task, reason: str) -> None:
     """Move on a task whose agent has done its part. With a change there is more to do, and without one it is done."""
     if task.spec.scope:
-        world.transition(task, TaskState.MERGING, "")
-        world.transition(world.records.need(Change, task.id), ChangeState.CHECKING, reason)
+        send_to_checks(world, task, reason)
     else:
         finish(world, task, TaskState.DONE, reason)
+
+
+def send_to_checks(world: World, task: Task, reason: Reason | str) -> None:
+    task, change = world.transition(task, TaskState.MERGING, ""), world.records.need(Change, task.id)
+    if task.exam and task.exam.is_pending:
+        waits = as_reason(reason).noting(f"waits for the tests of {task.exam.examiner}")
+        world.transition(change, ChangeState.AWAITING_EXAM, waits)
+    else:
+        world.transition(change, ChangeState.CHECKING, reason)
 
 
 def _end_without_agent(world: World, task: Task, failure: Failure, feedback: str) -> Task | None:
@@ -172,13 +181,40 @@ def try_again(world: World, task: Task, failure: Failure, feedback: str = "") ->
             world, task, failure, failure.reason.noting("the disk was full, so that spends no attempt"), feedback
         )
     task = world.update(end_attempt(world, task), round=replace(task.round, failures=task.round.failures + 1))
-    if task.round.failures >= (task.spec.attempts or limits.attempts_per_step):
+    is_spent = task.round.failures >= (task.spec.attempts or limits.attempts_per_step)
+    stronger = _stronger_team(world, task) if is_spent else None
+    if is_spent and not stronger:
         reason = replace(failure.reason, attempts=task.round.failures)
         return finish(world, task, TaskState.FAILED, reason, failure, feedback)
     number = len(task.attempts)
     feedback = feedback or f"Attempt {number} ended with {failure.reason.code}.\n\n{failure.detail}"
+    reason = failure.reason.about(f"attempt {number} failed, ")
     task = world.update(task, round=replace(task.round, not_before=world.now + limits.retry_delay_seconds))
-    return requeue(world, task, failure, failure.reason.about(f"attempt {number} failed, "), feedback)
+    if stronger:
+        feedback = _briefing(task, feedback)
+        reason = reason.noting(f"it goes on with the stronger team {stronger}")
+        task = world.update(task, team=stronger, spec=replace(task.spec, pool=()), stronger_from=number + 1)
+    return requeue(world, task, failure, reason, feedback)
+
+
+def _stronger_team(world: World, task: Task) -> str | None:
+    """The team that takes over from the one that had the last attempt, or from the one that it stood in for."""
+    if task.role is not TaskRole.AUTHOR or not (task.spec.prompt_digest and task.attempts):
+        return None
+    last = task.attempts[-1].team
+    team = world.settings.teams.get(last if last in task.spec.pool else task.team)
+    stronger = team and team.stronger
+    return stronger if task.run is None or stronger in world.records.need(Run, task.run).allowed_teams else None
+
+
+def _briefing(task: Task, feedback: str) -> str:
+    """What a stronger team is told. The last attempt's failure is in the feedback."""
+    failed = (each for each in task.attempts[:-1] if each.failure)
+    earlier = (
+        f"- Attempt {each.number}: {each.failure and one_line(str(each.failure.reason), 400)}" for each in failed
+    )
+    opening = "Another agent has tried this task, and failed. Its work is in place; keep as much of it as is right."
+    return "\n\n".join(filter(None, (opening, "\n".join(earlier), feedback)))
 
 
 def expiry(before: str) -> Reason:

@@ -1,7 +1,10 @@
-"""Finds the task that a record belongs to, and puts it together as people and jobs see it."""
+"""Finds the task that a record belongs to, puts it together as people and jobs see it, and finds its terms."""
 
+from reconciler.config.terms import Terms, present_terms
+from reconciler.config.values import replace
 from reconciler.core.record import Record
 from reconciler.core.world import World
+from reconciler.tasks.model.effects import TextOnTarget
 from reconciler.tasks.model.task import Task, TaskView, view_of
 
 
@@ -19,3 +22,13 @@ def find_view(world: World, task_id: str) -> TaskView | None:
     """The view of a live task, or else of a finished one."""
     task = world.find(Task, task_id)
     return task and task_view(world, task)
+
+
+def frozen_terms(world: World) -> Terms:
+    """The terms for work that is dispatched now, with the text of its instructions."""
+    terms = present_terms(world.settings)
+    if not terms.instructions:
+        return terms
+    key = f"{terms.target}:{terms.instructions}"
+    text = world.query(TextOnTarget(key=key, target=terms.target, path=terms.instructions))
+    return replace(terms, instructions_digest=world.store_blob(text) if text.strip() else None)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from reconciler.config.guards.text import one_line
-from reconciler.config.terms import Terms, differences, present_terms
+from reconciler.config.terms import Terms, differences
 from reconciler.config.values import replace
 from reconciler.core.notices import clean
 from reconciler.core.world import World
@@ -13,6 +13,7 @@ from reconciler.pipelines.controllers.steps import reopen_step
 from reconciler.pipelines.model.run import Gate, GateState, Run, RunState, Step, StepState
 from reconciler.tasks.controllers.dependants import bring_back_dependants
 from reconciler.tasks.controllers.lifecycle import reopen
+from reconciler.tasks.controllers.lookup import frozen_terms
 from reconciler.tasks.model.task import Task, TaskFields, TaskRole, TaskView, terms_of
 from reconciler.tasks.model.usage import Budget
 
@@ -64,7 +65,7 @@ class Reopening:
         if run.cancelled_by and not run.final:
             raise Refused(f"{run.id} is still being cancelled; retry when it has ended")
         if run.terms and self._new_terms:
-            self.changed_terms += differences(run.terms, terms := present_terms(world.settings))
+            self.changed_terms += differences(run.terms, terms := frozen_terms(world))
             run = world.update(run, terms=terms)
         if run.final:
             world.transition(run, RunState.PENDING, reason, cancelled_by=None)
@@ -88,7 +89,7 @@ class Reopening:
 
 def renewed_terms(world: World, task: TaskFields) -> Terms:
     """A revert stays with the branch that the change landed on."""
-    terms = present_terms(world.settings)
+    terms = frozen_terms(world)
     return replace(terms, target=terms_of(task).target) if task.role is TaskRole.REVERT else terms
 
 

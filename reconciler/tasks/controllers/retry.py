@@ -53,7 +53,7 @@ class Retry(Request[str], frozen=True):
     def apply(self, world: World, by: Actor) -> str:
         found = failed_planner(world, self.id) or subject(world, self.id)
         if isinstance(found, TaskView) and found.is_helper:
-            raise Refused(f"{self.id} is a review; retry {found.owner}")
+            raise Refused(f"{self.id} only serves another task; retry {found.owner}")
         was_reverted = isinstance(found, TaskView) and _was_reverted(world, found)
         queued = world.records.get(Task, self.id) if found.state == TaskState.QUEUED else None
         cannot_start = queued and (kept_sandbox(world, queued) or waits_for_a_service(queued))

@@ -17,7 +17,7 @@ from reconciler.merge.handlers import guard, remote_attempts
 from reconciler.merge.handlers.commits import clone_of, open_repository, save, tip_for
 from reconciler.merge.handlers.earlier_landing import earlier_landing
 from reconciler.merge.handlers.hand_edits import combine, find_hand_edits
-from reconciler.merge.handlers.kept import describe_kept, is_persons, keep_belongings
+from reconciler.merge.handlers.kept import describe_kept, is_persons, keep_belongings, keep_team_work
 from reconciler.merge.handlers.shared_branch import already_public, catch_up, remote_head
 from reconciler.merge.handlers.snapshot import working_tree
 from reconciler.merge.model.change import OnBranch, branch_of
@@ -27,15 +27,14 @@ from reconciler.store.context import Context
 from reconciler.tasks.controllers.services import follows_failed_service
 from reconciler.tasks.model.effects import Prepared
 from reconciler.tasks.model.report import Failure
-from reconciler.tasks.model.task import TaskView, change_of, terms_of
+from reconciler.tasks.model.task import TaskRole, TaskView, change_of, terms_of
 
 
 def begin(context: Context, task: TaskView, setup: Callable[[], object] | None) -> Prepared:
     """Raises Refused if another try would not help."""
     work = work_of(task)
     change, remote = work.change, remote_attempts.remote_of(work)
-    if not (task.round.handover or remote or task.last_attempt.executor.shares_disk):
-        raise Refused("Temporal workers get a task's files through git, so set repository.remote in reconciler.yaml")
+    _require_a_way_to_travel(task, remote)
     with open_repository(context, work.terms.target) as repository:
         if change.base is None and not task.reverts:
             require_paths_from_top(repository, task.spec, terms_of(task))
@@ -44,8 +43,9 @@ def begin(context: Context, task: TaskView, setup: Callable[[], object] | None) 
         by_hand = find_hand_edits(context, repository, work)  # The agent goes on from what a person has added.
         # A revision of a pull request begins on the newest tip, with what people have pushed to it.
         # So does an attempt whose services have failed, since the newest tip may have mended them.
-        needs_the_tip = task.pull_request or follows_failed_service(task)
-        if not (remote or task.is_helper or by_hand.commit or needs_the_tip) and _goes_on(work, clone):
+        needs_the_tip = task.pull_request or follows_failed_service(task) or task.is_with_a_stronger_team
+        is_made_anew = remote or task.role is TaskRole.REVIEWER or by_hand.commit or needs_the_tip
+        if not is_made_anew and _goes_on(work, clone):
             return Prepared(base=change.base)
         if by_hand.found:
             rescued, clashes = combine(repository, work, by_hand)
@@ -60,6 +60,8 @@ def begin(context: Context, task: TaskView, setup: Callable[[], object] | None) 
             raise Refused(f"it did not start: {'; '.join(violation.meaning for violation in broken)}")
         repository.pin(task.id, "base", base)
         earlier = rescued or change.saved
+        if earlier and task.is_with_a_stronger_team:
+            keep_team_work(repository, work, task.attempts[-2].team, earlier.commit)
         head = task.pull_request and remote_head(repository, work, task.pull_request.branch)
         if earlier and head and head != change.published:
             earlier, theirs = catch_up(repository, work, earlier, head, base)
@@ -95,6 +97,13 @@ def begin(context: Context, task: TaskView, setup: Callable[[], object] | None) 
             found = prepared if rescued else Prepared(kept=kept)
             return replace(found, failure=Failure(cause=Cause.SETUP, detail=str(failed)))
     return prepared
+
+
+def _require_a_way_to_travel(task: TaskView, remote: str | None) -> None:
+    if not (task.round.handover or remote or task.last_attempt.executor.shares_disk):
+        raise Refused("Temporal workers get a task's files through git, so set repository.remote in reconciler.yaml")
+    if remote and task.role is TaskRole.EXAMINER:
+        raise Refused("an examiner must work on this machine, since its tests would travel through the git remote")
 
 
 def _nameable(paths: list[str]) -> tuple[str, ...]:

@@ -1,11 +1,13 @@
-"""Reads from git whether the work that a task depends on is there: on the target, and on the operator's own branch."""
+"""Reads from git what a task needs of its target: the work that it depends on, and the operator's instructions."""
 
 import re
 
+from reconciler.config.limits import PROMPT_BYTES_MAX
+from reconciler.errors import Refused
 from reconciler.git.command import Git, GitFailed
-from reconciler.merge.handlers.commits import REVERTS, TASK
+from reconciler.merge.handlers.commits import REVERTS, TASK, open_repository
 from reconciler.store.context import Context
-from reconciler.tasks.model.effects import Landings, LandingsOn, LocalBranchLacks
+from reconciler.tasks.model.effects import Landings, LandingsOn, LocalBranchLacks, TextOnTarget
 
 _REVERTS = f"^({REVERTS}:|This reverts commit) "
 
@@ -44,6 +46,25 @@ def _messages(context: Context, query: LandingsOn) -> list[str]:
         return git.fields("log", "--ignore-missing", *chosen, *shown, *refs, "--")
     except (GitFailed, FileNotFoundError):  # Nothing can land in a repository that cannot be read.
         return []
+
+
+def text_on_target(context: Context, query: TextOnTarget) -> str:
+    """No remote is asked, since this runs under the writer lock."""
+    target = query.target
+    with open_repository(context, target) as repository:
+        fetched = target.remote and repository.resolve(f"refs/remotes/{target.remote}/{target.branch}")
+        name = f"{fetched or repository.local_tip(target.branch)}:{query.path}"
+        found = repository.objects.run("cat-file", "--batch", "--follow-symlinks", stdin=f"{name}\n".encode()).stdout
+    heading, _, content = found.partition(b"\n")
+    what = f"repository.instructions names {query.path}, which"
+    if heading.split()[1:2] != [b"blob"]:
+        raise Refused(f"{what} is no file on {target.branch}. Commit it there first")
+    if len(content) > PROMPT_BYTES_MAX:
+        raise Refused(f"{what} is past the limit of {PROMPT_BYTES_MAX // 1024} KiB")
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise Refused(f"{what} is not saved as UTF-8") from None
 
 
 def lacks(context: Context, query: LocalBranchLacks) -> bool:

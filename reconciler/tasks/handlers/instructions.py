@@ -43,7 +43,9 @@ def scope_section(context: Context, task: TaskView) -> str:
         parts.append(
             f"The task was written in its folder `{package.relative_to(top)}`. The globs here start at the top."
         )
-    if scope.paths:
+    if task.role is TaskRole.EXAMINER:
+        parts.append(f"Only the files that match these are taken from it:\n\n{_listed(scope.paths)}")
+    elif scope.paths:
         parts.append(f"You may add, change or delete only the files that match:\n\n{_listed(scope.paths)}")
         if scope.forbidden_paths:
             parts.append(f"Even so, leave these alone:\n\n{_listed(scope.forbidden_paths)}")
@@ -64,7 +66,7 @@ def scope_section(context: Context, task: TaskView) -> str:
         commands = _listed(shlex.join(task.filled(command)) for command in setup)
         parts.append(f"The clone's setup was not run, for want of a sandbox. Its commands are:\n\n{commands}")
     verify = task.verify_commands
-    if verify and scope.paths:
+    if verify and scope.paths and not task.is_helper:
         parts.append(f"Before the work lands, these must pass:\n\n{_listed(map(shlex.join, verify))}")
         parts.append(
             "If you change what the code does, add or edit a test that fails without your change and passes with it, "
@@ -120,9 +122,9 @@ def reporting_section(context: Context, task: TaskView) -> str:
         *(f"- `{name}`: true if {meaning}." for name, meaning in _HINTS.items()),
         "- `callback_schedule_created` stays false: create no schedule or callback, and write no `.done` file.",
     ]
-    if task.role is not TaskRole.REVIEWER:
+    if not task.is_helper:
         fields.insert(1, _ASKING)
-    if task.spec.scope and task.spec.scope.paths:
+    if task.spec.scope and task.spec.scope.paths and not task.is_helper:
         fields.insert(1, "- `commit_message`: add it to propose your change's message, in the style of `git log`.")
     opening, more = _outside_reporting(context, task) if _is_outside(task) else (_own_reporting(), [])
     parts = ["## How to report", opening, f"```json\n{json.dumps(example)}\n```", "\n".join([*fields, *more])]

@@ -2,9 +2,11 @@
 
 import os
 import re
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
+from reconciler.checks.handlers.paper import paper_diff
 from reconciler.config.guards.injection import find_injections
 from reconciler.config.guards.secrets import redact
 from reconciler.config.guards.text import printable
@@ -18,7 +20,7 @@ from reconciler.tasks.handlers.instructions import network_section, reporting_se
 from reconciler.tasks.handlers.notes import notes_section
 from reconciler.tasks.handlers.planning import planning_section
 from reconciler.tasks.model.session import session_to_resume
-from reconciler.tasks.model.task import Task, TaskView
+from reconciler.tasks.model.task import Task, TaskRole, TaskView, view_of
 
 _REPORTS_BYTES_MAX = 512 * 1024
 _REPORT_BYTES_MIN = 1024
@@ -41,12 +43,11 @@ def build_prompt(context: Context, task: TaskView) -> str:
     if session and session.knows_task:
         parts = [_RESUMED, *_rewritten_task(context, task)]
     else:
-        parts = [task.filled_text(load_blob(context.layout, task.spec.prompt_digest or "")).strip("\n")]
-        parts += [_context(context, task, name) for name in task.spec.context]
-        parts += _upstream_reports(context, task)
+        parts = [*_assignment(context, task), *_standing_rules(context, task), *_examined_task(context, task)]
     parts += filter(None, [planning_section(context, task)])
     if task.round.feedback:
         parts.append(f"## About the previous attempt\n\n{_defused(load_blob(context.layout, task.round.feedback))}")
+    parts += _disclosed_exam(context, task)
     parts += filter(None, (notes_section(context.layout, task), scope_section(context, task), network_section(task)))
     parts += filter(None, [services_section(task)])
     parts.append(reporting_section(context, task))
@@ -59,6 +60,37 @@ def _rewritten_task(context: Context, task: TaskView) -> list[str]:
         return []
     text = load_blob(context.layout, task.spec.prompt_digest or "").strip("\n")
     return [f"## The task has been rewritten\n\nThis replaces the text that you were given at first.\n\n{text}"]
+
+
+def _assignment(context: Context, task: TaskView) -> Iterator[str]:
+    yield task.filled_text(load_blob(context.layout, task.spec.prompt_digest or "")).strip("\n")
+    yield from (_context(context, task, name) for name in task.spec.context)
+    yield from _upstream_reports(context, task)
+
+
+def _standing_rules(context: Context, task: TaskView) -> Iterator[str]:
+    if task.terms and task.terms.instructions_digest:
+        text = load_blob(context.layout, task.terms.instructions_digest)
+        screen(text, task.terms.instructions or "", task.id, task.spec.waivers)
+        yield f"## The project's standing rules\n\n{text.strip()}"
+
+
+def _examined_task(context: Context, examiner: TaskView) -> Iterator[str]:
+    """What the author was told, and nothing of what it has done."""
+    if examiner.role is TaskRole.EXAMINER:
+        context.store.refresh()
+        task = view_of(context.store.records.need(Task, examiner.owner))
+        told = "\n\n".join(_assignment(context, task))
+        commands = "\n".join(map(shlex.join, task.verify_commands))
+        yield f"## The task\n\n{_quoted(told)}\n\n## The commands that run the project's tests\n\n{_quoted(commands)}"
+
+
+def _disclosed_exam(context: Context, task: TaskView) -> Iterator[str]:
+    if task.exam and task.exam.paper and task.exam.is_disclosed:
+        yield (
+            "## The examiner's tests\n\nAnother agent wrote these from the task's text alone, so they may be wrong. "
+            f"They are not among your files.\n\n{_quoted(_defused(paper_diff(context.layout, task.exam.paper)))}"
+        )
 
 
 def setup_section(failure: str) -> str:

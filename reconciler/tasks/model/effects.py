@@ -242,6 +242,15 @@ class LandingsOn(Query[Landings], frozen=True, kw_only=True):
     since: int
 
 
+class TextOnTarget(Query[str], frozen=True, kw_only=True):
+    """A text file as the target has it, by what is known here. Raises Refused if it cannot be used."""
+
+    default_answer = ""
+
+    target: Target
+    path: str
+
+
 class LocalBranchLacks(Query[bool], frozen=True, kw_only=True):
     """Whether the local branch of the target's name exists, and does not hold the commit that is the key."""
 

@@ -22,7 +22,7 @@ def pool_of(task: TaskFields) -> Pool:
 
 
 def _place(task: Task) -> _Place:
-    """A review goes first, since a finished change waits for it. Then the highest priority, and then the oldest."""
+    """A helper goes first, since a change waits for it. Then the highest priority, and then the oldest."""
     return not task.is_helper, -task.spec.priority, task.created_seq, task.position, task.id
 
 

@@ -13,7 +13,8 @@ from msgspec import field
 from msgspec.structs import asdict
 
 from reconciler.checks.model.evidence import Comparison
-from reconciler.config.compiled import Argv, Ceiling, Review, Scope, TaskSpec
+from reconciler.checks.model.exam import Exam
+from reconciler.config.compiled import Argv, Ceiling, Examiner, Review, Scope, TaskSpec
 from reconciler.config.guards.text import one_line
 from reconciler.config.placeholders import fill
 from reconciler.config.settings import TeamSettings
@@ -22,7 +23,7 @@ from reconciler.config.values import Value
 from reconciler.core.machine import StateMachine, When
 from reconciler.core.reason import Cause, Reason
 from reconciler.core.record import LiveRecords, Record, initial
-from reconciler.merge.model.change import Change, OnBranch, branch_of
+from reconciler.merge.model.change import Change, ChangeState, OnBranch, branch_of
 from reconciler.merge.model.landing import Landing
 from reconciler.merge.model.pull_request import FromIssue, PullRequest, PullRequestInfo
 from reconciler.people.model.dealings import Flag, Handover, Note, Question, Resolution, Reversal, SentBack, Widening
@@ -41,6 +42,8 @@ class TaskState(StrEnum):
     """Its agent has asked a question."""
     CHECKING_PLAN = "checking_plan"
     """The task files that its agent has written are being held against its step's ceiling."""
+    CHECKING_EXAM = "checking_exam"
+    """The tests that it has written as an examiner are being tried on the commit that it began from."""
     AWAITING_APPROVAL = "awaiting_approval"
     """Its plan waits for a person. A change that waits for approval has a state of its own."""
     GATHERING = "gathering"
@@ -77,7 +80,7 @@ class Cancellation(Value, frozen=True, kw_only=True):
 
     by: str
     after_failure: bool = False
-    """Another step has failed, and the run's blast radius reaches this one."""
+    """Other work has failed, and takes this along: a step within the run's blast radius, or a helper's task."""
 
 
 class TaskRole(StrEnum):
@@ -86,6 +89,8 @@ class TaskRole(StrEnum):
     AUTHOR = "author"
     REVIEWER = "reviewer"
     """The task judges the change of its `parent`."""
+    EXAMINER = "examiner"
+    """The task writes tests for what its `parent` was asked to do."""
     REVERT = "revert"
     """The task has no agent, and takes back the change that `reverts` names."""
 
@@ -183,7 +188,7 @@ class TaskFields(Record, frozen=True, kw_only=True):
     """Tasks that must be done first, and whose reports it receives."""
     role: TaskRole = TaskRole.AUTHOR
     parent: str | None = None
-    """The task whose change a helper works on."""
+    """The task that a helper serves."""
     dispatched_by: str | None = None
 
     # How it is going.
@@ -203,6 +208,9 @@ class TaskFields(Record, frozen=True, kw_only=True):
     plan: Plan | None = None
     """The latest that has passed its check, if its step spawns tasks."""
 
+    exam: Exam | None = None
+    stronger_from: int | None = None
+    """The number of the attempt with which a stronger team last took it over."""
     notes: tuple[Note, ...] = ()
     edits: int = 0
     """How often a person has edited it."""
@@ -230,7 +238,7 @@ class TaskFields(Record, frozen=True, kw_only=True):
     @property
     def is_helper(self) -> bool:
         """Whether it serves another task. If so its clone is thrown away, and it has no marker and no notice."""
-        return self.role is TaskRole.REVIEWER
+        return self.role in (TaskRole.REVIEWER, TaskRole.EXAMINER)
 
     @property
     def owner(self) -> str:
@@ -301,6 +309,14 @@ class TaskFields(Record, frozen=True, kw_only=True):
         is_exempt = self.spec.skips_review or self.role is not TaskRole.AUTHOR or self.terms is None
         return self.spec.review or (None if is_exempt else terms_of(self).review)
 
+    @property
+    def examiner(self) -> Examiner | None:
+        """Who writes tests for it. That takes a text to go by, files that may change, and checks to run them with."""
+        is_author = self.role is TaskRole.AUTHOR and self.spec.prompt_digest and not self.spec.spawns
+        if self.spec.skips_examiner or not (is_author and self.spec.scope and self.spec.scope.paths):
+            return None
+        return (self.spec.examiner or terms_of(self).examiner) if self.verify_commands else None
+
     def must_prove(self, comparison: Comparison | None) -> bool:
         """Whether an unproven change goes back to its agent. The repository's rule spares what needs no proof."""
         if self.spec.prove is not None:
@@ -368,6 +384,31 @@ def current_attempt(task: "Task", records: LiveRecords) -> Attempt | None:
     return records.get(Attempt, f"{task.id}@{len(task.attempts) + 1}")
 
 
+def examiner_at_work(task: "Task", records: LiveRecords) -> "Task | None":
+    examiner = records.get(Task, task.exam.examiner) if task.exam else None
+    return examiner if examiner and not examiner.final else None
+
+
+def helper_of(
+    task: "Task", name: str, role: TaskRole, team: str, spec: TaskSpec, base: str | None, now: float
+) -> "Task":
+    """A task that serves this one, on its terms and its budget, in a clone of `base`."""
+    return Task(
+        id=name,
+        team=team,
+        spec=spec,
+        terms=task.terms,
+        values=task.values,
+        budget=task.budget,
+        run=task.run,
+        pipeline=task.pipeline,
+        role=role,
+        parent=task.id,
+        round=Round(opened_at=now),
+        change=Change(id=name, state=ChangeState.CLOSED, base=base),
+    )
+
+
 def _has_no_attempt(task: "Task", records: LiveRecords) -> bool:
     """A task moves on only when its attempt has ended."""
     return current_attempt(task, records) is None
@@ -417,6 +458,7 @@ class Task(TaskFields, frozen=True, kw_only=True):
                 When(_S.MERGING, _has_no_attempt),
                 When(_S.QUEUED, _has_no_attempt),
                 When(_S.CHECKING_PLAN, _has_no_attempt),
+                When(_S.CHECKING_EXAM, _has_no_attempt),
                 When(_S.GATHERING, _has_a_handover),
                 When(_S.AWAITING_INPUT, _has_no_attempt, _has_a_question),
                 When(_S.SHELVING, _is_wound_up),
@@ -430,6 +472,7 @@ class Task(TaskFields, frozen=True, kw_only=True):
                 When(_S.SHELVING, _is_wound_up),
                 When(_S.LEDGERED, _is_wound_up),
             ),
+            _S.CHECKING_EXAM: (_S.QUEUED, When(_S.SHELVING, _is_wound_up), When(_S.LEDGERED, _is_wound_up)),
             _S.AWAITING_APPROVAL: (
                 When(_S.MERGING, _has_a_cleared_plan),
                 _S.QUEUED,
@@ -470,7 +513,7 @@ class Task(TaskFields, frozen=True, kw_only=True):
             _S.ESCALATED: (_S.QUEUED,),
             _S.QUARANTINED: (_S.QUEUED,),
         },
-        working=(_S.CHECKING_PLAN, _S.GATHERING, _S.SHELVING),
+        working=(_S.CHECKING_PLAN, _S.CHECKING_EXAM, _S.GATHERING, _S.SHELVING),
         final=OUTCOMES,
     )
     folder = "tasks"
@@ -508,6 +551,11 @@ class TaskView(TaskFields, frozen=True, kw_only=True, tag="task"):
     @property
     def last_attempt(self) -> Attempt:
         return self.attempts[-1]
+
+    @property
+    def is_with_a_stronger_team(self) -> bool:
+        """Whether its present attempt is the one with which such a team takes it over."""
+        return self.stronger_from == self.attempt and not self.round.handover
 
     @property
     def began_at(self) -> float:

@@ -14,12 +14,12 @@ from reconciler.core.reason import Action, Cause, Reason
 from reconciler.core.world import World
 from reconciler.errors import Refused
 from reconciler.merge.controllers.snapshots import conflict
-from reconciler.merge.model.change import Change, ChangeState
+from reconciler.merge.model.change import Change
 from reconciler.people.model.dealings import Handover, Verb
 from reconciler.tasks.controllers.access import with_present_access
 from reconciler.tasks.controllers.admission import open_change
 from reconciler.tasks.controllers.attempts import begin_draft
-from reconciler.tasks.controllers.lifecycle import end_cancelled, finish, put_change_aside
+from reconciler.tasks.controllers.lifecycle import end_cancelled, finish, put_change_aside, send_to_checks
 from reconciler.tasks.controllers.lookup import task_view
 from reconciler.tasks.model.effects import Gather, Gathered
 from reconciler.tasks.model.task import Task, TaskState, handover_of
@@ -59,9 +59,8 @@ def _gathered(world: World, task: Task, found: Gathered) -> None:
         conflict(world, change, found.prepared.conflicts, "conflicts with newer commits in")
     else:
         if task.reverts and found.reverted_tree:  # The command was the approval, of this tree and no other.
-            change = world.update(change, approval=SignOff(tree=found.reverted_tree, by=task.reverts.by))
-        world.transition(task, TaskState.MERGING, "")
-        world.transition(change, ChangeState.CHECKING, task.reason)
+            world.update(change, approval=SignOff(tree=found.reverted_tree, by=task.reverts.by))
+        send_to_checks(world, task, task.reason)
 
 
 def _give_to_person(world: World, task: Task, found: Gathered) -> None:

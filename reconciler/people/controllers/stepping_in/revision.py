@@ -1,9 +1,10 @@
 """A person sends a waiting change back to its agent."""
 
+from reconciler.config.values import replace
 from reconciler.core.wording import spoken
 from reconciler.core.world import World
 from reconciler.errors import Refused
-from reconciler.merge.model.change import ChangeState
+from reconciler.merge.model.change import Change, ChangeState
 from reconciler.people.controllers.actions import suggestion
 from reconciler.people.controllers.request import Actor, Request
 from reconciler.people.controllers.stepping_in.notes import add_note
@@ -38,14 +39,24 @@ class Revise(Request[str], frozen=True):
         stopped_task(world, self.id)
         settle_request(world, self.id, by.name, "Sent back")
         task = world.records.need(Task, self.id)
-        add_note(world, task, "revision", by.name, self.note, from_approver=by.is_approver)
-        seen = send_to_agent(world, self.id, by.name, f"sent back by {by.name}")
+        task = add_note(world, task, "revision", by.name, self.note, from_approver=by.is_approver)
+        failure = _disclose_exam(world, task, change_of(found)) if by.is_approver else ""
+        seen = send_to_agent(world, self.id, by.name, f"sent back by {by.name}", failure)
         then = (
             f"It will ask again, and `reconcile diff {self.id} --since-seen` shows what is new"
             if seen.needs_approval
             else "Its pull request will be updated"
         )
-        return f"Sent {self.id} back to its agent. {then}."
+        return f"Sent {self.id} back to its agent{', with the test that it fails' if failure else ''}. {then}."
+
+
+def _disclose_exam(world: World, task: Task, change: Change) -> str:
+    """Let the author see its examiner's tests, if one fails. Returns what the author is told of the failure."""
+    result = change.exam_result
+    if not (task.exam and result and result.verdict == "failed"):
+        return ""
+    world.update(task, exam=replace(task.exam, is_disclosed=True))
+    return "\n".join(["Your change fails a test of its examiner's.", "", *result.names, *result.failure])
 
 
 def send_to_agent(world: World, task_id: str, by: str, reason: str, feedback: str = "") -> SentBack:

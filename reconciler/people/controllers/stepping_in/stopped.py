@@ -20,7 +20,7 @@ def named_task(world: World, name: str) -> TaskView:
     if not isinstance(found, TaskView):
         raise Refused(f"{name} is a {found.kind} ({spoken(found.state)}), and this is for a task")
     if found.is_helper:
-        raise Refused(f"{name} is a review; its task is {found.owner}")
+        raise Refused(f"{name} only serves another task; name {found.owner}")
     return found
 
 
