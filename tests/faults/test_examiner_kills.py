@@ -16,7 +16,7 @@ def test_each_agent_starts_once_and_the_change_lands_confirmed(ws):
 
     kills = point = 0
     while killed_at(point, ws.settle):
-        kills, point = kills + 1, point + (1 if THOROUGH else 9)
+        kills, point = kills + 1, point + (1 if THOROUGH else 4)
 
     assert kills > 2
     assert sorted((project.out / "starts").read_text().splitlines()) == ["t 1", "t 2", "t.examiner 1"]

@@ -42,10 +42,13 @@ def _commands(checker: Checker, paper: Paper) -> Sequence[Argv]:
     return checker.commands_for([path for path in paper if holds_tests(path)]) or checker.spec.commands
 
 
-def _not_run(run: CheckerRun) -> str | None:
-    """Why the run says nothing of the tests, if it does not."""
-    broken = (check for check in run.found.checks if check.stage != "verify" or check.exit_code is None)
-    return next((f"its examiner's tests could not be run: {check.failure}" for check in broken if check.failure), None)
+def _not_run(run: CheckerRun, *, may_hang: bool = False) -> str | None:
+    """Why the run says nothing of the tests, if it does not. With `may_hang`, running out of time is a failure."""
+    for check in run.found.checks:
+        is_outside = check.stage != "verify" or check.is_service or (check.exit_code is None and not may_hang)
+        if check.failure and is_outside:
+            return f"its examiner's tests could not be run: {check.failure}"
+    return None
 
 
 def _failed_check(run: CheckerRun) -> CheckRun | None:
@@ -114,8 +117,8 @@ class Examination:
         self._checker.note("The examiner's tests with the change")
         run = self._checker.run_through(self._commit, self._commands)
         self.checks += (replace(check, variant="exam") for check in run.found.checks if check.stage == "verify")
-        if not self.checks:
-            return ExamResult(why_none=_not_run(run) or "")
+        if problem := _not_run(run, may_hang=True):
+            return ExamResult(why_none=problem)
         if before is None or run.results is None:
             return self._failure(run, []) if _failed_check(run) else ExamResult(verdict="passed")
         return self._judge(before, run, run.results)
