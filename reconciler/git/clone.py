@@ -10,6 +10,7 @@ from pathlib import Path
 
 from reconciler import durable
 from reconciler.files import read_tail
+from reconciler.git import spares
 from reconciler.git.clone_contents import TEXT_BYTES_MAX, CloneContents
 from reconciler.git.command import nul_separated
 from reconciler.git.filters import with_filters
@@ -17,12 +18,14 @@ from reconciler.git.fresh_clone import TargetTip, check_out, remove_checkout, re
 from reconciler.git.ignored import folders_of, ignored_in
 from reconciler.git.lending import lend
 from reconciler.git.repository import ABSENT
+from reconciler.git.touched import Baseline
 from reconciler.process import linux
 from reconciler.sandbox.caches import private_folder
 
 _REMOVAL_PATIENCE_S = 0.1
 _LARGE_INDEX_BYTES = 1_000_000  # About 10,000 files, which take longer than that to remove.
 _WORTH_TRIMMING_KB = 1024
+_SIGNS = ("pyvenv.cfg", "CACHEDIR.TAG")
 _INSTALLATION = re.compile(r"((?:.*?/)??node_modules)/|(.+)/(?:pyvenv\.cfg|CACHEDIR\.TAG)$")
 
 
@@ -119,6 +122,8 @@ class Clone(CloneContents):
         by_products, generated, new = dict[str, str](), list[str](), list[str]()
         if was_set_up:
             with self._baseline() as baseline:
+                baseline.pass_over([*lent, *self._evident_installations(baseline)], carried)
+                lent = list(dict.fromkeys([*lent, *(name.rstrip("/") for name in baseline.passed_over)]))
                 touched = self._touched(baseline)
                 lent = [*lent, *_installations(path for path in baseline.untracked if path not in carried)]
                 folders = tuple(f"{name}/" for name in lent)
@@ -133,6 +138,13 @@ class Clone(CloneContents):
         if (lent or new) and not self.for_person and exclude.parent.is_dir() and exclude.resolve() == exclude:
             rules = "".join("\n/" + re.sub(r"([\\*?\[ ])", r"\\\1", name).replace("\n", "?") for name in (*lent, *new))
             durable.replace(exclude, os.fsencode(f"{read_tail(exclude, TEXT_BYTES_MAX)}{rules}\n"))
+
+    def _evident_installations(self, baseline: Baseline) -> set[str]:
+        """Those that show without a look at each of their files."""
+        new = baseline.git.fields("ls-files", "-z", "--others", "--directory", "--no-empty-directory")
+        folders = [name for name in new if name.endswith("/")]
+        signs = (folder + name for folder in folders for name in _SIGNS)
+        return _installations([*folders, *(sign for sign in signs if os.path.isfile(self.folder / sign))])
 
     def move_to(self, shelf: Path) -> Path:
         """Moves its folder into another, without what `setup` has installed. It is no clone of ours after that."""
@@ -151,6 +163,8 @@ class Clone(CloneContents):
             (self._notes / "base").unlink()
             durable.sync_folder(self._notes)
         if trash:
+            if not self.for_person:  # Their programs may still have its files open.
+                spares.put_away(self.folder)
             if self.folder.is_dir() and not (self.folder.is_symlink() or os.access(self.folder, os.W_OK)):
                 self.folder.chmod(0o700)  # A folder that cannot be written cannot be moved either.
             if not self._has_many_files():
@@ -179,22 +193,25 @@ class Clone(CloneContents):
         with self._locked():
             if self.base and not lean.exists() and still_waits():
                 # Whoever goes on with the clone first asks `is_trimmed`, and so waits until this is done.
-                if _kilobytes_in(spare := self._spare()) > _WORTH_TRIMMING_KB:
+                if _kilobytes_in(needless := self._needless()) > _WORTH_TRIMMING_KB:
                     durable.make_folder(aside)
-                    for path in spare:
-                        with contextlib.suppress(PermissionError):
+                    spares.put_away(self.folder, within=needless)
+                    for path in needless:
+                        with contextlib.suppress(PermissionError, FileNotFoundError):
                             path.rename(aside / os.urandom(8).hex())
                 with contextlib.suppress(OSError):  # The disk may be full until the files below are gone.
                     lean.touch()
         for path in aside.glob("*"):
             remove_folder(path)
 
-    def _spare(self) -> list[Path]:
+    def _needless(self) -> list[Path]:
         """The outermost files and folders that hold no work and nothing that is tracked."""
         with self._baseline() as baseline:
+            self._pass_over_lent(baseline)
             wanted = (*self._work(baseline), *baseline.entries)
-            needed = {name for path in wanted for name in (*folders_of(path), path.rstrip("/"))}
-            ways = ((*folders_of(path), path.rstrip("/")) for path in baseline.untracked)
+            one_to_a_folder = {path.rpartition("/")[0]: path for path in wanted}.values()
+            needed = {path.rstrip("/") for path in wanted}.union(*map(folders_of, one_to_a_folder))
+            ways = ((*folders_of(path), path.rstrip("/")) for path in (*baseline.untracked, *baseline.passed_over))
             names = {next((name for name in way if name not in needed), "") for way in ways} - {""}
         return [*(self.folder / name for name in names), *filter(os.path.isdir, [private_folder(self.folder)])]
 

@@ -72,6 +72,7 @@ class CloneContents:
         """The files as they are, committed or not, under the attributes of the base."""
         with self._locked(), self._baseline() as baseline:
             (self._notes / "lean").unlink(missing_ok=True)
+            self._pass_over_lent(baseline)
             touched = self._work(baseline, scope)
             present, gone = ([path for path in touched if touched[path] == kind] for kind in ("present", "gone"))
             unfiltered = stage(baseline, present, gone)
@@ -182,6 +183,9 @@ class CloneContents:
 
     def _baseline(self) -> contextlib.AbstractContextManager[Baseline]:
         return open_baseline(self._repository, self.folder, self._index_of(""))
+
+    def _pass_over_lent(self, baseline: Baseline) -> None:
+        baseline.pass_over(self._note("lent") or (), self._note("carried") or ())
 
     def _lent_folders(self) -> tuple[str, ...]:
         """What was lent or installed. Each name ends with a slash, a file's too."""

@@ -6,6 +6,7 @@ No git is run on the checkout's own `.git`, and its ignore files count only as t
 import contextlib
 import filecmp
 import os
+import re
 import shutil
 import stat
 import subprocess
@@ -22,6 +23,7 @@ from reconciler.git.ignored import rules_covering
 from reconciler.git.repository import SUBMODULE, Repository
 
 _CACHE_SIGNS = ("CACHEDIR.TAG", "pyvenv.cfg")
+_PASSED_OVER_MAX = 500  # Each is an argument, and is compared with every folder.
 _INDEX_BYTES_MAX = 256 * 1024 * 1024
 # A folder is opened as it is met, so that `find` can go on into it. What is still closed then is somebody else's.
 _MAKE_READABLE = (
@@ -49,6 +51,14 @@ class Baseline:
         with contextlib.suppress(FileNotFoundError):
             shutil.copyfile(repository.git_folder / "info/attributes", self.attributes)
         self.git = repository.objects.using(GIT_DIR=scratch / "git", GIT_INDEX_FILE=scratch / "index").on_files(folder)
+        self.passed_over: list[str] = []
+        """The folders that are not looked into. Each name ends with a slash."""
+
+    def pass_over(self, folders: Iterable[str], wanted: Collection[str]) -> None:
+        """Call this first, with folders in which nothing new counts. Those with a tracked or `wanted` path stay in."""
+        real = tuple(f"{name}/" for name in dict.fromkeys(folders) if stat.S_ISDIR(_mode_of(self.folder / name)))
+        held = [path for path in (*self.entries, *wanted) if path.startswith(real)]
+        self.passed_over = [name for name in real if not any(path.startswith(name) for path in held)][:_PASSED_OVER_MAX]
 
     @cached_property
     def entries(self) -> dict[str, str]:
@@ -58,7 +68,8 @@ class Baseline:
     @cached_property
     def untracked(self) -> list[str]:
         """Ignored files are among them. A repository of its own is one name, which ends with a slash."""
-        return self.git.fields("ls-files", "-z", "--others")
+        rules = (f"--exclude=/{_literal(name)}" for name in self.passed_over)
+        return self.git.fields("ls-files", "-z", "--others", *rules)
 
     @cached_property
     def ignored(self) -> dict[str, str]:
@@ -86,7 +97,9 @@ class Baseline:
 
     def make_readable(self) -> list[str]:
         """Git takes a folder that it cannot read for an empty or unchanged one. Returns what stays closed."""
-        done = subprocess.run(["find", "-H", self.folder, *_MAKE_READABLE], capture_output=True)
+        paths = (_literal(f"{self.folder}/{name.rstrip('/')}") for name in self.passed_over)
+        pruned = [word for path in paths for word in ("-type", "d", "-path", path, "-prune", "-o")]
+        done = subprocess.run(["find", "-H", self.folder, *pruned, *_MAKE_READABLE], capture_output=True)
         return os.fsdecode(done.stdout).split("\0")[:-1]
 
     def touched(self, filled: Collection[str]) -> dict[str, str]:
@@ -156,6 +169,18 @@ def open_baseline(repository: Repository, folder: Path, index: Path) -> Generato
     """Its scratch folder is beside the index, on the clone's file system, so that files can be linked into it."""
     with tempfile.TemporaryDirectory(dir=index.parent) as scratch:
         yield Baseline(repository, folder, index, Path(scratch))
+
+
+def _mode_of(path: Path) -> int:
+    try:
+        return path.lstat().st_mode
+    except OSError:
+        return 0
+
+
+def _literal(path: str) -> str:
+    """A pattern for git or `find` that matches only this path."""
+    return re.sub(r"([\\*?\[ ])", r"\\\1", path)
 
 
 def _entries_of(git: Git) -> dict[str, str]:

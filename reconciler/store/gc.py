@@ -21,6 +21,7 @@ from reconciler.core.record import Record, RecordName
 from reconciler.core.workspace import Prune, Pruned
 from reconciler.errors import Refused
 from reconciler.files import read_tail
+from reconciler.git.spares import spares_in
 from reconciler.merge.model.pull_request import PullRequest
 from reconciler.people.model.input_request import OpenFailure
 from reconciler.people.model.promise import Promise
@@ -120,6 +121,9 @@ class _Pruning:
         for recipe in self._layout.setups.glob("*"):
             if older_than(recipe, self._before):
                 self._remover.remove(recipe)
+        for spare in spares_in(self._layout.clones):
+            if older_than(spare, self._before):
+                self._remover.remove(spare)
         for clone in self._layout.trash.glob("*"):
             self._remover.remove(clone)
         self._store.refresh()

@@ -19,6 +19,7 @@ from reconciler.config.guards.text import duration, one_line, printable
 from reconciler.config.values import replace
 from reconciler.errors import DiskFull
 from reconciler.files import read_tail
+from reconciler.git import spares
 from reconciler.git.fresh_clone import TargetTip, check_out, remove_checkout
 from reconciler.git.lending import lend, to_lend
 from reconciler.git.repository import Repository
@@ -57,6 +58,7 @@ def clean_checkout(
         lend(repository, folder, to_lend(context, repository, environment.include_ignored))
         with contextlib.closing(Leftovers()):
             yield
+        spares.put_away(folder)
     finally:
         remove_checkout(folder)
 

@@ -24,6 +24,7 @@ from reconciler import durable
 from reconciler.checks.handlers.setup.inputs import Checkout, NotReusable
 from reconciler.checks.model.jobs import DropSetupCopies
 from reconciler.config.guards.text import one_line
+from reconciler.git import spares
 from reconciler.git.command import nul_separated
 from reconciler.process import linux
 from reconciler.sandbox.caches import private_folder
@@ -32,6 +33,7 @@ from reconciler.store.context import Context
 LIFE_S = 86400
 """What is not pinned has newer releases by then, and the machine may have a newer Python."""
 _KEPT_MAX = 4
+_MISSING_MAX = 500  # Tar compares each member with each name that it is asked for.
 _PARTS = ("files", "caches", "home")
 _TAR = ("tar", "--format=posix", "--xattrs", "--xattrs-include=user.*", "--no-same-owner", "--same-permissions")
 
@@ -55,6 +57,9 @@ class Manifest(msgspec.Struct, frozen=True):
     made_in: str
     made_at: float
     to_relocate: list[str]
+    new_folders: list[str] = []
+    """Those of the outputs that one checkout can pass on to the next; see `spares.py`."""
+    other_outputs: list[str] = []
 
 
 def _spellings(folder: str) -> list[bytes]:
@@ -113,14 +118,22 @@ def keep(recipe: Path, places: Places, checkout: Checkout, inputs_digest: str) -
     if not (outputs or caches):
         raise NotReusable("it leaves nothing in the checkout, so it is run for what it does elsewhere")
     to_relocate = list(_naming_their_place(places.files, outputs))
-    manifest = Manifest(inputs_digest, checkout.beneath(outputs), str(places.files), time.time(), to_relocate)
+    beneath, name = checkout.beneath(outputs), os.urandom(6).hex()
+    folders = [path for path in outputs if not beneath[path] and _is_plain_folder(places.files, path)]
+    others = sorted(set(outputs) - set(folders))
+    manifest = Manifest(inputs_digest, beneath, str(places.files), time.time(), to_relocate, folders, others)
     with tempfile.TemporaryDirectory(prefix=".", dir=recipe) as draft:
         for part in filter(names.get, _PARTS):
             _tar("-cf", Path(draft, part), "-C", getattr(places, part), "--null", "-T-", names=names[part])
         Path(draft, "manifest").write_bytes(msgspec.json.encode(manifest))
         linux.sync_filesystem(draft)
-        os.rename(draft, recipe / os.urandom(6).hex())
+        os.rename(draft, recipe / name)
+    spares.seal(places.files, folders, name)
     _make_room(recipe.parent)
+
+
+def _is_plain_folder(top: Path, path: str) -> bool:
+    return ".git" not in path.split("/") and not (top / path).is_symlink() and (top / path).is_dir()
 
 
 def _make_room(shelf: Path) -> None:
@@ -152,15 +165,32 @@ def lay_out(recipe: Path, places: Places, checkout: Checkout, inputs_digest: str
                 os.utime(folder)
             except (FileNotFoundError, msgspec.DecodeError):
                 continue
+            if manifest.new_folders and _complete_a_spare(folder.name, manifest, parts["files"], places.files):
+                del parts["files"]
             for part in parts.keys() & _PARTS:
                 durable.make_folder(getattr(places, part))
                 _tar("-xf-", "-C", getattr(places, part), stdin=parts[part])
         for path in manifest.to_relocate:
             _relocate(places.files / path, manifest.made_in, str(places.files))
+        spares.seal(places.files, manifest.new_folders, folder.name)
         return True
     return False
+
+
+def _complete_a_spare(copy: str, manifest: Manifest, archive: IO[bytes], folder: Path) -> bool:
+    """Takes what another checkout has left untouched, and unpacks only the rest. Returns whether there was a spare."""
+    missing_max = _MISSING_MAX - len(manifest.other_outputs)
+    missing = spares.take(folder, copy, without=manifest.to_relocate, missing_max=missing_max)
+    if missing is None:
+        return False
+    if wanted := [*manifest.other_outputs, *missing]:
+        with tempfile.NamedTemporaryFile() as names:
+            Path(names.name).write_bytes(nul_separated(wanted))
+            _tar("-xf-", "-C", folder, "--null", "-T", names.name, stdin=archive)
+    return True
 
 
 def drop_all(context: Context, _: DropSetupCopies) -> None:
     for folder in context.layout.setups.glob("*/[!.]*/"):
         _discard(folder)
+    spares.discard_all(context.layout.clones)

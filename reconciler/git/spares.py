@@ -1,0 +1,203 @@
+"""Passes the folders that `setup` has installed from a checkout that is done with them to the next that needs them.
+
+Unpacking and deleting tens of thousands of files is most of what a task costs in a large project. So such folders are
+sealed before any agent or check has run: each entry's inode is noted, with the time of that inode's last change, which
+every write moves and no program can set. A used folder is never handed on as it is. Only the entries that are still as
+they were sealed are moved into the next checkout, and whoever asked for them unpacks the rest.
+"""
+
+import contextlib
+import os
+import stat
+import subprocess
+import time
+from collections.abc import Collection
+from pathlib import Path
+
+import msgspec
+
+from reconciler.git.fresh_clone import remove_folder
+from reconciler.process import linux
+from reconciler.sandbox.caches import private_folder
+
+ENTRIES_MIN = 2000
+"""Fewer are unpacked about as quickly as they are compared."""
+_KEPT_MAX = 8
+_LIFE_S = 86400
+_STRICT_ABOUT_TIMES = ("ext2/ext3", "xfs", "btrfs")
+"""As `stat` names them. Others, such as tmpfs, let a program write through a mapping and leave the file's times."""
+_CLOCK_PATIENCE_S = 0.05
+
+_Stamp = tuple[int, int] | None
+"""An inode, and when it last changed. None for a file with several names, which could be written through another."""
+
+
+class _Seal(msgspec.Struct):
+    copy: str
+    """Names what the folders hold."""
+    boot: str
+    """Nothing here is synced, so it is not trusted after a power cut."""
+    tops: list[str]
+    stamps: dict[bytes, _Stamp]
+    """By each entry's path in the checkout. A folder comes before what it holds."""
+    folders: dict[bytes, tuple[int, int]]
+    """The mode and the modification time of each."""
+
+
+def _shelf(clones: Path) -> Path:
+    return clones / "@spares"
+
+
+def _seal_of(checkout: Path) -> Path:
+    """No sandbox shows it."""
+    return private_folder(checkout) / "seal"
+
+
+def _read(path: Path) -> _Seal | None:
+    with contextlib.suppress(OSError, msgspec.DecodeError):
+        if (seal := msgspec.msgpack.decode(path.read_bytes(), type=_Seal)).boot == linux.boot_id():
+            return seal
+    return None
+
+
+def _survey(checkout: Path, tops: list[str], copy: str) -> _Seal:
+    found, start = _Seal(copy, linux.boot_id(), tops, {}, {}), bytes(checkout) + b"/"
+    ahead = list(map(os.fsencode, tops))
+    while ahead:
+        status = os.lstat(start + (path := ahead.pop()))
+        if is_folder := stat.S_ISDIR(status.st_mode):
+            ahead += [path + b"/" + name for name in os.listdir(start + path)]
+            found.folders[path] = stat.S_IMODE(status.st_mode), status.st_mtime_ns
+        if not stat.S_ISSOCK(status.st_mode):  # No copy holds a socket.
+            found.stamps[path] = (status.st_ino, status.st_ctime_ns) if is_folder or status.st_nlink == 1 else None
+    return found
+
+
+def seal(checkout: Path, tops: list[str], copy: str) -> None:
+    """Call it while the folders `tops` hold exactly what `copy` does, and nothing runs in the checkout."""
+    with contextlib.suppress(OSError):
+        sealed = _survey(checkout, tops, copy)
+        if len(sealed.stamps) < ENTRIES_MIN or _file_system_of(checkout) not in _STRICT_ABOUT_TIMES:
+            return
+        (note := _seal_of(checkout)).parent.mkdir(exist_ok=True)
+        note.write_bytes(msgspec.msgpack.encode(sealed))
+        # The kernel's clock moves in steps, and a write within the step of the last one would not show.
+        if note.stat().st_ctime_ns <= (newest := max(stamp[1] for stamp in sealed.stamps.values() if stamp)):
+            time.sleep(_CLOCK_PATIENCE_S)
+            note.touch()
+            if note.stat().st_ctime_ns <= newest:
+                note.unlink()
+
+
+def _file_system_of(folder: Path) -> str:
+    return subprocess.run(["stat", "-f", "-c", "%T", "--", folder], capture_output=True, text=True).stdout.strip()
+
+
+def put_away(checkout: Path, within: Collection[Path] | None = None) -> None:
+    """Move the sealed folders out of a checkout, if they are `within` what it can do without."""
+    if (sealed := _read(_seal_of(checkout))) is None:
+        return
+    if within is not None and not all(any(map((checkout / top).is_relative_to, within)) for top in sealed.tops):
+        return
+    real, shelf = checkout.parent.resolve() / checkout.name, _shelf(checkout.parent)
+    draft = shelf / f".{os.urandom(6).hex()}"
+    with contextlib.suppress(OSError):
+        (draft / "files").mkdir(parents=True)
+        _seal_of(checkout).rename(draft / "seal")
+        for top in sealed.tops:
+            if (real / top).resolve() == real / top:  # A link on the way is an agent's, and may lead anywhere.
+                (draft / "files" / top).parent.mkdir(parents=True, exist_ok=True)
+                (real / top).rename(draft / "files" / top)
+        draft.rename(shelf / f"{sealed.copy}{draft.name}")
+    remove_folder(draft)
+    _make_room(shelf)
+
+
+def _make_room(shelf: Path) -> None:
+    left_at: dict[Path, float] = {}
+    for spare in shelf.glob("*"):
+        with contextlib.suppress(FileNotFoundError):
+            left_at[spare] = spare.stat().st_mtime
+    whole = sorted((spare for spare in left_at if spare.name[0] != "."), key=left_at.__getitem__)
+    for spare in {*whole[:-_KEPT_MAX], *(spare for spare, at in left_at.items() if at < time.time() - _LIFE_S)}:
+        _discard(spare)
+
+
+def _discard(spare: Path) -> None:
+    with contextlib.suppress(OSError):  # Another job may have taken it, or be removing it too.
+        remove_folder(spare.rename(spare.with_name(f".{os.urandom(6).hex()}")))
+
+
+def spares_in(clones: Path) -> list[Path]:
+    return list(_shelf(clones).glob("*"))
+
+
+def discard_all(clones: Path) -> None:
+    for spare in spares_in(clones):
+        _discard(spare)
+
+
+def take(checkout: Path, copy: str, *, without: Collection[str], missing_max: int) -> list[str] | None:
+    """Move into a checkout what is untouched of a spare of `copy`. Gives the files that must still be unpacked.
+
+    Those are the ones that have changed or are named in `without`. With None, nothing has been moved in: there is no
+    spare, or more than `missing_max` files would be missing.
+    """
+    (taken := private_folder(checkout) / "spare").parent.mkdir(exist_ok=True)
+    for spare in _shelf(checkout.parent).glob(f"{copy}.*"):
+        try:
+            spare.rename(taken)
+        except OSError:
+            continue  # Another job was quicker.
+        try:
+            sealed = _read(taken / "seal")
+            return sealed and _move_untouched(sealed, taken / "files", checkout, without, missing_max)
+        finally:
+            remove_folder(taken)
+    return None
+
+
+def _move_untouched(
+    sealed: _Seal, used: Path, checkout: Path, without: Collection[str], missing_max: int
+) -> list[str] | None:
+    source, place, tops = bytes(used) + b"/", bytes(checkout) + b"/", set(map(os.fsencode, sealed.tops))
+    left = _changed(sealed, source) | (sealed.stamps.keys() & map(os.fsencode, without)) | tops
+    if len(missing := left - sealed.folders.keys()) > missing_max:
+        return None
+    for path in list(left):
+        while path not in tops and (path := path.rpartition(b"/")[0]) not in left:
+            left.add(path)
+    # A folder with any change in it is made anew, so that no new entry, mode or attribute comes along.
+    anew = [path for path in sealed.folders if path in left]
+    try:
+        for path in anew:
+            os.mkdir(place + path)
+        for path in sealed.stamps:
+            if path not in left and path.rpartition(b"/")[0] in left:
+                os.rename(source + path, place + path)
+        for path in anew:
+            mode, modified_ns = sealed.folders[path]
+            os.chmod(place + path, mode)
+            os.utime(place + path, ns=(modified_ns, modified_ns))
+        if all(os.access(place + os.path.dirname(path), os.W_OK) for path in missing):
+            return sorted(map(os.fsdecode, missing))
+    except OSError:
+        pass  # An agent may have closed a folder. Unpacking all of the copy needs none of this.
+    for top in sealed.tops:
+        remove_folder(checkout / top)
+    return None
+
+
+def _changed(sealed: _Seal, source: bytes) -> set[bytes]:
+    """A new entry shows as a change of its folder."""
+    changed, gone = set[bytes](), set[bytes]()
+    for path, stamp in sealed.stamps.items():
+        try:
+            status = None if gone and path.rpartition(b"/")[0] in gone else os.lstat(source + path)
+        except OSError:
+            status = None
+        if status is None or stamp != (status.st_ino, status.st_ctime_ns):
+            changed.add(path)
+            if status is None or not stat.S_ISDIR(status.st_mode):
+                gone.add(path)  # If a link has taken a folder's place, nothing is looked at through it.
+    return changed
