@@ -3,7 +3,7 @@
 import shlex
 import textwrap
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from reconciler.cli.output import Span, columns, say
@@ -11,9 +11,13 @@ from reconciler.config.compiled import TaskFile
 from reconciler.config.guards.text import count
 from reconciler.config.stages import start_order
 from reconciler.core.world import World
+from reconciler.tasks.model.task import Task
 
 
-def outline(world: World, tasks: Sequence[TaskFile], after: Sequence[str] = ()) -> list[dict[str, Any]]:
+def outline(
+    world: World, tasks: Sequence[TaskFile], made: Mapping[str, Task], after: Sequence[str]
+) -> list[dict[str, Any]]:
+    """`made` has the records that the dispatch would make, which know what the repository's settings add to a file."""
     return [
         {
             "id": task.id,
@@ -24,12 +28,25 @@ def outline(world: World, tasks: Sequence[TaskFile], after: Sequence[str] = ()) 
             "allowed_resources": task.spec.scope,
             "token_budget": task.token_budget or world.settings.limits.task_tokens,
         }
+        | _checks_of(made.get(task.id))
         for task in start_order(tasks)
     ]
 
 
+def _checks_of(task: Task | None) -> dict[str, Any]:
+    if task is None or task.terms is None:
+        return {"verify": (), "prove": False, "review": None}
+    return {"verify": task.verify_commands, "prove": task.must_prove(None), "review": task.review}
+
+
+def _checks_in_words(row: dict[str, Any]) -> str:
+    review = row["review"] and f"review by {row['review'].team}"
+    return ", ".join(filter(None, (row["verify"] and "verify", row["prove"] and "prove", review))) or "none"
+
+
 def show_outline(rows: Sequence[dict[str, Any]]) -> None:
-    """The rows of a plan are numbered by their stage."""
+    """The rows of a plan are numbered by their stage, and their checks are not known until they are tasks."""
+    has_checks = any("prove" in row for row in rows)
 
     def cells(number: int, row: dict[str, Any]) -> list[Span]:
         scope = row["allowed_resources"]
@@ -42,11 +59,13 @@ def show_outline(rows: Sequence[dict[str, Any]]) -> None:
             (row["id"], "bold"),
             *terms,
             f"{row['token_budget']:,}",
+            _checks_in_words(row) if has_checks else "",
             row["title"] + after,
         ]
 
     heads: list[Span] = [
-        (head, "dim") for head in ("", "task", "team", "priority", "scope", "policy", "tokens", "title")
+        (head, "dim")
+        for head in ("", "task", "team", "priority", "scope", "policy", "tokens", "checks" * has_checks, "title")
     ]
     columns([heads, *(cells(number, row) for number, row in enumerate(rows, 1))] if rows else [])
 

@@ -50,6 +50,23 @@ def test_after_a_usage_limit_and_a_revision(ws, name):
 
 @thorough
 @pytest.mark.parametrize("name", CLIS)
+def test_after_an_edit_while_it_runs(ws, name):
+    script = [shell(name, HALF), shell(name, "touch src/held; sleep 100"), shell(name, REST), {"text": "Done."}]
+    project, agent, task = prepare(ws, name, script)
+    new = ws.task_file("new", "Add a farewell.")
+    steps = f"""reconcile dispatch {task} --team dev
+        for _ in $(seq 400); do [ -e state/clones/t/src/held ] && break; sleep 0.2; done
+        reconcile edit t --file {new} --note 'Be brief'; {SETTLE}"""
+    print(agent.in_shell(ws, steps))
+
+    assert (project.read("src/half.txt"), project.read("src/rest.txt"), deaths(ws)) == ("half", "rest", [])
+    last = json.dumps(agent.requests[-1])
+    assert all(words in last for words in ("Add a greeting.", HALF, "Add a farewell.", "Be brief"))
+    assert ws.show("t")["tokens"] == 4 * TOKENS
+
+
+@thorough
+@pytest.mark.parametrize("name", CLIS)
 def test_one_that_is_gone_starts_cold_and_spends_nothing(ws, name):
     script = [shell(name, ASKS), {"text": "I wonder."}, shell(name, HALF), {"text": "Done."}]
     project, agent, task = prepare(ws, name, script)

@@ -173,7 +173,7 @@ def test_an_edited_agent_keeps_its_work_and_a_reverted_task_lands_again(project)
     ws.cli("edit", "t", "--file", project.task_file("t", "echo two > src/two"), "--note", "Keep the first.")
     assert project.settled()["state"] == "done"
     assert (project.read("src/one"), project.read("src/two")) == ("one", "two")
-    assert "Keep the first." in project.prompt(2)
+    assert all(words in project.prompt(2) for words in ("Keep the first.", "After attempt 1", "rewrote the task"))
 
     ws.cli("revert", "t")
     ws.settle()

@@ -236,3 +236,18 @@ def test_a_stale_rejection_is_refused_even_when_nobody_is_asked_any_more(planner
 
     with pytest.raises(Refused, match="has changed since you looked"):
         planner.submit(Decide("t", False, "Not like this."), by="person", fingerprint="of an older page")
+
+
+def test_taking_a_task_waits_for_a_remote_that_is_down(planner):
+    planner.dispatch()
+    fail(planner)
+    planner.finish_shelving()
+    planner.submit(Take("t"))
+
+    planner.end_job(Gather, error="connection refused", no_remote=True)
+    assert "waits for the repository's remote" in planner.waits_for("t")
+    planner.now += 2
+    planner.settle()
+    planner.end_job(Gather, GATHERED)
+
+    assert planner.state() == "taken"

@@ -1,7 +1,10 @@
 """What is no fault of the agent's spends none of its attempts."""
 
+from types import SimpleNamespace
+
 import pytest
 
+from reconciler.cli.doctor.workspace import check_teams
 from reconciler.tasks.controllers.budgets import today
 from reconciler.tasks.controllers.retry import Retry
 from reconciler.tasks.model.effects import Prepare, Prepared
@@ -103,3 +106,14 @@ def test_time_spent_waiting_is_not_charged_and_time_at_work_is(planner, team, ca
     planner.end_attempt(cause=cause, ran_s=180, replied=replied)
 
     assert planner.task().usage.tokens == today(planner.world()).usage.estimated == tokens
+
+
+def test_doctor_fails_while_tasks_wait_for_a_login(planner):
+    planner.dispatch(policy=None)
+    planner.end_attempt(cause="authentication")
+
+    [found] = check_teams(SimpleNamespace(look=planner.world))
+
+    assert (found.name, found.status) == ("team a", "error")
+    assert "is not logged in" in found.detail
+    assert "reconcile resume" in found.fix

@@ -42,7 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", metavar="FILE|DIR")
     parser.add_argument("--team", help="a team, or a pool such as dev1,dev2; default: the file's")
     parser.add_argument(
-        "--dry-run", action="store_true", help="show the order, teams, scopes and budget; write nothing"
+        "--dry-run", action="store_true", help="show the order, teams, scopes, checks and budget; write nothing"
     )
     parser.add_argument("--id", help="the task's id; default: the file's task_id, or else its name")
     parser.add_argument("--wait", action="store_true", help="follow the tasks to their end; exit 1 unless all are done")
@@ -146,7 +146,8 @@ def _preview(args: argparse.Namespace, reconciler: Reconciler, request: Dispatch
     decided = plan(
         world, [Submission(local_actor(reconciler.context), request)], only_requests=True
     )  # It refuses whatever the dispatch would.
-    rows, limit = outline(world, request.task_files, request.after), world.settings.limits.daily_tokens
+    made = {each.after.id: each.after for each in decided.mutations if isinstance(each.after, Task)}
+    rows, limit = outline(world, request.task_files, made, request.after), world.settings.limits.daily_tokens
     tokens, left = sum(row["token_budget"] for row in rows), max(0, limit - today(world).usage.tokens)
     if args.json:
         budget = {"tokens": tokens, "left_today": left, "daily_limit": limit}

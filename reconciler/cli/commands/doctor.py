@@ -35,6 +35,7 @@ _CHECKS: dict[str, Callable[[Reconciler], Iterable[Diagnosis]]] = {
     "repository": repository.check,
     "strict": strict.check,
     "task_timers": integrations.check_task_timers,
+    "teams": workspace.check_teams,
     "temporal": integrations.check_temporal,
     "ticks": workspace.check_ticks,
     "upgrade": upgrade.check,

@@ -13,6 +13,11 @@ from reconciler.engine.health import read_health, why_not_ticking
 from reconciler.engine.reconciler import Reconciler
 from reconciler.people.handlers.approvers import user_name
 from reconciler.store.disk import low_disk
+from reconciler.tasks.controllers.budgets import unknown_cost
+from reconciler.tasks.controllers.outages import stalled
+from reconciler.tasks.controllers.teams import resting_reason
+from reconciler.tasks.model.queues import pool_of
+from reconciler.tasks.model.task import Task, TaskState
 from reconciler.web.token import HOW_TO_CHOOSE, chosen_token, token_problem
 
 
@@ -35,6 +40,19 @@ def check_workspace(reconciler: Reconciler) -> Iterator[Diagnosis]:
             continue
         detail = f"{problem.what} cannot go on: {problem.reason}"
         yield Diagnosis("state", "warning", detail, "remove that cause; every tick tries again")
+
+
+def check_teams(reconciler: Reconciler) -> Iterator[Diagnosis]:
+    """Which teams start nothing now. Only a real attempt finds out that a login has died, and no other check."""
+    world = reconciler.look()
+    for name in world.settings.teams:
+        if reason := stalled(world, name) or unknown_cost(world, name):
+            # It may have been put right since, and with no task to try it, nothing would tell us.
+            waits = any(name in pool_of(task) for task in world.records.of(Task, TaskState.QUEUED))
+            fix = "; ".join(map(str, reason.actions))
+            yield Diagnosis(f"team {name}", "error" if waits else "warning", reason.brief, fix)
+        elif reason := resting_reason(world, name):
+            yield Diagnosis(f"team {name}", "warning", f"{reason.brief}; its tasks go on by themselves")
 
 
 SYSTEMD_RUNTIME = Path("/run/systemd/system")

@@ -80,8 +80,7 @@ def _give_to_person(world: World, task: Task, found: Gathered) -> None:
 
 
 def _not_gathered(world: World, task: Task, error: JobError) -> None:
-    # Whoever takes a task is at the terminal, and is better served by the error than by a wait.
-    if error.no_remote and handover_of(task).kind != "take":
+    if error.no_remote:
         _wait_for_remote(world, task, error)
         return
     detail = f"{task.reason}, and its work could not be put into a clone: {error.text}"

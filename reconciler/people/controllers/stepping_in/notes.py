@@ -5,6 +5,7 @@ from reconciler.config.guards.text import printable
 from reconciler.core.world import World
 from reconciler.errors import Refused
 from reconciler.people.model.dealings import Note, NoteKind, Question
+from reconciler.tasks.controllers.lookup import task_view
 from reconciler.tasks.model.task import Task
 
 NOTE_CHARACTERS_MAX = 100_000
@@ -25,7 +26,7 @@ def add_note(
         kind=kind,
         by=by,
         at=world.now,
-        after_attempt=len(task.attempts),
+        after_attempt=task_view(world, task).attempt,  # One that is under way has had its prompt.
         text_digest=world.store_blob(text) if text else None,
         question=question,
         from_approver=from_approver,
