@@ -2,7 +2,8 @@
 
 import pytest
 
-from reconciler.config.compiled import Review, TaskFile, digest
+from reconciler.checks.model.evidence import Violation
+from reconciler.config.compiled import Review, Scope, TaskFile, digest
 from reconciler.config.values import replace
 from reconciler.errors import Refused
 from reconciler.people.controllers.decisions import Cancel, Pause
@@ -88,6 +89,16 @@ def test_an_agent_that_fails_before_it_is_stopped_still_gets_the_edit(planner):
     planner.end_attempt(cause="gave_up")
 
     assert (planner.state(), planner.task().round.failures) == ("starting", 0)
+
+
+def test_a_violation_of_the_older_scope_does_not_end_an_edited_task(planner):
+    planner.dispatch()
+    planner.end_attempt()
+    planner.submit(Edit("t", rewrite(planner, scope=Scope(paths=("**",), merge_policy="auto"))))
+
+    planner.snapshot(violations=(Violation(path="ops/job", rule="paths"),))
+
+    assert planner.state() == "starting"
 
 
 def test_only_an_approver_changes_terms_and_they_hold_for_the_work_under_way(planner):

@@ -33,6 +33,9 @@ def judge(world: World, change: Change, target_sha: str | None, comparison: Comp
 
 
 def refuse(world: World, change: Change, comparison: Comparison) -> None:
+    if task_of(world, change).round.edited_by:  # The guard may have gone by a scope that it no longer has.
+        call_off(world, change)
+        return
     reason = Reason(cause=Cause.SCOPE_VIOLATION, detail=describe_violations(comparison.violations))
     if options := " ".join(f"--waive {name}=REASON" for name in comparison.waivers_needed):
         reason = reason.offering(Action(Verb.RETRY, change.id, options, "goes on if it is harmless"))

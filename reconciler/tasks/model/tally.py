@@ -32,7 +32,8 @@ _NO_FAIR_TRY = {
 }
 _LEAVING_UPKEEP = {Cause.CONFLICT, Cause.FINDINGS}
 _TAKEN_BACK = {Cause.UNHEALTHY, Cause.REVERTED}
-_NO_TROUBLE = {Cause.CANCELLED, Cause.EDITED, Cause.FINDINGS}
+_UNLISTED = {Cause.CANCELLED, Cause.EDITED, Cause.FINDINGS, Cause.REVERTED}
+"""These are no trouble, or are counted by themselves."""
 
 
 class Share(Value, frozen=True, kw_only=True):
@@ -82,7 +83,7 @@ def tally_of(task: TaskView, *, is_in_place: bool) -> Tally:
         is_helper=task.is_helper,
         shares=tuple(map(history.share_of, dict.fromkeys(map(_worker_of, task.attempts)))),
         # What a reviewer calls a failure is its verdict, which its task's attempt has too.
-        causes=() if task.is_helper else tuple(sorted(causes - _NO_TROUBLE)),
+        causes=() if task.is_helper else tuple(sorted(causes - _UNLISTED)),
         findings=tuple(sorted(findings)),
         target=task.terms.target if task.terms and history.has_landed else None,
         commit=task.commit if history.has_landed else None,
