@@ -35,13 +35,19 @@ def outline(
 
 def _checks_of(task: Task | None) -> dict[str, Any]:
     if task is None or task.terms is None:
-        return {"verify": (), "prove": False, "review": None}
-    return {"verify": task.verify_commands, "prove": task.must_prove(None), "review": task.review}
+        return {"verify": (), "prove": False, "review": None, "examiner": None}
+    return {
+        "verify": task.verify_commands,
+        "prove": task.must_prove(None),
+        "review": task.review,
+        "examiner": task.examiner,
+    }
 
 
 def _checks_in_words(row: dict[str, Any]) -> str:
+    exam = row["examiner"] and f"examiner {row['examiner'].team}"
     review = row["review"] and f"review by {row['review'].team}"
-    return ", ".join(filter(None, (row["verify"] and "verify", row["prove"] and "prove", review))) or "none"
+    return ", ".join(filter(None, (row["verify"] and "verify", row["prove"] and "prove", exam, review))) or "none"
 
 
 def show_outline(rows: Sequence[dict[str, Any]]) -> None:

@@ -38,13 +38,14 @@ def test_the_dry_run_shows_order_teams_scopes_and_budget_and_writes_nothing(ws, 
     ws.task_file("t10")
     ws.task_file("t2", token_budget=7000, allowed_resources={"paths": ["ops/**"]})
     ws.task_file("urgent", priority="high", depends_on="t2.md")
+    judge = {"team": "judge"}
     ws.configure(teams={"judge": {"command": ["true"]}})
-    ws.configure(repository={"verify": [["true"]], "prove": True, "review": {"team": "judge"}})
+    ws.configure(repository={"verify": [["true"]], "prove": True, "review": judge, "examiner": judge})
     before = ws.snapshot()
     assert list(planned(ws, folder, "--team", "dev")) == ["t2", "urgent", "t10"]
     first = ws.cli("dispatch", folder, "--dry-run", "--team", "dev").out.splitlines()[1]
     assert first.split()[:6] == ["1", "t2", "dev", "ops/**", "tiered", "7,000"]
-    assert "verify, prove, review by judge" in first
+    assert "verify, prove, examiner judge, review by judge" in first
     assert ws.snapshot() == before
 
 

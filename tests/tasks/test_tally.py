@@ -61,6 +61,21 @@ def test_a_team_that_gave_up_is_blamed_and_pays_and_the_one_that_landed_it_is_cr
     assert tally.causes == ("gave_up",)
 
 
+def test_a_team_has_failed_once_its_task_waits_for_a_stronger_one(planner):
+    team = {"command": ["agent"], "sandbox": "auto"}
+    planner.configure(teams={"a": team | {"stronger": "b"}, "b": team})
+    planner.dispatch("busy", policy=None, team="b")
+    planner.dispatch(attempts=1)
+    planner.end_attempt(cause="gave_up")
+    assert (planner.state(), marks(planner)) == ("queued", {"a": {"tried", "failed"}})
+
+    planner.end_attempt("busy")
+    work(planner)
+    land(planner)
+
+    assert marks(planner) == {"a": {"tried", "failed"}, "b": LANDED_AT_ONCE}
+
+
 def test_a_usage_limit_is_no_failure_of_the_team(planner):
     planner.dispatch()
     planner.end_attempt(cause="usage_limit")

@@ -32,7 +32,9 @@ def run(args: argparse.Namespace) -> None:
         columns([[(name.replace("_", " "), "dim") for name in heading], *map(_row, found["teams"])])
         for team in (team for team in found["teams"] if team["helped"]):
             cost = dollars(team["helping_usd"], complete=team["cost_complete"]) or "no cost"
-            say((f"{team['team']} has also judged others' work {count(team['helped'], 'time')} ({cost}).", "dim"))
+            say(
+                (f"{team['team']} was also a reviewer or an examiner, {count(team['helped'], 'time')} ({cost}).", "dim")
+            )
         say()
     section(
         "Commonest causes", [[count(each["count"], "task"), each["cause"]] for each in found["causes"][:_LISTED_MAX]]

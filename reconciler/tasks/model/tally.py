@@ -149,7 +149,8 @@ class _History:
 
     def _is_over_for(self, worker: _Worker) -> bool:
         """Whether the task has ended, or has gone to another team. Otherwise this one may yet get it done."""
-        return self._task.outcome is not None or _worker_of(self._tries[-1]) != worker
+        task, last = self._task, self._tries[-1]
+        return task.outcome is not None or _worker_of(last) != worker or (task.stronger_from or 0) > last.number
 
     def _needed_no_second_try(self, tries: Sequence[Attempt]) -> bool:
         setbacks = {*_OWN_FAILURES, *_TAKEN_BACK, Cause.REJECTED}

@@ -38,6 +38,7 @@ _KEYS = {
     "timeout_s": "timeout_minutes",
     "has_own_timeout": "timeout_minutes",
     "skips_review": "review",
+    "skips_examiner": "examiner",
     "token_estimate": "token_budget",
     "pool": "team",
 }
