@@ -94,6 +94,7 @@ def read_backlog(
     task_id: str | None = None,
     allow_no_scope: bool = False,
     waivers: Mapping[str, str] = {},
+    repository: str = "",
 ) -> Backlog:
     """Raises Invalid with the findings of every file if any has an error."""
     backlog, known = Backlog(), dict[str, Ticket]()
@@ -115,7 +116,13 @@ def read_backlog(
     for name, ticket in wanted:
         try:
             backlog.tasks[name], warnings = compile_task(
-                ticket, teams, world.settings, task_id=name, allow_no_scope=allow_no_scope, waivers=waivers
+                ticket,
+                teams,
+                world.settings,
+                task_id=name,
+                allow_no_scope=allow_no_scope,
+                waivers=waivers,
+                repository=repository,
             )
             backlog.findings += warnings
         except Invalid as invalid:

@@ -6,6 +6,7 @@ from pathlib import Path
 from reconciler.api.backlog import tasks_to_wait_for
 from reconciler.config.compiled import digest
 from reconciler.config.findings import Diagnostic
+from reconciler.config.repositories import with_defaults
 from reconciler.config.settings import DefaultResources, Settings
 from reconciler.config.task_file import compile_task, load_ticket, read_ticket
 from reconciler.config.team_rules import team_problems
@@ -13,7 +14,7 @@ from reconciler.config.ticket import Ticket
 from reconciler.config.values import replace
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
-from reconciler.merge.handlers.commits import require_repository
+from reconciler.merge.handlers.commits import require_repositories
 from reconciler.people.controllers.stepping_in.editing import Rewrite
 from reconciler.people.controllers.stepping_in.stopped import named_task
 from reconciler.tasks.model.queues import pool_of
@@ -40,11 +41,14 @@ def read_rewrite(
         () if _names_other_teams(ticket, task, world.settings) else pool_of(task),
         _with_its_defaults(world.settings, task),
         task_id=name,
+        repository=task.spec.repository,
         allow_no_scope=task.spec.scope is None,
         waivers={**(task.spec.waivers if has_same_text else {}), **waivers},
     )
+    if file.spec.repository != task.spec.repository:
+        raise Refused(f"{ticket.name} names another repository, so nothing was changed. Dispatch it as a new task")
     if file.spec.scope and file.spec.scope != task.spec.scope:
-        require_repository(reconciler.context, [file.spec])
+        require_repositories(reconciler.context, [file.spec])
     if not (ticket.document.top_keys or ticket.other_keys):
         return Rewrite(file=replace(file, depends_on=()), is_text_only=True), warnings
     folders, before, now = [source] if isinstance(source, Path) else [], task.spec.ticket.depends_on, file.depends_on
@@ -65,4 +69,4 @@ def _with_its_defaults(settings: Settings, task: TaskView) -> Settings:
     scope = task.spec.scope
     kept = scope and DefaultResources(**{key: getattr(scope, key) for key in DefaultResources.__struct_fields__})
     policy = (task.terms or settings.repository).merge_policy
-    return replace(settings, repository=replace(settings.repository, default_resources=kept, merge_policy=policy))
+    return with_defaults(settings, task.spec.repository, kept, policy)

@@ -22,7 +22,7 @@ from reconciler.people.controllers.explain import explain
 from reconciler.pipelines.model.run import Gate, GateState, Run, RunState, Step
 from reconciler.store.summaries import Summary
 from reconciler.tasks.controllers.clock import zone
-from reconciler.tasks.controllers.lookup import find_view
+from reconciler.tasks.controllers.lookup import find_view, repository_label
 from reconciler.tasks.controllers.teams import Load
 from reconciler.tasks.model.attempt import AttemptState
 from reconciler.tasks.model.task import TaskState, TaskView
@@ -150,6 +150,7 @@ def _item(views: Views, summary: Summary, load: Load) -> Json:
         "state": summary.state,
         "kind": summary.kind,
         "team": summary.team or None,
+        "repository": task and repository_label(world, task),
         "since": views.time(summary.since),
         "reason": reason,
         "rejected": summary.rejected,

@@ -30,7 +30,7 @@ from reconciler.pipelines.model.trigger import Firing
 from reconciler.tasks.controllers.budgets import today
 from reconciler.tasks.controllers.clock import local_time
 from reconciler.tasks.controllers.dependencies import standing_reversal
-from reconciler.tasks.controllers.lookup import find_view, task_of, task_view
+from reconciler.tasks.controllers.lookup import find_view, repository_label, task_of, task_view
 from reconciler.tasks.controllers.teams import Load
 from reconciler.tasks.controllers.windows import full_window, windows_of
 from reconciler.tasks.model.attempt import Attempt
@@ -76,6 +76,7 @@ class Views:
             "team": task.team,
             "assigned_team": task.assigned_team,
             "title": task.title,
+            "repository": repository_label(self.world, task),
             "run": task.run,
             "attempt": task.attempt,
             "tokens": usage.tokens,

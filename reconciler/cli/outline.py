@@ -9,6 +9,7 @@ from typing import Any
 from reconciler.cli.output import Span, columns, say
 from reconciler.config.compiled import TaskFile
 from reconciler.config.guards.text import count
+from reconciler.config.repositories import label_of
 from reconciler.config.stages import start_order
 from reconciler.core.world import World
 from reconciler.tasks.model.task import Task
@@ -22,6 +23,7 @@ def outline(
         {
             "id": task.id,
             "title": task.spec.title,
+            "repository": label_of(world.settings, task.spec.repository) if task.spec.scope else None,
             "teams": task.spec.pool or (task.team,),
             "priority": task.spec.priority,
             "depends_on": tuple(dict.fromkeys([*after, *task.depends_on])),
@@ -58,6 +60,7 @@ def show_outline(rows: Sequence[dict[str, Any]]) -> None:
         scope = row["allowed_resources"]
         paths = (", ".join(scope.paths) or "read-only") if scope else "no scope"
         paths += f" but not {', '.join(scope.forbidden_paths)}" if scope and scope.forbidden_paths else ""
+        paths = f"{row['repository']}: {paths}" if row.get("repository") else paths
         after = f" (after {', '.join(row['depends_on'])})" if row["depends_on"] else ""
         terms = [" or ".join(row["teams"]), str(row["priority"] or ""), paths, scope.merge_policy if scope else ""]
         return [

@@ -14,7 +14,10 @@ from reconciler.cli.commit_hooks import Hook, hooks_outside
 from reconciler.cli.package_hosts import Reach, package_hosts
 from reconciler.cli.project_kinds import Command, Kind, kinds_of
 from reconciler.config.guards.hosts import address_in, split_host
+from reconciler.config.guards.ids import NAME_MAX, id_problem
+from reconciler.config.ticket import slug_of
 from reconciler.git.command import Git, GitFailed
+from reconciler.sandbox.checkout_cover import checkout_of
 from reconciler.sandbox.strict.vendors import unsupported_login
 
 _COMMENT_COLUMN = 32
@@ -51,15 +54,11 @@ def _current_branch(root: Path) -> str:
         return "main"
 
 
-class Starter(NamedTuple):
-    """What `init` finds on this machine and in the project."""
+class Project(NamedTuple):
+    """What `init` finds in one repository."""
 
     branch: str
-    agents: dict[str, str]
-    """The agent of each team."""
     kinds: list[Kind]
-    reach: Reach
-    """What a strict sandbox must reach."""
     hooks: list[Hook]
     """What the project's git hooks check, besides what the kinds do."""
 
@@ -76,14 +75,38 @@ class Starter(NamedTuple):
         return [*(note for kind in self.kinds for note in kind.notes), *left_out]
 
 
+class Starter(NamedTuple):
+    """What `init` finds on this machine and in the folder."""
+
+    agents: dict[str, str]
+    """The agent of each team."""
+    projects: dict[str, Project]
+    """By the names of their folders. The folder itself has the empty name."""
+    reach: Reach
+    """What a strict sandbox must reach."""
+
+
+def _project_in(folder: Path) -> Project:
+    kinds = kinds_of(folder)
+    return Project(_current_branch(folder), kinds, hooks_outside(folder, [c for kind in kinds for c in kind.verify]))
+
+
+def _repositories_in(root: Path) -> list[str]:
+    """The repositories directly in a folder that is in none itself."""
+    return [] if checkout_of(root) else sorted(git.parent.name for git in root.glob("[!.]*/.git"))
+
+
 def find_starter(root: Path) -> Starter:
     installed = [name for name in CLIS if shutil.which(name)]
     installed.sort(key=lambda name: not dialect_of(name).has_credentials(os.environ))  # dev1 should be able to work.
-    agents, kinds = {f"dev{n}": name for n, name in enumerate(installed, 1)}, kinds_of(root)
+    projects = {name: _project_in(root / name) for name in _repositories_in(root) or [""]}
     is_new = not (root / "reconciler.yaml").exists()
-    reach = package_hosts(root, (kind.name for kind in kinds)) if is_new else Reach([], [])
-    hooks = hooks_outside(root, [command for kind in kinds for command in kind.verify])
-    return Starter(_current_branch(root), agents, kinds, reach, hooks)
+    reaches = [
+        package_hosts(root / name, (kind.name for kind in each.kinds)) for name, each in projects.items() if is_new
+    ]
+    hosts = list(dict.fromkeys(host for reach in reaches for host in reach.hosts))
+    ports = list(dict.fromkeys(port for reach in reaches for port in reach.ports))
+    return Starter({f"dev{n}": name for n, name in enumerate(installed, 1)}, projects, Reach(hosts, ports))
 
 
 def _word(text: str) -> str:
@@ -154,27 +177,42 @@ def _comment(text: str) -> list[str]:
     return textwrap.wrap(text, _LINE_WIDTH, initial_indent="  # ", subsequent_indent="  # ", break_on_hyphens=False)
 
 
-def _repository_lines(starter: Starter) -> list[str]:
-    setup = [command for kind in starter.kinds for command in kind.setup]
+def _repository_lines(project: Project) -> list[str]:
+    setup = [command for kind in project.kinds for command in kind.setup]
     return [
-        f"  branch: {json.dumps(starter.branch, ensure_ascii=False)}",
+        f"  branch: {json.dumps(project.branch, ensure_ascii=False)}",
         *_commands("setup", "runs in each fresh clone", setup, "[[npm, ci]]"),
-        *_setup_inputs(starter.kinds),
-        *_commands("verify", "must pass before an agent's change lands", starter.verify, "[[make, test]]"),
-        *(line for note in starter.notes for line in _comment(note)),
-        *_tests_lines(starter.kinds),
+        *_setup_inputs(project.kinds),
+        *_commands("verify", "must pass before an agent's change lands", project.verify, "[[make, test]]"),
+        *(line for note in project.notes for line in _comment(note)),
+        *_tests_lines(project.kinds),
         f"  queue: {{parallel: {_parallel()}}}".ljust(_COMMENT_COLUMN)
         + "# runs of verify at once; 1 if they share a port or a database",
+        "  stack: 3".ljust(_COMMENT_COLUMN) + "# a ticket may start on top of this many changes that wait for you",
         "  # examiner: {team: dev1}      # a second agent writes tests from each task's text; up to half its budget",
         "  # include_ignored: [.env]     # ignored files of which agents and checks get a copy",
     ]
+
+
+def _repositories_lines(projects: dict[str, Project]) -> list[str]:
+    if "" in projects:
+        return ["repository:", *_repository_lines(projects[""])]
+    lines = ["repositories:".ljust(_COMMENT_COLUMN) + "# a task names one, as in `repository: NAME`"]
+    for folder, project in projects.items():
+        name = slug_of(folder) if id_problem(folder, NAME_MAX) else folder
+        lines += [
+            f"  {_word(name)}:",
+            f"    path: {_word(folder)}",
+            *(f"  {line}" for line in _repository_lines(project)),
+        ]
+    return lines
 
 
 def _settings(starter: Starter) -> str:
     lines = [
         "# yaml-language-server: $schema=schemas/reconciler.schema.json",
         *("teams:", *_team_lines(starter), ""),
-        *("repository:", *_repository_lines(starter), ""),
+        *(*_repositories_lines(starter.projects), ""),
         *("limits:", "  daily_tokens: 1_000_000", ""),
     ]
     return "\n".join(lines)

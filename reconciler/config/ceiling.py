@@ -14,6 +14,7 @@ from reconciler.config.compiled import Argv, Ceiling, MergePolicy, Review, Scope
 from reconciler.config.findings import Diagnostic, Invalid, errors_in
 from reconciler.config.guards.globs import broken_rule, lies_within
 from reconciler.config.guards.ids import TASK_MAX
+from reconciler.config.repositories import with_defaults
 from reconciler.config.settings import DefaultResources, Settings
 from reconciler.config.stages import start_order
 from reconciler.config.task_file import compile_task
@@ -52,7 +53,9 @@ def check_plan(
     for ticket in tickets:
         _check_name(ticket, planner_id)
         try:
-            task, warnings = compile_task(ticket, _teams(ticket, ceiling, planner.review), settings)
+            task, warnings = compile_task(
+                ticket, _teams(ticket, ceiling, planner.review), settings, repository=ceiling.repository
+            )
         except Invalid as invalid:
             findings += invalid.findings
             continue
@@ -78,8 +81,7 @@ def _under(ceiling: Ceiling, settings: Settings) -> Settings:
     """The ceiling is where a planned task's defaults come from."""
     scope = ceiling.scope
     default = DefaultResources(paths=scope.paths, forbidden_paths=(), commands=None, ttl_hours=None, merge_policy=None)
-    repository = replace(settings.repository, default_resources=default, merge_policy=scope.merge_policy)
-    return replace(settings, repository=repository)
+    return with_defaults(settings, ceiling.repository, default, scope.merge_policy)
 
 
 def _check_name(ticket: Ticket, planner_id: str) -> None:
@@ -127,6 +129,8 @@ def _held_to(
         report(("review",), "review", f"every task is reviewed by team {planner.review.team}; leave `review` out")
     elif spec.review and not planner.review and spec.review.team not in ceiling.teams:
         report(("review",), "review", f"team '{spec.review.team}' is not among those of the ceiling")
+    if spec.repository != ceiling.repository:
+        report((), "repository", "every task of this plan works in one repository; leave `repository` out")
     if spec.examiner not in (None, planner.examiner):
         report(("examiner",), "examiner", "the operator chooses the examiner; leave `examiner` out")
     return replace(

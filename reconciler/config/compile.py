@@ -4,6 +4,8 @@ from reconciler.config.compiled import CompiledPipeline, GateRule, MergePolicy, 
 from reconciler.config.guards.text import one_line
 from reconciler.config.pipeline import Gate, Pipeline, Step
 from reconciler.config.placeholders import names_in
+from reconciler.config.repositories import about, repository_named
+from reconciler.config.settings import Settings
 from reconciler.config.spawns import compile_spawns
 from reconciler.config.step_rules import texts_of
 from reconciler.config.values import replace
@@ -11,7 +13,7 @@ from reconciler.config.work_keys import compile_work_keys
 
 
 def compile_pipeline(
-    pipeline: Pipeline, pipeline_id: str, source: str, prompts: list[str | None], default_policy: MergePolicy
+    pipeline: Pipeline, pipeline_id: str, source: str, prompts: list[str | None], settings: Settings | None
 ) -> CompiledPipeline:
     digests = {prompt: digest(prompt) for prompt in dict.fromkeys(prompts) if prompt is not None}
     share = pipeline.token_budget // max(1, sum(prompt is not None for prompt in prompts))
@@ -22,10 +24,19 @@ def compile_pipeline(
         for step_id in dict.fromkeys(gate.before or roots):
             gates_of.setdefault(step_id, []).append(gate.id)
 
+    def place(written: str) -> tuple[str, MergePolicy]:
+        """A repository's name, and its default policy."""
+        if settings is None:
+            return written, "tiered"
+        name = repository_named(settings, written) or ""
+        return name, about(settings, name).repository.merge_policy
+
     def compile_step(step: Step, prompt: str | None) -> StepRule:
         estimate = share if step.token_estimate is None else step.token_estimate
+        repository, default_policy = place(step.repository)
         work = replace(
             compile_work_keys(step, default_policy, is_command=prompt is None),
+            repository=repository,
             title=title_of(step.description or prompt or ""),
             command=tuple(step.run or ()),
             prompt_digest=None if prompt is None else digests[prompt],
@@ -35,7 +46,8 @@ def compile_pipeline(
             token_estimate=0 if prompt is None else estimate,
         )
         if step.spawns:
-            work = replace(work, spawns=compile_spawns(step.spawns, step.target_team, default_policy), allow_empty=True)
+            ceiling = compile_spawns(step.spawns, step.target_team, *place(step.spawns.repository or step.repository))
+            work = replace(work, spawns=ceiling, allow_empty=True)
         needs, gates = tuple(dict.fromkeys(step.depends_on)), tuple(gates_of.get(step.id, ()))
         return StepRule(id=step.id, team=step.target_team, spec=work, needs=needs, gates=gates)
 

@@ -49,6 +49,7 @@ class Ceiling(Value, frozen=True, kw_only=True):
     max_tasks: int
     scope: Scope
     approval: bool = True
+    repository: str = ""
 
 
 class TicketKeys(Value, frozen=True, kw_only=True):
@@ -72,6 +73,8 @@ class TaskSpec(Value, frozen=True, kw_only=True):
     context: tuple[str, ...] = ()
     """Workspace files that are added to the prompt."""
     scope: Scope | None = None
+    repository: str = ""
+    """One of `repositories`. Empty for `repository`."""
     needs_named_sandbox: bool = False
     """Whether this is a prompt with no scope, which starts only on a team whose `sandbox` the operator has chosen."""
     attempts: int | None = None

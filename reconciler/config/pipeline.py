@@ -56,6 +56,8 @@ class Step(WorkKeys):
     id: StepId
     description: Text = ""
     target_team: Name
+    repository: Text = ""
+    """One of `repositories`, for its change and for the tasks that it plans. Default: `repository`."""
     depends_on: Listed[StepId] = []
     run: Command | None = None
     """A command, in place of a prompt."""

@@ -125,6 +125,28 @@ class RepositorySettings(Value, frozen=True, kw_only=True):
     remote: str | None = None
     pr_command: tuple[str, ...] | None = None
     tiered: TieredRules
+    stack: int
+    name: str = ""
+
+
+class ForgeSettings(Value, frozen=True, kw_only=True):
+    kind: Literal["github", "gitea"]
+    url: str
+    repository: str
+    token_env: str
+    trusted: tuple[str, ...] | None = None
+    trusted_bots: tuple[str, ...] = ()
+    poll_seconds: float
+    max_rounds: int
+    intake: IntakeSettings | None = None
+
+    @property
+    def address(self) -> str:
+        return f"{self.url}/{self.repository}".casefold()
+
+
+class FurtherRepositorySettings(RepositorySettings, frozen=True, kw_only=True):
+    forge: ForgeSettings | None = None
 
 
 class LimitSettings(Value, frozen=True, kw_only=True):
@@ -202,25 +224,10 @@ class PathSettings(Value, frozen=True, kw_only=True):
     global_lock: str | None = None
 
 
-class ForgeSettings(Value, frozen=True, kw_only=True):
-    kind: Literal["github", "gitea"]
-    url: str
-    repository: str
-    token_env: str
-    trusted: tuple[str, ...] | None = None
-    trusted_bots: tuple[str, ...] = ()
-    poll_seconds: float
-    max_rounds: int
-    intake: IntakeSettings | None = None
-
-    @property
-    def address(self) -> str:
-        return f"{self.url}/{self.repository}".casefold()
-
-
 class Settings(Value, frozen=True, kw_only=True):
     teams: dict[str, TeamSettings]
     repository: RepositorySettings
+    repositories: dict[str, FurtherRepositorySettings] = {}
     timezone: str
     limits: LimitSettings
     watchdog: WatchdogSettings

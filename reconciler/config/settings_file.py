@@ -15,7 +15,7 @@ from reconciler.config.guards.hosts import FIRST_OPEN_PORT, parse_entry
 from reconciler.config.parsing import Model
 from reconciler.config.settings import Settings
 from reconciler.config.settings_forge import Forge, frozen_forge
-from reconciler.config.settings_repository import Repository
+from reconciler.config.settings_repository import Repository, default_policy
 from reconciler.config.settings_services import Notify, Temporal
 
 
@@ -110,7 +110,7 @@ class Team(Model):
     stop_command: Command | None = None
     """Stops a running cokacdir task, for builds that can."""
 
-    @computed_field
+    @computed_field(return_type=bool)
     def sandbox_is_default(self) -> bool:
         """The operator has named no `sandbox`, so nobody has chosen what it keeps from the team."""
         return "sandbox" not in self.model_fields_set
@@ -189,10 +189,17 @@ class Paths(Model):
     """An older scheduler's lock file, held during each pass."""
 
 
+class FurtherRepository(Repository):
+    forge: Forge | None = None
+    """Its own GitHub or Gitea."""
+
+
 class SettingsFile(Model):
     # `model_construct` spares building a validator for each section that is left out.
     teams: Annotated[dict[Name, Team], Field(min_length=1)]
     repository: Repository = Field(default_factory=Repository.model_construct)
+    repositories: dict[Name, FurtherRepository] = {}
+    """Further repositories, by the names that tasks give."""
     timezone: Zone = "UTC"
     """The time zone of schedules and the budget day."""
     limits: Limits = Field(default_factory=Limits.model_construct)
@@ -209,7 +216,14 @@ class SettingsFile(Model):
     """GitHub or Gitea, for issues and pull requests."""
 
 
-def freeze_settings(written: SettingsFile) -> Settings:
-    forge = written.forge and frozen_forge(written.forge, written.repository)
-    frozen: dict[str, Any] = written.model_dump(exclude={"forge"}) | {"forge": forge}
-    return msgspec.convert(frozen, Settings)
+def _frozen_repository(repository: Repository, forge: Forge | None, name: str) -> dict[str, Any]:
+    own = {"name": name, "merge_policy": default_policy(repository), "forge": forge and frozen_forge(forge, repository)}
+    return repository.model_dump(exclude={"forge"}) | own
+
+
+def freeze_settings(written: SettingsFile, first_name: str = "") -> Settings:
+    """`first_name` is what `repository` is called beside further ones."""
+    first = _frozen_repository(written.repository, written.forge, first_name if written.repositories else "")
+    further = {name: _frozen_repository(each, each.forge, name) for name, each in written.repositories.items()}
+    frozen: dict[str, Any] = written.model_dump(exclude={"forge", "repository", "repositories"})
+    return msgspec.convert(frozen | {"forge": first["forge"], "repository": first, "repositories": further}, Settings)

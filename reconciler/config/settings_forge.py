@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
 
-from reconciler.config.document import Document
+from reconciler.config.document import Document, Location
 from reconciler.config.fields import Choice, Count, Listed, Name, Positive, Text
 from reconciler.config.parsing import Model
 from reconciler.config.settings import Settings
@@ -100,16 +100,18 @@ def frozen_forge(forge: Forge, repository: Repository) -> dict[str, Any]:
     return frozen
 
 
-def check_forge(forge: Forge, repository: Repository, settings: Settings, document: Document) -> None:
+def check_forge(forge: Forge, repository: Repository, settings: Settings, document: Document, within: Location) -> None:
     if forge.kind != "github" and forge.url == _GITHUB:
         document.report(
-            ("forge", "kind"), "forge", f"a {forge.kind.title()} needs forge.url, the address of its server"
+            (*within, "forge", "kind"), "forge", f"a {forge.kind.title()} needs forge.url, the address of its server"
         )
     if forge.url.startswith("http:") and urlsplit(forge.url).hostname not in _LOOPBACK:
-        document.report(("forge", "url"), "forge", "with http, the token crosses the network in clear text", "warning")
+        document.report(
+            (*within, "forge", "url"), "forge", "with http, the token crosses the network in clear text", "warning"
+        )
     if forge.intake is None:
         return
-    at, intake = ("forge", "intake"), _with_scope(forge.intake, repository)
+    at, intake = (*within, "forge", "intake"), _with_scope(forge.intake, repository)
     if intake.allowed_resources is None:
         document.report(at, "allowed_resources", f"a task from an issue needs a scope, such as `{SCOPE_EXAMPLE}`")
         return

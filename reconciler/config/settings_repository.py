@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, computed_field
 
 from reconciler.config.commit_template import DEFAULT_TEMPLATE, checked_template
 from reconciler.config.compiled import EvidenceLevel, MergePolicy
@@ -182,6 +182,13 @@ class Repository(Model):
     pr_command: Command | None = None
     """Opens the pull request of a task whose merge_policy is pr."""
     tiered: Tiered = Field(default_factory=Tiered.model_construct)
+    stack: Annotated[int, Field(ge=0, le=20)] = 0
+    """How many changes that wait for a person a dependent ticket may start on top of."""
+
+    @computed_field(return_type=str)
+    def name(self) -> str:
+        """What it is called in a workspace with several. The validator fills this in."""
+        return ""
 
 
 def default_policy(repository: Repository) -> MergePolicy:

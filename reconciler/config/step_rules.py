@@ -9,7 +9,7 @@ from reconciler.config.pipeline import Pipeline, Step
 from reconciler.config.placeholders import names_in, step_and_field
 from reconciler.config.settings import Settings
 from reconciler.config.spawns import Spawns
-from reconciler.config.team_rules import SCOPE_EXAMPLE, check_work_keys, team_problems, unknown_team
+from reconciler.config.team_rules import SCOPE_EXAMPLE, check_work_keys, settings_for, team_problems, unknown_team
 from reconciler.config.triggers import check_trigger
 
 
@@ -63,7 +63,11 @@ def _check_step(step: Step, pipeline: Pipeline, settings: Settings | None, docum
     if settings and step.target_team:
         for problem in team_problems(step.target_team, settings, prompt=prompted):
             document.report((*at, "target_team"), "target_team", problem)
-    check_work_keys(step, step.target_team, settings, document, at)
+    if step.repository and not (step.allowed_resources or step.spawns):
+        message = f"a step with no scope works in the workspace, so `repository` needs `{SCOPE_EXAMPLE}`"
+        document.report((*at, "repository"), "repository", message)
+    own = settings_for(step.repository, settings, document, at) if settings and step.allowed_resources else settings
+    check_work_keys(step, step.target_team, own, document, at)
     if step.spawns:
         _check_spawns(step, step.spawns, pipeline, settings, document, (*at, "spawns"))
 
@@ -71,13 +75,14 @@ def _check_step(step: Step, pipeline: Pipeline, settings: Settings | None, docum
 def _check_spawns(
     step: Step, spawns: Spawns, pipeline: Pipeline, settings: Settings | None, document: Document, at: Location
 ) -> None:
+    theirs = settings and settings_for(spawns.repository or step.repository, settings, document, at)
     for team in spawns.teams or filter(None, [step.target_team]):
         if pipeline.allowed_teams and team not in pipeline.allowed_teams:
             message = f"team '{team}' is not in allowed_teams ({', '.join(pipeline.allowed_teams)})"
             document.report((*at, "teams"), "spawns", message)
         for problem in team_problems(team, settings, prompt=True) if settings else ():
             document.report((*at, "teams"), "spawns", problem)
-        check_work_keys(spawns.as_work_keys, team, settings, document, at)
+        check_work_keys(spawns.as_work_keys, team, theirs, document, at)
     if step.review and set(spawns.teams or [step.target_team]) == {step.review.team}:
         message = f"team '{step.review.team}' reviews every task, so another team must be there to write them"
         document.report((*at, "teams"), "spawns", message)

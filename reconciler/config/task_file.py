@@ -19,8 +19,9 @@ from reconciler.config.guards.text import printable
 from reconciler.config.guards.waivers import Objection, injection_objections, secret_objections
 from reconciler.config.limits import PROMPT_BYTES_MAX
 from reconciler.config.parsing import parse
+from reconciler.config.repositories import repository_named
 from reconciler.config.settings import Settings
-from reconciler.config.team_rules import SCOPE_EXAMPLE, check_work_keys, team_problems
+from reconciler.config.team_rules import SCOPE_EXAMPLE, check_work_keys, settings_for, team_problems
 from reconciler.config.text_rules import ON_DISPATCH, as_findings
 from reconciler.config.ticket import Ticket
 from reconciler.config.values import replace
@@ -40,9 +41,12 @@ class TaskTerms(WorkKeys):
     """A whole number, or a word such as high. A higher one starts first."""
     depends_on: Any = None
     """Tickets or tasks that must be done first."""
+    repository: Any = None
+    """One of `repositories`. Default: that of `--repository`, or else `repository`."""
 
 
-_STRICT = tuple(key for key in TaskTerms.model_fields if key not in ("title", "team", "priority", "depends_on"))
+_LOOSE = ("title", "team", "priority", "depends_on", "repository")
+_STRICT = tuple(key for key in TaskTerms.model_fields if key not in _LOOSE)
 """A mistake in one of these refuses the file. `Ticket` reads the others."""
 _UNDER_SCOPE = ("forbidden_paths", "merge_policy", "ttl_hours")
 _MEANT_AS = {
@@ -123,13 +127,20 @@ def compile_task(
     task_id: str | None = None,
     allow_no_scope: bool = False,
     waivers: Mapping[str, str] = {},
+    repository: str = "",
 ) -> tuple[TaskFile, list[Diagnostic]]:
     """The assignment and its warnings. Raises Invalid with every finding if there is an error.
 
-    `teams` win over the file's own. Waivers come from the caller alone: an agent may have written the text.
+    `teams` win over the file's own, and `repository` is for a file that names none. Waivers come from the caller
+    alone: an agent may have written the text.
     """
     document = ticket.document
-    terms = _with_a_scope(parse(TaskTerms, document), ticket, settings, allow_no_scope=allow_no_scope)
+    terms, written = parse(TaskTerms, document), _repository_of(ticket, settings) or repository
+    place = repository_named(settings, written) or ""
+    if written or terms.allowed_resources or not allow_no_scope:
+        settings = settings_for(written, settings, document, ())
+    # Work with no scope runs in the workspace, and so in no further repository.
+    terms = _with_a_scope(terms, ticket, settings, allow_no_scope=allow_no_scope and not place)
     title, prompt = ticket.title_and_prompt()
     document.add(as_findings(_objections(ticket, prompt), ticket.name, waivers, ON_DISPATCH))
     named = ticket.teams()
@@ -148,6 +159,7 @@ def compile_task(
         compile_work_keys(terms, settings.repository.merge_policy),
         prompt_digest=digest(prompt),
         title=title_of(title),
+        repository=place,
         waivers=dict(waivers),
         priority=priority,
         pool=tuple(pool) if len(pool) > 1 else (),
@@ -157,6 +169,14 @@ def compile_task(
     )
     task = TaskFile(id=chosen, spec=spec, text=prompt, token_budget=terms.token_budget)
     return replace(task, team=pool[0], depends_on=tuple(depends_on)), findings
+
+
+def _repository_of(ticket: Ticket, settings: Settings) -> str:
+    """Trackers write this key too, so it refuses no file in a workspace that has only one repository."""
+    written = ticket.repository
+    if written and not settings.repositories:
+        ticket.warn("repository", "`repository` has no effect here, since reconciler.yaml has no `repositories`")
+    return written if settings.repositories else ""
 
 
 def _objections(ticket: Ticket, prompt: str) -> list[Objection]:

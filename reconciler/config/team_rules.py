@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from reconciler.config.document import Document, Location
 from reconciler.config.fields import did_you_mean
 from reconciler.config.guards.hosts import loopback_ports
+from reconciler.config.repositories import about, repository_named, unknown_repository
 from reconciler.config.settings import Settings, TeamSettings
 from reconciler.config.work_keys import ExaminerTerms, ReviewTerms, WorkKeys
 
@@ -98,6 +99,15 @@ def unenforced_commands(name: str | None, settings: Settings) -> Iterator[str]:
             yield f"`commands` cannot be enforced for {who}{why}"
         seen.append(name)
         name = team.fallback
+
+
+def settings_for(written: str, settings: Settings, document: Document, at: Location) -> Settings:
+    """The settings about the repository that some work with a scope names."""
+    if (name := repository_named(settings, written)) is None:
+        document.report((*at, "repository"), "repository", unknown_repository(settings, written))
+    elif not name and settings.repositories and not settings.repository.name:
+        document.report(at, "repository", f"it must name its `repository`: one of {', '.join(settings.repositories)}")
+    return about(settings, name or "")
 
 
 def check_second_agents(

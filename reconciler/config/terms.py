@@ -14,7 +14,9 @@ from reconciler.config.commit_template import DEFAULT_TEMPLATE
 from reconciler.config.compiled import Argv, Examiner, MergePolicy, Review, SandboxMode, TaskSpec
 from reconciler.config.guards.secrets import redact
 from reconciler.config.placeholders import names_in
+from reconciler.config.repositories import about
 from reconciler.config.settings import (
+    FurtherRepositorySettings,
     RepositorySettings,
     ServiceSettings,
     Settings,
@@ -35,6 +37,8 @@ class Target(Value, frozen=True, kw_only=True):
     """As reconciler.yaml spells it, so that a workspace can be moved."""
     branch: str
     remote: str | None = None
+    name: str = ""
+    """Its key in `repositories`, if it is one of those."""
 
     def __str__(self) -> str:
         place = "" if self.repository == "." else f" in {self.repository}"
@@ -58,6 +62,7 @@ class Terms(Value, frozen=True, kw_only=True):
     instructions: str | None = None
     instructions_digest: str | None = None
     """The digest of that file's text, as the target had it."""
+    stack: int = 0
     include_ignored: tuple[str, ...] = ()
     merge_policy: MergePolicy = "tiered"
     allowed_merge_policies: tuple[MergePolicy, ...] = get_args(MergePolicy)
@@ -92,15 +97,21 @@ def held_to(terms: Terms | None, spec: TaskSpec) -> TaskSpec:
     return replace(spec, scope=replace(spec.scope, merge_policy=terms.merge_policy))
 
 
-def present_terms(settings: Settings) -> Terms:
+def target_of(settings: Settings, name: str = "") -> Target:
+    repository = about(settings, name).repository
+    name = repository.name if isinstance(repository, FurtherRepositorySettings) else name
+    return Target(repository=repository.path, branch=repository.branch, remote=repository.remote, name=name)
+
+
+def present_terms(settings: Settings, repository_name: str = "") -> Terms:
     """A field of `Terms` that has the name of a repository's setting is a copy of that setting."""
-    repository = settings.repository
+    repository = about(settings, repository_name).repository
     if repository.instructions:  # The file steers all later work, so no change to it lands unasked.
         protected = (*repository.tiered.also_protected, repository.instructions)
         repository = replace(repository, tiered=replace(repository.tiered, also_protected=protected))
     return Terms(
         **{name: value for name, value in asdict(repository).items() if name in Terms.__struct_fields__},
-        target=Target(repository=repository.path, branch=repository.branch, remote=repository.remote),
+        target=target_of(settings, repository_name),
         sandboxes={name: team.sandbox for name, team in settings.teams.items()},
         default_sandboxes=tuple(name for name, team in settings.teams.items() if team.sandbox_is_default),
     )

@@ -194,6 +194,11 @@ class Ticket:
             self.warn("priority", f"priority '{str(given.value)[:60]}' is left out; it takes {usable}")
         return number or 0
 
+    @property
+    def repository(self) -> str:
+        given = self._get("repository", "repo")
+        return one_line(str(given.value), 300) if given else ""
+
     def teams(self) -> list[str]:
         given = self._get("team")
         if (names := _names(given.value) if given else []) is None:

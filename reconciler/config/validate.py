@@ -8,8 +8,8 @@ import msgspec
 
 from reconciler.config.catalog import SETTINGS_FILE, PipelineFile
 from reconciler.config.compile import compile_pipeline
-from reconciler.config.compiled import MergePolicy, digest
-from reconciler.config.document import Document, read_source
+from reconciler.config.compiled import digest
+from reconciler.config.document import Document, Location, read_source
 from reconciler.config.findings import Diagnostic, Invalid, errors_in, in_order
 from reconciler.config.graph_rules import check_graph
 from reconciler.config.guards.ids import NAME_MAX, id_problem
@@ -18,10 +18,11 @@ from reconciler.config.guards.waivers import Objection, secret_objections
 from reconciler.config.parsing import parse
 from reconciler.config.pipeline import Pipeline
 from reconciler.config.prompt_rules import Prompts
+from reconciler.config.repositories import about, key_of
 from reconciler.config.settings import Settings
 from reconciler.config.settings_file import SettingsFile, freeze_settings
 from reconciler.config.settings_forge import check_forge
-from reconciler.config.settings_repository import Repository, default_policy
+from reconciler.config.settings_repository import Repository
 from reconciler.config.step_rules import check_members
 from reconciler.config.team_rules import (
     check_second_agents,
@@ -50,17 +51,20 @@ def check_settings(path: Path) -> tuple[Settings, tuple[Diagnostic, ...]]:
     document.add(as_findings(secret_objections(text), SETTINGS_FILE))
     settings = parse(SettingsFile, document)
     _check_teams(settings, document)
-    policy = _default_policy(settings.repository, document)
+    repositories = {"": settings.repository, **(settings.repositories or {})}
+    for name, repository in repositories.items():
+        _check_policies(repository, document, key_of(name))
     if errors_in(document.findings):
         raise Invalid(in_order(document.findings))
-    frozen = freeze_settings(settings)
-    frozen = replace(frozen, repository=replace(frozen.repository, merge_policy=policy))
-    _check_repository(settings.repository, frozen, document)
+    frozen = freeze_settings(settings, _first_name(settings, path.parent))
+    _check_targets(settings, path.parent, document)
+    for name, repository in repositories.items():
+        _check_repository(repository, frozen, document, key_of(name))
+        if forge := settings.repositories[name].forge if name else settings.forge:
+            check_forge(forge, repository, about(frozen, name), document, key_of(name) if name else ())
     for name in frozen.teams:
         for problem in stronger_problems(name, frozen):
             document.report(("teams", name, "stronger"), "stronger", problem)
-    if settings.forge:
-        check_forge(settings.forge, settings.repository, frozen, document)
     if errors_in(document.findings):
         raise Invalid(in_order(document.findings))
     for name, key, message in sandbox_gaps(frozen):
@@ -82,25 +86,50 @@ def _check_teams(settings: SettingsFile, document: Document) -> None:
         document.report(("pickup", "coordinator"), "coordinator", unknown_team(coordinator, settings.teams))
 
 
-def _check_repository(repository: Repository, settings: Settings, document: Document) -> None:
-    check_second_agents(repository.review, repository.examiner, settings, document, ("repository",))
+def _check_repository(repository: Repository, settings: Settings, document: Document, at: Location) -> None:
+    check_second_agents(repository.review, repository.examiner, settings, document, at)
     if repository.tiered.min_evidence == "confirmed" and not repository.examiner:
         message = "only an examiner confirms a change, so without one nearly every change asks"
-        document.report(("repository", "tiered", "min_evidence"), "examiner", message, "warning")
+        document.report((*at, "tiered", "min_evidence"), "examiner", message, "warning")
 
 
-def _default_policy(repository: Repository, document: Document) -> MergePolicy:
+def _folder_of(repository: Repository, root: Path) -> Path:
+    return (root / os.path.expanduser(repository.path)).resolve()
+
+
+def _first_name(settings: SettingsFile, root: Path) -> str:
+    """`repository` goes by its folder's name. It has none in a mere folder of repositories, and takes no task there."""
+    folder = _folder_of(settings.repository, root)
+    is_used = "repository" in settings.model_fields_set or (folder / ".git").exists()
+    if not is_used:
+        return ""
+    return "repository" if folder.name in settings.repositories else printable(folder.name)
+
+
+def _check_targets(settings: SettingsFile, root: Path, document: Document) -> None:
+    """Two queues that landed on one branch would overtake each other for ever."""
+    first = settings.repository
+    taken = {(_folder_of(first, root), first.branch): "repository"}
+    forges = {settings.forge.address: "forge"} if settings.forge else {}
+    for name, each in settings.repositories.items():
+        if "path" not in each.model_fields_set:
+            document.report(key_of(name), "path", f"the repository '{name}' needs a `path`")
+        elif (other := taken.setdefault((_folder_of(each, root), each.branch), name)) != name:
+            document.report((*key_of(name), "path"), "path", f"'{name}' has the same folder and branch as '{other}'")
+        if each.forge and each.forge.intake and (other := forges.setdefault(each.forge.address, name)) != name:
+            document.report((*key_of(name), "forge"), "forge", f"'{name}' would take the same issues as '{other}'")
+
+
+def _check_policies(repository: Repository, document: Document, at: Location) -> None:
     policy, allowed = repository.merge_policy, repository.allowed_merge_policies
     if (named := repository.default_resources and repository.default_resources.merge_policy) and named not in allowed:
         message = f"merge_policy {named} is not in allowed_merge_policies ({', '.join(allowed)})"
-        document.report(("repository", "default_resources", "merge_policy"), "merge_policy", message)
-    if policy in allowed:
-        return policy
+        document.report((*at, "default_resources", "merge_policy"), "merge_policy", message)
     # A value that could not be read has become the default, and has a finding of its own.
-    if "merge_policy" in repository.model_fields_set and not any(f.rule == "merge_policy" for f in document.findings):
+    is_chosen = "merge_policy" in repository.model_fields_set
+    if policy not in allowed and is_chosen and not any(f.rule == "merge_policy" for f in document.findings):
         message = f"merge_policy {policy} is not in allowed_merge_policies ({', '.join(allowed)})"
-        document.report(("repository", "merge_policy"), "merge_policy", message)
-    return default_policy(repository)
+        document.report((*at, "merge_policy"), "merge_policy", message)
 
 
 def load_pipeline(root: Path, path: Path, settings: Settings | None) -> PipelineFile:
@@ -150,8 +179,7 @@ def _check_pipeline(
     )
     if not file.valid:
         return file
-    policy = settings.repository.merge_policy if settings else "tiered"
-    frozen = msgspec.Raw(msgspec.json.encode(compile_pipeline(pipeline, file.id, text, prompts, policy)))
+    frozen = msgspec.Raw(msgspec.json.encode(compile_pipeline(pipeline, file.id, text, prompts, settings)))
     return replace(file, frozen=frozen, triggers=tuple(map(compile_trigger, pipeline.triggers)))
 
 

@@ -8,6 +8,7 @@ The outside is read through `query`, when a controller needs it, and each answer
 planning is not pure, but it is deterministic: the same records, time and answers give the same plan in any process.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from enum import StrEnum
 from typing import Any, Literal, ParamSpec, TypeVar, cast
@@ -61,6 +62,8 @@ class World:
         self.texts: dict[str, str] = {}
         self.wakes: dict[WakePriority, float] = {}
         self._observe = observe
+        self._archived: dict[tuple[type, str], list[Record]] = defaultdict(list)
+        """What this pass has archived, which the archive itself does not have yet. The newest is last."""
         self._answers: dict[tuple[type, str], Any] = {}
 
     @property
@@ -85,6 +88,8 @@ class World:
         """A live record, or else a finished one. Raises Refused if the archive has it and cannot read it."""
         if live := self.records.get(kind, record_id):
             return live
+        if archived := kind.folder and self._archived.get((kind, record_id)):
+            return cast(R, archived[-1])
         found = self.query(Archived(key=f"{kind.kind}/{record_id}", kind=kind.kind, id=record_id))
         return found if isinstance(found, kind) else None
 
@@ -141,6 +146,7 @@ class World:
 
     def archive(self, record: Record) -> None:
         self._apply(Mutation(record, None))
+        self._archived[type(record), record.id].append(record)
 
     def restore(self, kind: type[R], record_id: str) -> R:
         """The record, brought back from the archive if need be."""
@@ -181,6 +187,8 @@ class World:
         while len(self.mutations) > kept:
             mutation = self.mutations.pop()
             self.records.swap(mutation.after, mutation.before)
+            if mutation.before and mutation.after is None:
+                self._archived[type(mutation.before), mutation.before.id].pop()
 
     def _apply(self, mutation: Mutation) -> None:
         before = mutation.before

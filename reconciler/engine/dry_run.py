@@ -50,6 +50,7 @@ from reconciler.tasks.controllers.overlap import overlaps
 from reconciler.tasks.model.effects import (
     CloseOut,
     Drive,
+    FolderMissing,
     LandingsOn,
     LastCloseout,
     RemainsOf,
@@ -81,6 +82,7 @@ _STAY_TRUE = (
     RemainsOf,
     LandingsOn,
     TextOnTarget,
+    FolderMissing,
 )
 """The queries about things that our own effects do not change. They get real answers throughout."""
 

@@ -45,6 +45,7 @@ def _workspace_files() -> Rows:
         LastCloseout.handled_by(adoption.last_closeout),
         workspace.AtWork.handled_by(lookups.at_work),
         task_effects.TeamLocked.handled_by(lookups.team_locked),
+        task_effects.FolderMissing.handled_by(lookups.folder_missing),
         task_effects.LogDeath.handled_by(closeout.log_death),
         task_effects.CloseOut.handled_by(partial(closeout.close_out, clear_claims=incoming.clear_for_closeout)),
         task_effects.Uncopied.handled_by(capabilities.uncopied),

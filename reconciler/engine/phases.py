@@ -103,6 +103,7 @@ CONTROLLERS: tuple[Controller[Any], ...] = (
     *runs.CONTROLLERS,
     # Slots and turns are handed out once everything that wants one has asked.
     *admission.TASKS,
+    *route.FOOTINGS,
     *reverts.CONTROLLERS,  # Just before the queue is served, so that no change gets past it to the target.
     *queue.SERVING,
     *attempts.STARTING,

@@ -15,7 +15,7 @@ from reconciler.config.team_rules import SCOPE_EXAMPLE
 from reconciler.engine.health import is_ticking, read_health
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Busy, NeedsOption, Refused
-from reconciler.merge.handlers.commits import require_repository
+from reconciler.merge.handlers.commits import require_repositories
 from reconciler.people.controllers.decisions import Cancel
 from reconciler.people.controllers.explain import subject
 from reconciler.people.controllers.input_requests import awaiting_approval, awaiting_input
@@ -48,7 +48,7 @@ def dispatch(order: Order, reconciler: Reconciler) -> Json:
     assignment, warnings = _load(order, reconciler)
     if assignment.spec.scope is None:
         raise Refused(f"the task names no scope. Put this at its top:\n\n---\n{SCOPE_EXAMPLE}\n---")
-    require_repository(reconciler.context)
+    require_repositories(reconciler.context, [assignment.spec])
     (door := coordinators_door(reconciler)).submit(
         Dispatch((assignment,), order.team, order.queue, order.after, order.followups)
     )

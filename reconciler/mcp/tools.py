@@ -61,8 +61,9 @@ class Tools:
         # Fix the redirect after login
         What to do, and how to tell that it is done.
 
-        `paths: []` is read-only. The front matter also takes task_id, verify, review, token_budget and
-        timeout_minutes. An id that is taken is refused, so repeating a call duplicates nothing.
+        `paths: []` is read-only. The front matter also takes task_id, verify, review, token_budget, timeout_minutes
+        and, if `status` lists several, repository. An id that is taken is refused, so repeating a call duplicates
+        nothing.
         """
         return await self._answer(partial(dispatch, Order(team, text, file, id, queue, after, followups)))
 
@@ -151,6 +152,7 @@ def _status(reconciler: Reconciler) -> Json:
         "tasks": tasks[:_LISTED_MAX],
         "tasks_left_out": len(tasks[_LISTED_MAX:]),
         "teams": {name: {"agent": team.agent, "slots": team.slots} for name, team in world.settings.teams.items()},
+        "repositories": list(filter(None, (world.settings.repository.name, *world.settings.repositories))),
         "pipelines": list_pipelines(world, None),
         "open_promises": len(open_promises(world)),
     }

@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from reconciler.config.catalog import SETTINGS_FILE
+from reconciler.config.repositories import every_repository
 from reconciler.config.values import replace
 from reconciler.sandbox import checkout_cover, git_folders
 from reconciler.sandbox.model import SandboxSpec
@@ -54,6 +55,16 @@ def covered_checkout(context: Context, whose: SandboxSpec) -> Path | None:
     return None if checkout in opened else checkout
 
 
+def _other_repositories(context: Context, whose: SandboxSpec) -> list[Path]:
+    """Those that a task with a clone has no business in. One that holds the workspace or its own cannot be left out."""
+    if not (whose.repository and context.settings.repositories):
+        return []
+    layout, team = context.layout, whose.settings
+    needed = [layout.resolve(path).resolve() for path in (".", whose.repository, *team.readable, *team.writable)]
+    others = {checkout_cover.checkout_of(path) or path.resolve() for path in layout.repositories}
+    return sorted(other for other in others if not any(path.is_relative_to(other) for path in needed))
+
+
 def listing_for(context: Context, whose: SandboxSpec, *, strict: bool) -> Listing:
     """What holds for the agent and the checks of a task's latest attempt."""
     layout, team, checkout = context.layout, whose.settings, covered_checkout(context, whose)
@@ -67,7 +78,7 @@ def listing_for(context: Context, whose: SandboxSpec, *, strict: bool) -> Listin
     if strict:  # Within a writable folder they are still named, so that they stay read-only.
         ours = [path for path in ours if any(map(path.is_relative_to, writable))]
 
-    git = {folder for path in (layout.root, layout.repository, repository) for folder in git_folders.holding(path)}
+    git = {folder for path in (layout.root, *layout.repositories, repository) for folder in git_folders.holding(path)}
     borrowed = list(layout.mirrors.glob("*/objects"))
     if whose.repository:
         borrowed += git_folders.object_folders(repository)
@@ -76,13 +87,21 @@ def listing_for(context: Context, whose: SandboxSpec, *, strict: bool) -> Listin
     git -= {path.resolve() for path in (*writable, *readable)}
 
     # The remote may be given as an address, and then that may hold a login too.
-    has_login = _LOGIN.search(context.settings.repository.remote or "")
+    has_login = any(_LOGIN.search(each.repository.remote or "") for each in every_repository(context.settings).values())
     secrets = [*key_files(context), *([layout.root / SETTINGS_FILE] if has_login else [])]
     signing_keys = checkout_cover.signing_keys(repository)
     listing = Listing(
         writable=writable,
         readable=(*ours, *borrowed, *readable),
-        hidden=(layout.state, layout.clones, layout.mirrors, *git, *secrets, *signing_keys),
+        hidden=(
+            layout.state,
+            layout.clones,
+            layout.mirrors,
+            *git,
+            *_other_repositories(context, whose),
+            *secrets,
+            *signing_keys,
+        ),
         checkout=checkout,
         private_caches=whose.repository is not None,
         variables=checkout_cover.UNSIGNED if signing_keys else {},

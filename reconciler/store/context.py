@@ -1,5 +1,6 @@
 """What a handler gets to work with."""
 
+import copy
 import io
 import os
 import time
@@ -8,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from reconciler.config.repositories import about, every_repository
 from reconciler.config.settings import Settings
 from reconciler.core.effects import EffectResult
 from reconciler.errors import Refused
@@ -49,6 +51,13 @@ class Context:
         self.settings = settings
         self.layout = self.store.layout = Layout(self.layout.root, settings)
         self.__dict__.pop("environment", None)
+
+    def about(self, repository: str) -> "Context":
+        """The same, for code that is about one repository. Only the original is to be closed."""
+        own = copy.copy(self)
+        own.settings = about(self.settings, repository)
+        own.layout = Layout(self.layout.root, own.settings)
+        return own
 
     def notice_env_file(self) -> None:
         """A secret that is put right takes effect without a restart."""
@@ -95,5 +104,5 @@ def without_our_secrets(context: Context) -> dict[str, str]:
     ours = {"TELEGRAM_BOT_TOKEN", "RECONCILE_WEB_TOKEN", "FORGE_TOKEN", settings.temporal.api_key_env}
     ours |= {settings.notify.telegram.token_env} if settings.notify.telegram else set()
     ours |= {settings.notify.apprise.urls_env} if settings.notify.apprise else set()
-    ours |= {settings.forge.token_env} if settings.forge else set()
+    ours |= {each.forge.token_env for each in every_repository(settings).values() if each.forge}
     return {name: value for name, value in context.environment.items() if name not in ours}

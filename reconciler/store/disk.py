@@ -33,7 +33,11 @@ def _shortage_anywhere(context: Context, factor: float) -> str | None:
         return None
     found = (
         _shortage(folder, wanted_mb, factor)
-        for folder in (layout.state if os.path.isdir(layout.state) else layout.root, layout.clones, layout.repository)
+        for folder in (
+            layout.state if os.path.isdir(layout.state) else layout.root,
+            layout.clones,
+            *layout.repositories,
+        )
     )
     return next(filter(None, found), None)
 

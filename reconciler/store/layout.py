@@ -92,6 +92,7 @@ class Layout:
         self.incoming = self.resolve(paths.incoming)
         self.global_lock = self.resolve(paths.global_lock) if paths.global_lock else None
         self.repository = self.resolve(settings.repository.path)
+        self.repositories = (self.repository, *(self.resolve(each.path) for each in settings.repositories.values()))
 
     def resolve(self, configured: str) -> Path:
         """A path from reconciler.yaml."""

@@ -14,7 +14,7 @@ from reconciler.process import presence
 from reconciler.store.context import Context
 from reconciler.store.kinds import KINDS
 from reconciler.store.tombstones import ending_of, has_tombstone
-from reconciler.tasks.model.effects import Remains, RemainsOf, TeamLocked
+from reconciler.tasks.model.effects import FolderMissing, Remains, RemainsOf, TeamLocked
 from reconciler.tasks.model.task import Task
 
 _EVENT_SUFFIXES = (".done", ".done.notified", ".result.json", ".collector_result.json", ".escalate")
@@ -66,3 +66,7 @@ def in_trash(context: Context, _: InTrash) -> tuple[str, ...]:
 
 def blocker_changed(context: Context, query: BlockerChanged) -> bool:
     return any(signature(path) != was for path, was in query.blocker.files.items())
+
+
+def folder_missing(context: Context, query: FolderMissing) -> bool:
+    return not context.layout.resolve(query.key).is_dir()

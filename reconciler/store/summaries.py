@@ -28,7 +28,7 @@ class Summary(msgspec.Struct, frozen=True, array_like=True, gc=False):
     landed: bool = False
     is_review: bool = False
     description: str = ""
-    """A run's, for a search to find."""
+    """A run's, or the name of a task's further repository, for a search to find."""
     is_planner: bool = False
 
 
@@ -54,6 +54,7 @@ def summary_of(record: Run | TaskView) -> Summary:
         rejected,
         landed,
         record.is_helper,
+        description=record.spec.repository,
         is_planner=record.plan is not None,
     )
 

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from reconciler.config import compiled
 from reconciler.config.settings_file import SettingsFile
+from reconciler.config.settings_repository import Repository
 
 FILE = Path(compiled.__file__).with_name("settings.py")
 _HEADING = f'''"""What reconciler.yaml says, once it is validated. `make schemas` writes this file, so do not edit it.
@@ -39,6 +40,7 @@ _NAMES = {
     "Resources": "Resources",
 }
 _COMPILED = ("Intake", "ReviewTerms", "ExaminerTerms")  # These are compiled, as the terms of a task file are.
+_EXTENDS = {"FurtherRepository": Repository}
 _ALIASES = {get_args(value): name for name, value in vars(compiled).items() if get_origin(value) is Literal}
 
 
@@ -63,11 +65,15 @@ def _type(annotation, classes):
 def _struct(model, classes):
     name = _NAMES.get(model.__name__, f"{model.__name__}Settings")
     if model.__name__ not in _COMPILED:
-        lines = [f"class {name}(Value, frozen=True, kw_only=True):"]
+        base = _EXTENDS.get(model.__name__)
+        lines = [f"class {name}({_struct(base, classes) if base else 'Value'}, frozen=True, kw_only=True):"]
         for key, field in model.model_fields.items():
+            if base and key in base.model_fields:
+                continue
             empty = {"None": " = None", "[]": " = ()", "{}": " = {}", "False": " = False"}.get(repr(field.default), "")
             lines.append(f"    {key}: {_type(field.annotation, classes)}{empty}")
-        lines += [f"    {key}: bool = False" for key in model.model_computed_fields]
+        for key, computed in () if base else model.model_computed_fields.items():
+            lines.append(f"    {key}: {computed.return_type.__name__} = {computed.return_type()!r}")
         derived = (value for key, value in vars(model).items() if key not in model.model_computed_fields)
         lines += [f"\n{inspect.getsource(value.fget)}" for value in derived if isinstance(value, property)]
         classes[name] = "\n".join(lines)

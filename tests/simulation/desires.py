@@ -41,7 +41,8 @@ def _settings(slots, pipelines, daily_tokens, attempts, probed, parallel, batch)
             "attempts_per_step": attempts,
             "task_tokens": 400,
         },
-        "repository": {"pr_command": ["open-pr"], "queue": {"parallel": parallel, "batch": batch}}
+        "repositories": {"app": {"path": "../app", "branch": "trunk", "pr_command": ["open-pr"], "stack": 1}},
+        "repository": {"stack": 2, "pr_command": ["open-pr"], "queue": {"parallel": parallel, "batch": batch}}
         | ({"health_probe": ["probe"]} if probed else {}),
     }
     return freeze_settings(SettingsFile.model_validate(written))
@@ -122,6 +123,8 @@ def random_command(chance, known):
         return StartRun("p")
     if draw < 0.25:
         assignment = TaskFile(id=f"t{chance.randrange(3)}", spec=_work(chance, ("prompt", "change")), text=PROMPT)
+        if assignment.spec.scope and chance.random() < 0.25:
+            assignment = replace(assignment, spec=replace(assignment.spec, repository="app"))
         after = (subject,) if chance.random() < 0.3 else ()
         return Dispatch((assignment,), chance.choice(TEAMS), queue=True, after=after)
     if draw < 0.5:

@@ -5,6 +5,7 @@ from collections import Counter
 
 from reconciler.config.catalog import Spec
 from reconciler.config.findings import Diagnostic
+from reconciler.config.repositories import about
 from reconciler.config.values import replace
 from reconciler.core.effects import Archived, IdInUse
 from reconciler.core.world import World
@@ -84,7 +85,7 @@ class History:
 
     def _promise_terms(self, before, after):
         """A task that is brought back keeps its terms, unless it is a step, which has those of its run."""
-        promised, present = self.machine.repository.promised, self.spec.settings.repository
+        promised, present = self.machine.repository.promised, self._repository_of(after)
         if isinstance(after, Run) and before is None:
             promised.setdefault(after.id, present)
         elif isinstance(after, Task) and after.state == "queued" and (before is None or before.final):
@@ -95,8 +96,11 @@ class History:
             else:
                 promised.setdefault(after.id, present)
 
+    def _repository_of(self, record):
+        return about(self.spec.settings, record.spec.repository if isinstance(record, Task) else "").repository
+
     def _promise_anew(self, name):
-        promised, present = self.machine.repository.promised, self.spec.settings.repository
+        promised, present = self.machine.repository.promised, self._repository_of(self.store.find(Task, name))
         promised[name] = replace(present, branch=promised[name].branch) if name.endswith(".revert") else present
 
     def submit(self, request, fingerprint=None):
@@ -196,6 +200,15 @@ class History:
                 machine.wait(max(100, min(decided.wakes.values(), default=0) - machine.now))
             machine.go_on()
         raise AssertionError("it never settles")
+
+    def run_unattended(self):
+        """A night: nothing goes wrong, and nobody decides anything."""
+        self.machine.faulty = False
+        for _ in range(self.chance.randrange(10, 40)):
+            self.run_pass()
+            self.machine.go_on()
+            self.machine.wait(2)
+        self.machine.faulty = True
 
     def play(self):
         for _ in range(self.chance.randrange(8, 48 + int(60 * self._meddling))):

@@ -39,7 +39,7 @@ _LEFTOVER = Finding(rule="leftover", text="is a backup", mendable=True)
 class ModelRepository:
     def __init__(self, goes_wrong):
         self._goes_wrong = goes_wrong
-        self.branches = {name: [f"start of {name}"] for name in ("main", "release")}
+        self.branches = {name: [f"start of {name}"] for name in ("main", "release", "trunk")}
         self.promised = {}
         """For each run and task, the repository's settings when it was dispatched or last retried."""
         self.in_effect = Counter()
@@ -93,13 +93,16 @@ class ModelRepository:
         assert branch == self.promised[task.id].branch, f"{task.id} works on a branch that it was not meant for"
         return self.branches[branch]
 
+    def _ground(self, task):
+        return task.change.footing.commit if task.change.footing else self._history(task)[-1]
+
     def _prepare(self, task, change):
         if self._goes_wrong(0.05):
             return Prepared(failure=Failure(cause=Cause.SETUP))
-        return Prepared(base=self._history(task)[-1] if task.spec.scope else None)
+        return Prepared(base=self._ground(task) if task.spec.scope else None)
 
     def _gather(self, task, change):
-        tip, work = self._history(task)[-1], self.work_of(task)
+        tip, work = self._ground(task), self.work_of(task)
         prepared = Prepared(base=tip, conflicts=("src/a",) if self._goes_wrong(0.1) else ())
         if not task.reverts or self.versions[task.id]:
             return Gathered(prepared=prepared)
@@ -134,7 +137,7 @@ class ModelRepository:
         return Snapshotted(comparison=comparison, saved=OnBranch(branch="own", commit=commit or "refused"))
 
     def _integrate(self, task, change):
-        tip = self._history(task)[-1]
+        tip = self._ground(task)
         if change.merge_sha in self._history(task):
             return Integrated(target_sha=tip, holds_candidate=True)
         if change.entry.onto:
@@ -169,6 +172,7 @@ class ModelRepository:
     def _require_checks(self, task, change):
         tree, snapshot = self.trees[change.merge_sha], self.work_of(task)
         verify = self.promised[task.id].verify if task.spec.verify is None else task.spec.verify
+        assert not change.footing, f"{task.id} left before the change that it stands on"
         assert ("scope", tree) in self.granted, f"{task.id} left without a scope check"
         assert not verify or ("verification", tree) in self.granted, f"{task.id} is unverified"
         assert ("approval", snapshot) in self.granted, f"{task.id} is not approved"

@@ -23,7 +23,10 @@ from reconciler.tasks.model.usage import Budget
 def check_start(history, task):
     store, granted = history.store, history.machine.repository.granted
     history.person.check_start(task)
-    assert all(store.find(Task, upstream).state == "done" for upstream in task.after), f"{task.id} started early"
+    unfinished = [each for name in task.after if (each := store.find(Task, name)).state != "done"]
+    is_stacked = task.change and task.change.footing and not task.run
+    assert not unfinished or is_stacked, f"{task.id} started early"
+    assert all(each.spec.repository == task.spec.repository for each in unfinished)
     if step := store.find(Step, task.id):
         assert all(store.find(Step, need).state == "succeeded" for need in step.needs), f"{task.id} started early"
         assert all(store.find(Gate, f"{step.run}.{gate}").state == "passed" for gate in step.rule.gates)
@@ -103,7 +106,7 @@ def _waits_for_a_person(history, task):
     """An escalation does, and so does what was dispatched to come after it."""
     upstream = (history.store.find(Task, name) for name in task.after)
     return task.state == "escalated" or (
-        task.state == "queued" and any(_waits_for_a_person(history, t) for t in upstream)
+        task.state in ("queued", "merging") and any(_waits_for_a_person(history, t) for t in upstream)
     )
 
 

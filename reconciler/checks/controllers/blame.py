@@ -19,6 +19,7 @@ from reconciler.checks.model.evidence import CheckRun, Stage, failure_among, quo
 from reconciler.checks.model.jobs import environment_of
 from reconciler.config.guards.ids import id_problem
 from reconciler.config.guards.text import one_line
+from reconciler.config.repositories import label_of
 from reconciler.config.values import replace
 from reconciler.core.controller import Controller
 from reconciler.core.jobs import JobError, follow
@@ -32,7 +33,7 @@ from reconciler.merge.model.change import Blocker, Change, ChangeState, Suspicio
 from reconciler.people.model.dealings import Verb
 from reconciler.tasks.controllers.access import with_present_access
 from reconciler.tasks.controllers.lifecycle import end_attempt
-from reconciler.tasks.controllers.lookup import find_view, task_of
+from reconciler.tasks.controllers.lookup import find_view, settings_of, task_of
 from reconciler.tasks.model.report import Failure
 from reconciler.tasks.model.task import Task, TaskState, terms_of
 
@@ -145,7 +146,7 @@ def _check(world: World, tip: BaselineCheck) -> list[CheckBaseline]:
         stage=tip.stage,
         commands=commands,
         tests=terms_of(task).tests,
-        flaky_retries=world.settings.repository.queue.flaky_retries,
+        flaky_retries=settings_of(world, task).repository.queue.flaky_retries,
         commit=tip.commit,
         skip_commit=tip.skip_commit,
         timeout_s=time_for(task, len(commands)),
@@ -186,7 +187,8 @@ def _turn_red(world: World, tip: BaselineCheck, commit: str, failed: CheckRun, l
         for other in world.records.of(BaselineCheck)
     )
     if not is_known and (task := world.find(Task, tip.task)):
-        branch = terms_of(task).target.branch
+        label = label_of(world.settings, task.spec.repository)
+        branch = terms_of(task).target.branch + (f" of {label}" if label else "")
         text = (
             f"{branch} fails by itself, at {commit[:12]}: {failed.failure}{quoted(failed)}\n"
             f"{_whose_landing(world, commit, landed_by)}"

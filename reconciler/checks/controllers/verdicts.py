@@ -26,7 +26,7 @@ from reconciler.merge.controllers.stack import is_stacked, resize, stack_of
 from reconciler.merge.controllers.stages import block, call_off, cancellable, escalate, job_failed
 from reconciler.merge.controllers.time_limits import note_durations
 from reconciler.merge.model.change import Change, ChangeState, Suspicion, candidate_sha
-from reconciler.tasks.controllers.lookup import task_of, task_view
+from reconciler.tasks.controllers.lookup import settings_of, task_of, task_view
 from reconciler.tasks.model.report import Failure
 from reconciler.tasks.model.task import Task, TaskView, change_of, terms_of
 
@@ -80,7 +80,7 @@ def check_of(world: World, task: TaskView, commit: str, stage: Stage, commands: 
         commit=commit,
         stage=stage,
         commands=tuple(commands),
-        flaky_retries=world.settings.repository.queue.flaky_retries,
+        flaky_retries=settings_of(world, task).repository.queue.flaky_retries,
         target=change.target_sha,
         tree=change.comparison.tree,
     )
@@ -150,7 +150,9 @@ def _casts_doubt(world: World, change: Change, found: Checked) -> bool:
 def _suspicion(world: World, change: Change, found: Checked) -> Suspicion | None:
     if fault := _fault_in(found.checks, found.output):
         # The parent of a revised pull request is its own branch, and says nothing of the target.
-        may_be_the_targets = not (change.published or _passed_the_repositorys(task_of(world, change), found.checks))
+        # A footing has passed these checks itself.
+        is_on_the_target = not (change.published or change.footing)
+        may_be_the_targets = is_on_the_target and not (_passed_the_repositorys(task_of(world, change), found.checks))
         return Suspicion(stage="verify" if may_be_the_targets else None, failure=fault[0], feedback=fault[1])
     must_prove = task_of(world, change).must_prove(change.comparison) and not found.names_its_task
     fault = _lack_of_proof(_tests_of(world, change, found)) if must_prove else None

@@ -3,7 +3,7 @@
 import argparse
 from datetime import datetime
 
-from reconciler.cli.output import Span, columns, print_json, say
+from reconciler.cli.output import Span, columns, complain, print_json, say
 from reconciler.cli.session import open_workspace
 from reconciler.config.guards.text import one_line
 from reconciler.config.zones import zone_named
@@ -45,7 +45,7 @@ def _subject(landing: AuditedCommit) -> str:
 
 def run(args: argparse.Namespace) -> int:
     with open_workspace(args) as reconciler:
-        found = landings(reconciler.context, args.n)
+        found, troubles = landings(reconciler.context, args.n)
         zone = zone_named(reconciler.spec.settings.timezone)
     if args.json:
         print_json({"landings": found})
@@ -54,6 +54,7 @@ def run(args: argparse.Namespace) -> int:
             [
                 (each.commit[:12], "yellow"),
                 (f"{datetime.fromisoformat(each.at).astimezone(zone):%Y-%m-%d %H:%M}", "dim"),
+                *filter(None, [each.repository]),
                 (each.task, "bold"),
                 f"scope {each.scope_hash[:12]}",
                 each.approver,
@@ -64,4 +65,6 @@ def run(args: argparse.Namespace) -> int:
         )
     else:
         say("No task has landed a commit yet.")
-    return 1 if any(each.problem for each in found) else 0
+    for trouble in troubles:
+        complain(trouble)
+    return 1 if troubles or any(each.problem for each in found) else 0

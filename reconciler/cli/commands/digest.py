@@ -64,7 +64,7 @@ def _landed(item: RecapItem) -> dict[str, object]:
 
 
 def _ended(item: RecapItem, reason: Reason | str) -> dict[str, object]:
-    return {"id": item.id, "title": item.title, "reason": reason} | _spent(item.usage)
+    return {"id": item.id, "repository": item.repository, "title": item.title, "reason": reason} | _spent(item.usage)
 
 
 def _spent(usage: Usage) -> dict[str, object]:

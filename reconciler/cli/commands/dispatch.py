@@ -21,7 +21,7 @@ from reconciler.config.guards.text import count
 from reconciler.engine.planner import plan
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
-from reconciler.merge.handlers.commits import require_repository
+from reconciler.merge.handlers.commits import require_repositories
 from reconciler.people.controllers.door import Submission
 from reconciler.people.handlers.approvers import local_actor
 from reconciler.people.model.input_request import HeldTicket
@@ -44,6 +44,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--dry-run", action="store_true", help="show the order, teams, scopes, checks and budget; write nothing"
     )
+    parser.add_argument("--repository", default="", metavar="NAME", help="for files that name none")
     parser.add_argument("--id", help="the task's id; default: the file's task_id, or else its name")
     parser.add_argument("--wait", action="store_true", help="follow the tasks to their end; exit 1 unless all are done")
     parser.add_argument("--queue", action="store_true", help="wait for a free slot, where the team has none")
@@ -71,6 +72,7 @@ def _load(args: argparse.Namespace, reconciler: Reconciler) -> "Backlog":
             paths,
             [name.strip() for name in args.team.split(",")] if args.team else [],
             task_id=args.id,
+            repository=args.repository,
             allow_no_scope=args.allow_no_scope,
             waivers=waivers_given(args),
         )
@@ -86,8 +88,7 @@ def _load(args: argparse.Namespace, reconciler: Reconciler) -> "Backlog":
 def run(args: argparse.Namespace) -> int:
     with open_workspace(args) as reconciler:
         context, backlog = reconciler.context, _load(args, reconciler)
-        if any(task.spec.scope for task in backlog.tasks.values()):
-            require_repository(context, [task.spec for task in backlog.tasks.values()])
+        require_repositories(context, [task.spec for task in backlog.tasks.values()])
         request = Dispatch(
             tuple(backlog.tasks.values()),
             "",

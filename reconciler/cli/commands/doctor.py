@@ -21,18 +21,39 @@ from reconciler.cli.doctor import (
 )
 from reconciler.cli.output import Span, columns, print_json
 from reconciler.cli.session import open_workspace
+from reconciler.config.repositories import key_of, label_of, repositories_in_use
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
+from reconciler.store.context import Context
+
+
+def _for_each_repository(
+    check: Callable[[Context], Iterable[Diagnosis]], reconciler: Reconciler
+) -> Iterator[Diagnosis]:
+    """One repository's trouble does not keep the others from being looked at."""
+    settings = reconciler.context.settings
+    if not settings.repositories:
+        yield from check(reconciler.context)
+        return
+    for name in repositories_in_use(settings):
+        label = label_of(settings, name)
+        try:
+            for found in check(reconciler.context.about(name)):
+                fix = found.fix.replace(" repository.", f" {'.'.join(key_of(name))}.")
+                yield Diagnosis(f"{found.name} {label}", found.status, found.detail, fix)
+        except (Refused, OSError) as error:
+            yield Diagnosis(f"repository {label}", "error", str(error))
+
 
 _CHECKS: dict[str, Callable[[Reconciler], Iterable[Diagnosis]]] = {
     "agents": agents.check,
     "cokacdir": integrations.check_cokacdir,
     "dashboard": workspace.check_dashboard,
-    "forge": forge.check,
+    "forge": partial(_for_each_repository, forge.check),
     "machine": machine.check,
     "notices": notices.check,
     "permissions": permissions.check,
-    "repository": repository.check,
+    "repository": partial(_for_each_repository, repository.check),
     "strict": strict.check,
     "task_timers": integrations.check_task_timers,
     "teams": workspace.check_teams,
@@ -54,7 +75,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def _diagnose(reconciler: Reconciler, args: argparse.Namespace) -> Iterator[Diagnosis]:
     told = set[str]()  # Every check that reads the ledger meets the same trouble with it.
-    trials = {"trial": partial(trial.check, may_leave_sandbox=not args.sandbox_only)} if args.trial else {}
+    trying = partial(_for_each_repository, partial(trial.check, may_leave_sandbox=not args.sandbox_only))
+    trials = {"trial": trying} if args.trial else {}
+    if args.trial:
+        trial.drop_earlier_logs(reconciler.context)
     for name, check in (_CHECKS | trials).items():
         try:
             yield from check(reconciler)

@@ -33,6 +33,7 @@ _WAITS_FOR_OTHERS = (
     ChangeState.AWAITING_APPROVAL,
     ChangeState.BLOCKED,
     ChangeState.AWAITING_MERGE,
+    ChangeState.AWAITING_DEPENDENCY,
     TaskState.AWAITING_INPUT,
 )
 

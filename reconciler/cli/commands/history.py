@@ -46,5 +46,6 @@ def _row(item: Json) -> list[Span]:
     title = (
         f"a run of {item['title']}" if item["kind"] == "run" else item["title"] or one_line(item["reason"].brief, 100)
     )
+    title = f"[{item['repository']}] {title}" if item["repository"] else title
     when = (item["since"] or "")[:16].replace("T", " ")
     return [(when, "dim"), (item["id"], "bold"), spoken_state(item["state"], item["reason"]), title]

@@ -9,6 +9,7 @@ from reconciler.cli.claude_settings import SETTINGS, install_prompt_hook
 from reconciler.cli.doctor import Diagnosis, strict
 from reconciler.cli.output import print_json, say
 from reconciler.cli.starter import Starter, find_starter, write_starter
+from reconciler.config.repositories import key_of
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -25,14 +26,17 @@ def _obstacles(starter: Starter) -> list[Diagnosis]:
 def _say_found(starter: Starter) -> None:
     teams = ", ".join(f"{team} is {agent}" for team, agent in starter.agents.items())
     say(("Agents: ", "bold"), teams or "no claude, codex or gemini is on PATH; name yours as dev1 in reconciler.yaml")
-    checks = [shlex.join(command) for command in starter.verify]
-    say(("Checks: ", "bold"), "; ".join(checks) or "no tests were found; set repository.verify in reconciler.yaml")
-    for note in starter.notes:
-        say(("Note: ", "yellow"), note)
+    for name, project in starter.projects.items():
+        checks = "; ".join(map(shlex.join, project.verify))
+        missing = f"no tests were found; set {'.'.join(key_of(name))}.verify in reconciler.yaml"
+        say((f"Checks of {name}: " if name else "Checks: ", "bold"), checks or missing)
+        for note in project.notes:
+            say(("Note: ", "yellow"), note)
     for obstacle in _obstacles(starter):
         say(("Sandbox: ", "yellow"), obstacle.detail)
         say(f"Fix: {obstacle.fix}")
-    say("Try it: ", ("reconcile doctor --trial" if checks else "reconcile run hello --wait", "bold"))
+    has_checks = any(project.verify for project in starter.projects.values())
+    say("Try it: ", ("reconcile doctor --trial" if has_checks else "reconcile run hello --wait", "bold"))
 
 
 def run(args: argparse.Namespace) -> None:
@@ -41,7 +45,12 @@ def run(args: argparse.Namespace) -> None:
     starter = find_starter(root)
     written = write_starter(root, starter) + hooked
     if args.json:
-        found = {"teams": starter.agents, "kinds": [kind.name for kind in starter.kinds], "notes": starter.notes}
+        projects = starter.projects.values()
+        found = {
+            "teams": starter.agents,
+            "kinds": [kind.name for project in projects for kind in project.kinds],
+            "notes": [note for project in projects for note in project.notes],
+        }
         print_json(
             {"written": written, **found, "sandbox": _obstacles(starter) if "reconciler.yaml" in written else []}
         )

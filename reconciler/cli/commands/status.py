@@ -57,8 +57,14 @@ def run(args: argparse.Namespace) -> None:
         say((f"{status['not_ticking']}. Run `reconcile watch`, or start the timer.", "yellow"))
 
 
+def _titled(repository: str | None, title: str) -> str:
+    return f"[{repository}] {title}" if repository else title
+
+
 def _row(item: Json, *more: Span) -> list[Span]:
-    text = ": ".join(filter(None, (item.get("title"), one_line(item["reason"].brief, 300))))
+    text = ": ".join(
+        filter(None, (_titled(item.get("repository"), item.get("title", "")), one_line(item["reason"].brief, 300)))
+    )
     return [(item["id"], "bold"), *more, spoken_state(item["state"], item["reason"]), text]
 
 
@@ -67,7 +73,14 @@ def _show_needs(needs: list[Need], limit: int) -> None:
         return
     say(("Needs you", "bold"))
     for need in needs[:limit]:
-        say("  ", (need.id, "bold"), "  ", spoken_state(need.state, need.reason), "  ", need.title)
+        say(
+            "  ",
+            (need.id, "bold"),
+            "  ",
+            spoken_state(need.state, need.reason),
+            "  ",
+            _titled(need.repository, need.title),
+        )
         for line in filter(None, (need.headline, *need.evidence)):
             say("    ", one_line(line, 600))
         say("    ", (need.action, "cyan"))

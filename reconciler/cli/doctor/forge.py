@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from reconciler.cli.doctor import Diagnosis
-from reconciler.engine.reconciler import Reconciler
+from reconciler.store.context import Context
 
 _RIGHTS = {
     "github": "Let it write issues and pull requests, and read contents, commit statuses, checks and Actions",
@@ -12,8 +12,7 @@ _RIGHTS = {
 _ONLY_ACTIONS = "read the checks of apps other than Actions"
 
 
-def check(reconciler: Reconciler) -> Iterator[Diagnosis]:
-    context = reconciler.context
+def check(context: Context) -> Iterator[Diagnosis]:
     if (settings := context.settings.forge) is None:
         return
     from reconciler.integrations.forge.client import ForgeError  # It brings httpx.

@@ -7,17 +7,17 @@ from collections.abc import Iterator
 
 from reconciler.cli.commit_hooks import Hook, hooks_outside
 from reconciler.cli.doctor import Diagnosis
-from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
 from reconciler.git.command import Git
 from reconciler.git.repository import Repository
 from reconciler.merge.handlers.commits import require_repository
+from reconciler.store.context import Context
 
 _OLDEST = (2, 38)  # It brought `merge-tree --write-tree`.
 
 
-def check(reconciler: Reconciler) -> Iterator[Diagnosis]:
-    context, settings = reconciler.context, reconciler.context.settings.repository
+def check(context: Context) -> Iterator[Diagnosis]:
+    settings = context.settings.repository
     version = Git.configured(context.layout.root).text("version") if shutil.which("git") else "git is not installed"
     if tuple(map(int, re.findall(r"\d+", version)[:2])) < _OLDEST:
         yield Diagnosis("git", "error", version, "Install git {}.{} or newer".format(*_OLDEST))
@@ -26,6 +26,8 @@ def check(reconciler: Reconciler) -> Iterator[Diagnosis]:
     try:
         require_repository(context)
     except Refused as problem:
+        if context.settings.repositories:
+            raise
         yield Diagnosis("repository", "warning", "only work without allowed_resources can run", str(problem))
         return
     with Repository(context.layout.repository) as repository:

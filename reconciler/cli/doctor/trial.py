@@ -27,7 +27,6 @@ from reconciler.config.settings import Settings
 from reconciler.config.terms import present_terms
 from reconciler.config.values import replace
 from reconciler.core.effects import ResultOf
-from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
 from reconciler.git.fresh_clone import remove_checkout
 from reconciler.merge.handlers.commits import require_repository
@@ -44,8 +43,8 @@ _NAME = "trial"
 _NAMES_A_SETTING = re.compile(r"teams\.\S+\.(hosts|ports|readable|writable|sandbox)|repository\.include_ignored")
 
 
-def check(reconciler: Reconciler, *, may_leave_sandbox: bool) -> Iterator[Diagnosis]:
-    context, terms = reconciler.context, present_terms(reconciler.context.settings)
+def check(context: Context, *, may_leave_sandbox: bool) -> Iterator[Diagnosis]:
+    terms = present_terms(context.settings)
     require_repository(context)
     if not (terms.verify or terms.required_verify):
         fix = "set repository.verify in reconciler.yaml, or `verify` in each task"
@@ -53,7 +52,6 @@ def check(reconciler: Reconciler, *, may_leave_sandbox: bool) -> Iterator[Diagno
         if not terms.setup:
             return
     teams = _teams_to_try(context.settings)
-    _drop_earlier_logs(context)
     for team in teams:
         title = f"{_NAME} {team}" if len(teams) > 1 else _NAME
         try:
@@ -159,7 +157,7 @@ def _run(context: Context, job: Trial) -> Tried:
     return job.read(result.value)
 
 
-def _drop_earlier_logs(context: Context) -> None:
+def drop_earlier_logs(context: Context) -> None:
     """A trial's logs are kept until the next one. A trial that is still running has its claim."""
     for log in context.layout.logs.glob(context.layout.log(f"{_NAME}@{'[0-9a-f]' * 8}").name):
         if not context.job(log.stem).exists():

@@ -69,14 +69,18 @@ def follow_retried(world: World, forge: ForgeSettings) -> None:
     """A person who retries a task wants it to run, whatever has become of the label."""
     for task in world.records.of(Task, *Task.machine.open):
         if origin := issue_of(task, forge):
-            issue = world.records.get(ForgeIssue, task.id) or world.create(ForgeIssue(id=task.id, number=origin.number))
+            issue = world.records.get(ForgeIssue, task.id) or world.create(
+                ForgeIssue(id=task.id, number=origin.number, repository=task.spec.repository)
+            )
             if issue.state not in _ACTIVE:
                 world.transition(issue, IssueState.WITHDRAWN, "")
 
 
-def take_in(world: World, forge: ForgeSettings, new: NewIssue) -> None:
-    name, intake = task_id_of(new.number), forge.intake
-    issue = world.records.get(ForgeIssue, name) or world.create(ForgeIssue(id=name, number=new.number))
+def take_in(world: World, repository: str, forge: ForgeSettings, new: NewIssue) -> None:
+    name, intake = task_id_of(repository, new.number), forge.intake
+    issue = world.records.get(ForgeIssue, name) or world.create(
+        ForgeIssue(id=name, number=new.number, repository=repository)
+    )
     if intake is None or issue.state is not IssueState.IGNORED:
         return
     budget = intake.token_budget or world.settings.limits.task_tokens
@@ -93,7 +97,7 @@ def take_in(world: World, forge: ForgeSettings, new: NewIssue) -> None:
         _tell_once(world, issue, new, f"{problem}. Lower forge.intake.token_budget")
     else:
         text = f"# {new.title}\n\n{new.text}".strip() + f"\n\nThis task is issue #{new.number} of {forge.repository}."
-        spec = replace(intake.spec, title=new.title, prompt_digest=digest(text))
+        spec = replace(intake.spec, repository=repository, title=new.title, prompt_digest=digest(text))
         task_file = TaskFile(id=name, spec=spec, text=text, token_budget=budget)
         Dispatch((task_file,), intake.team, queue=True).apply(world, Actor(f"{new.labeller}, who labelled {new.url}"))
         origin = FromIssue(forge=forge.address, number=new.number, url=new.url, label=intake.label)

@@ -1,6 +1,7 @@
 """When to talk to the forge, and what to do when it does not answer. Only the tasks that need it wait for it."""
 
 from reconciler.config.guards.text import one_line
+from reconciler.config.repositories import about, every_repository
 from reconciler.config.settings import ForgeSettings
 from reconciler.core.controller import Controller, each_pass
 from reconciler.core.jobs import JobError, job_controller
@@ -8,7 +9,16 @@ from reconciler.core.notices import clean, notify
 from reconciler.core.problems import isolated, report_problem
 from reconciler.core.world import World
 from reconciler.integrations.forge import issues, pulls
-from reconciler.integrations.forge.model import ForgeIssue, ForgeLink, IssueState, LinkState, Sync, Synced, Trouble
+from reconciler.integrations.forge.model import (
+    ForgeIssue,
+    ForgeLink,
+    IssueState,
+    LinkState,
+    Sync,
+    Synced,
+    Trouble,
+    link_id,
+)
 from reconciler.merge.model.pull_request import PullRequest, PullRequestState
 
 _QUIET_FAILURES = 3
@@ -18,15 +28,20 @@ _UNNAMED_LIMIT_S = 60
 _LIMIT_MAX_S = 3600
 
 
+def _forge_of(world: World, link: ForgeLink) -> ForgeSettings | None:
+    return about(world.settings, link.repository).forge
+
+
 def _begin(world: World) -> None:
-    if forge := world.settings.forge:
-        issues.follow_retried(world, forge)
-        if not world.records.get(ForgeLink, "forge"):
-            world.create(ForgeLink(id="forge"))
+    for repository, settings in every_repository(world.settings).items():
+        if settings.forge:
+            issues.follow_retried(world, settings.forge)
+            if not world.records.get(ForgeLink, link_id(repository)):
+                world.create(ForgeLink(id=link_id(repository), repository=repository))
 
 
 def _rest(world: World, link: ForgeLink) -> None:
-    if (forge := world.settings.forge) is None:
+    if (forge := _forge_of(world, link)) is None:
         return world.archive(link)
     if link.since <= world.now and not world.due(link.since + link.rest_s):
         return None
@@ -47,36 +62,39 @@ def _has_writes(job: Sync) -> bool:
 
 def _order(world: World, forge: ForgeSettings, link: ForgeLink, *, polls: bool) -> Sync:
     resting = () if polls else link.stuck
-    taken = world.records.of(ForgeIssue, IssueState.FOLLOWED, IssueState.WITHDRAWN, IssueState.ENDED) if polls else ()
+    known = world.records.of(ForgeIssue, IssueState.FOLLOWED, IssueState.WITHDRAWN, IssueState.ENDED) if polls else ()
     return Sync(
-        key=f"forge@sync-{link.entered_seq}",
+        key=f"{link.id}@sync-{link.entered_seq}",
+        repository=link.repository,
         polls=polls,
-        taken=tuple(issue.number for issue in taken),
+        taken=tuple(issue.number for issue in known if issue.repository == link.repository),
         issues=tuple(each for each in issues.to_follow(world, forge) if each.task not in resting),
-        to_open=tuple(each for each in pulls.to_open(world, forge) if each.task not in resting),
-        pulls=tuple(pulls.to_follow(world, forge)) if polls else (),
-        to_tell=tuple(each for each in pulls.to_tell(world, forge, polls=polls) if each.task not in resting),
+        to_open=tuple(each for each in pulls.to_open(world, link.repository, forge) if each.task not in resting),
+        pulls=tuple(pulls.to_follow(world, link.repository, forge)) if polls else (),
+        to_tell=tuple(
+            each for each in pulls.to_tell(world, link.repository, forge, polls=polls) if each.task not in resting
+        ),
     )
 
 
 def _job(world: World, link: ForgeLink) -> Sync:
-    if forge := world.settings.forge:
+    if forge := _forge_of(world, link):
         return _order(world, forge, link, polls=link.polls)
-    return Sync(key=f"forge@sync-{link.entered_seq}", polls=False)
+    return Sync(key=f"{link.id}@sync-{link.entered_seq}", repository=link.repository, polls=False)
 
 
 def _synced(world: World, link: ForgeLink, found: Synced) -> None:
-    if (forge := world.settings.forge) is None:
+    if (forge := _forge_of(world, link)) is None:
         return world.archive(link)
     # Pull requests come before issues, since a merge outranks the closing of the issue that it causes.
-    for pull_request in world.records.of(PullRequest, PullRequestState.OPENING):
+    for pull_request in pulls.of(world, link.repository, PullRequestState.OPENING):
         isolated(world, pull_request, lambda world, each: pulls.take_opening(world, forge, each, found))
-    for pull_request in world.records.of(PullRequest, PullRequestState.RESTING, PullRequestState.LOOKING):
+    for pull_request in pulls.of(world, link.repository, PullRequestState.RESTING, PullRequestState.LOOKING):
         isolated(world, pull_request, lambda world, each: pulls.take_news(world, forge, each, found))
-    for issue in world.records.of(ForgeIssue):
+    for issue in (each for each in world.records.of(ForgeIssue) if each.repository == link.repository):
         isolated(world, issue, lambda world, issue: issues.take_news(world, forge, issue, found))
     for new in found.new_issues:
-        isolated(world, world.workspace, lambda world, _, new=new: issues.take_in(world, forge, new))
+        isolated(world, world.workspace, lambda world, _, new=new: issues.take_in(world, link.repository, forge, new))
     for task, trouble in found.troubles.items():
         if trouble.is_refusal and task not in link.stuck:
             notify(world, "warning", task, f"The forge has refused a request for {task}: {trouble.text}")

@@ -25,6 +25,8 @@ class ForgeLink(Record, frozen=True, kw_only=True):
     machine = StateMachine({LinkState.RESTING: (LinkState.SYNCING,), LinkState.SYNCING: (LinkState.RESTING,)})
 
     state: LinkState = initial(LinkState.RESTING)
+    repository: str = ""
+    """Whose forge it is. Each repository that has one has a link."""
     polls: bool = False
     """The present job reads everything. Between polls, a job only writes."""
     polled_at: float = 0
@@ -38,7 +40,7 @@ class ForgeLink(Record, frozen=True, kw_only=True):
     @property
     def key(self) -> str:
         """A problem lasts for as long as its subject's key, so this one does not change with each poll."""
-        return f"forge@{'down' if self.down else 'up'}"
+        return f"{self.id}@{'down' if self.down else 'up'}"
 
 
 class IssueState(StrEnum):
@@ -68,6 +70,7 @@ class ForgeIssue(Record, frozen=True, kw_only=True):
 
     state: IssueState = initial(_S.IGNORED)
     number: int
+    repository: str = ""
     shown: str = ""
     """The digest of what its comment says."""
     heard: int | None = None
@@ -234,6 +237,7 @@ class Synced(Facts, frozen=True, kw_only=True):
 class Sync(Job[Synced], frozen=True, kw_only=True):
     patience_s = 5
 
+    repository: str = ""
     polls: bool
     taken: tuple[int, ...] = ()
     """The issues that need no look at who labelled them."""
@@ -255,5 +259,9 @@ def fingerprint_of(comment: str, question: str) -> str:
     return digest(comment + question)[:16]
 
 
-def task_id_of(number: int) -> str:
-    return f"issue-{number}"
+def task_id_of(repository: str, number: int) -> str:
+    return f"{repository}-issue-{number}".removeprefix("-")
+
+
+def link_id(repository: str) -> str:
+    return f"forge+{repository}".removesuffix("+")

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from reconciler.config.repositories import about
 from reconciler.config.settings import ForgeSettings
 from reconciler.config.values import replace
 from reconciler.core.problems import report_problem
@@ -30,9 +31,13 @@ from reconciler.tasks.model.task import Task, TaskState, pull_request_of, terms_
 _WATCHED = (PullRequestState.RESTING, PullRequestState.LOOKING)
 
 
-def to_open(world: World, forge: ForgeSettings) -> list[PullToOpen]:
+def of(world: World, repository: str, *states: PullRequestState) -> list[PullRequest]:
+    return [each for each in world.records.of(PullRequest, *states) if each.repository == repository]
+
+
+def to_open(world: World, repository: str, forge: ForgeSettings) -> list[PullToOpen]:
     wanted: list[PullToOpen] = []
-    for task in map(partial(task_view, world), world.records.of(PullRequest, PullRequestState.OPENING)):
+    for task in map(partial(task_view, world), of(world, repository, PullRequestState.OPENING)):
         known, issue = pull_request_of(task), issue_of(task, forge)
         wanted.append(
             PullToOpen(
@@ -52,7 +57,7 @@ def to_open(world: World, forge: ForgeSettings) -> list[PullToOpen]:
 def await_opening(world: World, pull_request: PullRequest) -> None:
     if task_of(world, pull_request).cancellation:
         cancel_opening(world, pull_request)
-    elif world.settings.forge is None:
+    elif about(world.settings, pull_request.repository).forge is None:
         problem = "its pull request cannot be opened, since reconciler.yaml has no forge any more"
         report_problem(world, pull_request, problem)
 
@@ -72,9 +77,9 @@ def take_opening(world: World, forge: ForgeSettings, pull_request: PullRequest, 
         escalate(world, give_up_opening(world, pull_request), reason.offering(way_on))
 
 
-def to_follow(world: World, forge: ForgeSettings) -> list[PullToFollow]:
+def to_follow(world: World, repository: str, forge: ForgeSettings) -> list[PullToFollow]:
     wanted: list[PullToFollow] = []
-    for pull_request in world.records.of(PullRequest, *_WATCHED):
+    for pull_request in of(world, repository, *_WATCHED):
         task = world.find(Task, pull_request.id)
         if task and is_on_the_forge(world, task) and (known := pull_request_of(task)).on_forge:
             ours = known.pushed if is_awaiting_merge(world, task.id) else None
@@ -85,10 +90,10 @@ def to_follow(world: World, forge: ForgeSettings) -> list[PullToFollow]:
     return wanted
 
 
-def to_tell(world: World, forge: ForgeSettings, *, polls: bool) -> list[PullToTell]:
+def to_tell(world: World, repository: str, forge: ForgeSettings, *, polls: bool) -> list[PullToTell]:
     """The comments that are owed. A poll also takes a question that is posted already, to read its replies."""
     wanted: list[PullToTell] = []
-    for pull_request in world.records.of(PullRequest, *_WATCHED):
+    for pull_request in of(world, repository, *_WATCHED):
         task = world.find(Task, pull_request.id) if polls else world.records.get(Task, pull_request.id)
         if not (task and is_on_the_forge(world, task) and (known := pull_request_of(task)).on_forge):
             continue

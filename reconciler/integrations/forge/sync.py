@@ -6,6 +6,7 @@ from collections.abc import Generator
 from reconciler.config.guards.secrets import redact
 from reconciler.config.guards.text import one_line
 from reconciler.config.guards.waivers import blocking_objections
+from reconciler.config.repositories import about
 from reconciler.config.settings import ForgeSettings
 from reconciler.config.values import replace
 from reconciler.errors import Refused
@@ -27,6 +28,7 @@ from reconciler.integrations.forge.model import (
     Synced,
     Trouble,
     fingerprint_of,
+    link_id,
     task_id_of,
 )
 from reconciler.integrations.forge.remarks import Marker, hear, marker_of, remark_of
@@ -42,10 +44,10 @@ _ISSUE_CHARACTERS_MAX = 65_536
 
 
 def sync(context: Context, job: Sync) -> Synced:
-    if (settings := context.settings.forge) is None:
+    if (settings := about(context.settings, job.repository).forge) is None:
         raise Refused("reconciler.yaml has no forge any more")
     try:
-        forge = connect(context, settings, context.layout.cache / "forge-etags.json")
+        forge = connect(context, settings, context.layout.cache / f"{link_id(job.repository)}-etags.json")
     except ForgeError as error:
         return Synced(failure=_trouble(error))
     visit = _Visit(forge, settings)
@@ -122,7 +124,7 @@ class _Visit:
         for issue in listed:
             taken = sum(new.is_trusted and not new.blockers for new in self.found.new_issues)
             if self._intake and issue.number not in job.taken and taken < _NEW_ISSUES_MAX:
-                with self._for_task(task_id_of(issue.number)):
+                with self._for_task(task_id_of(job.repository, issue.number)):
                     new = self._examine(issue, self._intake.label)
                     self.found = replace(self.found, new_issues=(*self.found.new_issues, new))
 

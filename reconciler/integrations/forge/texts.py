@@ -31,6 +31,7 @@ _STANDINGS: dict[str, str] = {
     TaskState.ESCALATED: "It waits for a maintainer.",
     TaskState.QUARANTINED: "It waits for a maintainer.",
     ChangeState.AWAITING_APPROVAL: "Its change waits for a maintainer's approval.",
+    ChangeState.AWAITING_DEPENDENCY: "Its change waits for the one that it was made on.",
     ChangeState.AWAITING_MERGE: "Its pull request waits for a review.",
     ChangeState.BLOCKED: "It is held up, and goes on by itself once that is put right.",
 }

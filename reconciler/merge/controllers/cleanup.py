@@ -7,6 +7,7 @@ from reconciler.core.controller import Controller, each_pass
 from reconciler.core.jobs import JobError, job_controller
 from reconciler.core.notices import clean, notify
 from reconciler.core.world import World
+from reconciler.merge.controllers.footing import WAITS_FOR_A_PERSON
 from reconciler.merge.model.change import Change, ChangeState, OnBranch
 from reconciler.merge.model.jobs import EmptyTrash, InTrash, Shelve, Shelved, Trim
 from reconciler.merge.model.work import work_of
@@ -16,7 +17,7 @@ from reconciler.tasks.model.task import Task, TaskState, change_of, terms_of, vi
 
 _REPEATS_AFTER_ERROR = 3
 _IN_THE_QUEUE = (ChangeState.IN_LINE, ChangeState.STACKED)
-_WAITING = (ChangeState.DRAFT, ChangeState.AWAITING_APPROVAL, ChangeState.AWAITING_MERGE, ChangeState.BLOCKED)
+_WAITING = (ChangeState.DRAFT, *WAITS_FOR_A_PERSON, ChangeState.BLOCKED)
 
 
 def _shelving(world: World, task: Task) -> Shelve:

@@ -4,15 +4,24 @@ from itertools import takewhile
 
 from reconciler.config.values import replace
 from reconciler.core.jobs import job_controller
+from reconciler.core.reason import Action, Cause, Reason
 from reconciler.core.world import World
 from reconciler.merge.controllers.landing import arrived
 from reconciler.merge.controllers.route import advance, line_up
 from reconciler.merge.controllers.snapshots import conflict, judge, refuse
 from reconciler.merge.controllers.stack import is_stacked, next_in_line, push, room_on, stack_of, stackable
-from reconciler.merge.controllers.stages import call_off, cancellable, is_called_off, job_failed, target_branch
+from reconciler.merge.controllers.stages import (
+    call_off,
+    cancellable,
+    escalate,
+    is_called_off,
+    job_failed,
+    target_branch,
+)
 from reconciler.merge.model.change import Change, ChangeState, OnBranch, candidate_sha
 from reconciler.merge.model.jobs import Integrate, Integrated
 from reconciler.merge.model.work import work_of
+from reconciler.people.model.dealings import Verb
 from reconciler.tasks.controllers.lifecycle import finish
 from reconciler.tasks.controllers.lookup import task_of, task_view
 from reconciler.tasks.model.task import TaskState
@@ -47,6 +56,10 @@ def _integrated(world: World, change: Change, found: Integrated) -> None:
     change = world.update(judge(world, change, found.target_sha, found.comparison), merge_sha=found.merge_sha)
     if found.comparison.violations:
         refuse(world, change, found.comparison)
+    elif not found.merge_sha and change.footing:
+        detail = f"{change.footing.task}, which has not landed, holds all of its change already"
+        way_on = Action(Verb.RESOLVE, change.id, purpose="closes it")
+        escalate(world, change, Reason(cause=Cause.DEPENDENCY, detail=detail, actions=(way_on,)))
     elif not found.merge_sha:
         world.update(change, delivered=OnBranch(branch=branch, commit=found.target_sha))
         finish(world, task_of(world, change), TaskState.DONE, f"{branch} holds its change already")

@@ -24,7 +24,7 @@ from reconciler.merge.model.pull_request import (
 from reconciler.merge.model.work import work_of
 from reconciler.people.controllers.stepping_in.handover import hand_over
 from reconciler.people.model.dealings import Handover
-from reconciler.tasks.controllers.lookup import task_of, task_view
+from reconciler.tasks.controllers.lookup import settings_of, task_of, task_view
 from reconciler.tasks.model.task import Task, TaskFields, pull_request_of, terms_of
 
 _SAID_CHARACTERS_MAX = 8000
@@ -74,8 +74,8 @@ def _end_round(world: World, task: Task, found: Published) -> None:
 
 
 def _open(world: World, change: Change, branch: str) -> None:
-    pull_request = world.create(PullRequest(id=change.id))
-    if terms_of(task_of(world, change)).pr_command or not world.settings.forge:
+    pull_request = world.create(PullRequest(id=change.id, repository=task_of(world, change).spec.repository))
+    if terms_of(task_of(world, change)).pr_command or not settings_of(world, task_of(world, change)).forge:
         world.transition(pull_request, PullRequestState.PROPOSING, f"{branch} is pushed; run pr_command")
     else:
         reason = f"{branch} is pushed; the forge is asked for a pull request"
@@ -92,7 +92,7 @@ _NEWS = {
 def _proposed(world: World, pull_request: PullRequest, url: str | None) -> None:
     change = world.records.need(Change, pull_request.id)
     opened(world, change, url)
-    if world.settings.forge:
+    if settings_of(world, task_of(world, change)).forge:
         reason = "pr_command has run; the forge is asked for its pull request"
         world.transition(pull_request, PullRequestState.OPENING, reason)
     else:
@@ -103,7 +103,7 @@ def _not_proposed(world: World, pull_request: PullRequest, error: JobError) -> N
     change = world.records.need(Change, pull_request.id)
     if not error.interrupted:
         stop_for(world, give_up_opening(world, pull_request), pull_request.state, error, may_wait=False)
-    elif world.settings.forge:
+    elif settings_of(world, task_of(world, change)).forge:
         world.transition(
             pull_request, PullRequestState.OPENING, "pr_command was interrupted; look for its pull request"
         )

@@ -4,6 +4,7 @@ Git is asked whether the work has reached the target, in whatever way. Without a
 is asked from time to time. With one, it is asked when the forge says that the branch or the target has moved.
 """
 
+from reconciler.config.repositories import every_repository
 from reconciler.config.values import replace
 from reconciler.core.controller import Controller
 from reconciler.core.jobs import JobError, job_controller
@@ -19,14 +20,14 @@ from reconciler.merge.model.work import work_of
 from reconciler.people.controllers.request import Actor
 from reconciler.people.model.dealings import CHECKS_ONLY, Resolution, Verb
 from reconciler.tasks.controllers.lifecycle import finish, withdraw
-from reconciler.tasks.controllers.lookup import find_view, task_of
+from reconciler.tasks.controllers.lookup import find_view, settings_of, task_of
 from reconciler.tasks.model.task import Cancellation, Task, TaskFields, TaskState, pull_request_of
 
 _LOOK_MAX_S = 60
 
 
 def is_on_the_forge(world: World, task: TaskFields) -> bool:
-    known, forge = task.pull_request and task.pull_request.on_forge, world.settings.forge
+    known, forge = task.pull_request and task.pull_request.on_forge, settings_of(world, task).forge
     return bool(known and forge and known.forge == forge.address)
 
 
@@ -104,7 +105,7 @@ def _look_failed(world: World, pull_request: PullRequest, error: JobError) -> No
 
 def _rest(world: World, pull_request: PullRequest) -> None:
     live = world.records.get(Task, pull_request.id)
-    if live is None and world.settings.forge:
+    if live is None and any(each.forge for each in every_repository(world.settings).values()):
         return  # The forge's poll reads the archive for it, which no ordinary pass should.
     if live is None or (live.final and not is_on_the_forge(world, live)):
         world.archive(pull_request)

@@ -122,6 +122,7 @@ def _needs_no_run(world: World, change: Change) -> bool:
 
 def _merge(world: World, change: Change, onto: Change | None = None) -> None:
     where = f"{onto.id}, which is ahead of it" if onto else target_branch(world, change)
+    where += f", with the change of {change.footing.task}" if change.footing else ""
     entry = replace(change.entry, onto=onto and onto.merge_sha)
     world.transition(change, ChangeState.INTEGRATING, f"merge it onto {where}", entry=entry)
 

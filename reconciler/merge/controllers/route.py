@@ -18,16 +18,18 @@ from reconciler.core.problems import report_problem
 from reconciler.core.reason import Action, Cause, Reason
 from reconciler.core.world import World
 from reconciler.errors import Refused
+from reconciler.merge.controllers.footing import present_footing
 from reconciler.merge.controllers.stages import call_off, can, is_called_off, target_branch
 from reconciler.merge.model.change import Change, ChangeState, OnBranch
 from reconciler.merge.model.landing import Landing, LandingState
 from reconciler.people.controllers.input_requests import answer
 from reconciler.people.controllers.stepping_in.notes import add_note
-from reconciler.people.model.dealings import SentBack, Verb
+from reconciler.people.model.dealings import CHECKS_ONLY, SentBack, Verb
 from reconciler.people.model.input_request import ApprovalFile
 from reconciler.pipelines.controllers.runs import id_taken
+from reconciler.tasks.controllers.dependencies import Lack, unmet
 from reconciler.tasks.controllers.lifecycle import finish, note_on_work
-from reconciler.tasks.controllers.lookup import task_of, task_view
+from reconciler.tasks.controllers.lookup import repository_label, task_of, task_view
 from reconciler.tasks.controllers.teams import is_author
 from reconciler.tasks.model.task import Task, TaskRole, TaskState, helper_of, scope_of
 
@@ -57,6 +59,8 @@ def advance(world: World, change: Change) -> None:
         _order_review(world, task, change)
     elif missing is ChangeState.AWAITING_APPROVAL:
         ask(world, change, change.rule)
+    elif missing is ChangeState.AWAITING_DEPENDENCY and change.footing:
+        world.transition(change, missing, f"it has all that it needs, and lands after {change.footing.task}")
     elif missing is None and policy == "none":
         _leave_on_branch(world, task, change)
     elif lands_next or not can(change, missing or ChangeState.PUBLISHING):
@@ -157,8 +161,9 @@ def ask(world: World, change: Change, rule: str) -> None:
     reason = Reason(detail=why, actions=(Action(Verb.DIFF, change.id), Action(Verb.APPROVE, change.id)))
     change = world.transition(change, ChangeState.AWAITING_APPROVAL, reason, clearance=Clearance(asks=True, rule=rule))
     task = task_view(world, note_on_work(world, task_of(world, change), asked=True))
+    whose = ", ".join(filter(None, (task.team, repository_label(world, task))))
     lines = [
-        f"{task.id} ({task.team}) waits for approval: {task.title}".removesuffix(": "),
+        f"{task.id} ({whose}) waits for approval: {task.title}".removesuffix(": "),
         f"Asked because: {why}{quoted(failure_with_targets_tests(change.evidence))}",
         *failed_exam_in_words(change),
         f"Evidence: {evidence_in_words(change)}",
@@ -204,4 +209,26 @@ def _await_approval(world: World, change: Change) -> None:
         decide_change(world, change, signed.by, approved=True)
 
 
+def _follow_footing(world: World, change: Change) -> None:
+    """No job is at work on it in these states, so here its footing can be exchanged or taken away."""
+    if (footing := change.footing) is None:
+        return
+    task, lacking = task_of(world, change), unmet(world, footing.task)
+    if is_called_off(world, change):
+        call_off(world, change)
+    elif lacking and lacking.lack is Lack.ENDED_BADLY:
+        way_on = Action(Verb.RETRY, footing.task, purpose="brings both back")
+        without = Action(Verb.RETRY, task.id, CHECKS_ONLY, "checks its own work without that")
+        reason = Reason(cause=Cause.DEPENDENCY, detail=f"it was made on top of {lacking}", actions=(way_on, without))
+        finish(world, task, TaskState.CANCELLED, reason)
+    elif (now := present_footing(world, task, footing)) is None and change.state is ChangeState.AWAITING_APPROVAL:
+        world.update(change, footing=None)  # The question stands, and a yes has it merged anew in any case.
+    elif now != footing:
+        change = world.update(change, footing=now, merge_sha=None)
+        if change.state is not ChangeState.IN_LINE:
+            line_up(world, change, f"{footing.task} has {'changed' if now else 'ended'}, so it is merged again")
+
+
 CONTROLLERS = (Controller(Change, (ChangeState.AWAITING_APPROVAL,), _await_approval),)
+_AT_REST = (ChangeState.IN_LINE, ChangeState.AWAITING_APPROVAL, ChangeState.AWAITING_DEPENDENCY)
+FOOTINGS = (Controller(Change, _AT_REST, _follow_footing),)

@@ -13,7 +13,7 @@ from reconciler.merge.model.change import Change, ChangeState
 from reconciler.merge.model.jobs import Snapshot, Snapshotted
 from reconciler.merge.model.queue import QueueEntry
 from reconciler.merge.model.work import work_of
-from reconciler.people.controllers.stepping_in.questions import changed_nothing, must_change_something
+from reconciler.people.controllers.stepping_in.questions import changed_nothing
 from reconciler.people.model.dealings import Verb
 from reconciler.tasks.controllers.lifecycle import finish, requeue, restore_earlier_change
 from reconciler.tasks.controllers.lookup import task_of, task_view
@@ -86,7 +86,7 @@ def _snapshotted(world: World, change: Change, found: Snapshotted) -> None:
         pass  # Its agent has taken the whole change out, where it was only to mend it.
     elif task.reverts:
         finish(world, task, TaskState.DONE, f"the change of {task.reverts.task} had been undone already")
-    elif must_change_something(task):
+    elif task.must_change_something:
         changed_nothing(world, task)
     else:
         finish(world, task, TaskState.DONE, (task.round.report and task.round.report.summary) or "it changed nothing")

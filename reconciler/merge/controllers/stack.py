@@ -10,12 +10,14 @@ from collections.abc import Sequence
 
 from reconciler.checks.model.baseline import BaselineCheck, BaselineState, baseline_id
 from reconciler.checks.model.evidence import Stage
+from reconciler.config.settings import QueueSettings
+from reconciler.config.terms import target_of
 from reconciler.core.effects import AbandonedJob
 from reconciler.core.world import World
 from reconciler.merge.controllers.route import line_up
 from reconciler.merge.controllers.stages import needs_a_turn
 from reconciler.merge.model.change import ON_THE_STACK, Change, ChangeState
-from reconciler.merge.model.queue import MergeQueue, Pass
+from reconciler.merge.model.queue import MergeQueue, Pass, queue_id
 from reconciler.tasks.controllers.lookup import task_of
 
 _TIP_KEEPS_ITS_PLACE_S = 600
@@ -80,19 +82,26 @@ def runs_of(world: World, name: str) -> list[Change | BaselineCheck | AbandonedJ
     return [*changes, *ending, *(tip for tip in tips if not world.due(tip.since + _TIP_KEEPS_ITS_PLACE_S))]
 
 
+def _settings(world: World, name: str) -> QueueSettings:
+    """A queue whose target has left reconciler.yaml goes by the settings of `repository`."""
+    settings = world.settings
+    further = (each for key, each in settings.repositories.items() if queue_id(target_of(settings, key)) == name)
+    return next(further, settings.repository).queue
+
+
 def free_runs(world: World, name: str) -> int:
-    return world.settings.repository.queue.parallel - len(runs_of(world, name))
+    return _settings(world, name).parallel - len(runs_of(world, name))
 
 
 def batch_size(world: World, queue: MergeQueue) -> int:
-    most = world.settings.repository.queue.batch
+    most = _settings(world, queue.id).batch
     return min(most, queue.batch_size or most)
 
 
 def resize(world: World, name: str, factor: float) -> None:
     queue = queue_of(world, name)
     size = max(1, int(batch_size(world, queue) * factor))
-    world.update(queue, batch_size=size if size < world.settings.repository.queue.batch else None)
+    world.update(queue, batch_size=size if size < _settings(world, name).batch else None)
 
 
 def room_on(world: World, name: str) -> int:
@@ -100,7 +109,7 @@ def room_on(world: World, name: str) -> int:
     stack, queue = stack_of(world, name), queue_of(world, name)
     if stack and (stack[-1].state is ChangeState.SUSPECT or stack[-1].unhealthy):
         return 0
-    return world.settings.repository.queue.parallel * batch_size(world, queue) - len(stack)
+    return _settings(world, name).parallel * batch_size(world, queue) - len(stack)
 
 
 def stackable(world: World, change: Change) -> bool:

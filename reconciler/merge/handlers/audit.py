@@ -11,8 +11,10 @@ from msgspec import Struct, structs
 from reconciler.config.compiled import scope_hash
 from reconciler.config.guards.ids import id_problem
 from reconciler.config.guards.text import one_line
+from reconciler.config.repositories import label_of, repositories_in_use
 from reconciler.config.terms import present_terms
 from reconciler.config.values import replace
+from reconciler.errors import Refused
 from reconciler.git.repository import Repository
 from reconciler.git.rewrites import exists, has_arrived_otherwise, is_same_change
 from reconciler.merge.handlers import commits
@@ -31,6 +33,7 @@ class AuditedCommit(Struct, frozen=True, kw_only=True):
     at: str
     subject: str
     task: str
+    repository: str | None = None
     scope_hash: str
     approver: str
     reverts: str | None = None
@@ -85,9 +88,23 @@ def _read_commits(repository: Repository, tip: str, limit: int) -> Iterator[_Com
             yield commit
 
 
-def landings(context: Context, limit: int) -> list[AuditedCommit]:
-    """Those that the target has lost, and then those on it, newest first."""
+def landings(context: Context, limit: int) -> tuple[list[AuditedCommit], list[str]]:
+    """The landings in each repository in turn, and what kept any one of several from being read."""
     context.store.refresh()
+    found, troubles, names = list[AuditedCommit](), list[str](), repositories_in_use(context.settings)
+    for name in names:
+        label = label_of(context.settings, name)
+        try:
+            found += (structs.replace(each, repository=label) for each in _landings_in(context.about(name), limit))
+        except Refused as trouble:
+            if len(names) == 1:
+                raise
+            troubles.append(f"{label} could not be read: {trouble}")
+    return found, troubles
+
+
+def _landings_in(context: Context, limit: int) -> list[AuditedCommit]:
+    """Those that the target has lost, and then those on it, newest first."""
     with Repository(context.layout.repository) as repository:
         tip = repository.tip(context.settings.repository.branch, context.settings.repository.remote, _FETCHES_AS)
         repository.unpin(_FETCHES_AS)

@@ -1,6 +1,6 @@
 """A task's work as a commit: its message and trailers, and the branch that keeps it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import count
 
 from reconciler.config.compiled import TaskSpec, scope_hash
@@ -33,6 +33,14 @@ def require_repository(context: Context, specs: Iterable[TaskSpec] = ()) -> None
             raise Refused(f"{repository.path} has no remote {settings.remote}; add it, or change repository.remote")
 
 
+def require_repositories(context: Context, specs: Sequence[TaskSpec]) -> None:
+    """The same for each repository that this work names. The tasks of a further one that is missing wait for it."""
+    for name in dict.fromkeys(spec.repository for spec in specs if spec.scope):
+        own = context.about(name)
+        if not name or own.layout.repository.is_dir():
+            require_repository(own, [spec for spec in specs if spec.repository == name])
+
+
 def open_repository(context: Context, target: Target) -> Repository:
     return Repository(context.layout.resolve(target.repository))
 
@@ -45,6 +53,19 @@ def clone_of(context: Context, repository: Repository, work: Work) -> Clone:
 def tip_for(repository: Repository, work: Work) -> str:
     target = work.terms.target
     return repository.tip(target.branch, target.remote, work.id)
+
+
+def ground_for(repository: Repository, work: Work) -> str:
+    """The commit that the work is made and checked on: the tip, with its footing merged in if it has one."""
+    tip, footing = tip_for(repository, work), work.change.footing
+    if footing is None:
+        return tip
+    if repository.is_ancestor(tip, footing.commit):
+        return footing.commit
+    merged = repository.objects.run("merge-tree", "--write-tree", "--no-messages", tip, footing.commit, ok=(0, 1, 128))
+    if merged.returncode:
+        return footing.commit  # That change will meet the conflict itself, and be revised.
+    return repository.commit(merged.stdout.decode().strip(), tip, f"The change of {footing.task}, not yet landed\n", 0)
 
 
 def commit_for(

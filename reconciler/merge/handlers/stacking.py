@@ -3,7 +3,7 @@
 from reconciler.config.values import replace
 from reconciler.errors import Refused
 from reconciler.git.repository import Repository, private_ref
-from reconciler.merge.handlers.commits import open_repository, tip_for
+from reconciler.merge.handlers.commits import ground_for, open_repository, tip_for
 from reconciler.merge.handlers.snapshot import candidate_on
 from reconciler.merge.model.jobs import Integrate, Integrated
 from reconciler.merge.model.work import Work
@@ -12,7 +12,7 @@ from reconciler.store.context import Context
 
 def integrate(context: Context, job: Integrate) -> Integrated:
     with open_repository(context, job.work.terms.target) as repository:
-        found = candidate_on(context, repository, job.work, job.onto or tip_for(repository, job.work))
+        found = candidate_on(context, repository, job.work, job.onto or ground_for(repository, job.work))
         if job.onto and not _is_new(found):
             # A change ahead may never land, so only what also holds on the tip counts against this one.
             on_tip = candidate_on(context, repository, job.work, tip_for(repository, job.work))

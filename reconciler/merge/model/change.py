@@ -51,6 +51,8 @@ class ChangeState(StrEnum):
     """Its checks have failed, and it is not yet known whose fault that is."""
     REVIEWING = "reviewing"
     AWAITING_APPROVAL = "awaiting_approval"
+    AWAITING_DEPENDENCY = "awaiting_dependency"
+    """It lacks nothing but that the change on which it was made should land."""
     LANDING = "landing"
     """A `Landing` has the say: its own, or that of the last change of its batch."""
     PUBLISHING = "publishing"
@@ -85,6 +87,15 @@ class Suspicion(Value, frozen=True, kw_only=True):
 class OnBranch(Value, frozen=True, kw_only=True):
     branch: str
     commit: str
+
+
+class Footing(Value, frozen=True, kw_only=True):
+    """A dependency's change that has not landed, and on top of which a change is made and checked."""
+
+    task: str
+    commit: str
+    tree: str
+    """The tree of that commit. When the change has another one, it has been revised or has moved."""
 
 
 class Requirements(Value, frozen=True, kw_only=True):
@@ -147,6 +158,7 @@ class Change(Record, frozen=True, kw_only=True):
                 When(_S.VERIFYING, passed_the_guard),
                 When(_S.REVIEWING, passed_the_guard),
                 When(_S.AWAITING_APPROVAL, passed_the_guard),
+                When(_S.AWAITING_DEPENDENCY, passed_the_guard),
                 When(_S.PUBLISHING, passed_the_guard, has_all_evidence),
                 _S.LANDING,  # The target holds it already, and its health probe is still to run.
                 _S.IN_LINE,
@@ -170,6 +182,7 @@ class Change(Record, frozen=True, kw_only=True):
                 _S.SUSPECT,
                 When(_S.REVIEWING, passed_the_guard),
                 When(_S.AWAITING_APPROVAL, passed_the_guard),
+                When(_S.AWAITING_DEPENDENCY, passed_the_guard),
                 When(_S.PUBLISHING, passed_the_guard, has_all_evidence),
                 _S.IN_LINE,
                 _S.BLOCKED,
@@ -179,12 +192,14 @@ class Change(Record, frozen=True, kw_only=True):
             _S.SUSPECT: (When(_S.VERIFYING, passed_the_guard), _S.IN_LINE, _S.BLOCKED, _S.DRAFT, _S.CLOSED),
             _S.REVIEWING: (
                 When(_S.AWAITING_APPROVAL, passed_the_guard),
+                When(_S.AWAITING_DEPENDENCY, passed_the_guard),
                 When(_S.PUBLISHING, passed_the_guard, has_all_evidence),
                 _S.IN_LINE,
                 _S.DRAFT,
                 _S.CLOSED,
             ),
             _S.AWAITING_APPROVAL: (_S.IN_LINE, _S.CLOSED),
+            _S.AWAITING_DEPENDENCY: (_S.IN_LINE, _S.CLOSED),
             _S.LANDING: (_S.IN_LINE, _S.BLOCKED, _S.CLOSED),
             _S.PUBLISHING: (_S.AWAITING_MERGE, _S.BLOCKED, _S.CLOSED),
             _S.AWAITING_MERGE: (_S.CLOSED,),
@@ -207,6 +222,7 @@ class Change(Record, frozen=True, kw_only=True):
     """The clone exists, or may."""
     base: str | None = None
     """The commit that the clone began from."""
+    footing: Footing | None = None
     conflicts: tuple[str, ...] = ()
     """Files in which the clone began with conflict markers."""
     snapshot_tree: str | None = None
@@ -388,14 +404,15 @@ class Change(Record, frozen=True, kw_only=True):
     @property
     def missing_sign_off(self) -> ChangeState | None:
         """What it lacks besides its checks. A person's approval stands in for the mending and for a review."""
+        last = _S.AWAITING_DEPENDENCY if self.footing else None
         if self.approver:
-            return None
+            return last
         if self.may_mend and any(finding.mendable for finding in self.findings):
             return _S.DRAFT
         if self.requires.review and not self.reviewer:
             return _S.REVIEWING
         asks = self.clearance is None or self.clearance.asks or self._objection
-        return _S.AWAITING_APPROVAL if asks else None
+        return _S.AWAITING_APPROVAL if asks else last
 
     @property
     def unhealthy(self) -> str | None:
@@ -413,6 +430,7 @@ class Change(Record, frozen=True, kw_only=True):
             state=_S.CLOSED,
             has_clone=self.has_clone,
             base=self.base,
+            footing=self.footing,
             conflicts=self.conflicts,
             snapshot_tree=self.snapshot_tree,
             saved=self.saved,

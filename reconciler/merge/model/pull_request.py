@@ -171,6 +171,8 @@ class PullRequest(Record, frozen=True, kw_only=True):
     )
 
     state: PullRequestState = initial(_S.NEW)
+    repository: str = ""
+    """That of its task, which may be in the archive by now."""
     head: str | None = None
     tip: str | None = None
     """Its branch and the target, as git last saw them."""

@@ -25,8 +25,9 @@ from reconciler.config.terms import differences, present_terms
 from reconciler.config.values import Value, replace
 from reconciler.core.notices import clean
 from reconciler.core.reason import Action, Reason, as_reason
-from reconciler.core.wording import is_rejection
+from reconciler.core.wording import is_rejection, state_in_words
 from reconciler.core.world import World
+from reconciler.merge.controllers.footing import changes_under
 from reconciler.merge.model.change import Change, ChangeState
 from reconciler.people.controllers.actions import actions_for, after_a_failure
 from reconciler.people.controllers.input_requests import all_waiting
@@ -34,7 +35,7 @@ from reconciler.people.model.dealings import CHECKS_ONLY, Verb
 from reconciler.people.model.input_request import OpenFailure, approval_fingerprint
 from reconciler.pipelines.model.run import Gate, Run, Step
 from reconciler.tasks.controllers.admission import person_needed
-from reconciler.tasks.controllers.lookup import task_view
+from reconciler.tasks.controllers.lookup import repository_label, task_view
 from reconciler.tasks.model.task import Task, TaskRole, TaskState, TaskView, change_of, pull_request_of, terms_of
 from reconciler.tasks.model.usage import NOTHING, Usage
 
@@ -60,6 +61,7 @@ class Need(Value, frozen=True, kw_only=True):
     title: str
     state: str
     team: str = ""
+    repository: str | None = None
     run: str | None = None
     since: float
     reason: Reason
@@ -90,7 +92,7 @@ class Need(Value, frozen=True, kw_only=True):
         return (f"{self.look}, then " if self.look else "") + (f"{self.advice} " if self.advice else "") + choices
 
     def as_json(self) -> dict[str, object]:
-        shown = ("id", "kind", "title", "state", "reason", "evidence", "action", "actions")
+        shown = ("id", "kind", "repository", "title", "state", "reason", "evidence", "action", "actions")
         return {name: getattr(self, name) for name in shown}
 
 
@@ -104,7 +106,39 @@ def needs_you(world: World) -> list[Need]:
         _proposed(world, task_view(world, change)) for change in world.records.of(Change, ChangeState.AWAITING_MERGE)
     ]
     taken = [_taken(world, task_view(world, task)) for task in world.records.of(Task, TaskState.TAKEN)]
-    return [*waiting, *blocked, *_held_queues(world), *proposed, *taken, *map(_failure, open_failures(world))]
+    needs = [*waiting, *blocked, *_held_queues(world), *proposed, *taken, *map(_failure, open_failures(world))]
+    return _with_chains(world, needs)
+
+
+def _with_chains(world: World, needs: list[Need]) -> list[Need]:
+    """Put each change that was made on top of another after that one, and say so on both."""
+    stacked = (change for change in world.records.of(Change) if change.footing)
+    under = {change.id: lower for change in stacked if (lower := changes_under(world, change))}
+    if not under:
+        return needs
+    chains: dict[str, list[str]] = defaultdict(list)
+    for name in sorted(under, key=lambda name: len(under[name])):
+        chains[under[name][-1].id].append(name)
+    asking = {need.id for need in needs if need.kind == "approval"}
+
+    def told(need: Need) -> Need:
+        lines = [f"It was made on top of {under[need.id][0].id}, and lands after it"] if need.id in under else []
+        if chain := chains.get(need.id):
+            states = (
+                f"{name} ({state_in_words(task_view(world, world.records.need(Change, name)).state)})" for name in chain
+            )
+            lines.append(f"On top of it, in order: {', '.join(states)}")
+            if len(together := [name for name in (need.id, *chain) if name in asking]) > 1:
+                lines.append(str(Action(Verb.APPROVE, " ".join(together), purpose="approves them in one go")))
+        return replace(need, evidence=(*need.evidence, *lines))
+
+    places = {need.id: place for place, need in enumerate(needs)}
+
+    def place_of(need: Need) -> tuple[int, int]:
+        lower = under.get(need.id, [])
+        return places.get(lower[-1].id if lower else need.id, places[need.id]), len(lower)
+
+    return sorted(map(told, needs), key=place_of)
 
 
 def open_failures(world: World) -> list[OpenFailure]:
@@ -126,6 +160,7 @@ def note_ending(world: World, ended: TaskView | Gate) -> None:
         id=ended.id,
         title=title_of(ended),
         team=task.team if task else "",
+        repository=task and repository_label(world, task),
         run=ended.run,
         ending=ended.state,
         failure=ended.reason,
@@ -160,6 +195,7 @@ def _of_task(world: World, task: TaskView, kind: NeedKind, reason: Reason | str,
         title=task.title,
         state=task.state,
         team=task.team,
+        repository=repository_label(world, task),
         run=task.run,
         since=task.since,
         reason=as_reason(reason),
@@ -212,7 +248,11 @@ def checks_of(task: TaskView, besides: Collection[str] = ()) -> str:
 def _blocked(world: World, task: TaskView) -> Need:
     change, need = change_of(task), _of_task(world, task, "blocked", task.reason)
     # Whoever has mended reconciler.yaml would otherwise wait for ever, since the task's terms are frozen.
-    if not (change.blocker and change.blocker.tip and differences(terms_of(task), present_terms(world.settings))):
+    if not (
+        change.blocker
+        and change.blocker.tip
+        and differences(terms_of(task), present_terms(world.settings, task.spec.repository))
+    ):
         return replace(need, advice="Put that right, and it goes on; or")
     again = Action(Verb.RETRY, task.id, CHECKS_ONLY if change.saved else "")
     advice = "The settings have changed since it started. To give it the new ones:"
@@ -288,6 +328,7 @@ def _failure(failure: OpenFailure) -> Need:
         title=failure.title,
         state=failure.ending,
         team=failure.team,
+        repository=failure.repository,
         run=failure.run,
         since=failure.since,
         reason=failure.failure,

@@ -5,6 +5,7 @@ from itertools import takewhile
 from reconciler.checks.model.results import LEVELS
 from reconciler.checks.model.wording import change_evidence, distrust
 from reconciler.config.guards.text import one_line
+from reconciler.config.repositories import label_of
 from reconciler.core.reason import NO_REASON, Reason
 from reconciler.errors import Refused
 from reconciler.people.controllers.attention import checks_of
@@ -92,6 +93,7 @@ def _item(
         return RecapItem(id=summary.id, title=title, state=summary.state, at=summary.since, reason=reason)
     return RecapItem(
         id=task.id,
+        repository=label_of(store.layout.settings, task.spec.repository) if task.spec.scope else None,
         title=task.title,
         state=task.state,
         at=task.since,

@@ -89,6 +89,7 @@ class OpenFailure(Record, frozen=True, kw_only=True):
 
     title: str
     team: str = ""
+    repository: str | None = None
     run: str | None = None
     ending: str
     """The state in which its subject ended."""

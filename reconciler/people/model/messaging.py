@@ -140,6 +140,7 @@ class MarkNotified(Effect[None], frozen=True, kw_only=True):
 
 class RecapItem(Value, frozen=True, kw_only=True):
     id: str
+    repository: str | None = None
     title: str = ""
     state: str = ""
     at: float = 0

@@ -29,7 +29,8 @@ from reconciler.tasks.model.usage import Budget
 
 
 def _job(world: World, task: Task) -> CheckPlan:
-    budget, terms = world.records.need(Budget, task.budget), world.records.need(Run, task.run or "").terms
+    budget = world.records.need(Budget, task.budget)
+    terms = world.records.need(Run, task.run or "").all_terms.get(ceiling_of(task).repository)
     left = max(0, budget.limit - budget.usage.tokens)
     return CheckPlan(
         key=task.key,

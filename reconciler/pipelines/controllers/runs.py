@@ -37,6 +37,12 @@ def create_run(
     world.texts |= compiled.texts
 
     values = {f"params.{name}": value for name, value in (compiled.params | dict(params)).items()}
+    specs = [step.spec for step in compiled.steps]
+    names = {
+        *(spec.repository for spec in specs if spec.scope),
+        *(spec.spawns.repository for spec in specs if spec.spawns),
+    }
+    terms = {name: frozen_terms(world, name) for name in sorted(names)}
     run = Run(
         id=run_id,
         pipeline=compiled.id,
@@ -48,7 +54,8 @@ def create_run(
         values=values | {"run.id": run_id, "event.task": event},
         cause=cause,
         description=compiled.description,
-        terms=frozen_terms(world) if any(step.spec.scope or step.spec.spawns for step in compiled.steps) else None,
+        terms=terms.pop("", None),
+        further_terms=terms,
     )
     run = world.create(run, f"{cause}; {count(len(run.steps), 'step')}")
     world.create(Budget(id=run_id, limit=compiled.token_budget))

@@ -109,13 +109,13 @@ def task_for(world: World, run: Run, step: Step) -> Task:
     return Task(
         id=step.id,
         team=rule.team,
-        spec=held_to(run.terms, rule.spec),
+        spec=held_to(run.terms_for(rule.spec), rule.spec),
         budget=run.id,
         run=run.id,
         pipeline=run.pipeline,
         position=step.position,
         after=tuple(step.needs) if rule.spec.prompt_digest else (),
-        terms=run.terms if rule.spec.scope else None,
+        terms=run.terms_for(rule.spec),
         round=Round(opened_at=world.now),
     )
 
@@ -123,13 +123,13 @@ def task_for(world: World, run: Run, step: Step) -> Task:
 def reopen_step(world: World, task: Task, reason: str) -> Task:
     """Give a step's task another attempt, on the terms that its run has now."""
     run = world.records.need(Run, task.run or "")
-    return reopen(world, world.update(task, values=_values(world, run, task.spec)), run.terms, reason)
+    return reopen(world, world.update(task, values=_values(world, run, task.spec)), run.terms_for(task.spec), reason)
 
 
 def _values(world: World, run: Run, spec: TaskSpec) -> dict[str, str]:
     """The values of the placeholders in the step itself, and in the repository's commands."""
-    values: dict[str, str] = {}
-    for name in (*spec.placeholders, *(run.terms.placeholders if run.terms and spec.scope else ())):
+    values, terms = dict[str, str](), run.terms_for(spec)
+    for name in (*spec.placeholders, *(terms.placeholders if terms else ())):
         upstream, output = step_and_field(name)
         if name.startswith("steps.") and upstream in run.steps:
             values[name] = world.restore(Step, run.part(upstream)).outputs.get(output, "")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from enum import StrEnum
 
-from reconciler.config.compiled import Argv, BlastRadius, GateRule, StepRule
+from reconciler.config.compiled import Argv, BlastRadius, GateRule, StepRule, TaskSpec
 from reconciler.config.terms import Terms
 from reconciler.core.effects import Effect, Job
 from reconciler.core.machine import StateMachine
@@ -42,7 +42,9 @@ class Run(Record, frozen=True, kw_only=True):
     """What the placeholders of params, run and event stand for."""
     cause: str
     terms: Terms | None = None
-    """The terms of those of its tasks that have a scope."""
+    """The terms of those of its tasks that have a scope in `repository`."""
+    further_terms: dict[str, Terms] = {}
+    """Those for each further repository that its steps name."""
     cancelled_by: str | None = None
     description: str = ""
     """Its pipeline's."""
@@ -50,6 +52,13 @@ class Run(Record, frozen=True, kw_only=True):
     @property
     def params(self) -> dict[str, str]:
         return {name.removeprefix("params."): text for name, text in self.values.items() if name.startswith("params.")}
+
+    @property
+    def all_terms(self) -> dict[str, Terms]:
+        return ({"": self.terms} if self.terms else {}) | self.further_terms
+
+    def terms_for(self, spec: TaskSpec) -> Terms | None:
+        return self.all_terms.get(spec.repository) if spec.scope else None
 
     def part(self, name: str) -> str:
         return f"{self.id}.{name}"

@@ -194,7 +194,7 @@ def _java_options(proxy_port: int, env: Mapping[str, str]) -> str:
 def untrusted_places(context: Context, whose: SandboxSpec) -> tuple[Path, ...]:
     """Where any team's agents write, or their work lands."""
     layout = context.layout
-    repositories = {layout.repository, layout.resolve(whose.repository or ".")}
+    repositories = {*layout.repositories, layout.resolve(whose.repository or ".")}
     teams = (whose.settings, *context.settings.teams.values())
     writable = (layout.resolve(path) for team in teams for path in team.writable)
     return (*(checkout_of(path) or path for path in repositories), layout.state, layout.clones, *writable)

@@ -11,6 +11,7 @@ from reconciler.core.problems import isolated
 from reconciler.core.reason import Action, Cause, Reason, as_reason
 from reconciler.core.workspace import AtWork
 from reconciler.core.world import World
+from reconciler.merge.controllers.footing import footing_for, may_start_early, present_footing
 from reconciler.merge.model.change import ON_THE_STACK, Change, ChangeState, Requirements
 from reconciler.merge.model.queue import queue_id
 from reconciler.people.model.dealings import Verb
@@ -42,10 +43,12 @@ from reconciler.tasks.controllers.teams import (
     why_unable,
 )
 from reconciler.tasks.model.attempt import Attempt, ExecutorKind
+from reconciler.tasks.model.effects import FolderMissing
 from reconciler.tasks.model.queues import Pool, TaskQueues, pool_of
 from reconciler.tasks.model.task import Task, TaskRole, TaskState, terms_of
 from reconciler.tasks.model.usage import Budget
 
+_LOOK_FOR_A_REPOSITORY_S = 5
 _ON_ITS_WAY = (ChangeState.CHECKING, ChangeState.IN_LINE, *ON_THE_STACK)
 
 
@@ -77,8 +80,10 @@ def wait_reason(world: World, task: Task, load: Load) -> Reason | str | None:
         for failing in load.failing:
             if failing.run == run.id and (run.blast_radius == "pipeline" or failing.team == task.team):
                 return f"waits while {failing.id} fails"
-    for lacking in unmet_of(world, task):
+    for lacking in () if footing_for(world, task) else unmet_of(world, task):
         return f"waits for {lacking}"
+    if missing := _missing_repository(world, task):
+        return missing
     for name in () if run else task.after:
         if (upstream := world.find(Task, name)) and (lag := task_waits_for_branch(world, task, upstream)):
             return lag
@@ -96,8 +101,18 @@ def wait_reason(world: World, task: Task, load: Load) -> Reason | str | None:
     return unable or _lacks_a_clone(world, task) or _cost(world, task, load)
 
 
+def _missing_repository(world: World, task: Task) -> Reason | None:
+    """A further repository may be on a disk that is not mounted just now."""
+    if not (task.terms and task.spec.repository and world.query(FolderMissing(key=task.terms.target.repository))):
+        return None
+    world.wake(world.now + _LOOK_FOR_A_REPOSITORY_S)
+    return Reason(detail=f"waits for the repository {task.spec.repository}: {task.terms.target.repository} is missing")
+
+
 def person_needed(world: World, task: Task) -> Reason | None:
     """What a person must put right before this queued task can start, if waiting cannot help it."""
+    if missing := _missing_repository(world, task):
+        return missing
     teams = [name for name in pool_of(task) if name in world.settings.teams]
     if not (teams and task.spec.prompt_digest):
         return None
@@ -116,7 +131,12 @@ def _lacks_a_clone(world: World, task: Task) -> str | None:
     change = world.records.get(Change, task.id)
     for rival in world.records.of(Change) if change and change.contested else ():
         is_at_it = task_of(world, rival).state is TaskState.ATTEMPTING or rival.state in _ON_ITS_WAY
-        if change and is_at_it and (shared := sorted({*change.contested} & {*rival.contested})):
+        if (
+            change
+            and is_at_it
+            and rival.queue == change.queue
+            and (shared := sorted({*change.contested} & {*rival.contested}))
+        ):
             return f"waits while {rival.id} resolves its conflict in {shared[0]}"
     return crowded_out(world) if task.spec.scope else None
 
@@ -175,7 +195,8 @@ def unaffordable(world: World, tokens: int) -> str | None:
 
 
 def _admit_tasks(world: World) -> None:
-    if not world.records.index(TaskQueues) or standstill(world):
+    early = may_start_early(world)
+    if not (world.records.index(TaskQueues) or early) or standstill(world):
         return
     load = Load(world)
 
@@ -190,7 +211,7 @@ def _admit_tasks(world: World) -> None:
             way_on = Action(Verb.RETRY, task.id, purpose=f"goes on when its supervisor, process {pid}, has ended")
             reason = Reason(cause=Cause.LEDGER_RESTORED, detail=unknown, actions=(way_on,))
             finish(world, task, TaskState.ESCALATED, reason)
-        elif reverted := next(unmet_of(world, task, ask_git=True), None):
+        elif reverted := next((u for u in unmet_of(world, task, ask_git=True) if u.lack is not Lack.UNFINISHED), None):
             finish(world, task, TaskState.ESCALATED, reason_to_stop(task, reverted))
         else:
             load.add(world, _admit(world, task, load))
@@ -204,6 +225,9 @@ def _admit_tasks(world: World) -> None:
 
     for task in others_first(world.records, world.records.index(TaskQueues).in_turn(has_room)):
         isolated(world, task, consider)
+    for task in early:  # Their work may be in vain, so they get the slots that are left.
+        if has_room(pool_of(task)):
+            isolated(world, task, consider)
 
 
 def _admit(world: World, task: Task, load: Load) -> Attempt:
@@ -247,6 +271,8 @@ def open_change(world: World, task: Task) -> None:
         change, budget = task.change or Change(id=task.id), world.find(Budget, task.budget)
         dispatched_at = budget and budget.created_at
         world.create(replace(change, queue=queue, requires=requires, has_clone=True, dispatched_at=dispatched_at))
+    change = world.records.need(Change, task.id)
+    world.update(change, footing=present_footing(world, task, change.footing))
 
 
 RUNS = (Controller(Run, (RunState.PENDING,), _admit_run),)

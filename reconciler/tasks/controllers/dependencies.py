@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from reconciler.config.guards.ids import id_problem
 from reconciler.config.guards.text import one_line
-from reconciler.config.terms import Target, present_terms
+from reconciler.config.repositories import repositories_in_use
+from reconciler.config.terms import Target, target_of
 from reconciler.core.reason import Action, Cause, Reason
 from reconciler.core.wording import spoken
 from reconciler.core.world import World
@@ -114,9 +115,10 @@ def _unmet_without_record(world: World, name: str) -> Unmet | None:
         return None if remains.has_marker else unknown
     ending = closeout.state if closeout else remains.ending
     if ending in (None, TaskState.DONE):
-        landings = landings_since(world, present_terms(world.settings).target, world.workspace.created_at)
-        if commit := landings.commits.get(name):
-            ending = REVERTED if commit in landings.reverted else TaskState.DONE
+        for repository in repositories_in_use(world.settings):
+            landings = landings_since(world, target_of(world.settings, repository), world.workspace.created_at)
+            if commit := landings.commits.get(name):
+                ending = REVERTED if commit in landings.reverted else TaskState.DONE
     if ending == TaskState.DONE:
         return None
     if ending == REVERTED:
@@ -143,9 +145,9 @@ def _upstream_of(world: World, task: Task) -> Sequence[str]:
     if not task.run:
         return task.after
     run, step = world.records.get(Run, task.run), world.records.get(Step, task.id)
-    if not (run and run.terms and step):
+    if not (run and step):
         return ()
-    return [upstream.id for upstream in landings_before(world, run, step, run.terms.target.branch)]
+    return [upstream.id for terms in run.all_terms.values() for upstream in landings_before(world, run, step, terms)]
 
 
 def reason_to_stop(task: Task, lacking: Unmet, *, is_finished: bool = False) -> Reason:

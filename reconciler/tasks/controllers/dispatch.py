@@ -88,7 +88,7 @@ class Dispatch(Request[list[str]], frozen=True):
             raise Refused(f"{task_file.id} was not dispatched: {problem}. Lower token_budget or limits.task_tokens")
         world.store_blob(task_file.text)
         world.create(Budget(id=task_file.id, limit=budget))
-        terms = frozen_terms(world) if task_file.spec.scope else None
+        terms = frozen_terms(world, task_file.spec.repository) if task_file.spec.scope else None
         scope = task_file.spec.scope
         task = Task(
             id=task_file.id,

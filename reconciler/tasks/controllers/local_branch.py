@@ -6,7 +6,7 @@ gets a clone of the remote's tip, and never waits here. Anything else would run 
 
 from collections.abc import Iterator
 
-from reconciler.config.terms import Target
+from reconciler.config.terms import Target, Terms
 from reconciler.core.world import World
 from reconciler.pipelines.model.run import Gate, Run, Step
 from reconciler.tasks.model.effects import LocalBranchLacks
@@ -22,12 +22,12 @@ def step_waits_for_branch(world: World, run: Run, step: Step) -> str | None:
     if step.rule.spec.scope and not has_checks:
         return None
     target = run.terms.target
-    landings = landings_before(world, run, step, target.branch)
+    landings = landings_before(world, run, step, run.terms)
     return next(filter(None, (_lag(world, target, each.rule.id, each.outputs["commit"]) for each in landings)), None)
 
 
-def landings_before(world: World, run: Run, step: Step, branch: str) -> Iterator[Step]:
-    """The steps that have landed a change which this one builds on.
+def landings_before(world: World, run: Run, step: Step, terms: Terms) -> Iterator[Step]:
+    """The steps that have landed a change on the target of these terms, and that this one builds on.
 
     It gives the nearest on each path, since a landing holds those that came before it.
     """
@@ -36,7 +36,8 @@ def landings_before(world: World, run: Run, step: Step, branch: str) -> Iterator
         if (name := ahead.pop()) not in seen:
             seen.add(name)
             upstream = world.records.need(Step, run.part(name))
-            if upstream.outputs.get("branch") == branch and "commit" in upstream.outputs:
+            place = upstream.rule.spec.repository, upstream.outputs.get("branch")
+            if place == (terms.target.name, terms.target.branch) and "commit" in upstream.outputs:
                 yield upstream
             else:
                 ahead += upstream.rule.needs
@@ -46,7 +47,11 @@ def landings_before(world: World, run: Run, step: Step, branch: str) -> Iterator
 def task_waits_for_branch(world: World, task: Task, upstream: Task) -> str | None:
     """Why a task must wait for the local branch to hold the work that it was dispatched to come after, if it must."""
     target, landed = upstream.terms and upstream.terms.target, upstream.change and upstream.change.delivered
-    if task.spec.scope or not (target and target.remote and landed and landed.branch == target.branch):
+    if (
+        task.spec.scope
+        or upstream.spec.repository
+        or not (target and target.remote and landed and landed.branch == target.branch)
+    ):
         return None
     return _lag(world, target, upstream.id, landed.commit)
 

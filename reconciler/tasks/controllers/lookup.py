@@ -1,11 +1,14 @@
 """Finds the task that a record belongs to, puts it together as people and jobs see it, and finds its terms."""
 
+from reconciler.config.repositories import about, label_of, repository_named, unknown_repository
+from reconciler.config.settings import Settings
 from reconciler.config.terms import Terms, present_terms
 from reconciler.config.values import replace
 from reconciler.core.record import Record
 from reconciler.core.world import World
+from reconciler.errors import Refused
 from reconciler.tasks.model.effects import TextOnTarget
-from reconciler.tasks.model.task import Task, TaskView, view_of
+from reconciler.tasks.model.task import Task, TaskFields, TaskView, view_of
 
 
 def task_of(world: World, part: Record) -> Task:
@@ -24,11 +27,23 @@ def find_view(world: World, task_id: str) -> TaskView | None:
     return task and task_view(world, task)
 
 
-def frozen_terms(world: World) -> Terms:
+def frozen_terms(world: World, repository: str) -> Terms:
     """The terms for work that is dispatched now, with the text of its instructions."""
-    terms = present_terms(world.settings)
+    if repository_named(world.settings, repository) != repository:
+        raise Refused(unknown_repository(world.settings, repository))
+    terms = present_terms(world.settings, repository)
     if not terms.instructions:
         return terms
     key = f"{terms.target}:{terms.instructions}"
     text = world.query(TextOnTarget(key=key, target=terms.target, path=terms.instructions))
     return replace(terms, instructions_digest=world.store_blob(text) if text.strip() else None)
+
+
+def settings_of(world: World, task: TaskFields) -> Settings:
+    """The present settings about the task's repository, for what its terms do not freeze."""
+    return about(world.settings, task.spec.repository)
+
+
+def repository_label(world: World, task: TaskFields) -> str | None:
+    """None in a workspace with one repository, and for a task that works in none."""
+    return label_of(world.settings, task.spec.repository) if task.spec.scope else None

@@ -26,7 +26,7 @@ _PAUSE_MIN_S, _PAUSE_MAX_S = 2, 900
 _FORGOTTEN_AFTER_S = 3600
 _TRIES_BEFORE_ASKING = 3  # One failure before a night's sleep and one after it are not yet a long outage.
 _SHARED = {Cause.NO_REMOTE: "(remote)", Cause.NO_SERVICE: "(services)"}
-"""These rest in place of a team, which can do other work meanwhile. No team can have such a name."""
+"""These rest in place of a team, which can do other work meanwhile. A further repository's name follows."""
 _WHAT_IS_WRONG = {
     Cause.OUTAGE: "cannot reach its provider",
     Cause.NO_PROGRAM: "cannot start its program",
@@ -71,7 +71,8 @@ def note_recovery(world: World, attempt: Attempt) -> None:
     """
     for name, rest in world.workspace.resting.items():
         spec = task_of(world, attempt).spec
-        was_tried = spec.scope if name in _SHARED.values() else name == attempt.team and spec.prompt_digest
+        is_shared = name in (shared + spec.repository for shared in _SHARED.values())
+        was_tried = spec.scope if is_shared else name == attempt.team and spec.prompt_digest
         if was_tried and rest.tries and attempt.started_at >= rest.until:
             others = {other: rest for other, rest in world.workspace.resting.items() if other != name}
             world.update(world.workspace, resting=others)
@@ -108,7 +109,8 @@ def _outage_lasted_s(world: World, task: Task) -> float:
 
 
 def _rest_in_outage(world: World, attempt: Attempt, failure: Failure) -> Rest:
-    workspace, name = world.workspace, _SHARED.get(failure.cause, attempt.team)
+    workspace, repository = world.workspace, task_of(world, attempt).spec.repository
+    name = _SHARED[failure.cause] + repository if failure.cause in _SHARED else attempt.team
     known = workspace.resting.get(name)
     if known and known.until > world.now:
         return known  # Attempts that fail side by side are one try.

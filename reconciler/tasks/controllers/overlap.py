@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from reconciler.config.guards.globs import GlobIndex, spelled_out
+from reconciler.config.repositories import about
 from reconciler.config.settings import Settings
 from reconciler.core.records import Records
 from reconciler.merge.model.change import Change
@@ -20,11 +21,13 @@ _YOUNGER_MAX_S = 3600
 def overlaps(records: Records, tasks: Sequence[TaskFields]) -> dict[str, tuple[str, ...]]:
     """A few rivals of each task: those at work or before it in the list, whose scope may overlap its own."""
     places = {task.id: place for place, task in enumerate(tasks)}
-    index = GlobIndex({task.id: task.spec.scope.paths for task in (*_at_work(records), *tasks) if task.spec.scope})
+    specs = {task.id: task.spec for task in (*_at_work(records), *tasks)}
+    index = GlobIndex({name: spec.scope.paths for name, spec in specs.items() if spec.scope})
 
     def of(task: TaskFields) -> tuple[str, ...]:
         def is_rival(other: str) -> bool:
-            return other not in task.after and places.get(other, -1) < places[task.id]
+            is_beside = specs[other].repository == task.spec.repository and other not in task.after
+            return is_beside and places.get(other, -1) < places[task.id]
 
         return tuple(islice(index.overlapping(task.spec.scope.paths if task.spec.scope else (), is_rival), _NAMED_MAX))
 
@@ -59,7 +62,9 @@ def _may_go_before(task: Task, earlier: Task) -> bool:
 
 
 def _beginnings(task: Task) -> set[str]:
-    return set(map(spelled_out, task.spec.scope.paths if task.spec.scope else ()))
+    return {
+        f"{task.spec.repository}:{spelled_out(glob)}" for glob in (task.spec.scope.paths if task.spec.scope else ())
+    }
 
 
 def _at_work(records: Records) -> list[Task]:
@@ -68,7 +73,7 @@ def _at_work(records: Records) -> list[Task]:
 
 def has_own_scope(settings: Settings, task: TaskFields) -> bool:
     """Only such a task gets a warning. Tickets with the default scope all overlap, which is no news to anybody."""
-    scope, default = task.spec.scope, settings.repository.default_resources
+    scope, default = task.spec.scope, about(settings, task.spec.repository).repository.default_resources
     return bool(scope and not (default and scope.paths == default.paths))
 
 

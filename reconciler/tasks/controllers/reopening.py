@@ -64,9 +64,9 @@ class Reopening:
             raise Refused(f"{run.id} has succeeded, so there is nothing to retry")
         if run.cancelled_by and not run.final:
             raise Refused(f"{run.id} is still being cancelled; retry when it has ended")
-        if run.terms and self._new_terms:
-            self.changed_terms += differences(run.terms, terms := frozen_terms(world))
-            run = world.update(run, terms=terms)
+        for name, old in run.all_terms.items() if self._new_terms else ():
+            self.changed_terms += differences(old, terms := frozen_terms(world, name))
+            run = give_terms(world, run, terms)
         if run.final:
             world.transition(run, RunState.PENDING, reason, cancelled_by=None)
         for gate in [world.restore(Gate, run.part(name)) for name in run.gates]:
@@ -87,9 +87,16 @@ class Reopening:
                 self._reopen_task(step.id, prepare)
 
 
+def give_terms(world: World, run: Run, terms: Terms) -> Run:
+    """Replace the run's terms for the repository that these are about."""
+    if name := terms.target.name:
+        return world.update(run, further_terms=run.further_terms | {name: terms})
+    return world.update(run, terms=terms)
+
+
 def renewed_terms(world: World, task: TaskFields) -> Terms:
     """A revert stays with the branch that the change landed on."""
-    terms = frozen_terms(world)
+    terms = frozen_terms(world, task.spec.repository)
     return replace(terms, target=terms_of(task).target) if task.role is TaskRole.REVERT else terms
 
 

@@ -22,9 +22,9 @@ from reconciler.tasks.controllers.access import kept_sandbox
 from reconciler.tasks.controllers.admission import budget_problem
 from reconciler.tasks.controllers.dependencies import Lack, unmet
 from reconciler.tasks.controllers.lifecycle import put_change_aside
-from reconciler.tasks.controllers.lookup import task_view
+from reconciler.tasks.controllers.lookup import settings_of, task_view
 from reconciler.tasks.controllers.outages import end_rests
-from reconciler.tasks.controllers.reopening import Reopening, renewed_terms, with_old_report
+from reconciler.tasks.controllers.reopening import Reopening, give_terms, renewed_terms, with_old_report
 from reconciler.tasks.controllers.services import waits_for_a_service
 from reconciler.tasks.model.queues import pool_of
 from reconciler.tasks.model.task import Round, Task, TaskRole, TaskState, TaskView, change_of, terms_of, view_of
@@ -102,7 +102,7 @@ class Retry(Request[str], frozen=True):
         task = self._amend(world, by, task)
         world.update(task, terms=terms, spec=held_to(terms, task.spec))
         if task.run:
-            world.update(world.records.need(Run, task.run), terms=terms)
+            give_terms(world, world.records.need(Run, task.run), terms)
         end_rests(world)
         changed = "; ".join(differences(old, terms))
         return f"Retrying {self.id}." + (f" Its terms have changed: {changed}." if changed else "")
@@ -250,5 +250,5 @@ def _require_work(world: World, found: Subject) -> None:
         raise Refused(f"--checks-only is for one task, and {found.id} is a {found.kind}")
     if not (found.role is TaskRole.REVERT or (found.change and (found.change.saved or found.change.has_clone))):
         raise Refused(f"{found.id} has no change to check. Retry it without --checks-only")
-    if found.final and found.terms and found.terms.target.repository != world.settings.repository.path:
+    if found.final and found.terms and found.terms.target.repository != settings_of(world, found).repository.path:
         raise Refused(f"the work of {found.id} is in another repository. Retry it without --checks-only")

@@ -14,7 +14,7 @@ from reconciler.git.lending import to_lend
 from reconciler.git.package_paths import require_paths_from_top
 from reconciler.git.repository import Repository
 from reconciler.merge.handlers import guard, remote_attempts
-from reconciler.merge.handlers.commits import clone_of, open_repository, save, tip_for
+from reconciler.merge.handlers.commits import clone_of, ground_for, open_repository, save
 from reconciler.merge.handlers.earlier_landing import earlier_landing
 from reconciler.merge.handlers.hand_edits import combine, find_hand_edits
 from reconciler.merge.handlers.kept import describe_kept, is_persons, keep_belongings, keep_team_work
@@ -51,7 +51,7 @@ def begin(context: Context, task: TaskView, setup: Callable[[], object] | None) 
             rescued, clashes = combine(repository, work, by_hand)
         else:
             rescued, clashes = _save_unchecked_work(context, repository, task), ()
-        base = change.base if task.is_helper else tip_for(repository, work)
+        base = change.base if task.is_helper else ground_for(repository, work)
         if base is None:
             raise Refused("there is no commit to review")
         if not (task.round.handover or task.is_helper) and (landed := earlier_landing(repository, work, base)):

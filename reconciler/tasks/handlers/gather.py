@@ -64,7 +64,7 @@ def _serves(clone: Clone, repository: Repository, job: Gather) -> bool:
     if handover.kind != "take":
         return handover.kind != "catch_up"
     work = work_of(job.task)
-    return is_persons(work, clone) and not clone.is_trimmed and commits.tip_for(repository, work) == clone.base
+    return is_persons(work, clone) and not clone.is_trimmed and commits.ground_for(repository, work) == clone.base
 
 
 def _inverse(context: Context, repository: Repository, work: Work, reversal: Reversal) -> str:

@@ -12,9 +12,10 @@ from reconciler.config.guards.secrets import redact
 from reconciler.config.guards.text import printable
 from reconciler.config.guards.waivers import screen
 from reconciler.config.limits import PROMPT_BYTES_MAX
+from reconciler.config.repositories import label_of
 from reconciler.errors import Refused
 from reconciler.files import Unreadable, find_file, open_regular, read_text
-from reconciler.store.blobs import load_blob
+from reconciler.store.blobs import load_blob, report_text
 from reconciler.store.context import Context
 from reconciler.tasks.handlers.instructions import network_section, reporting_section, scope_section, services_section
 from reconciler.tasks.handlers.notes import notes_section
@@ -139,15 +140,14 @@ def _context(context: Context, task: TaskView, name: str) -> str:
 def _upstream_reports(context: Context, task: TaskView) -> Iterator[str]:
     for upstream in task.after:
         limit_bytes = max(_REPORT_BYTES_MIN, _REPORTS_BYTES_MAX // len(task.after))
-        try:
-            with open(open_regular(context.layout.reports / f"{upstream}.md"), "rb") as file:
-                data = file.read(limit_bytes + 1)
-        except FileNotFoundError:
-            continue  # A command that said nothing leaves none.
-        except Unreadable as problem:
-            raise Refused(f"the report of {upstream} {problem}") from None
-        text = data[:limit_bytes].decode("utf-8-sig", errors="replace")
-        text = "\n\n".join([*_earlier_accounts(context, upstream), text])
+        context.store.refresh()
+        known = context.store.find(Task, upstream)
+        data = _report_of(context, upstream, known, limit_bytes + 1)
+        # A report is its last attempt's, which may say no more than that a conflict was resolved.
+        earlier = [account.summary for account in known.accounts[:-1]] if known else []
+        said = data[:limit_bytes].decode("utf-8-sig", errors="replace")
+        if not (text := "\n\n".join(filter(None, (_whereabouts(context, task, known), *earlier, said)))):
+            continue  # A command that said nothing leaves no report.
         screen(text, f"the report of {upstream}", task.id, task.spec.waivers)
         cut = " Only its beginning is shown." if len(data) > limit_bytes else ""
         yield (
@@ -156,11 +156,24 @@ def _upstream_reports(context: Context, task: TaskView) -> Iterator[str]:
         )
 
 
-def _earlier_accounts(context: Context, task_id: str) -> list[str]:
-    """A report is its last attempt's, which may say no more than that a conflict was resolved."""
-    context.store.refresh()
-    task = context.store.find(Task, task_id)
-    return [account.summary for account in task.accounts[:-1] if account.summary] if task else []
+def _report_of(context: Context, name: str, task: Task | None, limit_bytes: int) -> bytes:
+    """A task whose change waits for a person has no file of its report yet."""
+    if task and not task.outcome and task.round.message:
+        return report_text(context.layout, task.round.message)[:limit_bytes]
+    try:
+        with open(open_regular(context.layout.reports / f"{name}.md"), "rb") as file:
+            return file.read(limit_bytes)
+    except FileNotFoundError:
+        return b""
+    except Unreadable as problem:
+        raise Refused(f"the report of {name} {problem}") from None
+
+
+def _whereabouts(context: Context, task: TaskView, upstream: Task | None) -> str:
+    """Where a dependency's work is, if that is not in this task's clone."""
+    if upstream is None or upstream.spec.repository == task.spec.repository or not (commit := view_of(upstream).commit):
+        return ""
+    return f"Its change is commit {commit} of the repository {label_of(context.settings, upstream.spec.repository)}."
 
 
 def _defused(feedback: str) -> str:

@@ -242,6 +242,12 @@ class LandingsOn(Query[Landings], frozen=True, kw_only=True):
     since: int
 
 
+class FolderMissing(Query[bool], frozen=True, kw_only=True):
+    """Whether there is no folder at the key, which is a path from reconciler.yaml."""
+
+    default_answer = False
+
+
 class TextOnTarget(Query[str], frozen=True, kw_only=True):
     """A text file as the target has it, by what is known here. Raises Refused if it cannot be used."""
 

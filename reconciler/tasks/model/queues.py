@@ -5,7 +5,7 @@ comes after unfinished work is in no queue at all. So admission costs the same w
 """
 
 from bisect import bisect_left, bisect_right, insort
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from heapq import heapify, heappop, heappush
 
 from reconciler.core.records import Index, Records
@@ -59,6 +59,11 @@ class TaskQueues(Index[Task]):
             queue = self._queues.get(pool, [])
             if (following := bisect_right(queue, place)) < len(queue):
                 heappush(heads, (queue[following], pool))
+
+    def stackable_on(self, names: Iterable[str]) -> list[Task]:
+        """The tasks that come after one of these, and whose terms let them start on top of it, in turn."""
+        found = {name: self._queued[name] for each in names for name in self._dependents.get(each, ())}
+        return sorted((task for task in found.values() if task.terms and task.terms.stack), key=_place)
 
     def swap(self, before: Task | None, after: Task | None) -> None:
         if before and before.state is TaskState.QUEUED:

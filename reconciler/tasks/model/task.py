@@ -19,7 +19,7 @@ from reconciler.config.guards.text import one_line
 from reconciler.config.placeholders import fill
 from reconciler.config.settings import TeamSettings
 from reconciler.config.terms import Terms
-from reconciler.config.values import Value
+from reconciler.config.values import Value, replace
 from reconciler.core.machine import StateMachine, When
 from reconciler.core.reason import Cause, Reason
 from reconciler.core.record import LiveRecords, Record, initial
@@ -325,6 +325,11 @@ class TaskFields(Record, frozen=True, kw_only=True):
         return terms_of(self).prove and bool(self.verify_commands) and not is_exempt
 
     @property
+    def must_change_something(self) -> bool:
+        spec = self.spec
+        return bool(spec.prompt_digest and spec.scope and spec.scope.paths and not spec.allow_empty)
+
+    @property
     def is_repeatable(self) -> bool:
         """Whether it may be run again at no cost in attempts. A command with one attempt never runs twice unasked."""
         return bool(self.spec.prompt_digest) or self.spec.attempts != 1
@@ -396,7 +401,7 @@ def helper_of(
     return Task(
         id=name,
         team=team,
-        spec=spec,
+        spec=replace(spec, repository=task.spec.repository),
         terms=task.terms,
         values=task.values,
         budget=task.budget,

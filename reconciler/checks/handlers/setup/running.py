@@ -26,6 +26,7 @@ from reconciler.checks.model.jobs import CheckEnvironment
 from reconciler.config.compiled import digest
 from reconciler.config.guards.secrets import redact
 from reconciler.config.guards.text import one_line
+from reconciler.config.repositories import about
 from reconciler.process.linux import Leftovers
 from reconciler.sandbox.bubblewrap import is_on
 from reconciler.sandbox.caches import private_folder
@@ -78,7 +79,8 @@ class Setup:
         """With `afresh`, the commands really run."""
         home, environment = self._places.home, self._environment
         agent_was_here = home.is_dir() and os.listdir(home)
-        if not (self._commands and self._context.settings.repository.reuse_setup) or agent_was_here:
+        is_reused = about(self._context.settings, environment.target.name).repository.reuse_setup
+        if not (self._commands and is_reused) or agent_was_here:
             return self._run_commands()
         try:
             checkout, mentions = Checkout(self._places.files), Mentions(self._commands, self._env, self._folder)

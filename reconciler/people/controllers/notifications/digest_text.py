@@ -87,7 +87,8 @@ def _ended(title: str, section: RecapSection, items: Iterable[Item], room: int |
 
 
 def _name(item: Need | RecapItem) -> str:
-    return f"{item.title} ({item.id})" if item.title else item.id
+    name = f"{item.title} ({item.id})" if item.title else item.id
+    return f"[{item.repository}] {name}" if item.repository else name
 
 
 def need_item(world: World, need: Need) -> Item:
@@ -114,7 +115,10 @@ def _with_reason(item: RecapItem) -> Item:
 
 def _failed(item: RecapItem) -> Item:
     cost = f"; {item.usage.dollars}" if item.usage.dollars else ""
-    return [item.title, f"{item.id}: {item.state}, {item.reason.brief}{cost}"]
+    return [
+        f"[{item.repository}] {item.title}" if item.repository else item.title,
+        f"{item.id}: {item.state}, {item.reason.brief}{cost}",
+    ]
 
 
 def _spending(world: World, since: float) -> str:

@@ -57,12 +57,7 @@ def is_asking(task: Task, report: Report | None) -> bool:
     """An agent that gives up on its change for want of a person asks too. Another attempt would stop there again."""
     if report is None or report.status != "failed":
         return report is not None and report.status == "needs_input"
-    return must_change_something(task) and bool(set(report.relay_hints) & set(ASKING_HINTS))
-
-
-def must_change_something(task: Task) -> bool:
-    spec = task.spec
-    return bool(spec.prompt_digest and spec.scope and spec.scope.paths and not spec.allow_empty)
+    return task.must_change_something and bool(set(report.relay_hints) & set(ASKING_HINTS))
 
 
 def await_answer(world: World, task: Task) -> None:

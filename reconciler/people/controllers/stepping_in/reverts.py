@@ -15,6 +15,7 @@ from reconciler.core.controller import Controller
 from reconciler.core.wording import spoken
 from reconciler.core.world import World
 from reconciler.errors import Refused
+from reconciler.merge.controllers.footing import WAITS_FOR_A_PERSON
 from reconciler.merge.controllers.stages import block, escalate
 from reconciler.merge.model.change import Blocker, Change, ChangeState
 from reconciler.people.controllers.request import Actor, Request
@@ -23,7 +24,7 @@ from reconciler.people.controllers.stepping_in.stopped import named_task
 from reconciler.people.model.dealings import Handover, Reversal
 from reconciler.pipelines.controllers.runs import id_taken
 from reconciler.tasks.controllers.dependencies import Lack, follow_reverts, reason_to_stop, unmet_of
-from reconciler.tasks.controllers.lookup import task_of
+from reconciler.tasks.controllers.lookup import settings_of, task_of
 from reconciler.tasks.controllers.retry import Retry
 from reconciler.tasks.model.report import Report
 from reconciler.tasks.model.task import (
@@ -98,11 +99,12 @@ def reverts_of(world: World, task: TaskView) -> Iterator[Task]:
 
 
 def _create(world: World, name: str, landed: TaskView, reversal: Reversal) -> Task:
-    repository, policy = world.settings.repository, scope_of(landed).merge_policy
+    repository, policy = settings_of(world, landed).repository, scope_of(landed).merge_policy
     policy = policy if policy in repository.allowed_merge_policies else repository.merge_policy
     spec = TaskSpec(
         title=f"Revert {landed.id}: {landed.title}".removesuffix(": "),
         scope=Scope(paths=scope_of(landed).paths, merge_policy=policy),
+        repository=landed.spec.repository,
         timeout_s=landed.spec.timeout_s,
     )
     world.create(Budget(id=name, limit=world.settings.limits.task_tokens))
@@ -110,7 +112,7 @@ def _create(world: World, name: str, landed: TaskView, reversal: Reversal) -> Ta
         id=name,
         team=landed.team,
         spec=spec,
-        terms=replace(present_terms(world.settings), target=terms_of(landed).target),
+        terms=replace(present_terms(world.settings, landed.spec.repository), target=terms_of(landed).target),
         values=landed.values,
         budget=name,
         round=Round(opened_at=world.now, report=Report(summary=f"This reverts commit {reversal.commit}.")),
@@ -129,7 +131,7 @@ def note_reverted(world: World, task: Task) -> None:
 
 
 _ON_ITS_WAY = (ChangeState.IN_LINE, ChangeState.STACKED)
-_STANDING_STILL = (ChangeState.BLOCKED, ChangeState.AWAITING_APPROVAL, ChangeState.AWAITING_MERGE)
+_STANDING_STILL = (ChangeState.BLOCKED, *WAITS_FOR_A_PERSON)
 
 
 def _hold_dependant(world: World, change: Change) -> None:

@@ -10,7 +10,12 @@ from reconciler.people.controllers.input_requests import answer, waiting_for_per
 from reconciler.people.model.dealings import Verb
 from reconciler.tasks.model.task import TaskState, TaskView
 
-WAITING_CHANGES = (ChangeState.AWAITING_APPROVAL, ChangeState.AWAITING_MERGE, ChangeState.BLOCKED)
+WAITING_CHANGES = (
+    ChangeState.AWAITING_APPROVAL,
+    ChangeState.AWAITING_MERGE,
+    ChangeState.AWAITING_DEPENDENCY,
+    ChangeState.BLOCKED,
+)
 _LEAVING = (ChangeState.LANDING, ChangeState.PUBLISHING)
 _STANDING_STILL = (*WAITING_CHANGES, TaskState.QUEUED, TaskState.AWAITING_INPUT, TaskState.TAKEN)
 
