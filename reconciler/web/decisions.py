@@ -5,7 +5,11 @@ Nothing else here changes the workspace."""
 from collections.abc import Callable
 
 from reconciler.api.door import Door
+from reconciler.api.edits import read_rewrite
 from reconciler.api.views import Json, Views
+from reconciler.config.guards.secrets import redact
+from reconciler.config.guards.text import printable
+from reconciler.config.ticket import priority_in
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
 from reconciler.people.controllers.actions import actions_for
@@ -13,6 +17,7 @@ from reconciler.people.controllers.decisions import Cancel, Decide, Dismiss, Pau
 from reconciler.people.controllers.door import require_approver
 from reconciler.people.controllers.promises import ResolvePromise
 from reconciler.people.controllers.request import Request
+from reconciler.people.controllers.stepping_in.editing import Edit
 from reconciler.people.controllers.stepping_in.questions import AnswerQuestion
 from reconciler.people.controllers.stepping_in.reverts import RevertTask
 from reconciler.people.controllers.stepping_in.revision import Revise
@@ -22,7 +27,8 @@ from reconciler.people.controllers.stepping_in.widening import Widen, paths_to_a
 from reconciler.people.handlers.approvers import local_actor
 from reconciler.people.handlers.new_tickets import new_ticket
 from reconciler.people.model.dealings import CHECKS_ONLY, Verb
-from reconciler.store.blobs import note_text
+from reconciler.store.blobs import load_blob, note_text
+from reconciler.store.layout import Layout
 from reconciler.tasks.controllers.dispatch import dispatch_of_typed
 from reconciler.tasks.controllers.retry import Retry
 from reconciler.tasks.handlers.notes import DEEDS
@@ -31,6 +37,7 @@ from reconciler.tasks.model.task import TaskView
 _NEVER_STALE = ("pause", "resolve")
 """A pause harms nothing. A promise never changes, and its id is never used again."""
 _ALLOWED_AT_ONCE_MAX = 100
+_EDITABLE_CHARACTERS_MAX = 100_000
 
 
 def decide(verb: str, form: dict[str, str], reconciler: Reconciler) -> str:
@@ -74,6 +81,7 @@ def _request(verb: str, form: dict[str, str], reconciler: Reconciler) -> Request
         "allow": lambda: Widen(name, paths_to_allow(named_task(reconciler.look(), name)), literal=True),
         "retry": lambda: retry(checks_only=False),
         "recheck": lambda: retry(checks_only=True),
+        "edit": lambda: _edit(reconciler, form),
         "take": lambda: Take(name),
         "submit": lambda: Submit(name),
         "resolve-task": lambda: Resolve(name, _typed(form, "commit") or None),
@@ -89,6 +97,24 @@ def _request(verb: str, form: dict[str, str], reconciler: Reconciler) -> Request
     return requests[verb]()
 
 
+def _edit(reconciler: Reconciler, form: dict[str, str]) -> Edit:
+    """The form comes filled in, so only a text that differs from the one shown is a new one."""
+    name, text, given = form.get("id", ""), _typed(form, "text"), _typed(form, "priority")
+    if (priority := priority_in(given) if given else None) is None and given:
+        raise Refused("a priority is a whole number, or a word such as high or low")
+    is_new = text not in ("", _editable_text(reconciler.context.layout, named_task(reconciler.look(), name)))
+    return Edit(name, read_rewrite(reconciler, name, text)[0] if is_new else None, priority, _typed(form, "note"))
+
+
+def _editable_text(layout: Layout, task: TaskView) -> str:
+    """A dispatched task's text, as a form can hold it. A step has its text from its pipeline, and so has none here."""
+    try:
+        text = load_blob(layout, task.spec.prompt_digest) if task.spec.prompt_digest and not task.run else ""
+    except Refused:  # The page says that it is missing, where it would show the prompt.
+        return ""
+    return printable(redact(text)).strip() if len(text) <= _EDITABLE_CHARACTERS_MAX else ""
+
+
 def stepping_in(views: Views, task: TaskView) -> Json:
     """What a task's page needs for its forms."""
     layout, paths, actions = views.context.layout, paths_to_allow(task), actions_for(views.world, task)
@@ -98,6 +124,7 @@ def stepping_in(views: Views, task: TaskView) -> Json:
         "allowable": paths if len(paths) <= _ALLOWED_AT_ONCE_MAX else (),
         "own_folder": str(layout.workdir(task)) if Verb.SUBMIT in offers else None,
         "notes": [(note, DEEDS[note.kind], note_text(layout, note)) for note in task.notes],
+        "editable_text": _editable_text(layout, task) if Verb.EDIT in offers else "",
         "team_names": list(views.world.settings.teams),
     }
 

@@ -60,8 +60,7 @@ def frame(views: Views) -> Json:
         "needing": len(needs) + len(promises) + len(held),
         "rows_max": ROWS_MAX,
         "explain": partial(explain, world, load=load),
-        "fingerprint": approval_fingerprint,
-        "lasting_fingerprint": partial(fingerprint_of, world),
+        "fingerprint": partial(fingerprint_of, world),
     }
 
 
@@ -69,6 +68,11 @@ def speaker_of(world: World, step: Step) -> Step | TaskView:
     """While a step runs, its task has more to say."""
     task = world.records.get(Task, step.id) if step.state is StepState.RUNNING else None
     return task_view(world, task) if task else step
+
+
+def state_of(speaker: Step | TaskView) -> str:
+    """A planner counts as running while its tasks run, as `show` has it."""
+    return speaker.shown_state if isinstance(speaker, Step) else speaker.state
 
 
 def overview(reconciler: Reconciler, views: Views) -> Json:
@@ -82,13 +86,14 @@ def overview(reconciler: Reconciler, views: Views) -> Json:
     return {
         "problems": views.problems(),
         "runs": [
-            (run, Counter(speaker_of(world, step).state for step in records.of(Step, run=run.id)))
+            (run, Counter(state_of(speaker_of(world, step)) for step in records.of(Step, run=run.id)))
             for run in runs[:ROWS_MAX]
         ],
         "runs_left_out": len(runs[ROWS_MAX:]),
         "tasks": tasks,
         "tasks_left_out": len(moving) + len(queued) - len(tasks),
         "teams": world.settings.teams,
+        "windows": {each["team"]: each for each in views.windows()},
         "busy": Counter(attempt.team for attempt in records.of(Attempt)),
         "queued": Counter(task.team for task in queued),
         "resting": {name: rest for name, rest in world.workspace.resting.items() if rest.until > world.now},

@@ -12,7 +12,7 @@ from reconciler.api.views import Json, Views
 from reconciler.checks.model.evidence import Diffstat
 from reconciler.checks.model.wording import change_evidence
 from reconciler.config.guards.secrets import redact
-from reconciler.core.wording import standing
+from reconciler.core.wording import standing, state_in_words
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
 from reconciler.files import read_regular
@@ -26,7 +26,7 @@ from reconciler.tasks.model.usage import Budget
 from reconciler.web import graph
 from reconciler.web.decisions import stepping_in
 from reconciler.web.diffs import File, parse_diff
-from reconciler.web.pages import speaker_of
+from reconciler.web.pages import speaker_of, state_of
 from reconciler.web.rendering import tone
 
 _LOG_BYTES = 256 * 1024
@@ -52,7 +52,7 @@ def run_page(views: Views, run: Run) -> Json:
     spoken_for = [speaker_of(world, step) for step in steps]
     parts = {part.rule.id: part for part in (*gates, *steps)}
     states = {gate.rule.id: standing(gate) for gate in gates} | {
-        step.rule.id: standing(speaker) for step, speaker in zip(steps, spoken_for, strict=True)
+        step.rule.id: state_in_words(state_of(speaker), speaker.reason) for step, speaker in zip(steps, spoken_for, strict=True)
     }
     after = drawn_after(steps)
     needs = [(gate.rule.id, ()) for gate in gates] + [

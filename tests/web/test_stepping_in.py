@@ -1,6 +1,8 @@
 """Stepping into a task from its page."""
 
+import html
 import json
+import re
 from pathlib import Path
 
 from tests.support.project import Project
@@ -48,3 +50,25 @@ def test_a_task_is_resolved_from_its_page(ws, client):
     reply = client.post("/do/resolve-task", data=form(client.get("/tasks/t"), "resolve-task") | {"commit": "main"})
 
     assert (reply.status_code, project.settled()["commit"]) == (200, project.tip)
+
+
+def test_a_queued_task_is_edited_from_its_page_and_only_as_it_was_shown(ws, client):
+    Project(ws)
+    ws.configure(repository={"default_resources": {"paths": ["src/**"]}})
+    name = client.post("/do/new", data={"text": f"Greet\r\nSay </textarea>{MARKUP}"}).text.split()[1].rstrip(".")
+
+    def edit(**typed):
+        page = client.get(f"/tasks/{name}")
+        text = html.unescape(re.search('<textarea name="text".*?>(.*?)</textarea>', page.text, re.S)[1])
+        fields = form(page, "edit") | {"text": text.replace("\n", "\r\n"), "priority": "0"} | typed
+        return client.post("/do/edit", data=fields).text
+
+    stale = form(client.get(f"/tasks/{name}"), "edit")
+    assert "like that already" in edit()
+    assert "a priority is" in edit(priority="soon")
+    assert edit(priority="high") == f"Edited {name}: priority."
+    assert "has changed since" in client.post("/do/edit", data=stale | {"note": "Late."}).text
+    assert edit(text="Wave\r\nWith one hand.", note="Gently.", priority="1") == f"Edited {name}: text, your note."
+    assert ws.show(name)["title"] == "Wave"
+    assert "Wave With one hand." in words(client.get(f"/tasks/{name}"), "asked")
+    assert client.post("/do/take", data=form(client.get(f"/tasks/{name}"), "take")).status_code == 200

@@ -145,6 +145,11 @@ def test_a_planner_has_one_state_and_its_child_names_the_team_that_ran_it(ws, cl
     ws.settle()
     ws.cli("approve", "p-1.plan")
     with FileLock(ws / "state/locks/dev.lock"):
+        ws.cli("pause")
+        ws.tick_until(lambda: "step" in ws.show("p-1.plan"))
+        assert re.search("plan script .* running", words(client.get("/runs/p-1"), "steps"))
+        assert re.search("<h1>.*running</span></h1>", client.get("/tasks/p-1.plan").text, re.S)
+        ws.cli("resume")
         ws.settle()
 
     assert ws.show("p-1")["steps"]["plan.a"]["team"] == "second"
