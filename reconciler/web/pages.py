@@ -21,7 +21,6 @@ from reconciler.people.controllers.notifications.digest_text import NIGHT_S, day
 from reconciler.people.controllers.promises import open_promises
 from reconciler.people.handlers.new_tickets import teams_with_agents
 from reconciler.people.handlers.recap import make_recap
-from reconciler.people.model.input_request import approval_fingerprint
 from reconciler.people.model.messaging import MakeRecap
 from reconciler.pipelines.model.run import Run, Step, StepState
 from reconciler.store import history

@@ -3,11 +3,10 @@
 import contextlib
 from collections import Counter
 
-from reconciler.api.checks import check_output, listed_checks
+from reconciler.api.checks import check_output
 from reconciler.api.door import edits_by_hand
 from reconciler.api.logs import LogReader
 from reconciler.api.permissions import grant_of
-from reconciler.api.plans import plan_json
 from reconciler.api.views import Json, Views
 from reconciler.checks.model.evidence import Diffstat
 from reconciler.checks.model.wording import change_evidence
@@ -52,7 +51,8 @@ def run_page(views: Views, run: Run) -> Json:
     spoken_for = [speaker_of(world, step) for step in steps]
     parts = {part.rule.id: part for part in (*gates, *steps)}
     states = {gate.rule.id: standing(gate) for gate in gates} | {
-        step.rule.id: state_in_words(state_of(speaker), speaker.reason) for step, speaker in zip(steps, spoken_for, strict=True)
+        step.rule.id: state_in_words(state_of(speaker), speaker.reason)
+        for step, speaker in zip(steps, spoken_for, strict=True)
     }
     after = drawn_after(steps)
     needs = [(gate.rule.id, ()) for gate in gates] + [
@@ -96,16 +96,17 @@ def task_page(reconciler: Reconciler, views: Views, task: TaskView, *, is_update
         files, diff_problem = _files(views, task), None
     except Refused as error:
         files, diff_problem = [], str(error)
-    return part_page(reconciler, views, task) | {
+    page = part_page(reconciler, views, task)
+    return page | {
         **stepping_in(views, task),
         "task": task,
-        "plan": (plan := plan_json(views.context.layout, task)),
+        "plan": (plan := page["details"].get("plan", [])),
         "plan_drawing": _draw_plan(plan),
         "budget": views.world.find(Budget, task.budget),
         "prompt": redact(_stored(views, task.spec.prompt_digest)),
         "report": _report(views, task),
         "evidence": change_evidence(task.change),
-        "checks": listed_checks(views.context.layout, task),
+        "checks": page["details"].get("checks", []),
         "check_output": check_output(views.context.layout, task, _CHECK_OUTPUT_BYTES) if task.spec.scope else [],
         "check_failed": bool(task.change and any(check.failure for check in task.change.checks)),
         "grant": record and grant_of(views.world, record),
