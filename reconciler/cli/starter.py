@@ -125,13 +125,11 @@ def _commands(key: str, meaning: str, commands: list[Command], example: str) -> 
 def _team_lines(starter: Starter) -> list[str]:
     # A command with a scope runs `setup` in the sandbox too.
     script = f"  script: {{{', '.join(['slots: 4', *starter.reach.settings])}}} "
-    lines = [script.ljust(_COMMENT_COLUMN) + "# runs commands"]
-    for team, agent in starter.agents.items():
-        lines += _agent_lines(team, agent, starter.reach)
-    if starter.agents:
-        return lines
+    script = script.ljust(_COMMENT_COLUMN) + "# runs commands"
+    if agents := [line for team, agent in starter.agents.items() for line in _agent_lines(team, agent, starter.reach)]:
+        return [*agents, script]
     first, *rest = (f"  # {line[2:]}" for line in _agent_lines("dev1", "claude", starter.reach))
-    return [*lines, first.ljust(_COMMENT_COLUMN) + "# claude, codex or gemini", *rest]
+    return [script, first.ljust(_COMMENT_COLUMN) + "# claude, codex or gemini", *rest]
 
 
 def _agent_lines(team: str, agent: str, reach: Reach) -> list[str]:
@@ -187,7 +185,7 @@ def _repository_lines(project: Project) -> list[str]:
         *(line for note in project.notes for line in _comment(note)),
         *_tests_lines(project.kinds),
         f"  queue: {{parallel: {_parallel()}}}".ljust(_COMMENT_COLUMN)
-        + "# runs of verify at once; 1 if they share a port or a database",
+        + "# runs of verify at once; for a database, use `services`",
         "  stack: 3".ljust(_COMMENT_COLUMN) + "# a ticket may start on top of this many changes that wait for you",
         "  # examiner: {team: dev1}      # a second agent writes tests from each task's text; up to half its budget",
         "  # include_ignored: [.env]     # ignored files of which agents and checks get a copy",

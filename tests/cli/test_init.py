@@ -105,7 +105,7 @@ def test_in_a_package_the_commands_go_there_from_the_top(init):
 def test_each_installed_agent_is_a_team_and_one_with_a_key_comes_first(init, monkeypatch):
     monkeypatch.setenv("GEMINI_API_KEY", "dummy")
     teams = init({"a": ""}, ["claude", "gemini"]).teams
-    assert [(name, team.agent) for name, team in teams.items()][1:] == [("dev1", "gemini"), ("dev2", "claude")]
+    assert [(name, team.agent) for name, team in teams.items()][:2] == [("dev1", "gemini"), ("dev2", "claude")]
 
 
 def test_without_bubblewrap_the_teams_are_strict_all_the_same_and_it_says_what_to_do(init, capsys):

@@ -22,6 +22,7 @@ SERVER = (
     'cp src/b.txt "$TMPDIR/seed"; echo $$ >> "$OUT/pids"; echo "$TMPDIR" > "$RECONCILE_SERVICES/up"; exec sleep 600'
 )
 IS_UP = ["sh", "-c", 'test -s "$RECONCILE_SERVICES/up"']
+IS_THERE = ["sh", "-c", 'test -e "$TMPDIR/up"']
 STORE = '$(cat "$RECONCILE_SERVICES/up")'
 
 
@@ -180,6 +181,54 @@ def test_a_probe_that_lacks_its_services_reverts_nothing(project):
     shown = project.run("touch src/new")
 
     assert (shown["state"], project.landings()) == ("escalated", ["t"])
+
+
+@pytest.mark.sampled
+def test_services_start_in_their_order_and_are_asked_to_stop(project):
+    def service(name):
+        script = f'trap "echo stop {name} >> {project.out}/trace; exit" TERM; echo {name} >> {project.out}/trace; '
+        return {"command": ["sh", "-c", f'{script}touch "$TMPDIR/up"; sleep 600 & wait'], "ready": IS_THERE}
+
+    with_service(project, sandbox="strict", services={"z": service("z"), "a": service("a")})
+
+    assert project.run("touch src/new")["state"] == "done"
+    assert (project.out / "trace").read_text().splitlines() == ["z", "a", "stop a", "stop z"]
+
+
+@pytest.mark.sampled
+def test_a_daemon_ends_with_its_check_too(project):
+    with_service(project, f"setsid sh -c '{SERVER}' &", verify=[["true"]])
+
+    assert project.run("touch src/new")["state"] == "done"
+    assert [is_alive(pid) for pid in pids(project)] == [False, False]
+
+
+@pytest.mark.sampled
+def test_a_command_beside_the_services_has_its_time_limit_and_its_refused_hosts(project):
+    verify = [["sh", "-c", "curl -fsS http://unlisted.test; sleep 600"]]
+    with_service(project, sandbox="strict")
+    project.ws.configure(limits={"attempts_per_step": 1})
+
+    shown = project.run("touch src/new", verify=verify, timeout_minutes=0.1)
+
+    assert "was stopped after 6" in shown["reason"]
+    assert "add unlisted.test to teams.dev.hosts" in shown["reason"]
+
+
+@pytest.mark.parametrize(
+    ("service", "words"),
+    [
+        ({"command": "db"}, "ready"),
+        ({"command": "db", "ready": "ping", "variables": {"A=B": "c"}}, "cannot be the name of a service's variable"),
+        ({"command": "db | tee log", "ready": "ping"}, "shell operator"),
+    ],
+)
+def test_a_service_that_could_not_work_is_refused(ws, service, words):
+    ws.configure(repository={"services": {"db": service}})
+
+    said = ws.cli("validate", code=1)
+
+    assert words in " ".join((said.out + said.err).split())
 
 
 def test_an_edit_of_the_services_is_a_change_of_terms(planner):

@@ -250,7 +250,7 @@ def _blocked(world: World, task: TaskView) -> Need:
     # Whoever has mended reconciler.yaml would otherwise wait for ever, since the task's terms are frozen.
     if not (
         change.blocker
-        and change.blocker.tip
+        and (change.blocker.tip or change.blocker.log)
         and differences(terms_of(task), present_terms(world.settings, task.spec.repository))
     ):
         return replace(need, advice="Put that right, and it goes on; or")

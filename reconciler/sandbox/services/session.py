@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from reconciler.files import read_tail
+from reconciler.process.linux import Leftovers
 from reconciler.sandbox.bubblewrap import is_on, sandboxed
 from reconciler.sandbox.limits import PastLimit, kill_with_all, wait_within_limits, watch_for
 from reconciler.sandbox.model import SandboxSpec
@@ -29,6 +30,7 @@ class Session:
         self._journal = log.with_suffix(".egress")
         self._stack = contextlib.ExitStack()
         self._process: subprocess.Popen[bytes] | None = None
+        self._leftovers: Leftovers | None = None
         self._is_idle = False
         self.confined: Sequence[str] = ()
         """The command that has started the sandbox."""
@@ -59,6 +61,7 @@ class Session:
             journal=self._journal,
         )
         self._watch = watch_for(context, whose, self.folder, more_processes=1)
+        self._leftovers = Leftovers()
         self._channel, theirs = socket.socketpair()
         self._stack.enter_context(self._channel)
         with theirs, open(self._log, "ab") as output:
@@ -114,6 +117,8 @@ class Session:
         self._is_idle = False
         if self._process:
             kill_with_all(self._process)
+        if self._leftovers:  # A daemon has left its parent, and would keep both its port and the turn.
+            self._leftovers.close()
 
     def close(self) -> None:
         """The end of the socket tells the host to stop the services."""
