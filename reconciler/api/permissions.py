@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from graphlib import TopologicalSorter
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from reconciler.config.compiled import Ceiling, Scope
 from reconciler.config.settings import TeamSettings
@@ -17,10 +18,10 @@ from reconciler.people.controllers.explain import Subject
 from reconciler.pipelines.controllers.steps import task_for
 from reconciler.pipelines.model.run import Gate, GateState, Run, Step, StepState
 from reconciler.tasks.controllers.access import next_settings
-from reconciler.tasks.controllers.lookup import task_view
+from reconciler.tasks.controllers.lookup import repository_label
 from reconciler.tasks.model.attempt import ExecutorKind
 from reconciler.tasks.model.queues import pool_of
-from reconciler.tasks.model.task import Task, TaskState
+from reconciler.tasks.model.task import Task, TaskState, view_of
 
 
 class Confinement(Struct, frozen=True):
@@ -37,6 +38,7 @@ class Grant(Struct, frozen=True):
     """What a task, or a step that has none yet, may do."""
 
     subject: Subject
+    repository: str | None
     scope: Scope | None
     expires_at: float | None
     spawns: Ceiling | None
@@ -52,12 +54,12 @@ class Grant(Struct, frozen=True):
 
 
 def grant_of(world: World, task: Task) -> Grant:
-    view, spec = task_view(world, task), task.spec
+    view, spec = view_of(task, world.records), task.spec
     if view.attempts and task.state is not TaskState.QUEUED:
         confinements = (_confinement(task, view.runs_as.team, view.runs_as.settings),)
     else:
         confinements = _possible_confinements(world, task)
-    return Grant(view, spec.scope, task.scope_expires_at, spec.spawns, confinements)
+    return Grant(view, repository_label(world, task), spec.scope, task.scope_expires_at, spec.spawns, confinements)
 
 
 def grants(world: World) -> Iterator[Grant]:
@@ -73,16 +75,18 @@ def grants(world: World) -> Iterator[Grant]:
         own = (gate.id for gate in gates if gate.state is not GateState.PASSED)
         closed[step.id] = tuple(dict.fromkeys((*(name for need in step.needs for name in closed.get(need, ())), *own)))
         task = task_for(world, run, step)
-        yield Grant(step, task.spec.scope, None, task.spec.spawns, _possible_confinements(world, task), closed[step.id])
+        yield replace(grant_of(world, task), subject=step, expires_at=None, gates=closed[step.id])
 
 
 def _possible_confinements(world: World, task: Task) -> tuple[Confinement, ...]:
-    """A prompt may go to any team of its pool, and to the fallback of each."""
+    """A prompt may go to any team of its pool, and to the fallback and the stronger team of each."""
     teams = world.settings.teams
     own = [name for name in pool_of(task) if name in teams]
     run = world.records.get(Run, task.run or "")
-    fallbacks = filter(None, (teams[name].fallback for name in own if task.spec.prompt_digest))
-    names = dict.fromkeys([*own, *(name for name in fallbacks if name in (run.allowed_teams if run else teams))])
+    others = (
+        other for name in own if task.spec.prompt_digest for other in (teams[name].fallback, teams[name].stronger)
+    )
+    names = dict.fromkeys([*own, *(name for name in others if name and name in (run.allowed_teams if run else teams))])
     return tuple(_confinement(task, name, next_settings(world, task, name)) for name in names if name in teams)
 
 

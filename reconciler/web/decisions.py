@@ -58,7 +58,8 @@ def decide(verb: str, form: dict[str, str], reconciler: Reconciler) -> str:
 def _dispatch(door: Door, form: dict[str, str]) -> str:
     """A new ticket is about nothing that was shown, so it has no fingerprint. Its id keeps it from being sent twice."""
     require_approver(door.actor)
-    read = new_ticket(door.reconciler.context, _typed(form, "text"), form.get("team", ""), _lines(form, "paths"))
+    text, team, paths = _typed(form, "text"), form.get("team", ""), _lines(form, "paths")
+    read = new_ticket(door.reconciler.context, text, team, paths, form.get("repository", ""))
     if read.task_file is None:
         raise Refused(f"No ticket was made: {'; '.join(read.remarks)}")
     [name] = door.submit(dispatch_of_typed(door.reconciler.look(), read.task_file))

@@ -9,6 +9,7 @@ from reconciler.api.incidents import INCIDENT_KINDS, Incident, IncidentLog
 from reconciler.api.permissions import Grant, grants
 from reconciler.api.preview import preview
 from reconciler.api.views import Json, Views
+from reconciler.config.repositories import about, label_of, repositories_in_use
 from reconciler.core.world import World
 from reconciler.engine.health import is_ticking, read_health
 from reconciler.engine.reconciler import Reconciler
@@ -156,8 +157,9 @@ def new_ticket(_: Reconciler, views: Views) -> Json:
     settings = views.world.settings
     return {
         "team_names": teams_with_agents(settings),
-        "scope": settings.repository.default_resources,
-        "merge_policy": settings.repository.merge_policy,
+        "repositories": {
+            label_of(settings, name): about(settings, name).repository for name in repositories_in_use(settings)
+        },
         "budget": settings.limits.task_tokens,
     }
 

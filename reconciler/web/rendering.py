@@ -25,7 +25,7 @@ _TONES = {
     **dict.fromkeys(("awaiting_approval", "awaiting_merge", "waiting", "diagnosing", "stopping", "draining"), "ask"),
     **dict.fromkeys(("killing", "reverting", "gate", "question", "pull_request", "taken", "awaiting_input"), "ask"),
     **dict.fromkeys(("approval", "budget", "usage_limit", "warning", "promise", "resting", "blocked"), "ask"),
-    **dict.fromkeys(("pending", "queued", "in_line", "idle"), "idle"),
+    **dict.fromkeys(("pending", "queued", "in_line", "awaiting_dependency", "idle"), "idle"),
     **dict.fromkeys(("skipped", "cancelled", "dropped", "rejected", "rejection"), "off"),
 }
 _SIGNS = {"good": "✓", "bad": "✕", "ask": "◆", "idle": "○", "off": "\N{EN DASH}", "busy": "●"}

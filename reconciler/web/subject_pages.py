@@ -9,7 +9,7 @@ from reconciler.api.logs import LogReader
 from reconciler.api.permissions import grant_of
 from reconciler.api.views import Json, Views
 from reconciler.checks.model.evidence import Diffstat
-from reconciler.checks.model.wording import change_evidence
+from reconciler.checks.model.wording import change_evidence, failed_exam_in_words
 from reconciler.config.guards.secrets import redact
 from reconciler.core.wording import standing, state_in_words
 from reconciler.engine.reconciler import Reconciler
@@ -106,6 +106,7 @@ def task_page(reconciler: Reconciler, views: Views, task: TaskView, *, is_update
         "prompt": redact(_stored(views, task.spec.prompt_digest)),
         "report": _report(views, task),
         "evidence": change_evidence(task.change),
+        "failed_exam": failed_exam_in_words(task.change) if task.change else [],
         "checks": page["details"].get("checks", []),
         "check_output": check_output(views.context.layout, task, _CHECK_OUTPUT_BYTES) if task.spec.scope else [],
         "check_failed": bool(task.change and any(check.failure for check in task.change.checks)),

@@ -49,7 +49,7 @@ def test_a_revised_base_has_them_checked_again_and_a_rejected_one_lands_nowhere(
     ws.settle()
     assert _states(ws) == ["awaiting_approval", "awaiting_dependency", "awaiting_dependency"]
     assert (ws.show("c")["attempt"], ws.cli("logs", "c", "--checks").out.count("$ sh")) == (1, 2)
-    ws.cli("reject", "a")
+    assert "That cancels what comes after it: b, c." in ws.cli("reject", "a").out
     ws.settle()
     assert (_states(ws), project.landings()) == (["failed", "cancelled", "cancelled"], [])
     assert "made on top of a, which is failed" in ws.show("b")["reason"]

@@ -240,3 +240,13 @@ def test_a_ticket_that_is_held_back_stays_in_sight_until_it_is_put_right(ws, cli
         project.task_file(name, "true")
     ws.cli("dispatch", folder)
     assert held() == {}
+
+
+def test_a_new_ticket_gets_the_default_scope_of_its_own_repository(ws, client, project):
+    project.git("clone", "-q", ".", "../app")
+    ws.configure(repositories={"app": {"path": "../app", "default_resources": {"paths": ["lib/**"]}}})
+    assert "In app, it may change lib/**" in words(client.get("/new"))
+    assert "names no paths" in client.post("/do/new", data={"text": "Greet", "repository": "workspace"}).text
+    for ticket in ({"text": "Greet", "repository": "app"}, {"text": "---\nrepository: app\n---\nWave"}):
+        assert client.post("/do/new", data=ticket).status_code == 200
+    assert words(client.get("/permissions")).count("in app: lib/**") == 2

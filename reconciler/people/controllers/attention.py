@@ -77,6 +77,7 @@ class Need(Value, frozen=True, kw_only=True):
     of_plan: bool = False
     """What waits is a plan, and not a change."""
     usage: Usage = NOTHING
+    """What it has cost, if it has ended. A report lists such a task only here."""
 
     @property
     def headline(self) -> str:
@@ -204,7 +205,7 @@ def _of_task(world: World, task: TaskView, kind: NeedKind, reason: Reason | str,
         fingerprint=approval_fingerprint(task),
         change=change_evidence(task.change),
         of_plan=bool(task.plan and not task.plan.cleared),
-        usage=task.usage,
+        usage=task.usage if task.final else NOTHING,
     )
 
 

@@ -32,12 +32,12 @@ def subject(world: World, name: str) -> Subject:
 
 
 def dependants_of(world: World, name: str) -> list[str]:
-    """The tasks and steps that wait for this one, directly or not, and that will not run if it ends badly."""
+    """The tasks and steps that wait for this one, directly or not, and that end if it ends badly."""
     records, waiting = world.records, defaultdict[str, list[str]](list)
     if step := records.get(Step, name):
         pairs = ((need, each.id) for each in records.of(Step, StepState.PENDING, run=step.run) for need in each.needs)
     else:
-        pairs = ((need, task.id) for task in records.of(Task, TaskState.QUEUED) for need in task.after)
+        pairs = ((need, task.id) for task in records.of(Task, *Task.machine.open) for need in task.after)
     for need, dependant in pairs:
         waiting[need].append(dependant)
     found = [name]

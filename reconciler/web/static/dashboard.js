@@ -123,7 +123,8 @@ page.addEventListener("click", (event) => {
 const DRAFTS = `drafts ${location.pathname}`;
 const fields = () => [...page.querySelectorAll("form[method=post] :is(textarea, select, input:not([type=hidden]))")];
 const homeOf = (field) => `${meaningOf(field.form)} ${field.name}`;
-const typedFields = () => fields().filter((field) => field.value.trim() && field.value !== field.defaultValue);
+const givenValue = (field) => field.defaultValue ?? field.options[0].value;
+const typedFields = () => fields().filter((field) => field.value.trim() && field.value !== givenValue(field));
 const draftOf = (field) => ({ home: homeOf(field), words: field.value });
 
 function putBack({ home, words }) {

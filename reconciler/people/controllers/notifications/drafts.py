@@ -2,6 +2,7 @@
 
 from reconciler.config.compiled import TaskFile
 from reconciler.config.guards.text import one_line
+from reconciler.config.repositories import label_of
 from reconciler.core.controller import Controller
 from reconciler.core.jobs import JobError, job_controller
 from reconciler.core.world import World
@@ -40,6 +41,8 @@ def _offer(world: World, draft: DraftTicket, read: NewTicket) -> None:
 def _terms(world: World, task_file: TaskFile) -> list[str]:
     spec, budget = task_file.spec, task_file.token_budget or world.settings.limits.task_tokens
     lines = [f"Team: {' or '.join(spec.pool or (task_file.team,))}", f"Budget: {budget:,} tokens"]
+    if label := label_of(world.settings, spec.repository):
+        lines += [f"Repository: {label}"]
     if scope := spec.scope:
         lines += [f"May change: {', '.join(scope.paths) or 'nothing'}"]
         lines += [f"But not: {', '.join(scope.forbidden_paths)}"] if scope.forbidden_paths else []
