@@ -3,7 +3,9 @@
 import sys
 
 import pytest
+from starlette.testclient import TestClient
 
+from reconciler.api.shared import SharedReconciler
 from reconciler.checks.handlers.paper import ExamFile, lay_over
 from reconciler.checks.model.evidence import TestEvidence
 from reconciler.checks.model.exam import ExamResult
@@ -13,6 +15,7 @@ from reconciler.tasks.controllers.retry import Retry
 from reconciler.tasks.model.effects import Prepare, Prepared
 from reconciler.tasks.model.report import AttemptStatus
 from reconciler.tasks.model.usage import Usage
+from reconciler.web.app import make_app
 from tests.support.project import Project
 
 _FILES = {
@@ -173,6 +176,9 @@ def test_a_wrong_fix_asks_and_revise_sends_the_test_which_then_confirms_nothing(
     digest = ws.cli("digest").out
     assert "assert cart.total([3, 4]) == 7" in digest
     assert "assert 3 == 7" in digest
+    with SharedReconciler(ws.root) as shared, TestClient(make_app(shared, "sesame"), "http://localhost") as client:
+        page = client.get("/tasks/t", headers={"Authorization": "Bearer sesame"}).text
+    assert "assert cart.total([3, 4]) == 7" in page.partition('id="failed-exam"')[2]
     ws.cli("revise", "t", "--note", "The examiner is right.")
     task = project.settled()
     assert "test_hidden" not in project.prompt(1)

@@ -122,19 +122,6 @@ def test_a_failed_revert_is_an_incident_and_a_scripts_exit_is_not(ws, client):
     assert "p-1.a" not in incidents
 
 
-def test_a_persons_revert_is_an_incident_whether_it_fails_or_lands(ws, client):
-    project = Project(ws)
-    project.run("echo x > src/needed")
-    ws.configure(repository={"verify": [["test", "-e", "src/needed"]]})
-    ws.cli("revert", "t")
-    assert project.settled("t.revert")["state"] == "failed"
-    assert "Its agent says" not in words(client.get("/"), "needs")
-    ws.configure(repository={"verify": [["true"]]})
-    ws.cli("revert", "t")
-    assert project.settled("t.revert")["state"] == "done"
-    assert "revert 1 quarantine 0 failed revert 1" in words(client.get("/permissions"), "incidents")
-
-
 def test_the_plan_gives_the_dry_runs_errors(ws, client):
     ws.write("pipelines/bad.yaml", "steps: [")
     assert " ".join(ws.cli("--dry-run", code=None).err.split()) in words(client.get("/plan"), "errors")

@@ -48,10 +48,12 @@ def test_a_revert_is_followed_through_and_is_no_landed_work(ws, client, project)
     page = client.get("/tasks/t")
     assert re.search("t.revert the revert of t .* failed", words(page, "reverts"))
     assert 'href="/tasks/t.revert"' in page.text
+    assert "Its agent says" not in words(client.get("/"), "needs")
 
     ws.configure(repository={"verify": []})
     ws.cli("revert", "t")
     assert project.settled()["reverted"]
+    assert "revert 1 quarantine 0 failed revert 1" in words(client.get("/permissions"), "incidents")
     ws.cli("revert", "t.revert")
     assert project.settled()["reverted"] is None
     assert "its change is in place again" in words(client.get("/tasks/t"))
