@@ -1,5 +1,7 @@
 """All that `--dry-run` has to say, for the command line and the dashboard alike."""
 
+from math import inf
+
 from msgspec import Struct
 
 from reconciler.config.values import replace
@@ -22,8 +24,8 @@ class Preview(Struct, frozen=True):
     remark: str
 
 
-def preview(reconciler: Reconciler) -> Preview:
-    ahead, world = forecast(reconciler), reconciler.look()
+def preview(reconciler: Reconciler, events_max: float = inf) -> Preview:
+    ahead, world = forecast(reconciler, events_max), reconciler.look()
     pickup = world.settings.pickup
     if pickup.activation_epoch is None:
         return Preview(ahead, [], _NO_EPOCH if world.query(NewResults(since=0)).tasks else "")

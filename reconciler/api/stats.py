@@ -37,8 +37,9 @@ def _with_reverts_in_git(world: World, tallies: Sequence[Tally]) -> Iterator[Tal
     for tally in tallies:
         if tally.target:
             earliest[tally.target] = min(tally.dispatched_at, earliest.get(tally.target, tally.dispatched_at))
+    by_target = {target: landings_since(world, target, since) for target, since in earliest.items()}
     for tally in tallies:
-        landings = tally.target and landings_since(world, tally.target, earliest[tally.target])
+        landings = tally.target and by_target[tally.target]
         if landings and landings.reverted & {tally.commit, landings.commits.get(tally.task)}:
             shares = (replace(share, kept=False, reverted=share.reverted or share.kept) for share in tally.shares)
             yield replace(tally, shares=tuple(shares))

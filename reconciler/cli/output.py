@@ -1,9 +1,10 @@
 """Everything that is printed goes through here, so that other people's text cannot drive the terminal."""
 
+import contextlib
 import json
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TextIO
 
 from reconciler.config.guards.text import printable
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 Span = str | tuple[str, str]
 """Text, alone or with a style in rich's notation."""
 
+_AT_WORK_EVERY_S = 1
 _STATE_STYLES = {
     **dict.fromkeys(("done", "succeeded", "passed"), "green"),
     **dict.fromkeys(("failed", "escalated", "quarantined", "quarantining", "invalid"), "red"),
@@ -58,6 +60,35 @@ def _line(spans: Iterable[Span], stream: TextIO) -> str:
 
 def say(*spans: Span, end: str = "\n") -> None:
     print(_line(spans, sys.stdout), end=end, flush=not end)
+
+
+def say_lines(lines: Iterable[Span]) -> None:
+    coloured = _coloured(sys.stdout)
+    print("".join([f"{_render(line, coloured)}\n" for line in lines]), end="")
+
+
+@contextlib.contextmanager
+def at_work(what: str) -> Generator[None]:
+    """If the block takes a while, a terminal shows what it does and for how long, until it ends."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    import threading
+
+    def show() -> None:
+        seconds = 0
+        while not ended.wait(_AT_WORK_EVERY_S):
+            seconds += _AT_WORK_EVERY_S
+            print(f"\r{what}… {seconds:.0f}s", end="", file=sys.stderr, flush=True)
+        print("\r\x1b[K" if seconds else "", end="", file=sys.stderr, flush=True)
+
+    ended, showing = threading.Event(), threading.Thread(target=show)
+    showing.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        showing.join()
 
 
 def complain(*spans: Span) -> None:

@@ -239,14 +239,14 @@ def _describe(effect: Effect[Any]) -> list[OutsideEffect]:
             return []
 
 
-def forecast(reconciler: Reconciler) -> Forecast:
-    """The next pass exactly, and what would follow from it."""
+def forecast(reconciler: Reconciler, events_max: float = inf) -> Forecast:
+    """The next pass exactly, and what would follow from it. It leaves off once it has `events_max` events."""
     real = reconciler.look()
     decided = plan(real)
     simulation = _Simulation(reconciler.context, real, real.spec, real.records, people_agree=False)
     goes_on = simulation.carry_out(decided)
     passes = looks = 0
-    while goes_on and passes < _PASSES_MAX and looks < _LOOKS_MAX:
+    while goes_on and passes < _PASSES_MAX and looks < _LOOKS_MAX and len(simulation.events) < events_max:
         goes_on = simulation.run_pass()[1]
         passes += 1
         looks += simulation.store.records.count(Change, ChangeState.AWAITING_APPROVAL, ChangeState.AWAITING_MERGE)

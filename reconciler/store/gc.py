@@ -20,7 +20,7 @@ from reconciler.config.compiled import digest
 from reconciler.core.record import Record, RecordName
 from reconciler.core.workspace import Prune, Pruned
 from reconciler.errors import Refused
-from reconciler.files import read_tail
+from reconciler.files import read_tail, signature
 from reconciler.git.spares import spares_in
 from reconciler.merge.model.pull_request import PullRequest
 from reconciler.people.model.input_request import OpenFailure
@@ -93,6 +93,8 @@ class _Pruning:
         """How each old task ended. It is worked out before any revert has gone."""
         self._tallies: dict[str, Tally] = {}
         """Their figures for `stats`, which depend on their reverts too."""
+        self._young: dict[RecordName, tuple[str, str]] = {}
+        """The file's signature and the family of each record that is too young to go, so that it is read only once."""
         self.branches: list[RejectedBranch] = []
 
     def run(self) -> Pruned:
@@ -182,6 +184,11 @@ class _Pruning:
         families: dict[str, list[RecordName]] = defaultdict(list)
         staying: set[str] = set()
         for name in self._archive():
+            version = signature(checkpoints.path_of(self._layout, *name, live=False))
+            if (young := self._young.get(name)) and young[0] == version:
+                families[young[1]].append(name)
+                staying.add(young[1])
+                continue
             if (record := self._read(name)) is None:
                 continue
             families[family := _family_of(record)].append(name)
@@ -190,6 +197,7 @@ class _Pruning:
                 self._family[record.id] = family
             if not older_than(self._path(name), self._before):
                 staying.add(family)
+                self._young[name] = version, family
             elif isinstance(record, Task) and (clone := self._layout.clones / record.id).exists():
                 staying.add(family)
                 self._remover.kept.append(f"{record.id}: its clone {clone} may hold work that is on no branch")

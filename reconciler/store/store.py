@@ -216,6 +216,10 @@ class Store(MemoryStore):
             checkpoints.write(self.layout, shown or self.retired[name], live=live is not None)
             self._unchecked.remove(name)
         if close_segment or self.segment_full:
+            from reconciler.store.tallies import keep_tallies, tally_in
+
+            tasks = (each for each in self.retired.values() if isinstance(each, Task))
+            keep_tallies(self.layout, (tally_in(self, task) for task in tasks))
             self.archive.add(self.retired.values())
             self._ledger.open_segment(
                 Entry(format=FORMAT, commit=self.last_commit, at=0, opening=True, records=tuple(self.records))

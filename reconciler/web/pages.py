@@ -150,7 +150,7 @@ def tokens(_: Reconciler, views: Views) -> Json:
 
 
 def plan(reconciler: Reconciler, _: Views) -> Json:
-    return {"preview": preview(reconciler), "errors": reconciler.complaints}
+    return {"preview": preview(reconciler, 10 * ROWS_MAX), "errors": reconciler.complaints}
 
 
 def new_ticket(_: Reconciler, views: Views) -> Json:

@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from reconciler.cli.main import run
+from reconciler.cli.output import at_work
 from tests.support.project import git
 from tests.support.workspace import RECONCILE, eventually, step, until_exists
 
@@ -141,3 +142,13 @@ def test_run_and_watch_say_that_work_is_held(ws):
     assert "has not ended" in ws.cli("watch", "--until-idle").err
     ws.cli("resume")
     assert "has not ended" not in ws.cli("watch", "--until-idle").err
+
+
+def test_slow_work_shows_itself_on_a_terminal_and_leaves_nothing_behind(monkeypatch, capsys):
+    monkeypatch.setattr("reconciler.cli.output._AT_WORK_EVERY_S", 0.01)
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+
+    with at_work("Counting"):
+        eventually(lambda: "\rCounting… 0s" in capsys.readouterr().err)
+
+    assert capsys.readouterr().err.endswith("\r\x1b[K")

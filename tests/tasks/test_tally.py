@@ -5,6 +5,7 @@ from msgspec.structs import asdict
 
 from reconciler.checks.model.evidence import Finding
 from reconciler.config.compiled import Review
+from reconciler.engine.reconciler import Reconciler
 from reconciler.merge.model.jobs import Land, TargetMoved
 from reconciler.people.controllers.decisions import Decide
 from reconciler.people.controllers.stepping_in.revision import Revise
@@ -130,12 +131,19 @@ def test_a_review_costs_its_own_team_and_is_no_task_of_it(planner):
     assert (tally.is_helper, tally.shares[0].usd, marks(planner, "t.review-1")) == (True, 0.5, {"b": set()})
 
 
+def _close_segment(ws):
+    """From then on, the finished tasks are counted from their lines."""
+    with Reconciler(ws.root) as reconciler, reconciler.context.store.writing(10):
+        reconciler.context.store.checkpoint(close_segment=True)
+
+
 def test_stats_counts_both_kinds_of_revert_and_outlives_pruning(project, clock):
     ws = project.ws
     project.team("dev", model="small")
     for name in ("kept", "ours", "theirs"):
         project.start(f"""echo > src/{name}; echo '{{"cost_usd": 0.5}}' > $RECONCILE_RESULT""", name=name)
     assert project.settled("kept")["attempts"][0]["model"] == "small"
+    _close_segment(ws)
     ws.cli("revert", "ours")
     ws.settle()
     project.git("revert", "--no-edit", ws.show("theirs")["commit"])
@@ -144,6 +152,9 @@ def test_stats_counts_both_kinds_of_revert_and_outlives_pruning(project, clock):
     [row] = before["teams"]
     assert [row[key] for key in ("tasks", "landed", "reverted", "usd", "usd_per_kept")] == [3, 3, 2, 1.5, 1.5]
     assert "dev small 3 3 3 0 0 2 0 $1.50 $1.50" in " ".join(ws.cli("stats").out.split())
+
+    _close_segment(ws)
+    assert ws.json("stats") == before
 
     clock.advance(31 * 86400)
     assert ws.json("gc")["tasks"] == 4

@@ -5,7 +5,7 @@ import argparse
 from msgspec.structs import asdict
 
 from reconciler.checks.model.wording import evidence_json
-from reconciler.cli.output import complain, print_json, say
+from reconciler.cli.output import at_work, complain, print_json, say_lines
 from reconciler.cli.session import open_workspace, scoped_task
 from reconciler.core.wording import spoken
 from reconciler.merge.handlers.views import diff_since_seen, task_diff
@@ -20,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    with open_workspace(args) as reconciler:
+    with open_workspace(args) as reconciler, at_work("Reading the change"):
         task = scoped_task(reconciler.look(), args.task)
         read = diff_since_seen if args.since_seen else task_diff
         text, change = read(reconciler.context, task), task.change or Change(id=task.id)
@@ -35,5 +35,8 @@ def run(args: argparse.Namespace) -> None:
         return
     if not text:
         complain(f"{task.id} has changed nothing{' since' if args.since_seen else ''}; it is {spoken(task.state)}.")
-    for line in text.split("\n")[:-1]:
-        say((line, next((style for start, style in _STYLES.items() if line.startswith(start)), "")))
+    say_lines((line, _style_of(line)) for line in text.split("\n")[:-1])
+
+
+def _style_of(line: str) -> str:
+    return _STYLES.get(line[:5]) or _STYLES.get(line[:3]) or _STYLES.get(line[:2]) or _STYLES.get(line[:1], "")

@@ -8,7 +8,7 @@ import math
 
 import msgspec
 
-from reconciler.cli.output import print_json, say
+from reconciler.cli.output import at_work, print_json, say
 from reconciler.cli.session import open_door, open_workspace
 from reconciler.config.guards.text import count
 from reconciler.core.workspace import Prune
@@ -38,7 +38,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    with open_workspace(args) as reconciler:
+    with open_workspace(args) as reconciler, at_work("Going through the finished work"):
         world = reconciler.look()
         if reconciler.settings_error and args.older_than is None:
             raise reconciler.settings_error

@@ -4,7 +4,7 @@ import argparse
 
 from reconciler.api.stats import stats
 from reconciler.api.views import Json, Views
-from reconciler.cli.output import Span, columns, complain, print_json, say, section
+from reconciler.cli.output import Span, at_work, columns, complain, print_json, say, section
 from reconciler.cli.session import open_workspace
 from reconciler.config.guards.text import count
 from reconciler.tasks.model.usage import dollars
@@ -18,7 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    with open_workspace(args) as reconciler:
+    with open_workspace(args) as reconciler, at_work("Counting the finished tasks"):
         found = stats(Views(reconciler), args.since)
     if args.json:
         print_json(found)

@@ -3,7 +3,7 @@
 import argparse
 
 from reconciler.cli.actions import show_actions, show_plan, show_what_follows
-from reconciler.cli.output import print_json, say
+from reconciler.cli.output import at_work, print_json, say
 from reconciler.cli.session import complainer, open_workspace, tick_once
 from reconciler.engine.reconciler import Reconciler
 
@@ -28,7 +28,8 @@ def run(args: argparse.Namespace) -> int:
 def _preview(args: argparse.Namespace, reconciler: Reconciler) -> int:
     from reconciler.api.preview import preview
 
-    found = preview(reconciler)
+    with at_work("Working out what would follow"):
+        found = preview(reconciler)
     ahead, held_back = found.forecast, found.if_driver_enabled
     complainer(reconciler)()
     if args.json:

@@ -4,6 +4,8 @@ Admission makes a task's next attempt, and settles which team runs it. The funct
 serve `status` too, so what a person is told is the very reason that holds the task.
 """
 
+from itertools import chain
+
 from reconciler.config.guards.text import count
 from reconciler.config.values import replace
 from reconciler.core.controller import Controller, each_pass
@@ -223,9 +225,8 @@ def _admit_tasks(world: World) -> None:
             return True  # Each of its tasks is at a dead end.
         return any(resting_reason(world, name) or not team_wait_reason(world, name, load) for name in teams)
 
-    for task in others_first(world.records, world.records.index(TaskQueues).in_turn(has_room)):
-        isolated(world, task, consider)
-    for task in early:  # Their work may be in vain, so they get the slots that are left.
+    in_turn = others_first(world.records, world.records.index(TaskQueues).in_turn(has_room))
+    for task in chain(in_turn, early):  # The early ones' work may be in vain, so they get the slots that are left.
         if has_room(pool_of(task)):
             isolated(world, task, consider)
 

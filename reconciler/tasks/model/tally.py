@@ -69,6 +69,7 @@ class Tally(Value, frozen=True, kw_only=True):
     commit: str | None = None
     """What it has landed. A person may yet take that back with `git revert`."""
     dispatched_at: float = 0
+    has_revert: bool = False
 
 
 def tally_of(task: TaskView, *, is_in_place: bool) -> Tally:
@@ -88,6 +89,7 @@ def tally_of(task: TaskView, *, is_in_place: bool) -> Tally:
         target=task.terms.target if task.terms and history.has_landed else None,
         commit=task.commit if history.has_landed else None,
         dispatched_at=task.created_at,
+        has_revert=task.reverted is not None,
     )
 
 
