@@ -1,4 +1,5 @@
 PYTHON ?= python3
+PYTHON_3_12 ?= $(shell python3.12 -c "import sys; print(sys.executable)" 2>/dev/null)
 BIN := .venv/bin
 LOCK := requirements-dev.lock
 FORMAT_1 := 23c9f5d
@@ -26,7 +27,7 @@ proof: bytecode earlier-releases
 	TEST_THOROUGH=1 $(BIN)/pytest -q -n 4 --dist worksteal --timeout 0
 
 # `make bench ONLY="peers idle"` runs some of them.
-bench: bytecode .venv-peers/.installed
+bench: bytecode .venv-peers/.installed .tools/ralphy/.installed $(if $(PYTHON_3_12),.venv-bernstein/.installed)
 	$(BIN)/python -m tests.benchmarks $(ONLY)
 
 # The tests of upgrades run the releases that wrote the earlier formats. They skip in a copy that lacks those commits.
@@ -79,4 +80,13 @@ lock:
 .venv-peers/.installed: tests/benchmarks/peers/requirements.txt
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/pip install -q -r $<
+	@touch $@
+
+.tools/ralphy/.installed:
+	npm install --silent --ignore-scripts --prefix .tools/ralphy ralphy-cli@4.7.2
+	@touch $@
+
+.venv-bernstein/.installed:
+	$(PYTHON_3_12) -m venv .venv-bernstein
+	.venv-bernstein/bin/pip install -q bernstein==3.23.0
 	@touch $@

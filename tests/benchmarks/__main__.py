@@ -11,20 +11,29 @@ from tests.benchmarks import (
     at_rest,
     backlog,
     beside_peers,
+    check_runs,
+    crowded,
     dashboard,
     findings,
     landing,
     large_file,
+    large_project,
     merge_queue,
     remote,
     step_cost,
     strict_sandbox,
     verdicts,
+    whole_job,
 )
 
 BENCHMARKS = {
     benchmark.__name__: benchmark
     for benchmark in (
+        whole_job.whole_job,
+        whole_job.beside_bernstein,
+        check_runs.honest_change,
+        check_runs.quiet_check,
+        backlog.dry_run,
         beside_peers.peers,
         step_cost.syncs,
         step_cost.handover,
@@ -50,6 +59,8 @@ BENCHMARKS = {
         backlog.tickets,
         at_rest.history,
         dashboard.dashboard,
+        large_project.large_project,
+        crowded.crowded,
     )
 }
 
@@ -61,6 +72,7 @@ def main(names):
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, load {load:.1f}")
     # Nothing is deleted until the end: ext4 makes new files slowly for minutes after many have been deleted.
     with tempfile.TemporaryDirectory() as folder:
+        os.environ["XDG_STATE_HOME"] = folder  # The clones go with the rest.
         for name in names or BENCHMARKS:
             for figure in BENCHMARKS[name](lambda: Path(tempfile.mkdtemp(dir=folder))):
                 print(figure, flush=True)

@@ -3,7 +3,11 @@
 import subprocess
 import sys
 
-from tests.benchmarks.measuring import RECONCILE, Figure
+from reconciler.engine.reconciler import Reconciler
+from reconciler.people.controllers.decisions import Pause
+from reconciler.people.controllers.door import Submission
+from reconciler.people.controllers.request import Actor, Role
+from tests.benchmarks.measuring import RECONCILE, Figure, interleaved, timed
 from tests.support.tickets import backlog_project
 from tests.support.workspace import Workspace
 
@@ -36,3 +40,21 @@ def tickets(new_folder):
     for what, short, long in zip(("elapsed", "CPU"), each_of(SHORT), each_of(LONG), strict=True):
         detail = f"{long:.3f} s / {short:.3f} s"
         yield Figure(f"A ticket among {LONG:,} / among {SHORT}, {what} time", long / short, "x", 1.5, detail)
+
+
+def dry_run(new_folder):
+    """All of the backlog is queued, and the preview follows every ticket to its landing."""
+
+    def queued(size):
+        project, _ = backlog_project(Workspace(new_folder() / "workspace"), size)
+        project.ws.configure(repository={"verify": [["true"]]})
+        project.ws.cli("pause")
+        project.ws.cli("dispatch", project.out / "tickets")
+        with Reconciler(project.root) as reconciler:  # `resume` would start the work.
+            reconciler.submit(Submission(Actor("benchmark", Role.APPROVER), Pause(paused=False)))
+        assert sum(move["to"] == "done" for move in project.ws.json("--dry-run")["then"]) == size
+        return lambda: timed([RECONCILE, "--dry-run"], project.root)
+
+    short, long = (sample.cpu_seconds for sample in interleaved(2, short=queued(SHORT), long=queued(LONG)).values())
+    yield Figure(f"--dry-run with {LONG:,} tickets, CPU time", long, "s", 5)
+    yield Figure(f"The same for each ticket / with {SHORT}", (long / LONG) / (short / SHORT), "x", 1.2)

@@ -23,7 +23,7 @@ _TOKEN = "only-for-measuring"
 _PAGES = ("/", "/history", "/history?q=반올림", "/runs/p-1", "/tasks/old-50000", "/permissions", "/tokens", "/plan")
 
 
-def _repeat_the_past(ws):
+def repeat_the_past(ws, count):
     """Archive copies of the task `model`, with other ids, titles and times, through the store itself."""
     with Reconciler(ws.root) as reconciler:
         world, store = reconciler.look(), reconciler.context.store
@@ -31,11 +31,11 @@ def _repeat_the_past(ws):
 
         def copy(number):
             spec = replace(model.spec, title=f"{_TITLES[number % len(_TITLES)]} {number}")
-            return replace(model, id=f"old-{number}", spec=spec, since=world.now - _SECONDS_APART * (_TASKS - number))
+            return replace(model, id=f"old-{number}", spec=spec, since=world.now - _SECONDS_APART * (count - number))
 
-        for first in range(0, _TASKS, _TASKS_A_COMMIT):
+        for first in range(0, count, _TASKS_A_COMMIT):
             with store.writing(60):
-                copies = map(copy, range(first, first + _TASKS_A_COMMIT))
+                copies = map(copy, range(first, min(count, first + _TASKS_A_COMMIT)))
                 store.commit([Mutation(task, None) for task in copies], {}, world.now)
                 store.checkpoint(close_segment=True)
 
@@ -62,7 +62,7 @@ def dashboard(scratch):
     ws = Workspace(scratch())
     ws.configure(teams={"dev": {"command": ["true"], "sandbox": "off"}})
     ws.cli("dispatch", ws.task_file("model"), "--team", "dev", "--allow-no-scope", "--wait")
-    _repeat_the_past(ws)
+    repeat_the_past(ws, _TASKS)
     yield from _history(ws)
     ws.pipeline(*(step(f"s{n}", "sleep 600" if n > 100 else "true", depends_on=[f"s{n // 3}"][:n]) for n in range(200)))
     try:

@@ -1,5 +1,6 @@
 """Times whole processes, interleaved, so that the machine's noise falls on all alike."""
 
+import os
 import statistics
 import subprocess
 import sys
@@ -16,7 +17,7 @@ import os, sys, time
 began = time.perf_counter()
 quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
 _, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet), 0)
-print(time.perf_counter() - began, usage.ru_maxrss / 1024)
+print(time.perf_counter() - began, usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime)
 sys.exit(os.waitstatus_to_exitcode(status))
 """
 
@@ -25,6 +26,8 @@ sys.exit(os.waitstatus_to_exitcode(status))
 class Sample:
     seconds: float
     megabytes: float
+    cpu_seconds: float = 0
+    """Of the process, and of those that it has waited for."""
 
 
 @dataclass
@@ -47,9 +50,15 @@ def ratio(work, ours, theirs, limit=None):
 def timed(argv, cwd, *, code=0, **options):
     measurer = [sys.executable, "-S", "-I", "-c", _MEASURER, *map(str, argv)]
     done = subprocess.run(measurer, cwd=cwd, capture_output=True, text=True, **options)
-    if done.returncode != code:
+    if code not in (None, done.returncode):
         raise SystemExit(f"{argv} exited {done.returncode}:\n{done.stderr}")
     return Sample(*map(float, done.stdout.split()))
+
+
+def busy_seconds():
+    """All that the machine's processors have done since it started."""
+    user, nice, system, _idle, _waiting, *interrupts = map(int, Path("/proc/stat").read_text().split()[1:8])
+    return (user + nice + system + sum(interrupts)) / os.sysconf("SC_CLK_TCK")
 
 
 def interleaved(rounds, **contestants):
@@ -59,7 +68,11 @@ def interleaved(rounds, **contestants):
         for name, measure in contestants.items():
             samples[name].append(measure())
     return {
-        name: Sample(statistics.median(s.seconds for s in taken[1:]), max(s.megabytes for s in taken[1:]))
+        name: Sample(
+            statistics.median(s.seconds for s in taken[1:]),
+            max(s.megabytes for s in taken[1:]),
+            statistics.median(s.cpu_seconds for s in taken[1:]),
+        )
         for name, taken in samples.items()
     }
 
