@@ -204,6 +204,16 @@ def test_an_exam_that_says_nothing_leaves_the_level(ws, script, attempts, why):
     assert ws.show("t.examiner")["attempt"] == attempts
 
 
+def test_checks_that_fail_on_the_parent_anyway_confirm_nothing(ws):
+    project = Project(ws, {"src/b.txt": "b\n", "tests/test.sh": "grep -q mended src/b.txt\n"})
+    project.team("tester", "echo '# It tests nothing.' >> tests/test.sh")
+    ws.configure(repository={"verify": [["sh", "tests/test.sh"]], "examiner": {"team": "tester"}})
+
+    task = project.run("echo mended > src/b.txt", "tiered")
+
+    assert (task["state"], task["evidence"]["level"]) == ("awaiting_approval", "passing")
+
+
 def test_a_link_of_the_changes_does_not_lead_the_tests_out_of_the_checkout(tmp_path):
     (checkout := tmp_path / "checkout").mkdir()
     (checkout / "tests").symlink_to(tmp_path)

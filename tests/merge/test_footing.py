@@ -1,7 +1,10 @@
 """Tickets that start on top of a change which waits for a person, with real git."""
 
+from pathlib import Path
+
 import pytest
 
+from reconciler.checks.model.baseline import CheckBaseline
 from tests.support.crashing import THOROUGH, killed_at
 
 _CHECK = ["sh", "-c", "! grep -q bad src/a"]
@@ -56,6 +59,37 @@ def test_a_revised_base_has_them_checked_again_and_a_rejected_one_lands_nowhere(
     ws.cli("retry", "b", "--checks-only")
     ws.settle()
     assert (project.read("src/b"), project.read("src/a")) == ("a1", None)
+
+
+def test_what_was_taken_out_of_the_base_does_not_come_back_unasked(project, ws):
+    ws.configure(repository={"stack": 1})
+    first = "if [ $RECONCILE_ATTEMPT = 1 ]; then seq 9 > src/new; else rm src/new; fi; echo a > src/a"
+    project.run(first, "manual", name="a")
+    ws.cli("dispatch", project.task_file("b", "sed -i s/9/b/ src/new"), "--team", "dev", "--after", "a")
+    ws.settle()
+    assert (Path(ws.json("take", "b")["workdir"]) / "src/a").exists()
+    ws.cli("retry", "b")
+    ws.settle()
+
+    ws.cli("revise", "a", "--note", "Drop src/new.")
+    ws.settle()
+    ws.cli("approve", "a")
+
+    assert "may hold parts of that change" in project.settled("b")["reason"]
+    assert project.read("src/new") is None
+
+
+def test_a_red_target_costs_a_stacked_ticket_no_attempt(planner):
+    planner.configure(repository={"stack": 1, "verify": [["test"]]})
+    planner.dispatch("a", "manual")
+    planner.dispatch("b", after=("a",))
+    for name, failure in (("a", None), ("b", "`test` exited 1")):
+        planner.work(name)
+        planner.integrate(name)
+        planner.verify(name, failure)
+
+    assert [job.commit for job in planner.owed if isinstance(job, CheckBaseline)] == [None]
+    assert planner.task("b").round.failures == 0
 
 
 @pytest.mark.sampled

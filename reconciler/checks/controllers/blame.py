@@ -84,7 +84,8 @@ def _hold(world: World, change: Change, tip: BaselineCheck) -> None:
 
 
 def _parent(change: Change, stage: Stage) -> str | None:
-    return None if stage == "setup" else change.target_sha
+    """None stands for the target's tip. A footing has passed the checks, so only the tip under it is in doubt."""
+    return None if stage == "setup" or change.footing else change.target_sha
 
 
 def _blame(world: World, change: Change, suspicion: Suspicion) -> None:

@@ -81,6 +81,7 @@ def _checking(world: World, examiner: Task) -> CheckExam:
         commit=world.records.need(Change, examiner.id).base or "",
         stage="verify",
         commands=task.verify_commands,
+        own_commands=len(task.verify_commands) - len(task.repository_checks),
         test_paths=terms.all_test_paths,
         tests=terms.tests,
     )

@@ -150,9 +150,7 @@ def _casts_doubt(world: World, change: Change, found: Checked) -> bool:
 def _suspicion(world: World, change: Change, found: Checked) -> Suspicion | None:
     if fault := _fault_in(found.checks, found.output):
         # The parent of a revised pull request is its own branch, and says nothing of the target.
-        # A footing has passed these checks itself.
-        is_on_the_target = not (change.published or change.footing)
-        may_be_the_targets = is_on_the_target and not (_passed_the_repositorys(task_of(world, change), found.checks))
+        may_be_the_targets = not (change.published or _passed_the_repositorys(task_of(world, change), found.checks))
         return Suspicion(stage="verify" if may_be_the_targets else None, failure=fault[0], feedback=fault[1])
     must_prove = task_of(world, change).must_prove(change.comparison) and not found.names_its_task
     fault = _lack_of_proof(_tests_of(world, change, found)) if must_prove else None

@@ -39,7 +39,10 @@ _PASS_WITHOUT_IT = "its examiner's tests pass without any change"
 
 
 def _commands(checker: Checker, paper: Paper) -> Sequence[Argv]:
-    return checker.commands_for([path for path in paper if holds_tests(path)]) or checker.spec.commands
+    """The task's own commands are meant to fail without the change, so they run only if there are no others."""
+    spec = checker.spec
+    shared = spec.commands[: len(spec.commands) - spec.own_commands] or spec.commands
+    return checker.commands_for([path for path in paper if holds_tests(path)]) or shared
 
 
 def _not_run(run: CheckerRun, *, may_hang: bool = False) -> str | None:
@@ -108,20 +111,40 @@ class Examination:
     def result(self) -> ExamResult:
         parent = self._checker.repository.objects.text("rev-parse", f"{self._commit}^")
         before = KeptResults(self._checker).of(parent, self._commands[-1:]).get(self._commands[-1])
-        if before is None or self._commands == self._checker.spec.commands:
+        if before is None or self._runs_everything:
             self._checker.note("The examiner's tests on the target, without the change")
             run = self._checker.run_through(parent, self._commands)
             if problem := _not_run(run) or (not _failed_check(run) and _PASS_WITHOUT_IT):
                 return ExamResult(why_none=problem)
             before = run.results
+        if before is None and self._fails_anyway(parent):
+            return ExamResult(why_none="the checks fail on its parent without its examiner's tests too")
         self._checker.note("The examiner's tests with the change")
         run = self._checker.run_through(self._commit, self._commands)
         self.checks += (replace(check, variant="exam") for check in run.found.checks if check.stage == "verify")
         if problem := _not_run(run, may_hang=True):
             return ExamResult(why_none=problem)
-        if before is None or run.results is None:
-            return self._failure(run, []) if _failed_check(run) else ExamResult(verdict="passed")
-        return self._judge(before, run, run.results)
+        if before is not None and run.results is not None:
+            return self._judge(before, run, run.results)
+        if _failed_check(run):
+            return self._failure(run, [])
+        if before is None:
+            return ExamResult(verdict="passed")
+        return ExamResult(why_none="its examiner's tests left no report with the change")
+
+    @property
+    def _runs_everything(self) -> bool:
+        return not self._checker.commands_for([path for path in self._paper if holds_tests(path)])
+
+    def _fails_anyway(self, parent: str) -> bool:
+        """Whether an exit code would blame the examiner's tests for what fails without them."""
+        plain = dataclasses.replace(self._checker, paper=None)
+        older = [path for path, file in self._paper.items() if file.original and holds_tests(path)]
+        commands = self._commands if self._runs_everything else plain.commands_for(older)
+        if not commands:
+            return False
+        plain.note("The target alone, to see that it passes without the examiner's tests")
+        return _failed_check(plain.run_through(parent, commands)) is not None
 
     def _judge(self, before: Results, run: CheckerRun, after: Results) -> ExamResult:
         def fails_on_parent(name: str) -> bool:

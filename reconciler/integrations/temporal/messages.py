@@ -106,7 +106,9 @@ def _for_a_worker(task: TaskView) -> TaskView:
 def order_for(context: Context, task: TaskView) -> Order:
     """The order for a task's current attempt."""
     commands, queue = len(task.terms.setup if task.terms else ()) + 1, task.last_attempt.settings.task_queue
-    order = new_order(context, task.attempt_key, task.began_at, queue, commands * task.spec.timeout_s)
+    order = new_order(
+        context.about(task.spec.repository), task.attempt_key, task.began_at, queue, commands * task.spec.timeout_s
+    )
     return replace(order, task=_for_a_worker(task), source=task.terms and task.terms.target)
 
 

@@ -68,7 +68,13 @@ def _order(context: Context, job: Verify) -> tuple[Order, str]:
     """The order, and the ref under which the worker finds the commit."""
     check, environment = job.check, job.check.environment
     commands_s = (len(environment.setup) + len(check.commands)) * environment.timeout_s
-    order = new_order(context, job.key, check.commit, context.settings.temporal.verify_queue, commands_s)
+    order = new_order(
+        context.about(environment.target.name),
+        job.key,
+        check.commit,
+        context.settings.temporal.verify_queue,
+        commands_s,
+    )
     ref = private_ref(environment.sandbox.task, f"verify-{digest(order.workflow_id)[:12]}")
     # Our path means nothing there, and the remote may hold a credential.
     target, whose = (

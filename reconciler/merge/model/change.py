@@ -223,6 +223,8 @@ class Change(Record, frozen=True, kw_only=True):
     base: str | None = None
     """The commit that the clone began from."""
     footing: Footing | None = None
+    stood_on: str | None = None
+    """The last task that was its footing. This stays when the footing has gone."""
     conflicts: tuple[str, ...] = ()
     """Files in which the clone began with conflict markers."""
     snapshot_tree: str | None = None
@@ -431,6 +433,7 @@ class Change(Record, frozen=True, kw_only=True):
             has_clone=self.has_clone,
             base=self.base,
             footing=self.footing,
+            stood_on=self.stood_on,
             conflicts=self.conflicts,
             snapshot_tree=self.snapshot_tree,
             saved=self.saved,

@@ -120,6 +120,14 @@ def _latest_words(task: TaskView) -> str:
     return "" if task.finished_by else "\n\n".join(dict.fromkeys(said))
 
 
+def _carried_over(task: TaskView) -> str:
+    """A conflict can bring back, as this task's own work, what a person has had taken out of the change under it."""
+    change = change_of(task)
+    if not (change.stood_on and change.conflicts) or task.finished_by:
+        return ""
+    return f"it was made on top of {change.stood_on} and has had a conflict since, so it may hold parts of that change"
+
+
 def work_of(task: TaskView) -> Work:
     scope, handover = scope_of(task), task.round.handover
     title = task.title or f"Apply {task.id}"
@@ -150,7 +158,7 @@ def work_of(task: TaskView) -> Work:
         is_checked=bool(task.verify_commands) or task.role is TaskRole.REVERT,
         has_exam=task.exam is not None,
         changed_teams=task.stronger_from is not None,
-        objections=tuple(objection for objection in (warning, refusal) if objection),
+        objections=tuple(objection for objection in (warning, refusal, _carried_over(task)) if objection),
         said=_latest_words(task),
         has_own_verify=bool(task.spec.verify),
         failed_checks=tuple(failure.detail for failure in failures if failure.cause is Cause.VERIFICATION),

@@ -31,7 +31,7 @@ from reconciler.tasks.controllers.dependencies import Lack, reason_to_stop, unme
 from reconciler.tasks.controllers.holds import crowded_out, standstill
 from reconciler.tasks.controllers.lifecycle import expiry, finish
 from reconciler.tasks.controllers.local_branch import task_waits_for_branch
-from reconciler.tasks.controllers.lookup import task_of
+from reconciler.tasks.controllers.lookup import is_missing, task_of, with_instructions
 from reconciler.tasks.controllers.outages import stalled
 from reconciler.tasks.controllers.overlap import others_first
 from reconciler.tasks.controllers.services import waits_for_turn
@@ -45,7 +45,6 @@ from reconciler.tasks.controllers.teams import (
     why_unable,
 )
 from reconciler.tasks.model.attempt import Attempt, ExecutorKind
-from reconciler.tasks.model.effects import FolderMissing
 from reconciler.tasks.model.queues import Pool, TaskQueues, pool_of
 from reconciler.tasks.model.task import Task, TaskRole, TaskState, terms_of
 from reconciler.tasks.model.usage import Budget
@@ -104,8 +103,7 @@ def wait_reason(world: World, task: Task, load: Load) -> Reason | str | None:
 
 
 def _missing_repository(world: World, task: Task) -> Reason | None:
-    """A further repository may be on a disk that is not mounted just now."""
-    if not (task.terms and task.spec.repository and world.query(FolderMissing(key=task.terms.target.repository))):
+    if not (task.terms and is_missing(world, task.terms.target)):
         return None
     world.wake(world.now + _LOOK_FOR_A_REPOSITORY_S)
     return Reason(detail=f"waits for the repository {task.spec.repository}: {task.terms.target.repository} is missing")
@@ -235,6 +233,7 @@ def _admit(world: World, task: Task, load: Load) -> Attempt:
     name, number, reserved = team_for(world, task, load), len(task.attempts) + 1, _reservation(world, task)
     team = next_settings(world, task, name)
     if task.spec.scope:
+        task = world.update(task, terms=with_instructions(world, terms_of(task)))
         task = with_a_late_choice_of_sandbox(world, task, name)
         open_change(world, task)
     agent = team.agent if task.spec.prompt_digest else "command"
@@ -273,7 +272,8 @@ def open_change(world: World, task: Task) -> None:
         dispatched_at = budget and budget.created_at
         world.create(replace(change, queue=queue, requires=requires, has_clone=True, dispatched_at=dispatched_at))
     change = world.records.need(Change, task.id)
-    world.update(change, footing=present_footing(world, task, change.footing))
+    footing = present_footing(world, task, change.footing)
+    world.update(change, footing=footing, stood_on=footing.task if footing else change.stood_on)
 
 
 RUNS = (Controller(Run, (RunState.PENDING,), _admit_run),)

@@ -256,7 +256,7 @@ def reopen(world: World, task: Task, terms: Terms | None, reason: str) -> Task:
     change = task.change and task.change.reopened()
     if change and task.terms and terms and task.terms.target.repository != terms.target.repository:
         change = Change(id=task.id, state=ChangeState.CLOSED, has_clone=change.has_clone, reviews=change.reviews)
-        task, evidence = world.update(task, pull_request=None), None
+        task, evidence = world.update(task, pull_request=None, exam=None), None
         told.append("This attempt is in another repository, so your earlier work is not in place.")
     if change and change.violations:
         told.append("Your earlier work is in place, apart from the changes that broke those rules.")

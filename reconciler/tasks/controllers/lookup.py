@@ -2,12 +2,12 @@
 
 from reconciler.config.repositories import about, label_of, repository_named, unknown_repository
 from reconciler.config.settings import Settings
-from reconciler.config.terms import Terms, present_terms
+from reconciler.config.terms import Target, Terms, present_terms
 from reconciler.config.values import replace
 from reconciler.core.record import Record
 from reconciler.core.world import World
 from reconciler.errors import Refused
-from reconciler.tasks.model.effects import TextOnTarget
+from reconciler.tasks.model.effects import FolderMissing, TextOnTarget
 from reconciler.tasks.model.task import Task, TaskFields, TaskView, view_of
 
 
@@ -31,12 +31,21 @@ def frozen_terms(world: World, repository: str) -> Terms:
     """The terms for work that is dispatched now, with the text of its instructions."""
     if repository_named(world.settings, repository) != repository:
         raise Refused(unknown_repository(world.settings, repository))
-    terms = present_terms(world.settings, repository)
-    if not terms.instructions:
+    return with_instructions(world, present_terms(world.settings, repository))
+
+
+def with_instructions(world: World, terms: Terms) -> Terms:
+    """The tasks of a further repository that is missing wait for it, and its instructions are read when it is back."""
+    if not terms.instructions or terms.instructions_digest or is_missing(world, terms.target):
         return terms
     key = f"{terms.target}:{terms.instructions}"
     text = world.query(TextOnTarget(key=key, target=terms.target, path=terms.instructions))
-    return replace(terms, instructions_digest=world.store_blob(text) if text.strip() else None)
+    return replace(terms, instructions_digest=world.store_blob(text))
+
+
+def is_missing(world: World, target: Target) -> bool:
+    """A further repository may be on a disk that is not mounted just now."""
+    return bool(target.name) and world.query(FolderMissing(key=target.repository))
 
 
 def settings_of(world: World, task: TaskFields) -> Settings:

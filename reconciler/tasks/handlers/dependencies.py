@@ -5,6 +5,7 @@ import re
 from reconciler.config.limits import PROMPT_BYTES_MAX
 from reconciler.errors import Refused
 from reconciler.git.command import Git, GitFailed
+from reconciler.git.repository import SYMLINK
 from reconciler.merge.handlers.commits import REVERTS, TASK, open_repository
 from reconciler.store.context import Context
 from reconciler.tasks.model.effects import Landings, LandingsOn, LocalBranchLacks, TextOnTarget
@@ -53,11 +54,13 @@ def text_on_target(context: Context, query: TextOnTarget) -> str:
     target = query.target
     with open_repository(context, target) as repository:
         fetched = target.remote and repository.resolve(f"refs/remotes/{target.remote}/{target.branch}")
-        name = f"{fetched or repository.local_tip(target.branch)}:{query.path}"
-        found = repository.objects.run("cat-file", "--batch", "--follow-symlinks", stdin=f"{name}\n".encode()).stdout
-    heading, _, content = found.partition(b"\n")
+        tip = fetched or repository.local_tip(target.branch)
+        mode, _, blob = (repository.objects.text("ls-tree", tip, "--", query.path).split() or ["", "", ""])[:3]
+        content = repository.objects.run("cat-file", "blob", blob).stdout if mode.startswith("100") else b""
     what = f"repository.instructions names {query.path}, which"
-    if heading.split()[1:2] != [b"blob"]:
+    if mode == SYMLINK:  # Only the link would be a protected path.
+        raise Refused(f"{what} is a link. Name the file that it leads to")
+    if not mode.startswith("100"):
         raise Refused(f"{what} is no file on {target.branch}. Commit it there first")
     if len(content) > PROMPT_BYTES_MAX:
         raise Refused(f"{what} is past the limit of {PROMPT_BYTES_MAX // 1024} KiB")

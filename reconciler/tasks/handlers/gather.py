@@ -80,7 +80,8 @@ def _inverse(context: Context, repository: Repository, work: Work, reversal: Rev
 
 def _check_out(context: Context, job: Gather, saved: OnBranch | None, conflicts: tuple[str, ...]) -> Gathered:
     """As for an attempt on this machine, except that edits outside the scope stay for a person to decide on."""
-    change = Change(id=job.task.id, saved=saved, published=change_of(job.task).published)
+    own = change_of(job.task)
+    change = Change(id=own.id, saved=saved, published=own.published, footing=own.footing)
     task, folder = replace(job.task, change=change), context.layout.workdir(job.task)
     # The checks run `setup` in a checkout of their own, so only a clone that somebody may work in needs it.
     is_wanted = terms_of(task).setup and handover_of(task).kind not in ("checks", "restore")
