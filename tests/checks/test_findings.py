@@ -304,7 +304,7 @@ def test_only_what_an_agent_cannot_put_right_is_kept_from_it():
 
 
 def test_the_manual_has_every_rule():
-    page = (CHECKOUT / "docs/findings.md").read_text()
+    page = (CHECKOUT / "docs/evidence.md").read_text()
 
     assert [rule.name for rule in RULES if f"`{rule.name}`" not in page] == []
 

@@ -17,21 +17,25 @@ def page(name):
     return (CHECKOUT / "docs" / name).read_text(encoding="utf-8")
 
 
-def example(language):
-    return re.search(f"```{language}\n(.*?)```", page("pipelines.md"), re.DOTALL)[1]
+def example(name, language):
+    return re.search(f"```{language}\n(.*?)```", page(name), re.DOTALL)[1]
 
 
 def test_the_examples_are_valid(ws):
     ws.configure(teams={"dev1": {"command": ["cat"]}})
     settings = load_settings(ws / "reconciler.yaml")
-    assert load_pipeline(ws.root, ws.write("pipelines/notes.yaml", example("yaml")), settings).findings == ()
-    task, warnings = parse_task(example("markdown"), "t.md", "dev1", settings)
+    assert (
+        load_pipeline(ws.root, ws.write("pipelines/notes.yaml", example("pipelines.md", "yaml")), settings).findings
+        == ()
+    )
+    task, warnings = parse_task(example("tasks.md", "markdown"), "t.md", "dev1", settings)
     assert (task.id, warnings) == ("fix-login", [])
 
 
 @pytest.mark.parametrize("model", [Pipeline, Step, Gate, TaskTerms, AllowedResources])
 def test_every_key_is_described(model):
-    assert [key for key in model.model_fields if f"`{key}" not in page("pipelines.md")] == []
+    reference = page("tasks.md") + page("pipelines.md")
+    assert [key for key in model.model_fields if f"`{key}" not in reference] == []
 
 
 def test_every_rule_of_a_guard_is_described():

@@ -43,11 +43,11 @@ def test_a_recipe_is_what_init_finds(tmp_path, monkeypatch, heading, files):
     for name, text in files.items():
         (tmp_path / name).write_text(text)
     (kind,) = kinds_of(tmp_path)
-    recipe = yaml.safe_load(blocks("recipes.md", "yaml", heading)[0])
+    recipe = yaml.safe_load(blocks("projects.md", "yaml", heading)[0])
     assert recipe["repository"] == {"setup": kind.setup, "setup_inputs": list(kind.inputs), "verify": kind.verify}
 
 
 def test_the_recipe_for_pull_requests_is_valid(ws):
     ws.write("secrets.env", "")
-    ws.configure(**yaml.safe_load(blocks("recipes.md", "yaml", "## Pull requests")[0]) | {"env_file": "secrets.env"})
+    ws.configure(**yaml.safe_load(blocks("projects.md", "yaml", "## Pull requests")[0]) | {"env_file": "secrets.env"})
     assert ws.json("validate")["findings"] == []

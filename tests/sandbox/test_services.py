@@ -17,7 +17,7 @@ from reconciler.process import claims
 from reconciler.sandbox import bubblewrap
 from tests.support.workspace import is_alive
 
-MANUAL = Path(__file__).parents[2] / "docs/services.md"
+MANUAL = Path(__file__).parents[2] / "docs/projects.md"
 SERVER = (
     'cp src/b.txt "$TMPDIR/seed"; echo $$ >> "$OUT/pids"; echo "$TMPDIR" > "$RECONCILE_SERVICES/up"; exec sleep 600'
 )
@@ -246,7 +246,9 @@ def test_the_recipes_give_four_checks_at_once_a_postgresql_and_a_redis_each(proj
         pytest.skip("PostgreSQL or Redis is not installed; source .ci/install/debian.sh")
     if problem := bubblewrap.why_unavailable(strict=True):
         pytest.skip(problem)
-    recipes = map(yaml.safe_load, re.findall(r"```yaml\n(.*?)```", MANUAL.read_text(), re.DOTALL))
+    recipes = map(
+        yaml.safe_load, re.findall(r"```yaml\n(repository:\n  services:.*?)```", MANUAL.read_text(), re.DOTALL)
+    )
     services = {name: each for recipe in recipes for name, each in recipe["repository"]["services"].items()}
     # Making the table and the key fails where they exist, and no check goes on before all four have made theirs.
     makes = 'psql -X "$DATABASE_URL" -c "create table t (a int)" && redis-cli -u "$REDIS_URL" setnx k v | grep -x 1'
