@@ -47,6 +47,11 @@ def ratio(work, ours, theirs, limit=None):
     return Figure(work, ours.seconds / theirs.seconds, "x", limit, f"{ours.seconds:.3f} s / {theirs.seconds:.3f} s")
 
 
+def cpu_ratio(work, ours, theirs, limit=None):
+    detail = f"{ours.cpu_seconds:.1f} s / {theirs.cpu_seconds:.1f} s"
+    return Figure(work, ours.cpu_seconds / theirs.cpu_seconds, "x", limit, detail)
+
+
 def timed(argv, cwd, *, code=0, **options):
     measurer = [sys.executable, "-S", "-I", "-c", _MEASURER, *map(str, argv)]
     done = subprocess.run(measurer, cwd=cwd, capture_output=True, text=True, **options)

@@ -12,7 +12,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from tests.benchmarks.measuring import RECONCILE, Figure, Sample, busy_seconds, interleaved, ratio
+from tests.benchmarks.measuring import RECONCILE, Figure, Sample, busy_seconds, cpu_ratio, interleaved, ratio
 from tests.support.outside_data import CHECKOUT
 from tests.support.own_network import OwnNetwork
 from tests.support.project import Project
@@ -101,11 +101,6 @@ def _bernstein(folder):
     return night.timed(script, *alone, **_BERNSTEIN_VARIABLES)
 
 
-def _cpu_ratio(work, ours, theirs, limit=None):
-    detail = f"{ours.cpu_seconds:.1f} s / {theirs.cpu_seconds:.1f} s"
-    return Figure(work, ours.cpu_seconds / theirs.cpu_seconds, "x", limit, detail)
-
-
 def whole_job(new_folder):
     taken = interleaved(
         3,
@@ -117,7 +112,7 @@ def whole_job(new_folder):
         has_target = name == "parallel"
         yield ratio(f"{work} / the sleeps alone", taken[name], Sample(_SLEEPS_S, 0), 1.3 if has_target else None)
         yield ratio(f"{work} / Ralphy", taken[name], taken["ralphy"])
-        yield _cpu_ratio(f"{work}, CPU time / Ralphy's", taken[name], taken["ralphy"], 2.5 if has_target else None)
+        yield cpu_ratio(f"{work}, CPU time / Ralphy's", taken[name], taken["ralphy"], 2.5 if has_target else None)
 
 
 def beside_bernstein(new_folder):
@@ -127,4 +122,4 @@ def beside_bernstein(new_folder):
         return
     ours, theirs = _ours(new_folder(), parallel=AT_ONCE), _bernstein(new_folder())
     yield Figure("16 tickets, Bernstein, mostly its limit on starts", theirs.seconds, "s")
-    yield _cpu_ratio("16 tickets, CPU time / Bernstein's", ours, theirs)
+    yield cpu_ratio("16 tickets, CPU time / Bernstein's", ours, theirs)

@@ -2,7 +2,7 @@
 
 import argparse
 
-from reconciler.cli.output import print_json, say
+from reconciler.cli.output import at_work, print_json, say
 from reconciler.cli.session import open_workspace
 from reconciler.core.reason import Reason
 from reconciler.errors import Refused
@@ -28,7 +28,8 @@ def run(args: argparse.Namespace) -> None:
     with open_workspace(args) as reconciler:
         world = reconciler.look()
         since = world.now - args.hours * 3600
-        recap = make_recap(reconciler.context, MakeRecap(key="", since=since, until=world.now))
+        with at_work("Reading the finished work"):
+            recap = make_recap(reconciler.context, MakeRecap(key="", since=since, until=world.now))
         if not args.json:
             say(digest_text(world, since, recap))
             return
