@@ -148,3 +148,18 @@ def test_a_cancel_breaks_off_a_push_that_hangs(project, ws):
     ws.cli("cancel", "t")
 
     assert (project.settled()["state"], git(project.remote, "rev-parse", "main")) == ("cancelled", project.tip)
+
+
+def test_a_command_that_has_passed_is_stopped_when_it_hangs_for_the_next_change(project, ws, clock):
+    check = f"if [ -e src/hangs ]; then touch {project.out}/hanging; sleep 600; fi"
+    ws.configure(repository={"verify": [["sh", "-c", check]]})
+    project.run("touch src/first", name="first")
+    project.start("touch src/hangs", name="slow")
+    ws.tick_until((project.out / "hanging").exists)
+    project.start("touch src/next", name="next", verify=[["test", "-e", "src/next"]])
+    ws.tick_until(lambda: ws.state("next") == "in_line")
+
+    clock.advance(31)
+    ws.tick_until(lambda: ws.state("next") == "done")
+
+    assert (project.landings(), ws.show("slow")["attempt"]) == (["next", "first"], 1)
