@@ -12,7 +12,7 @@ _SIMULATION = "tests/simulation/test_histories.py"
 _BREAKS = {
     "closeout order": (
         "tasks/controllers/closeout.py",
-        "        if _is_review(closing) or world.result(record.key):\n",
+        "        if _is_helper(closing) or world.result(record.key):\n",
         "        if True:\n",
         _SIMULATION,
         "ended before its files were written",

@@ -158,7 +158,7 @@ def test_without_bubblewrap_only_a_command_with_a_scope_waits(ws, broken_bwrap):
 
     assert (ws.lines(), os.listdir(project.out), ws.step_states()["scoped"]) == (["plain"], [], "running")
     assert [each["status"] for each in diagnoses(ws, "strict")] == ["warning"]
-    ws.cli("doctor")
+    assert [each["status"] for each in diagnoses(ws, "team script")] == ["error"]
 
 
 @pytest.mark.parametrize("check", ["verify", "health_probe"])

@@ -202,7 +202,7 @@ def test_a_stack_a_pull_request_a_taken_task_and_a_check_that_is_being_ended_go_
     earlier, project = Release(2), Project(ws)
     project.add_remote()
     out = project.out
-    held = f"trap '' TERM; echo $RECONCILE_TASK >> {out}/checks; until [ -e {out}/go ]; do sleep 0.05; done"
+    held = f"trap '' TERM; echo $RECONCILE_TASK >> {out}/checks; until [ -e {out}/go ]; do echo; sleep 0.05; done"
     check = ["sh", "-c", f"[ $RECONCILE_TASK = proposed ] || {{ {held}; }}"]
     ws.configure(repository={"verify": [check], "pr_command": ["true"], "queue": {"parallel": 3, "batch": 1}})
     ws.configure(watchdog={"stop_grace_seconds": 600})
