@@ -5,14 +5,14 @@ the writer lock, and the tick that follows it. `people/controllers/door.py` says
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
 from reconciler.config.guards.text import one_line
 from reconciler.config.terms import present_terms
 from reconciler.config.values import replace
 from reconciler.engine import loop
-from reconciler.engine.planner import Plan
+from reconciler.engine.planner import Plan, plan
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Refused
 from reconciler.merge.model.change import Change, ChangeState
@@ -42,6 +42,14 @@ class Door:
         answer = self.reconciler.submit(Submission(self.actor, self._looked_up(request), fingerprint))
         self._wants_a_tick |= request.ticks
         return answer
+
+    def rehearse(self, requests: Sequence[Request[Any]]) -> None:
+        """Raise Refused if any of these would be refused now. Nothing is committed."""
+        submissions = [Submission(self.actor, self._looked_up(request)) for request in requests]
+        try:
+            plan(self.reconciler.look(), submissions, only_requests=True)
+        except Refused as refusal:
+            raise Refused(f"nothing was changed: {refusal}") from None
 
     def follow_up(self, on_plan: Callable[[Plan], object] = lambda _: None) -> None:
         """Tick, if a request that was submitted is one that people expect to take effect at once.

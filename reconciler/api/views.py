@@ -13,6 +13,7 @@ from reconciler.checks.model.wording import evidence_json
 from reconciler.config.findings import errors_in
 from reconciler.config.guards.secrets import redact
 from reconciler.config.placeholders import fill
+from reconciler.config.terms import target_of
 from reconciler.core.workspace import LowDisk, Problem
 from reconciler.engine.health import is_ticking, read_health, why_not_ticking
 from reconciler.engine.reconciler import Reconciler
@@ -30,7 +31,7 @@ from reconciler.pipelines.model.trigger import Firing
 from reconciler.tasks.controllers.budgets import today
 from reconciler.tasks.controllers.clock import local_time
 from reconciler.tasks.controllers.dependencies import standing_reversal
-from reconciler.tasks.controllers.lookup import find_view, repository_label, task_of, task_view
+from reconciler.tasks.controllers.lookup import find_view, is_missing, repository_label, task_of, task_view
 from reconciler.tasks.controllers.teams import Load
 from reconciler.tasks.controllers.windows import full_window, windows_of
 from reconciler.tasks.model.attempt import Attempt
@@ -264,6 +265,11 @@ class Views:
             # A disk that filled at once had no room for the commit that says so.
             *filter(None, [self.world.workspace.holds.get("disk") or self.world.query(LowDisk())]),
             *stuck,
+            *(
+                f"the repository {name} is missing: there is no folder {each.path}"
+                for name, each in self.world.settings.repositories.items()
+                if is_missing(self.world, target_of(self.world.settings, name))
+            ),
             *dict.fromkeys(self._damage),
         ]
 

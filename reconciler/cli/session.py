@@ -89,6 +89,8 @@ def decide(args: argparse.Namespace, *requests: Request[str]) -> None:
     """Submit a person's decisions, and print the answers."""
     with open_workspace(args) as reconciler:
         door, answers = open_door(reconciler), list[str]()
+        if len(requests) > 1:  # A slip in the last id must not leave the first ones decided.
+            door.rehearse(requests)
         for request in requests:
             answers.append(door.submit(request, getattr(args, "fingerprint", None)))
             if not args.json:

@@ -139,6 +139,8 @@ def compile_task(
     place = repository_named(settings, written) or ""
     if written or terms.allowed_resources or not allow_no_scope:
         settings = settings_for(written, settings, document, ())
+    if any(finding.rule == "repository" for finding in errors_in(document.findings)):
+        raise Invalid(list(in_order(document.findings)))  # Its default scope and policy are not known.
     # Work with no scope runs in the workspace, and so in no further repository.
     terms = _with_a_scope(terms, ticket, settings, allow_no_scope=allow_no_scope and not place)
     title, prompt = ticket.title_and_prompt()

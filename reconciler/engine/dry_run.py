@@ -243,7 +243,9 @@ def forecast(reconciler: Reconciler, events_max: float = inf) -> Forecast:
     """The next pass exactly, and what would follow from it. It leaves off once it has `events_max` events."""
     real = reconciler.look()
     decided = plan(real)
-    simulation = _Simulation(reconciler.context, real, real.spec, real.records, people_agree=False)
+    # That pass quarantines each pipeline that holds a secret, so the later ones no longer find its file.
+    spec = Spec(real.settings, [file for file in real.spec.files if not file.holds_secret], real.spec.settings_errors)
+    simulation = _Simulation(reconciler.context, real, spec, real.records, people_agree=False)
     goes_on = simulation.carry_out(decided)
     passes = looks = 0
     while goes_on and passes < _PASSES_MAX and looks < _LOOKS_MAX and len(simulation.events) < events_max:

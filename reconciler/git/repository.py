@@ -32,6 +32,11 @@ class Repository:
     def __init__(self, path: Path) -> None:
         if not shutil.which("git"):
             raise Refused("git is not installed, and a task with allowed_resources needs it")
+        if not path.is_dir():
+            raise Refused(
+                f"a task with allowed_resources needs a git repository, and the folder {path} is missing. If it was "
+                "moved, put its new path into reconciler.yaml, and cancel and retry the tasks that have the old one"
+            )
         self.path = path
         self.git = Git.configured(path)
         try:

@@ -40,6 +40,7 @@ def hint(
     sandboxed: bool,
     strict: Sequence[str] = (),
     before_services: bool = False,
+    beside_services: bool = False,
 ) -> str | None:
     """`strict` is the command that started the sandbox, if that was a strict one."""
     lines = [line[:1000] for line in output.splitlines()[-_LINES_READ:]]
@@ -62,6 +63,8 @@ def hint(
         return advice
     if before_services and any(map(_NO_SERVICE.search, lines)):
         return "The services start after setup; move what needs them to repository.verify, or into a service's script"
+    if beside_services and any(map(_NO_SERVICE.search, lines)):
+        return "A service does not answer; see whether it has exited, and whether it listens on the port that is used"
     if strict and any(map(_NO_SERVICE.search, lines)):
         return (
             "The sandbox has a loopback of its own; start the server in repository.services, "

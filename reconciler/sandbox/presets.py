@@ -72,6 +72,8 @@ def listing_for(context: Context, whose: SandboxSpec, *, strict: bool) -> Listin
     writable, readable = (
         tuple(map(layout.resolve, paths)) for paths in (team.writable, team.readable if strict else ())
     )
+    # A team that may read several repositories still sees its clone in place of the one that it works on.
+    readable = tuple(path for path in readable if path.resolve() != checkout)
     ours = [path for path in (layout.root, repository) if not (checkout and path.resolve().is_relative_to(checkout))]
     ours += [layout.events, layout.gates, layout.locks, layout.incoming, layout.reports, layout.capabilities]
     ours = [path for path in ours if not path.is_relative_to(layout.state)]
@@ -84,6 +86,9 @@ def listing_for(context: Context, whose: SandboxSpec, *, strict: bool) -> Listin
         borrowed += git_folders.object_folders(repository)
     if not (strict and whose.repository):
         borrowed += git_folders.history_of(repository)
+    opened = [layout.resolve(path).resolve() for path in team.readable]
+    for other in (path.resolve() for path in layout.repositories if path != repository):
+        borrowed += git_folders.history_of(other) if any(map(other.is_relative_to, opened)) else ()
     git -= {path.resolve() for path in (*writable, *readable)}
 
     # The remote may be given as an address, and then that may hold a login too.

@@ -80,7 +80,7 @@ def test_a_crash_costs_the_change_nothing_and_is_said(planner):
     _verify(planner)
 
     assert planner.state() == "awaiting_approval"
-    assert "its examiner came to no end" in planner.task().reason.detail
+    assert "its examiner did not finish" in planner.task().reason.detail
     assert planner.task("t.examiner").attempt == 1
 
 

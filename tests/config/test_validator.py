@@ -138,6 +138,7 @@ def test_a_tick_quarantines_a_secret_and_never_prints_it(ws, load, text):
     load(text)
     said = [ws.cli(*args, code=None) for args in (["validate"], ["list"], ["status"], ["run", "p"], ["--dry-run"])]
     said += [ws.cli(), ws.cli("inbox")]
+    assert len(said[4].out.splitlines()) < 20, "the dry run quarantines it again and again"
     moved = ws / "state/quarantine/p.yaml"
     assert (moved.read_text(), moved.stat().st_mode & 0o777) == (text, 0o600)
     assert not (ws / "pipelines/p.yaml").exists()

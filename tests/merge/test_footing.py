@@ -35,6 +35,7 @@ def test_a_chain_is_made_overnight_and_lands_in_order_with_one_command(project, 
     assert "On top of it, in order: b (awaiting approval), c (awaiting dependency)" in digest
     assert "`reconcile approve a b` approves them in one go" in digest
     project.commit({"src/theirs": "by a person"})
+    assert "nothing was changed" in ws.cli("approve", "a", "typo", code=1).err
     ws.cli("approve", "b")
     ws.settle()
     assert project.landings() == []
@@ -55,7 +56,7 @@ def test_a_revised_base_has_them_checked_again_and_a_rejected_one_lands_nowhere(
     assert "That cancels what comes after it: b, c." in ws.cli("reject", "a").out
     ws.settle()
     assert (_states(ws), project.landings()) == (["failed", "cancelled", "cancelled"], [])
-    assert "made on top of a, which is failed" in ws.show("b")["reason"]
+    assert "made on top of a, which was rejected" in ws.show("b")["reason"]
     ws.cli("retry", "b", "--checks-only")
     ws.settle()
     assert (project.read("src/b"), project.read("src/a")) == ("a1", None)

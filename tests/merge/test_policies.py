@@ -30,7 +30,7 @@ def test_tiered_names_its_rule(path, figures, rule):
     rules = msgspec.convert(Tiered(also_protected=["db/"]).model_dump(), TieredRules)
     protected = risk.first_protected(rules, [path])
     comparison = Comparison(tree="", diffstat=Diffstat(**figures), protected=protected, may_hold_a_test=True)
-    clearance = clearance_of("tiered", rules, comparison, is_checked=True, is_revert=False)
+    clearance = clearance_of("tiered", rules, comparison, is_checked=True, is_revert=False, has_exam=False)
     assert clearance.asks == bool(rule)
     assert (f"rule {rule}:" if rule else "within every limit") in clearance.rule
 

@@ -147,3 +147,40 @@ def test_each_repository_has_its_own_forge_and_its_issues_their_own_ids(planner)
         planner.end_job(Sync, Synced(labelled=(7,), new_issues=(new,)), link)
 
     assert [planner.task(name).terms.target.repository for name in ("issue-7", "app-issue-7")] == [".", "../app"]
+
+
+@pytest.mark.sampled
+def test_a_moved_repository_keeps_the_work_that_waited_in_it(project, ws, app):
+    project.run("echo uses > src/main.txt", "manual", repository="app")
+    moved = app.rename(app.with_name("moved"))
+    assert "the repository app is missing" in ws.cli("status").out
+    ws.configure(repositories={"app": {"path": "../moved", "branch": "trunk"}})
+    assert "cancel and retry" in ws.cli("approve", "t", code=1).err
+
+    for words in (["cancel", "t"], ["retry", "t", "--checks-only"], ["approve", "t"]):
+        ws.cli(*words)
+        ws.tick_until(lambda: ws.state("t") in ("cancelled", "awaiting_approval", "done"))
+
+    assert (moved / "src/main.txt").read_text() == "uses\n"
+
+
+def test_a_team_that_may_read_both_can_clone_the_other_one(project, ws, app):
+    if problem := bubblewrap.why_unavailable(strict=True):
+        pytest.skip(problem)
+    script = f"git clone -q file://{app} /tmp/app && cp /tmp/app/src/main.txt src/b.txt"
+    project.team("dev", script, sandbox="strict", readable=["../app", "."])
+
+    project.run("true")
+
+    assert project.read("src/b.txt") == "app"
+
+
+def test_a_task_that_a_broken_setup_has_blocked_is_retried_with_its_agent(project, ws):
+    ws.configure(repository={"setup": [["false"]]})
+    assert project.run("echo new > src/b.txt")["state"] == "blocked"
+    ws.configure(repository={"setup": [["true"]]})
+
+    assert "no change to check" in ws.cli("retry", "t", "--checks-only", code=1).err
+    ws.cli("retry", "t")
+
+    assert project.settled()["state"] == "done"

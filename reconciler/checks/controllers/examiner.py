@@ -128,7 +128,7 @@ def _await_exam(world: World, change: Change) -> None:
         if examiner and not examiner.outcome:
             return
         why = one_line(examiner.outcome.reason.brief, 300) if examiner and examiner.outcome else "it is gone"
-        world.update(task, exam=replace(task.exam, why_none=f"its examiner came to no end ({why})"))
+        world.update(task, exam=replace(task.exam, why_none=f"its examiner did not finish ({why})"))
     world.transition(change, ChangeState.CHECKING, "its examiner has ended")
 
 

@@ -168,4 +168,5 @@ def _hint(
         sandboxed=is_on(whose.settings.sandbox),
         strict=confined if whose.settings.sandbox == "strict" else (),
         before_services=bool(whose.services) and not beside_services,
+        beside_services=beside_services,
     )

@@ -63,7 +63,7 @@ def run(args: argparse.Namespace) -> int:
             ]
             for each in found
         )
-    else:
+    elif not troubles:
         say("No task has landed a commit yet.")
     for trouble in troubles:
         complain(trouble)

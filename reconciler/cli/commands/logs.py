@@ -37,4 +37,5 @@ def run(args: argparse.Namespace) -> None:
         print_json({"id": args.id, "logs": pieces})
     elif heading is None:
         said = f"No check has run for {args.id}" if args.checks else f"{args.id} has printed nothing"
-        complain(said + ("." if ended else " yet."))
+        hint = "" if args.checks else f" `reconcile logs {args.id} --checks` has the output of any setup and checks."
+        complain(said + ("." if ended else " yet.") + hint)

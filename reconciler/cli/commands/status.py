@@ -5,7 +5,7 @@ import argparse
 from reconciler.api.views import Json, Views
 from reconciler.cli.output import Span, columns, print_json, say, section, spoken_state
 from reconciler.cli.session import open_workspace
-from reconciler.config.guards.text import one_line
+from reconciler.config.guards.text import listed_line, one_line
 from reconciler.people.controllers.attention import Need, needs_you
 from reconciler.tasks.model.usage import dollars
 
@@ -82,7 +82,7 @@ def _show_needs(needs: list[Need], limit: int) -> None:
             _titled(need.repository, need.title),
         )
         for line in filter(None, (need.headline, *need.evidence)):
-            say("    ", one_line(line, 600))
+            say("    ", listed_line(line, 600))
         say("    ", (need.action, "cyan"))
     columns(([(need.id, "bold"), spoken_state(need.state, need.reason), need.title] for need in needs[limit:]), "  ")
     say()

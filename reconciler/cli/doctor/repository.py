@@ -7,11 +7,14 @@ from collections.abc import Iterator
 
 from reconciler.cli.commit_hooks import Hook, hooks_outside
 from reconciler.cli.doctor import Diagnosis
+from reconciler.config.terms import target_of
 from reconciler.errors import Refused
 from reconciler.git.command import Git
 from reconciler.git.repository import Repository
 from reconciler.merge.handlers.commits import require_repository
 from reconciler.store.context import Context
+from reconciler.tasks.handlers.dependencies import text_on_target
+from reconciler.tasks.model.effects import TextOnTarget
 
 _OLDEST = (2, 38)  # It brought `merge-tree --write-tree`.
 
@@ -38,6 +41,8 @@ def check(context: Context) -> Iterator[Diagnosis]:
         inside = repository.top and context.layout.state.is_relative_to(repository.top)
         if inside and not repository.git.holds("check-ignore", "--quiet", str(context.layout.ledger)):
             yield Diagnosis("repository", "warning", "git does not ignore state/", "Add /state/ to .gitignore")
+    if settings.instructions:
+        text_on_target(context, TextOnTarget(key="", target=target_of(context.settings), path=settings.instructions))
     yield from map(_about, hooks_outside(context.layout.repository, (*settings.required_verify, *settings.verify)))
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from reconciler.cli.doctor import Diagnosis
+from reconciler.config.repositories import repositories_in_use
 from reconciler.core.workspace import Workspace
 from reconciler.core.world import World
 from reconciler.engine.reconciler import Reconciler
@@ -50,6 +51,8 @@ def _of_teams(world: World) -> Iterator[tuple[str, str]]:
 
 
 def _of_the_repository(world: World) -> Iterator[tuple[str, str]]:
+    if "" not in repositories_in_use(world.settings):
+        return
     repository = world.settings.repository
     if repository.health_probe:
         yield (

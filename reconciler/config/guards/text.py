@@ -51,3 +51,9 @@ def duration(seconds: float) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed_line(text: str, limit: int) -> str:
+    """Like `one_line`, but a quoted line keeps its indentation, which may be part of a program's meaning."""
+    indentation = re.match(r"> ( {1,40})", text)
+    return f"> {indentation[1]}{one_line(text[2:], limit)}" if indentation else one_line(text, limit)

@@ -256,8 +256,9 @@ def _blocked(world: World, task: TaskView) -> Need:
     ):
         return replace(need, advice="Put that right, and it goes on; or")
     again = Action(Verb.RETRY, task.id, CHECKS_ONLY if change.saved else "")
-    advice = "The settings have changed since it started. To give it the new ones:"
-    return replace(need, advice=advice if change.saved else f"{advice} {need.action}, then", actions=(again,))
+    return replace(
+        need, advice="The settings have changed since it started. To give it the new ones:", actions=(again,)
+    )
 
 
 def _held_queues(world: World) -> list[Need]:

@@ -34,7 +34,7 @@ from reconciler.tasks.controllers.local_branch import task_waits_for_branch
 from reconciler.tasks.controllers.lookup import is_missing, task_of, with_instructions
 from reconciler.tasks.controllers.outages import stalled
 from reconciler.tasks.controllers.overlap import others_first
-from reconciler.tasks.controllers.services import waits_for_turn
+from reconciler.tasks.controllers.services import has_outdated_services, waits_for_a_service, waits_for_turn
 from reconciler.tasks.controllers.teams import (
     Load,
     is_author,
@@ -83,8 +83,8 @@ def wait_reason(world: World, task: Task, load: Load) -> Reason | str | None:
                 return f"waits while {failing.id} fails"
     for lacking in () if footing_for(world, task) else unmet_of(world, task):
         return f"waits for {lacking}"
-    if missing := _missing_repository(world, task):
-        return missing
+    if obstacle := _missing_repository(world, task) or has_outdated_services(world, task):
+        return obstacle
     for name in () if run else task.after:
         if (upstream := world.find(Task, name)) and (lag := task_waits_for_branch(world, task, upstream)):
             return lag
@@ -111,8 +111,10 @@ def _missing_repository(world: World, task: Task) -> Reason | None:
 
 def person_needed(world: World, task: Task) -> Reason | None:
     """What a person must put right before this queued task can start, if waiting cannot help it."""
-    if missing := _missing_repository(world, task):
-        return missing
+    if obstacle := _missing_repository(world, task) or has_outdated_services(world, task):
+        return obstacle
+    if waits_for_a_service(task):
+        return task.reason
     teams = [name for name in pool_of(task) if name in world.settings.teams]
     if not (teams and task.spec.prompt_digest):
         return None

@@ -14,7 +14,7 @@ from reconciler.config.guards.text import one_line
 from reconciler.config.repositories import repositories_in_use
 from reconciler.config.terms import Target, target_of
 from reconciler.core.reason import Action, Cause, Reason
-from reconciler.core.wording import spoken
+from reconciler.core.wording import is_rejection, spoken
 from reconciler.core.world import World
 from reconciler.people.controllers.input_requests import waiting_for_person
 from reconciler.people.model.dealings import CHECKS_ONLY, Reversal, Verb
@@ -65,7 +65,8 @@ def unmet(world: World, name: str, *, ask_git: bool = False) -> Unmet | None:
     if not task.final or waiting_for_person(world, name):
         return Unmet(name, Lack.UNFINISHED, f"is {spoken(task_view(world, task).state)}")
     way_on = f"`reconcile retry {name}` goes on, or `reconcile resolve {name}` if it was done another way"
-    return Unmet(name, Lack.ENDED_BADLY, f"is {task.state}", way_on)
+    standing = "was rejected" if is_rejection(task.state, task.reason) else f"is {task.state}"
+    return Unmet(name, Lack.ENDED_BADLY, standing, way_on)
 
 
 def follow_reverts(task: Task, find: Callable[[str], Task | None]) -> tuple[Task, bool]:

@@ -14,6 +14,7 @@ from reconciler.core.world import World
 from reconciler.merge.model.change import Change, ChangeState
 from reconciler.people.model.dealings import Handover, Verb
 from reconciler.pipelines.model.run import Run
+from reconciler.tasks.controllers.lookup import is_elsewhere
 from reconciler.tasks.model.attempt import AttemptState
 from reconciler.tasks.model.report import Failure
 from reconciler.tasks.model.task import Cancellation, Outcome, Round, Task, TaskRole, TaskState, current_attempt
@@ -254,7 +255,7 @@ def reopen(world: World, task: Task, terms: Terms | None, reason: str) -> Task:
     )
     evidence = task.outcome and task.outcome.feedback
     change = task.change and task.change.reopened()
-    if change and task.terms and terms and task.terms.target.repository != terms.target.repository:
+    if change and task.terms and terms and is_elsewhere(world, task.terms, terms):
         change = Change(id=task.id, state=ChangeState.CLOSED, has_clone=change.has_clone, reviews=change.reviews)
         task, evidence = world.update(task, pull_request=None, exam=None), None
         told.append("This attempt is in another repository, so your earlier work is not in place.")

@@ -56,3 +56,9 @@ def settings_of(world: World, task: TaskFields) -> Settings:
 def repository_label(world: World, task: TaskFields) -> str | None:
     """None in a workspace with one repository, and for a task that works in none."""
     return label_of(world.settings, task.spec.repository) if task.spec.scope else None
+
+
+def is_elsewhere(world: World, old: Terms, new: Terms) -> bool:
+    """Whether new terms are for another repository. One whose old folder has gone is taken to have been moved."""
+    path = old.target.repository
+    return path != new.target.repository and not world.query(FolderMissing(key=path))

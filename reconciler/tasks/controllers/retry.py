@@ -1,6 +1,6 @@
 """Another go at work that has ended badly, or was reverted: for its agent, or for its checks alone."""
 
-from reconciler.config.terms import differences, held_to
+from reconciler.config.terms import differences, held_to, present_terms
 from reconciler.config.values import replace
 from reconciler.core.notices import announce_waivers
 from reconciler.core.reason import Cause, Reason
@@ -22,7 +22,7 @@ from reconciler.tasks.controllers.access import kept_sandbox
 from reconciler.tasks.controllers.admission import budget_problem
 from reconciler.tasks.controllers.dependencies import Lack, unmet
 from reconciler.tasks.controllers.lifecycle import put_change_aside
-from reconciler.tasks.controllers.lookup import settings_of, task_view
+from reconciler.tasks.controllers.lookup import is_elsewhere, task_view
 from reconciler.tasks.controllers.outages import end_rests
 from reconciler.tasks.controllers.reopening import Reopening, give_terms, renewed_terms, with_old_report
 from reconciler.tasks.controllers.services import waits_for_a_service
@@ -60,11 +60,13 @@ class Retry(Request[str], frozen=True):
         if queued and cannot_start and not (self.checks_only or self.team or self.budget):
             return self._with_present_terms(world, by, queued)
         checks_only = self.checks_only or (isinstance(found, TaskView) and found.role is TaskRole.REVERT)
-        stands_still = found.state == TaskState.TAKEN or (checks_only and found.state == ChangeState.BLOCKED)
+        is_blocked = found.state == ChangeState.BLOCKED and (checks_only or _waits_for_setup(found))
+        stands_still = found.state == TaskState.TAKEN or is_blocked
         ended_well = found.state in (TaskState.DONE, RunState.SUCCEEDED, GateState.PASSED) and not was_reverted
         only_budget = self.budget and not (found.final or stands_still or self.team or self.checks_only or self.rewrite)
         if ended_well or not (found.final or stands_still or only_budget):
-            way_on = suggestion(world, found, Verb.EDIT, Verb.CANCEL)
+            is_ending = isinstance(found, TaskView) and not found.final and (found.outcome or found.cancellation)
+            way_on = ". Try again once it has ended" if is_ending else suggestion(world, found, Verb.EDIT, Verb.CANCEL)
             raise Refused(f"{self.id} is {spoken(found.state)}; only work that has ended badly can be retried{way_on}")
         owner = found.id if isinstance(found, Run) else found.run or found.id
         if self.budget:
@@ -165,7 +167,7 @@ class Retry(Request[str], frozen=True):
         """Give new terms to a task that is blocked or in a person's hands, and say how they differ."""
         found = stopped_task(world, self.id)
         terms = renewed_terms(world, found)
-        if found.terms and found.terms.target.repository != terms.target.repository:
+        if found.terms and is_elsewhere(world, found.terms, terms):
             raise Refused(f"the repository is another one by now, so cancel {self.id} first")
         if not checks_only and found.attempts and not found.last_attempt.executor.shares_disk:
             raise Refused(f"its worker cannot see your edits until they are saved, so cancel {self.id} first")
@@ -245,10 +247,21 @@ def _require_affordable(world: World, task: Task) -> None:
         raise Refused(f"{task.id} could never start as it is: {problem}")
 
 
+def _waits_for_setup(found: Subject) -> bool:
+    """Whether it is blocked before its agent could start."""
+    suspicion = found.change.suspicion if isinstance(found, TaskView) and found.change else None
+    return suspicion is not None and suspicion.stage == "setup"
+
+
 def _require_work(world: World, found: Subject) -> None:
     if not isinstance(found, TaskView):
         raise Refused(f"--checks-only is for one task, and {found.id} is a {found.kind}")
-    if not (found.role is TaskRole.REVERT or (found.change and (found.change.saved or found.change.has_clone))):
+    has_files = found.change and (found.change.saved or (found.change.has_clone and not _waits_for_setup(found)))
+    if not (found.role is TaskRole.REVERT or has_files):
         raise Refused(f"{found.id} has no change to check. Retry it without --checks-only")
-    if found.final and found.terms and found.terms.target.repository != settings_of(world, found).repository.path:
+    if (
+        found.final
+        and found.terms
+        and is_elsewhere(world, found.terms, present_terms(world.settings, found.spec.repository))
+    ):
         raise Refused(f"the work of {found.id} is in another repository. Retry it without --checks-only")

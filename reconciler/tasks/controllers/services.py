@@ -1,9 +1,10 @@
 """What a repository's services mean for a task: when it has its turn with them, and whose fault their failure is."""
 
-from reconciler.core.reason import Cause
+from reconciler.core.reason import Action, Cause, Reason
 from reconciler.core.world import World
 from reconciler.merge.model.change import Change, ChangeState, OnBranch
-from reconciler.tasks.controllers.lookup import task_view
+from reconciler.people.model.dealings import Verb
+from reconciler.tasks.controllers.lookup import settings_of, task_view
 from reconciler.tasks.model.attempt import Attempt, ExecutorKind
 from reconciler.tasks.model.task import Task, TaskView
 
@@ -48,3 +49,15 @@ def may_mend_services(task: TaskView, earlier_work: OnBranch | None) -> bool:
     Such an attempt starts only if the services do start on the bare target, and then goes on even without them.
     """
     return bool(earlier_work) and follows_failed_service(task) and task.last_attempt.executor is ExecutorKind.LOCAL
+
+
+def has_outdated_services(world: World, task: Task) -> Reason | None:
+    """Why a task is not tried again: the services that failed for it have been edited since."""
+    if not (task.terms and waits_for_a_service(task)):
+        return None
+    if task.terms.services == settings_of(world, task).repository.services:
+        return None
+    return Reason(
+        detail="its services did not start, and have been edited since it was dispatched",
+        actions=(Action(Verb.RETRY, task.owner, purpose="gives it the new ones"),),
+    )

@@ -3,6 +3,7 @@
 import re
 
 from reconciler.config.limits import PROMPT_BYTES_MAX
+from reconciler.config.repositories import key_of
 from reconciler.errors import Refused
 from reconciler.git.command import Git, GitFailed
 from reconciler.git.repository import SYMLINK
@@ -57,7 +58,7 @@ def text_on_target(context: Context, query: TextOnTarget) -> str:
         tip = fetched or repository.local_tip(target.branch)
         mode, _, blob = (repository.objects.text("ls-tree", tip, "--", query.path).split() or ["", "", ""])[:3]
         content = repository.objects.run("cat-file", "blob", blob).stdout if mode.startswith("100") else b""
-    what = f"repository.instructions names {query.path}, which"
+    what = f"{'.'.join(key_of(target.name))}.instructions names {query.path}, which"
     if mode == SYMLINK:  # Only the link would be a protected path.
         raise Refused(f"{what} is a link. Name the file that it leads to")
     if not mode.startswith("100"):

@@ -189,7 +189,7 @@ def test_the_digest_comes_once_a_day_in_the_workspaces_zone(ws, api, drain, cloc
     drain()
 
     (text,) = [text for text in api.texts if text.startswith("Digest")]
-    for expected in ("1 task done", "(p-1.bad)", "고장", "asks-1.ok", "1,234 on 2031-03-02", "#1 배포하기"):
+    for expected in ("1 task done", "p-1.bad", "고장", "asks-1.ok", "1,234 on 2031-03-02", "#1 배포하기"):
         assert expected in text
         assert expected in ws.cli("digest").out
     assert [entry["id"] for entry in ws.json("digest")["failed"]] == ["p-1.bad"]

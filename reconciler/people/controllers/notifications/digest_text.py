@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from datetime import timedelta
 
 from reconciler.config.findings import errors_in
-from reconciler.config.guards.text import count, duration, one_line
+from reconciler.config.guards.text import count, duration, listed_line
 from reconciler.core.workspace import Problem
 from reconciler.core.world import World
 from reconciler.people.controllers.attention import Need, needs_you
@@ -74,7 +74,7 @@ def digest_text(world: World, since: float, recap: Recap, room: int | None = Non
 def part(title: str, items: Sequence[Item], room: int | None, total: int | None = None) -> str:
     total, shown = total or len(items), list[str]()
     for item in items:
-        text = "- " + "\n  ".join(one_line(line, _LINE_MAX) for line in item if line)
+        text = "- " + "\n  ".join(listed_line(line, _LINE_MAX) for line in item if line)
         if room is not None and (room := room - len(text)) < 0 and shown:
             break
         shown.append(text)

@@ -63,7 +63,7 @@ def send_to_agent(world: World, task_id: str, by: str, reason: str, feedback: st
     """Queue the task of a waiting change again. What people have said is among the task's notes already."""
     task = world.records.need(Task, task_id)
     change = change_of(task_view(world, task))
-    asks = change.state is not ChangeState.AWAITING_MERGE
+    asks = change.state is not ChangeState.AWAITING_MERGE and change.saved is not None
     seen = SentBack(by=by, commit=change.saved and change.saved.commit, needs_approval=asks)
     held = task.pull_request and task.pull_request.held
     fresh = Round(opened_at=world.now, feedback=world.store_blob(feedback) if feedback else held and held.feedback)
