@@ -40,6 +40,8 @@ class Baseline:
 
     def __init__(self, repository: Repository, folder: Path, index: Path, scratch: Path) -> None:
         self.repository, self.folder, self.scratch = repository, folder, scratch
+        if folder.is_dir() and not os.access(folder, os.R_OK | os.X_OK):
+            folder.chmod(folder.stat().st_mode | stat.S_IRUSR | stat.S_IXUSR)  # Git cannot even start in a closed one.
         self._checked_out_ns = index.stat().st_mtime_ns
         shutil.copyfile(index, scratch / "index")
         # Git keeps whole seconds, so it would read every file of the checkout's last second. With an index
