@@ -12,6 +12,7 @@ from reconciler.checks.controllers import blame, examiner, review, verdicts
 from reconciler.core import jobs, problems
 from reconciler.core.controller import Controller
 from reconciler.integrations.cokacdir import bookings, relays
+from reconciler.integrations.forge import issues as forge_issues
 from reconciler.integrations.forge import link as forge
 from reconciler.integrations.legacy_files import pickups, timers
 from reconciler.merge.controllers import (
@@ -52,6 +53,7 @@ _TASK_CLOSEOUT = closeout_controller(
     adoption.unless_adopted(announce),
     steps.take_result,
     reverts.note_reverted,
+    forge_issues.follow_reverted,
     dependants.follow_upstream,
 )
 

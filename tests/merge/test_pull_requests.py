@@ -102,6 +102,8 @@ def test_a_revised_pull_request_is_reverted_whole_and_only_our_own_branch_goes(p
     merge(theirs, style)
     ws.tick_until(lambda: ws.state("t") == "done")
     assert bool(git(project.remote, "branch", "--list", _BRANCH)) == (style == "rebase")
+    assert "revision was dropped" not in ws.show("t")["reason"]
+    assert [path in ws.cli("diff", "t").out for path in ("src/new.txt", "src/b.txt")] == [True, False]
 
     ws.cli("revert", "t")
 
@@ -126,6 +128,8 @@ def test_a_revision_that_the_merge_has_missed_keeps_its_branch(project, ws, thei
     ws.tick_until(lambda: ws.state("t") == "done")
 
     assert git(project.remote, "show", f"{_BRANCH}:src/new.txt") == "1\n2"
+    assert "revision was dropped" in ws.show("t")["reason"]
+    assert "\n+2\n" not in ws.cli("diff", "t").out
 
 
 @pytest.mark.parametrize("command", [("submit", "t"), ("retry", "t", "--checks-only")])

@@ -15,7 +15,7 @@ from reconciler.checks.handlers.checker import Checker, CheckerRun
 from reconciler.checks.handlers.junit import Results, TestResult
 from reconciler.checks.handlers.paper import encode_paper
 from reconciler.checks.handlers.sources import source_of
-from reconciler.checks.model.evidence import Finding
+from reconciler.checks.model.evidence import TEST_GONE, Finding
 from reconciler.config.compiled import ACCESS_SETTINGS, Argv, digest
 from reconciler.config.guards.text import count, one_line
 
@@ -116,7 +116,7 @@ class TestsCompared:
                 [t for t in had_passed if t.status == status], rule, f"passed on the target, and is now {status}"
             )
         gone = [test for test in self.gone.values() if test.status == "passed"]
-        yield from _about(gone, "test_gone", "passed on the target, and is gone")
+        yield from _about(gone, TEST_GONE, "passed on the target, and is gone")
         unrun = [test for test in self.new.values() if test.status in ("skipped", "expected to fail")]
         yield from _about(unrun, "new_test_not_run", "is new, and is skipped or expected to fail")
         failing = [test for test in (*had_passed, *self.new.values()) if test.status == "failed"]

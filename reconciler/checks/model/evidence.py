@@ -72,6 +72,9 @@ class Diffstat(Value, frozen=True, kw_only=True):
         return f"{count(self.files, 'file')} (+{self.added:,} -{self.removed:,}{notes})"
 
 
+TEST_GONE = "test_gone"
+
+
 class Finding(Value, frozen=True, kw_only=True):
     """A fact about a change that a careful reviewer would want pointed out. It never fails a task by itself."""
 

@@ -151,3 +151,8 @@ def _names_meet(one: str, other: str) -> bool:
     if len(a) == 1 or len(b) == 1:
         return fnmatchcase(one, other) or fnmatchcase(other, one)
     return (a[0].startswith(b[0]) or b[0].startswith(a[0])) and (a[-1].endswith(b[-1]) or b[-1].endswith(a[-1]))
+
+
+def as_name(path: str) -> str:
+    """A glob that matches this one path."""
+    return re.sub(r"([*?\[\]{}\\])", r"\\\1", path)

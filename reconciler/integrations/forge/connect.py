@@ -41,10 +41,9 @@ def trust_in(forge: Forge, settings: ForgeSettings) -> Trust:
     return may_write
 
 
-def trust_in_reviews(people: Trust, settings: ForgeSettings) -> Trust:
-    """Whose words count on a pull request. A bot that is trusted there can neither label nor answer."""
-    bots = _one_of(settings.trusted_bots)
-    return lambda login: bots(login) or people(login)
+def trust_in_bots(settings: ForgeSettings) -> Trust:
+    """Whose findings count on a pull request besides. A bot that is trusted there can neither label nor answer."""
+    return _one_of(settings.trusted_bots)
 
 
 def _one_of(logins: tuple[str, ...]) -> Trust:

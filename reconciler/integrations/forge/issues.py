@@ -31,10 +31,11 @@ from reconciler.people.model.dealings import Verb
 from reconciler.people.model.input_request import approval_fingerprint
 from reconciler.pipelines.controllers.runs import id_taken
 from reconciler.tasks.controllers.admission import unaffordable
+from reconciler.tasks.controllers.dependencies import standing_reversal
 from reconciler.tasks.controllers.dispatch import Dispatch
 from reconciler.tasks.controllers.lifecycle import finish, withdraw
-from reconciler.tasks.controllers.lookup import find_view
-from reconciler.tasks.model.task import Cancellation, Task, TaskFields, TaskState
+from reconciler.tasks.controllers.lookup import find_view, settings_of
+from reconciler.tasks.model.task import Cancellation, Task, TaskFields, TaskState, TaskView
 
 _ACTIVE = (IssueState.FOLLOWED, IssueState.WITHDRAWN)
 
@@ -43,12 +44,17 @@ def issue_of(task: TaskFields | None, forge: ForgeSettings) -> FromIssue | None:
     return task.issue if task and task.issue and task.issue.forge == forge.address else None
 
 
+def _comment(world: World, task: TaskView) -> str:
+    reversal = standing_reversal(task, lambda name: world.find(Task, name))
+    return issue_comment(task, is_reverted=reversal is not None)
+
+
 def to_follow(world: World, forge: ForgeSettings) -> list[IssueToFollow]:
     wanted: list[IssueToFollow] = []
     for issue in world.records.of(ForgeIssue, *_ACTIVE):
         task = find_view(world, issue.id)
         if task and (origin := issue_of(task, forge)):
-            text, asks = issue_comment(task), task.state == TaskState.AWAITING_INPUT
+            text, asks = _comment(world, task), task.state == TaskState.AWAITING_INPUT
             question = approval_fingerprint(task) if asks else ""
             is_shown = issue.shown == fingerprint_of(text, question)
             wanted.append(
@@ -68,12 +74,25 @@ def to_follow(world: World, forge: ForgeSettings) -> list[IssueToFollow]:
 def follow_retried(world: World, forge: ForgeSettings) -> None:
     """A person who retries a task wants it to run, whatever has become of the label."""
     for task in world.records.of(Task, *Task.machine.open):
-        if origin := issue_of(task, forge):
-            issue = world.records.get(ForgeIssue, task.id) or world.create(
-                ForgeIssue(id=task.id, number=origin.number, repository=task.spec.repository)
-            )
-            if issue.state not in _ACTIVE:
-                world.transition(issue, IssueState.WITHDRAWN, "")
+        _follow_again(world, task, forge)
+
+
+def follow_reverted(world: World, revert: Task) -> None:
+    """A consequence of closeout: the comment on an issue must not go on saying that it is done."""
+    task = revert if revert.state is TaskState.DONE else None
+    while task and task.reverts:
+        task = world.find(Task, task.reverts.task)
+    if task and task is not revert and (forge := settings_of(world, task).forge):
+        _follow_again(world, task, forge)
+
+
+def _follow_again(world: World, task: Task, forge: ForgeSettings) -> None:
+    if origin := issue_of(task, forge):
+        issue = world.records.get(ForgeIssue, task.id) or world.create(
+            ForgeIssue(id=task.id, number=origin.number, repository=task.spec.repository)
+        )
+        if issue.state not in _ACTIVE:
+            world.transition(issue, IssueState.WITHDRAWN, "")
 
 
 def take_in(world: World, repository: str, forge: ForgeSettings, new: NewIssue) -> None:
@@ -128,7 +147,7 @@ def take_news(world: World, forge: ForgeSettings, issue: ForgeIssue, found: Sync
     if task is None or not issue_of(task, forge):
         world.archive(issue)
     elif task.final:
-        is_said = issue.shown == fingerprint_of(issue_comment(task), "")
+        is_said = issue.shown == fingerprint_of(_comment(world, task), "")
         if is_said or (trouble and trouble.is_refusal):
             world.transition(issue, IssueState.ENDED, "")
     elif issue.state is IssueState.WITHDRAWN and is_listed:

@@ -159,10 +159,12 @@ class OpenedPull(Value, frozen=True, kw_only=True):
     number: int | None = None
     """None if it was only looked for, and not found."""
     url: str = ""
+    described: str = ""
+    """The digest of the description that it was opened with."""
 
 
 class Remark(Value, frozen=True, kw_only=True):
-    """Something that a trusted person has said on a pull request or an issue."""
+    """Something that a trusted person or bot has said on a pull request or an issue."""
 
     key: str
     by: str
@@ -170,6 +172,7 @@ class Remark(Value, frozen=True, kw_only=True):
     is_command: bool
     """It starts with `/revise`."""
     mentions_us: bool = False
+    is_from_a_bot: bool = False
     verdict: Verdict | None = None
     """Of the review that it is part of."""
     place: str = ""
@@ -229,6 +232,8 @@ class Synced(Facts, frozen=True, kw_only=True):
     talk: dict[str, IssueTalk] = {}
     posted: dict[str, tuple[str, ...]] = {}
     """The keys of the posts that are on its pull request."""
+    described: dict[str, str] = {}
+    """The digest of our part of its description."""
     pull_replies: dict[str, Reply] = {}
     troubles: dict[str, Trouble] = {}
     failure: Trouble | None = None
@@ -251,6 +256,7 @@ class Sync(Job[Synced], frozen=True, kw_only=True):
             opened={pull.task: OpenedPull(commit=pull.commit, number=0, url=SIMULATED) for pull in self.to_open},
             shown={issue.task: fingerprint_of(issue.text, issue.question) for issue in self.issues},
             posted={pull.task: tuple(post.key for post in pull.posts) for pull in self.to_tell},
+            described={pull.task: digest(pull.description) for pull in self.to_tell if pull.description},
         )
 
 

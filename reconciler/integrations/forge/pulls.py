@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from reconciler.config.compiled import digest
 from reconciler.config.repositories import about
 from reconciler.config.settings import ForgeSettings
 from reconciler.config.values import replace
@@ -26,7 +27,7 @@ from reconciler.merge.model.pull_request import OnForge, PullRequest, PullReques
 from reconciler.people.model.dealings import CHECKS_ONLY, Verb
 from reconciler.people.model.input_request import approval_fingerprint
 from reconciler.tasks.controllers.lookup import task_of, task_view
-from reconciler.tasks.model.task import Task, TaskState, pull_request_of, terms_of
+from reconciler.tasks.model.task import Task, TaskState, TaskView, pull_request_of, terms_of
 
 _WATCHED = (PullRequestState.RESTING, PullRequestState.LOOKING)
 
@@ -35,10 +36,15 @@ def of(world: World, repository: str, *states: PullRequestState) -> list[PullReq
     return [each for each in world.records.of(PullRequest, *states) if each.repository == repository]
 
 
+def _description(task: TaskView, forge: ForgeSettings) -> str:
+    issue = issue_of(task, forge)
+    return pull_request_body(task, issue and issue.number)
+
+
 def to_open(world: World, repository: str, forge: ForgeSettings) -> list[PullToOpen]:
     wanted: list[PullToOpen] = []
     for task in map(partial(task_view, world), of(world, repository, PullRequestState.OPENING)):
-        known, issue = pull_request_of(task), issue_of(task, forge)
+        known = pull_request_of(task)
         wanted.append(
             PullToOpen(
                 task=task.id,
@@ -46,7 +52,7 @@ def to_open(world: World, repository: str, forge: ForgeSettings) -> list[PullToO
                 base=terms_of(task).target.branch,
                 commit=known.pushed,
                 title=pull_request_title(task),
-                body=pull_request_body(task, issue and issue.number),
+                body=_description(task, forge),
                 only_find=known.state == "open",
                 closed_before=known.on_forge and known.on_forge.number,
             )
@@ -69,6 +75,7 @@ def take_opening(world: World, forge: ForgeSettings, pull_request: PullRequest, 
     if pull and pull.commit == known.pushed:
         if pull.number is not None:
             opened(world, change, pull.url, OnForge(forge=forge.address, number=pull.number))
+            update_pull_request(world, task_of(world, change), described=pull.described)
         unfound = f"pr_command has run, and {forge.repository} shows no pull request for it, so only git is watched"
         wait_for_merge(world, change, unfound if pull.number is None else "its pull request is open")
     elif trouble and trouble.is_refusal and not pull:
@@ -99,14 +106,14 @@ def to_tell(world: World, repository: str, forge: ForgeSettings, *, polls: bool)
             continue
         posts, description = [Post(key=each.key, text=round_comment(each)) for each in known.reports], None
         # What `pr_command` wrote is the operator's own.
-        if posts and is_awaiting_merge(world, task.id) and not terms_of(task).pr_command:
-            issue = issue_of(task, forge)
-            description = pull_request_body(task_view(world, task), issue and issue.number)
+        if (posts or polls) and is_awaiting_merge(world, task.id) and not terms_of(task).pr_command:
+            body = _description(task_view(world, task), forge)
+            description = None if digest(body) == known.described else body
         if task.state is TaskState.AWAITING_INPUT and task.round.question:
             key = approval_fingerprint(task_view(world, task))
             if polls or known.asked != key:
                 posts.append(Post(key=key, text=f"The agent {question_comment(task.round.question)}", is_question=True))
-        if posts:
+        if posts or description:
             number = known.on_forge.number
             wanted.append(PullToTell(task=task.id, number=number, posts=tuple(posts), description=description))
     return wanted
@@ -116,6 +123,7 @@ def _take_posts(world: World, task: Task, found: Synced) -> None:
     """Strike off the comments that are posted. A round that has ended its task gets one too."""
     known, posted = pull_request_of(task), found.posted.get(task.id, ())
     known = replace(known, reports=tuple(report for report in known.reports if report.key not in posted))
+    known = replace(known, described=found.described.get(task.id, known.described))
     if task.final and known.in_round:
         ending = RoundReport(key=f"round{world.seq}", ending=task.state)
         known = replace(known, in_round=False, reports=(*known.reports, ending))

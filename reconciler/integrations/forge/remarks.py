@@ -67,13 +67,24 @@ class Heard(NamedTuple):
     """The logins of the others who have said something that still stands."""
 
 
-def hear(forge: Forge, pull: Pull, our_login: str, trusts: Trust, seen: Container[str]) -> Heard:
+def hear(forge: Forge, pull: Pull, our_login: str, people: Trust, bots: Trust, seen: Container[str]) -> Heard:
+    def trusts(login: str) -> bool:
+        return bots(login) or people(login)
+
     reading = _Reading(forge, pull, our_login, trusts, seen)
     said = [remark for remark in reading.remarks() if remark.text and remark.key not in seen]
     unheard = (
         remark.by for remark in said if not (trusts(remark.by) or remark.is_void or remark.verdict == "approves")
     )
-    return Heard(tuple(remark for remark in said if trusts(remark.by)), tuple(dict.fromkeys(filter(None, unheard))))
+    trusted = (_of_a_bot(remark) if bots(remark.by) else remark for remark in said if trusts(remark.by))
+    return Heard(tuple(trusted), tuple(dict.fromkeys(filter(None, unheard))))
+
+
+def _of_a_bot(remark: Remark) -> Remark:
+    """A bot repeats what it has read, and anybody may have written that."""
+    complaints = (objection.complaint for objection in blocking_objections(remark.text).values())
+    text = next((f"Its finding is left out, since it {complaint}." for complaint in complaints), remark.text)
+    return replace(remark, text=text, is_from_a_bot=True)
 
 
 class _Reading:

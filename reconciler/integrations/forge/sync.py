@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Generator
 
+from reconciler.config.compiled import digest
 from reconciler.config.guards.secrets import redact
 from reconciler.config.guards.text import one_line
 from reconciler.config.guards.waivers import blocking_objections
@@ -11,7 +12,7 @@ from reconciler.config.settings import ForgeSettings
 from reconciler.config.values import replace
 from reconciler.errors import Refused
 from reconciler.integrations.forge.client import ForgeError, RateLimited
-from reconciler.integrations.forge.connect import connect, trust_in, trust_in_reviews
+from reconciler.integrations.forge.connect import connect, trust_in, trust_in_bots
 from reconciler.integrations.forge.feedback import ci_state, failed_checks
 from reconciler.integrations.forge.model import (
     IssueTalk,
@@ -70,7 +71,7 @@ def _trouble(error: ForgeError) -> Trouble:
 class _Visit:
     def __init__(self, forge: Forge, settings: ForgeSettings) -> None:
         self._forge, self._intake, self._trusts = forge, settings.intake, trust_in(forge, settings)
-        self._trusts_reviews = trust_in_reviews(self._trusts, settings)
+        self._is_trusted_bot = trust_in_bots(settings)
         self._tips: dict[str, str] = {}
         self._login = ""
         self.found = Synced()
@@ -110,7 +111,7 @@ class _Visit:
         ours = [pull for pull in known if pull.state == "open"] or ended
         if not (ours or wanted.only_find):
             ours = [self._forge.open_pull(wanted.branch, wanted.base, wanted.title, wanted.body)]
-        found = OpenedPull(commit=wanted.commit)
+        found = OpenedPull(commit=wanted.commit, described=digest(wanted.body))
         return replace(found, number=ours[-1].number, url=ours[-1].url) if ours else found
 
     def _read_issues(self, job: Sync) -> None:
@@ -173,7 +174,7 @@ class _Visit:
         results, dealt_with = self._forge.checks(pull.head), {*followed.seen, *followed.held}
         # The failures of somebody else's commit are theirs, and so are those of our last but one.
         own = results if pull.head == followed.ours else []
-        heard = hear(self._forge, pull, self._login, self._trusts_reviews, set(followed.seen))
+        heard = hear(self._forge, pull, self._login, self._trusts, self._is_trusted_bot, set(followed.seen))
         dropped_at = self._forge.dropped_from_queue(pull)
         return replace(
             news,
@@ -202,7 +203,7 @@ class _Visit:
 
     def _tell(self, told: PullToTell) -> None:
         """Post what is not on the pull request yet, and renew its description."""
-        comments = self._forge.comments(told.number)
+        comments = self._forge.comments(told.number) if told.posts else []
         markers = {marker.shown: marker for _, marker in self._ours(comments, told.task)}
         for post in told.posts:
             if post.key not in markers:
@@ -213,6 +214,7 @@ class _Visit:
             pull = self._forge.pull(told.number)
             if (body := with_our_part(pull.body, told.description)) != pull.body:
                 self._forge.describe(pull, body)
+            self.found.described[told.task] = digest(told.description)
         self.found.posted[told.task] = tuple(post.key for post in told.posts)
 
     def _converse(self, issue: IssueToFollow) -> None:

@@ -67,6 +67,8 @@ def question_comment(question: Question) -> str:
 
 
 def round_comment(report: RoundReport) -> str:
+    if report.is_withheld:
+        return "No agent can take that up now. It is kept, and whoever runs the agents has been told why."
     if report.ending:
         return f"This round has ended, and nothing was pushed. {_STANDINGS[report.ending]}"
     if report.commit is None:
@@ -76,12 +78,13 @@ def round_comment(report: RoundReport) -> str:
     return f"Pushed {report.commit}{files}." + (f" The agent says:\n\n{_quoted(report.said)}" if report.said else "")
 
 
-def issue_comment(task: TaskView) -> str:
+def issue_comment(task: TaskView, *, is_reverted: bool) -> str:
     """Anybody may read it, so it gives no reason: those name the operator's files and commands."""
     opening = f"An agent has this issue as the task `{task.id}`."
     if task.state == TaskState.AWAITING_INPUT and task.round.question:
         return f"{opening} It {question_comment(task.round.question)}"
-    parts = [f"{opening} {_STANDINGS.get(task.state, 'It is being worked on.')}"]
+    standing = "Its change has been reverted." if is_reverted else _STANDINGS.get(task.state, "It is being worked on.")
+    parts = [f"{opening} {standing}"]
     if (known := task.pull_request) and known.url:
         parts.append(f"Pull request ({known.state}): {known.url}")
     elif task.state == TaskState.DONE and task.commit:
@@ -103,11 +106,12 @@ def pull_request_body(task: TaskView, closes: int | None) -> str:
         *(f"the guard {name} was waived: {reason}" for name, reason in task.spec.waivers.items()),
         *(f"{widening.by} widened its scope to {', '.join(widening.paths)}" for widening in task.widenings),
     ]
+    heading = "Summary" if task.reverts else "The agent's summary"
     estimated = "about " if usage.estimated else ""
     sections = [
         f"**Evidence:** {_span(evidence_in_words(change))}",
         _listing("Findings", findings_in_words(change)),
-        *([f"### The agent's summary\n\n{_quoted(summary)}"] if summary else []),
+        *([f"### {heading}\n\n{_quoted(summary)}"] if summary else []),
         _listing("Checks that passed before the push", [passed.replace("`", "") for passed in task.passed]),
         _listing("Warnings", warnings),
         f"### Cost\n\n{estimated}{usage.tokens:,} tokens" + (f", {usage.dollars}" if usage.dollars else ""),

@@ -40,7 +40,7 @@ def _published(world: World, change: Change, found: Published) -> None:
     if found.head and found.found == "ours":
         revised = found.head != found.saved.commit
         known = earlier or PullRequestInfo(branch=found.branch, pushed=found.head)
-        summary = task_view(world, task).summary[:_SAID_CHARACTERS_MAX]
+        summary = "\n\n".join(task_view(world, task).summaries)[:_SAID_CHARACTERS_MAX]
         known = replace(known, pushed=found.head, revised=revised, summary=summary)
         # What CI and the merge queue have said was about the commit before.
         task = world.update(task, pull_request=replace(known, ci=known.ci and CiState(), is_dropped=False))
@@ -65,12 +65,13 @@ def _end_round(world: World, task: Task, found: Published) -> None:
     known, handover = pull_request_of(task), task.round.handover
     # Work that went on with no agent may still carry the words of an earlier round.
     said = task_view(world, task).last_words if handover is None or known.in_round else ""
-    pushed = found.head if found.found == "ours" else None
+    pushed, is_late = found.head if found.found == "ours" else None, found.found in ("gone", "merged")
     if not pushed and len(task.accounts) > 1 and task.accounts[-1].summary == said:
         task = world.update(task, accounts=task.accounts[:-1])  # It is an answer, and describes no work.
     report = RoundReport(key=f"round{world.seq}", said=said[:_SAID_CHARACTERS_MAX], commit=pushed, paths=found.changed)
-    is_owed = known.on_forge and found.found != "gone" and (pushed or known.in_round or said)
-    update_pull_request(world, task, in_round=False, reports=(*known.reports, report) if is_owed else known.reports)
+    is_owed = known.on_forge and not is_late and (pushed or known.in_round or said)
+    reports = (*known.reports, report) if is_owed else known.reports
+    update_pull_request(world, task, in_round=False, reports=reports, lacks_revision=is_late)
 
 
 def _open(world: World, change: Change, branch: str) -> None:
@@ -86,6 +87,7 @@ _NEWS = {
     "ours": "its pull request is brought up to date",
     "complete": "the revision changed nothing, so its pull request stays as it was",
     "gone": "the branch of its pull request has gone, so the revision was not pushed",
+    "merged": "its pull request has been merged, so the revision was not pushed",
 }
 
 
@@ -127,7 +129,7 @@ def opened(world: World, change: Change, url: str | None, on_forge: OnForge | No
     """What was owed to an earlier pull request of the task, or known of its page, does not hold for this one."""
     task = task_of(world, change)
     old = pull_request_of(task)
-    kept = PullRequestInfo(branch=old.branch, pushed=old.pushed, revised=old.revised, rounds=old.rounds, seen=old.seen)
+    kept = PullRequestInfo(branch=old.branch, pushed=old.pushed, revised=old.revised, seen=old.seen)
     world.update(task, pull_request=replace(kept, summary=old.summary, state="open", url=url, on_forge=on_forge))
 
 
@@ -148,8 +150,11 @@ def reason_to_wait(task: TaskFields) -> Reason:
 def wait_for_merge(world: World, change: Change, news: str) -> None:
     task = task_view(world, update_pull_request(world, task_of(world, change), news=news))
     reason = reason_to_wait(task)
-    if change.is_pushed:
-        world.transition(world.records.need(PullRequest, change.id), PullRequestState.LOOKING, "")
+    watch = world.records.get(PullRequest, change.id)
+    if watch and (
+        change.is_pushed or (watch.state is PullRequestState.RESTING and pull_request_of(task).lacks_revision)
+    ):
+        world.transition(watch, PullRequestState.LOOKING, "")
     world.transition(change, ChangeState.AWAITING_MERGE, reason)
     notify(world, "pull_request", change.id, f"{change.id} ({task.team}): {reason}")
 

@@ -4,6 +4,8 @@ Git is asked whether the work has reached the target, in whatever way. Without a
 is asked from time to time. With one, it is asked when the forge says that the branch or the target has moved.
 """
 
+from typing import Any
+
 from reconciler.config.repositories import every_repository
 from reconciler.config.values import replace
 from reconciler.core.controller import Controller
@@ -24,6 +26,7 @@ from reconciler.tasks.controllers.lookup import find_view, settings_of, task_of
 from reconciler.tasks.model.task import Cancellation, Task, TaskFields, TaskState, pull_request_of
 
 _LOOK_MAX_S = 60
+_NOT_LOOKING = (PullRequestState.RESTING, PullRequestState.MERGED)
 
 
 def is_on_the_forge(world: World, task: TaskFields) -> bool:
@@ -31,8 +34,11 @@ def is_on_the_forge(world: World, task: TaskFields) -> bool:
     return bool(known and forge and known.forge == forge.address)
 
 
-def note_state(world: World, task_id: str, state: OpenState) -> None:
-    world.amend(Task, task_id, lambda task: replace(task, pull_request=replace(pull_request_of(task), state=state)))
+def note_state(world: World, task_id: str, state: OpenState, **more: Any) -> None:
+    def noted(task: Task) -> Task:
+        return replace(task, pull_request=replace(pull_request_of(task), state=state, **more))
+
+    world.amend(Task, task_id, noted)
 
 
 def is_awaiting_merge(world: World, task_id: str) -> bool:
@@ -53,7 +59,7 @@ def _await_merge(world: World, change: Change) -> None:
     pull_request = world.records.get(PullRequest, change.id)
     if pull_request is None:
         world.transition(world.create(PullRequest(id=change.id)), PullRequestState.LOOKING, "")
-    elif pull_request.state is PullRequestState.RESTING and task_of(world, change).cancellation:
+    elif pull_request.state in _NOT_LOOKING and task_of(world, change).cancellation:
         # A look that is under way may find that it has been merged, so a cancel waits for it.
         call_off(world, change)
 
@@ -62,12 +68,11 @@ def _look(world: World, pull_request: PullRequest) -> LookForMerge:
     task = find_view(world, pull_request.id)
     if task is None:
         raise LookupError("its task is no longer in the archive")
-    is_merged = pull_request.merged_as is not None
     return LookForMerge(
         key=pull_request.key,
         work=work_of(task),
         last_head=pull_request.head,
-        is_merged=is_merged,
+        merged_as=pull_request.merged_as,
         task_has_ended=task.final,
         timeout_s=120,
     )
@@ -75,9 +80,16 @@ def _look(world: World, pull_request: PullRequest) -> LookForMerge:
 
 def _looked(world: World, pull_request: PullRequest, found: Looked) -> None:
     task = find_view(world, pull_request.id)
-    if merged_as := found.merged_as or pull_request.merged_as:
-        note_state(world, pull_request.id, "merged")
-        world.transition(pull_request, PullRequestState.MERGED, "", merged_as=merged_as)
+    pushed = task and pull_request_of(task).pushed
+    if found.altered and found.altered == pushed and is_awaiting_merge(world, pull_request.id):
+        world.update(world.records.need(Change, pull_request.id), is_altered=True)
+    if found.merged_as:
+        # The summary is that of the revision too, so it no longer says what has landed.
+        missed = {"lacks_revision": True, "summary": ""} if found.missed else {}
+        note_state(world, pull_request.id, "merged", **missed)
+        world.transition(pull_request, PullRequestState.MERGED, "", merged_as=found.merged_as)
+    elif pull_request.merged_as:
+        world.restart(pull_request, "")  # The forge has told of the merge since this look began.
     elif task and found.head is None and is_awaiting_merge(world, task.id) and not is_on_the_forge(world, task):
         branch = pull_request_of(task).branch
         reason = Reason(
@@ -119,7 +131,8 @@ def _rest(world: World, pull_request: PullRequest) -> None:
 def _merged(world: World, pull_request: PullRequest) -> None:
     """End the task of a merged pull request.
 
-    The merge may come in the middle of a revision, or after the task had given up.
+    The merge may come in the middle of a revision, or after the task had given up. The task's change and its evidence
+    are then of work that has not landed, so it ends as one that was done another way.
     """
     task, commit, by = world.find(Task, pull_request.id), pull_request.merged_as, "the merge of its pull request"
     if task is None or task.state is TaskState.DONE:
@@ -130,7 +143,7 @@ def _merged(world: World, pull_request: PullRequest) -> None:
         )
 
         Resolve(task.id, commit).apply(world, Actor(by))
-    elif commit and is_awaiting_merge(world, task.id):
+    elif commit and is_awaiting_merge(world, task.id) and not pull_request_of(task).lacks_revision:
         finish_landed(world, world.records.need(Change, task.id), commit)
     elif not task.outcome:
         withdraw(world, world.update(task, resolution=Resolution(by=by, commit=commit)), Cancellation(by=by))

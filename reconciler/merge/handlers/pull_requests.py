@@ -45,8 +45,11 @@ def publish(context: Context, job: Publish) -> Published:
         # The local branch gets another name if a person checks it out, and the pull request cannot follow that.
         branch = earlier.branch if earlier else saved.branch
         theirs = remote_head(repository, work, branch)
-        if theirs is None and earlier and earlier.state == "open":
-            return Published(saved=saved, branch=branch, found="gone")
+        if earlier and earlier.state == "open":
+            if theirs is None:
+                return Published(saved=saved, branch=branch, found="gone")
+            if _merged_as(repository, work, theirs, commits.tip_for(repository, work)):
+                return Published(saved=saved, branch=branch, found="merged")
         changed = _changed(repository, work, saved.commit) if earlier else ()
         if theirs and theirs != included(repository, work):
             # An earlier run of this job may have been killed after its push.
@@ -93,18 +96,35 @@ def look_for_merge(context: Context, job: LookForMerge) -> Looked:
         tip = commits.tip_for(repository, work)
         versions = [commit for commit in (head or job.last_head, pull_request.pushed) if commit]
         known = [commit for commit in dict.fromkeys(versions) if has_commit(repository, commit)]
-        merged_as = next(filter(None, (_merged_as(repository, work, commit, tip) for commit in known)), None)
-        if merged_as or job.is_merged:
+        merged_as = next(filter(None, (_merged_as(repository, work, each, tip) for each in known)), job.merged_as)
+        # The branch as it was last seen may be older than our latest push.
+        theirs = [
+            each for each in known if known[-1] == pull_request.pushed and not repository.is_ancestor(each, known[-1])
+        ]
+        is_missed = bool(merged_as) and _lacks_revision(repository, work, merged_as or tip, theirs)
+        if merged_as:
             follow_remote(repository, work.terms.target.branch, tip)
-        # A revision may have been pushed after the merge, and the branch is then the only place that has it.
-        if merged_as and head == pull_request.pushed and holds_all_of(repository, merged_as, pull_request.pushed):
+        if merged_as and head == pull_request.pushed and not is_missed:
             with contextlib.suppress(GitFailed):  # The work has landed, and a branch that is left does no harm.
                 remove_from_remote(repository, work.terms.target.remote or "", pull_request.branch, pull_request.pushed)
         conflicts = joined(repository, head, tip)[1] if head and not merged_as else []
         if job.task_has_ended:  # Its cleanup has been done, and would not come again for these refs.
             repository.unpin(work.id)
-    named = tuple(map(one_line, conflicts[:_PATHS_NAMED]))
-    return Looked(head=head, tip=tip, merged_as=merged_as, conflicts=named)
+    return Looked(
+        head=head,
+        tip=tip,
+        merged_as=merged_as,
+        conflicts=tuple(map(one_line, conflicts[:_PATHS_NAMED])),
+        altered=pull_request.pushed if theirs else None,
+        missed=pull_request.pushed if is_missed else None,
+    )
+
+
+def _lacks_revision(repository: Repository, work: Work, merged_as: str, theirs: list[str]) -> bool:
+    """Whether a revision was pushed too late for the merge. `theirs` is what people have made of it since."""
+    if not (work.pushed.revised and has_commit(repository, merged_as) and has_commit(repository, work.pushed.pushed)):
+        return False
+    return not any(holds_all_of(repository, merged_as, version) for version in (work.pushed.pushed, *theirs))
 
 
 def _merged_as(repository: Repository, work: Work, head: str, tip: str) -> str | None:

@@ -15,6 +15,7 @@ from reconciler.git.clone_contents import WorkingTree
 from reconciler.git.command import failure
 from reconciler.git.repository import Repository
 from reconciler.merge.handlers.commits import open_repository
+from reconciler.merge.handlers.shared_branch import has_commit, target_before
 from reconciler.merge.handlers.snapshot import violations_in, working_tree
 from reconciler.merge.model.work import work_of
 from reconciler.store.blobs import load_blob
@@ -61,6 +62,15 @@ def task_diff(context: Context, task: TaskView, limit_bytes: int = DIFF_BYTES_MA
     if not (change and (change.base or task.where)):
         return ""
     with open_repository(context, terms_of(task).target) as repository:
+        if (
+            task.commit
+            and task.pull_request
+            and task.pull_request.state == "merged"
+            and has_commit(repository, task.commit)
+        ):
+            return diff_text(
+                repository, target_before(repository, work_of(task), task.commit), task.commit, limit_bytes
+            )
         if change.base is None:  # It came back after a restore, and only its commit is known.
             own = change.merge_sha or (change.saved and change.saved.commit)
             return diff_text(repository, f"{own}^", own, limit_bytes) if own else ""

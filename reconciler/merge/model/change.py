@@ -13,6 +13,7 @@ from enum import StrEnum
 from reconciler.checks.model.evidence import (
     FINDINGS_RULE,
     NOT_LOOKED_FOR,
+    TEST_GONE,
     CheckRun,
     Clearance,
     Comparison,
@@ -105,6 +106,8 @@ class Requirements(Value, frozen=True, kw_only=True):
     review: bool = False
     replaces_verify: bool = False
     """The task's own `verify` stands in for the repository's."""
+    keeps_tests: bool = True
+    """A revert does not, since it takes back those that came with the change."""
 
 
 def passed_the_guard(change: "Change", _: LiveRecords) -> bool:
@@ -135,6 +138,9 @@ def _is_covered_if_batched(change: "Change", records: LiveRecords) -> bool:
 
 
 _S = ChangeState
+_ALTERED = Finding(
+    rule="pushed_since_checks", text="somebody else has pushed to its pull request since, and that was not checked here"
+)
 
 ON_THE_STACK = (_S.INTEGRATING, _S.STACKED, _S.VERIFYING, _S.SUSPECT, _S.LANDING)
 """A change in any other state has left its queue's stack."""
@@ -260,6 +266,8 @@ class Change(Record, frozen=True, kw_only=True):
     blocker: Blocker | None = None
     published: str | None = None
     """The newest commit of its pull request's branch that the work includes."""
+    is_altered: bool = False
+    """Somebody else has pushed to that branch since the checks."""
     is_pushed: bool = False
     """Its branch is on the remote, and its `PullRequest` has the say until that is open."""
     in_doubt: bool = False
@@ -349,8 +357,10 @@ class Change(Record, frozen=True, kw_only=True):
     @property
     def findings(self) -> tuple[Finding, ...]:
         doubts = self.review.doubts if self.review and self.reviewer else ()
+        of_tests = self.test_evidence.all_findings if self.test_evidence else ()
         return (
-            *(self.test_evidence.all_findings if self.test_evidence else ()),
+            *([_ALTERED] if self.is_altered else []),
+            *(finding for finding in of_tests if self.requires.keeps_tests or finding.rule != TEST_GONE),
             *(self.comparison.findings if self.comparison else ()),
             *(Finding(rule="reviewer_doubt", text=f"its reviewer approved, with a doubt: {doubt}") for doubt in doubts),
         )

@@ -108,8 +108,9 @@ class Published(Facts, frozen=True, kw_only=True):
     saved: OnBranch
     branch: str
     """On the remote."""
-    found: Literal["ours", "complete", "theirs", "gone"] = "ours"
-    """What that holds now: our new commit, all of the work already, commits that the work lacks, or nothing."""
+    found: Literal["ours", "complete", "theirs", "gone", "merged"] = "ours"
+    """What that holds now: our new commit, all of the work already, commits that the work lacks, nothing, or an earlier
+    version that has been merged."""
     head: str | None = None
     changed: tuple[str, ...] = ()
     """The first few paths in which a revision differs from what its pull request held."""
@@ -139,6 +140,10 @@ class Looked(Facts, frozen=True, kw_only=True):
     tip: str
     merged_as: str | None = None
     conflicts: tuple[str, ...] = ()
+    altered: str | None = None
+    """The commit that we pushed last, if somebody else has pushed after it."""
+    missed: str | None = None
+    """The commit that we pushed last, if the merge was of an earlier version."""
 
 
 class LookForMerge(ChangeJob[Looked], frozen=True, kw_only=True):
@@ -148,12 +153,12 @@ class LookForMerge(ChangeJob[Looked], frozen=True, kw_only=True):
 
     last_head: str | None = None
     """Its branch as it was last seen, with whatever people had added."""
-    is_merged: bool = False
-    """The forge says so."""
+    merged_as: str | None = None
+    """As the forge has named it."""
     task_has_ended: bool = False
 
     def preview(self, outside: Outside) -> Looked:
-        return Looked(head=SIMULATED, tip=SIMULATED, merged_as=SIMULATED if outside.people_agree else None)
+        return Looked(head=SIMULATED, tip=SIMULATED, merged_as=SIMULATED if outside.people_agree else self.merged_as)
 
 
 class Shelved(Facts, frozen=True, kw_only=True):

@@ -85,6 +85,8 @@ class RoundReport(Value, frozen=True, kw_only=True):
     paths: tuple[str, ...] = ()
     ending: str | None = None
     """The outcome of its task, if the round ended with that."""
+    is_withheld: bool = False
+    """Somebody has asked for it, and it could not begin."""
 
 
 class PullRequestInfo(Value, frozen=True, kw_only=True):
@@ -98,6 +100,8 @@ class PullRequestInfo(Value, frozen=True, kw_only=True):
     on_forge: OnForge | None = None
     revised: bool = False
     """Its branch holds more than our one commit."""
+    lacks_revision: bool = False
+    """The task's latest work came too late to be part of its merge."""
     rounds: int = 0
     """How often the forge's feedback has gone back to the agent."""
     seen: tuple[str, ...] = ()
@@ -123,6 +127,8 @@ class PullRequestInfo(Value, frozen=True, kw_only=True):
     """It has gone back to its agent, and there is no report of that yet."""
     reports: tuple[RoundReport, ...] = ()
     """Those that have yet to be posted."""
+    described: str = ""
+    """The digest of our part of its description."""
     asked: str = ""
     """The fingerprint of the agent's last question that was posted."""
 

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from reconciler.config.guards.globs import first_match
 from reconciler.config.values import replace
 from reconciler.errors import Refused
 from reconciler.git.clone import Clone
@@ -54,7 +55,12 @@ def gather(context: Context, job: Gather) -> Gathered:
             # Nobody is there to resolve them. The work stays as it was saved, so that whoever comes next meets them.
             clone.remove()
         elif inverse and gathered.prepared.base:
-            return replace(gathered, reverted_tree=repository.merge(inverse, gathered.prepared.base)[0])
+            undone = (difference.path for difference in repository.differences(f"{inverse}^", inverse))
+            return replace(
+                gathered,
+                reverted_tree=repository.merge(inverse, gathered.prepared.base)[0],
+                beyond_scope=tuple(path for path in undone if not first_match(work.scope.paths, path)),
+            )
     return gathered
 
 

@@ -73,6 +73,8 @@ class Gathered(Facts, frozen=True, kw_only=True):
     setup_failure: str = ""
     reverted_tree: str | None = None
     """A revert's tree: the clone's base with the landed commit undone, and nothing else."""
+    beyond_scope: tuple[str, ...] = ()
+    """The files that a revert takes back and that its task never had in scope, since a person had added them."""
 
 
 class Gather(Job[Gathered], frozen=True, kw_only=True):

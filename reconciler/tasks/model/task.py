@@ -568,10 +568,17 @@ class TaskView(TaskFields, frozen=True, kw_only=True, tag="task"):
         return self.last_attempt.started_at if self.attempts else self.round.opened_at
 
     @property
+    def summaries(self) -> tuple[str, ...]:
+        """What its agent says of the work, attempt by attempt. It leaves out work that was done and then dropped."""
+        if not self.resolution:
+            said = (*(account.summary for account in self.accounts), self.last_words)
+        else:
+            said = (self.pull_request.summary,) if self.pull_request and self.pull_request.state == "merged" else ()
+        return tuple(filter(None, dict.fromkeys(said)))
+
+    @property
     def summary(self) -> str:
-        """What its agent says of the work, over all its attempts."""
-        said = (*(account.summary for account in self.accounts if not self.resolution), self.last_words)
-        return " ".join(filter(None, dict.fromkeys(said)))
+        return " ".join(self.summaries)
 
     @property
     def last_words(self) -> str:

@@ -20,7 +20,7 @@ def test_reviews_threads_and_cancelled_jobs_are_read_as_they_are_meant(forge, mo
         pull = adapter.open_pull("work", "main", "Work", "")
 
         def requests():
-            remarks = hear(adapter, pull, "bot", adapter.may_write, ()).remarks
+            remarks = hear(adapter, pull, "bot", adapter.may_write, lambda _: False, ()).remarks
             return [(remark.text, "by zero" in remark.thread) for remark in remarks if asks_for_work(remark)]
 
         forge.review(1, "comments", lines=[("a", "Divides by zero")], by="stranger")

@@ -93,3 +93,47 @@ def test_gc_removes_the_branch_of_a_pull_request_that_was_closed(project, forge,
         "reconcile/issue-1 on origin",
     ]
     assert (forge.head("reconcile/issue-1"), project.git("branch", "--list", "reconcile/*")) == (None, "")
+
+
+@pytest.mark.parametrize("forge", ["github", *["gitea"] * THOROUGH], indirect=True)
+def test_a_merge_in_the_middle_of_a_round_lands_only_what_was_merged(project, forge, ws):
+    report = """echo '{"status": "done", "summary": "Version '$RECONCILE_ATTEMPT'"}' > $RECONCILE_RESULT"""
+    wait = "[ $RECONCILE_ATTEMPT = 1 ] || { touch $OUT/begun; until [ -e $OUT/merged ]; do sleep 0.05; done; }"
+    number = project.proposed(f"{wait}; echo work > src/new-$RECONCILE_ATTEMPT; {report}")
+    ws.cli("revise", "issue-1", "--note", "Once more")
+    ws.tick_until((project.out / "begun").exists)
+    forge.merge(number)
+    (project.out / "merged").touch()
+
+    ws.tick_until(lambda: ws.state("issue-1") == "done")
+
+    digest, diff = ws.cli("digest").out, ws.cli("diff", "issue-1").out
+    landed = project.on_the_forge("main")
+    assert (project.read("src/new-1", landed), project.read("src/new-2", landed)) == ("work", None)
+    assert [words in digest for words in ("revision was dropped", "Version 1", "Version 2")] == [True, True, False]
+    assert ("new-1" in diff, "new-2" in diff) == (True, False)
+    assert project.read("src/new-2", "reconcile/issue-1") == "work"
+
+
+def test_a_persons_commit_is_pointed_out_and_is_taken_back_with_the_rest(project, forge, ws):
+    number = project.proposed()
+    project.push_as_a_person("reconcile/issue-1", {"ops/job.txt": "hourly\n"})
+    project.poll()
+    project.poll()
+    assert "somebody else has pushed" in forge.pull(number)["body"]
+
+    forge.merge(number)
+    project.poll()
+    assert "somebody else has pushed" in ws.cli("digest").out
+    ws.cli("revert", "issue-1")
+    project.poll()
+    revert = forge.pulls()[-1]
+    assert (revert["number"], "agent's summary" in revert["body"]) == (number + 1, False)
+    forge.merge(revert["number"])
+    project.poll()
+    project.poll()
+
+    assert project.git("diff", "--name-only", "main", project.on_the_forge("main")) == ""
+    assert project.git("diff", project.git("rev-list", "--max-parents=0", "main"), "main") == ""
+    assert ["has been reverted" in comment for comment in project.our_comments()] == [True]
+    assert ws.cli("audit", code=None).code == 0

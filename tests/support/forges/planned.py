@@ -44,7 +44,7 @@ class ForgePlanner(Planner):
 
     def _look(self, job):
         head, tip = self.forge.head(job.work.pull_request.branch), self.forge.head("main")
-        return Looked(head=head, tip=tip, conflicts=self.conflicts)
+        return Looked(head=head, tip=tip, conflicts=self.conflicts, merged_as=job.merged_as)
 
     def push(self, branch, commit):
         """Onto the stand-in for GitHub, which only reads the name of a branch's commit."""

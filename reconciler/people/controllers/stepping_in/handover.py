@@ -6,6 +6,7 @@ Otherwise the change goes to `checking`, exactly as after an agent's report, so 
 """
 
 from reconciler.checks.model.evidence import SignOff
+from reconciler.config.guards.globs import as_name
 from reconciler.config.guards.text import one_line
 from reconciler.config.values import replace
 from reconciler.core.jobs import JobError, job_controller
@@ -22,7 +23,7 @@ from reconciler.tasks.controllers.attempts import begin_draft
 from reconciler.tasks.controllers.lifecycle import end_cancelled, finish, put_change_aside, send_to_checks
 from reconciler.tasks.controllers.lookup import task_view
 from reconciler.tasks.model.effects import Gather, Gathered
-from reconciler.tasks.model.task import Task, TaskState, handover_of
+from reconciler.tasks.model.task import Task, TaskState, handover_of, scope_of
 
 _PAUSE_MAX_S = 300
 
@@ -60,6 +61,8 @@ def _gathered(world: World, task: Task, found: Gathered) -> None:
     else:
         if task.reverts and found.reverted_tree:  # The command was the approval, of this tree and no other.
             world.update(change, approval=SignOff(tree=found.reverted_tree, by=task.reverts.by))
+            scope = replace(scope_of(task), paths=(*scope_of(task).paths, *map(as_name, found.beyond_scope)))
+            task = world.update(task, spec=replace(task.spec, scope=scope))
         send_to_checks(world, task, task.reason)
 
 

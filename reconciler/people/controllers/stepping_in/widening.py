@@ -4,12 +4,11 @@ An agent that oversteps is escalated, and `Widen` lets that work go on as it is.
 says what it lacks, and `with_wider_scope` adds that to whatever sends it back to work.
 """
 
-import re
 import shlex
 from collections.abc import Sequence
 
 from reconciler.checks.model.evidence import describe_violations
-from reconciler.config.guards.globs import first_match
+from reconciler.config.guards.globs import as_name, first_match
 from reconciler.config.guards.text import one_line
 from reconciler.config.values import replace
 from reconciler.core.notices import notify
@@ -49,7 +48,7 @@ class Widen(Request[str], frozen=True):
         violations = found.change.violations if found.change and found.state == TaskState.ESCALATED else ()
         # `status` offers the files' names for --allow, so a name is never taken for a pattern.
         names = {violation.path for violation in violations}
-        paths = _checked([_as_name(path) if self.literal or path in names else path for path in self.paths])
+        paths = _checked([as_name(path) if self.literal or path in names else path for path in self.paths])
         if not violations:
             instead = suggestion(world, found, Verb.ANSWER, Verb.REVISE, Verb.RETRY, options="--allow GLOB")
             raise Refused(f"{self.id} was not escalated for its scope; it is {spoken(found.state)}{instead}")
@@ -95,10 +94,6 @@ def _widen(world: World, task: Task, by: str, paths: tuple[str, ...]) -> tuple[T
     spec = replace(task.spec, scope=replace(scope, paths=(*scope.paths, *paths), ceiling=ceiling))
     widenings = (*task.widenings, Widening(by=by, at=world.now, paths=paths))
     return world.update(task, spec=spec, widenings=widenings), listed
-
-
-def _as_name(path: str) -> str:
-    return re.sub(r"([*?\[\]{}\\])", r"\\\1", path)
 
 
 def _checked(paths: Sequence[str]) -> tuple[str, ...]:
