@@ -22,8 +22,6 @@ from reconciler.git.touched import Baseline
 from reconciler.process import linux
 from reconciler.sandbox.caches import private_folder
 
-_REMOVAL_PATIENCE_S = 0.1
-_LARGE_INDEX_BYTES = 1_000_000  # About 10,000 files, which take longer than that to remove.
 _WORTH_TRIMMING_KB = 1024
 _SIGNS = ("pyvenv.cfg", "CACHEDIR.TAG")
 _INSTALLATION = re.compile(r"((?:.*?/)??node_modules)/|(.+)/(?:pyvenv\.cfg|CACHEDIR\.TAG)$")
@@ -158,28 +156,15 @@ class Clone(CloneContents):
         return moved
 
     def remove(self, trash: Path | None = None) -> None:
-        """With a trash folder, what is not gone in a moment is moved there, so that nobody waits for it."""
         with contextlib.suppress(FileNotFoundError), self._locked():
             (self._notes / "base").unlink()
             durable.sync_folder(self._notes)
-        if trash:
-            if not self.for_person:  # Their programs may still have its files open.
-                spares.put_away(self.folder)
-            if self.folder.is_dir() and not (self.folder.is_symlink() or os.access(self.folder, os.W_OK)):
-                self.folder.chmod(0o700)  # A folder that cannot be written cannot be moved either.
-            if not self._has_many_files():
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    subprocess.run(["rm", "-rf", "--", self.folder], capture_output=True, timeout=_REMOVAL_PATIENCE_S)
-            if os.path.lexists(self.folder) and self.folder.lstat().st_dev == trash.parent.stat().st_dev:
-                durable.move_aside(self.folder, trash, os.urandom(8).hex())
-        remove_checkout(self.folder)
+        if trash and not self.for_person:  # Their programs may still have its files open.
+            spares.put_away(self.folder)
+        remove_checkout(self.folder, trash)
         remove_folder(self._notes)
         with contextlib.suppress(FileNotFoundError):
             durable.sync_folder(self.folder.parent)
-
-    def _has_many_files(self) -> bool:
-        index = self._index_of("")
-        return index.exists() and index.stat().st_size > _LARGE_INDEX_BYTES
 
     @property
     def is_trimmed(self) -> bool:

@@ -15,6 +15,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from reconciler import durable
 from reconciler.git import filters, lfs
 from reconciler.git.command import Git
 from reconciler.git.repository import Repository
@@ -71,7 +72,16 @@ def remove_folder(folder: Path) -> None:
             shutil.rmtree(folder)  # It raises the reason.
 
 
-def remove_checkout(folder: Path) -> None:
+def remove_checkout(folder: Path, trash: Path | None = None) -> None:
+    """With a trash folder, a large checkout is only moved there, so that nobody waits for its removal."""
+    with contextlib.suppress(OSError):  # What cannot be moved is removed here.
+        if (
+            trash
+            and folder.lstat().st_dev == trash.parent.stat().st_dev
+            and not (folder.is_symlink() or _is_small(folder))
+        ):
+            durable.make_folder(trash)
+            folder.rename(trash / os.urandom(8).hex())
     remove_folder(folder)
     remove_folder(private_folder(folder))
 

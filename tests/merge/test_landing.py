@@ -1,5 +1,4 @@
 import os
-import shutil
 import stat
 
 import pytest
@@ -141,12 +140,9 @@ def test_setup_and_verify_cannot_write_outside_their_checkout(project, ws):
     assert not (ws / "outside").exists()
 
 
-def test_a_clone_that_is_slow_to_remove_goes_in_the_background(project, ws, tmp_path, monkeypatch):
-    slow_once = f'#!/bin/sh\ncase "$*" in */clones/t) exec sleep 60;; esac\nexec {shutil.which("rm")} "$@"\n'
-    (tmp_path / "bin").mkdir()
-    (tmp_path / "bin/rm").write_text(slow_once)
-    (tmp_path / "bin/rm").chmod(0o755)
-    monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
+def test_large_checkouts_are_removed_in_the_background(project, ws):
+    project.commit({f"lib/{number}": "" for number in range(500)})
+    ws.configure(repository={"verify": [["true"]]})
 
     assert project.run("echo one > src/one.txt")["state"] == "done"
 

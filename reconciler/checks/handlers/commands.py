@@ -60,7 +60,7 @@ def clean_checkout(
             yield
         spares.put_away(folder)
     finally:
-        remove_checkout(folder)
+        remove_checkout(folder, context.layout.trash)
 
 
 def start_services(
