@@ -48,7 +48,7 @@ def narrating(
                     say(
                         (at, "dim"),
                         "  ",
-                        (action.subject, "bold"),
+                        (f"promise {action.subject}" if action.kind == "promise" else action.subject, "bold"),
                         "  ",
                         state,
                         "  ",

@@ -68,8 +68,24 @@ def _check_step(step: Step, pipeline: Pipeline, settings: Settings | None, docum
         document.report((*at, "repository"), "repository", message)
     own = settings_for(step.repository, settings, document, at) if settings and step.allowed_resources else settings
     check_work_keys(step, step.target_team, own, document, at)
+    if own and step.allowed_resources and not step.spawns:
+        _check_inherited_teams(step, own, pipeline, document, at, has_text=prompted)
     if step.spawns:
         _check_spawns(step, step.spawns, pipeline, settings, document, (*at, "spawns"))
+
+
+def _check_inherited_teams(
+    step: Step, settings: Settings, pipeline: Pipeline, document: Document, at: Location, *, has_text: bool
+) -> None:
+    """The repository's reviewer and examiner get the task's text and files, so the pipeline must allow them too."""
+    repository = settings.repository
+    for key, second in (("review", repository.review), ("examiner", repository.examiner if has_text else None)):
+        is_unlisted = second and pipeline.allowed_teams and second.team not in pipeline.allowed_teams
+        if second and is_unlisted and key not in step.model_fields_set:
+            way_on = f"list it, or give the step `{key}: false`"
+            document.report(
+                at, key, f"repository.{key} names team '{second.team}', which is not in allowed_teams; {way_on}"
+            )
 
 
 def _check_spawns(
@@ -83,6 +99,8 @@ def _check_spawns(
         for problem in team_problems(team, settings, prompt=True) if settings else ():
             document.report((*at, "teams"), "spawns", problem)
         check_work_keys(spawns.as_work_keys, team, theirs, document, at)
+    if theirs:
+        _check_inherited_teams(step, theirs, pipeline, document, at, has_text=True)
     if step.review and set(spawns.teams or [step.target_team]) == {step.review.team}:
         message = f"team '{step.review.team}' reviews every task, so another team must be there to write them"
         document.report((*at, "teams"), "spawns", message)
@@ -102,5 +120,7 @@ def _check_placeholders(
             problem = f"is not declared{hint or '; give it a default under params'}"
         elif name.startswith("steps.") and not (step and ancestry.depends(step, step_and_field(name)[0])):
             problem = "names a step that this one does not depend on"
+        elif name.startswith("task.") and step is None:
+            document.report(at, "placeholder", f"{{{{ {name} }}}} stays as it is, since a gate has no task", "warning")
         if problem:
             document.report(at, "placeholder", f"{{{{ {name} }}}} {problem}")

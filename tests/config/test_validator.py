@@ -192,3 +192,24 @@ def test_settings_report_every_finding(ws):
     findings = ws.json("validate", code=1)["findings"]
     found = [(finding["line"], finding["rule"]) for finding in findings]
     assert found == [(2, "unknown_key"), (2, "fallback"), (3, "timezone"), (4, "secret")]
+
+
+@pytest.mark.parametrize("key", ["review", "examiner"])
+def test_the_repositorys_second_agents_must_be_allowed_too(ws, key):
+    ws.configure(
+        teams={"dev": {"command": ["cat"]}, "other": {"command": ["cat"]}}, repository={key: {"team": "other"}}
+    )
+
+    def rules(text):
+        ws.write("pipelines/p.yaml", text)
+        return [
+            finding["rule"] for finding in ws.json("validate", code=None)["findings"] if finding["severity"] == "error"
+        ]
+
+    assert rules(PIPELINE) == [key]
+    assert rules(edited("[dev, script]", "[dev, script, other]")) == []
+    assert rules(edited(PROMPT, f"{PROMPT}\n    {key}: false")) == []
+
+
+def test_a_gate_has_no_task_to_fill_in(load):
+    assert summary(load(edited("[git, status]", "[git, status, '{{ task.id }}']"))) == [(7, "placeholder")]

@@ -153,6 +153,19 @@ def test_a_revert_passes_the_checks_needs_no_second_approval_and_happens_once(pr
     assert "reverted by" in project.ws.cli("audit").out
 
 
+def test_a_revert_takes_the_changes_tests_back_without_a_remark(project):
+    project.commit({"tests/test_all.sh": "true\n"})
+    project.ws.configure(repository={"verify": [["sh", "tests/test_all.sh"]]})
+    project.run(
+        "echo new > src/new; echo 'test -e src/new' > tests/test_all.sh", scope={"paths": ["src/**", "tests/**"]}
+    )
+
+    project.ws.cli("revert", "t")
+
+    reverted = project.settled("t.revert")
+    assert (reverted["state"], "its own version" in reverted["reason"]) == ("done", False)
+
+
 def test_a_revert_that_conflicts_can_be_finished_by_hand(project):
     project.run("echo theirs > src/b.txt")
     tip = project.commit({"src/b.txt": "later\n"})

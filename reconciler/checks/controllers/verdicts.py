@@ -100,6 +100,7 @@ def _verification(world: World, change: Change) -> Verify:
         base=batch.base if batch else f"{commit}^",
         # Tools that check only what differs from the target must see the whole batch.
         target=batch.base if batch else change.target_sha,
+        keeps_tests=change.requires.keeps_tests or bool(batch and batch.commits),
         test_paths=terms_of(task).all_test_paths,
         tests=terms_of(task).tests,
         own_commands=len(task.verify_commands) - len(task.repository_checks),

@@ -62,7 +62,7 @@ def verify_candidate(checker: Checker) -> Checked:
     # A change may also weaken a test that an earlier one of its batch has written, which the target knows nothing of.
     later = rewriting_commits(repository, base, commit) if spec.batch else []
     for grading in (whole, *(Grading(repository, f"{c}^", c, commands, spec.test_paths, among=p) for c, p in later)):
-        if not failure_with_targets_tests(checks):
+        if spec.keeps_tests and not failure_with_targets_tests(checks):
             checks += _with_targets_tests(checker, grading, base)
     return replace(found, checks=tuple(checks), tests=tests, ran_s=time.monotonic() - began)
 

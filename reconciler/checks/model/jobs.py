@@ -76,6 +76,8 @@ class CheckSpec(Value, frozen=True, kw_only=True):
     """`setup` really runs, since whether it passes is part of the question."""
     base: str | None = None
     """The commit without the change. With one, the change is also checked against the tests that the base has."""
+    keeps_tests: bool = True
+    """If not, it is meant to take some of those back, and is not checked against them."""
     test_paths: tuple[str, ...] = ()
     tests: TestsSettings = TestsSettings()
     own_commands: int = 0

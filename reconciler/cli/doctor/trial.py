@@ -48,7 +48,7 @@ def check(context: Context, *, may_leave_sandbox: bool) -> Iterator[Diagnosis]:
     require_repository(context)
     if not (terms.verify or terms.required_verify):
         fix = "set repository.verify in reconciler.yaml, or `verify` in each task"
-        yield Diagnosis(_NAME, "warning", "no verify command is set, so changes would land unchecked", fix)
+        yield Diagnosis(_NAME, "warning", "no verify command is set, so no change would be tested", fix)
         if not terms.setup:
             return
     teams = _teams_to_try(context.settings)

@@ -107,7 +107,7 @@ class Requirements(Value, frozen=True, kw_only=True):
     replaces_verify: bool = False
     """The task's own `verify` stands in for the repository's."""
     keeps_tests: bool = True
-    """A revert does not, since it takes back those that came with the change."""
+    """It is held to the target's tests. A revert is not, unless a person has edited it."""
 
 
 def passed_the_guard(change: "Change", _: LiveRecords) -> bool:

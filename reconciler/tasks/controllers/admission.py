@@ -262,7 +262,7 @@ def _admit(world: World, task: Task, load: Load) -> Attempt:
 def open_change(world: World, task: Task) -> None:
     """A retried task goes on from its closed change. One that was sent back still has a draft."""
     requires = Requirements(
-        keeps_tests=task.reverts is None,
+        keeps_tests=task.reverts is None or bool(task.finished_by),
         verify=bool(task.verify_commands),
         review=task.review is not None,
         replaces_verify=task.spec.replace_verify and bool(terms_of(task).verify),

@@ -45,7 +45,7 @@ def others_first(records: Records, in_turn: Iterable[Task]) -> Iterator[Task]:
         if passed_over and not (len(passed_over) < _PASSED_OVER_MAX and _may_go_before(task, passed_over[0])):
             yield from passed_over
             passed_over, taken = [], None
-        own = set[str]() if task.attempts else _beginnings(task)
+        own = set[str]() if task.attempts or task.is_helper else _beginnings(task)
         if own and taken is None:
             taken = set[str]().union(*map(_beginnings, _at_work(records)))
         if any(one.startswith(other) or other.startswith(one) for one in own for other in taken or ()):
@@ -68,13 +68,15 @@ def _beginnings(task: Task) -> set[str]:
 
 
 def _at_work(records: Records) -> list[Task]:
-    return [records.need(Task, change.id) for change in records.of(Change) if not change.delivered]
+    """Those whose changes may still land, which a reviewer's or an examiner's never does."""
+    tasks = (records.need(Task, change.id) for change in records.of(Change) if not change.delivered)
+    return [task for task in tasks if not task.is_helper]
 
 
 def has_own_scope(settings: Settings, task: TaskFields) -> bool:
     """Only such a task gets a warning. Tickets with the default scope all overlap, which is no news to anybody."""
     scope, default = task.spec.scope, about(settings, task.spec.repository).repository.default_resources
-    return bool(scope and not (default and scope.paths == default.paths))
+    return bool(scope and not task.is_helper and not (default and scope.paths == default.paths))
 
 
 def overlap_warning(others: Sequence[str]) -> str:
