@@ -121,12 +121,13 @@ class Repository:
         """By its exact name, so that no tag can stand in for a branch."""
         return self.git.text("show-ref", "--verify", "--hash", ref, ok=(0, 1, 128)) or None
 
-    def tip(self, branch: str, remote: str | None, task_id: str) -> str:
-        """The target's newest commit. Each task fetches to a ref of its own, so that fetches never collide."""
+    def tip(self, branch: str, remote: str | None, task_id: str, name: str = "tip") -> str:
+        """The target's newest commit. Each task fetches to a ref of its own, so that fetches never collide.
+
+        A job that runs beside the task's others gives that ref another `name`.
+        """
         return (
-            self.fetch(remote, f"refs/heads/{branch}", private_ref(task_id, "tip"))
-            if remote
-            else self.local_tip(branch)
+            self.fetch(remote, f"refs/heads/{branch}", private_ref(task_id, name)) if remote else self.local_tip(branch)
         )
 
     def local_tip(self, branch: str) -> str:

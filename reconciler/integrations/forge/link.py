@@ -89,7 +89,7 @@ def _synced(world: World, link: ForgeLink, found: Synced) -> None:
     # Pull requests come before issues, since a merge outranks the closing of the issue that it causes.
     for pull_request in pulls.of(world, link.repository, PullRequestState.OPENING):
         isolated(world, pull_request, lambda world, each: pulls.take_opening(world, forge, each, found))
-    for pull_request in pulls.of(world, link.repository, PullRequestState.RESTING, PullRequestState.LOOKING):
+    for pull_request in pulls.of(world, link.repository, *pulls.OPENED):
         isolated(world, pull_request, lambda world, each: pulls.take_news(world, forge, each, found))
     for issue in (each for each in world.records.of(ForgeIssue) if each.repository == link.repository):
         isolated(world, issue, lambda world, issue: issues.take_news(world, forge, issue, found))

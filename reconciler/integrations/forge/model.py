@@ -171,6 +171,8 @@ class Remark(Value, frozen=True, kw_only=True):
     text: str
     is_command: bool
     """It starts with `/revise`."""
+    at: float = 0
+    """When it appeared on the page, if the forge says so."""
     mentions_us: bool = False
     is_from_a_bot: bool = False
     verdict: Verdict | None = None

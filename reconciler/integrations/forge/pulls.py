@@ -30,6 +30,7 @@ from reconciler.tasks.controllers.lookup import task_of, task_view
 from reconciler.tasks.model.task import Task, TaskState, TaskView, pull_request_of, terms_of
 
 _WATCHED = (PullRequestState.RESTING, PullRequestState.LOOKING)
+OPENED = (*_WATCHED, PullRequestState.MERGED)
 
 
 def of(world: World, repository: str, *states: PullRequestState) -> list[PullRequest]:
@@ -100,7 +101,7 @@ def to_follow(world: World, repository: str, forge: ForgeSettings) -> list[PullT
 def to_tell(world: World, repository: str, forge: ForgeSettings, *, polls: bool) -> list[PullToTell]:
     """The comments that are owed. A poll also takes a question that is posted already, to read its replies."""
     wanted: list[PullToTell] = []
-    for pull_request in of(world, repository, *_WATCHED):
+    for pull_request in of(world, repository, *OPENED):
         task = world.find(Task, pull_request.id) if polls else world.records.get(Task, pull_request.id)
         if not (task and is_on_the_forge(world, task) and (known := pull_request_of(task)).on_forge):
             continue
@@ -141,7 +142,11 @@ def take_news(world: World, forge: ForgeSettings, pull_request: PullRequest, fou
         return world.archive(pull_request)
     _take_posts(world, task, found)
     known = pull_request_of(task)
-    if news is None or known.on_forge != OnForge(forge=forge.address, number=news.number):
+    if (
+        pull_request.state is PullRequestState.MERGED
+        or news is None
+        or known.on_forge != OnForge(forge=forge.address, number=news.number)
+    ):
         return None
     if news.state == "closed":
         reason = f"its pull request was closed without a merge: {known.url}"

@@ -5,6 +5,7 @@ A stranger's words leave here in one case only: they begin a thread, and a trust
 
 import re
 from collections.abc import Callable, Container, Iterator
+from datetime import datetime
 from functools import cache
 from typing import NamedTuple
 
@@ -72,7 +73,8 @@ def hear(forge: Forge, pull: Pull, our_login: str, people: Trust, bots: Trust, s
         return bots(login) or people(login)
 
     reading = _Reading(forge, pull, our_login, trusts, seen)
-    said = [remark for remark in reading.remarks() if remark.text and remark.key not in seen]
+    # Where two differ the later holds, so they must come in the order in which they were made.
+    said = sorted((each for each in reading.remarks() if each.text and each.key not in seen), key=lambda each: each.at)
     unheard = (
         remark.by for remark in said if not (trusts(remark.by) or remark.is_void or remark.verdict == "approves")
     )
@@ -85,6 +87,10 @@ def _of_a_bot(remark: Remark) -> Remark:
     complaints = (objection.complaint for objection in blocking_objections(remark.text).values())
     text = next((f"Its finding is left out, since it {complaint}." for complaint in complaints), remark.text)
     return replace(remark, text=text, is_from_a_bot=True)
+
+
+def _latest(*times: datetime | None) -> float:
+    return max((time.timestamp() for time in times if time), default=0)
 
 
 class _Reading:
@@ -103,12 +109,13 @@ class _Reading:
             remark = remark_of("review", review.id, review.author, review.body, self._login)
             is_void = review.verdict == "dismissed" or any(self._settlements(review.author, review.id))
             text = remark.text or "They requested changes." * is_bare
-            yield replace(remark, text=text, verdict=review.verdict, is_void=is_void)
+            yield replace(remark, text=text, verdict=review.verdict, is_void=is_void, at=_latest(review.submitted_at))
         for thread in self._threads:
             yield from (self._on_a_line(thread, position) for position in range(len(thread.comments)))
         for comment in self._comments:
             if not marker_of(comment, self._login):
-                yield remark_of("comment", comment.id, comment.author, comment.body, self._login)
+                remark = remark_of("comment", comment.id, comment.author, comment.body, self._login)
+                yield replace(remark, at=_latest(comment.created_at))
 
     def _settlements(self, author: str, after_review: int | None) -> Iterator[Review]:
         """Their later approvals. A dismissed review counts too, since GitHub no longer says whether it was one."""
@@ -126,6 +133,8 @@ class _Reading:
             for each in self._settlements(comment.author, comment.review)
         )
         remark = replace(remark, place=one_line(thread.place, 300), verdict=own and own.verdict, is_void=is_void)
+        # A line comment that is drafted for a review appears when that is submitted.
+        remark = replace(remark, at=_latest(comment.created_at, own and own.submitted_at))
         if is_void or remark.key in self._seen or not (remark.text and self._trusts(remark.by)):
             return remark
         return replace(remark, is_void=thread.comments[0].id in self._resolved(), thread=self._before(thread, position))

@@ -78,7 +78,7 @@ def why_no_round(world: World, forge: ForgeSettings, task: Task) -> str | None:
     if not task.spec.prompt_digest:
         return f"it has no agent to send that to. `reconcile take {task.id}` gives you its files"
     if pull_request_of(task).rounds >= forge.max_rounds:
-        return f"it has had {count(forge.max_rounds, 'round')} (forge.max_rounds). {revise} gives it another"
+        return f"it has used up its {count(forge.max_rounds, 'round')} (forge.max_rounds). {revise} gives it another"
     if budget.usage.tokens >= budget.limit:
         return f"its token budget is spent. `reconcile retry {task.id} --budget N` and then {revise} give it a round"
     return None
@@ -131,7 +131,9 @@ def _keep_words(world: World, task: Task, remarks: list[Remark]) -> Task:
     for remark in remarks:
         if not (remark.is_void or (known.held and remark.key in known.held.keys)):
             kind = "revision" if asks_for_work(remark) else "comment"
-            task = add_note(world, task, kind, one_line(remark.by), _as_note(remark))
+            task = add_note(
+                world, task, "comment" if remark.is_from_a_bot else kind, one_line(remark.by), _as_note(remark)
+            )
             comments += [one_line(clean(f"{remark.by} commented: {remark.text}"), 200)] * (kind == "comment")
     if comments and not any(map(asks_for_work, remarks)):
         how = "That joins its next round, which a comment that starts with /revise begins"

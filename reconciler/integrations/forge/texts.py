@@ -69,6 +69,8 @@ def question_comment(question: Question) -> str:
 def round_comment(report: RoundReport) -> str:
     if report.is_withheld:
         return "No agent can take that up now. It is kept, and whoever runs the agents has been told why."
+    if report.is_overtaken:
+        return "This was merged before the round had ended, so the work of that round is not part of it."
     if report.ending:
         return f"This round has ended, and nothing was pushed. {_STANDINGS[report.ending]}"
     if report.commit is None:

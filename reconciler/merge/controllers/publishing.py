@@ -71,6 +71,8 @@ def _end_round(world: World, task: Task, found: Published) -> None:
     report = RoundReport(key=f"round{world.seq}", said=said[:_SAID_CHARACTERS_MAX], commit=pushed, paths=found.changed)
     is_owed = known.on_forge and not is_late and (pushed or known.in_round or said)
     reports = (*known.reports, report) if is_owed else known.reports
+    if handover and handover.kind == "submit":  # A person has answered what was waiting for an agent.
+        task = world.update(task, pull_request=known.sent_to_agent())
     update_pull_request(world, task, in_round=False, reports=reports, lacks_revision=is_late)
 
 

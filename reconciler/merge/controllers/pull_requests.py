@@ -17,15 +17,16 @@ from reconciler.merge.controllers.route import finish_landed
 from reconciler.merge.controllers.stages import call_off
 from reconciler.merge.model.change import Change, ChangeState
 from reconciler.merge.model.jobs import Looked, LookForMerge
-from reconciler.merge.model.pull_request import OpenState, PullRequest, PullRequestState
+from reconciler.merge.model.pull_request import OpenState, PullRequest, PullRequestState, RoundReport
 from reconciler.merge.model.work import work_of
 from reconciler.people.controllers.request import Actor
 from reconciler.people.model.dealings import CHECKS_ONLY, Resolution, Verb
 from reconciler.tasks.controllers.lifecycle import finish, withdraw
 from reconciler.tasks.controllers.lookup import find_view, settings_of, task_of
-from reconciler.tasks.model.task import Cancellation, Task, TaskFields, TaskState, pull_request_of
+from reconciler.tasks.model.task import Cancellation, Task, TaskFields, TaskState, pull_request_of, view_of
 
 _LOOK_MAX_S = 60
+_LAST_COMMENT_PATIENCE_S = 3600
 _NOT_LOOKING = (PullRequestState.RESTING, PullRequestState.MERGED)
 
 
@@ -52,7 +53,7 @@ def end_unmerged(world: World, pull_request: PullRequest, outcome: TaskState, re
     if (task := world.records.get(Task, pull_request.id)) and is_awaiting_merge(world, task.id):
         finish(world, task, outcome, reason)
     elif task:
-        withdraw(world, task, Cancellation(by="the closing of its pull request"))
+        withdraw(world, task, Cancellation(by="the closing of its pull request", failing=reason))
 
 
 def _await_merge(world: World, change: Change) -> None:
@@ -135,8 +136,14 @@ def _merged(world: World, pull_request: PullRequest) -> None:
     are then of work that has not landed, so it ends as one that was done another way.
     """
     task, commit, by = world.find(Task, pull_request.id), pull_request.merged_as, "the merge of its pull request"
-    if task is None or task.state is TaskState.DONE:
+    if task is None or not task.was_merged:  # It may have been reverted and retried while a comment was owed.
         world.archive(pull_request)
+    elif task.state is TaskState.DONE:
+        if not task.resolution and view_of(task).commit != commit:  # It had found its work on the target by itself.
+            world.amend(Task, task.id, lambda task: replace(task, resolution=Resolution(by=by, commit=commit)))
+        owes_comments = is_on_the_forge(world, task) and pull_request_of(task).reports
+        if not owes_comments or world.due(pull_request.since + _LAST_COMMENT_PATIENCE_S):
+            world.archive(pull_request)
     elif task.final:
         from reconciler.people.controllers.stepping_in.takeover import (
             Resolve,  # An idle tick is quicker without the requests.
@@ -145,8 +152,12 @@ def _merged(world: World, pull_request: PullRequest) -> None:
         Resolve(task.id, commit).apply(world, Actor(by))
     elif commit and is_awaiting_merge(world, task.id) and not pull_request_of(task).lacks_revision:
         finish_landed(world, world.records.need(Change, task.id), commit)
-    elif not task.outcome:
-        withdraw(world, world.update(task, resolution=Resolution(by=by, commit=commit)), Cancellation(by=by))
+    elif not (task.outcome or task.resolution):
+        known = pull_request_of(task)
+        report = RoundReport(key=f"round{world.seq}", is_overtaken=True)
+        known = replace(known, in_round=False, reports=(*known.reports, report))
+        task = world.update(task, pull_request=known, resolution=Resolution(by=by, commit=commit))
+        withdraw(world, task, Cancellation(by=by))
 
 
 CONTROLLERS = (

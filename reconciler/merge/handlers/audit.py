@@ -137,6 +137,8 @@ def _from_ledger(landing: AuditedCommit, task: TaskView) -> AuditedCommit:
         rule=task.change and task.change.rule,
         checks=task.passed,
         recorded=True,
+        # A forge's squash drops the trailer by which a revert names this commit.
+        reverted_by=task.reverted.commit if task.reverted and task.pull_request else None,
     )
 
 
@@ -162,7 +164,9 @@ def _on_target(context: Context, repository: Repository, tip: str, limit: int) -
                 problem = problem or f"it differs from {original[:12]}, which {task.id} landed after its checks"
             landing = _from_ledger(landing, task)
             landing = structs.replace(landing, rewritten_from=original, squashed=squashed, problem=problem)
-        yield structs.replace(landing, reverted_by=reverted_by.get(landing.rewritten_from or commit.sha))
+        yield structs.replace(
+            landing, reverted_by=reverted_by.get(landing.rewritten_from or commit.sha, landing.reverted_by)
+        )
 
 
 def _original_of(repository: Repository, task: TaskView, commit: _Commit, tip: str) -> tuple[str | None, bool]:
@@ -192,7 +196,9 @@ def _unlisted(
     present = present_terms(context.settings).target
     for summary in islice((summary for summary in context.store.summaries() if summary.landed), limit):
         task = _task_named(context, summary.id)
-        if not (task and task.commit and task.terms) or task.commit in known or task.resolution:
+        if not (task and task.commit and task.terms) or task.commit in known:
+            continue
+        if task.resolution and not task.was_merged:
             continue
         if (task.terms.target.repository, task.terms.target.branch) != (present.repository, present.branch):
             continue
@@ -243,6 +249,8 @@ def _contradiction(task: TaskView, commit: str, scope: str, approver: str, is_re
     if change.comparison is None and task.commit:
         return None  # The ledger was restored from a backup, and has learnt of this landing from the world.
     recorded = work_of(replace(task, change=change)).approver(change.comparison, change.clearance)
-    if approver != recorded:
+    # The commit of an earlier round may have had the policy's word, or that of whoever asked for the revert.
+    is_revised = task.pull_request and task.pull_request.revised
+    if approver not in (recorded, *(("policy:pr", task.reverts and task.reverts.by) if is_revised else ())):
         return f"the ledger has {recorded} as its approver"
     return None

@@ -14,10 +14,11 @@ _CLOCK_ERROR_S = 86400
 def earlier_landing(repository: Repository, work: Work, tip: str) -> str | None:
     """The commit with which the task has landed before.
 
-    Trailers find it even after a rebase. One that was reverted does not count.
+    Trailers find it even after a rebase. One that was reverted does not count. Neither does a pull request that the
+    ledger knows of: it is watched, and what was merged may be an earlier version of the work.
     """
     change = work.change
-    if change.dispatched_at is None:
+    if change.dispatched_at is None or work.pull_request:
         return None
     since = f"--max-age={int(max(0, change.dispatched_at - _CLOCK_ERROR_S))}"  # So a long history is not read.
     ours = f"--grep=^{DISPATCH}: {dispatch_id(work.id, change.dispatched_at)}$"

@@ -4,6 +4,7 @@ import contextlib
 import signal
 
 from reconciler.config.compiled import scope_hash
+from reconciler.config.terms import Target
 from reconciler.errors import Refused
 from reconciler.git.command import GitFailed, GitKilled
 from reconciler.git.fast_forward import advance
@@ -28,7 +29,7 @@ def _move_target(repository: Repository, work: Work, old: str, new: str) -> Targ
         if remote:
             # `new` descends from `old`, so the lease is a strict compare-and-swap that never rewrites history.
             repository.push(remote, f"{new}:refs/heads/{branch}", lease=f"refs/heads/{branch}:{old}")
-            follow_remote(repository, branch, new)
+            follow_remote(repository, work.terms.target, new)
             return TargetMoved(commit=new)
         if blocker := advance(repository, branch, old, new):
             return TargetMoved(blocker=blocker)
@@ -40,12 +41,16 @@ def _move_target(repository: Repository, work: Work, old: str, new: str) -> Targ
     return TargetMoved(commit=new if repository.is_ancestor(new, tip) else None)
 
 
-def follow_remote(repository: Repository, branch: str, commit: str) -> None:
+def follow_remote(repository: Repository, target: Target, commit: str) -> None:
     """Bring the local branch along, so that later steps see the change. If that is not harmless, it stays behind."""
-    local = repository.resolve(f"refs/heads/{branch}")
+    local = repository.resolve(f"refs/heads/{target.branch}")
     if local and local != commit and repository.is_ancestor(local, commit):
         with contextlib.suppress(GitFailed):
-            advance(repository, branch, local, commit)
+            advance(repository, target.branch, local, commit)
+            # Otherwise `git status` would say that the branch is ahead of its remote.
+            known = repository.resolve(tracking := f"refs/remotes/{target.remote}/{target.branch}")
+            if known and known != commit and repository.is_ancestor(known, commit):
+                repository.git.run("update-ref", tracking, commit, known)
 
 
 def land(context: Context, job: Land) -> TargetMoved:

@@ -89,11 +89,12 @@ def propose(context: Context, job: Propose) -> str | None:
 
 
 def look_for_merge(context: Context, job: LookForMerge) -> Looked:
-    work, pull_request = job.work, job.work.pushed
-    with open_repository(context, work.terms.target) as repository:
+    work, pull_request, target = job.work, job.work.pushed, job.work.terms.target
+    with open_repository(context, target) as repository:
         # The branch comes first. If it is gone because it was merged, the target then shows the merge.
-        head = remote_head(repository, work, pull_request.branch)
-        tip = commits.tip_for(repository, work)
+        # A round may be fetching at this moment, so these go to other refs.
+        head = remote_head(repository, work, pull_request.branch, "watched-head")
+        tip = repository.tip(target.branch, target.remote, work.id, "watched-tip")
         versions = [commit for commit in (head or job.last_head, pull_request.pushed) if commit]
         known = [commit for commit in dict.fromkeys(versions) if has_commit(repository, commit)]
         merged_as = next(filter(None, (_merged_as(repository, work, each, tip) for each in known)), job.merged_as)
@@ -103,10 +104,10 @@ def look_for_merge(context: Context, job: LookForMerge) -> Looked:
         ]
         is_missed = bool(merged_as) and _lacks_revision(repository, work, merged_as or tip, theirs)
         if merged_as:
-            follow_remote(repository, work.terms.target.branch, tip)
+            follow_remote(repository, target, tip)
         if merged_as and head == pull_request.pushed and not is_missed:
             with contextlib.suppress(GitFailed):  # The work has landed, and a branch that is left does no harm.
-                remove_from_remote(repository, work.terms.target.remote or "", pull_request.branch, pull_request.pushed)
+                remove_from_remote(repository, target.remote or "", pull_request.branch, pull_request.pushed)
         conflicts = joined(repository, head, tip)[1] if head and not merged_as else []
         if job.task_has_ended:  # Its cleanup has been done, and would not come again for these refs.
             repository.unpin(work.id)

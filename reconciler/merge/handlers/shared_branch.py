@@ -24,12 +24,12 @@ class CaughtUp(NamedTuple):
     conflicts: list[str]
 
 
-def remote_head(repository: Repository, work: Work, branch: str) -> str | None:
-    """The branch's commit, fetched. None if the remote has no such branch."""
+def remote_head(repository: Repository, work: Work, branch: str, name: str = "head") -> str | None:
+    """The branch's commit, fetched to the task's ref of that name. None if the remote has no such branch."""
     remote, ref = work.terms.target.remote or "", f"refs/heads/{branch}"
     listed = (line.split("\t") for line in repository.git.text("ls-remote", "--", remote, ref).splitlines())
-    head = next((commit for commit, name in listed if name == ref), None)
-    if head and head != repository.resolve(ours := private_ref(work.id, "head")):
+    head = next((commit for commit, found in listed if found == ref), None)
+    if head and head != repository.resolve(ours := private_ref(work.id, name)):
         return repository.fetch(remote, ref, ours)
     return head
 

@@ -62,12 +62,7 @@ def task_diff(context: Context, task: TaskView, limit_bytes: int = DIFF_BYTES_MA
     if not (change and (change.base or task.where)):
         return ""
     with open_repository(context, terms_of(task).target) as repository:
-        if (
-            task.commit
-            and task.pull_request
-            and task.pull_request.state == "merged"
-            and has_commit(repository, task.commit)
-        ):
+        if task.commit and task.was_merged and has_commit(repository, task.commit):
             return diff_text(
                 repository, target_before(repository, work_of(task), task.commit), task.commit, limit_bytes
             )

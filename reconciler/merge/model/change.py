@@ -139,7 +139,8 @@ def _is_covered_if_batched(change: "Change", records: LiveRecords) -> bool:
 
 _S = ChangeState
 _ALTERED = Finding(
-    rule="pushed_since_checks", text="somebody else has pushed to its pull request since, and that was not checked here"
+    rule="pushed_since_checks",
+    text="somebody else has pushed to its pull request since, and our checks and figures leave that out",
 )
 
 ON_THE_STACK = (_S.INTEGRATING, _S.STACKED, _S.VERIFYING, _S.SUSPECT, _S.LANDING)

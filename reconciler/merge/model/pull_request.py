@@ -85,6 +85,8 @@ class RoundReport(Value, frozen=True, kw_only=True):
     paths: tuple[str, ...] = ()
     ending: str | None = None
     """The outcome of its task, if the round ended with that."""
+    is_overtaken: bool = False
+    """The pull request was merged without its work."""
     is_withheld: bool = False
     """Somebody has asked for it, and it could not begin."""
 

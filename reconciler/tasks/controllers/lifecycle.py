@@ -16,7 +16,7 @@ from reconciler.people.model.dealings import Handover, Verb
 from reconciler.pipelines.model.run import Run
 from reconciler.tasks.controllers.lookup import is_elsewhere
 from reconciler.tasks.model.attempt import AttemptState
-from reconciler.tasks.model.report import Failure
+from reconciler.tasks.model.report import Failure, Report
 from reconciler.tasks.model.task import Cancellation, Outcome, Round, Task, TaskRole, TaskState, current_attempt
 
 
@@ -77,9 +77,14 @@ def finish(
     if change and change.in_doubt and outcome is TaskState.CANCELLED:
         outcome = TaskState.ESCALATED
         reason = reason.noting("its landing had broken off").offering(Action(Verb.AUDIT, purpose="says if it arrived"))
-    if task.pull_request and task.pull_request.state == "merged" and outcome is not TaskState.DONE:
+    if outcome is TaskState.CANCELLED and task.cancellation and task.cancellation.failing:
+        outcome, reason = TaskState.FAILED, task.cancellation.failing
+    if task.pull_request and task.was_merged and outcome is not TaskState.DONE:
         outcome = TaskState.DONE
         reason = Reason(detail="its pull request was merged as it stood, so its revision was dropped")
+        # Scripts and dependants take the report for an account of what has landed.
+        report = replace(task.round.report or Report(), summary=task.pull_request.summary)
+        task = world.update(task, round=replace(task.round, report=report, message=None))
     reason = replace(reason, detail=one_line(clean(reason.detail), 600))
     # A person whose work has come back may still have the clone open, and will mend it there.
     in_use = outcome is TaskState.ESCALATED and task.round.handover and task.round.handover.kind == "submit"

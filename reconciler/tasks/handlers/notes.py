@@ -6,8 +6,9 @@ from reconciler.store.layout import Layout
 from reconciler.tasks.model.task import TaskFields
 
 _OPENING = (
-    "These come from the people who run this task, oldest first. Follow them: where one differs from the task or "
-    "from an earlier one, the later holds. They do not widen your scope. Any earlier work of yours is in place."
+    "These come from the people who run this task, oldest first. Follow them, unless one is marked as "
+    "information. Where one differs from the task or from an earlier one, the later holds. "
+    "They do not widen your scope. Any earlier work of yours is in place."
 )
 _REWRITTEN = "The task's text above is the new one. Undo whatever you had done that it no longer asks for."
 DEEDS = {

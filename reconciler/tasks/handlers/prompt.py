@@ -46,6 +46,8 @@ def build_prompt(context: Context, task: TaskView) -> str:
     else:
         parts = [*_assignment(context, task), *_standing_rules(context, task), *_examined_task(context, task)]
     parts += filter(None, [planning_section(context, task)])
+    if task.round.errand and task.round.errand != task.round.feedback:
+        parts.append(f"## Why your change came back\n\n{_defused(load_blob(context.layout, task.round.errand))}")
     if task.round.feedback:
         parts.append(f"## About the previous attempt\n\n{_defused(load_blob(context.layout, task.round.feedback))}")
     parts += _disclosed_exam(context, task)

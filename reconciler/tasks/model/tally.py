@@ -107,8 +107,9 @@ class _History:
         self._task, self._is_in_place = task, is_in_place
         is_agents_work = task.spec.prompt_digest and not task.is_helper
         self._tries = [each for each in task.attempts if is_agents_work and _failure_of(each) not in _NO_FAIR_TRY]
-        is_merged = task.pull_request is not None and task.pull_request.state == "merged"
-        self.has_landed = task.state == TaskState.DONE and (is_merged or (has_own_commit(task) and not task.resolution))
+        self.has_landed = task.state == TaskState.DONE and (
+            task.was_merged or (has_own_commit(task) and not task.resolution)
+        )
 
     def causes_of(self, attempt: Attempt) -> list[Cause]:
         """How it failed, and how the task has ended on its work, in order."""

@@ -81,6 +81,8 @@ class Cancellation(Value, frozen=True, kw_only=True):
     by: str
     after_failure: bool = False
     """Other work has failed, and takes this along: a step within the run's blast radius, or a helper's task."""
+    failing: Reason | None = None
+    """With this, the task ends as failed."""
 
 
 class TaskRole(StrEnum):
@@ -140,6 +142,8 @@ class Round(Value, frozen=True, kw_only=True):
     """The end of the pause after a failure or an outage. A recovery, or a jump of the clock, may bring it forward."""
     feedback: str | None = None
     """The digest of what the next attempt is told about the last."""
+    errand: str | None = None
+    """The digest of what it was sent back with, such as a log of its CI. Every attempt of the round is told that."""
     report: Report | None = None
     proof: Proof | None = None
     message: str | None = None
@@ -165,6 +169,7 @@ class Round(Value, frozen=True, kw_only=True):
             relayed=self.relayed,
             not_before=self.not_before,
             feedback=self.feedback,
+            errand=self.errand,
             message=self.message,
             told_of_findings=self.told_of_findings,
             earlier_change=self.earlier_change,
@@ -257,6 +262,11 @@ class TaskFields(Record, frozen=True, kw_only=True):
             return None
         cause = self.outcome.reason.cause
         return Cause.REJECTED if cause is Cause.PULL_REQUEST and self.outcome.state is _S.FAILED else cause
+
+    @property
+    def was_merged(self) -> bool:
+        """Whether it has a pull request that has been merged."""
+        return self.pull_request is not None and self.pull_request.state == "merged"
 
     @property
     def runs_as(self) -> RunsAs:
@@ -573,7 +583,7 @@ class TaskView(TaskFields, frozen=True, kw_only=True, tag="task"):
         if not self.resolution:
             said = (*(account.summary for account in self.accounts), self.last_words)
         else:
-            said = (self.pull_request.summary,) if self.pull_request and self.pull_request.state == "merged" else ()
+            said = (self.pull_request.summary,) if self.pull_request and self.was_merged else ()
         return tuple(filter(None, dict.fromkeys(said)))
 
     @property

@@ -41,6 +41,18 @@ def test_a_trusted_comment_is_kept_and_starts_a_round_if_it_addresses_us(planner
     assert len([text for text in planner.told("pull_request") if "empty cart" in text]) == 1 - expected
 
 
+def test_remarks_reach_the_agent_in_the_order_in_which_they_were_made(planner, forge):
+    planner.proposed()
+    forge.comment(2, "/revise Call it foo")
+    forge.review(2, "comments", lines=[("src/a", "No, call it bar")])
+    forge.comment(2, "Or baz")
+
+    assert (rounds(planner), told_to_agent(planner)) == (
+        1,
+        "/revise Call it foo\nOn src/a:1:\n\nNo, call it bar\nOr baz",
+    )
+
+
 def test_a_review_that_only_comments_is_heard_like_a_comment(planner, forge):
     planner.proposed()
     forge.review(2, "comments", "Hm, won?")

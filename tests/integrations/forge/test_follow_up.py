@@ -99,9 +99,12 @@ def test_a_merge_outranks_the_closing_of_its_issue(planner, forge, in_a_round):
     assert (task.state, task.commit, task.pull_request.state) == ("done", "squashed", "merged")
 
 
-def test_a_closed_pull_request_is_an_ending_with_a_notice(planner, forge):
-    planner.proposed()
+@pytest.mark.parametrize("in_a_round", [False, True])
+def test_a_closed_pull_request_is_an_ending_with_a_notice(planner, forge, in_a_round):
+    forge.check(planner.proposed(), "tests", passes=not in_a_round)
+    planner.poll()
     forge.close(2)
+    planner.poll()
     planner.poll()
 
     assert (planner.state("issue-1"), planner.task("issue-1").pull_request.state) == ("failed", "closed")

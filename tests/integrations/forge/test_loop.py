@@ -95,14 +95,22 @@ def test_gc_removes_the_branch_of_a_pull_request_that_was_closed(project, forge,
     assert (forge.head("reconcile/issue-1"), project.git("branch", "--list", "reconcile/*")) == (None, "")
 
 
-@pytest.mark.parametrize("forge", ["github", *["gitea"] * THOROUGH], indirect=True)
-def test_a_merge_in_the_middle_of_a_round_lands_only_what_was_merged(project, forge, ws):
+@pytest.mark.parametrize(
+    ("forge", "style"),
+    [
+        ("github", "squash"),
+        ("github", "merge"),
+        *[("gitea", each) for each in ("merge", "rebase", "squash") if THOROUGH],
+    ],
+    indirect=["forge"],
+)
+def test_a_merge_in_the_middle_of_a_round_lands_only_what_was_merged(project, forge, ws, style):
     report = """echo '{"status": "done", "summary": "Version '$RECONCILE_ATTEMPT'"}' > $RECONCILE_RESULT"""
     wait = "[ $RECONCILE_ATTEMPT = 1 ] || { touch $OUT/begun; until [ -e $OUT/merged ]; do sleep 0.05; done; }"
     number = project.proposed(f"{wait}; echo work > src/new-$RECONCILE_ATTEMPT; {report}")
     ws.cli("revise", "issue-1", "--note", "Once more")
     ws.tick_until((project.out / "begun").exists)
-    forge.merge(number)
+    forge.merge(number, style)
     (project.out / "merged").touch()
 
     ws.tick_until(lambda: ws.state("issue-1") == "done")
@@ -113,6 +121,42 @@ def test_a_merge_in_the_middle_of_a_round_lands_only_what_was_merged(project, fo
     assert [words in digest for words in ("revision was dropped", "Version 1", "Version 2")] == [True, True, False]
     assert ("new-1" in diff, "new-2" in diff) == (True, False)
     assert project.read("src/new-2", "reconcile/issue-1") == "work"
+    project.poll()
+    assert ["before the round had ended" in comment for comment in project.our_comments(number)] == [True]
+    assert ["(merged)" in comment for comment in project.our_comments()] == [True]
+    assert (ws.show("issue-1")["summary"], "issue-1" in ws.cli("audit").out) == ("Version 1", True)
+    assert project.git("rev-parse", "origin/main") == landed
+
+
+def test_a_round_keeps_its_ci_log_through_a_failed_attempt(project, forge):
+    project.proposed("[ $RECONCILE_ATTEMPT != 2 ] && echo $RECONCILE_ATTEMPT >> src/new.txt")
+    forge.check(project.on_the_forge(), "tests", passes=False, said="expected 1000 won")
+
+    project.poll_until(lambda: project.ws.show("issue-1")["attempt"] == 3 and project.our_comments(2))
+
+    assert all(words in last_prompt(project) for words in ("expected 1000 won", "error_crash"))
+
+
+def test_a_request_that_a_person_meets_by_hand_waits_no_more(project, forge, ws):
+    forge.merge(project.proposed())
+    project.poll()
+    ws.cli("revert", "issue-1")
+    project.poll()
+    forge.comment(3, "/revise Keep a note")
+    project.poll()
+    assert "it has no agent" in ws.show("issue-1.revert")["reason"]
+
+    ws.cli("take", "issue-1.revert")
+    project.poll()
+    ws.write("state/clones/issue-1.revert/src/note.txt", "kept\n")
+    ws.cli("submit", "issue-1.revert")
+    project.poll()
+    project.poll()
+
+    assert "it has no agent" not in ws.show("issue-1.revert")["reason"]
+    forge.merge(3, "merge")
+    project.poll()
+    assert (ws.state("issue-1.revert"), ws.cli("audit", code=None).code) == ("done", 0)
 
 
 def test_a_persons_commit_is_pointed_out_and_is_taken_back_with_the_rest(project, forge, ws):

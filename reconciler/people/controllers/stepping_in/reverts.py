@@ -69,8 +69,7 @@ def _own_commit(task: TaskView) -> str:
     if task.state != TaskState.DONE:
         raise Refused(f"{task.id} is {spoken(task.state)}, and only a change that has landed can be reverted")
     # A pull request that was merged in the middle of a round has landed too, though its change never got that far.
-    is_merged = task.pull_request is not None and task.pull_request.state == "merged"
-    if not (task.commit and (is_merged or has_own_commit(task))):
+    if not (task.commit and (task.was_merged or has_own_commit(task))):
         raise Refused(f"{task.id} landed no commit of its own: {task.reason}")
     return task.commit
 

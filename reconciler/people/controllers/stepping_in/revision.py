@@ -66,7 +66,8 @@ def send_to_agent(world: World, task_id: str, by: str, reason: str, feedback: st
     asks = change.state is not ChangeState.AWAITING_MERGE and change.saved is not None
     seen = SentBack(by=by, commit=change.saved and change.saved.commit, needs_approval=asks)
     held = task.pull_request and task.pull_request.held
-    fresh = Round(opened_at=world.now, feedback=world.store_blob(feedback) if feedback else held and held.feedback)
+    told = world.store_blob(feedback) if feedback else held and held.feedback
+    fresh = Round(opened_at=world.now, feedback=told, errand=told)
     task = world.update(task, pull_request=task.pull_request and task.pull_request.sent_to_agent())
     world.transition(put_change_aside(world, task), TaskState.QUEUED, reason, round=fresh, sent_back=seen, flag=None)
     return seen
