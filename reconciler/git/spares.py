@@ -13,6 +13,7 @@ import subprocess
 import time
 from collections.abc import Collection
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -44,6 +45,16 @@ class _Seal(msgspec.Struct):
     """The mode and the modification time of each."""
 
 
+class Taken(NamedTuple):
+    """A spare that has been moved into a checkout."""
+
+    missing: list[str]
+    """The files that must still be unpacked."""
+    sealed: _Seal
+    renewed: list[bytes]
+    """The entries that have been moved, or are made anew, and so need new stamps."""
+
+
 def _shelf(clones: Path) -> Path:
     return clones / "@spares"
 
@@ -64,19 +75,33 @@ def _survey(checkout: Path, tops: list[str], copy: str) -> _Seal:
     found, start = _Seal(copy, linux.boot_id(), tops, {}, {}), bytes(checkout) + b"/"
     ahead = list(map(os.fsencode, tops))
     while ahead:
-        status = os.lstat(start + (path := ahead.pop()))
-        if is_folder := stat.S_ISDIR(status.st_mode):
+        if _stamp(found, start, path := ahead.pop()):
             ahead += [path + b"/" + name for name in os.listdir(start + path)]
-            found.folders[path] = stat.S_IMODE(status.st_mode), status.st_mtime_ns
-        if not stat.S_ISSOCK(status.st_mode):  # No copy holds a socket.
-            found.stamps[path] = (status.st_ino, status.st_ctime_ns) if is_folder or status.st_nlink == 1 else None
     return found
 
 
-def seal(checkout: Path, tops: list[str], copy: str) -> None:
+def _survey_again(checkout: Path, taken: Taken) -> _Seal:
+    """The other stamps have just been compared. An outdated one only makes its entry count as changed."""
+    start = bytes(checkout) + b"/"
+    for path in taken.renewed:
+        _stamp(taken.sealed, start, path)
+    return taken.sealed
+
+
+def _stamp(sealed: _Seal, start: bytes, path: bytes) -> bool:
+    """Note an entry as it is now. Returns whether it is a folder."""
+    status = os.lstat(start + path)
+    if is_folder := stat.S_ISDIR(status.st_mode):
+        sealed.folders[path] = stat.S_IMODE(status.st_mode), status.st_mtime_ns
+    if not stat.S_ISSOCK(status.st_mode):  # No copy holds a socket.
+        sealed.stamps[path] = (status.st_ino, status.st_ctime_ns) if is_folder or status.st_nlink == 1 else None
+    return is_folder
+
+
+def seal(checkout: Path, tops: list[str], copy: str, taken: Taken | None = None) -> None:
     """Call it while the folders `tops` hold exactly what `copy` does, and nothing runs in the checkout."""
     with contextlib.suppress(OSError):
-        sealed = _survey(checkout, tops, copy)
+        sealed = _survey_again(checkout, taken) if taken else _survey(checkout, tops, copy)
         if len(sealed.stamps) < ENTRIES_MIN or _file_system_of(checkout) not in _STRICT_ABOUT_TIMES:
             return
         (note := _seal_of(checkout)).parent.mkdir(exist_ok=True)
@@ -137,11 +162,11 @@ def discard_all(clones: Path) -> None:
         _discard(spare)
 
 
-def take(checkout: Path, copy: str, *, without: Collection[str], missing_max: int) -> list[str] | None:
-    """Move into a checkout what is untouched of a spare of `copy`. Gives the files that must still be unpacked.
+def take(checkout: Path, copy: str, *, without: Collection[str], missing_max: int) -> Taken | None:
+    """Move into a checkout what is untouched of a spare of `copy`.
 
-    Those are the ones that have changed or are named in `without`. With None, nothing has been moved in: there is no
-    spare, or more than `missing_max` files would be missing.
+    The files that have changed or are named in `without` are missing then. With None, nothing has been moved in: there
+    is no spare, or more than `missing_max` files would be missing.
     """
     (taken := private_folder(checkout) / "spare").parent.mkdir(exist_ok=True)
     for spare in _shelf(checkout.parent).glob(f"{copy}.*"):
@@ -159,7 +184,7 @@ def take(checkout: Path, copy: str, *, without: Collection[str], missing_max: in
 
 def _move_untouched(
     sealed: _Seal, used: Path, checkout: Path, without: Collection[str], missing_max: int
-) -> list[str] | None:
+) -> Taken | None:
     source, place, tops = bytes(used) + b"/", bytes(checkout) + b"/", set(map(os.fsencode, sealed.tops))
     left = _changed(sealed, source) | (sealed.stamps.keys() & map(os.fsencode, without)) | tops
     if len(missing := left - sealed.folders.keys()) > missing_max:
@@ -169,18 +194,18 @@ def _move_untouched(
             left.add(path)
     # A folder with any change in it is made anew, so that no new entry, mode or attribute comes along.
     anew = [path for path in sealed.folders if path in left]
+    moved = [path for path in sealed.stamps if path not in left and path.rpartition(b"/")[0] in left]
     try:
         for path in anew:
             os.mkdir(place + path)
-        for path in sealed.stamps:
-            if path not in left and path.rpartition(b"/")[0] in left:
-                os.rename(source + path, place + path)
+        for path in moved:
+            os.rename(source + path, place + path)
         for path in anew:
             mode, modified_ns = sealed.folders[path]
             os.chmod(place + path, mode)
             os.utime(place + path, ns=(modified_ns, modified_ns))
         if all(os.access(place + os.path.dirname(path), os.W_OK) for path in missing):
-            return sorted(map(os.fsdecode, missing))
+            return Taken(sorted(map(os.fsdecode, missing)), sealed, [*left, *moved])
     except OSError:
         pass  # An agent may have closed a folder. Unpacking all of the copy needs none of this.
     for top in sealed.tops:

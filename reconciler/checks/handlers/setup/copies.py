@@ -165,29 +165,30 @@ def lay_out(recipe: Path, places: Places, checkout: Checkout, inputs_digest: str
                 os.utime(folder)
             except (FileNotFoundError, msgspec.DecodeError):
                 continue
-            if manifest.new_folders and _complete_a_spare(folder.name, manifest, parts["files"], places.files):
+            taken = (
+                _complete_a_spare(folder.name, manifest, parts["files"], places.files) if manifest.new_folders else None
+            )
+            if taken:
                 del parts["files"]
             for part in parts.keys() & _PARTS:
                 durable.make_folder(getattr(places, part))
                 _tar("-xf-", "-C", getattr(places, part), stdin=parts[part])
         for path in manifest.to_relocate:
             _relocate(places.files / path, manifest.made_in, str(places.files))
-        spares.seal(places.files, manifest.new_folders, folder.name)
+        spares.seal(places.files, manifest.new_folders, folder.name, taken)
         return True
     return False
 
 
-def _complete_a_spare(copy: str, manifest: Manifest, archive: IO[bytes], folder: Path) -> bool:
-    """Takes what another checkout has left untouched, and unpacks only the rest. Returns whether there was a spare."""
+def _complete_a_spare(copy: str, manifest: Manifest, archive: IO[bytes], folder: Path) -> spares.Taken | None:
+    """Takes what another checkout has left untouched, and unpacks only the rest. Gives None if there was no spare."""
     missing_max = _MISSING_MAX - len(manifest.other_outputs)
-    missing = spares.take(folder, copy, without=manifest.to_relocate, missing_max=missing_max)
-    if missing is None:
-        return False
-    if wanted := [*manifest.other_outputs, *missing]:
+    taken = spares.take(folder, copy, without=manifest.to_relocate, missing_max=missing_max)
+    if taken and (wanted := [*manifest.other_outputs, *taken.missing]):
         with tempfile.NamedTemporaryFile() as names:
             Path(names.name).write_bytes(nul_separated(wanted))
             _tar("-xf-", "-C", folder, "--null", "-T", names.name, stdin=archive)
-    return True
+    return taken
 
 
 def drop_all(context: Context, _: DropSetupCopies) -> None:

@@ -76,7 +76,7 @@ class Checkout:
 
     def _walk(self, parent: str) -> Iterator[tuple[str, os.stat_result]]:
         for entry in list(os.scandir(self.folder / parent)):
-            yield (path := posixpath.join(parent, entry.name)), entry.stat(follow_symlinks=False)
+            yield (path := f"{parent}/{entry.name}" if parent else entry.name), entry.stat(follow_symlinks=False)
             if entry.is_dir(follow_symlinks=False):
                 yield from self._walk(path)
 
