@@ -78,7 +78,7 @@ def test_a_session_is_loaded_and_one_that_is_gone_spends_nothing(ws, gone):
         ([{"write": "src/new.txt"}, {"exit": 0}], {}, {}, "exit 1"),
         ([], {"initialize": {"result": {"protocolVersion": 2}}}, {}, "version 2 of the protocol"),
         ([], {}, {"model": "large"}, "no choice of model"),
-        ([], {"session/new": {"error": {"code": -32000, "message": "Log in"}}}, {}, "authentication: Log in"),
+        ([], {"session/new": {"error": {"code": -32000, "message": "Log in"}}}, {}, "is not logged in (Log in)"),
     ],
 )
 def test_an_agent_that_cannot_take_its_turn_says_why(ws, turn, answers, team, words):

@@ -158,7 +158,7 @@ def _check_closed(history, task):
     landed = machine.repository.in_effect[task.id, task.closeouts]
     lands = task.spec.scope and task.spec.scope.merge_policy not in ("pr", "none") and not task.resolution
     if task.reverts and task.state == "done" and lands:
-        undone = history.store.find(Task, task.reverts.task)
+        undone = task_view(history.world(), history.store.find(Task, task.reverts.task))
         was_retried = undone.change and task.reverts.commit in undone.change.earlier
         assert was_retried or undone.reverted.task == task.id, "a revert is not on record"
     if task.state == "done" and lands:
