@@ -194,7 +194,12 @@ class CloneContents:
     def _note(self, name: str) -> Any:
         """None if the clone has no such note."""
         note = self._notes / name
-        return json.loads(note.read_text()) if note.exists() else None
+        try:
+            return json.loads(note.read_text()) if note.exists() else None
+        except ValueError:
+            if self.base:
+                raise
+            return None  # Notes are synced only when the clone is whole, so a power cut before that can tear them.
 
     def _write_notes(self, notes: dict[str, object]) -> None:
         for name, value in notes.items():

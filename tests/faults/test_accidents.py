@@ -7,6 +7,7 @@ import signal
 import subprocess
 
 import pytest
+from filelock import FileLock
 
 from reconciler.engine.reconciler import Reconciler
 from reconciler.errors import Halted
@@ -216,7 +217,8 @@ def test_git_clean_leaves_the_state_alone(project, ws):
 def test_state_that_vanishes_stops_everything_and_has_a_way_on(project, ws, telegram):
     watch = ws.spawn("watch")
     project.start_held(_MIGRATION)
-    os.rename(ws / "state", ws.root.with_name("gone"))
+    with FileLock(ws / "state/writer.lock"):  # A pass would go on to write its records, and the advice then differs.
+        os.rename(ws / "state", ws.root.with_name("gone"))
 
     assert watch.wait(60) == 1
     assert "reconcile start-over" in watch.stderr.read()

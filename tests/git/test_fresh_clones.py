@@ -238,3 +238,11 @@ def test_an_environment_that_setup_made_stays_out_as_it_grows(project, work):
         subprocess.run(["sh", "-ec", script], cwd=project.out / "clone", check=True)
 
     assert work("touch .venv/x.pyc src/node_modules/c; echo x > src/b.txt", setup=setup)[1] == {"src/b.txt": "x"}
+
+
+def test_a_clone_whose_making_a_power_cut_broke_off_is_made_again(project, ws):
+    project.run("echo one > src/one.txt", name="first")
+    (ws / "state/clones/t").mkdir()
+    ws.write("state/clones/t@notes/for-person", "fa")
+
+    assert (project.run("echo x > src/b.txt")["state"], ws.show("t")["attempt"]) == ("done", 1)

@@ -129,7 +129,9 @@ def test_a_reused_pid_is_never_signalled(ws):
     holder = claims.probe(job).holder
     os.kill(holder.pid, signal.SIGKILL)
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as bystander:
-        job.write_text(job.read_text().replace(f'"pid": {holder.pid}', f'"pid": {bystander.pid}'))
+        # A pid is never given out twice within one tick of the clock, but these two may have begun in the same one.
+        claim = job.read_text().replace(f'"start": {holder.start}', f'"start": {holder.start - 1}')
+        job.write_text(claim.replace(f'"pid": {holder.pid}', f'"pid": {bystander.pid}'))
         ws.settle()
         assert bystander.poll() is None
     assert ws.state("p-1") == "succeeded"
