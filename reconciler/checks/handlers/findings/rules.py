@@ -28,9 +28,9 @@ class Rule(NamedTuple):
 
 def paths_like(pattern: str, *, only_new: bool = False) -> Search:
     """Searches the changed paths. Tests' data may be called anything, so files in such folders are passed over."""
+    wanted = re.compile(pattern)
 
     def search(diff: Diff) -> Iterator[Hit]:
-        wanted = re.compile(pattern)
         for file in diff.files:
             counts = file.is_new or file.is_renamed or not only_new
             if counts and wanted.search(file.path) and not leftovers.is_test_data(file.path):
@@ -39,7 +39,7 @@ def paths_like(pattern: str, *, only_new: bool = False) -> Search:
     return search
 
 
-_MIGRATION = (
+_like_migrations = paths_like(
     r"(?i)(?:^|/)(?:migrations?|migrate|alembic/versions|db/changelog|drizzle)/(?:[^/]{1,80}/){0,2}"
     r"(?:(?:v|m|version)?\d[^/]{0,200}|[0-9a-f]{12}_[^/]{0,200}|[^/]{1,200}\.sql)$"
     r"|(?:^|/)db/changelog/|(?:^|/)V\d[\d._]{0,30}__[^/]{1,200}\.sql$|\.(?:up|down)\.sql$"
@@ -49,7 +49,7 @@ _MIGRATION = (
 def _migrations(diff: Diff) -> Iterator[Hit]:
     """A guide to migrating is none, and neither is a test of a migration."""
     tests = {file.path for file in diff.files if file.is_test}
-    return (hit for hit in paths_like(_MIGRATION)(diff) if hit.path not in tests and not is_documentation(hit.path))
+    return (hit for hit in _like_migrations(diff) if hit.path not in tests and not is_documentation(hit.path))
 
 
 def _unread(diff: Diff) -> Iterator[Hit]:

@@ -87,9 +87,10 @@ def for_whole_files(diff: Diff) -> Iterator[Hit]:
 
 def after_a_failure(diff: Diff) -> Iterator[Hit]:
     """Suppressions of a kind of check that has failed, and any in a file that a failure names."""
-    failures = "\n".join(diff.failed_checks)
+    if not (failures := "\n".join(diff.failed_checks)):
+        return
     failed = [check for check in _CHECKS if re.search(check.failure, failures)]
-    for file in diff.sources if failures else ():
+    for file in diff.sources:
         checks = _CHECKS if f"{file.path}:" in failures else failed
         reported = {hit.line for hit in _covering(file)}
         # A line that is edited keeps the suppression which it had.
