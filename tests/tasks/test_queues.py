@@ -3,8 +3,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reconciler.config.compiled import TaskFile
+from reconciler.config.values import replace
 from reconciler.core.records import Records
 from reconciler.errors import Refused
+from reconciler.tasks.controllers import admission
 from reconciler.tasks.controllers.dispatch import Dispatch
 from reconciler.tasks.model.queues import TaskQueues
 from reconciler.tasks.model.task import Task, TaskState
@@ -62,6 +64,20 @@ def test_a_pool_outlives_the_removal_of_its_first_team(planner, queue):
 def test_of_two_dispatches_of_a_folder_the_later_takes_only_what_is_new(queue):
     queue(ticket("x"))
     assert queue(ticket("x"), ticket("y", "x"), only_new=frozenset("xy")) == ["y"]
+
+
+def test_a_pass_looks_at_few_of_the_tickets_that_wait_for_reserved_tokens(planner, queue, monkeypatch):
+    planner.configure(
+        teams={"a": {"command": ["agent"], "slots": 8}}, limits={"daily_tokens": 1500, "task_tokens": 1000}
+    )
+    queue(*(ticket(f"t{number}") for number in range(300)), replace(ticket("small"), token_budget=100))
+    assert [planner.state(name) for name in ("t0", "t1", "small")] == ["starting", "queued", "starting"]
+    looked_at, wait_reason = [], admission.wait_reason
+    monkeypatch.setattr(admission, "wait_reason", lambda *args: looked_at.append(args[1].id) or wait_reason(*args))
+    planner.run_pass()
+    assert looked_at == ["t1"]
+    planner.end_attempt("t0")
+    assert planner.state("t1") == "starting"
 
 
 @given(st.lists(st.tuples(st.integers(0, 5), st.sampled_from([None, *TaskState]), st.sets(st.integers(0, 5)))))

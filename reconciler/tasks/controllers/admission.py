@@ -45,7 +45,7 @@ from reconciler.tasks.controllers.teams import (
     why_unable,
 )
 from reconciler.tasks.model.attempt import Attempt, ExecutorKind
-from reconciler.tasks.model.queues import Pool, TaskQueues, pool_of
+from reconciler.tasks.model.queues import Demand, TaskQueues, demand_of, pool_of
 from reconciler.tasks.model.task import Task, TaskRole, TaskState, terms_of
 from reconciler.tasks.model.usage import Budget
 
@@ -162,6 +162,19 @@ def _cost(world: World, task: Task, load: Load) -> str | None:
     return None
 
 
+def _holds_up_its_queue(world: World, task: Task, load: Load) -> bool:
+    """Whether it lacks something that the tasks behind it need as well, apart from a slot."""
+    team = team_for(world, task, load)
+    return bool(
+        _missing_repository(world, task)
+        or (task.spec.prompt_digest and why_unable(world, team))
+        or lacks_a_sandbox(world, task, team)
+        or waits_for_turn(world, task, team)
+        or (task.spec.scope and crowded_out(world))
+        or _cost(world, task, load)
+    )
+
+
 def _dead_end(world: World, task: Task) -> tuple[TaskState, Reason] | None:
     """The outcome and reason, if waiting cannot help this task."""
     for lacking in unmet_of(world, task):
@@ -200,35 +213,44 @@ def _admit_tasks(world: World) -> None:
     early = may_start_early(world)
     if not (world.records.index(TaskQueues) or early) or standstill(world):
         return
-    load = Load(world)
+    load, held_up = Load(world), set[Demand]()
 
     def consider(world: World, task: Task) -> None:
         if ending := _dead_end(world, task):
             if not adopt_closeout(world, task):
                 finish(world, task, *ending)
-        elif wait_reason(world, task, load) or adopt_closeout(world, task):
-            return
-        elif (pid := world.query(AtWork(key=task.id))) is not None:
-            unknown = "an attempt that this ledger does not know is at work on it, as happens when state/ is restored"
-            way_on = Action(Verb.RETRY, task.id, purpose=f"goes on when its supervisor, process {pid}, has ended")
-            reason = Reason(cause=Cause.LEDGER_RESTORED, detail=unknown, actions=(way_on,))
-            finish(world, task, TaskState.ESCALATED, reason)
-        elif reverted := next((u for u in unmet_of(world, task, ask_git=True) if u.lack is not Lack.UNFINISHED), None):
-            finish(world, task, TaskState.ESCALATED, reason_to_stop(task, reverted))
-        else:
-            load.add(world, _admit(world, task, load))
+        elif wait_reason(world, task, load):
+            # With nothing at work, every task is looked at, so that none is left at a dead end.
+            if load.slots and _holds_up_its_queue(world, task, load):
+                held_up.add(demand_of(task))
+        elif not adopt_closeout(world, task):
+            _start_unless_barred(world, task, load)
 
-    def has_room(pool: Pool) -> bool:
-        """The rest of a long queue is not even looked at while its teams are full."""
-        teams = [name for name in pool if name in world.settings.teams]
+    def has_room(demand: Demand) -> bool:
+        """The rest of a long queue is not even looked at while it is held up, or its teams are full."""
+        if demand in held_up:
+            return False
+        teams = [name for name in demand.pool if name in world.settings.teams]
         if not teams:
             return True  # Each of its tasks is at a dead end.
         return any(resting_reason(world, name) or not team_wait_reason(world, name, load) for name in teams)
 
     in_turn = others_first(world.records, world.records.index(TaskQueues).in_turn(has_room))
     for task in chain(in_turn, early):  # The early ones' work may be in vain, so they get the slots that are left.
-        if has_room(pool_of(task)):
+        if has_room(demand_of(task)):
             isolated(world, task, consider)
+
+
+def _start_unless_barred(world: World, task: Task, load: Load) -> None:
+    """These questions go to the machine and to git, so they are asked only of a task that waits for nothing else."""
+    if (pid := world.query(AtWork(key=task.id))) is not None:
+        unknown = "an attempt that this ledger does not know is at work on it, as happens when state/ is restored"
+        way_on = Action(Verb.RETRY, task.id, purpose=f"goes on when its supervisor, process {pid}, has ended")
+        finish(world, task, TaskState.ESCALATED, Reason(cause=Cause.LEDGER_RESTORED, detail=unknown, actions=(way_on,)))
+    elif reverted := next((u for u in unmet_of(world, task, ask_git=True) if u.lack is not Lack.UNFINISHED), None):
+        finish(world, task, TaskState.ESCALATED, reason_to_stop(task, reverted))
+    else:
+        load.add(world, _admit(world, task, load))
 
 
 def _admit(world: World, task: Task, load: Load) -> Attempt:

@@ -1,12 +1,13 @@
 """The queued tasks that could start, in the order in which they are offered a slot.
 
-There is one queue for each pool of teams, so admission leaves a whole queue alone while its teams are full. A task that
-comes after unfinished work is in no queue at all. So admission costs the same with 20 tickets waiting as with 2,000.
+Tasks that need the same things share a queue, so admission leaves all of them alone while one of those is lacking. A
+task that comes after unfinished work is in no queue at all. So admission costs the same with 20 tickets as with 2,000.
 """
 
 from bisect import bisect_left, bisect_right, insort
 from collections.abc import Callable, Iterable, Iterator
 from heapq import heapify, heappop, heappush
+from typing import NamedTuple
 
 from reconciler.core.records import Index, Records
 from reconciler.pipelines.model.run import Run
@@ -19,6 +20,24 @@ _Place = tuple[bool, int, int, int, str]
 def pool_of(task: TaskFields) -> Pool:
     """The teams that may run it, the preferred one first."""
     return task.spec.pool or (task.team,)
+
+
+class Demand(NamedTuple):
+    """What the tasks of one queue have in common."""
+
+    pool: Pool
+    repository: str
+    run: str | None
+    has_scope: bool
+    has_prompt: bool
+    token_digits: int
+    """The length of its reservation in binary. With the exact figure, each ticket could have a queue of its own."""
+
+
+def demand_of(task: Task) -> Demand:
+    spec = task.spec
+    has_scope, has_prompt = spec.scope is not None, bool(spec.prompt_digest)
+    return Demand(pool_of(task), spec.repository, task.run, has_scope, has_prompt, spec.token_estimate.bit_length())
 
 
 def _place(task: Task) -> _Place:
@@ -39,26 +58,26 @@ class TaskQueues(Index[Task]):
         """The queued tasks that have a scope, whether or not they could start."""
         self._queued: dict[str, Task] = {}
         self._open: set[str] = set()
-        self._queues: dict[Pool, list[_Place]] = {}
+        self._queues: dict[Demand, list[_Place]] = {}
         self._dependents: dict[str, set[str]] = {}
         self._open_needs: dict[str, int] = {}
 
     def __bool__(self) -> bool:
         return bool(self._queues)
 
-    def in_turn(self, has_room: Callable[[Pool], bool] = lambda _: True) -> Iterator[Task]:
-        """Across all queues. Tasks may leave meanwhile, and a queue is given up once its pool has no room."""
-        heads = [(queue[0], pool) for pool, queue in self._queues.items()]
+    def in_turn(self, has_room: Callable[[Demand], bool] = lambda _: True) -> Iterator[Task]:
+        """Across all queues. Tasks may leave meanwhile, and a queue is given up once there is no room for it."""
+        heads = [(queue[0], demand) for demand, queue in self._queues.items()]
         heapify(heads)
         while heads:
-            place, pool = heappop(heads)
-            if not has_room(pool):
+            place, demand = heappop(heads)
+            if not has_room(demand):
                 continue
             if task := self._queued.get(place[-1]):
                 yield task
-            queue = self._queues.get(pool, [])
+            queue = self._queues.get(demand, [])
             if (following := bisect_right(queue, place)) < len(queue):
-                heappush(heads, (queue[following], pool))
+                heappush(heads, (queue[following], demand))
 
     def stackable_on(self, names: Iterable[str]) -> list[Task]:
         """The tasks that come after one of these, and whose terms let them start on top of it, in turn."""
@@ -102,14 +121,14 @@ class TaskQueues(Index[Task]):
 
     def _list(self, task: Task) -> None:
         if not self._open_needs[task.id]:
-            insort(self._queues.setdefault(pool_of(task), []), _place(task))
+            insort(self._queues.setdefault(demand_of(task), []), _place(task))
 
     def _unlist(self, task: Task) -> None:
         if not self._open_needs[task.id]:
-            queue = self._queues[pool_of(task)]
+            queue = self._queues[demand := demand_of(task)]
             del queue[bisect_left(queue, _place(task))]
             if not queue:
-                del self._queues[pool_of(task)]
+                del self._queues[demand]
 
 
 class OpenReverts(Index[Task]):
