@@ -178,7 +178,7 @@ class Clone(CloneContents):
         with self._locked():
             if self.base and not lean.exists() and still_waits():
                 # Whoever goes on with the clone first asks `is_trimmed`, and so waits until this is done.
-                if _kilobytes_in(needless := self._needless()) > _WORTH_TRIMMING_KB:
+                if kilobytes_in(needless := self._needless()) > _WORTH_TRIMMING_KB:
                     durable.make_folder(aside)
                     spares.put_away(self.folder, within=needless)
                     for path in needless:
@@ -201,7 +201,7 @@ class Clone(CloneContents):
         return [*(self.folder / name for name in names), *filter(os.path.isdir, [private_folder(self.folder)])]
 
 
-def _kilobytes_in(paths: Iterable[Path]) -> int:
+def kilobytes_in(paths: Iterable[Path]) -> int:
     done = subprocess.run(
         ["du", "-ck0", "-s", "--files0-from=-"], input=nul_separated(map(str, paths)), capture_output=True
     )

@@ -105,12 +105,11 @@ class Checker:
     ) -> CheckerRun:
         """A run for a batch stands for several tasks, so nothing is run if the commands may read which it is for."""
         spec, tree, run = self.spec, self.tree, CheckerRun(Checked(), {}, {})
-        with clean_checkout(
-            self.context, self.repository, spec.environment, commit, spec.target or spec.commit, self.folder
-        ):
+        target = spec.target or spec.commit
+        with clean_checkout(self.context, self.repository, spec.environment, commit, target, self.folder):
             if for_a_batch and self._names_its_task(commands):
                 return CheckerRun(Checked(names_its_task=True))
-            setup = Setup(self.context, spec.environment, self.folder, self.log)
+            setup = Setup(self.context, spec.environment, self.folder, self.log, is_target=commit == target)
             checks, output = setup.run(afresh=spec.afresh)
             on_a_copy = any(check.reused for check in checks)
             if not failure_among(checks):

@@ -5,6 +5,7 @@ reconciler then takes `fetch_result` as the task's tree, judges it like any othe
 """
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from reconciler.checks.model.evidence import describe_violations
@@ -60,7 +61,7 @@ def fetch_start(
     work: Work,
     folder: Path,
     target: str,
-    setup: Callable[[], object] | None = None,
+    setup: Callable[[bool], object] | None = None,
 ) -> Clone:
     """On the worker: make the attempt's clone in `folder`. `target` names the branch that the work is for."""
     ref = attempt_ref(work, "start")
@@ -68,8 +69,9 @@ def fetch_start(
     base = mirror.objects.text("rev-parse", f"{start}^")
     # What was fetched once need not be sent again for the next task.
     mirror.git.run("update-ref", "refs/heads/latest", base, ok=(0, 128))
-    clone = Clone(mirror, folder)
-    clone.create(base, branch_of(work.id), target, mirror.tree_of(start), setup)
+    clone, tree = Clone(mirror, folder), mirror.tree_of(start)
+    is_target = tree == mirror.tree_of(base) and not work.change.footing
+    clone.create(base, branch_of(work.id), target, tree, setup and partial(setup, is_target))
     return clone
 
 

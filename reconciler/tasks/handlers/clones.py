@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Container
+from functools import partial
 
 from reconciler.config.guards.text import printable
 from reconciler.config.values import replace
@@ -30,8 +31,8 @@ from reconciler.tasks.model.report import Failure
 from reconciler.tasks.model.task import TaskRole, TaskView, change_of, terms_of
 
 
-def begin(context: Context, task: TaskView, setup: Callable[[], object] | None) -> Prepared:
-    """Raises Refused if another try would not help."""
+def begin(context: Context, task: TaskView, setup: Callable[[bool], object] | None) -> Prepared:
+    """Raises Refused if another try would not help. `setup` is told whether the clone holds the target alone."""
     work = work_of(task)
     change, remote = work.change, remote_attempts.remote_of(work)
     _require_a_way_to_travel(task, remote)
@@ -80,13 +81,14 @@ def begin(context: Context, task: TaskView, setup: Callable[[], object] | None) 
             remote_attempts.push_start(repository, remote, work, base, tree)
             return prepared
         target, handover = terms_of(task).target, task.round.handover
+        is_target = not (tree or change.footing or task.role is TaskRole.REVIEWER)
         try:
             clone.create(
                 base,
                 branch_of(task.id),
                 target.branch,
                 tree,
-                setup,
+                setup and partial(setup, is_target),
                 remote=target.remote,
                 lent=to_lend(context, repository, terms_of(task).include_ignored),
                 for_person=bool(handover and (handover.kind == "take" or handover.own_clone)),

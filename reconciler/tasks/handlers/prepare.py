@@ -110,17 +110,17 @@ def _remove_half_made_clone(context: Context, task: TaskView) -> None:
             clone.remove()
 
 
-def run_setup(context: Context, task: TaskView, folder: Path, log: str) -> None:
+def run_setup(context: Context, task: TaskView, folder: Path, log: str, is_target: bool) -> None:
     """In the agent's own clone. Raises CheckFailed."""
     if problem := why_withheld(context, task.sandbox, task.runs_as.settings.sandbox):
         if not (task.round.handover or task.last_attempt.executor.starts_process):
             return  # An outside worker needs no sandbox to start, and its prompt says that setup was not run.
         raise CheckFailed(problem, "")
-    set_up_clone(context, environment_of(task), folder, log)
+    set_up_clone(context, environment_of(task), folder, log, is_target)
 
 
-def set_up_clone(context: Context, environment: CheckEnvironment, folder: Path, log: str) -> None:
+def set_up_clone(context: Context, environment: CheckEnvironment, folder: Path, log: str, is_target: bool) -> None:
     """Raises CheckFailed."""
-    done = Setup(context, environment, folder, log, for_agent=True).run()
+    done = Setup(context, environment, folder, log, is_target=is_target, for_agent=True).run()
     if failed := failure_among(done.checks):
         raise CheckFailed(failed.failure or "", done.output)

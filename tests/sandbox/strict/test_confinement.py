@@ -228,6 +228,19 @@ def test_a_missing_agent_spends_no_attempt_but_a_mistake_in_its_script_does(proj
     assert deaths(project.ws) == [cause]
 
 
+@pytest.mark.parametrize(("megabytes", "state"), [(12, "done"), (30, "failed")])
+def test_the_disk_limit_of_setup_comes_on_top_of_what_the_target_installs(project, megabytes, state):
+    project.strict(resources={"disk_mb": 5})
+    project.commit({"src/size": "10M"})
+    setup = [["sh", "-c", "head -c $(cat src/size) /dev/zero >installed.log"]]
+    project.ws.configure(repository={"setup": setup}, limits={"attempts_per_step": 1})
+
+    shown = project.run(f"chmod -R u+w .; printf {megabytes}M >src/size", verify=[["true"]])
+
+    assert shown["state"] == state
+    assert ("resources.disk_mb" in shown["reason"]) == (state == "failed")
+
+
 def test_a_check_is_held_to_the_teams_resources(project):
     project.strict(resources={"disk_mb": 5})
 

@@ -27,6 +27,8 @@ from reconciler.config.compiled import digest
 from reconciler.config.guards.secrets import redact
 from reconciler.config.guards.text import one_line
 from reconciler.config.repositories import about
+from reconciler.config.values import replace
+from reconciler.git.clone import kilobytes_in
 from reconciler.process.linux import Leftovers
 from reconciler.sandbox.bubblewrap import is_on
 from reconciler.sandbox.caches import private_folder
@@ -45,10 +47,18 @@ class SetUp(NamedTuple):
 
 class Setup:
     def __init__(
-        self, context: Context, environment: CheckEnvironment, folder: Path, log: str, *, for_agent: bool = False
+        self,
+        context: Context,
+        environment: CheckEnvironment,
+        folder: Path,
+        log: str,
+        *,
+        is_target: bool,
+        for_agent: bool = False,
     ) -> None:
+        """`is_target` says that the folder holds the target alone, and none of an agent's work."""
         self._context, self._environment, self._folder, self._log = context, environment, folder, log
-        self._for_agent = for_agent
+        self._is_target, self._for_agent = is_target, for_agent
         self._commands = list(environment.setup)
         self._team = environment.sandbox.settings
         self._env = allowed_environment(context, self._team.env)
@@ -70,6 +80,11 @@ class Setup:
     @property
     def _doubt(self) -> Path:
         return self._recipe / f"failed-{digest(self._environment.sandbox.task)[:16]}"
+
+    @property
+    def _size(self) -> Path:
+        """The megabytes of the target's checkout, when it was last set up."""
+        return self._recipe / "size"
 
     def doubt_copies(self) -> None:
         """Call it when a check has failed on a copy. The task's later checks then get `setup` itself."""
@@ -109,13 +124,28 @@ class Setup:
         return SetUp(tuple(run))
 
     def _run_commands(self) -> SetUp:
-        checks: list[CheckRun] = []
+        checks, environment = list[CheckRun](), self._with_room_for_the_project()
         for command in self._commands:
-            check, output = run_command(self._context, self._environment, "setup", command, self._folder, self._log)
+            check, output = run_command(self._context, environment, "setup", command, self._folder, self._log)
             checks.append(check)
             if check.failure:
                 return SetUp(tuple(checks), output)
+        if checks and self._is_target and self._team.resources and self._team.resources.disk_mb:
+            kilobytes = kilobytes_in((*self._places, self._places.caches))
+            durable.make_folder(self._recipe)
+            durable.replace(self._size, b"%d" % (kilobytes // 1024))
         return SetUp(tuple(checks))
+
+    def _with_room_for_the_project(self) -> CheckEnvironment:
+        """`disk_mb` bounds what a task adds, so what the target itself installs comes on top."""
+        environment, resources = self._environment, self._team.resources
+        if not (resources and resources.disk_mb):
+            return environment
+        disk_mb = None if self._is_target else resources.disk_mb
+        with contextlib.suppress(FileNotFoundError, ValueError):
+            disk_mb = disk_mb and disk_mb + int(self._size.read_bytes())
+        team = replace(self._team, resources=replace(resources, disk_mb=disk_mb))
+        return replace(environment, sandbox=replace(environment.sandbox, settings=team))
 
     def _run_without_keeping(self, why: Exception) -> SetUp:
         note(self._context, self._log, f"This setup is not reused: {why}")
