@@ -37,7 +37,8 @@ def entries(
     paths = [path for number, path in closed[start:] if last is None or number <= last] + [layout.ledger]
     seen: set[int] = set()  # A crash while closing a segment leaves it under both names.
     for path in reversed(paths) if newest_first else paths:
-        lines = list(enumerate(path.read_bytes().split(b"\n")[:-1], 1)) if path.exists() else []
+        data = path.read_bytes() if path.exists() else b""
+        lines = list(enumerate(data.split(b"\n")[:-1], 1)) if holding in data else []
         for number, line in reversed(lines) if newest_first else lines:
             if holding not in line:
                 continue

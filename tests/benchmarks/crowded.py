@@ -3,6 +3,7 @@
 import sys
 import time
 from functools import partial
+from itertools import cycle
 from typing import NamedTuple
 
 import httpx
@@ -21,10 +22,11 @@ class Sizes(NamedTuple):
     tests: int
     files: int
     log_lines: int
+    repositories: int
 
 
-SMALL = Sizes(finished=10, queued=5, tests=10, files=3, log_lines=100)
-CROWDED = Sizes(finished=100_000, queued=2000, tests=50_000, files=20_000, log_lines=1_600_000)
+SMALL = Sizes(finished=10, queued=5, tests=10, files=3, log_lines=100, repositories=1)
+CROWDED = Sizes(finished=100_000, queued=2000, tests=50_000, files=20_000, log_lines=1_600_000, repositories=5)
 """Its log has 100 MB."""
 
 _TOKEN = "only-for-measuring"
@@ -57,14 +59,19 @@ def build(folder, sizes):
     project.team("busy", "sleep 7200", slots=1)
     checks = {"verify": [[sys.executable, "-c", _REPORT, str(sizes.tests)]], "tests": {"reports": ["report.log"]}}
     ws.configure(repository=checks, limits={"task_tokens": 100})
+    further = [f"further-{number}" for number in range(1, sizes.repositories)]
+    for name in further:
+        project.git("clone", "-q", ".", project.out / name)
+        ws.configure(repositories={name: {"path": str(project.out / name), "branch": "main", **checks}})
     project.run("echo new >src/new.txt", name="model")
     repeat_the_past(ws, sizes.finished)
     project.run(f"{sys.executable} {script} {sizes.files}", "manual", name="wide")
     line = "tests/unit/test_module_%g.py::test_the_case PASSED      [ 50%%]"
     project.run(f"seq -f '{line}' {sizes.log_lines}; echo new >src/loud.txt", name="loud")
     (tickets := project.out / "tickets").mkdir()
-    for number in range(sizes.queued):
-        ticket = project.task_file(f"next-{number}", "true", scope={"paths": [f"src/next-{number}/**"]}, team="busy")
+    places = cycle([{}, *({"repository": name} for name in further)])
+    for name in (f"next-{number}" for number in range(sizes.queued)):
+        ticket = project.task_file(name, "true", scope={"paths": [f"src/{name}/**"]}, team="busy", **next(places))
         ticket.rename(tickets / ticket.name)
     ws.cli("dispatch", tickets)
     return ws

@@ -4,7 +4,7 @@ import argparse
 from itertools import islice
 
 from reconciler.api.views import Views
-from reconciler.cli.output import Span, columns, print_json, say
+from reconciler.cli.output import Span, at_work, columns, print_json, say
 from reconciler.cli.session import open_workspace
 from reconciler.store import history
 
@@ -20,7 +20,7 @@ def _rows(notice: dict[str, str]) -> list[list[Span]]:
 
 
 def run(args: argparse.Namespace) -> None:
-    with open_workspace(args) as reconciler:
+    with open_workspace(args) as reconciler, at_work("Reading the notices"):
         views = Views(reconciler)
         latest = list(islice(history.notices(reconciler.context.layout), max(0, args.limit)))
     notices = [
