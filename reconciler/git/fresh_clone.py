@@ -73,17 +73,17 @@ def remove_folder(folder: Path) -> None:
 
 
 def remove_checkout(folder: Path, trash: Path | None = None) -> None:
-    """With a trash folder, a large checkout is only moved there, so that nobody waits for its removal."""
-    with contextlib.suppress(OSError):  # What cannot be moved is removed here.
-        if (
-            trash
-            and folder.lstat().st_dev == trash.parent.stat().st_dev
-            and not (folder.is_symlink() or _is_small(folder))
-        ):
-            durable.make_folder(trash)
-            folder.rename(trash / os.urandom(8).hex())
-    remove_folder(folder)
-    remove_folder(private_folder(folder))
+    """With a trash folder, a large checkout and large caches are only moved there, so that nobody waits for them."""
+    for part in (folder, private_folder(folder)):
+        with contextlib.suppress(OSError):  # What cannot be moved is removed here.
+            if (
+                trash
+                and part.lstat().st_dev == trash.parent.stat().st_dev
+                and not (part.is_symlink() or _is_small(part))
+            ):
+                durable.make_folder(trash)
+                part.rename(trash / os.urandom(8).hex())
+        remove_folder(part)
 
 
 def check_out(repository: Repository, folder: Path, commit: str, branch: str, target: TargetTip) -> CheckedOut:

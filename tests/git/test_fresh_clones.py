@@ -8,7 +8,9 @@ import pytest
 
 from reconciler.git.clone import Clone
 from reconciler.git.filters import newly_filtered
+from reconciler.git.fresh_clone import remove_checkout
 from reconciler.git.repository import Repository
+from reconciler.sandbox.caches import private_folder
 from tests.support.project import git
 
 ROT13 = "tr a-z n-za-m"
@@ -246,3 +248,15 @@ def test_a_clone_whose_making_a_power_cut_broke_off_is_made_again(project, ws):
     ws.write("state/clones/t@notes/for-person", "fa")
 
     assert (project.run("echo x > src/b.txt")["state"], ws.show("t")["attempt"]) == ("done", 1)
+
+
+def test_the_large_caches_of_a_small_checkout_go_to_the_trash(tmp_path):
+    (checkout := tmp_path / "checkout").mkdir()
+    (caches := private_folder(checkout)).mkdir()
+    for number in range(500):
+        (caches / str(number)).touch()
+
+    remove_checkout(checkout, tmp_path / "trash")
+
+    assert [path.name for path in tmp_path.iterdir()] == ["trash"]
+    assert [len(list(moved.iterdir())) for moved in (tmp_path / "trash").iterdir()] == [500]
