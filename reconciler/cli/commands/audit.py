@@ -3,7 +3,7 @@
 import argparse
 from datetime import datetime
 
-from reconciler.cli.output import Span, columns, complain, print_json, say
+from reconciler.cli.output import Span, at_work, columns, complain, print_json, say
 from reconciler.cli.session import open_workspace
 from reconciler.config.guards.text import one_line
 from reconciler.config.zones import zone_named
@@ -44,7 +44,7 @@ def _subject(landing: AuditedCommit) -> str:
 
 
 def run(args: argparse.Namespace) -> int:
-    with open_workspace(args) as reconciler:
+    with open_workspace(args) as reconciler, at_work("Comparing the ledger with the target"):
         found, troubles = landings(reconciler.context, args.n)
         zone = zone_named(reconciler.spec.settings.timezone)
     if args.json:
