@@ -141,11 +141,16 @@ class Setup:
         environment, resources = self._environment, self._team.resources
         if not (resources and resources.disk_mb):
             return environment
-        disk_mb = None if self._is_target else resources.disk_mb
-        with contextlib.suppress(FileNotFoundError, ValueError):
-            disk_mb = disk_mb and disk_mb + int(self._size.read_bytes())
+        disk_mb = None if self._is_target else resources.disk_mb + self._targets_megabytes()
         team = replace(self._team, resources=replace(resources, disk_mb=disk_mb))
         return replace(environment, sandbox=replace(environment.sandbox, settings=team))
+
+    def _targets_megabytes(self) -> int:
+        """Zero if the target's size is not on record."""
+        try:
+            return int(self._size.read_bytes())
+        except (FileNotFoundError, ValueError):
+            return 0
 
     def _run_without_keeping(self, why: Exception) -> SetUp:
         note(self._context, self._log, f"This setup is not reused: {why}")
