@@ -5,11 +5,12 @@ These are told by what the system, `env` or the sandbox printed in place of any 
 
 import re
 
-from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec
+from reconciler.agents.attempt_paths import AttemptPaths
 from reconciler.core.reason import Cause
 from reconciler.files import read_tail
 from reconciler.process.claims import Ending
 from reconciler.sandbox.egress.runner import SHELL_NAME
+from reconciler.tasks.model.attempt_spec import AttemptSpec
 from reconciler.tasks.model.report import Failure
 
 # The two shells are those of `egress/runner.py` and `services/host.py`.

@@ -14,13 +14,14 @@ from typing import TYPE_CHECKING
 from msgspec.structs import asdict
 
 from reconciler import durable
-from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec
+from reconciler.agents.attempt_paths import AttemptPaths
 from reconciler.agents.dialects import Dialect, dialect_of
 from reconciler.config.compiled import Argv
 from reconciler.config.values import replace
 from reconciler.process.launcher import Launch, Limits
 from reconciler.sandbox.environment import only_allowed
 from reconciler.store.context import Context, without_our_secrets
+from reconciler.tasks.model.attempt_spec import AttemptSpec
 
 if TYPE_CHECKING:
     from reconciler.sandbox.model import SandboxSpec

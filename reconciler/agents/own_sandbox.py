@@ -3,9 +3,9 @@
 import subprocess
 from collections.abc import Mapping
 
-from reconciler.agents.attempt_spec import AttemptSpec
 from reconciler.agents.dialects import dialect_of
 from reconciler.config.guards.text import one_line
+from reconciler.tasks.model.attempt_spec import AttemptSpec
 
 BUBBLEWRAP_FIX = (
     "install bubblewrap (`apt install bubblewrap`), and allow it user and network namespaces. "

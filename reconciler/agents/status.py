@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
 
-from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec
+from reconciler.agents.attempt_paths import AttemptPaths
 from reconciler.agents.dialects import dialect_of
 from reconciler.agents.false_starts import false_start, unstarted_service
 from reconciler.agents.stream import MESSAGE_MAX, Reading, Stream
@@ -17,6 +17,7 @@ from reconciler.files import Unreadable, read_regular, read_tail
 from reconciler.process import claims
 from reconciler.process.launcher import LOG_BYTES_MAX, RESULT_BYTES_MAX
 from reconciler.store.reports import parse_report
+from reconciler.tasks.model.attempt_spec import AttemptSpec
 from reconciler.tasks.model.report import AttemptStatus, Failure, Report
 from reconciler.tasks.model.session import Session
 from reconciler.tasks.model.usage import Usage

@@ -7,12 +7,13 @@ from collections.abc import Generator
 from contextlib import contextmanager
 from pathlib import Path
 
-from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec
+from reconciler.agents.attempt_paths import AttemptPaths
 from reconciler.agents.launch import launch_for
 from reconciler.config.compiled import Argv, Scope
 from reconciler.process.launcher import Launch
 from reconciler.sandbox.model import SandboxSpec
 from reconciler.store.context import Context
+from reconciler.tasks.model.attempt_spec import AttemptSpec
 
 _TIMEOUT_S = 60
 

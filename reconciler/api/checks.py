@@ -10,7 +10,7 @@ from reconciler.config.guards.secrets import redact
 from reconciler.config.guards.text import printable
 from reconciler.files import read_tail
 from reconciler.store.layout import Layout
-from reconciler.tasks.model.task import TaskView
+from reconciler.tasks.model.view import TaskView
 
 _JOB_OF_A_CHECK = re.compile(r".+@(starting|verifying|probing|checking)-(\d+)")
 _NAMES = {"starting": "setup", "verifying": "verify", "probing": "health probe", "checking": "the target alone"}

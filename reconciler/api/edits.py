@@ -18,7 +18,7 @@ from reconciler.merge.handlers.commits import require_repositories
 from reconciler.people.controllers.stepping_in.editing import Rewrite
 from reconciler.people.controllers.stepping_in.stopped import named_task
 from reconciler.tasks.model.queues import pool_of
-from reconciler.tasks.model.task import TaskView
+from reconciler.tasks.model.view import TaskView
 
 
 def read_rewrite(

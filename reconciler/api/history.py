@@ -25,7 +25,8 @@ from reconciler.tasks.controllers.clock import zone
 from reconciler.tasks.controllers.lookup import find_view, repository_label
 from reconciler.tasks.controllers.teams import Load
 from reconciler.tasks.model.attempt import AttemptState
-from reconciler.tasks.model.task import TaskState, TaskView
+from reconciler.tasks.model.task import TaskState
+from reconciler.tasks.model.view import TaskView
 
 PAGE_SIZE = 50
 PAGE_SIZE_MAX = 1000

@@ -12,7 +12,8 @@ from reconciler.store.entries import Entry, decode_entry, is_whole
 from reconciler.store.history import segments
 from reconciler.store.layout import Layout
 from reconciler.tasks.model.attempt import Attempt, AttemptState
-from reconciler.tasks.model.task import Task, TaskState, view_of
+from reconciler.tasks.model.task import Task, TaskState
+from reconciler.tasks.model.view import view_of
 
 INCIDENT_KINDS = ("violation", "death", "revert", "quarantine", "failed revert")
 _PATIENCE_S = 0.15

@@ -16,7 +16,7 @@ from reconciler.pipelines.model.run import Gate, GateState, Run
 from reconciler.tasks.controllers.attempts import status_of
 from reconciler.tasks.controllers.lookup import find_view
 from reconciler.tasks.model.attempt import AttemptState
-from reconciler.tasks.model.task import TaskView
+from reconciler.tasks.model.view import TaskView
 
 _PIECE_BYTES = 4 * 1024 * 1024
 

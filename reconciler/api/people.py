@@ -12,7 +12,7 @@ from reconciler.people.controllers.explain import Subject
 from reconciler.store.blobs import note_text
 from reconciler.store.layout import Layout
 from reconciler.tasks.model.attempt import Attempt
-from reconciler.tasks.model.task import TaskView
+from reconciler.tasks.model.view import TaskView
 
 _PROMPT_BYTES_MAX = 64 * 1024 * 1024
 

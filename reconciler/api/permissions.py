@@ -21,7 +21,8 @@ from reconciler.tasks.controllers.access import next_settings
 from reconciler.tasks.controllers.lookup import repository_label
 from reconciler.tasks.model.attempt import ExecutorKind
 from reconciler.tasks.model.queues import pool_of
-from reconciler.tasks.model.task import Task, TaskState, view_of
+from reconciler.tasks.model.task import Task, TaskState
+from reconciler.tasks.model.view import view_of
 
 
 class Confinement(Struct, frozen=True):

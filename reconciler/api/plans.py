@@ -7,7 +7,7 @@ from reconciler.errors import Refused
 from reconciler.pipelines.model.plan import teams_of
 from reconciler.store.blobs import load_blob
 from reconciler.store.layout import Layout
-from reconciler.tasks.model.task import TaskView
+from reconciler.tasks.model.view import TaskView
 
 
 def plan_json(layout: Layout, task: TaskView) -> list[dict[str, Any]]:

@@ -35,8 +35,9 @@ from reconciler.tasks.controllers.lookup import find_view, is_missing, repositor
 from reconciler.tasks.controllers.teams import Load
 from reconciler.tasks.controllers.windows import full_window, windows_of
 from reconciler.tasks.model.attempt import Attempt
-from reconciler.tasks.model.task import Task, TaskView
+from reconciler.tasks.model.task import Task
 from reconciler.tasks.model.usage import NOTHING, Budget, Usage
+from reconciler.tasks.model.view import TaskView
 
 Json = dict[str, Any]
 T = TypeVar("T")

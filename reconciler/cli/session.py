@@ -23,7 +23,7 @@ from reconciler.people.controllers.stepping_in.notes import NOTE_CHARACTERS_MAX
 from reconciler.people.handlers.approvers import local_actor
 from reconciler.store.layout import find_owning_root, find_root
 from reconciler.tasks.model.queues import has_open_work
-from reconciler.tasks.model.task import TaskView
+from reconciler.tasks.model.view import TaskView
 
 
 def open_workspace(args: argparse.Namespace) -> Reconciler:

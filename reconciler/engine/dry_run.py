@@ -59,8 +59,9 @@ from reconciler.tasks.model.effects import (
     TextOnTarget,
 )
 from reconciler.tasks.model.report import AttemptStatus
-from reconciler.tasks.model.task import Task, view_of
+from reconciler.tasks.model.task import Task
 from reconciler.tasks.model.usage import Day
+from reconciler.tasks.model.view import view_of
 
 _AGREEING = Actor("a person (simulated)", Role.APPROVER)
 _PASSES_MAX = 20_000

@@ -9,7 +9,7 @@ from reconciler.store.context import Context
 from reconciler.tasks.model.attempt import ExecutorKind
 from reconciler.tasks.model.effects import Drive, StatusOf, Want
 from reconciler.tasks.model.report import AttemptStatus
-from reconciler.tasks.model.task import TaskView
+from reconciler.tasks.model.view import TaskView
 
 
 class Executor(Protocol):

@@ -21,6 +21,7 @@ from reconciler.people.model import input_request, messaging, promise
 from reconciler.pipelines.model import plan, run, trigger
 from reconciler.store.context import Context
 from reconciler.tasks.model import effects as task_effects
+from reconciler.tasks.model import preparation
 from reconciler.tasks.model.effects import LandingsOn, LastCloseout, LocalBranchLacks, RemainsOf, TextOnTarget
 
 T = TypeVar("T")
@@ -120,8 +121,8 @@ def _repository_jobs() -> Rows:
         return verification.check_baseline(context, job, verify)
 
     return [
-        task_effects.Prepare.handled_by(prepare.prepare),
-        task_effects.Gather.handled_by(gather.gather),
+        preparation.Prepare.handled_by(prepare.prepare),
+        preparation.Gather.handled_by(gather.gather),
         change_jobs.Snapshot.handled_by(snapshot.snapshot),
         change_jobs.Integrate.handled_by(stacking.integrate),
         check_jobs.Verify.handled_by(verify),
@@ -207,7 +208,7 @@ def _temporal_jobs() -> Rows:
 _QUICK_GROUPS = (_workspace_files, _notification_files, _attempts, _git_queries)
 """Queries and quick effects, most often needed first. They are loaded in turn until the operation is found."""
 _JOB_GROUPS = {
-    task_effects.__name__: _repository_jobs,
+    preparation.__name__: _repository_jobs,
     change_jobs.__name__: _repository_jobs,
     check_jobs.__name__: _repository_jobs,
     CheckBaseline.__module__: _repository_jobs,

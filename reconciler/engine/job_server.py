@@ -27,7 +27,7 @@ from reconciler.store.context import Context
 from reconciler.store.disk import ran_out_of_room
 from reconciler.store.entries import entry_decoder
 from reconciler.store.jobs import JobAnswer, JobOrder, answer_path
-from reconciler.tasks.model.effects import Prepare
+from reconciler.tasks.model.preparation import Prepare
 
 _ROOM_AWAITED_S = 10
 

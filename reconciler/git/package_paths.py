@@ -8,7 +8,7 @@ import os
 import shlex
 from pathlib import Path
 
-from reconciler.config.compiled import TaskSpec
+from reconciler.config.compiled import Argv, Scope
 from reconciler.config.guards.text import one_line
 from reconciler.config.terms import Terms
 from reconciler.errors import Refused
@@ -24,21 +24,23 @@ _TOOLS = {
 }
 
 
-def require_paths_from_top(repository: Repository, spec: TaskSpec, terms: Terms) -> None:
+def require_paths_from_top(
+    repository: Repository, scope: Scope, own_verify: tuple[Argv, ...] | None, terms: Terms
+) -> None:
     """Raises Refused. An operator whose `repository.path` is the top itself has said what they mean."""
     top, package = repository.top, repository.path.resolve()
-    if spec.scope is None or top is None or top not in package.parents:
+    if top is None or top not in package.parents:
         return
     prefix = package.relative_to(top).as_posix()
     otherwise = f"If the top is meant, set repository.path to {os.path.relpath(top, package)} in reconciler.yaml"
-    for pattern in (*spec.scope.paths, *spec.scope.forbidden_paths):
+    for pattern in (*scope.paths, *scope.forbidden_paths):
         if _meant_for(package, top, pattern):
             raise Refused(
                 f"globs start at the top of the repository, and the workspace is in {prefix}. "
                 f"For '{one_line(pattern)}' write '{prefix}/{one_line(pattern)}'. {otherwise}"
             )
-    commands = [("its verify", each) for each in spec.verify or ()]
-    commands += [("repository.verify", each) for each in terms.verify if spec.verify is None]
+    commands = [("its verify", each) for each in own_verify or ()]
+    commands += [("repository.verify", each) for each in terms.verify if own_verify is None]
     commands += [("repository.required_verify", each) for each in terms.required_verify]
     commands += [("repository.setup", each) for each in terms.setup]
     for key, command in commands:

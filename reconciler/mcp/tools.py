@@ -20,7 +20,7 @@ from reconciler.mcp.dispatch import Order, cancel, coordinators_door, dispatch, 
 from reconciler.merge.handlers.views import task_diff
 from reconciler.people.controllers.explain import subject
 from reconciler.people.controllers.promises import AddPromise, ResolvePromise, open_promises, promise_json
-from reconciler.tasks.model.task import TaskView
+from reconciler.tasks.model.view import TaskView
 
 T = TypeVar("T")
 

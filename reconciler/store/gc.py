@@ -38,8 +38,9 @@ from reconciler.store.tombstones import forget
 from reconciler.tasks.controllers.dependencies import follow_reverts
 from reconciler.tasks.model.effects import REVERTED
 from reconciler.tasks.model.tally import Tally
-from reconciler.tasks.model.task import Task, TaskState, view_of
+from reconciler.tasks.model.task import Task, TaskState
 from reconciler.tasks.model.usage import Budget, Day
+from reconciler.tasks.model.view import view_of
 
 _LOCK_PATIENCE_S = 30
 _RECORDS_PER_TURN = 300

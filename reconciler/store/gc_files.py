@@ -14,7 +14,7 @@ from reconciler.errors import Refused
 from reconciler.files import read_regular
 from reconciler.store.blobs import report_text
 from reconciler.store.layout import Layout
-from reconciler.tasks.model.task import TaskView
+from reconciler.tasks.model.view import TaskView
 
 _FILE_BYTES_MAX = 32 * 1024 * 1024
 _OUR_KEYS = {

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from reconciler.config.catalog import SETTINGS_FILE
+from reconciler.config.compiled import Scope
 from reconciler.config.settings import Settings
 from reconciler.errors import Refused
 from reconciler.tasks.model.task import TaskFields, terms_of
@@ -100,7 +101,10 @@ class Layout:
 
     def workdir(self, task: TaskFields) -> Path:
         """Where a task works, worked or will work. A clone exists only in between, and nothing stands in for it."""
-        return self.clones / task.id if task.spec.scope else self.root
+        return self.workdir_for(task.id, task.spec.scope)
+
+    def workdir_for(self, task_id: str, scope: Scope | None) -> Path:
+        return self.clones / task_id if scope else self.root
 
     def repository_of(self, task: TaskFields) -> Path:
         return self.resolve(terms_of(task).target.repository)

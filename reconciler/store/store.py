@@ -35,7 +35,8 @@ from reconciler.store.tombstones import has_tombstone
 from reconciler.store.witness import Witness
 from reconciler.tasks.model.attempt import Attempt
 from reconciler.tasks.model.queues import has_open_work
-from reconciler.tasks.model.task import Task, view_of
+from reconciler.tasks.model.task import Task
+from reconciler.tasks.model.view import view_of
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock

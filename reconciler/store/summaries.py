@@ -12,7 +12,8 @@ import msgspec
 from reconciler.core.record import Record
 from reconciler.core.wording import is_rejection
 from reconciler.pipelines.model.run import Run
-from reconciler.tasks.model.task import Task, TaskView, view_of
+from reconciler.tasks.model.task import Task
+from reconciler.tasks.model.view import TaskView, view_of
 
 
 class Summary(msgspec.Struct, frozen=True, array_like=True, gc=False):

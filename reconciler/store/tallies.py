@@ -16,7 +16,8 @@ from reconciler.errors import Refused
 from reconciler.store.layout import Layout
 from reconciler.tasks.controllers.dependencies import follow_reverts
 from reconciler.tasks.model.tally import Tally, tally_of
-from reconciler.tasks.model.task import Task, view_of
+from reconciler.tasks.model.task import Task
+from reconciler.tasks.model.view import view_of
 
 if TYPE_CHECKING:
     from reconciler.store.store import Store

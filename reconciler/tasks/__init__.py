@@ -6,5 +6,6 @@
 `stopping` ends one that has gone wrong. With a report, a task that has a scope hands over to its change (`merge/`).
 Every way back to the queue, and every ending, is in `lifecycle`. `closeout` then announces the outcome once.
 
-The handlers make what an attempt needs (`prepare`, `clones`, `prompt`), and run it on this machine (`local`).
+`preparation` decides what an attempt begins with. The handlers make that (`prepare`, `clones`, `prompt`), and run the
+attempt on this machine (`local`).
 """

@@ -25,7 +25,7 @@ from reconciler.errors import Refused
 from reconciler.merge.handlers.views import diff_since_seen, task_diff
 from reconciler.people.controllers.explain import Subject, subject
 from reconciler.pipelines.model.run import Run
-from reconciler.tasks.model.task import TaskView
+from reconciler.tasks.model.view import TaskView
 from reconciler.web import pages, subject_pages
 from reconciler.web.access import Access, read_form
 from reconciler.web.decisions import decide

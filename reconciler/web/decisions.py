@@ -32,7 +32,7 @@ from reconciler.store.layout import Layout
 from reconciler.tasks.controllers.dispatch import dispatch_of_typed
 from reconciler.tasks.controllers.retry import Retry
 from reconciler.tasks.handlers.notes import DEEDS
-from reconciler.tasks.model.task import TaskView
+from reconciler.tasks.model.view import TaskView
 
 _NEVER_STALE = ("pause", "resolve")
 """A pause harms nothing. A promise never changes, and its id is never used again."""

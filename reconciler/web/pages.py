@@ -29,8 +29,9 @@ from reconciler.tasks.controllers.clock import local_time, zone
 from reconciler.tasks.controllers.lookup import task_view
 from reconciler.tasks.controllers.teams import Load
 from reconciler.tasks.model.attempt import Attempt
-from reconciler.tasks.model.task import Task, TaskState, TaskView
+from reconciler.tasks.model.task import Task, TaskState
 from reconciler.tasks.model.usage import Day, Usage
+from reconciler.tasks.model.view import TaskView
 from reconciler.web import chart
 
 ROWS_MAX = 100

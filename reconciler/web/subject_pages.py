@@ -20,8 +20,9 @@ from reconciler.people.controllers.explain import Subject
 from reconciler.pipelines.model.run import Gate, Run, Step, drawn_after
 from reconciler.store.blobs import load_blob
 from reconciler.store.history import timeline
-from reconciler.tasks.model.task import Task, TaskView
+from reconciler.tasks.model.task import Task
 from reconciler.tasks.model.usage import Budget
+from reconciler.tasks.model.view import TaskView
 from reconciler.web import graph
 from reconciler.web.decisions import stepping_in
 from reconciler.web.diffs import File, parse_diff

@@ -7,10 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec
+from reconciler.agents.attempt_paths import AttemptPaths
 from reconciler.agents.launch import build_launch
 from reconciler.config.settings import TeamSettings
 from reconciler.sandbox.strict.preconditions import checked_access
+from reconciler.tasks.model.attempt_spec import AttemptSpec
 
 OPENAI, THEIRS, OTHER = "https://api.openai.com/v1", "https://theirs.test/v1", "https://other.test/v1"
 CHATGPT = "https://chatgpt.com/backend-api/codex"

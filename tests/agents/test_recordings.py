@@ -3,12 +3,13 @@
 import csv
 import re
 
-from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec
+from reconciler.agents.attempt_paths import AttemptPaths
 from reconciler.agents.dialects import readable
 from reconciler.agents.launch import build_launch
 from reconciler.agents.status import read_status
 from reconciler.process import claims
 from reconciler.process.launcher import Launcher
+from reconciler.tasks.model.attempt_spec import AttemptSpec
 from tests.support.outside_data import shared
 from tests.support.workspace import eventually
 

@@ -12,7 +12,7 @@ from reconciler.checks.model.exam import ExamResult
 from reconciler.checks.model.jobs import CheckExam, ExamChecked, Verify
 from reconciler.config.compiled import Examiner
 from reconciler.tasks.controllers.retry import Retry
-from reconciler.tasks.model.effects import Prepare, Prepared
+from reconciler.tasks.model.preparation import Prepare, Prepared
 from reconciler.tasks.model.report import AttemptStatus
 from reconciler.tasks.model.usage import Usage
 from reconciler.web.app import make_app

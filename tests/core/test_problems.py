@@ -13,7 +13,8 @@ from reconciler.people.model.promise import ForeignView, Promise
 from reconciler.pipelines.model.run import Check, Gate, Run
 from reconciler.tasks.controllers.retry import Retry
 from reconciler.tasks.model.attempt import Attempt
-from reconciler.tasks.model.effects import Drive, Prepare, Prepared
+from reconciler.tasks.model.effects import Drive
+from reconciler.tasks.model.preparation import Prepare, Prepared
 from reconciler.tasks.model.report import Report
 from reconciler.tasks.model.task import Task
 from tests.support.planner import task_spec

@@ -21,7 +21,7 @@ from reconciler.merge.model.jobs import (
     TargetMoved,
 )
 from reconciler.people.controllers.decisions import Decide
-from reconciler.tasks.model.effects import Gather
+from reconciler.tasks.model.preparation import Gather
 from reconciler.tasks.model.report import Report
 from tests.support.planner import PROVEN
 
@@ -106,7 +106,7 @@ def test_the_earlier_change_stands_if_its_agent_fails_to_mend_it(planner, cause)
 
     planner.end_attempt(cause=cause)
 
-    assert (planner.job(Gather).task.round.handover.commit, planner.task().round.failures) == ("t-commit", 0)
+    assert (planner.job(Gather).handover.commit, planner.task().round.failures) == ("t-commit", 0)
 
 
 def test_a_failures_notice_quotes_the_lines_that_matter(planner):

@@ -13,7 +13,7 @@ from reconciler.git.risk import added_lines
 from reconciler.merge.handlers import guard
 from reconciler.merge.model.change import Change
 from reconciler.merge.model.work import work_of
-from reconciler.tasks.model.task import TaskView
+from reconciler.tasks.model.view import TaskView
 from tests.support.project import git
 
 KEY = "AKIA" + "Q7" * 8

@@ -10,7 +10,7 @@ from reconciler.people.controllers.decisions import Cancel, Pause
 from reconciler.people.controllers.request import Role
 from reconciler.people.controllers.stepping_in.editing import Edit, Rewrite
 from reconciler.tasks.controllers.retry import Retry, RetryAll
-from reconciler.tasks.model.effects import Prepare, Prepared
+from reconciler.tasks.model.preparation import Prepare, Prepared
 from reconciler.tasks.model.report import AttemptStatus
 from reconciler.tasks.model.session import session_to_resume
 

@@ -14,7 +14,7 @@ from reconciler.people.controllers.stepping_in.revision import Revise
 from reconciler.people.controllers.stepping_in.takeover import Resolve, Submit, Take
 from reconciler.people.controllers.stepping_in.widening import Widen, with_wider_scope
 from reconciler.tasks.controllers.retry import Retry
-from reconciler.tasks.model.effects import Gather, Gathered, Prepared
+from reconciler.tasks.model.preparation import Gather, Gathered, Prepared
 from reconciler.tasks.model.usage import Usage
 from tests.support.planner import task_spec
 

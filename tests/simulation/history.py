@@ -23,7 +23,8 @@ from reconciler.store.store import MemoryStore, entry_for
 from reconciler.tasks.controllers.lookup import find_view
 from reconciler.tasks.controllers.retry import Retry
 from reconciler.tasks.model.attempt import Attempt
-from reconciler.tasks.model.task import Task, TaskView
+from reconciler.tasks.model.task import Task
+from reconciler.tasks.model.view import TaskView
 from tests.simulation import promises
 from tests.simulation.desires import TEAMS, edited_spec, random_command, random_spec
 from tests.simulation.model_machine import ModelMachine

@@ -10,8 +10,8 @@ from reconciler.pipelines.model.plan import CheckPlan, PlanChecked
 from reconciler.pipelines.model.run import Check
 from reconciler.tasks.model.effects import CloseOut, Drive, StatusOf, TeamLocked
 from reconciler.tasks.model.report import AttemptStatus, Failure, Report
-from reconciler.tasks.model.task import TaskView
 from reconciler.tasks.model.usage import Usage
+from reconciler.tasks.model.view import TaskView
 from tests.simulation.desires import random_plan
 from tests.simulation.model_repository import ModelRepository
 

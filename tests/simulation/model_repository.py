@@ -30,7 +30,7 @@ from reconciler.merge.model.jobs import (
     TargetMoved,
     Trim,
 )
-from reconciler.tasks.model.effects import Gather, Gathered, Prepare, Prepared
+from reconciler.tasks.model.preparation import Gather, Gathered, Prepare, Prepared
 from reconciler.tasks.model.report import Failure
 
 _LEFTOVER = Finding(rule="leftover", text="is a backup", mendable=True)

@@ -24,7 +24,8 @@ from reconciler.store.store import MemoryStore
 from reconciler.tasks.controllers.dispatch import Dispatch, StartRun
 from reconciler.tasks.controllers.lookup import find_view
 from reconciler.tasks.controllers.teams import Load
-from reconciler.tasks.model.effects import Prepare, Prepared, StatusOf
+from reconciler.tasks.model.effects import StatusOf
+from reconciler.tasks.model.preparation import Prepare, Prepared
 from reconciler.tasks.model.report import AttemptStatus, Failure
 from reconciler.tasks.model.task import Task
 

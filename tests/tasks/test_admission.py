@@ -7,7 +7,7 @@ from reconciler.errors import Refused
 from reconciler.people.controllers.decisions import Pause
 from reconciler.tasks.controllers.budgets import today
 from reconciler.tasks.controllers.retry import Retry
-from reconciler.tasks.model.effects import Prepare, Prepared
+from reconciler.tasks.model.preparation import Prepare, Prepared
 from reconciler.tasks.model.report import AttemptStatus
 from reconciler.tasks.model.usage import Day, Usage
 

@@ -5,7 +5,7 @@ import pytest
 from reconciler.config.validate import check_settings
 from reconciler.store.reports import parse_report
 from reconciler.tasks.controllers.budgets import today
-from reconciler.tasks.model.effects import Prepare, Prepared
+from reconciler.tasks.model.preparation import Prepare, Prepared
 from reconciler.tasks.model.report import AttemptStatus, Report
 from reconciler.tasks.model.usage import Day, Usage
 

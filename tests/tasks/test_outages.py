@@ -7,7 +7,7 @@ import pytest
 from reconciler.cli.doctor.workspace import check_teams
 from reconciler.tasks.controllers.budgets import today
 from reconciler.tasks.controllers.retry import Retry
-from reconciler.tasks.model.effects import Prepare, Prepared
+from reconciler.tasks.model.preparation import Prepare, Prepared
 from reconciler.tasks.model.report import OUTAGES, AttemptStatus
 
 

@@ -12,7 +12,7 @@ from reconciler.merge.model.jobs import Integrate, Integrated, Land, TargetMoved
 from reconciler.people.controllers.attention import needs_you
 from reconciler.people.controllers.decisions import Pause
 from reconciler.tasks.controllers.retry import Retry
-from reconciler.tasks.model.effects import Prepare, Prepared
+from reconciler.tasks.model.preparation import Prepare, Prepared
 from reconciler.tasks.model.report import AttemptStatus, Report
 from reconciler.tasks.model.task import Task
 from reconciler.tasks.model.usage import Usage

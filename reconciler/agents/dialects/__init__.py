@@ -4,8 +4,9 @@ import io
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec
+from reconciler.agents.attempt_paths import AttemptPaths
 from reconciler.agents.stream import Stream
+from reconciler.tasks.model.attempt_spec import AttemptSpec
 from reconciler.tasks.model.session import Session
 
 CLIS = ("claude", "codex", "gemini")

@@ -8,12 +8,13 @@ from typing import Any, cast
 
 from msgspec import Struct
 
-from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec
+from reconciler.agents.attempt_paths import AttemptPaths
 from reconciler.agents.dialects import Dialect, dialect_of
 from reconciler.agents.dialects.acp_stream import EVENTS, AcpStream, Event, Update
 from reconciler.agents.narration import call, events, note, output
 from reconciler.agents.stream import Stream
 from reconciler.sandbox.environment import home_of
+from reconciler.tasks.model.attempt_spec import AttemptSpec
 from reconciler.tasks.model.session import Session
 
 _CLIENT = "import sys; sys.path.append(sys.argv[1]); from reconciler.acp_client import main; main(sys.argv[2:])"

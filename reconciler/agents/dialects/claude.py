@@ -7,11 +7,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from reconciler import durable
-from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec
+from reconciler.agents.attempt_paths import AttemptPaths
 from reconciler.agents.dialects import Dialect
 from reconciler.agents.dialects.claude_stream import EVENTS, Block, ClaudeStream, Event, Message, claude_home
 from reconciler.agents.narration import call, events, note, output, said
 from reconciler.agents.stream import Stream
+from reconciler.tasks.model.attempt_spec import AttemptSpec
 from reconciler.tasks.model.session import Session
 
 _GUARDED_TOOLS = "Bash|Monitor|PowerShell|Write|Edit|MultiEdit|NotebookEdit"

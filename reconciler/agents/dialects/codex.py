@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec
+from reconciler.agents.attempt_paths import AttemptPaths
 from reconciler.agents.dialects import Dialect
 from reconciler.agents.dialects.codex_provider import Route, as_arguments, find_route
 from reconciler.agents.narration import call, events, note, output, said
@@ -22,6 +22,7 @@ from reconciler.core.reason import Cause
 from reconciler.core.workspace import UsageWindow, newest_windows
 from reconciler.files import Unreadable, open_regular
 from reconciler.sandbox.environment import home_of
+from reconciler.tasks.model.attempt_spec import AttemptSpec
 from reconciler.tasks.model.report import Failure
 from reconciler.tasks.model.session import Session
 from reconciler.tasks.model.usage import NOTHING, Usage

@@ -10,12 +10,13 @@ import msgspec
 from msgspec import Struct
 
 from reconciler import durable
-from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec
+from reconciler.agents.attempt_paths import AttemptPaths
 from reconciler.agents.dialects import Dialect
 from reconciler.agents.narration import call, events, note, output
 from reconciler.agents.stream import MESSAGE_MAX, Reading, Stream, Tail, Tails, session_id
 from reconciler.core.reason import Cause
 from reconciler.sandbox.environment import home_of
+from reconciler.tasks.model.attempt_spec import AttemptSpec
 from reconciler.tasks.model.report import Failure
 from reconciler.tasks.model.session import Session
 from reconciler.tasks.model.usage import NOTHING, Usage

@@ -15,7 +15,8 @@ from reconciler.tasks.controllers.lifecycle import finish, requeue, withdraw
 from reconciler.tasks.controllers.lookup import task_of
 from reconciler.tasks.controllers.teams import is_author, team_for
 from reconciler.tasks.model.report import Failure
-from reconciler.tasks.model.task import Cancellation, Task, TaskState, view_of
+from reconciler.tasks.model.task import Cancellation, Task, TaskState
+from reconciler.tasks.model.view import view_of
 
 
 def _objection(review: Task) -> Failure | None:

@@ -28,7 +28,8 @@ from reconciler.merge.controllers.time_limits import note_durations
 from reconciler.merge.model.change import Change, ChangeState, Suspicion, candidate_sha
 from reconciler.tasks.controllers.lookup import settings_of, task_of, task_view
 from reconciler.tasks.model.report import Failure
-from reconciler.tasks.model.task import Task, TaskView, change_of, terms_of
+from reconciler.tasks.model.task import Task, terms_of
+from reconciler.tasks.model.view import TaskView, change_of
 
 _CHECKOUT_S = 600
 _RUNS_MAX = 30  # With every repeat of a flaky check, the proof, and the runs with the target's tests.

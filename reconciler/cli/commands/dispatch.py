@@ -28,7 +28,8 @@ from reconciler.people.model.input_request import HeldTicket
 from reconciler.tasks.controllers.budgets import out_of_dollars, today
 from reconciler.tasks.controllers.dispatch import Dispatch
 from reconciler.tasks.controllers.overlap import has_own_scope, overlap_warning, overlaps
-from reconciler.tasks.handlers.capabilities import write_capabilities
+from reconciler.tasks.controllers.preparation import scope_copy
+from reconciler.tasks.handlers.capabilities import write_scope_copy
 from reconciler.tasks.model.task import Task
 
 if TYPE_CHECKING:
@@ -133,7 +134,7 @@ def _after_dispatch(reconciler: Reconciler, ids: list[str]) -> None:
     world = reconciler.look()
     tasks = [task for name in ids if (task := world.records.get(Task, name))]
     for task in tasks:
-        write_capabilities(reconciler.context, task)
+        write_scope_copy(reconciler.context, scope_copy(task))
     own = [task for task in tasks if has_own_scope(world.settings, task)]
     overlapping = {name: others for name, others in overlaps(world.records, own[:_COMPARED_MAX]).items() if others}
     for name in list(overlapping)[:_NAMED_MAX]:

@@ -26,7 +26,8 @@ from reconciler.store.layout import find_owning_root
 from reconciler.store.reports import parse_report
 from reconciler.tasks.controllers.lookup import find_view
 from reconciler.tasks.model.attempt import AttemptState
-from reconciler.tasks.model.task import TaskState, TaskView
+from reconciler.tasks.model.task import TaskState
+from reconciler.tasks.model.view import TaskView
 
 _WAITS_FOR_OTHERS = (
     ChangeState.REVIEWING,

@@ -15,7 +15,8 @@ from reconciler.merge.handlers import guard
 from reconciler.merge.handlers.views import task_violations
 from reconciler.store.context import Context
 from reconciler.store.layout import find_owning_root
-from reconciler.tasks.model.task import TaskView, scope_of
+from reconciler.tasks.model.task import scope_of
+from reconciler.tasks.model.view import TaskView
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -17,7 +17,8 @@ from reconciler.integrations.cokacdir.proof import PROOF_EVERY_S, failed_query, 
 from reconciler.tasks.controllers.lookup import task_view
 from reconciler.tasks.model.attempt import Attempt, AttemptState, ExecutorKind
 from reconciler.tasks.model.effects import ClaimOn
-from reconciler.tasks.model.task import Task, TaskView
+from reconciler.tasks.model.task import Task
+from reconciler.tasks.model.view import TaskView
 
 _LOOK_EVERY_S = 30
 
@@ -33,7 +34,7 @@ def _task_of(world: World, booking: Booking) -> TaskView:
 
 
 def _registration(world: World, booking: Booking) -> Register:
-    return Register(key=booking.key, booking=booking, task=_task_of(world, booking))
+    return Register(key=booking.key, booking=booking, scope=_task_of(world, booking).spec.scope)
 
 
 def _registered(world: World, booking: Booking, outcome: ScheduleOutcome) -> None:
@@ -85,7 +86,7 @@ def _look_failed(world: World, booking: Booking, error: JobError) -> None:
 
 
 def _withdrawal(world: World, booking: Booking) -> Withdraw:
-    return Withdraw(key=booking.key, booking=booking, task=_task_of(world, booking))
+    return Withdraw(key=booking.key, booking=booking, placeholders=_task_of(world, booking).placeholder_values)
 
 
 def _withdrawn(world: World, booking: Booking, outcome: ScheduleOutcome) -> None:

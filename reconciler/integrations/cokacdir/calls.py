@@ -9,6 +9,7 @@ from reconciler import durable
 from reconciler.config.compiled import digest
 from reconciler.config.guards.secrets import redact
 from reconciler.config.guards.text import one_line, printable
+from reconciler.config.placeholders import fill
 from reconciler.config.settings import TeamSettings
 from reconciler.core.record import Record
 from reconciler.errors import Refused
@@ -73,7 +74,7 @@ def register(context: Context, job: Register) -> ScheduleOutcome:
     heading = f"Task {booking.task} (reference {_reference(context, booking)})"
     intent = _intent(context, booking)
     try:
-        bot = bot_of(context, booking.team, booking.settings, context.layout.workdir(job.task))
+        bot = bot_of(context, booking.team, booking.settings, context.layout.workdir_for(booking.task, job.scope))
         return ScheduleOutcome(schedule_id=bot.schedule_once(heading, prompt, path, intent))
     except Refused as error:
         if intent.exists() and not isinstance(error, Declined):
@@ -135,7 +136,7 @@ def withdraw(context: Context, job: Withdraw) -> ScheduleOutcome:
         "RECONCILE_ATTEMPT": booking.id.rpartition("@")[2],
         "RECONCILE_SCHEDULE_ID": schedule_id,
     }
-    ran = bot.run(*job.task.filled(command), env=env)
+    ran = bot.run(*(fill(word, job.placeholders) for word in command), env=env)
     # An old cokacdir that does not know a flag complains on stderr, and exits 0.
     believed = ran.returncode == 0 and (not ran.stderr.strip() if (ok := says_ok(ran)) is None else ok)
     if believed or _history(bot, schedule_id).answer == "finished":

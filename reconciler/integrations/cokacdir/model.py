@@ -3,13 +3,13 @@
 from enum import StrEnum
 from typing import Literal
 
+from reconciler.config.compiled import Scope
 from reconciler.config.settings import TeamSettings
 from reconciler.config.values import Value
 from reconciler.core.effects import SIMULATED, Job, Outside
 from reconciler.core.machine import StateMachine
 from reconciler.core.record import Record, initial
 from reconciler.tasks.model.report import Proof, Report
-from reconciler.tasks.model.task import TaskView
 
 
 class ScheduleHistory(Value, frozen=True, kw_only=True):
@@ -113,7 +113,8 @@ class Register(Job[ScheduleOutcome], frozen=True, kw_only=True):
     """Book the run. The outcome has no id if nothing was registered."""
 
     booking: Booking
-    task: TaskView
+    scope: Scope | None
+    """That of its task. With one, the run is booked in the task's clone."""
 
     def preview(self, outside: Outside) -> ScheduleOutcome:
         return ScheduleOutcome(schedule_id=SIMULATED)
@@ -134,7 +135,8 @@ class Withdraw(Job[ScheduleOutcome], frozen=True, kw_only=True):
     """Remove the schedule, or stop its run."""
 
     booking: Booking
-    task: TaskView
+    placeholders: dict[str, str]
+    """What those in the team's `stop_command` stand for."""
 
     def preview(self, outside: Outside) -> ScheduleOutcome:
         return ScheduleOutcome()

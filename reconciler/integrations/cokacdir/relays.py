@@ -12,7 +12,8 @@ from reconciler.merge.model.change import Change, ChangeState
 from reconciler.people.controllers.promises import open_promises, promise_line
 from reconciler.tasks.controllers.closeout import outcome_of, relay_hints
 from reconciler.tasks.controllers.lookup import task_of, task_view
-from reconciler.tasks.model.task import Task, TaskState, TaskView, view_of
+from reconciler.tasks.model.task import Task, TaskState
+from reconciler.tasks.model.view import TaskView, view_of
 
 
 def bot_teams(world: World) -> list[str]:

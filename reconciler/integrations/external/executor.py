@@ -7,7 +7,7 @@ from reconciler.store.context import Context
 from reconciler.tasks.handlers.activity import latest_life
 from reconciler.tasks.model.effects import Want
 from reconciler.tasks.model.report import AttemptStatus
-from reconciler.tasks.model.task import TaskView
+from reconciler.tasks.model.view import TaskView
 
 
 def drive(context: Context, task: TaskView, want: Want) -> bool:

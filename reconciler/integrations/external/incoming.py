@@ -23,7 +23,8 @@ from reconciler.store.reports import breaks_off, parse_report
 from reconciler.tasks.model.attempt import AttemptState
 from reconciler.tasks.model.effects import Claim, ClaimOn, LateClaims, LooseClaims, TakeClaims
 from reconciler.tasks.model.report import Report
-from reconciler.tasks.model.task import Task, TaskState, TaskView
+from reconciler.tasks.model.task import Task, TaskState
+from reconciler.tasks.model.view import TaskView
 
 RESULT = ".result.json"
 MARKERS = (".done", ".done.notified")  # An older script may rename a worker's marker before we see it.

@@ -35,7 +35,8 @@ from reconciler.tasks.controllers.dependencies import standing_reversal
 from reconciler.tasks.controllers.dispatch import Dispatch
 from reconciler.tasks.controllers.lifecycle import finish, withdraw
 from reconciler.tasks.controllers.lookup import find_view, settings_of
-from reconciler.tasks.model.task import Cancellation, Task, TaskFields, TaskState, TaskView
+from reconciler.tasks.model.task import Cancellation, Task, TaskFields, TaskState
+from reconciler.tasks.model.view import TaskView
 
 _ACTIVE = (IssueState.FOLLOWED, IssueState.WITHDRAWN)
 

@@ -27,7 +27,8 @@ from reconciler.merge.model.pull_request import OnForge, PullRequest, PullReques
 from reconciler.people.model.dealings import CHECKS_ONLY, Verb
 from reconciler.people.model.input_request import approval_fingerprint
 from reconciler.tasks.controllers.lookup import task_of, task_view
-from reconciler.tasks.model.task import Task, TaskState, TaskView, pull_request_of, terms_of
+from reconciler.tasks.model.task import Task, TaskState, pull_request_of, terms_of
+from reconciler.tasks.model.view import TaskView
 
 _WATCHED = (PullRequestState.RESTING, PullRequestState.LOOKING)
 OPENED = (*_WATCHED, PullRequestState.MERGED)

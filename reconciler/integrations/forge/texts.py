@@ -12,7 +12,8 @@ from reconciler.merge.model.pull_request import RoundReport
 from reconciler.merge.model.references import closing_only
 from reconciler.merge.model.work import harmless, named_issues
 from reconciler.people.model.dealings import Question
-from reconciler.tasks.model.task import TaskState, TaskView, change_of, pull_request_of
+from reconciler.tasks.model.task import TaskState, pull_request_of
+from reconciler.tasks.model.view import TaskView, change_of
 
 _QUOTED_CHARACTERS_MAX = 8000
 _COLUMNS = 100

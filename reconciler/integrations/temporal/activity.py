@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from reconciler import durable
-from reconciler.agents.attempt_spec import AttemptPaths
+from reconciler.agents.attempt_paths import AttemptPaths
 from reconciler.agents.launch import launch_for
 from reconciler.agents.status import read_status
 from reconciler.checks.model.jobs import CheckEnvironment, environment_of
@@ -19,8 +19,8 @@ from reconciler.integrations.temporal.messages import GIT_TIMEOUT_S, Verificatio
 from reconciler.integrations.temporal.model import Fetch, Push, VerifyCheckout
 from reconciler.merge.model.work import work_of
 from reconciler.sandbox import bubblewrap
+from reconciler.tasks.controllers.preparation import attempt_spec, sandbox_of
 from reconciler.tasks.handlers.activity import first_change, latest_change
-from reconciler.tasks.handlers.local import attempt_spec, sandbox_of
 from reconciler.tasks.handlers.prompt import setup_section
 from reconciler.tasks.model.report import AttemptStatus, Failure
 
@@ -105,7 +105,7 @@ async def _push(hosted: HostedOrder) -> str | None:
 
 async def _run_agent(hosted: HostedOrder, workdir: Path) -> AttemptStatus:
     context, key, task = hosted.context, hosted.key, hosted.order.attempted
-    layout, spec, job = context.layout, attempt_spec(context, task), context.job(key)
+    layout, spec, job = context.layout, attempt_spec(context.settings, task), context.job(key)
     paths = AttemptPaths(
         workdir=workdir,
         prompt=layout.prompt(key),

@@ -17,7 +17,7 @@ from reconciler.git.repository import Repository
 from reconciler.integrations.temporal.model import Fetch, Push, VerifyCheckout
 from reconciler.merge.handlers import remote_attempts
 from reconciler.store.context import Context
-from reconciler.tasks.handlers.prepare import set_up_clone
+from reconciler.tasks.handlers.clones import set_up_clone
 from reconciler.tasks.model.report import Failure
 
 

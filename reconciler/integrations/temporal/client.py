@@ -37,7 +37,8 @@ from reconciler.merge.handlers.remote_attempts import remote_url
 from reconciler.store.context import Context
 from reconciler.store.store import Store
 from reconciler.tasks.model.report import AttemptStatus, Failure
-from reconciler.tasks.model.task import Task, view_of
+from reconciler.tasks.model.task import Task
+from reconciler.tasks.model.view import view_of
 
 _PAYLOAD_BYTES_MAX = 2 * 1024 * 1024 - 4096  # Temporal's limit, less room for its own wrapping.
 _CALL_TIMEOUT = timedelta(seconds=20)

@@ -20,7 +20,7 @@ from reconciler.store.context import Context
 from reconciler.store.jobs import advance_job, result_of
 from reconciler.tasks.model.effects import Want
 from reconciler.tasks.model.report import AttemptStatus
-from reconciler.tasks.model.task import TaskView
+from reconciler.tasks.model.view import TaskView
 
 INSTALL_HINT = how_to_install("temporal")
 _CHECK_RELAY_EVERY_S = 0.2

@@ -13,7 +13,7 @@ from reconciler.core.reason import Cause
 from reconciler.sandbox.model import SandboxSpec
 from reconciler.store.context import Context
 from reconciler.tasks.model.report import AttemptStatus, Failure
-from reconciler.tasks.model.task import TaskView
+from reconciler.tasks.model.view import TaskView
 
 GIT_TIMEOUT_S = 600
 _LAPSE_NOTICED_S = 3  # A supervisor looks at the lease once a second.

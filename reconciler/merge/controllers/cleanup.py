@@ -13,7 +13,8 @@ from reconciler.merge.model.jobs import EmptyTrash, InTrash, Shelve, Shelved, Tr
 from reconciler.merge.model.work import work_of
 from reconciler.tasks.controllers.closeout import outcome_of
 from reconciler.tasks.controllers.lookup import task_of, task_view
-from reconciler.tasks.model.task import Task, TaskState, change_of, terms_of, view_of
+from reconciler.tasks.model.task import Task, TaskState, terms_of
+from reconciler.tasks.model.view import change_of, view_of
 
 _REPEATS_AFTER_ERROR = 3
 _IN_THE_QUEUE = (ChangeState.IN_LINE, ChangeState.STACKED)

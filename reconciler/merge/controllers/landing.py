@@ -30,7 +30,8 @@ from reconciler.merge.model.landing import Landing, LandingState
 from reconciler.merge.model.work import work_of
 from reconciler.tasks.controllers.lifecycle import finish
 from reconciler.tasks.controllers.lookup import task_of, task_view
-from reconciler.tasks.model.task import TaskState, TaskView, terms_of
+from reconciler.tasks.model.task import TaskState, terms_of
+from reconciler.tasks.model.view import TaskView
 
 _PROBE_OUTLASTS_A_CANCEL_S = 10
 

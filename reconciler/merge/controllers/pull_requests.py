@@ -23,7 +23,8 @@ from reconciler.people.controllers.request import Actor
 from reconciler.people.model.dealings import CHECKS_ONLY, Resolution, Verb
 from reconciler.tasks.controllers.lifecycle import finish, withdraw
 from reconciler.tasks.controllers.lookup import find_view, settings_of, task_of
-from reconciler.tasks.model.task import Cancellation, Task, TaskFields, TaskState, pull_request_of, view_of
+from reconciler.tasks.model.task import Cancellation, Task, TaskFields, TaskState, pull_request_of
+from reconciler.tasks.model.view import view_of
 
 _LOOK_MAX_S = 60
 _LAST_COMMENT_PATIENCE_S = 3600

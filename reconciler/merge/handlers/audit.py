@@ -23,7 +23,8 @@ from reconciler.merge.model.work import work_of
 from reconciler.people.model.dealings import Widening
 from reconciler.store.context import Context
 from reconciler.tasks.model.effects import dispatch_id
-from reconciler.tasks.model.task import Task, TaskView, scope_of, view_of
+from reconciler.tasks.model.task import Task, scope_of
+from reconciler.tasks.model.view import TaskView, view_of
 
 _FETCHES_AS = "+audit"  # No task can have this id.
 

@@ -26,7 +26,8 @@ def require_repository(context: Context, specs: Iterable[TaskSpec] = ()) -> None
     settings = context.settings.repository
     with Repository(context.layout.repository) as repository:
         for spec in specs:
-            require_paths_from_top(repository, spec, present_terms(context.settings))
+            if spec.scope:
+                require_paths_from_top(repository, spec.scope, spec.verify, present_terms(context.settings))
         if settings.remote is None:
             repository.local_tip(settings.branch)
         elif not {"/", ":"} & set(settings.remote) and settings.remote not in repository.git.text("remote").split():

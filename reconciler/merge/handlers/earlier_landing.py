@@ -3,10 +3,10 @@
 from reconciler.git.repository import Repository
 from reconciler.merge.handlers.commits import DISPATCH, REVERTS, TASK, commits_with, open_repository, tip_for
 from reconciler.merge.model.change import OnBranch, branch_of
-from reconciler.merge.model.work import Work, work_of
+from reconciler.merge.model.work import Work
 from reconciler.store.context import Context
-from reconciler.tasks.model.effects import Prepared, dispatch_id
-from reconciler.tasks.model.task import TaskView, change_of
+from reconciler.tasks.model.effects import dispatch_id
+from reconciler.tasks.model.preparation import Prepared
 
 _CLOCK_ERROR_S = 86400
 
@@ -30,30 +30,23 @@ def earlier_landing(repository: Repository, work: Work, tip: str) -> str | None:
     return None if undone else commit
 
 
-def forgotten_work(context: Context, task: TaskView) -> Prepared | None:
+def forgotten_work(context: Context, work: Work) -> Prepared | None:
     """Work that an agent has finished and that has not landed, as when it waited for an approval or a merge.
 
     Nothing says any more how its checks went, or what people have said of it, so a person decides how it goes on.
     """
-    change, name = change_of(task), branch_of(task.id)
-    if change.saved or change.dispatched_at is None or task.is_helper or _may_have_saved_unheard(task):
+    change, name = work.change, branch_of(work.id)
+    if change.dispatched_at is None:
         return None
-    work = work_of(task)
     with open_repository(context, work.terms.target) as repository:
         if (commit := repository.resolve(f"refs/heads/{name}")) is None:
             return None
-        ours = commits_with(repository, DISPATCH, dispatch_id(task.id, change.dispatched_at), f"{commit}^!")
+        ours = commits_with(repository, DISPATCH, dispatch_id(work.id, change.dispatched_at), f"{commit}^!")
         if not ours or earlier_landing(repository, work, tip_for(repository, work)):
             return None
         base = repository.objects.text("rev-parse", f"{commit}^")
     refusal = (
         f"{name} holds work of its own that the ledger did not know, as happens when state/ is restored from a backup. "
-        f"Its agent was not run again. `reconcile retry {task.id} --checks-only` goes on with that work"
+        f"Its agent was not run again. `reconcile retry {work.id} --checks-only` goes on with that work"
     )
     return Prepared(base=base, saved=OnBranch(branch=name, commit=commit), refusal=refusal)
-
-
-def _may_have_saved_unheard(task: TaskView) -> bool:
-    """Preparing an attempt saves the work of the one before, and may then have been killed, or have failed."""
-    *earlier, this = task.attempts
-    return bool(change_of(task).base and earlier and (this.restarts or earlier[-1].base is None))

@@ -6,7 +6,7 @@ from reconciler.checks.model.evidence import Violation
 from reconciler.config.guards.text import one_line, printable
 from reconciler.config.values import replace
 from reconciler.git.repository import Repository
-from reconciler.merge.handlers import commits, remote_attempts
+from reconciler.merge.handlers import commits
 from reconciler.merge.handlers.snapshot import without_strays, working_tree
 from reconciler.merge.model.change import OnBranch
 from reconciler.merge.model.work import Work
@@ -42,7 +42,7 @@ def find_unsaved(context: Context, repository: Repository, work: Work) -> Unsave
     files, agents = None, replace(work, is_handed_over=False)
     if clone.base == change.base:
         files = without_strays(context, repository, work, clone.snapshot(work.scope), keep=True)
-    elif change.has_clone and remote_attempts.remote_of(agents) and not change.snapshot_tree:
+    elif change.has_clone and agents.remote and not change.snapshot_tree:
         files = working_tree(context, repository, agents, keep=True)
     known = change.snapshot_tree or repository.tree_of(change.base)
     tree = files.tree if files and files.tree != known else None

@@ -24,11 +24,6 @@ class Withheld(Refused):
     """The work holds something that must not, or cannot, be pushed."""
 
 
-def remote_of(work: Work) -> str | None:
-    """The remote that the current attempt's files travel through, if they do. A handover brings them here."""
-    return work.terms.target.remote if work.last_is_remote and not work.is_handed_over else None
-
-
 def remote_url(context: Context, target: Target) -> str:
     """Where another machine finds the remote."""
     with Repository(context.layout.resolve(target.repository)) as repository:
@@ -70,7 +65,7 @@ def fetch_start(
     # What was fetched once need not be sent again for the next task.
     mirror.git.run("update-ref", "refs/heads/latest", base, ok=(0, 128))
     clone, tree = Clone(mirror, folder), mirror.tree_of(start)
-    is_target = tree == mirror.tree_of(base) and not work.change.footing
+    is_target = work.is_based_on_target and tree == mirror.tree_of(base)
     clone.create(base, branch_of(work.id), target, tree, setup and partial(setup, is_target))
     return clone
 

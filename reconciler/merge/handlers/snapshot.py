@@ -38,7 +38,7 @@ _MARKER = re.compile(rb"^(?:<{7} target|>{7} task)\b", re.MULTILINE)
 
 def working_tree(context: Context, repository: Repository, work: Work, *, keep: bool = False) -> WorkingTree | None:
     """The task's files as they are now, if they are anywhere. `keep` is for `without_strays`."""
-    if remote := remote_attempts.remote_of(work):
+    if remote := work.remote:
         tree = remote_attempts.fetch_result(repository, remote, work)
         files = WorkingTree(tree, []) if tree else None
     else:
@@ -111,7 +111,7 @@ def snapshot(context: Context, job: Snapshot) -> Snapshotted:
         try:
             files = working_tree(context, repository, work, keep=True)
         except GitFailed as error:
-            if not remote_attempts.remote_of(work):
+            if not work.remote:
                 raise
             return Snapshotted(blocker=Blocker(text=f"its work cannot be fetched: {error}"))
         if files is None or change.base is None:

@@ -1,15 +1,12 @@
 """A task's change, for people to read."""
 
 import re
-import shlex
 from itertools import pairwise
 
 from reconciler.checks.handlers.paper import paper_diff
 from reconciler.checks.model.evidence import Violation
-from reconciler.checks.model.wording import evidence_in_words
 from reconciler.config.guards.secrets import redact
 from reconciler.config.guards.text import revealed
-from reconciler.config.values import replace
 from reconciler.errors import Refused
 from reconciler.git.clone_contents import WorkingTree
 from reconciler.git.command import failure
@@ -18,13 +15,11 @@ from reconciler.merge.handlers.commits import open_repository
 from reconciler.merge.handlers.shared_branch import has_commit, target_before
 from reconciler.merge.handlers.snapshot import violations_in, working_tree
 from reconciler.merge.model.work import work_of
-from reconciler.store.blobs import load_blob
 from reconciler.store.context import Context
-from reconciler.tasks.handlers.notes import notes_for_reviewer
-from reconciler.tasks.model.task import Task, TaskRole, TaskView, change_of, terms_of, view_of
+from reconciler.tasks.model.task import Task, TaskRole, terms_of
+from reconciler.tasks.model.view import TaskView
 
 DIFF_BYTES_MAX = 8 * 1024 * 1024
-_REVIEW_DIFF_BYTES_MAX = 128 * 1024
 _PATCH_START = re.compile(r"^(?=diff --git )", re.MULTILINE)
 
 
@@ -99,35 +94,6 @@ def diff_since_seen(context: Context, task: TaskView, limit_bytes: int = DIFF_BY
         ):
             base, now = change.base, files.tree
         return diff_text(repository, repository.merge(seen, base)[0], now, limit_bytes)
-
-
-def review_material(context: Context, review: TaskView) -> str:
-    """The end of a reviewer's prompt: what was asked for, and what was done."""
-    context.store.refresh()
-    task = view_of(context.store.records.need(Task, review.owner), context.store.records)
-    if task.spec.prompt_digest:
-        asked = task.filled_text(load_blob(context.layout, task.spec.prompt_digest))
-    else:
-        asked = f"Run: {shlex.join(task.filled(task.spec.command))}"
-    said = (
-        {"What its agent was told since, by the people who run the task": notes_for_reviewer(context.layout, task)}
-        if task.notes
-        else {}
-    )
-    # A reviewer's words go back to the author, so it is told nothing of the examiner's tests.
-    change = change_of(task)
-    change = replace(change, tests=change.tests and replace(change.tests, exam=None))
-    shown = "\n".join([evidence_in_words(change), *map(str, change.findings), *change.caveats])
-    claims = {"What its author claims, which may be wrong": task.summary} if task.summary else {}
-    parts = {
-        "The task": asked,
-        **said,
-        **claims,
-        "What its checks show": shown,
-        "The change": task_diff(context, review, _REVIEW_DIFF_BYTES_MAX),
-    }
-    fence = "`" * max(3, *(len(run) + 1 for text in parts.values() for run in re.findall("`*", text)))
-    return "".join(f"\n## {title}\n\n{fence}\n{text.rstrip()}\n{fence}\n" for title, text in parts.items())
 
 
 def task_violations(context: Context, task: TaskView) -> list[Violation]:

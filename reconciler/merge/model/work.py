@@ -13,7 +13,8 @@ from reconciler.merge.model.change import Change
 from reconciler.merge.model.pull_request import PullRequestInfo
 from reconciler.merge.model.references import closing_only, mentioning_nobody, references_in
 from reconciler.tasks.model.report import Report
-from reconciler.tasks.model.task import TaskRole, TaskView, change_of, scope_of, terms_of
+from reconciler.tasks.model.task import TaskRole, scope_of, terms_of
+from reconciler.tasks.model.view import TaskView, change_of
 
 
 class CommitText(Value, frozen=True, kw_only=True):
@@ -60,6 +61,18 @@ class Work(Value, frozen=True, kw_only=True):
     remote_attempts: tuple[str, ...] = ()
     """The names under which files travel, one for each attempt on a worker that shares no disk with us."""
     last_is_remote: bool = False
+    is_review: bool = False
+    """Its base is another task's change."""
+
+    @property
+    def remote(self) -> str | None:
+        """The remote that the current attempt's files travel through, if they do. A handover brings them here."""
+        return self.terms.target.remote if self.last_is_remote and not self.is_handed_over else None
+
+    @property
+    def is_based_on_target(self) -> bool:
+        """Whether its base holds nothing that an agent has written and that has not landed."""
+        return not (self.change.footing or self.is_review)
 
     def clearance(self, comparison: Comparison) -> Clearance:
         """What its merge policy says, unless a person's no or its agent's own warning calls for a person."""
@@ -167,4 +180,5 @@ def work_of(task: TaskView) -> Work:
         in_own_clone=bool(handover and handover.own_clone),
         remote_attempts=tuple(f"attempt-{each.number}-{round(each.started_at * 1_000_000)}" for each in away),
         last_is_remote=bool(away) and away[-1] is task.last_attempt,
+        is_review=task.role is TaskRole.REVIEWER,
     )

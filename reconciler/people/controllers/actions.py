@@ -16,7 +16,8 @@ from reconciler.people.controllers.stepping_in.stopped import WAITING_CHANGES, w
 from reconciler.people.model.dealings import CHECKS_ONLY, Verb
 from reconciler.people.model.input_request import OpenFailure
 from reconciler.pipelines.model.run import Gate, GateState, RunState, StepState
-from reconciler.tasks.model.task import TaskState, TaskView, has_own_commit
+from reconciler.tasks.model.task import TaskState
+from reconciler.tasks.model.view import TaskView, has_own_commit
 
 
 def actions_for(world: World, found: Subject) -> tuple[Action, ...]:

@@ -36,8 +36,9 @@ from reconciler.people.model.input_request import OpenFailure, approval_fingerpr
 from reconciler.pipelines.model.run import Gate, Run, Step
 from reconciler.tasks.controllers.admission import person_needed
 from reconciler.tasks.controllers.lookup import repository_label, task_view
-from reconciler.tasks.model.task import Task, TaskRole, TaskState, TaskView, change_of, pull_request_of, terms_of
+from reconciler.tasks.model.task import Task, TaskRole, TaskState, pull_request_of, terms_of
 from reconciler.tasks.model.usage import NOTHING, Usage
+from reconciler.tasks.model.view import TaskView, change_of
 
 NeedKind = Literal["question", "approval", "gate", "escalation", "blocked", "pull request", "taken", "failure"]
 

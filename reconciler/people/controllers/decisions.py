@@ -21,7 +21,8 @@ from reconciler.pipelines.controllers.plans import decide_plan
 from reconciler.pipelines.model.run import Gate, Run, Step, StepState
 from reconciler.tasks.controllers.lifecycle import withdraw
 from reconciler.tasks.controllers.outages import end_rests
-from reconciler.tasks.model.task import Cancellation, Task, TaskState, TaskView, change_of
+from reconciler.tasks.model.task import Cancellation, Task, TaskState
+from reconciler.tasks.model.view import TaskView, change_of
 
 
 class Decide(Request[str], frozen=True):

@@ -15,7 +15,8 @@ from reconciler.tasks.controllers.attempts import status_of
 from reconciler.tasks.controllers.lookup import task_view
 from reconciler.tasks.controllers.teams import Load
 from reconciler.tasks.model.attempt import AttemptState
-from reconciler.tasks.model.task import Task, TaskState, TaskView
+from reconciler.tasks.model.task import Task, TaskState
+from reconciler.tasks.model.view import TaskView
 
 Subject = Run | TaskView | Step | Gate
 

@@ -14,7 +14,8 @@ from reconciler.people.controllers.stepping_in.stopped import WAITING_CHANGES
 from reconciler.people.model.input_request import approval_fingerprint
 from reconciler.pipelines.model.run import Gate, GateState, Run, Step, StepState
 from reconciler.tasks.controllers.lookup import task_view
-from reconciler.tasks.model.task import Task, TaskState, TaskView
+from reconciler.tasks.model.task import Task, TaskState
+from reconciler.tasks.model.view import TaskView
 
 _WITH_A_PERSON = (*WAITING_CHANGES, TaskState.AWAITING_INPUT, TaskState.TAKEN, TaskState.ESCALATED)
 

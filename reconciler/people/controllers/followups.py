@@ -16,7 +16,8 @@ from reconciler.people.controllers.promises import (
 from reconciler.people.controllers.request import Actor
 from reconciler.people.model.promise import Promise, PromisedTask, PromiseState, Registry
 from reconciler.tasks.controllers.dispatch import Dispatch, obstacle
-from reconciler.tasks.model.task import Task, TaskState, view_of
+from reconciler.tasks.model.task import Task, TaskState
+from reconciler.tasks.model.view import view_of
 
 
 def record_reported(world: World, task: Task) -> None:

@@ -12,7 +12,8 @@ from reconciler.merge.model.change import Change, ChangeState
 from reconciler.people.model.input_request import Answer, InputRequest, RequestKind, RequestState, approval_fingerprint
 from reconciler.pipelines.model.run import Gate, GateState
 from reconciler.tasks.controllers.lookup import task_view
-from reconciler.tasks.model.task import Task, TaskState, TaskView, view_of
+from reconciler.tasks.model.task import Task, TaskState
+from reconciler.tasks.model.view import TaskView, view_of
 
 _KINDS: dict[str, tuple[RequestKind, str]] = {
     TaskState.ESCALATED: (RequestKind.ESCALATION, "is escalated"),

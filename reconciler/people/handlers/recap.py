@@ -16,7 +16,8 @@ from reconciler.store.context import Context
 from reconciler.store.store import Store
 from reconciler.store.summaries import Summary, landed_as
 from reconciler.tasks.controllers.dependencies import standing_reversal
-from reconciler.tasks.model.task import Task, TaskState, TaskView, view_of
+from reconciler.tasks.model.task import Task, TaskState
+from reconciler.tasks.model.view import TaskView, view_of
 
 _BAD_ENDINGS = (TaskState.FAILED, TaskState.ESCALATED, TaskState.QUARANTINED)
 

@@ -10,7 +10,8 @@ from reconciler.people.model.messaging import CallOutcome, Message, Send
 from reconciler.people.telegram.client import Bot, CallFailed, Document
 from reconciler.people.telegram.layout import MESSAGE_MAX, size
 from reconciler.store.context import Context
-from reconciler.tasks.model.task import Task, view_of
+from reconciler.tasks.model.task import Task
+from reconciler.tasks.model.view import view_of
 
 _DIFF_BYTES_MAX = 1024 * 1024
 

@@ -9,8 +9,8 @@ from reconciler.core.machine import StateMachine, When
 from reconciler.core.reason import Reason
 from reconciler.core.record import LiveRecords, Record, initial
 from reconciler.pipelines.model.run import Gate
-from reconciler.tasks.model.task import TaskView
 from reconciler.tasks.model.usage import NOTHING, Usage
+from reconciler.tasks.model.view import TaskView
 
 
 class RequestState(StrEnum):

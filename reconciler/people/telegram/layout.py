@@ -12,7 +12,7 @@ from reconciler.people.controllers.input_requests import waiting_for_person
 from reconciler.people.controllers.stepping_in.widening import paths_to_allow
 from reconciler.people.model.input_request import InputRequest, RequestKind
 from reconciler.people.model.messaging import Button, Message
-from reconciler.tasks.model.task import TaskView
+from reconciler.tasks.model.view import TaskView
 
 MESSAGE_MAX = 4096
 _HEAD_ROOMS = (MESSAGE_MAX, 400, 200, 100)

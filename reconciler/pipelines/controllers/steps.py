@@ -14,7 +14,8 @@ from reconciler.pipelines.model.run import Gate, GateState, Run, RunState, Step,
 from reconciler.tasks.controllers.lifecycle import reopen, withdraw
 from reconciler.tasks.controllers.local_branch import step_waits_for_branch
 from reconciler.tasks.model.queues import pool_of
-from reconciler.tasks.model.task import Cancellation, Round, Task, TaskState, view_of
+from reconciler.tasks.model.task import Cancellation, Round, Task, TaskState
+from reconciler.tasks.model.view import view_of
 
 
 def take_result(world: World, task: Task) -> None:

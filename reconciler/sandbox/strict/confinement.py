@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec import Struct
 
-from reconciler.agents.attempt_spec import AttemptPaths, AttemptSpec
+from reconciler.agents.attempt_paths import AttemptPaths
 from reconciler.config.guards.hosts import loopback_ports
 from reconciler.config.settings import TeamSettings
 from reconciler.config.values import replace
@@ -26,6 +26,7 @@ from reconciler.sandbox.strict import home, renewal, system, vendors
 from reconciler.sandbox.strict.preconditions import checked_access, operators_proxies, real_home
 from reconciler.sandbox.strict.programs import Needs
 from reconciler.store.context import Context, without_our_secrets
+from reconciler.tasks.model.attempt_spec import AttemptSpec
 
 _FIRST_PORT = 61_128  # Above the range that the kernel picks from, and none that a test server usually has.
 _MODEL_CERTIFICATES = ("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE", "REQUESTS_CA_BUNDLE")

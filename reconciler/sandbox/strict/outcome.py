@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from reconciler.agents.attempt_spec import AttemptPaths
+from reconciler.agents.attempt_paths import AttemptPaths
 from reconciler.agents.stream import Tail
 from reconciler.config.guards.secrets import redact
 from reconciler.config.guards.text import one_line

@@ -17,7 +17,8 @@ from reconciler.people.model.input_request import RequestKind, RequestState, app
 from reconciler.store.migrations import format_2
 from reconciler.store.migrations.format_2 import Stored, picked
 from reconciler.tasks.model.attempt import AttemptState
-from reconciler.tasks.model.task import Task, TaskState, view_of
+from reconciler.tasks.model.task import Task, TaskState
+from reconciler.tasks.model.view import view_of
 
 _TIMES = ("created_at", "since", "born", "entered")
 _IN_ATTEMPT = set(AttemptState) - {AttemptState.ENDED}

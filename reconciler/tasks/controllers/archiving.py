@@ -5,8 +5,9 @@ from reconciler.core.world import World
 from reconciler.people.controllers.attention import note_ending
 from reconciler.people.controllers.input_requests import waiting_for_person
 from reconciler.pipelines.model.run import Gate, Run, Step
-from reconciler.tasks.model.task import OUTCOMES, Task, view_of
+from reconciler.tasks.model.task import OUTCOMES, Task
 from reconciler.tasks.model.usage import Budget
+from reconciler.tasks.model.view import view_of
 
 _RECENT_MAX = 10
 

@@ -28,19 +28,11 @@ from reconciler.tasks.controllers.lifecycle import (
 from reconciler.tasks.controllers.lookup import task_of, task_view
 from reconciler.tasks.controllers.outages import note_recovery, wait_out
 from reconciler.tasks.controllers.overlap import has_own_scope, overlap_warning
+from reconciler.tasks.controllers.preparation import preparation, scope_copy, why_files_cannot_travel
 from reconciler.tasks.controllers.windows import note_windows
 from reconciler.tasks.model.attempt import Attempt, AttemptState, RecoveryAction, Stop
-from reconciler.tasks.model.effects import (
-    CopyScope,
-    Drive,
-    FilesChanged,
-    LooseClaims,
-    Prepare,
-    Prepared,
-    StatusOf,
-    Uncopied,
-    Want,
-)
+from reconciler.tasks.model.effects import CopyScope, Drive, FilesChanged, LooseClaims, StatusOf, Uncopied, Want
+from reconciler.tasks.model.preparation import Prepare, Prepared
 from reconciler.tasks.model.queues import TaskQueues
 from reconciler.tasks.model.report import OUTAGES, AttemptStatus, Failure
 from reconciler.tasks.model.task import Task, TaskRole, TaskState, WorkAccount, current_attempt
@@ -76,13 +68,15 @@ def _preparation(world: World, attempt: Attempt) -> list[Prepare]:
     spec = task_of(world, attempt).spec
     if not (spec.prompt_digest or spec.scope):
         return []
-    return [Prepare(key=attempt.key, task=task_view(world, attempt), timeout_s=max(600, spec.timeout_s))]
+    return [preparation(world, task_view(world, attempt))]
 
 
 def _start(world: World, attempt: Attempt) -> None:
     jobs, cancellation = _preparation(world, attempt), task_of(world, attempt).cancellation
     if cancellation and not (jobs and world.result(attempt.key)):
         end_cancelled(world, task_of(world, attempt))
+    elif jobs and (refusal := why_files_cannot_travel(task_view(world, attempt))):
+        _prepared(world, attempt, Prepared(refusal=refusal))
     elif jobs:
         follow(world, attempt, jobs[0], _prepared, _unprepared)
     else:
@@ -310,7 +304,7 @@ def _diagnose(world: World, attempt: Attempt, failure: Failure, seen: AttemptSta
 def _scope_copies(world: World) -> list[CopyScope]:
     """A task that starts at once gets its copy with its clone."""
     tasks = world.query(Uncopied()) if world.records.index(TaskQueues).with_scope else ()
-    return [CopyScope(key=f"{task.key}/scope", task=task) for task in tasks]
+    return [CopyScope(key=f"{task.key}/scope", copy=copy) for task in tasks if (copy := scope_copy(task))]
 
 
 STARTING = (

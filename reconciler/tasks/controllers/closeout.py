@@ -21,7 +21,8 @@ from reconciler.tasks.controllers.adoption import dispatch_of
 from reconciler.tasks.controllers.clock import local_time
 from reconciler.tasks.model.effects import CloseOut
 from reconciler.tasks.model.report import Proof, Report
-from reconciler.tasks.model.task import Outcome, Round, Task, TaskState, examiner_at_work, plan_of, view_of
+from reconciler.tasks.model.task import Outcome, Round, Task, TaskState, examiner_at_work, plan_of
+from reconciler.tasks.model.view import view_of
 
 
 class Closing(Protocol):

@@ -23,7 +23,8 @@ from reconciler.tasks.controllers.local_branch import landings_before
 from reconciler.tasks.controllers.lookup import task_view
 from reconciler.tasks.model.effects import REVERTED, Landings, LandingsOn, LastCloseout, RemainsOf
 from reconciler.tasks.model.queues import OpenReverts
-from reconciler.tasks.model.task import Task, TaskFields, TaskState, view_of
+from reconciler.tasks.model.task import Task, TaskFields, TaskState
+from reconciler.tasks.model.view import view_of
 
 _DAY_S = 86400
 _DO_WITHOUT = "If its work is in place or not needed, remove it from depends_on"

@@ -8,7 +8,8 @@ from reconciler.core.record import Record
 from reconciler.core.world import World
 from reconciler.errors import Refused
 from reconciler.tasks.model.effects import FolderMissing, TextOnTarget
-from reconciler.tasks.model.task import Task, TaskFields, TaskView, view_of
+from reconciler.tasks.model.task import Task, TaskFields
+from reconciler.tasks.model.view import TaskView, view_of
 
 
 def task_of(world: World, part: Record) -> Task:

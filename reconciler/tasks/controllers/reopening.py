@@ -14,8 +14,9 @@ from reconciler.pipelines.model.run import Gate, GateState, Run, RunState, Step,
 from reconciler.tasks.controllers.dependants import bring_back_dependants
 from reconciler.tasks.controllers.lifecycle import reopen
 from reconciler.tasks.controllers.lookup import frozen_terms
-from reconciler.tasks.model.task import Task, TaskFields, TaskRole, TaskView, terms_of
+from reconciler.tasks.model.task import Task, TaskFields, TaskRole, terms_of
 from reconciler.tasks.model.usage import Budget
+from reconciler.tasks.model.view import TaskView
 
 
 class Reopening:

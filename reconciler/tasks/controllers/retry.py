@@ -27,8 +27,9 @@ from reconciler.tasks.controllers.outages import end_rests
 from reconciler.tasks.controllers.reopening import Reopening, give_terms, renewed_terms, with_old_report
 from reconciler.tasks.controllers.services import waits_for_a_service
 from reconciler.tasks.model.queues import pool_of
-from reconciler.tasks.model.task import Round, Task, TaskRole, TaskState, TaskView, change_of, terms_of, view_of
+from reconciler.tasks.model.task import Round, Task, TaskRole, TaskState, terms_of
 from reconciler.tasks.model.usage import Budget
+from reconciler.tasks.model.view import TaskView, change_of, view_of
 
 
 class Retry(Request[str], frozen=True):

@@ -2,11 +2,12 @@
 
 from reconciler.core.reason import Action, Cause, Reason
 from reconciler.core.world import World
-from reconciler.merge.model.change import Change, ChangeState, OnBranch
+from reconciler.merge.model.change import Change, ChangeState
 from reconciler.people.model.dealings import Verb
 from reconciler.tasks.controllers.lookup import settings_of, task_view
 from reconciler.tasks.model.attempt import Attempt, ExecutorKind
-from reconciler.tasks.model.task import Task, TaskView
+from reconciler.tasks.model.task import Task
+from reconciler.tasks.model.view import TaskView
 
 
 def waits_for_turn(world: World, task: Task, name: str) -> str | None:
@@ -43,12 +44,16 @@ def follows_failed_service(task: TaskView) -> bool:
     return failure is not None and failure.cause is Cause.NO_SERVICE
 
 
-def may_mend_services(task: TaskView, earlier_work: OnBranch | None) -> bool:
-    """Whether a service has failed on the task's earlier work, so that waiting might never help.
+def service_to_mend(task: TaskView) -> str | None:
+    """How a service failed before the task's present attempt, if that attempt is one that could mend it.
 
-    Such an attempt starts only if the services do start on the bare target, and then goes on even without them.
+    Where the task has earlier work, that may be at fault, so waiting might never help. The attempt then starts only if
+    the services do start on the bare target, and goes on even without them.
     """
-    return bool(earlier_work) and follows_failed_service(task) and task.last_attempt.executor is ExecutorKind.LOCAL
+    if not follows_failed_service(task) or task.last_attempt.executor is not ExecutorKind.LOCAL:
+        return None
+    failure = task.attempts[-2].failure
+    return failure.detail if failure else ""
 
 
 def has_outdated_services(world: World, task: Task) -> Reason | None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from reconciler.store.context import Context
 from reconciler.tasks.model.effects import FilesChanged
-from reconciler.tasks.model.task import TaskView
+from reconciler.tasks.model.view import TaskView
 
 _QUIET_TRUSTED_S = 5
 

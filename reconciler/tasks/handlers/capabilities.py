@@ -9,8 +9,9 @@ from reconciler.store.context import Context
 from reconciler.store.gc_files import is_ours
 from reconciler.tasks.handlers.closeout import as_json
 from reconciler.tasks.model.effects import CopyScope, Uncopied
+from reconciler.tasks.model.preparation import ScopeCopy
 from reconciler.tasks.model.queues import TaskQueues
-from reconciler.tasks.model.task import Task, TaskFields
+from reconciler.tasks.model.task import Task
 
 
 def _time(at: float | None) -> str | None:
@@ -30,21 +31,21 @@ def uncopied(context: Context, _: Uncopied) -> tuple[Task, ...]:
 
 
 def copy_scope(context: Context, effect: CopyScope) -> None:
-    write_capabilities(context, effect.task)
+    write_scope_copy(context, effect.copy)
 
 
-def write_capabilities(context: Context, task: TaskFields) -> None:
-    if task.spec.scope is None or task.is_helper:
+def write_scope_copy(context: Context, copy: ScopeCopy | None) -> None:
+    if copy is None:
         return
     content = {
-        "task_id": task.id,
-        "team": task.team,
-        "allowed_resources": published_scope(task.spec.scope),
-        "pins": task.spec.pins,
-        "scope_hash": scope_hash(task.spec.scope),
-        "captured_at": _time(task.created_at),
-        "expires_at": _time(task.scope_expires_at),
+        "task_id": copy.task,
+        "team": copy.team,
+        "allowed_resources": published_scope(copy.scope),
+        "pins": copy.pins,
+        "scope_hash": scope_hash(copy.scope),
+        "captured_at": _time(copy.captured_at),
+        "expires_at": _time(copy.expires_at),
     }
     folder = context.layout.capabilities
-    write = durable.replace if (task.closeouts or task.edits) and is_ours(folder, task.id, ".json") else durable.create
-    write(folder / f"{task.id}.json", as_json(content), mode=0o444)
+    write = durable.replace if copy.is_renewed and is_ours(folder, copy.task, ".json") else durable.create
+    write(folder / f"{copy.task}.json", as_json(content), mode=0o444)

@@ -1,9 +1,13 @@
 """The files that an attempt begins with: the target's tip, with the task's earlier work on top."""
 
 import os
-from collections.abc import Callable, Container
+from collections.abc import Container
 from functools import partial
+from pathlib import Path
 
+from reconciler.checks.handlers.setup.running import Setup
+from reconciler.checks.model.evidence import failure_among
+from reconciler.checks.model.jobs import CheckEnvironment
 from reconciler.config.guards.text import printable
 from reconciler.config.values import replace
 from reconciler.core.reason import Cause
@@ -22,48 +26,41 @@ from reconciler.merge.handlers.kept import describe_kept, is_persons, keep_belon
 from reconciler.merge.handlers.shared_branch import already_public, catch_up, remote_head
 from reconciler.merge.handlers.snapshot import working_tree
 from reconciler.merge.model.change import OnBranch, branch_of
-from reconciler.merge.model.work import Work, work_of
+from reconciler.merge.model.work import Work
+from reconciler.sandbox.bubblewrap import why_withheld
 from reconciler.store.clone_folder import place_clones
 from reconciler.store.context import Context
-from reconciler.tasks.controllers.services import follows_failed_service
-from reconciler.tasks.model.effects import Prepared
+from reconciler.tasks.model.preparation import CloneSpec, Prepared
 from reconciler.tasks.model.report import Failure
-from reconciler.tasks.model.task import TaskRole, TaskView, change_of, terms_of
 
 
-def begin(context: Context, task: TaskView, setup: Callable[[bool], object] | None) -> Prepared:
-    """Raises Refused if another try would not help. `setup` is told whether the clone holds the target alone."""
-    work = work_of(task)
-    change, remote = work.change, remote_attempts.remote_of(work)
-    _require_a_way_to_travel(task, remote)
+def make_clone(context: Context, spec: CloneSpec, log: str) -> Prepared:
+    """Raises Refused if another try would not help. `log` is the key under which the output of `setup` is kept."""
+    work, change = spec.work, spec.work.change
     with open_repository(context, work.terms.target) as repository:
-        if change.base is None and not task.reverts:
-            require_paths_from_top(repository, task.spec, terms_of(task))
+        if change.base is None and not work.reverts:
+            require_paths_from_top(repository, work.scope, spec.own_verify, work.terms)
         place_clones(context.layout, repository.top)
         clone = clone_of(context, repository, work)
         by_hand = find_hand_edits(context, repository, work)  # The agent goes on from what a person has added.
-        # A revision of a pull request begins on the newest tip, with what people have pushed to it.
-        # So does an attempt whose services have failed, since the newest tip may have mended them.
-        needs_the_tip = task.pull_request or follows_failed_service(task) or task.is_with_a_stronger_team
-        is_made_anew = remote or task.role is TaskRole.REVIEWER or by_hand.commit or needs_the_tip
-        if not is_made_anew and _goes_on(work, clone):
+        if not (spec.is_made_anew or by_hand.commit) and _goes_on(work, clone):
             return Prepared(base=change.base)
         if by_hand.found:
             rescued, clashes = combine(repository, work, by_hand)
         else:
-            rescued, clashes = _save_unchecked_work(context, repository, task), ()
-        base = change.base if task.is_helper else ground_for(repository, work)
+            rescued, clashes = spec.earlier and _save_unchecked_work(context, repository, spec.earlier), ()
+        base = change.base if spec.is_for_helper else ground_for(repository, work)
         if base is None:
             raise Refused("there is no commit to review")
-        if not (task.round.handover or task.is_helper) and (landed := earlier_landing(repository, work, base)):
+        if not (work.is_handed_over or spec.is_for_helper) and (landed := earlier_landing(repository, work, base)):
             return Prepared(base=base, landed=landed)
-        if broken := guard.as_violations(guard.broken_pins(repository, task.spec.pins, base)):
+        if broken := guard.as_violations(guard.broken_pins(repository, work.pins, base)):
             raise Refused(f"it did not start: {'; '.join(violation.meaning for violation in broken)}")
-        repository.pin(task.id, "base", base)
+        repository.pin(work.id, "base", base)
         earlier = rescued or change.saved
-        if earlier and task.is_with_a_stronger_team:
-            keep_team_work(repository, work, task.attempts[-2].team, earlier.commit)
-        head = task.pull_request and remote_head(repository, work, task.pull_request.branch)
+        if earlier and spec.replaced_team:
+            keep_team_work(repository, work, spec.replaced_team, earlier.commit)
+        head = work.pull_request and remote_head(repository, work, work.pull_request.branch)
         if earlier and head and head != change.published:
             earlier, theirs = catch_up(repository, work, earlier, head, base)
             rescued, clashes = earlier, (*clashes, *_nameable(theirs))
@@ -76,24 +73,12 @@ def begin(context: Context, task: TaskView, setup: Callable[[bool], object] | No
         kept = describe_kept(repository, work, clone) if keep_belongings(repository, work, clone) else ""
         conflicted = (*_nameable(conflicts), *clashes)
         prepared = Prepared(base=base, conflicts=conflicted, saved=rescued, published=head, kept=kept)
-        if remote:
+        if work.remote:
             clone.remove()
-            remote_attempts.push_start(repository, remote, work, base, tree)
+            remote_attempts.push_start(repository, work.remote, work, base, tree)
             return prepared
-        target, handover = terms_of(task).target, task.round.handover
-        is_target = not (tree or change.footing or task.role is TaskRole.REVIEWER)
         try:
-            clone.create(
-                base,
-                branch_of(task.id),
-                target.branch,
-                tree,
-                setup and partial(setup, is_target),
-                remote=target.remote,
-                lent=to_lend(context, repository, terms_of(task).include_ignored),
-                for_person=bool(handover and (handover.kind == "take" or handover.own_clone)),
-                needs_setup=not handover,  # A broken setup may be the very thing that a person has come to mend.
-            )
+            _check_out(context, repository, spec, base, tree, log)
         except CheckFailed as failed:
             # The old clone is gone, so the ledger must learn what was saved from it.
             found = prepared if rescued else Prepared(kept=kept)
@@ -101,11 +86,39 @@ def begin(context: Context, task: TaskView, setup: Callable[[bool], object] | No
     return prepared
 
 
-def _require_a_way_to_travel(task: TaskView, remote: str | None) -> None:
-    if not (task.round.handover or remote or task.last_attempt.executor.shares_disk):
-        raise Refused("Temporal workers get a task's files through git, so set repository.remote in reconciler.yaml")
-    if remote and task.role is TaskRole.EXAMINER:
-        raise Refused("an examiner must work on this machine, since its tests would travel through the git remote")
+def _check_out(
+    context: Context, repository: Repository, spec: CloneSpec, base: str, tree: str | None, log: str
+) -> None:
+    """Raises CheckFailed."""
+    work, environment = spec.work, spec.environment
+    clone = clone_of(context, repository, work)
+    setup = partial(_run_setup, context, spec, clone.folder, log, work.is_based_on_target and not tree)
+    clone.create(
+        base,
+        branch_of(work.id),
+        environment.target.branch,
+        tree,
+        setup if environment.setup else None,
+        remote=environment.target.remote,
+        lent=to_lend(context, repository, environment.include_ignored),
+        for_person=spec.is_for_person,
+        needs_setup=not work.is_handed_over,  # A broken setup may be the very thing that a person has come to mend.
+    )
+
+
+def _run_setup(context: Context, spec: CloneSpec, folder: Path, log: str, is_target: bool) -> None:
+    sandbox = spec.environment.sandbox
+    if not (problem := why_withheld(context, sandbox, sandbox.settings.sandbox)):
+        set_up_clone(context, spec.environment, folder, log, is_target)
+    elif not spec.may_skip_setup:
+        raise CheckFailed(problem, "")
+
+
+def set_up_clone(context: Context, environment: CheckEnvironment, folder: Path, log: str, is_target: bool) -> None:
+    """Run `setup` in an agent's own clone. Raises CheckFailed."""
+    done = Setup(context, environment, folder, log, is_target=is_target, for_agent=True).run()
+    if failed := failure_among(done.checks):
+        raise CheckFailed(failed.failure or "", done.output)
 
 
 def _nameable(paths: list[str]) -> tuple[str, ...]:
@@ -125,10 +138,10 @@ def _goes_on(work: Work, clone: Clone) -> bool:
     return all(map(os.path.isdir, lenders))
 
 
-def _save_unchecked_work(context: Context, repository: Repository, task: TaskView) -> OnBranch | None:
+def _save_unchecked_work(context: Context, repository: Repository, before: Work) -> OnBranch | None:
     """An attempt that died elsewhere may have left work that no check has seen."""
-    change, before = change_of(task), work_of(replace(task, attempts=task.attempts[:-1]))
-    if task.is_helper or change.snapshot_tree or not change.base:
+    change = before.change
+    if change.snapshot_tree or not change.base:
         return None
     files = working_tree(context, repository, before, keep=True)
     if files is None or (files.tree == repository.tree_of(change.base) and not change.saved):

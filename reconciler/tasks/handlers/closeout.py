@@ -19,7 +19,7 @@ from reconciler.store.migrations.files import stored_forms_of
 from reconciler.tasks.handlers.adoption import last_closeout
 from reconciler.tasks.model.closeout_files import collector_result, marker_content
 from reconciler.tasks.model.effects import CloseOut, LastCloseout, LogDeath
-from reconciler.tasks.model.task import TaskView
+from reconciler.tasks.model.view import TaskView
 
 _ESCALATION_MARKERS = (".escalate", ".scope-violation.json")
 

@@ -1,7 +1,5 @@
 """The job that gathers a task's work into a clone, so that it can go on with no agent."""
 
-from functools import partial
-
 from reconciler.config.guards.globs import first_match
 from reconciler.config.values import replace
 from reconciler.errors import Refused
@@ -16,31 +14,31 @@ from reconciler.merge.model.change import Change, OnBranch
 from reconciler.merge.model.work import Work, work_of
 from reconciler.people.model.dealings import Reversal
 from reconciler.store.context import Context
-from reconciler.tasks.handlers.capabilities import write_capabilities
-from reconciler.tasks.handlers.clones import begin
-from reconciler.tasks.handlers.prepare import run_setup
-from reconciler.tasks.model.effects import Gather, Gathered, Prepared
-from reconciler.tasks.model.task import Task, change_of, handover_of, terms_of, view_of
+from reconciler.tasks.handlers.capabilities import write_scope_copy
+from reconciler.tasks.handlers.clones import make_clone
+from reconciler.tasks.model.preparation import Gather, Gathered, Prepared
+from reconciler.tasks.model.task import Task
+from reconciler.tasks.model.view import view_of
 
 
 def gather(context: Context, job: Gather) -> Gathered:
-    task, work, change = job.task, work_of(job.task), change_of(job.task)
-    write_capabilities(context, task)
+    work, change, handover = job.clone.work, job.clone.work.change, job.handover
+    write_scope_copy(context, job.clone.scope_copy)
     with commits.open_repository(context, work.terms.target) as repository:
         clone = commits.clone_of(context, repository, work)
         saved, conflicts = change.saved, tuple[str, ...]()
-        inverse = _inverse(context, repository, work, task.reverts) if task.reverts else None
-        if task.reverts and inverse and not (saved or change.base):
-            saved = commits.save(repository, work, repository.tree_of(inverse), task.reverts.commit)
-        elif earlier := handover_of(task).commit:
-            repository.pin(task.id, "work", earlier)
+        inverse = _inverse(context, repository, work, job.reverts) if job.reverts else None
+        if job.reverts and inverse and not (saved or change.base):
+            saved = commits.save(repository, work, repository.tree_of(inverse), job.reverts.commit)
+        elif earlier := handover.commit:
+            repository.pin(work.id, "work", earlier)
             saved = commits.point_branch(repository, work, earlier)
         else:
             unsaved = find_unsaved(context, repository, work)
             if change.base and clone.base == change.base and not unsaved.commit and _serves(clone, repository, job):
                 return Gathered(prepared=Prepared(base=change.base))
             if unsaved.left_out:  # No commit can hold it, so it would be lost with the clone.
-                if handover_of(task).kind == "take" and not is_persons(work, clone):
+                if handover.kind == "take" and not is_persons(work, clone):
                     raise Refused(f"{unsaved.left_out.meaning}. Move that out of {clone.folder}, and take it again")
                 return Gathered(prepared=Prepared(base=change.base))
             if unsaved.found:
@@ -51,7 +49,7 @@ def gather(context: Context, job: Gather) -> Gathered:
         if belongings and clone.for_person:
             give_back(belongings, clone)
         gathered = replace(gathered, prepared=replace(gathered.prepared, kept=describe_kept(repository, work, clone)))
-        if gathered.prepared.conflicts and handover_of(task).kind == "checks":
+        if gathered.prepared.conflicts and handover.kind == "checks":
             # Nobody is there to resolve them. The work stays as it was saved, so that whoever comes next meets them.
             clone.remove()
         elif inverse and gathered.prepared.base:
@@ -66,10 +64,9 @@ def gather(context: Context, job: Gather) -> Gathered:
 
 def _serves(clone: Clone, repository: Repository, job: Gather) -> bool:
     """A person's git is not in a sandbox, so it must not meet the hooks or settings that an agent left in `.git`."""
-    handover = handover_of(job.task)
+    handover, work = job.handover, job.clone.work
     if handover.kind != "take":
         return handover.kind != "catch_up"
-    work = work_of(job.task)
     return is_persons(work, clone) and not clone.is_trimmed and commits.ground_for(repository, work) == clone.base
 
 
@@ -86,11 +83,10 @@ def _inverse(context: Context, repository: Repository, work: Work, reversal: Rev
 
 def _check_out(context: Context, job: Gather, saved: OnBranch | None, conflicts: tuple[str, ...]) -> Gathered:
     """As for an attempt on this machine, except that edits outside the scope stay for a person to decide on."""
-    own = change_of(job.task)
-    change = Change(id=own.id, saved=saved, published=own.published, footing=own.footing)
-    task, folder = replace(job.task, change=change), context.layout.workdir(job.task)
-    # The checks run `setup` in a checkout of their own, so only a clone that somebody may work in needs it.
-    is_wanted = terms_of(task).setup and handover_of(task).kind not in ("checks", "restore")
-    made = begin(context, task, partial(run_setup, context, task, folder, job.key) if is_wanted else None)
+    work = job.clone.work
+    # The old clone has been removed, so all that was known of it is left behind.
+    change = Change(id=work.id, saved=saved, published=work.change.published, footing=work.change.footing)
+    made = make_clone(context, replace(job.clone, work=replace(work, change=change)), job.key)
     prepared = replace(made, saved=made.saved or saved, conflicts=(*conflicts, *made.conflicts))
-    return Gathered(prepared=prepared, setup_failure=setup_failure_in(folder).partition("\n")[0])
+    failure = setup_failure_in(context.layout.clones / work.id)
+    return Gathered(prepared=prepared, setup_failure=failure.partition("\n")[0])

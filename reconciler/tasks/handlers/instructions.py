@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from reconciler.sandbox.bubblewrap import why_withheld
 from reconciler.sandbox.checkout_cover import checkout_of
 from reconciler.store.context import Context
-from reconciler.tasks.model.task import TaskRole, TaskView, terms_of
+from reconciler.tasks.model.brief import Brief
+from reconciler.tasks.model.task import TaskRole
 
 _HINTS = {
     "needs_decision": "a person must choose between options",
@@ -26,24 +27,19 @@ def _listed(items: Iterable[str]) -> str:
     return "\n".join(f"- `{item}`" for item in items)
 
 
-def _is_outside(task: TaskView) -> bool:
-    """Outside workers get no variables and no working directory from us."""
-    return not task.last_attempt.executor.starts_process
-
-
-def scope_section(context: Context, task: TaskView) -> str:
-    scope = task.spec.scope
-    folder = context.layout.workdir(task)
-    if scope is None:
-        return f"## Where to work\n\nWork in {folder}." if _is_outside(task) else ""
-    place = f"Work only in {folder}, which" if _is_outside(task) else "Your working directory"
+def scope_section(context: Context, brief: Brief) -> str:
+    workplace, folder = brief.workplace, context.layout.workdir_for(brief.task, brief.scope)
+    if workplace is None:
+        return f"## Where to work\n\nWork in {folder}." if brief.is_outside else ""
+    scope = workplace.scope
+    place = f"Work only in {folder}, which" if brief.is_outside else "Your working directory"
     parts = ["## Scope", f"{place} is a private clone of the repository."]
-    package = context.layout.repository_of(task).resolve()
+    package = context.layout.resolve(workplace.target.repository).resolve()
     if (top := checkout_of(package)) and top != package:
         parts.append(
             f"The task was written in its folder `{package.relative_to(top)}`. The globs here start at the top."
         )
-    if task.role is TaskRole.EXAMINER:
+    if brief.role is TaskRole.EXAMINER:
         parts.append(f"Only the files that match these are taken from it:\n\n{_listed(scope.paths)}")
     elif scope.paths:
         parts.append(f"You may add, change or delete only the files that match:\n\n{_listed(scope.paths)}")
@@ -61,12 +57,11 @@ def scope_section(context: Context, task: TaskView) -> str:
         parts.append(f"Run only shell commands that begin with one of these:\n\n{_listed(scope.commands)}")
     elif scope.commands is not None:
         parts.append("Run no shell commands.")
-    setup = terms_of(task).setup
-    if setup and _is_outside(task) and why_withheld(context, task.sandbox, task.last_attempt.settings.sandbox):
-        commands = _listed(shlex.join(task.filled(command)) for command in setup)
+    if workplace.setup and brief.is_outside and why_withheld(context, brief.sandbox, brief.sandbox.settings.sandbox):
+        commands = _listed(map(shlex.join, workplace.setup))
         parts.append(f"The clone's setup was not run, for want of a sandbox. Its commands are:\n\n{commands}")
-    verify = task.verify_commands
-    if verify and scope.paths and not task.is_helper:
+    verify = brief.assignment.verify
+    if verify and scope.paths and not brief.role.is_helper:
         parts.append(f"Before the work lands, these must pass:\n\n{_listed(map(shlex.join, verify))}")
         parts.append(
             "If you change what the code does, add or edit a test that fails without your change and passes with it, "
@@ -76,26 +71,25 @@ def scope_section(context: Context, task: TaskView) -> str:
     return "\n\n".join(parts)
 
 
-def network_section(task: TaskView) -> str:
+def network_section(brief: Brief) -> str:
     """Most programs say no more of a refused host than "403", so the agent is told beforehand."""
-    attempt = task.last_attempt
-    team = attempt.settings
-    if team.sandbox != "strict" or _is_outside(task):
+    team = brief.sandbox.settings
+    if team.sandbox != "strict" or brief.is_outside:
         return ""
     listed = [*team.hosts, *(f"localhost:{port}" for port in team.ports)]
     parts = [
         "## Network",
         f"You can reach only these hosts:\n\n{_listed(listed)}" if listed else "You can reach no other machine.",
         "The sandbox's proxy answers 403 for any other host. Do not look for a way round it. If the task needs one, "
-        f"name it in your report: a person can add it to `teams.{attempt.team}.hosts`.",
+        f"name it in your report: a person can add it to `teams.{brief.sandbox.team}.hosts`.",
     ]
-    if refused := task.attempts[-2].refused if len(task.attempts) > 1 else ():
-        parts.append(f"The previous attempt was refused these:\n\n{_listed(each.host for each in refused)}")
+    if brief.refused_hosts:
+        parts.append(f"The previous attempt was refused these:\n\n{_listed(brief.refused_hosts)}")
     return "\n\n".join(parts)
 
 
-def services_section(task: TaskView) -> str:
-    if not (services := task.sandbox.services) or _is_outside(task):
+def services_section(brief: Brief) -> str:
+    if not (services := brief.sandbox.services) or brief.is_outside:
         return ""
     lines = (
         f"- `{name}`" + (f": {', '.join(service.variables)}" if service.variables else "")
@@ -107,9 +101,9 @@ def services_section(task: TaskView) -> str:
     ) + "\n".join(lines)
 
 
-def reporting_section(context: Context, task: TaskView) -> str:
+def reporting_section(context: Context, brief: Brief) -> str:
     example = {
-        **({"attempt": task.attempt} if _is_outside(task) else {}),
+        **({"attempt": brief.attempt} if brief.is_outside else {}),
         "status": "ok",
         "summary": "One or two sentences.",
         "followups": list[str](),
@@ -122,11 +116,11 @@ def reporting_section(context: Context, task: TaskView) -> str:
         *(f"- `{name}`: true if {meaning}." for name, meaning in _HINTS.items()),
         "- `callback_schedule_created` stays false: create no schedule or callback, and write no `.done` file.",
     ]
-    if not task.is_helper:
+    if not brief.role.is_helper:
         fields.insert(1, _ASKING)
-    if task.spec.scope and task.spec.scope.paths and not task.is_helper:
+    if brief.scope and brief.scope.paths and not brief.role.is_helper:
         fields.insert(1, "- `commit_message`: add it to propose your change's message, in the style of `git log`.")
-    opening, more = _outside_reporting(context, task) if _is_outside(task) else (_own_reporting(), [])
+    opening, more = _outside_reporting(context, brief) if brief.is_outside else (_own_reporting(), [])
     parts = ["## How to report", opening, f"```json\n{json.dumps(example)}\n```", "\n".join([*fields, *more])]
     return "\n\n".join([*parts, "Put no key, token or password in a report."])
 
@@ -139,16 +133,20 @@ def _own_reporting() -> str:
     )
 
 
-def _outside_reporting(context: Context, task: TaskView) -> tuple[str, list[str]]:
+def _outside_reporting(context: Context, brief: Brief) -> tuple[str, list[str]]:
     layout = context.layout
     opening = (
-        f"This is attempt {task.attempt} of task {task.id}. "
-        f"As your last act, write this JSON to {layout.events / f'{task.id}.result.json'}:"
+        f"This is attempt {brief.attempt} of task {brief.task}. "
+        f"As your last act, write this JSON to {layout.events / f'{brief.task}.result.json'}:"
     )
-    more = [f"- `attempt` must be {task.attempt}.", "- `tokens`: add it if you know how many you used."]
-    if task.last_attempt.executor.schedules:
-        more.append(f"\nWhile you work, touch {layout.heartbeats / task.id} every few minutes, to show that you live.")
+    more = [f"- `attempt` must be {brief.attempt}.", "- `tokens`: add it if you know how many you used."]
+    if brief.executor.schedules:
+        more.append(
+            f"\nWhile you work, touch {layout.heartbeats / brief.task} every few minutes, to show that you live."
+        )
     else:
-        finish = shlex.join(["reconcile", "-C", str(layout.root), "finish", task.id, "--attempt", str(task.attempt)])
+        finish = shlex.join(
+            ["reconcile", "-C", str(layout.root), "finish", brief.task, "--attempt", str(brief.attempt)]
+        )
         more.append(f"\nOr write it to any FILE outside your work, and run `{finish} --result FILE`.")
     return opening, more

@@ -1,9 +1,10 @@
 """What people have said to a task's agent, as a section of its prompt."""
 
+from collections.abc import Sequence
+
 from reconciler.people.model.dealings import Note
 from reconciler.store.blobs import note_text
 from reconciler.store.layout import Layout
-from reconciler.tasks.model.task import TaskFields
 
 _OPENING = (
     "These come from the people who run this task, oldest first. Follow them, unless one is marked as "
@@ -22,15 +23,15 @@ DEEDS = {
 }
 
 
-def notes_section(layout: Layout, task: TaskFields) -> str:
+def notes_section(layout: Layout, notes: Sequence[Note]) -> str:
     """Nothing in it is cut or withheld. What the guards object to was refused when it was said."""
-    entries = notes_for_reviewer(layout, task)
+    entries = notes_for_reviewer(layout, notes)
     return entries and f"## What people have told you\n\n{_OPENING}\n\n{entries}"
 
 
-def notes_for_reviewer(layout: Layout, task: TaskFields) -> str:
+def notes_for_reviewer(layout: Layout, notes: Sequence[Note]) -> str:
     """Without them, a reviewer would reject a change for doing what a person has asked for."""
-    return "\n\n".join(_entry(layout, note) for note in task.notes if note.after_attempt or note.kind != "rewrite")
+    return "\n\n".join(_entry(layout, note) for note in notes if note.after_attempt or note.kind != "rewrite")
 
 
 def _entry(layout: Layout, note: Note) -> str:

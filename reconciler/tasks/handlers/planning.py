@@ -1,8 +1,7 @@
 """What the agent of a step with `spawns` is told about writing tasks."""
 
 from reconciler.store.context import Context
-from reconciler.tasks.model.task import TaskView
-from reconciler.tasks.model.usage import Budget
+from reconciler.tasks.model.brief import Brief
 
 _EXAMPLE = """\
 ```markdown
@@ -15,24 +14,22 @@ What to do, and how to tell that it is done.
 ```"""
 
 
-def planning_section(context: Context, task: TaskView) -> str:
-    if (ceiling := task.spec.spawns) is None:
+def planning_section(context: Context, brief: Brief) -> str:
+    if (limits := brief.plan_limits) is None:
         return ""
+    ceiling = limits.ceiling
     scope, folder = ceiling.scope, "the folder that the environment variable RECONCILE_TASKS names"
-    if not task.last_attempt.executor.starts_process:
-        folder = str(context.layout.planned_tasks(task.attempt_key))
-    context.store.refresh()
-    budget = context.store.records.get(Budget, task.budget)
-    left = f"has {max(0, budget.limit - budget.usage.tokens):,} tokens left before your own" if budget else "is fixed"
+    if brief.is_outside:
+        folder = str(context.layout.planned_tasks(f"{brief.task}@{brief.attempt}"))
+    left = "is fixed" if limits.tokens_left is None else f"has {limits.tokens_left:,} tokens left before your own"
     forbidden = f", and outside {_listed(scope.forbidden_paths)}" if scope.forbidden_paths else ""
-    writers = tuple(team for team in ceiling.teams if not (task.spec.review and team == task.spec.review.team))
     rules = [
         f"At most {ceiling.max_tasks} tasks. If there is nothing to do, write none and say why.",
         f"`allowed_resources.paths` must lie within {_listed(scope.paths) or 'nothing: tasks are read-only'}"
         f"{forbidden}. Left out, it is all of that.",
         "`depends_on` names other files of this plan, without `.md`. Tasks that do not depend on each other may run "
         "at once, so chain those that change the same lines.",
-        f"`team` may name one of {_listed(writers)}. Left out, the first that is free takes the task.",
+        f"`team` may name one of {_listed(limits.teams)}. Left out, the first that is free takes the task.",
         f"`token_budget` is optional. All tasks share one budget, which {left}.",
         "`priority` is optional, and a higher number starts first. `verify` may add commands that must pass.",
     ]

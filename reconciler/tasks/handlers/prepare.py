@@ -1,126 +1,91 @@
 """Makes what an attempt needs, wherever it will run."""
 
-from functools import partial
-from pathlib import Path
-
 from reconciler import durable
 from reconciler.agents.dialects import dialect_of
 from reconciler.checks.handlers.checker import Checker
-from reconciler.checks.handlers.setup.running import Setup
-from reconciler.checks.model.evidence import failure_among
-from reconciler.checks.model.jobs import CheckEnvironment, CheckSpec, environment_of
+from reconciler.checks.model.jobs import CheckSpec
 from reconciler.config.values import replace
 from reconciler.core.reason import Cause
 from reconciler.errors import DiskFull, Refused
-from reconciler.git.clone import CheckFailed
 from reconciler.git.clone_contents import setup_failure_in
 from reconciler.git.command import GitFailed, RemoteUnreachable
 from reconciler.merge.handlers.commits import clone_of, open_repository
 from reconciler.merge.handlers.earlier_landing import forgotten_work
-from reconciler.merge.handlers.views import review_material
-from reconciler.merge.model.work import work_of
-from reconciler.sandbox.bubblewrap import why_withheld
+from reconciler.merge.model.work import Work
 from reconciler.store.context import Context
-from reconciler.tasks.controllers.overlap import has_own_scope, overlaps
-from reconciler.tasks.controllers.services import may_mend_services
-from reconciler.tasks.handlers.capabilities import write_capabilities
-from reconciler.tasks.handlers.clones import begin
+from reconciler.tasks.controllers.overlap import overlaps
+from reconciler.tasks.handlers.capabilities import write_scope_copy
+from reconciler.tasks.handlers.clones import make_clone
 from reconciler.tasks.handlers.local import prepare_launch, sandbox_failure
 from reconciler.tasks.handlers.prompt import broken_service_section, build_prompt, setup_section
-from reconciler.tasks.model.effects import Prepare, Prepared
+from reconciler.tasks.model.preparation import CloneSpec, Prepare, Prepared
 from reconciler.tasks.model.report import Failure
-from reconciler.tasks.model.task import TaskRole, TaskView, terms_of
+from reconciler.tasks.model.task import Task
 
 _TURN_PATIENCE_S = 60
 
 
 def prepare(context: Context, job: Prepare) -> Prepared:
-    task, prepared = job.task, Prepared()
+    layout, prepared = context.layout, Prepared()
     try:
-        prompt = build_prompt(context, task) if task.spec.prompt_digest else None
-        executor = task.last_attempt.executor
-        runs_here = executor.starts_process and executor.shares_disk
-        if runs_here and (failure := sandbox_failure(context, task)):
+        prompt = build_prompt(context, job.brief) if job.brief else ""
+        if job.launch and (failure := sandbox_failure(context, job.launch)):
             return Prepared(failure=failure)
-        if task.spec.scope and (forgotten := forgotten_work(context, task)):
+        if job.clone and job.seeks_forgotten_work and (forgotten := forgotten_work(context, job.clone.work)):
             return forgotten
-        if task.spec.scope:
-            prepared = _prepare_clone(context, job)
+        if job.clone:
+            prepared = _prepare_clone(context, job, job.clone)
         if prepared.failure:
             return prepared
-        if runs_here and (failure := prepare_launch(context, task) or _services_failure(context, job, prepared)):
+        if job.launch and (failure := prepare_launch(context, job.launch)):
             return replace(prepared, failure=failure)
-        if prompt and task.role is TaskRole.REVIEWER:
-            prompt += review_material(context, task)
-        if prompt and task.spec.scope:
-            prompt += setup_section(setup_failure_in(context.layout.workdir(task)))
-            prompt += broken_service_section(task) if _may_mend_services(task, prepared) else ""
+        if job.clone:
+            prompt += setup_section(setup_failure_in(layout.clones / job.clone.work.id))
+        if job.clone and job.failed_service is not None and (prepared.saved or job.clone.work.change.saved):
+            if prepared.base and (failure := _services_failure(context, job.clone, prepared.base, job.key)):
+                return replace(prepared, failure=failure)
+            prompt += broken_service_section(job.failed_service)
     except RemoteUnreachable as failed:
         return Prepared(failure=Failure(cause=Cause.NO_REMOTE, detail=str(failed)))
     except GitFailed:
         raise  # It is a `Refused`, but another try may well work.
     except Refused as refusal:
         return Prepared(refusal=str(refusal))
-    if task.spec.spawns:  # An outside worker gets no launch that would make it.
-        durable.make_folder(context.layout.planned_tasks(task.attempt_key))
-    if prompt:
-        prompt = dialect_of(task.last_attempt.agent).framed(prompt)
-        durable.replace(context.layout.prompt(task.attempt_key), prompt.encode(), sync=True)
-        durable.sync_folder(context.layout.prompts)
+    if job.plans:  # An outside worker gets no launch that would make it.
+        durable.make_folder(layout.planned_tasks(job.attempt_key))
+    if job.brief:
+        durable.replace(layout.prompt(job.attempt_key), dialect_of(job.brief.agent).framed(prompt).encode(), sync=True)
+        durable.sync_folder(layout.prompts)
     return prepared
 
 
-def _prepare_clone(context: Context, job: Prepare) -> Prepared:
-    task, layout = job.task, context.layout
-    write_capabilities(context, task)
+def _prepare_clone(context: Context, job: Prepare, clone: CloneSpec) -> Prepared:
+    write_scope_copy(context, clone.scope_copy)
     # A person's `git add -A`, `git stash -u` or `git clean` must not take the ledger and the clones.
-    durable.create(layout.state / ".gitignore", b"*\n")
-    setup = partial(run_setup, context, task, layout.workdir(task), job.key) if terms_of(task).setup else None
+    durable.create(context.layout.state / ".gitignore", b"*\n")
     try:
-        prepared = begin(context, task, setup)
+        prepared = make_clone(context, clone, job.key)
     except (DiskFull, OSError, GitFailed):
-        _remove_half_made_clone(context, task)
+        _remove_half_made_clone(context, clone.work)
         raise
-    if not has_own_scope(context.settings, task):  # It gets no warning, and a long backlog is slow to read.
+    if not job.warns_of_overlap:  # A long backlog is slow to read.
         return prepared
     context.store.refresh()
-    return replace(prepared, overlapping=overlaps(context.store.records, [task])[task.id])
+    records, name = context.store.records, clone.work.id
+    return replace(prepared, overlapping=overlaps(records, [records.need(Task, name)])[name])
 
 
-def _may_mend_services(task: TaskView, prepared: Prepared) -> bool:
-    return may_mend_services(task, prepared.saved or (task.change and task.change.saved))
-
-
-def _services_failure(context: Context, job: Prepare, prepared: Prepared) -> Failure | None:
+def _services_failure(context: Context, clone: CloneSpec, base: str, log: str) -> Failure | None:
     """Why the services do not start on the bare target. It is asked only where the earlier work may be at fault."""
-    task = job.task
-    if not (prepared.base and _may_mend_services(task, prepared)):
-        return None
-    check = CheckSpec(environment=environment_of(task), commit=prepared.base, stage="verify", commands=())
-    with open_repository(context, terms_of(task).target) as repository:
-        folder = context.layout.clones / f"{task.id}@verify"
-        failed = Checker(context, repository, check, folder, job.key, _TURN_PATIENCE_S).services_failure(prepared.base)
+    check = CheckSpec(environment=clone.environment, commit=base, stage="verify", commands=())
+    with open_repository(context, clone.environment.target) as repository:
+        folder = context.layout.clones / f"{clone.work.id}@verify"
+        failed = Checker(context, repository, check, folder, log, _TURN_PATIENCE_S).services_failure(base)
     return failed and Failure(cause=Cause.NO_SERVICE, detail=failed.failure or "")
 
 
-def _remove_half_made_clone(context: Context, task: TaskView) -> None:
+def _remove_half_made_clone(context: Context, work: Work) -> None:
     """Such a clone holds nobody's work, and on a full disk it may be all that keeps the other tasks from going on."""
-    with open_repository(context, terms_of(task).target) as repository:
-        if (clone := clone_of(context, repository, work_of(task))).is_half_made:
+    with open_repository(context, work.terms.target) as repository:
+        if (clone := clone_of(context, repository, work)).is_half_made:
             clone.remove()
-
-
-def run_setup(context: Context, task: TaskView, folder: Path, log: str, is_target: bool) -> None:
-    """In the agent's own clone. Raises CheckFailed."""
-    if problem := why_withheld(context, task.sandbox, task.runs_as.settings.sandbox):
-        if not (task.round.handover or task.last_attempt.executor.starts_process):
-            return  # An outside worker needs no sandbox to start, and its prompt says that setup was not run.
-        raise CheckFailed(problem, "")
-    set_up_clone(context, environment_of(task), folder, log, is_target)
-
-
-def set_up_clone(context: Context, environment: CheckEnvironment, folder: Path, log: str, is_target: bool) -> None:
-    """Raises CheckFailed."""
-    done = Setup(context, environment, folder, log, is_target=is_target, for_agent=True).run()
-    if failed := failure_among(done.checks):
-        raise CheckFailed(failed.failure or "", done.output)

@@ -6,11 +6,13 @@ from reconciler.checks.model.evidence import Violation
 from reconciler.config.compiled import digest
 from reconciler.config.terms import Target
 from reconciler.config.values import Value
-from reconciler.core.effects import Effect, Facts, Job, Outside, Query
+from reconciler.core.effects import Effect, Query
 from reconciler.core.reason import Cause, Reason
 from reconciler.merge.model.change import OnBranch
+from reconciler.tasks.model.preparation import ScopeCopy
 from reconciler.tasks.model.report import AttemptStatus, Failure, Proof, Report
-from reconciler.tasks.model.task import Outcome, Task, TaskState, TaskView, change_of, terms_of
+from reconciler.tasks.model.task import Outcome, Task, TaskState
+from reconciler.tasks.model.view import TaskView
 
 Want = Literal["run", "stop", "kill", "unschedule"]
 
@@ -32,60 +34,6 @@ class FilesChanged(Query[bool], frozen=True, kw_only=True):
 
     task: TaskView
     since: float
-
-
-class Prepared(Facts, frozen=True, kw_only=True):
-    base: str | None = None
-    """The commit that the clone was made from."""
-    conflicts: tuple[str, ...] = ()
-    saved: OnBranch | None = None
-    """Work of an earlier attempt that no check had seen, and that is now on the task's branch."""
-    published: str | None = None
-    """The commit of its pull request's branch that the clone includes."""
-    overlapping: tuple[str, ...] = ()
-    """Other tasks that may change the same files."""
-    failure: Failure | None = None
-    """Why the preparation did not work this time."""
-    refusal: str | None = None
-    """A guard objects, and trying again would not help."""
-    landed: str | None = None
-    """The target holds this task's work already, as this commit."""
-    kept: str = ""
-    """Where the things are that a person had in an earlier clone, in words."""
-
-
-class Prepare(Job[Prepared], frozen=True, kw_only=True):
-    """Make what an attempt needs: its clone and its prompt."""
-
-    task: TaskView
-
-    def preview(self, outside: Outside) -> Prepared:
-        if not self.task.spec.scope:
-            return Prepared()
-        return Prepared(
-            base=outside.tip(terms_of(self.task).target, change_of(self.task).target_sha),
-            overlapping=outside.overlapping(self.task.id),
-        )
-
-
-class Gathered(Facts, frozen=True, kw_only=True):
-    prepared: Prepared
-    setup_failure: str = ""
-    reverted_tree: str | None = None
-    """A revert's tree: the clone's base with the landed commit undone, and nothing else."""
-    beyond_scope: tuple[str, ...] = ()
-    """The files that a revert takes back and that its task never had in scope, since a person had added them."""
-
-
-class Gather(Job[Gathered], frozen=True, kw_only=True):
-    """Put the task's work into a clone, with whatever a person has added to it."""
-
-    task: TaskView
-
-    def preview(self, outside: Outside) -> Gathered:
-        return Gathered(
-            prepared=Prepared(base=outside.tip(terms_of(self.task).target, change_of(self.task).target_sha))
-        )
 
 
 class Drive(Effect[bool], frozen=True, kw_only=True):
@@ -134,7 +82,7 @@ class Uncopied(Query[tuple[Task, ...]], frozen=True, kw_only=True):
 
 
 class CopyScope(Effect[None], frozen=True, kw_only=True):
-    task: Task
+    copy: ScopeCopy
 
 
 SELF_KEY = "the report vouches for itself with the worker's own key (self_key_used)"

@@ -12,7 +12,8 @@ from reconciler.config.values import Value
 from reconciler.core.reason import Cause
 from reconciler.tasks.model.attempt import Attempt
 from reconciler.tasks.model.report import OUTAGES
-from reconciler.tasks.model.task import TaskState, TaskView, has_own_commit
+from reconciler.tasks.model.task import TaskState
+from reconciler.tasks.model.view import TaskView, has_own_commit
 
 _OWN_FAILURES = {
     *list(Cause)[: list(Cause).index(Cause.FINDINGS)],

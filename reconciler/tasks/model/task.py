@@ -2,15 +2,12 @@
 
 A task does no work itself. While it is `attempting`, its `Attempt` has the say, and while it is `merging`, its
 `Change`. Every ending sets an outcome and passes through `ledgered`, so closeout has one order.
-
-People know the three as one thing with one state. `TaskView` is that: a task put together with its current attempt
-and change, for front ends and handlers to read. It is never committed.
+People know the three as one thing with one state, which `view.py` puts together.
 """
 
 from enum import StrEnum
 
 from msgspec import field
-from msgspec.structs import asdict
 
 from reconciler.checks.model.evidence import Comparison
 from reconciler.checks.model.exam import Exam
@@ -23,7 +20,7 @@ from reconciler.config.values import Value, replace
 from reconciler.core.machine import StateMachine, When
 from reconciler.core.reason import Cause, Reason
 from reconciler.core.record import LiveRecords, Record, initial
-from reconciler.merge.model.change import Change, ChangeState, OnBranch, branch_of
+from reconciler.merge.model.change import Change, ChangeState, branch_of
 from reconciler.merge.model.landing import Landing
 from reconciler.merge.model.pull_request import FromIssue, PullRequest, PullRequestInfo
 from reconciler.people.model.dealings import Flag, Handover, Note, Question, Resolution, Reversal, SentBack, Widening
@@ -31,7 +28,6 @@ from reconciler.pipelines.model.plan import Plan
 from reconciler.sandbox.model import SandboxSpec
 from reconciler.tasks.model.attempt import Attempt
 from reconciler.tasks.model.report import Proof, Report
-from reconciler.tasks.model.usage import NOTHING, Usage
 
 
 class TaskState(StrEnum):
@@ -95,6 +91,10 @@ class TaskRole(StrEnum):
     """The task writes tests for what its `parent` was asked to do."""
     REVERT = "revert"
     """The task has no agent, and takes back the change that `reverts` names."""
+
+    @property
+    def is_helper(self) -> bool:
+        return self in (TaskRole.REVIEWER, TaskRole.EXAMINER)
 
 
 class RunsAs(Value, frozen=True, kw_only=True):
@@ -243,7 +243,7 @@ class TaskFields(Record, frozen=True, kw_only=True):
     @property
     def is_helper(self) -> bool:
         """Whether it serves another task. If so its clone is thrown away, and it has no marker and no notice."""
-        return self.role in (TaskRole.REVIEWER, TaskRole.EXAMINER)
+        return self.role.is_helper
 
     @property
     def owner(self) -> str:
@@ -294,9 +294,13 @@ class TaskFields(Record, frozen=True, kw_only=True):
         values = self.placeholder_values
         return tuple(fill(word, values) for word in command)
 
+    @property
+    def has_placeholders(self) -> bool:
+        """Only a step's text has them. A task file's own is taken exactly as it was written."""
+        return bool(self.run) and not self.is_planned
+
     def filled_text(self, text: str) -> str:
-        """Only a step's text has placeholders. A task file's own is taken exactly as it was written."""
-        return fill(text, self.placeholder_values) if self.run and not self.is_planned else text
+        return fill(text, self.placeholder_values) if self.has_placeholders else text
 
     @property
     def title(self) -> str:
@@ -540,124 +544,13 @@ class Task(TaskFields, frozen=True, kw_only=True):
         return None if self.state in _DELEGATING else self.state
 
     def progress(self, records: LiveRecords) -> str:
-        return view_of(self, records).key
+        return speaker_of(self, records).key
 
 
 _DELEGATING = (_S.ATTEMPTING, _S.MERGING)
 
 
-class TaskView(TaskFields, frozen=True, kw_only=True, tag="task"):
-    """Its state, reason and times are those of whichever record has the say, and `team` is the team at work on it."""
-
-    kind = "task"
-    machine = Task.machine
-    folder = Task.folder
-
-    assigned_team: str = ""
-
-    @property
-    def attempt(self) -> int:
-        return len(self.attempts)
-
-    @property
-    def attempt_key(self) -> str:
-        return f"{self.id}@{self.attempt}"
-
-    @property
-    def last_attempt(self) -> Attempt:
-        return self.attempts[-1]
-
-    @property
-    def is_with_a_stronger_team(self) -> bool:
-        """Whether its present attempt is the one with which such a team takes it over."""
-        return self.stronger_from == self.attempt and not self.round.handover
-
-    @property
-    def began_at(self) -> float:
-        """When its present work began. Work that a person has done alone has no attempt."""
-        return self.last_attempt.started_at if self.attempts else self.round.opened_at
-
-    @property
-    def summaries(self) -> tuple[str, ...]:
-        """What its agent says of the work, attempt by attempt. It leaves out work that was done and then dropped."""
-        if not self.resolution:
-            said = (*(account.summary for account in self.accounts), self.last_words)
-        else:
-            said = (self.pull_request.summary,) if self.pull_request and self.was_merged else ()
-        return tuple(filter(None, dict.fromkeys(said)))
-
-    @property
-    def summary(self) -> str:
-        return " ".join(self.summaries)
-
-    @property
-    def last_words(self) -> str:
-        """What its agent has said last. The result file is optional, so the final message may have to do."""
-        if self.round.report and self.round.report.summary:
-            return self.round.report.summary
-        return self.last_attempt.said if self.attempts and not (self.finished_by or self.resolution) else ""
-
-    @property
-    def usage(self) -> Usage:
-        total = NOTHING
-        for attempt in self.attempts:
-            total = total.plus(attempt.usage)
-        return total
-
-    @property
-    def where(self) -> OnBranch | None:
-        """Where its work can be found: where it was delivered, or else on its own branch."""
-        return self.change and (self.change.delivered or self.change.saved)
-
-    @property
-    def commit(self) -> str | None:
-        if self.resolution:
-            return self.resolution.commit
-        return self.change.delivered.commit if self.change and self.change.delivered else None
-
-    @property
-    def passed(self) -> tuple[str, ...]:
-        """What its change has passed, in words."""
-        change = self.change
-        if not (change and change.comparison) or change.violations:
-            return ()
-        verified = [check for check in change.verification if not check.failure]
-        return (
-            *("scope", "secret scan", *(["pins"] if self.spec.pins else [])),
-            *(f"verify `{one_line(check.command, 160)}`" for check in verified),
-            *([f"review by {change.reviewer}"] if change.reviewer else []),
-            *("health probe" for check in change.checks if check.stage == "health_probe" and not check.failure),
-        )
-
-
-def has_own_commit(task: TaskView) -> bool:
-    """Whether it landed a commit. Where the target held the change already, `delivered` is somebody else's commit."""
-    change = task.change
-    return bool(change and change.delivered and change.merge_sha) and scope_of(task).merge_policy != "none"
-
-
-def change_of(task: TaskView) -> Change:
-    if task.change is None:
-        raise ValueError(f"{task.id} has no change")
-    return task.change
-
-
-def view_of(task: Task, records: LiveRecords | None = None) -> TaskView:
-    """A finished task needs no other records."""
-    attempt = None if records is None else current_attempt(task, records)
-    change = None if records is None else records.get(Change, task.id)
-    parts = () if records is None else (records.get(Landing, task.id), records.get(PullRequest, task.id), change)
-    speaker = attempt or next((part for part in parts if part and part.shown_state), task)
-    attempts = (*task.attempts, attempt) if attempt else task.attempts
-    fields = asdict(task)
-    fields.update(
-        state=str(speaker.shown_state or speaker.state),
-        reason=speaker.reason,
-        since=speaker.since,
-        entered_seq=speaker.entered_seq,
-        team=attempts[-1].team if attempts and task.state is not _S.QUEUED else task.team,
-        assigned_team=task.team,
-        attempts=attempts,
-        change=change or task.change,
-    )
-    return TaskView(**fields)
+def speaker_of(task: Task, records: LiveRecords) -> Record:
+    """The record that has the say just now: the task's attempt, a part of its way to the target, or the task itself."""
+    parts = (records.get(kind, task.id) for kind in (Landing, PullRequest, Change))
+    return current_attempt(task, records) or next((part for part in parts if part and part.shown_state), task)

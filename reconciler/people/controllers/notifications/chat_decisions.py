@@ -23,7 +23,7 @@ from reconciler.people.model.messaging import Message, RepliedTo, Update
 from reconciler.pipelines.model.run import Gate
 from reconciler.tasks.controllers.dispatch import dispatch_of_typed
 from reconciler.tasks.controllers.retry import Retry
-from reconciler.tasks.model.task import TaskView
+from reconciler.tasks.model.view import TaskView
 
 T = TypeVar("T")
 

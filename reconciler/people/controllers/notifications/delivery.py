@@ -14,7 +14,7 @@ from reconciler.people.controllers.notifications.summaries import approval_detai
 from reconciler.people.controllers.stepping_in.widening import paths_to_allow
 from reconciler.people.model.input_request import InputRequest, approval_fingerprint
 from reconciler.people.model.messaging import MarkNotified
-from reconciler.tasks.model.task import TaskView
+from reconciler.tasks.model.view import TaskView
 
 _HEAD_MIN = 300
 

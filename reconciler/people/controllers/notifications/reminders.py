@@ -14,7 +14,8 @@ from reconciler.people.model.messaging import Message
 from reconciler.people.telegram.layout import MESSAGE_MAX, fit
 from reconciler.pipelines.model.run import Gate
 from reconciler.tasks.controllers.lookup import find_view
-from reconciler.tasks.model.task import Task, TaskView, view_of
+from reconciler.tasks.model.task import Task
+from reconciler.tasks.model.view import TaskView, view_of
 
 
 def _follow(world: World, request: InputRequest) -> None:

@@ -15,7 +15,8 @@ from reconciler.pipelines.model.run import Gate, GateState, Run
 from reconciler.tasks.controllers.budgets import today
 from reconciler.tasks.controllers.lookup import task_view
 from reconciler.tasks.controllers.teams import Load
-from reconciler.tasks.model.task import Task, TaskState, TaskView
+from reconciler.tasks.model.task import Task, TaskState
+from reconciler.tasks.model.view import TaskView
 
 _PROMISES_ROOM = 1400
 _STATUS_ROOM = 700

@@ -29,8 +29,9 @@ from reconciler.people.controllers.stepping_in.stopped import (
 from reconciler.people.model.dealings import Verb
 from reconciler.tasks.controllers.admission import budget_problem
 from reconciler.tasks.controllers.dispatch import obstacle
-from reconciler.tasks.model.task import Task, TaskState, TaskView
+from reconciler.tasks.model.task import Task, TaskState
 from reconciler.tasks.model.usage import Budget
+from reconciler.tasks.model.view import TaskView
 
 _NO_TERMS = ("title", "prompt_digest", "priority", "ticket", "waivers")
 _KEYS = {

@@ -22,7 +22,8 @@ from reconciler.tasks.controllers.admission import open_change
 from reconciler.tasks.controllers.attempts import begin_draft
 from reconciler.tasks.controllers.lifecycle import end_cancelled, finish, put_change_aside, send_to_checks
 from reconciler.tasks.controllers.lookup import task_view
-from reconciler.tasks.model.effects import Gather, Gathered
+from reconciler.tasks.controllers.preparation import clone_spec
+from reconciler.tasks.model.preparation import Gather, Gathered
 from reconciler.tasks.model.task import Task, TaskState, handover_of, scope_of
 
 _PAUSE_MAX_S = 300
@@ -45,7 +46,13 @@ def hand_over(world: World, task: Task, handover: Handover, reason: str) -> Task
 
 
 def _gathering(world: World, task: Task) -> Gather:
-    return Gather(key=task.key, task=task_view(world, task), timeout_s=max(600, task.spec.timeout_s))
+    return Gather(
+        key=task.key,
+        timeout_s=max(600, task.spec.timeout_s),
+        clone=clone_spec(task_view(world, task)),
+        handover=handover_of(task),
+        reverts=task.reverts,
+    )
 
 
 def _gathered(world: World, task: Task, found: Gathered) -> None:

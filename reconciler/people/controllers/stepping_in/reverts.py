@@ -27,18 +27,9 @@ from reconciler.tasks.controllers.dependencies import Lack, follow_reverts, reas
 from reconciler.tasks.controllers.lookup import settings_of, task_of
 from reconciler.tasks.controllers.retry import Retry
 from reconciler.tasks.model.report import Report
-from reconciler.tasks.model.task import (
-    Round,
-    Task,
-    TaskRole,
-    TaskState,
-    TaskView,
-    has_own_commit,
-    scope_of,
-    terms_of,
-    view_of,
-)
+from reconciler.tasks.model.task import Round, Task, TaskRole, TaskState, scope_of, terms_of
 from reconciler.tasks.model.usage import Budget
+from reconciler.tasks.model.view import TaskView, has_own_commit, view_of
 
 
 class RevertTask(Request[str], frozen=True):

@@ -13,7 +13,8 @@ from reconciler.people.model.dealings import SentBack, Verb
 from reconciler.pipelines.controllers.plans import revise_plan
 from reconciler.tasks.controllers.lifecycle import put_change_aside
 from reconciler.tasks.controllers.lookup import task_view
-from reconciler.tasks.model.task import Round, Task, TaskState, change_of
+from reconciler.tasks.model.task import Round, Task, TaskState
+from reconciler.tasks.model.view import change_of
 
 
 class Revise(Request[str], frozen=True):

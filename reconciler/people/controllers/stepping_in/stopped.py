@@ -8,7 +8,8 @@ from reconciler.merge.model.change import ChangeState
 from reconciler.people.controllers.explain import subject
 from reconciler.people.controllers.input_requests import answer, waiting_for_person
 from reconciler.people.model.dealings import Verb
-from reconciler.tasks.model.task import TaskState, TaskView
+from reconciler.tasks.model.task import TaskState
+from reconciler.tasks.model.view import TaskView
 
 WAITING_CHANGES = (
     ChangeState.AWAITING_APPROVAL,

@@ -9,7 +9,8 @@ from reconciler.people.controllers.stepping_in.stopped import named_task, settle
 from reconciler.people.model.dealings import Handover, Resolution
 from reconciler.tasks.controllers.lifecycle import finish, put_change_aside
 from reconciler.tasks.controllers.reopening import live_again
-from reconciler.tasks.model.task import TaskState, TaskView
+from reconciler.tasks.model.task import TaskState
+from reconciler.tasks.model.view import TaskView
 
 
 def _with_files(task: TaskView) -> TaskView:

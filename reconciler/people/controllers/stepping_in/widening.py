@@ -21,7 +21,8 @@ from reconciler.people.controllers.stepping_in.handover import hand_over
 from reconciler.people.controllers.stepping_in.stopped import named_task, settle_request
 from reconciler.people.model.dealings import Handover, Verb, Widening
 from reconciler.tasks.controllers.reopening import live_again
-from reconciler.tasks.model.task import Task, TaskRole, TaskState, TaskView, scope_of
+from reconciler.tasks.model.task import Task, TaskRole, TaskState, scope_of
+from reconciler.tasks.model.view import TaskView
 
 _PATHS_MAX = 100
 

@@ -1,9 +1,5 @@
 """All that a machine needs to know to run one attempt, with no workspace at hand."""
 
-from pathlib import Path
-
-from msgspec import Struct
-
 from reconciler.config.compiled import Argv, SandboxMode, Scope
 from reconciler.config.settings import Resources
 from reconciler.config.values import Value
@@ -45,38 +41,3 @@ class AttemptSpec(Value, frozen=True, kw_only=True):
     """The tokens after which a strict sandbox's gateway refuses requests."""
     mends_services: bool = False
     """Its earlier work keeps a service from starting, so the agent starts even without that."""
-
-
-class AttemptPaths(Struct, frozen=True, kw_only=True):
-    """Where one attempt's files are on the machine that runs it."""
-
-    workdir: Path
-    prompt: Path
-    log: Path
-    error_log: Path
-    result: Path
-    heartbeat: Path
-    """In the same folder as `result`. The agent may write that folder, so it must hold none of the others."""
-    home: Path | None = None
-    """What a strict sandbox has for a home folder."""
-
-    @property
-    def exchange(self) -> Path:
-        return self.result.parent
-
-    @property
-    def planned_tasks(self) -> Path:
-        return self.exchange / "tasks"
-
-    @property
-    def services_marker(self) -> Path:
-        """It exists if the attempt has ended before its services were ready."""
-        return self.exchange / "services-not-ready"
-
-    @property
-    def tool_rules(self) -> Path:
-        return self.prompt.with_suffix(".scope.json")
-
-    @property
-    def egress_journal(self) -> Path:
-        return self.log.with_suffix(".egress")
