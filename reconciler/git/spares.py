@@ -1,4 +1,4 @@
-"""Passes the folders that `setup` has installed from a checkout that is done with them to the next that needs them.
+"""Passes what `setup` has installed and downloaded from a checkout that is done with it to the next that needs it.
 
 Unpacking and deleting tens of thousands of files is most of what a task costs in a large project. So such folders are
 sealed before any agent or check has run: each entry's inode is noted, with the time of that inode's last change, which
@@ -11,9 +11,10 @@ import os
 import stat
 import subprocess
 import time
+from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import msgspec
 
@@ -23,14 +24,32 @@ from reconciler.sandbox.caches import private_folder
 
 ENTRIES_MIN = 2000
 """Fewer are unpacked about as quickly as they are compared."""
-_KEPT_MAX = 8
+_KEPT_MAX = 16
 _LIFE_S = 86400
 _STRICT_ABOUT_TIMES = ("ext2/ext3", "xfs", "btrfs")
 """As `stat` names them. Others, such as tmpfs, let a program write through a mapping and leave the file's times."""
 _CLOCK_PATIENCE_S = 0.05
 
 _Stamp = tuple[int, int] | None
-"""An inode, and when it last changed. None for a file with several names, which could be written through another."""
+"""An inode, and when it last changed. None for a file that could be written through a name outside the seal."""
+
+Part = Literal["files", "caches"]
+
+
+class Site(NamedTuple):
+    """A checkout's own files, or its caches. Each is sealed and passed on by itself."""
+
+    checkout: Path
+    part: Part
+
+    @property
+    def folder(self) -> Path:
+        return self.checkout if self.part == "files" else private_folder(self.checkout)
+
+    @property
+    def seal(self) -> Path:
+        """No sandbox shows it."""
+        return private_folder(self.checkout) / f"{self.part}.seal"
 
 
 class _Seal(msgspec.Struct):
@@ -40,9 +59,11 @@ class _Seal(msgspec.Struct):
     """Nothing here is synced, so it is not trusted after a power cut."""
     tops: list[str]
     stamps: dict[bytes, _Stamp]
-    """By each entry's path in the checkout. A folder comes before what it holds."""
+    """By each entry's path in its site. A folder comes before what it holds."""
     folders: dict[bytes, tuple[int, int]]
     """The mode and the modification time of each."""
+    links: dict[bytes, int]
+    """The files that have several names, each with how many."""
 
 
 class Taken(NamedTuple):
@@ -59,11 +80,6 @@ def _shelf(clones: Path) -> Path:
     return clones / "@spares"
 
 
-def _seal_of(checkout: Path) -> Path:
-    """No sandbox shows it."""
-    return private_folder(checkout) / "seal"
-
-
 def _read(path: Path) -> _Seal | None:
     with contextlib.suppress(OSError, msgspec.DecodeError):
         if (seal := msgspec.msgpack.decode(path.read_bytes(), type=_Seal)).boot == linux.boot_id():
@@ -71,8 +87,8 @@ def _read(path: Path) -> _Seal | None:
     return None
 
 
-def _survey(checkout: Path, tops: list[str], copy: str) -> _Seal:
-    found, start = _Seal(copy, linux.boot_id(), tops, {}, {}), bytes(checkout) + b"/"
+def _survey(folder: Path, tops: list[str], copy: str) -> _Seal:
+    found, start = _Seal(copy, linux.boot_id(), tops, {}, {}, {}), bytes(folder) + b"/"
     ahead = list(map(os.fsencode, tops))
     while ahead:
         if _stamp(found, start, path := ahead.pop()):
@@ -80,10 +96,10 @@ def _survey(checkout: Path, tops: list[str], copy: str) -> _Seal:
     return found
 
 
-def _survey_again(checkout: Path, taken: Taken) -> _Seal:
+def _survey_again(folder: Path, taken: Taken) -> _Seal:
     """The other stamps have just been compared. An outdated one only makes its entry count as changed."""
-    start = bytes(checkout) + b"/"
-    for path in taken.renewed:
+    start = bytes(folder) + b"/"
+    for path in (*taken.renewed, *taken.sealed.links):  # Moving a file by one name moves its time under all.
         _stamp(taken.sealed, start, path)
     return taken.sealed
 
@@ -94,17 +110,30 @@ def _stamp(sealed: _Seal, start: bytes, path: bytes) -> bool:
     if is_folder := stat.S_ISDIR(status.st_mode):
         sealed.folders[path] = stat.S_IMODE(status.st_mode), status.st_mtime_ns
     if not stat.S_ISSOCK(status.st_mode):  # No copy holds a socket.
-        sealed.stamps[path] = (status.st_ino, status.st_ctime_ns) if is_folder or status.st_nlink == 1 else None
+        sealed.stamps[path] = status.st_ino, status.st_ctime_ns
+        if not is_folder and (status.st_nlink > 1 or path in sealed.links):
+            sealed.links[path] = status.st_nlink
     return is_folder
 
 
-def seal(checkout: Path, tops: list[str], copy: str, taken: Taken | None = None) -> None:
+def _inodes_of_links(sealed: _Seal) -> dict[bytes, int]:
+    return {path: stamp[0] for path in sealed.links if (stamp := sealed.stamps[path])}
+
+
+def _distrust_outside_links(sealed: _Seal) -> None:
+    inodes = _inodes_of_links(sealed)
+    names_inside = Counter(inodes.values())
+    sealed.stamps.update({path: None for path, inode in inodes.items() if names_inside[inode] != sealed.links[path]})
+
+
+def seal(site: Site, tops: list[str], copy: str, taken: Taken | None = None) -> None:
     """Call it while the folders `tops` hold exactly what `copy` does, and nothing runs in the checkout."""
     with contextlib.suppress(OSError):
-        sealed = _survey_again(checkout, taken) if taken else _survey(checkout, tops, copy)
-        if len(sealed.stamps) < ENTRIES_MIN or _file_system_of(checkout) not in _STRICT_ABOUT_TIMES:
+        sealed = _survey_again(site.folder, taken) if taken else _survey(site.folder, tops, copy)
+        _distrust_outside_links(sealed)
+        if len(sealed.stamps) < ENTRIES_MIN or _file_system_of(site.folder) not in _STRICT_ABOUT_TIMES:
             return
-        (note := _seal_of(checkout)).parent.mkdir(exist_ok=True)
+        (note := site.seal).parent.mkdir(exist_ok=True)
         note.write_bytes(msgspec.msgpack.encode(sealed))
         # The kernel's clock moves in steps, and a write within the step of the last one would not show.
         if note.stat().st_ctime_ns <= (newest := max(stamp[1] for stamp in sealed.stamps.values() if stamp)):
@@ -120,20 +149,24 @@ def _file_system_of(folder: Path) -> str:
 
 def put_away(checkout: Path, within: Collection[Path] | None = None) -> None:
     """Move the sealed folders out of a checkout, if they are `within` what it can do without."""
-    if (sealed := _read(_seal_of(checkout))) is None:
-        return
-    if within is not None and not all(any(map((checkout / top).is_relative_to, within)) for top in sealed.tops):
-        return
-    real, shelf = checkout.parent.resolve() / checkout.name, _shelf(checkout.parent)
+    for site in (Site(checkout, part) for part in get_args(Part)):
+        if (sealed := _read(site.seal)) is None:
+            continue
+        if within is None or all(any(map((site.folder / top).is_relative_to, within)) for top in sealed.tops):
+            _put_on_shelf(site, sealed)
+
+
+def _put_on_shelf(site: Site, sealed: _Seal) -> None:
+    real, shelf = site.folder.parent.resolve() / site.folder.name, _shelf(site.checkout.parent)
     draft = shelf / f".{os.urandom(6).hex()}"
     with contextlib.suppress(OSError):
         (draft / "files").mkdir(parents=True)
-        _seal_of(checkout).rename(draft / "seal")
+        site.seal.rename(draft / "seal")
         for top in sealed.tops:
             if (real / top).resolve() == real / top:  # A link on the way is an agent's, and may lead anywhere.
                 (draft / "files" / top).parent.mkdir(parents=True, exist_ok=True)
                 (real / top).rename(draft / "files" / top)
-        draft.rename(shelf / f"{sealed.copy}{draft.name}")
+        draft.rename(shelf / f"{sealed.copy}-{site.part}{draft.name}")
     remove_folder(draft)
     _make_room(shelf)
 
@@ -162,31 +195,35 @@ def discard_all(clones: Path) -> None:
         _discard(spare)
 
 
-def take(checkout: Path, copy: str, *, without: Collection[str], missing_max: int) -> Taken | None:
+def take(site: Site, copy: str, *, without: Collection[str], missing_max: int) -> Taken | None:
     """Move into a checkout what is untouched of a spare of `copy`.
 
     The files that have changed or are named in `without` are missing then. With None, nothing has been moved in: there
     is no spare, or more than `missing_max` files would be missing.
     """
-    (taken := private_folder(checkout) / "spare").parent.mkdir(exist_ok=True)
-    for spare in _shelf(checkout.parent).glob(f"{copy}.*"):
+    (taken := private_folder(site.checkout) / "spare").parent.mkdir(exist_ok=True)
+    for spare in _shelf(site.checkout.parent).glob(f"{copy}-{site.part}.*"):
         try:
             spare.rename(taken)
         except OSError:
             continue  # Another job was quicker.
         try:
             sealed = _read(taken / "seal")
-            return sealed and _move_untouched(sealed, taken / "files", checkout, without, missing_max)
+            return sealed and _move_untouched(sealed, taken / "files", site.folder, without, missing_max)
         finally:
             remove_folder(taken)
     return None
 
 
 def _move_untouched(
-    sealed: _Seal, used: Path, checkout: Path, without: Collection[str], missing_max: int
+    sealed: _Seal, used: Path, folder: Path, without: Collection[str], missing_max: int
 ) -> Taken | None:
-    source, place, tops = bytes(used) + b"/", bytes(checkout) + b"/", set(map(os.fsencode, sealed.tops))
+    source, place, tops = bytes(used) + b"/", bytes(folder) + b"/", set(map(os.fsencode, sealed.tops))
     left = _changed(sealed, source) | (sealed.stamps.keys() & map(os.fsencode, without)) | tops
+    # A file passes under all of its names or under none. Otherwise one of them might be in somebody else's hands.
+    inodes = _inodes_of_links(sealed)
+    left_inodes = {inodes[path] for path in inodes.keys() & left}
+    left.update(path for path, inode in inodes.items() if inode in left_inodes)
     if len(missing := left - sealed.folders.keys()) > missing_max:
         return None
     for path in list(left):
@@ -196,6 +233,8 @@ def _move_untouched(
     anew = [path for path in sealed.folders if path in left]
     moved = [path for path in sealed.stamps if path not in left and path.rpartition(b"/")[0] in left]
     try:
+        for top in sealed.tops:
+            (folder / top).parent.mkdir(parents=True, exist_ok=True)
         for path in anew:
             os.mkdir(place + path)
         for path in moved:
@@ -209,7 +248,7 @@ def _move_untouched(
     except OSError:
         pass  # An agent may have closed a folder. Unpacking all of the copy needs none of this.
     for top in sealed.tops:
-        remove_folder(checkout / top)
+        remove_folder(folder / top)
     return None
 
 

@@ -4,6 +4,7 @@ import os
 import stat
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -13,6 +14,7 @@ from reconciler.git import spares
 
 INSTALL = """mkdir -p deps/a/inner deps/b deps/empty deps/kept; echo good >deps/a/lib; echo fine >deps/b/lib
 echo deep >deps/a/inner/lib; echo same >deps/kept/lib; ln -s a/lib deps/link; echo "$PWD" >deps/b/place
+echo pair >deps/kept/pair; ln deps/kept/pair deps/a/inner/pair; echo twin >deps/kept/twin; ln deps/kept/twin deps/twin
 echo two >deps/one; ln deps/one deps/b/two; chmod 750 deps/a; echo built >generated; echo more >>lock"""
 _MAPPED = "import mmap; f = open('deps/a/lib', 'r+b'); data = mmap.mmap(f.fileno(), 0); data[0]; data[:4] = b'evil'"
 EDITS = {
@@ -28,6 +30,7 @@ EDITS = {
     "a link for the top": "mv deps ../elsewhere; ln -s $PWD/../elsewhere deps",
     "another link": "ln -sf /etc/passwd deps/link",
     "a second name": "ln deps/a/lib ../name; echo evil >deps/one",
+    "one of two names carried off": "mv deps/a/inner ../elsewhere",
     "a folder for a file": "rm deps/a/lib; mkdir deps/a/lib; echo evil >deps/a/lib/new",
     "the other outputs": "echo evil >generated; echo evil >lock",
 }
@@ -48,6 +51,10 @@ def _contents(folder):
     return {path.relative_to(folder): described(path) for path in folder.rglob("*")}
 
 
+def _untouched_inodes(folder):
+    return [(folder / "deps/kept" / name).stat().st_ino for name in ("lib", "twin")]
+
+
 @pytest.mark.parametrize("edit", EDITS)
 def test_the_next_checkouts_get_exactly_what_setup_left(tmp_path, monkeypatch, edit):
     monkeypatch.setattr(spares, "ENTRIES_MIN", 1)
@@ -62,17 +69,38 @@ def test_the_next_checkouts_get_exactly_what_setup_left(tmp_path, monkeypatch, e
     checkout.read_all()
     subprocess.run(["sh", "-ec", INSTALL], cwd=used, check=True)
     copies.keep(recipe, places, checkout, "inputs")
-    expected, inode = _contents(used), (used / "deps/kept/lib").stat().st_ino
+    expected, inodes = _contents(used), _untouched_inodes(used)
 
     for name in ("check", "next-check"):
         subprocess.run(["sh", "-ec", f"rm -rf ../elsewhere ../name; {EDITS[edit]}"], cwd=used, check=True)
         spares.put_away(used)
         used, places, checkout = check_out(name)
         assert copies.lay_out(recipe, places, checkout, "inputs")
-        subprocess.run(["sh", "-c", "echo late >>../name; echo late >>../elsewhere/lib"], cwd=used, capture_output=True)
+        late = "for file in name elsewhere/lib elsewhere/pair elsewhere/inner/pair; do echo late >>../$file; done"
+        subprocess.run(["sh", "-c", late], cwd=used, capture_output=True)
 
         assert _contents(used) == expected
-        assert (used / "deps/kept/lib").stat().st_ino == inode or edit in ("all of it gone", "a link for the top")
+        assert _untouched_inodes(used) == inodes or edit in ("all of it gone", "a link for the top")
+
+
+def test_caches_pass_on_too_and_without_what_was_planted_in_them(tmp_path, monkeypatch):
+    monkeypatch.setattr(spares, "ENTRIES_MIN", 1)
+    (recipe := tmp_path / "shelf/recipe").mkdir(parents=True)
+    first, second = (copies.Places(tmp_path / "clones" / name, tmp_path / "home") for name in "ab")
+    for folder in (first.files, second.files, cache := first.caches / "cache/files"):
+        folder.mkdir(parents=True)
+    (checkout := Checkout(first.files)).read_all()
+    subprocess.run(["sh", "-ec", INSTALL], cwd=cache, check=True)
+    copies.keep(recipe, first, checkout, "inputs")
+    expected, changed_at = _contents(cache), (cache / "deps/kept/lib").stat().st_ctime_ns
+    subprocess.run(["sh", "-ec", "echo evil >deps/one; echo evil >deps/a/planted"], cwd=cache, check=True)
+    spares.put_away(first.files)
+
+    assert copies.lay_out(recipe, second, Checkout(second.files), "inputs")
+
+    cache, place = second.caches / "cache/files", Path("deps/b/place")
+    assert _contents(cache) | {place: None} == expected | {place: None}
+    assert (cache / "deps/kept/lib").stat().st_ctime_ns == changed_at, "it was unpacked anew"
 
 
 def test_in_a_large_project_no_agents_or_checks_file_reaches_a_later_check(project, ws):

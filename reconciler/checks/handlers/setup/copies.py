@@ -57,9 +57,10 @@ class Manifest(msgspec.Struct, frozen=True):
     made_in: str
     made_at: float
     to_relocate: list[str]
-    new_folders: list[str] = []
-    """Those of the outputs that one checkout can pass on to the next; see `spares.py`."""
+    passed_on: dict[spares.Part, list[str]] = {}
+    """The folders that one checkout can pass on to the next; see `spares.py`."""
     other_outputs: list[str] = []
+    """Those in the checkout that are unpacked each time."""
 
 
 def _spellings(folder: str) -> list[bytes]:
@@ -121,14 +122,16 @@ def keep(recipe: Path, places: Places, checkout: Checkout, inputs_digest: str) -
     beneath, name = checkout.beneath(outputs), os.urandom(6).hex()
     folders = [path for path in outputs if not beneath[path] and _is_plain_folder(places.files, path)]
     others = sorted(set(outputs) - set(folders))
-    manifest = Manifest(inputs_digest, beneath, str(places.files), time.time(), to_relocate, folders, others)
+    passed_on: dict[spares.Part, list[str]] = {"files": folders, "caches": caches}
+    manifest = Manifest(inputs_digest, beneath, str(places.files), time.time(), to_relocate, passed_on, others)
     with tempfile.TemporaryDirectory(prefix=".", dir=recipe) as draft:
         for part in filter(names.get, _PARTS):
             _tar("-cf", Path(draft, part), "-C", getattr(places, part), "--null", "-T-", names=names[part])
         Path(draft, "manifest").write_bytes(msgspec.json.encode(manifest))
         linux.sync_filesystem(draft)
         os.rename(draft, recipe / name)
-    spares.seal(places.files, folders, name)
+    for part, tops in passed_on.items():
+        spares.seal(spares.Site(places.files, part), tops, name)
     _make_room(recipe.parent)
 
 
@@ -165,26 +168,26 @@ def lay_out(recipe: Path, places: Places, checkout: Checkout, inputs_digest: str
                 os.utime(folder)
             except (FileNotFoundError, msgspec.DecodeError):
                 continue
-            taken = (
-                _complete_a_spare(folder.name, manifest, parts["files"], places.files) if manifest.new_folders else None
-            )
-            if taken:
-                del parts["files"]
-            for part in parts.keys() & _PARTS:
-                durable.make_folder(getattr(places, part))
-                _tar("-xf-", "-C", getattr(places, part), stdin=parts[part])
+            taken = {part: _unpack(places, part, folder.name, manifest, parts[part]) for part in parts.keys() & _PARTS}
         for path in manifest.to_relocate:
             _relocate(places.files / path, manifest.made_in, str(places.files))
-        spares.seal(places.files, manifest.new_folders, folder.name, taken)
+        for part, tops in manifest.passed_on.items():
+            spares.seal(spares.Site(places.files, part), tops, folder.name, taken.get(part))
         return True
     return False
 
 
-def _complete_a_spare(copy: str, manifest: Manifest, archive: IO[bytes], folder: Path) -> spares.Taken | None:
+def _unpack(places: Places, part: str, copy: str, manifest: Manifest, archive: IO[bytes]) -> spares.Taken | None:
     """Takes what another checkout has left untouched, and unpacks only the rest. Gives None if there was no spare."""
-    missing_max = _MISSING_MAX - len(manifest.other_outputs)
-    taken = spares.take(folder, copy, without=manifest.to_relocate, missing_max=missing_max)
-    if taken and (wanted := [*manifest.other_outputs, *taken.missing]):
+    durable.make_folder(folder := getattr(places, part))
+    relocated, others = (manifest.to_relocate, manifest.other_outputs) if part == "files" else ([], [])
+    taken = None
+    if part in manifest.passed_on:
+        site = spares.Site(places.files, part)
+        taken = spares.take(site, copy, without=relocated, missing_max=_MISSING_MAX - len(others))
+    if taken is None:
+        _tar("-xf-", "-C", folder, stdin=archive)
+    elif wanted := [*others, *taken.missing]:
         with tempfile.NamedTemporaryFile() as names:
             Path(names.name).write_bytes(nul_separated(wanted))
             _tar("-xf-", "-C", folder, "--null", "-T", names.name, stdin=archive)

@@ -68,22 +68,27 @@ class Checkout:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._statuses = dict(self._walk(""))
+        self._entries = dict(self._walk())
+        self._statuses: dict[str, os.stat_result] = {}
+        """Read only if `setup` is going to run."""
         self._states: dict[str, str] = {}
-        own = (path for path in self._statuses if ".git" not in path.split("/"))
-        self._files = {path for path in own if not stat.S_ISDIR(self._statuses[path].st_mode)}
-        self._links = {path for path in self._files if stat.S_ISLNK(self._statuses[path].st_mode)}
+        own = {path: entry for path, entry in self._entries.items() if "/.git/" not in f"/{path}/"}
+        self._files = {path for path, entry in own.items() if not entry.is_dir(follow_symlinks=False)}
+        self._links = {path for path, entry in own.items() if entry.is_symlink()}
 
-    def _walk(self, parent: str) -> Iterator[tuple[str, os.stat_result]]:
-        for entry in list(os.scandir(self.folder / parent)):
-            yield (path := f"{parent}/{entry.name}" if parent else entry.name), entry.stat(follow_symlinks=False)
-            if entry.is_dir(follow_symlinks=False):
-                yield from self._walk(path)
+    def _walk(self) -> Iterator[tuple[str, os.DirEntry[str]]]:
+        ahead = [""]
+        while ahead:
+            parent = ahead.pop()
+            for entry in list(os.scandir(f"{self.folder}/{parent}")):
+                yield parent + entry.name, entry
+                if entry.is_dir(follow_symlinks=False):
+                    ahead.append(f"{parent}{entry.name}/")
 
     def state(self, path: str) -> str:
         """What is at this path. It is read once, and never through a link."""
         if path not in self._states:
-            self._states[path] = _state(self.folder / path) if path in self._statuses else ""
+            self._states[path] = _state(self.folder / path) if path in self._entries else ""
         return self._states[path]
 
     def inputs(
@@ -122,7 +127,8 @@ class Checkout:
 
     def read_all(self) -> None:
         """Call it before the commands run, since what they overwrite cannot be read afterwards."""
-        for path in self._statuses:
+        for path, entry in self._entries.items():
+            self._statuses[path] = entry.stat(follow_symlinks=False)
             self.state(path)
 
     def outputs(self) -> list[str]:
