@@ -163,13 +163,14 @@ def test_codex_names_its_reset_in_local_time(tmp_path, when, expected):
 def test_codex_is_metered_from_its_session_file(tmp_path):
     def total(tokens):
         usage = {"input_tokens": tokens, "cached_input_tokens": tokens // 2, "output_tokens": tokens // 10}
+        usage["cache_write_input_tokens"] = tokens // 4
         return {"type": "event_msg", "payload": {"type": "token_count", "info": {"total_token_usage": usage}}}
 
     session = tmp_path / ".codex/sessions/2026/12/25/rollout-2026-12-25T19-44-45-abc.jsonl"
     session.parent.mkdir(parents=True)
     session.write_text(lines(total(1000), total(3000), total(3000), total(0)))
     reading = read(tmp_path, "codex", lines({"type": "thread.started", "thread_id": "abc"}), over=False)
-    assert (reading.usage.tokens, reading.usage.cache_read) == (1800, 1500)
+    assert (reading.usage.tokens, reading.usage.cache_read, reading.usage.cache_write) == (1800, 1500, 750)
 
 
 def test_gemini_is_metered_from_its_session_file(tmp_path):

@@ -210,6 +210,7 @@ class _CodexStream(Stream):
             tokens=max(0, total.tokens - before.tokens),
             output=max(0, total.output - before.output),
             cache_read=max(0, total.cache_read - before.cache_read),
+            cache_write=max(0, total.cache_write - before.cache_write),
         )
 
     def _take(self, event: _Event) -> None:
