@@ -54,9 +54,11 @@ async def carry_out(hosted: HostedOrder) -> AttemptStatus:
     hosted.sighting = replace(
         seen, phase="running", failure=None, reported=True, waiting=f"worker {hosted.worker} pushes its work"
     )
-    if (problem := await _push(hosted)) and not seen.failure:
+    if problem := await _push(hosted):
         (layout.clones / f"{hosted.key}{KEPT}").touch()
         detail = f"{problem}. Its work stays on worker {hosted.worker}, in {layout.clones / hosted.key}"
+        if seen.failure:
+            detail += f". The attempt had also failed: {seen.failure.reason}"
         return replace(seen, failure=Failure(cause=Cause.LEFT_ON_WORKER, detail=detail))
     return seen
 

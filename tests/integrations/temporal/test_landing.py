@@ -75,13 +75,15 @@ def test_the_reconciler_judges_the_scope_and_keeps_the_work(farm, project):
     assert project.read("ops/job.txt", shown["branch"]) == "hourly"
 
 
-def test_work_that_holds_a_secret_stays_on_the_worker(farm, project):
+@pytest.mark.parametrize("exit_code", [0, 1])
+def test_work_that_holds_a_secret_stays_on_the_worker(farm, project, exit_code):
     worker = farm.worker()
 
-    shown = project.run("printf 'AKIA%s\\n' QWERTYUIOPASDFGH > src/key.txt")
+    shown = project.run(f"printf 'AKIA%s\\n' QWERTYUIOPASDFGH > src/key.txt; exit {exit_code}")
 
     assert (shown["state"], shown["attempt"], landed(project)) == ("escalated", 1, [])
     assert "stays on worker" in shown["reason"]
+    assert list(worker.folder.glob("state/clones/*@kept"))
     assert list(worker.folder.glob("state/clones/*/src/key.txt"))
 
 
