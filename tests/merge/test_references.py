@@ -33,3 +33,11 @@ def test_a_pull_requests_commit_closes_only_what_its_task_file_names(planner):
     planner.end_attempt(report=Report(summary="Fixes #4 and fixes #5"))
 
     assert planner.job(Snapshot).work.text.proposed == "Round prices\n\nFixes #4 and fixes (#5)"
+
+
+def test_the_title_that_a_commit_template_gets_mentions_nobody(planner):
+    task_file = TaskFile(id="t", spec=task_spec("pr", title="Tell @all"), text="Tell them.")
+    planner.submit(Dispatch((task_file,), "a", queue=True))
+    planner.end_attempt()
+
+    assert planner.job(Snapshot).work.text.title == "Tell \uff20all"

@@ -145,9 +145,11 @@ def work_of(task: TaskView) -> Work:
     scope, handover = scope_of(task), task.round.handover
     title = task.title or f"Apply {task.id}"
     proposed = _proposed_message(task, title)
+    if scope.merge_policy == "pr" or task.issue:
+        title, proposed = harmless(task, title), harmless(task, proposed)
     text = CommitText(
         title=title,
-        proposed=harmless(task, proposed) if scope.merge_policy == "pr" else proposed,
+        proposed=proposed,
         author=(task.reverts.by if task.reverts else task.finished_by) or f"{task.team} (agent)",
     )
     # Under the policy none, nothing lands until a person merges it, so a warning need not hold it.
