@@ -163,6 +163,7 @@ def test_settings_are_found_when_loosened_and_not_when_tightened(path, strict, l
         {"pyproject.toml": ("[tool.pytest]", '[tool.pytest]\nignore = ["a"]')},
         {"tsconfig.json": ('{"strict": true}', "{broken")},
         {"pyproject.toml": ("", "tool = 1")},
+        {"pyproject.toml": ("[tool.mypy]\nstrict = true", "[tool.mypy]\nstrict = true\n" + "# A remark.\n" * 6000)},
     ],
 )
 def test_settings_that_are_no_looser_or_cannot_be_read(files):

@@ -152,14 +152,16 @@ def _less_strict(old: set[str], new: set[str]) -> tuple[str, str] | None:
 
 
 def _settings(name: str, text: str) -> Settings | None:
-    """None if the file cannot be parsed, since no tool could use it then."""
+    """None if the file is too large to compare, or cannot be parsed, since no tool could use it then."""
+    if len(text) > _CHARACTERS_MAX:
+        return None
     try:
-        document: Any = _parsed(name, text) if text.strip() and len(text) <= _CHARACTERS_MAX else {}
+        document: Any = _parsed(name, text) if text.strip() else {}
         if name in _SHARED_FILES:
             sections = {**document, **document.get("tool", {}), **document.get("workspace", {})}
             tools = {(match[0], key): value for key, value in sections.items() if (match := _TOOL.match(key))}
             return _flattened([(key[:1] if key[0] == key[1] else key, value) for key, value in tools.items()])
-        return _flattened([((name,), document)]) if len(text) <= _CHARACTERS_MAX else None
+        return _flattened([((name,), document)])
     except (ValueError, TypeError, AttributeError, RecursionError, configparser.Error):
         return None
 
