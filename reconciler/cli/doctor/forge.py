@@ -5,10 +5,6 @@ from collections.abc import Iterator
 from reconciler.cli.doctor import Diagnosis
 from reconciler.store.context import Context
 
-_RIGHTS = {
-    "github": "Let it write issues and pull requests, and read contents, commit statuses, checks and Actions",
-    "gitea": "Give it the scopes write:issue, write:repository, read:user and read:organization",
-}
 _ONLY_ACTIONS = "read the checks of apps other than Actions"
 
 
@@ -26,7 +22,7 @@ def check(context: Context) -> Iterator[Diagnosis]:
         fixes = {
             None: "Check forge.url, and that the server is up",
             401: f"Put a valid token in {name}",
-            403: _RIGHTS[settings.kind],
+            403: forge.rights_advice,
         }
         otherwise = f"Check forge.url, forge.repository, repository.branch and the rights of the token in {name}"
         yield Diagnosis("forge", "error", str(error), fixes.get(error.status, otherwise))
@@ -37,7 +33,7 @@ def check(context: Context) -> Iterator[Diagnosis]:
         yield Diagnosis("forge", "warning", f"the token in {name} cannot {missing[0]}", "A classic token can")
     elif missing:
         yield Diagnosis(
-            "forge", "error", f"the token of {login} in {name} cannot {', or '.join(missing)}", _RIGHTS[settings.kind]
+            "forge", "error", f"the token of {login} in {name} cannot {', or '.join(missing)}", forge.rights_advice
         )
     else:
         yield Diagnosis(

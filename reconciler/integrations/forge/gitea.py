@@ -90,6 +90,7 @@ class _Status(Struct):
 
 class Gitea(RestForge):
     page_size = {"limit": 50}
+    rights_advice = "Give it the scopes write:issue, write:repository, read:user and read:organization"
 
     def __init__(self, url: str, repository: str, token: str, cache: Path | None) -> None:
         api = f"{url.rstrip('/').removesuffix('/api/v1')}/api/v1"

@@ -115,6 +115,7 @@ class _Node(Struct, rename="camel"):
 
 class GitHub(RestForge):
     page_size = {"per_page": 100}
+    rights_advice = "Let it write issues and pull requests, and read contents, commit statuses, checks and Actions"
 
     def __init__(self, url: str, repository: str, token: str, cache: Path | None) -> None:
         super().__init__(

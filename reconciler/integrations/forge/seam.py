@@ -96,7 +96,14 @@ class CheckResult(Value, frozen=True, kw_only=True):
 
 
 class Forge(ABC):
-    """Every method raises ForgeError. Lists are whole, and oldest first."""
+    """One repository on a forge. Every method raises ForgeError. Lists are whole, and oldest first.
+
+    `connect.py` makes one from the forge's address, the repository's `owner/name`, the token, and a file for cached
+    replies or None.
+    """
+
+    rights_advice = "Let it write issues and pull requests, and read the repository and its checks"
+    """What `doctor` advises when the token lacks a right."""
 
     @abstractmethod
     def close(self, *, forget_unused: bool = False) -> None:
