@@ -10,7 +10,7 @@ import msgspec
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, computed_field
 
 from reconciler.config.compiled import AgentKind, SandboxMode
-from reconciler.config.fields import Choice, Command, Listed, Many, Name, Positive, Seconds, Span, Text, Zone
+from reconciler.config.fields import Choice, Command, Count, Listed, Many, Name, Positive, Seconds, Span, Text, Zone
 from reconciler.config.guards.hosts import FIRST_OPEN_PORT, parse_entry
 from reconciler.config.parsing import Model
 from reconciler.config.settings import Settings
@@ -133,11 +133,11 @@ class Limits(Model):
     retry_delay_seconds: Seconds = 10
     task_tokens: Positive = 200_000
     """The budget of a dispatched task that names none."""
-    estimated_tokens_per_minute: Annotated[int, Field(ge=0)] = 2_000
+    estimated_tokens_per_minute: Count = 2_000
     """What an agent that reports no usage is taken to spend."""
     retention_days: Span = 30
     """How long finished work, logs and history are kept. Older ones are pruned daily, and by `gc`."""
-    min_free_disk_mb: Annotated[int, Field(ge=0)] | None = None
+    min_free_disk_mb: Count | None = None
     """With less free space, nothing new starts. Default: 500, or a tenth of a small disk. 0 turns the check off."""
 
 

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, computed_field
 
 from reconciler.config.commit_template import DEFAULT_TEMPLATE, checked_template
 from reconciler.config.compiled import EvidenceLevel, MergePolicy
-from reconciler.config.fields import Choice, Command, Commands, Listed, Many, Name, Span, Text, TextByName
+from reconciler.config.fields import Choice, Command, Commands, Count, Listed, Many, Name, Span, Text, TextByName
 from reconciler.config.parsing import Model
 from reconciler.config.work_keys import (
     AllowedResources,
@@ -65,9 +65,6 @@ def _one_file(path: str) -> str:
     if re.search(r"[*?\[\]{}\\\n]|/$", path):
         raise ValueError("name one file, and no folder or glob")
     return path
-
-
-Count = Annotated[int, Field(ge=0)]
 
 
 class Tiered(Model):

@@ -150,7 +150,9 @@ def check_work_keys(
 def sandbox_gaps(settings: Settings) -> Iterator[tuple[str, str, str]]:
     """The team, its key, and the message."""
     for name, team in settings.teams.items():
-        for key, given in (("hosts", team.hosts), ("ports", team.ports), ("readable", team.readable)):
+        # Every sandbox hides a task's other repositories, and `readable` shows them again.
+        readable = () if settings.repositories and team.sandbox != "off" else team.readable
+        for key, given in (("hosts", team.hosts), ("ports", team.ports), ("readable", readable)):
             if given and team.sandbox != "strict":
                 yield name, key, f"`{key}` has no effect, since team '{name}' does not have `sandbox: strict`"
         if team.sandbox == "strict" and not team.sandbox_is_default and team.agent in ("cokacdir", "external"):

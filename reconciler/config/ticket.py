@@ -176,7 +176,8 @@ class Ticket:
         if outside and outside != one_line(heading, 300):
             return outside, f"# {outside}\n\n{body}".strip()
         first = next((line for line in lines if re.match(r"(?!#|[-*] \[.\]).*\w", line)), "")
-        return heading or first or body, body
+        # A lower heading that follows some text names a section of it.
+        return heading if opens else first or heading or body, body
 
     def _title_from_elsewhere(self, *, has_heading: bool) -> str:
         if description := self._text("description"):

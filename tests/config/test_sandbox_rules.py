@@ -25,6 +25,12 @@ def test_hosts_without_strict_are_pointed_out(ws):
     assert "all valid" in findings(ws, 0, hosts="a.example.org, b.example.org", ports=5432)
 
 
+def test_readable_counts_outside_strict_only_where_it_can_show_another_repository(ws):
+    assert "`readable` has no effect" in findings(ws, 0, sandbox="auto", readable=["../lib"])
+    ws.configure(repositories={"lib": {"path": "../lib"}})
+    assert "has no effect" not in findings(ws, 0, sandbox="auto", readable=["../lib"])
+
+
 def test_an_outside_workers_team_may_list_hosts_and_is_told_what_strict_covers(ws):
     assert "holds only setup and the checks" in findings(ws, 0, agent="external")
     ws.configure(teams={"dev": {"agent": "external", "hosts": ["a.example.org"]}})

@@ -139,6 +139,7 @@ def test_the_file_names_its_teams_unless_the_caller_does():
     [
         ("t.md", "title: Sort the orders", "## Description\n\nNewest first.", "Sort the orders"),
         ("t.md", "title: Fix #12: it crashes", "Work.", "Fix #12: it crashes"),
+        ("t.md", "", "Fix the total\n\n## How to see it\n\nAdd two.", "Fix the total"),
         ("t.md", "title: >-\n  Two\n  lines", "", "Two lines"),
         ("t.md", "description: Review code. Be kind.", "You review.\n\n## Steps\n\nRead.", "Review code"),
         ("t.md", "", "### What happened?\n\n- [x] I searched\nIt crashes.\n### Version\n1", "It crashes."),
