@@ -104,7 +104,10 @@ def _edit(reconciler: Reconciler, form: dict[str, str]) -> Edit:
     if (priority := priority_in(given) if given else None) is None and given:
         raise Refused("a priority is a whole number, or a word such as high or low")
     is_new = text not in ("", _editable_text(reconciler.context.layout, named_task(reconciler.look(), name)))
-    return Edit(name, read_rewrite(reconciler, name, text)[0] if is_new else None, priority, _typed(form, "note"))
+    rewrite = read_rewrite(reconciler, name, text)[0] if is_new else None
+    if rewrite and not rewrite.is_text_only:  # Front matter replaces all the task's keys, which the form does not show.
+        raise Refused(f"this form takes no front matter. To change the terms: reconcile edit {name} --file FILE")
+    return Edit(name, rewrite, priority, _typed(form, "note"))
 
 
 def _editable_text(layout: Layout, task: TaskView) -> str:

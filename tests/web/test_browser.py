@@ -105,3 +105,22 @@ def test_updates_leave_a_half_typed_note_alone_and_pages_fit_a_phone(ws, project
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
     expect(page.locator(".node")).to_have_count(203)
     expect(page.locator(".node.off", has_text="ok")).to_have_count(1)
+
+
+def test_a_page_that_is_slow_to_come_says_that_it_is_loading(page):
+    said = []
+    page.expose_function("report", lambda text: said.append(text))
+    page.locator("#loading").evaluate(
+        "p => new MutationObserver(() => report(p.textContent)).observe(p, {childList: true})"
+    )
+
+    def answer_late(route):
+        page.wait_for_timeout(1500)
+        route.continue_()
+
+    page.route("**/stats", answer_late, times=1)
+    page.get_by_role("link", name="Stats").click()
+    page.wait_for_url("**/stats")
+
+    assert said[0] == "Loading…"
+    expect(page.locator("#loading")).to_be_empty()

@@ -66,6 +66,7 @@ def test_a_queued_task_is_edited_from_its_page_and_only_as_it_was_shown(ws, clie
     stale = form(client.get(f"/tasks/{name}"), "edit")
     assert "like that already" in edit()
     assert "a priority is" in edit(priority="soon")
+    assert "takes no front matter" in edit(text="---\npriority: 2\n---\nWave")
     assert edit(priority="high") == f"Edited {name}: priority."
     assert "has changed since" in client.post("/do/edit", data=stale | {"note": "Late."}).text
     assert edit(text="Wave\r\nWith one hand.", note="Gently.", priority="1") == f"Edited {name}: text, your note."

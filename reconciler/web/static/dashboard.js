@@ -3,8 +3,10 @@
 const POLL_MS = 2000;
 const ANSWER_MS = 8000;
 const SETTLE_MS = 1000;
+const PATIENCE_MS = 400;
 const page = document.getElementById("page");
 const connection = document.getElementById("connection");
+const loading = document.getElementById("loading");
 const answer = document.getElementById("answer");
 const unsent = document.getElementById("unsent");
 const unsentWords = document.getElementById("unsent-words");
@@ -266,6 +268,23 @@ document.addEventListener("keydown", (event) => {
   }
 });
 
+// A page about a very large change takes seconds to make, and a phone's browser hardly shows that it is waiting.
+let loadingTimer;
+
+function showLoading(event) {
+  const link = event.target.closest("a[href]");
+  const opensElsewhere = event.ctrlKey || event.metaKey || event.shiftKey || event.altKey;
+  if (!link || opensElsewhere || event.defaultPrevented || link.origin !== location.origin) return;
+  if (link.pathname === location.pathname && link.search === location.search) return;
+  hideLoading();
+  loadingTimer = setTimeout(() => (loading.textContent = "Loading…"), PATIENCE_MS);
+}
+
+function hideLoading() {
+  clearTimeout(loadingTimer);
+  loading.textContent = "";
+}
+
 function lightEdges(event) {
   const block = event.target.closest?.("[data-block]")?.dataset.block;
   for (const edge of page.querySelectorAll(".lit")) edge.removeAttribute("class");
@@ -286,6 +305,8 @@ document.addEventListener("pointerover", lightEdges);
 document.addEventListener("focusin", lightEdges);
 document.addEventListener("visibilitychange", () => (document.hidden ? storeDrafts() : refresh()));
 unsent.querySelector("button").addEventListener("click", discardUnsent);
+document.addEventListener("click", showLoading);
+addEventListener("pagehide", hideLoading);
 addEventListener("pagehide", storeDrafts);
 addEventListener("hashchange", takeKey);
 for (const arrival of ["pageshow", "visibilitychange", "hashchange"]) addEventListener(arrival, unsettle);
