@@ -27,7 +27,7 @@ STOPPED_AFTER_S = 150  # Two missed minutes of a crontab line.
 class Health(msgspec.Struct, frozen=True, kw_only=True):
     last_tick: datetime
     last_unattended_tick: datetime | None = None
-    """The last one by a timer or by `watch`, which will be followed by another."""
+    """The last plain tick, which is what a timer runs."""
     watcher_pid: int | None = None
     """The first of `watcher_pids`, for monitors."""
     watcher_pids: tuple[int, ...] = ()
