@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import selectors
 import signal
 import subprocess
 import time
@@ -13,7 +14,7 @@ from typing import IO
 from msgspec.structs import asdict
 
 from reconciler.process.launcher import Limits
-from reconciler.process.linux import ProcessTree
+from reconciler.process.linux import ProcessTree, open_process
 from reconciler.process.resources import Watch
 from reconciler.sandbox.bubblewrap import is_on
 from reconciler.sandbox.caches import private_folder
@@ -21,6 +22,7 @@ from reconciler.sandbox.model import SandboxSpec
 from reconciler.store.context import Context
 
 _LOOK_EVERY_S = 0.2
+_WAIT_MAX_S = 3600  # The kernel takes no timeout of more than 24 days.
 
 
 class PastLimit(Exception):
@@ -65,9 +67,11 @@ def wait_within_limits(
 
 
 def _exit_code(process: "subprocess.Popen[bytes]", within_s: float) -> int | None:
-    with contextlib.suppress(subprocess.TimeoutExpired):
-        return process.wait(within_s)
-    return None
+    """Waits on the process itself, since `Popen.wait` with a timeout polls, and notices an exit up to 50 ms late."""
+    with open(open_process(process.pid), "rb", buffering=0) as handle, selectors.DefaultSelector() as exits:
+        exits.register(handle, selectors.EVENT_READ)
+        exits.select(min(within_s, _WAIT_MAX_S))
+    return process.poll()
 
 
 def watch_for(context: Context, whose: SandboxSpec, folder: Path, more_processes: int = 0) -> Watch | None:
