@@ -118,7 +118,7 @@ def test_each_change_of_a_batch_is_proven_on_its_own_parent(ws):
 
     tasks = [ws.show(name) for name in "abc"]
     assert [_seen(task)[:2] for task in tasks] == [*[("done", "proven")] * 2, ("awaiting_approval", "passing")]
-    assert "1 test added, which cannot even be loaded without it" in tasks[0]["evidence"]["text"]
+    assert "1 test added, which fails without it only because a name is missing" in tasks[0]["evidence"]["text"]
 
 
 @pytest.mark.skipif(not shutil.which("npm"), reason="npm is not installed")

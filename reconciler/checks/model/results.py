@@ -30,4 +30,4 @@ class TestProof(Value, frozen=True, kw_only=True):
     names: tuple[str, ...] = ()
     """The first few."""
     only_unloaded: bool = False
-    """The parent could not even load them, as when they import something new, so no assertion was seen to fail."""
+    """The parent lacks a module or a function that they use, so no assertion was seen to fail."""

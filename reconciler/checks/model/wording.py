@@ -53,11 +53,12 @@ def _own_tests(change: Change, tests: TestEvidence) -> str:
         needs_none = change.comparison and change.comparison.needs_no_proof
         why = "it changes only tests and documentation" if needs_none else tests.why_unproven
         return "; ".join(filter(None, (opening, why)))
-    fails = "cannot even be loaded" if proof.only_unloaded else "fails" if proof.tests == 1 else "fail"
+    fails = "fails without it" if proof.tests == 1 else "fail without it"
+    fails += " only because a name is missing" if proof.only_unloaded else ""
     if added and added == proof.tests:
-        return f"{opening}, which {fails} without it"
+        return f"{opening}, which {fails}"
     which = f"{proof.tests:,} of its tests" if proof.tests else "its tests"
-    return "; ".join(filter(None, (opening, f"{which} {fails} without it")))
+    return "; ".join(filter(None, (opening, f"{which} {fails}")))
 
 
 def findings_in_words(change: Change) -> list[str]:
