@@ -42,6 +42,8 @@ class Hook(NamedTuple):
     """Does the same in a clean checkout, if anything can."""
     obstacle: str = ""
     """Why `init` does not put it into `verify`, if it does not."""
+    needs: str = ""
+    """What the operator must do before the command can pass."""
 
     @property
     def warning(self) -> str:
@@ -111,9 +113,13 @@ def _pre_commit(top: Project, verify: Reach) -> Iterator[Hook]:
     if not hooks:
         yield Hook(name, obstacle=f"{_PRE_COMMIT_FILE} names none that can be read")
     elif not all(repo == "local" and hook.get("language") in _NEEDS_NO_DOWNLOAD for repo, hook in hooks):
-        yield Hook(name, _PRE_COMMIT, "it would download its tools for each check, from hosts that a team must list")
+        obstacle = "it would download its tools for each check, from hosts that a team must list"
+        needs = f"Install pre-commit, and list the hosts of the repos in {_PRE_COMMIT_FILE} under each team's `hosts`"
+        yield Hook(name, _PRE_COMMIT, obstacle, needs)
+    elif not shutil.which("pre-commit"):
+        yield Hook(name, _PRE_COMMIT, "pre-commit is not on PATH", "Install pre-commit")
     else:
-        yield Hook(name, _PRE_COMMIT, "" if shutil.which("pre-commit") else "pre-commit is not on PATH")
+        yield Hook(name, _PRE_COMMIT)
 
 
 def _from_yaml(text: str) -> Any:

@@ -6,7 +6,7 @@ import pytest
 
 from reconciler.cli.main import run
 from reconciler.cli.output import at_work
-from tests.support.project import git
+from tests.support.project import Project, git
 from tests.support.workspace import RECONCILE, eventually, step, until_exists
 
 
@@ -152,3 +152,13 @@ def test_slow_work_shows_itself_on_a_terminal_and_leaves_nothing_behind(monkeypa
         eventually(lambda: "\rCounting… 0s" in capsys.readouterr().err)
 
     assert capsys.readouterr().err.endswith("\r\x1b[K")
+
+
+def test_show_names_a_clone_only_while_it_is_there(ws):
+    project = Project(ws)
+    project.run("touch src/a", "auto", "landed")
+    project.run("touch src/b", "manual", "waiting")
+    ws.settle()
+
+    assert "workdir" not in ws.cli("show", "landed").out
+    assert "workdir" in ws.cli("show", "waiting").out

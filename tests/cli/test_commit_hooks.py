@@ -59,7 +59,7 @@ def test_what_verify_runs_already_is_not_added(hooks_of):
 
 def test_pre_commit_is_added_if_it_has_nothing_to_download(hooks_of):
     assert hooks_of({".pre-commit-config.yaml": LOCAL}) == [
-        ("pre-commit (spelling)", ["pre-commit", "run", "--all-files"], "")
+        ("pre-commit (spelling)", ["pre-commit", "run", "--all-files"], "", "")
     ]
 
 
@@ -71,6 +71,9 @@ def test_doctor_warns_until_verify_runs_the_hook(ws):
             (each["status"], each["fix"]) for each in ws.json("doctor", code=None)["checks"] if each["name"] == "hooks"
         ]
 
-    assert said() == [("warning", "Add `pre-commit run --all-files` to repository.verify")]
+    [(status, fix)] = said()
+    assert status == "warning"
+    assert fix.startswith("Install pre-commit, and list the hosts")
+    assert fix.endswith("Then add `pre-commit run --all-files` to repository.verify")
     ws.configure(repository={"verify": ["uvx pre-commit run --all-files"]})
     assert said() == []

@@ -7,7 +7,7 @@ from reconciler.store.reports import parse_report
 from reconciler.tasks.controllers.budgets import today
 from reconciler.tasks.model.preparation import Prepare, Prepared
 from reconciler.tasks.model.report import AttemptStatus, Report
-from reconciler.tasks.model.usage import Day, Usage
+from reconciler.tasks.model.usage import Day, Usage, dollars
 
 PRICES = {"input": 3, "output": "$15", "cache_read": 0.3, "cache_write": 3.75}
 USED = Usage(tokens=600_000, output=100_000, cache_write=200_000, cache_read=1_000_000)
@@ -104,3 +104,7 @@ def test_validate_names_the_teams_that_the_daily_limit_cannot_see(tmp_path):
 
     assert [(found.line, found.severity) for found in check_settings(tmp_path / "with.yaml")[1]] == [(2, "warning")]
     assert not check_settings(tmp_path / "without.yaml")[1]
+
+
+def test_a_tiny_cost_is_never_shown_as_zero():
+    assert [dollars(0.00003), dollars(0.00003, complete=False)] == ["under $0.0001", "cost unknown"]

@@ -1,6 +1,7 @@
 """Everything about one run, task or gate."""
 
 import argparse
+import os
 
 from reconciler.api.people import attempt_prompt
 from reconciler.api.views import Json, Views
@@ -54,6 +55,8 @@ def run(args: argparse.Namespace) -> None:
         facts["cause"] = shown["cause"]
     if facts.get("assigned_team") == facts.get("team"):
         facts.pop("assigned_team", None)
+    if not os.path.isdir(str(facts.get("workdir"))):  # A clone is made late, and removed when its task ends.
+        facts.pop("workdir", None)
     if "cost_usd" in facts:
         cost = dollars(float(facts.pop("cost_usd")), complete=bool(facts.pop("cost_complete")))
         facts["cost"] = cost.removeprefix("cost ")

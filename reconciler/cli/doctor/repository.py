@@ -50,4 +50,5 @@ def _about(hook: Hook) -> Diagnosis:
     """Only a hook that `verify` could run gets a warning, since no setting would clear any other."""
     if hook.command is None:
         return Diagnosis("hooks", "ok", hook.warning)
-    return Diagnosis("hooks", "warning", hook.warning, f"Add `{shlex.join(hook.command)}` to repository.verify")
+    opening = f"{hook.needs}. Then add" if hook.needs else "Add"
+    return Diagnosis("hooks", "warning", hook.warning, f"{opening} `{shlex.join(hook.command)}` to repository.verify")

@@ -56,6 +56,8 @@ def dollars(cost_usd: float, *, complete: bool = True) -> str:
     """A cost as people read it, or nothing where nothing was spent."""
     if not cost_usd:
         return "" if complete else "cost unknown"
+    if cost_usd < 0.0001:
+        return "under $0.0001" if complete else "cost unknown"
     figure = f"${cost_usd:,.2f}" if cost_usd >= 0.01 else f"${cost_usd:.4f}"
     return figure if complete else f"at least {figure}"
 
