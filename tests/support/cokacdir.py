@@ -3,6 +3,7 @@
 Run as a script, `cokacdir.py HOME ARG...`, it keeps its state in HOME. No bot runs: a test moves the schedules on.
 """
 
+import fcntl
 import json
 import os
 import re
@@ -119,6 +120,8 @@ def _answer(server, argv, old):
 def main(home, *argv):
     server, settings = Server(home), _load(f"{home}/settings")
     old = settings["version"] == OLD
+    # Calls take turns, or two at once would give their schedules the same id. The lock lasts until the process ends.
+    fcntl.flock(os.open(home, os.O_RDONLY), fcntl.LOCK_EX)
     with open(f"{home}/calls", "a") as file:
         file.write(json.dumps(argv) + "\n")
     if argv[0] == "--version":
