@@ -131,7 +131,7 @@ class CloneContents:
 
         def added_texts() -> dict[str, bytes]:
             paths = [path for path in (*work, *chosen) if work.get(path, "present") == "present"]
-            olds = self._repository.blobs(baseline.entries.get(path, "0 none").split()[1] for path in paths)
+            olds = (self._repository.blob(baseline.entries.get(path, "0 none").split()[1]) for path in paths)
             return {
                 path: added_lines(old, content_of(self.folder / path)) for path, old in zip(paths, olds, strict=True)
             }

@@ -196,7 +196,7 @@ def _write_files(repository: Repository, folder: Path, commit: str, trusted: str
     git.run("-c", "checkout.workers=0", "read-tree", "--reset", "-u", commit)
     if repository.lfs_store.is_dir():
         entries = git.fields("ls-files", "-z", "--stage", "--", f":(attr:filter={filters.LFS})")
-        lfs.borrow(repository.lfs_store, folder / ".git/lfs", repository.blobs(entry.split()[1] for entry in entries))
+        lfs.borrow(repository.lfs_store, folder / ".git/lfs", (repository.blob(entry.split()[1]) for entry in entries))
     for submodule in submodules_of(repository, commit, trusted, origin) if (folder / ".gitmodules").exists() else ():
         if (source := source_of(repository, submodule)) is None:
             continue

@@ -71,10 +71,10 @@ def ignored_in(repository: Repository, commit: str, paths: Collection[str]) -> l
     """Those of the paths that the ignore rules of this commit, or the operator's own, cover."""
     if not paths:
         return []
-    files = sorted({join(folder, ".gitignore") for path in paths for folder in folders_of(path) if "\n" not in folder})
+    files = sorted({join(folder, ".gitignore") for path in paths for folder in folders_of(path)})
     with tempfile.TemporaryDirectory(dir=repository.scratch) as top:
-        for name, content in zip(files, repository.blobs(f"{commit}:{name}" for name in files), strict=True):
-            if content:
+        for name in files:
+            if content := repository.blob(f"{commit}:{name}"):
                 Path(top, name).parent.mkdir(parents=True, exist_ok=True)
                 Path(top, name).write_bytes(content)
         return sorted(rules_covering(repository, repository.objects.on_files(Path(top)), paths))

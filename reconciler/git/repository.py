@@ -4,7 +4,7 @@ import contextlib
 import os
 import shutil
 import tempfile
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -12,12 +12,12 @@ from typing import NamedTuple, Self
 from reconciler.errors import Refused
 from reconciler.git import lfs
 from reconciler.git.command import Git, GitFailed, nul_separated
+from reconciler.git.object_reader import ObjectReader
 from reconciler.git.ref_deletion import deleting
 from reconciler.merge.model.change import branch_of
 from reconciler.process import linux
 
 SYMLINK, SUBMODULE, ABSENT = "120000", "160000", "000000"
-_BLOB_BYTES_MAX = 16 * 1024 * 1024
 
 
 class Difference(NamedTuple):
@@ -47,20 +47,21 @@ class Repository:
                 "Run `git init` and commit there, or set repository.path in reconciler.yaml"
             ) from None
         self.object_format, _, folder = found.partition("\n")
-        self._answers: dict[tuple[str, ...], bytes] = {}
+        self._differences: dict[tuple[str, str], list[Difference]] = {}
         self.git_folder = Path(folder)
         self._scratch = tempfile.TemporaryDirectory(prefix="reconcile-git-")
         self.scratch = Path(self._scratch.name)
         self.make_git_folder(self.scratch, "refs/heads/none", bare=True)
-        self.objects = Git.unconfigured(self.scratch).using(
-            GIT_DIR=self.scratch, GIT_OBJECT_DIRECTORY=self.git_folder / "objects"
-        )
+        in_scratch = Git.unconfigured(self.scratch).using(GIT_DIR=self.scratch)
+        self._reader = ObjectReader(in_scratch)
+        self.objects = in_scratch.using(GIT_OBJECT_DIRECTORY=self.git_folder / "objects")
         """The git for all that needs no ref. It runs no driver or filter that the repository names."""
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._reader.close()
         self._scratch.cleanup()
 
     def keep_new_objects_apart(self) -> None:
@@ -189,20 +190,37 @@ class Repository:
     def is_ancestor(self, commit: str, of: str) -> bool:
         return commit == of or self.objects.holds("merge-base", "--is-ancestor", commit, of)
 
-    def tree_of(self, commit: str) -> str:
-        return self._about_objects(("rev-parse", "--verify"), f"{commit}^{{tree}}").decode().strip()
+    def has_commit(self, name: str) -> bool:
+        return self._reader.look_up(f"{name}^{{commit}}") is not None
 
-    def _about_objects(self, command: tuple[str, ...], *names: str) -> bytes:
-        """What git says about objects. It is asked once, since what a hash names never changes."""
-        if (question := (*command, *names)) not in self._answers:
-            self._answers[question] = self.objects.run(*question).stdout
-        return self._answers[question]
+    def hash_of(self, name: str) -> str:
+        """Of an object that must exist, under a name such as `COMMIT^2`."""
+        if found := self._reader.look_up(name):
+            return found.hash
+        raise GitFailed(f"git finds no {name} in {self.path}")
+
+    def parent_of(self, commit: str) -> str:
+        return self.hash_of(f"{commit}^")
+
+    def tree_of(self, commit: str) -> str:
+        return self.hash_of(f"{commit}^{{tree}}")
+
+    def blob(self, name: str) -> bytes:
+        """Its content, cut off at a limit. One that does not exist is empty."""
+        return self._reader.content(name)
+
+    def size_of(self, blob: str) -> int:
+        """Zero for one that does not exist."""
+        return found.size if (found := self._reader.look_up(blob)) else 0
 
     def differences(self, old: str, new: str) -> list[Difference]:
         """A rename is a deletion and an addition, so both of its names are seen."""
-        command = ("diff-tree", "-r", "-z", "--raw", "--no-renames", "--ignore-submodules=none")
-        fields = os.fsdecode(self._about_objects(command, old, new)).split("\0")[:-1]
-        return [Difference(path, *head[1:].split()[:4]) for head, path in zip(fields[::2], fields[1::2], strict=True)]
+        if (old, new) not in self._differences:  # What a hash names never changes.
+            options = ("-r", "-z", "--raw", "--no-renames", "--ignore-submodules=none")
+            fields = self.objects.fields("diff-tree", *options, old, new)
+            rows = zip(fields[::2], fields[1::2], strict=True)
+            self._differences[old, new] = [Difference(path, *head[1:].split()[:4]) for head, path in rows]
+        return list(self._differences[old, new])
 
     def commit(
         self,
@@ -225,7 +243,7 @@ class Repository:
 
     def merge(self, commit: str, onto: str) -> tuple[str, list[str]]:
         """Apply what one commit changed to another. Gives the tree, and the paths that hold conflict markers."""
-        parent = self.objects.text("rev-parse", "--verify", f"{commit}^")
+        parent = self.parent_of(commit)
         if parent == onto:
             return self.tree_of(commit), []
         # A stand-in makes the parent the only merge base, even where the target's history was rewritten.
@@ -257,28 +275,6 @@ class Repository:
         lines = (f"{mode} {blob}\t{path}" for path, (mode, blob) in entries.items())
         git.run("update-index", "-z", "--index-info", stdin=nul_separated(lines))
         return git.text("write-tree")
-
-    def blobs(self, names: Iterable[str]) -> Generator[bytes]:
-        """The content of each blob in turn, cut off at a limit. One that does not exist is empty."""
-        with self.objects.talking("cat-file", "--batch") as process:
-            assert process.stdin
-            assert process.stdout
-            for name in names:
-                process.stdin.write(f"{name}\n".encode())
-                process.stdin.flush()
-                header = process.stdout.readline().split()
-                if not header:
-                    raise GitFailed(f"git cat-file gave no answer for {name}")
-                if header[-1] == b"missing":
-                    yield b""
-                    continue
-                content = process.stdout.read(min(size := int(header[2]), _BLOB_BYTES_MAX))
-                left = size + 1 - len(content)
-                while left and (skipped := process.stdout.read(min(1024 * 1024, left))):
-                    left -= len(skipped)
-                if left:
-                    raise GitFailed(f"git cat-file broke off in {name}")
-                yield content
 
 
 def private_ref(task_id: str, name: str) -> str:

@@ -11,19 +11,15 @@ from reconciler.git.repository import Repository
 _SUCCESSORS_MAX = 20
 
 
-def exists(repository: Repository, revision: str) -> bool:
-    return repository.objects.holds("rev-parse", "--verify", "--quiet", f"{revision}^{{commit}}")
-
-
 def _gives(repository: Repository, original: str, onto: str, commit: str) -> bool:
     tree, conflicts = repository.merge(original, onto)
     return not conflicts and tree == repository.tree_of(commit)
 
 
 def is_same_change(repository: Repository, commit: str, original: str, checked: Comparison | None) -> bool:
-    if not exists(repository, f"{commit}^") or repository.tree_of(commit) == repository.tree_of(f"{commit}^"):
+    if not repository.has_commit(f"{commit}^") or repository.tree_of(commit) == repository.tree_of(f"{commit}^"):
         return False
-    if exists(repository, f"{original}^"):
+    if repository.has_commit(f"{original}^"):
         return _gives(repository, original, f"{commit}^", commit)
     if checked is None:
         return False
@@ -33,7 +29,7 @@ def is_same_change(repository: Repository, commit: str, original: str, checked: 
 
 def has_arrived_otherwise(repository: Repository, original: str, tip: str) -> bool:
     """Whether the target has, or once had, its change, as after a squash that dropped its message."""
-    if not exists(repository, f"{original}^"):
+    if not repository.has_commit(f"{original}^"):
         return False
     paths = [f":(literal){change.path}" for change in repository.differences(f"{original}^", original)[:100]]
     successors = repository.objects.text("rev-list", "--reverse", f"{original}..{tip}", "--", *paths).split()

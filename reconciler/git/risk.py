@@ -26,8 +26,7 @@ def measure(repository: Repository, old: str, new: str) -> tuple[Diffstat, list[
     text = [row for row in rows if row[0] != "-"]
     changes = repository.differences(old, new)
     if repository.lfs_store.is_dir():  # A pointer's three lines say nothing of the file that it stands for.
-        pairs = zip(changes, repository.blobs(change.new_blob for change in changes), strict=True)
-        pointers = {change.path for change, content in pairs if content.startswith(POINTER_START)}
+        pointers = {change.path for change in changes if repository.blob(change.new_blob).startswith(POINTER_START)}
         text = [row for row in text if row[2] not in pointers]
     diffstat = Diffstat(
         files=len(rows),

@@ -38,22 +38,17 @@ def checkout_of(repository: Path) -> Path | None:
     return None
 
 
-def ask_git(repository: Path, *arguments: str) -> str:
-    """The silence of a git that was killed must not decide what a sandbox shows."""
-    argv = ["git", "-c", "safe.bareRepository=all", "-C", str(repository), *arguments]
-    done = subprocess.run(argv, capture_output=True)
-    if done.returncode < 0:
-        raise Interrupted(f"git {arguments[0]} was killed by signal {-done.returncode}")
-    return os.fsdecode(done.stdout)
-
-
 def signing_keys(repository: Path) -> list[Path]:
     """What the operator signs commits with. We sign outside the sandbox, so nothing inside needs it."""
     names = r"^(commit\.gpgsign|gpg\.format|user\.signingkey)$"
+    argv = ["git", "-c", "safe.bareRepository=all", "-C", str(repository), "config", "-z", "--get-regexp", names]
     try:
-        said = ask_git(repository, "config", "-z", "--get-regexp", names)
+        done = subprocess.run(argv, capture_output=True)
     except OSError:
         return []
+    if done.returncode < 0:  # The silence of a git that was killed must not decide what a sandbox shows.
+        raise Interrupted(f"git config was killed by signal {-done.returncode}")
+    said = os.fsdecode(done.stdout)
     settings = {name: value for name, _, value in (entry.partition("\n") for entry in said.split("\0"))}
     if settings.get("commit.gpgsign", "false").lower() in ("false", "no", "off", "0"):
         return []

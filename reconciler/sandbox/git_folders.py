@@ -9,8 +9,6 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from reconciler.sandbox.checkout_cover import ask_git
-
 _HISTORY = ("HEAD", "objects", "refs", "packed-refs", "shallow", "index", "commondir", "gitdir", "info")
 
 
@@ -35,10 +33,9 @@ def history_of(path: Path) -> list[Path]:
 
 def object_folders(repository: Path) -> list[Path]:
     """What a clone borrows."""
-    said = ask_git(repository, "rev-parse", "--git-path", "objects").removesuffix("\n")
-    found = [Path(os.path.normpath(repository / said))] if said else []
-    for git_folder in [folder.parent for folder in found]:
-        found += [git_folder / "lfs/objects", *_submodules_objects(git_folder / "modules")]
+    found: list[Path] = []
+    for git_folder in holding(repository)[-1:]:
+        found += [git_folder / "objects", git_folder / "lfs/objects", *_submodules_objects(git_folder / "modules")]
         found += _submodules_objects(git_folder / "reconcile-modules")
     for folder in found:
         with contextlib.suppress(OSError):

@@ -8,12 +8,12 @@ import pytest
 
 from reconciler.errors import Interrupted
 from reconciler.git.command import GitKilled
+from reconciler.git.object_reader import ObjectReader
 from reconciler.git.ref_deletion import deleting
 from reconciler.git.repository import Repository
 from reconciler.merge.handlers.guard import broken_pins
 from reconciler.merge.handlers.views import diff_text
 from reconciler.sandbox.checkout_cover import signing_keys
-from reconciler.sandbox.git_folders import object_folders
 from tests.support.crashing import THOROUGH
 from tests.support.project import Project
 
@@ -83,7 +83,7 @@ def test_a_killed_git_is_never_taken_for_an_answer(ws, tmp_path, wrap_git):
             lambda: diff_text(repository, tip, tip, 1000),
             lambda: broken_pins(repository, {"src/a.txt": "0"}, tip),
             lambda: signing_keys(ws.root),
-            lambda: object_folders(ws.root),
+            lambda: ObjectReader(repository.objects).content(f"{tip}:src/a.txt"),
         ):
             with pytest.raises(Interrupted):
                 question()

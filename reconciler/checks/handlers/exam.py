@@ -109,7 +109,7 @@ class Examination:
         """The runs on the change."""
 
     def result(self) -> ExamResult:
-        parent = self._checker.repository.objects.text("rev-parse", f"{self._commit}^")
+        parent = self._checker.repository.parent_of(self._commit)
         before = KeptResults(self._checker).of(parent, self._commands[-1:]).get(self._commands[-1])
         if before is None or self._runs_everything:
             self._checker.note("The examiner's tests on the target, without the change")

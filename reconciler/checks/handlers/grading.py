@@ -11,7 +11,6 @@ import posixpath
 import re
 import tomllib
 from collections.abc import Iterable, Sequence
-from contextlib import closing
 from functools import cache, cached_property
 from typing import Any
 
@@ -53,8 +52,7 @@ class Grading:
         return frozenset(self._repository.objects.fields("ls-tree", "-r", "-z", "--name-only", self._base))
 
     def _text(self, blob: str) -> str:
-        with closing(self._repository.blobs([blob])) as contents:
-            return next(contents).decode(errors="replace")
+        return self._repository.blob(blob).decode(errors="replace")
 
     def is_test(self, path: str) -> bool:
         return first_match(self._test_paths, path) is not None

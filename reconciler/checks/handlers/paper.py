@@ -2,7 +2,6 @@
 
 import difflib
 from collections.abc import Sequence
-from contextlib import closing
 from pathlib import Path
 
 import msgspec
@@ -48,10 +47,9 @@ def collect(repository: Repository, folder: Path, base: str, test_paths: Sequenc
     paper, room = Paper(), _BYTES_MAX
     for change in repository.differences(base, Clone(repository, folder).snapshot().tree):
         if change.new_mode.startswith("100") and first_match(test_paths, change.path) and change.path.isprintable():
-            with closing(repository.blobs([change.new_blob, change.old_blob])) as contents:
-                file = ExamFile(content=next(contents), original=next(contents), is_executable="755" in change.new_mode)
-            paper[change.path] = file
-            if (room := room - len(file.content)) < 0:
+            content, original = repository.blob(change.new_blob), repository.blob(change.old_blob)
+            paper[change.path] = ExamFile(content=content, original=original, is_executable="755" in change.new_mode)
+            if (room := room - len(content)) < 0:
                 raise Refused(f"its test files are past the limit of {_BYTES_MAX // 1024} KiB")
     return paper
 

@@ -79,8 +79,7 @@ def _test_files(context: Context, commit: str, test_paths: Sequence[str]) -> dic
         found = repository.objects.fields("grep", "-zIl", "-e", "", commit, ok=(0, 1))
         paths = (name.partition(":")[2] for name in found)
         tests = [path for path in paths if path.isprintable() and first_match(test_paths, path)][:_FILES_READ]
-        with contextlib.closing(repository.blobs(f"{commit}:{path}" for path in tests)) as blobs:
-            return {path: blob.decode(errors="replace") for path, blob in zip(tests, blobs, strict=False)}
+        return {path: repository.blob(f"{commit}:{path}").decode(errors="replace") for path in tests}
 
 
 def _ports_in(text: str) -> Iterator[int]:

@@ -16,7 +16,7 @@ from reconciler.config.terms import present_terms
 from reconciler.config.values import replace
 from reconciler.errors import Refused
 from reconciler.git.repository import Repository
-from reconciler.git.rewrites import exists, has_arrived_otherwise, is_same_change
+from reconciler.git.rewrites import has_arrived_otherwise, is_same_change
 from reconciler.merge.handlers import commits
 from reconciler.merge.model.change import Change
 from reconciler.merge.model.work import work_of
@@ -181,12 +181,12 @@ def _original_of(repository: Repository, task: TaskView, commit: _Commit, tip: s
             return sha, True
     gone = [sha for sha in recorded if not _is_on_target(repository, sha, tip)]
     # Of a commit that has been pruned, the ledger has the figures only if it was the last that its task landed.
-    unknown = [sha for sha in gone if (sha != task.commit or not change.comparison) and not exists(repository, sha)]
+    unknown = [sha for sha in gone if (sha != task.commit or not change.comparison) and not repository.has_commit(sha)]
     return next(iter(unknown or gone), None), bool(unknown)
 
 
 def _is_on_target(repository: Repository, commit: str, tip: str) -> bool:
-    return exists(repository, commit) and repository.is_ancestor(commit, tip)
+    return repository.has_commit(commit) and repository.is_ancestor(commit, tip)
 
 
 def _unlisted(
@@ -222,7 +222,9 @@ def _unlisted(
             has_trailers=not is_there,
         )
         if not is_there:
-            way_on = f"; `git cherry-pick {task.commit[:12]}` brings it back" if exists(repository, task.commit) else ""
+            way_on = (
+                f"; `git cherry-pick {task.commit[:12]}` brings it back" if repository.has_commit(task.commit) else ""
+            )
             landing = structs.replace(landing, problem=f"it landed, and is no longer on {present.branch}{way_on}")
         yield _from_ledger(landing, task)
 

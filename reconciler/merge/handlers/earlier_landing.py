@@ -44,7 +44,7 @@ def forgotten_work(context: Context, work: Work) -> Prepared | None:
         ours = commits_with(repository, DISPATCH, dispatch_id(work.id, change.dispatched_at), f"{commit}^!")
         if not ours or earlier_landing(repository, work, tip_for(repository, work)):
             return None
-        base = repository.objects.text("rev-parse", f"{commit}^")
+        base = repository.parent_of(commit)
     refusal = (
         f"{name} holds work of its own that the ledger did not know, as happens when state/ is restored from a backup. "
         f"Its agent was not run again. `reconcile retry {work.id} --checks-only` goes on with that work"

@@ -3,7 +3,6 @@
 import hashlib
 import os
 from collections.abc import Iterable, Mapping
-from contextlib import closing
 from pathlib import Path
 
 from reconciler.checks.model.evidence import Violation
@@ -63,8 +62,7 @@ def judge(context: Context, repository: Repository, work: Work, old: str, new: s
 def _escaping_links(repository: Repository, tree: str) -> set[str]:
     entries = repository.objects.fields("ls-tree", "-r", "-z", tree)
     links = [entry.split("\t", 1) for entry in entries if entry.startswith(SYMLINK)]
-    contents = repository.blobs(head.split()[2] for head, _ in links)
-    targets = {path: os.fsdecode(content) for (_, path), content in zip(links, contents, strict=True)}
+    targets = {path: os.fsdecode(repository.blob(head.split()[2])) for head, path in links}
     return {path for path in targets if escapes(path, targets)}
 
 
@@ -92,14 +90,15 @@ def gaining_secrets(repository: Repository, work: Work, changes: list[Difference
     known = {change.old_blob for change in changes}
     files = [change for change in changes if change.new_mode != ABSENT and change.new_blob not in known]
     found: dict[str, set[str]] = {}
-    with closing(repository.blobs(blob for file in files for blob in (file.old_blob, file.new_blob))) as contents:
-        for file in files:
-            before, after = (lfs.content_of(repository.lfs_store, next(contents)) for _ in range(2))
-            # Without its NUL bytes, UTF-16 reads as text.
-            added = added_lines(before, after).replace(b"\0", b"")
-            rules = {secret.rule for secret in find_secrets(added.decode(errors="replace"))}
-            if needed := {f"{rule}@{hashlib.sha256(added).hexdigest()[:16]}" for rule in rules} - {*work.waivers}:
-                found[file.path] = needed
+    for file in files:
+        before, after = (
+            lfs.content_of(repository.lfs_store, repository.blob(blob)) for blob in (file.old_blob, file.new_blob)
+        )
+        # Without its NUL bytes, UTF-16 reads as text.
+        added = added_lines(before, after).replace(b"\0", b"")
+        rules = {secret.rule for secret in find_secrets(added.decode(errors="replace"))}
+        if needed := {f"{rule}@{hashlib.sha256(added).hexdigest()[:16]}" for rule in rules} - {*work.waivers}:
+            found[file.path] = needed
     return found
 
 

@@ -95,7 +95,7 @@ def combine(repository: Repository, work: Work, unsaved: Unsaved) -> Combined:
 def _base_of(repository: Repository, work: Work, commit: str) -> str:
     """They may have rebased the branch, or merged the target into it."""
     saved = work.change.saved
-    base = repository.objects.text("rev-parse", f"{saved.commit if saved else commit}^")
+    base = repository.parent_of(saved.commit if saved else commit)
     newer = repository.objects.text("merge-base", commit, commits.tip_for(repository, work), ok=(0, 1))
     return newer if newer and repository.is_ancestor(base, newer) else base
 

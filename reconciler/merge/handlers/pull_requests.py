@@ -15,7 +15,6 @@ from reconciler.merge.handlers.commits import open_repository
 from reconciler.merge.handlers.landing import follow_remote
 from reconciler.merge.handlers.shared_branch import (
     already_public,
-    has_commit,
     holds_all_of,
     included,
     joined,
@@ -65,7 +64,7 @@ def publish(context: Context, job: Publish) -> Published:
 
 
 def _changed(repository: Repository, work: Work, candidate: str) -> tuple[str, ...]:
-    before = already_public(repository, work, repository.objects.text("rev-parse", f"{candidate}^"))
+    before = already_public(repository, work, repository.parent_of(candidate))
     return tuple(one_line(each.path) for each in repository.differences(before, candidate)[:_PATHS_NAMED])
 
 
@@ -96,7 +95,7 @@ def look_for_merge(context: Context, job: LookForMerge) -> Looked:
         head = remote_head(repository, work, pull_request.branch, "watched-head")
         tip = repository.tip(target.branch, target.remote, work.id, "watched-tip")
         versions = [commit for commit in (head or job.last_head, pull_request.pushed) if commit]
-        known = [commit for commit in dict.fromkeys(versions) if has_commit(repository, commit)]
+        known = [commit for commit in dict.fromkeys(versions) if repository.has_commit(commit)]
         merged_as = next(filter(None, (_merged_as(repository, work, each, tip) for each in known)), job.merged_as)
         # The branch as it was last seen may be older than our latest push.
         theirs = [
@@ -123,7 +122,7 @@ def look_for_merge(context: Context, job: LookForMerge) -> Looked:
 
 def _lacks_revision(repository: Repository, work: Work, merged_as: str, theirs: list[str]) -> bool:
     """Whether a revision was pushed too late for the merge. `theirs` is what people have made of it since."""
-    if not (work.pushed.revised and has_commit(repository, merged_as) and has_commit(repository, work.pushed.pushed)):
+    if not (work.pushed.revised and repository.has_commit(merged_as) and repository.has_commit(work.pushed.pushed)):
         return False
     return not any(holds_all_of(repository, merged_as, version) for version in (work.pushed.pushed, *theirs))
 

@@ -61,7 +61,7 @@ def fetch_start(
     """On the worker: make the attempt's clone in `folder`. `target` names the branch that the work is for."""
     ref = attempt_ref(work, "start")
     start = mirror.fetch(remote, ref, ref)
-    base = mirror.objects.text("rev-parse", f"{start}^")
+    base = mirror.parent_of(start)
     # What was fetched once need not be sent again for the next task.
     mirror.git.run("update-ref", "refs/heads/latest", base, ok=(0, 128))
     clone, tree = Clone(mirror, folder), mirror.tree_of(start)

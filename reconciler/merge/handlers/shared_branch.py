@@ -37,11 +37,7 @@ def remote_head(repository: Repository, work: Work, branch: str, name: str = "he
 def included(repository: Repository, work: Work) -> str | None:
     """The commit of the branch that the work includes. Git may have pruned that of a task which ended long ago."""
     commit = work.change.published if work.scope.merge_policy == "pr" else None
-    return commit if commit and has_commit(repository, commit) else None
-
-
-def has_commit(repository: Repository, commit: str) -> bool:
-    return repository.objects.holds("cat-file", "-e", commit)
+    return commit if commit and repository.has_commit(commit) else None
 
 
 def _fork_point(repository: Repository, commit: str, other: str) -> str:
@@ -73,9 +69,9 @@ def target_before(repository: Repository, work: Work, landed: str) -> str:
     ours = commits.commits_with(repository, *trailer, landed, first_parent=True)
     if not ours:
         return f"{landed}^"
-    first, before = ours[-1], repository.objects.text("rev-parse", f"{ours[-1]}^")
+    first, before = ours[-1], repository.parent_of(ours[-1])
     merges = repository.objects.text("rev-list", "--first-parent", "--merges", "--reverse", f"{first}..{landed}")
-    for merged_in in (repository.objects.text("rev-parse", f"{merge}^2") for merge in merges.split()):
+    for merged_in in (repository.hash_of(f"{merge}^2") for merge in merges.split()):
         # What is built on the task's own commit is somebody's work on the pull request, and not the target.
         if repository.is_ancestor(before, merged_in) and not repository.is_ancestor(first, merged_in):
             before = merged_in
@@ -96,7 +92,7 @@ def already_public(repository: Repository, work: Work, target: str) -> str:
 def catch_up(repository: Repository, work: Work, saved: OnBranch, head: str, tip: str) -> CaughtUp:
     """Add to the work what people have done to the branch. They may have amended it, or merged the target into it."""
     known = included(repository, work) or saved.commit
-    base, newer = repository.objects.text("rev-parse", f"{saved.commit}^"), _fork_point(repository, head, tip)
+    base, newer = repository.parent_of(saved.commit), _fork_point(repository, head, tip)
     base = newer if repository.is_ancestor(base, newer) else base
     before = repository.commit(joined(repository, known, base)[0], base, "before\n", 0)
     theirs = repository.commit(joined(repository, head, base)[0], before, "theirs\n", 0)
@@ -108,8 +104,8 @@ def catch_up(repository: Repository, work: Work, saved: OnBranch, head: str, tip
 
 def on_top_of(repository: Repository, work: Work, head: str, candidate: str) -> str:
     """A descendant of `head` with the candidate's tree, or `head` itself if the candidate adds nothing to it."""
-    change, tree, tip = work.change, repository.tree_of(candidate), f"{candidate}^"
-    merged, conflicts = joined(repository, head, repository.objects.text("rev-parse", tip))
+    change, tree, tip = work.change, repository.tree_of(candidate), repository.parent_of(candidate)
+    merged, conflicts = joined(repository, head, tip)
     if merged == tree and not conflicts:
         return head
     if conflicts or not repository.is_ancestor(tip, head):

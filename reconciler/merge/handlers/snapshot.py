@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from contextlib import closing
 from itertools import islice
 
 from reconciler.checks.handlers.file_kinds import is_documentation
@@ -61,9 +60,10 @@ def without_strays(
     strays = set(ignored_in(repository, base, guard.judge_paths(context, repository.top, work.scope, new)))
     unread = changes.keys() - strays
     while strays and unread:
-        blobs = repository.blobs(blob for path in unread for blob in (changes[path].old_blob, changes[path].new_blob))
-        with closing(blobs):
-            texts = {path: risk.added_lines(next(blobs), next(blobs)) for path in unread}
+        texts = {
+            path: risk.added_lines(repository.blob(changes[path].old_blob), repository.blob(changes[path].new_blob))
+            for path in unread
+        }
         unread = {path for path in strays if is_source(path) and is_referred_to(path, texts)}
         strays -= unread
     if not strays:
@@ -127,8 +127,7 @@ def snapshot(context: Context, job: Snapshot) -> Snapshotted:
             saved = save(repository, work, files.tree, change.base, approver, may_land=True)
         except NotSigned as error:
             return Snapshotted(blocker=Blocker(text=str(error)))
-        contents = repository.blobs(f"{files.tree}:{path}" for path in change.conflicts) if change.conflicts else ()
-        marked = [path for path, content in zip(change.conflicts, contents, strict=True) if _MARKER.search(content)]
+        marked = [path for path in change.conflicts if _MARKER.search(repository.blob(f"{files.tree}:{path}"))]
         return Snapshotted(comparison=comparison, saved=saved, unresolved=_named(marked))
 
 

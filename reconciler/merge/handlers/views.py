@@ -12,7 +12,7 @@ from reconciler.git.clone_contents import WorkingTree
 from reconciler.git.command import failure
 from reconciler.git.repository import Repository
 from reconciler.merge.handlers.commits import open_repository
-from reconciler.merge.handlers.shared_branch import has_commit, target_before
+from reconciler.merge.handlers.shared_branch import target_before
 from reconciler.merge.handlers.snapshot import violations_in, working_tree
 from reconciler.merge.model.work import work_of
 from reconciler.store.context import Context
@@ -57,7 +57,7 @@ def task_diff(context: Context, task: TaskView, limit_bytes: int = DIFF_BYTES_MA
     if not (change and (change.base or task.where)):
         return ""
     with open_repository(context, terms_of(task).target) as repository:
-        if task.commit and task.was_merged and has_commit(repository, task.commit):
+        if task.commit and task.was_merged and repository.has_commit(task.commit):
             return diff_text(
                 repository, target_before(repository, work_of(task), task.commit), task.commit, limit_bytes
             )
@@ -83,9 +83,9 @@ def diff_since_seen(context: Context, task: TaskView, limit_bytes: int = DIFF_BY
     if not (seen and change and change.saved):
         raise Refused(f"nobody has rejected or sent back a version of {task.id}, so all of its change is new")
     with open_repository(context, terms_of(task).target) as repository:
-        if repository.objects.run("cat-file", "-e", seen, ok=(0, 1)).returncode:
+        if not repository.has_commit(seen):
             raise Refused(f"git has pruned the version that was sent back, {seen[:12]}")
-        base, now = repository.objects.text("rev-parse", f"{change.saved.commit}^"), change.saved.commit
+        base, now = repository.parent_of(change.saved.commit), change.saved.commit
         if (
             change.base
             and change.has_clone

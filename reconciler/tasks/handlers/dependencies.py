@@ -57,7 +57,7 @@ def text_on_target(context: Context, query: TextOnTarget) -> str:
         fetched = target.remote and repository.resolve(f"refs/remotes/{target.remote}/{target.branch}")
         tip = fetched or repository.local_tip(target.branch)
         mode, _, blob = (repository.objects.text("ls-tree", tip, "--", query.path).split() or ["", "", ""])[:3]
-        content = repository.objects.run("cat-file", "blob", blob).stdout if mode.startswith("100") else b""
+        content = repository.blob(blob) if mode.startswith("100") else b""
     what = f"{'.'.join(key_of(target.name))}.instructions names {query.path}, which"
     if mode == SYMLINK:  # Only the link would be a protected path.
         raise Refused(f"{what} is a link. Name the file that it leads to")

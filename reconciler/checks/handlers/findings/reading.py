@@ -6,7 +6,6 @@ Every changed path is seen. Contents are read only up to the limits below, and g
 import re
 import tempfile
 from collections.abc import Container, Iterable, Iterator, Sequence
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -92,32 +91,19 @@ def _reading_order(entry: _Entry) -> tuple[bool, bool]:
     return not (is_manifest(entry.path) or holds_settings(entry.path)), not language_of(entry.path)
 
 
-def _sizes(repository: Repository, blobs: Iterable[str]) -> dict[str, int]:
-    """The size of each blob. The name that git gives to an absent file's has size zero."""
-    names = "".join(f"{blob}\n" for blob in blobs).encode()
-    answer = repository.objects.text("cat-file", "--batch-check=%(objectname) %(objectsize)", stdin=names)
-    return {blob: int(size) if size.isdigit() else 0 for blob, size in map(str.split, answer.splitlines())}
-
-
 def _contents(repository: Repository, entries: Sequence[_Entry]) -> dict[str, tuple[bytes, bytes]]:
     """Both versions of each file, for as many as the limits allow."""
-    if not entries:
-        return {}
-    sizes = _sizes(repository, (blob for entry in entries for blob in (entry.old_blob, entry.new_blob)))
-    chosen: list[_Entry] = []
+    contents: dict[str, tuple[bytes, bytes]] = {}
     bytes_left, lines_left = TOTAL_BYTES_MAX, TOTAL_LINES_MAX
     for entry in entries:
-        both = sizes[entry.old_blob], sizes[entry.new_blob]
-        if max(both) <= FILE_BYTES_MAX and sum(both) <= bytes_left:
-            chosen.append(entry)
-            bytes_left -= sum(both)
-    contents: dict[str, tuple[bytes, bytes]] = {}
-    with closing(repository.blobs(blob for entry in chosen for blob in (entry.old_blob, entry.new_blob))) as blobs:
-        for entry in chosen:
-            pair = next(blobs), next(blobs)
-            if (lines := sum(content.count(b"\n") for content in pair)) <= lines_left:
-                contents[entry.path] = pair
-                lines_left -= lines
+        sizes = repository.size_of(entry.old_blob), repository.size_of(entry.new_blob)
+        if max(sizes) > FILE_BYTES_MAX or sum(sizes) > bytes_left:
+            continue
+        bytes_left -= sum(sizes)
+        pair = repository.blob(entry.old_blob), repository.blob(entry.new_blob)
+        if (lines := sum(content.count(b"\n") for content in pair)) <= lines_left:
+            contents[entry.path] = pair
+            lines_left -= lines
     return contents
 
 
@@ -155,7 +141,5 @@ def _locks(repository: Repository, tree: str, manifests: Iterable[str]) -> dict[
         return {}
     rows = (row.split("\t", 1) for row in repository.objects.fields("ls-tree", "-r", "-z", tree))
     blobs = {path: head.split()[2] for head, path in rows if path in wanted and head.startswith(_READABLE_MODES)}
-    sizes = _sizes(repository, blobs.values())
-    read = [path for path, blob in blobs.items() if sizes[blob] <= LOCK_BYTES_MAX][:LOCKS_MAX]
-    texts = [content.decode(errors="replace") for content in repository.blobs(blobs[path] for path in read)]
-    return {**dict.fromkeys(blobs), **dict(zip(read, texts, strict=True))}
+    read = [path for path, blob in blobs.items() if repository.size_of(blob) <= LOCK_BYTES_MAX][:LOCKS_MAX]
+    return {**dict.fromkeys(blobs), **{path: repository.blob(blobs[path]).decode(errors="replace") for path in read}}
