@@ -109,7 +109,9 @@ def room_on(world: World, name: str) -> int:
     stack, queue = stack_of(world, name), queue_of(world, name)
     if stack and (stack[-1].state is ChangeState.SUSPECT or stack[-1].unhealthy):
         return 0
-    return _settings(world, name).parallel * batch_size(world, queue) - len(stack)
+    # All runs but one have their next batch merged already, so that they do not wait for a landing and a merge.
+    batches = 2 * _settings(world, name).parallel - 1
+    return batches * batch_size(world, queue) - len(stack)
 
 
 def stackable(world: World, change: Change) -> bool:
