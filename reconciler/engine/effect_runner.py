@@ -26,8 +26,6 @@ class EffectsRun(Struct):
     """There is a result that the plan has not seen."""
     jobs: list[Job[Any]] = []
     """Those that have not ended."""
-    unheard: bool = False
-    """Whether one that is waited for may end without waking this process, as when another has launched it."""
 
 
 class EffectRunner:
@@ -35,7 +33,6 @@ class EffectRunner:
         self._context = context
         self._failed: dict[str, tuple[float, Record, str]] = {}
         self._ended: set[str] = set()
-        self._launched: set[str] = set()
         self.checkpoint_error: str | None = None
 
     @property
@@ -60,7 +57,6 @@ class EffectRunner:
         self._context.results = {key: result for key, result in self._context.results.items() if key in keys}
         self._failed = {key: failure for key, failure in self._failed.items() if key in keys}
         self._ended &= keys
-        self._launched &= keys
         return outcome
 
     def _fail(self, key: str, record: Record, error: Exception, outcome: EffectsRun) -> None:
@@ -87,14 +83,11 @@ class EffectRunner:
             if (value := handle(self._context, effect)) is not False:
                 self._context.results[effect.key] = EffectResult(value=value)
                 outcome.answered = True
-        elif (phase := advance_job(self._context, effect)) == "ended":
+        elif advance_job(self._context, effect) == "ended":
             self._ended.add(effect.key)
             outcome.answered = True
         else:
             outcome.jobs.append(effect)
-            if phase == "absent":
-                self._launched.add(effect.key)
-            outcome.unheard |= not (effect.background or (phase == "running" and effect.key in self._launched))
 
     def checkpoint(self) -> None:
         """The ledger has the truth, so a failure here stops nothing."""

@@ -17,12 +17,11 @@ from reconciler.engine.reconciler import Pass, Reconciler
 from reconciler.errors import Busy, Halted, InsideJob, Unwritable
 from reconciler.files import signature
 from reconciler.pipelines.handlers.events import listing
-from reconciler.process import claims, linux
+from reconciler.process import claims, linux, supervisor
 from reconciler.tasks.model.attempt import Attempt
 
 TICK_S = 20
-_JOB_POLL_S = 0.1  # For jobs that another process launched, whose end does not wake us.
-_SLOW_JOB_POLL_S = 0.5  # For the others, in case a supervisor is killed.
+_JOB_POLL_S = 0.5  # A job's end wakes us, unless its supervisor is killed.
 _FILE_POLL_S = 0.1
 _IDLE_PASS_S = 2
 _HEALTH_EVERY_S = 10
@@ -64,7 +63,7 @@ def _tick(reconciler: Reconciler, on_plan: OnPlan) -> None:
     ends = time.monotonic() + TICK_S
     first_seen: dict[str, float] = {}
     while True:
-        late = time.monotonic() >= ends
+        late, files = time.monotonic() >= ends, _signatures(reconciler)
         done = reconciler.run_pass(checkpoint=late)
         on_plan(done.plan)
         now = time.monotonic()
@@ -77,7 +76,7 @@ def _tick(reconciler: Reconciler, on_plan: OnPlan) -> None:
         if late or not (done.moved or waits):
             break
         if not done.moved:
-            _sleep(reconciler, min(*waits, _next_wake_s(reconciler, done)))
+            _sleep(reconciler, min(*waits, _next_wake_s(reconciler, done)), files)
 
 
 def watch(
@@ -164,14 +163,15 @@ def _is_idle(done: Pass) -> bool:
 
 def _next_wake_s(reconciler: Reconciler, done: Pass) -> float:
     now = reconciler.context.clock.now()
-    polls = [_JOB_POLL_S if done.effects.unheard else _SLOW_JOB_POLL_S] if done.effects.jobs else []
+    polls = [_JOB_POLL_S] if done.effects.jobs else []
     return min([_IDLE_PASS_S, *polls, *(at - now for at in done.plan.wakes.values())])
 
 
 def _signatures(reconciler: Reconciler) -> list[str]:
     """A few stat calls ten times a second cost less than a file watcher's thread, and work on any file system."""
     layout = reconciler.context.layout
-    watched = (layout.ledger, layout.events, layout.gates, layout.incoming, f"{layout.root}/{SETTINGS_FILE}")
+    settings, last_end = f"{layout.root}/{SETTINGS_FILE}", f"{layout.jobs}/{supervisor.LAST_END}"
+    watched = (layout.ledger, layout.events, layout.gates, layout.incoming, settings, last_end)
     return [signature(path) for path in watched]
 
 

@@ -32,7 +32,8 @@ if TYPE_CHECKING:
 
 CLAIMED, ENDED = b"c", b"e"
 """Written to stdout: once for each launch when its claim is settled, and again when its job has ended."""
-
+LAST_END = ".last-end"
+"""This file among the claims is touched when any job has ended, for the processes that did not launch it."""
 
 _SIGNALS = {signal.SIGCHLD, signal.SIGTERM}
 _LOG_CHECK_S = 1
@@ -252,6 +253,13 @@ def _ring(note: bytes) -> None:
         pass  # Nobody listens any more.
 
 
+def _touch(path: str) -> None:
+    try:  # noqa: SIM105 - contextlib is slow to import
+        os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666))
+    except OSError:
+        pass  # Whoever waits also looks by itself, only later.
+
+
 def _get_ready(boot: str) -> "dict[str, Any]":
     """All that needs no launch. Returns who this supervisor is."""
     os.dup2(2, 0)
@@ -306,6 +314,7 @@ def _supervise(launch: "dict[str, Any]", body: "Body | None", holder: "dict[str,
             time.sleep(1)
             os.stat(launch["path"])
     os.close(descriptor)
+    _touch(os.path.join(os.path.dirname(launch["path"]), LAST_END))
     _ring(ENDED)
 
 
