@@ -7,7 +7,7 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -78,25 +78,22 @@ def _with_state_folders(listing: Listing, dialect: Dialect, paths: AttemptPaths,
     return listing
 
 
-def write_tool_rules(spec: AttemptSpec, paths: AttemptPaths, mounts: Listing | None) -> None:
+def write_tool_rules(spec: AttemptSpec, paths: AttemptPaths, writable: Iterable[Path], *, sandboxed: bool) -> None:
     """What the PreToolUse hook reads. Compiling a long scope is slow, so this is best done before the launch."""
     from reconciler.agents.tool_rules import tool_rules
 
     if spec.scope and spec.prompted:
-        writable = mounts.writable if mounts else map(Path, map(os.path.expanduser, spec.writable))
-        rules = tool_rules(spec.scope, paths.workdir, [paths.exchange, *writable], sandboxed=mounts is not None)
+        rules = tool_rules(spec.scope, paths.workdir, [paths.exchange, *writable], sandboxed=sandboxed)
         durable.replace(paths.tool_rules, json.dumps(rules).encode(), sync=True)
 
 
-def mounts_for(context: Context, whose: SandboxSpec, spec: AttemptSpec) -> Listing | None:
+def _mounts_for(context: Context, whose: SandboxSpec, spec: AttemptSpec) -> Listing | None:
     """None where it runs in no sandbox. Raises Refused if it must, and none can be had."""
     if spec.sandbox == "off":
         return None
     from reconciler.sandbox import bubblewrap, presets
 
-    return (
-        presets.listing_for(context, whose, strict=spec.sandbox == "strict") if bubblewrap.is_on(spec.sandbox) else None
-    )
+    return presets.listing_for(context, whose, strict=False) if bubblewrap.is_on(spec.sandbox) else None
 
 
 def _hosting(
@@ -124,7 +121,7 @@ def launch_for(context: Context, whose: SandboxSpec, spec: AttemptSpec, paths: A
         strict = confinement(context, whose, paths.workdir)
         mounts = strict.listing
     else:
-        mounts, strict = mounts_for(context, whose, spec), None
+        mounts, strict = _mounts_for(context, whose, spec), None
     hosting = _hosting(context, whose, spec, paths, is_sandboxed=mounts is not None) if whose.services else None
     launch = build_launch(spec, paths, without_our_secrets(context), mounts, strict, hosting)
     if spec.resources is None:
@@ -168,7 +165,8 @@ def build_launch(
         env["RECONCILE_TASKS"] = str(paths.planned_tasks)
     if spec.scope and spec.prompted:
         if not paths.tool_rules.exists():
-            write_tool_rules(spec, paths, mounts)
+            writable = mounts.writable if mounts else map(Path, map(os.path.expanduser, spec.writable))
+            write_tool_rules(spec, paths, writable, sandboxed=mounts is not None)
         env["RECONCILE_SCOPE"] = str(paths.tool_rules)
     if strict:
         strict.for_agent(spec, paths, env)

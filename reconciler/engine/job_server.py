@@ -5,6 +5,7 @@ import errno
 import gc
 import importlib
 import os
+import select
 import sys
 import time
 import traceback
@@ -16,12 +17,14 @@ from typing import Any
 import msgspec
 
 from reconciler.checks.model.jobs import CheckJob
+from reconciler.config.guards.globs import first_match
 from reconciler.config.guards.secrets import redact
 from reconciler.config.guards.text import printable
 from reconciler.core.effects import Job
 from reconciler.core.record import FORMAT
 from reconciler.engine.handlers import handle, handler_of, job_named
 from reconciler.errors import DiskFull, Interrupted, Refused, RemoteFailed, describe_error
+from reconciler.merge.model.jobs import Integrate, Snapshot
 from reconciler.process import supervisor
 from reconciler.store.context import Context
 from reconciler.store.disk import ran_out_of_room
@@ -30,10 +33,15 @@ from reconciler.store.jobs import JobAnswer, JobOrder, answer_path
 from reconciler.tasks.model.preparation import Prepare
 
 _ROOM_AWAITED_S = 10
+_IMPORTED_LATE = ("agents.own_sandbox", "agents.tool_rules", "sandbox.strict.confinement", "sandbox.strict.outcome")
+"""The handlers import these only when they need them, which keeps them out of an idle tick."""
 
 
 def serve() -> None:
     gc.set_threshold(150_000)  # A search for garbage in a fork would copy every page that it shares with the server.
+    if not select.select([sys.stdin], [], [], 0)[0]:  # It was started ahead of the jobs of a task.
+        with contextlib.suppress(ImportError):
+            _get_ready(Prepare)
     supervisor.serve(_body_of)
 
 
@@ -42,20 +50,22 @@ def _body_of(launch: dict[str, Any]) -> Callable[[], None]:
     kind = job_named(order.kind)
     if not kind.background:
         with contextlib.suppress(ImportError):  # The job meets it again, and answers with it.
-            _get_ready(kind, is_strict=any(team.sandbox == "strict" for team in order.settings.teams.values()))
+            _get_ready(kind)
+            if issubclass(kind, Snapshot | Integrate):
+                first_match(order.settings.repository.test_paths, "")  # Each would expand their braces again.
     return lambda: _run(order, kind)
 
 
 @cache
-def _get_ready(kind: type[Job[Any]], *, is_strict: bool) -> None:
+def _get_ready(kind: type[Job[Any]]) -> None:
     """Do once what each job of this kind would otherwise do for itself."""
     handler_of(kind)
     msgspec.json.Decoder(kind)  # The types keep what this has worked out about them.
     if kind is Prepare:  # It reads the ledger, for the tasks that overlap its own.
         entry_decoder()
-    if is_strict and issubclass(kind, Prepare | CheckJob):
-        importlib.import_module("reconciler.sandbox.strict.confinement")
-        importlib.import_module("reconciler.sandbox.strict.outcome")
+    if issubclass(kind, Prepare | CheckJob):
+        for name in _IMPORTED_LATE:
+            importlib.import_module(f"reconciler.{name}")
     gc.freeze()
 
 

@@ -161,12 +161,16 @@ class Repository:
         refs = self.git.text("for-each-ref", "--format=%(refname)", private_ref(task_id, "")).split()
         self.change_own_refs(dict.fromkeys(refs))
 
-    def change_own_refs(self, changes: Mapping[str, str | None], old: str | None = None) -> None:
-        """Set or delete refs that only this task's job writes, durably. An empty `old` is for a ref that is new."""
-        for ref in changes:
+    def change_own_refs(self, changes: Mapping[str, str | None], expected: Mapping[str, str] = {}) -> None:
+        """Set or delete refs that only this task's job writes, durably.
+
+        None changes unless those that are `expected` have that value now. An empty one is for a ref that is new.
+        """
+        lines = ""
+        for ref, new in changes.items():
             self._unlock(ref)
-        was = "" if old is None else f" {old}"
-        lines = "".join(f"update {ref} {new}{was}\n" if new else f"delete {ref}{was}\n" for ref, new in changes.items())
+            was = f" {expected[ref]}" if ref in expected else ""
+            lines += f"update {ref} {new}{was}\n" if new else f"delete {ref}{was}\n"
         with deleting(self.git_folder, (ref for ref, new in changes.items() if not new)):
             self.git.run("update-ref", "--stdin", stdin=os.fsencode(lines))
         linux.sync_filesystem(self.git_folder)  # Git syncs its files, and not their names.

@@ -185,10 +185,10 @@ class Launcher:
             with contextlib.suppress(OSError):  # The supervisor would, but it is waiting for its claim's sync.
                 os.mkdir(folder)
 
-    def get_ready(self) -> None:
-        """Start the server early, in a process that is sure to launch commands and has other things to do meanwhile."""
-        if not _scope():
-            self._server_for(_FOR_COMMANDS)
+    def get_ready(self, *, for_own_jobs: bool = False) -> None:
+        """Start a server early, in a process that expects to need it and has other things to do meanwhile."""
+        if for_own_jobs or not _scope():
+            self._server_for(_FOR_OWN_JOBS if for_own_jobs else _FOR_COMMANDS)
 
     def _server_for(self, program: tuple[str, ...]) -> _Server:
         if program in self._servers and self._servers[program].process.poll() is not None:

@@ -201,12 +201,13 @@ class Leftovers:
     """The processes that this job starts from now on. One that has left its parent is found below the supervisor."""
 
     def __init__(self) -> None:
+        self._tree = ProcessTree(os.getppid() if os.getppid() in _adopters else None)
         self._earlier = self._of_the_job()
 
     def _of_the_job(self) -> set[tuple[int, int]]:
         """Each as its pid and the time of its start."""
-        parent, found = os.getppid(), set[tuple[int, int]]()
-        for pid in ProcessTree(parent if parent in _adopters else None).descendants():
+        found: set[tuple[int, int]] = set()
+        for pid in self._tree.descendants():
             try:
                 found.add((pid, start_time(pid)))
             except (OSError, IndexError):

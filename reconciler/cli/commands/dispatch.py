@@ -88,6 +88,8 @@ def _load(args: argparse.Namespace, reconciler: Reconciler) -> "Backlog":
 
 def run(args: argparse.Namespace) -> int:
     with open_workspace(args) as reconciler:
+        if not args.dry_run:
+            reconciler.context.launcher.get_ready(for_own_jobs=True)
         context, backlog = reconciler.context, _load(args, reconciler)
         require_repositories(context, [task.spec for task in backlog.tasks.values()])
         request = Dispatch(

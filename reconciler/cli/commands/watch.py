@@ -9,6 +9,7 @@ from reconciler.cli.session import complainer, open_workspace
 from reconciler.core.mutation import Move
 from reconciler.engine import loop
 from reconciler.engine.planner import Plan
+from reconciler.merge.model.change import Change, ChangeState
 from reconciler.tasks.model.queues import has_open_work
 
 
@@ -20,7 +21,8 @@ def run(args: argparse.Namespace) -> None:
     actions: list[Move] = []
     with open_workspace(args) as reconciler:
         tell = complainer(reconciler)
-        reconciler.look()
+        if reconciler.look().records.of(Change, ChangeState.DRAFT):  # Jobs follow as soon as an agent ends.
+            reconciler.context.launcher.get_ready(for_own_jobs=True)
         with contextlib.suppress(KeyboardInterrupt), narrating(reconciler, lambda _: True, quiet=args.json) as narrate:
 
             def note(plan: Plan) -> None:

@@ -8,7 +8,7 @@ from reconciler.config.terms import Target, present_terms
 from reconciler.errors import Refused
 from reconciler.git.clone import Clone
 from reconciler.git.package_paths import require_paths_from_top
-from reconciler.git.repository import Repository
+from reconciler.git.repository import Repository, private_ref
 from reconciler.git.signing import signed_if_wanted
 from reconciler.merge.handlers.messages import message_of
 from reconciler.merge.model.change import OnBranch, branch_of
@@ -91,8 +91,7 @@ def save(
 ) -> OnBranch:
     """Put a snapshot on the task's branch. Doing it again gives the same commit."""
     commit = commit_for(repository, work, tree, base, approver, work.began_at, may_land=may_land)
-    repository.pin(work.id, "work", commit)
-    return point_branch(repository, work, commit)
+    return point_branch(repository, work, commit, pinned=True)
 
 
 def found_saved(repository: Repository, work: Work) -> OnBranch | None:
@@ -104,23 +103,28 @@ def found_saved(repository: Repository, work: Work) -> OnBranch | None:
     return None
 
 
-def point_branch(repository: Repository, work: Work, commit: str) -> OnBranch:
-    """A branch that somebody else has made, moved or checked out is left alone, and the next free name is taken."""
+def point_branch(repository: Repository, work: Work, commit: str, *, pinned: bool = False) -> OnBranch:
+    """A branch that somebody else has made, moved or checked out is left alone, and the next free name is taken.
+
+    A `pinned` commit is kept even if they delete the branch.
+    """
+    pin = {private_ref(work.id, "work"): commit} if pinned else {}
     for number in count(1):
         name = branch_of(work.id if number == 1 else f"{work.id}+{number}")
-        found = repository.resolve(f"refs/heads/{name}")
+        found = repository.resolve(ref := f"refs/heads/{name}")
         if found == commit:
+            repository.change_own_refs(pin)
             return OnBranch(branch=name, commit=commit)
         if found is None or _is_ours(repository, work, name, found):
-            repository.change_own_refs({f"refs/heads/{name}": commit}, found or "")
+            repository.change_own_refs(pin | {ref: commit}, {ref: found or ""})
             return OnBranch(branch=name, commit=commit)
     raise AssertionError("the numbers never end")
 
 
 def drop_branch(repository: Repository, work: Work) -> None:
     name = branch_of(work.id)
-    if (found := repository.resolve(f"refs/heads/{name}")) and _is_ours(repository, work, name, found):
-        repository.change_own_refs({f"refs/heads/{name}": None}, found)
+    if (found := repository.resolve(ref := f"refs/heads/{name}")) and _is_ours(repository, work, name, found):
+        repository.change_own_refs({ref: None}, {ref: found})
 
 
 def _is_ours(repository: Repository, work: Work, name: str, commit: str) -> bool:

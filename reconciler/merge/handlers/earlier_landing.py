@@ -1,10 +1,9 @@
 """Looks in the repository for a task's own commits, which a ledger that was restored from a backup knows nothing of."""
 
 from reconciler.git.repository import Repository
-from reconciler.merge.handlers.commits import DISPATCH, REVERTS, TASK, commits_with, open_repository, tip_for
+from reconciler.merge.handlers.commits import DISPATCH, REVERTS, TASK, commits_with, tip_for
 from reconciler.merge.model.change import OnBranch, branch_of
 from reconciler.merge.model.work import Work
-from reconciler.store.context import Context
 from reconciler.tasks.model.effects import dispatch_id
 from reconciler.tasks.model.preparation import Prepared
 
@@ -30,7 +29,7 @@ def earlier_landing(repository: Repository, work: Work, tip: str) -> str | None:
     return None if undone else commit
 
 
-def forgotten_work(context: Context, work: Work) -> Prepared | None:
+def forgotten_work(repository: Repository, work: Work) -> Prepared | None:
     """Work that an agent has finished and that has not landed, as when it waited for an approval or a merge.
 
     Nothing says any more how its checks went, or what people have said of it, so a person decides how it goes on.
@@ -38,13 +37,12 @@ def forgotten_work(context: Context, work: Work) -> Prepared | None:
     change, name = work.change, branch_of(work.id)
     if change.dispatched_at is None:
         return None
-    with open_repository(context, work.terms.target) as repository:
-        if (commit := repository.resolve(f"refs/heads/{name}")) is None:
-            return None
-        ours = commits_with(repository, DISPATCH, dispatch_id(work.id, change.dispatched_at), f"{commit}^!")
-        if not ours or earlier_landing(repository, work, tip_for(repository, work)):
-            return None
-        base = repository.parent_of(commit)
+    if (commit := repository.resolve(f"refs/heads/{name}")) is None:
+        return None
+    ours = commits_with(repository, DISPATCH, dispatch_id(work.id, change.dispatched_at), f"{commit}^!")
+    if not ours or earlier_landing(repository, work, tip_for(repository, work)):
+        return None
+    base = repository.parent_of(commit)
     refusal = (
         f"{name} holds work of its own that the ledger did not know, as happens when state/ is restored from a backup. "
         f"Its agent was not run again. `reconcile retry {work.id} --checks-only` goes on with that work"

@@ -54,7 +54,8 @@ def _remove(repository: Repository, branch: RejectedBranch, *, for_real: bool) -
         if for_real and branch.remote:
             remove_from_remote(repository, branch.remote, branch.name, branch.commit)
         elif for_real:
-            repository.change_own_refs({f"refs/heads/{branch.name}": None}, branch.commit)
+            ref = f"refs/heads/{branch.name}"
+            repository.change_own_refs({ref: None}, {ref: branch.commit})
     except Refused as error:
         return str(error)
     return None

@@ -19,7 +19,7 @@ from reconciler.git.lending import to_lend
 from reconciler.git.package_paths import require_paths_from_top
 from reconciler.git.repository import Repository
 from reconciler.merge.handlers import guard, remote_attempts
-from reconciler.merge.handlers.commits import clone_of, ground_for, open_repository, save
+from reconciler.merge.handlers.commits import clone_of, ground_for, save
 from reconciler.merge.handlers.earlier_landing import earlier_landing
 from reconciler.merge.handlers.hand_edits import combine, find_hand_edits
 from reconciler.merge.handlers.kept import describe_kept, is_persons, keep_belongings, keep_team_work
@@ -34,55 +34,54 @@ from reconciler.tasks.model.preparation import CloneSpec, Prepared
 from reconciler.tasks.model.report import Failure
 
 
-def make_clone(context: Context, spec: CloneSpec, log: str) -> Prepared:
+def make_clone(context: Context, repository: Repository, spec: CloneSpec, log: str) -> Prepared:
     """Raises Refused if another try would not help. `log` is the key under which the output of `setup` is kept."""
     work, change = spec.work, spec.work.change
-    with open_repository(context, work.terms.target) as repository:
-        if change.base is None and not work.reverts:
-            require_paths_from_top(repository, work.scope, spec.own_verify, work.terms)
-        place_clones(context.layout, repository.top)
-        clone = clone_of(context, repository, work)
-        by_hand = find_hand_edits(context, repository, work)  # The agent goes on from what a person has added.
-        if not (spec.is_made_anew or by_hand.commit) and _goes_on(work, clone):
-            return Prepared(base=change.base)
-        if by_hand.found:
-            rescued, clashes = combine(repository, work, by_hand)
-        else:
-            rescued, clashes = spec.earlier and _save_unchecked_work(context, repository, spec.earlier), ()
-        base = change.base if spec.is_for_helper else ground_for(repository, work)
-        if base is None:
-            raise Refused("there is no commit to review")
-        if not (work.is_handed_over or spec.is_for_helper) and (landed := earlier_landing(repository, work, base)):
-            return Prepared(base=base, landed=landed)
-        if broken := guard.as_violations(guard.broken_pins(repository, work.pins, base)):
-            raise Refused(f"it did not start: {'; '.join(violation.meaning for violation in broken)}")
-        repository.pin(work.id, "base", base)
-        earlier = rescued or change.saved
-        if earlier and spec.replaced_team:
-            keep_team_work(repository, work, spec.replaced_team, earlier.commit)
-        head = work.pull_request and remote_head(repository, work, work.pull_request.branch)
-        if earlier and head and head != change.published:
-            earlier, theirs = catch_up(repository, work, earlier, head, base)
-            rescued, clashes = earlier, (*clashes, *_nameable(theirs))
-            work = replace(work, change=replace(change, published=head))
-        tree, conflicts = repository.merge(earlier.commit, base) if earlier else (None, [])
-        if earlier and tree and (unfiltered := newly_filtered(repository, earlier.commit, base, tree)):
-            tree = _as_in(repository, base, tree, unfiltered)
-        if tree and change.violations:
-            tree = _within_scope(context, repository, work, already_public(repository, work, base), tree)
-        kept = describe_kept(repository, work, clone) if keep_belongings(repository, work, clone) else ""
-        conflicted = (*_nameable(conflicts), *clashes)
-        prepared = Prepared(base=base, conflicts=conflicted, saved=rescued, published=head, kept=kept)
-        if work.remote:
-            clone.remove()
-            remote_attempts.push_start(repository, work.remote, work, base, tree)
-            return prepared
-        try:
-            _check_out(context, repository, spec, base, tree, log)
-        except CheckFailed as failed:
-            # The old clone is gone, so the ledger must learn what was saved from it.
-            found = prepared if rescued else Prepared(kept=kept)
-            return replace(found, failure=Failure(cause=Cause.SETUP, detail=str(failed)))
+    if change.base is None and not work.reverts:
+        require_paths_from_top(repository, work.scope, spec.own_verify, work.terms)
+    place_clones(context.layout, repository.top)
+    clone = clone_of(context, repository, work)
+    by_hand = find_hand_edits(context, repository, work)  # The agent goes on from what a person has added.
+    if not (spec.is_made_anew or by_hand.commit) and _goes_on(work, clone):
+        return Prepared(base=change.base)
+    if by_hand.found:
+        rescued, clashes = combine(repository, work, by_hand)
+    else:
+        rescued, clashes = spec.earlier and _save_unchecked_work(context, repository, spec.earlier), ()
+    base = change.base if spec.is_for_helper else ground_for(repository, work)
+    if base is None:
+        raise Refused("there is no commit to review")
+    if not (work.is_handed_over or spec.is_for_helper) and (landed := earlier_landing(repository, work, base)):
+        return Prepared(base=base, landed=landed)
+    if broken := guard.as_violations(guard.broken_pins(repository, work.pins, base)):
+        raise Refused(f"it did not start: {'; '.join(violation.meaning for violation in broken)}")
+    repository.pin(work.id, "base", base)
+    earlier = rescued or change.saved
+    if earlier and spec.replaced_team:
+        keep_team_work(repository, work, spec.replaced_team, earlier.commit)
+    head = work.pull_request and remote_head(repository, work, work.pull_request.branch)
+    if earlier and head and head != change.published:
+        earlier, theirs = catch_up(repository, work, earlier, head, base)
+        rescued, clashes = earlier, (*clashes, *_nameable(theirs))
+        work = replace(work, change=replace(change, published=head))
+    tree, conflicts = repository.merge(earlier.commit, base) if earlier else (None, [])
+    if earlier and tree and (unfiltered := newly_filtered(repository, earlier.commit, base, tree)):
+        tree = _as_in(repository, base, tree, unfiltered)
+    if tree and change.violations:
+        tree = _within_scope(context, repository, work, already_public(repository, work, base), tree)
+    kept = describe_kept(repository, work, clone) if keep_belongings(repository, work, clone) else ""
+    conflicted = (*_nameable(conflicts), *clashes)
+    prepared = Prepared(base=base, conflicts=conflicted, saved=rescued, published=head, kept=kept)
+    if work.remote:
+        clone.remove()
+        remote_attempts.push_start(repository, work.remote, work, base, tree)
+        return prepared
+    try:
+        _check_out(context, repository, spec, base, tree, log)
+    except CheckFailed as failed:
+        # The old clone is gone, so the ledger must learn what was saved from it.
+        found = prepared if rescued else Prepared(kept=kept)
+        return replace(found, failure=Failure(cause=Cause.SETUP, detail=str(failed)))
     return prepared
 
 

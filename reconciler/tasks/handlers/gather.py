@@ -31,8 +31,7 @@ def gather(context: Context, job: Gather) -> Gathered:
         if job.reverts and inverse and not (saved or change.base):
             saved = commits.save(repository, work, repository.tree_of(inverse), job.reverts.commit)
         elif earlier := handover.commit:
-            repository.pin(work.id, "work", earlier)
-            saved = commits.point_branch(repository, work, earlier)
+            saved = commits.point_branch(repository, work, earlier, pinned=True)
         else:
             unsaved = find_unsaved(context, repository, work)
             if change.base and clone.base == change.base and not unsaved.commit and _serves(clone, repository, job):
@@ -45,7 +44,7 @@ def gather(context: Context, job: Gather) -> Gathered:
                 saved, conflicts = combine(repository, work, unsaved)
         belongings = keep_belongings(repository, work, clone)
         clone.remove()
-        gathered = _check_out(context, job, saved, conflicts)
+        gathered = _check_out(context, repository, job, saved, conflicts)
         if belongings and clone.for_person:
             give_back(belongings, clone)
         gathered = replace(gathered, prepared=replace(gathered.prepared, kept=describe_kept(repository, work, clone)))
@@ -81,12 +80,14 @@ def _inverse(context: Context, repository: Repository, work: Work, reversal: Rev
     return repository.commit(repository.tree_of(before), landed, "inverse\n", 0)
 
 
-def _check_out(context: Context, job: Gather, saved: OnBranch | None, conflicts: tuple[str, ...]) -> Gathered:
+def _check_out(
+    context: Context, repository: Repository, job: Gather, saved: OnBranch | None, conflicts: tuple[str, ...]
+) -> Gathered:
     """As for an attempt on this machine, except that edits outside the scope stay for a person to decide on."""
     work = job.clone.work
     # The old clone has been removed, so all that was known of it is left behind.
     change = Change(id=work.id, saved=saved, published=work.change.published, footing=work.change.footing)
-    made = make_clone(context, replace(job.clone, work=replace(work, change=change)), job.key)
+    made = make_clone(context, repository, replace(job.clone, work=replace(work, change=change)), job.key)
     prepared = replace(made, saved=made.saved or saved, conflicts=(*conflicts, *made.conflicts))
     failure = setup_failure_in(context.layout.clones / work.id)
     return Gathered(prepared=prepared, setup_failure=failure.partition("\n")[0])

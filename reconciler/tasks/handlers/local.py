@@ -3,7 +3,7 @@
 import msgspec
 
 from reconciler.agents.attempt_paths import AttemptPaths
-from reconciler.agents.launch import launch_for, located, mounts_for, write_tool_rules
+from reconciler.agents.launch import launch_for, located, write_tool_rules
 from reconciler.agents.status import read_status
 from reconciler.config.values import replace
 from reconciler.core.reason import Cause
@@ -56,9 +56,12 @@ def sandbox_failure(context: Context, local: LocalLaunch) -> Failure | None:
 
 def prepare_launch(context: Context, local: LocalLaunch) -> Failure | None:
     """The slow parts of a launch. The clone must be in its place, since the hook's rules name its real path."""
-    spec = _located(context, local.attempt)
+    from reconciler.sandbox import bubblewrap
+
+    spec = local.attempt
     try:
-        write_tool_rules(spec, _paths(context, spec), mounts_for(context, local.sandbox, spec))
+        writable = map(context.layout.resolve, spec.writable)
+        write_tool_rules(spec, _paths(context, spec), writable, sandboxed=bubblewrap.is_on(spec.sandbox))
     except Refused as refusal:
         return Failure(cause=Cause.NO_SANDBOX, detail=str(refusal))
     return None

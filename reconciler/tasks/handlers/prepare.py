@@ -9,9 +9,9 @@ from reconciler.core.reason import Cause
 from reconciler.errors import DiskFull, Refused
 from reconciler.git.clone_contents import setup_failure_in
 from reconciler.git.command import GitFailed, RemoteUnreachable
+from reconciler.git.repository import Repository
 from reconciler.merge.handlers.commits import clone_of, open_repository
 from reconciler.merge.handlers.earlier_landing import forgotten_work
-from reconciler.merge.model.work import Work
 from reconciler.store.context import Context
 from reconciler.tasks.controllers.overlap import overlaps
 from reconciler.tasks.handlers.capabilities import write_scope_copy
@@ -31,10 +31,11 @@ def prepare(context: Context, job: Prepare) -> Prepared:
         prompt = build_prompt(context, job.brief) if job.brief else ""
         if job.launch and (failure := sandbox_failure(context, job.launch)):
             return Prepared(failure=failure)
-        if job.clone and job.seeks_forgotten_work and (forgotten := forgotten_work(context, job.clone.work)):
-            return forgotten
         if job.clone:
-            prepared = _prepare_clone(context, job, job.clone)
+            with open_repository(context, job.clone.work.terms.target) as repository:
+                if job.seeks_forgotten_work and (forgotten := forgotten_work(repository, job.clone.work)):
+                    return forgotten
+                prepared = _prepare_clone(context, repository, job, job.clone)
         if prepared.failure:
             return prepared
         if job.launch and (failure := prepare_launch(context, job.launch)):
@@ -59,14 +60,16 @@ def prepare(context: Context, job: Prepare) -> Prepared:
     return prepared
 
 
-def _prepare_clone(context: Context, job: Prepare, clone: CloneSpec) -> Prepared:
+def _prepare_clone(context: Context, repository: Repository, job: Prepare, clone: CloneSpec) -> Prepared:
     write_scope_copy(context, clone.scope_copy)
     # A person's `git add -A`, `git stash -u` or `git clean` must not take the ledger and the clones.
     durable.create(context.layout.state / ".gitignore", b"*\n")
     try:
-        prepared = make_clone(context, clone, job.key)
+        prepared = make_clone(context, repository, clone, job.key)
     except (DiskFull, OSError, GitFailed):
-        _remove_half_made_clone(context, clone.work)
+        # Such a clone holds nobody's work, and on a full disk it may be all that keeps the other tasks from going on.
+        if (left := clone_of(context, repository, clone.work)).is_half_made:
+            left.remove()
         raise
     if not job.warns_of_overlap:  # A long backlog is slow to read.
         return prepared
@@ -82,10 +85,3 @@ def _services_failure(context: Context, clone: CloneSpec, base: str, log: str) -
         folder = context.layout.clones / f"{clone.work.id}@verify"
         failed = Checker(context, repository, check, folder, log, _TURN_PATIENCE_S).services_failure(base)
     return failed and Failure(cause=Cause.NO_SERVICE, detail=failed.failure or "")
-
-
-def _remove_half_made_clone(context: Context, work: Work) -> None:
-    """Such a clone holds nobody's work, and on a full disk it may be all that keeps the other tasks from going on."""
-    with open_repository(context, work.terms.target) as repository:
-        if (clone := clone_of(context, repository, work)).is_half_made:
-            clone.remove()
