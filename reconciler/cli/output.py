@@ -114,12 +114,17 @@ def _width(span: Span) -> int:
 def columns(rows: Iterable[Sequence[Span]], indent: str = "") -> None:
     """Align all but the last column. Nothing is wrapped or cut, so that lines can be searched."""
     table, coloured = list(rows), _coloured(sys.stdout)
-    widths = [max(map(_width, column)) for column in zip(*table, strict=True)]
-    for row in table:
-        line = indent
-        for span, width in zip(row[:-1], widths, strict=False):
-            line += _render(span, coloured) + (" " * (width - _width(span) + 2) if width else "")
-        print(line + _render(row[-1], coloured))
+    *aligned, last = zip(*table, strict=True) if table else [()]
+    cells = [*(_padded(column, coloured) for column in aligned), [_render(span, coloured) for span in last]]
+    print(end="".join([f"{indent}{''.join(row)}\n" for row in zip(*cells, strict=True)]))
+
+
+def _padded(column: Sequence[Span], coloured: bool) -> list[str]:
+    """A long column has few different values, so each is rendered once."""
+    widths = {span: _width(span) for span in set(column)}
+    room = widest + 2 if (widest := max(widths.values())) else 0
+    rendered = {span: _render(span, coloured) + " " * (room - width) for span, width in widths.items()}
+    return [rendered[span] for span in column]
 
 
 def section(title: str, rows: Sequence[Sequence[Span]]) -> None:

@@ -82,12 +82,13 @@ def job_controller(
     repeatable: bool = True,
 ) -> Controller[R]:
     """The controller of a state that owes one job, and does nothing but wait for it."""
-    return Controller(
-        kind,
-        (state,),
-        lambda world, record: follow(world, record, job(world, record), done, failed, repeatable=repeatable),
-        lambda world, record: [job(world, record)],
-    )
+
+    def decide(world: World, record: R) -> bool:
+        if not world.has_committed(record):
+            return False
+        return follow(world, record, job(world, record), done, failed, repeatable=repeatable)
+
+    return Controller(kind, (state,), decide, lambda world, record: [job(world, record)])
 
 
 def note_crowding(world: World) -> None:

@@ -38,7 +38,7 @@ AnyIndex = TypeVar("AnyIndex", bound=Index[Any])
 
 class Records:
     def __init__(self) -> None:
-        self._by_id: dict[type[Record], dict[str, Record]] = defaultdict(dict)
+        self._by_id: dict[type[Record], dict[str, Any]] = defaultdict(dict)
         self._by_state: dict[object, dict[str, dict[str, Record]]] = {}
         """The records by state, of each kind and of each kind within a run. No group is left empty."""
         self._indexes: dict[type[Record], dict[type, Index[Any]]] = defaultdict(dict)
@@ -51,10 +51,10 @@ class Records:
         return sum(map(len, self._by_id.values()))
 
     def get(self, kind: type[R], record_id: str) -> R | None:
-        return cast("R | None", self._by_id[kind].get(record_id))
+        return self._by_id[kind].get(record_id)
 
     def need(self, kind: type[R], record_id: str) -> R:
-        return cast(R, self._by_id[kind][record_id])
+        return self._by_id[kind][record_id]
 
     def named(self, kind: str, record_id: str) -> Record | None:
         """By the name of its kind."""
@@ -87,31 +87,32 @@ class Records:
 
     def swap(self, before: Record | None, after: Record | None) -> None:
         """Add, replace or remove one record."""
+        if (record := after or before) is None:
+            return
+        kind = type(record)
         if before is not None:
-            self._leave(before)
+            del self._by_id[kind][before.id]
+            self._leave(kind, before)
+            if run := before.part_of:
+                self._leave((kind, run), before)
         if after is not None:
-            self._enter(after)
-        if record := after or before:
-            for index in self._indexes[type(record)].values():
-                index.swap(before, after)
+            self._by_id[kind][after.id] = after
+            self._enter(kind, after)
+            if run := after.part_of:
+                self._enter((kind, run), after)
+        for index in self._indexes[kind].values():
+            index.swap(before, after)
 
     def put(self, record: Record) -> None:
         self.swap(self.get(type(record), record.id), record)
 
-    def _group_keys(self, record: Record) -> tuple[object, ...]:
-        return (type(record), (type(record), record.part_of)) if record.part_of else (type(record),)
+    def _enter(self, key: object, record: Record) -> None:
+        self._by_state.setdefault(key, {}).setdefault(record.state, {})[record.id] = record
 
-    def _enter(self, record: Record) -> None:
-        self._by_id[type(record)][record.id] = record
-        for key in self._group_keys(record):
-            self._by_state.setdefault(key, {}).setdefault(record.state, {})[record.id] = record
-
-    def _leave(self, record: Record) -> None:
-        del self._by_id[type(record)][record.id]
-        for key in self._group_keys(record):
-            groups = self._by_state[key]
-            del groups[record.state][record.id]
-            if not groups[record.state]:
-                del groups[record.state]
-            if not groups:
-                del self._by_state[key]
+    def _leave(self, key: object, record: Record) -> None:
+        groups = self._by_state[key]
+        del groups[record.state][record.id]
+        if not groups[record.state]:
+            del groups[record.state]
+        if not groups:
+            del self._by_state[key]

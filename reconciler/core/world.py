@@ -84,6 +84,10 @@ class World:
         """The result of the effect or job with this key. `jobs.py` is how a job's is read."""
         return self.query(ResultOf(key=key))
 
+    def has_committed(self, record: Record) -> bool:
+        """Whether an earlier pass put the record into its state. Only then can that state's job have started."""
+        return record.entered_seq != self.seq
+
     def find(self, kind: type[R], record_id: str) -> R | None:
         """A live record, or else a finished one. Raises Refused if the archive has it and cannot read it."""
         if live := self.records.get(kind, record_id):
@@ -205,6 +209,5 @@ class World:
         The job is asked to stop, and killed once its grace is over. Until it has ended, the planner holds back whatever
         else the record's subject owes, so nothing is closed out or started again beside it.
         """
-        was_started = record.entered_seq != self.seq  # Jobs start only after the commit that owes them.
-        if was_started and self.result(record.key) is None:
+        if self.has_committed(record) and self.result(record.key) is None:
             self.create(AbandonedJob(id=record.key, owner=record.subject_id[1], queue=record.job_queue))

@@ -53,7 +53,7 @@ def plan(world: World, requests: "Sequence[Submission[Any]]" = (), *, only_reque
         replies = tuple(request.apply(world) for request in requests)
         has = world.records.has
         for controller in () if only_requests else _controllers():
-            if has(controller.kind, controller.states) and controller.decide:
+            if controller.decide and has(controller.kind, controller.states):
                 _run(world, controller, controller.decide)
         return Plan(tuple(world.mutations), world.texts, world.wakes, replies)
     finally:

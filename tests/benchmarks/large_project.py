@@ -58,6 +58,7 @@ def prepared(folder, installer, sandbox):
 
 def _timed_with_jobs(argv, cwd):
     """Nobody waits for a job's process, so the CPU time is the whole machine's."""
+    os.sync()  # We sync the file system, and would otherwise pay for what the other side has left unwritten.
     before = busy_seconds()
     sample = timed(argv, cwd)
     return Sample(sample.seconds, sample.megabytes, busy_seconds() - before)

@@ -117,35 +117,37 @@ def _folded(text: str) -> bytes:
     return text.encode("ascii", "replace").translate(_FOLDING)
 
 
-@cache
-def _cues_of(kind: str) -> list[bytes]:
-    return _folded(_CUES[kind]).split()
+_FOLDED_CUES = [(cue, kind) for kind, cues in _CUES.items() for cue in _folded(cues).split()]
+_WITHOUT_CUES = {*_SHAPES, *dict(_ASSIGNMENTS)} - _CUES.keys()
 
 
-def _matches(kind: str, pattern: str, text: str, folded: bytes) -> Iterator[re.Match[str]]:
-    if kind not in _CUES:
-        yield from _compiled(pattern).finditer(text)
-        return
-    ends: dict[int, int] = {}
-    for cue in _cues_of(kind):
+def _stretches(text: str) -> dict[str, dict[int, int]]:
+    """For each kind that the text may hold, the start and the end of each stretch that must be searched."""
+    folded, stretches = _folded(text), {kind: {0: len(text)} for kind in _WITHOUT_CUES}
+    for cue, kind in _FOLDED_CUES:
         end = 0
         while (found := folded.find(cue, end)) >= 0:
             end = folded.find(b"\n", found) + 1 or len(text)
-            ends[folded.rfind(b"\n", 0, found) + 1] = end
-    for start in sorted(ends):
-        yield from _compiled(pattern).finditer(text, start, ends[start])
+            stretches.setdefault(kind, {})[folded.rfind(b"\n", 0, found) + 1] = end
+    return stretches
+
+
+def _matches(pattern: str, text: str, stretches: dict[int, int]) -> Iterator[re.Match[str]]:
+    for start in sorted(stretches):
+        yield from _compiled(pattern).finditer(text, start, stretches[start])
 
 
 def _spans(text: str, *, samples: bool) -> list[tuple[int, int, str]]:
     """In order; of two that start together, a known shape comes first."""
-    folded = _folded(text)
-    spans = [(*match.span(), kind) for kind, shape in _SHAPES.items() for match in _matches(kind, shape, text, folded)]
+    stretches = _stretches(text)
+    shapes = ((kind, shape) for kind, shape in _SHAPES.items() if kind in stretches)
+    spans = [(*match.span(), kind) for kind, shape in shapes for match in _matches(shape, text, stretches[kind])]
     if not samples:  # Any word may follow `Bearer`, so that is no shape of a key.
         spans = [span for span in spans if not is_sample_header(text[span[0] : span[1]])]
-    for kind, pattern in _ASSIGNMENTS:
+    for kind, pattern in (each for each in _ASSIGNMENTS if each[0] in stretches):
         spans += [
             (*match.span("value"), kind)
-            for match in _matches(kind, pattern, text, folded)
+            for match in _matches(pattern, text, stretches[kind])
             if _is_secret(kind, match) and (samples or not _is_sample(kind, match))
         ]
     return sorted(spans, key=lambda span: span[0])

@@ -170,7 +170,7 @@ def work_of(task: TaskView) -> Work:
         began_at=task.began_at,
         since=task.since,
         reverts=task.reverts and task.reverts.commit,
-        is_checked=bool(task.verify_commands) or task.role is TaskRole.REVERT,
+        is_checked=task.has_checks or task.role is TaskRole.REVERT,
         has_exam=task.exam is not None,
         changed_teams=task.stronger_from is not None,
         objections=tuple(objection for objection in (warning, refusal, _carried_over(task)) if objection),

@@ -285,7 +285,7 @@ def open_change(world: World, task: Task) -> None:
     """A retried task goes on from its closed change. One that was sent back still has a draft."""
     requires = Requirements(
         keeps_tests=task.reverts is None or bool(task.finished_by),
-        verify=bool(task.verify_commands),
+        verify=task.has_checks,
         review=task.review is not None,
         replaces_verify=task.spec.replace_verify and bool(terms_of(task).verify),
     )

@@ -63,24 +63,25 @@ def status_of(world: World, attempt: Attempt) -> AttemptStatus:
     return world.query(StatusOf(key=attempt.id, task=task_view(world, attempt)))
 
 
+def _needs_preparing(task: Task) -> bool:
+    """A plain command with no scope does not."""
+    return bool(task.spec.prompt_digest or task.spec.scope)
+
+
 def _preparation(world: World, attempt: Attempt) -> list[Prepare]:
-    """A plain command with no scope needs none."""
-    spec = task_of(world, attempt).spec
-    if not (spec.prompt_digest or spec.scope):
-        return []
-    return [preparation(world, task_view(world, attempt))]
+    return [preparation(world, task_view(world, attempt))] if _needs_preparing(task_of(world, attempt)) else []
 
 
 def _start(world: World, attempt: Attempt) -> None:
-    jobs, cancellation = _preparation(world, attempt), task_of(world, attempt).cancellation
-    if cancellation and not (jobs and world.result(attempt.key)):
-        end_cancelled(world, task_of(world, attempt))
-    elif jobs and (refusal := why_files_cannot_travel(task_view(world, attempt))):
-        _prepared(world, attempt, Prepared(refusal=refusal))
-    elif jobs:
-        follow(world, attempt, jobs[0], _prepared, _unprepared)
-    else:
+    task = task_of(world, attempt)
+    if task.cancellation and not (_needs_preparing(task) and world.result(attempt.key)):
+        end_cancelled(world, task)
+    elif not _needs_preparing(task):
         _prepared(world, attempt, Prepared())
+    elif refusal := why_files_cannot_travel(view := task_view(world, attempt)):
+        _prepared(world, attempt, Prepared(refusal=refusal))
+    elif world.result(attempt.key):
+        follow(world, attempt, preparation(world, view), _prepared, _unprepared)
 
 
 def _unprepared(world: World, attempt: Attempt, error: JobError) -> None:

@@ -24,7 +24,7 @@ from reconciler.tasks.controllers.lookup import task_view
 from reconciler.tasks.model.effects import REVERTED, Landings, LandingsOn, LastCloseout, RemainsOf
 from reconciler.tasks.model.queues import OpenReverts
 from reconciler.tasks.model.task import Task, TaskFields, TaskState
-from reconciler.tasks.model.view import view_of
+from reconciler.tasks.model.view import delivered_commit
 
 _DAY_S = 86400
 _DO_WITHOUT = "If its work is in place or not needed, remove it from depends_on"
@@ -94,8 +94,9 @@ def _unmet_though_done(world: World, task: Task, *, ask_git: bool) -> Unmet | No
         way_on = _DO_WITHOUT if last.reverted else f"`reconcile revert {last.id}` brings it back"
         return Unmet(task.id, Lack.REVERTED, "was reverted", way_on, last.since)
     # Where the target held the change already, `commit` is somebody else's.
-    own = view_of(task).commit if task.resolution or (task.change and task.change.merge_sha) else None
-    if ask_git and task.terms and view_of(task).commit:
+    commit = delivered_commit(task)
+    own = commit if task.resolution or (task.change and task.change.merge_sha) else None
+    if ask_git and task.terms and commit:
         landings = landings_since(world, task.terms.target, task.created_at if own else world.workspace.created_at)
         if landings.reverted & {own, landings.commits.get(task.id)}:
             return Unmet(task.id, Lack.REVERTED, "was reverted in git", "`git revert` of that revert brings it back")

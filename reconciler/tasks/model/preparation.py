@@ -100,7 +100,8 @@ class Prepare(Job[Prepared], frozen=True, kw_only=True):
     def preview(self, outside: Outside) -> Prepared:
         if self.clone is None:
             return Prepared()
-        return Prepared(base=self.clone.foreseen_base(outside), overlapping=outside.overlapping(self.clone.work.id))
+        overlapping = outside.overlapping(self.clone.work.id) if self.warns_of_overlap else ()
+        return Prepared(base=self.clone.foreseen_base(outside), overlapping=overlapping)
 
 
 class Gathered(Facts, frozen=True, kw_only=True):

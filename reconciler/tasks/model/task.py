@@ -312,6 +312,10 @@ class TaskFields(Record, frozen=True, kw_only=True):
         return tuple(map(self.filled, _joined(self.repository_checks, self.spec.verify or ())))
 
     @property
+    def has_checks(self) -> bool:
+        return bool(self.spec.verify or self.repository_checks)
+
+    @property
     def repository_checks(self) -> tuple[Argv, ...]:
         """Those of its `verify_commands` that the repository's settings ask for, with their placeholders unfilled."""
         terms = terms_of(self)

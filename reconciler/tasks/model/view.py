@@ -79,9 +79,7 @@ class TaskView(TaskFields, frozen=True, kw_only=True, tag="task"):
 
     @property
     def commit(self) -> str | None:
-        if self.resolution:
-            return self.resolution.commit
-        return self.change.delivered.commit if self.change and self.change.delivered else None
+        return delivered_commit(self)
 
     @property
     def passed(self) -> tuple[str, ...]:
@@ -96,6 +94,13 @@ class TaskView(TaskFields, frozen=True, kw_only=True, tag="task"):
             *([f"review by {change.reviewer}"] if change.reviewer else []),
             *("health probe" for check in change.checks if check.stage == "health_probe" and not check.failure),
         )
+
+
+def delivered_commit(task: TaskFields) -> str | None:
+    """Of a view, or of a finished task, which holds its change."""
+    if task.resolution:
+        return task.resolution.commit
+    return task.change.delivered.commit if task.change and task.change.delivered else None
 
 
 def has_own_commit(task: TaskView) -> bool:

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from reconciler.config.guards import secrets
 from reconciler.config.guards.secrets import SECRET_RULES, find_secrets, redact
 
 # Each is put together here, so that no scanner takes this file for a leak.
@@ -61,7 +62,8 @@ def test_the_cues_pass_over_no_line_that_holds_a_secret(monkeypatch):
     text = "".join(f"İ \udcff {line}\n{line} {line}\nplain\n" for line in lines) + lines[0]
     with_cues = redact(text)
 
-    monkeypatch.setattr("reconciler.config.guards.secrets._CUES", {})
+    monkeypatch.setattr(secrets, "_FOLDED_CUES", [])
+    monkeypatch.setattr(secrets, "_WITHOUT_CUES", {*secrets._WITHOUT_CUES, *secrets._CUES})
 
     assert with_cues == redact(text)
     assert with_cues.count("[redacted]") == 3 * len(lines) + 1
