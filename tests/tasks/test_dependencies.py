@@ -1,9 +1,15 @@
 """Only work that is known to be done, and has not been reverted, meets a dependency."""
 
+import random
 import re
 
 import pytest
 
+from reconciler.config.terms import Target
+from reconciler.engine.reconciler import Reconciler
+from reconciler.store.context import Context
+from reconciler.tasks.handlers.dependencies import landings_on
+from reconciler.tasks.model.effects import LandingsOn
 from tests.support.workspace import step, until_exists
 
 _OWN_FILE = "echo x > src/$RECONCILE_TASK.txt"
@@ -63,6 +69,44 @@ def test_a_revert_that_a_person_makes_in_git_counts_too(project, ws):
     project.git("revert", "--no-edit", "HEAD")
     ws.cli("retry", "next")
     assert project.settled("next")["state"] == "done"
+
+
+def test_a_process_that_lives_on_reads_a_changing_history_as_a_new_one_does(project, ws):
+    project.add_remote()
+    query = LandingsOn(key="main", target=Target(repository=".", branch="main", remote="origin"), since=0)
+    chance, seen = random.Random(7), set()
+
+    def commit(message):
+        project.git("commit", "-q", "--allow-empty", "-m", message)
+
+    def earlier():
+        return chance.choice(project.git("rev-list", "-8", "main").split())
+
+    def merge_a_side_branch(number):
+        side = project.git("commit-tree", "-p", earlier(), "-m", f"Reconcile-Task: side{number}", "main^{tree}")
+        project.git("merge", "-q", "--no-ff", "-m", "merge", side)
+
+    def rewrite_and_prune(_):
+        project.git("reset", "-q", "--hard", earlier())
+        project.git("reflog", "expire", "--expire=now", "--all")
+        project.git("prune")
+
+    moves = [
+        *[lambda number: commit(f"work\n\nReconcile-Task: t{number}")] * 3,
+        lambda _: commit("by hand"),
+        lambda _: commit(f"This reverts commit {earlier()}."),
+        lambda _: project.git("update-ref", "refs/remotes/origin/main", earlier()),
+        lambda _: project.git("reset", "-q", "--hard", earlier()),
+        merge_a_side_branch,
+        rewrite_and_prune,
+    ]
+    with Reconciler(ws.root) as living:
+        for number in range(80):
+            chance.choice(moves)(number)
+            found = landings_on(living.context, query)
+            assert found == landings_on(Context(ws.root, living.context.settings), query), number
+            seen |= found.reverted
+    assert seen
 
 
 @pytest.mark.parametrize("by_hand", [False, True])

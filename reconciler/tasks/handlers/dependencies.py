@@ -1,6 +1,9 @@
 """Reads from git what a task needs of its target: the work that it depends on, and the operator's instructions."""
 
+import contextlib
 import re
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from reconciler.config.limits import PROMPT_BYTES_MAX
 from reconciler.config.repositories import key_of
@@ -14,21 +17,42 @@ from reconciler.tasks.model.effects import Landings, LandingsOn, LocalBranchLack
 _REVERTS = f"^({REVERTS}:|This reverts commit) "
 
 
+class _Landing(NamedTuple):
+    """A commit that is ours or a revert."""
+
+    commit: str
+    tasks: list[str]
+    reverts: frozenset[str]
+
+
+class _History(NamedTuple):
+    tips: dict[str, str]
+    """The commit of each ref that has been read."""
+    landings: list[_Landing]
+    """Oldest first."""
+
+
 def landings_on(context: Context, query: LandingsOn) -> Landings:
     """The recent landings on a target.
 
-    No remote is asked and no old history read, since this may run under the writer lock.
+    No remote is asked and no old history read, since this may run under the writer lock. It is asked for each
+    dependant, so only what is new since the last time is read.
     """
-    commits, reverts = dict[str, str](), dict[str, set[str]]()
-    for entry in _messages(context, query):
-        commit, _, message = entry.partition("\n")
-        reverts[commit] = {found[1] for found in re.findall(f"(?m){_REVERTS}([0-9a-f]{{40,64}})", message)}
-        for task in re.findall(rf"(?m)^{TASK}: (\S+)$", message):
+    known: dict[str, _History] = context.memo.setdefault(landings_on, {})
+    try:
+        known[query.key] = _read_history(context, query, known.get(query.key))
+    except (GitFailed, FileNotFoundError):  # Nothing can land in a repository that cannot be read.
+        return Landings()
+    commits, reverts = dict[str, str](), dict[str, frozenset[str]]()
+    for commit, tasks, undone in known[query.key].landings:
+        for task in tasks:
             # A rebase leaves a revert naming a commit that is gone, so its task's id counts too.
-            if reverts[commit] and (original := commits.get(task.removesuffix(".revert"))):
-                reverts[commit].add(original)
-            if commits.get(task) not in reverts[commit]:  # A failed health probe reverts under the task's own id.
+            if undone and (original := commits.get(task.removesuffix(".revert"))):
+                undone |= {original}
+            if commits.get(task) not in undone:  # A failed health probe reverts under the task's own id.
                 commits[task] = commit
+        if undone:
+            reverts[commit] = undone
     reverted: set[str] = set()
     for commit in reversed(reverts):
         if commit not in reverted:
@@ -36,18 +60,34 @@ def landings_on(context: Context, query: LandingsOn) -> Landings:
     return Landings(commits=commits, reverted=frozenset(reverted))
 
 
-def _messages(context: Context, query: LandingsOn) -> list[str]:
-    """Each commit that is ours or a revert, with its message, oldest first."""
+def _read_history(context: Context, query: LandingsOn, before: _History | None) -> _History:
     target = query.target
     git = Git.configured(context.layout.resolve(target.repository))
     refs = [f"refs/heads/{target.branch}"]
     refs += [f"refs/remotes/{target.remote}/{target.branch}"] if target.remote else []
-    chosen = (f"--max-age={query.since}", "--extended-regexp", f"--grep=^{TASK}: ", f"--grep={_REVERTS}")
-    shown = ("-z", "--topo-order", "--reverse", "--no-show-signature", "--format=%H%n%B")
-    try:
-        return git.fields("log", "--ignore-missing", *chosen, *shown, *refs, "--")
-    except (GitFailed, FileNotFoundError):  # Nothing can land in a repository that cannot be read.
-        return []
+    listed = map(str.split, git.text("for-each-ref", "--format=%(refname) %(objectname)", *refs).splitlines())
+    tips = {ref: commit for ref, commit in listed if ref in refs}
+    if before and before.tips == tips:
+        return before
+    if before and before.tips.keys() == tips.keys():
+        with contextlib.suppress(GitFailed):  # A commit that was a tip may have been pruned.
+            new = _log(git, query.since, [f"{before.tips[ref]}...{commit}" for ref, commit in tips.items()])
+            if not any(entry.startswith("<") for entry in new):  # Such a one is gone, as after a rebase.
+                return _History(tips, [*before.landings, *map(_landing_in, new)])
+    return _History(tips, list(map(_landing_in, _log(git, query.since, tips.values()))) if tips else [])
+
+
+def _log(git: Git, since: int, revisions: Iterable[str]) -> list[str]:
+    """Each entry is a sign for its side of an `OLD...NEW`, the commit, and the message."""
+    chosen = (f"--max-age={since}", "--extended-regexp", f"--grep=^{TASK}: ", f"--grep={_REVERTS}")
+    shown = ("-z", "--topo-order", "--reverse", "--no-show-signature", "--format=%m%H%n%B")
+    return git.fields("log", *chosen, *shown, *revisions, "--")
+
+
+def _landing_in(entry: str) -> _Landing:
+    commit, _, message = entry[1:].partition("\n")
+    reverts = frozenset(found[1] for found in re.findall(f"(?m){_REVERTS}([0-9a-f]{{40,64}})", message))
+    return _Landing(commit, re.findall(rf"(?m)^{TASK}: (\S+)$", message), reverts)
 
 
 def text_on_target(context: Context, query: TextOnTarget) -> str:
