@@ -80,7 +80,7 @@ def _status_line(quiet: bool) -> Generator[Callable[[str], None]]:
 
 class _Follower:
     def __init__(self, reconciler: Reconciler, ids: Sequence[str]) -> None:
-        self._reconciler, self._ids = reconciler, ids
+        self._reconciler, self._ids = reconciler, dict.fromkeys(ids)
         self._still_since, self._commit, self._explained = time.monotonic(), 0, False
 
     def finished(self) -> bool:
@@ -89,7 +89,7 @@ class _Follower:
 
     def summary(self) -> str:
         records = self._reconciler.context.store.records
-        runs = [run for name in self._ids if (run := records.get(Run, name))]
+        runs = [run for run in records.of(Run) if run.id in self._ids]
         done = [f"{records.count(Step, *Step.machine.final, run=run.id)}/{len(run.steps)} steps" for run in runs]
         return ", ".join([*done, f"{count(records.count(Attempt, AttemptState.RUNNING), 'task')} running"])
 

@@ -54,8 +54,6 @@ class Outside(Protocol):
 
     def move_tip(self, target: Target, commit: str) -> None: ...
 
-    def overlapping(self, task_id: str) -> tuple[str, ...]: ...
-
 
 class Effect(Operation[T], frozen=True, kw_only=True):
     """A handler that returns False is not finished, and is called again by the next pass."""

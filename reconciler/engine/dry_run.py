@@ -46,7 +46,6 @@ from reconciler.store.context import Context
 from reconciler.store.kinds import KINDS
 from reconciler.store.store import MemoryStore
 from reconciler.tasks.controllers.dispatch import StartRun
-from reconciler.tasks.controllers.overlap import overlaps
 from reconciler.tasks.model.effects import (
     CloseOut,
     Drive,
@@ -59,9 +58,7 @@ from reconciler.tasks.model.effects import (
     TextOnTarget,
 )
 from reconciler.tasks.model.report import AttemptStatus
-from reconciler.tasks.model.task import Task
 from reconciler.tasks.model.usage import Day
-from reconciler.tasks.model.view import view_of
 
 _AGREEING = Actor("a person (simulated)", Role.APPROVER)
 _PASSES_MAX = 20_000
@@ -176,10 +173,6 @@ class _Simulation:
         decided = plan(world, requests)
         self.events += decided.actions
         return decided, self.carry_out(decided)
-
-    def overlapping(self, task_id: str) -> tuple[str, ...]:
-        records = self.store.records
-        return overlaps(records, [view_of(records.need(Task, task_id), records)])[task_id]
 
     def move_tip(self, target: Target, commit: str) -> None:
         self._tips[target] = commit

@@ -28,7 +28,6 @@ from reconciler.merge.model.jobs import Integrate, Snapshot
 from reconciler.process import supervisor
 from reconciler.store.context import Context
 from reconciler.store.disk import ran_out_of_room
-from reconciler.store.entries import entry_decoder
 from reconciler.store.jobs import JobAnswer, JobOrder, answer_path
 from reconciler.tasks.model.preparation import Prepare
 
@@ -61,8 +60,6 @@ def _get_ready(kind: type[Job[Any]]) -> None:
     """Do once what each job of this kind would otherwise do for itself."""
     handler_of(kind)
     msgspec.json.Decoder(kind)  # The types keep what this has worked out about them.
-    if kind is Prepare:  # It reads the ledger, for the tasks that overlap its own.
-        entry_decoder()
     if issubclass(kind, Prepare | CheckJob):
         for name in _IMPORTED_LATE:
             importlib.import_module(f"reconciler.{name}")

@@ -27,7 +27,7 @@ from reconciler.tasks.controllers.lifecycle import (
 )
 from reconciler.tasks.controllers.lookup import task_of, task_view
 from reconciler.tasks.controllers.outages import note_recovery, wait_out
-from reconciler.tasks.controllers.overlap import has_own_scope, overlap_warning
+from reconciler.tasks.controllers.overlap import overlap_warning
 from reconciler.tasks.controllers.preparation import preparation, scope_copy, why_files_cannot_travel
 from reconciler.tasks.controllers.windows import note_windows
 from reconciler.tasks.model.attempt import Attempt, AttemptState, RecoveryAction, Stop
@@ -112,7 +112,7 @@ def _prepared(world: World, attempt: Attempt, prepared: Prepared) -> None:
     # What was written before the attempt must not pass for its claim.
     elif not world.query(LooseClaims(key=task.id)):
         reason = f"attempt {attempt.number} on team {attempt.team}"
-        if prepared.overlapping and has_own_scope(world.settings, task):
+        if prepared.overlapping:
             reason += f"; {overlap_warning(prepared.overlapping)}"
         world.transition(attempt, AttemptState.RUNNING, reason, base=prepared.base)
         world.wake(world.now + _LOOK_EVERY_S, "work")

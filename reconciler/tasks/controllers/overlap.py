@@ -3,7 +3,7 @@
 Comparing globs is slow, so a pass goes by their literal beginnings alone, and only a warning has them compared.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
 
 from reconciler.config.guards.globs import GlobIndex, spelled_out
@@ -11,9 +11,9 @@ from reconciler.config.repositories import about
 from reconciler.config.settings import Settings
 from reconciler.core.records import Records
 from reconciler.merge.model.change import Change
-from reconciler.tasks.model.task import Task, TaskFields
+from reconciler.tasks.model.preparation import OVERLAPS_NAMED
+from reconciler.tasks.model.task import Task, TaskFields, scope_of
 
-_NAMED_MAX = 3
 _PASSED_OVER_MAX = 32
 _YOUNGER_MAX_S = 3600
 
@@ -29,9 +29,22 @@ def overlaps(records: Records, tasks: Sequence[TaskFields]) -> dict[str, tuple[s
             is_beside = specs[other].repository == task.spec.repository and other not in task.after
             return is_beside and places.get(other, -1) < places[task.id]
 
-        return tuple(islice(index.overlapping(task.spec.scope.paths if task.spec.scope else (), is_rival), _NAMED_MAX))
+        return tuple(
+            islice(index.overlapping(task.spec.scope.paths if task.spec.scope else (), is_rival), OVERLAPS_NAMED)
+        )
 
     return {task.id: of(task) for task in tasks}
+
+
+def rivals_of(records: Records, task: TaskFields) -> dict[str, tuple[str, ...]]:
+    """The globs of the tasks at work that may overlap this one, going by their beginnings."""
+    own = _beginnings(task)
+    others = (other for other in _at_work(records) if other.id != task.id and other.id not in task.after)
+    return {other.id: scope_of(other).paths for other in others if _meet(own, _beginnings(other))}
+
+
+def _meet(beginnings: Iterable[str], others: Collection[str]) -> bool:
+    return any(one.startswith(other) or other.startswith(one) for one in beginnings for other in others)
 
 
 def others_first(records: Records, in_turn: Iterable[Task]) -> Iterator[Task]:
@@ -48,7 +61,7 @@ def others_first(records: Records, in_turn: Iterable[Task]) -> Iterator[Task]:
         own = set[str]() if task.attempts or task.is_helper else _beginnings(task)
         if own and taken is None:
             taken = set[str]().union(*map(_beginnings, _at_work(records)))
-        if any(one.startswith(other) or other.startswith(one) for one in own for other in taken or ()):
+        if _meet(own, taken or ()):
             passed_over.append(task)
             continue
         yield task
@@ -61,7 +74,7 @@ def _may_go_before(task: Task, earlier: Task) -> bool:
     return task.spec.priority >= earlier.spec.priority and task.created_at < earlier.created_at + _YOUNGER_MAX_S
 
 
-def _beginnings(task: Task) -> set[str]:
+def _beginnings(task: TaskFields) -> set[str]:
     return {
         f"{task.spec.repository}:{spelled_out(glob)}" for glob in (task.spec.scope.paths if task.spec.scope else ())
     }

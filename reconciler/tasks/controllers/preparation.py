@@ -3,21 +3,22 @@
 from reconciler.checks.model.jobs import environment_of
 from reconciler.checks.model.wording import evidence_in_words
 from reconciler.config.compiled import SandboxMode
+from reconciler.config.repositories import label_of
 from reconciler.config.settings import Settings
 from reconciler.config.values import replace
 from reconciler.core.world import World
 from reconciler.merge.model.change import Change
 from reconciler.merge.model.work import work_of
 from reconciler.tasks.controllers.lookup import find_view
-from reconciler.tasks.controllers.overlap import has_own_scope
+from reconciler.tasks.controllers.overlap import has_own_scope, rivals_of
 from reconciler.tasks.controllers.services import follows_failed_service, service_to_mend
 from reconciler.tasks.model.attempt_spec import AttemptSpec
-from reconciler.tasks.model.brief import Assignment, Brief, PlanLimits, UnderReview, Workplace
+from reconciler.tasks.model.brief import Assignment, Brief, PlanLimits, UnderReview, Upstream, Workplace
 from reconciler.tasks.model.preparation import CloneSpec, LocalLaunch, Prepare, ScopeCopy
 from reconciler.tasks.model.session import session_to_resume
-from reconciler.tasks.model.task import TaskFields, TaskRole, scope_of, terms_of
+from reconciler.tasks.model.task import Task, TaskFields, TaskRole, scope_of, terms_of
 from reconciler.tasks.model.usage import Budget
-from reconciler.tasks.model.view import TaskView, change_of
+from reconciler.tasks.model.view import TaskView, change_of, delivered_commit
 
 
 def preparation(world: World, task: TaskView) -> Prepare:
@@ -34,7 +35,7 @@ def preparation(world: World, task: TaskView) -> Prepare:
         plans=spec.spawns is not None,
         seeks_forgotten_work=_may_have_forgotten_work(task),
         failed_service=service_to_mend(task),
-        warns_of_overlap=has_own_scope(world.settings, task),
+        rivals=rivals_of(world.records, task) if has_own_scope(world.settings, task) else {},
     )
 
 
@@ -100,7 +101,7 @@ def scope_copy(task: TaskFields) -> ScopeCopy | None:
 def _brief(world: World, task: TaskView) -> Brief:
     attempt, session, exam = task.last_attempt, session_to_resume(task.attempts), task.exam
     return Brief(
-        assignment=_assignment(task),
+        assignment=_assignment(world, task),
         role=task.role,
         agent=attempt.agent,
         executor=attempt.executor,
@@ -114,8 +115,10 @@ def _brief(world: World, task: TaskView) -> Brief:
         disclosed_exam_digest=exam.paper if exam and exam.is_disclosed else None,
         refused_hosts=tuple(each.host for before in task.attempts[-2:-1] for each in before.refused),
         plan_limits=_plan_limits(world, task),
-        examined=_assignment(_served(world, task)) if task.role is TaskRole.EXAMINER else None,
-        reviewed=_under_review(_served(world, task), change_of(task)) if task.role is TaskRole.REVIEWER else None,
+        examined=_assignment(world, _served(world, task)) if task.role is TaskRole.EXAMINER else None,
+        reviewed=_under_review(world, _served(world, task), change_of(task))
+        if task.role is TaskRole.REVIEWER
+        else None,
     )
 
 
@@ -125,7 +128,7 @@ def _served(world: World, helper: TaskView) -> TaskView:
     return task
 
 
-def _assignment(task: TaskView) -> Assignment:
+def _assignment(world: World, task: TaskView) -> Assignment:
     spec = task.spec
     return Assignment(
         task=task.id,
@@ -133,10 +136,24 @@ def _assignment(task: TaskView) -> Assignment:
         command=task.filled(spec.command),
         placeholders=task.placeholder_values if task.has_placeholders else None,
         context_files=spec.context,
-        after=task.after,
-        repository=spec.repository,
+        after=tuple(_upstream(world, name, spec.repository) for name in task.after),
         waivers=spec.waivers,
         verify=task.verify_commands if spec.scope else (),
+    )
+
+
+def _upstream(world: World, name: str, repository: str) -> Upstream:
+    """`repository` is that of the task which comes after it."""
+    if (task := world.find(Task, name)) is None:
+        return Upstream(task=name)
+    elsewhere = ""
+    if task.spec.repository != repository and (commit := delivered_commit(task)):
+        elsewhere = f"Its change is commit {commit} of the repository {label_of(world.settings, task.spec.repository)}."
+    return Upstream(
+        task=name,
+        report_digest=None if task.outcome else task.round.message,
+        earlier_summaries=tuple(account.summary for account in task.accounts[:-1]),
+        elsewhere=elsewhere,
     )
 
 
@@ -162,12 +179,12 @@ def _plan_limits(world: World, task: TaskView) -> PlanLimits | None:
     )
 
 
-def _under_review(task: TaskView, reviewers_change: Change) -> UnderReview:
+def _under_review(world: World, task: TaskView, reviewers_change: Change) -> UnderReview:
     # A reviewer's words go back to the author, so it is told nothing of the examiner's tests.
     change = change_of(task)
     change = replace(change, tests=change.tests and replace(change.tests, exam=None))
     return UnderReview(
-        assignment=_assignment(task),
+        assignment=_assignment(world, task),
         notes=task.notes,
         summary=task.summary,
         evidence="\n".join([evidence_in_words(change), *map(str, change.findings), *change.caveats]),

@@ -13,14 +13,12 @@ from reconciler.git.repository import Repository
 from reconciler.merge.handlers.commits import clone_of, open_repository
 from reconciler.merge.handlers.earlier_landing import forgotten_work
 from reconciler.store.context import Context
-from reconciler.tasks.controllers.overlap import overlaps
 from reconciler.tasks.handlers.capabilities import write_scope_copy
 from reconciler.tasks.handlers.clones import make_clone
 from reconciler.tasks.handlers.local import prepare_launch, sandbox_failure
 from reconciler.tasks.handlers.prompt import broken_service_section, build_prompt, setup_section
 from reconciler.tasks.model.preparation import CloneSpec, Prepare, Prepared
 from reconciler.tasks.model.report import Failure
-from reconciler.tasks.model.task import Task
 
 _TURN_PATIENCE_S = 60
 
@@ -71,11 +69,7 @@ def _prepare_clone(context: Context, repository: Repository, job: Prepare, clone
         if (left := clone_of(context, repository, clone.work)).is_half_made:
             left.remove()
         raise
-    if not job.warns_of_overlap:  # A long backlog is slow to read.
-        return prepared
-    context.store.refresh()
-    records, name = context.store.records, clone.work.id
-    return replace(prepared, overlapping=overlaps(records, [records.need(Task, name)])[name])
+    return replace(prepared, overlapping=job.overlapping())
 
 
 def _services_failure(context: Context, clone: CloneSpec, base: str, log: str) -> Failure | None:

@@ -9,6 +9,18 @@ from reconciler.tasks.model.attempt import ExecutorKind
 from reconciler.tasks.model.task import TaskRole
 
 
+class Upstream(Value, frozen=True, kw_only=True):
+    """A task whose report another receives."""
+
+    task: str
+    report_digest: str | None = None
+    """Only for one whose change waits for a person, since that has no file of its report yet."""
+    earlier_summaries: tuple[str, ...] = ()
+    """A report is the last attempt's, which may say no more than that a conflict was resolved."""
+    elsewhere: str = ""
+    """Where its work is, in words, if that is in another repository."""
+
+
 class Assignment(Value, frozen=True, kw_only=True):
     """What a task asks for, with the files and the reports that go with that."""
 
@@ -19,9 +31,7 @@ class Assignment(Value, frozen=True, kw_only=True):
     placeholders: dict[str, str] | None = None
     """None if the text is taken exactly as it was written."""
     context_files: tuple[str, ...] = ()
-    after: tuple[str, ...] = ()
-    """The tasks whose reports it receives."""
-    repository: str = ""
+    after: tuple[Upstream, ...] = ()
     waivers: dict[str, str] = {}
     verify: tuple[Argv, ...] = ()
 

@@ -3,8 +3,11 @@
 `controllers/preparation.py` works the inputs out from a task, so that the handlers need not know how tasks move.
 """
 
+from itertools import islice
+
 from reconciler.checks.model.jobs import CheckEnvironment
 from reconciler.config.compiled import Argv, Scope
+from reconciler.config.guards.globs import GlobIndex
 from reconciler.config.values import Value
 from reconciler.core.effects import Facts, Job, Outside
 from reconciler.merge.model.change import OnBranch
@@ -14,6 +17,8 @@ from reconciler.sandbox.model import SandboxSpec
 from reconciler.tasks.model.attempt_spec import AttemptSpec
 from reconciler.tasks.model.brief import Brief
 from reconciler.tasks.model.report import Failure
+
+OVERLAPS_NAMED = 3
 
 
 class ScopeCopy(Value, frozen=True, kw_only=True):
@@ -95,13 +100,18 @@ class Prepare(Job[Prepared], frozen=True, kw_only=True):
     """The ledger knows of no work on the task's branch, so any that is there comes from a ledger that was lost."""
     failed_service: str | None = None
     """How a service failed in the attempt before, if this one may be able to mend that."""
-    warns_of_overlap: bool = False
+    rivals: dict[str, tuple[str, ...]] = {}
+    """The globs of the tasks at work whose scope may overlap this one's. Comparing them is too slow for a pass."""
+
+    def overlapping(self) -> tuple[str, ...]:
+        """A few of the rivals whose scope does."""
+        paths = self.clone.work.scope.paths if self.clone and self.rivals else ()
+        return tuple(islice(GlobIndex(self.rivals).overlapping(paths, lambda _: True), OVERLAPS_NAMED))
 
     def preview(self, outside: Outside) -> Prepared:
         if self.clone is None:
             return Prepared()
-        overlapping = outside.overlapping(self.clone.work.id) if self.warns_of_overlap else ()
-        return Prepared(base=self.clone.foreseen_base(outside), overlapping=overlapping)
+        return Prepared(base=self.clone.foreseen_base(outside), overlapping=self.overlapping())
 
 
 class Gathered(Facts, frozen=True, kw_only=True):
