@@ -170,7 +170,7 @@ def _next_wake_s(reconciler: Reconciler, done: Pass) -> float:
 def _signatures(reconciler: Reconciler) -> list[str]:
     """A few stat calls ten times a second cost less than a file watcher's thread, and work on any file system."""
     layout = reconciler.context.layout
-    settings, last_end = f"{layout.root}/{SETTINGS_FILE}", f"{layout.jobs}/{supervisor.LAST_END}"
+    settings, last_end = f"{layout.root}/{SETTINGS_FILE}", f"{layout.state}/{supervisor.LAST_END}"
     watched = (layout.ledger, layout.events, layout.gates, layout.incoming, settings, last_end)
     return [signature(path) for path in watched]
 

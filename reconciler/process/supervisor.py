@@ -32,8 +32,8 @@ if TYPE_CHECKING:
 
 CLAIMED, ENDED = b"c", b"e"
 """Written to stdout: once for each launch when its claim is settled, and again when its job has ended."""
-LAST_END = ".last-end"
-"""This file among the claims is touched when any job has ended, for the processes that did not launch it."""
+LAST_END = "last-job-end"
+"""This file in `state/` is touched when any job has ended, for the processes that did not launch it."""
 
 _SIGNALS = {signal.SIGCHLD, signal.SIGTERM}
 _LOG_CHECK_S = 1
@@ -103,9 +103,13 @@ def _spawn(launch: "dict[str, Any]", body: "Body | None", claim_descriptor: int)
         return os.posix_spawnp(*command, setpgroup=0, **options)
 
 
+def _state_folder(launch: "dict[str, Any]") -> str:
+    return os.path.dirname(os.path.dirname(launch["path"]))
+
+
 def _following_moves(launch: "dict[str, Any]") -> "dict[str, Any]":
     """The launch, with names for its files that still hold if somebody moves the workspace while the job runs."""
-    state = os.path.dirname(os.path.dirname(launch["path"]))
+    state = _state_folder(launch)
     try:
         lasting = linux.lasting_name(state)
     except OSError:
@@ -314,7 +318,7 @@ def _supervise(launch: "dict[str, Any]", body: "Body | None", holder: "dict[str,
             time.sleep(1)
             os.stat(launch["path"])
     os.close(descriptor)
-    _touch(os.path.join(os.path.dirname(launch["path"]), LAST_END))
+    _touch(f"{_state_folder(launch)}/{LAST_END}")
     _ring(ENDED)
 
 
