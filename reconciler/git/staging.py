@@ -26,7 +26,7 @@ def stage(baseline: Baseline, present: list[str], gone: list[str]) -> dict[str, 
     git = with_filters(baseline.repository, baseline.git.on_files(staging), storing=True)
     attributes = {path for path in present if os.path.basename(path) == ".gitattributes"}
     files = [path for path in present if path not in attributes]
-    regular = [path for path in files if not (baseline.folder / path).is_symlink()]
+    regular = [path for path in files if not os.path.islink(f"{baseline.folder}/{path}")]
     filtered = filters_on(git, regular) if regular else {}
     if any(os.path.basename(path) == ".gitattributes" for path in (*present, *gone)):
         filtered = _filters_added(baseline, git, attributes, regular) | filtered
@@ -91,10 +91,13 @@ def _is_edited_pointer(baseline: Baseline, path: str) -> bool:
 
 
 def _add(baseline: Baseline, git: Git, paths: Collection[str]) -> None:
-    for path in paths:
-        (git.folder / path).parent.mkdir(parents=True, exist_ok=True)
-        (git.folder / path).unlink(missing_ok=True)
-        os.link(baseline.folder / path, git.folder / path, follow_symlinks=False)
+    for folder in set(map(os.path.dirname, paths)):
+        (git.folder / folder).mkdir(parents=True, exist_ok=True)
+    for path in paths:  # There may be tens of thousands, and `pathlib` would take most of the time.
+        link = f"{git.folder}/{path}"
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(link)
+        os.link(f"{baseline.folder}/{path}", link, follow_symlinks=False)
     if paths:
         git.run("update-index", "--add", "--replace", "-z", "--stdin", stdin=nul_separated(sorted(paths)))
 

@@ -17,14 +17,19 @@ _HIDDEN = (
 _PLAIN = b"\t\n" + bytes(range(0x20, 0x7F))
 
 
+def _is_plain(text: str) -> bool:
+    """Most text is, and asking this is many times quicker than searching."""
+    return text.isascii() and not text.encode().translate(None, _PLAIN)
+
+
 def revealed(text: str) -> str:
     """Text for a person to judge, such as a diff. Nothing is dropped, and each hidden character is spelled out."""
-    return re.sub(_HIDDEN, lambda match: f"⟨U+{ord(match[0]):04X}⟩", text)
+    return text if _is_plain(text) else re.sub(_HIDDEN, lambda match: f"⟨U+{ord(match[0]):04X}⟩", text)
 
 
 def printable(text: str) -> str:
     """Drop terminal sequences, and replace control characters, direction overrides and undecodable bytes."""
-    if text.isascii() and not text.encode().translate(None, _PLAIN):  # This is many times quicker than searching.
+    if _is_plain(text):
         return text
     return re.sub(_CONTROL, "\ufffd", re.sub(_ESCAPE_SEQUENCE, "", text).replace("\r\n", "\n").replace("\r", "\n"))
 
