@@ -15,7 +15,7 @@ from reconciler.people.controllers.explain import subject
 from reconciler.pipelines.model.run import Gate, GateState, Run
 from reconciler.tasks.controllers.attempts import status_of
 from reconciler.tasks.controllers.lookup import find_view
-from reconciler.tasks.model.attempt import AttemptState
+from reconciler.tasks.model.attempt import AttemptState, attempt_id
 from reconciler.tasks.model.view import TaskView
 
 _PIECE_BYTES = 4 * 1024 * 1024
@@ -52,7 +52,7 @@ class LogReader:
                 yield from ((title, path, "command") for title, path in check_logs(layout, task, self._attempt))
                 continue
             for attempt in (attempt for attempt in task.attempts if self._attempt in (None, attempt.number)):
-                key, title = f"{task.id}@{attempt.number}", f"{task.id}, attempt {attempt.number}"
+                key, title = attempt_id(task.id, attempt.number), f"{task.id}, attempt {attempt.number}"
                 yield title, layout.log(key), "command" if self._raw else attempt.agent
                 yield title, layout.error_log(key), "command"
 

@@ -20,7 +20,7 @@ from reconciler.process import linux
 from reconciler.process.launcher import RESULT_BYTES_MAX
 from reconciler.store.context import Context
 from reconciler.store.reports import breaks_off, parse_report
-from reconciler.tasks.model.attempt import AttemptState
+from reconciler.tasks.model.attempt import AttemptState, attempt_id
 from reconciler.tasks.model.effects import Claim, ClaimOn, LateClaims, LooseClaims, TakeClaims
 from reconciler.tasks.model.report import Report
 from reconciler.tasks.model.task import Task, TaskState
@@ -69,7 +69,7 @@ def read_claim_file(context: Context, path: str) -> Claim | None:
 def _is_of_another_attempt(context: Context, task: TaskView, report: Report) -> bool:
     if report.attempt not in (None, task.attempt):
         return True
-    earlier = (context.store.find(Booking, f"{task.id}@{number}") for number in range(1, task.attempt))
+    earlier = (context.store.find(Booking, attempt_id(task.id, number)) for number in range(1, task.attempt))
     return bool(report.schedule_id) and any(booking and booking.is_named_by(report) for booking in earlier)
 
 

@@ -26,6 +26,7 @@ from reconciler.process import claims
 from reconciler.process.linux import boot_time
 from reconciler.store.context import Context
 from reconciler.store.jobs import advance_job, result_of
+from reconciler.tasks.model.attempt import attempt_id
 from reconciler.tasks.model.report import AttemptStatus
 
 MARK = "@worker-"
@@ -44,7 +45,7 @@ class HostedOrder:
     def __init__(self, context: Context, order: Order, worker: str, crowd: Callable[[], int]) -> None:
         """`crowd` says how many orders the worker has."""
         self.context, self.order, self.worker, self._crowd = context, order, worker, crowd
-        self.key = f"{order.sandbox.task}@{order.sandbox.attempt}{MARK}{digest(order.workflow_id)[:12]}"
+        self.key = f"{attempt_id(order.sandbox.task, order.sandbox.attempt)}{MARK}{digest(order.workflow_id)[:12]}"
         self.lease = Lease(context.layout, self.key)
         self.scrubber = Scrubber(context.environment, order.sandbox.settings.env)
         self.sighting = AttemptStatus(phase="running", waiting=f"starts on worker {worker}")

@@ -26,6 +26,7 @@ from reconciler.sandbox.strict import home, renewal, system, vendors
 from reconciler.sandbox.strict.preconditions import checked_access, operators_proxies, real_home
 from reconciler.sandbox.strict.programs import Needs
 from reconciler.store.context import Context, without_our_secrets
+from reconciler.tasks.model.attempt import attempt_id
 from reconciler.tasks.model.attempt_spec import AttemptSpec
 
 _FIRST_PORT = 61_128  # Above the range that the kernel picks from, and none that a test server usually has.
@@ -205,7 +206,8 @@ def confinement(context: Context, whose: SandboxSpec, workdir: Path) -> Confinem
     """`setup` in the agent's clone shares the agent's home folder. Any other check gets an empty one."""
     layout, team = context.layout, whose.settings
     is_agents = (
-        workdir in (layout.clones / whose.task, layout.clones / f"{whose.task}@{whose.attempt}") or not whose.repository
+        workdir in (layout.clones / whose.task, layout.clones / attempt_id(whose.task, whose.attempt))
+        or not whose.repository
     )
     return Confinement(
         team=team,

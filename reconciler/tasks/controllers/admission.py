@@ -44,7 +44,7 @@ from reconciler.tasks.controllers.teams import (
     team_wait_reason,
     why_unable,
 )
-from reconciler.tasks.model.attempt import Attempt, ExecutorKind
+from reconciler.tasks.model.attempt import Attempt, ExecutorKind, attempt_id
 from reconciler.tasks.model.queues import Demand, TaskQueues, demand_of, pool_of
 from reconciler.tasks.model.task import Task, TaskRole, TaskState, terms_of
 from reconciler.tasks.model.usage import Budget
@@ -263,7 +263,7 @@ def _admit(world: World, task: Task, load: Load) -> Attempt:
     agent = team.agent if task.spec.prompt_digest else "command"
     budget = world.records.need(Budget, task.budget)
     attempt = Attempt(
-        id=f"{task.id}@{number}",
+        id=attempt_id(task.id, number),
         task=task.id,
         number=number,
         team=name,

@@ -13,6 +13,7 @@ from reconciler.process.launcher import Launch
 from reconciler.store.context import Context
 from reconciler.tasks.controllers.preparation import local_launch, sandbox_of
 from reconciler.tasks.handlers.activity import latest_change, shared_heartbeat
+from reconciler.tasks.model.attempt import attempt_id
 from reconciler.tasks.model.attempt_spec import AttemptSpec
 from reconciler.tasks.model.effects import Want
 from reconciler.tasks.model.preparation import LocalLaunch
@@ -101,7 +102,7 @@ def observe(context: Context, task: TaskView) -> AttemptStatus:
 
 
 def _paths(context: Context, spec: AttemptSpec) -> AttemptPaths:
-    layout, key = context.layout, f"{spec.task}@{spec.attempt}"
+    layout, key = context.layout, attempt_id(spec.task, spec.attempt)
     return AttemptPaths(
         workdir=layout.workdir_for(spec.task, spec.scope),
         prompt=layout.prompt(key),

@@ -1,6 +1,7 @@
 """What the agent of a step with `spawns` is told about writing tasks."""
 
 from reconciler.store.context import Context
+from reconciler.tasks.model.attempt import attempt_id
 from reconciler.tasks.model.brief import Brief
 
 _EXAMPLE = """\
@@ -20,7 +21,7 @@ def planning_section(context: Context, brief: Brief) -> str:
     ceiling = limits.ceiling
     scope, folder = ceiling.scope, "the folder that the environment variable RECONCILE_TASKS names"
     if brief.is_outside:
-        folder = str(context.layout.planned_tasks(f"{brief.task}@{brief.attempt}"))
+        folder = str(context.layout.planned_tasks(attempt_id(brief.task, brief.attempt)))
     left = "is fixed" if limits.tokens_left is None else f"has {limits.tokens_left:,} tokens left before your own"
     forbidden = f", and outside {_listed(scope.forbidden_paths)}" if scope.forbidden_paths else ""
     rules = [

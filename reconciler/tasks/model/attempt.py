@@ -19,6 +19,11 @@ from reconciler.tasks.model.report import Failure, RefusedHost
 from reconciler.tasks.model.usage import NOTHING, Usage
 
 
+def attempt_id(task: str, number: int) -> str:
+    """It also names the attempt's claim, log and prompt."""
+    return f"{task}@{number}"
+
+
 class AttemptState(StrEnum):
     STARTING = "starting"
     RUNNING = "running"

@@ -26,7 +26,7 @@ from reconciler.merge.model.pull_request import FromIssue, PullRequest, PullRequ
 from reconciler.people.model.dealings import Flag, Handover, Note, Question, Resolution, Reversal, SentBack, Widening
 from reconciler.pipelines.model.plan import Plan
 from reconciler.sandbox.model import SandboxSpec
-from reconciler.tasks.model.attempt import Attempt
+from reconciler.tasks.model.attempt import Attempt, attempt_id
 from reconciler.tasks.model.report import Proof, Report
 
 
@@ -404,7 +404,7 @@ def pull_request_of(task: TaskFields) -> PullRequestInfo:
 
 
 def current_attempt(task: "Task", records: LiveRecords) -> Attempt | None:
-    return records.get(Attempt, f"{task.id}@{len(task.attempts) + 1}")
+    return records.get(Attempt, attempt_id(task.id, len(task.attempts) + 1))
 
 
 def examiner_at_work(task: "Task", records: LiveRecords) -> "Task | None":

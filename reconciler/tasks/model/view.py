@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 from reconciler.config.guards.text import one_line
 from reconciler.core.record import LiveRecords
 from reconciler.merge.model.change import Change, OnBranch
-from reconciler.tasks.model.attempt import Attempt
+from reconciler.tasks.model.attempt import Attempt, attempt_id
 from reconciler.tasks.model.task import Task, TaskFields, TaskState, current_attempt, scope_of, speaker_of
 from reconciler.tasks.model.usage import NOTHING, Usage
 
@@ -29,7 +29,7 @@ class TaskView(TaskFields, frozen=True, kw_only=True, tag="task"):
 
     @property
     def attempt_key(self) -> str:
-        return f"{self.id}@{self.attempt}"
+        return attempt_id(self.id, self.attempt)
 
     @property
     def last_attempt(self) -> Attempt:
