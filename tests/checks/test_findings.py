@@ -163,11 +163,16 @@ def test_settings_are_found_when_loosened_and_not_when_tightened(path, strict, l
         {"pyproject.toml": ("[tool.pytest]", '[tool.pytest]\nignore = ["a"]')},
         {"tsconfig.json": ('{"strict": true}', "{broken")},
         {"pyproject.toml": ("", "tool = 1")},
-        {"pyproject.toml": ("[tool.mypy]\nstrict = true", "[tool.mypy]\nstrict = true\n" + "# A remark.\n" * 6000)},
     ],
 )
 def test_settings_that_are_no_looser_or_cannot_be_read(files):
     assert found(files) == []
+
+
+@pytest.mark.parametrize("bulk", ["# A remark.\n" * 6000, f"ignore = {[1] * 6000}"], ids=["characters", "values"])
+def test_settings_that_are_too_large_to_compare_are_said_to_be_unread(bulk):
+    old, new = (f"[tool.mypy]\nstrict = {value}\n{bulk}" for value in ("true", "false"))
+    assert found({"pyproject.toml": (old, new)}) == [("unread", None)]
 
 
 def test_a_new_file_of_settings_is_suspect_only_after_a_failure():

@@ -61,6 +61,7 @@ def _unread(diff: Diff) -> Iterator[Hit]:
         and not file.is_deleted
         and (file.is_own_source or settings.holds_settings(file.path) or locks.is_manifest(file.path))
     ]
+    unread += settings.too_large(diff)
     if unread:
         yield Hit(unread[0], detail=f", like {count(len(unread) - 1, 'other file')}" if unread[1:] else "")
 

@@ -59,6 +59,10 @@ def holds_settings(path: str) -> bool:
     return name in _SHARED_FILES or bool(_OWN_FILE.fullmatch(name))
 
 
+class _TooLarge(Exception):
+    """A file has too many characters or values to be compared."""
+
+
 class _Edit(NamedTuple):
     file: ChangedFile
     old: Settings
@@ -67,7 +71,7 @@ class _Edit(NamedTuple):
 
 def loosened(diff: Diff) -> Iterator[Hit]:
     """The first loosening in each file."""
-    edits, has_failed = list(_edits(diff)), has_failed_lint(diff.failed_checks)
+    edits, has_failed = _edits(diff)[0], has_failed_lint(diff.failed_checks)
     lost = {each for edit in edits for each in _placeless(edit.old) - _placeless(edit.new)}
     gained = {each for edit in edits for each in _placeless(edit.new) - _placeless(edit.old)}
     moved = lost & gained
@@ -87,12 +91,23 @@ def loosened(diff: Diff) -> Iterator[Hit]:
                 break
 
 
-def _edits(diff: Diff) -> Iterator[_Edit]:
+def too_large(diff: Diff) -> list[str]:
+    """The files that were read and could not be compared, so that a loosening in them would not be found."""
+    return _edits(diff)[1]
+
+
+def _edits(diff: Diff) -> tuple[list[_Edit], list[str]]:
+    """Also gives the paths that are beyond the limits."""
     files = [file for file in diff.files if file.is_read and holds_settings(file.path) and not is_test_data(file.path)]
+    edits, beyond = list[_Edit](), [file.path for file in files[_FILES_MAX:]]
     for file in files[:_FILES_MAX]:
-        old, new = _settings(file.name, file.old_text), _settings(file.name, file.new_text)
-        if old is not None and new is not None:
-            yield _Edit(file, old, new)
+        try:
+            old, new = _settings(file.name, file.old_text), _settings(file.name, file.new_text)
+        except _TooLarge:
+            beyond.append(file.path)
+        else:
+            edits += [] if old is None or new is None else [_Edit(file, old, new)]
+    return edits, beyond
 
 
 def _placeless(settings: Settings) -> set[tuple[Key, str]]:
@@ -152,9 +167,9 @@ def _less_strict(old: set[str], new: set[str]) -> tuple[str, str] | None:
 
 
 def _settings(name: str, text: str) -> Settings | None:
-    """None if the file is too large to compare, or cannot be parsed, since no tool could use it then."""
+    """None if the file cannot be parsed, since no tool could use it then."""
     if len(text) > _CHARACTERS_MAX:
-        return None
+        raise _TooLarge
     try:
         document: Any = _parsed(name, text) if text.strip() else {}
         if name in _SHARED_FILES:
@@ -200,7 +215,7 @@ def _flattened(pending: list[tuple[Key, object]]) -> Settings:
     settings: Settings = {}
     for number, (key, value) in enumerate(pending):
         if max(number, len(pending)) > _VALUES_MAX:
-            raise ValueError("it has too many values")
+            raise _TooLarge
         if isinstance(value, dict):
             pending.extend(islice(_entries(key, cast(dict[object, object], value)), _VALUES_MAX))
         elif isinstance(value, list):
