@@ -117,3 +117,19 @@ def test_an_answer_is_taken_once_and_only_for_what_was_shown(planner):
         planner.submit(Decide("t", False), by="you", fingerprint=request.id)
 
     assert planner.store.records.need(InputRequest, request.id).answer == Answer(by="me", approved=True)
+
+
+@pytest.mark.parametrize(("parallel", "merged_ahead"), [(1, False), (2, True)])
+def test_a_run_that_is_free_does_not_wait_for_a_landing_unless_there_is_only_one(planner, parallel, merged_ahead):
+    planner.configure(repository={"queue": {"parallel": parallel}})
+    names = ["t1", "t2", "t3"][: parallel + 1]
+    for name in names:
+        planner.dispatch(name, verify=VERIFY)
+        planner.work(name)
+    for name in names[: parallel + merged_ahead]:
+        planner.integrate(name)
+    assert sum(isinstance(job, Verify) for job in planner.owed) == parallel
+
+    planner.verify("t1")
+
+    assert (planner.state("t1"), planner.state(names[-1])) == ("landing", "verifying" if merged_ahead else "in_line")
