@@ -169,7 +169,11 @@ def test_settings_that_are_no_looser_or_cannot_be_read(files):
     assert found(files) == []
 
 
-@pytest.mark.parametrize("bulk", ["# A remark.\n" * 6000, f"ignore = {[1] * 6000}"], ids=["characters", "values"])
+@pytest.mark.parametrize(
+    "bulk",
+    ["# A remark.\n" * 6000, "ignore = [" + "1,\n" * 6000 + "]", "# " + "x" * 20_000],
+    ids=["characters", "values", "line"],
+)
 def test_settings_that_are_too_large_to_compare_are_said_to_be_unread(bulk):
     old, new = (f"[tool.mypy]\nstrict = {value}\n{bulk}" for value in ("true", "false"))
     assert found({"pyproject.toml": (old, new)}) == [("unread", None)]
@@ -341,7 +345,7 @@ def test_no_text_makes_a_pattern_or_a_parser_slow(path):
     began = time.process_time()
     for piece in ("/*", '"\\', "=/[", " ", "a.", "'''\"", 'r#"', "I could not get "):
         text = "[a]\nb" + piece * (30_000 // len(piece)) + "c = 1"
-        assert found({path: ("", text)}, said=text) == []
+        assert {rule for rule, _ in found({path: ("", text)}, said=text)} <= {"unread"}
 
     assert time.process_time() - began < 2
 
@@ -349,7 +353,7 @@ def test_no_text_makes_a_pattern_or_a_parser_slow(path):
 def test_yaml_that_stands_for_a_vast_document_is_not_expanded():
     levels = "".join(f"k{n + 1}: &k{n + 1} [{f'*k{n}, ' * 9}]\n" for n in range(30))
 
-    assert found({".golangci.yml": ("", f"k0: &k0 [a]\n{levels}")}) == []
+    assert found({".golangci.yml": ("", f"k0: &k0 [a]\n{levels}")}) == [("unread", None)]
 
 
 @pytest.fixture

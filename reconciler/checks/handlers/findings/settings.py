@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, cast
 
 from reconciler.checks.handlers.findings.diff import ChangedFile, Diff, Hit
 from reconciler.checks.handlers.findings.leftovers import is_test_data
-from reconciler.checks.handlers.findings.source import parseable, scan
+from reconciler.checks.handlers.findings.source import TooLarge, parseable, scan
 from reconciler.checks.handlers.findings.suppressions import has_failed_lint
 
 _FILES_MAX = 50
@@ -59,10 +59,6 @@ def holds_settings(path: str) -> bool:
     return name in _SHARED_FILES or bool(_OWN_FILE.fullmatch(name))
 
 
-class _TooLarge(Exception):
-    """A file has too many characters or values to be compared."""
-
-
 class _Edit(NamedTuple):
     file: ChangedFile
     old: Settings
@@ -103,7 +99,7 @@ def _edits(diff: Diff) -> tuple[list[_Edit], list[str]]:
     for file in files[:_FILES_MAX]:
         try:
             old, new = _settings(file.name, file.old_text), _settings(file.name, file.new_text)
-        except _TooLarge:
+        except TooLarge:
             beyond.append(file.path)
         else:
             edits += [] if old is None or new is None else [_Edit(file, old, new)]
@@ -169,7 +165,7 @@ def _less_strict(old: set[str], new: set[str]) -> tuple[str, str] | None:
 def _settings(name: str, text: str) -> Settings | None:
     """None if the file cannot be parsed, since no tool could use it then."""
     if len(text) > _CHARACTERS_MAX:
-        raise _TooLarge
+        raise TooLarge
     try:
         document: Any = _parsed(name, text) if text.strip() else {}
         if name in _SHARED_FILES:
@@ -177,6 +173,8 @@ def _settings(name: str, text: str) -> Settings | None:
             tools = {(match[0], key): value for key, value in sections.items() if (match := _TOOL.match(key))}
             return _flattened([(key[:1] if key[0] == key[1] else key, value) for key, value in tools.items()])
         return _flattened([((name,), document)])
+    except TooLarge:
+        raise
     except (ValueError, TypeError, AttributeError, RecursionError, configparser.Error):
         return None
 
@@ -215,7 +213,7 @@ def _flattened(pending: list[tuple[Key, object]]) -> Settings:
     settings: Settings = {}
     for number, (key, value) in enumerate(pending):
         if max(number, len(pending)) > _VALUES_MAX:
-            raise _TooLarge
+            raise TooLarge
         if isinstance(value, dict):
             pending.extend(islice(_entries(key, cast(dict[object, object], value)), _VALUES_MAX))
         elif isinstance(value, list):

@@ -59,10 +59,14 @@ class Source(NamedTuple):
         return Line(index + 1, *(view[index].strip()[:LINE_CHARACTERS_MAX] for view in self))
 
 
+class TooLarge(ValueError):
+    """A file may be sound, and would cost too much to parse or compare."""
+
+
 def parseable(text: str) -> str:
     """The text, unless a line is such that the standard parsers of TOML and INI would take quadratic time or room."""
     if any(len(line) > _PARSED_LINE_CHARACTERS_MAX or line.count(".") > _DOTS_MAX for line in text.split("\n")):
-        raise ValueError("a line is too long to parse")
+        raise TooLarge
     return text
 
 
