@@ -1,13 +1,10 @@
 """What one ticket costs in a long backlog, beside a short one: from `dispatch DIR` to the last landing."""
 
-import subprocess
-import sys
-
 from reconciler.engine.reconciler import Reconciler
 from reconciler.people.controllers.decisions import Pause
 from reconciler.people.controllers.door import Submission
 from reconciler.people.controllers.request import Actor, Role
-from tests.benchmarks.measuring import RECONCILE, Figure, interleaved, timed
+from tests.benchmarks.measuring import RECONCILE, Figure, interleaved, timed, timed_with_jobs
 from tests.support.tickets import backlog_project
 from tests.support.workspace import Workspace
 
@@ -15,27 +12,14 @@ SHORT, LONG = 200, 2000
 # A repository that grew with the backlog would make every clone dearer. So each ticket rewrites the file of the one
 # 50 before it, on which it depends.
 _AGENT = """echo $RECONCILE_TASK > src/done/$(($(sed -n 's/^Number: //p') % 50))"""
-# Jobs are detached from the reconciler. As a subreaper, this inherits them, and so counts their processor time too.
-_MEASURER = """
-import contextlib, ctypes, os, subprocess, sys, time
-ctypes.CDLL(None).prctl(36, 1, 0, 0, 0)
-began = time.perf_counter()
-subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
-took = time.perf_counter() - began
-with contextlib.suppress(ChildProcessError):
-    while os.wait():
-        pass
-print(took, os.times().children_user + os.times().children_system)
-"""
 
 
 def tickets(new_folder):
     def each_of(size):
         project, _ = backlog_project(Workspace(new_folder() / "workspace"), size, _AGENT)
-        argv = [sys.executable, "-c", _MEASURER, RECONCILE, "dispatch", project.out / "tickets", "--wait"]
-        done = subprocess.run(argv, cwd=project.root, stdout=subprocess.PIPE, text=True, check=True)
+        taken = timed_with_jobs([RECONCILE, "dispatch", project.out / "tickets", "--wait"], project.root)
         assert len(project.landings()) == size
-        return [float(seconds) / size for seconds in done.stdout.split()]
+        return taken.seconds / size, taken.cpu_seconds / size
 
     for what, short, long in zip(("elapsed", "CPU"), each_of(SHORT), each_of(LONG), strict=True):
         detail = f"{long:.3f} s / {short:.3f} s"

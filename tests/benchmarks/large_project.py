@@ -8,7 +8,14 @@ import tarfile
 import zipfile
 from itertools import count
 
-from tests.benchmarks.measuring import RECONCILE, Sample, busy_seconds, cpu_ratio, interleaved, ratio, timed
+from tests.benchmarks.measuring import (
+    RECONCILE,
+    cpu_ratio,
+    interleaved,
+    ratio,
+    timed,
+    timed_with_jobs,
+)
 from tests.support.project import Project
 from tests.support.workspace import Workspace
 
@@ -56,27 +63,19 @@ def prepared(folder, installer, sandbox):
     return project, " && ".join(map(shlex.join, setup))
 
 
-def _timed_with_jobs(argv, cwd):
-    """Nobody waits for a job's process, so the CPU time is the whole machine's."""
-    os.sync()  # We sync the file system, and would otherwise pay for what the other side has left unwritten.
-    before = busy_seconds()
-    sample = timed(argv, cwd)
-    return Sample(sample.seconds, sample.megabytes, busy_seconds() - before)
-
-
 def _beside_by_hand(folder, installer, sandbox):
     (project, setup), numbers = prepared(folder, installer, sandbox), count()
 
     def ours():
         ticket = project.task_file(f"t{next(numbers)}", "", team="dev")
-        sample = _timed_with_jobs([RECONCILE, "dispatch", ticket, "--wait"], root)
+        sample = timed_with_jobs([RECONCILE, "dispatch", ticket, "--wait"], root)
         timed([RECONCILE, "watch", "--until-idle"], root)  # Neither side's last removal is timed.
         return sample
 
     def by_hand():
         clones = [project.out / f"clone-{next(numbers)}" for _ in range(2)]
         script = "; ".join(f"git clone -q {root} {clone}; cd {clone}; {setup}" for clone in clones)
-        return _timed_with_jobs(["sh", "-ec", script], root)
+        return timed_with_jobs(["sh", "-ec", script], root)
 
     root = project.root
     return interleaved(2, ours=ours, by_hand=by_hand)

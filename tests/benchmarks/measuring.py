@@ -66,6 +66,14 @@ def busy_seconds():
     return (user + nice + system + sum(interrupts)) / os.sysconf("SC_CLK_TCK")
 
 
+def timed_with_jobs(argv, cwd):
+    """Nobody waits for a job's process, so the CPU time is the whole machine's."""
+    os.sync()  # We sync the file system, and would otherwise pay for what others have left unwritten.
+    before = busy_seconds()
+    sample = timed(argv, cwd)
+    return Sample(sample.seconds, sample.megabytes, busy_seconds() - before)
+
+
 def interleaved(rounds, **contestants):
     """Each contestant is a function that gives a Sample. Returns their medians, after one round to warm up."""
     samples = {name: [] for name in contestants}
