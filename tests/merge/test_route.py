@@ -2,8 +2,9 @@
 
 import pytest
 
-from reconciler.checks.model.jobs import Checked, Verify
+from reconciler.checks.model.jobs import Checked, ProbeFirst, Verify
 from reconciler.config.compiled import Review
+from reconciler.core.effects import Job
 from reconciler.errors import Refused
 from reconciler.merge.model.change import Blocker
 from reconciler.merge.model.jobs import Integrate, Integrated, Land, TargetMoved
@@ -133,3 +134,17 @@ def test_a_run_that_is_free_does_not_wait_for_a_landing_unless_there_is_only_one
     planner.verify("t1")
 
     assert (planner.state("t1"), planner.state(names[-1])) == ("landing", "verifying" if merged_ahead else "in_line")
+
+
+def test_a_health_probe_takes_one_of_the_runs(planner):
+    planner.configure(repository={"queue": {"parallel": 2}, "health_probe": ["probe"]})
+    for name in ("t1", "t2", "t3"):
+        planner.dispatch(name, verify=VERIFY)
+        planner.work(name)
+    for name in ("t1", "t2"):
+        planner.integrate(name)
+
+    planner.verify("t1")
+
+    assert {type(job) for job in planner.owed if isinstance(job, Job)} == {ProbeFirst, Verify}
+    assert (planner.job(Verify, "t2").check.commit, planner.state("t3")) == ("t2-merge", "in_line")

@@ -1,7 +1,7 @@
 """Serves the merge queues: lands what has passed, stacks what waits, and starts the runs.
 
-A stack holds what `parallel` runs can cover and nearly as much again, so by default one change. Only its first is ever
-acted on: it lands, asks or is blamed when everything ahead of it has landed, and its parent is therefore real.
+By default a stack holds one change, and `room_on` says how `parallel` and `batch` deepen it. Only its first change is
+ever acted on: it lands, asks or is blamed when everything ahead of it has landed, and its parent is therefore real.
 
 A change that will not land by itself is never stacked on. With `pr` and `none` it needs no turn at all. One that needs
 a review or an approval is verified on the tip, beside the stack, and joins it afterwards.

@@ -19,6 +19,7 @@ from reconciler.merge.controllers.stages import needs_a_turn
 from reconciler.merge.model.change import ON_THE_STACK, Change, ChangeState
 from reconciler.merge.model.queue import MergeQueue, Pass, queue_id
 from reconciler.tasks.controllers.lookup import task_of
+from reconciler.tasks.model.task import terms_of
 
 _TIP_KEEPS_ITS_PLACE_S = 600
 _RUNNING = (ChangeState.VERIFYING, ChangeState.INTEGRATING)
@@ -109,8 +110,11 @@ def room_on(world: World, name: str) -> int:
     stack, queue = stack_of(world, name), queue_of(world, name)
     if stack and (stack[-1].state is ChangeState.SUSPECT or stack[-1].unhealthy):
         return 0
-    # All runs but one have their next batch merged already, so that they do not wait for a landing and a merge.
-    batches = 2 * _settings(world, name).parallel - 1
+    batches = _settings(world, name).parallel
+    # Every run but one has its next batch merged already, so that it need not wait for a landing and a merge.
+    # A change that lands with a health probe still needs its run for that.
+    if not any(terms_of(task_of(world, change)).health_probe for change in stack):
+        batches += batches - 1
     return batches * batch_size(world, queue) - len(stack)
 
 

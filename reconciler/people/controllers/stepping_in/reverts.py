@@ -16,6 +16,7 @@ from reconciler.core.wording import spoken
 from reconciler.core.world import World
 from reconciler.errors import Refused
 from reconciler.merge.controllers.footing import WAITS_FOR_A_PERSON
+from reconciler.merge.controllers.stack import stack_of
 from reconciler.merge.controllers.stages import block, escalate
 from reconciler.merge.model.change import Blocker, Change, ChangeState
 from reconciler.people.controllers.request import Actor, Request
@@ -124,14 +125,21 @@ _ON_ITS_WAY = (ChangeState.IN_LINE, ChangeState.STACKED)
 _STANDING_STILL = (ChangeState.BLOCKED, *WAITS_FOR_A_PERSON)
 
 
+def _may_land_now(world: World, change: Change) -> bool:
+    """Asking git is too slow for every pass, and nothing lands from a stack while its first change is at work."""
+    if change.state is not ChangeState.STACKED:
+        return change.entry.place == world.seq
+    first = stack_of(world, change.queue)[:1]
+    return not world.has_committed(change) or any(each.state is ChangeState.STACKED for each in first)
+
+
 def _hold_dependant(world: World, change: Change) -> None:
     """Hold a change while what it comes after is being reverted, and escalate it, with its work, once that is gone."""
     if change.delivered or change.in_doubt:
         return
     task = task_of(world, change)
-    may_land_now = change.state is ChangeState.STACKED or change.entry.place == world.seq
     is_submitted = task.round.handover is not None and task.round.handover.kind == "submit"
-    for lacking in unmet_of(world, task, ask_git=may_land_now):
+    for lacking in unmet_of(world, task, ask_git=_may_land_now(world, change)):
         # A person who submits the work after the revert has decided that it does without.
         if lacking.lack is Lack.REVERTED and not (is_submitted and task.round.opened_at > lacking.since):
             escalate(world, change, reason_to_stop(task, lacking, is_finished=True))
