@@ -95,7 +95,9 @@ class Clone(CloneContents):
             git.run("update-index", "--add", "--replace", "-z", "--index-info", stdin=nul_separated(staged))
         if tree:
             self._lay_out(tree)
-        return lend(self._repository, self.folder, lent)
+        names = lend(self._repository, self.folder, lent)
+        self._repository.end_processes()
+        return names
 
     def _lay_out(self, tree: str) -> None:
         with self._baseline() as baseline:

@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import Generator, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import IO, Self
 
 from reconciler.config.guards.secrets import redact
 from reconciler.config.guards.text import one_line
@@ -89,10 +89,10 @@ class Git:
             raise failure(command, done.returncode, done.stderr)
         return done
 
-    def start(self, *arguments: str) -> subprocess.Popen[bytes]:
+    def start(self, *arguments: str, errors: IO[bytes] | int = subprocess.PIPE) -> subprocess.Popen[bytes]:
         pipe = subprocess.PIPE
         return subprocess.Popen(
-            self._argv(arguments), cwd=self.folder, env=self.environment, stdin=pipe, stdout=pipe, stderr=pipe
+            self._argv(arguments), cwd=self.folder, env=self.environment, stdin=pipe, stdout=pipe, stderr=errors
         )
 
     @contextlib.contextmanager

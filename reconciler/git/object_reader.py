@@ -3,12 +3,14 @@
 import contextlib
 import os
 import subprocess
+from pathlib import Path
 from typing import IO, NamedTuple, NoReturn
 
 from reconciler.git.command import Git, failure
 
 _CONTENT_BYTES_MAX = 16 * 1024 * 1024
 _PIECE_BYTES = 1024 * 1024
+_ERROR_BYTES_MAX = 400
 
 
 class Found(NamedTuple):
@@ -19,8 +21,9 @@ class Found(NamedTuple):
 class ObjectReader:
     """A name is any that git knows, such as `COMMIT^` or `TREE:path`. It is for one thread."""
 
-    def __init__(self, git: Git) -> None:
-        self._git = git
+    def __init__(self, git: Git, errors: Path) -> None:
+        """Git may complain at each question and still answer, which would fill a pipe. So that goes to a file."""
+        self._git, self._errors = git, errors
         self._process: subprocess.Popen[bytes] | None = None
 
     def look_up(self, name: str) -> Found | None:
@@ -54,7 +57,8 @@ class ObjectReader:
         # Between two questions it may have been ended, with the other processes that a check has left.
         if self._process is None or self._process.poll() is not None:
             self.close()
-            self._process = self._git.start("cat-file", "--batch-command")
+            with open(self._errors, "wb") as errors:
+                self._process = self._git.start("cat-file", "--batch-command", errors=errors)
         assert self._process.stdin
         with contextlib.suppress(BrokenPipeError):
             self._process.stdin.write(os.fsencode(f"{command} {name}\n"))
@@ -64,6 +68,4 @@ class ObjectReader:
 
     def _broke_off(self) -> NoReturn:
         assert self._process
-        assert self._process.stderr
-        errors = self._process.stderr.read()
-        raise failure("cat-file", self._process.wait(), errors)
+        raise failure("cat-file", self._process.wait(), self._errors.read_bytes()[-_ERROR_BYTES_MAX:])

@@ -53,7 +53,7 @@ class Repository:
         self.scratch = Path(self._scratch.name)
         self.make_git_folder(self.scratch, "refs/heads/none", bare=True)
         in_scratch = Git.unconfigured(self.scratch).using(GIT_DIR=self.scratch)
-        self._reader = ObjectReader(in_scratch)
+        self._reader = ObjectReader(in_scratch, self.scratch / "errors")
         self.objects = in_scratch.using(GIT_OBJECT_DIRECTORY=self.git_folder / "objects")
         """The git for all that needs no ref. It runs no driver or filter that the repository names."""
 
@@ -63,6 +63,10 @@ class Repository:
     def __exit__(self, *_: object) -> None:
         self._reader.close()
         self._scratch.cleanup()
+
+    def end_processes(self) -> None:
+        """Call it before somebody else's command runs, whose limits would count our git's memory. It stays usable."""
+        self._reader.close()
 
     def keep_new_objects_apart(self) -> None:
         """From now on, what `objects` writes goes when this is closed, so no clone can ever read it."""
@@ -164,7 +168,7 @@ class Repository:
     def change_own_refs(self, changes: Mapping[str, str | None], expected: Mapping[str, str] = {}) -> None:
         """Set or delete refs that only this task's job writes, durably.
 
-        None changes unless those that are `expected` have that value now. An empty one is for a ref that is new.
+        No ref changes unless those that are `expected` have that value now. An empty value is for a new ref.
         """
         lines = ""
         for ref, new in changes.items():

@@ -83,7 +83,7 @@ def test_a_killed_git_is_never_taken_for_an_answer(ws, tmp_path, wrap_git):
             lambda: diff_text(repository, tip, tip, 1000),
             lambda: broken_pins(repository, {"src/a.txt": "0"}, tip),
             lambda: signing_keys(ws.root),
-            lambda: ObjectReader(repository.objects).content(f"{tip}:src/a.txt"),
+            lambda: ObjectReader(repository.objects, tmp_path / "errors").content(f"{tip}:src/a.txt"),
         ):
             with pytest.raises(Interrupted):
                 question()

@@ -56,6 +56,7 @@ def clean_checkout(
     try:
         check_out(repository, folder, commit, target.branch, target)
         lend(repository, folder, to_lend(context, repository, environment.include_ignored))
+        repository.end_processes()
         with contextlib.closing(Leftovers()):
             yield
         spares.put_away(folder)
