@@ -23,6 +23,8 @@ class Controller(Struct, Generic[R], frozen=True):
     decide: Callable[[World, R], object] | None = None
     effects: Callable[[World, R], Iterable[Effect[Any]]] | None = None
     """Asked after the commit, in every pass for as long as the record stays in one of the states."""
+    owes_one_job: bool = False
+    """Whether `effects` gives nothing but a job. It is then not asked again while that job runs."""
 
     def __post_init__(self) -> None:
         if any(type(state) is not type(self.kind.machine.initial) for state in self.states):

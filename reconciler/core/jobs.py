@@ -88,7 +88,7 @@ def job_controller(
             return False
         return follow(world, record, job(world, record), done, failed, repeatable=repeatable)
 
-    return Controller(kind, (state,), decide, lambda world, record: [job(world, record)])
+    return Controller(kind, (state,), decide, lambda world, record: [job(world, record)], owes_one_job=True)
 
 
 def note_crowding(world: World) -> None:

@@ -25,7 +25,7 @@ from reconciler.core.world import World
 from reconciler.engine.loop import TICK_S
 from reconciler.engine.planner import Plan, owed_effects, plan
 from reconciler.engine.reconciler import Reconciler
-from reconciler.errors import Refused
+from reconciler.errors import Refused, describe_error
 from reconciler.integrations.cokacdir.model import (
     Wake,
 )
@@ -116,6 +116,7 @@ class _Simulation:
         self._results: dict[str, EffectResult] = {}
         self._tips: dict[Target, str | None] = {}
         self._agents_wait = False
+        self._troubles: dict[str, tuple[Record, str]] = {}
         self.events: list[Move | OutsideEffect] = []
         self.store = MemoryStore()
         self.store.last_commit = real.seq - 1
@@ -125,7 +126,8 @@ class _Simulation:
     def world(self) -> World:
         real, store = self._real, self.store
         uptime, seq = real.uptime + self._now - real.now, store.last_commit + 1
-        return World(self._spec, store.records, self._answer, now=self._now, uptime=uptime, seq=seq)
+        troubles = list(self._troubles.values())
+        return World(self._spec, store.records, self._answer, now=self._now, uptime=uptime, seq=seq, troubles=troubles)
 
     def _answer(self, query: Query[Any]) -> Any:
         if isinstance(query, ResultOf):
@@ -144,9 +146,12 @@ class _Simulation:
         """Returns whether another pass may have something to do."""
         self.store.commit(decided.mutations, decided.texts, self._now)
         world, answered = self.world(), False
-        for _, effect in owed_effects(world):
+        for record, effect in owed_effects(world):
+            if isinstance(effect, Exception):
+                answered |= record.key not in self._troubles
+                self._troubles[record.key] = record, describe_error(effect)
             # A poll that went well would be followed by another, without end.
-            if isinstance(effect, Effect) and not isinstance(effect, Poll) and effect.key not in self._results:
+            elif not isinstance(effect, Poll) and effect.key not in self._results:
                 if self._is_new(effect):
                     self.events += _describe(effect)
                 self._results[effect.key], answered = EffectResult(value=effect.preview(self)), True

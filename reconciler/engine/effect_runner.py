@@ -33,6 +33,8 @@ class EffectRunner:
         self._context = context
         self._failed: dict[str, tuple[float, Record, str]] = {}
         self._ended: set[str] = set()
+        self.running: dict[str, Job[Any]] = {}
+        """The jobs that had their claim at the last look, by their keys."""
         self.checkpoint_error: str | None = None
 
     @property
@@ -57,6 +59,7 @@ class EffectRunner:
         self._context.results = {key: result for key, result in self._context.results.items() if key in keys}
         self._failed = {key: failure for key, failure in self._failed.items() if key in keys}
         self._ended &= keys
+        self.running = {key: job for key, job in self.running.items() if key in keys}
         return outcome
 
     def _fail(self, key: str, record: Record, error: Exception, outcome: EffectsRun) -> None:
@@ -83,11 +86,13 @@ class EffectRunner:
             if (value := handle(self._context, effect)) is not False:
                 self._context.results[effect.key] = EffectResult(value=value)
                 outcome.answered = True
-        elif advance_job(self._context, effect) == "ended":
+        elif (phase := advance_job(self._context, effect)) == "ended":
             self._ended.add(effect.key)
             outcome.answered = True
         else:
             outcome.jobs.append(effect)
+            if phase == "running":
+                self.running[effect.key] = effect
 
     def checkpoint(self) -> None:
         """The ledger has the truth, so a failure here stops nothing."""

@@ -38,7 +38,8 @@ _IMPORTED_LATE = ("agents.own_sandbox", "agents.tool_rules", "sandbox.strict.con
 
 def serve() -> None:
     gc.set_threshold(150_000)  # A search for garbage in a fork would copy every page that it shares with the server.
-    if not select.select([sys.stdin], [], [], 0)[0]:  # It was started ahead of the jobs of a task.
+    # If no launch is waiting yet, `Launcher.get_ready` has started this server ahead of a task's jobs.
+    if not select.select([sys.stdin], [], [], 0)[0]:
         with contextlib.suppress(ImportError):
             _get_ready(Prepare)
     supervisor.serve(_body_of)

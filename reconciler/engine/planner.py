@@ -5,7 +5,7 @@ the commit: an effect follows from a committed state, never from a move, which i
 nothing.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -68,16 +68,22 @@ def _run(world: World, controller: Controller[Any], decide: Callable[[World, Any
             isolated(world, record, decide)
 
 
-def owed_effects(world: World) -> Iterator[tuple[Record, Effect[Any] | Exception]]:
-    """What the committed states still need from the outside, or why that could not be worked out."""
+def owed_effects(
+    world: World, running: Mapping[str, Effect[Any]] = {}
+) -> Iterator[tuple[Record, Effect[Any] | Exception]]:
+    """What the committed states still need from the outside, or why that could not be worked out.
+
+    `running` has, by their keys, the jobs that are known to have started. Their inputs are not worked out again.
+    """
     held_back = {job.owner for job in world.records.of(AbandonedJob)}
     for controller in _controllers():
         if controller.effects and world.records.has(controller.kind, controller.states):
             for record in world.records.of(controller.kind, *controller.states):
                 if held_back and record.subject_id[1] in held_back:
                     continue
+                started = running.get(record.key) if running and controller.owes_one_job else None
                 try:
-                    effects = list(controller.effects(world, record))
+                    effects = [started] if started else list(controller.effects(world, record))
                 except Exception as error:
                     effects = [error]
                 for effect in effects:

@@ -163,7 +163,7 @@ class Reconciler:
 
     def _carry_out(self, world: World, decided: Plan) -> Pass:
         self.context.store.commit(decided.mutations, decided.texts, world.now)
-        done = Pass(decided, self._runner.run(owed_effects(world)))
+        done = Pass(decided, self._runner.run(owed_effects(world, self._runner.running)))
         if self.context.store.segment_full:
             self._runner.checkpoint()
         return done

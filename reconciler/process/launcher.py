@@ -188,7 +188,8 @@ class Launcher:
     def get_ready(self, *, for_own_jobs: bool = False) -> None:
         """Start a server early, in a process that expects to need it and has other things to do meanwhile."""
         if for_own_jobs or not _scope():
-            self._server_for(_FOR_OWN_JOBS if for_own_jobs else _FOR_COMMANDS)
+            with contextlib.suppress(OSError):  # The first launch tries again, and reports it.
+                self._server_for(_FOR_OWN_JOBS if for_own_jobs else _FOR_COMMANDS)
 
     def _server_for(self, program: tuple[str, ...]) -> _Server:
         if program in self._servers and self._servers[program].process.poll() is not None:

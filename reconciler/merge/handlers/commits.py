@@ -113,7 +113,8 @@ def point_branch(repository: Repository, work: Work, commit: str, *, pinned: boo
         name = branch_of(work.id if number == 1 else f"{work.id}+{number}")
         found = repository.resolve(ref := f"refs/heads/{name}")
         if found == commit:
-            repository.change_own_refs(pin)
+            if pin:
+                repository.change_own_refs(pin)
             return OnBranch(branch=name, commit=commit)
         if found is None or _is_ours(repository, work, name, found):
             repository.change_own_refs(pin | {ref: commit}, {ref: found or ""})

@@ -309,7 +309,7 @@ def _scope_copies(world: World) -> list[CopyScope]:
 
 
 STARTING = (
-    Controller(Attempt, (AttemptState.STARTING,), _start, _preparation),
+    Controller(Attempt, (AttemptState.STARTING,), _start, _preparation, owes_one_job=True),
     each_pass(effects=_scope_copies),
 )
 RUNNING = (Controller(Attempt, (AttemptState.RUNNING,), _follow, driving("run")),)

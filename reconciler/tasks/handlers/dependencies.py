@@ -14,6 +14,7 @@ from reconciler.merge.handlers.commits import REVERTS, TASK, open_repository
 from reconciler.store.context import Context
 from reconciler.tasks.model.effects import Landings, LandingsOn, LocalBranchLacks, TextOnTarget
 
+_HISTORIES_KEPT = 32
 _REVERTS = f"^({REVERTS}:|This reverts commit) "
 
 
@@ -39,8 +40,11 @@ def landings_on(context: Context, query: LandingsOn) -> Landings:
     dependant, so only what is new since the last time is read.
     """
     known: dict[str, _History] = context.memo.setdefault(landings_on, {})
+    before = known.pop(query.key, None)
+    if len(known) >= _HISTORIES_KEPT:
+        del known[next(iter(known))]
     try:
-        known[query.key] = _read_history(context, query, known.get(query.key))
+        known[query.key] = _read_history(context, query, before)
     except (GitFailed, FileNotFoundError):  # Nothing can land in a repository that cannot be read.
         return Landings()
     commits, reverts = dict[str, str](), dict[str, frozenset[str]]()
@@ -65,8 +69,8 @@ def _read_history(context: Context, query: LandingsOn, before: _History | None) 
     git = Git.configured(context.layout.resolve(target.repository))
     refs = [f"refs/heads/{target.branch}"]
     refs += [f"refs/remotes/{target.remote}/{target.branch}"] if target.remote else []
-    listed = map(str.split, git.text("for-each-ref", "--format=%(refname) %(objectname)", *refs).splitlines())
-    tips = {ref: commit for ref, commit in listed if ref in refs}
+    listed = git.text("for-each-ref", "--format=%(refname) %(objectname)", *refs).split("\n")
+    tips = {ref: commit for ref, _, commit in (line.partition(" ") for line in listed) if ref in refs}
     if before and before.tips == tips:
         return before
     if before and before.tips.keys() == tips.keys():
@@ -97,7 +101,7 @@ def text_on_target(context: Context, query: TextOnTarget) -> str:
         fetched = target.remote and repository.resolve(f"refs/remotes/{target.remote}/{target.branch}")
         tip = fetched or repository.local_tip(target.branch)
         mode, _, blob = (repository.objects.text("ls-tree", tip, "--", query.path).split() or ["", "", ""])[:3]
-        content = repository.blob(blob) if mode.startswith("100") else b""
+        content = repository.objects.run("cat-file", "blob", blob).stdout if mode.startswith("100") else b""
     what = f"{'.'.join(key_of(target.name))}.instructions names {query.path}, which"
     if mode == SYMLINK:  # Only the link would be a protected path.
         raise Refused(f"{what} is a link. Name the file that it leads to")
