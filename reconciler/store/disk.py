@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 from pathlib import Path
 
 from reconciler.core.workspace import LowDisk
@@ -15,6 +16,8 @@ _TO_GO_ON = 1.2
 """Work goes on only with this much more, so that a disk near the line does not raise a notice with every file."""
 _TIGHT = 10
 """A program may clean up as it fails. Its complaint of a full disk is believed within this multiple of the limit."""
+_GIT_CANNOT_WRITE = r"(?i)git \S+ failed: .*(unable to write|could not write|couldn't write|out of diskspace)"
+"""Git often leaves out why."""
 
 
 def low_disk(context: Context, query: LowDisk) -> str | None:
@@ -23,7 +26,7 @@ def low_disk(context: Context, query: LowDisk) -> str | None:
 
 def ran_out_of_room(context: Context, said: str) -> bool:
     """Whether a program that has just failed, and has printed this, did so because the disk is full."""
-    complains = os.strerror(errno.ENOSPC).casefold() in said.casefold()
+    complains = os.strerror(errno.ENOSPC).casefold() in said.casefold() or re.match(_GIT_CANNOT_WRITE, said)
     return _shortage_anywhere(context, _TIGHT if complains else 1) is not None
 
 

@@ -2,11 +2,16 @@
 
 import json
 import shlex
+import shutil
 import subprocess
 
 import pytest
 
+from reconciler.engine.reconciler import Reconciler
+from reconciler.errors import describe_error
+from reconciler.git.command import failure
 from reconciler.sandbox.bubblewrap import why_unavailable
+from reconciler.store.disk import ran_out_of_room
 from tests.support.workspace import RECONCILE
 
 pytestmark = pytest.mark.skipif(why_unavailable() is not None, reason="bubblewrap does not work here")
@@ -61,3 +66,18 @@ reconcile dispatch tickets --wait >&2; git ls-files
     printed = on_a_disk_of(100, tmp_path, settings("touch $RECONCILE_TASK", **repository), script)
 
     assert printed.split() == [".gitignore", *(f"t{number}" for number in range(1, 7))]
+
+
+@pytest.mark.parametrize(
+    ("command", "errors", "is_the_disks"),
+    [
+        ("checkout-index", b"error: unable to write file .gitignore", True),
+        ("update-index", b"fatal: Unable to write new index file", True),
+        ("write-tree", b"fatal: sha1 file 'index.lock' write error. Out of diskspace", True),
+        ("read-tree", b"fatal: failed to unpack tree object", False),
+    ],
+)
+def test_gits_own_words_for_a_full_disk_count_though_another_job_has_made_some_room(ws, command, errors, is_the_disks):
+    ws.configure(limits={"min_free_disk_mb": shutil.disk_usage(ws.root).free // 2**20 // 3})
+    with Reconciler(ws.root) as reconciler:
+        assert ran_out_of_room(reconciler.context, describe_error(failure(command, 128, errors))) == is_the_disks
