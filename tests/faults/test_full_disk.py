@@ -1,8 +1,8 @@
 """A real disk that is really full: a small tmpfs, which bubblewrap can mount without root."""
 
 import json
+import os
 import shlex
-import shutil
 import subprocess
 
 import pytest
@@ -78,6 +78,8 @@ reconcile dispatch tickets --wait >&2; git ls-files
     ],
 )
 def test_gits_own_words_for_a_full_disk_count_though_another_job_has_made_some_room(ws, command, errors, is_the_disks):
-    ws.configure(limits={"min_free_disk_mb": shutil.disk_usage(ws.root).free // 2**20 // 3})
+    disk = os.statvfs(ws.root)
+    free_mb = (disk.f_bavail if os.geteuid() else disk.f_bfree) * disk.f_frsize >> 20
+    ws.configure(limits={"min_free_disk_mb": free_mb // 3})
     with Reconciler(ws.root) as reconciler:
         assert ran_out_of_room(reconciler.context, describe_error(failure(command, 128, errors))) == is_the_disks
