@@ -345,7 +345,8 @@ def test_no_text_makes_a_pattern_or_a_parser_slow(path):
     began = time.process_time()
     for piece in ("/*", '"\\', "=/[", " ", "a.", "'''\"", 'r#"', "I could not get "):
         text = "[a]\nb" + piece * (30_000 // len(piece)) + "c = 1"
-        assert {rule for rule, _ in found({path: ("", text)}, said=text)} <= {"unread"}
+        is_line_too_long = path.endswith((".cfg", ".toml"))
+        assert found({path: ("", text)}, said=text) == ([("unread", None)] if is_line_too_long else [])
 
     assert time.process_time() - began < 2
 
