@@ -129,12 +129,12 @@ class CloneContents:
         chosen |= baseline.staged.intersection(without_caches(rules))
         visible = {*baseline.entries, *work}
 
+        def as_checked_out(path: str) -> bytes:
+            return self._repository.blob(baseline.entries[path].split()[1]) if path in baseline.entries else b""
+
         def added_texts() -> dict[str, bytes]:
             paths = [path for path in (*work, *chosen) if work.get(path, "present") == "present"]
-            olds = (self._repository.blob(baseline.entries.get(path, "0 none").split()[1]) for path in paths)
-            return {
-                path: added_lines(old, content_of(self.folder / path)) for path, old in zip(paths, olds, strict=True)
-            }
+            return {path: added_lines(as_checked_out(path), content_of(self.folder / path)) for path in paths}
 
         generated = self._generated(rules)
         others = {path: rule for path, rule in rules.items() if path not in generated}

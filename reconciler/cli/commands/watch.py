@@ -21,7 +21,7 @@ def run(args: argparse.Namespace) -> None:
     actions: list[Move] = []
     with open_workspace(args) as reconciler:
         tell = complainer(reconciler)
-        if reconciler.look().records.of(Change, ChangeState.DRAFT):  # Jobs follow as soon as an agent ends.
+        if reconciler.look().records.has(Change, (ChangeState.DRAFT,)):  # Jobs follow as soon as an agent ends.
             reconciler.context.launcher.get_ready(for_own_jobs=True)
         with contextlib.suppress(KeyboardInterrupt), narrating(reconciler, lambda _: True, quiet=args.json) as narrate:
 

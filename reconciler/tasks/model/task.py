@@ -333,14 +333,14 @@ class TaskFields(Record, frozen=True, kw_only=True):
         is_author = self.role is TaskRole.AUTHOR and self.spec.prompt_digest and not self.spec.spawns
         if self.spec.skips_examiner or not (is_author and self.spec.scope and self.spec.scope.paths):
             return None
-        return (self.spec.examiner or terms_of(self).examiner) if self.verify_commands else None
+        return (self.spec.examiner or terms_of(self).examiner) if self.has_checks else None
 
     def must_prove(self, comparison: Comparison | None) -> bool:
         """Whether an unproven change goes back to its agent. The repository's rule spares what needs no proof."""
         if self.spec.prove is not None:
             return self.spec.prove
         is_exempt = self.role is not TaskRole.AUTHOR or (comparison is not None and comparison.needs_no_proof)
-        return terms_of(self).prove and bool(self.verify_commands) and not is_exempt
+        return terms_of(self).prove and self.has_checks and not is_exempt
 
     @property
     def must_change_something(self) -> bool:
